@@ -1,0 +1,50 @@
+"""Checks of options, with errors that name the option, its value and what is allowed."""
+
+import importlib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from types import ModuleType
+
+
+def check_integer(name: str, value: object, low: int, high: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer; got {value!r}")
+    if not low <= int(value) <= high:
+        allowed = f"at least {low}" if high == math.inf else f"between {low} and {high:,}"
+        raise ValueError(f"{name} must be {allowed}; got {value}")
+    return int(value)
+
+
+def check_number(
+    name: str,
+    value: object,
+    *,
+    above: float = -math.inf,
+    low: float = -math.inf,
+    high: float = math.inf,
+) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number; got {value!r}")
+    number = float(value)
+    if not (math.isfinite(number) and above < number and low <= number <= high):
+        bounds = {"above": above, "at least": low, "at most": high}
+        allowed = "".join(f", {word} {x:g}" for word, x in bounds.items() if math.isfinite(x))
+        raise ValueError(f"{name} must be a finite number{allowed}; got {value}")
+    return number
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"this needs {module}, from fastvec's {extra!r} extra: "
+            f'run `pip install ".[{extra}]"` in the fastvec folder'
+        ) from error

@@ -1,0 +1,196 @@
+"""Opening inputs, wherever they are and however they are packed; replacing outputs safely."""
+
+import io
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any
+
+PathLike = str | os.PathLike[str]
+
+SIGNATURES = {
+    "gzip": rb"\x1f\x8b\x08",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz": rb"\xfd7zXZ\x00",
+    "zstd": rb"\x28\xb5\x2f\xfd",
+    "zip": rb"PK(\x03\x04|\x05\x06)",
+}
+COMPRESSED_SUFFIXES = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+PEEK = 64
+
+
+def is_url(name: str) -> bool:
+    return "://" in name and not os.path.exists(name)
+
+
+def plain_suffix(name: str) -> str:
+    """Return a name's suffix in lower case, looking past that of its compression."""
+    stem, suffix = os.path.splitext(name.lower())
+    return os.path.splitext(stem)[1] if suffix in [*COMPRESSED_SUFFIXES, ".zst", ".zip"] else suffix
+
+
+def is_hidden(relative_path: str) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in relative_path.split("/"))
+
+
+def open_members(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
+    """Yield the name and the unpacked bytes of a file or URL, or of each file in a zip."""
+    name = os.path.expanduser(path)
+    with ExitStack() as stack:
+        file = stack.enter_context(_open_url(name) if is_url(name) else open(name, "rb"))
+        head = file.peek(PEEK)
+        packing = next((kind for kind in SIGNATURES if re.match(SIGNATURES[kind], head)), None)
+        if packing is None:
+            yield name, file
+        elif packing == "zip":
+            import zipfile
+
+            with _naming_damage(name):
+                archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(seekable(file))))
+            for member in archive.infolist():
+                if not member.is_dir() and not is_hidden(member.filename):
+                    with _naming_damage(name):
+                        unpacked = stack.enter_context(archive.open(member))
+                    yield f"zip://{member.filename}::{name}", _buffered(name, unpacked)
+        else:
+            from fsspec.compression import compr
+
+            if packing not in compr:
+                raise ImportError(f"reading {name} needs `pip install backports.zstd`")
+            yield name, _buffered(name, stack.enter_context(compr[packing](file, mode="rb")))
+
+
+@contextmanager
+def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
+    """Open a file as `open_members` does, but refuse a zip that does not hold just one."""
+    members = open_members(path)
+    with ExitStack() as stack:
+        stack.callback(members.close)  # type: ignore[attr-defined]
+        first = next(members, None)
+        if first is None:
+            raise ValueError(f"{os.fspath(path)} is an empty zip")
+        if first[0] != os.path.expanduser(path) and (others := [name for name, _ in members]):
+            choices = ", ".join(map(repr, [first[0], *others][:10]))
+            raise ValueError(f"{os.fspath(path)} holds several files; open one of {choices}")
+        yield first
+
+
+def is_regular(file: IO[bytes]) -> bool:
+    """Say whether this is a plain file on disk, which can be mapped."""
+    raw = getattr(file, "raw", None)
+    return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+
+
+@contextmanager
+def seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
+    """Give the file itself if it is on disk, or else a temporary copy."""
+    if is_regular(file):
+        yield file
+        return
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(file, copy, 1 << 20)
+        copy.seek(0)
+        yield copy
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """Write a file under a temporary name and rename it, so that a failure loses nothing.
+
+    A name that ends in .gz, .bz2 or .xz is compressed.
+    """
+    name = os.path.expanduser(path)
+    packing = COMPRESSED_SUFFIXES.get(os.path.splitext(name)[1].lower())
+    with _replacing(name) as file:
+        if packing is None:
+            yield file
+        else:
+            from fsspec.compression import compr
+
+            with compr[packing](file, mode="wb") as packed:
+                yield packed
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise now the error that saving to this path would raise after the work."""
+    name = os.path.expanduser(path)
+    folder = os.path.dirname(os.path.realpath(name))
+    if os.path.isdir(name):
+        raise IsADirectoryError(f"cannot write {name}: it is a folder")
+    if not os.path.isdir(folder) and not os.path.exists(name):
+        raise FileNotFoundError(f"cannot write {name}: its folder does not exist on this machine")
+    if not os.access(name if os.path.exists(name) else folder, os.W_OK):
+        raise PermissionError(f"cannot write {name}: permission denied")
+
+
+@contextmanager
+def _replacing(name: str) -> Iterator[IO[bytes]]:
+    check_writable(name)
+    if os.path.exists(name) and not os.path.isfile(name):  # a pipe or a device
+        with open(name, "wb") as file:
+            yield file
+        return
+    target = os.path.realpath(name)
+    temporary = os.path.join(os.path.dirname(target), f".fastvec-{os.urandom(8).hex()}.partial")
+    existed = os.path.exists(target)
+    try:
+        with open(temporary, "xb") as file:
+            if existed:
+                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
+            yield file
+            if existed:  # or a power cut could leave neither version
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(temporary, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(temporary)
+
+
+@contextmanager
+def _open_url(url: str) -> Iterator[io.BufferedReader]:
+    import fsspec
+
+    from fastvec.core.checks import import_extra
+
+    streaming = url.startswith(("http://", "https://"))  # not every server answers for a range
+    if streaming:
+        import_extra("aiohttp", "http")
+    system, path = fsspec.url_to_fs(url)
+    with system.open(path, "rb", **({"block_size": 0} if streaming else {})) as file:
+        yield _buffered(url, file)
+
+
+@contextmanager
+def _naming_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, TimeoutError):
+        raise
+    except Exception as error:  # each decompressor has its own classes
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise ValueError(f"{name} is damaged or cut short: {error}") from error
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, name: str, source: IO[bytes]) -> None:
+        self._name, self._source = name, source
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _naming_damage(self._name):
+            data = self._source.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _buffered(name: str, source: IO[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_Stream(name, source), 1 << 16)

@@ -1,0 +1,164 @@
+"""The ordered keys of a corpus or of a set of vectors."""
+
+from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastvec._native import keytable
+from fastvec.core.container import State, checked
+
+Key = str | int
+MAX_KEYS = 2**30
+SPELLING_SEARCH = 200_000  # keys, commonest first
+
+
+class MissingKey(KeyError):
+    """A `KeyError` that looks for near spellings only when it is printed."""
+
+    def __init__(self, key: object, keys: "Keys | None" = None) -> None:
+        super().__init__(key)
+        self._keys = keys
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MissingKey, self.args
+
+    def __str__(self) -> str:
+        key, keys = self.args[0], self._keys
+        message = f"{key!r} is not in the vocabulary"
+        if keys is None:
+            return message
+        if isinstance(key, str) == keys.integer:
+            return f"{message}, whose keys are {'integers' if keys.integer else 'strings'}"
+        near = keys.near_spellings(key) if isinstance(key, str) else []
+        return f"{message}; did you mean {' or '.join(map(repr, near))}?" if near else message
+
+
+class Keys(Sequence[Key], Set[Key]):
+    """Distinct strings or integers in row order: a sequence and a set, with no object per key."""
+
+    def __init__(
+        self,
+        text: NDArray[np.uint8],
+        offsets: NDArray[np.int64],
+        integer: bool = False,
+        slots: NDArray[np.int32] | None = None,
+    ) -> None:
+        if len(offsets) > MAX_KEYS:
+            raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {len(offsets) - 1:,}")
+        self.text, self.offsets, self.integer = text, offsets, integer
+        self.repeats: NDArray[np.int64] = np.empty(0, np.int64)  # rows whose key came before
+        size = 1 << (3 * len(offsets) // 2).bit_length()
+        self.slots = np.full(size, -1, np.int32) if slots is None else slots
+        self._table = keytable.KeyTable(text, offsets, self.slots, integer)
+        if slots is None:
+            self.repeats = self._table.index(self.slots)
+
+    @classmethod
+    def of(cls, keys: Iterable[Key]) -> "Keys":
+        """Pack keys, and refuse any that is given twice."""
+        if isinstance(keys, str):
+            raise TypeError(f"expected a list of keys; got the string {keys!r}")
+        if not isinstance(keys, Keys):
+            listed = as_list(keys)
+            integer = bool(listed) and not isinstance(listed[0], str)
+            keys = cls(*keytable.pack(listed, integer), integer)
+        if len(keys.repeats):
+            raise ValueError(f"keys must differ, but {keys[keys.repeats[0]]!r} is repeated")
+        return keys
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @overload
+    def __getitem__(self, row: int) -> Key: ...
+    @overload
+    def __getitem__(self, row: slice) -> list[Key]: ...
+    def __getitem__(self, row: int | slice) -> Key | list[Key]:
+        if isinstance(row, slice):
+            return self.at(np.arange(*row.indices(len(self))))
+        return self._table.key(row + len(self) if row < 0 else row)
+
+    def __iter__(self) -> Iterator[Key]:
+        for start in range(0, len(self), 4096):
+            yield from self[start : start + 4096]
+
+    def __contains__(self, key: object) -> bool:
+        return self._table.find(key) >= 0
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Keys | list | tuple):
+            return len(self) == len(other) and self[:] == list(other)
+        return Set.__eq__(self, other)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(map(repr, self[:10]))
+        return f"Keys([{shown}, ... {len(self):,} in all])" if len(self) > 10 else f"Keys([{shown}])"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Keys, (self.text, self.offsets, self.integer, self.slots)
+
+    @classmethod
+    def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:  # type: ignore[override]
+        return set(keys)
+
+    def row(self, key: object) -> int:
+        """Return a key's row, or raise `KeyError`."""
+        if (row := self._table.find(key)) < 0:
+            raise MissingKey(key, self)
+        return row
+
+    def index(self, key: object, start: int = 0, stop: int | None = None) -> int:
+        if (row := self._table.find(key)) not in range(len(self))[start:stop]:
+            raise ValueError(f"{key!r} is not among the keys")
+        return row
+
+    def find(self, keys: Iterable[object]) -> NDArray[np.int64]:
+        """Return the row of each key, or -1."""
+        return self._table.find_all(as_list(keys))
+
+    def rows(self, keys: Iterable[object]) -> NDArray[np.int64]:
+        """Return the row of each key, or raise `KeyError`. A lone key counts as a list of one."""
+        listed = [keys] if is_key(keys) else as_list(keys)
+        rows = self._table.find_all(listed)
+        if len(rows) and rows.min() < 0:
+            raise MissingKey(listed[rows.argmin()], self)
+        return rows
+
+    def at(self, rows: ArrayLike) -> list[Key]:
+        return self._table.keys(np.ascontiguousarray(rows, np.int64))
+
+    def take(self, rows: NDArray[np.integer]) -> "Keys":
+        packed = keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
+        return Keys(*packed, self.integer)
+
+    def first(self, n: int) -> "Keys":
+        return self if n >= len(self) else self.take(np.arange(n))
+
+    def near_spellings(self, key: str) -> list[Key]:
+        import difflib
+
+        cases: list[Key] = [form for form in (key.lower(), key.title(), key.upper()) if form in self]
+        near = cases or difflib.get_close_matches(key, map(str, self[:SPELLING_SEARCH]), 3, 0.75)
+        return list(dict.fromkeys(near))
+
+    def state(self) -> State:
+        return {name: getattr(self, name) for name in ("text", "offsets", "slots", "integer")}
+
+    @classmethod
+    def from_state(cls, state: State) -> "Keys":
+        return cls(
+            checked(state["text"], np.uint8, None),
+            checked(state["offsets"], np.int64, None),
+            bool(state["integer"]),
+            checked(state["slots"], np.int32, None),
+        )
+
+
+def is_key(value: object) -> bool:
+    return isinstance(value, str | int | np.integer)
+
+
+def as_list(values: Iterable[Any]) -> list[Any]:
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)

@@ -1,0 +1,47 @@
+"""Matrices laid out for the kernels."""
+
+import math
+import os
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+CACHE_LINE = 64
+LINE_FLOATS = CACHE_LINE // 4
+
+
+def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Return zeros that start on a cache line. NumPy asks for huge pages when they are many."""
+    size = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
+    block = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
+    return block[start : start + size].view(dtype).reshape(shape)
+
+
+def padded_rows(n_rows: int, dim: int) -> NDArray[np.float32]:
+    """Return zero rows of at least `dim` floats, each filling whole cache lines."""
+    return aligned_zeros((n_rows, -(-dim // LINE_FLOATS) * LINE_FLOATS), np.float32)
+
+
+def unpad(padded: NDArray[np.float32], dim: int) -> NDArray[np.float32]:
+    """Return the first `dim` columns as a contiguous matrix, overwriting `padded` to hold it."""
+    matrix = padded.reshape(-1)[: len(padded) * dim].reshape(-1, dim)
+    for rows in row_blocks(*padded.shape):
+        matrix[rows] = padded[rows, :dim]
+    return matrix
+
+
+def row_blocks(n_rows: int, n_columns: int, block_size: int = 1 << 18) -> list[slice]:
+    """Cut a matrix into runs of rows with about `block_size` elements each."""
+    step = max(1, block_size // max(1, n_columns))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def check_fits(n_bytes: int, what: str, remedy: str) -> None:
+    """Refuse work that needs more than the machine's memory, before the system has to kill it."""
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if n_bytes > installed:
+        raise MemoryError(
+            f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{installed / 1e9:,.1f} GB; {remedy}"
+        )

@@ -1,0 +1,108 @@
+"""Exact nearest neighbours by cosine or dot product, in bounded memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import search as kernel
+from fastvec.core.container import State, checked
+from fastvec.core.memory import aligned_zeros, row_blocks
+from fastvec.core.threads import count_threads, run_threads
+
+GROUP = int(kernel.GROUP)
+MAX_DIM = 32_768  # a product of bytes must fit in 32 bits
+QUERY_BLOCK = 192  # their bytes stay in the first cache while the rows stream past
+BYTES_PER_THREAD = 6 << 20  # a shorter scan is over before another thread has started
+MAX_JOB = 1 << 34  # products; about a tenth of a second, which keeps Ctrl-C prompt
+
+Found = tuple[NDArray[np.int64], NDArray[np.float32]]
+
+
+class SearchIndex:
+    """A float32 or float16 matrix, with its norms and the bytes that a scan reads."""
+
+    def __init__(self, matrix: np.ndarray, state: State | None = None) -> None:
+        n_groups, dim = -(-len(matrix) // GROUP), matrix.shape[1]
+        if state is None:
+            self.codes = aligned_zeros((n_groups, -(-dim // 4), GROUP, 4), np.uint8)
+            self.directions = aligned_zeros((3, n_groups * GROUP), np.float32)
+        else:
+            self.codes = checked(state["codes"], np.uint8, n_groups, None, GROUP, 4)
+            self.directions = checked(state["directions"], np.float32, 3, None)
+        self.matrix, self.norms = matrix, self.directions[0, : len(matrix)]
+        self._kernel = kernel.Index(matrix, self.codes, self.directions)
+        if state is None:
+            blocks = row_blocks(len(matrix), dim, 1 << 20)
+            run_threads(lambda b: self._kernel.build(b.start, b.stop), blocks, count_threads(-1))
+
+    def state(self) -> State:
+        return {"codes": self.codes, "directions": self.directions}
+
+    def search(
+        self,
+        queries: NDArray[np.float32],
+        k: int,
+        *,
+        cosine: bool = True,
+        exclude: Sequence[Sequence[int]] | None = None,
+        limit: int | None = None,
+        n_jobs: int | None = -1,
+    ) -> Found:
+        """Return the rows and scores of the best `k` of the first `limit` rows, for each query.
+
+        Ties go to the lower row. Places that exclusions leave empty hold -1 and minus infinity.
+        """
+        (n, dim), n_rows = queries.shape, len(self.matrix[:limit])
+        k = min(k, n_rows)
+        if n == 0 or k == 0:
+            return np.empty((n, k), np.int64), np.empty((n, k), np.float32)
+        excluded, offsets = _pack(exclude, n)
+        n_threads = count_threads(n_jobs)
+        n_threads = max(1, min(n_threads, (n + 3) * n_rows * dim // (4 * BYTES_PER_THREAD)))
+        n_blocks = -(-n // QUERY_BLOCK)
+        if n_blocks > n_threads:  # equal shares for all threads
+            n_blocks += -n_blocks % n_threads
+        block = -(-n // n_blocks)
+        n_parts = max(-(-n_threads // n_blocks), -(-block * n_rows * dim // MAX_JOB))
+        part = -(-n_rows // (n_parts * GROUP)) * GROUP
+
+        def scan(job: tuple[int, int]) -> Found:
+            first, start = job
+            return self._kernel.search(
+                queries[first : first + block],
+                k,
+                cosine,
+                excluded,
+                offsets[first : first + block + 1],
+                start,
+                min(start + part, n_rows),
+            )
+
+        if block == n and part >= n_rows:
+            return scan((0, 0))
+        rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
+        starts = range(0, n_rows, part)
+        # Enough blocks at a time to keep the threads busy, and few enough to bound the memory.
+        for wave in range(0, n, 16 * n_threads * block):
+            firsts = range(wave, min(n, wave + 16 * n_threads * block), block)
+            found = run_threads(scan, [(f, s) for f in firsts for s in starts], n_threads)
+            for i, first in enumerate(firsts):
+                parts = found[i * len(starts) : (i + 1) * len(starts)]
+                rows[first : first + block], scores[first : first + block] = merge_best(parts, k)
+        return rows, scores
+
+
+def merge_best(parts: Sequence[Found], k: int) -> Found:
+    """Return each query's best `k` among results whose rows rise from one part to the next."""
+    rows, scores = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
+    best = np.arange(len(rows))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    return rows[best], scores[best]
+
+
+def _pack(lists: Sequence[Sequence[int]] | None, n: int) -> tuple[np.ndarray, np.ndarray]:
+    offsets, flat = [0] * (n + 1), []
+    for i, rows in enumerate(lists or ()):
+        flat += sorted(rows)
+        offsets[i + 1] = len(flat)
+    return np.array(flat, np.int64), np.array(offsets, np.int64)

@@ -1,0 +1,149 @@
+"""Python threads around `nogil` kernels. They live for one call, so fork stays safe."""
+
+import itertools
+import math
+import os
+import queue
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from fastvec.core.checks import check_integer
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+State = TypeVar("State")
+
+MAX_THREADS = 4096
+# Where cgroups 2 and 1 keep the CPU time that a container may use, and the period it is for.
+QUOTA_FILES = [
+    ["/sys/fs/cgroup/cpu.max"],
+    ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
+]
+
+
+@cache
+def cpu_quota() -> int:
+    for paths in QUOTA_FILES:
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            fields = []
+            for path in paths:
+                with open(path) as file:
+                    fields += file.read().split()
+            quota, period = map(int, fields)
+            if quota > 0:
+                return math.ceil(quota / period)
+    return MAX_THREADS
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`: -1 is every CPU that the process may use, -2 all but one, None one."""
+    if n_jobs is None:
+        return 1
+    if check_integer("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS) == 0:
+        raise ValueError("n_jobs must not be 0; pass a number of threads, or -1 for every CPU")
+    if n_jobs > 0:
+        return int(n_jobs)
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(usable or 1, cpu_quota()) + 1 + n_jobs)
+
+
+def map_threads(
+    work: Callable[[State, Job], Result], jobs: Iterable[Job], states: Sequence[State]
+) -> "closing[Any]":
+    """Give `work(state, job)` for each job, in order, with one thread for each state.
+
+    Use it in a `with` block, which stops the threads on any exit. The calling thread draws the
+    jobs, only a few ahead, and gets any worker's exception.
+    """
+    return closing(_results(work, iter(jobs), states))
+
+
+def run_threads(
+    work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
+) -> list[Result]:
+    """Return `work(job)` for each job. The calling thread works too, so short calls stay short."""
+    results: list[Any] = [None] * len(jobs)
+    waiting = deque(enumerate(jobs))
+    errors: list[BaseException] = []
+
+    def serve() -> None:
+        try:
+            while True:
+                try:
+                    number, job = waiting.popleft()
+                except IndexError:
+                    return
+                results[number] = work(job)
+        except BaseException as error:
+            waiting.clear()
+            errors.append(error)
+
+    helpers = [threading.Thread(target=serve) for _ in range(min(n_threads, len(jobs)) - 1)]
+    try:
+        for helper in helpers:
+            helper.start()
+        serve()
+    finally:
+        waiting.clear()
+        _join(helpers)
+    if errors:
+        raise errors[0]
+    return results
+
+
+def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Sequence[Any]) -> Any:
+    first = list(itertools.islice(jobs, 2))
+    if len(states) == 1 or len(first) < 2:
+        yield from (work(states[0], job) for job in itertools.chain(first, jobs))
+        return
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    stopped = threading.Event()
+
+    def serve(state: Any) -> None:
+        while (task := inbox.get()) and not stopped.is_set():
+            job, reply = task
+            try:
+                reply.put((work(state, job), None))
+            except BaseException as error:
+                reply.put((None, error))
+
+    def collect() -> Any:
+        result, error = replies.popleft().get()
+        if error is not None:
+            raise error
+        return result
+
+    threads = [threading.Thread(target=serve, args=(state,), daemon=True) for state in states]
+    replies: deque[queue.SimpleQueue[Any]] = deque()
+    try:
+        for thread in threads:
+            thread.start()
+        for job in itertools.chain(first, jobs):
+            replies.append(queue.SimpleQueue())
+            inbox.put((job, replies[-1]))
+            if len(replies) > 2 * len(threads):
+                yield collect()
+        while replies:
+            yield collect()
+    finally:
+        stopped.set()
+        for _ in threads:
+            inbox.put(None)
+        _join(threads)
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        if thread.is_alive():
+            thread.join()
+
+
+def blas_threads(n_threads: int) -> Any:
+    """Return a context in which BLAS uses this many threads, so that ours do not multiply them."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(n_threads, user_api="blas")

@@ -1,0 +1,1 @@
+"""Trainers: from a corpus to vectors."""

@@ -1,0 +1,110 @@
+"""The three ways in which word2vec predicts a word, each as workers and as probabilities."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import vocabulary, word2vec
+
+UPDATES_PER_MERGE = 8  # how often a private row's word occurs between two merges
+MERGE_LEVELS = 10  # rarer rows are not worth a private copy
+PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
+ALL_PRIVATE_BYTES = 16 << 20  # and for all threads' copies
+MAX_SOFTMAX_BATCH = 128
+
+
+def keep_probabilities(counts: NDArray[np.int64], subsample: float) -> NDArray[np.float64]:
+    """Return each word's chance to survive subsampling, in the C tool's form."""
+    if not subsample:
+        return np.ones(len(counts))
+    ratio = subsample * counts.sum() / counts
+    return np.minimum(1, np.sqrt(ratio) + ratio)
+
+
+def noise_probabilities(counts: NDArray[np.int64], exponent: float) -> NDArray[np.float64]:
+    logs = exponent * np.log(counts)
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()
+
+
+def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArray[np.int64]:
+    """Return how many rows are due at each level of `word2vec.Worker`'s merges."""
+    most = min(PRIVATE_BYTES, ALL_PRIVATE_BYTES // n_threads) // (4 * dim) if n_threads > 1 else 0
+    words_between = int(word2vec.PLAN_STEPS) * 2 ** np.arange(MERGE_LEVELS)
+    return np.searchsorted(-shares[:most], -UPDATES_PER_MERGE / words_between, side="right")
+
+
+class Objective:
+    """`shares` are the words' frequencies after subsampling."""
+
+    uses_blas = False
+
+    def __init__(self, counts: NDArray[np.int64], negatives: int, noise_exponent: float) -> None:
+        self.counts, self.negatives, self.noise_exponent = counts, negatives, noise_exponent
+
+    def rows_per_word(self, n_inputs: float) -> float:
+        """Estimate the products of two rows that one word costs, to size jobs and threads."""
+        raise NotImplementedError
+
+    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+        raise NotImplementedError
+
+    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn a context's products with the output rows into log P(word), up to a constant."""
+        raise NotImplementedError
+
+
+class Negative(Objective):
+    def rows_per_word(self, n_inputs: float) -> float:
+        return n_inputs * (1 + self.negatives)
+
+    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+        return partial(
+            word2vec.Worker,
+            noise=vocabulary.alias_table(noise_probabilities(self.counts, self.noise_exponent)),
+            negatives=self.negatives,
+            merge_levels=merge_levels(shares, dim, n_threads),
+        )
+
+    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        # A score estimates log(P(word | context) / (negatives * P_noise(word))).
+        return scores + self.noise_exponent * np.log(self.counts)
+
+
+class Hierarchical(Objective):
+    def rows_per_word(self, n_inputs: float) -> float:
+        return n_inputs * np.log2(1 + len(self.counts))
+
+    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+        return partial(
+            word2vec.Worker,
+            paths=vocabulary.huffman_paths(self.counts),
+            merge_levels=merge_levels(shares, dim, n_threads),
+        )
+
+    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        offsets, steps = vocabulary.huffman_paths(self.counts)
+        branches = -np.logaddexp(0, np.stack([scores, -scores], axis=1)).ravel()
+        return np.add.reduceat(branches[steps], offsets[:-1])
+
+
+class Softmax(Objective):
+    uses_blas = True
+
+    def rows_per_word(self, n_inputs: float) -> float:
+        return len(self.counts)
+
+    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+        from fastvec._native import softmax  # which loads SciPy
+
+        # A batch that held one word many times would add up as many stale steps on its row.
+        return partial(softmax.Worker, batch=int(np.clip(1 / shares[0], 1, MAX_SOFTMAX_BATCH)))
+
+    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        return scores
+
+
+OBJECTIVES = {"negative": Negative, "hierarchical": Hierarchical, "softmax": Softmax}

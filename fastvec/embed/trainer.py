@@ -1,0 +1,112 @@
+"""What the trainers share: options, the vocabulary cut, and saving."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from fastvec.core.checks import check_choice, check_integer
+from fastvec.core.container import Saveable, State
+from fastvec.core.progress import Progress
+from fastvec.core.search import MAX_DIM
+from fastvec.core.threads import count_threads
+from fastvec.text.corpus import Corpus
+from fastvec.vectors.vectors import Vectors
+
+T = TypeVar("T", bound="Trainer")
+MAX_WINDOW = 10_000
+MAX_WEIGHT = 1e4  # trained weights stay near 1; past this, a run has blown up
+
+
+class NotFittedError(ValueError, AttributeError):
+    """Both, as scikit-learn's is, so that `hasattr(model, "vectors_")` is False."""
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class Trainer(Saveable):
+    """The options of every trainer.
+
+    Attributes:
+        dim: the length of a vector.
+        min_count: rarer words are removed before windows are formed.
+        max_vocab: keep only this many of the commonest words.
+        n_jobs: threads; -1 is every CPU that the process may use.
+        random_state: a seed.
+        progress: show a bar; "auto" does in a terminal or notebook.
+    """
+
+    dim: int = 100
+    _: dataclasses.KW_ONLY
+    min_count: int = 5
+    max_vocab: int | None = None
+    n_jobs: int | None = -1
+    random_state: int | None = None
+    progress: Progress = "auto"
+
+    if TYPE_CHECKING:
+        vectors_: Vectors = dataclasses.field(init=False)
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.endswith("_") and not name.startswith("_") and "vectors_" not in vars(self):
+                raise NotFittedError(f"this {type(self).__name__} has no {name} yet; call fit first")
+            return object.__getattribute__(self, name)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the options, as a scikit-learn estimator does."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def set_params(self: T, **options: Any) -> T:
+        for name, value in options.items():
+            check_choice("an option's name", name, self.get_params())
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        changed = [
+            f"{field.name}={getattr(self, field.name)!r}"
+            for field in dataclasses.fields(self)
+            if getattr(self, field.name) != field.default
+        ]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def check_options(self) -> None:
+        """Raise an error for any senseless option. `fit` does so before it reads anything."""
+        check_integer("dim", self.dim, 1, MAX_DIM)
+        check_integer("min_count", self.min_count, 0)
+        check_choice("progress", self.progress, ["auto", True, False])
+        count_threads(self.n_jobs)
+        if self.max_vocab is not None:
+            check_integer("max_vocab", self.max_vocab, 1)
+        if self.random_state is not None:
+            check_integer("random_state", self.random_state, 0)
+
+    def _state(self) -> State:
+        return {"options": self.get_params(), "vectors": self.vectors_._state()}
+
+    @classmethod
+    def _from_state(cls: type[T], state: State) -> T:
+        model = cls(**state["options"])
+        model.check_options()
+        model.vectors_ = Vectors._from_state(state["vectors"])
+        return model
+
+
+def word_vectors(corpus: Corpus, matrix: np.ndarray) -> Vectors:
+    """Wrap the rows of a corpus's commonest words, without a copy."""
+    n = len(matrix)
+    return Vectors._wrap(corpus.keys.first(n), matrix, corpus.counts[:n].copy(), corpus._tokenizer)
+
+
+def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:
+    if not all(-MAX_WEIGHT < matrix.min() <= matrix.max() < MAX_WEIGHT for matrix in matrices):
+        raise ValueError(
+            f"training diverged with learning_rate={learning_rate:g}; use a lower learning_rate"
+        )
+
+
+def no_pairs(min_count: int) -> ValueError:
+    return ValueError(
+        f"no line has two words that reach min_count={min_count}, so there is nothing to learn "
+        "from; a line must be a whole sentence or list of tokens, not a single word"
+    )

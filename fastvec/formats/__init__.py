@@ -1,0 +1,1 @@
+"""Other programs' files: plain keys and arrays in and out."""

@@ -1,0 +1,47 @@
+"""The folder that `model2vec.StaticModel.from_pretrained` loads."""
+
+import json
+import os
+from contextlib import ExitStack
+
+import numpy as np
+
+from fastvec.core.container import write_tensors
+from fastvec.core.files import PathLike, replacing
+from fastvec.core.keys import Keys
+
+UNKNOWN = "[UNK]"
+WORD = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_\x{200c}\x{200d}][\p{L}\p{N}][\p{L}\p{N}\p{M}]*)*"
+
+
+def write(folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowercase: bool) -> None:
+    """With `words`, the exported tokenizer drops punctuation; otherwise it splits at spaces."""
+    vocabulary = {str(key): row for row, key in enumerate(keys)}
+    if vocabulary.setdefault(UNKNOWN, len(keys)) == len(keys):
+        matrix = np.concatenate([matrix, np.zeros((1, matrix.shape[1]), matrix.dtype)])
+    normalizers: list[dict] = [{"type": "Lowercase"}] * lowercase + [{"type": "NFC"}]
+    splitter: dict = {"type": "WhitespaceSplit"}
+    if words:
+        for old, new in [("’", "'"), ("\u00ad", "")]:
+            normalizers.append({"type": "Replace", "pattern": {"String": old}, "content": new})
+        splitter = {"type": "Split", "pattern": {"Regex": WORD}, "behavior": "Removed", "invert": True}
+    documents = {
+        "config.json": {"normalize": False, "embedding_dtype": matrix.dtype.name},
+        "tokenizer.json": {
+            "version": "1.0",
+            "normalizer": {"type": "Sequence", "normalizers": normalizers},
+            "pre_tokenizer": splitter,
+            "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": UNKNOWN},
+        },
+    }
+    try:
+        texts = {name: json.dumps(doc, ensure_ascii=False).encode() for name, doc in documents.items()}
+    except UnicodeEncodeError as error:
+        near = error.object[max(0, error.start - 10) : error.end]
+        raise ValueError(f"model2vec needs UTF-8 keys, and the one at {near!r} is not") from None
+    os.makedirs(folder, exist_ok=True)
+    with ExitStack() as stack:  # no file is renamed until all are written
+        for name, text in texts.items():
+            stack.enter_context(replacing(os.path.join(folder, name))).write(text)
+        file = stack.enter_context(replacing(os.path.join(folder, "model.safetensors")))
+        write_tensors(file, {"embeddings": matrix}, {})

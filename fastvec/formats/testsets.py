@@ -1,0 +1,81 @@
+"""Analogy questions and scored word pairs, as text files."""
+
+import csv
+import math
+import unicodedata
+
+from fastvec.core.files import PathLike, open_single
+
+DELIMITERS = ["\t", ",", ";", "|", " "]
+MAX_TITLE_LINES = 5
+
+
+def read_analogies(path: PathLike) -> dict[str, list[list[str]]]:
+    """Return each section's questions, of four words each."""
+    name, lines = _read_lines(path)
+    sections: dict[str, list[list[str]]] = {}
+    section, first_section = "", next((n for n, line in lines if _opens_section(line)), 0)
+    for number, line in lines:
+        if _opens_section(line):
+            section = line.strip('"')[1:].strip(' \t,;"')
+            continue
+        words = line.split()
+        if len(words) != 4:
+            splits = (_split(line, delimiter) for delimiter in DELIMITERS)
+            words = next((fields for fields in splits if len(fields) == 4), words)
+        if len(words) == 4:
+            sections.setdefault(section, []).append(words)
+        elif sections or not number < first_section <= MAX_TITLE_LINES + 1:  # else it is a title
+            raise ValueError(f"line {number} of {name} is not four words or ': section': {line!r:.80}")
+    if not sections:
+        raise ValueError(f"{name} holds no analogy questions")
+    return sections
+
+
+def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
+    """Return each line's two words and score. Only a title and a header may lack them."""
+    name, lines = _read_lines(path)
+    pairs: list[tuple[str, str, float]] = []
+    for place, (number, line) in enumerate(lines):
+        pair = next(filter(None, (_as_pair(_split(line, d)) for d in DELIMITERS)), None)
+        if pair:
+            pairs.append(pair)
+        elif pairs or place >= MAX_TITLE_LINES:
+            raise ValueError(f"line {number} of {name} is not two words and a score: {line!r:.80}")
+    if not pairs:
+        raise ValueError(f"{name} holds no line with two words and a score")
+    return pairs
+
+
+def holds_analogies(path: PathLike) -> bool:
+    """Tell the two kinds of file apart."""
+    lines = [line for _, line in _read_lines(path)[1]][-3:]
+    return not any(_as_pair(_split(line, d)) for line in lines for d in DELIMITERS)
+
+
+def _read_lines(path: PathLike) -> tuple[str, list[tuple[int, str]]]:
+    with open_single(path) as (name, file):
+        try:
+            text = unicodedata.normalize("NFC", file.read().decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{name} is not UTF-8 ({error}); save it as UTF-8") from None
+    lines = enumerate(map(str.strip, text.splitlines()), 1)
+    return name, [(n, line) for n, line in lines if line.strip(',;|"') and line[0] != "#"]
+
+
+def _opens_section(line: str) -> bool:
+    return line.startswith((":", '":'))
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _as_pair(fields: list[str]) -> tuple[str, str, float] | None:
+    try:
+        first, second, score = fields
+        value = float(score.replace(",", "."))  # a scale of scores has no thousands to mark
+    except ValueError:
+        return None
+    return (first, second, value) if math.isfinite(value) else None

@@ -1,0 +1,58 @@
+"""`fv.load`: opens any supported file by its content."""
+
+import os
+from typing import IO, Any
+
+import fastvec
+from fastvec.core.checks import check_choice, check_integer
+from fastvec.core.container import Origin, is_container, read_state
+from fastvec.core.files import PEEK, PathLike, is_regular, open_single, seekable
+from fastvec.vectors.vectors import Vectors
+
+# A file can only pick from these public classes, so loading runs no code of its choosing.
+KINDS = ["Corpus", "Vectors", "Word2Vec"]
+
+
+def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
+    """Open a file or URL, compressed or not.
+
+    A `.fv` file gives back the kind of object that was saved, mapped and not read. word2vec text
+    and binary, GloVe text and fastText's `.vec` and `.bin` give `Vectors`. `limit` keeps only the
+    first rows. `key_type=int` reads the keys of a format without types as integers.
+    """
+    check_choice("key_type", key_type, [str, int])
+    if limit is not None:
+        limit = check_integer("limit", limit, 0)
+    with open_single(path) as (name, file):
+        try:
+            if is_container(file.peek(PEEK)):
+                loaded = _open_container(name, file, limit)
+            else:
+                from fastvec.vectors.files import read
+
+                loaded = read(Vectors, name, file, limit)
+            if key_type is int and isinstance(loaded, Vectors) and not loaded.keys().integer:
+                from fastvec.vectors.files import with_integer_keys
+
+                loaded = with_integer_keys(loaded)
+        except ValueError as error:
+            raise ValueError(f"cannot load {name}: {str(error).removeprefix(name + ' is ')}") from None
+    return loaded
+
+
+def _open_container(name: str, file: IO[bytes], limit: int | None) -> Any:
+    try:
+        with seekable(file) as local:
+            kind, state = read_state(local)
+        if kind not in KINDS:
+            raise ValueError(f"it holds a {kind!r:.40}, which this version of fastvec does not know")
+        loaded = getattr(fastvec, kind)._from_state(state)
+    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        raise ValueError(f"its header is damaged ({type(error).__name__}: {error})") from None
+    if limit is not None:
+        if not isinstance(loaded, Vectors):
+            raise ValueError(f"limit applies to vectors, and it holds a {kind}")
+        return loaded.head(limit)
+    if isinstance(loaded, Vectors) and is_regular(file) and os.path.isfile(name):
+        loaded._origin = Origin.of(name, file)
+    return loaded

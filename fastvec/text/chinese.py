@@ -1,0 +1,48 @@
+"""Chinese word segmentation, and noticing text that needs it."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.checks import import_extra
+from fastvec.core.keys import Keys
+
+FULL_WIDTH = re.compile("[\uff01-\uff5e]+")
+TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+LONGEST_COMMON_WORD = 4  # characters; about 1% of segmented news lies in longer words
+
+
+def fold(text: str) -> str:
+    """Replace full-width letters, digits and signs by their ASCII forms."""
+    return FULL_WIDTH.sub(lambda match: match[0].translate(TO_ASCII), text)
+
+
+@lru_cache(maxsize=4)
+def segmenter(user_dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
+    """Return a function that splits a line. Entries are jieba's: `word [count] [tag]`."""
+    rjieba = import_extra("rjieba", "chinese")
+    if not user_dictionary:
+        return lambda line: rjieba.cut(fold(line))
+    jieba = rjieba.Jieba()  # its own, so that the words reach no other corpus
+    for entry in user_dictionary:
+        word, *rest = fold(entry).split()
+        jieba.add_word(word, int(rest[0]) if rest and rest[0].isdecimal() else None)
+    return lambda line: jieba.cut(fold(line))
+
+
+def check_segmented(keys: Keys, counts: NDArray[np.int64]) -> None:
+    """Refuse a vocabulary whose text lies mostly in runs of Han too long to be words."""
+    is_han = (keys.text >= 0xE4) & (keys.text <= 0xE9)  # first bytes of U+4000 to U+9FFF
+    if keys.integer or not is_han.any():
+        return
+    n_han = np.add.reduceat(is_han, keys.offsets[:-1], dtype=np.int32)
+    sizes = np.diff(keys.offsets) * counts
+    runs = n_han > LONGEST_COMMON_WORD
+    if sizes[runs].sum() > sizes.sum() / 2:
+        raise ValueError(
+            f"the text is mostly unsegmented Chinese, such as {str(keys[runs.argmax()])[:20]!r}; "
+            'pass tokenizer="chinese" (or a function: str.split keeps these tokens whole)'
+        )

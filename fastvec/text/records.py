@@ -1,0 +1,117 @@
+"""One field of each record in JSON Lines, CSV, Parquet or a table in memory."""
+
+import csv
+import io
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from fastvec.core.checks import import_extra
+from fastvec.core.files import seekable
+
+DELIMITERS = ",\t;|"
+HEADER_SEARCH = 50  # lines: a title and notes may come first
+MAX_CELL = 2**31 - 1
+
+
+def file_field(name: str, file: io.BufferedReader, field: str, encoding: str) -> Iterator[Any]:
+    """Yield the field's value in each record of a file, whose content tells its format."""
+    if file.peek(4).startswith(b"PAR1"):
+        yield from _parquet_field(name, file, field)
+        return
+    text = io.TextIOWrapper(file, encoding, newline="")
+    head = list(itertools.islice(text, HEADER_SEARCH))
+    head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
+    lines = itertools.chain(head, text)
+    start = "".join("".join(line[:100] for line in head).split())
+    if start.startswith("{"):
+        yield from record_field(name, _json_records(name, lines), field)
+    elif start.startswith("[{"):
+        (array,) = _json_records(name, ["".join(lines)])
+        yield from record_field(name, array, field)
+    elif start:
+        yield from _csv_field(name, head, lines, field)
+
+
+def table_field(table: Any, field: str | None) -> Iterable[Any]:
+    """Return a column of a pandas, Polars or Arrow table."""
+    names = list(getattr(table, "column_names", table.columns))
+    if field is None:
+        raise ValueError(f"a table needs field=, one of {names}")
+    column = table[_match("the table", field, names)]
+    if hasattr(column, "to_pylist"):
+        return column.to_pylist()
+    return (column.dropna() if hasattr(column, "dropna") else column).to_list()
+
+
+def record_field(name: str, records: Iterable[Any], field: str) -> Iterator[Any]:
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, Mapping):
+            raise ValueError(f"field= needs records, but item {number} of {name} is {record!r:.60}")
+        if field in record:
+            yield record[field]
+        else:
+            yield record[_match(f"record {number} of {name}", field, list(record))]
+
+
+def _matches(field: str, names: list[Any]) -> list[Any]:
+    exact = [name for name in names if name == field]
+    return exact or [n for n in names if str(n).strip().casefold() == str(field).casefold()]
+
+
+def _match(place: str, field: str, names: list[Any]) -> Any:
+    matches = _matches(field, names)
+    if len(matches) != 1:
+        amount = "more than one" if matches else "no"
+        raise ValueError(f"{place} has {amount} field {field!r}; its fields are {names!r:.300}")
+    return matches[0]
+
+
+def _json_records(name: str, lines: Iterable[str]) -> Iterator[Any]:
+    for number, line in enumerate(lines, 1):
+        if line and not line.isspace():
+            try:
+                yield json.loads(line.removeprefix("\ufeff"))
+            except (json.JSONDecodeError, RecursionError) as error:
+                raise ValueError(f"line {number} of {name} is not valid JSON: {error}") from None
+
+
+def _parquet_field(name: str, file: io.BufferedReader, field: str) -> Iterator[Any]:
+    parquet = import_extra("pyarrow.parquet", "parquet")
+    with seekable(file) as source:
+        table = parquet.ParquetFile(source)
+        column = _match(name, field, table.schema_arrow.names)
+        for batch in table.iter_batches(4096, columns=[column]):
+            yield from batch.column(0).to_pylist()
+
+
+def _find_header(name: str, head: list[str], field: str) -> tuple[int, str]:
+    """Return the number of the first line that names the field, and its delimiter."""
+    for number, line in enumerate(head):
+        for delimiter in DELIMITERS:
+            if _matches(field, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))):
+                return number, delimiter
+    first = next(line for line in head if line.strip()).strip()
+    raise ValueError(f"{name} has no column {field!r}; it begins with {first!r:.200}")
+
+
+def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> Iterator[str]:
+    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
+    n_skipped, delimiter = _find_header(name, head, field)
+    lines = itertools.islice(lines, n_skipped, None)
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        header = next(rows)
+        column = header.index(_match(name, field, header))
+        for row in rows:
+            if column < len(row) and not any(map(str.strip, row[len(header) :])):
+                if row != header:  # files that were joined repeat it
+                    yield row[column]
+            elif any(map(str.strip, row)):
+                raise csv.Error(f"it has {len(row)} cells, and the header has {len(header)}")
+    except csv.Error as error:
+        raise ValueError(
+            f"line {n_skipped + rows.line_num} of {name} is not valid CSV: {error}; a cell that "
+            f"holds {delimiter!r} or a quotation mark must be quoted"
+        ) from None

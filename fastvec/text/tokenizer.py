@@ -1,0 +1,150 @@
+"""How text becomes words."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from fastvec._native.encoder import Alphabet, Kind
+from fastvec.core.checks import check_choice
+from fastvec.core.container import State
+from fastvec.core.files import PathLike, open_single
+from fastvec.core.keys import Key
+
+Splitter = Callable[[str], Iterable[Key]]
+WordList = Iterable[Key] | PathLike | None
+
+BUILT_IN = ["whitespace", "words", "chinese"]
+BYTE_ORDER_MARK = "\ufeff"  # also found inside files that were joined together
+
+
+def _whitespace_kind(character: str) -> Kind:
+    return Kind.SPACE if character.isspace() or character == BYTE_ORDER_MARK else Kind.LETTER
+
+
+def _words_kind(character: str) -> Kind:
+    if character.isalnum():
+        return Kind.LETTER
+    if character in "'’_\u00ad\u200c\u200d":  # apostrophes, soft hyphen, zero-width joiners
+        return Kind.JOINER
+    return Kind.MARK if unicodedata.category(character).startswith("M") else Kind.SPACE
+
+
+@cache
+def _alphabet(name: str) -> Alphabet:
+    return Alphabet({"whitespace": _whitespace_kind, "words": _words_kind}[name])
+
+
+def _word_list(name: str, words: WordList) -> tuple[Any, ...]:
+    """Return the given words, or the lines of the given file."""
+    if words is None or (isinstance(words, Iterable) and not isinstance(words, str)):
+        return tuple(() if words is None else words)
+    try:
+        with open_single(words) as (_, file):
+            lines = file.read().decode("utf-8-sig").splitlines()
+    except (FileNotFoundError, UnicodeDecodeError) as error:
+        raise ValueError(f"{name} must be a list of words or a UTF-8 file of them: {error}") from None
+    return tuple(filter(None, map(str.strip, lines)))
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """A way to split text, and the spelling rules that apply to each token afterwards."""
+
+    split: str | Splitter | None = "whitespace"  # None if it is unknown
+    lowercase: bool = False
+    stop_words: tuple[Key, ...] = ()
+    user_dictionary: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        split: str | Splitter | None,
+        lowercase: bool = False,
+        stop_words: WordList = None,
+        user_dictionary: WordList = None,
+    ) -> "Tokenizer":
+        """Check a caller's options, and read the files that they name."""
+        if split is not None and not callable(split):
+            check_choice("tokenizer", split, BUILT_IN)
+        if user_dictionary is not None and split != "chinese":
+            raise ValueError('user_dictionary needs tokenizer="chinese"')
+        return cls(
+            split,
+            bool(lowercase),
+            _word_list("stop_words", stop_words),
+            _word_list("user_dictionary", user_dictionary),
+        )
+
+    @property
+    def alphabet(self) -> Alphabet | None:
+        """What the native splitter needs, or None if `split_line` must do the splitting."""
+        return _alphabet(self.split) if self.split in ("whitespace", "words") else None
+
+    def split_line(self, line: str) -> Iterable[Key]:
+        tokens = self._splitter(unicodedata.normalize("NFC", line))
+        if isinstance(tokens, str) or not isinstance(tokens, Iterable):
+            raise TypeError(f"a tokenizer must return a list of tokens; got {tokens!r:.60}")
+        return tokens
+
+    def spell(self, tokens: Sequence[Any]) -> list[Any]:
+        """Return the key that each token is stored under, or None if it is dropped.
+
+        This runs once for each distinct token, not for each occurrence.
+        """
+        keys = self._normalize(tokens)
+        if self.split == "chinese":
+            keys = [key if any(map(str.isalnum, str(key))) else None for key in keys]
+        if self.stop_words:
+            stop_words = set(self._normalize(self.stop_words))
+            keys = [None if key in stop_words else key for key in keys]
+        return keys
+
+    @property
+    def keeps_ascii(self) -> bool:
+        """Whether `spell` would leave all ASCII tokens as they are."""
+        return not (self.lowercase or self.stop_words or self.split == "chinese")
+
+    def _normalize(self, tokens: Sequence[Any]) -> list[Any]:
+        def normalize(token: Any) -> Any:
+            if not isinstance(token, str):
+                return token
+            token = token.lower() if self.lowercase else token
+            if token.isascii():
+                return token
+            if self.split == "words":
+                token = token.replace("’", "'").replace("\u00ad", "")
+            return unicodedata.normalize("NFC", token)
+
+        return list(map(normalize, tokens))
+
+    @cached_property
+    def _splitter(self) -> Splitter:
+        if callable(self.split):
+            return self.split
+        if self.split is None:
+            raise ValueError(
+                "the tokenizer is unknown, as it is for vectors from token lists, from another "
+                'program, or saved with a function; pass tokenizer= ("whitespace", "words", '
+                '"chinese" or a function), or lists of tokens'
+            )
+        from fastvec.text.chinese import segmenter
+
+        return segmenter(self.user_dictionary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tokenizer.from_state, (self.state(),)
+
+    def state(self) -> State:
+        """Return what a file can hold. A function is code, so it is never saved."""
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return state | {"split": None if callable(self.split) else self.split}
+
+    @staticmethod
+    def from_state(state: State) -> "Tokenizer":
+        words = list(state["stop_words"]), list(state["user_dictionary"]) or None
+        return Tokenizer.of(state["split"], state["lowercase"], *words)
+
+
+UNKNOWN = Tokenizer(None)

@@ -1,0 +1,1 @@
+"""Sets of vectors, and all that can be asked of them."""

@@ -1,0 +1,100 @@
+"""Between `VectorTable` and other programs' files."""
+
+import io
+import os
+import warnings
+from typing import TypeVar
+
+import numpy as np
+
+from fastvec.core.checks import check_choice
+from fastvec.core.container import Saveable
+from fastvec.core.files import PathLike, plain_suffix, replacing
+from fastvec.core.keys import Keys
+from fastvec.core.pooling import mean_rows
+from fastvec.formats import fasttext, model2vec, projector, word2vec
+from fastvec.formats.content import Content
+from fastvec.text.subwords import Subwords
+from fastvec.text.tokenizer import UNKNOWN
+from fastvec.vectors.table import VectorTable, check_finite
+
+T = TypeVar("T", bound=VectorTable)
+
+FORMATS = ["fv", "text", "binary", "glove", "spacy", "projector", "model2vec"]
+SUFFIXES = {".fv": "fv", ".txt": "text", ".vec": "text", ".bin": "binary"}
+
+
+def choose_format(path: PathLike, format: str | None) -> str:
+    format = format or SUFFIXES.get(plain_suffix(os.fspath(path)))
+    if format is None:
+        raise ValueError(
+            f"cannot tell a format from the name {os.fspath(path)!r}; end it in "
+            f"{', '.join(SUFFIXES)}, or give the format: {', '.join(FORMATS)}"
+        )
+    check_choice("format", format, FORMATS)
+    return format
+
+
+def save(table: VectorTable, path: PathLike, format: str | None) -> None:
+    format, keys, values = choose_format(path, format), table.keys(), table._values
+    rules = table._tokenizer
+    if format == "fv":
+        Saveable.save(table, path)
+    elif format == "projector":
+        projector.write(os.path.expanduser(path), keys, values)
+    elif format == "model2vec":
+        words = rules.split in ("words", "chinese")
+        folder = os.path.expanduser(path)
+        model2vec.write(folder, keys, values, words=words, lowercase=rules.lowercase)
+    else:
+        word2vec.check_keys(keys, format, allow_spaces=format in ("glove", "spacy"))
+        with replacing(path) as file:
+            word2vec.write(file, keys, values, binary=format == "binary", header=format != "glove")
+
+
+def read(cls: type[T], name: str, file: io.BufferedReader, limit: int | None) -> T:
+    """Read any format but `.fv`. Raises `ValueError`, without the file's name."""
+    counts = subwords = None
+    with Content(file) as content:
+        if fasttext.is_model(content.head(64)):
+            model = fasttext.read(content.read(), limit)
+            keys, counts, (matrix, subwords) = model.keys, model.counts, _compose(model)
+        else:
+            keys, matrix = word2vec.read(content, limit)
+    return without_repeats(cls._wrap(keys, matrix, counts, UNKNOWN, subwords), name)
+
+
+def with_integer_keys(table: T) -> T:
+    try:
+        numbers = [int(key) for key in table]
+    except ValueError as error:
+        raise ValueError(f"key_type=int does not fit its keys: {error}") from None
+    return table._take(Keys.of(numbers), slice(None))
+
+
+def without_repeats(table: T, name: str) -> T:
+    keys = table.keys()
+    if not len(keys.repeats):
+        return table
+    warnings.warn(
+        f"{name} repeats {len(keys.repeats):,} of its keys, such as {keys[keys.repeats[0]]!r} in "
+        f"row {keys.repeats[0] + 1:,}; the first vector of each is kept",
+        stacklevel=5,
+    )
+    rows = np.delete(np.arange(len(keys)), keys.repeats)
+    return table._take(keys.take(rows), rows)
+
+
+def _compose(model: fasttext.Model) -> tuple[np.ndarray, Subwords | None]:
+    """Return the finished word vectors: the mean of a word's own row and its n-grams'."""
+    matrix, subwords = model.word_rows.copy(), None
+    if len(model.ngram_rows):
+        subwords = Subwords(model.shortest, model.longest, model.ngram_rows.copy())
+        if not np.isfinite([subwords.matrix.min(), subwords.matrix.max()]).all():
+            raise ValueError("its n-gram rows hold NaN or infinity")
+        rows, offsets = subwords.rows(model.keys.text, model.keys.offsets)
+        n_ngrams = np.diff(offsets).astype(np.float32)[:, None]
+        matrix += n_ngrams * mean_rows(subwords.matrix, rows, offsets)
+        matrix /= 1 + n_ngrams
+    check_finite(model.keys, matrix)
+    return matrix, subwords

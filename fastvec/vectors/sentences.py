@@ -1,0 +1,74 @@
+"""A vector for a whole text, from the vectors of its words."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.checks import check_choice
+from fastvec.core.keys import MissingKey, as_list, is_key
+from fastvec.core.pooling import mean_rows
+from fastvec.core.threads import count_threads
+from fastvec.text.encoding import encode
+from fastvec.text.tokenizer import Splitter, Tokenizer
+from fastvec.vectors.table import VectorTable
+
+SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
+
+
+def choose_tokenizer(
+    table: VectorTable, split: str | Splitter | None, lowercase: bool | None
+) -> Tokenizer:
+    """Return the training tokenizer, with whatever the caller overrides."""
+    rules = table._tokenizer
+    if split is not None:
+        rules = replace(rules, split=Tokenizer.of(split).split)
+    return rules if lowercase is None else replace(rules, lowercase=lowercase)
+
+
+def embed(
+    table: VectorTable, texts: Iterable[Any], rules: Tokenizer, weighting: str, n_jobs: int | None
+) -> NDArray[np.float32]:
+    check_choice("weighting", weighting, ["mean", "sif"])
+    if hasattr(texts, "columns"):
+        raise TypeError("expected texts; got a table, so pick its column of text")
+    text = encode(texts, rules, count_threads(n_jobs), keep_empty_lines=True)
+    if len(text.keys) and text.keys.integer != table.keys().integer:
+        raise MissingKey(text.keys[0], table.keys())
+    words = text.keys[:]
+    matrix, rows = table._values, table.keys().find(words)
+    weights = None
+    if weighting == "sif":
+        shares = np.append(_shares(table, rows), 0)
+        weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[text.ids]
+    if table._subwords and (rows < 0).any():
+        matrix, rows = table[words], np.arange(len(words))
+    offsets = np.concatenate([[0], np.flatnonzero(text.ids < 0) + 1])
+    rows = np.append(rows, -1).astype(np.int32)[text.ids]  # a line end picks the last entry
+    return mean_rows(matrix, rows, offsets, weights, n_jobs)
+
+
+def known_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:
+    """Return the rows of the known words of a text or list; raise `KeyError` if there are none."""
+    rules = table._tokenizer
+    if is_key(context) and (context in table or not isinstance(context, str)):
+        return table.keys().rows(context)
+    line = context if isinstance(context, str) else as_list(context)
+    text = encode([line], replace(rules, split=rules.split or "whitespace"), 1)
+    rows = table.keys().find(text.keys)[text.ids[:-1]]
+    if not len(rows):
+        raise ValueError(f"the context has no words: {context!r}")
+    if rows.max() < 0:
+        raise MissingKey(text.keys[0], table.keys())
+    return rows[rows >= 0]
+
+
+def _shares(table: VectorTable, rows: NDArray[np.int64]) -> np.ndarray:
+    """Return each row's share of the training text; without counts, Zipf's law guesses it."""
+    if table.counts is None:
+        shares = 1 / ((np.abs(rows) + 1) * (np.log(max(len(table), 1)) + np.euler_gamma))
+    else:
+        shares = table.counts[rows] / max(table.counts.sum(), 1)
+    return shares * (rows >= 0)

@@ -1,0 +1,240 @@
+"""How a set of vectors is held: keys, a matrix, and what a file adds to them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from fastvec.core.checks import check_choice, check_integer
+from fastvec.core.container import Origin, Saveable, State, checked, read_state
+from fastvec.core.keys import Key, Keys, as_list, is_key
+from fastvec.core.memory import row_blocks
+from fastvec.core.search import MAX_DIM, SearchIndex
+from fastvec.text.subwords import Subwords
+from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+
+T = TypeVar("T", bound="VectorTable")
+
+
+class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
+    """An immutable mapping from keys to vectors, in row order."""
+
+    _kind = "Vectors"
+
+    def __init__(self, keys: Iterable[Key], matrix: ArrayLike, counts: ArrayLike | None = None):
+        keys, values = Keys.of(keys), _stored(matrix, np.float32)
+        if values.ndim != 2 or len(values) != len(keys) or not 0 < values.shape[1] <= MAX_DIM:
+            raise ValueError(
+                f"{len(keys)} keys need a matrix of {len(keys)} rows and 1 to {MAX_DIM:,} columns; "
+                f"got shape {values.shape}"
+            )
+        check_finite(keys, values)
+        if counts is not None:
+            counts = np.array(counts, np.int64)
+            if counts.shape != (len(keys),) or (counts < 0).any():
+                raise ValueError(f"counts must be {len(keys)} numbers, none of them negative")
+        self._set(keys, values, counts)
+
+    def _set(
+        self,
+        keys: Keys,
+        values: np.ndarray,
+        counts: Any = None,
+        tokenizer: Tokenizer = UNKNOWN,
+        subwords: Subwords | None = None,
+    ) -> None:
+        self._keys, self._values, self._tokenizer = keys, _frozen(values), tokenizer
+        self._counts = None if counts is None else _frozen(counts)
+        self._subwords = subwords
+        self._origin: Origin | None = None
+
+    @classmethod
+    def _wrap(cls: type[T], *parts: Any) -> T:
+        """Take over what `_set` takes, with no check and no copy."""
+        table = cls.__new__(cls)
+        table._set(*parts)
+        return table
+
+    def _with(self: T, values: np.ndarray) -> T:
+        """Return the same keys with other vectors, which the old n-grams would not match."""
+        values = np.ascontiguousarray(values, np.float32)
+        check_finite(self._keys, values)
+        return self._wrap(self._keys, values, self._counts, self._tokenizer)
+
+    @cached_property
+    def matrix(self) -> NDArray[np.float32]:
+        """The vectors as rows of read-only float32."""
+        return _frozen(self._values.astype(np.float32, copy=False))
+
+    @property
+    def counts(self) -> NDArray[np.int64] | None:
+        """How often each key occurred in training, if that is known."""
+        return self._counts
+
+    @property
+    def dim(self) -> int:
+        return self._values.shape[1]
+
+    @cached_property
+    def _index(self) -> SearchIndex:
+        return SearchIndex(self._values)
+
+    def keys(self) -> Keys:  # type: ignore[override]
+        """Return the keys in row order: a sequence that is also a set."""
+        return self._keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._keys)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
+
+    def __getitem__(self, key: Key | Iterable[Key]) -> NDArray[np.float32]:
+        """Return a key's vector, or a matrix for a list of keys."""
+        if isinstance(key, slice):
+            raise TypeError("vectors are looked up by key; use head(n) or matrix for rows")
+        if not isinstance(key, str) and isinstance(key, Iterable):
+            return self._look_up(as_list(key))
+        if self._subwords and key not in self._keys:
+            return self._look_up([key])[0]
+        return self._values[self._keys.row(key)].astype(np.float32, copy=False)
+
+    def _look_up(self, keys: list[Any]) -> NDArray[np.float32]:
+        if not self._subwords or not all(isinstance(key, str) for key in keys):
+            return self._values[self._keys.rows(keys)].astype(np.float32, copy=False)
+        rows = self._keys.find(keys)
+        found = np.empty((len(keys), self.dim), np.float32)
+        found[rows >= 0] = self._values[rows[rows >= 0]]
+        found[rows < 0] = self._subwords.compose([keys[i] for i in np.flatnonzero(rows < 0)])
+        return found
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, VectorTable):
+            return NotImplemented
+        return self._keys == other._keys and np.array_equal(self._values, other._values)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self):,} keys, {self.dim} dimensions>"
+
+    def subset(self: T, keys: Iterable[Key]) -> T:
+        """Return the vectors of these keys, in this order."""
+        rows = self._keys.rows(keys)
+        return self._take(Keys.of(self._keys.take(rows)), rows)
+
+    def head(self: T, n: int) -> T:
+        """Return the first `n` vectors, which trainers make the commonest."""
+        return self._take(self._keys.first(check_integer("n", n, 0)), slice(n))
+
+    def _take(self: T, keys: Keys, rows: slice | np.ndarray) -> T:
+        counts = None if self._counts is None else self._counts[rows]
+        return self._wrap(keys, self._values[rows], counts, self._tokenizer, self._subwords)
+
+    def extend(self: T, keys: "Iterable[Key] | VectorTable", matrix: ArrayLike | None = None) -> T:
+        """Return these vectors followed by new ones: keys and their rows, or another set."""
+        if isinstance(keys, VectorTable):
+            new = keys
+        elif is_key(keys):
+            new = VectorTable([keys], np.atleast_2d(np.asarray(matrix)))  # type: ignore[list-item]
+        else:
+            new = VectorTable(keys, np.asarray(matrix))
+        if new.dim != self.dim:
+            raise ValueError(f"the new vectors have {new.dim} dimensions, and these have {self.dim}")
+        counts = None
+        if self._counts is not None:
+            added = np.zeros(len(new), np.int64) if new.counts is None else new.counts
+            counts = np.concatenate([self._counts, added])
+        values = np.concatenate([self._values, new._values])
+        return self._wrap(Keys.of([*self, *new]), values, counts, self._tokenizer, self._subwords)
+
+    def normalize(self: T) -> T:
+        """Return the vectors at unit length. Zero vectors stay zero."""
+        return self._with(unit(self.matrix))
+
+    def center(self: T) -> T:
+        """Return the vectors less their mean."""
+        total = self.matrix.sum(axis=0, dtype=np.float64)
+        return self._with(self.matrix - (total / max(len(self), 1)).astype(np.float32))
+
+    def astype(self: T, dtype: DTypeLike) -> T:
+        """Return the vectors stored as "float32" or, in half the space, "float16"."""
+        check_choice("dtype", np.dtype(dtype).name, ["float32", "float16"])
+        values = _stored(self._values, dtype)
+        check_finite(self._keys, values)
+        return self._wrap(self._keys, values, self._counts, self._tokenizer, self._subwords)
+
+    def _state(self, with_index: bool = True) -> State:
+        return {
+            "keys": self._keys.state(),
+            "matrix": self._values,
+            "counts": self._counts,
+            "tokenizer": self._tokenizer.state(),
+            "subwords": self._subwords and self._subwords.state(),
+            "search": self._index.state() if with_index else None,
+        }
+
+    @classmethod
+    def _from_state(cls: type[T], state: State) -> T:
+        keys, matrix, counts = Keys.from_state(state["keys"]), state["matrix"], state["counts"]
+        checked(matrix, np.float16 if matrix.dtype == np.float16 else np.float32, len(keys), None)
+        check_integer("the dimension", matrix.shape[1], 1, MAX_DIM)
+        table = cls._wrap(
+            keys,
+            matrix,
+            None if counts is None else checked(counts, np.int64, len(keys)),
+            Tokenizer.from_state(state["tokenizer"]),
+            state["subwords"] and Subwords.from_state(state["subwords"]),
+        )
+        if state["search"]:
+            table._index = SearchIndex(matrix, state["search"])
+        return table
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._origin and self._origin.is_current():
+            return _reopen, (type(self), self._origin)
+        return self._from_state, (self._state(with_index=False),)
+
+    def __deepcopy__(self: T, memo: Any) -> T:
+        return self
+
+    def __copy__(self: T) -> T:
+        return self
+
+
+def unit(rows: np.ndarray) -> NDArray[np.float32]:
+    """Scale the last axis to length 1, leaving zeros as they are."""
+    lengths = np.sqrt(np.einsum("...i,...i", rows, rows, dtype=np.float64))[..., None]
+    return np.divide(rows, lengths + (lengths == 0), out=np.empty(rows.shape, np.float32))
+
+
+def check_finite(keys: Keys, values: np.ndarray) -> None:
+    for rows in row_blocks(*values.shape):
+        if not np.isfinite(values[rows]).all():
+            key = keys[rows.start + int(np.isfinite(values[rows]).all(axis=1).argmin())]
+            raise ValueError(
+                f"the vector of {key!r} holds NaN, infinity or a value too large for {values.dtype}"
+            )
+
+
+def _stored(matrix: ArrayLike, dtype: DTypeLike) -> np.ndarray:
+    with np.errstate(over="ignore"):  # check_finite names the key
+        return np.array(matrix, dtype, order="C")
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _reopen(cls: type[T], origin: Origin) -> T:
+    with open(origin.path, "rb") as file:
+        if Origin.of(origin.path, file) != origin:
+            raise ValueError(f"{origin.path} has changed since these vectors were pickled")
+        table = cls._from_state(read_state(file)[1])
+    table._origin = origin
+    return table

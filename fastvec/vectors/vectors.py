@@ -1,0 +1,231 @@
+"""`Vectors`: what trainers return and `fv.load` opens."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastvec.core.checks import check_choice, check_integer
+from fastvec.core.files import PathLike
+from fastvec.core.keys import Key, as_list, is_key
+from fastvec.core.search import SearchIndex
+from fastvec.text.tokenizer import Splitter
+from fastvec.vectors.analogy import METHODS, rank
+from fastvec.vectors.table import VectorTable, unit
+
+Query = Key | Iterable[Any] | ArrayLike
+"""A key, a vector, or several of either. Integers are always keys, and floats vectors."""
+
+Neighbors = list[tuple[Key, float]]
+
+
+class SearchResult(NamedTuple):
+    """For each query, best first. Where exclusions leave fewer than `k`, the list of keys is
+    shorter, and the arrays are filled up with -1 and minus infinity."""
+
+    keys: list[list[Key]]
+    rows: NDArray[np.int64]
+    scores: NDArray[np.float32]
+
+
+class Vectors(VectorTable):
+    """An immutable mapping from keys, which are strings or integers, to the rows of a matrix.
+
+    Every query is exact, and safe from many threads at once. A zero vector has a cosine of 0
+    with everything. Equal scores come in row order.
+    """
+
+    def similarity(self, a: Query, b: Query) -> float:
+        """Return the cosine of two keys or vectors. A list stands for the mean of its vectors."""
+        first, second = (unit(self._some(query)[0].mean(axis=0)) for query in (a, b))
+        return min(1.0, max(-1.0, float(first @ second)))
+
+    def most_similar(
+        self,
+        query: Query,
+        k: int = 10,
+        *,
+        negative: Query = (),
+        method: str = "add",
+        among: Iterable[Key] | None = None,
+    ) -> Neighbors:
+        """Return the `k` best `(key, score)`, leaving out the keys that were asked with.
+
+        "add" scores by the cosine with the sum of the examples at unit length, less the
+        `negative` ones; "multiply" is 3CosMul. `among` lists the only keys that may answer.
+        """
+        check_choice("method", method, ["add", "multiply"])
+        return self._rank(query, negative, k, method, among)
+
+    def analogy(self, a: Query, b: Query, c: Query, k: int = 1, *, method: str = "add") -> Neighbors:
+        """Answer `a` is to `b` as `c` is to what, never with one of the three.
+
+        "direction" scores `d` by cos(b - a, d - c); the other methods are `most_similar`'s.
+        """
+        check_choice("method", method, METHODS)
+        return self._rank([b, c], [a], k, method, None)
+
+    def odd_one_out(self, keys: Iterable[Key]) -> Key:
+        """Return the key whose direction is farthest from the mean direction of all."""
+        listed = as_list(keys)
+        if isinstance(keys, str) or len(listed) < 3:
+            raise ValueError(f"odd_one_out needs a list of at least three keys; got {keys!r}")
+        units = unit(self[listed])
+        return listed[int((units @ units.mean(axis=0)).argmin())]
+
+    def search(
+        self,
+        queries: Query,
+        k: int = 10,
+        *,
+        metric: str = "cosine",
+        among: Iterable[Key] | None = None,
+        exclude: Iterable[Iterable[Key]] | None = None,
+        n_jobs: int | None = -1,
+    ) -> SearchResult:
+        """Return the best `k` for each of many keys or vectors, by "cosine" or "dot" product.
+
+        A key finds itself. `exclude` holds, for each query, the keys that must not answer it.
+        """
+        check_choice("metric", metric, ["cosine", "dot"])
+        check_integer("k", k, 0)
+        matrix = self._resolve(queries)[0]
+        index, candidates = self._candidates(among)
+        excluded = None
+        if exclude is not None:
+            lists = ([keys] if is_key(keys) else keys for keys in exclude)
+            excluded = [_places(self._keys.find(keys), candidates) for keys in lists]
+            if isinstance(exclude, str) or len(excluded) != len(matrix):
+                raise ValueError(f"exclude needs a list of keys for each of {len(matrix)} queries")
+        rows, scores = index.search(
+            matrix, k, cosine=metric == "cosine", exclude=excluded, n_jobs=n_jobs
+        )
+        if candidates is not None:
+            rows = np.where(rows < 0, -1, candidates[rows])
+        flat, ends = self._keys.at(rows[rows >= 0]), (rows >= 0).sum(axis=1).cumsum().tolist()
+        keys = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return SearchResult(keys, rows, scores)
+
+    def embed(
+        self,
+        texts: str | Iterable[str | Sequence[Key]],
+        tokenizer: str | Splitter | None = None,
+        *,
+        lowercase: bool | None = None,
+        weighting: str = "mean",
+        n_jobs: int | None = -1,
+    ) -> NDArray[np.float32]:
+        """Return a row for each text or list of tokens: the mean of its known words, or zeros.
+
+        Texts are split as in training, unless `tokenizer` or `lowercase` says otherwise.
+        `weighting="sif"` gives common words less weight. One string gives one vector.
+        """
+        from fastvec.vectors import sentences
+
+        rules = sentences.choose_tokenizer(self, tokenizer, lowercase)
+        if isinstance(texts, str):
+            return sentences.embed(self, [texts], rules, weighting, n_jobs)[0]
+        return sentences.embed(self, texts, rules, weighting, n_jobs)
+
+    def one_hot(self, keys: Key | Iterable[Key]) -> Any:
+        """Return a sparse row for each key, so that `one_hot(keys) @ matrix` is `self[keys]`."""
+        from scipy.sparse import csr_array
+
+        rows = self._keys.rows(keys)  # type: ignore[arg-type]
+        entries = np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1)
+        return csr_array(entries, shape=(len(rows), len(self)))
+
+    def save(self, path: PathLike, format: str | None = None) -> None:
+        """Write the format that the suffix implies: `.fv`, `.txt` or `.vec` (text), `.bin`.
+
+        `format` may also be "glove", "spacy", or for a folder "projector" or "model2vec".
+        If saving fails, an earlier file at `path` stays whole.
+        """
+        from fastvec.vectors import files
+
+        files.save(self, path, format)
+
+    def to_pandas(self) -> Any:
+        """Return a `DataFrame` with the keys as its index."""
+        import pandas
+
+        return pandas.DataFrame(self.matrix, index=self._keys[:], copy=True)
+
+    def to_gensim(self) -> Any:
+        """Return a copy as gensim's `KeyedVectors`."""
+        from gensim.models import KeyedVectors
+
+        converted = KeyedVectors(self.dim)
+        converted.index_to_key, converted.vectors = self._keys[:], self.matrix.copy()
+        converted.key_to_index = {key: row for row, key in enumerate(converted.index_to_key)}
+        converted.next_index = len(self)
+        if self.counts is not None:
+            converted.expandos["count"] = self.counts.copy()
+        return converted
+
+    @classmethod
+    def from_gensim(cls, source: Any) -> "Vectors":
+        """Copy gensim's `KeyedVectors`, or those of one of its models."""
+        source = getattr(source, "wv", source)
+        return cls(source.index_to_key, source.vectors, source.expandos.get("count"))
+
+    def _resolve(self, query: Any) -> tuple[NDArray[np.float32], list[Key]]:
+        """Return a query's vectors as a matrix, and the keys among it."""
+        if is_key(query):
+            return self[query][None], [query]
+        if not isinstance(query, Iterable):
+            raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
+        if not (hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f"):
+            query = as_list(query)
+            if all(map(is_key, query)):
+                return self._look_up(query), query
+            if not any(isinstance(item, float | np.floating) for item in query):
+                parts = [self._resolve(item) for item in query]
+                keys = [key for _, part in parts for key in part]
+                return np.concatenate([matrix for matrix, _ in parts]), keys
+        with np.errstate(over="ignore"):
+            matrix = np.ascontiguousarray(np.atleast_2d(query), np.float32)
+        if matrix.ndim != 2 or matrix.shape[1] != self.dim:
+            raise ValueError(f"expected vectors of {self.dim} values; got shape {np.shape(query)}")
+        if not np.isfinite(matrix).all():
+            raise ValueError("the query holds NaN or infinity")
+        return matrix, []
+
+    def _some(self, query: Any) -> tuple[NDArray[np.float32], list[Key]]:
+        matrix, keys = self._resolve(query)
+        if not len(matrix):
+            raise ValueError("the query is empty; give at least one key or vector")
+        return matrix, keys
+
+    def _candidates(self, among: Iterable[Key] | None) -> tuple[SearchIndex, np.ndarray | None]:
+        if among is None:
+            return self._index, None
+        rows = np.unique(self._keys.rows(among))
+        return SearchIndex(self._values[rows]), rows
+
+    def _rank(
+        self, positive: Any, negative: Any, k: int, method: str, among: Iterable[Key] | None
+    ) -> Neighbors:
+        check_integer("k", k, 0)
+        index, candidates = self._candidates(among)
+        if is_key(positive) and method == "add" and type(negative) is tuple and not negative:
+            # The commonest query skips the arithmetic, which takes as long as a small scan.
+            excluded = [_places(self._keys.find([positive]), candidates)]
+            rows, scores = index.search(self[positive][None], k, exclude=excluded)
+        else:
+            minus, minus_keys = self._resolve(negative)
+            plus, plus_keys = (self._resolve if len(minus) else self._some)(positive)
+            excluded = [_places(self._keys.find(plus_keys + minus_keys), candidates)]
+            rows, scores = rank(index, unit(plus)[None], unit(minus)[None], k, method, excluded)
+        found = rows[rows >= 0]
+        keys = self._keys.at(found if candidates is None else candidates[found])
+        return list(zip(keys, scores[0].tolist(), strict=False))
+
+
+def _places(rows: np.ndarray, candidates: np.ndarray | None) -> list[int]:
+    """Return where those of `rows` that are candidates stand among the sorted candidates."""
+    if candidates is None:
+        return [row for row in rows.tolist() if row >= 0]
+    places = np.searchsorted(candidates, rows)
+    return places[places < np.searchsorted(candidates, rows, side="right")].tolist()

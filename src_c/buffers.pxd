@@ -1,0 +1,28 @@
+from libc.stdlib cimport realloc
+from libc.string cimport memcpy
+
+
+ctypedef struct Buffer:  # grows as needed; starts as zeros, and its owner frees `data`
+    char* data
+    Py_ssize_t size
+    Py_ssize_t capacity
+
+
+cdef inline char* reserve(Buffer* buffer, Py_ssize_t extra) except NULL nogil:
+    """Make room for `extra` more bytes, and return where they go."""
+    cdef char* grown
+    cdef Py_ssize_t capacity
+    if buffer.size + extra >= buffer.capacity:
+        capacity = max(2 * buffer.capacity, buffer.size + extra + 64)
+        grown = <char*>realloc(buffer.data, capacity)
+        if grown == NULL:
+            with gil:
+                raise MemoryError(f"cannot allocate {capacity:,} bytes")
+        buffer.data, buffer.capacity = grown, capacity
+    return buffer.data + buffer.size
+
+
+cdef inline int append(Buffer* buffer, const void* source, Py_ssize_t size) except -1 nogil:
+    memcpy(reserve(buffer, size), source, size)
+    buffer.size += size
+    return 0

@@ -1,0 +1,66 @@
+"""A stream of noise words.
+
+Training waits on memory, and most of that on the rows of noise words. So each draw is used a few
+times while its row is still in the cache. The uses lie far enough apart to meet different
+contexts (reuse in neighbouring windows costs accuracy), and the distribution is unchanged.
+"""
+
+from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memmove
+
+from rng cimport below, random_bits
+from simd cimport prefetch
+
+cdef enum:
+    NOISE_BATCH = 256  # fresh draws
+    USES = 3
+    STREAM_LENGTH = USES * NOISE_BATCH
+
+ctypedef struct Noise:
+    const uint32_t* alias_table
+    uint32_t n_words
+    int lag  # fresh draws between two uses of one
+    uint32_t* history  # (USES - 1) * lag + NOISE_BATCH draws, oldest first
+    uint32_t* stream  # STREAM_LENGTH draws, of which the last `n_left` are unused
+    int n_left
+
+
+cdef inline void draw_batch(const Noise* noise, uint64_t* rng) noexcept nogil:
+    """Add to the history, in two passes so that the table's cache misses overlap."""
+    cdef int i, n_old = (USES - 1) * noise.lag
+    cdef uint32_t[NOISE_BATCH] coins
+    cdef uint32_t* drawn = noise.history + n_old
+    cdef uint64_t bits, state = rng[0]
+    cdef const uint32_t* entry
+    memmove(noise.history, noise.history + NOISE_BATCH, n_old * sizeof(uint32_t))
+    for i in range(NOISE_BATCH):
+        bits = random_bits(&state)
+        drawn[i], coins[i] = below(bits, noise.n_words), <uint32_t>bits
+        prefetch(noise.alias_table + 2 * <uint64_t>drawn[i])
+    for i in range(NOISE_BATCH):
+        entry = noise.alias_table + 2 * <uint64_t>drawn[i]
+        drawn[i] += (entry[1] - drawn[i]) * (coins[i] >= entry[0])
+    rng[0] = state
+
+
+cdef inline void restart_noise(Noise* noise, uint64_t* rng) noexcept nogil:
+    for _ in range((USES - 1) * noise.lag // NOISE_BATCH + 1):
+        draw_batch(noise, rng)
+    noise.n_left = 0
+
+
+cdef inline void refill_noise(const Noise* noise, uint64_t* rng) noexcept nogil:
+    """Fill the stream, with fresh draws spread evenly through it."""
+    cdef int i, use, lag = noise.lag
+    draw_batch(noise, rng)
+    for use in range(USES):
+        for i in range(NOISE_BATCH):
+            noise.stream[i * USES + use] = noise.history[use * lag + i]
+
+
+cdef inline uint32_t next_noise(Noise* noise, uint64_t* rng) noexcept nogil:
+    if noise.n_left == 0:
+        refill_noise(noise, rng)
+        noise.n_left = STREAM_LENGTH
+    noise.n_left -= 1
+    return noise.stream[STREAM_LENGTH - 1 - noise.n_left]

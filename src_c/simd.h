@@ -1,0 +1,276 @@
+/* The vector operations that every kernel is written in.
+ *
+ * setup.py compiles each kernel once per instruction set. Arithmetic uses the vector extensions
+ * of GCC and Clang, which every set shares; intrinsics appear only where those fall short.
+ */
+#ifndef FASTVEC_SIMD_H
+#define FASTVEC_SIMD_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#define LANES 16
+#define REGISTERS 32
+#elif defined(__AVX2__)
+#define LANES 8
+#define REGISTERS 16
+#elif defined(FASTVEC_NEON)
+#define LANES 4
+#define REGISTERS 32
+#else
+#define LANES 4
+#define REGISTERS 16
+#endif
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#define X86(name) X86_NAME(LANES, name)
+#define X86_NAME(lanes, name) X86_PASTE(lanes, name)
+#define X86_PASTE(lanes, name) X86_##lanes(name)
+#define X86_16(name) _mm512_##name
+#define X86_8(name) _mm256_##name
+#elif defined(__SSE2__)
+#include <emmintrin.h>
+#define X86(name) _mm_##name
+#elif defined(FASTVEC_NEON)
+#include <arm_neon.h>
+#endif
+
+/* Kernels pass block sizes as constant arguments and rely on inlining to keep a block in
+ * registers, so from here on Cython's `inline` is an order and not a hint. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#define OP static CYTHON_INLINE
+
+typedef float vfloat __attribute__((vector_size(4 * LANES)));
+typedef int32_t vint __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
+typedef float vfloat_unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
+
+#if LANES == 16
+#define EACH_LANE(f, x) f(0, x), f(1, x), f(2, x), f(3, x), f(4, x), f(5, x), f(6, x), f(7, x), \
+    f(8, x), f(9, x), f(10, x), f(11, x), f(12, x), f(13, x), f(14, x), f(15, x)
+#elif LANES == 8
+#define EACH_LANE(f, x) f(0, x), f(1, x), f(2, x), f(3, x), f(4, x), f(5, x), f(6, x), f(7, x)
+#else
+#define EACH_LANE(f, x) f(0, x), f(1, x), f(2, x), f(3, x)
+#endif
+#define SAME(lane, x) (x)
+#define LANE_BIT(lane, x) (1 << lane)
+
+#if defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vint){__VA_ARGS__})
+#endif
+
+/* The processor */
+
+#if defined(__x86_64__)
+#define HAS(feature) __builtin_cpu_supports(feature)
+OP int cpu_has_avx2(void) { return HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"); }
+OP int cpu_has_avx512(void) {
+    return cpu_has_avx2() && HAS("avx512f") && HAS("avx512bw") && HAS("avx512dq") &&
+           HAS("avx512vl") && HAS("avx512vnni");
+}
+#else
+OP int cpu_has_avx2(void) { return 0; }
+OP int cpu_has_avx512(void) { return 0; }
+#endif
+
+OP int cpu_has_neon(void) {
+#if defined(__aarch64__)
+    return 1;
+#else
+    return 0;
+#endif
+}
+
+OP void prefetch(const void *address) { __builtin_prefetch(address, 0); }
+OP void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); }
+OP int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+OP int highest_bit(uint64_t bits) { return 63 - __builtin_clzll(bits); }
+
+/* Loads, stores and arithmetic. The operators + - * / apply to vfloat too. */
+
+OP vfloat v_fill(float x) { return (vfloat){EACH_LANE(SAME, x)}; }
+OP vfloat v_zero(void) { return v_fill(0); }
+OP vfloat v_load(const float *from) { return *(const vfloat_unaligned *)from; }
+OP void v_store(float *to, vfloat x) { *(vfloat_unaligned *)to = x; }
+
+OP vfloat v_where(vint mask, vfloat yes, vfloat no) {
+    return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
+}
+
+/* Lane i is yes[i] if bit i is set, and no[i] otherwise. */
+OP vfloat v_select(uint32_t bits, vfloat yes, vfloat no) {
+#if LANES == 16
+    return _mm512_mask_blend_ps((__mmask16)bits, no, yes);
+#else
+    return v_where(((vint){EACH_LANE(LANE_BIT, 0)} & (int32_t)bits) != 0, yes, no);
+#endif
+}
+
+/* These return x where it is NaN, so that a clamp cannot hide a divergence. */
+#if defined(X86)
+OP vfloat v_at_most(vfloat x, vfloat limit) { return X86(min_ps)(limit, x); }
+OP vfloat v_at_least(vfloat x, vfloat limit) { return X86(max_ps)(limit, x); }
+#elif defined(FASTVEC_NEON)
+OP vfloat v_at_most(vfloat x, vfloat limit) { return vminq_f32(limit, x); }
+OP vfloat v_at_least(vfloat x, vfloat limit) { return vmaxq_f32(limit, x); }
+#else
+OP vfloat v_at_most(vfloat x, vfloat limit) { return v_where(x > limit, limit, x); }
+OP vfloat v_at_least(vfloat x, vfloat limit) { return v_where(x < limit, limit, x); }
+#endif
+
+OP vfloat v_abs(vfloat x) { return (vfloat)((vuint)x & 0x7fffffff); }
+
+/* Bit i is set where a[i] >= b[i]. */
+OP uint32_t v_reaches(vfloat a, vfloat b) {
+#if LANES == 16
+    return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
+#elif defined(X86)
+    return X86(movemask_ps)((vfloat)(a >= b));
+#else
+    vint bits = (a >= b) & (vint){EACH_LANE(LANE_BIT, 0)};
+    return bits[0] | bits[1] | bits[2] | bits[3];
+#endif
+}
+
+/* The first `count` floats, which may be fewer than LANES, then zeros. */
+OP vfloat v_load_some(const float *from, ptrdiff_t count) {
+    if (count >= LANES) return v_load(from);
+#if LANES == 16
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << count) - 1), from);
+#elif LANES == 8
+    return _mm256_maskload_ps(from, (__m256i)((vint){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count));
+#else
+    return (vfloat){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+
+/* The same for finite half-precision numbers. */
+OP vfloat v_load_halves(const uint16_t *from, ptrdiff_t count) {
+    uint16_t __attribute__((vector_size(2 * LANES))) halves = {0};
+    if (count >= LANES) memcpy(&halves, from, sizeof halves);
+    else memcpy(&halves, from, 2 * count);
+    vuint bits = __builtin_convertvector(halves, vuint);
+    return (vfloat)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 0x1p112f;
+}
+
+/* Products of bytes. A lane holds four bytes: codes, stored as value + 128, or signed weights. */
+
+OP vint v_fill_ints(int32_t x) { return (vint){EACH_LANE(SAME, x)}; }
+OP vfloat v_to_floats(vint x) { return __builtin_convertvector(x, vfloat); }
+OP vfloat v_round(vfloat x) { return (x + 12582912.0f) - 12582912.0f; } /* for |x| < 2^22 */
+
+/* Write one byte for each lane of whole numbers in [0, 255]. */
+OP void v_store_bytes(uint8_t *to, vfloat x) {
+    typedef uint8_t bytes __attribute__((vector_size(LANES)));
+    bytes narrow = __builtin_convertvector(__builtin_convertvector(x, vint), bytes);
+    memcpy(to, &narrow, LANES);
+}
+
+OP vint v_load_codes(const uint8_t *from) {
+    vint codes;
+    memcpy(&codes, from, sizeof codes);
+    return codes;
+}
+
+/* AVX2 adds pairs of products in 16 bits, which full-sized weights would overflow. */
+#define MAX_WEIGHT (LANES == 8 ? 63 : 127)
+
+/* Add to each lane the products of its four codes with its four weights. */
+OP vint v_dot_bytes(vint sums, vint codes, vint weights) {
+#if LANES == 16
+    /* GCC 12 copies the sum to and from another register around the intrinsic. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
+    return sums;
+#elif LANES == 8
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)codes, (__m256i)weights);
+    return sums + (vint)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+#else
+    typedef int16_t shorts __attribute__((vector_size(16)));
+    typedef uint16_t ushorts __attribute__((vector_size(16)));
+    shorts even_codes = (shorts)codes & 0xff, odd_codes = (shorts)((ushorts)codes >> 8);
+    shorts even = (shorts)((ushorts)weights << 8) >> 8, odd = (shorts)weights >> 8;
+#if defined(X86)
+    return sums + (vint)_mm_madd_epi16((__m128i)even_codes, (__m128i)even) +
+           (vint)_mm_madd_epi16((__m128i)odd_codes, (__m128i)odd);
+#elif defined(FASTVEC_NEON)
+    return vpadalq_s16(vpadalq_s16(sums, even_codes * even), odd_codes * odd);
+#else
+    vint a = (vint)(even_codes * even), b = (vint)(odd_codes * odd);
+    return sums + (a >> 16) + ((vint)((vuint)a << 16) >> 16) + (b >> 16) +
+           ((vint)((vuint)b << 16) >> 16);
+#endif
+#endif
+}
+
+/* Horizontal sums */
+
+/* Add lanes that are `step` apart. Lanes with that bit of their index clear get a's sums, and
+ * the others b's, so one call halves both vectors. */
+#define OWN(lane, step) ((lane & step) ? LANES + lane : lane)
+#define PARTNER(lane, step) ((lane & step) ? LANES + (lane ^ step) : (lane ^ step))
+#define FOLD(a, b, step) \
+    (SHUFFLE(a, b, EACH_LANE(OWN, step)) + SHUFFLE(a, b, EACH_LANE(PARTNER, step)))
+#define FOLD_LEVEL(step)                                                   \
+    _Pragma("GCC unroll 8") for (int i = 0; i < LANES; i += 2 * step) {    \
+        if (i + step < count) x[i] = FOLD(x[i], x[i + step], step);        \
+        else if (i < count) x[i] = FOLD(x[i], x[i], step);                 \
+    }
+
+/* Lane i is the sum of x[i], for i below both `count` (a constant) and LANES; later lanes repeat
+ * earlier ones. Overwrites x. */
+OP vfloat v_sums(vfloat *x, int count) {
+    FOLD_LEVEL(1)
+    FOLD_LEVEL(2)
+#if LANES > 4
+    FOLD_LEVEL(4)
+#endif
+#if LANES > 8
+    FOLD_LEVEL(8)
+#endif
+    return x[0];
+}
+
+OP float v_sum(vfloat x) { return v_sums(&x, 1)[0]; }
+
+OP float v_max(vfloat x) {
+    float highest = x[0];
+    for (int i = 1; i < LANES; i++) highest = x[i] > highest ? x[i] : highest;
+    return highest;
+}
+
+/* Elementary functions, to a relative 1e-6 */
+
+/* For x in [-87, 88]. */
+OP vfloat v_exp(vfloat x) {
+    const float rounder = 12582912.0f; /* 1.5 * 2^23: adding it leaves an integer in the low bits */
+    vfloat shifted = x * 1.44269504f + rounder, power = shifted - rounder;
+    vfloat r = x - power * 0.693359375f + power * 2.12194440e-4f; /* ln 2, in two parts */
+    vfloat r2 = r * r;
+    vfloat tail = (1.0f / 24 + r * (1.0f / 120)) + r2 * (1.0f / 720);
+    vfloat series = (1.0f + r) + r2 * ((0.5f + r * (1.0f / 6)) + r2 * tail);
+    return series * (vfloat)(((vuint)shifted + 127) << 23);
+}
+
+/* Split positive normal x into a mantissa in [sqrt(1/2), sqrt(2)) and a power of two. */
+OP vfloat v_frexp(vfloat x, vfloat *power) {
+    const int32_t root_half = 0x3f3504f3; /* the bits of sqrt(1/2) */
+    vint exponent = (vint)((vuint)x - root_half) >> 23;
+    *power = __builtin_convertvector(exponent, vfloat);
+    return (vfloat)((vuint)x - ((vuint)exponent << 23));
+}
+
+OP vfloat v_log(vfloat x) {
+    vfloat power, mantissa = v_frexp(x, &power);
+    vfloat s = (mantissa - 1.0f) / (mantissa + 1.0f), s2 = s * s; /* log m = 2 atanh s */
+    vfloat series = 2.0f + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7)));
+    return power * 0.693147181f + s * series;
+}
+
+#endif

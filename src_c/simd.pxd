@@ -1,0 +1,48 @@
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+
+cdef extern from "simd.h" nogil:
+    # Declared as a float so that Cython passes + - * / through to C.
+    ctypedef float vfloat
+    ctypedef int vint
+
+    enum:
+        LANES
+        REGISTERS
+        MAX_WEIGHT
+
+    bint cpu_has_avx2()
+    bint cpu_has_avx512()
+    bint cpu_has_neon()
+    void prefetch(const void* address)
+    void prefetch_to_write(const void* address)
+    int lowest_bit(uint64_t bits)
+    int highest_bit(uint64_t bits)
+
+    vfloat v_fill(float x)
+    vfloat v_zero()
+    vfloat v_load(const float* source)
+    void v_store(float* target, vfloat x)
+    vfloat v_select(uint32_t bits, vfloat yes, vfloat no)
+    vfloat v_at_most(vfloat x, vfloat limit)
+    vfloat v_at_least(vfloat x, vfloat limit)
+    vfloat v_abs(vfloat x)
+    uint32_t v_reaches(vfloat a, vfloat b)
+    vfloat v_load_some(const float* source, Py_ssize_t count)
+    vfloat v_load_halves(const uint16_t* source, Py_ssize_t count)
+    vint v_fill_ints(int32_t x)
+    vfloat v_to_floats(vint x)
+    vfloat v_round(vfloat x)
+    void v_store_bytes(uint8_t* target, vfloat x)
+    vint v_load_codes(const uint8_t* source)
+    vint v_dot_bytes(vint sums, vint codes, vint weights)
+    vfloat v_sums(vfloat* x, int count)
+    float v_sum(vfloat x)
+    float v_max(vfloat x)
+    vfloat v_exp(vfloat x)
+    vfloat v_frexp(vfloat x, vfloat* power)
+    vfloat v_log(vfloat x)
+
+
+cdef enum:
+    LINE_FLOATS = 16  # in one cache line; rows of weights are padded to a multiple

@@ -1,0 +1,3 @@
+# An encoded corpus is one array of int32: word ids, commonest first, and a mark after each line.
+cdef enum:
+    LINE_END = -1

@@ -1,0 +1,251 @@
+"""Exact top-k search that reads a quarter of the bytes.
+
+Each row has a copy of its direction in bytes, and the length of that copy's error. A scan of the
+copies bounds every score from above, and only rows that could enter the top k are scored exactly.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.float cimport FLT_MIN
+from libc.math cimport INFINITY, sqrtf
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy
+
+from heap cimport replace_worst, sort_best_first
+from matrix cimport Matrix, as_matrix, load
+from rows cimport vector_width
+from simd cimport (
+    LANES, MAX_WEIGHT, REGISTERS, lowest_bit, prefetch, v_abs, v_at_least, v_dot_bytes, v_fill,
+    v_fill_ints, v_load, v_load_codes, v_max, v_reaches, v_round,
+    v_store, v_store_bytes, v_sum, v_to_floats, v_zero, vfloat, vint,
+)
+
+# Codes have the shape (groups, quads, GROUP, 4): four columns of one row lie together, and a
+# vector holds those of several rows, so a product needs no horizontal sum.
+cpdef enum:
+    GROUP = 64
+
+cdef enum:
+    QUAD_BYTES = 4 * GROUP
+    CODE_ZERO = 128
+    MAX_STRIPS = 4  # vectors of rows in a block
+    MAX_QUERIES = 6
+    PREFETCH_BYTES = 4096
+
+cdef float ROUNDING = 1e-5  # more than float32 loses in a bound or an exact cosine
+
+ctypedef struct Direction:  # of a row: about `scale` times its bytes, and within `error` of that
+    float norm
+    float scale
+    float error
+
+ctypedef struct Query:
+    float* unit
+    uint8_t* weights
+    Direction direction
+    int32_t offset  # takes `CODE_ZERO` back out of a product
+    float* scores
+    int64_t* rows
+    Py_ssize_t k
+    const int64_t* excluded  # moves on as the scan does
+    const int64_t* excluded_end
+
+
+cdef inline Direction quantize(
+    const Matrix* matrix, Py_ssize_t row, float levels, uint8_t* codes
+) noexcept nogil:
+    """Write the row as whole numbers up to `levels`, plus `CODE_ZERO`, padded to whole vectors."""
+    cdef Py_ssize_t i, n_vectors = vector_width(matrix.dim) // LANES
+    cdef vfloat x, rounded, highest = v_zero(), squares = v_zero(), errors = v_zero()
+    for i in range(n_vectors):
+        highest = v_at_least(highest, v_abs(load(matrix, row, i * LANES)))
+    # Dividing by the largest value first keeps the squares of any finite row in range.
+    cdef float peak = max(v_max(highest), FLT_MIN)
+    for i in range(n_vectors):
+        x = load(matrix, row, i * LANES) * v_fill(1 / peak) * v_fill(levels)
+        rounded = v_round(x)
+        squares = squares + x * x
+        errors = errors + (x - rounded) * (x - rounded)
+        v_store_bytes(codes + i * LANES, rounded + v_fill(CODE_ZERO))
+    cdef float length = sqrtf(v_sum(squares))
+    if length == 0:
+        return Direction(0, 0, 0)
+    return Direction(length / levels * peak, 1 / length, sqrtf(v_sum(errors)) / length)
+
+
+@cython.final
+cdef class Index:
+    """A float32 or float16 matrix with its codes, and `(norms, scales, errors)` for each row."""
+
+    cdef Matrix matrix
+    cdef object owner
+    cdef const uint8_t[:, :, :, ::1] codes
+    cdef const float[:, ::1] directions
+    cdef Py_ssize_t n_quads
+
+    def __init__(self, matrix, const uint8_t[:, :, :, ::1] codes, const float[:, ::1] directions):
+        self.matrix, self.owner = as_matrix(matrix), matrix
+        self.codes, self.directions, self.n_quads = codes, directions, (self.matrix.dim + 3) // 4
+        n_groups = (self.matrix.n_rows + GROUP - 1) // GROUP
+        shapes = np.shape(codes), np.shape(directions)
+        if shapes != ((n_groups, self.n_quads, GROUP, 4), (3, n_groups * GROUP)):
+            raise ValueError(f"a search index of shapes {shapes} does not fit {matrix.shape}")
+
+    def build(self, Py_ssize_t start, Py_ssize_t stop):
+        """Fill in the codes and directions of some rows. Their arrays must be writable."""
+        cdef uint8_t[:, :, :, ::1] codes = self.codes.base
+        cdef float[:, ::1] directions = self.directions.base
+        cdef uint8_t[::1] row_codes = np.empty(vector_width(self.matrix.dim), np.uint8)
+        cdef Py_ssize_t row, quad
+        cdef Direction found
+        with nogil:
+            for row in range(max(start, 0), min(stop, self.matrix.n_rows)):
+                found = quantize(&self.matrix, row, 127, &row_codes[0])
+                directions[0, row], directions[1, row] = found.norm, found.scale
+                directions[2, row] = found.error
+                for quad in range(self.n_quads):
+                    memcpy(&codes[row // GROUP, quad, row % GROUP, 0], &row_codes[4 * quad], 4)
+
+    def search(
+        self, const float[:, ::1] queries, Py_ssize_t k, bint cosine,
+        const int64_t[::1] excluded, const int64_t[::1] excluded_offsets,
+        Py_ssize_t start, Py_ssize_t stop,
+    ):
+        """Return the `(rows, scores)` of each query's best `k` among rows `start` to `stop`.
+
+        Query `i` passes over the sorted `excluded[excluded_offsets[i]:excluded_offsets[i + 1]]`.
+        Places left empty hold -1 and minus infinity. `start` is a multiple of `GROUP`.
+        """
+        cdef Py_ssize_t i, n = queries.shape[0]
+        if queries.shape[1] != self.matrix.dim or k < 1:
+            raise ValueError(f"expected k >= 1 and queries of {self.matrix.dim} values")
+        if start % GROUP or not 0 <= start <= stop <= self.matrix.n_rows:
+            raise ValueError(f"rows {start} to {stop} are no range of groups")
+        if excluded_offsets.shape[0] != n + 1 or excluded_offsets[n] > excluded.shape[0]:
+            raise ValueError("there must be one list of exclusions for each query")
+        cdef Py_ssize_t width = vector_width(self.matrix.dim)
+        rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
+        cdef int64_t[:, ::1] best_rows = rows
+        cdef float[:, ::1] best_scores = scores
+        cdef uint8_t[::1] memory = np.empty(n * (sizeof(Query) + 5 * width), np.uint8)
+        cdef Query* batch = <Query*>&memory[0]
+        cdef float* units = <float*>(batch + n)
+        cdef Matrix given = Matrix(<const char*>&queries[0, 0], n, self.matrix.dim, False)
+        with nogil:
+            for i in range(n):
+                batch[i].unit = units + i * width
+                batch[i].weights = <uint8_t*>(units + n * width) + i * width
+                batch[i].rows, batch[i].scores, batch[i].k = &best_rows[i, 0], &best_scores[i, 0], k
+                batch[i].excluded = &excluded[excluded_offsets[i]]
+                batch[i].excluded_end = &excluded[excluded_offsets[i + 1]]
+                prepare(&batch[i], &given, i)
+            self.scan(batch, n, cosine, start, stop)
+            for i in range(n):
+                finish(&batch[i], cosine)
+        return rows, scores
+
+    cdef void scan(
+        self, Query* batch, Py_ssize_t n, bint cosine, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
+        cdef int n_strips = REGISTERS // 8, n_queries = 6 if REGISTERS == 32 else 4
+        cdef Py_ssize_t i, block
+        while start < stop:
+            i = 0
+            while i + n_queries <= n:
+                for block in range(MAX_STRIPS // n_strips):
+                    self.scan_block(
+                        batch + i, n_queries, start + block * n_strips * LANES, n_strips, stop, cosine
+                    )
+                i += n_queries
+            while i < n:
+                self.scan_block(batch + i, 1, start, MAX_STRIPS, stop, cosine)
+                i += 1
+            start += MAX_STRIPS * LANES
+
+    cdef inline void scan_block(
+        self, Query* batch, int n_queries, Py_ssize_t first, int n_strips, Py_ssize_t stop,
+        bint cosine,
+    ) noexcept nogil:
+        cdef const uint8_t* codes = &self.codes[first // GROUP, 0, first % GROUP, 0]
+        cdef vint[MAX_QUERIES][MAX_STRIPS] sums
+        cdef vint[MAX_STRIPS] strips
+        cdef uint32_t[MAX_QUERIES][MAX_STRIPS] passed
+        cdef uint32_t any_passed = 0
+        cdef int32_t weights
+        cdef vfloat bound, scales, errors, norms
+        cdef Py_ssize_t quad
+        cdef int q, s
+        for q in range(n_queries):
+            for s in range(n_strips):
+                sums[q][s] = v_fill_ints(batch[q].offset)
+        for quad in range(self.n_quads):
+            for s in range(n_strips):
+                strips[s] = v_load_codes(codes + quad * QUAD_BYTES + s * 4 * LANES)
+                if n_queries == 1 and s * LANES % 16 == 0:
+                    prefetch(codes + quad * QUAD_BYTES + s * 4 * LANES + PREFETCH_BYTES)
+            for q in range(n_queries):
+                memcpy(&weights, batch[q].weights + 4 * quad, 4)
+                for s in range(n_strips):
+                    sums[q][s] = v_dot_bytes(sums[q][s], strips[s], v_fill_ints(weights))
+        for s in range(n_strips):
+            norms = v_fill(1) if cosine else v_load(&self.directions[0, first + s * LANES])
+            scales = v_load(&self.directions[1, first + s * LANES]) * norms
+            errors = v_load(&self.directions[2, first + s * LANES]) * norms
+            norms = norms + errors
+            for q in range(n_queries):
+                # With row = r + e and query = q + f: row . query <= r . q + |e| + |r| |f|.
+                bound = errors + norms * v_fill(batch[q].direction.error)
+                bound = bound + v_to_floats(sums[q][s]) * scales * v_fill(batch[q].direction.scale)
+                passed[q][s] = v_reaches(bound, v_fill(batch[q].scores[0]))
+                any_passed |= passed[q][s]
+        if any_passed:
+            for q in range(n_queries):
+                for s in range(n_strips):
+                    if passed[q][s]:
+                        self.rescore(batch + q, first + s * LANES, passed[q][s], stop, cosine)
+
+    cdef void rescore(
+        self, Query* query, Py_ssize_t first, uint32_t lanes, Py_ssize_t stop, bint cosine
+    ) noexcept nogil:
+        cdef Py_ssize_t row, i
+        cdef vfloat total
+        cdef float score
+        while lanes:
+            row = first + lowest_bit(lanes)
+            lanes &= lanes - 1
+            while query.excluded < query.excluded_end and query.excluded[0] < row:
+                query.excluded += 1
+            if row >= stop or (query.excluded < query.excluded_end and query.excluded[0] == row):
+                continue
+            total = v_zero()
+            for i in range(vector_width(self.matrix.dim) // LANES):
+                total = total + load(&self.matrix, row, i * LANES) * v_load(query.unit + i * LANES)
+            score = v_sum(total)
+            if cosine and score != 0:
+                score = max(-1, min(1, score / self.directions[0, row]))
+            if score > query.scores[0]:
+                replace_worst(query.scores, query.rows, query.k, score, row)
+
+
+cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t i, width = vector_width(given.dim)
+    query.direction = quantize(given, row, MAX_WEIGHT, query.weights)
+    query.direction.error += ROUNDING
+    query.offset = 0
+    for i in range(width):
+        query.offset -= CODE_ZERO * (query.weights[i] - CODE_ZERO)
+        query.weights[i] ^= CODE_ZERO  # now a signed byte
+    cdef vfloat norm = v_fill(query.direction.norm if query.direction.norm else 1)
+    for i in range(width // LANES):
+        v_store(query.unit + i * LANES, load(given, row, i * LANES) / norm)
+    for i in range(query.k):
+        query.scores[i], query.rows[i] = -INFINITY, -1
+
+
+cdef void finish(Query* query, bint cosine) noexcept nogil:
+    cdef Py_ssize_t i
+    sort_best_first(query.scores, query.rows, query.k)
+    for i in range(0 if cosine else query.k):
+        if query.rows[i] >= 0:
+            query.scores[i] *= query.direction.norm

@@ -1,0 +1,162 @@
+"""Skip-gram and CBOW with a full softmax, batched through BLAS."""
+
+cimport cython
+from libc.math cimport INFINITY, log
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from blas cimport multiply
+from rows cimport check_padded, mean_of_rows, move_rows, vector_width
+from scratch cimport allocate
+from simd cimport LANES, v_at_least, v_exp, v_fill, v_load, v_max, v_store, v_sum, v_zero, vfloat
+from windows cimport (
+    Segment, Text, Window, check_segments, context_place, count_contexts, load_segment,
+    most_contexts, next_window, segment_capacity,
+)
+
+cdef enum:
+    LOWEST_EXPONENT = -30  # smaller terms change nothing, and would end as slow denormals
+
+
+cdef double to_gradient(
+    float* scores, Py_ssize_t n_words, const int32_t* targets, int n_targets, float rate
+) noexcept nogil:
+    """Replace scores by `rate` times the gradient of the targets' log-likelihood; return the loss.
+
+    `scores` has room for whole vectors.
+    """
+    cdef Py_ssize_t i, n_vectors = vector_width(n_words) // LANES
+    cdef vfloat term, total = v_zero(), highest = v_fill(-INFINITY)
+    cdef double loss = 0
+    for i in range(n_words, n_vectors * LANES):
+        scores[i] = -INFINITY
+    for i in range(n_vectors):
+        highest = v_at_least(highest, v_load(scores + i * LANES))
+    cdef float peak = v_max(highest)
+    for i in range(n_targets):
+        loss += peak - scores[targets[i]]
+    for i in range(n_vectors):
+        term = v_load(scores + i * LANES) - v_fill(peak)
+        term = v_exp(v_at_least(term, v_fill(LOWEST_EXPONENT)))
+        v_store(scores + i * LANES, term)
+        total = total + term
+    term = v_fill(-rate * n_targets / v_sum(total))
+    for i in range(n_vectors):
+        v_store(scores + i * LANES, v_load(scores + i * LANES) * term)
+    for i in range(n_targets):
+        scores[targets[i]] += rate
+    return loss + n_targets * log(v_sum(total))
+
+
+@cython.final
+cdef class Worker:
+    """One thread's state, as in `word2vec.Worker`. It trains `batch` windows at a time.
+
+    In skip-gram the centre predicts its contexts, so that they all share one softmax.
+    """
+
+    cdef Text text
+    cdef Segment segment
+    cdef float[:, ::1] inputs, outputs
+    cdef Py_ssize_t width, max_segment, most
+    cdef bint cbow
+    cdef int batch
+    cdef uint64_t rng
+    cdef int* n_contexts
+    cdef int32_t* words  # for each window: the centre, then its contexts
+    cdef float** rows
+    cdef float* before
+    cdef float* after
+    cdef float* scores
+    cdef double loss
+    cdef int64_t n_predictions
+    cdef list memory
+
+    def __init__(
+        self, const int32_t[::1] tokens, const uint32_t[::1] keep, float[:, ::1] inputs,
+        float[:, ::1] outputs, *, Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment,
+        int batch,
+    ):
+        check_padded(inputs, keep.shape[0], dim)
+        check_padded(outputs, keep.shape[0], dim)
+        self.memory = [tokens, keep]
+        self.text = Text(&tokens[0], tokens.shape[0], &keep[0], keep.shape[0], window)
+        self.inputs, self.outputs, self.cbow, self.batch = inputs, outputs, cbow, batch
+        self.width, self.max_segment = vector_width(dim), max_segment
+        self.most = 1 + most_contexts(window)
+        self.n_contexts = <int*>allocate(self.memory, batch * sizeof(int))
+        self.words = <int32_t*>allocate(self.memory, batch * self.most * sizeof(int32_t))
+        self.rows = <float**>allocate(self.memory, self.most * sizeof(float*))
+        self.before = <float*>allocate(self.memory, batch * self.width * sizeof(float))
+        self.after = <float*>allocate(self.memory, batch * self.width * sizeof(float))
+        self.scores = <float*>allocate(
+            self.memory, batch * vector_width(keep.shape[0]) * sizeof(float)
+        )
+        self.segment.words = <int32_t*>allocate(
+            self.memory, segment_capacity(max_segment, window) * sizeof(int32_t)
+        )
+
+    def train(self, const int64_t[:, ::1] segments, const float[::1] rates, uint64_t seed):
+        """Train on each `(start, stop)` at its rate; return the loss and how many terms it sums."""
+        cdef Py_ssize_t i
+        cdef int n_steps
+        check_segments(&self.text, segments, rates.shape[0], self.max_segment)
+        self.rng, self.loss, self.n_predictions = seed, 0, 0
+        with nogil:
+            for i in range(segments.shape[0]):
+                load_segment(&self.text, segments[i, 0], segments[i, 1], &self.rng, &self.segment)
+                while (n_steps := self.plan()):
+                    self.run(n_steps, rates[i])
+        return self.loss, self.n_predictions
+
+    def flush(self):
+        """Do nothing: this worker keeps no private rows."""
+
+    cdef int plan(self) noexcept nogil:
+        cdef Window window
+        cdef int32_t* words
+        cdef int i, n, step = 0
+        while step < self.batch and next_window(&self.text, &self.segment, &self.rng, &window):
+            words, n = self.words + step * self.most, count_contexts(&self.text, &window)
+            words[0] = self.segment.words[window.centre]
+            for i in range(n):
+                words[1 + i] = self.segment.words[context_place(&window, i, n, &self.rng)]
+            self.n_contexts[step] = n
+            step += 1
+        return step
+
+    cdef int gather_inputs(self, int step) noexcept nogil:
+        cdef int i, n = self.n_contexts[step] if self.cbow else 1
+        for i in range(n):
+            self.rows[i] = &self.inputs[self.words[step * self.most + self.cbow + i], 0]
+        return n
+
+    cdef void run(self, int n_steps, float rate) noexcept nogil:
+        cdef Py_ssize_t step, width = self.width, n_words = self.text.n_words
+        cdef Py_ssize_t stride = self.outputs.shape[1], score_stride = vector_width(n_words)
+        cdef float* outputs = &self.outputs[0, 0]
+        cdef int n
+        for step in range(n_steps):
+            n = self.gather_inputs(step)
+            mean_of_rows(self.rows, n, width, self.before + step * width, self.after + step * width)
+        multiply(
+            b"N", b"T", n_steps, n_words, width, self.before, width, outputs, stride,
+            0, self.scores, score_stride,
+        )
+        for step in range(n_steps):
+            n = 1 if self.cbow else self.n_contexts[step]
+            self.loss += to_gradient(
+                self.scores + step * score_stride, n_words,
+                self.words + step * self.most + (not self.cbow), n, rate,
+            )
+            self.n_predictions += n
+        multiply(
+            b"N", b"N", n_steps, width, n_words, self.scores, score_stride, outputs, stride,
+            1, self.after, width,
+        )
+        multiply(
+            b"T", b"N", n_words, width, n_steps, self.scores, score_stride, self.before, width,
+            1, outputs, stride,
+        )
+        for step in range(n_steps):
+            n = self.gather_inputs(step)
+            move_rows(self.rows, n, width, self.after + step * width, self.before + step * width)

@@ -1,0 +1,251 @@
+"""Skip-gram and CBOW with negative sampling or a Huffman tree."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from hot_rows cimport HotRows, merge_rows, row_of
+from noise cimport STREAM_LENGTH, USES, Noise, next_noise, restart_noise
+from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row, vector_width
+from scratch cimport allocate
+from simd cimport lowest_bit
+from tile cimport (
+    PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
+)
+from windows cimport (
+    LOOK_AHEAD, Segment, Text, Window, check_segments, context_place, count_contexts, load_segment,
+    most_contexts, next_window, segment_capacity,
+)
+
+cpdef enum:
+    PLAN_STEPS = 256  # words whose output rows are chosen together, ahead of their use
+
+cdef enum:
+    PLAN_ROWS = 4096
+    CBOW_BATCH = 4  # a step is one long chain of waits, so a few that are independent overlap
+    NOISE_LAG = 13  # in windows' worth of fresh draws: one draw returns about 40 windows later
+
+
+@cython.final
+cdef class Worker:
+    """One thread's state. It moves `inputs` and `outputs` in place; call `flush` at the end.
+
+    Give either `noise`, an alias table, or `paths`, a Huffman tree. `keep` holds each word's
+    chance to survive subsampling, out of 2**32 - 1. The first `merge_levels[i]` rows are merged
+    with the other threads' every `2**i * PLAN_STEPS` words; later rows are shared directly.
+    """
+
+    cdef Text text
+    cdef Segment segment
+    cdef HotRows inputs, outputs
+    cdef const int64_t[::1] merge_levels
+    cdef Py_ssize_t width, max_segment
+    cdef bint cbow
+    cdef int negatives
+    cdef Noise noise
+    cdef const int64_t[::1] path_offsets
+    cdef const uint32_t[::1] path_steps
+    cdef uint64_t rng, n_plans
+    cdef Window[PLAN_STEPS] windows
+    cdef int* group_sizes  # output rows for each group of a window's contexts
+    cdef float** planned_rows
+    cdef uint8_t* planned_labels
+    cdef float** contexts
+    cdef float* means
+    cdef double loss
+    cdef int64_t n_predictions
+    cdef list memory  # keeps alive all that the pointers refer to
+
+    def __init__(
+        self, const int32_t[::1] tokens, const uint32_t[::1] keep, float[:, ::1] inputs,
+        float[:, ::1] outputs, *, Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment,
+        const int64_t[::1] merge_levels, noise=None, int negatives=0, paths=None,
+    ):
+        check_padded(inputs, keep.shape[0], dim)
+        check_padded(outputs, keep.shape[0], dim)
+        self.memory = [tokens, keep, inputs, outputs, noise]
+        self.text = Text(&tokens[0], tokens.shape[0], &keep[0], keep.shape[0], window)
+        self.cbow, self.width, self.max_segment = cbow, vector_width(dim), max_segment
+        self.merge_levels = merge_levels
+        self.inputs, self.outputs = self.hot_rows(inputs), self.hot_rows(outputs)
+
+        cdef Py_ssize_t n_groups = self.count_groups(most_contexts(window))
+        cdef Py_ssize_t group_size = self.use_tree(paths) if paths else self.use_noise(
+            noise, negatives, n_groups
+        )
+        cdef Py_ssize_t n_rows = PLAN_ROWS + n_groups * group_size + PREFETCH_AHEAD + 8
+        cdef Py_ssize_t n_contexts = CBOW_BATCH * most_contexts(window)
+        self.planned_rows = <float**>allocate(self.memory, n_rows * sizeof(float*))
+        self.planned_labels = <uint8_t*>allocate(self.memory, n_rows)
+        self.group_sizes = <int*>allocate(self.memory, PLAN_STEPS * n_groups * sizeof(int))
+        self.contexts = <float**>allocate(self.memory, n_contexts * sizeof(float*))
+        self.means = <float*>allocate(self.memory, 2 * CBOW_BATCH * self.width * sizeof(float))
+        self.segment.words = <int32_t*>allocate(
+            self.memory, segment_capacity(max_segment, window) * sizeof(int32_t)
+        )
+
+    cdef Py_ssize_t use_noise(
+        self, const uint32_t[:, ::1] table, int negatives, Py_ssize_t n_groups
+    ) except -1:
+        if table.shape[0] != self.text.n_words or table.shape[1] != 2 or negatives < 1:
+            raise ValueError("the noise table is for another vocabulary, or nothing is drawn")
+        cdef int lag = NOISE_LAG * negatives * min(n_groups, 16)
+        self.negatives = negatives
+        self.noise = Noise(
+            &table[0, 0], self.text.n_words, lag,
+            <uint32_t*>allocate(self.memory, (USES * lag + STREAM_LENGTH) * sizeof(uint32_t)),
+            <uint32_t*>allocate(self.memory, STREAM_LENGTH * sizeof(uint32_t)), 0,
+        )
+        return 1 + negatives
+
+    cdef Py_ssize_t use_tree(self, paths) except -1:
+        self.path_offsets, self.path_steps = paths
+        if self.path_offsets.shape[0] != self.text.n_words + 1:
+            raise ValueError("the tree is for another vocabulary")
+        return np.diff(self.path_offsets).max()
+
+    cdef HotRows hot_rows(self, float[:, ::1] matrix) except *:
+        cdef Py_ssize_t n_hot = min(np.max(self.merge_levels), matrix.shape[0])
+        cdef Py_ssize_t size = n_hot * matrix.shape[1] * sizeof(float)
+        cdef HotRows rows = HotRows(
+            &matrix[0, 0], <float*>allocate(self.memory, size), <float*>allocate(self.memory, size),
+            matrix.shape[1], n_hot,
+        )
+        memcpy(rows.private, rows.shared, size)
+        memcpy(rows.merged, rows.private, size)
+        return rows
+
+    def train(self, const int64_t[:, ::1] segments, const float[::1] rates, uint64_t seed):
+        """Train on each `(start, stop)` at its rate; return the loss and how many terms it sums."""
+        cdef Py_ssize_t i
+        cdef int n_steps
+        check_segments(&self.text, segments, rates.shape[0], self.max_segment)
+        self.rng, self.loss, self.n_predictions = seed, 0, 0
+        with nogil:
+            if self.negatives:
+                restart_noise(&self.noise, &self.rng)
+            for i in range(segments.shape[0]):
+                load_segment(&self.text, segments[i, 0], segments[i, 1], &self.rng, &self.segment)
+                while (n_steps := self.plan()):
+                    if self.cbow:
+                        self.run_cbow(n_steps, rates[i])
+                    else:
+                        self.run_skipgram(n_steps, rates[i])
+                    self.n_plans += 1
+                    self.merge(lowest_bit(self.n_plans))
+        return self.loss, self.n_predictions
+
+    def flush(self):
+        """Merge every private row into the shared matrices."""
+        self.merge(self.merge_levels.shape[0])
+
+    cdef void merge(self, Py_ssize_t level) noexcept nogil:
+        cdef Py_ssize_t n_rows = self.merge_levels[min(level, self.merge_levels.shape[0] - 1)]
+        merge_rows(&self.inputs, n_rows)
+        merge_rows(&self.outputs, n_rows)
+
+    cdef inline int count_groups(self, int n_contexts) noexcept nogil:
+        return 1 if self.cbow else (n_contexts + TILE_INPUTS - 1) // TILE_INPUTS
+
+    cdef int plan(self) noexcept nogil:
+        """Choose the next windows and their output rows; return the number of windows."""
+        cdef Segment segment = self.segment  # copies, which the compiler can keep in registers
+        cdef HotRows outputs = self.outputs
+        cdef Noise noise = self.noise
+        cdef uint64_t rng = self.rng
+        cdef float** rows = self.planned_rows
+        cdef uint8_t* labels = self.planned_labels
+        cdef Window* window = self.windows
+        cdef int* group_size = self.group_sizes
+        cdef uint32_t word, drawn
+        cdef int first, n_rows = 0
+        cdef Py_ssize_t i
+        while window < self.windows + PLAN_STEPS and n_rows < PLAN_ROWS:
+            if not next_window(&self.text, &segment, &rng, window):
+                break
+            word = segment.words[window.centre]
+            for _ in range(self.count_groups(count_contexts(&self.text, window))):
+                first = n_rows
+                if self.negatives:
+                    rows[n_rows], labels[n_rows] = row_of(&outputs, word), 1
+                    n_rows += 1
+                    for i in range(self.negatives):
+                        drawn = next_noise(&noise, &rng)
+                        rows[n_rows], labels[n_rows] = row_of(&outputs, drawn), 0
+                        n_rows += drawn != word
+                else:
+                    for i in range(self.path_offsets[word], self.path_offsets[word + 1]):
+                        rows[n_rows] = row_of(&outputs, self.path_steps[i] >> 1)
+                        labels[n_rows] = self.path_steps[i] & 1
+                        n_rows += 1
+                group_size[0] = n_rows - first
+                group_size += 1
+            window += 1
+        self.segment, self.noise, self.rng = segment, noise, rng
+        return window - &self.windows[0]
+
+    cdef inline int gather_contexts(self, const Window* window, float** rows) noexcept nogil:
+        """List the input rows of a window, and prefetch one that a later window will need."""
+        cdef const int32_t* words = self.segment.words
+        cdef HotRows inputs = self.inputs
+        cdef int32_t coming = words[window.centre + self.text.window + LOOK_AHEAD]
+        cdef int i, n_contexts = count_contexts(&self.text, window)
+        prefetch_row(row_of(&inputs, max(coming, 0)), self.width)
+        for i in range(n_contexts):
+            rows[i] = row_of(&inputs, words[context_place(window, i, n_contexts, &self.rng)])
+        return n_contexts
+
+    cdef void run_skipgram(self, int n_steps, float rate) noexcept nogil:
+        cdef Tile tile = Tile(NULL, self.planned_rows, 0, 0, self.width, rate)
+        cdef const int* group_size = self.group_sizes
+        cdef Loss loss = no_loss()
+        cdef int step, n_left
+        for step in range(n_steps):
+            n_left = self.gather_contexts(&self.windows[step], self.contexts)
+            tile.inputs = self.contexts
+            while n_left:
+                tile.n_inputs = min(n_left, TILE_INPUTS)
+                self.predict(&tile, group_size[0], &loss)
+                tile.inputs += tile.n_inputs
+                n_left -= tile.n_inputs
+                group_size += 1
+        self.loss += total_loss(&loss)
+
+    cdef void run_cbow(self, int n_steps, float rate) noexcept nogil:
+        cdef float* mean
+        cdef float** rows
+        cdef Tile tile = Tile(&mean, self.planned_rows, 1, 0, self.width, rate)
+        cdef int[CBOW_BATCH] n_contexts
+        cdef Loss loss = no_loss()
+        cdef Py_ssize_t width = self.width, most = most_contexts(self.text.window)
+        cdef int i, n_batch, step = 0
+        while step < n_steps:
+            n_batch = min(n_steps - step, CBOW_BATCH)
+            for i in range(n_batch):
+                mean, rows = self.means + 2 * i * width, self.contexts + i * most
+                n_contexts[i] = self.gather_contexts(&self.windows[step + i], rows)
+                mean_of_rows(rows, n_contexts[i], width, mean, mean + width)
+            for i in range(n_batch):
+                mean = self.means + 2 * i * width
+                self.predict(&tile, self.group_sizes[step + i], &loss)
+            for i in range(n_batch):
+                mean, rows = self.means + 2 * i * width, self.contexts + i * most
+                move_rows(rows, n_contexts[i], width, mean, mean + width)
+            step += n_batch
+        self.loss += total_loss(&loss)
+
+    cdef void predict(self, Tile* tile, int n_outputs, Loss* loss) noexcept nogil:
+        """Train the tile's inputs against the next planned rows, and move past those."""
+        cdef uint64_t labels
+        cdef int size
+        while n_outputs:
+            size = min(n_outputs, TILE_OUTPUTS)
+            memcpy(&labels, self.planned_labels + (tile.outputs - self.planned_rows), 8)
+            # The product gathers the low bit of each byte into the top byte.
+            tile.labels = ((labels * 0x0102040810204080ULL) >> 56) & ((1 << size) - 1)
+            train_tile(tile, size, loss)
+            tile.outputs += size
+            n_outputs -= size
+        self.n_predictions += tile.n_inputs

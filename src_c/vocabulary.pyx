@@ -1,0 +1,82 @@
+"""Tables built from word counts: the alias table for noise words, and the Huffman tree."""
+
+import numpy as np
+
+from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t
+
+
+def alias_table(const double[::1] probabilities):
+    """Return `n` rows of `(threshold, alias)` (Vose 1991).
+
+    To draw, pick a row uniformly; keep it if 32 random bits are below its threshold, and
+    otherwise take its alias.
+    """
+    cdef Py_ssize_t i, n = probabilities.shape[0], n_light = 0, first_heavy = n
+    cdef int32_t light, heavy
+    result = np.empty((n, 2), np.uint32)
+    cdef uint32_t[:, ::1] table = result
+    cdef double[::1] mass = np.multiply(probabilities, n)
+    cdef int32_t[::1] stacks = np.empty(n, np.int32)  # light from the front, heavy from the back
+    with nogil:
+        for i in range(n):
+            table[i, 0], table[i, 1] = UINT32_MAX, i
+            if mass[i] < 1:
+                stacks[n_light] = i
+                n_light += 1
+            else:
+                first_heavy -= 1
+                stacks[first_heavy] = i
+        while n_light and first_heavy < n:
+            n_light -= 1
+            light, heavy = stacks[n_light], stacks[first_heavy]
+            table[light, 0], table[light, 1] = <uint32_t>(max(mass[light], 0) * UINT32_MAX), heavy
+            mass[heavy] -= 1 - mass[light]
+            if mass[heavy] < 1:
+                first_heavy += 1
+                stacks[n_light] = heavy
+                n_light += 1
+    return result
+
+
+def huffman_paths(const int64_t[::1] counts):
+    """Return `(offsets, steps)`: word `i` is reached by `steps[offsets[i]:offsets[i + 1]]`.
+
+    Counts must not rise. A step is `2 * node + branch`. The `n - 1` inner nodes are numbered by
+    falling count, so the root is 0 and the busiest rows come first, as words do.
+    """
+    cdef Py_ssize_t n = counts.shape[0], leaf = n - 1, unmerged = n - 2, node, i, position
+    cdef int branch
+    cdef uint32_t step
+    if n == 0:
+        raise ValueError("a tree needs at least one word")
+    # Words are entries 0..n-1, and inner node k is entry n + k.
+    cdef uint32_t[::1] step_to = np.zeros(2 * n - 1, np.uint32)
+    cdef int64_t[::1] weights = np.zeros(n - 1, np.int64)
+    cdef int64_t[::1] depths = np.zeros(2 * n - 1, np.int64)
+    with nogil:
+        # Inner nodes arise in order of rising weight, so two queues replace a heap.
+        for node in range(n - 2, -1, -1):
+            for branch in range(2):
+                if leaf >= 0 and (unmerged == node or counts[leaf] <= weights[unmerged]):
+                    weights[node] += counts[leaf]
+                    step_to[leaf] = 2 * node + branch
+                    leaf -= 1
+                else:
+                    weights[node] += weights[unmerged]
+                    step_to[n + unmerged] = 2 * node + branch
+                    unmerged -= 1
+        for i in range(n + 1, 2 * n - 1):
+            depths[i] = depths[n + step_to[i] // 2] + 1
+        for i in range(n if n > 1 else 0):
+            depths[i] = depths[n + step_to[i] // 2] + 1
+    all_offsets = np.concatenate([[0], np.cumsum(depths[:n])])
+    all_steps = np.empty(all_offsets[n], np.uint32)
+    cdef int64_t[::1] offsets = all_offsets
+    cdef uint32_t[::1] steps = all_steps
+    with nogil:
+        for i in range(n):
+            step = step_to[i]
+            for position in range(offsets[i + 1] - 1, offsets[i] - 1, -1):
+                steps[position] = step
+                step = step_to[n + step // 2]
+    return all_offsets, all_steps
