@@ -256,7 +256,7 @@ cdef class Encoder:
         for byte in range(256):
             kinds[byte] = alphabet.kind(byte) if byte < 0x80 else UNKNOWN
         for byte in breaks:
-            kinds[byte] = BREAK
+            kinds[<uint8_t>byte] = BREAK
         encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
         cdef int32_t[::1] ids = encoded
         with nogil:

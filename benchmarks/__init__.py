@@ -1,0 +1,1 @@
+"""fastvec beside its peers. Run `python -m benchmarks --help`."""

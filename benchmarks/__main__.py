@@ -1,0 +1,36 @@
+"""Run fastvec beside its peers, write benchmarks/results/*.json, and update the docs' tables."""
+
+import argparse
+import fnmatch
+import importlib
+import tempfile
+from pathlib import Path
+
+from benchmarks.harness import Setup, record
+from benchmarks.tables import update_docs
+
+SUITES = ["word2vec"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'word2vec/CBOW*'")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=2, help="of all but the peers' long runs")
+    parser.add_argument("--glove", type=Path, help="the folder of Stanford GloVe's four programs")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        setup = Setup(args.data, Path(scratch), args.threads, args.repeats, args.glove)
+        for suite in SUITES:
+            cases = importlib.import_module(f"benchmarks.{suite}").CASES
+            for name, case in cases.items():
+                if any(fnmatch.fnmatch(f"{suite}/{name}", pattern) for pattern in args.patterns):
+                    figures = case(setup)
+                    print(f"{suite}/{name}: {figures}", flush=True)
+                    record(suite, name, list(cases), figures, args.threads)
+    update_docs()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""Runs each measurement in a new process, and keeps the results as JSON."""
+
+import importlib
+import json
+import multiprocessing
+import os
+import platform
+import re
+import resource
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+RESULTS = Path(__file__).parent / "results"
+PACKAGES = ["numpy", "scipy", "gensim", "faiss-cpu", "scikit-learn", "openTSNE"]
+
+Figures = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Setup:
+    data: Path
+    scratch: Path
+    threads: int
+    repeats: int
+    glove: Path | None
+
+
+Case = Callable[[Setup], dict[str, Figures]]
+"""Returns each contender's figures. The first is the peer that the others are compared with."""
+
+
+def measure(
+    function: Callable[..., Figures],
+    *arguments: Any,
+    repeats: int = 1,
+    environment: dict[str, str] | None = None,
+) -> Figures:
+    """Return the median of each figure, and the time of every run."""
+    runs = []
+    with mock.patch.dict(os.environ, environment or {}):
+        for _ in range(repeats):
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                runs.append(pool.submit(function, *arguments).result())
+    figures = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    return figures | {"runs": [run["seconds"] for run in runs]}
+
+
+@contextmanager
+def timed(*imports: str) -> Iterator[Figures]:
+    """Record the seconds and the growth in peak memory of a block, after the given imports."""
+    for module in imports:
+        importlib.import_module(module)
+    figures: Figures = {}
+    Path("/proc/self/clear_refs").write_text("5")  # forget earlier peaks
+    before, start = _megabytes("VmRSS"), time.perf_counter()
+    yield figures
+    figures["seconds"] = time.perf_counter() - start
+    children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
+    figures["megabytes"] = max(_megabytes("VmHWM") - before, children)
+
+
+def median_time(function: Callable[[], object], repeats: int) -> Figures:
+    """Time a short call several times, and keep the median."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return {"seconds": statistics.median(times)}
+
+
+def quality(vectors: Any, data: Path, language: str = "en") -> Figures:
+    """Score any contender's vectors with one function."""
+    from fastvec import evaluate
+
+    analogies, *pairs = {
+        "en": ["questions-words.txt", "wordsim353.tsv", "simlex999.txt"],
+        "zh": ["zh/analogy.txt", "zh/wordsim-240.tsv", "zh/wordsim-297.tsv"],
+    }[language]
+    figures = {"analogies": evaluate.analogies(vectors, data / "eval" / analogies, 30_000).accuracy}
+    for name in pairs:
+        figures[Path(name).stem] = evaluate.similarity(vectors, data / "eval" / name).spearman
+    return figures
+
+
+def record(suite: str, case: str, order: list[str], figures: dict[str, Figures], threads: int) -> None:
+    from fastvec._native import ISA
+
+    path = RESULTS / f"{suite}.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    installed = {d.name.lower(): d.version for d in metadata.distributions()}
+    results[case] = {
+        "contenders": figures,
+        "machine": {
+            "cpu": re.findall(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[0],
+            "instruction_set": ISA,
+            "threads": threads,
+            "python": platform.python_version(),
+            **{name: installed[name.lower()] for name in PACKAGES if name.lower() in installed},
+        },
+    }
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
+    ordered = {name: rounded[name] for name in order if name in rounded}
+    path.write_text(json.dumps(ordered, indent=1) + "\n")
+
+
+def _megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
