@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.harness import Setup, record
 from benchmarks.tables import update_docs
 
-SUITES = ["word2vec"]
+SUITES = ["word2vec", "vectors", "counting", "trainers"]
 
 
 def main() -> None:
@@ -23,6 +23,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(args.data, Path(scratch), args.threads, args.repeats, args.glove)
         for suite in SUITES:
+            if suite == "counting" and not args.glove:
+                print("counting: skipped without --glove")
+                continue
             cases = importlib.import_module(f"benchmarks.{suite}").CASES
             for name, case in cases.items():
                 if any(fnmatch.fnmatch(f"{suite}/{name}", pattern) for pattern in args.patterns):

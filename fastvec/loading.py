@@ -10,7 +10,7 @@ from fastvec.core.files import PEEK, PathLike, is_regular, open_single, seekable
 from fastvec.vectors.vectors import Vectors
 
 # A file can only pick from these public classes, so loading runs no code of its choosing.
-KINDS = ["Corpus", "Vectors", "Word2Vec"]
+KINDS = ["Corpus", "Eigenwords", "GloVe", "Vectors", "Word2Vec"]
 
 
 def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
@@ -18,7 +18,7 @@ def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
 
     A `.fv` file gives back the kind of object that was saved, mapped and not read. word2vec text
     and binary, GloVe text and fastText's `.vec` and `.bin` give `Vectors`. `limit` keeps only the
-    first rows. `key_type=int` reads the keys of a format without types as integers.
+    first vectors, of a trainer too. `key_type=int` reads the keys of a format without types as integers.
     """
     check_choice("key_type", key_type, [str, int])
     if limit is not None:
@@ -50,6 +50,7 @@ def _open_container(name: str, file: IO[bytes], limit: int | None) -> Any:
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"its header is damaged ({type(error).__name__}: {error})") from None
     if limit is not None:
+        loaded = getattr(loaded, "vectors_", loaded)
         if not isinstance(loaded, Vectors):
             raise ValueError(f"limit applies to vectors, and it holds a {kind}")
         return loaded.head(limit)

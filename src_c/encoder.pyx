@@ -13,8 +13,6 @@ from keys cimport INTEGER_BYTES, first_bytes, hash_key, spell_integer
 from simd cimport prefetch
 from tokens cimport LINE_END
 
-END_OF_LINE = LINE_END
-
 cpdef enum Kind:  # of a character
     SPACE = 0
     LETTER = 1

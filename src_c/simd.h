@@ -125,6 +125,17 @@ OP vfloat v_at_most(vfloat x, vfloat limit) { return v_where(x > limit, limit, x
 OP vfloat v_at_least(vfloat x, vfloat limit) { return v_where(x < limit, limit, x); }
 #endif
 
+OP vfloat v_sqrt(vfloat x) {
+#if defined(X86)
+    return X86(sqrt_ps)(x);
+#elif defined(FASTVEC_NEON)
+    return vsqrtq_f32(x);
+#else
+    for (int i = 0; i < LANES; i++) x[i] = __builtin_sqrtf(x[i]);
+    return x;
+#endif
+}
+
 OP vfloat v_abs(vfloat x) { return (vfloat)((vuint)x & 0x7fffffff); }
 
 /* Bit i is set where a[i] >= b[i]. */

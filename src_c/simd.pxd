@@ -26,6 +26,7 @@ cdef extern from "simd.h" nogil:
     vfloat v_select(uint32_t bits, vfloat yes, vfloat no)
     vfloat v_at_most(vfloat x, vfloat limit)
     vfloat v_at_least(vfloat x, vfloat limit)
+    vfloat v_sqrt(vfloat x)
     vfloat v_abs(vfloat x)
     uint32_t v_reaches(vfloat a, vfloat b)
     vfloat v_load_some(const float* source, Py_ssize_t count)

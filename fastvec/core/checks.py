@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
@@ -32,6 +33,16 @@ def check_number(
         allowed = "".join(f", {word} {x:g}" for word, x in bounds.items() if math.isfinite(x))
         raise ValueError(f"{name} must be a finite number{allowed}; got {value}")
     return number
+
+
+def check_bytes(name: str, value: object, low: int) -> int:
+    """Accept a number of bytes, or a size such as "300MB" or "1.5 GiB"."""
+    if isinstance(value, str):
+        match = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
+        if not match:
+            raise ValueError(f"{name} must be a number of bytes or a size like '2GB'; got {value!r}")
+        value = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return int(check_number(f"{name}, in bytes,", value, low=low))
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

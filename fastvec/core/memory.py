@@ -37,10 +37,13 @@ def row_blocks(n_rows: int, n_columns: int, block_size: int = 1 << 18) -> list[s
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
+def installed_memory() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def check_fits(n_bytes: int, what: str, remedy: str) -> None:
     """Refuse work that needs more than the machine's memory, before the system has to kill it."""
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if n_bytes > installed:
+    if n_bytes > (installed := installed_memory()):
         raise MemoryError(
             f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
             f"{installed / 1e9:,.1f} GB; {remedy}"

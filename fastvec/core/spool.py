@@ -1,10 +1,15 @@
 """An array that is written piece by piece, and moves to disk when it grows large."""
 
 import mmap
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from fastvec.core.memory import installed_memory
+
+SMALL = 1 << 20  # bytes
 
 
 class Spool:
@@ -12,7 +17,7 @@ class Spool:
 
     def __init__(self, dtype: DTypeLike, max_memory: int) -> None:
         self.dtype, self.max_memory, self.size = np.dtype(dtype), max_memory, 0
-        self._pieces: list[np.ndarray] = []
+        self._memory = np.empty(0, self.dtype)
         self._file: IO[bytes] | None = None
 
     def __enter__(self) -> "Spool":
@@ -20,27 +25,38 @@ class Spool:
 
     def __exit__(self, *exception: object) -> None:
         if self._file:
-            self._file.close()
+            with suppress(OSError):  # from a write that has failed already
+                self._file.close()
 
     def append(self, piece: np.ndarray) -> None:
-        self.size += len(piece)
-        if self._file is None and self.size * self.dtype.itemsize <= self.max_memory:
-            self._pieces.append(piece.copy())  # a view would pin all of its base
+        start, self.size = self.size, self.size + len(piece)
+        n_bytes = self.size * self.dtype.itemsize
+        if self._file or n_bytes > self.max_memory:
+            self._write(self._memory[:start], piece)
+            self._memory = np.empty(0, self.dtype)
             return
-        import tempfile
-
-        self._file = self._file or tempfile.TemporaryFile(prefix="fastvec-")  # noqa: SIM115
-        try:
-            for waiting in [*self._pieces, piece]:
-                self._file.write(waiting.data)
-            self._file.flush()
-        except OSError as error:
-            advice = f"cannot spill to {tempfile.gettempdir()}; set TMPDIR to a folder with room"
-            raise OSError(error.errno, f"{error.strerror}: {advice}") from error
-        self._pieces.clear()
+        if self.size > len(self._memory):
+            # Pages cost nothing until they are written, so a large array never has to move.
+            room = 2 * n_bytes if n_bytes < SMALL else min(self.max_memory, installed_memory())
+            old, self._memory = self._memory, np.empty(room // self.dtype.itemsize, self.dtype)
+            self._memory[:start] = old[:start]
+        self._memory[start : self.size] = piece
 
     def array(self) -> np.ndarray:
         """Return all that was appended so far. It is writable, and outlives the spool."""
         if self._file is None:
-            return np.concatenate([np.empty(0, self.dtype), *self._pieces])
+            # Not a slice, which SciPy would copy for being small beside its base.
+            return np.frombuffer(self._memory.data, self.dtype, self.size)
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self.dtype)
+
+    def _write(self, *pieces: np.ndarray) -> None:
+        import tempfile
+
+        try:
+            self._file = self._file or tempfile.TemporaryFile(prefix="fastvec-")  # noqa: SIM115
+            for piece in pieces:
+                self._file.write(piece.data)
+            self._file.flush()
+        except OSError as error:
+            advice = f"cannot spill to {tempfile.gettempdir()}; set TMPDIR to a folder with room"
+            raise OSError(error.errno, f"{error.strerror}: {advice}") from error

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Saveable, State
+from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress
 from fastvec.core.search import MAX_DIM
 from fastvec.core.threads import count_threads
@@ -96,6 +97,12 @@ def word_vectors(corpus: Corpus, matrix: np.ndarray) -> Vectors:
     """Wrap the rows of a corpus's commonest words, without a copy."""
     n = len(matrix)
     return Vectors._wrap(corpus.keys.first(n), matrix, corpus.counts[:n].copy(), corpus._tokenizer)
+
+
+def random_start(matrix: np.ndarray, dim: int, rng: np.random.Generator) -> None:
+    """Fill the first `dim` columns uniformly from -1 / dim to 1 / dim."""
+    for rows in row_blocks(len(matrix), dim):
+        matrix[rows, :dim] = (2 * rng.random((rows.stop - rows.start, dim), np.float32) - 1) / dim
 
 
 def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:

@@ -10,12 +10,12 @@ import numpy as np
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.container import State, checked
 from fastvec.core.keys import Key
-from fastvec.core.memory import check_fits, padded_rows, row_blocks, unpad
+from fastvec.core.memory import check_fits, padded_rows, unpad
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import blas_threads, count_threads, map_threads
 from fastvec.embed.objectives import OBJECTIVES, Objective, keep_probabilities
 from fastvec.embed.schedule import Job, Schedule
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, check_not_diverged, no_pairs, word_vectors
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, check_not_diverged, no_pairs, random_start, word_vectors
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.sources import Source
 from fastvec.vectors.sentences import known_rows
@@ -71,9 +71,7 @@ class Word2Vec(Trainer):
         check_fits(8 * n_words * self.dim, "the weights", "raise min_count or lower dim")
         rng = np.random.default_rng(self.random_state)
         inputs, outputs = padded_rows(n_words, self.dim), padded_rows(n_words, self.dim)
-        for rows in row_blocks(n_words, self.dim):
-            uniform = rng.random((rows.stop - rows.start, self.dim), np.float32)
-            inputs[rows, : self.dim] = (2 * uniform - 1) / self.dim
+        random_start(inputs, self.dim, rng)
         objective = self._new_objective(corpus.counts[:n_words].copy())
         losses = self._train(corpus, objective, inputs, outputs, rng)
 

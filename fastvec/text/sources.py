@@ -18,6 +18,15 @@ MAX_RUN = 1 << 24  # bytes without ASCII white space
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 
 
+class Named(NamedTuple):
+    """A file's name or URL as a path object. `pathlib` would fold the slashes of a URL."""
+
+    name: str
+
+    def __fspath__(self) -> str:
+        return self.name
+
+
 class Block(NamedTuple):
     """Part of a text file, cut between two words."""
 

@@ -36,7 +36,7 @@ def _alphabet(name: str) -> Alphabet:
     return Alphabet({"whitespace": _whitespace_kind, "words": _words_kind}[name])
 
 
-def _word_list(name: str, words: WordList) -> tuple[Any, ...]:
+def word_list(name: str, words: WordList) -> tuple[Any, ...]:
     """Return the given words, or the lines of the given file."""
     if words is None or (isinstance(words, Iterable) and not isinstance(words, str)):
         return tuple(() if words is None else words)
@@ -73,8 +73,8 @@ class Tokenizer:
         return cls(
             split,
             bool(lowercase),
-            _word_list("stop_words", stop_words),
-            _word_list("user_dictionary", user_dictionary),
+            word_list("stop_words", stop_words),
+            word_list("user_dictionary", user_dictionary),
         )
 
     @property

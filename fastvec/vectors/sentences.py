@@ -50,18 +50,23 @@ def embed(
     return mean_rows(matrix, rows, offsets, weights, n_jobs)
 
 
+def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
+    """Return the row of each token of a text or list, or -1, spelled as in training."""
+    rules = replace(table._tokenizer, split=table._tokenizer.split or "whitespace")
+    text = encode([sentence if isinstance(sentence, str) else as_list(sentence)], rules, 1)
+    return table.keys().find(text.keys)[text.ids[:-1]]
+
+
 def known_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:
-    """Return the rows of the known words of a text or list; raise `KeyError` if there are none."""
-    rules = table._tokenizer
+    """Return the rows of the known words of a key, text or list; raise if there are none."""
     if is_key(context) and (context in table or not isinstance(context, str)):
         return table.keys().rows(context)
-    line = context if isinstance(context, str) else as_list(context)
-    text = encode([line], replace(rules, split=rules.split or "whitespace"), 1)
-    rows = table.keys().find(text.keys)[text.ids[:-1]]
+    context = context if isinstance(context, str) else as_list(context)
+    rows = token_rows(table, context)
     if not len(rows):
         raise ValueError(f"the context has no words: {context!r}")
     if rows.max() < 0:
-        raise MissingKey(text.keys[0], table.keys())
+        raise MissingKey(context if isinstance(context, str) else context[0], table.keys())
     return rows[rows >= 0]
 
 

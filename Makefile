@@ -1,0 +1,42 @@
+# Every target sets up what it needs in .venv; only Python 3.10+ and a C compiler must be there.
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := $(shell find src_c -type f)
+
+.PHONY: demo test lint benchmark clean
+
+demo: .venv/built
+	$(BIN)/fastvec demo
+
+test: .venv/built .venv/extra-test
+	$(BIN)/python -m pytest -q
+
+lint: .venv/built .venv/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNELS))
+	$(BIN)/mypy
+
+# make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]
+benchmark: .venv/built .venv/extra-benchmark
+	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
+
+clean:
+	rm -rf .venv build dist fastvec.egg-info
+	find fastvec -name '*.so' -delete
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q "pip>=25.1" "setuptools>=77" "Cython>=3.1" scipy
+	$(BIN)/pip install -q --no-build-isolation -e .
+	touch $@
+	touch .venv/built
+
+.venv/built: .venv/installed setup.py $(KERNELS)
+	$(BIN)/python setup.py -q build_ext --inplace
+	touch $@
+
+.PRECIOUS: .venv/extra-%
+.venv/extra-%: .venv/installed
+	$(BIN)/pip install -q --group $*
+	touch $@

@@ -1,0 +1,5 @@
+import sys
+
+from fastvec.cli import main
+
+sys.exit(main())

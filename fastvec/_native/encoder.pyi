@@ -1,0 +1,40 @@
+from collections.abc import Callable, Iterable
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Kind(IntEnum):
+    SPACE = 0
+    LETTER = 1
+    MARK = 2
+    JOINER = 3
+    BREAK = 4
+    UNKNOWN = 5
+
+class Alphabet:
+    def __init__(self, classify: Callable[[str], Kind]) -> None: ...
+
+class Tokens:
+    has_strings: bool
+    has_integers: bool
+    def __len__(self) -> int: ...
+    def add_line(self, line: Iterable[str | int]) -> None: ...
+
+class Encoder:
+    def encode_tokens(self, tokens: Tokens) -> NDArray[np.int32]: ...
+    def encode_text(self, text: bytes, alphabet: Alphabet, breaks: bytes) -> NDArray[np.int32]: ...
+    def add(
+        self, text: NDArray[np.uint8], offsets: NDArray[np.int64], counts: NDArray[np.int64]
+    ) -> NDArray[np.int32]: ...
+    def vocabulary(self) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]: ...
+    def ranking(self) -> NDArray[np.int64]: ...
+
+def renumber(
+    tokens: NDArray[np.int32],
+    start: int,
+    stop: int,
+    n_kept: int,
+    new_ids: NDArray[np.int32],
+    keep_empty_lines: bool,
+) -> int: ...

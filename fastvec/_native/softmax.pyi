@@ -1,0 +1,21 @@
+import numpy as np
+from numpy.typing import NDArray
+
+class Worker:
+    def __init__(
+        self,
+        tokens: NDArray[np.int32],
+        keep: NDArray[np.uint32],
+        inputs: NDArray[np.float32],
+        outputs: NDArray[np.float32],
+        *,
+        dim: int,
+        window: int,
+        cbow: bool,
+        max_segment: int,
+        batch: int,
+    ) -> None: ...
+    def train(
+        self, segments: NDArray[np.int64], rates: NDArray[np.float32], seed: int
+    ) -> tuple[float, int]: ...
+    def flush(self) -> None: ...

@@ -1,0 +1,26 @@
+import numpy as np
+from numpy.typing import NDArray
+
+PLAN_STEPS: int
+
+class Worker:
+    def __init__(
+        self,
+        tokens: NDArray[np.int32],
+        keep: NDArray[np.uint32],
+        inputs: NDArray[np.float32],
+        outputs: NDArray[np.float32],
+        *,
+        dim: int,
+        window: int,
+        cbow: bool,
+        max_segment: int,
+        merge_levels: NDArray[np.int64],
+        noise: NDArray[np.uint32] | None = None,
+        negatives: int = 0,
+        paths: tuple[NDArray[np.int64], NDArray[np.uint32]] | None = None,
+    ) -> None: ...
+    def train(
+        self, segments: NDArray[np.int64], rates: NDArray[np.float32], seed: int
+    ) -> tuple[float, int]: ...
+    def flush(self) -> None: ...

@@ -1,0 +1,88 @@
+"""Commands that describe or rewrite a file of vectors."""
+
+from argparse import Namespace
+from typing import Any
+
+import fastvec as fv
+from fastvec.cli.common import (
+    FORMAT_HELP,
+    Output,
+    add_command,
+    add_vectors,
+    as_keys,
+    check_output,
+    open_vectors,
+)
+from fastvec.core.tables import printable
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, debias)
+    add_vectors(parser)
+    parser.add_argument("output")
+    parser.add_argument("--format", help=FORMAT_HELP)
+    sets = {"nargs": 2, "action": "append", "metavar": "WORD"}
+    parser.add_argument("--pair", **sets, required=True, help="such as: woman man; may be repeated")
+    parser.add_argument("--equal", **sets, default=[], help="a further pair to equalise")
+    parser.add_argument("--keep", metavar="FILE", help="words not to neutralise, one to a line")
+    parser.add_argument("--neutral", metavar="FILE", help="the only words to neutralise")
+    parser.add_argument("--method", default="mean", help="mean (default) or pca")
+
+    parser = add_command(commands, convert)
+    add_vectors(parser)
+    parser.add_argument("output")
+    parser.add_argument("--format", help=FORMAT_HELP)
+    parser.add_argument("--dtype", choices=["float32", "float16"], help="how values are stored")
+
+    add_command(commands, info).add_argument("file", help="vectors, a trainer or a corpus")
+
+
+def debias(args: Namespace) -> Output:
+    """Remove a direction of bias, and report the change."""
+    from fastvec.text.tokenizer import word_list
+
+    check_output(args.output, args.format, [args.vectors])
+    before = open_vectors(args)
+    pairs, equal = ([as_keys(before, pair) for pair in sets] for sets in (args.pair, args.equal))
+    keep = as_keys(before, word_list("--keep", args.keep))
+    neutral = args.neutral and as_keys(before, word_list("--neutral", args.neutral))
+    after = fv.bias.debias(before, pairs, equal=equal, keep=keep, neutral=neutral, method=args.method)
+    axis = fv.bias.direction(before.normalize(), pairs, method=args.method)
+    spared = {*keep, *(word for pair in pairs + equal for word in pair)}
+    shown = [key for key in neutral or before if key not in spared] or list(spared & before.keys())
+    report = fv.bias.report(before, after, shown, axis)
+    after.save(args.output, args.format)
+    return report.to_dict(), str(report)
+
+
+def convert(args: Namespace) -> Output:
+    """Write vectors in another format."""
+    check_output(args.output, args.format, [args.vectors])
+    vectors = open_vectors(args)
+    (vectors.astype(args.dtype) if args.dtype else vectors).save(args.output, args.format)
+    return saved(vectors, args.output)
+
+
+def info(args: Namespace) -> Output:
+    """Describe a file."""
+    loaded = fv.load(args.file)
+    facts: dict[str, Any] = {"kind": type(loaded).__name__}
+    if isinstance(loaded, fv.Vectors) or hasattr(loaded, "vectors_"):
+        holder = getattr(loaded, "vectors_", loaded)
+        keys = holder.keys()
+        facts |= {"dim": holder.dim, "dtype": holder._values.dtype.name}
+        facts["subwords"] = holder._subwords is not None
+    else:
+        holder, keys = loaded, loaded.keys
+    facts |= {"keys": len(keys), "key_type": "int" if keys.integer else "str", "first": keys[:5]}
+    facts["tokens"] = None if holder.counts is None else int(holder.counts.sum())
+    facts |= {"tokenizer": holder._tokenizer.split, "lowercase": holder._tokenizer.lowercase}
+    if holder is not loaded:
+        facts["options"] = loaded.get_params()
+    lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
+    return facts, "\n".join(lines)
+
+
+def saved(vectors: "fv.Vectors", path: str) -> Output:
+    text = f"wrote {len(vectors):,} vectors of {vectors.dim} dimensions to {printable(path)}"
+    return {"output": path, "keys": len(vectors), "dim": vectors.dim}, text

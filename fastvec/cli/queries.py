@@ -1,0 +1,67 @@
+"""Commands that ask something of a file of vectors."""
+
+from argparse import Namespace
+from typing import Any
+
+import fastvec as fv
+from fastvec.cli.common import Output, add_command, add_vectors, as_keys, open_vectors
+from fastvec.core.tables import format_table, printable
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, similar)
+    add_vectors(parser)
+    parser.add_argument("words", nargs="+", help="several words are added together")
+    parser.add_argument("-k", type=int, default=10, help="how many to list (default: 10)")
+    parser.add_argument("--negative", nargs="+", default=[], metavar="WORD", help="to subtract")
+    parser.add_argument("--method", default="add", help="add (default) or multiply")
+
+    parser = add_command(commands, analogy)
+    add_vectors(parser)
+    for name in "abc":
+        parser.add_argument(name, metavar=name.upper())
+    parser.add_argument("-k", type=int, default=5, help="how many to list (default: 5)")
+    parser.add_argument("--method", default="add", help="add (default), multiply or direction")
+
+    parser = add_command(commands, evaluate)
+    add_vectors(parser)
+    parser.add_argument("sets", nargs="+", help="files of analogies or of scored word pairs")
+    parser.add_argument("--method", default="add", help="add (default), multiply or direction")
+    parser.add_argument("--keep-case", action="store_true", help="do not fold letter case")
+    parser.add_argument("--count-unknown", action="store_true", help="score unknown words as wrong")
+
+
+def similar(args: Namespace) -> Output:
+    """List the nearest neighbours of a word."""
+    vectors = open_vectors(args)
+    words, negative = as_keys(vectors, args.words), as_keys(vectors, args.negative)
+    return _listing(vectors.most_similar(words, args.k, negative=negative, method=args.method))
+
+
+def analogy(args: Namespace) -> Output:
+    """Answer: A is to B as C is to what?"""
+    vectors = open_vectors(args)
+    a, b, c = as_keys(vectors, [args.a, args.b, args.c])
+    return _listing(vectors.analogy(a, b, c, args.k, method=args.method))
+
+
+def evaluate(args: Namespace) -> Output:
+    """Score vectors on analogies and word pairs."""
+    from fastvec.formats.testsets import holds_analogies
+
+    limit = args.limit = fv.evaluate.DEFAULT_LIMIT if args.limit is None else args.limit
+    vectors = open_vectors(args)
+    options = {"fold_case": not args.keep_case, "skip_unknown": not args.count_unknown}
+    reports: dict[str, Any] = {
+        path: fv.evaluate.analogies(vectors, path, limit, method=args.method, **options)
+        if holds_analogies(path)
+        else fv.evaluate.similarity(vectors, path, limit, **options)
+        for path in args.sets
+    }
+    text = "\n\n".join(f"{printable(path)}\n{report}" for path, report in reports.items())
+    return {path: report.to_dict() for path, report in reports.items()}, text
+
+
+def _listing(neighbors: list[tuple[Any, float]]) -> Output:
+    data = [{"key": key, "score": score} for key, score in neighbors]
+    return data, format_table([(key, f"{score:.4f}") for key, score in neighbors])

@@ -1,0 +1,81 @@
+"""Sparse matrices in the form that the kernels take."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import sparse as kernel
+from fastvec.core.memory import aligned_zeros
+from fastvec.core.threads import run_threads
+
+JOB_PRODUCTS = 1 << 25
+
+
+class SparseRows(NamedTuple):
+    """CSR with 64-bit row starts and 32-bit columns, a mix that SciPy does not allow."""
+
+    row_starts: NDArray[np.int64]
+    columns: NDArray[np.int32]
+    values: NDArray[np.float32]
+    n_columns: int
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> "SparseRows":
+        """The result may share memory with `matrix`."""
+        matrix = matrix.tocsr()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        with np.errstate(over="ignore"):
+            values = np.ascontiguousarray(matrix.data, np.float32)
+        columns = np.ascontiguousarray(matrix.indices, np.int32)
+        if len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
+            raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
+        return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
+
+    @classmethod
+    def stack(cls, parts: "list[SparseRows]") -> "SparseRows":
+        """Put matrices of one width below each other."""
+        if len(parts) == 1:
+            return parts[0]
+        lengths = np.concatenate([[0], *(np.diff(part.row_starts) for part in parts)])
+        columns, values = (np.concatenate([part[i] for part in parts]) for i in (1, 2))
+        return cls(lengths.cumsum(), columns, values, parts[0].n_columns)
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        starts = self.row_starts.astype(np.int32 if len(self.values) < 2**31 else np.int64)
+        return csr_array((self.values, self.columns, starts), shape=self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_starts) - 1, self.n_columns
+
+    def row_sums(self) -> NDArray[np.float64]:
+        sums, filled = np.zeros(self.shape[0]), np.diff(self.row_starts) > 0
+        if filled.any():
+            sums[filled] = np.add.reduceat(self.values, self.row_starts[:-1][filled])
+        return sums
+
+    def multiply(self, dense: NDArray[np.float32], n_threads: int) -> NDArray[np.float32]:
+        """Return the product with a dense matrix whose rows fill whole cache lines."""
+        if len(dense) != self.n_columns:
+            raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
+        result = aligned_zeros((self.shape[0], dense.shape[1]), np.float32)
+
+        def work(rows: slice) -> None:
+            starts = self.row_starts[rows.start : rows.stop + 1]
+            kernel.multiply(starts, self.columns, self.values, dense, result[rows])
+
+        run_threads(work, balanced_ranges(self.row_starts, JOB_PRODUCTS // dense.shape[1]), n_threads)
+        return result
+
+
+def balanced_ranges(running_total: NDArray[np.int64], size: int) -> list[slice]:
+    """Cut rows into runs with about `size` of work each, given the work before each row."""
+    cuts = np.searchsorted(running_total, np.arange(size, running_total[-1], size))
+    edges = np.unique([0, *cuts, len(running_total) - 1]).tolist()
+    return [slice(*edge) for edge in pairwise(edges)]

@@ -1,0 +1,221 @@
+"""Eigenwords (Dhillon, Foster and Ungar 2012 and 2015): word vectors by CCA of sparse counts."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.checks import check_bytes, check_choice, check_integer, check_number
+from fastvec.core.container import State, checked
+from fastvec.core.keys import Key
+from fastvec.core.memory import check_fits, padded_rows
+from fastvec.core.progress import progress_bar
+from fastvec.core.sparse import SparseRows
+from fastvec.core.svd import RANK_TOLERANCE, Factors, randomized_svd
+from fastvec.core.threads import blas_threads, count_threads
+from fastvec.embed.counting import MIN_MEMORY, Layout, count_pairs
+from fastvec.embed.trainer import Trainer, word_vectors
+from fastvec.text.corpus import Corpus, as_corpus
+from fastvec.text.sources import Source
+from fastvec.vectors.sentences import token_rows
+
+MAX_WINDOW = 20
+N_ITERATIONS = 3
+
+
+@dataclass(eq=False, repr=False)
+class Eigenwords(Trainer):
+    """Finds the directions in which words correlate most with their contexts.
+
+    A context holds the one-hot words at each of `window` positions on one side. Its covariance is
+    taken to be diagonal, which is exact for a window of 1.
+
+    Attributes:
+        method: "two-step" correlates left with right contexts, and then the resulting state with
+            the words; "one-step" correlates the words with both contexts at once.
+        count_power: counts are raised to this power first; 1 gives plain CCA.
+        regularization: is added to each variance, as a share of their mean.
+        scaling: each dimension is multiplied by its correlation to this power.
+        max_memory: past this many bytes, counting spills to disk.
+        vectors_: the result of `fit`.
+        correlations_: the canonical correlations of the words with their states or contexts.
+        context_correlations_: those of left with right contexts, for "two-step".
+        left_projection_, right_projection_: shaped (window, words, dim). Entry `[i, w]` is what
+            word `w` adds to a token's state from `i + 1` places away.
+    """
+
+    _kind = "Eigenwords"
+
+    _: KW_ONLY
+    window: int = 2
+    method: Literal["two-step", "one-step"] = "two-step"
+    count_power: float = 0.5
+    regularization: float = 0.1
+    scaling: float = 0.0
+    max_memory: int | str = "1GB"
+
+    def fit(self, source: Corpus | Source) -> "Eigenwords":
+        """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
+        self.check_options()
+        corpus = as_corpus(source, self.n_jobs, self.progress)
+        n_words = corpus.count_words(self.min_count, self.max_vocab)
+        self._check_rank(n_words - 1, corpus)
+        check_fits(32 * self.window * n_words * self.dim, "the projections", "lower dim or window")
+        budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
+        counts = count_pairs(corpus, self._layouts(), budget, self)
+        for matrix in counts:
+            matrix.values[:] **= self.count_power
+        with (
+            blas_threads(count_threads(self.n_jobs)),
+            progress_bar(self.progress, "factorising", 2 * N_ITERATIONS + 2, "products") as bar,
+        ):
+            solve = self._two_step if self.method == "two-step" else self._one_step
+            words, correlations, left, right, between = solve(counts, corpus, bar)
+        self._check_rank(np.count_nonzero(correlations > RANK_TOLERANCE), corpus)
+        words *= (correlations**self.scaling).astype(np.float32)
+
+        self.vectors_, self.correlations_ = word_vectors(corpus, words), correlations
+        self.context_correlations_ = between
+        self.left_projection_ = left.reshape(self.window, n_words, self.dim)
+        self.right_projection_ = right.reshape(self.window, n_words, self.dim)
+        return self
+
+    def states(self, sentence: str | Iterable[Key]) -> NDArray[np.float32]:
+        """Return a row for each token: its projected left context, then its right one.
+
+        Unknown words get a state too, but as in training they are not part of any context.
+        """
+        rows = token_rows(self.vectors_, sentence)
+        known = rows[rows >= 0]
+        after = np.cumsum(rows >= 0)  # where in `known` each token's right context begins
+        before = after - (rows >= 0) - 1
+        halves = []
+        for projection, first, step in [
+            (self.left_projection_, before, -1),
+            (self.right_projection_, after, 1),
+        ]:
+            halves.append(np.zeros((len(rows), projection.shape[2]), np.float32))
+            for distance, table in enumerate(projection):
+                places = first + step * distance
+                inside = (places >= 0) & (places < len(known))
+                halves[-1][inside] += table[known[places[inside]]]
+        return np.hstack(halves)
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_integer("window", self.window, 1, MAX_WINDOW)
+        check_choice("method", self.method, ["two-step", "one-step"])
+        check_number("count_power", self.count_power, above=0, high=1)
+        check_number("regularization", self.regularization, low=0)
+        check_number("scaling", self.scaling, low=-4, high=4)
+        check_bytes("max_memory", self.max_memory, MIN_MEMORY)
+
+    def _check_rank(self, rank: int, corpus: Corpus) -> None:
+        if rank < self.dim:
+            raise ValueError(
+                f"dim is {self.dim}, but these {corpus.n_tokens:,} tokens support a rank of at most "
+                f"{rank}; lower dim or min_count, or add text"
+            )
+
+    def _layouts(self) -> list[Layout]:
+        """Words by left and by right contexts; then a matrix by rows of blocks, and its transpose."""
+        near = range(1, self.window + 1)
+        sides = [{sign * i: (1.0, i - 1) for i in near} for sign in (-1, 1)]
+        if self.method == "one-step":  # contexts by words
+            return sides + [{sign * i: (1.0, 0)} for sign in (1, -1) for i in near]
+        # Words i places to the left of a token and j to its right are i + j apart.
+        return sides + [{s * (i + j): (1.0, j - 1) for j in near} for s in (1, -1) for i in near]
+
+    def _one_step(self, counts: list[SparseRows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
+        by_left, by_right, *transposed = counts
+        n_contexts, n_threads = by_left.n_columns, count_threads(self.n_jobs)
+
+        def times(dense: np.ndarray) -> np.ndarray:
+            product = by_left.multiply(dense[:n_contexts], n_threads)
+            product += by_right.multiply(dense[n_contexts:], n_threads)
+            return product
+
+        sums = by_left.row_sums() + by_right.row_sums()
+        words, values, contexts = self._correlate(times, sums, SparseRows.stack(transposed), bar)
+        contexts /= 2 * self.window
+        return words, values, contexts[:n_contexts], contexts[n_contexts:], None
+
+    def _two_step(self, counts: list[SparseRows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
+        n_threads, dim = count_threads(self.n_jobs), self.dim
+        across = SparseRows.stack(counts[2 : 2 + self.window])
+        transposed = SparseRows.stack(counts[2 + self.window :])
+        del counts[2:]
+        left, between, right = self._correlate(
+            lambda dense: across.multiply(dense, n_threads), across.row_sums(), transposed, bar
+        )
+        self._check_rank(np.count_nonzero(between > RANK_TOLERANCE), corpus)
+
+        # Each word's summed states, and so its covariance with them.
+        totals, halves = (counts[0].row_sums() + counts[1].row_sums()) / 2, []
+        for side, projection in zip(counts, (left, right), strict=True):
+            padded = padded_rows(*projection.shape)
+            padded[:, :dim] = projection
+            halves.append(side.multiply(padded, n_threads)[:, :dim])
+        # A state's covariance is [[I, C], [C, I]], so sums and differences of halves are white.
+        white = np.hstack([halves[0] + halves[1], halves[0] - halves[1]])
+        variances = 2 * np.concatenate([1 + between, 1 - between]).clip(RANK_TOLERANCE)
+        white /= np.sqrt(variances).astype(np.float32)
+        white -= np.outer((totals / totals.sum()).astype(np.float32), white.sum(axis=0))
+        scales = self._scales(totals)
+        white *= scales / np.float32(np.sqrt(totals.sum()))
+        squares, axes = np.linalg.eigh((white.T @ white).astype(np.float64))
+        values = np.sqrt(squares.clip(RANK_TOLERANCE**4))[::-1][:dim]
+        words = white @ (axes[:, ::-1][:, :dim] / values).astype(np.float32)
+        words *= scales * np.float32(np.sqrt(totals.sum()))
+        return words, values.clip(max=1), left / self.window, right / self.window, between
+
+    def _correlate(self, times: Any, row_sums: np.ndarray, transposed: SparseRows, bar: Any) -> Factors:
+        """Return the CCA of two one-hot views, as projections of unit variance, from their counts."""
+        n_threads, column_sums = count_threads(self.n_jobs), transposed.row_sums()
+        total = max(row_sums.sum(), 1)
+        rows, columns = self._scales(row_sums), self._scales(column_sums)
+
+        def whitened(product: Any, inner: np.ndarray, sums: np.ndarray, outer: np.ndarray) -> Any:
+            shares = (sums / total).astype(np.float32)
+
+            def apply(dense: np.ndarray) -> np.ndarray:
+                dense *= inner
+                dense -= shares @ dense  # centring removes the trivial first component
+                result = product(dense)
+                result *= outer
+                bar.update(1)
+                return result
+
+            return apply
+
+        left, values, right = randomized_svd(
+            whitened(times, columns, column_sums, rows),
+            whitened(lambda dense: transposed.multiply(dense, n_threads), rows, row_sums, columns),
+            (len(rows), len(columns)),
+            self.dim,
+            N_ITERATIONS,
+            np.random.default_rng(self.random_state),
+        )
+        size = np.float32(np.sqrt(total))
+        return Factors(left * (size * rows), values.clip(max=1), right * (size * columns))
+
+    def _scales(self, sums: np.ndarray) -> NDArray[np.float32]:
+        """Return 1 / sqrt(variance) as a column, or 0 where there are no counts."""
+        variances = np.where(sums > 0, sums + self.regularization * sums.mean(), np.inf)
+        return (variances**-0.5).astype(np.float32)[:, None]
+
+    def _state(self) -> State:
+        names = "correlations", "context_correlations", "left_projection", "right_projection"
+        return super()._state() | {name: getattr(self, f"{name}_") for name in names}
+
+    @classmethod
+    def _from_state(cls, state: State) -> "Eigenwords":
+        model = super()._from_state(state)
+        shape = None, *model.vectors_.matrix.shape
+        model.correlations_ = checked(state["correlations"], np.float64, shape[2])
+        model.context_correlations_ = state["context_correlations"]
+        model.left_projection_ = checked(state["left_projection"], np.float32, *shape)
+        model.right_projection_ = checked(state["right_projection"], np.float32, *shape)
+        return model

@@ -1,0 +1,64 @@
+"""Turning one set of vectors onto another (orthogonal Procrustes)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.checks import check_integer
+from fastvec.core.keys import Key
+from fastvec.core.memory import row_blocks
+from fastvec.vectors.table import unit
+from fastvec.vectors.vectors import Neighbors, Vectors
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """`vectors` is the source times the orthogonal matrix `rotation`."""
+
+    vectors: Vectors
+    rotation: NDArray[np.float32]
+    target: Vectors
+
+    def moved(self, k: int = 10, *, among: Iterable[Key] | None = None) -> Neighbors:
+        """Return the shared keys that lie farthest from their target, with cosine distances."""
+        check_integer("k", k, 0)
+        rows, target_rows = _shared_rows(self.vectors, self.target, among)
+        distances = np.empty(len(rows), np.float32)
+        for block in row_blocks(len(rows), self.vectors.dim):
+            ours, theirs = self.vectors.matrix[rows[block]], self.target.matrix[target_rows[block]]
+            distances[block] = 1 - np.einsum("ij,ij->i", unit(ours), unit(theirs))
+        top = np.argsort(-distances, kind="stable")[:k]
+        return list(zip(self.vectors.keys().at(rows[top]), distances[top].tolist(), strict=True))
+
+
+def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -> Alignment:
+    """Rotate `source` to match `target` on `keys`, or on all keys that they share.
+
+    Each key counts equally, whatever its length. Cosines within `source` do not change.
+    """
+    if source.dim != target.dim:
+        raise ValueError(f"the source has {source.dim} dimensions, and the target {target.dim}")
+    rows, target_rows = _shared_rows(source, target, keys)
+    if len(rows) < source.dim:
+        raise ValueError(
+            f"{len(rows)} shared keys cannot fix a rotation in {source.dim} dimensions; it takes "
+            f"at least {source.dim}"
+        )
+    cross = np.zeros((source.dim, source.dim))
+    for block in row_blocks(len(rows), source.dim):
+        cross += unit(source.matrix[rows[block]]).T @ unit(target.matrix[target_rows[block]])
+    left, _, right = np.linalg.svd(cross)
+    rotation = (left @ right).astype(np.float32)
+    return Alignment(source._with(source.matrix @ rotation), rotation, target)
+
+
+def _shared_rows(
+    source: Vectors, target: Vectors, keys: Iterable[Key] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if keys is None:
+        found = target.keys().find(source)
+        return np.flatnonzero(found >= 0), found[found >= 0]
+    rows = source.keys().rows(keys)
+    return rows, target.keys().rows(source.keys().at(rows))

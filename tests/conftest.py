@@ -1,0 +1,48 @@
+import functools
+import http.server
+import importlib
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fastvec as fv
+from fastvec._native import SUPPORTED
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=SUPPORTED)
+def kernels(request):
+    """Import a vector kernel, built for each instruction set that this CPU has."""
+    return lambda name: importlib.import_module(f"fastvec._native.{request.param}.{name}")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def vectors(rng):
+    matrix = rng.standard_normal((300, 17)) * rng.uniform(0.2, 5, (300, 1))
+    return fv.Vectors([f"w{i}" for i in range(300)], matrix, np.arange(300, 0, -1))
+
+
+@pytest.fixture
+def served(tmp_path):
+    """The URL at which `tmp_path` is served on the loopback address."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -1,0 +1,57 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+N_TOPICS, TOPIC_WORDS = 8, 12
+
+
+def topic_lines(n_lines=2000, length=12, seed=0):
+    """Each line draws its words from one topic; word `t3w5` belongs to topic 3."""
+    rng = np.random.default_rng(seed)
+    return [
+        [f"t{topic}w{word}" for word in rng.integers(TOPIC_WORDS, size=length)]
+        for topic in rng.integers(N_TOPICS, size=n_lines)
+    ]
+
+
+def topic_purity(vectors):
+    """The share of each word's five neighbours that are of its own topic."""
+    near = [(key, other) for key in vectors for other, _ in vectors.most_similar(key, 5)]
+    return np.mean([key[:2] == other[:2] for key, other in near])
+
+
+def lines_of(corpus):
+    lines = [[]]
+    for word in corpus.ids:
+        lines.append([]) if word < 0 else lines[-1].append(corpus.keys[word])
+    return lines[:-1]
+
+
+def run_python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def unit_rows(matrix):
+    matrix = np.asarray(matrix, np.float64)
+    lengths = np.linalg.norm(matrix, axis=-1, keepdims=True)
+    return matrix / np.where(lengths, lengths, 1)
+
+
+def finite_gradient(function, point, step=1e-5):
+    gradient = np.zeros_like(point)
+    for index in np.ndindex(point.shape):
+        shift = np.zeros_like(point)
+        shift[index] = step
+        gradient[index] = (function(point + shift) - function(point - shift)) / (2 * step)
+    return gradient

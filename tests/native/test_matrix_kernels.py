@@ -1,0 +1,82 @@
+"""Search, pooling and sparse products against NumPy, on each instruction set."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import fastvec.core.pooling
+import fastvec.core.search
+import fastvec.core.sparse
+from fastvec.core.memory import padded_rows
+from tests.helpers import unit_rows
+
+
+@pytest.fixture
+def index_type(kernels, monkeypatch):
+    monkeypatch.setattr(fastvec.core.search, "kernel", kernels("search"))
+    return fastvec.core.search.SearchIndex
+
+
+def assert_best(index, queries, k, cosine, exclude=None):
+    rows, scores = index.search(queries, k, cosine=cosine, exclude=exclude)
+    prepare = unit_rows if cosine else lambda matrix: matrix.astype(np.float64)
+    exact = prepare(queries) @ prepare(index.matrix).T
+    tolerance = 1e-5 * abs(exact).max()
+    for line, excluded in zip(exact, exclude or [], strict=False):
+        line[excluded] = -np.inf
+    np.testing.assert_allclose(scores, -np.sort(-exact)[:, :k], atol=tolerance)
+    np.testing.assert_allclose(scores, np.take_along_axis(exact, rows, 1), atol=tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("cosine", [True, False])
+@pytest.mark.parametrize(("n", "dim"), [(1, 1), (63, 3), (65, 16), (1000, 37), (300, 301)])
+def test_search_is_exact(index_type, rng, n, dim, cosine, dtype):
+    matrix = (rng.standard_normal((n, dim)) * rng.lognormal(size=(n, 1))).astype(dtype)
+    assert_best(index_type(matrix), rng.standard_normal((11, dim), np.float32), 7, cosine)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_search_tells_apart_rows_whose_bytes_are_equal(index_type, rng, scale):
+    matrix = (scale * (1 + 1e-2 * rng.standard_normal((500, 20)))).astype(np.float32)
+    matrix[:, 0] *= 50
+    assert_best(index_type(matrix), rng.standard_normal((9, 20), np.float32), 5, True)
+
+
+def test_search_merges_jobs_and_honours_exclusions(index_type, rng, monkeypatch):
+    monkeypatch.setattr(fastvec.core.search, "MAX_JOB", 100_000)
+    monkeypatch.setattr(fastvec.core.search, "BYTES_PER_THREAD", 1)
+    matrix = rng.standard_normal((700, 9), np.float32)
+    exclude = [[i, *rng.integers(700, size=200)] for i in range(500)]
+    assert_best(index_type(matrix), matrix[:500], 4, True, exclude)
+
+
+def test_ties_go_to_the_lower_row(index_type):
+    rows, _ = index_type(np.ones((200, 4), np.float32)).search(np.ones((7, 4), np.float32), 3)
+    assert rows.tolist() == [[0, 1, 2]] * 7
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("dim", [1, 16, 35])
+def test_means_of_rows(kernels, monkeypatch, rng, dim, dtype):
+    monkeypatch.setattr(fastvec.core.pooling, "pooling", kernels("pooling"))
+    matrix = rng.standard_normal((50, dim)).astype(dtype)
+    rows, weights = rng.integers(-5, 50, 3000, np.int32), rng.random(3000, np.float32)
+    offsets = np.array([0, 0, 1, 9, 3000])
+    means = fastvec.core.pooling.mean_rows(matrix, rows, offsets, weights)
+    for mean, part in zip(means, np.split(np.arange(3000), offsets[1:-1]), strict=True):
+        part = part[rows[part] >= 0]
+        expected = weights[part] @ matrix[rows[part]].astype(float) / max(len(part), 1)
+        np.testing.assert_allclose(mean, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("width", [16, 48, 80, 208])
+def test_sparse_times_dense(kernels, monkeypatch, rng, width):
+    monkeypatch.setattr(fastvec.core.sparse, "kernel", kernels("sparse"))
+    monkeypatch.setattr(fastvec.core.sparse, "JOB_PRODUCTS", 1000)
+    matrix = scipy.sparse.random(60, 40, 0.05, random_state=0)
+    dense = padded_rows(40, width)
+    dense[:] = rng.standard_normal(dense.shape)
+    rows = fastvec.core.sparse.SparseRows.from_scipy(matrix)
+    np.testing.assert_allclose(rows.multiply(dense, 2), matrix @ dense, atol=1e-5)
+    np.testing.assert_allclose(rows.row_sums(), matrix.toarray().sum(axis=1), atol=1e-5)

@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import scipy.stats
+
+import fastvec as fv
+
+ABC = fv.Vectors(list("abc"), [[1, 0], [1, 1], [0, 1]])
+PAIRS = "a\tb\t5\na\tc\t1\nb\tc\t4\na\tzz\t2\n"
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (tmp_path / "set.txt").write_bytes(text.encode())
+        return str(tmp_path / "set.txt")
+
+    return write
+
+
+@pytest.fixture
+def questions(vectors, rng, file):
+    """Two sections, in which about half of the answers are right and some words unknown."""
+    lines = []
+    for i, (a, b, c) in enumerate(rng.choice(list(vectors), (200, 3))):
+        answer = vectors.analogy(a, b, c)[0][0] if i % 2 else f"w{rng.integers(350)}"
+        lines += [f": section{i}"] * (i % 100 == 0) + [f"{a} {b.upper()} {c} {answer}"]
+    return file("\n".join(lines))
+
+
+@pytest.mark.parametrize("limit", [200, 300_000])
+@pytest.mark.parametrize("skip", [True, False])
+def test_analogies_give_gensims_figures(vectors, questions, limit, skip):
+    report = fv.evaluate.analogies(vectors, questions, limit, skip_unknown=skip)
+    score, sections = vectors.to_gensim().evaluate_word_analogies(questions, limit, dummy4unknown=not skip)
+    assert report.accuracy == score > 0
+    assert [s.correct for s in report.sections.values()] == [len(s["correct"]) for s in sections[:-1]]
+    wilson = scipy.stats.binomtest(report.correct, report.scored).proportion_ci(method="wilson")
+    assert report.interval == pytest.approx(wilson)
+    assert f"{report.accuracy:.1%}" in str(report).splitlines()[-1]
+
+
+@pytest.mark.parametrize("method", ["multiply", "direction"])
+def test_other_methods_answer_as_analogy_does(vectors, rng, file, method):
+    asked = rng.choice(list(vectors), (50, 3), replace=False)
+    text = "\n".join(" ".join([*q, vectors.analogy(*q, method=method)[0][0]]) for q in asked)
+    assert fv.evaluate.analogies(vectors, file(text), method=method).accuracy == 1
+
+
+def test_word_pairs_give_gensims_figures(vectors, rng, file):
+    path = file("".join(f"w{rng.integers(350)}\tW{i}\t{rng.integers(5)}\n" for i in range(100)))
+    report = fv.evaluate.similarity(vectors, path)
+    pearson, spearman, unknown = vectors.to_gensim().evaluate_word_pairs(path)
+    found = report.pearson, report.spearman, report.coverage
+    assert found == pytest.approx((pearson[0], spearman[0], 1 - unknown / 100), abs=1e-6)
+    assert report.interval[0] < report.spearman < report.interval[1]
+
+
+def test_a_case_variant_of_a_question_word_is_passed_over(file):
+    rows = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [-0.3, 0.7, 1], [0, 1, 1]]
+    vectors, path = fv.Vectors(["boy", "girl", "he", "He", "she"], rows), file(": s\nboy girl he she")
+    assert fv.evaluate.analogies(vectors, path).accuracy == 1
+    assert fv.evaluate.analogies(vectors, path, fold_case=False).accuracy == 0
+
+
+def test_folding_can_be_turned_off(file):
+    vectors = fv.Vectors(["maße", "masse", "x"], [[1, 0], [0, 1], [1, 0.1]])
+    path = file("maße x 5\nmasse x 1\nx x 9")
+    assert fv.evaluate.similarity(vectors, path, fold_case=False).spearman == pytest.approx(1)
+    assert fv.evaluate.similarity(vectors, path).spearman == pytest.approx(0.866, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(PAIRS.replace("\t", delimiter) for delimiter in ["\t", " ", ",", ";", ", ", "  "]),
+        "\ufeffMy pairs\r\n\r\nword 1,word 2,score\r\n" + PAIRS.replace("\t", ",").replace("\n", ",\r\n,,\r\n"),
+        PAIRS.replace("\t", ";").replace("\n", ",0\n").upper(),
+        "# comment\n" + "".join('"' + line.replace("\t", '","') + '"\n' for line in PAIRS.splitlines()),
+    ],
+)
+def test_unknown_pairs_and_other_delimiters(file, text):
+    for skip, expected in [(True, 0.8660), (False, 0.8944)]:
+        report = fv.evaluate.similarity(ABC, file(text), skip_unknown=skip)
+        assert (report.spearman, report.coverage) == pytest.approx((expected, 0.75), abs=1e-4)
+
+
+@pytest.mark.parametrize("text", ["a b c a", ": s\r\n\r\na,b,c,a\r\n", "\ufeffMy title\n: s\na\tb\tc\ta"])
+def test_question_files_as_people_save_them(file, text):
+    assert fv.evaluate.analogies(ABC, file(text)).known == 1
+
+
+@pytest.mark.parametrize(
+    ("judge", "text", "message"),
+    [
+        ("similarity", PAIRS + "a b\n", "line 5"),
+        ("similarity", "a b five\n" + PAIRS + "a b nan", "line 6"),
+        ("similarity", "", "no line"),
+        ("similarity", "x y 1\nx z 2", "know 0 of the 2"),
+        ("analogies", ": s\na b c a\na b c\n", "line 3"),
+        ("analogies", ": s\n", "no analogy"),
+    ],
+)
+def test_no_line_is_silently_dropped(file, judge, text, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(fv.evaluate, judge)(ABC, file(text))
+
+
+def test_nothing_answerable_scores_zero(file):
+    report = fv.evaluate.analogies(ABC, file(": 首都\n雅典 希腊 北京 中国"))
+    assert (report.accuracy, report.coverage, np.round(report.interval).tolist()) == (0, 0, [0, 1])

@@ -1,0 +1,57 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+import fastvec as fv
+from tests.helpers import topic_lines
+
+
+def train(source, **options):
+    return fv.Word2Vec(8, subsample=0).fit(fv.Corpus(source, **options)).vectors_
+
+
+def test_a_text_is_the_mean_of_its_known_words(vectors):
+    rows = vectors.embed(["w1 w2\nw2 unknown", "", None, ["w3"], "unknown"], "whitespace")
+    expected = [vectors[["w1", "w2", "w2"]].mean(0), *[np.zeros(17)] * 2, vectors["w3"], np.zeros(17)]
+    np.testing.assert_allclose(rows, expected, atol=1e-6)
+    assert vectors.embed([]).shape == (0, 17)
+
+
+def test_sif_weights_by_frequency(vectors):
+    weights = 1e-3 / (1e-3 + vectors.counts[[0, 299]] / vectors.counts.sum())
+    expected = weights @ vectors[["w0", "w299"]] / 2
+    np.testing.assert_allclose(vectors.embed([["w0", "w299"]], weighting="sif")[0], expected, atol=1e-6)
+    by_rank = fv.Vectors(["common", "rare"], np.eye(2)).embed([["common", "rare"]], weighting="sif")
+    assert 0 < by_rank[0, 0] < by_rank[0, 1]
+
+
+def test_the_training_tokenizer_is_saved(tmp_path):
+    train(["The cat, the dog."] * 9, tokenizer="words", lowercase=True).save(tmp_path / "v.fv")
+    vectors = fv.load(tmp_path / "v.fv")
+    np.testing.assert_allclose(vectors.embed("CAT!dog"), vectors[["cat", "dog"]].mean(0), atol=1e-7)
+
+
+def test_an_unknown_tokenizer_is_asked_for(tmp_path):
+    by_function = train(["a-b"] * 9, tokenizer=lambda line: line.split("-"))
+    assert by_function.embed("a-b").any()
+    by_function.save(tmp_path / "v.fv")
+    for vectors in fv.load(tmp_path / "v.fv"), pickle.loads(pickle.dumps(by_function)), train([["a", "b"]] * 9):
+        with pytest.raises(ValueError, match="pass tokenizer="):
+            vectors.embed(["a-b"])
+        np.testing.assert_array_equal(vectors.embed(["a-b"], "words"), vectors.embed([["a", "b"]]))
+
+
+@pytest.mark.parametrize("weighting", ["mean", "sif"])
+def test_the_transformer_works_in_a_pipeline(weighting):
+    texts = list(map(" ".join, topic_lines(800)))
+    embedder = fv.TextEmbedder(train(texts), weighting=weighting)
+    pipeline = make_pipeline(embedder, LogisticRegression(C=100))
+    assert cross_val_score(pipeline, texts, [text[1] for text in texts], cv=2).min() > 0.95
+    rows = embedder.fit_transform(texts)
+    np.testing.assert_allclose(embedder.fit(texts).transform(texts[:3]), rows[:3], atol=1e-6)
+    assert np.linalg.matrix_rank(rows, 1e-4) == (7 if weighting == "sif" else 8)
+    assert embedder.set_output(transform="pandas").transform(texts).shape == (800, 8)
