@@ -13,7 +13,14 @@ GENERATED = Path("build/cython")
 PACKAGE = "fastvec._native"
 
 # No -march=native and no -ffast-math: a wheel must run anywhere, and NaN must stay NaN.
-FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-strict-aliasing", "-ffp-contract=fast", "-Wno-unused-function"]
+FLAGS = [
+    "-O3",
+    "-g0",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-ffp-contract=fast",
+    "-Wno-unused-function",
+]
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni", "-mprfchw"]
 if sysconfig.get_platform().endswith("x86_64"):
@@ -58,7 +65,8 @@ def extensions() -> list[Extension]:
     sources = sorted(SOURCES.rglob("*.pyx"))
     vectorised = {f"{PACKAGE}.{path.stem}" for path in sources if path.parent != SOURCES}
     # Memoryview support is compiled once, not into every module: that halves the build.
-    runtime = extension("runtime", [], [])
+    # Cython also enters it in sys.modules under its last name, which must shadow nobody's module.
+    runtime = extension("_fastvec_cython", [], [])
     translated = cythonize(
         [runtime, *(extension(path.stem, [path], []) for path in sources)],
         build_dir=str(GENERATED),

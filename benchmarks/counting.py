@@ -30,7 +30,9 @@ def count_vocabulary(setup: Setup) -> None:
 
 
 def count_pairs(setup: Setup) -> None:
-    run(setup, "cooccur -vocab-file vocab.txt -window-size 10", setup.data / "wiki.txt", "pairs.bin")
+    run(
+        setup, "cooccur -vocab-file vocab.txt -window-size 10", setup.data / "wiki.txt", "pairs.bin"
+    )
 
 
 def train_stanford(setup: Setup) -> Figures:
@@ -69,7 +71,9 @@ def count_fastvec(setup: Setup, max_memory: str) -> Figures:
     lines = (setup.scratch / "vocab.txt").read_text().splitlines()
     rows = keys.rows([line.split()[0] for line in lines]).astype(np.int32)
     records = np.fromfile(setup.scratch / "pairs.bin", RECORD)
-    theirs = csr_array((records["count"], (rows[records["word"] - 1], rows[records["context"] - 1])))
+    theirs = csr_array(
+        (records["count"], (rows[records["word"] - 1], rows[records["context"] - 1]))
+    )
     if not np.array_equal(theirs.indices, matrix.indices):
         raise ValueError("the two programs counted different pairs")
     return figures | {"relative error": float(np.abs(matrix.data / theirs.data - 1).max())}

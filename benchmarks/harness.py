@@ -91,7 +91,9 @@ def quality(vectors: Any, data: Path, language: str = "en") -> Figures:
     return figures
 
 
-def record(suite: str, case: str, order: list[str], figures: dict[str, Figures], threads: int) -> None:
+def record(
+    suite: str, case: str, order: list[str], figures: dict[str, Figures], threads: int
+) -> None:
     from fastvec._native import ISA
 
     path = RESULTS / f"{suite}.json"

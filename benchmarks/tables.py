@@ -21,7 +21,10 @@ def table(suite: str) -> str:
     results = json.loads(path.read_text()) if path.exists() else {}
     everyone = [figures for case in results.values() for figures in case["contenders"].values()]
     columns = list(dict.fromkeys(n for f in everyone for n in f if n not in ("seconds", "runs")))
-    rows = [["case", "program", "time", "speed", *columns], ["---"] * 2 + ["---:"] * (2 + len(columns))]
+    rows = [
+        ["case", "program", "time", "speed", *columns],
+        ["---"] * 2 + ["---:"] * (2 + len(columns)),
+    ]
     for name, case in results.items():
         peer = next(iter(case["contenders"].values()))
         for program, figures in case["contenders"].items():

@@ -78,7 +78,9 @@ def train_tiny(fit: Callable[..., Any], path: Path, threads: int) -> Figures:
 
 def tiny_training(setup: Setup) -> dict[str, Figures]:
     fits = {"gensim": fit_gensim, "fastvec": fit_fastvec}
-    return {name: measure(train_tiny, fit, tiny(setup), setup.threads) for name, fit in fits.items()}
+    return {
+        name: measure(train_tiny, fit, tiny(setup), setup.threads) for name, fit in fits.items()
+    }
 
 
 def read_gensim(path: Path, threads: int) -> Figures:

@@ -131,7 +131,9 @@ def analogies(
         return int(correct[part].sum()), n_known if skip_unknown else total, n_known, total
 
     ends = np.cumsum([0, *map(len, sections.values())])
-    scores = {name: AnalogyScore(*tally(slice(*ends[i : i + 2]))) for i, name in enumerate(sections)}
+    scores = {
+        name: AnalogyScore(*tally(slice(*ends[i : i + 2]))) for i, name in enumerate(sections)
+    }
     return AnalogyReport(*tally(slice(None)), scores, len(first_rows))
 
 
@@ -170,6 +172,10 @@ def _find_words(
 ) -> tuple[np.ndarray, dict[int, list[int]], np.ndarray]:
     """Return the row of each word or -1, all rows that fold like each of those, and the row that
     stands for each candidate."""
+    if not isinstance(vectors, Vectors):
+        raise TypeError(
+            f"expected Vectors, such as a trainer's vectors_; got {type(vectors).__name__}"
+        )
     if limit is not None:
         check_integer("limit", limit, 1)
     fold = str.upper if fold_case else str

@@ -36,7 +36,9 @@ def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
 
                 loaded = with_integer_keys(loaded)
         except ValueError as error:
-            raise ValueError(f"cannot load {name}: {str(error).removeprefix(name + ' is ')}") from None
+            raise ValueError(
+                f"cannot load {name}: {str(error).removeprefix(name + ' is ')}"
+            ) from None
     return loaded
 
 
@@ -45,7 +47,9 @@ def _open_container(name: str, file: IO[bytes], limit: int | None) -> Any:
         with seekable(file) as local:
             kind, state = read_state(local)
         if kind not in KINDS:
-            raise ValueError(f"it holds a {kind!r:.40}, which this version of fastvec does not know")
+            raise ValueError(
+                f"it holds a {kind!r:.40}, which this version of fastvec does not know"
+            )
         loaded = getattr(fastvec, kind)._from_state(state)
     except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         raise ValueError(f"its header is damaged ({type(error).__name__}: {error})") from None

@@ -16,6 +16,22 @@ from tokens cimport LINE_END
 cdef enum:
     AHEAD = 12  # occurrences
 
+ctypedef struct Run:  # the counts of an earlier shard
+    const int64_t* row_starts
+    const int32_t* columns
+    const uint64_t* sums
+
+
+cdef Run as_run(
+    const int64_t[::1] row_starts, const int32_t[::1] columns, const uint64_t[::1] sums,
+    Py_ssize_t n_words,
+) except *:
+    if row_starts.shape[0] != n_words + 1 or not (
+        row_starts[n_words] <= columns.shape[0] == sums.shape[0]
+    ):
+        raise ValueError("a run's rows do not fit its entries")
+    return Run(&row_starts[0], &columns[0], &sums[0])
+
 
 @cython.final
 cdef class Shard:
@@ -112,9 +128,10 @@ cdef class Counter:
             raise ValueError("the shard is for another vocabulary or a shorter window")
         if not 0 <= start <= stop <= self.n_words:
             raise ValueError(f"there are no rows {start} to {stop}")
-        cdef size_t[:, ::1] addresses = np.array(
-            [[array.ctypes.data for array in run] for run in runs], np.uintp
-        ).reshape(n_runs, 3)
+        cdef uint64_t[::1] memory = np.empty(n_runs * sizeof(Run) // 8, np.uint64)
+        cdef Run* earlier = <Run*>&memory[0]
+        for i in range(n_runs):
+            earlier[i] = as_run(runs[i][0], runs[i][1], runs[i][2], self.n_words)
         cdef Py_ssize_t most = np.count_nonzero(self.weights) * (
             shard.first_places[stop] - shard.first_places[start]
         ) + sum([run[0][stop] - run[0][start] for run in runs])
@@ -128,10 +145,7 @@ cdef class Counter:
             for row in range(start, stop):
                 n = self.add_windows(shard, row)
                 for i in range(n_runs):
-                    n = self.add_run(
-                        n, <const int64_t*>addresses[i, 0] + row, <const int32_t*>addresses[i, 1],
-                        <const uint64_t*>addresses[i, 2],
-                    )
+                    n = self.add_run(earlier[i], row, n)
                 self.sort_columns(n, &columns[n_entries])
                 for i in range(n_entries, n_entries + n):
                     if unit:
@@ -173,14 +187,12 @@ cdef class Counter:
                         sums[column] += weights[d]
         return n
 
-    cdef Py_ssize_t add_run(
-        self, Py_ssize_t n, const int64_t* span, const int32_t* columns, const uint64_t* sums
-    ) noexcept nogil:
+    cdef Py_ssize_t add_run(self, Run run, Py_ssize_t row, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(span[0], span[1]):
-            self.touched[n] = columns[i]
-            n += self.sums[columns[i]] == 0
-            self.sums[columns[i]] += sums[i]
+        for i in range(run.row_starts[row], run.row_starts[row + 1]):
+            self.touched[n] = run.columns[i]
+            n += self.sums[run.columns[i]] == 0
+            self.sums[run.columns[i]] += run.sums[i]
         return n
 
     cdef void sort_columns(self, Py_ssize_t n, int32_t* columns) noexcept nogil:

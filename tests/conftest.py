@@ -35,7 +35,7 @@ def rng():
 @pytest.fixture
 def vectors(rng):
     matrix = rng.standard_normal((300, 17)) * rng.uniform(0.2, 5, (300, 1))
-    return fv.Vectors([f"w{i}" for i in range(300)], matrix, np.arange(300, 0, -1))
+    return fv.Vectors([f"w{i}" for i in range(300)], matrix, np.arange(600, 0, -2))
 
 
 @pytest.fixture

@@ -11,10 +11,16 @@ PAIRS = [("w0", "w1"), ("w2", "w3"), ("w4", "w5")]
 
 def test_a_direction_points_to_the_first_words(vectors):
     differences = vectors.matrix[0:6:2] - vectors.matrix[1:6:2]
-    np.testing.assert_allclose(fv.bias.direction(vectors, PAIRS[0]), unit_rows(differences[0]), atol=1e-6)
-    np.testing.assert_allclose(fv.bias.direction(vectors, PAIRS), unit_rows(differences.mean(0)), atol=1e-6)
+    np.testing.assert_allclose(
+        fv.bias.direction(vectors, PAIRS[0]), unit_rows(differences[0]), atol=1e-6
+    )
+    np.testing.assert_allclose(
+        fv.bias.direction(vectors, PAIRS), unit_rows(differences.mean(0)), atol=1e-6
+    )
     axes = fv.bias.direction(vectors, PAIRS, method="pca", n_components=2)
-    np.testing.assert_allclose(abs(axes @ np.linalg.svd(differences)[2][:2].T), np.eye(2), atol=1e-5)
+    np.testing.assert_allclose(
+        abs(axes @ np.linalg.svd(differences)[2][:2].T), np.eye(2), atol=1e-5
+    )
     assert (axes @ differences.mean(0) > 0).all()
 
 
@@ -29,7 +35,9 @@ def test_words_are_ranked_along_it(vectors):
 def test_neutralize_projects_only_the_given_keys(vectors, rng):
     axis, expected = 3 * rng.standard_normal(17), vectors.matrix.copy()
     expected[7] -= expected[7] @ axis / (axis @ axis) * axis
-    np.testing.assert_allclose(fv.bias.neutralize(vectors, ["w7"], axis).matrix, expected, atol=1e-6)
+    np.testing.assert_allclose(
+        fv.bias.neutralize(vectors, ["w7"], axis).matrix, expected, atol=1e-6
+    )
     assert not fv.bias.neutralize(vectors, ["w7"], vectors["w7"])["w7"].any()
 
 
@@ -58,7 +66,12 @@ def test_debias_does_it_all_and_the_report_shows_it(vectors):
 
 @pytest.mark.parametrize(
     ("sets", "message"),
-    [([("a", "b", "c")], "subspace of 2"), ([("a", "c")], "collapse"), ([("a", "b"), ("b", "c")], "two sets"), ([("a", "a")], "different keys")],
+    [
+        ([("a", "b", "c")], "subspace of 2"),
+        ([("a", "c")], "collapse"),
+        ([("a", "b"), ("b", "c")], "two sets"),
+        ([("a", "a")], "different keys"),
+    ],
 )
 def test_what_cannot_be_equalised(sets, message):
     vectors = fv.Vectors(list("abc"), [[1, 1, 0], [-1, 1, 0], [1, 0, 1]])
@@ -71,11 +84,21 @@ def test_what_cannot_be_equalised(sets, message):
 def test_weat_matches_its_definition(vectors):
     x, y, a, b = (vectors.keys()[i : i + 6] for i in range(0, 24, 6))
     leaning = np.array(
-        [np.mean([vectors.similarity(w, p) - vectors.similarity(w, q) for p, q in zip(a, b, strict=True)]) for w in x + y]
+        [
+            np.mean(
+                [
+                    vectors.similarity(w, p) - vectors.similarity(w, q)
+                    for p, q in zip(a, b, strict=True)
+                ]
+            )
+            for w in x + y
+        ]
     )
     sums = np.array([sum(split) for split in itertools.combinations(leaning, 6)])
     result = fv.bias.weat(vectors, x, y, a, b)
-    assert result.effect_size == pytest.approx((leaning[:6].mean() - leaning[6:].mean()) / leaning.std(ddof=1), abs=1e-5)
+    assert result.effect_size == pytest.approx(
+        (leaning[:6].mean() - leaning[6:].mean()) / leaning.std(ddof=1), abs=1e-5
+    )
     assert result.p_value == pytest.approx(np.mean(sums >= sums[0]))
     sampled = fv.bias.weat(vectors, [*x, "new"], y, a, b, n_permutations=900, skip_unknown=True)
     assert (sampled.p_value, sampled.missing) == (pytest.approx(result.p_value, abs=0.06), ["new"])

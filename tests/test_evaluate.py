@@ -31,9 +31,13 @@ def questions(vectors, rng, file):
 @pytest.mark.parametrize("skip", [True, False])
 def test_analogies_give_gensims_figures(vectors, questions, limit, skip):
     report = fv.evaluate.analogies(vectors, questions, limit, skip_unknown=skip)
-    score, sections = vectors.to_gensim().evaluate_word_analogies(questions, limit, dummy4unknown=not skip)
+    score, sections = vectors.to_gensim().evaluate_word_analogies(
+        questions, limit, dummy4unknown=not skip
+    )
     assert report.accuracy == score > 0
-    assert [s.correct for s in report.sections.values()] == [len(s["correct"]) for s in sections[:-1]]
+    assert [s.correct for s in report.sections.values()] == [
+        len(s["correct"]) for s in sections[:-1]
+    ]
     wilson = scipy.stats.binomtest(report.correct, report.scored).proportion_ci(method="wilson")
     assert report.interval == pytest.approx(wilson)
     assert f"{report.accuracy:.1%}" in str(report).splitlines()[-1]
@@ -57,7 +61,10 @@ def test_word_pairs_give_gensims_figures(vectors, rng, file):
 
 def test_a_case_variant_of_a_question_word_is_passed_over(file):
     rows = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [-0.3, 0.7, 1], [0, 1, 1]]
-    vectors, path = fv.Vectors(["boy", "girl", "he", "He", "she"], rows), file(": s\nboy girl he she")
+    vectors, path = (
+        fv.Vectors(["boy", "girl", "he", "He", "she"], rows),
+        file(": s\nboy girl he she"),
+    )
     assert fv.evaluate.analogies(vectors, path).accuracy == 1
     assert fv.evaluate.analogies(vectors, path, fold_case=False).accuracy == 0
 
@@ -73,9 +80,11 @@ def test_folding_can_be_turned_off(file):
     "text",
     [
         *(PAIRS.replace("\t", delimiter) for delimiter in ["\t", " ", ",", ";", ", ", "  "]),
-        "\ufeffMy pairs\r\n\r\nword 1,word 2,score\r\n" + PAIRS.replace("\t", ",").replace("\n", ",\r\n,,\r\n"),
+        "\ufeffMy pairs\r\n\r\nword 1,word 2,score\r\n"
+        + PAIRS.replace("\t", ",").replace("\n", ",\r\n,,\r\n"),
         PAIRS.replace("\t", ";").replace("\n", ",0\n").upper(),
-        "# comment\n" + "".join('"' + line.replace("\t", '","') + '"\n' for line in PAIRS.splitlines()),
+        "# comment\n"
+        + "".join('"' + line.replace("\t", '","') + '"\n' for line in PAIRS.splitlines()),
     ],
 )
 def test_unknown_pairs_and_other_delimiters(file, text):
@@ -84,7 +93,9 @@ def test_unknown_pairs_and_other_delimiters(file, text):
         assert (report.spearman, report.coverage) == pytest.approx((expected, 0.75), abs=1e-4)
 
 
-@pytest.mark.parametrize("text", ["a b c a", ": s\r\n\r\na,b,c,a\r\n", "\ufeffMy title\n: s\na\tb\tc\ta"])
+@pytest.mark.parametrize(
+    "text", ["a b c a", ": s\r\n\r\na,b,c,a\r\n", "\ufeffMy title\n: s\na\tb\tc\ta"]
+)
 def test_question_files_as_people_save_them(file, text):
     assert fv.evaluate.analogies(ABC, file(text)).known == 1
 
@@ -94,6 +105,9 @@ def test_question_files_as_people_save_them(file, text):
     [
         ("similarity", PAIRS + "a b\n", "line 5"),
         ("similarity", "a b five\n" + PAIRS + "a b nan", "line 6"),
+        ("similarity", "a\tb\t\n" + PAIRS, "line 1"),
+        ("similarity", "a\tb\t4x\n" + PAIRS, "line 1"),
+        ("analogies", "My own analogy questions\n: s\na b c a", "line 1"),
         ("similarity", "", "no line"),
         ("similarity", "x y 1\nx z 2", "know 0 of the 2"),
         ("analogies", ": s\na b c a\na b c\n", "line 3"),

@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+FULL_RATE_TARGETS: int
+
 class Worker:
     def __init__(
         self,

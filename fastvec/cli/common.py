@@ -1,5 +1,6 @@
 """What the commands share."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -40,14 +41,17 @@ def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:
     return [int(w) if integer and w.removeprefix("-").isdecimal() else w for w in words]
 
 
-def check_output(path: str, format: str | None, sources: Iterable[str] = ()) -> None:
-    """Refuse before the work a path that could not be saved to, or whose text would be lost."""
-    import os
-
+def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | None) -> None:
+    """Refuse before the work an output that could not be saved, or would replace a needed file."""
     from fastvec.core.files import check_writable
     from fastvec.vectors.files import choose_format
 
-    if choose_format(path, format) not in ("projector", "model2vec"):
+    is_folder = choose_format(args.output, args.format) in ("projector", "model2vec")
+    taken = {os.path.realpath(path) for path in inputs if path and os.path.isfile(path)}
+    for path in filter(None, [None if is_folder else args.output, *others]):
         check_writable(path)
-    if os.path.isfile(path) and any(os.path.isfile(s) and os.path.samefile(s, path) for s in sources):
-        raise ValueError(f"{path} is an input too, and would be overwritten; choose another output")
+        if os.path.realpath(path) in taken:
+            raise ValueError(
+                f"{path} is named twice, and would be overwritten; choose another output"
+            )
+        taken.add(os.path.realpath(path))

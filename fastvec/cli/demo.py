@@ -58,4 +58,6 @@ def source_files() -> Iterator[str]:
     for origin in [os.__file__, *(str(spec.origin) for spec in specs)]:
         for folder, subfolders, names in os.walk(os.path.dirname(origin)):
             subfolders[:] = sorted(set(subfolders) - SKIPPED_FOLDERS)
-            yield from (os.path.join(folder, name) for name in sorted(names) if name.endswith(".py"))
+            yield from (
+                os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")
+            )

@@ -10,7 +10,7 @@ from fastvec.cli.common import (
     add_command,
     add_vectors,
     as_keys,
-    check_output,
+    check_outputs,
     open_vectors,
 )
 from fastvec.core.tables import printable
@@ -41,12 +41,14 @@ def debias(args: Namespace) -> Output:
     """Remove a direction of bias, and report the change."""
     from fastvec.text.tokenizer import word_list
 
-    check_output(args.output, args.format, [args.vectors])
+    check_outputs(args, [args.vectors, args.keep, args.neutral])
     before = open_vectors(args)
     pairs, equal = ([as_keys(before, pair) for pair in sets] for sets in (args.pair, args.equal))
     keep = as_keys(before, word_list("--keep", args.keep))
     neutral = args.neutral and as_keys(before, word_list("--neutral", args.neutral))
-    after = fv.bias.debias(before, pairs, equal=equal, keep=keep, neutral=neutral, method=args.method)
+    after = fv.bias.debias(
+        before, pairs, equal=equal, keep=keep, neutral=neutral, method=args.method
+    )
     axis = fv.bias.direction(before.normalize(), pairs, method=args.method)
     spared = {*keep, *(word for pair in pairs + equal for word in pair)}
     shown = [key for key in neutral or before if key not in spared] or list(spared & before.keys())
@@ -57,7 +59,7 @@ def debias(args: Namespace) -> Output:
 
 def convert(args: Namespace) -> Output:
     """Write vectors in another format."""
-    check_output(args.output, args.format, [args.vectors])
+    check_outputs(args, [args.vectors])
     vectors = open_vectors(args)
     (vectors.astype(args.dtype) if args.dtype else vectors).save(args.output, args.format)
     return saved(vectors, args.output)

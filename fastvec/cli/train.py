@@ -5,7 +5,7 @@ from argparse import SUPPRESS, Namespace
 from typing import Any
 
 import fastvec as fv
-from fastvec.cli.common import FORMAT_HELP, Output, add_command, check_output
+from fastvec.cli.common import FORMAT_HELP, Output, add_command, check_outputs
 from fastvec.cli.files import saved
 
 MODELS = {"word2vec": "Word2Vec", "glove": "GloVe", "eigenwords": "Eigenwords"}
@@ -45,7 +45,7 @@ MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
 
 def register(commands: Any) -> None:
     parser = add_command(commands, train)
-    parser.add_argument("sources", nargs="+", help="files, folders, globs or URLs; - is stdin")
+    parser.add_argument("sources", nargs="+", help="files, folders, globs, URLs, or - for stdin")
     parser.add_argument("-o", "--output", required=True, help="where to save the vectors")
     parser.add_argument("--format", help=FORMAT_HELP)
     parser.add_argument("--model", choices=MODELS, default="word2vec")
@@ -77,12 +77,18 @@ def train(args: Namespace) -> Output:
         model.set_params(**{name: given[name]})
     model.check_options()
     files = [p for s in args.sources for p in (["/dev/stdin"] if s == "-" else find_files(s))]
-    check_output(args.output, args.format, files)
-    for path in filter(None, [args.save_model, args.save_vocab]):
-        check_output(path, "fv", files)
+    inputs = [*files, given.get("stop_words"), given.get("user_dictionary")]
+    check_outputs(args, inputs, args.save_model, args.save_vocab)
 
     options = {name: given[name] for name in [*TEXT_OPTIONS, "lowercase"] if name in given}
-    corpus = fv.Corpus(map(Named, files), n_jobs=model.n_jobs, progress=model.progress, **options)
+    if len(files) == 1 and files[0].endswith(".fv"):
+        corpus = fv.load(files[0])
+        if options or not isinstance(corpus, fv.Corpus):
+            raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
+    else:
+        corpus = fv.Corpus(
+            map(Named, files), n_jobs=model.n_jobs, progress=model.progress, **options
+        )
     vectors = model.fit(corpus).vectors_
     vectors.save(args.output, args.format)
     if args.save_model:

@@ -40,7 +40,9 @@ def check_bytes(name: str, value: object, low: int) -> int:
     if isinstance(value, str):
         match = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
         if not match:
-            raise ValueError(f"{name} must be a number of bytes or a size like '2GB'; got {value!r}")
+            raise ValueError(
+                f"{name} must be a number of bytes or a size like '2GB'; got {value!r}"
+            )
         value = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
     return int(check_number(f"{name}, in bytes,", value, low=low))
 

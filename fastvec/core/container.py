@@ -35,7 +35,10 @@ class Origin(NamedTuple):
     @classmethod
     def of(cls, path: str, file: IO[bytes]) -> "Origin":
         status = os.fstat(file.fileno())
-        return cls(os.path.realpath(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return cls(
+            os.path.realpath(path),
+            (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+        )
 
     def is_current(self) -> bool:
         try:
@@ -108,7 +111,9 @@ def read_state(file: IO[bytes]) -> tuple[str, State]:
     for name, entry in header.items():
         (begin, end), dtype = entry["data_offsets"], np.dtype(DTYPES[entry["dtype"]])
         if start + end > len(data):
-            raise ValueError(f"it is cut short: {name} ends at byte {start + end:,} of {len(data):,}")
+            raise ValueError(
+                f"it is cut short: {name} ends at byte {start + end:,} of {len(data):,}"
+            )
         if begin < 0 or (start + begin) % dtype.itemsize or end < begin:
             raise ValueError(f"the place of {name} is impossible")
         array = np.frombuffer(data, np.uint8, end - begin, start + begin).view(dtype)

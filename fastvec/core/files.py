@@ -4,8 +4,9 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
@@ -37,44 +38,56 @@ def is_hidden(relative_path: str) -> bool:
 
 def open_members(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
     """Yield the name and the unpacked bytes of a file or URL, or of each file in a zip."""
+    with _members(path) as members:
+        for name, unpack in members.items():
+            with unpack() as file:
+                yield name, file
+
+
+@contextmanager
+def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
+    """Open a file as `open_members` does, but refuse a zip that does not hold just one."""
+    with _members(path) as members:
+        if not members:
+            raise ValueError(f"{os.fspath(path)} is an empty zip")
+        if len(members) > 1:
+            choices = ", ".join(map(repr, list(members)[:10]))
+            raise ValueError(f"{os.fspath(path)} holds several files; open one of {choices}")
+        name, unpack = members.popitem()
+        with unpack() as file:
+            yield name, file
+
+
+@contextmanager
+def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
     name = os.path.expanduser(path)
     with ExitStack() as stack:
         file = stack.enter_context(_open_url(name) if is_url(name) else open(name, "rb"))
         head = file.peek(PEEK)
         packing = next((kind for kind in SIGNATURES if re.match(SIGNATURES[kind], head)), None)
         if packing is None:
-            yield name, file
+            yield {name: lambda: file}
         elif packing == "zip":
             import zipfile
 
             with _naming_damage(name):
                 archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(seekable(file))))
-            for member in archive.infolist():
-                if not member.is_dir() and not is_hidden(member.filename):
-                    with _naming_damage(name):
-                        unpacked = stack.enter_context(archive.open(member))
-                    yield f"zip://{member.filename}::{name}", _buffered(name, unpacked)
+
+            def unpack(member: zipfile.ZipInfo) -> io.BufferedReader:
+                with _naming_damage(name):
+                    return _buffered(name, archive.open(member))
+
+            yield {
+                f"zip://{member.filename}::{name}": partial(unpack, member)
+                for member in archive.infolist()
+                if not member.is_dir() and not is_hidden(member.filename)
+            }
         else:
             from fsspec.compression import compr
 
             if packing not in compr:
                 raise ImportError(f"reading {name} needs `pip install backports.zstd`")
-            yield name, _buffered(name, stack.enter_context(compr[packing](file, mode="rb")))
-
-
-@contextmanager
-def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
-    """Open a file as `open_members` does, but refuse a zip that does not hold just one."""
-    members = open_members(path)
-    with ExitStack() as stack:
-        stack.callback(members.close)  # type: ignore[attr-defined]
-        first = next(members, None)
-        if first is None:
-            raise ValueError(f"{os.fspath(path)} is an empty zip")
-        if first[0] != os.path.expanduser(path) and (others := [name for name, _ in members]):
-            choices = ", ".join(map(repr, [first[0], *others][:10]))
-            raise ValueError(f"{os.fspath(path)} holds several files; open one of {choices}")
-        yield first
+            yield {name: lambda: _buffered(name, compr[packing](file, mode="rb"))}
 
 
 def is_regular(file: IO[bytes]) -> bool:
@@ -120,6 +133,8 @@ def check_writable(path: PathLike) -> None:
     """Raise now the error that saving to this path would raise after the work."""
     name = os.path.expanduser(path)
     folder = os.path.dirname(os.path.realpath(name))
+    if name.lower().endswith((".zip", ".zst")):
+        raise ValueError(f"cannot write {name}: to compress a file, end it in .gz, .bz2 or .xz")
     if os.path.isdir(name):
         raise IsADirectoryError(f"cannot write {name}: it is a folder")
     if not os.path.isdir(folder) and not os.path.exists(name):
@@ -190,6 +205,10 @@ class _Stream(io.RawIOBase):
             data = self._source.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()
 
 
 def _buffered(name: str, source: IO[bytes]) -> io.BufferedReader:

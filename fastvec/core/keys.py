@@ -94,7 +94,9 @@ class Keys(Sequence[Key], Set[Key]):
 
     def __repr__(self) -> str:
         shown = ", ".join(map(repr, self[:10]))
-        return f"Keys([{shown}, ... {len(self):,} in all])" if len(self) > 10 else f"Keys([{shown}])"
+        return (
+            f"Keys([{shown}, ... {len(self):,} in all])" if len(self) > 10 else f"Keys([{shown}])"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Keys, (self.text, self.offsets, self.integer, self.slots)
@@ -139,7 +141,9 @@ class Keys(Sequence[Key], Set[Key]):
     def near_spellings(self, key: str) -> list[Key]:
         import difflib
 
-        cases: list[Key] = [form for form in (key.lower(), key.title(), key.upper()) if form in self]
+        cases: list[Key] = [
+            form for form in (key.lower(), key.title(), key.upper()) if form in self
+        ]
         near = cases or difflib.get_close_matches(key, map(str, self[:SPELLING_SEARCH]), 3, 0.75)
         return list(dict.fromkeys(near))
 

@@ -70,7 +70,9 @@ class SparseRows(NamedTuple):
             starts = self.row_starts[rows.start : rows.stop + 1]
             kernel.multiply(starts, self.columns, self.values, dense, result[rows])
 
-        run_threads(work, balanced_ranges(self.row_starts, JOB_PRODUCTS // dense.shape[1]), n_threads)
+        run_threads(
+            work, balanced_ranges(self.row_starts, JOB_PRODUCTS // dense.shape[1]), n_threads
+        )
         return result
 
 

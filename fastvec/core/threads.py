@@ -62,9 +62,7 @@ def map_threads(
     return closing(_results(work, iter(jobs), states))
 
 
-def run_threads(
-    work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int
-) -> list[Result]:
+def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
     """Return `work(job)` for each job. The calling thread works too, so short calls stay short."""
     results: list[Any] = [None] * len(jobs)
     waiting = deque(enumerate(jobs))

@@ -1,8 +1,9 @@
 """Co-occurrence counts: the engine of GloVe and eigenwords."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from fastvec.core.threads import count_threads, map_threads
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.sources import Source
+from fastvec.text.tokenizer import Tokenizer
 
 MIN_MEMORY = 100_000
 SHARD_BYTES_PER_TOKEN = 8
@@ -28,11 +30,18 @@ Layout = dict[int, tuple[float, int]]
 """For each distance, negative to the left: the weight of a pair, and its block of columns."""
 
 
-class Cooccurrence(NamedTuple):
-    """Row `i` of the float32 CSR `matrix` counts the neighbours of `keys[i]`."""
+@dataclass(frozen=True, eq=False)
+class Cooccurrence:
+    """Row `i` of the float32 CSR `matrix` counts the neighbours of `keys[i]`, which occurs
+    `counts[i]` times. It unpacks as `matrix, keys`."""
 
     matrix: Any
     keys: Keys
+    counts: NDArray[np.int64]
+    tokenizer: Tokenizer = field(repr=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.matrix, self.keys))
 
 
 def cooccurrence(
@@ -63,7 +72,10 @@ def cooccurrence(
     corpus = as_corpus(source, n_jobs, progress)
     layout = window_layout(window, context, weighting)
     (counts,) = count_pairs(corpus, [layout], budget, options)
-    return Cooccurrence(counts.to_scipy(), corpus.keys.first(counts.shape[0]))
+    n = counts.shape[0]
+    return Cooccurrence(
+        counts.to_scipy(), corpus.keys.first(n), corpus.counts[:n], corpus._tokenizer
+    )
 
 
 def window_layout(window: int, context: str, weighting: str) -> Layout:
@@ -88,15 +100,17 @@ def count_pairs(
     reach = max(abs(d) for layout in layouts for d in layout)
     n_shards = -(-n_tokens // min(budget // 2 // SHARD_BYTES_PER_TOKEN, MAX_SHARD))
     unit = 2.0 ** (int(n_tokens * 2 * reach).bit_length() - 62)  # no sum can overflow
-    tallies = [_Tally(layout, n_words, unit, n_threads) for layout in layouts]
     total = len(layouts) * int(corpus.counts[:n_words].sum())
-    with progress_bar(options.progress, "counting", total, "words") as bar:
+    with ExitStack() as stack, progress_bar(options.progress, "counting", total, "words") as bar:
+        tallies = [_Tally(layout, n_words, unit, n_threads, stack, bar) for layout in layouts]
         for i in range(n_shards):
             start, stop = n_tokens * i // n_shards, n_tokens * (i + 1) // n_shards
             shard = Shard(corpus.ids, start, stop, n_words, reach)
-            last = i == n_shards - 1
-            matrices = [t.add(shard, last, last * budget // 2 // len(layouts), bar) for t in tallies]
-            del shard
+            if i < n_shards - 1:
+                for tally in tallies:
+                    tally.spill(shard)
+                del shard
+        matrices = [tally.finish(shard, budget // 2 // len(layouts)) for tally in tallies]
     if not any(len(matrix.values) for matrix in matrices):
         raise no_pairs(options.min_count)
     return matrices
@@ -105,7 +119,9 @@ def count_pairs(
 class _Tally:
     """One layout's counts so far."""
 
-    def __init__(self, layout: Layout, n_words: int, unit: float, n_threads: int) -> None:
+    def __init__(
+        self, layout: Layout, n_words: int, unit: float, n_threads: int, stack: ExitStack, bar: Any
+    ) -> None:
         self.n_columns = n_words * (1 + max(block for _, block in layout.values()))
         if self.n_columns >= 2**31:
             raise ValueError(f"{self.n_columns:,} columns are too many; lower window or max_vocab")
@@ -116,27 +132,45 @@ class _Tally:
             place = int(d > 0), abs(d) - 1
             self.weights[place], self.shifts[place] = round(weight / unit), block * n_words
         self.n_words, self.unit, self.n_threads = n_words, unit, n_threads
-        self.runs: list[tuple[np.ndarray, ...]] = []
+        self.stack, self.bar = stack, bar
+        self.runs = self._spools(np.uint64, 0)  # one after the other, to keep few files open
 
-    def add(self, shard: Shard, last: bool, max_memory: int, bar: Any) -> SparseRows:
+    def spill(self, shard: Shard) -> None:
+        self._count(shard, [], 0.0, *self.runs)
+
+    def finish(self, shard: Shard, max_memory: int) -> SparseRows:
+        row_starts, columns, sums = (spool.array() for spool in self.runs)
+        runs = [(starts, columns, sums) for starts in row_starts.reshape(-1, self.n_words + 1)]
+        result = self._spools(np.float32, max_memory // 2)
+        self._count(shard, runs, self.unit, *result)
+        return SparseRows(result[0].array(), result[1].array(), result[2].array(), self.n_columns)
+
+    def _spools(self, dtype: type, max_memory: int) -> list[Spool]:
+        return [self.stack.enter_context(Spool(t, max_memory)) for t in (np.int64, np.int32, dtype)]
+
+    def _count(
+        self,
+        shard: Shard,
+        runs: list[Any],
+        unit: float,
+        starts: Spool,
+        columns: Spool,
+        values: Spool,
+    ) -> None:
         occurrences = shard.occurrences()
-        runs, unit = (self.runs, self.unit) if last else ([], 0.0)
-        work = occurrences * np.count_nonzero(self.weights) + sum(run[0] for run in runs)
+        work = occurrences * np.count_nonzero(self.weights) + sum(r[0] - r[0][0] for r in runs)
         jobs = balanced_ranges(work, JOB_PAIRS)
         counters = [
             Counter(self.weights, self.shifts, self.n_words) for _ in jobs[: self.n_threads]
         ]
-        row_starts: NDArray[np.int64] = np.zeros(self.n_words + 1, np.int64)
-        with ExitStack() as stack:
-            columns = stack.enter_context(Spool(np.int32, max_memory // 2))
-            values = stack.enter_context(Spool(np.float32 if last else np.uint64, max_memory // 2))
-            results = stack.enter_context(
-                map_threads(lambda c, job: c.count(shard, job.start, job.stop, runs, unit), jobs, counters)
-            )
-            for job, (lengths, new_columns, new_values) in zip(jobs, results, strict=True):
-                row_starts[job.start + 1 : job.stop + 1] = columns.size + lengths.cumsum()
+
+        def count(counter: Counter, rows: slice) -> tuple[np.ndarray, ...]:
+            return counter.count(shard, rows.start, rows.stop, runs, unit)
+
+        starts.append(np.array([columns.size]))
+        with map_threads(count, jobs, counters) as results:
+            for rows, (lengths, new_columns, new_values) in zip(jobs, results, strict=True):
+                starts.append(columns.size + lengths.cumsum())
                 columns.append(new_columns)
                 values.append(new_values)
-                bar.update(int(occurrences[job.stop] - occurrences[job.start]))
-            self.runs.append((row_starts, columns.array(), values.array()))
-        return SparseRows(*self.runs[-1], self.n_columns)  # type: ignore[call-arg]
+                self.bar.update(int(occurrences[rows.stop] - occurrences[rows.start]))

@@ -52,7 +52,7 @@ class Eigenwords(Trainer):
     window: int = 2
     method: Literal["two-step", "one-step"] = "two-step"
     count_power: float = 0.5
-    regularization: float = 0.1
+    regularization: float = 1.0
     scaling: float = 0.0
     max_memory: int | str = "1GB"
 
@@ -76,8 +76,8 @@ class Eigenwords(Trainer):
         self._check_rank(np.count_nonzero(correlations > RANK_TOLERANCE), corpus)
         words *= (correlations**self.scaling).astype(np.float32)
 
-        self.vectors_, self.correlations_ = word_vectors(corpus, words), correlations
-        self.context_correlations_ = between
+        self._finish(word_vectors(corpus, words))
+        self.correlations_, self.context_correlations_ = correlations, between
         self.left_projection_ = left.reshape(self.window, n_words, self.dim)
         self.right_projection_ = right.reshape(self.window, n_words, self.dim)
         return self
@@ -171,7 +171,9 @@ class Eigenwords(Trainer):
         words *= scales * np.float32(np.sqrt(totals.sum()))
         return words, values.clip(max=1), left / self.window, right / self.window, between
 
-    def _correlate(self, times: Any, row_sums: np.ndarray, transposed: SparseRows, bar: Any) -> Factors:
+    def _correlate(
+        self, times: Any, row_sums: np.ndarray, transposed: SparseRows, bar: Any
+    ) -> Factors:
         """Return the CCA of two one-hot views, as projections of unit variance, from their counts."""
         n_threads, column_sums = count_threads(self.n_jobs), transposed.row_sums()
         total = max(row_sums.sum(), 1)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,13 @@ from fastvec.core.sparse import SparseRows
 from fastvec.core.spool import Spool
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.embed.counting import MIN_MEMORY, Cooccurrence, count_pairs, window_layout
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, check_not_diverged, random_start, word_vectors
+from fastvec.embed.trainer import (
+    MAX_WINDOW,
+    Trainer,
+    check_not_diverged,
+    random_start,
+    word_vectors,
+)
 from fastvec.text.corpus import as_corpus
 from fastvec.vectors.vectors import Vectors
 
@@ -25,7 +31,6 @@ MAX_GROUP = 1 << 14  # words
 MIN_GROUP = 256  # in a smaller one, a batch of entries would often meet one row twice
 USUAL_GROUP_BITS = 6
 JOB_PRODUCTS = 1e8
-DAMPING = 1.0
 
 
 @dataclass(eq=False, repr=False)
@@ -52,7 +57,7 @@ class GloVe(Trainer):
     x_max: float = 100
     alpha: float = 0.75
     epochs: int = 15
-    learning_rate: float = 0.1
+    learning_rate: float = 0.6
     init: Vectors | None = None
     max_memory: int | str = "1GB"
 
@@ -63,7 +68,9 @@ class GloVe(Trainer):
         """
         self.check_options()
         budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
+        details: tuple[Any, ...] = ()
         if isinstance(source, Cooccurrence):
+            details = source.counts, source.tokenizer
             source, keys = source.matrix, source.keys if keys is None else keys
         if _is_sparse(source):
             counts = [_checked_counts(source)]
@@ -71,15 +78,18 @@ class GloVe(Trainer):
             if len(names) != source.shape[0]:
                 raise ValueError(f"there are {len(names)} keys for {source.shape[0]} rows")
             matrix, losses = self._train(counts, names, budget)
-            self.vectors_ = Vectors._wrap(names, matrix)
-        elif keys is not None or (isinstance(source, np.ndarray) and source.dtype.kind == "f"):
-            raise TypeError("a matrix of counts must be sparse; use scipy.sparse.csr_array(matrix)")
+            self._finish(Vectors._wrap(names, matrix, *details))
+        elif keys is not None or _is_dense_matrix(source):
+            raise TypeError(
+                "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of integer "
+                "tokens as fv.Corpus(rows)"
+            )
         else:
             corpus = as_corpus(source, self.n_jobs, self.progress)
             layout = window_layout(self.window, "symmetric", "harmonic")
             counts = count_pairs(corpus, [layout], budget, self)
             matrix, losses = self._train(counts, corpus.keys.first(counts[0].shape[0]), budget)
-            self.vectors_ = word_vectors(corpus, matrix)
+            self._finish(word_vectors(corpus, matrix))
         self.loss_curve_ = losses
         return self
 
@@ -113,7 +123,7 @@ class GloVe(Trainer):
 
         n_threads = min(count_threads(self.n_jobs), max(1, n_groups // 2))
         entries, block_starts = _deal(counts.pop(), bits, budget // 2, n_threads, rng)
-        options = self.dim, self.x_max, self.alpha, self.learning_rate, DAMPING
+        options = self.dim, self.x_max, self.alpha, self.learning_rate
         fit = kernel.Fit(entries, block_starts, weights, scalars, n_groups, *options)
         per_job = max(1, int(JOB_PRODUCTS * n_groups**2 / (len(entries) * self.dim)))
         jobs, losses = [per_job] * -(-(n_groups**2) // per_job), []
@@ -144,8 +154,7 @@ class GloVe(Trainer):
         return weights
 
     def _state(self) -> State:
-        options = replace(self, init=None).get_params()
-        return super()._state() | {"options": options, "loss_curve": self.loss_curve_}
+        return super()._state() | {"loss_curve": self.loss_curve_}
 
     @classmethod
     def _from_state(cls, state: State) -> "GloVe":
@@ -156,6 +165,10 @@ class GloVe(Trainer):
 
 def _is_sparse(source: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source)
+
+
+def _is_dense_matrix(source: object) -> bool:
+    return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "iuf"
 
 
 def _checked_counts(matrix: Any) -> SparseRows:

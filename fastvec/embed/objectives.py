@@ -14,6 +14,7 @@ MERGE_LEVELS = 10  # rarer rows are not worth a private copy
 PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
 ALL_PRIVATE_BYTES = 16 << 20  # and for all threads' copies
 MAX_SOFTMAX_BATCH = 128
+BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
 
 
 def keep_probabilities(counts: NDArray[np.int64], subsample: float) -> NDArray[np.float64]:
@@ -38,18 +39,20 @@ def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArr
 
 
 class Objective:
-    """`shares` are the words' frequencies after subsampling."""
+    """`shares` are the words' frequencies after subsampling, and `n_pairs` its predictions a word."""
 
     uses_blas = False
 
     def __init__(self, counts: NDArray[np.int64], negatives: int, noise_exponent: float) -> None:
         self.counts, self.negatives, self.noise_exponent = counts, negatives, noise_exponent
 
-    def rows_per_word(self, n_inputs: float) -> float:
+    def rows_per_word(self, n_pairs: float) -> float:
         """Estimate the products of two rows that one word costs, to size jobs and threads."""
         raise NotImplementedError
 
-    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+    def worker_type(
+        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
+    ) -> Callable[..., Any]:
         raise NotImplementedError
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -58,10 +61,12 @@ class Objective:
 
 
 class Negative(Objective):
-    def rows_per_word(self, n_inputs: float) -> float:
-        return n_inputs * (1 + self.negatives)
+    def rows_per_word(self, n_pairs: float) -> float:
+        return n_pairs * (1 + self.negatives)
 
-    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+    def worker_type(
+        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
+    ) -> Callable[..., Any]:
         return partial(
             word2vec.Worker,
             noise=vocabulary.alias_table(noise_probabilities(self.counts, self.noise_exponent)),
@@ -70,15 +75,19 @@ class Negative(Objective):
         )
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        # A score estimates log(P(word | context) / (negatives * P_noise(word))).
-        return scores + self.noise_exponent * np.log(self.counts)
+        # A word is noise only when it is not the target, so its best score is
+        # log(P / (1 - P)) - log(negatives * P_noise).
+        noise = self.negatives * noise_probabilities(self.counts, self.noise_exponent)
+        return -np.logaddexp(0, -scores - np.log(noise.clip(1e-300)))
 
 
 class Hierarchical(Objective):
-    def rows_per_word(self, n_inputs: float) -> float:
-        return n_inputs * np.log2(1 + len(self.counts))
+    def rows_per_word(self, n_pairs: float) -> float:
+        return n_pairs * np.log2(1 + len(self.counts))
 
-    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+    def worker_type(
+        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
+    ) -> Callable[..., Any]:
         return partial(
             word2vec.Worker,
             paths=vocabulary.huffman_paths(self.counts),
@@ -94,14 +103,19 @@ class Hierarchical(Objective):
 class Softmax(Objective):
     uses_blas = True
 
-    def rows_per_word(self, n_inputs: float) -> float:
+    def rows_per_word(self, n_pairs: float) -> float:
         return len(self.counts)
 
-    def worker_type(self, shares: np.ndarray, dim: int, n_threads: int) -> Callable[..., Any]:
+    def worker_type(
+        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
+    ) -> Callable[..., Any]:
         from fastvec._native import softmax  # which loads SciPy
 
         # A batch that held one word many times would add up as many stale steps on its row.
-        return partial(softmax.Worker, batch=int(np.clip(1 / shares[0], 1, MAX_SOFTMAX_BATCH)))
+        batch = BATCH_PAIRS / (
+            shares[0] * max(BATCH_PAIRS, min(n_pairs, softmax.FULL_RATE_TARGETS))
+        )
+        return partial(softmax.Worker, batch=int(np.clip(batch, 1, MAX_SOFTMAX_BATCH)))
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return scores

@@ -50,7 +50,9 @@ class Trainer(Saveable):
 
         def __getattr__(self, name: str) -> Any:
             if name.endswith("_") and not name.startswith("_") and "vectors_" not in vars(self):
-                raise NotFittedError(f"this {type(self).__name__} has no {name} yet; call fit first")
+                raise NotFittedError(
+                    f"this {type(self).__name__} has no {name} yet; call fit first"
+                )
             return object.__getattribute__(self, name)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -82,14 +84,20 @@ class Trainer(Saveable):
         if self.random_state is not None:
             check_integer("random_state", self.random_state, 0)
 
+    def _finish(self, vectors: Vectors) -> None:
+        """Keep a result with the options that gave it, which `set_params` may change later."""
+        options = self.get_params().items()
+        self._fitted_options = {name: x for name, x in options if not isinstance(x, Vectors)}
+        self.vectors_ = vectors
+
     def _state(self) -> State:
-        return {"options": self.get_params(), "vectors": self.vectors_._state()}
+        return {"vectors": self.vectors_._state(), "options": self._fitted_options}
 
     @classmethod
     def _from_state(cls: type[T], state: State) -> T:
         model = cls(**state["options"])
         model.check_options()
-        model.vectors_ = Vectors._from_state(state["vectors"])
+        model._finish(Vectors._from_state(state["vectors"]))
         return model
 
 

@@ -15,7 +15,14 @@ from fastvec.core.progress import progress_bar
 from fastvec.core.threads import blas_threads, count_threads, map_threads
 from fastvec.embed.objectives import OBJECTIVES, Objective, keep_probabilities
 from fastvec.embed.schedule import Job, Schedule
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, check_not_diverged, no_pairs, random_start, word_vectors
+from fastvec.embed.trainer import (
+    MAX_WINDOW,
+    Trainer,
+    check_not_diverged,
+    no_pairs,
+    random_start,
+    word_vectors,
+)
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.sources import Source
 from fastvec.vectors.sentences import known_rows
@@ -75,9 +82,8 @@ class Word2Vec(Trainer):
         objective = self._new_objective(corpus.counts[:n_words].copy())
         losses = self._train(corpus, objective, inputs, outputs, rng)
 
-        self.vectors_ = word_vectors(corpus, unpad(inputs, self.dim))
+        self._finish(word_vectors(corpus, unpad(inputs, self.dim)))
         self.loss_curve_, self._outputs = losses, unpad(outputs, self.dim)
-        self._fitted_options = self.get_params()
         return self
 
     @property
@@ -103,7 +109,9 @@ class Word2Vec(Trainer):
         logs = objective.log_weights(scores.astype(np.float64))
         weights = np.exp(logs - logs.max())
         best = np.argsort(-weights, kind="stable")[:k]
-        return list(zip(words.keys().at(best), (weights[best] / weights.sum()).tolist(), strict=True))
+        return list(
+            zip(words.keys().at(best), (weights[best] / weights.sum()).tolist(), strict=True)
+        )
 
     def check_options(self) -> None:
         super().check_options()
@@ -138,13 +146,14 @@ class Word2Vec(Trainer):
         cbow = self.architecture == "cbow"
         rate = self.learning_rate or DEFAULT_RATES[self.architecture]
         n_contexts = LINE_CONTEXTS if self.window is None else self.window + 1
-        cost = inputs.shape[1] * (n_contexts + objective.rows_per_word(1 if cbow else n_contexts))
+        n_pairs = 1 if cbow else n_contexts
+        cost = inputs.shape[1] * (n_contexts + objective.rows_per_word(n_pairs))
         schedule = Schedule(len(corpus.ids), self.epochs, cost)
         n_threads = min(count_threads(self.n_jobs), schedule.jobs_per_epoch)
 
         keep = keep_probabilities(objective.counts, self.subsample)
         shares = keep * objective.counts / (keep * objective.counts).sum()
-        new_worker = objective.worker_type(shares, self.dim, n_threads)
+        new_worker = objective.worker_type(shares, self.dim, n_pairs, n_threads)
         arrays = corpus.ids, (keep * (2**32 - 1)).astype(np.uint32), inputs, outputs
         options = {"dim": self.dim, "window": self.window or 0, "cbow": cbow}
         workers = [
@@ -184,12 +193,11 @@ class Word2Vec(Trainer):
         )
 
     def _state(self) -> State:
-        state = super()._state() | {"loss_curve": self.loss_curve_, "outputs": self._outputs}
-        return state | {"options": self._fitted_options}
+        return super()._state() | {"loss_curve": self.loss_curve_, "outputs": self._outputs}
 
     @classmethod
     def _from_state(cls, state: State) -> "Word2Vec":
         model = super()._from_state(state)
         model._outputs = checked(state["outputs"], np.float32, *model.vectors_.matrix.shape)
-        model.loss_curve_, model._fitted_options = state["loss_curve"], model.get_params()
+        model.loss_curve_ = state["loss_curve"]
         return model

@@ -20,7 +20,9 @@ class Content:
         self.complete = is_regular(file) and bool(file.peek(1))
         self.data: np.ndarray = np.empty(0, np.uint8)
         if self.complete:
-            self.data = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            self.data = np.frombuffer(
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8
+            )
 
     def __enter__(self) -> "Content":
         return self

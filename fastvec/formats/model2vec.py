@@ -14,7 +14,9 @@ UNKNOWN = "[UNK]"
 WORD = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_\x{200c}\x{200d}][\p{L}\p{N}][\p{L}\p{N}\p{M}]*)*"
 
 
-def write(folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowercase: bool) -> None:
+def write(
+    folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowercase: bool
+) -> None:
     """With `words`, the exported tokenizer drops punctuation; otherwise it splits at spaces."""
     vocabulary = {str(key): row for row, key in enumerate(keys)}
     if vocabulary.setdefault(UNKNOWN, len(keys)) == len(keys):
@@ -24,7 +26,12 @@ def write(folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowe
     if words:
         for old, new in [("’", "'"), ("\u00ad", "")]:
             normalizers.append({"type": "Replace", "pattern": {"String": old}, "content": new})
-        splitter = {"type": "Split", "pattern": {"Regex": WORD}, "behavior": "Removed", "invert": True}
+        splitter = {
+            "type": "Split",
+            "pattern": {"Regex": WORD},
+            "behavior": "Removed",
+            "invert": True,
+        }
     documents = {
         "config.json": {"normalize": False, "embedding_dtype": matrix.dtype.name},
         "tokenizer.json": {
@@ -35,7 +42,9 @@ def write(folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowe
         },
     }
     try:
-        texts = {name: json.dumps(doc, ensure_ascii=False).encode() for name, doc in documents.items()}
+        texts = {
+            name: json.dumps(doc, ensure_ascii=False).encode() for name, doc in documents.items()
+        }
     except UnicodeEncodeError as error:
         near = error.object[max(0, error.start - 10) : error.end]
         raise ValueError(f"model2vec needs UTF-8 keys, and the one at {near!r} is not") from None

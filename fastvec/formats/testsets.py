@@ -23,10 +23,16 @@ def read_analogies(path: PathLike) -> dict[str, list[list[str]]]:
         if len(words) != 4:
             splits = (_split(line, delimiter) for delimiter in DELIMITERS)
             words = next((fields for fields in splits if len(fields) == 4), words)
+        if len(words) == 4 and number < first_section:
+            raise ValueError(
+                f"line {number} of {name} is above the first section; if it is a title, begin it with #"
+            )
         if len(words) == 4:
             sections.setdefault(section, []).append(words)
         elif sections or not number < first_section <= MAX_TITLE_LINES + 1:  # else it is a title
-            raise ValueError(f"line {number} of {name} is not four words or ': section': {line!r:.80}")
+            raise ValueError(
+                f"line {number} of {name} is not four words or ': section': {line!r:.80}"
+            )
     if not sections:
         raise ValueError(f"{name} holds no analogy questions")
     return sections
@@ -40,7 +46,7 @@ def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
         pair = next(filter(None, (_as_pair(_split(line, d)) for d in DELIMITERS)), None)
         if pair:
             pairs.append(pair)
-        elif pairs or place >= MAX_TITLE_LINES:
+        elif pairs or place >= MAX_TITLE_LINES or _is_broken_pair(line, lines[-1][1]):
             raise ValueError(f"line {number} of {name} is not two words and a score: {line!r:.80}")
     if not pairs:
         raise ValueError(f"{name} holds no line with two words and a score")
@@ -70,6 +76,15 @@ def _opens_section(line: str) -> bool:
 def _split(line: str, delimiter: str) -> list[str]:
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _is_broken_pair(line: str, sample: str) -> bool:
+    """Tell a pair with a missing or wrong score from a title or header, given a good line."""
+    delimiter = next((d for d in DELIMITERS if _as_pair(_split(sample, d))), " ")
+    fields = _split(line, delimiter)
+    if len(fields) == 2:
+        return delimiter != " " and " " not in "".join(fields)
+    return len(fields) == 3 and delimiter != " " and fields[2][0].isdigit()
 
 
 def _as_pair(fields: list[str]) -> tuple[str, str, float] | None:

@@ -87,7 +87,7 @@ def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
         words = str(key).encode(errors="surrogateescape").split(b" ")
         if not all(words) or any(re.search(rb"[\t\r\n]", word) for word in words):
             break
-        if len(words) > 1 and (not allow_spaces or NUMBER.fullmatch(words[-1])):
+        if len(words) > 1 and (not allow_spaces or any(map(NUMBER.fullmatch, words[1:]))):
             break
     else:
         return
@@ -109,7 +109,9 @@ def _is_text(sample: bytes) -> bool:
     return not CONTROL.search(sample) and "\ufffd" not in sample.decode(errors="replace")[:-1]
 
 
-def _find(content: Content, find: Callable[[np.ndarray], np.ndarray], limit: int | None) -> np.ndarray:
+def _find(
+    content: Content, find: Callable[[np.ndarray], np.ndarray], limit: int | None
+) -> np.ndarray:
     """Unpack until `find` sees the row after the last that is wanted, or the file ends."""
     spans = find(content.read(ALL if limit is None else 0))
     while not content.complete and limit is not None and len(spans) <= limit:
@@ -188,18 +190,26 @@ def _read_text(
 
 
 def _split_row(line: bytes, row: int, dim: int, separator: bytes) -> tuple[int, int, np.ndarray]:
-    """Read a row that the kernel gave up on: its key has spaces, or it is wrong."""
+    """Read a row that the kernel gave up on: its key has spaces, or it is wrong.
+
+    A number after a key's first word may be a stray value, so it is never taken as part of the key.
+    """
     fields = list(FIELD.finditer(line))
     place = f"row {row + 1:,} ({line[:30].decode(errors='replace')!r})"
-    # A number just before the values may be one too many, so it is not taken as part of a key.
     n_values = _count_numbers(line.lstrip() if separator == b" " else line)
     if n_values != dim:
         odd = [f[0] for f in fields[1:][-dim:] if not NUMBER.fullmatch(f[0])]
         if len(fields) > dim and odd:
             raise ValueError(f"{place} holds {odd[-1][:30]!r}, which is not a number")
         raise ValueError(f"{place} has {n_values} values in place of {dim}")
+    if any(NUMBER.fullmatch(field[0]) for field in fields[1:-dim]):
+        raise ValueError(f"{place} has {len(fields) - 1} fields after its key in place of {dim}")
     with np.errstate(over="ignore"):
         values = np.array([float(field[0]) for field in fields[-dim:]], np.float32)
     if not np.isfinite(values).all():
         raise ValueError(f"{place} holds NaN, infinity or a number too large for float32")
-    return fields[0].start(), fields[-dim - 1].end() if len(fields) > dim else fields[0].start(), values
+    return (
+        fields[0].start(),
+        fields[-dim - 1].end() if len(fields) > dim else fields[0].start(),
+        values,
+    )

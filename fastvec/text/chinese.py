@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,18 +30,22 @@ def segmenter(user_dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
     jieba = rjieba.Jieba()  # its own, so that the words reach no other corpus
     for entry in user_dictionary:
         word, *rest = fold(entry).split()
-        jieba.add_word(word, int(rest[0]) if rest and rest[0].isdecimal() else None)
+        jieba.add_word(word, int(rest[0]) if rest and rest[0].isdecimal() else None, None)
     return lambda line: jieba.cut(fold(line))
 
 
-def check_segmented(keys: Keys, counts: NDArray[np.int64]) -> None:
-    """Refuse a vocabulary whose text lies mostly in runs of Han too long to be words."""
-    is_han = (keys.text >= 0xE4) & (keys.text <= 0xE9)  # first bytes of U+4000 to U+9FFF
+def starts_han(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return (text >= 0xE4) & (text <= 0xE9)  # first bytes of U+4000 to U+9FFF
+
+
+def check_segmented(keys: Keys, counts: NDArray[np.int64], unknown: Any = True) -> None:
+    """Refuse text that lies mostly in `unknown` keys that have too many Han to be words."""
+    is_han = starts_han(keys.text)
     if keys.integer or not is_han.any():
         return
     n_han = np.add.reduceat(is_han, keys.offsets[:-1], dtype=np.int32)
     sizes = np.diff(keys.offsets) * counts
-    runs = n_han > LONGEST_COMMON_WORD
+    runs = (n_han > LONGEST_COMMON_WORD) & unknown
     if sizes[runs].sum() > sizes.sum() / 2:
         raise ValueError(
             f"the text is mostly unsegmented Chinese, such as {str(keys[runs.argmax()])[:20]!r}; "

@@ -60,9 +60,7 @@ class Corpus(Saveable):
             rules = replace(rules, split=None)
         self._set(text.ids, text.keys, text.counts, rules)
 
-    def _set(
-        self, ids: np.ndarray, keys: Keys, counts: np.ndarray, tokenizer: Tokenizer
-    ) -> None:
+    def _set(self, ids: np.ndarray, keys: Keys, counts: np.ndarray, tokenizer: Tokenizer) -> None:
         ids.flags.writeable = counts.flags.writeable = False
         self.ids, self.keys, self.counts, self._tokenizer = ids, keys, counts, tokenizer
         self.n_tokens = int(counts.sum())
@@ -101,4 +99,8 @@ class Corpus(Saveable):
 
 
 def as_corpus(source: Any, n_jobs: int | None, progress: Progress) -> Corpus:
-    return source if isinstance(source, Corpus) else Corpus(source, n_jobs=n_jobs, progress=progress)
+    if hasattr(source, "tocsr") or hasattr(getattr(source, "matrix", None), "tocsr"):
+        raise TypeError("this needs text; only GloVe trains on a matrix of counts")
+    return (
+        source if isinstance(source, Corpus) else Corpus(source, n_jobs=n_jobs, progress=progress)
+    )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ def encode(
 
     pieces = []
     with (
+        _naming_surrogates(),
         Spool(np.int32, MAX_MEMORY) as spool,
         progress_bar(progress, "reading", None, "words") as bar,
         map_threads(work, _batches(lines, tokenizer, encoding), encoders) as results,
@@ -73,6 +75,19 @@ def encode(
     for encoder, start, stop in pieces:
         n_kept = renumber(ids, start, stop, n_kept, new_ids[encoder], keep_empty_lines)
     return Encoded(ids[:n_kept], keys, counts, Block in found)
+
+
+@contextmanager
+def _naming_surrogates() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        if "surrogates" not in error.reason:
+            raise
+        raise ValueError(
+            f"the text {error.object[max(0, error.start - 40) : error.end + 10]!r} holds half of a "
+            "character; drop such halves with text.encode(errors='ignore').decode()"
+        ) from None
 
 
 def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:

@@ -86,25 +86,31 @@ def _parquet_field(name: str, file: io.BufferedReader, field: str) -> Iterator[A
             yield from batch.column(0).to_pylist()
 
 
-def _find_header(name: str, head: list[str], field: str) -> tuple[int, str]:
-    """Return the number of the first line that names the field, and its delimiter."""
-    for number, line in enumerate(head):
+def _find_header(name: str, head: list[str], field: str) -> tuple[int, str, list[str]]:
+    """Return how many lines lead up to the first row of data, the delimiter, and the header."""
+    widths = set()
+    for number, line in enumerate(head, 1):
         for delimiter in DELIMITERS:
-            if _matches(field, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))):
-                return number, delimiter
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            width = delimiter, sum(map(bool, cells))
+            # Below a line of its own shape, this is a row of data that happens to hold the name.
+            if _matches(field, cells) and (width not in widths or width[1] < 2):
+                return number, delimiter, cells
+            widths.add(width)
     first = next(line for line in head if line.strip()).strip()
     raise ValueError(f"{name} has no column {field!r}; it begins with {first!r:.200}")
 
 
 def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> Iterator[str]:
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
-    n_skipped, delimiter = _find_header(name, head, field)
-    lines = itertools.islice(lines, n_skipped, None)
-    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    n_skipped, delimiter, header = _find_header(name, head, field)
+    column = header.index(_match(name, field, header))
+    numbers = itertools.count(n_skipped + 1)
+    lines = (
+        line for line, _ in zip(itertools.islice(lines, n_skipped, None), numbers, strict=False)
+    )
     try:
-        header = next(rows)
-        column = header.index(_match(name, field, header))
-        for row in rows:
+        for row in _tab_rows(lines, len(header)) if delimiter == "\t" else _rows(lines, delimiter):
             if column < len(row) and not any(map(str.strip, row[len(header) :])):
                 if row != header:  # files that were joined repeat it
                     yield row[column]
@@ -112,6 +118,28 @@ def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> 
                 raise csv.Error(f"it has {len(row)} cells, and the header has {len(header)}")
     except csv.Error as error:
         raise ValueError(
-            f"line {n_skipped + rows.line_num} of {name} is not valid CSV: {error}; a cell that "
-            f"holds {delimiter!r} or a quotation mark must be quoted"
+            f"near line {next(numbers) - 1}, {name} is not valid CSV: {error}; a cell that holds "
+            f"{delimiter!r} or a quotation mark must be quoted"
         ) from None
+
+
+def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _tab_rows(lines: Iterable[str], width: int) -> Iterator[list[str]]:
+    """Much TSV is written without quoting, so a quotation mark may be just text. It is, if taking
+    it as quoting would be invalid or would swallow a following line that is a whole row."""
+    pairs = itertools.pairwise(
+        itertools.chain(filter(lambda line: line.strip("\r\n"), lines), [""])
+    )
+    for line, following in pairs:
+        try:
+            yield next(_rows([line], "\t"))
+        except csv.Error:
+            if line.count("\t") == width - 1 and (
+                not following or following.count("\t") == width - 1
+            ):
+                yield line.rstrip("\r\n").split("\t")
+            else:
+                yield next(_rows(itertools.chain([line], (later for later, _ in pairs)), "\t"))

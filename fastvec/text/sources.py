@@ -159,5 +159,7 @@ def _cut_blocks(name: str, pieces: Iterator[bytes]) -> Iterator[Block]:
             offset, rest = offset + len(rest) + cut, b""
         rest += piece[cut:]
         if len(rest) > MAX_RUN:
-            raise ValueError(f"{name} has over 16 MiB without a space or line end at byte {offset:,}")
+            raise ValueError(
+                f"{name} has over 16 MiB without a space or line end at byte {offset:,}"
+            )
     yield Block(rest + b"\n", name, offset)

@@ -44,7 +44,9 @@ def word_list(name: str, words: WordList) -> tuple[Any, ...]:
         with open_single(words) as (_, file):
             lines = file.read().decode("utf-8-sig").splitlines()
     except (FileNotFoundError, UnicodeDecodeError) as error:
-        raise ValueError(f"{name} must be a list of words or a UTF-8 file of them: {error}") from None
+        raise ValueError(
+            f"{name} must be a list of words or a UTF-8 file of them: {error}"
+        ) from None
     return tuple(filter(None, map(str.strip, lines)))
 
 
@@ -134,7 +136,13 @@ class Tokenizer:
         return segmenter(self.user_dictionary)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tokenizer.from_state, (self.state(),)
+        import pickle
+
+        try:
+            pickle.dumps(self.split)
+        except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, say
+            return Tokenizer.from_state, (self.state(),)
+        return Tokenizer, (self.split, self.lowercase, self.stop_words, self.user_dictionary)
 
     def state(self) -> State:
         """Return what a file can hold. A function is code, so it is never saved."""

@@ -69,4 +69,6 @@ def _direction(
     along = (shift @ matrix.T) / (norms + (norms == 0)) - (shift * c).sum(1, keepdims=True)
     squared = (norms > 0) + (c * c).sum(1, keepdims=True) - 2 * _cosines(matrix, norms, c)
     lengths = np.sqrt(squared.clip(0)) * np.linalg.norm(shift, axis=1, keepdims=True)
-    return np.divide(along, lengths, out=np.zeros_like(along), where=(squared > 1e-5) & (lengths > 0))
+    return np.divide(
+        along, lengths, out=np.zeros_like(along), where=(squared > 1e-5) & (lengths > 0)
+    )

@@ -11,6 +11,7 @@ from fastvec.core.checks import check_choice
 from fastvec.core.keys import MissingKey, as_list, is_key
 from fastvec.core.pooling import mean_rows
 from fastvec.core.threads import count_threads
+from fastvec.text.chinese import check_segmented, starts_han
 from fastvec.text.encoding import encode
 from fastvec.text.tokenizer import Splitter, Tokenizer
 from fastvec.vectors.table import VectorTable
@@ -39,6 +40,9 @@ def embed(
         raise MissingKey(text.keys[0], table.keys())
     words = text.keys[:]
     matrix, rows = table._values, table.keys().find(words)
+    # To vectors of another language, a Chinese text is merely unknown.
+    if text.split_natively and starts_han(table.keys().text[:1000]).any():
+        check_segmented(text.keys, text.counts, rows < 0)
     weights = None
     if weighting == "sif":
         shares = np.append(_shares(table, rows), 0)
@@ -52,7 +56,7 @@ def embed(
 
 def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
     """Return the row of each token of a text or list, or -1, spelled as in training."""
-    rules = replace(table._tokenizer, split=table._tokenizer.split or "whitespace")
+    rules = replace(table._tokenizer, split=table._tokenizer.split or "whitespace", stop_words=())
     text = encode([sentence if isinstance(sentence, str) else as_list(sentence)], rules, 1)
     return table.keys().find(text.keys)[text.ids[:-1]]
 

@@ -32,9 +32,10 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             )
         check_finite(keys, values)
         if counts is not None:
-            counts = np.array(counts, np.int64)
-            if counts.shape != (len(keys),) or (counts < 0).any():
-                raise ValueError(f"counts must be {len(keys)} numbers, none of them negative")
+            counts = np.asarray(counts)
+            if counts.shape != (len(keys),) or ((counts < 0) | (counts % 1 != 0)).any():
+                raise ValueError(f"counts must be {len(keys)} whole numbers, none of them negative")
+            counts = counts.astype(np.int64)
         self._set(keys, values, counts)
 
     def _set(
@@ -143,7 +144,9 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         else:
             new = VectorTable(keys, np.asarray(matrix))
         if new.dim != self.dim:
-            raise ValueError(f"the new vectors have {new.dim} dimensions, and these have {self.dim}")
+            raise ValueError(
+                f"the new vectors have {new.dim} dimensions, and these have {self.dim}"
+            )
         counts = None
         if self._counts is not None:
             added = np.zeros(len(new), np.int64) if new.counts is None else new.counts
@@ -167,14 +170,14 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         check_finite(self._keys, values)
         return self._wrap(self._keys, values, self._counts, self._tokenizer, self._subwords)
 
-    def _state(self, with_index: bool = True) -> State:
+    def _state(self) -> State:
         return {
             "keys": self._keys.state(),
             "matrix": self._values,
             "counts": self._counts,
             "tokenizer": self._tokenizer.state(),
             "subwords": self._subwords and self._subwords.state(),
-            "search": self._index.state() if with_index else None,
+            "search": self._index.state(),
         }
 
     @classmethod
@@ -189,14 +192,13 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             Tokenizer.from_state(state["tokenizer"]),
             state["subwords"] and Subwords.from_state(state["subwords"]),
         )
-        if state["search"]:
-            table._index = SearchIndex(matrix, state["search"])
+        table._index = SearchIndex(matrix, state["search"])
         return table
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._origin and self._origin.is_current():
             return _reopen, (type(self), self._origin)
-        return self._from_state, (self._state(with_index=False),)
+        return self._wrap, (self._keys, self._values, self._counts, self._tokenizer, self._subwords)
 
     def __deepcopy__(self: T, memo: Any) -> T:
         return self

@@ -58,12 +58,16 @@ class Vectors(VectorTable):
         check_choice("method", method, ["add", "multiply"])
         return self._rank(query, negative, k, method, among)
 
-    def analogy(self, a: Query, b: Query, c: Query, k: int = 1, *, method: str = "add") -> Neighbors:
+    def analogy(
+        self, a: Query, b: Query, c: Query, k: int = 1, *, method: str = "add"
+    ) -> Neighbors:
         """Answer `a` is to `b` as `c` is to what, never with one of the three.
 
         "direction" scores `d` by cos(b - a, d - c); the other methods are `most_similar`'s.
         """
         check_choice("method", method, METHODS)
+        if not all(is_key(word) or len(self._resolve(word)[0]) == 1 for word in (a, b, c)):
+            raise ValueError("a, b and c must each be one key or vector; most_similar takes lists")
         return self._rank([b, c], [a], k, method, None)
 
     def odd_one_out(self, keys: Iterable[Key]) -> Key:
@@ -168,7 +172,9 @@ class Vectors(VectorTable):
     def from_gensim(cls, source: Any) -> "Vectors":
         """Copy gensim's `KeyedVectors`, or those of one of its models."""
         source = getattr(source, "wv", source)
-        return cls(source.index_to_key, source.vectors, source.expandos.get("count"))
+        counts = source.expandos.get("count")
+        invented = np.array_equal(counts, np.arange(len(source), 0, -1))  # for a file without any
+        return cls(source.index_to_key, source.vectors, None if invented else counts)
 
     def _resolve(self, query: Any) -> tuple[NDArray[np.float32], list[Key]]:
         """Return a query's vectors as a matrix, and the keys among it."""

@@ -38,7 +38,7 @@ ctypedef struct Entry:  # eight bytes; the ids count from the start of their gro
 
 ctypedef struct Scalars:  # of one row
     float bias
-    float squares  # AdaGrad's sum, one for the whole row
+    float squares  # AdaGrad's sum, of the mean over the row's values
     float bias_squares
     float unused
 
@@ -99,7 +99,7 @@ cdef class Fit:
     cdef const int64_t[::1] block_starts
     cdef float[:, :, ::1] weights, scalars
     cdef Py_ssize_t n_groups, group_size, width, stride
-    cdef float x_max, alpha, rate, damping
+    cdef float x_max, alpha, rate, per_value
     cdef int64_t[::1] shifts
     cdef int64_t[:, ::1] steps_done
     cdef double[::1] losses
@@ -108,7 +108,7 @@ cdef class Fit:
     def __init__(
         self, const uint64_t[::1] entries, const int64_t[::1] block_starts,
         float[:, :, ::1] weights, float[:, :, ::1] scalars, Py_ssize_t n_groups, Py_ssize_t dim,
-        float x_max, float alpha, float rate, float damping,
+        float x_max, float alpha, float rate,
     ):
         check_padded(weights[1], scalars.shape[1], dim)
         if not (weights.shape[0] == scalars.shape[0] == 2 and scalars.shape[2] == 4):
@@ -119,7 +119,7 @@ cdef class Fit:
         self.weights, self.scalars = weights, scalars
         self.n_groups, self.group_size = n_groups, weights.shape[1] // n_groups
         self.width, self.stride = vector_width(dim), weights.shape[2]
-        self.x_max, self.alpha, self.rate, self.damping = x_max, alpha, rate, damping / dim
+        self.x_max, self.alpha, self.rate, self.per_value = x_max, alpha, rate, 1.0 / dim
 
     def start_epoch(self, int64_t[::1] shifts):
         """At step `s`, word group `g` will meet context group `g + shifts[s]`."""
@@ -199,7 +199,7 @@ cdef class Fit:
             v_store(errors + i, gradient * gradient)
             for side in range(2):
                 # A step's own gradient counts in its divisor, which bounds the step.
-                x = gradient * gradient * v_sums(&sums[1 + side][i], LANES) * v_fill(self.damping)
+                x = gradient * gradient * v_sums(&sums[1 + side][i], LANES) * v_fill(self.per_value)
                 y = v_sqrt(v_load(squares[side] + i) + x)
                 v_store(steps[side] + i, v_fill(-self.rate) * gradient / y)
                 v_store(squares[side] + i, x)

@@ -13,6 +13,9 @@ from windows cimport (
     most_contexts, next_window, segment_capacity,
 )
 
+cpdef enum:
+    FULL_RATE_TARGETS = 20  # more share that many steps' worth of rate; their sum would overshoot
+
 cdef enum:
     LOWEST_EXPONENT = -30  # smaller terms change nothing, and would end as slow denormals
 
@@ -146,7 +149,8 @@ cdef class Worker:
             n = 1 if self.cbow else self.n_contexts[step]
             self.loss += to_gradient(
                 self.scores + step * score_stride, n_words,
-                self.words + step * self.most + (not self.cbow), n, rate,
+                self.words + step * self.most + (not self.cbow), n,
+                rate * min(n, FULL_RATE_TARGETS) / n,
             )
             self.n_predictions += n
         multiply(

@@ -29,7 +29,9 @@ def run(tmp_path, monkeypatch, capsys, vectors):
     return run
 
 
-@pytest.mark.parametrize("options", ["--subsample 0", "--subsample 0 --window line", "--model eigenwords"])
+@pytest.mark.parametrize(
+    "options", ["--subsample 0", "--subsample 0 --window line", "--model eigenwords"]
+)
 def test_train_and_similar(run, options):
     assert run(f"train text.txt -o out.bin --dim 7 --save-model model.fv {options}")[0] == 0
     assert topic_purity(fv.load("out.bin")) > 0.99
@@ -43,7 +45,17 @@ def test_train_glove_gives_the_librarys_vectors(run):
 
 
 def test_text_can_be_piped_in(tmp_path):
-    command = [sys.executable, "-m", "fastvec", "train", "-", "-o", tmp_path / "v.fv", "--lowercase", "--subsample=0"]
+    command = [
+        sys.executable,
+        "-m",
+        "fastvec",
+        "train",
+        "-",
+        "-o",
+        tmp_path / "v.fv",
+        "--lowercase",
+        "--subsample=0",
+    ]
     done = subprocess.run(command, input=b"A b\n" * 9, capture_output=True, check=True)
     assert (list(fv.load(tmp_path / "v.fv")), done.stderr) == (["a", "b"], b"")
 
@@ -62,8 +74,12 @@ def test_queries_print_json(run, vectors):
     def pairs(command):
         return [(item["key"], item["score"]) for item in json.loads(run(f"{command} --json")[1])]
 
-    assert pairs("similar v.fv w1 w2 --negative w3") == vectors.most_similar(["w1", "w2"], negative="w3")
-    assert pairs("analogy v.fv w1 w2 w3 --method multiply") == vectors.analogy("w1", "w2", "w3", 5, method="multiply")
+    assert pairs("similar v.fv w1 w2 --negative w3") == vectors.most_similar(
+        ["w1", "w2"], negative="w3"
+    )
+    assert pairs("analogy v.fv w1 w2 w3 --method multiply") == vectors.analogy(
+        "w1", "w2", "w3", 5, method="multiply"
+    )
     fv.Vectors([5, 7], [[1, 0], [2, 0]]).save("items.fv")
     assert pairs("similar items.fv 5") == [(7, 1)]
 
@@ -99,6 +115,10 @@ def test_keys_cannot_steer_the_terminal(run):
         ("similar v.fv", "required: words"),
         ("train missing.txt -o out.fv", "missing.txt"),
         ("train text.txt -o text.txt", "overwritten"),
+        ("train text.txt -o out.fv --save-vocab out.fv", "overwritten"),
+        ("train text.txt -o v.fv --stop-words v.fv", "overwritten"),
+        ("train v.fv -o out.fv", "saved Corpus"),
+        ("convert v.fv out.txt.zip", ".gz, .bz2 or .xz"),
         ("train text.txt -o out.model", "format"),
         ("train text.txt -o nowhere/out.fv", "folder does not exist"),
         ("train text.txt -o out.fv --dim 0", "dim must be"),

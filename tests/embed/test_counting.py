@@ -32,12 +32,16 @@ def reference(lines, keys, window, context, weighting):
     st.sampled_from(["harmonic", "flat"]),
     st.sampled_from([1, 7, 1000]),
 )
-def test_counts_match_a_loop_for_any_shard_size(monkeypatch, lines, window, context, weighting, shard):
+def test_counts_match_a_loop_for_any_shard_size(
+    monkeypatch, lines, window, context, weighting, shard
+):
     monkeypatch.setattr(counting, "MAX_SHARD", shard)
     lines = [*lines, [0, 1, 0, 1]]
     matrix, keys = fv.cooccurrence(lines, window, context=context, weighting=weighting, min_count=2)
     assert matrix.has_canonical_format
-    np.testing.assert_allclose(matrix.toarray(), reference(lines, keys, window, context, weighting), 1e-7)
+    np.testing.assert_allclose(
+        matrix.toarray(), reference(lines, keys, window, context, weighting), 1e-7
+    )
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +70,14 @@ def test_no_temporary_file_outlives_an_interrupt(corpus, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "option", [{"window": 0}, {"context": "both"}, {"weighting": 1}, {"max_memory": "lots"}, {"max_memory": 300}]
+    "option",
+    [
+        {"window": 0},
+        {"context": "both"},
+        {"weighting": 1},
+        {"max_memory": "lots"},
+        {"max_memory": 300},
+    ],
 )
 def test_a_senseless_option_is_named(option):
     with pytest.raises(ValueError, match=next(iter(option))):
@@ -77,3 +88,14 @@ def test_a_senseless_option_is_named(option):
 def test_a_corpus_with_no_pairs(fit):
     with pytest.raises(ValueError, match="no line has two words"):
         fit(["a", "b"] * 9)
+
+
+def test_many_shards_keep_few_files_open(corpus, monkeypatch):
+    n_open = []
+    monkeypatch.setattr(
+        "fastvec.core.progress.Silent.update",
+        lambda *_: n_open.append(len(os.listdir("/proc/self/fd"))),
+    )
+    fv.cooccurrence(corpus, max_memory="100kB")
+    assert len(n_open) > 19
+    assert max(n_open) - min(n_open) < 10

@@ -86,7 +86,9 @@ def test_an_unknown_word_has_a_state_but_is_no_context():
     a, b = model.vectors_.keys().rows(["t0w0", "t0w1"])
     states = model.states("t0w0 unknown t0w1")
     np.testing.assert_array_equal(states[[0, 2]], model.states("t0w0 t0w1"))
-    np.testing.assert_array_equal(states[1], [*model.left_projection_[0, a], *model.right_projection_[0, b]])
+    np.testing.assert_array_equal(
+        states[1], [*model.left_projection_[0, a], *model.right_projection_[0, b]]
+    )
 
 
 @pytest.mark.parametrize("method", ["two-step", "one-step"])

@@ -8,8 +8,11 @@ from tests.helpers import topic_lines, topic_purity
 
 @pytest.fixture(scope="module")
 def topics():
-    """A shared word makes some counts large, so that there is something to tell topics from."""
-    mixed = [[a[0], b[0]] for a, b in zip(topic_lines(9000, seed=1), topic_lines(9000, seed=2), strict=True)]
+    """Pairs across topics give small counts, to tell the large ones within a topic from."""
+    mixed = [
+        [a[0], b[0]]
+        for a, b in zip(topic_lines(9000, seed=1), topic_lines(9000, seed=2), strict=True)
+    ]
     return fv.Corpus(topic_lines() + mixed)
 
 
@@ -34,6 +37,9 @@ def test_a_matrix_gives_what_its_text_gives(topics):
     model, counts = fv.GloVe(8, epochs=2, random_state=0), fv.cooccurrence(topics)
     expected, before = model.fit(topics).vectors_, counts.matrix.copy()
     assert model.fit(counts).vectors_ == expected
+    assert model.vectors_.counts.tolist() == expected.counts.tolist()
+    with pytest.raises(TypeError, match="csr_array"):
+        model.fit(counts.matrix.toarray().astype(int))
     assert model.fit(counts.matrix.tocoo().astype(float), keys=counts.keys).vectors_ == expected
     assert list(model.fit(counts.matrix).vectors_) == list(range(96))
     assert (counts.matrix != before).nnz == 0

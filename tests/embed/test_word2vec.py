@@ -173,3 +173,10 @@ def test_the_bar_shows_words_a_second_but_not_in_a_pipe(topics, capsys):
     assert capsys.readouterr() == ("", "")
     fv.Word2Vec(4, progress=True).fit(topics)
     assert "words/s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", MODELS)
+def test_long_lines_as_windows_are_stable_at_the_default_rate(rng, options):
+    lines = rng.zipf(1.3, (60, 200)) % 300
+    model = fv.Word2Vec(16, window=None, subsample=0, epochs=3, **options).fit(lines)
+    assert model.loss_curve_[-1] < 6

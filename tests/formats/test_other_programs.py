@@ -30,7 +30,9 @@ def test_a_fasttext_model_answers_as_in_gensim(tmp_path, shortest, longest):
         assert list(ours) == theirs.index_to_key
         assert ours.counts.tolist() == theirs.expandos["count"].tolist()
         np.testing.assert_allclose(ours[words], theirs[words], atol=1e-6)
-        np.testing.assert_allclose(ours.embed([["unseen", "a"]])[0], theirs[["unseen", "a"]].mean(0), atol=1e-6)
+        np.testing.assert_allclose(
+            ours.embed([["unseen", "a"]])[0], theirs[["unseen", "a"]].mean(0), atol=1e-6
+        )
     assert "unseen" not in ours
     assert len(fv.load(path, limit=3)) == 3
 
@@ -64,7 +66,9 @@ def test_the_ngram_hash_extends_the_sign_of_each_byte():
 
 def test_safetensors_opens_a_fastvec_file(tmp_path, vectors):
     vectors.save(tmp_path / "v.fv")
-    np.testing.assert_array_equal(safetensors.numpy.load_file(tmp_path / "v.fv")["matrix"], vectors.matrix)
+    np.testing.assert_array_equal(
+        safetensors.numpy.load_file(tmp_path / "v.fv")["matrix"], vectors.matrix
+    )
     safetensors.numpy.save_file({"x": np.ones(2)}, tmp_path / "other")
     with pytest.raises(ValueError, match="safetensors file that fastvec did not write"):
         fv.load(tmp_path / "other")
@@ -93,7 +97,9 @@ def test_model2vec_embeds_as_we_do(tmp_path, tokenizer):
 
 def test_the_projector_gets_one_label_for_each_row(tmp_path, vectors):
     vectors.save(tmp_path / "out", "projector")
-    np.testing.assert_array_equal(np.loadtxt(tmp_path / "out/vectors.tsv", np.float32, delimiter="\t"), vectors.matrix)
+    np.testing.assert_array_equal(
+        np.loadtxt(tmp_path / "out/vectors.tsv", np.float32, delimiter="\t"), vectors.matrix
+    )
     assert (tmp_path / "out/metadata.tsv").read_text().splitlines() == list(vectors)
     for key in ["a\tb", " ", "a\nb"]:
         with pytest.raises(ValueError, match="cannot hold the key"):
@@ -102,7 +108,11 @@ def test_the_projector_gets_one_label_for_each_row(tmp_path, vectors):
 
 def test_gensim_and_pandas_conversions(vectors):
     theirs = vectors.to_gensim()
-    assert [key for key, _ in theirs.most_similar("w1")] == [key for key, _ in vectors.most_similar("w1")]
-    assert theirs.get_vecattr("w1", "count") == 299
+    assert [key for key, _ in theirs.most_similar("w1")] == [
+        key for key, _ in vectors.most_similar("w1")
+    ]
+    assert theirs.get_vecattr("w1", "count") == 598
     assert fv.Vectors.from_gensim(theirs).counts.tolist() == vectors.counts.tolist()
+    theirs.expandos["count"] //= 2  # what gensim invents for a file without counts
+    assert fv.Vectors.from_gensim(theirs).counts is None
     np.testing.assert_array_equal(vectors.to_pandas().loc["w7"], vectors["w7"])

@@ -45,10 +45,15 @@ def test_float32_survives_text_exactly(tmp_path, rng):
     values = rng.integers(2**32, size=300_000, dtype=np.uint32).view(np.float32)
     round_numbers = np.float32([*10.0 ** np.arange(-45, 39), *2.0 ** np.arange(-149, 128), 0, -0.0])
     edges = [np.nextafter(round_numbers, np.float32(x)) for x in (0, 3.4028235e38)]
-    values = np.concatenate([values[np.isfinite(values)], round_numbers, *edges, np.float32([3.4028235e38])])
+    values = np.concatenate(
+        [values[np.isfinite(values)], round_numbers, *edges, np.float32([3.4028235e38])]
+    )
     fv.Vectors(range(len(values)), values[:, None]).save(tmp_path / "file.txt")
     assert fv.load(tmp_path / "file.txt").matrix.tobytes() == values.tobytes()
-    assert np.loadtxt(tmp_path / "file.txt", np.float32, skiprows=1)[:, 1].tobytes() == values.tobytes()
+    assert (
+        np.loadtxt(tmp_path / "file.txt", np.float32, skiprows=1)[:, 1].tobytes()
+        == values.tobytes()
+    )
 
 
 def test_text_is_short_for_short_numbers(tmp_path):
@@ -56,7 +61,12 @@ def test_text_is_short_for_short_numbers(tmp_path):
     assert (tmp_path / "file.txt").read_text() == "1 7\na 0.1 -2 1.5e-07 1200 0.00025 0 1e+20\n"
 
 
-@given(st.from_regex(r"[-+]?([0-9]{1,25}\.?[0-9]{0,25}|\.[0-9]{1,40})([eE](-[0-9]{1,3}|\+?[0-9]))?", fullmatch=True))
+@given(
+    st.from_regex(
+        r"[-+]?([0-9]{1,25}\.?[0-9]{0,25}|\.[0-9]{1,40})([eE](-[0-9]{1,3}|\+?[0-9]))?",
+        fullmatch=True,
+    )
+)
 def test_numbers_parse_as_python_parses_them(load, text):
     assert load(f"a {text} {text}\n")["a"].tolist() == [np.float32(float(text))] * 2
 
@@ -102,7 +112,10 @@ def test_spaces_inside_a_glove_key(load, tmp_path, key):
     assert fv.load(tmp_path / "copy") == loaded.subset([key, "b"])
 
 
-@given(st.lists(st.text(" \n\t1.aé\ufeff\x1f", max_size=4), min_size=1, max_size=3, unique=True), st.sampled_from(["text", "binary", "glove"]))
+@given(
+    st.lists(st.text(" \n\t1.aé\ufeff\x1f", max_size=4), min_size=1, max_size=3, unique=True),
+    st.sampled_from(["text", "binary", "glove"]),
+)
 def test_a_key_loads_back_or_saving_refuses_it(tmp_path, keys, format):
     vectors, path = fv.Vectors(keys, np.ones((len(keys), 1))), tmp_path / "file"
     path.write_text("old")
@@ -129,6 +142,7 @@ def test_a_key_loads_back_or_saving_refuses_it(tmp_path, keys, format):
         ("2 2\na 1 2\nb 3\n", "row 2 .* 1 values in place of 2"),
         ("2 2\na 1\nb 3\n", "row 1 .* 1 values in place of 2"),
         ("a 1 2\nb 1 2 3\n", "row 2 .* 3 values in place of 2"),
+        ("a 1 2\nb 3 4 c 5 6\n", "row 2 .* 5 fields"),
         ("a 1 2\nb 1 x\n", "row 2 .*'x'.* not a number"),
         ("a 1 2\nb 1 nan\n", "row 2 .* NaN"),
         ("a 1 2\nb 1 1e39\n", "row 2 .* too large"),
@@ -149,7 +163,7 @@ def test_a_bad_file_is_named_with_its_row_and_cause(load, data, message):
 def test_stanfords_extra_row_and_repeated_keys(load):
     assert list(load("1 1\na 1\n<unk> 2\n")) == ["a", "<unk>"]
     with pytest.warns(UserWarning, match="'a' in row 3"):
-        assert load("a 1\nb 2\na 3\n") == fv.Vectors("a b".split(), [[1], [2]])
+        assert load("a 1\nb 2\na 3\n") == fv.Vectors(["a", "b"], [[1], [2]])
 
 
 @pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.fv", "v.vec.gz", "v.bin.xz", "v.fv.bz2"])

@@ -24,7 +24,7 @@ def one_epoch(kernel, counts, parameters, rate, squares):
     scalars[..., 1:3] = squares
     rows = SparseRows.from_scipy(scipy.sparse.csr_array(counts))
     entries, sizes = kernel.deal_entries(*rows[:3], 0, 0, 1)
-    fit = kernel.Fit(entries, np.array([0, *sizes]), weights, scalars, 1, dim, X_MAX, ALPHA, rate, 1)
+    fit = kernel.Fit(entries, np.array([0, *sizes]), weights, scalars, 1, dim, X_MAX, ALPHA, rate)
     fit.start_epoch(np.array([0]))
     assert fit.train(5) == np.count_nonzero(counts)
     return np.concatenate([weights[..., :dim], scalars[..., :1]], axis=2), scalars, fit.loss()
@@ -38,7 +38,9 @@ def test_an_epoch_follows_the_gradient(kernels, rng, dim):
     after, _, loss = one_epoch(kernels("glove"), counts, parameters, rate=1, squares=1e6)
     expected = -finite_gradient(lambda p: loss_of(counts, p), parameters) / 2
     assert loss == pytest.approx(loss_of(counts, parameters), rel=0.02)
-    np.testing.assert_allclose(1e3 * (after - parameters), expected, atol=0.02 * abs(expected).max())
+    np.testing.assert_allclose(
+        1e3 * (after - parameters), expected, atol=0.02 * abs(expected).max()
+    )
 
 
 def test_adagrad_keeps_one_sum_for_each_row(kernels, rng):

@@ -11,7 +11,7 @@ from fastvec._native.vocabulary import alias_table, huffman_paths
 from fastvec.core.memory import padded_rows
 from tests.helpers import finite_gradient
 
-RATE = 1e-4  # so small that all steps see nearly the starting weights
+RATE = 3e-5  # so small that all steps see nearly the starting weights
 KEEP_ALL = 2**32 - 1
 
 
@@ -73,7 +73,8 @@ def objective(kernels, name, n_words, negatives):
 @pytest.mark.parametrize("cbow", [False, True])
 @pytest.mark.parametrize("name", ["negative", "hierarchical", "softmax"])
 @pytest.mark.parametrize(
-    ("dim", "length", "negatives"), [(1, 2, 1), (7, 5, 2), (16, 4, 3), (37, 3, 4), (70, 6, 5), (5, 20, 13)]
+    ("dim", "length", "negatives"),
+    [(1, 2, 1), (7, 5, 2), (16, 4, 3), (37, 3, 4), (70, 6, 5), (5, 20, 13)],
 )
 def test_a_pass_follows_the_gradient_of_its_loss(kernels, rng, name, cbow, dim, length, negatives):
     weights, line = start(rng, length + 1, dim), np.arange(length)
@@ -98,7 +99,9 @@ def test_the_loss_is_exact_when_nothing_moves(kernels, rng, name):
 
 def count_predictions(kernels, tokens, **options):
     paths = huffman_paths(np.array([2, 1]))
-    return run(kernels("word2vec"), tokens, np.zeros((2, 2, 4)), cbow=False, paths=paths, **options)[2]
+    return run(
+        kernels("word2vec"), tokens, np.zeros((2, 2, 4)), cbow=False, paths=paths, **options
+    )[2]
 
 
 def test_windows_skip_rare_words_stop_at_line_ends_and_cross_segments(kernels):
@@ -127,7 +130,12 @@ def test_noise_words_follow_their_distribution_and_never_equal_the_target(kernel
 
 def test_private_rows_reach_the_shared_matrix(kernels, rng):
     tokens, weights = [*rng.integers(6, size=3000), -1], start(rng, 6, 20)
-    options = {"paths": huffman_paths(np.arange(6, 0, -1)), "window": 3, "cbow": False, "rate": 0.01}
+    options = {
+        "paths": huffman_paths(np.arange(6, 0, -1)),
+        "window": 3,
+        "cbow": False,
+        "rate": 0.01,
+    }
     shared = run(kernels("word2vec"), tokens, weights, **options)[0]
     private = run(kernels("word2vec"), tokens, weights, merge_levels=np.array([1, 4]), **options)[0]
     np.testing.assert_allclose(private, shared, atol=1e-4)

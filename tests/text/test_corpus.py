@@ -35,15 +35,25 @@ def test_keys_go_by_falling_count_and_then_by_key():
 
 
 def test_strings_are_split_and_ready_tokens_are_not():
-    assert lines_of(fv.Corpus(["hi there", ["hi there"], "a\nb"])) == [["hi", "there"], ["hi there"], ["a", "b"]]
+    assert lines_of(fv.Corpus(["hi there", ["hi there"], "a\nb"])) == [
+        ["hi", "there"],
+        ["hi there"],
+        ["a", "b"],
+    ]
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff", max_codepoint=0x3100))))
+@given(
+    st.lists(
+        st.text(st.characters(codec="utf-8", exclude_characters="\ufeff", max_codepoint=0x3100))
+    )
+)
 def test_whitespace_splits_as_python_does(lines):
     expected = [unicodedata.normalize("NFC", line).split() for line in lines]
     corpus = fv.Corpus(lines)
     assert lines_of(corpus) == list(filter(None, expected))
-    assert dict(zip(corpus.keys, corpus.counts, strict=True)) == Counter(w for ws in expected for w in ws)
+    assert dict(zip(corpus.keys, corpus.counts, strict=True)) == Counter(
+        w for ws in expected for w in ws
+    )
 
 
 @given(st.binary(max_size=12).filter(lambda data: b"\0" not in data))
@@ -52,7 +62,9 @@ def test_bytes_are_refused_exactly_when_python_refuses_them(tmp_path, data):
     try:
         expected = (b"a " + data).decode().split()
     except UnicodeDecodeError as error:
-        with pytest.raises(ValueError, match=f"text: invalid utf-8 at byte {error.start},.*encoding"):
+        with pytest.raises(
+            ValueError, match=f"text: invalid utf-8 at byte {error.start},.*encoding"
+        ):
             fv.Corpus(path)
     else:
         assert fv.Corpus(path).n_tokens == len(expected)
@@ -88,8 +100,16 @@ def test_other_encodings(tmp_path, name):
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
 def test_blocks_threads_and_spilling_change_nothing(tmp_path, monkeypatch, n_jobs):
-    lines = [[*line, f"a-rather-long-wörd-{i}"] for i, line in enumerate(topic_lines(length=600, n_lines=60))]
-    for module, name in [(sources, "BLOCK_BYTES"), (encoding, "BLOCK_BYTES"), (encoding, "BATCH_TOKENS"), (encoding, "MAX_MEMORY")]:
+    lines = [
+        [*line, f"a-rather-long-wörd-{i}"]
+        for i, line in enumerate(topic_lines(length=600, n_lines=60))
+    ]
+    for module, name in [
+        (sources, "BLOCK_BYTES"),
+        (encoding, "BLOCK_BYTES"),
+        (encoding, "BATCH_TOKENS"),
+        (encoding, "MAX_MEMORY"),
+    ]:
         monkeypatch.setattr(module, name, 5000)
     texts = list(map(" ".join, lines))
     for source in [write(tmp_path / "text", "\n".join(texts)), iter(texts), iter(lines)]:
@@ -97,7 +117,10 @@ def test_blocks_threads_and_spilling_change_nothing(tmp_path, monkeypatch, n_job
 
 
 def test_folders_globs_lists_zips_and_urls(tmp_path, served):
-    paths = [write(tmp_path / f"in/{name}.txt", line) for name, line in zip(["a", "b", "c/d"], TEXT.splitlines(), strict=True)]
+    paths = [
+        write(tmp_path / f"in/{name}.txt", line)
+        for name, line in zip(["a", "b", "c/d"], TEXT.splitlines(), strict=True)
+    ]
     write(tmp_path / "in/.DS_Store", b"\xff")
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         for path in paths:
@@ -133,6 +156,7 @@ def test_an_existing_name_wins_over_its_reading_as_a_glob(tmp_path):
         "\ufeffMy export\r\n\r\nid; Text \r\n1;b a c\r\n;\r\n2;c café\r\n3;c b",
         "text\tid\nb a c\t1\nc café\t2\ntext\tid\nc b\t3\n",
         "text\n" + TEXT,
+        'text\tid\n"b a\nc"\t1\n"c café"\t2\nc b\t3\n',
     ],
 )
 def test_a_field_of_json_or_csv(tmp_path, content):
@@ -156,14 +180,21 @@ def test_a_column_of_a_table(tmp_path, column):
         ('{"text": "a"}\n{"text": \n', "line 2 .* not valid JSON"),
         ('{"text": "a"}\n{"body": "b"}\n', "record 2 .* no field 'text'.*body"),
         ("id,body\n1,a\n", "no column 'text'"),
-        ("id,text\n1,a, b\n", "line 2 .* 3 cells"),
+        ("id,text\n1,a, b\n", "line 2, .* 3 cells"),
         ('id,text\n1,"a\n2,b\n', "not valid CSV"),
+        ("kind,body\ntext,a\nmail,b\n", "no column 'text'"),
+        ('{"text": "cut \\ud83d"}', "cut .*half of a character"),
         ("text,text\na,b\n", "more than one field"),
     ],
 )
 def test_bad_records_name_their_place(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         fv.Corpus(write(tmp_path / "records", content), field="text")
+
+
+def test_quotation_marks_in_unquoted_tsv_are_text(tmp_path):
+    path = write(tmp_path / "x.tsv", 'id\ttext\tlabel\n1\t"a\tP\n2\t"b" c\tN\n3\td"\tP\n')
+    assert lines_of(fv.Corpus(path, field="text")) == [['"a'], ['"b"', "c"], ['d"']]
 
 
 def test_integer_tokens_stay_integers():
@@ -213,8 +244,13 @@ def test_words_drops_punctuation_and_keeps_scripts_whole():
 
 def test_chinese_is_segmented_and_folded(tmp_path):
     text = ["我爱北京天安门，ＡＢＣ１２３！"]
-    assert lines_of(fv.Corpus(text, tokenizer="chinese")) == [["我", "爱", "北京", "天安门", "ABC123"]]
-    options = {"user_dictionary": write(tmp_path / "words", "北京天安门 100000 ns\n"), "stop_words": ["我"]}
+    assert lines_of(fv.Corpus(text, tokenizer="chinese")) == [
+        ["我", "爱", "北京", "天安门", "ABC123"]
+    ]
+    options = {
+        "user_dictionary": write(tmp_path / "words", "北京天安门 100000 ns\n"),
+        "stop_words": ["我"],
+    }
     corpus = fv.Corpus(text, tokenizer="chinese", lowercase=True, **options)
     assert lines_of(corpus) == [["爱", "北京天安门", "abc123"]]
     assert "北京" in fv.Corpus(text, tokenizer="chinese").keys

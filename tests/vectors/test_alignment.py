@@ -12,7 +12,9 @@ def test_it_finds_a_planted_rotation_and_the_word_that_moved(vectors, rng):
     matrix[42] *= -1
     target = fv.Vectors(vectors.keys(), matrix).subset(vectors.keys()[249::-1])
     aligned = fv.align(vectors, target)
-    expected = scipy.linalg.orthogonal_procrustes(unit_rows(vectors.matrix[:250]), unit_rows(matrix[:250]))[0]
+    expected = scipy.linalg.orthogonal_procrustes(
+        unit_rows(vectors.matrix[:250]), unit_rows(matrix[:250])
+    )[0]
     np.testing.assert_allclose(aligned.rotation, expected, atol=1e-5)
     np.testing.assert_allclose(aligned.vectors["w299"], matrix[299], atol=1e-4)
     assert aligned.moved(1) == [("w42", pytest.approx(2, abs=1e-4))]

@@ -16,7 +16,12 @@ def train(source, **options):
 
 def test_a_text_is_the_mean_of_its_known_words(vectors):
     rows = vectors.embed(["w1 w2\nw2 unknown", "", None, ["w3"], "unknown"], "whitespace")
-    expected = [vectors[["w1", "w2", "w2"]].mean(0), *[np.zeros(17)] * 2, vectors["w3"], np.zeros(17)]
+    expected = [
+        vectors[["w1", "w2", "w2"]].mean(0),
+        *[np.zeros(17)] * 2,
+        vectors["w3"],
+        np.zeros(17),
+    ]
     np.testing.assert_allclose(rows, expected, atol=1e-6)
     assert vectors.embed([]).shape == (0, 17)
 
@@ -24,7 +29,9 @@ def test_a_text_is_the_mean_of_its_known_words(vectors):
 def test_sif_weights_by_frequency(vectors):
     weights = 1e-3 / (1e-3 + vectors.counts[[0, 299]] / vectors.counts.sum())
     expected = weights @ vectors[["w0", "w299"]] / 2
-    np.testing.assert_allclose(vectors.embed([["w0", "w299"]], weighting="sif")[0], expected, atol=1e-6)
+    np.testing.assert_allclose(
+        vectors.embed([["w0", "w299"]], weighting="sif")[0], expected, atol=1e-6
+    )
     by_rank = fv.Vectors(["common", "rare"], np.eye(2)).embed([["common", "rare"]], weighting="sif")
     assert 0 < by_rank[0, 0] < by_rank[0, 1]
 
@@ -39,7 +46,11 @@ def test_an_unknown_tokenizer_is_asked_for(tmp_path):
     by_function = train(["a-b"] * 9, tokenizer=lambda line: line.split("-"))
     assert by_function.embed("a-b").any()
     by_function.save(tmp_path / "v.fv")
-    for vectors in fv.load(tmp_path / "v.fv"), pickle.loads(pickle.dumps(by_function)), train([["a", "b"]] * 9):
+    for vectors in (
+        fv.load(tmp_path / "v.fv"),
+        pickle.loads(pickle.dumps(by_function)),
+        train([["a", "b"]] * 9),
+    ):
         with pytest.raises(ValueError, match="pass tokenizer="):
             vectors.embed(["a-b"])
         np.testing.assert_array_equal(vectors.embed(["a-b"], "words"), vectors.embed([["a", "b"]]))
@@ -55,3 +66,19 @@ def test_the_transformer_works_in_a_pipeline(weighting):
     np.testing.assert_allclose(embedder.fit(texts).transform(texts[:3]), rows[:3], atol=1e-6)
     assert np.linalg.matrix_rank(rows, 1e-4) == (7 if weighting == "sif" else 8)
     assert embedder.set_output(transform="pandas").transform(texts).shape == (800, 8)
+
+
+def test_a_pickle_keeps_a_tokenizer_that_can_be_pickled():
+    vectors = train(["a b"] * 9, tokenizer=str.split)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(vectors)).embed("a b"), vectors.embed("a b")
+    )
+
+
+def test_unsegmented_chinese_points_to_its_tokenizer():
+    vectors = train(["我们 喜欢 这个 酒店 的 房间 中华人民共和国"] * 9)
+    with pytest.raises(ValueError, match='tokenizer="chinese"'):
+        vectors.embed("我们喜欢这个酒店的房间")
+    assert vectors.embed("中华人民共和国").any()
+    assert vectors.embed("我们喜欢这个酒店的房间", "chinese").any()
+    assert not train(["a b"] * 9).embed("我们喜欢这个酒店的房间").any()

@@ -1,0 +1,47 @@
+"""Files that earlier versions wrote. They are never rewritten, and must always open whole."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastvec as fv
+from tests.helpers import lines_of
+
+STORED = Path(__file__).parent / "stored/format-1"
+
+
+def test_vectors():
+    vectors = fv.load(STORED / "vectors.fv")
+    assert vectors == fv.Vectors(
+        ["a", "café", "a-key-of-over-eight-bytes"], [[1, 0], [1, 1], [0, 2]]
+    )
+    assert vectors.counts.tolist() == [5, 3, 1]
+    assert vectors.most_similar("a-key-of-over-eight-bytes", 1) == [
+        ("café", pytest.approx(0.5**0.5))
+    ]
+
+
+def test_integer_keys_in_float16():
+    assert fv.load(STORED / "items.fv")[[-7, 5]].tolist() == [[3, 4], [1, 2]]
+
+
+def test_subwords():
+    np.testing.assert_array_equal(fv.load(STORED / "subwords.fv")["unseen"], [2, 3])
+
+
+def test_a_corpus():
+    assert lines_of(fv.load(STORED / "corpus.fv"))[:2] == [["cat", "sat", "down"], ["dog", "ran"]]
+
+
+@pytest.mark.parametrize("kind", ["Word2Vec", "GloVe", "Eigenwords"])
+def test_trainers(kind):
+    model = fv.load(STORED / f"{kind.lower()}.fv")
+    assert (type(model).__name__, model.dim, len(model.vectors_)) == (kind, 2, 5)
+    np.testing.assert_array_equal(model.vectors_.embed("The CAT!"), model.vectors_["cat"])
+    if kind == "Eigenwords":
+        assert model.states("cat sat").shape == (2, 4)
+    else:
+        assert len(model.loss_curve_) == model.epochs
+    if kind == "Word2Vec":
+        assert model.predict("dog", 1)[0][0] == "ran"
