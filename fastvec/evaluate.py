@@ -114,7 +114,7 @@ def analogies(
     words = [word for questions in sections.values() for line in questions for word in line]
     rows, variants, first_rows = _find_words(vectors, words, limit, fold_case)
     questions = rows.reshape(-1, 4)
-    known = (questions >= 0).all(axis=1)
+    known = questions.min(axis=1) >= 0
     correct = np.zeros(len(questions), bool)
     for start in range(0, len(questions), QUESTION_BLOCK):
         places = start + np.flatnonzero(known[start : start + QUESTION_BLOCK])

@@ -18,7 +18,7 @@ def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
 
     A `.fv` file gives back the kind of object that was saved, mapped and not read. word2vec text
     and binary, GloVe text and fastText's `.vec` and `.bin` give `Vectors`. `limit` keeps only the
-    first vectors, of a trainer too. `key_type=int` reads the keys of a format without types as integers.
+    first vectors, of a trainer too. `key_type=int` reads keys without a type as integers.
     """
     check_choice("key_type", key_type, [str, int])
     if limit is not None:

@@ -26,3 +26,7 @@ cdef inline int append(Buffer* buffer, const void* source, Py_ssize_t size) exce
     memcpy(reserve(buffer, size), source, size)
     buffer.size += size
     return 0
+
+
+cdef inline bytes as_bytes(const Buffer* buffer):
+    return buffer.data[:buffer.size] if buffer.size else b""

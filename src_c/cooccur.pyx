@@ -50,7 +50,7 @@ cdef class Shard:
         self, const int32_t[::1] tokens, Py_ssize_t start, Py_ssize_t stop, uint32_t n_words,
         int reach,
     ):
-        if not (0 <= start <= stop <= tokens.shape[0] and 0 < reach < INT32_MAX // 4 > stop - start):
+        if not 0 <= start <= stop <= min(tokens.shape[0], start + INT32_MAX // 2) or reach < 1:
             raise ValueError("the shard is outside the text, or too long")
         self.n_words, self.reach = n_words, reach
         self.words = np.empty(stop - start + 2 * reach + 3, np.int32)
@@ -117,7 +117,9 @@ cdef class Counter:
         self.marks = np.zeros(n_columns // 64 + 1, np.uint64)
         self.coarse_marks = np.zeros(n_columns // 4096 + 1, np.uint64)
 
-    def count(self, Shard shard not None, Py_ssize_t start, Py_ssize_t stop, list runs, double unit):
+    def count(
+        self, Shard shard not None, Py_ssize_t start, Py_ssize_t stop, list runs, double unit
+    ):
         """Return `(lengths, columns, values)` of some rows, with those of earlier `runs` added.
 
         A run is `(row_starts, columns, sums)`. Values are float32 multiples of `unit`, or, if that

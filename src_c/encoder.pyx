@@ -8,7 +8,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_
 from libc.stdlib cimport calloc, free, qsort
 from libc.string cimport memcmp, memcpy
 
-from buffers cimport Buffer, append, reserve
+from buffers cimport Buffer, append, as_bytes, reserve
 from keys cimport INTEGER_BYTES, first_bytes, hash_key, spell_integer
 from simd cimport prefetch
 from tokens cimport LINE_END
@@ -284,9 +284,9 @@ cdef class Encoder:
     def vocabulary(self):
         """Return the `(text, offsets, counts)` of the keys, by id."""
         return (
-            np.frombuffer(self.text.data[:self.text.size] if self.n_keys else b"", np.uint8),
-            np.frombuffer(self.offsets.data[:self.offsets.size], np.int64),
-            np.frombuffer(self.counts.data[:self.counts.size] if self.n_keys else b"", np.int64),
+            np.frombuffer(as_bytes(&self.text), np.uint8),
+            np.frombuffer(as_bytes(&self.offsets), np.int64),
+            np.frombuffer(as_bytes(&self.counts), np.int64),
         )
 
     def ranking(self):

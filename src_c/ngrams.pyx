@@ -4,9 +4,8 @@ import numpy as np
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
-from libc.string cimport memcmp
 
-from buffers cimport Buffer, append
+from buffers cimport Buffer, append, as_bytes
 
 cdef uint32_t FNV_START = 2166136261U
 cdef uint32_t FNV_PRIME = 16777619
@@ -56,9 +55,8 @@ def hash_ngrams(
         with nogil:
             for i in range(offsets.shape[0] - 1):
                 length = offsets[i + 1] - offsets[i]
-                if length != 4 or memcmp(&text[offsets[i]], b"</s>", 4):
-                    add_ngrams(&text[offsets[i]], length, shortest, longest, n_buckets, &found)
+                add_ngrams(&text[offsets[i]], length, shortest, longest, n_buckets, &found)
                 starts[i + 1] = found.size // sizeof(int32_t)
-        return np.frombuffer(found.data[:found.size] if found.size else b"", np.int32), all_starts
+        return np.frombuffer(as_bytes(&found), np.int32), all_starts
     finally:
         free(found.data)

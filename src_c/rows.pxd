@@ -61,7 +61,9 @@ cdef inline void move_rows(
             column += LANES
 
 
-cdef inline int check_padded(const float[:, ::1] matrix, Py_ssize_t n_rows, Py_ssize_t dim) except -1:
+cdef inline int check_padded(
+    const float[:, ::1] matrix, Py_ssize_t n_rows, Py_ssize_t dim
+) except -1:
     cdef Py_ssize_t stride = (dim + LINE_FLOATS - 1) // LINE_FLOATS * LINE_FLOATS
     if not (0 < n_rows == matrix.shape[0] and 0 < stride == matrix.shape[1]):
         raise ValueError(

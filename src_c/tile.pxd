@@ -77,7 +77,8 @@ cdef inline void to_gradients(
         score = v_at_most(sign * v_load(scores + i * LANES), v_fill(SCORE_LIMIT))
         odds = v_exp(v_at_least(score, v_fill(-SCORE_LIMIT)))  # against the label
         v_store(scores + i * LANES, sign * v_fill(-tile.rate) * odds / (one + odds))
-        loss.mantissa = v_frexp(loss.mantissa * v_select(used >> i * LANES, one + odds, one), &power)
+        loss.mantissa = loss.mantissa * v_select(used >> i * LANES, one + odds, one)
+        loss.mantissa = v_frexp(loss.mantissa, &power)
         loss.power = loss.power + power
 
 

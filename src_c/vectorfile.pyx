@@ -6,7 +6,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memchr, memcpy
 
-from buffers cimport Buffer, append
+from buffers cimport Buffer, append, as_bytes
 from decimals cimport MAX_FLOAT_TEXT, Decimals, fill_tables, parse_float, write_float
 
 cdef Decimals tables
@@ -25,7 +25,7 @@ cdef inline bint is_blank(uint8_t byte) noexcept nogil:
 
 cdef as_pairs(Buffer* found):
     try:
-        return np.frombuffer(found.data[:found.size] if found.size else b"", np.int64).reshape(-1, 2)
+        return np.frombuffer(as_bytes(found), np.int64).reshape(-1, 2)
     finally:
         free(found.data)
 

@@ -108,6 +108,7 @@ def test_question_files_as_people_save_them(file, text):
         ("similarity", "a\tb\t\n" + PAIRS, "line 1"),
         ("similarity", "a\tb\t4x\n" + PAIRS, "line 1"),
         ("analogies", "My own analogy questions\n: s\na b c a", "line 1"),
+        ("similarity", "a,b,N/A\n" + PAIRS.replace("\t", ","), "line 1"),
         ("similarity", "", "no line"),
         ("similarity", "x y 1\nx z 2", "know 0 of the 2"),
         ("analogies", ": s\na b c a\na b c\n", "line 3"),

@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _say("warning", message)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: _say("warning", message)
             args = parser.parse_args(c_tool.translate(words))
             data, text = args.run(args)
         if args.json or text:

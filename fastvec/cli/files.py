@@ -21,7 +21,7 @@ def register(commands: Any) -> None:
     add_vectors(parser)
     parser.add_argument("output")
     parser.add_argument("--format", help=FORMAT_HELP)
-    sets = {"nargs": 2, "action": "append", "metavar": "WORD"}
+    sets: dict[str, Any] = {"nargs": 2, "action": "append", "metavar": "WORD"}
     parser.add_argument("--pair", **sets, required=True, help="such as: woman man; may be repeated")
     parser.add_argument("--equal", **sets, default=[], help="a further pair to equalise")
     parser.add_argument("--keep", metavar="FILE", help="words not to neutralise, one to a line")

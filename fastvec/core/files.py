@@ -62,7 +62,7 @@ def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
 def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
     name = os.path.expanduser(path)
     with ExitStack() as stack:
-        file = stack.enter_context(_open_url(name) if is_url(name) else open(name, "rb"))
+        file = stack.enter_context(_open_url(name) if is_url(name) else open(name, "rb"))  # noqa: SIM115
         head = file.peek(PEEK)
         packing = next((kind for kind in SIGNATURES if re.match(SIGNATURES[kind], head)), None)
         if packing is None:

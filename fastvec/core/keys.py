@@ -102,7 +102,7 @@ class Keys(Sequence[Key], Set[Key]):
         return Keys, (self.text, self.offsets, self.integer, self.slots)
 
     @classmethod
-    def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:  # type: ignore[override]
+    def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:
         return set(keys)
 
     def row(self, key: object) -> int:

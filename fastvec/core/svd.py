@@ -53,7 +53,7 @@ def randomized_svd(
 
 def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
     """Replace a tall matrix by its left singular vectors; return its values and right vectors."""
-    blocks = row_blocks(*columns.shape, 1 << 20)
+    blocks = row_blocks(len(columns), columns.shape[1], 1 << 20)
     gram = np.sum([columns[rows].T @ columns[rows] for rows in blocks], axis=0, dtype=np.float64)
     squares, vectors = np.linalg.eigh(gram)
     values, vectors = np.sqrt(squares.clip(0))[::-1], vectors[:, ::-1]

@@ -73,7 +73,7 @@ class Eigenwords(Trainer):
         ):
             solve = self._two_step if self.method == "two-step" else self._one_step
             words, correlations, left, right, between = solve(counts, corpus, bar)
-        self._check_rank(np.count_nonzero(correlations > RANK_TOLERANCE), corpus)
+        self._check_rank(int((correlations > RANK_TOLERANCE).sum()), corpus)
         words *= (correlations**self.scaling).astype(np.float32)
 
         self._finish(word_vectors(corpus, words))
@@ -92,10 +92,11 @@ class Eigenwords(Trainer):
         after = np.cumsum(rows >= 0)  # where in `known` each token's right context begins
         before = after - (rows >= 0) - 1
         halves = []
-        for projection, first, step in [
+        sides: list[tuple[np.ndarray, Any, int]] = [
             (self.left_projection_, before, -1),
             (self.right_projection_, after, 1),
-        ]:
+        ]
+        for projection, first, step in sides:
             halves.append(np.zeros((len(rows), projection.shape[2]), np.float32))
             for distance, table in enumerate(projection):
                 places = first + step * distance
@@ -115,12 +116,12 @@ class Eigenwords(Trainer):
     def _check_rank(self, rank: int, corpus: Corpus) -> None:
         if rank < self.dim:
             raise ValueError(
-                f"dim is {self.dim}, but these {corpus.n_tokens:,} tokens support a rank of at most "
-                f"{rank}; lower dim or min_count, or add text"
+                f"dim is {self.dim}, but these {corpus.n_tokens:,} tokens support a rank of "
+                f"at most {rank}; lower dim or min_count, or add text"
             )
 
     def _layouts(self) -> list[Layout]:
-        """Words by left and by right contexts; then a matrix by rows of blocks, and its transpose."""
+        """Words by left and by right contexts; then the rows of blocks that the SVD needs."""
         near = range(1, self.window + 1)
         sides = [{sign * i: (1.0, i - 1) for i in near} for sign in (-1, 1)]
         if self.method == "one-step":  # contexts by words
@@ -150,7 +151,7 @@ class Eigenwords(Trainer):
         left, between, right = self._correlate(
             lambda dense: across.multiply(dense, n_threads), across.row_sums(), transposed, bar
         )
-        self._check_rank(np.count_nonzero(between > RANK_TOLERANCE), corpus)
+        self._check_rank(int((between > RANK_TOLERANCE).sum()), corpus)
 
         # Each word's summed states, and so its covariance with them.
         totals, halves = (counts[0].row_sums() + counts[1].row_sums()) / 2, []
@@ -174,7 +175,7 @@ class Eigenwords(Trainer):
     def _correlate(
         self, times: Any, row_sums: np.ndarray, transposed: SparseRows, bar: Any
     ) -> Factors:
-        """Return the CCA of two one-hot views, as projections of unit variance, from their counts."""
+        """Return the CCA of two one-hot views from their counts, as white projections."""
         n_threads, column_sums = count_threads(self.n_jobs), transposed.row_sums()
         total = max(row_sums.sum(), 1)
         rows, columns = self._scales(row_sums), self._scales(column_sums)

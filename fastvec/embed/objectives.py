@@ -39,7 +39,7 @@ def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArr
 
 
 class Objective:
-    """`shares` are the words' frequencies after subsampling, and `n_pairs` its predictions a word."""
+    """`shares` are word frequencies after subsampling, and `n_pairs` predictions a word."""
 
     uses_blas = False
 

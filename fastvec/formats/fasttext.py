@@ -24,6 +24,7 @@ class Model(NamedTuple):
     ngram_rows: NDArray[np.float32]
     shortest: int
     longest: int
+    line_end_has_ngrams: bool  # `</s>` has, in older versions
 
 
 def is_model(head: bytes) -> bool:
@@ -75,4 +76,4 @@ def read(data: NDArray[np.uint8], limit: int | None) -> Model:
     if longest <= 0 or (version == 11 and model == SUPERVISED):
         n_buckets = 0
     keys, ngram_rows = Keys(*keytable.gather(data, starts, stops)), matrix[n_words:][:n_buckets]
-    return Model(keys, counts, matrix[: len(keys)], ngram_rows, shortest, longest)
+    return Model(keys, counts, matrix[: len(keys)], ngram_rows, shortest, longest, version < 12)

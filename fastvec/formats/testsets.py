@@ -2,12 +2,14 @@
 
 import csv
 import math
+import re
 import unicodedata
 
 from fastvec.core.files import PathLike, open_single
 
 DELIMITERS = ["\t", ",", ";", "|", " "]
 MAX_TITLE_LINES = 5
+NO_COLUMN_NAME = re.compile(r"\b\d|^[-+]?(nan|inf|infinity|n/?a|null|none|#.*|\W*)$", re.IGNORECASE)
 
 
 def read_analogies(path: PathLike) -> dict[str, list[list[str]]]:
@@ -25,7 +27,7 @@ def read_analogies(path: PathLike) -> dict[str, list[list[str]]]:
             words = next((fields for fields in splits if len(fields) == 4), words)
         if len(words) == 4 and number < first_section:
             raise ValueError(
-                f"line {number} of {name} is above the first section; if it is a title, begin it with #"
+                f"line {number} of {name} is above the first section; begin a title with #"
             )
         if len(words) == 4:
             sections.setdefault(section, []).append(words)
@@ -84,7 +86,8 @@ def _is_broken_pair(line: str, sample: str) -> bool:
     fields = _split(line, delimiter)
     if len(fields) == 2:
         return delimiter != " " and " " not in "".join(fields)
-    return len(fields) == 3 and delimiter != " " and fields[2][0].isdigit()
+    is_header = len(fields) != 3 or "word" in fields[0].lower()
+    return not is_header and delimiter != " " and bool(NO_COLUMN_NAME.search(fields[2]))
 
 
 def _as_pair(fields: list[str]) -> tuple[str, str, float] | None:

@@ -183,7 +183,7 @@ def _read_text(
         vectorfile.parse_text(data, lines[rows], ord(separator), matrix[rows], stops[rows])
 
     run_threads(parse, row_blocks(len(lines), dim), count_threads(-1))
-    for row in np.flatnonzero(stops < 0):
+    for row in np.flatnonzero(stops < 0).tolist():
         key_start, key_stop, matrix[row] = _split_row(line(row), row, dim, separator)
         starts[row], stops[row] = starts[row] + key_start, starts[row] + key_stop
     return Keys(*keytable.gather(data, starts, stops)), matrix

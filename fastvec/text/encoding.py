@@ -156,7 +156,7 @@ def _merge(
     text, offsets, counts = merged.vocabulary()
     merged_ids = [np.arange(len(counts))] + [merged.add(*e.vocabulary()) for e in encoders[1:]]
     text, offsets, counts = merged.vocabulary()
-    spelled_ids = np.arange(len(counts))
+    spelled_ids: np.ndarray = np.arange(len(counts))
     if not (tokenizer.keeps_ascii and (integer or text.max(initial=0) < 0x80)):
         spelled = tokenizer.spell(Keys(text, offsets, integer)[:])
         counts = counts * np.fromiter((key is not None for key in spelled), bool, len(counts))

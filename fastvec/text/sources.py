@@ -135,9 +135,10 @@ def _read_files(
 
 def _read_text(name: str, file: io.BufferedReader, encoding: str, blocks: bool) -> Iterator[Any]:
     utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    if utf8 and b"\0" in file.peek(512)[:512]:
+    head = file.peek(512)[:512]
+    if utf8 and head.count(0) > len(head) / 5:
         raise ValueError(
-            f"{name} is not UTF-8 text: it begins with zero bytes. Pass encoding='utf-16' if it is "
+            f"{name} is not UTF-8 text: it is full of zero bytes. Pass encoding='utf-16' if it is "
             "that, unpack it if it is a tar archive, or use fv.load if fastvec saved it"
         )
     if utf8 and blocks:

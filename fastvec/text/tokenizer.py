@@ -16,11 +16,11 @@ Splitter = Callable[[str], Iterable[Key]]
 WordList = Iterable[Key] | PathLike | None
 
 BUILT_IN = ["whitespace", "words", "chinese"]
-BYTE_ORDER_MARK = "\ufeff"  # also found inside files that were joined together
+DEBRIS = "\ufeff\0"  # byte-order marks, also inside joined files, and fixed-width padding
 
 
 def _whitespace_kind(character: str) -> Kind:
-    return Kind.SPACE if character.isspace() or character == BYTE_ORDER_MARK else Kind.LETTER
+    return Kind.SPACE if character.isspace() or character in DEBRIS else Kind.LETTER
 
 
 def _words_kind(character: str) -> Kind:

@@ -94,6 +94,8 @@ def _compose(model: fasttext.Model) -> tuple[np.ndarray, Subwords | None]:
             raise ValueError("its n-gram rows hold NaN or infinity")
         rows, offsets = subwords.rows(model.keys.text, model.keys.offsets)
         n_ngrams = np.diff(offsets).astype(np.float32)[:, None]
+        if "</s>" in model.keys and not model.line_end_has_ngrams:
+            n_ngrams[model.keys.row("</s>")] = 0
         matrix += n_ngrams * mean_rows(subwords.matrix, rows, offsets)
         matrix /= 1 + n_ngrams
     check_finite(model.keys, matrix)

@@ -50,8 +50,8 @@ def embed(
     if table._subwords and (rows < 0).any():
         matrix, rows = table[words], np.arange(len(words))
     offsets = np.concatenate([[0], np.flatnonzero(text.ids < 0) + 1])
-    rows = np.append(rows, -1).astype(np.int32)[text.ids]  # a line end picks the last entry
-    return mean_rows(matrix, rows, offsets, weights, n_jobs)
+    tokens = np.append(rows, -1).astype(np.int32)[text.ids]  # a line end picks the last entry
+    return mean_rows(matrix, tokens, offsets, weights, n_jobs)
 
 
 def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:

@@ -23,7 +23,9 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     _kind = "Vectors"
 
-    def __init__(self, keys: Iterable[Key], matrix: ArrayLike, counts: ArrayLike | None = None):
+    def __init__(
+        self, keys: Iterable[Key], matrix: ArrayLike, counts: ArrayLike | None = None
+    ) -> None:
         keys, values = Keys.of(keys), _stored(matrix, np.float32)
         if values.ndim != 2 or len(values) != len(keys) or not 0 < values.shape[1] <= MAX_DIM:
             raise ValueError(

@@ -147,7 +147,9 @@ cdef class Fit:
                 wait_for(&self.steps_done[0, group], step)
                 wait_for(&self.steps_done[1, other], step)
                 block = group * self.n_groups + other
-                self.losses[block] = self.train_block(block, self.side(0, group), self.side(1, other))
+                self.losses[block] = self.train_block(
+                    block, self.side(0, group), self.side(1, other)
+                )
                 n_entries += self.block_starts[block + 1] - self.block_starts[block]
                 atomic_add(&self.steps_done[0, group], 1, RELEASE)
                 atomic_add(&self.steps_done[1, other], 1, RELEASE)

@@ -149,14 +149,13 @@ cdef class Index:
         self, Query* batch, Py_ssize_t n, bint cosine, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         cdef int n_strips = REGISTERS // 8, n_queries = 6 if REGISTERS == 32 else 4
-        cdef Py_ssize_t i, block
+        cdef Py_ssize_t i, block, first
         while start < stop:
             i = 0
             while i + n_queries <= n:
                 for block in range(MAX_STRIPS // n_strips):
-                    self.scan_block(
-                        batch + i, n_queries, start + block * n_strips * LANES, n_strips, stop, cosine
-                    )
+                    first = start + block * n_strips * LANES
+                    self.scan_block(batch + i, n_queries, first, n_strips, stop, cosine)
                 i += n_queries
             while i < n:
                 self.scan_block(batch + i, 1, start, MAX_STRIPS, stop, cosine)

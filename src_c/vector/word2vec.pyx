@@ -171,7 +171,7 @@ cdef class Worker:
                 if self.negatives:
                     rows[n_rows], labels[n_rows] = row_of(&outputs, word), 1
                     n_rows += 1
-                    for i in range(self.negatives):
+                    for _ in range(self.negatives):
                         drawn = next_noise(&noise, &rng)
                         rows[n_rows], labels[n_rows] = row_of(&outputs, drawn), 0
                         n_rows += drawn != word

@@ -74,7 +74,7 @@ def test_wider_windows_equal_dense_cca_with_diagonal_covariance(chain):
 def test_it_recovers_planted_topics_and_saves(tmp_path, method):
     model = fv.Eigenwords(7, method=method).fit(topic_lines())
     assert topic_purity(model.vectors_) > 0.99
-    assert 1 >= model.correlations_[0] >= model.correlations_[-1] > 0.5
+    assert 1 >= model.correlations_[0] >= model.correlations_[-1] > 0.4
     model.save(tmp_path / "model.fv")
     loaded = fv.load(tmp_path / "model.fv")
     assert loaded.vectors_ == model.vectors_

@@ -133,7 +133,8 @@ def test_the_vocabulary_cut():
 def test_a_seed_gives_the_same_bytes_in_another_process():
     code = """
         import fastvec as fv
-        v = fv.Word2Vec(4, n_jobs=1, random_state=1, subsample=0).fit([["b", "a", "c"]] * 50).vectors_
+        model = fv.Word2Vec(4, n_jobs=1, random_state=1, subsample=0)
+        v = model.fit([["b", "a", "c"]] * 50).vectors_
         print(list(v), v.matrix.tobytes())
     """
     assert run_python(code, PYTHONHASHSEED="1") == run_python(code, PYTHONHASHSEED="2")

@@ -44,7 +44,7 @@ def test_strings_are_split_and_ready_tokens_are_not():
 
 @given(
     st.lists(
-        st.text(st.characters(codec="utf-8", exclude_characters="\ufeff", max_codepoint=0x3100))
+        st.text(st.characters(codec="utf-8", exclude_characters="\ufeff\0", max_codepoint=0x3100))
     )
 )
 def test_whitespace_splits_as_python_does(lines):
@@ -190,6 +190,10 @@ def test_a_column_of_a_table(tmp_path, column):
 def test_bad_records_name_their_place(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         fv.Corpus(write(tmp_path / "records", content), field="text")
+
+
+def test_a_stray_zero_byte_is_a_space(tmp_path):
+    assert lines_of(fv.Corpus(write(tmp_path / "text", TEXT.replace("c\n", "c\0\n")))) == LINES
 
 
 def test_quotation_marks_in_unquoted_tsv_are_text(tmp_path):

@@ -20,7 +20,8 @@ def test_opening_and_querying_import_numpy_alone(path):
         before = set(sys.modules)
         import fastvec as fv
         v = fv.load({str(path)!r})
-        v["w1"], v.most_similar("w1"), v.analogy("w1", "w2", "w3"), v.search(["w1"]), v.embed([["w1"]])
+        v["w1"], v.most_similar("w1"), v.analogy("w1", "w2", "w3")
+        v.search(["w1"]), v.embed([["w1"]])
         new = {{name.split(".")[0] for name in set(sys.modules) - before}} - sys.stdlib_module_names
         print(*sorted(name for name in new if "cython" not in name))
     """
