@@ -1,6 +1,7 @@
 # Every target sets up what it needs in .venv; only Python 3.10+ and a C compiler must be there.
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNELS := $(shell find src_c -type f)
 
 .PHONY: demo test lint benchmark clean
