@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.harness import Setup, record
 from benchmarks.tables import update_docs
 
-SUITES = ["word2vec", "vectors", "counting", "trainers"]
+SUITES = ["word2vec", "vectors", "counting", "trainers", "tsne"]
 
 
 def main() -> None:

@@ -125,6 +125,24 @@ OP vfloat v_at_most(vfloat x, vfloat limit) { return v_where(x > limit, limit, x
 OP vfloat v_at_least(vfloat x, vfloat limit) { return v_where(x < limit, limit, x); }
 #endif
 
+/* About 1 / x: to 12 bits or more. */
+OP vfloat v_reciprocal(vfloat x) {
+#if LANES == 16
+    return _mm512_rcp14_ps(x);
+#elif defined(X86)
+    return X86(rcp_ps)(x);
+#else
+    return 1.0f / x;
+#endif
+}
+
+/* Lane i is table[places[i]] for i below `count`, and table[places[0]] after that. */
+OP vfloat v_gather(const float *table, const int32_t *places, ptrdiff_t count) {
+#define GATHERED(lane, all) table[places[all || lane < count ? lane : 0]]
+    if (count >= LANES) return (vfloat){EACH_LANE(GATHERED, 1)};
+    return (vfloat){EACH_LANE(GATHERED, 0)};
+}
+
 OP vfloat v_sqrt(vfloat x) {
 #if defined(X86)
     return X86(sqrt_ps)(x);

@@ -26,6 +26,8 @@ cdef extern from "simd.h" nogil:
     vfloat v_select(uint32_t bits, vfloat yes, vfloat no)
     vfloat v_at_most(vfloat x, vfloat limit)
     vfloat v_at_least(vfloat x, vfloat limit)
+    vfloat v_reciprocal(vfloat x)
+    vfloat v_gather(const float* table, const int32_t* places, Py_ssize_t count)
     vfloat v_sqrt(vfloat x)
     vfloat v_abs(vfloat x)
     uint32_t v_reaches(vfloat a, vfloat b)

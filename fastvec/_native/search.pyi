@@ -1,7 +1,14 @@
+from enum import IntEnum
+
 import numpy as np
 from numpy.typing import NDArray
 
 GROUP: int
+
+class Metric(IntEnum):
+    COSINE = 0
+    DOT = 1
+    EUCLIDEAN = 2
 
 class Index:
     def __init__(
@@ -12,9 +19,8 @@ class Index:
         self,
         queries: NDArray[np.float32],
         k: int,
-        cosine: bool,
+        metric: Metric,
         excluded: NDArray[np.int64],
         excluded_offsets: NDArray[np.int64],
-        start: int,
-        stop: int,
+        ranges: NDArray[np.int64],
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]: ...

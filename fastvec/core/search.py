@@ -1,4 +1,4 @@
-"""Exact nearest neighbours by cosine or dot product, in bounded memory."""
+"""Exact nearest neighbours by cosine, dot product or distance, in bounded memory."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,11 @@ MAX_DIM = 32_768  # a product of bytes must fit in 32 bits
 QUERY_BLOCK = 192  # their bytes stay in the first cache while the rows stream past
 BYTES_PER_THREAD = 6 << 20  # a shorter scan is over before another thread has started
 MAX_JOB = 1 << 34  # products; about a tenth of a second, which keeps Ctrl-C prompt
+METRICS = {
+    "cosine": kernel.Metric.COSINE,
+    "dot": kernel.Metric.DOT,
+    "euclidean": kernel.Metric.EUCLIDEAN,
+}
 
 Found = tuple[NDArray[np.int64], NDArray[np.float32]]
 
@@ -44,13 +49,14 @@ class SearchIndex:
         queries: NDArray[np.float32],
         k: int,
         *,
-        cosine: bool = True,
+        metric: str = "cosine",
         exclude: Sequence[Sequence[int]] | None = None,
         limit: int | None = None,
         n_jobs: int | None = -1,
     ) -> Found:
         """Return the rows and scores of the best `k` of the first `limit` rows, for each query.
 
+        A "euclidean" score is minus the squared distance.
         Ties go to the lower row. Places that exclusions leave empty hold -1 and minus infinity.
         """
         (n, dim), n_rows = queries.shape, len(self.matrix[:limit])
@@ -72,11 +78,10 @@ class SearchIndex:
             return self._kernel.search(
                 queries[first : first + block],
                 k,
-                cosine,
+                METRICS[metric],
                 excluded,
                 offsets[first : first + block + 1],
-                start,
-                min(start + part, n_rows),
+                np.array([[start, min(start + part, n_rows)]]),
             )
 
         if block == n and part >= n_rows:
@@ -91,6 +96,12 @@ class SearchIndex:
                 parts = found[i * len(starts) : (i + 1) * len(starts)]
                 rows[first : first + block], scores[first : first + block] = merge_best(parts, k)
         return rows, scores
+
+    def nearest_in(self, queries: NDArray[np.float32], k: int, ranges: NDArray[np.int64]) -> Found:
+        """Search by distance in `(start, stop)` ranges of whole groups, on this thread."""
+        return self._kernel.search(
+            queries, k, METRICS["euclidean"], *_pack(None, len(queries)), ranges
+        )
 
 
 def merge_best(parts: Sequence[Found], k: int) -> Found:

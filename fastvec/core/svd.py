@@ -1,7 +1,7 @@
 """Truncated SVD of a matrix that is known only by its products (Halko et al. 2011)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,3 +62,17 @@ def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], N
     for rows in blocks:
         columns[rows] = columns[rows] @ whitening
     return values, vectors.astype(np.float32)
+
+
+def principal_scores(points: Any, k: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return dense or sparse float32 rows along their first `k` principal axes."""
+    mean = np.asarray(points.mean(axis=0), np.float32).ravel()
+    left, values, _ = randomized_svd(
+        lambda x: points @ x - mean @ x,
+        lambda x: points.T @ x - np.outer(mean, x.sum(axis=0)),
+        points.shape,
+        k,
+        2,
+        rng,
+    )
+    return left * values.astype(np.float32)

@@ -102,9 +102,7 @@ class Vectors(VectorTable):
             excluded = [_places(self._keys.find(keys), candidates) for keys in lists]
             if isinstance(exclude, str) or len(excluded) != len(matrix):
                 raise ValueError(f"exclude needs a list of keys for each of {len(matrix)} queries")
-        rows, scores = index.search(
-            matrix, k, cosine=metric == "cosine", exclude=excluded, n_jobs=n_jobs
-        )
+        rows, scores = index.search(matrix, k, metric=metric, exclude=excluded, n_jobs=n_jobs)
         if candidates is not None:
             rows = np.where(rows < 0, -1, candidates[rows])
         flat, ends = self._keys.at(rows[rows >= 0]), (rows >= 0).sum(axis=1).cumsum().tolist()

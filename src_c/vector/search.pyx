@@ -26,6 +26,11 @@ from simd cimport (
 cpdef enum:
     GROUP = 64
 
+cpdef enum Metric:
+    COSINE
+    DOT
+    EUCLIDEAN  # scores are minus the squared distance
+
 cdef enum:
     QUAD_BYTES = 4 * GROUP
     CODE_ZERO = 128
@@ -41,9 +46,11 @@ ctypedef struct Direction:  # of a row: about `scale` times its bytes, and withi
     float error
 
 ctypedef struct Query:
-    float* unit
+    float* values  # at unit length, but for EUCLIDEAN
     uint8_t* weights
     Direction direction
+    float gain  # with `shift`, turns a product with the unit query into a score
+    float shift
     int32_t offset  # takes `CODE_ZERO` back out of a product
     float* scores
     int64_t* rows
@@ -108,20 +115,22 @@ cdef class Index:
                     memcpy(&codes[row // GROUP, quad, row % GROUP, 0], &row_codes[4 * quad], 4)
 
     def search(
-        self, const float[:, ::1] queries, Py_ssize_t k, bint cosine,
+        self, const float[:, ::1] queries, Py_ssize_t k, Metric metric,
         const int64_t[::1] excluded, const int64_t[::1] excluded_offsets,
-        Py_ssize_t start, Py_ssize_t stop,
+        const int64_t[:, ::1] ranges,
     ):
-        """Return the `(rows, scores)` of each query's best `k` among rows `start` to `stop`.
+        """Return the `(rows, scores)` of each query's best `k` in the `(start, stop)` ranges.
 
         Query `i` passes over the sorted `excluded[excluded_offsets[i]:excluded_offsets[i + 1]]`.
-        Places left empty hold -1 and minus infinity. `start` is a multiple of `GROUP`.
+        Places left empty hold -1 and minus infinity. Ranges start at multiples of `GROUP`;
+        exclusions, and the order of ties, need them to rise.
         """
         cdef Py_ssize_t i, n = queries.shape[0]
         if queries.shape[1] != self.matrix.dim or k < 1:
             raise ValueError(f"expected k >= 1 and queries of {self.matrix.dim} values")
-        if start % GROUP or not 0 <= start <= stop <= self.matrix.n_rows:
-            raise ValueError(f"rows {start} to {stop} are no range of groups")
+        for i in range(ranges.shape[0]):
+            if ranges[i, 0] % GROUP or not 0 <= ranges[i, 0] <= ranges[i, 1] <= self.matrix.n_rows:
+                raise ValueError(f"rows {ranges[i, 0]} to {ranges[i, 1]} are no range of groups")
         if excluded_offsets.shape[0] != n + 1 or excluded_offsets[n] > excluded.shape[0]:
             raise ValueError("there must be one list of exclusions for each query")
         cdef Py_ssize_t width = vector_width(self.matrix.dim)
@@ -134,19 +143,20 @@ cdef class Index:
         cdef Matrix given = Matrix(<const char*>&queries[0, 0], n, self.matrix.dim, False)
         with nogil:
             for i in range(n):
-                batch[i].unit = units + i * width
+                batch[i].values = units + i * width
                 batch[i].weights = <uint8_t*>(units + n * width) + i * width
                 batch[i].rows, batch[i].scores, batch[i].k = &best_rows[i, 0], &best_scores[i, 0], k
                 batch[i].excluded = &excluded[excluded_offsets[i]]
                 batch[i].excluded_end = &excluded[excluded_offsets[i + 1]]
-                prepare(&batch[i], &given, i)
-            self.scan(batch, n, cosine, start, stop)
+                prepare(&batch[i], &given, i, metric)
+            for i in range(ranges.shape[0]):
+                self.scan(batch, n, metric, ranges[i, 0], ranges[i, 1])
             for i in range(n):
-                finish(&batch[i], cosine)
+                finish(&batch[i], metric)
         return rows, scores
 
     cdef void scan(
-        self, Query* batch, Py_ssize_t n, bint cosine, Py_ssize_t start, Py_ssize_t stop
+        self, Query* batch, Py_ssize_t n, Metric metric, Py_ssize_t start, Py_ssize_t stop
     ) noexcept nogil:
         cdef int n_strips = REGISTERS // 8, n_queries = 6 if REGISTERS == 32 else 4
         cdef Py_ssize_t i, block, first
@@ -155,16 +165,16 @@ cdef class Index:
             while i + n_queries <= n:
                 for block in range(MAX_STRIPS // n_strips):
                     first = start + block * n_strips * LANES
-                    self.scan_block(batch + i, n_queries, first, n_strips, stop, cosine)
+                    self.scan_block(batch + i, n_queries, first, n_strips, stop, metric)
                 i += n_queries
             while i < n:
-                self.scan_block(batch + i, 1, start, MAX_STRIPS, stop, cosine)
+                self.scan_block(batch + i, 1, start, MAX_STRIPS, stop, metric)
                 i += 1
             start += MAX_STRIPS * LANES
 
     cdef inline void scan_block(
         self, Query* batch, int n_queries, Py_ssize_t first, int n_strips, Py_ssize_t stop,
-        bint cosine,
+        Metric metric,
     ) noexcept nogil:
         cdef const uint8_t* codes = &self.codes[first // GROUP, 0, first % GROUP, 0]
         cdef vint[MAX_QUERIES][MAX_STRIPS] sums
@@ -172,7 +182,7 @@ cdef class Index:
         cdef uint32_t[MAX_QUERIES][MAX_STRIPS] passed
         cdef uint32_t any_passed = 0
         cdef int32_t weights
-        cdef vfloat bound, scales, errors, norms
+        cdef vfloat bound, scales, errors, norms, penalties
         cdef Py_ssize_t quad
         cdef int q, s
         for q in range(n_queries):
@@ -188,27 +198,33 @@ cdef class Index:
                 for s in range(n_strips):
                     sums[q][s] = v_dot_bytes(sums[q][s], strips[s], v_fill_ints(weights))
         for s in range(n_strips):
-            norms = v_fill(1) if cosine else v_load(&self.directions[0, first + s * LANES])
+            norms = v_fill(1)
+            if metric != COSINE:
+                norms = v_load(&self.directions[0, first + s * LANES])
             scales = v_load(&self.directions[1, first + s * LANES]) * norms
             errors = v_load(&self.directions[2, first + s * LANES]) * norms
+            penalties = norms * norms * v_fill(1 - ROUNDING if metric == EUCLIDEAN else 0)
             norms = norms + errors
             for q in range(n_queries):
                 # With row = r + e and query = q + f: row . query <= r . q + |e| + |r| |f|.
                 bound = errors + norms * v_fill(batch[q].direction.error)
-                bound = bound + v_to_floats(sums[q][s]) * scales * v_fill(batch[q].direction.scale)
-                passed[q][s] = v_reaches(bound, v_fill(batch[q].scores[0]))
+                bound += v_to_floats(sums[q][s]) * scales * v_fill(batch[q].direction.scale)
+                passed[q][s] = v_reaches(
+                    bound * v_fill(batch[q].gain) - penalties,
+                    v_fill(batch[q].scores[0] + batch[q].shift),
+                )
                 any_passed |= passed[q][s]
         if any_passed:
             for q in range(n_queries):
                 for s in range(n_strips):
                     if passed[q][s]:
-                        self.rescore(batch + q, first + s * LANES, passed[q][s], stop, cosine)
+                        self.rescore(batch + q, first + s * LANES, passed[q][s], stop, metric)
 
     cdef void rescore(
-        self, Query* query, Py_ssize_t first, uint32_t lanes, Py_ssize_t stop, bint cosine
+        self, Query* query, Py_ssize_t first, uint32_t lanes, Py_ssize_t stop, Metric metric
     ) noexcept nogil:
         cdef Py_ssize_t row, i
-        cdef vfloat total
+        cdef vfloat total, x, y
         cdef float score
         while lanes:
             row = first + lowest_bit(lanes)
@@ -219,15 +235,16 @@ cdef class Index:
                 continue
             total = v_zero()
             for i in range(vector_width(self.matrix.dim) // LANES):
-                total = total + load(&self.matrix, row, i * LANES) * v_load(query.unit + i * LANES)
+                x, y = load(&self.matrix, row, i * LANES), v_load(query.values + i * LANES)
+                total = total - (x - y) * (x - y) if metric == EUCLIDEAN else total + x * y
             score = v_sum(total)
-            if cosine and score != 0:
+            if metric == COSINE and score != 0:
                 score = max(-1, min(1, score / self.directions[0, row]))
             if score > query.scores[0]:
                 replace_worst(query.scores, query.rows, query.k, score, row)
 
 
-cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row) noexcept nogil:
+cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row, Metric metric) noexcept nogil:
     cdef Py_ssize_t i, width = vector_width(given.dim)
     query.direction = quantize(given, row, MAX_WEIGHT, query.weights)
     query.direction.error += ROUNDING
@@ -235,16 +252,19 @@ cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row) noexcept no
     for i in range(width):
         query.offset -= CODE_ZERO * (query.weights[i] - CODE_ZERO)
         query.weights[i] ^= CODE_ZERO  # now a signed byte
-    cdef vfloat norm = v_fill(query.direction.norm if query.direction.norm else 1)
+    cdef float norm = query.direction.norm
+    query.gain, query.shift = 1, 0
+    if metric == EUCLIDEAN:  # -|r - q|^2 = 2 |q| (r . q / |q|) - |r|^2 - |q|^2
+        query.gain, query.shift, norm = 2 * norm, (1 - ROUNDING) * norm * norm, 1
     for i in range(width // LANES):
-        v_store(query.unit + i * LANES, load(given, row, i * LANES) / norm)
+        v_store(query.values + i * LANES, load(given, row, i * LANES) / v_fill(norm if norm else 1))
     for i in range(query.k):
         query.scores[i], query.rows[i] = -INFINITY, -1
 
 
-cdef void finish(Query* query, bint cosine) noexcept nogil:
+cdef void finish(Query* query, Metric metric) noexcept nogil:
     cdef Py_ssize_t i
     sort_best_first(query.scores, query.rows, query.k)
-    for i in range(0 if cosine else query.k):
+    for i in range(query.k if metric == DOT else 0):
         if query.rows[i] >= 0:
             query.scores[i] *= query.direction.norm

@@ -17,10 +17,12 @@ def index_type(kernels, monkeypatch):
     return fastvec.core.search.SearchIndex
 
 
-def assert_best(index, queries, k, cosine, exclude=None):
-    rows, scores = index.search(queries, k, cosine=cosine, exclude=exclude)
-    prepare = unit_rows if cosine else lambda matrix: matrix.astype(np.float64)
+def assert_best(index, queries, k, metric, exclude=None):
+    rows, scores = index.search(queries, k, metric=metric, exclude=exclude)
+    prepare = unit_rows if metric == "cosine" else lambda matrix: matrix.astype(np.float64)
     exact = prepare(queries) @ prepare(index.matrix).T
+    if metric == "euclidean":
+        exact = -((prepare(queries)[:, None] - index.matrix) ** 2).sum(axis=2)
     tolerance = 1e-5 * abs(exact).max()
     for line, excluded in zip(exact, exclude or [], strict=False):
         line[excluded] = -np.inf
@@ -29,18 +31,18 @@ def assert_best(index, queries, k, cosine, exclude=None):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@pytest.mark.parametrize("cosine", [True, False])
+@pytest.mark.parametrize("metric", ["cosine", "dot", "euclidean"])
 @pytest.mark.parametrize(("n", "dim"), [(1, 1), (63, 3), (65, 16), (1000, 37), (300, 301)])
-def test_search_is_exact(index_type, rng, n, dim, cosine, dtype):
+def test_search_is_exact(index_type, rng, n, dim, metric, dtype):
     matrix = (rng.standard_normal((n, dim)) * rng.lognormal(size=(n, 1))).astype(dtype)
-    assert_best(index_type(matrix), rng.standard_normal((11, dim), np.float32), 7, cosine)
+    assert_best(index_type(matrix), rng.standard_normal((11, dim), np.float32), 7, metric)
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
 def test_search_tells_apart_rows_whose_bytes_are_equal(index_type, rng, scale):
     matrix = (scale * (1 + 1e-2 * rng.standard_normal((500, 20)))).astype(np.float32)
     matrix[:, 0] *= 50
-    assert_best(index_type(matrix), rng.standard_normal((9, 20), np.float32), 5, True)
+    assert_best(index_type(matrix), rng.standard_normal((9, 20), np.float32), 5, "cosine")
 
 
 def test_search_merges_jobs_and_honours_exclusions(index_type, rng, monkeypatch):
@@ -48,7 +50,7 @@ def test_search_merges_jobs_and_honours_exclusions(index_type, rng, monkeypatch)
     monkeypatch.setattr(fastvec.core.search, "BYTES_PER_THREAD", 1)
     matrix = rng.standard_normal((700, 9), np.float32)
     exclude = [[i, *rng.integers(700, size=200)] for i in range(500)]
-    assert_best(index_type(matrix), matrix[:500], 4, True, exclude)
+    assert_best(index_type(matrix), matrix[:500], 4, "cosine", exclude)
 
 
 def test_ties_go_to_the_lower_row(index_type):

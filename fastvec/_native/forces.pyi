@@ -1,0 +1,53 @@
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Points: TypeAlias = NDArray[np.float32]
+
+PADDING: int
+
+def attract(
+    row_starts: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    weights: NDArray[np.float32],
+    targets: _Points,
+    sources: _Points,
+    forces: _Points,
+    start: int,
+    stop: int,
+    heavy_tails: bool,
+    with_loss: bool,
+) -> float: ...
+def repel(
+    targets: _Points,
+    sources: _Points,
+    n_sources: int,
+    forces: _Points,
+    totals: _Points,
+    start: int,
+    stop: int,
+) -> None: ...
+def gaussian_totals(
+    targets: _Points, sources: _Points, n_sources: int, log_totals: _Points, start: int, stop: int
+) -> None: ...
+def gaussian_repel(
+    targets: _Points,
+    sources: _Points,
+    n_sources: int,
+    log_totals: _Points,
+    forces: _Points,
+    start: int,
+    stop: int,
+) -> None: ...
+def step(
+    points: _Points,
+    velocities: _Points,
+    gains: _Points,
+    pulls: _Points,
+    pushes: _Points,
+    pull_rate: float,
+    push_rate: float,
+    momentum: float,
+    max_step: float,
+) -> None: ...

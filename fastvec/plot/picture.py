@@ -1,0 +1,126 @@
+"""What a picture shows, apart from how it is drawn."""
+
+import colorsys
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastvec.core.checks import import_extra
+from fastvec.core.files import PathLike, check_writable, replacing
+from fastvec.core.tables import printable
+
+SUFFIXES = [".png", ".svg", ".html"]
+MAX_LEGEND = 30
+# Paul Tol's "muted" scheme, which colour-blind readers can tell apart, and a grey.
+COLORS = [
+    "#332288",
+    "#cc6677",
+    "#117733",
+    "#88ccee",
+    "#ddcc77",
+    "#882255",
+    "#44aa99",
+    "#999933",
+    "#aa4499",
+    "#777777",
+]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Picture:
+    """Points in a plane. `save` writes it, and a notebook shows it."""
+
+    points: np.ndarray
+    labels: Sequence[Any] | None = None
+    names: Sequence[Any] | None = None
+    arrows: Sequence[tuple[int, int]] = ()
+    axes: tuple[str, str] | None = None  # their titles; a map has none
+    lines: bool = False
+    title: str = ""
+
+    def __post_init__(self) -> None:
+        if self.points.ndim != 2 or self.points.shape[1] != 2 or not len(self.points):
+            raise ValueError(f"points must be one or more rows of x and y; got {self.points.shape}")
+        if not np.isfinite(self.points).all():
+            raise ValueError("the points hold NaN or infinity")
+        for name, values in ("labels", self.labels), ("names", self.names):
+            if values is not None and len(values) != len(self.points):
+                raise ValueError(f"there are {len(values)} {name} for {len(self.points)} points")
+
+    def save(self, path: PathLike) -> None:
+        """Write PNG, SVG, or one HTML page that works offline, with zoom, hover and search."""
+        suffix = check_picture_path(path)
+        content = self._render(suffix)
+        with replacing(path) as file:
+            file.write(content)
+
+    def figure(self) -> Any:
+        """Return a matplotlib `Figure`, to change or to save in another way."""
+        import_extra("matplotlib", "plot")
+        from fastvec.plot.static import draw
+
+        return draw(self)
+
+    def _render(self, suffix: str) -> bytes:
+        if suffix == ".html":
+            import_extra("plotly", "plot")
+            from fastvec.plot.page import page
+
+            return page(self).encode()
+        figure, file = self.figure(), io.BytesIO()
+        with import_extra("matplotlib", "plot").rc_context({"svg.fonttype": "none"}):
+            figure.savefig(file, format=suffix[1:])
+        return file.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self._render(".png")
+
+    def __repr__(self) -> str:
+        return f"<Picture: {len(self.points):,} points>"
+
+    def texts(self) -> list[str]:
+        """Return each point's name as it is shown, or an empty string."""
+        return [
+            "" if name is None else printable(name)
+            for name in self.names or [None] * len(self.points)
+        ]
+
+    def shades(self) -> np.ndarray | None:
+        """Return the labels if they are measurements, to be shown on a colour scale."""
+        if self.labels is None or not all(isinstance(x, float | np.floating) for x in self.labels):
+            return None
+        return np.array(self.labels) if len(set(self.labels)) > len(COLORS) else None
+
+    def classes(self) -> tuple[list[str], list[str], np.ndarray]:
+        """Return the name and the colour of each class, and the class of each point."""
+        if self.labels is None or self.shades() is not None:
+            return [""], ["#4477aa"], np.zeros(len(self.points), int)
+        distinct = list(dict.fromkeys(self.labels))
+        if all(isinstance(label, int | float) for label in distinct):
+            distinct.sort()
+        numbers = {label: i for i, label in enumerate(distinct)}
+        hues = (
+            colorsys.hsv_to_rgb(0.618 * i % 1, 0.65, 0.6 + 0.3 * (i % 2))
+            for i in range(len(distinct))
+        )
+        colors = ["#{:02x}{:02x}{:02x}".format(*(round(255 * x) for x in rgb)) for rgb in hues]
+        colors = COLORS[: len(distinct)] if len(distinct) <= len(COLORS) else colors
+        return list(map(printable, distinct)), colors, np.array([numbers[x] for x in self.labels])
+
+    def dot_size(self) -> float:
+        return float(np.clip(250 / len(self.points) ** 0.5, 1.5, 7))
+
+
+def check_picture_path(path: PathLike) -> str:
+    """Return the suffix of a path that a picture can be saved to."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in SUFFIXES:
+        raise ValueError(
+            f"a picture's name must end in {', '.join(SUFFIXES)}; got {os.fspath(path)!r}"
+        )
+    check_writable(path)
+    return suffix

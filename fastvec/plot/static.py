@@ -1,0 +1,136 @@
+"""Pictures as matplotlib figures."""
+
+import re
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from fastvec.core.tables import printable
+from fastvec.plot.picture import MAX_LEGEND, Picture
+
+MAX_NAMES = 3000  # that are tried; a page has room for fewer
+CHINESE = re.compile("[\u3400-\u9fff]")
+CHINESE_FONT_FILES = re.compile(
+    r"cjk|sourcehan|wqy|pingfang|hiragino|heiti|songti|msyh|simhei|droidsansfallback|notosanssc",
+    re.IGNORECASE,
+)
+
+
+def draw(picture: Picture) -> Figure:
+    size = (
+        (10, 10)
+        if picture.axes is None
+        else (8, 5 if picture.lines else min(40, 2 + len(picture.points) / 9))
+    )
+    figure = Figure(size, dpi=130, layout="constrained")
+    FigureCanvasAgg(figure)
+    plot, texts, (classes, colors, members) = figure.subplots(), picture.texts(), picture.classes()
+    # Without parse_math, text between dollar signs would be read as a formula.
+    style: dict[str, Any] = {
+        "family": _fonts("".join([picture.title, *classes, *texts[:MAX_NAMES]])),
+        "parse_math": False,
+    }
+
+    xs, ys = picture.points.T
+    dots: dict[str, Any] = {
+        "s": picture.dot_size() ** 2,
+        "linewidths": 0,
+        "rasterized": len(members) > 20_000,
+    }
+    if (shades := picture.shades()) is not None:
+        figure.colorbar(plot.scatter(xs, ys, c=shades, **dots), shrink=0.5)
+    else:
+        alpha = 0.3 if any(texts) and len(texts) > 200 else 0.9
+        plot.scatter(xs, ys, c=np.array(colors)[members], alpha=alpha, **dots)
+    for number, color in enumerate(colors if picture.lines else []):
+        plot.plot(*picture.points[members == number].T, color=color)
+    for tail, head in picture.arrows:
+        arrow = {"arrowstyle": "->", "color": "#999999", "shrinkA": 5, "shrinkB": 5}
+        plot.annotate("", picture.points[head], picture.points[tail], arrowprops=arrow)
+
+    if picture.labels is not None and shades is None and len(classes) <= MAX_LEGEND:
+        handles = [Line2D([], [], color=color, marker="o", linestyle="") for color in colors]
+        place: Any = "outside lower center" if picture.lines else "outside right upper"
+        legend = figure.legend(handles, ["?"] * len(classes), loc=place, frameon=False)
+        for entry, name in zip(legend.get_texts(), classes, strict=True):
+            entry.set(text=name, **style)  # given at once, a name like "_x" would be hidden
+    plot.set_title(printable(picture.title), **style)
+    _frame(plot, picture)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    _write_names(plot, picture, texts, style | {"size": 11 if len(texts) <= 100 else 7.5})
+    return figure
+
+
+def _frame(plot: Any, picture: Picture) -> None:
+    plot.margins(0.03 if len(picture.points) > 200 else 0.15)
+    if picture.axes is None:
+        plot.set_aspect("equal", "datalim")
+        plot.set_axis_off()
+        return
+    plot.set(xlabel=picture.axes[0], ylabel=picture.axes[1])
+    plot.spines[["top", "right"] if picture.lines else ["top", "right", "left"]].set_visible(False)
+    if picture.lines:
+        plot.margins(0.05)
+        plot.locator_params(axis="x", integer=True)
+    else:
+        plot.set(yticks=[], ylim=(-1, picture.points[:, 1].max() + 1))
+        plot.axvline(0, color="#dddddd", zorder=0)
+
+
+def _write_names(plot: Any, picture: Picture, texts: list[str], style: dict[str, Any]) -> None:
+    """Put each name on the first free side of its point, or leave it out."""
+    font = font_manager.FontProperties(family=style["family"], size=style["size"])
+    renderer, frame = plot.figure.canvas.get_renderer(), plot.bbox.extents
+    boxes, n_boxes = np.empty((MAX_NAMES, 4)), 0
+    height, gap = 1.25 * style["size"] * plot.figure.dpi / 72, 2 + picture.dot_size()
+    for text, point in zip(texts[:MAX_NAMES], picture.points, strict=False):
+        width = renderer.get_text_width_height_descent(text, font, False)[0] + 3 if text else 0
+        sides = [
+            (gap, -height / 2),
+            (-gap - width, -height / 2),
+            (-width / 2, gap),
+            (-width / 2, -gap - height),
+        ]
+        if picture.axes and point[0] < 0:  # away from the arrow
+            sides.insert(0, sides.pop(1))
+        for corner in plot.transData.transform(point) + np.array(sides) if text else []:
+            box, taken = np.array([*corner, *(corner + np.array([width, height]))]), boxes[:n_boxes]
+            inside = (box[:2] >= frame[:2]).all() and (box[2:] <= frame[2:]).all()
+            if (
+                inside
+                and not ((box[:2] < taken[:, 2:]) & (box[2:] > taken[:, :2])).all(axis=1).any()
+            ):
+                boxes[n_boxes], n_boxes = box, n_boxes + 1
+                centre = plot.transData.inverted().transform((box[:2] + box[2:]) / 2)
+                plot.text(*centre, text, ha="center", va="center", **style)
+                break
+
+
+def _fonts(text: str) -> list[str]:
+    if not CHINESE.search(text):
+        return ["DejaVu Sans"]
+    if not _chinese_fonts():
+        warnings.warn(
+            "no font for Chinese is installed, so its characters will be boxes; install Noto Sans "
+            "CJK (on Debian and Ubuntu: apt install fonts-noto-cjk), or save as .html",
+            stacklevel=2,
+        )
+    return ["DejaVu Sans", *_chinese_fonts()]
+
+
+@cache
+def _chinese_fonts() -> list[str]:
+    """Look on disk, because matplotlib's own list misses fonts installed after its first run."""
+    files = filter(CHINESE_FONT_FILES.search, font_manager.findSystemFonts())
+    for path in sorted(files, key=lambda path: ("Regular" not in path, path)):
+        if (font := font_manager.get_font(path)).get_char_index(ord("汉")):
+            font_manager.fontManager.addfont(path)
+            return [font.family_name]
+    return []

@@ -1,0 +1,154 @@
+import itertools
+import os
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import fastvec as fv
+from fastvec.cli import main
+from fastvec.plot import static
+from tests.helpers import topic_lines
+
+ODD = ["</script>", "<b>", "$x$", "_a&amp;b", "<img src=x onerror=alert(1)>", "{plot_id}"]
+
+
+def odd_pictures():
+    vectors = fv.Vectors(ODD, np.random.default_rng(0).standard_normal((6, 5)))
+    model = fv.Word2Vec(4).fit(topic_lines(100))
+    return {
+        "words": fv.plot.words(vectors),
+        "labels": fv.plot.points(vectors.matrix[:, :2], ODD, title="$t$ <i>"),
+        "analogies": fv.plot.analogies(vectors, [ODD[:2], ODD[2:4], ODD[4:]]),
+        "bias": fv.plot.bias(
+            vectors, fv.bias.neutralize(vectors, ODD, np.ones(5)), ODD, np.ones(5)
+        ),
+        "loss": fv.plot.loss(**dict.fromkeys(ODD, model)),
+    }
+
+
+KINDS = ["words", "labels", "analogies", "bias", "loss"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_odd_keys_stay_text_in_svg(tmp_path, kind):
+    picture = odd_pictures()[kind]
+    picture.save(tmp_path / "p.svg")
+    texts = {node.text for node in ElementTree.parse(tmp_path / "p.svg").findall(".//{*}text")}
+    assert {*ODD, picture.title} - {""} <= texts
+    assert picture._repr_png_().startswith(b"\x89PNG")
+
+
+def test_names_do_not_collide_and_the_first_have_priority(rng):
+    figure = fv.plot.points(
+        rng.standard_normal((800, 2)), names=[f"word{i}" for i in range(800)]
+    ).figure()
+    texts = figure.axes[0].texts
+    assert texts[0].get_text() == "word0"
+    assert 100 < len(texts) < 800
+    boxes = [text.get_window_extent() for text in texts]
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_chinese_uses_an_installed_font(recwarn):
+    if not static._chinese_fonts():
+        pytest.skip("no font for Chinese is installed")
+    fv.plot.points([[0, 0], [1, 1]], ["城市", "国家"], names=["北京", "汉语"])._repr_png_()
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+@pytest.mark.filterwarnings("ignore:Glyph")
+def test_a_missing_chinese_font_is_named(monkeypatch):
+    monkeypatch.setattr(static, "_chinese_fonts", list)
+    with pytest.warns(UserWarning, match="fonts-noto-cjk"):
+        fv.plot.points([[0, 0]], names=["北京"]).figure()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([[[0, np.nan]]], "NaN"),
+        ([np.ones((3, 3))], "x and y"),
+        ([np.ones((0, 2))], "one or more"),
+        ([np.ones((3, 2)), [1]], "1 labels for 3"),
+    ],
+)
+def test_bad_points(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        fv.plot.points(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("options", "n"),
+    [("--top 50", 50), ("--near w1 w2 -k 1", 4), ("--pair w1 w2", 2), ("--words w1 w2 w3", 3)],
+)
+def test_the_command(tmp_path, vectors, capsys, options, n):
+    vectors.save(tmp_path / "v.fv")
+    assert (
+        main(["plot", str(tmp_path / "v.fv"), "-o", str(tmp_path / "map.svg"), *options.split()])
+        == 0
+    )
+    assert f"drew {n} words" in capsys.readouterr().out
+    assert ">w1<" in (tmp_path / "map.svg").read_text()
+    assert main(["plot", str(tmp_path / "v.fv"), "-o", str(tmp_path / "map.gif")]) == 1
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.skip("chromium and chromedriver are not installed")
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    flags = (
+        "headless enable-unsafe-swiftshader use-angle=swiftshader window-size=1100,900 no-first-run"
+    )
+    quiet = "disable-background-networking disable-component-update disable-sync disable-quic"
+    for flag in [*flags.split(), *quiet.split(), *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
+        driver.implicitly_wait(10)
+        yield driver
+
+
+def shown(browser, selector):
+    return [
+        element.get_attribute("textContent")
+        for element in browser.find_elements("css selector", selector)
+    ]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_odd_keys_stay_text_in_the_page(browser, tmp_path, kind):
+    odd_pictures()[kind].save(tmp_path / "p.html")
+    browser.get((tmp_path / "p.html").as_uri())
+    assert set(ODD) <= set(
+        shown(browser, ".legendtext" if kind in ("labels", "loss") else "#names span")
+    )
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.get_log("browser") == []
+
+
+def test_search_zoom_and_hover_on_a_large_page(browser, tmp_path, rng):
+    from selenium.webdriver import ActionChains
+
+    names = [*(f"w{i}" for i in range(99_999)), "<b>Last"]
+    fv.plot.points(rng.standard_normal((100_000, 2)), names=names).save(tmp_path / "p.html")
+    browser.get((tmp_path / "p.html").as_uri())
+    assert browser.find_element("css selector", "#names span").text == "w0"
+    width = "const [a, b] = picture._fullLayout.xaxis.range; return b - a"
+    before = browser.execute_script(width)
+    browser.find_element("id", "search").send_keys("<b>l\n")
+    assert shown(browser, "#names mark") == ["<b>Last"]
+    assert browser.execute_script(width) < before / 10
+    mark = browser.find_element(
+        "css selector", "#names mark"
+    )  # which begins 6 pixels from its point
+    pointer = ActionChains(browser).move_to_element_with_offset(
+        mark, -mark.size["width"] // 2 - 7, 0
+    )
+    pointer.pause(0.5).move_by_offset(1, 0).perform()
+    assert shown(browser, ".hovertext") == ["<b>Last"]

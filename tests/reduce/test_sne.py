@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+import scipy.sparse
+import sklearn.manifold
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.neighbors import kneighbors_graph
+
+import fastvec as fv
+
+LABELS = np.arange(300) % 4
+
+
+@pytest.fixture
+def blobs(rng):
+    return (6 * rng.standard_normal((4, 10))[LABELS] + rng.standard_normal((300, 10))).astype(
+        np.float32
+    )
+
+
+def purity(embedding, labels=LABELS, among=None):
+    rows = np.argsort(cdist(embedding, embedding if among is None else among))[:, 1:6]
+    return np.mean(LABELS[rows] == labels[:, None])
+
+
+@pytest.mark.parametrize("n_components", [1, 2, 3])
+@pytest.mark.parametrize("model", [fv.TSNE(), fv.TSNE(method="grid", max_iter=150), fv.SNE()])
+def test_groups_stay_apart_and_new_points_join_theirs(blobs, model, n_components):
+    model = clone(model).set_params(n_components=n_components, random_state=0)
+    before = blobs.copy()
+    embedding = model.fit_transform(blobs[:280])
+    assert (embedding.shape, embedding.dtype) == ((280, n_components), np.float32)
+    assert purity(embedding, LABELS[:280]) > 0.97
+    placed = model.transform(blobs[280:])
+    assert purity(placed, LABELS[280:], embedding) > 0.97
+    np.testing.assert_allclose(
+        np.vstack([model.transform(row[None]) for row in blobs[280:283]]), placed[:3], atol=1e-4
+    )
+    np.testing.assert_array_equal(blobs, before)
+
+
+def test_the_loss_is_scikit_learns_or_lower(blobs):
+    theirs = sklearn.manifold.TSNE(random_state=0, n_jobs=1, max_iter=750).fit(blobs)
+    assert fv.TSNE(random_state=0).fit(blobs).kl_divergence_ < 1.1 * theirs.kl_divergence_
+    same_map = fv.TSNE(init=theirs.embedding_, max_iter=1, learning_rate=1e-9).fit(blobs)
+    assert same_map.kl_divergence_ == pytest.approx(theirs.kl_divergence_, abs=0.03)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_every_kind_of_input_gives_the_same_affinities(blobs, rng, metric):
+    start = rng.standard_normal((300, 2))
+
+    def loss(data, metric):
+        return (
+            fv.TSNE(metric=metric, init=start, max_iter=1, learning_rate=1e-9)
+            .fit(data)
+            .kl_divergence_
+        )
+
+    others = [
+        loss(scipy.sparse.csr_matrix(blobs), metric),
+        loss(1e25 * blobs.astype(float) + (1e32 if metric == "euclidean" else 0), metric),
+        loss(cdist(blobs, blobs, metric), "precomputed"),
+        loss(
+            kneighbors_graph(blobs, 120, mode="distance", metric=metric, include_self=True),
+            "precomputed",
+        ),
+    ]
+    np.testing.assert_allclose(others, loss(blobs, metric), rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse", "precomputed"])
+def test_a_saved_map_places_points_as_before(tmp_path, blobs, kind):
+    data = {
+        "dense": blobs,
+        "sparse": scipy.sparse.csr_array(blobs),
+        "precomputed": cdist(blobs, blobs),
+    }[kind]
+    model = fv.TSNE(metric="precomputed" if kind == "precomputed" else "cosine").fit(data)
+    assert purity(model.embedding_) > 0.97
+    model.save(tmp_path / "map.fv")
+    np.testing.assert_array_equal(
+        fv.load(tmp_path / "map.fv").transform(data[:9]), model.transform(data[:9])
+    )
+
+
+@pytest.mark.parametrize("method", ["exact", "grid"])
+def test_a_seed_gives_the_same_map_on_any_threads(monkeypatch, blobs, method):
+    monkeypatch.setattr("fastvec.reduce.layout.PAIRS_PER_THREAD", 1)
+    maps = [
+        fv.TSNE(method=method, max_iter=90, random_state=1, n_jobs=n).fit_transform(blobs)
+        for n in (1, 2, 5)
+    ]
+    np.testing.assert_array_equal(maps[0], maps[1])
+    np.testing.assert_array_equal(maps[0], maps[2])
+
+
+@pytest.mark.parametrize("model", [fv.TSNE(), fv.TSNE(method="grid"), fv.SNE()])
+def test_constant_data_and_many_duplicates(rng, model):
+    assert np.isfinite(model.fit_transform(np.ones((50, 5)))).all()
+    embedding = model.fit_transform(rng.standard_normal((4, 10))[LABELS[:200]])
+    assert purity(embedding, LABELS[:200]) == 1
+    assert 0 <= model.kl_divergence_ < 1
+
+
+def test_the_callback_sees_the_loss_fall_and_can_stop(blobs, capsys):
+    seen = []
+    model = fv.TSNE(
+        callback=lambda *state: seen.append(state) or state[0] == 400, progress=True
+    ).fit(blobs)
+    assert [step for step, _, _ in seen] == list(range(50, 401, 50))
+    assert seen[0][1] > seen[-1][1] == pytest.approx(model.kl_divergence_)
+    np.testing.assert_array_equal(seen[-1][2], model.embedding_)
+    assert "steps/s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (np.ones((10, 3)), {}, "perplexity is 30, but must be below the 10 points"),
+        (np.full((50, 3), np.nan), {}, "NaN"),
+        (np.full((50, 3), np.inf), {}, "infinity"),
+        (np.ones((1, 3)), {}, "1 sample"),
+        (np.ones((50, 3)), {"n_components": 4}, "n_components"),
+        (np.ones((50, 3)), {"init": np.ones((50, 3))}, "init must have shape"),
+        (np.ones((50, 3)), {"metric": "precomputed"}, "square"),
+        (-np.ones((50, 50)), {"metric": "precomputed"}, "negative"),
+        (scipy.sparse.eye(50), {"metric": "precomputed"}, "0 neighbours"),
+    ],
+)
+def test_bad_input(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        fv.TSNE(**options).fit(data)
