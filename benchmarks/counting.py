@@ -36,7 +36,7 @@ def count_pairs(setup: Setup) -> None:
 
 
 def train_stanford(setup: Setup) -> Figures:
-    with timed() as figures:
+    with timed(children=True) as figures:
         count_vocabulary(setup)
         count_pairs(setup)
         run(setup, "shuffle", setup.scratch / "pairs.bin", "shuffled.bin")
@@ -57,7 +57,7 @@ def train_fastvec(setup: Setup) -> Figures:
 
 def count_stanford(setup: Setup) -> Figures:
     count_vocabulary(setup)
-    with timed() as figures:
+    with timed(children=True) as figures:
         count_pairs(setup)
     return figures
 

@@ -54,8 +54,11 @@ def measure(
 
 
 @contextmanager
-def timed(*imports: str) -> Iterator[Figures]:
-    """Record the seconds and the growth in peak memory of a block, after the given imports."""
+def timed(*imports: str, children: bool = False) -> Iterator[Figures]:
+    """Record the seconds and the growth in peak memory of a block, after the given imports.
+
+    With `children`, the memory is instead the peak of the largest program that this process ran.
+    """
     for module in imports:
         importlib.import_module(module)
     figures: Figures = {}
@@ -63,8 +66,8 @@ def timed(*imports: str) -> Iterator[Figures]:
     before, start = _megabytes("VmRSS"), time.perf_counter()
     yield figures
     figures["seconds"] = time.perf_counter() - start
-    children = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-    figures["megabytes"] = max(_megabytes("VmHWM") - before, children)
+    largest_child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
+    figures["megabytes"] = largest_child if children else _megabytes("VmHWM") - before
 
 
 def median_time(function: Callable[[], object], repeats: int) -> Figures:

@@ -29,7 +29,7 @@ def table(suite: str) -> str:
         peer = next(iter(case["contenders"].values()))
         for program, figures in case["contenders"].items():
             ratio = peer["seconds"] / figures["seconds"]
-            speed = "" if figures is peer else f"**{ratio:.{1 if ratio >= 1 else 2}f}×**"
+            speed = "" if figures is peer else f"{ratio:.{1 if ratio >= 1 else 2}f}×"
             cells = [_cell(column, figures) for column in columns]
             rows.append([name * (figures is peer), program, _time(figures), speed, *cells])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)

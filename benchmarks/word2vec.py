@@ -113,6 +113,7 @@ CASES: dict[str, Case] = {
     "200 dimensions": partial(training, dim=200),
     "300 dimensions": partial(training, dim=300),
     "15 negatives": partial(training, negatives=15),
+    "one epoch": partial(training, epochs=1),
     "reviews": partial(training, text=reviews),
     "10,000 tokens": tiny_training,
     "reading": reading,

@@ -45,3 +45,11 @@ def test_trainers(kind):
         assert len(model.loss_curve_) == model.epochs
     if kind == "Word2Vec":
         assert model.predict("dog", 1)[0][0] == "ran"
+
+
+@pytest.mark.parametrize("kind", ["TSNE", "SNE"])
+def test_maps(kind):
+    model = fv.load(STORED / f"{kind.lower()}.fv")
+    placed = model.transform([[0.0, 0], [9, 9]])
+    nearest = np.linalg.norm(model.embedding_ - placed[:, None], axis=2).argmin(axis=1)
+    assert (type(model).__name__, (nearest // 10).tolist()) == (kind, [0, 1])

@@ -34,7 +34,7 @@ def register(commands: Any) -> None:
     parser.add_argument("--format", help=FORMAT_HELP)
     parser.add_argument("--dtype", choices=["float32", "float16"], help="how values are stored")
 
-    add_command(commands, info).add_argument("file", help="vectors, a trainer or a corpus")
+    add_command(commands, info).add_argument("file", help="vectors, or anything saved as .fv")
 
 
 def debias(args: Namespace) -> Output:
@@ -69,6 +69,9 @@ def info(args: Namespace) -> Output:
     """Describe a file."""
     loaded = fv.load(args.file)
     facts: dict[str, Any] = {"kind": type(loaded).__name__}
+    if hasattr(loaded, "embedding_"):
+        facts |= {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}
+        return _described(facts | {"options": loaded.get_params()})
     if isinstance(loaded, fv.Vectors) or hasattr(loaded, "vectors_"):
         holder = getattr(loaded, "vectors_", loaded)
         keys = holder.keys()
@@ -81,6 +84,10 @@ def info(args: Namespace) -> Output:
     facts |= {"tokenizer": holder._tokenizer.split, "lowercase": holder._tokenizer.lowercase}
     if holder is not loaded:
         facts["options"] = loaded.get_params()
+    return _described(facts)
+
+
+def _described(facts: dict[str, Any]) -> Output:
     lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
     return facts, "\n".join(lines)
 

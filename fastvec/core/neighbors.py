@@ -98,15 +98,15 @@ def neighbors_among(queries: Any, points: Any, k: int, n_threads: int) -> Neighb
     if isinstance(points, np.ndarray):
         rows, scores = SearchIndex(points).search(queries, k, metric="euclidean", n_jobs=n_threads)
         return Neighbors(rows.astype(np.int32), -scores)
+    own = queries is points
+    queries, points = queries.astype(float), points.astype(float)  # the sum below cancels digits
     ours, theirs = (np.asarray(m.multiply(m).sum(axis=1)).ravel() for m in (queries, points))
     transposed = points.T.tocsr()
 
     def squares(rows: slice) -> np.ndarray:
         return (ours[rows, None] + theirs - 2 * (queries[rows] @ transposed).toarray()).clip(0)
 
-    return smallest_in_rows(
-        squares, (queries.shape[0], points.shape[0]), k, queries is points, n_threads
-    )
+    return smallest_in_rows(squares, (queries.shape[0], points.shape[0]), k, own, n_threads)
 
 
 def smallest_in_rows(

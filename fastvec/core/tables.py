@@ -18,7 +18,8 @@ def format_table(rows: Sequence[Sequence[object]]) -> str:
 def printable(value: object) -> str:
     """Escape what a terminal would act on, or could not encode."""
     return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in str(value)
+        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" else c
+        for c in str(value)
     )
 
 

@@ -88,7 +88,7 @@ def bias(
 
 def loss(*models: Any, title: str = "", **named: Any) -> Picture:
     """Draw the `loss_curve_` of fitted models. Pass them as keywords to name the curves."""
-    curves = [(repr(model), model) for model in models] + list(named.items())
+    curves = [(f"{i}. {model!r}", model) for i, model in enumerate(models, 1)] + list(named.items())
     rows = [(name, i, y) for name, model in curves for i, y in enumerate(model.loss_curve_, 1)]
     table = np.array([row[1:] for row in rows], float)
     return Picture(table, [row[0] for row in rows], axes=("epoch", "loss"), lines=True, title=title)

@@ -34,7 +34,8 @@ function writeNames() {
 }
 
 function search(query, jump) {
-  const wanted = query.trim().toLowerCase(), exact = folded.indexOf(wanted);
+  const wanted = query.trim().toLowerCase();
+  const exact = names.includes(query) ? names.indexOf(query) : folded.indexOf(wanted);
   matches = exact >= 0 ? [exact] : [];
   for (let i = 0; wanted && i < names.length && matches.length < MAX_NAMES; i++) {
     if (folded[i].startsWith(wanted) && i !== exact) matches.push(i);

@@ -75,5 +75,5 @@ def _axis(picture: Picture, number: int) -> dict[str, Any]:
 
 
 def _plain(text: str) -> str:
-    """plotly reads tags and entities in any text."""
-    return html.escape(text, quote=False)
+    """plotly reads tags, entities and %{templates} in any text."""
+    return html.escape(text, quote=False).replace("%", "&#37;")

@@ -93,13 +93,14 @@ class Picture:
         """Return the labels if they are measurements, to be shown on a colour scale."""
         if self.labels is None or not all(isinstance(x, float | np.floating) for x in self.labels):
             return None
-        return np.array(self.labels) if len(set(self.labels)) > len(COLORS) else None
+        return np.array(self.labels) if len(np.unique(self.labels)) > len(COLORS) else None
 
     def classes(self) -> tuple[list[str], list[str], np.ndarray]:
         """Return the name and the colour of each class, and the class of each point."""
         if self.labels is None or self.shades() is not None:
             return [""], ["#4477aa"], np.zeros(len(self.points), int)
-        distinct = list(dict.fromkeys(self.labels))
+        labels = ["missing" if _is_missing(label) else label for label in self.labels]
+        distinct = list(dict.fromkeys(labels))
         if all(isinstance(label, int | float) for label in distinct):
             distinct.sort()
         numbers = {label: i for i, label in enumerate(distinct)}
@@ -109,10 +110,14 @@ class Picture:
         )
         colors = ["#{:02x}{:02x}{:02x}".format(*(round(255 * x) for x in rgb)) for rgb in hues]
         colors = COLORS[: len(distinct)] if len(distinct) <= len(COLORS) else colors
-        return list(map(printable, distinct)), colors, np.array([numbers[x] for x in self.labels])
+        return list(map(printable, distinct)), colors, np.array([numbers[x] for x in labels])
 
     def dot_size(self) -> float:
         return float(np.clip(250 / len(self.points) ** 0.5, 1.5, 7))
+
+
+def _is_missing(label: object) -> bool:
+    return label is None or (isinstance(label, float | np.floating) and bool(np.isnan(label)))
 
 
 def check_picture_path(path: PathLike) -> str:

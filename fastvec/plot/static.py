@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,9 @@ from fastvec.core.tables import printable
 from fastvec.plot.picture import MAX_LEGEND, Picture
 
 MAX_NAMES = 3000  # that are tried; a page has room for fewer
-CHINESE = re.compile("[\u3400-\u9fff]")
+CHINESE = re.compile(
+    "[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]"
+)  # its fonts hold kana and Hangul too
 CHINESE_FONT_FILES = re.compile(
     r"cjk|sourcehan|wqy|pingfang|hiragino|heiti|songti|msyh|simhei|droidsansfallback|notosanssc",
     re.IGNORECASE,
@@ -33,7 +34,9 @@ def draw(picture: Picture) -> Figure:
     plot, texts, (classes, colors, members) = figure.subplots(), picture.texts(), picture.classes()
     # Without parse_math, text between dollar signs would be read as a formula.
     style: dict[str, Any] = {
-        "family": _fonts("".join([picture.title, *classes, *texts[:MAX_NAMES]])),
+        "family": _fonts(
+            "".join([picture.title, *classes, *list(filter(None, texts))[:MAX_NAMES]])
+        ),
         "parse_math": False,
     }
 
@@ -44,6 +47,7 @@ def draw(picture: Picture) -> Figure:
         "rasterized": len(members) > 20_000,
     }
     if (shades := picture.shades()) is not None:
+        plot.scatter(xs[np.isnan(shades)], ys[np.isnan(shades)], c="#bbbbbb", **dots)
         figure.colorbar(plot.scatter(xs, ys, c=shades, **dots), shrink=0.5)
     else:
         alpha = 0.3 if any(texts) and len(texts) > 200 else 0.9
@@ -90,8 +94,9 @@ def _write_names(plot: Any, picture: Picture, texts: list[str], style: dict[str,
     renderer, frame = plot.figure.canvas.get_renderer(), plot.bbox.extents
     boxes, n_boxes = np.empty((MAX_NAMES, 4)), 0
     height, gap = 1.25 * style["size"] * plot.figure.dpi / 72, 2 + picture.dot_size()
-    for text, point in zip(texts[:MAX_NAMES], picture.points, strict=False):
-        width = renderer.get_text_width_height_descent(text, font, False)[0] + 3 if text else 0
+    named = [(text, point) for text, point in zip(texts, picture.points, strict=True) if text]
+    for text, point in named[:MAX_NAMES]:
+        width = renderer.get_text_width_height_descent(text, font, False)[0] + 3
         sides = [
             (gap, -height / 2),
             (-gap - width, -height / 2),
@@ -100,7 +105,7 @@ def _write_names(plot: Any, picture: Picture, texts: list[str], style: dict[str,
         ]
         if picture.axes and point[0] < 0:  # away from the arrow
             sides.insert(0, sides.pop(1))
-        for corner in plot.transData.transform(point) + np.array(sides) if text else []:
+        for corner in plot.transData.transform(point) + np.array(sides):
             box, taken = np.array([*corner, *(corner + np.array([width, height]))]), boxes[:n_boxes]
             inside = (box[:2] >= frame[:2]).all() and (box[2:] <= frame[2:]).all()
             if (
@@ -116,21 +121,21 @@ def _write_names(plot: Any, picture: Picture, texts: list[str], style: dict[str,
 def _fonts(text: str) -> list[str]:
     if not CHINESE.search(text):
         return ["DejaVu Sans"]
-    if not _chinese_fonts():
+    if not (fonts := _chinese_fonts()):
         warnings.warn(
             "no font for Chinese is installed, so its characters will be boxes; install Noto Sans "
             "CJK (on Debian and Ubuntu: apt install fonts-noto-cjk), or save as .html",
             stacklevel=2,
         )
-    return ["DejaVu Sans", *_chinese_fonts()]
+    return ["DejaVu Sans", *fonts]
 
 
-@cache
 def _chinese_fonts() -> list[str]:
     """Look on disk, because matplotlib's own list misses fonts installed after its first run."""
     files = filter(CHINESE_FONT_FILES.search, font_manager.findSystemFonts())
     for path in sorted(files, key=lambda path: ("Regular" not in path, path)):
         if (font := font_manager.get_font(path)).get_char_index(ord("汉")):
-            font_manager.fontManager.addfont(path)
+            if font.family_name not in font_manager.get_font_names():
+                font_manager.fontManager.addfont(path)
             return [font.family_name]
     return []

@@ -8,7 +8,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from fastvec._native.affinities import calibrate
-from fastvec.core.container import State
+from fastvec.core.container import State, checked
 from fastvec.core.memory import row_blocks
 from fastvec.core.neighbors import (
     Neighbors,
@@ -19,63 +19,62 @@ from fastvec.core.neighbors import (
 )
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import run_threads
-from fastvec.vectors.table import unit
+
+N_SAMPLED = 1000
+FARTHEST = (
+    1e12  # in typical distances; what lies beyond is taken to lie here, so squares stay finite
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The training points as float32, near the origin and of about unit size, so that distances
-    keep their digits. With precomputed distances there are none."""
+    """The training points as float32, with a typical one near the origin and of about unit size,
+    so that distances keep their digits. With precomputed distances there are none."""
 
     metric: str
     points: Any = None
-    shift: Any = None
+    shift: Any = None  # sparse points have none
     scale: float = 1.0
 
     @classmethod
     def of(cls, data: Any, metric: str) -> "Space":
         if metric == "precomputed":
             return cls(metric)
-        scale = 1.0 if metric == "cosine" else float(max(data.max(), -data.min())) or 1.0
-        shift = None
-        if not scipy.sparse.issparse(data):
-            blocks, plain = row_blocks(*data.shape), cls(metric, None, 0.0, scale)
-            shift = sum(plain._convert(data[rows]).sum(axis=0) for rows in blocks) / len(data)
+        sample, shift = _measured(data[:: -(-data.shape[0] // N_SAMPLED)], metric), None
+        if scipy.sparse.issparse(sample):
+            scale = _typical(sample.data)
+        else:
+            shift = np.median(sample, axis=0)
+            scale = _typical(np.abs(sample - shift).max(axis=1))
         return cls(metric, cls(metric, None, shift, scale).prepare(data), shift, scale)
 
     def prepare(self, data: Any) -> Any:
         if self.shift is None:
-            rows = scipy.sparse.csr_array(data, dtype=np.float64) / self.scale
-            if self.metric == "cosine":
-                lengths = np.sqrt(rows.multiply(rows).sum(axis=1))
-                rows.data /= np.repeat(lengths + (lengths == 0), np.diff(rows.indptr))
-            return rows.astype(np.float32)
-        prepared = np.empty(data.shape, np.float32)
+            rows = _measured(scipy.sparse.csr_array(data), self.metric)
+            rows.data = _scaled(rows.data, self.scale)
+            return rows
+        prepared = np.empty((data.shape[0], len(self.shift)), np.float32)
         for block in row_blocks(*data.shape):
-            prepared[block] = self._convert(data[block])
+            rows = data[block].toarray() if scipy.sparse.issparse(data) else data[block]
+            prepared[block] = _scaled(_measured(rows, self.metric) - self.shift, self.scale)
         return prepared
 
-    def _convert(self, rows: Any) -> NDArray[np.float64]:
-        rows = (rows.toarray() if scipy.sparse.issparse(rows) else rows).astype(np.float64)
-        return (unit(rows) if self.metric == "cosine" else rows) / np.float64(
-            self.scale
-        ) - self.shift
-
     def own_neighbors(
-        self, data: Any, k: int, n_threads: int, rng: np.random.Generator
+        self, data: Any, perplexity: float, n_threads: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, Neighbors]:
         """Return an order of the training points, and their neighbours, numbered in that order."""
-        order = np.arange(data.shape[0])
+        order, k = np.arange(data.shape[0]), count_neighbors(perplexity, data.shape[0] - 1)
         if self.metric == "precomputed":
-            return order, _given_neighbors(data, k, True, n_threads)
+            return order, _given_neighbors(data, perplexity, True, n_threads)
         if self.shift is None:
             return order, self._as_metric(neighbors_among(self.points, self.points, k, n_threads))
         order = cell_order(self.points, rng)  # which also keeps the forces' reads close together
         return order, self._as_metric(ordered_neighbors(self.points[order], k, n_threads, rng))
 
-    def new_neighbors(self, data: Any, k: int, n_threads: int) -> Neighbors:
+    def new_neighbors(self, data: Any, perplexity: float, n_threads: int) -> Neighbors:
         if self.metric == "precomputed":
-            return _given_neighbors(data, k, False, n_threads)
+            return _given_neighbors(data, perplexity, False, n_threads)
+        k = count_neighbors(perplexity, self.points.shape[0])
         return self._as_metric(neighbors_among(self.prepare(data), self.points, k, n_threads))
 
     def _as_metric(self, found: Neighbors) -> Neighbors:
@@ -91,11 +90,48 @@ class Space:
 
     @classmethod
     def from_state(cls, state: State) -> "Space":
-        points = state["points"]
+        points, shift = state["points"], state["shift"]
         if isinstance(points, dict):
             points = SparseRows(**points).to_scipy()
+            if (np.diff(points.indptr) < 0).any() or shift is not None:
+                raise ValueError("its sparse points are damaged")
             points.check_format()
+        elif points is not None:
+            checked(points, np.float32, None, len(checked(shift, np.float64, None)))
+        if (points is None) != (state["metric"] == "precomputed"):
+            raise ValueError("its points do not fit its metric")
         return cls(**state | {"points": points})
+
+
+def count_neighbors(perplexity: float, n_others: int) -> int:
+    return min(n_others, int(3 * perplexity))
+
+
+def _measured(rows: Any, metric: str) -> Any:
+    """Return a float64 copy in which Euclidean distance orders neighbours as `metric` does."""
+    sparse = scipy.sparse.issparse(rows)
+    rows = (
+        scipy.sparse.csr_array(rows, dtype=np.float64, copy=True) if sparse else rows.astype(float)
+    )
+    if metric != "cosine":
+        return rows
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    # A zero row gets an axis of its own. At the origin, it would be near to everything.
+    is_zero = (lengths == 0)[:, None]
+    if not sparse:
+        return np.hstack([rows / (lengths[:, None] + is_zero), is_zero])
+    rows.data /= np.repeat(lengths + is_zero[:, 0], np.diff(rows.indptr))
+    return scipy.sparse.csr_array(scipy.sparse.hstack([rows, scipy.sparse.csr_array(is_zero)]))
+
+
+def _typical(values: np.ndarray) -> float:
+    sizes = np.abs(values[values != 0])
+    return float(np.median(sizes)) if len(sizes) else 1.0
+
+
+def _scaled(values: np.ndarray, scale: float) -> NDArray[np.float32]:
+    reach = np.float64(FARTHEST * scale)
+    return (values.astype(float, copy=False).clip(-reach, reach) / scale).astype(np.float32)
 
 
 def conditional(found: Neighbors, perplexity: float, n_sources: int, n_threads: int) -> SparseRows:
@@ -120,27 +156,38 @@ def joint(given: SparseRows) -> SparseRows:
     )
 
 
-def _given_neighbors(distances: Any, k: int, own: bool, n_threads: int) -> Neighbors:
+def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: int) -> Neighbors:
     """Take a dense matrix of distances, or a sparse graph that stores those of the neighbours."""
-    if own and distances.shape[0] != distances.shape[1]:
+    (n, n_sources), sparse = distances.shape, scipy.sparse.issparse(distances)
+    if own and n != n_sources:
         raise ValueError(f"precomputed distances must be square; got shape {distances.shape}")
-    if distances.min() < 0:
+    values, k = (
+        distances.data if sparse else distances,
+        count_neighbors(perplexity, n_sources - own),
+    )
+    if values.min(initial=0) < 0:
         raise ValueError("precomputed distances must not be negative")
-    scale = float(distances.max()) or 1.0
-    if not scipy.sparse.issparse(distances):
-        return smallest_in_rows(
-            lambda r: (distances[r] / scale) ** 2, distances.shape, k, own, n_threads
-        )
-    rows = np.repeat(np.arange(distances.shape[0]), np.diff(distances.indptr))
+    if not sparse:
+
+        def squares_of(rows: slice) -> np.ndarray:
+            # Calibration ignores the scale of a row, so each takes that of its own neighbours.
+            reach = np.partition(distances[rows], k - 1 + own, axis=1)[:, [k - 1 + own]].astype(
+                float
+            )
+            return _scaled(distances[rows] / np.where(reach > 0, reach, 1e-30), 1) ** 2
+
+        return smallest_in_rows(squares_of, distances.shape, k, own, n_threads)
+    rows = np.repeat(np.arange(n), np.diff(distances.indptr))
     kept = np.flatnonzero((rows != distances.indices) | (not own))
-    kept = kept[np.lexsort([distances.data[kept], rows[kept]])]
-    lengths = np.bincount(rows[kept], minlength=distances.shape[0])
-    if lengths.min() < k // 3:
+    kept = kept[np.lexsort([values[kept], rows[kept]])]
+    lengths = np.bincount(rows[kept], minlength=n)
+    if lengths.min() < min(int(perplexity), k):
         raise ValueError(
             f"row {lengths.argmin()} of the graph has {lengths.min()} neighbours, fewer than the "
-            "perplexity; store about three times as many as it, or lower it"
+            f"perplexity of {perplexity:g}; store about three times as many, or lower it"
         )
     places = np.arange(min(k, lengths.max()))
     picks = kept[(lengths.cumsum() - lengths)[:, None] + np.minimum(places, lengths[:, None] - 1)]
-    squares = np.where(places < lengths[:, None], (distances.data[picks] / scale) ** 2, np.inf)
-    return Neighbors(distances.indices[picks].astype(np.int32), squares.astype(np.float32))
+    squares = _scaled(values[picks], _typical(values[picks[:, 0]])) ** 2
+    squares[places >= lengths[:, None]] = np.inf
+    return Neighbors(distances.indices[picks].astype(np.int32), squares)

@@ -44,8 +44,8 @@ class Field:
             # In a tight cloud the kernel is all but 1, and that constant would take every digit.
             self._constant = float(span < 1)
             self._spectrum = _spectrum(spacing, sizes, self._constant)
-        self._base = n * self._constant
-        self._ripple = 0 if margin else _own_ripple(spacing, n_axes)
+        own_potential, self._ripple = (0.0, 0.0) if margin else _own_field(spacing, n_axes)
+        self._base = n * self._constant - own_potential
 
         grid = np.zeros([1] * (3 - n_axes) + nodes, np.float32)
         mesh.spread(points, n, grid, self._origin, spacing)
@@ -76,9 +76,11 @@ def _next_step(value: float) -> float:
 
 
 @lru_cache(maxsize=256)
-def _own_ripple(spacing: float, n_axes: int) -> float:
-    """Measure the force that a point exerts on itself through the grid, for `mesh.sample` to
-    take off. Left in, it traps points in their cells, and the loss ends about 1% higher."""
+def _own_field(spacing: float, n_axes: int) -> tuple[float, float]:
+    """Measure the potential and the ripple of force that a point gives itself through the grid.
+
+    Left in, the ripple traps points in their cells, and the loss ends about 1% higher.
+    """
     sizes, t = (32,) * n_axes, 0.25
     point, origin = (
         np.full((n_axes, 1), (16 + t) * spacing, np.float32),
@@ -87,8 +89,9 @@ def _own_ripple(spacing: float, n_axes: int) -> float:
     grid, force = np.zeros((1,) * (3 - n_axes) + sizes, np.float32), np.zeros_like(point)
     mesh.spread(point, 1, grid, origin, spacing)
     grid[:] = scipy.fft.irfftn(scipy.fft.rfftn(grid.reshape(sizes)) * _spectrum(spacing, sizes, 1))
-    mesh.sample(point, 0, 1, grid, origin, spacing, -0.5, 0, np.zeros(1, np.float32), force)
-    return float(force[0, 0]) / (t * (1 - t) * (1 - 2 * t))
+    value = np.zeros(1, np.float32)
+    mesh.sample(point, 0, 1, grid, origin, spacing, -0.5, 0, value, force)
+    return 1 + float(value[0]), float(force[0, 0]) / (t * (1 - t) * (1 - 2 * t))
 
 
 def _spectrum(spacing: float, sizes: tuple[int, ...], constant: float) -> NDArray[np.float32]:

@@ -49,6 +49,13 @@ class Layout:
             method,
             affinities.shape,
         )
+        if (
+            not 0
+            <= affinities.columns.min()
+            <= affinities.columns.max()
+            < len(start if fixed is None else fixed)
+        ):
+            raise ValueError("the neighbours are not among the points; the model is damaged")
         self.points = by_axis(start)
         self.sources = self.points if fixed is None else by_axis(fixed)
         self.pulls, self.pushes, self.velocities = (np.zeros_like(self.points) for _ in range(3))
@@ -101,9 +108,7 @@ class Layout:
         if not self.is_free:
             self.pushes /= self.totals.clip(1e-10)
             return 1, loss
-        normaliser = max(
-            self.totals[0, : self.n].sum(dtype=float) - self.n, 1e-10
-        )  # less the twins
+        normaliser = max(self.totals[0, : self.n].sum(dtype=float), 1e-10)
         return self.n / normaliser, loss + np.log(normaliser / self.n)
 
     def step(self, rate: float, exaggeration: float = 1) -> None:

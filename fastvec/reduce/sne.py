@@ -16,7 +16,7 @@ from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.svd import principal_scores
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.reduce.affinities import Space, conditional, joint
+from fastvec.reduce.affinities import Space, conditional, count_neighbors, joint
 from fastvec.reduce.layout import START_SIZE, Layout
 
 Callback = Callable[[int, float, NDArray[np.float32]], object]
@@ -29,6 +29,8 @@ BYTES_PER_EDGE = 32
 NEW_PERPLEXITY = 5  # a new point has no later steps to sort out far neighbours
 NEW_STEPS = 100
 NEW_RATE = 0.1
+METHODS = ["exact", "grid", "gaussian"]
+FITTED = ["embedding_", "kl_divergence_", "n_iter_", "method_", "n_features_in_", "_new_perplexity"]
 INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32, np.uint8]}
 
 
@@ -100,7 +102,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
         check_is_fitted(self, "embedding_")
         X = validate_data(self, X, reset=False, **INPUT)
         n_threads, n = count_threads(self.n_jobs), len(self.embedding_)
-        found = self._space.new_neighbors(X, min(n, int(3 * self._new_perplexity)), n_threads)
+        found = self._space.new_neighbors(X, self._new_perplexity, n_threads)
         start = self.embedding_[found.rows[:, 0]]
         affinities = conditional(found, self._new_perplexity, n, n_threads)
         layout = Layout(affinities, start, self.method_, n_threads, fixed=self.embedding_)
@@ -110,11 +112,11 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
 
     def _fit(self, data: Any) -> np.ndarray:
         self._check_options()
-        data = validate_data(self, data, ensure_min_samples=2, **INPUT)
+        given, data = data, check_array(data, ensure_min_samples=2, estimator=self, **INPUT)
         n, n_threads = data.shape[0], count_threads(self.n_jobs)
         if self.perplexity >= n:
             raise ValueError(f"perplexity is {self.perplexity:g}, but must be below the {n} points")
-        k, method = min(n - 1, int(3 * self.perplexity)), self._choose_method(n)
+        k, method = count_neighbors(self.perplexity, n - 1), self._choose_method(n)
         check_fits(n * k * BYTES_PER_EDGE, "the affinities", "lower perplexity, or map a sample")
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         with (
@@ -123,7 +125,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
         ):
             space = Space.of(data, self.metric)
             start = self._start(space, n, rng)
-            order, found = space.own_neighbors(data, k, n_threads, rng)
+            order, found = space.own_neighbors(data, self.perplexity, n_threads, rng)
             affinities = conditional(found, self.perplexity, n, n_threads)
             # SNE's loss is over the conditionals, and t-SNE's over their symmetric mean.
             entropy = _entropy(affinities.values) if method == "gaussian" else None
@@ -135,6 +137,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
             loss = layout.gradient(with_loss=True)[1] - entropy
         if not np.isfinite(loss):
             raise ValueError(f"the map diverged with learning_rate={self.learning_rate}; lower it")
+        # This records the columns: only now, so that a failure keeps the old fit whole.
+        validate_data(self, given, skip_check_array=True)
         self.embedding_ = layout.embedding()[places].astype(_result_type(data), copy=False)
         self.kl_divergence_, self.n_iter_, self.method_ = max(float(loss), 0.0), n_steps, method
         self._space, self._new_perplexity = space, min(self.perplexity, NEW_PERPLEXITY)
@@ -209,17 +213,10 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
     def _state(self) -> State:
         check_is_fitted(self, "embedding_")
         plain = (str, int, float, np.number, type(None))
-        names = (
-            "embedding_",
-            "kl_divergence_",
-            "n_iter_",
-            "method_",
-            "n_features_in_",
-            "_new_perplexity",
-        )
         return {
             "options": {name: x for name, x in self.get_params().items() if isinstance(x, plain)},
-            "fitted": {name: getattr(self, name) for name in names},
+            "fitted": {name: getattr(self, name) for name in FITTED},
+            "feature_names": list(getattr(self, "feature_names_in_", [])),
             "space": self._space.state(),
         }
 
@@ -233,8 +230,12 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
             else model._space.points.shape[0]
         )
         model.embedding_ = checked(fitted["embedding_"], fitted["embedding_"].dtype, n, None)
-        for name in "kl_divergence_", "n_iter_", "method_", "n_features_in_", "_new_perplexity":
+        if not np.isfinite(model.embedding_).all() or fitted["method_"] not in METHODS:
+            raise ValueError("its map is damaged")
+        for name in FITTED:
             setattr(model, name, fitted[name])
+        if state["feature_names"]:
+            model.feature_names_in_ = np.array(state["feature_names"], object)
         return model
 
 

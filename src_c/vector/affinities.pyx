@@ -13,7 +13,7 @@ cdef enum:
     MAX_EXPONENT = 60  # a smaller weight would only become a slow denormal
 
 cdef float TOLERANCE = 1e-5  # of the entropy
-cdef float MAX_LOG_PRECISION = 40  # reached where ties alone exceed the perplexity
+cdef float MAX_LOG_PRECISION = 80  # reached where ties alone exceed the perplexity
 
 
 def calibrate(float[:, ::1] squares, float perplexity):

@@ -110,7 +110,7 @@ cdef inline void repel_block(
     cdef vfloat[MAX_AXES] gaps
     cdef vfloat[2] similarities
     cdef vfloat w
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, twins = first if targets.values == sources.values else n_sources
     cdef int axis, v
     for v in range(2):
         similarities[v] = v_zero()
@@ -123,6 +123,8 @@ cdef inline void repel_block(
                 gaps[axis] = y[v][axis] - v_fill(at(sources, axis, j)[0])
                 w = w + gaps[axis] * gaps[axis]
             w = v_reciprocal(w)
+            if <size_t>(j - twins - v * LANES) < LANES:
+                w = v_select(1 << (j - twins - v * LANES), v_zero(), w)
             similarities[v] = similarities[v] + w
             for axis in range(n_axes):
                 sums[v][axis] = sums[v][axis] + w * w * gaps[axis]
@@ -136,7 +138,7 @@ def repel(
     const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
     float[:, ::1] forces, float[:, ::1] totals, Py_ssize_t start, Py_ssize_t stop,
 ):
-    """With `w = 1 / (1 + |gap|^2)`, sum `w^2 gap` and `w` over all sources, a target's twin too."""
+    """With `w = 1 / (1 + |gap|^2)`, sum `w^2 gap` and `w` over the other sources."""
     cdef int n_axes = targets.shape[0]
     cdef Points y = as_points(targets, n_axes, stop), x = as_points(sources, n_axes, n_sources)
     cdef Points f = as_points(forces, n_axes, stop)

@@ -203,7 +203,7 @@ cdef class Index:
                 norms = v_load(&self.directions[0, first + s * LANES])
             scales = v_load(&self.directions[1, first + s * LANES]) * norms
             errors = v_load(&self.directions[2, first + s * LANES]) * norms
-            penalties = norms * norms * v_fill(1 - ROUNDING if metric == EUCLIDEAN else 0)
+            penalties = v_fill(1 - ROUNDING if metric == EUCLIDEAN else 0) * norms * norms
             norms = norms + errors
             for q in range(n_queries):
                 # With row = r + e and query = q + f: row . query <= r . q + |e| + |r| |f|.

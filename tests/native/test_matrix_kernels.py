@@ -38,11 +38,12 @@ def test_search_is_exact(index_type, rng, n, dim, metric, dtype):
     assert_best(index_type(matrix), rng.standard_normal((11, dim), np.float32), 7, metric)
 
 
+@pytest.mark.parametrize("metric", ["cosine", "dot"])
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
-def test_search_tells_apart_rows_whose_bytes_are_equal(index_type, rng, scale):
+def test_search_tells_apart_rows_whose_bytes_are_equal(index_type, rng, scale, metric):
     matrix = (scale * (1 + 1e-2 * rng.standard_normal((500, 20)))).astype(np.float32)
     matrix[:, 0] *= 50
-    assert_best(index_type(matrix), rng.standard_normal((9, 20), np.float32), 5, "cosine")
+    assert_best(index_type(matrix), rng.standard_normal((9, 20), np.float32), 5, metric)
 
 
 def test_search_merges_jobs_and_honours_exclusions(index_type, rng, monkeypatch):

@@ -11,7 +11,7 @@ from fastvec.cli import main
 from fastvec.plot import static
 from tests.helpers import topic_lines
 
-ODD = ["</script>", "<b>", "$x$", "_a&amp;b", "<img src=x onerror=alert(1)>", "{plot_id}"]
+ODD = ["</script>", "<b>", "$x$", "_a&amp;b", "<img src=x onerror=alert(1)>", "{plot_id}%{x}"]
 
 
 def odd_pictures():
@@ -49,6 +49,13 @@ def test_names_do_not_collide_and_the_first_have_priority(rng):
     assert 100 < len(texts) < 800
     boxes = [text.get_window_extent() for text in texts]
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_a_late_name_and_missing_labels(rng):
+    labels = np.repeat([0, 1, np.nan], 1500)
+    figure = fv.plot.points(rng.random((4500, 2)), labels, names=[None] * 4499 + ["x"]).figure()
+    assert [text.get_text() for text in figure.axes[0].texts] == ["x"]
+    assert [text.get_text() for text in figure.legends[0].texts] == ["0.0", "1.0", "missing"]
 
 
 def test_chinese_uses_an_installed_font(recwarn):

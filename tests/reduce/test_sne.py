@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn.manifold
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.metrics.pairwise import cosine_distances
 from sklearn.neighbors import kneighbors_graph
 
 import fastvec as fv
@@ -131,3 +133,53 @@ def test_the_callback_sees_the_loss_fall_and_can_stop(blobs, capsys):
 def test_bad_input(data, options, message):
     with pytest.raises(ValueError, match=message):
         fv.TSNE(**options).fit(data)
+
+
+def starting_loss(data, metric="euclidean"):
+    start = np.random.default_rng(1).standard_normal((data.shape[0], 2))
+    return (
+        fv.TSNE(metric=metric, init=start, max_iter=1, learning_rate=1e-9).fit(data).kl_divergence_
+    )
+
+
+@pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array])
+def test_zero_rows_are_no_hubs_under_cosine(rng, kind):
+    data = rng.standard_normal((300, 100))
+    data[0] = 0
+    assert starting_loss(kind(data), "cosine") == pytest.approx(
+        starting_loss(cosine_distances(data), "precomputed"), rel=2e-3
+    )
+
+
+@pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array, lambda x: cdist(x, x)])
+def test_an_outlier_or_an_offset_costs_the_others_no_digits(blobs, kind):
+    data = blobs.astype(float)
+    data[:, 0] += 1e5
+    data[0] = 1e30
+    data = kind(data)
+    model = fv.TSNE(metric="precomputed" if data.shape[1] == 300 else "euclidean").fit(data)
+    assert purity(model.embedding_) > 0.97
+    assert np.isfinite(model.transform(1e25 * np.ones((1, data.shape[1])))).all()
+
+
+def test_a_graph_is_not_modified(blobs):
+    graph = kneighbors_graph(blobs, 90, mode="distance")
+    before = graph.indices.copy()
+    for metric in "precomputed", "euclidean", "cosine":
+        fv.TSNE(metric=metric, max_iter=1).fit(graph)
+        np.testing.assert_array_equal(graph.indices, before)
+
+
+def test_bytes_and_a_handful_of_points(rng):
+    model = fv.TSNE(perplexity=2).fit(rng.integers(1, 256, (5, 4), dtype=np.uint8))
+    assert 0 < model.kl_divergence_ < 0.5
+
+
+def test_column_names_survive_saving_and_a_failed_fit(tmp_path, blobs):
+    frame = pd.DataFrame(blobs, columns=list("abcdefghij"))
+    model = fv.TSNE(max_iter=1).fit(frame)
+    with pytest.raises(ValueError, match="perplexity"):
+        model.fit(blobs[:5, :3])
+    model.save(tmp_path / "map.fv")
+    with pytest.raises(ValueError, match="same order"):
+        fv.load(tmp_path / "map.fv").transform(frame[frame.columns[::-1]])
