@@ -150,7 +150,8 @@ def similarity(
     words = [word for pair in pairs for word in pair[:2]]
     rows = _find_words(vectors, words, limit, fold_case)[0].reshape(-1, 2)
     known = (rows >= 0).all(axis=1)
-    scores, cosines = np.array([pair[2] for pair in pairs]), np.zeros(len(pairs))
+    scores = np.array([pair[2] for pair in pairs])
+    cosines: np.ndarray = np.zeros(len(pairs))
     cosines[known] = unit(vectors._values[rows[known]]).prod(axis=1).sum(axis=1)
     if skip_unknown:
         scores, cosines = scores[known], cosines[known]

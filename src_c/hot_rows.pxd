@@ -26,23 +26,21 @@ cdef inline float* row_of(const HotRows* rows, uint32_t id) noexcept nogil:
 cdef inline void merge_row(
     float* shared, float* private, float* merged, Py_ssize_t width
 ) noexcept nogil:
-    # With this thread's change d and the others' change o, the row moves by
-    # (d + o) min(1, (|d|^2 + |o|^2) / |d + o|^2): unrelated changes add up, and a correction
-    # that several threads made counts once. Plain sums overshoot and diverge.
-    cdef vfloat own, others, row, apart = v_zero(), together = v_zero()
+    # Unrelated changes add up, but a correction that several threads made must count once, or
+    # the sum overshoots and diverges. So this thread's change loses what it has in common with
+    # the others' change since the last merge.
+    cdef vfloat own, others, row, common = v_zero(), size = v_zero()
     cdef Py_ssize_t column = 0
     while column < width:
         own = v_load(private + column) - v_load(merged + column)
         others = v_load(shared + column) - v_load(merged + column)
-        apart = apart + own * own + others * others
-        together = together + (own + others) * (own + others)
+        common, size = common + own * others, size + others * others
         column += LANES
-    cdef float sum_apart = v_sum(apart), sum_together = v_sum(together)
-    cdef vfloat scale = v_fill(sum_apart / sum_together if sum_together > sum_apart else 1)
+    cdef float overlap = v_sum(common), total = v_sum(size)
+    cdef vfloat kept = v_fill(1 - min(overlap / total, 1) if overlap > 0 and total > 0 else 1)
     column = 0
     while column < width:
-        row = v_load(merged + column)
-        row = row + scale * ((v_load(private + column) - row) + (v_load(shared + column) - row))
+        row = v_load(private + column) + kept * (v_load(shared + column) - v_load(merged + column))
         v_store(shared + column, row)
         v_store(private + column, row)
         v_store(merged + column, row)

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from fastvec._native import vocabulary, word2vec
 
-UPDATES_PER_MERGE = 8  # how often a private row's word occurs between two merges
+UPDATES_PER_MERGE = 8  # how often a private row's word occurs between merges, on two threads
 MERGE_LEVELS = 10  # rarer rows are not worth a private copy
 PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
-ALL_PRIVATE_BYTES = 16 << 20  # and for all threads' copies
 MAX_SOFTMAX_BATCH = 128
 BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
 
@@ -33,9 +32,14 @@ def noise_probabilities(counts: NDArray[np.int64], exponent: float) -> NDArray[n
 
 def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArray[np.int64]:
     """Return how many rows are due at each level of `word2vec.Worker`'s merges."""
-    most = min(PRIVATE_BYTES, ALL_PRIVATE_BYTES // n_threads) // (4 * dim) if n_threads > 1 else 0
-    words_between = int(word2vec.PLAN_STEPS) * 2 ** np.arange(MERGE_LEVELS)
-    return np.searchsorted(-shares[:most], -UPDATES_PER_MERGE / words_between, side="right")
+    most = PRIVATE_BYTES // (4 * dim) if n_threads > 1 else 0
+    # Each further thread makes a private row staler. With the figures for two threads, sixteen
+    # lose four points of analogy accuracy; with these they lose none.
+    crowding = max(1, n_threads / 2)
+    n_levels = max(3, MERGE_LEVELS - int(np.ceil(5 / 3 * np.log2(crowding))))
+    words_between = int(word2vec.PLAN_STEPS) * 2 ** np.arange(n_levels)
+    least_shares = max(2, UPDATES_PER_MERGE / crowding) / words_between
+    return np.searchsorted(-shares[:most], -least_shares, side="right")
 
 
 class Objective:

@@ -57,7 +57,7 @@ class Field:
         waves *= self._spectrum
         for axis in range(-n_axes, -1):
             waves = scipy.fft.ifft(waves, axis=axis, **fast)
-            waves = waves[(..., slice(nodes[axis]), *[slice(None)] * (-axis - 1))]
+            waves = waves.swapaxes(0, axis)[: nodes[axis]].swapaxes(0, axis)
         self._grid = np.ascontiguousarray(
             scipy.fft.irfft(waves, sizes[-1], **fast)[..., : nodes[-1]]
         )

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from fastvec._native.vocabulary import alias_table, huffman_paths
 from fastvec.core.memory import padded_rows
+from fastvec.embed.objectives import merge_levels
 from tests.helpers import finite_gradient
 
 RATE = 3e-5  # so small that all steps see nearly the starting weights
@@ -139,6 +140,28 @@ def test_private_rows_reach_the_shared_matrix(kernels, rng):
     shared = run(kernels("word2vec"), tokens, weights, **options)[0]
     private = run(kernels("word2vec"), tokens, weights, merge_levels=np.array([1, 4]), **options)[0]
     np.testing.assert_allclose(private, shared, atol=1e-4)
+
+
+def test_a_change_that_two_threads_made_counts_once(kernels, rng):
+    weights, tokens = start(rng, 2, 16), np.array([0, 1, -1], np.int32)
+    options = {"paths": huffman_paths(np.array([2, 1])), "window": 1, "cbow": False}
+    alone = run(kernels("word2vec"), tokens, weights, rate=0.5, **options)[0]
+    shared = [padded_rows(2, 16) for _ in range(2)]
+    shared[0][:], shared[1][:] = weights
+    options |= {"dim": 16, "max_segment": 3, "merge_levels": np.array([0, 2])}
+    keep = np.full(2, KEEP_ALL, np.uint32)
+    workers = [kernels("word2vec").Worker(tokens, keep, *shared, **options) for _ in range(2)]
+    for worker in workers:
+        worker.train(np.array([[0, 3]]), np.array([0.5], np.float32), 1)
+    for worker in workers:
+        worker.flush()
+    np.testing.assert_allclose(shared, alone, atol=1e-6)
+
+
+def test_more_threads_keep_fewer_private_rows():
+    shares = 0.1 / np.arange(1, 50_000)
+    one, two, sixteen = (merge_levels(shares, 100, n)[-1] for n in (1, 2, 16))
+    assert one == 0 < sixteen < two / 5
 
 
 @given(st.lists(st.integers(1, 10**9), min_size=1, max_size=40))
