@@ -55,6 +55,12 @@ def read(content: Content, limit: int | None) -> Rows:
 def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, header: bool) -> None:
     if header:
         file.write(b"%d %d\n" % matrix.shape)
+    elif not keys:
+        raise ValueError("a file without a header cannot hold an empty set")
+    elif (first := str(keys[0])).startswith("\ufeff") or (
+        first.isdecimal() and matrix.shape[1] == 1
+    ):
+        raise ValueError(f"a file without a header cannot begin with the key {keys[0]!r}")
     write_rows(file, as_strings(keys), matrix, binary, b" ")
 
 
