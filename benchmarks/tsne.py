@@ -109,7 +109,7 @@ def scaling(setup: Setup) -> dict[str, Figures]:
 CASES: dict[str, Case] = {
     "2,000 images": partial(compare, n=2000, peers=[BARNES_HUT, FFT, SKLEARN]),
     "10,000 images": partial(compare, n=10_000, peers=[BARNES_HUT, FFT, SKLEARN]),
-    "70,000 images": partial(compare, n=70_000, peers=[FFT, SKLEARN]),
+    "70,000 images": partial(compare, n=70_000, peers=[FFT]),
     "30,000 words": partial(compare, n=30_000, peers=[FFT], source=words, metric="cosine"),
     "scaling": scaling,
 }
