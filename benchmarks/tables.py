@@ -21,6 +21,7 @@ def table(suite: str) -> str:
     results = json.loads(path.read_text()) if path.exists() else {}
     everyone = [figures for case in results.values() for figures in case["contenders"].values()]
     columns = list(dict.fromkeys(n for f in everyone for n in f if n not in ("seconds", "runs")))
+    columns.sort(key=lambda name: name != "megabytes")
     rows = [
         ["case", "program", "time", "speed", *columns],
         ["---"] * 2 + ["---:"] * (2 + len(columns)),

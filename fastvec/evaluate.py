@@ -15,6 +15,7 @@ import numpy as np
 
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.files import PathLike
+from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
 from fastvec.formats.testsets import read_analogies, read_pairs
 from fastvec.vectors.analogy import METHODS, rank
@@ -26,7 +27,7 @@ __all__ = ["AnalogyReport", "AnalogyScore", "SimilarityReport", "analogies", "si
 DEFAULT_LIMIT = 300_000
 Z_95 = 1.959964
 SPEARMAN_VARIANCE = 1.06  # relative to Pearson's, after Fisher's transform
-QUESTION_BLOCK = 1 << 15
+BLOCK_VALUES = 1 << 19  # of one word of each question: small enough to reuse memory that is warm
 
 
 @dataclass(frozen=True)
@@ -116,15 +117,17 @@ def analogies(
     questions = rows.reshape(-1, 4)
     known = questions.min(axis=1) >= 0
     correct = np.zeros(len(questions), bool)
-    for start in range(0, len(questions), QUESTION_BLOCK):
-        places = start + np.flatnonzero(known[start : start + QUESTION_BLOCK])
-        asked = questions[places]
-        used, inverse = np.unique(asked[:, :3], return_inverse=True)
-        units = unit(vectors._values[used])[inverse.reshape(-1, 3)]
+    answerable = np.flatnonzero(known)
+    used = np.array(sorted(variants), np.int64)
+    directions = unit(vectors._values[used])
+    for block in row_blocks(len(answerable), vectors.dim, BLOCK_VALUES):
+        asked = questions[answerable[block]]
+        units = directions[np.searchsorted(used, asked[:, :3])]
         exclude = [variants[a] + variants[b] + variants[c] for a, b, c, _ in asked.tolist()]
-        if len(places):
-            answers = rank(vectors._index, units[:, 1:], units[:, :1], 1, method, exclude, limit)[0]
-            correct[places] = (answers[:, 0] >= 0) & (first_rows[answers[:, 0]] == asked[:, 3])
+        answers = rank(vectors._index, units[:, 1:], units[:, :1], 1, method, exclude, limit)[0][
+            :, 0
+        ]
+        correct[answerable[block]] = (answers >= 0) & (first_rows[answers] == asked[:, 3])
 
     def tally(part: slice) -> tuple[int, int, int, int]:
         n_known, total = int(known[part].sum()), len(known[part])
