@@ -112,7 +112,7 @@ def analogies(
     """Answer each line `a b c d` of a file, whose lines `: name` open sections."""
     check_choice("method", method, METHODS)
     sections = read_analogies(path)
-    words = [word for questions in sections.values() for line in questions for word in line]
+    words = [word for section in sections.values() for word in section]
     rows, variants, first_rows = _find_words(vectors, words, limit, fold_case)
     questions = rows.reshape(-1, 4)
     known = questions.min(axis=1) >= 0
@@ -120,10 +120,12 @@ def analogies(
     answerable = np.flatnonzero(known)
     used = np.array(sorted(variants), np.int64)
     directions = unit(vectors._values[used])
+    most = max(map(len, variants.values()), default=0)
+    spellings = np.array([(variants[row] * most)[:most] for row in used.tolist()], np.int64)
     for block in row_blocks(len(answerable), vectors.dim, BLOCK_VALUES):
         asked = questions[answerable[block]]
-        units = directions[np.searchsorted(used, asked[:, :3])]
-        exclude = [variants[a] + variants[b] + variants[c] for a, b, c, _ in asked.tolist()]
+        places = np.searchsorted(used, asked[:, :3])
+        units, exclude = directions[places], spellings[places].reshape(len(asked), -1)
         answers = rank(vectors._index, units[:, 1:], units[:, :1], 1, method, exclude, limit)[0][
             :, 0
         ]
@@ -133,7 +135,7 @@ def analogies(
         n_known, total = int(known[part].sum()), len(known[part])
         return int(correct[part].sum()), n_known if skip_unknown else total, n_known, total
 
-    ends = np.cumsum([0, *map(len, sections.values())])
+    ends = np.cumsum([0, *map(len, sections.values())]) // 4
     scores = {
         name: AnalogyScore(*tally(slice(*ends[i : i + 2]))) for i, name in enumerate(sections)
     }

@@ -21,6 +21,7 @@ METRICS = {
     "euclidean": kernel.Metric.EUCLIDEAN,
 }
 
+RowLists = Sequence[Sequence[int]] | NDArray[np.int64]
 Found = tuple[NDArray[np.int64], NDArray[np.float32]]
 
 
@@ -50,7 +51,7 @@ class SearchIndex:
         k: int,
         *,
         metric: str = "cosine",
-        exclude: Sequence[Sequence[int]] | None = None,
+        exclude: RowLists | None = None,
         limit: int | None = None,
         n_jobs: int | None = -1,
     ) -> Found:
@@ -111,7 +112,9 @@ def merge_best(parts: Sequence[Found], k: int) -> Found:
     return rows[best], scores[best]
 
 
-def _pack(lists: Sequence[Sequence[int]] | None, n: int) -> tuple[np.ndarray, np.ndarray]:
+def _pack(lists: RowLists | None, n: int) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(lists, np.ndarray):
+        return np.sort(lists).ravel(), np.arange(n + 1) * lists.shape[1]
     offsets, flat = [0] * (n + 1), []
     for i, rows in enumerate(lists or ()):
         flat += sorted(rows)

@@ -12,12 +12,15 @@ MAX_TITLE_LINES = 5
 NO_COLUMN_NAME = re.compile(r"\b\d|^[-+]?(nan|inf|infinity|n/?a|null|none|#.*|\W*)$", re.IGNORECASE)
 
 
-def read_analogies(path: PathLike) -> dict[str, list[list[str]]]:
-    """Return each section's questions, of four words each."""
+def read_analogies(path: PathLike) -> dict[str, list[str]]:
+    """Return each section's words, four to a question.
+
+    A list or tuple for each line would keep the garbage collector busy for longer than the search.
+    """
     name, lines = _read_lines(path)
-    sections: dict[str, list[list[str]]] = {}
-    section, first_section = "", next((n for n, line in lines if _opens_section(line)), 0)
-    for number, line in lines:
+    sections: dict[str, list[str]] = {}
+    section, first_section = "", next((n for n, line in lines.items() if _opens_section(line)), 0)
+    for number, line in lines.items():
         if _opens_section(line):
             section = line.strip('"')[1:].strip(' \t,;"')
             continue
@@ -30,7 +33,7 @@ def read_analogies(path: PathLike) -> dict[str, list[list[str]]]:
                 f"line {number} of {name} is above the first section; begin a title with #"
             )
         if len(words) == 4:
-            sections.setdefault(section, []).append(words)
+            sections.setdefault(section, []).extend(words)
         elif sections or not number < first_section <= MAX_TITLE_LINES + 1:  # else it is a title
             raise ValueError(
                 f"line {number} of {name} is not four words or ': section': {line!r:.80}"
@@ -44,11 +47,15 @@ def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
     """Return each line's two words and score. Only a title and a header may lack them."""
     name, lines = _read_lines(path)
     pairs: list[tuple[str, str, float]] = []
-    for place, (number, line) in enumerate(lines):
+    for place, (number, line) in enumerate(lines.items()):
         pair = next(filter(None, (_as_pair(_split(line, d)) for d in DELIMITERS)), None)
         if pair:
             pairs.append(pair)
-        elif pairs or place >= MAX_TITLE_LINES or _is_broken_pair(line, lines[-1][1]):
+        elif (
+            pairs
+            or place >= MAX_TITLE_LINES
+            or _is_broken_pair(line, next(reversed(lines.values())))
+        ):
             raise ValueError(f"line {number} of {name} is not two words and a score: {line!r:.80}")
     if not pairs:
         raise ValueError(f"{name} holds no line with two words and a score")
@@ -57,18 +64,18 @@ def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
 
 def holds_analogies(path: PathLike) -> bool:
     """Tell the two kinds of file apart."""
-    lines = [line for _, line in _read_lines(path)[1]][-3:]
+    lines = list(_read_lines(path)[1].values())[-3:]
     return not any(_as_pair(_split(line, d)) for line in lines for d in DELIMITERS)
 
 
-def _read_lines(path: PathLike) -> tuple[str, list[tuple[int, str]]]:
+def _read_lines(path: PathLike) -> tuple[str, dict[int, str]]:
     with open_single(path) as (name, file):
         try:
             text = unicodedata.normalize("NFC", file.read().decode("utf-8-sig"))
         except UnicodeDecodeError as error:
             raise ValueError(f"{name} is not UTF-8 ({error}); save it as UTF-8") from None
     lines = enumerate(map(str.strip, text.splitlines()), 1)
-    return name, [(n, line) for n, line in lines if line.strip(',;|"') and line[0] != "#"]
+    return name, {n: line for n, line in lines if line.strip(',;|"') and line[0] != "#"}
 
 
 def _opens_section(line: str) -> bool:

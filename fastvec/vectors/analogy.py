@@ -1,12 +1,10 @@
 """Ranking rows against positive and negative examples."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import row_blocks
-from fastvec.core.search import Found, SearchIndex
+from fastvec.core.search import Found, RowLists, SearchIndex
 
 METHODS = ["add", "multiply", "direction"]
 EPSILON = 1e-6  # keeps 3CosMul's quotient finite; gensim's value
@@ -18,7 +16,7 @@ def rank(
     negative: NDArray[np.float32],
     k: int,
     method: str,
-    exclude: Sequence[Sequence[int]],
+    exclude: RowLists,
     limit: int | None = None,
 ) -> Found:
     """Examples are unit vectors, shaped (queries, examples, dim).
