@@ -126,9 +126,8 @@ def analogies(
         asked = questions[answerable[block]]
         places = np.searchsorted(used, asked[:, :3])
         units, exclude = directions[places], spellings[places].reshape(len(asked), -1)
-        answers = rank(vectors._index, units[:, 1:], units[:, :1], 1, method, exclude, limit)[0][
-            :, 0
-        ]
+        best, _ = rank(vectors._index, units[:, 1:], units[:, :1], 1, method, exclude, limit)
+        answers = best[:, 0]
         correct[answerable[block]] = (answers >= 0) & (first_rows[answers] == asked[:, 3])
 
     def tally(part: slice) -> tuple[int, int, int, int]:

@@ -8,12 +8,12 @@ import numpy as np
 import plotly.io
 
 from fastvec.core.tables import printable
-from fastvec.plot.picture import MAX_LEGEND, Picture
+from fastvec.plot.picture import Picture
 
 
 def page(picture: Picture) -> str:
     (classes, colors, members), shades = picture.classes(), picture.shades()
-    has_legend = picture.labels is not None and shades is None and len(classes) <= MAX_LEGEND
+    has_legend = picture.has_legend(len(classes))
     texts, traces = np.array(picture.texts(), object), []
     for number in range(len(classes) if has_legend else 1):
         rows = np.flatnonzero(members == number) if has_legend else np.arange(len(members))

@@ -112,6 +112,9 @@ class Picture:
         colors = COLORS[: len(distinct)] if len(distinct) <= len(COLORS) else colors
         return list(map(printable, distinct)), colors, np.array([numbers[x] for x in labels])
 
+    def has_legend(self, n_classes: int) -> bool:
+        return self.labels is not None and n_classes <= MAX_LEGEND and self.shades() is None
+
     def dot_size(self) -> float:
         return float(np.clip(250 / len(self.points) ** 0.5, 1.5, 7))
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fastvec.core.tables import printable
-from fastvec.plot.picture import MAX_LEGEND, Picture
+from fastvec.plot.picture import Picture
 
 MAX_NAMES = 3000  # that are tried; a page has room for fewer
 CHINESE = re.compile(
@@ -58,7 +58,7 @@ def draw(picture: Picture) -> Figure:
         arrow = {"arrowstyle": "->", "color": "#999999", "shrinkA": 5, "shrinkB": 5}
         plot.annotate("", picture.points[head], picture.points[tail], arrowprops=arrow)
 
-    if picture.labels is not None and shades is None and len(classes) <= MAX_LEGEND:
+    if picture.has_legend(len(classes)):
         handles = [Line2D([], [], color=color, marker="o", linestyle="") for color in colors]
         place: Any = "outside lower center" if picture.lines else "outside right upper"
         legend = figure.legend(handles, ["?"] * len(classes), loc=place, frameon=False)

@@ -21,9 +21,8 @@ from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import run_threads
 
 N_SAMPLED = 1000
-FARTHEST = (
-    1e12  # in typical distances; what lies beyond is taken to lie here, so squares stay finite
-)
+# In typical distances. What lies beyond is taken to lie here, so that squares stay finite.
+FARTHEST = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,10 +160,8 @@ def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: in
     (n, n_sources), sparse = distances.shape, scipy.sparse.issparse(distances)
     if own and n != n_sources:
         raise ValueError(f"precomputed distances must be square; got shape {distances.shape}")
-    values, k = (
-        distances.data if sparse else distances,
-        count_neighbors(perplexity, n_sources - own),
-    )
+    values = distances.data if sparse else distances
+    k = count_neighbors(perplexity, n_sources - own)
     if values.min(initial=0) < 0:
         raise ValueError("precomputed distances must not be negative")
     if not sparse:

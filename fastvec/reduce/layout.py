@@ -44,17 +44,10 @@ class Layout:
         n_threads: int,
         fixed: np.ndarray | None = None,
     ) -> None:
-        self.affinities, self.method, (self.n, self.n_sources) = (
-            affinities,
-            method,
-            affinities.shape,
-        )
-        if (
-            not 0
-            <= affinities.columns.min()
-            <= affinities.columns.max()
-            < len(start if fixed is None else fixed)
-        ):
+        self.affinities, self.method = affinities, method
+        self.n, self.n_sources = affinities.shape
+        n_points = len(start if fixed is None else fixed)
+        if not 0 <= affinities.columns.min() <= affinities.columns.max() < n_points:
             raise ValueError("the neighbours are not among the points; the model is damaged")
         self.points = by_axis(start)
         self.sources = self.points if fixed is None else by_axis(fixed)

@@ -31,6 +31,12 @@ cdef Points as_points(const float[:, ::1] array, Py_ssize_t n_axes, Py_ssize_t n
     return Points(<float*>&array[0, 0], array.shape[1])
 
 
+cdef int check_start(Py_ssize_t start) except -1:
+    if start < 0 or start % PADDING:
+        raise ValueError(f"start must be a multiple of {PADDING}")
+    return 0
+
+
 cdef inline float* at(Points points, int axis, Py_ssize_t i) noexcept nogil:
     return points.values + axis * points.stride + i
 
@@ -143,8 +149,7 @@ def repel(
     cdef Points y = as_points(targets, n_axes, stop), x = as_points(sources, n_axes, n_sources)
     cdef Points f = as_points(forces, n_axes, stop)
     cdef float* z = as_points(totals, 1, stop).values
-    if start < 0 or start % PADDING:
-        raise ValueError(f"start must be a multiple of {PADDING}")
+    check_start(start)
     with nogil:
         while start < stop:
             if n_axes == 1:
@@ -187,8 +192,7 @@ def gaussian_totals(
     cdef vfloat[MAX_AXES] gaps
     cdef vfloat nearest, total
     cdef Py_ssize_t j
-    if start < 0 or start % PADDING:
-        raise ValueError(f"start must be a multiple of {PADDING}")
+    check_start(start)
     with nogil:
         while start < stop:
             nearest, total = v_fill(INFINITY), v_zero()
@@ -213,8 +217,7 @@ def gaussian_repel(
     cdef vfloat[MAX_AXES] gaps, sums
     cdef vfloat squares, q
     cdef Py_ssize_t j
-    if start < 0 or start % PADDING:
-        raise ValueError(f"start must be a multiple of {PADDING}")
+    check_start(start)
     with nogil:
         while start < stop:
             for axis in range(MAX_AXES):
