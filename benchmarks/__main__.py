@@ -9,7 +9,20 @@ from pathlib import Path
 from benchmarks.harness import Setup, record
 from benchmarks.tables import update_docs
 
-SUITES = ["word2vec", "vectors", "counting", "trainers", "tsne"]
+SUITES = [
+    "word2vec",
+    "subwords",
+    "phrases",
+    "vectors",
+    "counting",
+    "trainers",
+    "cluster",
+    "vectorizers",
+    "reducers",
+    "nmf",
+    "tsne",
+    "neural",
+]
 
 
 def main() -> None:
@@ -23,6 +36,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(args.data, Path(scratch), args.threads, args.repeats, args.glove)
         for suite in SUITES:
+            if not any(fnmatch.fnmatch(suite, p.partition("/")[0]) for p in args.patterns):
+                continue
             if suite == "counting" and not args.glove:
                 print("counting: skipped without --glove")
                 continue

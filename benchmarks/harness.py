@@ -19,7 +19,16 @@ from typing import Any
 from unittest import mock
 
 RESULTS = Path(__file__).parent / "results"
-PACKAGES = ["numpy", "scipy", "gensim", "faiss-cpu", "scikit-learn", "openTSNE"]
+PACKAGES = [
+    "numpy",
+    "scipy",
+    "gensim",
+    "faiss-cpu",
+    "scikit-learn",
+    "openTSNE",
+    "torch",
+    "distributed",
+]
 
 Figures = dict[str, Any]
 

@@ -10,7 +10,7 @@ from fastvec.core.files import PEEK, PathLike, is_regular, open_single, seekable
 from fastvec.vectors.vectors import Vectors
 
 # A file can only pick from these public classes, so loading runs no code of its choosing.
-KINDS = ["Corpus", "Eigenwords", "GloVe", "SNE", "TSNE", "Vectors", "Word2Vec"]
+KINDS = [name for name in fastvec.__all__ if name[0].isupper() and name != "TextEmbedder"]
 
 
 def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
