@@ -17,6 +17,7 @@ from fastvec.core.sparse import SparseRows
 from fastvec.core.spool import Spool
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.embed.counting import MIN_MEMORY, Cooccurrence, count_pairs, window_layout
+from fastvec.embed.start import check_start, given_rows
 from fastvec.embed.trainer import (
     MAX_WINDOW,
     Trainer,
@@ -101,10 +102,7 @@ class GloVe(Trainer):
         check_number("alpha", self.alpha, low=0, high=100)
         check_number("learning_rate", self.learning_rate, above=0, high=1e30)
         check_bytes("max_memory", self.max_memory, MIN_MEMORY)
-        if self.init is not None and not isinstance(self.init, Vectors):
-            raise TypeError(f"init must be Vectors; got {type(self.init).__name__}")
-        if self.init is not None and self.init.dim != self.dim:
-            raise ValueError(f"init has {self.init.dim} dimensions, but dim is {self.dim}")
+        check_start(self.init, False, self.dim)
 
     def _train(
         self, counts: list[SparseRows], keys: Keys, budget: int
@@ -147,10 +145,8 @@ class GloVe(Trainer):
         random_start(weights, self.dim, rng)
         weights = weights.reshape(2, n_rows, -1)
         if self.init is not None:
-            rows = self.init.keys().find(keys)
-            if rows.max() < 0:
-                raise ValueError("init has none of the words that are being trained")
-            weights[:, places[rows >= 0], : self.dim] = self.init.matrix[rows[rows >= 0]] / 2
+            known, rows = given_rows(self.init, keys)
+            weights[:, places[known], : self.dim] = rows / 2
         return weights
 
     def _state(self) -> State:
