@@ -1,17 +1,18 @@
 """t-SNE (van der Maaten and Hinton 2008) and SNE (Hinton and Roweis 2002)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
-from fastvec.core.container import Saveable, State, checked
+from fastvec.core.container import State
+from fastvec.core.estimator import Estimator
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.svd import principal_scores
@@ -30,11 +31,10 @@ NEW_PERPLEXITY = 5  # a new point has no later steps to sort out far neighbours
 NEW_STEPS = 100
 NEW_RATE = 0.1
 METHODS = ["exact", "grid", "gaussian"]
-FITTED = ["embedding_", "kl_divergence_", "n_iter_", "method_", "n_features_in_", "_new_perplexity"]
 INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32, np.uint8]}
 
 
-class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Saveable):
+class TSNE(Estimator):
     """Maps points to one, two or three dimensions so that neighbours stay neighbours.
 
     A `random_state` gives the same map on any number of threads.
@@ -56,6 +56,13 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
     """
 
     _kind = "TSNE"
+    _stored: ClassVar = {
+        "embedding_": stored.floats(None, None),
+        "kl_divergence_": stored.plain(float),
+        "n_iter_": stored.plain(int),
+        "method_": stored.plain(str),
+        "_new_perplexity": stored.plain(float),
+    }
     embedding_: np.ndarray
 
     def __init__(
@@ -88,11 +95,12 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
         self.progress = progress
 
     def fit(self, X: Any, y: object = None) -> "TSNE":
-        self._fit(X)
+        self.fit_transform(X)
         return self
 
     def fit_transform(self, X: Any, y: object = None) -> np.ndarray:
-        return self._fit(X)
+        with self._fitting():
+            return self._fit(X)
 
     def transform(self, X: Any) -> np.ndarray:
         """Place new points in the finished map, each on its own.
@@ -111,8 +119,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
         return layout.embedding().astype(_result_type(X), copy=False)
 
     def _fit(self, data: Any) -> np.ndarray:
-        self._check_options()
-        given, data = data, check_array(data, ensure_min_samples=2, estimator=self, **INPUT)
+        data = validate_data(self, data, ensure_min_samples=2, **INPUT)
         n, n_threads = data.shape[0], count_threads(self.n_jobs)
         if self.perplexity >= n:
             raise ValueError(f"perplexity is {self.perplexity:g}, but must be below the {n} points")
@@ -137,8 +144,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
             loss = layout.gradient(with_loss=True)[1] - entropy
         if not np.isfinite(loss):
             raise ValueError(f"the map diverged with learning_rate={self.learning_rate}; lower it")
-        # This records the columns: only now, so that a failure keeps the old fit whole.
-        validate_data(self, given, skip_check_array=True)
         self.embedding_ = layout.embedding()[places].astype(_result_type(data), copy=False)
         self.kl_divergence_, self.n_iter_, self.method_ = max(float(loss), 0.0), n_steps, method
         self._space, self._new_perplexity = space, min(self.perplexity, NEW_PERPLEXITY)
@@ -207,35 +212,19 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Sav
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.pairwise = True, self.metric == "precomputed"
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _state(self) -> State:
-        check_is_fitted(self, "embedding_")
-        plain = (str, int, float, np.number, type(None))
-        return {
-            "options": {name: x for name, x in self.get_params().items() if isinstance(x, plain)},
-            "fitted": {name: getattr(self, name) for name in FITTED},
-            "feature_names": list(getattr(self, "feature_names_in_", [])),
-            "space": self._space.state(),
-        }
+        return {**super()._state(), "space": self._space.state()}
 
     @classmethod
     def _from_state(cls, state: State) -> "TSNE":
-        model, fitted = cls(**state["options"]), state["fitted"]
+        model = super()._from_state(state)
         model._space = Space.from_state(state["space"])
-        n = (
-            fitted["n_features_in_"]
-            if model._space.points is None
-            else model._space.points.shape[0]
-        )
-        model.embedding_ = checked(fitted["embedding_"], fitted["embedding_"].dtype, n, None)
-        if not np.isfinite(model.embedding_).all() or fitted["method_"] not in METHODS:
+        points = model._space.points
+        n = model.n_features_in_ if points is None else points.shape[0]
+        if len(model.embedding_) != n or model.method_ not in METHODS:
             raise ValueError("its map is damaged")
-        for name in FITTED:
-            setattr(model, name, fitted[name])
-        if state["feature_names"]:
-            model.feature_names_in_ = np.array(state["feature_names"], object)
         return model
 
 
