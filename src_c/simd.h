@@ -302,4 +302,84 @@ OP vfloat v_log(vfloat x) {
     return power * 0.693147181f + s * series;
 }
 
+/* Doubles: the same operations on half as many lanes, with elementary functions to about 1e-15. */
+
+#define DOUBLE_LANES (LANES / 2)
+typedef double vdouble __attribute__((vector_size(4 * LANES)));
+typedef double vdouble_unaligned __attribute__((vector_size(4 * LANES), aligned(8)));
+typedef uint64_t vulong __attribute__((vector_size(4 * LANES)));
+
+OP vdouble d_zero(void) { return (vdouble){0}; }
+OP vdouble d_fill(double x) { return x - d_zero(); }
+OP vdouble d_load(const double *from) { return *(const vdouble_unaligned *)from; }
+OP void d_store(double *to, vdouble x) { *(vdouble_unaligned *)to = x; }
+OP vdouble d_abs(vdouble x) { return (vdouble)((vulong)x << 1 >> 1); }
+
+OP vdouble d_where(vint mask, vdouble yes, vdouble no) {
+    return (vdouble)v_where(mask, (vfloat)yes, (vfloat)no);
+}
+
+#if defined(X86)
+OP vdouble d_at_most(vdouble x, vdouble limit) { return X86(min_pd)(limit, x); }
+OP vdouble d_at_least(vdouble x, vdouble limit) { return X86(max_pd)(limit, x); }
+#else
+OP vdouble d_at_most(vdouble x, vdouble limit) { return d_where((vint)(x > limit), limit, x); }
+OP vdouble d_at_least(vdouble x, vdouble limit) { return d_where((vint)(x < limit), limit, x); }
+#endif
+
+OP vdouble d_sqrt(vdouble x) {
+#if defined(X86)
+    return X86(sqrt_pd)(x);
+#else
+    for (int i = 0; i < DOUBLE_LANES; i++) x[i] = __builtin_sqrt(x[i]);
+    return x;
+#endif
+}
+
+OP vdouble d_load_some(const double *from, ptrdiff_t count) {
+    return (vdouble)v_load_some((const float *)from, 2 * count);
+}
+
+/* Write the first `count` lanes, or all if there are no more. */
+OP void v_store_some(float *to, vfloat x, ptrdiff_t count) {
+    if (count >= LANES) v_store(to, x);
+#if LANES == 16
+    else _mm512_mask_storeu_ps(to, (__mmask16)((1u << count) - 1), x);
+#else
+    else for (int i = 0; i < LANES - 1; i++) if (i < count) memcpy(to + i, (float *)&x + i, 4);
+#endif
+}
+
+OP void d_store_some(double *to, vdouble x, ptrdiff_t count) {
+    v_store_some((float *)to, (vfloat)x, 2 * count);
+}
+
+OP double d_sum(vdouble x) {
+    _Pragma("GCC unroll 3") for (int step = DOUBLE_LANES / 2; step; step /= 2)
+        _Pragma("GCC unroll 4") for (int i = 0; i < step; i++) x[i] += x[i + step];
+    return x[0];
+}
+
+/* For x in [-708, 709]. */
+OP vdouble d_exp(vdouble x) {
+    const double rounder = 0x1.8p52;
+    vdouble shifted = x * 1.4426950408889634 + rounder, power = shifted - rounder;
+    vdouble r = x - power * 0x1.62e42feep-1 - power * 0x1.a39ef35793c76p-33; /* ln 2 */
+    vdouble series = d_zero();
+    double term = 1.0 / 479001600; /* 1 / 12! */
+    _Pragma("GCC unroll 12") for (int i = 12; i > 0; term *= i--) series = series * r + term;
+    return (series * r + 1.0) * (vdouble)(((vulong)shifted + 1023) << 52);
+}
+
+/* For positive normal x. */
+OP vdouble d_log(vdouble x) {
+    const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000;
+    vulong biased = ((vulong)x - root_half + one) >> 52;
+    vdouble mantissa = (vdouble)((vulong)x + one - (biased << 52));
+    vdouble power = (vdouble)(biased | 0x4330000000000000) - (0x1p52 + 1023);
+    vdouble s = (mantissa - 1.0) / (mantissa + 1.0), s2 = s * s, series = d_zero();
+    _Pragma("GCC unroll 10") for (int i = 19; i > 0; i -= 2) series = series * s2 + 2.0 / i;
+    return power * 0.6931471805599453 + s * series;
+}
+
 #endif

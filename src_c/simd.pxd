@@ -4,10 +4,12 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 cdef extern from "simd.h" nogil:
     # Declared as a float so that Cython passes + - * / through to C.
     ctypedef float vfloat
+    ctypedef double vdouble
     ctypedef int vint
 
     enum:
         LANES
+        DOUBLE_LANES
         REGISTERS
         MAX_WEIGHT
 
@@ -32,6 +34,7 @@ cdef extern from "simd.h" nogil:
     vfloat v_abs(vfloat x)
     uint32_t v_reaches(vfloat a, vfloat b)
     vfloat v_load_some(const float* source, Py_ssize_t count)
+    void v_store_some(float* target, vfloat x, Py_ssize_t count)
     vfloat v_load_halves(const uint16_t* source, Py_ssize_t count)
     vint v_fill_ints(int32_t x)
     vfloat v_to_floats(vint x)
@@ -45,6 +48,20 @@ cdef extern from "simd.h" nogil:
     vfloat v_exp(vfloat x)
     vfloat v_frexp(vfloat x, vfloat* power)
     vfloat v_log(vfloat x)
+
+    vdouble d_fill(double x)
+    vdouble d_zero()
+    vdouble d_load(const double* source)
+    void d_store(double* target, vdouble x)
+    vdouble d_load_some(const double* source, Py_ssize_t count)
+    void d_store_some(double* target, vdouble x, Py_ssize_t count)
+    vdouble d_at_most(vdouble x, vdouble limit)
+    vdouble d_at_least(vdouble x, vdouble limit)
+    vdouble d_sqrt(vdouble x)
+    vdouble d_abs(vdouble x)
+    double d_sum(vdouble x)
+    vdouble d_exp(vdouble x)
+    vdouble d_log(vdouble x)
 
 
 cdef enum:

@@ -4,7 +4,7 @@ import math
 import os
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 CACHE_LINE = 64
 LINE_FLOATS = CACHE_LINE // 4
@@ -18,12 +18,13 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return block[start : start + size].view(dtype).reshape(shape)
 
 
-def padded_rows(n_rows: int, dim: int) -> NDArray[np.float32]:
+def padded_rows(n_rows: int, dim: int, dtype: DTypeLike = np.float32) -> np.ndarray:
     """Return zero rows of at least `dim` floats, each filling whole cache lines."""
-    return aligned_zeros((n_rows, -(-dim // LINE_FLOATS) * LINE_FLOATS), np.float32)
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    return aligned_zeros((n_rows, -(-dim // line) * line), dtype)
 
 
-def unpad(padded: NDArray[np.float32], dim: int) -> NDArray[np.float32]:
+def unpad(padded: np.ndarray, dim: int) -> np.ndarray:
     """Return the first `dim` columns as a contiguous matrix, overwriting `padded` to hold it."""
     matrix = padded.reshape(-1)[: len(padded) * dim].reshape(-1, dim)
     for rows in row_blocks(*padded.shape):

@@ -4,13 +4,13 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native import sparse as kernel
-from fastvec.core.memory import aligned_zeros
+from fastvec.core.memory import LINE_FLOATS, aligned_zeros
 from fastvec.core.threads import run_threads
 
-JOB_PRODUCTS = 1 << 25
+JOB_PRODUCTS = 1 << 23
 
 
 class SparseRows(NamedTuple):
@@ -18,18 +18,18 @@ class SparseRows(NamedTuple):
 
     row_starts: NDArray[np.int64]
     columns: NDArray[np.int32]
-    values: NDArray[np.float32]
+    values: np.ndarray  # float32 or float64
     n_columns: int
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> "SparseRows":
+    def from_scipy(cls, matrix: Any, dtype: DTypeLike = np.float32) -> "SparseRows":
         """The result may share memory with `matrix`."""
         matrix = matrix.tocsr()
         if not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         with np.errstate(over="ignore"):
-            values = np.ascontiguousarray(matrix.data, np.float32)
+            values = np.ascontiguousarray(matrix.data, dtype)
         columns = np.ascontiguousarray(matrix.indices, np.int32)
         if len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
             raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
@@ -60,19 +60,26 @@ class SparseRows(NamedTuple):
             sums[filled] = np.add.reduceat(self.values, self.row_starts[:-1][filled])
         return sums
 
-    def multiply(self, dense: NDArray[np.float32], n_threads: int) -> NDArray[np.float32]:
-        """Return the product with a dense matrix whose rows fill whole cache lines."""
+    def transposed(self) -> "SparseRows":
+        columns = self.to_scipy().tocsc()
+        starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
+        return SparseRows(starts, rows, columns.data, self.shape[0])
+
+    def multiply(self, dense: np.ndarray, n_threads: int) -> np.ndarray:
+        """Return the product with a contiguous dense matrix of the same type.
+
+        It is fastest if the dense rows fill whole cache lines, as those of `padded_rows` do.
+        """
         if len(dense) != self.n_columns:
             raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
-        result = aligned_zeros((self.shape[0], dense.shape[1]), np.float32)
+        result = aligned_zeros((self.shape[0], dense.shape[1]), dense.dtype)
 
         def work(rows: slice) -> None:
             starts = self.row_starts[rows.start : rows.stop + 1]
             kernel.multiply(starts, self.columns, self.values, dense, result[rows])
 
-        run_threads(
-            work, balanced_ranges(self.row_starts, JOB_PRODUCTS // dense.shape[1]), n_threads
-        )
+        job_entries = max(1, JOB_PRODUCTS // max(LINE_FLOATS, dense.shape[1]))
+        run_threads(work, balanced_ranges(self.row_starts, job_entries), n_threads)
         return result
 
 

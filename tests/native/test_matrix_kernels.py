@@ -7,7 +7,6 @@ import scipy.sparse
 import fastvec.core.pooling
 import fastvec.core.search
 import fastvec.core.sparse
-from fastvec.core.memory import padded_rows
 from tests.helpers import unit_rows
 
 
@@ -73,13 +72,15 @@ def test_means_of_rows(kernels, monkeypatch, rng, dim, dtype):
         np.testing.assert_allclose(mean, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("width", [16, 48, 80, 208])
-def test_sparse_times_dense(kernels, monkeypatch, rng, width):
+@pytest.mark.parametrize("width", [1, 7, 16, 29, 48, 53, 80, 90, 100, 127, 208])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sparse_times_dense(kernels, monkeypatch, rng, width, dtype):
     monkeypatch.setattr(fastvec.core.sparse, "kernel", kernels("sparse"))
     monkeypatch.setattr(fastvec.core.sparse, "JOB_PRODUCTS", 1000)
     matrix = scipy.sparse.random(60, 40, 0.05, random_state=0)
-    dense = padded_rows(40, width)
-    dense[:] = rng.standard_normal(dense.shape)
-    rows = fastvec.core.sparse.SparseRows.from_scipy(matrix)
-    np.testing.assert_allclose(rows.multiply(dense, 2), matrix @ dense, atol=1e-5)
+    dense = rng.standard_normal((40, width), dtype)
+    rows = fastvec.core.sparse.SparseRows.from_scipy(matrix, dtype)
+    error = 50 * np.finfo(dtype).eps
+    np.testing.assert_allclose(rows.multiply(dense, 2), matrix @ dense, atol=error)
+    np.testing.assert_allclose(rows.transposed().to_scipy().toarray(), matrix.T.toarray(), 1e-6)
     np.testing.assert_allclose(rows.row_sums(), matrix.toarray().sum(axis=1), atol=1e-5)
