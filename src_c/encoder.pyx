@@ -1,17 +1,18 @@
-"""Text to word ids: splitting, counting and sorting a vocabulary."""
+"""Text to word ids: splitting it, and counting a vocabulary."""
 
 import numpy as np
 
 from cpython.number cimport PyIndex_Check
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, qsort
+from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy
 
 from buffers cimport Buffer, append, as_bytes, reserve
 from keys cimport INTEGER_BYTES, first_bytes, hash_key, spell_integer
 from simd cimport prefetch
-from tokens cimport LINE_END
+from spans cimport Span, checked_spans
+from tokens cimport ABSENT, LINE_END
 
 cpdef enum Kind:  # of a character
     SPACE = 0
@@ -25,21 +26,14 @@ cdef enum:
     N_CODE_POINTS = 0x110000
     BATCH = 512  # tokens whose slots are prefetched together
     MAX_TOKEN_BYTES = 1 << 24
+    CACHED_KEYS = 1 << 18  # with more, a look-up mostly misses the cache
 
-ctypedef struct Span:  # a token's bytes, or a line end if the length is negative
-    Py_ssize_t start
-    Py_ssize_t length
+cdef int64_t[BATCH] ONES = [1 for _ in range(BATCH)]
 
 ctypedef struct Slot:
     uint64_t head  # most words fit here, and are compared without a second cache miss
     uint32_t length
     int32_t number  # the id plus one; 0 in an empty slot
-
-ctypedef struct Ranked:
-    int64_t count
-    const uint8_t* key
-    int32_t length
-    int32_t id
 
 
 cdef inline int read_character(
@@ -75,6 +69,28 @@ cdef class Alphabet:
             with gil:
                 self.kinds[code] = self.classify(chr(code))
         return self.kinds[code]
+
+    cdef int classify_bytes(self, uint8_t* kinds, bytes breaks) except -1:
+        cdef int byte
+        for byte in range(256):
+            kinds[byte] = self.kind(byte) if byte < 0x80 else UNKNOWN
+        for byte in breaks:
+            kinds[<uint8_t>byte] = BREAK
+        return 0
+
+    def split(self, const uint8_t[::1] text, bytes breaks):
+        """Return the `(start, length)` of each token, and of -1 for each byte in `breaks`."""
+        cdef uint8_t[256] kinds
+        cdef Py_ssize_t position = 0, n_spans = 0
+        self.classify_bytes(kinds, breaks)
+        found = np.empty((text.shape[0] + 1, 2), np.int64)  # unused pages are never touched
+        cdef int64_t[:, ::1] spans = found
+        with nogil:
+            while position < text.shape[0]:
+                n_spans += split(
+                    &text[0], text.shape[0], &position, kinds, self, <Span*>&spans[n_spans, 0]
+                )
+        return found[:n_spans]
 
 
 cdef class Tokens:
@@ -120,19 +136,11 @@ cdef class Tokens:
         append(&self.spans, &span, sizeof(Span))
 
 
-cdef int compare_ranked(const void* a, const void* b) noexcept nogil:
-    cdef const Ranked* left = <const Ranked*>a
-    cdef const Ranked* right = <const Ranked*>b
-    if left.count != right.count:
-        return -1 if left.count > right.count else 1
-    cdef int order = memcmp(left.key, right.key, min(left.length, right.length))
-    return order if order else left.length - right.length
-
-
 cdef class Encoder:
     """Numbers tokens in order of appearance and counts them. Each thread needs its own."""
 
     cdef Buffer text, offsets, counts
+    cdef uint8_t[::1] memory  # of the slots, from NumPy, which asks for huge pages
     cdef Slot* slots
     cdef uint64_t mask
     cdef Py_ssize_t n_keys
@@ -146,7 +154,9 @@ cdef class Encoder:
         free(self.text.data)
         free(self.offsets.data)
         free(self.counts.data)
-        free(self.slots)
+
+    def __len__(self):
+        return self.n_keys
 
     cdef inline const uint8_t* key(self, Py_ssize_t id) noexcept nogil:
         return <const uint8_t*>self.text.data + (<int64_t*>self.offsets.data)[id]
@@ -155,21 +165,27 @@ cdef class Encoder:
         return self.key(id + 1) - self.key(id)
 
     cdef int rehash(self, uint64_t n_slots) except -1 nogil:
-        cdef Slot* slots = <Slot*>calloc(n_slots, sizeof(Slot))
-        cdef Slot entry
+        cdef Slot[BATCH] entries
+        cdef uint64_t[BATCH] hashes
         cdef uint64_t slot
-        cdef Py_ssize_t id
-        if slots == NULL:
-            with gil:
-                raise MemoryError(f"cannot hold more than {self.n_keys:,} distinct tokens")
-        free(self.slots)
-        self.slots, self.mask = slots, n_slots - 1
-        for id in range(self.n_keys):
-            entry = Slot(first_bytes(self.key(id), self.length(id)), self.length(id), id + 1)
-            slot = hash_key(self.key(id), entry.length, entry.head) & self.mask
-            while slots[slot].number:
-                slot = (slot + 1) & self.mask
-            slots[slot] = entry
+        cdef Py_ssize_t i, id, first = 0
+        with gil:
+            self.memory = np.zeros(n_slots * sizeof(Slot), np.uint8)
+        self.slots, self.mask = <Slot*>&self.memory[0], n_slots - 1
+        while first < self.n_keys:
+            for i in range(min(BATCH, self.n_keys - first)):
+                id = first + i
+                entries[i] = Slot(
+                    first_bytes(self.key(id), self.length(id)), self.length(id), id + 1
+                )
+                hashes[i] = hash_key(self.key(id), entries[i].length, entries[i].head)
+                prefetch(&self.slots[hashes[i] & self.mask])
+            for i in range(min(BATCH, self.n_keys - first)):
+                slot = hashes[i] & self.mask
+                while self.slots[slot].number:
+                    slot = (slot + 1) & self.mask
+                self.slots[slot] = entries[i]
+            first += BATCH
         return 0
 
     cdef int insert(
@@ -187,60 +203,98 @@ cdef class Encoder:
             self.rehash(2 * (self.mask + 1))
         return self.n_keys - 1
 
-    cdef inline int count(
-        self, const uint8_t* key, Py_ssize_t length, uint64_t head, uint64_t hash, int64_t count
-    ) except -1 nogil:
-        """Add to a key's count, and return its id."""
+    cdef inline Slot* probe(
+        self, const uint8_t* key, Py_ssize_t length, uint64_t head, uint64_t hash
+    ) noexcept nogil:
+        """Return the slot that holds a key, or the empty one where it belongs."""
         cdef Slot* slot
         while True:
             slot = &self.slots[hash & self.mask]
-            if slot.number == 0:
-                return self.insert(slot, key, length, head, count)
             if slot.head == head and slot.length == length:
                 if length <= 8 or memcmp(self.key(slot.number - 1), key, length) == 0:
-                    (<int64_t*>self.counts.data)[slot.number - 1] += count
-                    return slot.number - 1
+                    return slot
+            if slot.number == 0:
+                return slot
             hash += 1
 
-    cdef int encode_spans(
-        self, const uint8_t* text, Py_ssize_t size, const Span* spans, int n_spans, int32_t* ids
+    cdef inline void prefetch_keys(self, const uint64_t* hashes, int n) noexcept nogil:
+        """Fetch what the slots point to, a step at a time, so that the misses overlap."""
+        cdef int32_t[BATCH] ids
+        cdef int i
+        for i in range(n):
+            ids[i] = self.slots[hashes[i] & self.mask].number - 1
+            ids[i] += ids[i] < 0
+            prefetch(<int64_t*>self.offsets.data + ids[i])
+            prefetch(<int64_t*>self.counts.data + ids[i])
+        for i in range(n):
+            prefetch(self.key(ids[i]))
+
+    cdef int encode_batch(
+        self, const uint8_t* text, Py_ssize_t size, const Span* spans, int n_spans, int32_t* ids,
+        const int64_t* counts,
     ) except -1 nogil:
+        """Write the ids of up to `BATCH` spans, and add `counts`; if NULL, change nothing."""
         cdef uint64_t[BATCH] heads
         cdef uint64_t[BATCH] hashes
         cdef Span span
+        cdef Slot* slot
         cdef int i
         for i in range(n_spans):
             span = spans[i]
-            if span.length < 0:
-                continue
-            if span.start + 8 <= size:  # one load and a mask, with no branch on the length
+            if span.length > 0 and span.start + 8 <= size:  # no branch on a word's length
                 memcpy(&heads[i], text + span.start, 8)
                 heads[i] &= ~0ULL >> (64 - 8 * min(span.length, 8))
             else:
                 heads[i] = first_bytes(text + span.start, span.length)
             hashes[i] = hash_key(text + span.start, span.length, heads[i])
             prefetch(&self.slots[hashes[i] & self.mask])
+        if self.n_keys > CACHED_KEYS:
+            self.prefetch_keys(hashes, n_spans)
         for i in range(n_spans):
             span = spans[i]
             if span.length < 0:
                 ids[i] = LINE_END
+                continue
+            slot = self.probe(text + span.start, span.length, heads[i], hashes[i])
+            if slot.number:
+                ids[i] = slot.number - 1
+                if counts:
+                    (<int64_t*>self.counts.data)[ids[i]] += counts[i]
+            elif counts:
+                ids[i] = self.insert(slot, text + span.start, span.length, heads[i], counts[i])
             else:
-                ids[i] = self.count(text + span.start, span.length, heads[i], hashes[i], 1)
+                ids[i] = ABSENT
         return 0
 
-    def encode_tokens(self, Tokens tokens not None):
-        """Return the ids of split lines, with `LINE_END` after each line."""
-        cdef Py_ssize_t done = 0, total = len(tokens)
-        encoded = np.empty(total, np.int32)
+    cdef encode_all(
+        self, const uint8_t* text, Py_ssize_t size, const Span* spans, Py_ssize_t n_spans,
+        const int64_t* counts,
+    ):
+        cdef Py_ssize_t done = 0
+        encoded = np.empty(n_spans, np.int32)
         cdef int32_t[::1] ids = encoded
         with nogil:
-            while done < total:
-                self.encode_spans(
-                    <const uint8_t*>tokens.text.data, tokens.text.size,
-                    <Span*>tokens.spans.data + done, min(BATCH, total - done), &ids[done],
+            while done < n_spans:
+                self.encode_batch(
+                    text, size, spans + done, min(BATCH, n_spans - done), &ids[done], counts
                 )
                 done += BATCH
         return encoded
+
+    def encode_tokens(self, Tokens tokens not None):
+        """Return the ids of split lines, with `LINE_END` after each line."""
+        cdef const uint8_t* text = <const uint8_t*>tokens.text.data
+        return self.encode_all(text, tokens.text.size, <Span*>tokens.spans.data, len(tokens), ONES)
+
+    def encode_spans(self, const uint8_t[::1] text, const int64_t[:, ::1] spans):
+        """Return the id of each `(start, length)`, or `LINE_END` for a negative length."""
+        cdef Py_ssize_t size = text.shape[0]
+        return self.encode_all(&text[0], size, checked_spans(spans, size), spans.shape[0], ONES)
+
+    def find_spans(self, const uint8_t[::1] text, const int64_t[:, ::1] spans):
+        """Like `encode_spans`, but new keys get `ABSENT`. Threads may share an encoder for this."""
+        cdef Py_ssize_t size = text.shape[0]
+        return self.encode_all(&text[0], size, checked_spans(spans, size), spans.shape[0], NULL)
 
     def encode_text(self, const uint8_t[::1] text, Alphabet alphabet not None, bytes breaks):
         """Split UTF-8 and return its ids, with `LINE_END` for each byte that is in `breaks`.
@@ -249,36 +303,40 @@ cdef class Encoder:
         """
         cdef uint8_t[256] kinds
         cdef Span[BATCH] spans
-        cdef Py_ssize_t byte, position = 0, n_ids = 0
+        cdef Py_ssize_t position = 0, n_ids = 0
         cdef int n_spans
-        for byte in range(256):
-            kinds[byte] = alphabet.kind(byte) if byte < 0x80 else UNKNOWN
-        for byte in breaks:
-            kinds[<uint8_t>byte] = BREAK
+        alphabet.classify_bytes(kinds, breaks)
         encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
         cdef int32_t[::1] ids = encoded
         with nogil:
             while position < text.shape[0]:
                 n_spans = split(&text[0], text.shape[0], &position, kinds, alphabet, spans)
-                self.encode_spans(&text[0], text.shape[0], spans, n_spans, &ids[n_ids])
+                self.encode_batch(&text[0], text.shape[0], spans, n_spans, &ids[n_ids], ONES)
                 n_ids += n_spans
         return encoded[:n_ids]
 
     def add(self, const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] counts):
         """Count another encoder's keys; return their ids here, or -1 for a count of 0."""
-        cdef Py_ssize_t i, length
-        cdef const uint8_t* key
-        cdef uint64_t head
-        if offsets.shape[0] != counts.shape[0] + 1 or offsets[counts.shape[0]] > text.shape[0]:
+        cdef Span[BATCH] spans
+        cdef Py_ssize_t i, id, first = 0, n_keys = counts.shape[0]
+        cdef int n_spans
+        if offsets.shape[0] != n_keys + 1 or offsets[n_keys] > text.shape[0]:
             raise ValueError("the keys do not match their counts")
-        found = np.full(counts.shape[0], -1, np.int32)
+        found = np.empty(n_keys, np.int32)
         cdef int32_t[::1] ids = found
+        if 2 * <uint64_t>n_keys > self.mask:
+            self.rehash(2 << (<object>n_keys).bit_length())
         with nogil:
-            for i in range(counts.shape[0]):
-                if counts[i]:
-                    key, length = &text[offsets[i]], offsets[i + 1] - offsets[i]
-                    head = first_bytes(key, length)
-                    ids[i] = self.count(key, length, head, hash_key(key, length, head), counts[i])
+            while first < n_keys:
+                n_spans = min(BATCH, n_keys - first)
+                for i in range(n_spans):
+                    id = first + i
+                    spans[i].start = offsets[id]
+                    spans[i].length = offsets[id + 1] - offsets[id] if counts[id] else -1
+                self.encode_batch(
+                    &text[0], text.shape[0], spans, n_spans, &ids[first], &counts[first]
+                )
+                first += BATCH
         return found
 
     def vocabulary(self):
@@ -288,22 +346,6 @@ cdef class Encoder:
             np.frombuffer(as_bytes(&self.offsets), np.int64),
             np.frombuffer(as_bytes(&self.counts), np.int64),
         )
-
-    def ranking(self):
-        """Return the ids by falling count, and by key among equal counts."""
-        cdef Py_ssize_t id
-        cdef int64_t* counts = <int64_t*>self.counts.data
-        cdef uint8_t[::1] memory = np.empty(self.n_keys * sizeof(Ranked), np.uint8)
-        cdef Ranked* ranked = <Ranked*>&memory[0]
-        ranking = np.empty(self.n_keys, np.int64)
-        cdef int64_t[::1] order = ranking
-        with nogil:
-            for id in range(self.n_keys):
-                ranked[id] = Ranked(counts[id], self.key(id), self.length(id), id)
-            qsort(ranked, self.n_keys, sizeof(Ranked), compare_ranked)
-            for id in range(self.n_keys):
-                order[id] = ranked[id].id
-        return ranking
 
 
 cdef inline int kind_at(

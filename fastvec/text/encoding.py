@@ -16,6 +16,7 @@ from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads
 from fastvec.text.sources import BLOCK_BYTES, Block, undecodable
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.text.vocabulary import merge, ranked
 
 MAX_MEMORY = 32 << 20  # bytes of ids; more go to a mapped temporary file
 BATCH_TOKENS = 1 << 17
@@ -152,10 +153,7 @@ def _merge(
     encoders: list[Encoder], tokenizer: Tokenizer, integer: bool
 ) -> tuple[Keys, NDArray[np.int64], dict[Encoder, NDArray[np.int32]]]:
     """Return the final keys and counts, and the final id of each encoder's ids (-1: dropped)."""
-    merged = encoders[0]
-    text, offsets, counts = merged.vocabulary()
-    merged_ids = [np.arange(len(counts))] + [merged.add(*e.vocabulary()) for e in encoders[1:]]
-    text, offsets, counts = merged.vocabulary()
+    (text, offsets, counts), merged_ids = merge(encoders)
     spelled_ids: np.ndarray = np.arange(len(counts))
     if not (tokenizer.keeps_ascii and (integer or text.max(initial=0) < 0x80)):
         spelled = tokenizer.spell(Keys(text, offsets, integer)[:])
@@ -164,9 +162,6 @@ def _merge(
         merged = Encoder()
         spelled_ids = merged.add(*keytable.pack(spelled, integer), counts)
         text, offsets, counts = merged.vocabulary()
-    ranking = merged.ranking()
-    ranks = np.full(len(ranking) + 1, -1, np.int32)  # the last entry is what -1 picks
-    ranks[ranking] = np.arange(len(ranking))
-    keys = Keys(*keytable.gather(text, offsets[ranking], offsets[ranking + 1]), integer)
+    keys, counts, ranks = ranked(text, offsets, counts, integer)
     final = [ranks[spelled_ids[ids]] for ids in merged_ids]
-    return keys, counts[ranking], dict(zip(encoders, final, strict=True))
+    return keys, counts, dict(zip(encoders, final, strict=True))

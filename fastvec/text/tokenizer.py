@@ -95,11 +95,11 @@ class Tokenizer:
 
         This runs once for each distinct token, not for each occurrence.
         """
-        keys = self._normalize(tokens)
+        keys = list(map(self.normalize, tokens))
         if self.split == "chinese":
             keys = [key if any(map(str.isalnum, str(key))) else None for key in keys]
         if self.stop_words:
-            stop_words = set(self._normalize(self.stop_words))
+            stop_words = set(map(self.normalize, self.stop_words))
             keys = [None if key in stop_words else key for key in keys]
         return keys
 
@@ -108,18 +108,16 @@ class Tokenizer:
         """Whether `spell` would leave all ASCII tokens as they are."""
         return not (self.lowercase or self.stop_words or self.split == "chinese")
 
-    def _normalize(self, tokens: Sequence[Any]) -> list[Any]:
-        def normalize(token: Any) -> Any:
-            if not isinstance(token, str):
-                return token
-            token = token.lower() if self.lowercase else token
-            if token.isascii():
-                return token
-            if self.split == "words":
-                token = token.replace("’", "'").replace("\u00ad", "")
-            return unicodedata.normalize("NFC", token)
-
-        return list(map(normalize, tokens))
+    def normalize(self, token: Any) -> Any:
+        """Apply the rules of case and Unicode form."""
+        if not isinstance(token, str):
+            return token
+        token = token.lower() if self.lowercase else token
+        if token.isascii():
+            return token
+        if self.split == "words":
+            token = token.replace("’", "'").replace("\u00ad", "")
+        return unicodedata.normalize("NFC", token)
 
     @cached_property
     def _splitter(self) -> Splitter:
