@@ -1,0 +1,160 @@
+"""Passes over a dense or a sparse matrix that improve the factors of its NMF."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastvec._native import nmf as kernel
+from fastvec._native import sparse as sparse_kernel
+from fastvec.core.memory import aligned_zeros, row_blocks
+from fastvec.core.sparse import SparseRows, balanced_ranges
+from fastvec.core.svd import Factors, randomized_svd
+from fastvec.core.threads import run_threads
+
+POWER_STEPS = 2  # of the SVD that gives a start
+JOB_PRODUCTS = 1 << 25
+SPARSE_JOB_PRODUCTS = 1 << 22
+
+
+class Factor(NamedTuple):
+    """W, or H transposed."""
+
+    solved: np.ndarray
+    ahead: np.ndarray  # carried on by momentum; the next iteration starts here
+
+    @classmethod
+    def of(cls, start: np.ndarray, dtype: np.dtype) -> "Factor":
+        factor = cls(*(aligned_zeros(start.shape, dtype) for _ in range(2)))
+        factor.solved[:] = factor.ahead[:] = start
+        return factor
+
+
+class Totals(NamedTuple):
+    lowest: float  # NaN if the data holds one
+    highest: float
+    row_sums: np.ndarray  # of the values to the power 1 or 2
+
+
+class Dense:
+    """A contiguous matrix. Jobs do not depend on the threads, and so neither do results."""
+
+    def __init__(self, matrix: np.ndarray, n_threads: int) -> None:
+        self.matrix, self.n_threads = matrix, n_threads
+        self.shape, self.dtype = matrix.shape, matrix.dtype
+
+    def totals(self, power: int) -> Totals:
+        sums, ones = np.empty(self.shape[0]), np.ones(self.shape[1], self.dtype)
+
+        def work(rows: slice) -> tuple[float, float]:
+            block = self.matrix[rows]
+            with np.errstate(all="ignore"):
+                sums[rows] = block @ ones if power == 1 else np.einsum("ij,ij->i", block, block)
+            return block.min(), block.max()
+
+        ends = np.array(run_threads(work, row_blocks(*self.shape), self.n_threads))
+        return Totals(float(ends.min()), float(ends.max()), sums)
+
+    def singular(self, k: int, rng: np.random.Generator) -> Factors:
+        matrix, jobs, n_threads = self.matrix, self._jobs(2 * k), self.n_threads
+
+        def times(thin: np.ndarray) -> np.ndarray:
+            parts = run_threads(lambda rows: matrix[rows] @ thin, jobs, n_threads)
+            return np.concatenate(parts, dtype=np.float32)
+
+        def transposed_times(thin: np.ndarray) -> np.ndarray:
+            parts = run_threads(lambda rows: thin[rows].T @ matrix[rows], jobs, n_threads)
+            return np.sum(parts, axis=0).T.astype(np.float32, order="C")
+
+        return randomized_svd(times, transposed_times, self.shape, k, POWER_STEPS, rng)
+
+    def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:
+        """Improve W, and prepare for `improve_columns` unless it is improved `alone`.
+
+        Return the sum of X * WH with the new W or, for "kl", of X * log(X / WH) with the old.
+        """
+
+        def work(rows: slice) -> tuple[float, Any]:
+            sums = None if alone else np.empty_like(h)
+            parts = w.ahead[rows], w.solved[rows], self.matrix[rows]
+            return kernel.dense_pass(update, *parts, h, sums), sums
+
+        results = run_threads(work, self._jobs(h.shape[1]), self.n_threads)
+        totals, self._sums = zip(*results, strict=True)
+        return sum(totals)
+
+    def improve_columns(self, h: Factor, w: np.ndarray, update: kernel.Update) -> None:
+        def work(rows: slice) -> None:
+            products = self._sums[0][rows]
+            for sums in self._sums[1:]:
+                products += sums[rows]
+            kernel.update_rows(update, h.ahead[rows], h.solved[rows], products)
+
+        jobs = row_blocks(self.shape[1], w.shape[1] ** 2, JOB_PRODUCTS // 8)
+        run_threads(work, jobs, self.n_threads)
+
+    def squared_error(self, w: np.ndarray, h: np.ndarray) -> float:
+        def work(rows: slice) -> float:
+            gaps = self.matrix[rows] - w[rows] @ h.T
+            return float(np.vdot(gaps, gaps))
+
+        return sum(run_threads(work, row_blocks(*self.shape), self.n_threads))
+
+    def _jobs(self, k: int) -> list[slice]:
+        # Each job has sums as large as H, so it takes many more rows than H has.
+        size = max(16 * k, 256, min(JOB_PRODUCTS // (k * self.shape[1]), 8192))
+        return row_blocks(self.shape[0], 1, size)
+
+
+class Sparse:
+    """It does what `Dense` does, with work that grows with the stored entries alone."""
+
+    def __init__(self, matrix: SparseRows, n_threads: int) -> None:
+        self.matrix, self.n_threads = matrix, n_threads
+        self.shape, self.dtype = matrix.shape, matrix.values.dtype
+        self._transposed: SparseRows | None = None
+        self._ratios = np.empty_like(matrix.values)
+
+    @property
+    def transposed(self) -> SparseRows:
+        self._transposed = self._transposed or self.matrix.transposed()
+        return self._transposed
+
+    def totals(self, power: int) -> Totals:
+        values = self.matrix.values
+        with np.errstate(all="ignore"):
+            sums = self.matrix._replace(values=values**power).row_sums()
+        return Totals(float(values.min(initial=0)), float(values.max(initial=0)), sums)
+
+    def singular(self, k: int, rng: np.random.Generator) -> Factors:
+        singles = (
+            matrix._replace(values=matrix.values.astype(np.float32, copy=False))
+            for matrix in (self.matrix, self.transposed)
+        )
+        times, transposed_times = (partial(m.multiply, n_threads=self.n_threads) for m in singles)
+        return randomized_svd(times, transposed_times, self.shape, k, POWER_STEPS, rng)
+
+    def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:
+        return self._improve(self.matrix, w, h, update)
+
+    def improve_columns(self, h: Factor, w: np.ndarray, update: kernel.Update) -> None:
+        self._improve(self.transposed, h, w, update)
+
+    def _improve(
+        self, matrix: SparseRows, own: Factor, other: np.ndarray, update: kernel.Update
+    ) -> float:
+        def work(rows: slice) -> float:
+            pattern = matrix.row_starts[rows.start : rows.stop + 1], matrix.columns
+            ahead, values, logs = own.ahead[rows], matrix.values, None
+            if update.divergence:
+                logs = kernel.sparse_ratios(*pattern, values, ahead, other, self._ratios)
+                values = self._ratios
+            products = np.empty_like(ahead)
+            sparse_kernel.multiply(*pattern, values, other, products)
+            agreement = kernel.update_rows(update, ahead, own.solved[rows], products)
+            return agreement if logs is None else logs
+
+        k = other.shape[1]
+        costs = matrix.row_starts + k * np.arange(len(matrix.row_starts))
+        jobs = balanced_ranges(costs, max(SPARSE_JOB_PRODUCTS // max(k, 16), 64 * k))
+        return sum(run_threads(work, jobs, self.n_threads))
