@@ -1,0 +1,112 @@
+"""The dense autoencoder."""
+
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import validate_data
+
+from fastvec.core import stored
+from fastvec.core.progress import Progress
+from fastvec.core.sparse import SparseRows
+from fastvec.nn.network import Network, Value
+from fastvec.nn.scaling import root_mean_square
+from fastvec.nn.weights import Shape
+from fastvec.reduce.neural import (
+    LAST_GAIN,
+    BaseAutoencoder,
+    Data,
+    Generator,
+    Widths,
+    add_hidden,
+    result_type,
+    widths,
+)
+
+
+class Autoencoder(BaseAutoencoder):
+    """Reduces rows, dense or sparse, through layers of rectified units.
+
+    Attributes:
+        hidden: the widths of the encoder's layers, which the decoder mirrors. None is (256, 128),
+            or more for long codes. `BaseAutoencoder` describes the other options.
+    """
+
+    _kind = "Autoencoder"
+    _stored: ClassVar[dict[str, stored.Rule]] = BaseAutoencoder._stored | {
+        "mean_": stored.floats("d"),
+        "hidden_": stored.plain(tuple),
+        "sparse_": stored.plain(bool),
+    }
+
+    def __init__(
+        self,
+        n_components: int = 16,
+        *,
+        hidden: Widths = None,
+        noise: float = 0.0,
+        dropout: float = 0.0,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        validation_fraction: float | Literal["auto"] = "auto",
+        patience: int | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        progress: Progress = "auto",
+    ) -> None:
+        self._keep(locals())
+
+    hidden: Widths
+
+    def _read(self, X: Any, fitting: bool) -> Data:
+        X = validate_data(self, X, accept_sparse="csr", reset=fitting)
+        if fitting:
+            narrow = max(128, 2 * self.n_components_)
+            given = (2 * narrow, narrow) if self.hidden is None else self.hidden
+            self.hidden_, self.sparse_ = widths("hidden", given), scipy.sparse.issparse(X)
+        return self._read_sparse(X, fitting) if self.sparse_ else self._standardize(X, fitting)
+
+    def _read_sparse(self, X: Any, fitting: bool) -> Data:
+        """Sparse rows are scaled, but not centred."""
+        matrix = scipy.sparse.csr_array(X, dtype=result_type(X), copy=True)
+        matrix.check_format()
+        matrix.sum_duplicates()
+        if fitting:
+            if self.noise:
+                raise ValueError("noise would make sparse rows dense; denoise with dropout instead")
+            self.mean_ = np.zeros(X.shape[1], np.float32)
+            values = np.append(matrix.data, 0)[:, None]
+            self.scale_ = root_mean_square(values, np.zeros(1), X.shape[0] * X.shape[1])
+        with np.errstate(over="ignore"):
+            matrix.data /= self.scale_
+        return Data(SparseRows.from_scipy(matrix), result_type(X))
+
+    def _encode(self, network: Network, data: Data, rng: Generator = None) -> Value:
+        if self.sparse_:
+            x = network.sparse_product(
+                "input", data.rows, self.hidden_[0], self.dropout * bool(rng)
+            )
+            x = add_hidden(network, "encoder", network.relu(x), self.hidden_[1:])
+        else:
+            x = add_hidden(network, "encoder", self._add_input(network, data, rng), self.hidden_)
+        return network.dense("code", x, Shape.of(self.n_components_))
+
+    def _decode(self, network: Network, code: Value) -> Value:
+        x = add_hidden(network, "decoder", code, self.hidden_[::-1])
+        return network.dense("output", x, Shape.of(len(self.mean_)), LAST_GAIN)
+
+    def _blank(self) -> Data:
+        widths("its layers", self.hidden_)
+        rows = super()._blank().rows
+        return self._read_sparse(rows, False) if self.sparse_ else super()._blank()
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.hidden is not None:
+            widths("hidden", self.hidden)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
