@@ -160,6 +160,12 @@ class Keys(Sequence[Key], Set[Key]):
         )
 
 
+def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:
+    """Return packed strings as a list, without building a table to look them up in."""
+    table = keytable.KeyTable(text, offsets, np.full(1, -1, np.int32), False)
+    return table.keys(np.arange(len(offsets) - 1))
+
+
 def is_key(value: object) -> bool:
     return isinstance(value, str | int | np.integer)
 

@@ -12,8 +12,10 @@ from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.text.chinese import check_segmented
 from fastvec.text.encoding import encode
+from fastvec.text.joining import PhraseSet
 from fastvec.text.sources import Source, read_source
 from fastvec.text.tokenizer import BUILT_IN, Splitter, Tokenizer, WordList
+from fastvec.text.vocabulary import Encoded
 
 
 class Corpus(Saveable):
@@ -51,19 +53,30 @@ class Corpus(Saveable):
         if tokenizer is None:
             check_choice("tokenizer", tokenizer, BUILT_IN)
         rules = Tokenizer.of(tokenizer, lowercase, stop_words, user_dictionary)
-        n_threads = count_threads(n_jobs)
-        lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
-        text = encode(lines, rules, n_threads, encoding=encoding, progress=progress)
-        if text.split_natively:
-            check_segmented(text.keys, text.counts)
-        elif tokenizer == "whitespace":  # the tokens came ready, split in some unknown way
-            rules = replace(rules, split=None)
-        self._set(text.ids, text.keys, text.counts, rules)
+        self._set(*read(source, rules, count_threads(n_jobs), progress, encoding, field))
 
-    def _set(self, ids: np.ndarray, keys: Keys, counts: np.ndarray, tokenizer: Tokenizer) -> None:
-        ids.flags.writeable = counts.flags.writeable = False
-        self.ids, self.keys, self.counts, self._tokenizer = ids, keys, counts, tokenizer
-        self.n_tokens = int(counts.sum())
+    @classmethod
+    def _of(cls, text: Encoded, tokenizer: Tokenizer) -> "Corpus":
+        corpus = cls.__new__(cls)
+        corpus._set(text, tokenizer)
+        return corpus
+
+    def _set(self, text: Encoded, tokenizer: Tokenizer) -> None:
+        text.ids.flags.writeable = text.counts.flags.writeable = False
+        self.ids, self.keys, self.counts = text.ids, text.keys, text.counts
+        self._tokenizer, self.n_tokens = tokenizer, int(text.counts.sum())
+
+    def _encoded(self) -> Encoded:
+        return Encoded(self.ids, self.keys, self.counts)
+
+    def _joined(self, passes: tuple[PhraseSet, ...], n_threads: int) -> "Corpus":
+        """Return this text with the phrases of all these passes, some of which it may have had."""
+        text, done = self._encoded(), self._tokenizer.phrases
+        if passes[: len(done)] != done:
+            raise ValueError("this Corpus has other phrases joined already; pass the plain one")
+        for phrases in passes[len(done) :]:
+            text = phrases.join(text, n_threads)
+        return self._of(text, replace(self._tokenizer, phrases=passes))
 
     def __repr__(self) -> str:
         return f"<Corpus: {self.n_tokens:,} tokens, {len(self.keys):,} distinct>"
@@ -89,13 +102,30 @@ class Corpus(Saveable):
 
     @classmethod
     def _from_state(cls, state: State) -> "Corpus":
-        corpus, keys = cls.__new__(cls), Keys.from_state(state["keys"])
+        keys = Keys.from_state(state["keys"])
         counts = checked(state["counts"], np.int64, len(keys))
         if len(counts) and (counts[-1] < 1 or (np.diff(counts) > 0).any()):
             raise ValueError("the counts are out of order")
         ids = checked(state["ids"], np.int32, None)
-        corpus._set(ids, keys, counts, Tokenizer.from_state(state["tokenizer"]))
-        return corpus
+        return cls._of(Encoded(ids, keys, counts), Tokenizer.from_state(state["tokenizer"]))
+
+
+def read(
+    source: Source,
+    rules: Tokenizer,
+    n_threads: int,
+    progress: Progress,
+    encoding: str = "utf-8",
+    field: str | None = None,
+) -> tuple[Encoded, Tokenizer]:
+    """Encode a source. Return it with the rules by which later text should be read."""
+    lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
+    text = encode(lines, rules, n_threads, encoding=encoding, progress=progress)
+    if text.split_natively:
+        check_segmented(text.keys, text.counts)
+    elif rules.split == "whitespace":  # the tokens came ready, split in some unknown way
+        rules = replace(rules, split=None)
+    return text, rules
 
 
 def as_corpus(source: Any, n_jobs: int | None, progress: Progress) -> Corpus:

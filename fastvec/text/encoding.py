@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,22 +16,12 @@ from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads
 from fastvec.text.sources import BLOCK_BYTES, Block, undecodable
 from fastvec.text.tokenizer import Tokenizer
-from fastvec.text.vocabulary import merge, ranked
+from fastvec.text.vocabulary import MAX_MEMORY, Encoded, merge, ranked
 
-MAX_MEMORY = 32 << 20  # bytes of ids; more go to a mapped temporary file
 BATCH_TOKENS = 1 << 17
 BETWEEN_STRINGS = b"\xff"  # in no UTF-8, so a string's own line breaks can stay mere spaces
 
 Batch = Block | list[str] | Tokens
-
-
-class Encoded(NamedTuple):
-    """`ids` are rows of `keys`, which go by falling count, with -1 after each line."""
-
-    ids: NDArray[np.int32]
-    keys: Keys
-    counts: NDArray[np.int64]
-    split_natively: bool
 
 
 def encode(
@@ -43,7 +33,10 @@ def encode(
     keep_empty_lines: bool = False,
     progress: Progress = False,
 ) -> Encoded:
-    """Encode strings, token sequences and `Block`s. Each thread numbers words its own way first."""
+    """Encode strings, token sequences and `Block`s. Each thread numbers words its own way first.
+
+    Any phrases of the tokenizer are joined.
+    """
     encoders = [Encoder() for _ in range(n_threads)]
     found: set[type] = set()  # kinds of token, and Block for any text that was split natively
 
@@ -75,7 +68,10 @@ def encode(
     n_kept = 0
     for encoder, start, stop in pieces:
         n_kept = renumber(ids, start, stop, n_kept, new_ids[encoder], keep_empty_lines)
-    return Encoded(ids[:n_kept], keys, counts, Block in found)
+    text = Encoded(ids[:n_kept], keys, counts, Block in found)
+    for phrases in tokenizer.phrases:
+        text = phrases.join(text, n_threads)
+    return text
 
 
 @contextmanager

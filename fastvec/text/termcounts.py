@@ -12,6 +12,7 @@ from fastvec._native.encoder import Encoder
 from fastvec._native.keysort import sort_keys
 from fastvec._native.termrows import Rows
 from fastvec.core.container import State, checked
+from fastvec.core.keys import unpack
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.analyzer import Analyzer, Spans, strings
 from fastvec.text.chinese import has_han, starts_han, too_long, unsegmented
@@ -59,8 +60,7 @@ class Terms:
         return Terms(*keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1]))
 
     def names(self) -> list[Any]:
-        unindexed = keytable.KeyTable(self.text, self.offsets, np.full(1, -1, np.int32), False)
-        return unindexed.keys(np.arange(len(self)))
+        return unpack(self.text, self.offsets)
 
     @cached_property
     def columns(self) -> dict[str, int]:

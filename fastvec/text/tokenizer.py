@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from fastvec.core.checks import check_choice
 from fastvec.core.container import State
 from fastvec.core.files import PathLike, open_single
 from fastvec.core.keys import Key
+from fastvec.text.joining import PhraseSet
 
 Splitter = Callable[[str], Iterable[Key]]
 WordList = Iterable[Key] | PathLike | None
@@ -52,12 +53,13 @@ def word_list(name: str, words: WordList) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Tokenizer:
-    """A way to split text, and the spelling rules that apply to each token afterwards."""
+    """A way to split text, the spelling rules for each token, and the phrases to join then."""
 
     split: str | Splitter | None = "whitespace"  # None if it is unknown
     lowercase: bool = False
     stop_words: tuple[Key, ...] = ()
     user_dictionary: tuple[str, ...] = ()
+    phrases: tuple[PhraseSet, ...] = ()  # one for each pass
 
     @classmethod
     def of(
@@ -78,6 +80,10 @@ class Tokenizer:
             word_list("stop_words", stop_words),
             word_list("user_dictionary", user_dictionary),
         )
+
+    def splitting(self, split: str | Splitter | None) -> "Tokenizer":
+        """Return these rules with a caller's way to split, if one is given."""
+        return self if split is None else replace(self, split=Tokenizer.of(split).split)
 
     @property
     def alphabet(self) -> Alphabet | None:
@@ -140,17 +146,20 @@ class Tokenizer:
             pickle.dumps(self.split)
         except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, say
             return Tokenizer.from_state, (self.state(),)
-        return Tokenizer, (self.split, self.lowercase, self.stop_words, self.user_dictionary)
+        return Tokenizer, tuple(getattr(self, name) for name in self.__dataclass_fields__)
 
     def state(self) -> State:
         """Return what a file can hold. A function is code, so it is never saved."""
         state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        state["phrases"] = {str(i): phrases.state() for i, phrases in enumerate(self.phrases)}
         return state | {"split": None if callable(self.split) else self.split}
 
     @staticmethod
     def from_state(state: State) -> "Tokenizer":
         words = list(state["stop_words"]), list(state["user_dictionary"]) or None
-        return Tokenizer.of(state["split"], state["lowercase"], *words)
+        passes = state.get("phrases", {})
+        phrases = tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
+        return replace(Tokenizer.of(state["split"], state["lowercase"], *words), phrases=phrases)
 
 
 UNKNOWN = Tokenizer(None)

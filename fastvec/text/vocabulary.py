@@ -1,4 +1,6 @@
-"""Merging and ordering the vocabularies that encoders count."""
+"""Encoded text, and merging and ordering the vocabularies that encoders count."""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,8 +10,19 @@ from fastvec._native.encoder import Encoder
 from fastvec._native.keysort import sort_keys
 from fastvec.core.keys import Keys
 
+MAX_MEMORY = 32 << 20  # bytes of ids; more go to a mapped temporary file
+
 Vocabulary = tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]
 """The text and offsets of packed keys, and their counts."""
+
+
+class Encoded(NamedTuple):
+    """`ids` are rows of `keys`, which go by falling count, with -1 after each line."""
+
+    ids: NDArray[np.int32]
+    keys: Keys
+    counts: NDArray[np.int64]
+    split_natively: bool = False
 
 
 def merge(encoders: list[Encoder]) -> tuple[Vocabulary, list[np.ndarray]]:

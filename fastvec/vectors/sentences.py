@@ -23,9 +23,7 @@ def choose_tokenizer(
     table: VectorTable, split: str | Splitter | None, lowercase: bool | None
 ) -> Tokenizer:
     """Return the training tokenizer, with whatever the caller overrides."""
-    rules = table._tokenizer
-    if split is not None:
-        rules = replace(rules, split=Tokenizer.of(split).split)
+    rules = table._tokenizer.splitting(split)
     return rules if lowercase is None else replace(rules, lowercase=lowercase)
 
 
@@ -38,20 +36,38 @@ def embed(
     text = encode(texts, rules, count_threads(n_jobs), keep_empty_lines=True)
     if len(text.keys) and text.keys.integer != table.keys().integer:
         raise MissingKey(text.keys[0], table.keys())
-    words = text.keys[:]
+    words, ids = text.keys[:], text.ids
     matrix, rows = table._values, table.keys().find(words)
     # To vectors of another language, a Chinese text is merely unknown.
     if text.split_natively and starts_han(table.keys().text[:1000]).any():
         check_segmented(text.keys, text.counts, rows < 0)
+    if rules.phrases and not table._subwords and (rows < 0).any():
+        words, ids = _split_unknown_phrases(table, rules, words, ids)
+        rows = table.keys().find(words)
     weights = None
     if weighting == "sif":
         shares = np.append(_shares(table, rows), 0)
-        weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[text.ids]
+        weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[ids]
     if table._subwords and (rows < 0).any():
         matrix, rows = table[words], np.arange(len(words))
-    offsets = np.concatenate([[0], np.flatnonzero(text.ids < 0) + 1])
-    tokens = np.append(rows, -1).astype(np.int32)[text.ids]  # a line end picks the last entry
+    offsets = np.concatenate([[0], np.flatnonzero(ids < 0) + 1])
+    tokens = np.append(rows, -1).astype(np.int32)[ids]  # a line end picks the last entry
     return mean_rows(matrix, tokens, offsets, weights, n_jobs)
+
+
+def _split_unknown_phrases(
+    table: VectorTable, rules: Tokenizer, words: list[Any], ids: NDArray[np.int32]
+) -> tuple[list[Any], NDArray[np.int32]]:
+    """A phrase that was too rare for a vector still has its words' meaning."""
+    groups = [[word] for word in words]
+    for phrases in reversed(rules.phrases):
+        for group in groups:
+            group[:] = [p for key in group for p in ([key] if key in table else phrases.parts(key))]
+    sizes = np.array([*map(len, groups), 1])  # a line end picks the last entry
+    repeats = sizes[ids]
+    rows = np.repeat(sizes.cumsum()[ids] - repeats.cumsum(), repeats) + np.arange(repeats.sum())
+    parts = [part for group in groups for part in group]
+    return parts, np.where(rows < len(parts), rows, -1).astype(np.int32)
 
 
 def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:

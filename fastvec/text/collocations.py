@@ -1,0 +1,103 @@
+"""One pass of finding phrases: counts the candidates in bounded memory, and scores them."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import keytable
+from fastvec._native.keysort import sort_keys
+from fastvec._native.phrases import Scorer, Table, Text
+from fastvec.core.threads import map_threads, run_threads
+from fastvec.text.joining import PhraseSet, chunks, hashed
+from fastvec.text.vocabulary import Encoded
+
+N_HASHES = 1 << 32  # a table counts the keys whose high half is in its part of this range
+SLOT_BYTES = 16
+SLOTS_PER_KEY = 1.6
+SAMPLE_TOKENS = 1 << 19
+CHUNKS_PER_ROUND = 8  # between two chances for Ctrl-C
+
+
+@dataclass
+class Finder:
+    npmi: bool
+    min_count: int
+    threshold: float
+    connectors: tuple[str, ...]
+    delimiter: str
+    max_memory: int
+    n_threads: int
+    bar: Any
+
+    def find(self, text: Encoded) -> tuple[PhraseSet, NDArray[np.float64]]:
+        """Return the phrases of a text, and their scores."""
+        words = hashed(text, self.connectors, self.delimiter)
+        n_threads = min(self.n_threads, max(1, len(chunks(len(text.ids)))))
+        counts = text.counts.copy()
+        frequent, n_distinct = self._count(words, len(text.ids), counts, n_threads)
+        scale = int(text.counts.sum()) if self.npmi else n_distinct
+        settings = self.npmi, scale, self.min_count, self.threshold
+        scorers = [Scorer(words, frequent, counts, *settings) for _ in range(n_threads)]
+        with map_threads(lambda s, job: s.scan(*job), chunks(len(text.ids)), scorers) as scans:
+            for _ in scans:
+                pass
+        found = np.concatenate([scorer.result() for scorer in scorers])
+        found = found[np.unique(found["key"], return_index=True)[1]]
+
+        spellings, offsets = words.spell(found["first"].copy(), found["last"].copy())
+        order = sort_keys(spellings, offsets, np.arange(len(found)))
+        order = order[np.argsort(-found["score"][order], kind="stable")]
+        ends = text.ids[np.column_stack([found["first"], found["last"]])[order]]
+        phrases = PhraseSet(
+            *keytable.gather(spellings, offsets[order], offsets[order + 1]),
+            np.diff(text.keys.offsets).astype(np.int32)[ends],
+            self.connectors,
+            self.delimiter,
+        )
+        return phrases, found["score"][order]
+
+    def _count(
+        self, words: Text, n_tokens: int, counts: NDArray[np.int64], n_threads: int
+    ) -> tuple[Table, int]:
+        """Return the candidates that can score, and the number of distinct ones and of words.
+
+        Each thread reads the whole text for its own part of the keys, and does so again for
+        further parts if they do not all fit in memory at once.
+        """
+        n_slots = SLOTS_PER_KEY * (_most_candidates(words, n_tokens) + len(counts))
+        n_parts = n_threads * math.ceil(n_slots * SLOT_BYTES / self.max_memory)
+        parts = list(pairwise(N_HASHES * i // n_parts for i in range(n_parts + 1)))
+        least = self.min_count if self.npmi else self.min_count + 1
+
+        def finish(job: tuple[Table, tuple[int, int]]) -> tuple[int, np.ndarray]:
+            table, part = job
+            words.count_words(table, counts, part)
+            return table.n_keys, table.take(least)
+
+        results = []
+        for first in range(0, n_parts, n_threads):
+            jobs = [(Table(int(n_slots / n_parts)), p) for p in parts[first : first + n_threads]]
+            for start, stop in chunks(n_tokens, CHUNKS_PER_ROUND):
+                ranged = [(table, start, stop, part) for table, part in jobs]
+                run_threads(lambda job: words.count(*job), ranged, n_threads)
+                self.bar.update(stop - start)
+            results += run_threads(finish, jobs, n_threads)
+        n_distinct = sum(n_keys for n_keys, _ in results)
+        frequent = Table(2 * sum(len(entries) for _, entries in results))
+        while results:
+            frequent.update(results.pop()[1])
+        return frequent, n_distinct
+
+
+def _most_candidates(words: Text, n_tokens: int) -> float:
+    """Return a close bound on the distinct candidates, from those in a small part of the keys."""
+    if n_tokens <= SAMPLE_TOKENS:
+        return n_tokens
+    table, share = Table(0), SAMPLE_TOKENS / n_tokens / 16
+    for start, stop in chunks(n_tokens, CHUNKS_PER_ROUND):
+        words.count(table, start, stop, (0, int(share * N_HASHES)))
+    return (table.n_keys + 4 * math.sqrt(table.n_keys)) / share
