@@ -11,6 +11,7 @@ from fastvec.core.memory import LINE_FLOATS, aligned_zeros
 from fastvec.core.threads import run_threads
 
 JOB_PRODUCTS = 1 << 23
+FIRST_ROWS = 1000  # looked at to rule out full columns cheaply
 
 
 class SparseRows(NamedTuple):
@@ -22,10 +23,13 @@ class SparseRows(NamedTuple):
     n_columns: int
 
     @classmethod
-    def from_scipy(cls, matrix: Any, dtype: DTypeLike = np.float32) -> "SparseRows":
-        """The result may share memory with `matrix`."""
+    def from_scipy(
+        cls, matrix: Any, dtype: DTypeLike = np.float32, *, canonical: bool = True
+    ) -> "SparseRows":
+        """The result may share memory with `matrix`. Products do not need it `canonical`: with
+        each row's columns sorted and distinct."""
         matrix = matrix.tocsr()
-        if not matrix.has_canonical_format:
+        if canonical and not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         with np.errstate(over="ignore"):
@@ -60,19 +64,34 @@ class SparseRows(NamedTuple):
             sums[filled] = np.add.reduceat(self.values, self.row_starts[:-1][filled])
         return sums
 
+    def centred(self, mean: np.ndarray) -> tuple["SparseRows", np.ndarray]:
+        """Subtract `mean` from the columns that every row stores, and return what is left of it.
+
+        Only those can lie far from the origin, where subtracting after a product loses digits.
+        """
+        n, n_first = self.shape[0], min(self.shape[0], FIRST_ROWS)
+        if np.bincount(self.columns[: self.row_starts[n_first]], minlength=1).max() < n_first:
+            return self, mean
+        rows = SparseRows.from_scipy(self.to_scipy(), self.values.dtype)
+        is_full = np.bincount(rows.columns, minlength=self.n_columns) == n
+        shift = np.where(is_full, mean, 0).astype(self.values.dtype)
+        return rows._replace(values=rows.values - shift[rows.columns]), mean - shift
+
     def transposed(self) -> "SparseRows":
         columns = self.to_scipy().tocsc()
         starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
         return SparseRows(starts, rows, columns.data, self.shape[0])
 
-    def multiply(self, dense: np.ndarray, n_threads: int) -> np.ndarray:
+    def multiply(
+        self, dense: np.ndarray, n_threads: int, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the product with a contiguous dense matrix of the same type.
 
         It is fastest if the dense rows fill whole cache lines, as those of `padded_rows` do.
         """
         if len(dense) != self.n_columns:
             raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
-        result = aligned_zeros((self.shape[0], dense.shape[1]), dense.dtype)
+        result = aligned_zeros((self.shape[0], dense.shape[1]), dense.dtype) if out is None else out
 
         def work(rows: slice) -> None:
             starts = self.row_starts[rows.start : rows.stop + 1]

@@ -7,7 +7,7 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -18,11 +18,15 @@ Result = TypeVar("Result")
 State = TypeVar("State")
 
 MAX_THREADS = 4096
+LONG_CALL_FLOPS = 1e10
 # Where cgroups 2 and 1 keep the CPU time that a container may use, and the period it is for.
 QUOTA_FILES = [
     ["/sys/fs/cgroup/cpu.max"],
     ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
 ]
+
+_blas_lock = threading.Lock()
+_blas_counts: dict[object, list[int]] = {}  # for each library, by the call that asked
 
 
 @cache
@@ -140,8 +144,52 @@ def _join(threads: list[threading.Thread]) -> None:
             thread.join()
 
 
-def blas_threads(n_threads: int) -> Any:
-    """Return a context in which BLAS uses this many threads, so that ours do not multiply them."""
-    from threadpoolctl import threadpool_limits
+@cache
+def _blas_libraries() -> list[Any]:
+    """Finding them takes milliseconds, so it is done once, with NumPy's and SciPy's both loaded."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
 
-    return threadpool_limits(n_threads, user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def blas_threads(n_threads: int) -> Iterator[None]:
+    """Have BLAS use this many threads, so that ours do not multiply them.
+
+    The setting belongs to the process. Of overlapping calls the latest holds, and the last to end
+    puts back what the first found.
+    """
+    libraries, call = _blas_libraries(), object()
+
+    def apply_latest() -> None:
+        for library, count in zip(libraries, next(reversed(_blas_counts.values())), strict=True):
+            if library.get_num_threads() != count:
+                library.set_num_threads(count)
+
+    try:
+        with _blas_lock:
+            if not _blas_counts:
+                _blas_counts["before"] = [library.get_num_threads() for library in libraries]
+            _blas_counts[call] = [n_threads] * len(libraries)
+            apply_latest()
+        yield
+    finally:
+        with _blas_lock:
+            if _blas_counts.pop(call, None) is not None:
+                apply_latest()
+                if len(_blas_counts) == 1:
+                    _blas_counts.clear()
+
+
+def blas_for(flops: float, n_threads: int) -> Any:
+    """Give BLAS the threads for one long call. After a short one they would spin in our way."""
+    return blas_threads(n_threads if flops > LONG_CALL_FLOPS else 1)
+
+
+def _renew_blas_lock() -> None:
+    global _blas_lock
+    _blas_lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_blas_lock)  # another thread may have held it

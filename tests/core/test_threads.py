@@ -49,3 +49,16 @@ def test_the_instruction_set_can_be_forced():
     assert "baseline" in run_python(code, FASTVEC_ISA="baseline")
     with pytest.raises(AssertionError, match="FASTVEC_ISA is 'mmx'"):
         run_python(code, FASTVEC_ISA="mmx")
+
+
+def test_overlapping_blas_limits_put_back_what_they_found():
+    def counts():
+        return [library.get_num_threads() for library in threads._blas_libraries()]
+
+    before, first, second = counts(), threads.blas_threads(3), threads.blas_threads(5)
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert counts() == [5] * len(before)
+    second.__exit__(None, None, None)
+    assert counts() == before

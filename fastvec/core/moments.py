@@ -1,0 +1,159 @@
+"""Counts, means and scatter of rows, summed in blocks: all that PCA, LDA and CCA need of data."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fastvec.core.memory import check_fits, row_blocks
+from fastvec.core.products import dense_block
+from fastvec.core.sparse import SparseRows
+from fastvec.core.threads import blas_threads, map_threads
+
+BLOCK_ELEMENTS = 3 << 20
+BLOCK_ROWS = 2048, 16_384  # enough to repay adding a scatter; few enough for float32 sums
+WIDE = 2048  # columns; past that, a scatter for each thread takes too much memory
+SCATTER_COPIES = 4  # in memory at once, while one is summed or factorised
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Rows in one or more classes. `a + b` is what the rows of both would give, up to rounding.
+
+    Attributes:
+        counts: the rows in each class.
+        means: a row for each class, of zeros if it is empty.
+        scatter: the sum of `outer(x - m, x - m)` over all rows, each `m` the mean of its class.
+    """
+
+    counts: NDArray[np.int64]
+    means: NDArray[np.float64]
+    scatter: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        *views: Any,
+        classes: np.ndarray | None = None,
+        n_classes: int = 1,
+        dtype: DTypeLike = np.float64,
+        n_threads: int = 1,
+    ) -> "Moments":
+        """Sum the rows of dense or CSR matrices that stand side by side.
+
+        `classes` holds each row's class, from 0. Products within a block are taken in `dtype`,
+        and everything else in float64.
+        """
+        n, d = views[0].shape[0], sum(view.shape[1] for view in views)
+        check_scatter_fits(d)
+        if n == 0:
+            return cls(np.zeros(n_classes, np.int64), np.zeros((n_classes, d)), np.zeros((d, d)))
+
+        def work(_: None, rows: slice) -> "Moments":
+            parts = [dense_block(view[rows], dtype) for view in views]
+            block = parts[0] if len(parts) == 1 else np.hstack(parts)
+            return cls._of_block(block, None if classes is None else classes[rows], n_classes)
+
+        blocks = row_blocks(n, 1, min(max(BLOCK_ELEMENTS // d, BLOCK_ROWS[0]), BLOCK_ROWS[1]))
+        ours, theirs = (1, n_threads) if d > WIDE else (n_threads, 1)
+        with blas_threads(theirs), map_threads(work, blocks, [None] * ours) as parts:
+            return cls.sum(parts)
+
+    @classmethod
+    def _of_block(cls, block: np.ndarray, classes: np.ndarray | None, n_classes: int) -> "Moments":
+        with np.errstate(all="ignore"):
+            counts, means, centred = centre(block, classes, n_classes)
+            scatter = centred.T @ centred
+        largest = float(scatter.diagonal().max())
+        if block.dtype == np.float32 and not is_in_range(largest):
+            return cls._of_block(block.astype(np.float64), classes, n_classes)
+        check_squares(largest)
+        return cls(counts, means, scatter)
+
+    @classmethod
+    def sum(cls, parts: Iterable["Moments"]) -> "Moments":
+        """Merge one part or more (Chan, Golub and LeVeque 1983), and leave them unchanged."""
+        parts = iter(parts)
+        first = next(parts)
+        counts, means, scatter = first.counts.copy(), first.means.copy(), first.scatter.astype("d")
+        gaps: list[np.ndarray] = []  # between means, weighted; one product adds many of them
+
+        def add_gaps() -> None:
+            if gaps:
+                stacked = np.concatenate(gaps)
+                scatter[:] += stacked.T @ stacked
+                gaps.clear()
+
+        for part in parts:
+            if part.means.shape != means.shape:
+                raise ValueError(f"cannot merge means of {means.shape} and {part.means.shape}")
+            filled = np.flatnonzero(part.counts)
+            share = part.counts[filled] / (counts + part.counts)[filled]
+            gap = part.means[filled] - means[filled]
+            gaps.append(gap * np.sqrt(counts[filled] * share)[:, None])
+            means[filled] += gap * share[:, None]
+            counts += part.counts
+            scatter += part.scatter
+            if sum(map(len, gaps)) > BLOCK_ROWS[0]:
+                add_gaps()
+        add_gaps()
+        return cls(counts, means, scatter)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        return Moments.sum([self, other])
+
+    @property
+    def count(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def mean(self) -> NDArray[np.float64]:
+        return (self.counts / self.count) @ self.means
+
+
+def centre(
+    block: np.ndarray, classes: np.ndarray | None = None, n_classes: int = 1
+) -> tuple[NDArray[np.int64], NDArray[np.float64], np.ndarray]:
+    """Return the classes' counts and means, and a copy of float rows less their class's mean.
+
+    One of the rows is subtracted first. That keeps the digits of data far from the origin, and
+    makes a constant column exactly zero.
+    """
+    n = len(block)
+    if classes is None:
+        centred = block - block[0]
+        rest = np.ones(n, block.dtype) @ centred / n
+        centred -= rest
+        return np.array([n]), np.add(block[:1], rest, dtype=np.float64), centred
+    counts, order = np.bincount(classes, minlength=n_classes), np.argsort(classes, kind="stable")
+    filled = np.flatnonzero(counts)
+    starts = np.concatenate([[0], counts[filled].cumsum()])
+    places, origins = np.searchsorted(filled, classes), block[order[starts[:-1]]]
+    centred = np.empty(block.shape, block.dtype)
+    pieces = row_blocks(n, block.shape[1], 1 << 15)  # so that the gathered rows stay in the cache
+    for rows in pieces:
+        np.subtract(block[rows], origins[places[rows]], out=centred[rows])
+    shares = (1 / counts[classes[order]]).astype(block.dtype)
+    rest = SparseRows(starts, order.astype(np.int32), shares, n).multiply(centred, 1)
+    for rows in pieces:
+        centred[rows] -= rest[places[rows]]
+    means = np.zeros((n_classes, block.shape[1]))
+    means[filled] = np.add(origins, rest, dtype=np.float64)
+    return counts, means, centred
+
+
+def check_scatter_fits(d: int) -> None:
+    what = f"the covariance of {d:,} features"
+    check_fits(SCATTER_COPIES * 8 * d * d, what, "reduce them first, with TruncatedSVD or PCA")
+
+
+def is_in_range(squares: float) -> bool:
+    """Say whether float32 products of about this size are safe from underflow and overflow."""
+    return 1e-15 < squares < 1e25
+
+
+def check_squares(total: float) -> None:
+    if not total < 1e300:
+        raise ValueError("the input holds NaN, infinity, or values too large to square")

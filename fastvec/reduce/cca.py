@@ -1,0 +1,241 @@
+"""Canonical correlation analysis, in closed form."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from fastvec.core import stored
+from fastvec.core.checks import check_choice, check_integer, check_number
+from fastvec.core.memory import check_fits
+from fastvec.core.moments import Moments, centre, check_squares
+from fastvec.core.products import FloatType, float_type, project
+from fastvec.core.threads import blas_for, blas_threads
+from fastvec.reduce.covariance import Covariance, deviations, invertible_moments
+from fastvec.reduce.reducer import TYPES, Reducer, count_components, pad_columns, signs_of
+
+
+class CCA(RegressorMixin, MultiOutputMixin, Reducer):
+    """Finds pairs of directions in two views, `X` and `y`, whose scores correlate most.
+
+    Parameters:
+        scale: give the weights for standardised features. Without a ridge, that changes only the
+            lengths of the scores.
+        ridge: added to the diagonal of each view's covariance, after scaling. Views with about as
+            many features as rows need one, or they correlate perfectly by chance.
+
+    `max_iter`, `tol` and `copy` are accepted for programs written for scikit-learn, and have no
+    effect.
+
+    Attributes:
+        correlations_: of each pair of scores. Past the rank of a view, both are zero.
+    """
+
+    _kind = "CCA"
+    _takes_sparse = False
+    _min_rows = 2
+    _stored: ClassVar = {
+        **{
+            f"{view}_{name}_": stored.floats(width, "k")
+            for view, width in [("x", "d"), ("y", "q")]
+            for name in ["weights", "loadings", "rotations"]
+        },
+        "correlations_": stored.floats("k"),
+        "coef_": stored.floats("q", "d"),
+        "intercept_": stored.floats("q"),
+        "_x_mean": stored.floats("d"),
+        "_x_std": stored.floats("d"),
+        "_y_std": stored.floats("q"),
+        "_flat_y": stored.plain(bool),
+    }
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        scale: bool = True,
+        ridge: float = 0.0,
+        max_iter: int = 500,
+        tol: float = 1e-6,
+        copy: bool = True,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.ridge = ridge
+        self.max_iter = max_iter
+        self.tol = tol
+        self.copy = copy
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> "CCA":
+        with self._fitting():
+            self._fit_views(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Return the scores of both views."""
+        with self._fitting():
+            X, y = self._fit_views(X, y)
+            return self._transform(X), self._transform_y(y)
+
+    def transform(self, X: Any, y: Any = None, copy: bool = True) -> Any:
+        """Return the scores of `X`, or those of both views if `y` is given."""
+        scores = self._transform(self._new_rows(X))
+        return scores if y is None else (scores, self._transform_y(self._second_view(y)))
+
+    def inverse_transform(self, X: Any, y: Any = None) -> Any:
+        X = project(self._scores(X), self.x_loadings_.T * self._x_std, self._n_threads)
+        X += self._x_mean
+        if y is None:
+            return X
+        y = project(self._scores(y), self.y_loadings_.T * self._y_std, self._n_threads)
+        y += self.intercept_
+        return X, y
+
+    def predict(self, X: Any, copy: bool = True) -> np.ndarray:
+        """Return the `y` whose scores equal those of `X`, as scikit-learn does."""
+        y = project(self._new_rows(X), self.coef_.T, self._n_threads, self._x_mean)
+        y += self.intercept_
+        return y[:, 0] if self._flat_y else y
+
+    @property
+    def n_iter_(self) -> list[int]:
+        return [1] * self._n_features_out
+
+    def _check_options(self) -> None:
+        check_integer("n_components", self.n_components, 1)
+        check_choice("scale", self.scale, [True, False])
+        check_number("ridge", self.ridge, low=0)
+
+    def _second_view(self, y: Any) -> np.ndarray:
+        y = check_array(y, dtype=TYPES, ensure_2d=False, input_name="y", estimator=self)
+        return y.reshape(len(y), -1)
+
+    def _fit_views(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        if y is None:
+            raise ValueError("CCA requires y to be passed, but the target y is None")
+        X, is_flat, y = self._training_rows(X), np.asarray(y).ndim == 1, self._second_view(y)
+        check_consistent_length(X, y)
+        (n, p), q = X.shape, y.shape[1]
+        self._check_size(n, p, q)
+        with blas_threads(1):
+            if max(p, q) > n:
+                self._fit_wide(X, y)
+            else:
+                self._fit_moments(invertible_moments([X, y], self._n_threads), p, float_type(X))
+        self._flat_y = is_flat
+        return X, y
+
+    def _check_size(self, n: int, p: int, q: int) -> None:
+        reason = f"n_samples={n}, n_features={p} and {q} columns of y"
+        count_components(self.n_components, min(n, p, q), reason)
+
+    def _fit_moments(
+        self, moments: Moments, p: int, dtype: FloatType, flat_y: bool = False
+    ) -> None:
+        """Finish a fit from the moments of `X`, of `p` columns and `dtype`, beside `y`.
+
+        Call it inside `_fitting`.
+        """
+        self._check_size(moments.count, p, len(moments.scatter) - p)
+        self.n_features_in_, self._flat_y = p, flat_y
+        matrix = moments.scatter / max(moments.count - 1, 1)
+        stds = deviations(matrix.diagonal())
+        scales, floor = self._solver_scales(stds), self._floor(dtype)
+        x, y = (
+            Covariance.of_matrix(matrix[part, part], scales[part], floor, self._n_threads)
+            for part in (slice(p), slice(p, None))
+        )
+        cross = x.vectors.T @ (matrix[:p, p:] / x.scales[:, None] / y.scales) @ y.vectors
+        self._solve(x, y, cross, moments.mean, stds, dtype)
+
+    def _fit_wide(self, X: np.ndarray, y: np.ndarray) -> None:
+        (n, p), dtype = X.shape, float_type(X)
+        check_fits(32 * (X.size + y.size), "the centred rows", "reduce the views first, with PCA")
+        with np.errstate(all="ignore"):
+            _, means, rows = centre(np.hstack([X, y], dtype=np.float64))
+            variances = np.einsum("ij,ij->j", rows, rows) / (n - 1)
+        check_squares(variances.max())
+        stds = deviations(variances)
+        scales, floor = self._solver_scales(stds), self._floor(dtype)
+        views, scores = [], []
+        with blas_for(4.0 * n * rows.size, self._n_threads):
+            for part in slice(p), slice(p, None):
+                view = Covariance.of_rows(
+                    rows[:, part], n - 1, scales[part], floor, self._n_threads
+                )
+                views.append(view)
+                scores.append(rows[:, part] / view.scales @ view.vectors)
+        self._solve(views[0], views[1], scores[0].T @ scores[1] / (n - 1), means[0], stds, dtype)
+
+    def _solver_scales(self, stds: np.ndarray) -> np.ndarray:
+        """Standard units are the most accurate, but a ridge is in the units that `scale` sets."""
+        return np.ones_like(stds) if self.ridge and not self.scale else stds
+
+    def _floor(self, dtype: FloatType) -> float:
+        """Return the variance that rounding gives standardised data. A ridge outweighs it."""
+        return 0.0 if self.ridge else (100 * float(np.finfo(dtype).eps)) ** 2
+
+    def _solve(
+        self,
+        x: Covariance,
+        y: Covariance,
+        cross: np.ndarray,
+        mean: np.ndarray,
+        stds: np.ndarray,
+        dtype: FloatType,
+    ) -> None:
+        """`cross` is the covariance between the views' eigenvectors."""
+        k, p = self.n_components, len(x.scales)
+        x_white, y_white = ((view.values + self.ridge) ** -0.5 for view in (x, y))
+        left, _, right = np.linalg.svd(cross * x_white[:, None] * y_white, full_matrices=False)
+        a, b = left[:, :k] * x_white[:, None], right[:k].T * y_white[:, None]
+        variances = (x.values @ a**2) * (y.values @ b**2)
+        correlations = np.clip(((cross @ b) * a).sum(axis=0) / np.sqrt(variances), 0, 1)
+        stds = stds if self.scale else np.ones_like(stds)
+        x_parts, y_parts = _describe(x, a, stds[:p]), _describe(y, b, stds[p:])
+        signs = signs_of(x_parts[0].T)
+        x_parts, y_parts = (
+            [pad_columns(m * signs, k, dtype) for m in ms] for ms in (x_parts, y_parts)
+        )
+        self.x_weights_, self.x_loadings_, self.x_rotations_ = x_parts
+        self.y_weights_, self.y_loadings_, self.y_rotations_ = y_parts
+        self.correlations_ = pad_columns(correlations, k, dtype)
+        self._x_mean, self.intercept_ = np.split(mean.astype(dtype), [p])
+        self._x_std, self._y_std = np.split(stds.astype(dtype), [p])
+        check_fits(8 * p * len(y.scales), "coef_", "reduce the views first, with PCA")
+        self.coef_ = (self.y_loadings_ * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)
+
+    def _transform(self, X: Any) -> np.ndarray:
+        return project(X, self.x_rotations_ / self._x_std[:, None], self._n_threads, self._x_mean)
+
+    def _transform_y(self, y: np.ndarray) -> np.ndarray:
+        if y.shape[1] != len(self._y_std):
+            raise ValueError(f"y has {y.shape[1]} columns, but the fit had {len(self._y_std)}")
+        matrix = self.y_rotations_ / self._y_std[:, None]
+        return project(y, matrix, self._n_threads, self.intercept_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.correlations_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
+
+
+def _describe(view: Covariance, directions: np.ndarray, stds: np.ndarray) -> list[np.ndarray]:
+    """Return scikit-learn's weights, loadings and rotations, for features divided by `stds`.
+
+    Its deflation leaves each weight as the unit part of a direction across the earlier ones.
+    """
+    units = (stds / view.scales)[:, None]
+    rotations = view.vectors @ directions * units
+    weights, triangle = np.linalg.qr(rotations)
+    lengths = triangle.diagonal()
+    loadings = view.vectors @ (view.values[:, None] * directions) / units
+    loadings *= abs(lengths) / (view.values @ directions**2)
+    return [weights * np.sign(lengths), loadings, rotations / abs(lengths)]

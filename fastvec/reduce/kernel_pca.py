@@ -1,0 +1,288 @@
+"""Kernel PCA (Schölkopf, Smola and Müller 1998), with pre-images (Bakır et al. 2004)."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from sklearn.exceptions import NotFittedError
+
+from fastvec.core import stored
+from fastvec.core.checks import check_choice, check_integer, check_number
+from fastvec.core.eigen import Eigen, direct_cost, lanczos, lanczos_cost, top_eigen
+from fastvec.core.memory import row_blocks
+from fastvec.core.moments import is_in_range
+from fastvec.core.products import FloatType, dense_block, float_type, project
+from fastvec.core.threads import blas_for, blas_threads
+from fastvec.reduce.axes import precisions, principal_axes
+from fastvec.reduce.kernels import NAMES, Kernel, KernelMatrix, check_values
+from fastvec.reduce.reducer import (
+    Reducer,
+    check_variance_fits,
+    count_components,
+    pad_columns,
+    seed_of,
+    signs_of,
+)
+
+MAX_EXACT = 20_000  # rows
+LANDMARKS = 2000
+FEWEST_FEATURES = 512  # of the landmarks' own eigenvectors, among which components are sought
+FEATURES_PER_COMPONENT = 8
+MARGIN = 30  # a float32 eigenvalue is trusted if it is this many times the bound on its error
+
+
+class KernelPCA(Reducer):
+    """PCA in the feature space of a kernel. A component without a positive eigenvalue is zero.
+
+    Parameters:
+        n_components: a number, or None for all that are not zero.
+        kernel: "linear", "rbf", "poly", "sigmoid", "cosine", "precomputed", or a function of two
+            rows and `kernel_params`.
+        gamma: by default `1 / n_features`.
+        n_landmarks: approximate the kernel through this many random rows (Williams and Seeger
+            2001). "auto" is exact up to 20,000 rows, and None always. The linear and precomputed
+            kernels are always exact.
+        fit_inverse_transform: learn pre-images, by kernel ridge regression with the ridge `alpha`.
+        eigen_solver: "dense" rules out iteration. With any other, the cheaper route is taken.
+        tol: where an iteration stops: the residual relative to each eigenvalue.
+
+    `max_iter`, `iterated_power` and `copy_X` are accepted for programs written for scikit-learn,
+    and have no effect.
+
+    Attributes:
+        X_fit_: the rows that new ones are compared with: all, or the landmarks. None for the
+            linear and precomputed kernels, which need none.
+    """
+
+    _kind = "KernelPCA"
+    _stored: ClassVar = {
+        "eigenvalues_": stored.floats("k"),
+        "eigenvectors_": stored.floats(None, "k"),
+        "gamma_": stored.plain(float),
+        "X_fit_": stored.optional(stored.floats("m", "d", sparse=True)),
+        "X_transformed_fit_": stored.optional(stored.floats("m", "k")),
+        "dual_coef_": stored.optional(stored.floats("m", "d")),
+        # Scores are (values - _mean) @ _matrix: the kernel's values with X_fit_, or the input's.
+        "_mean": stored.floats("m"),
+        "_matrix": stored.floats("m", "k"),
+        "_origin": stored.optional(stored.floats("d")),
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_landmarks: int | str | None = "auto",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.iterated_power = iterated_power
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_landmarks = n_landmarks
+        self.n_jobs = n_jobs
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Return approximate pre-images of scores."""
+        X = self._scores(X)
+        if not self.fit_inverse_transform or (
+            self.kernel != "linear" and not hasattr(self, "dual_coef_")
+        ):
+            raise NotFittedError("pre-images need a fit with fit_inverse_transform=True")
+        if self.kernel == "linear":  # the same ridge regression, in closed form
+            shares = self.eigenvalues_ / (self.eigenvalues_ + self.alpha + (self.eigenvalues_ == 0))
+            rows = project(X, (self._matrix * shares).T, self._n_threads)
+            rows += self._mean
+            return rows
+        kernel = self._kernel(self.dual_coef_.dtype.type)
+        rows = kernel.project(X, self.X_transformed_fit_, self.dual_coef_, None, self._n_threads)
+        return rows.astype(float_type(X), copy=False)
+
+    def _check_options(self) -> None:
+        if not callable(self.kernel):
+            check_choice("kernel", self.kernel, NAMES)
+        if self.gamma is not None:
+            check_number("gamma", self.gamma, low=0)
+        if self.n_landmarks not in (None, "auto"):
+            check_integer("n_landmarks", self.n_landmarks, 1)
+        for name in "degree", "alpha", "tol":
+            check_number(name, getattr(self, name), low=0)
+        check_number("coef0", self.coef0)
+        check_choice("eigen_solver", self.eigen_solver, ["auto", "dense", "arpack", "randomized"])
+        if self.fit_inverse_transform and self.kernel == "precomputed":
+            raise ValueError("a precomputed kernel has no input space for fit_inverse_transform")
+
+    def _kernel(self, dtype: FloatType, origin: np.ndarray | None = None) -> Kernel:
+        numbers = float(self.gamma_), float(self.degree), float(self.coef0)
+        return Kernel(self.kernel, *numbers, self.kernel_params or {}, dtype, origin)
+
+    def _fit(self, X: Any) -> np.ndarray:
+        (n, d), dtype = X.shape, float_type(X)
+        k = count_components(self.n_components, n, f"n_samples={n}")
+        self.gamma_ = 1 / d if self.gamma is None else float(self.gamma)
+        self.X_fit_ = self._origin = None
+        chosen = self._choose_rows(n, k)
+        with blas_threads(1):
+            if self.kernel == "precomputed":
+                _check_symmetric(X)
+            elif self.kernel != "linear":
+                self.X_fit_ = X[chosen].astype(dtype, copy=False)
+                if self.kernel == "rbf" and not scipy.sparse.issparse(X):
+                    self._origin = self.X_fit_.mean(axis=0, dtype=np.float64).astype(dtype)
+            if self.kernel == "linear":
+                found = self._fit_features(X, k)
+            elif len(chosen) < n:
+                found = self._fit_landmarks(X, k)
+            else:
+                found = self._fit_exact(X, k)
+            self._keep(found, k, dtype)
+            scores = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
+            if self.fit_inverse_transform and self.kernel != "linear":
+                self._fit_preimages(scores[chosen])
+        return scores
+
+    def _choose_rows(self, n: int, k: int) -> np.ndarray:
+        count = self.n_landmarks
+        if count == "auto":
+            count = n if n <= MAX_EXACT else max(LANDMARKS, 2 * (self.n_components or 0))
+        if count is None or int(count) >= n or self.kernel in ("linear", "precomputed"):
+            return np.arange(n)
+        count_components(self.n_components, int(count), f"{count} landmarks")
+        rng = np.random.default_rng(seed_of(self.random_state))
+        return np.sort(rng.choice(n, int(count), replace=False))
+
+    def _fit_features(self, features: Any, k: int) -> Eigen:
+        """Where the feature space is at hand, its PCA gives the kernel matrix's eigenvectors."""
+        direct, k = self.eigen_solver == "dense", min(k, *features.shape)
+        axes = principal_axes(features, k, self._n_threads, direct=direct, tol=self.tol)
+        self._mean = axes.mean.astype(float_type(features))
+        self._matrix = axes.components.T.astype(float_type(features))
+        scores = project(features, self._matrix, self._n_threads, self._mean)
+        scores /= np.sqrt(np.where(axes.squares > 0, axes.squares, np.inf))
+        return Eigen(axes.squares, scores)
+
+    def _fit_landmarks(self, X: Any, k: int) -> Eigen:
+        kernel = self._kernel(np.float64, self._origin)
+        among = KernelMatrix(kernel, self.X_fit_, self._n_threads).whole()
+        check_values(among)
+        most = min(len(among), max(FEWEST_FEATURES, FEATURES_PER_COMPONENT * k))
+        values, vectors = top_eigen(among, most, self._n_threads)
+        error = len(among) * abs(among).max()  # times eps, this bounds an eigenvalue's error
+        if is_in_range(error) and values[-1] > MARGIN * float(np.finfo(float_type(X)).eps) * error:
+            kernel = self._kernel(float_type(X), self._origin)
+        kept = max(1, np.count_nonzero(values > MARGIN * np.finfo(np.float64).eps * error))
+        whitening = vectors[:, :kept] / np.sqrt(np.where(values > 0, values, np.inf)[:kept])
+        rough = among.mean(axis=0).astype(kernel.dtype)  # subtracted early, for the digits
+        found = self._fit_features(
+            kernel.project(X, self.X_fit_, whitening, rough, self._n_threads), k
+        )
+        mean = rough + vectors[:, :kept] @ (np.sqrt(values[:kept].clip(0)) * self._mean)
+        self._mean = mean.astype(kernel.dtype)
+        self._matrix = (whitening @ self._matrix).astype(kernel.dtype)
+        return found
+
+    def _fit_exact(self, X: Any, k: int) -> Eigen:
+        n = X.shape[0]
+        iterate = self.eigen_solver != "dense" and lanczos_cost(n, k, 5.0 * n * n) < direct_cost(n)
+        # A whole spectrum always reaches down into float32's rounding.
+        for dtype in [np.float64] if k == n else precisions(X):
+            matrix = KernelMatrix(self._kernel(dtype, self._origin), X, self._n_threads)
+            self._mean = matrix.times(np.full((n, 1), 1 / n, dtype))[:, 0]
+            size = float(np.maximum(abs(matrix.diagonal()).mean(), abs(self._mean).max()))
+            if dtype == np.float32 and not is_in_range(size):
+                continue
+            check_values(self._mean)
+            matrix.centre(self._mean)
+            if iterate:
+                values, vectors = lanczos(matrix.times, n, k, dtype, self._n_threads, self.tol)
+            else:
+                values, vectors = top_eigen(matrix.whole(), k, self._n_threads)
+            del matrix
+            error = float(np.finfo(dtype).eps) * n * size
+            if values[-1] > MARGIN * error:
+                break
+        # Below this lies the rounding of the kernel, or of the data that it came from.
+        eps = float(np.finfo(float_type(X)).eps)
+        given = eps * n**0.5 * size if self.kernel == "precomputed" else eps**2 * n * size
+        values = np.where(values > 4 * max(error, given), values, 0)
+        lengths = np.sqrt(np.where(values > 0, values, np.inf))
+        # With centred columns, a new row's own mean drops out of its product.
+        self._matrix = ((vectors - vectors.mean(axis=0, dtype=np.float64)) / lengths).astype(dtype)
+        return Eigen(values, vectors)
+
+    def _keep(self, found: Eigen, k: int, dtype: FloatType) -> None:
+        rank = int(np.count_nonzero(found.values))
+        width = rank if self.n_components is None or self.remove_zero_eig else k
+        check_variance_fits(found.values[0], dtype)
+        signs = signs_of(found.vectors[:, :rank].T)
+        self.eigenvalues_ = pad_columns(found.values[:rank], width, dtype)
+        self.eigenvectors_ = pad_columns(found.vectors[:, :rank] * signs, width, dtype)
+        self._matrix = pad_columns(self._matrix[:, :rank] * signs, width, self._matrix.dtype.type)
+
+    def _fit_preimages(self, scores: np.ndarray) -> None:
+        matrix = KernelMatrix(self._kernel(np.float64), scores, self._n_threads).whole()
+        check_values(matrix)
+        matrix.flat[:: len(matrix) + 1] += self.alpha
+        targets = dense_block(self.X_fit_, np.float64)
+        with blas_for(len(matrix) ** 3, self._n_threads):
+            try:
+                factor = scipy.linalg.cho_factor(matrix.T, check_finite=False)
+                self.dual_coef_ = scipy.linalg.cho_solve(factor, targets, check_finite=False)
+            except np.linalg.LinAlgError:  # a sigmoid kernel, or no ridge
+                self.dual_coef_ = scipy.linalg.lstsq(matrix, targets, lapack_driver="gelsy")[0]
+        self.X_transformed_fit_ = scores
+
+    def _transform(self, X: Any) -> np.ndarray:
+        dtype = np.result_type(float_type(X), self._matrix).type
+        if self.X_fit_ is None:
+            scores = project(X, self._matrix, self._n_threads, self._mean, dtype=dtype)
+        else:
+            kernel = self._kernel(dtype, self._origin)
+            scores = kernel.project(X, self.X_fit_, self._matrix, self._mean, self._n_threads)
+        return scores.astype(float_type(X), copy=False)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.eigenvalues_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+
+def _check_symmetric(matrix: Any) -> None:
+    n, d = matrix.shape
+    if n != d:
+        raise ValueError(f"a precomputed kernel must be a square matrix; got {n} x {d}")
+    for rows in row_blocks(n, 1, 256):
+        lower = dense_block(matrix[rows, : rows.stop], np.float64)
+        upper = dense_block(matrix[: rows.stop, rows], np.float64)
+        if abs(lower - upper.T).max() > 1e-3 * abs(lower).max():
+            raise ValueError("a precomputed kernel must be symmetric")

@@ -1,0 +1,179 @@
+"""Kernel functions between sets of rows, and the kernel matrix of one set, in cached tiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.spatial.distance import cdist
+
+from fastvec.core.memory import check_fits, row_blocks
+from fastvec.core.products import FloatType, dense_block, empty_result, run_products
+
+NAMES = ["linear", "rbf", "poly", "sigmoid", "cosine", "precomputed"]
+TILE = 512  # rows and columns
+
+
+class Points(NamedTuple):
+    """Rows made ready for a kernel, and their squared lengths."""
+
+    rows: Any
+    squares: np.ndarray
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`origin` is subtracted from dense rows, where that changes only the rounding."""
+
+    name: str | Callable[..., float]
+    gamma: float
+    degree: float
+    coef0: float
+    options: dict[str, Any]
+    dtype: FloatType
+    origin: np.ndarray | None = None
+
+    def prepare(self, rows: Any) -> Points:
+        if scipy.sparse.issparse(rows) and self.origin is None and not callable(self.name):
+            rows = scipy.sparse.csr_array(rows, dtype=self.dtype)
+            squares = rows.multiply(rows).sum(axis=1)
+        else:
+            rows = dense_block(rows, self.dtype, self.origin)
+            squares = np.einsum("ij,ij->i", rows, rows)
+        return Points(rows, squares)
+
+    def tiles(self, data: Any) -> list[tuple[slice, Points]]:
+        return [(rows, self.prepare(data[rows])) for rows in row_blocks(data.shape[0], 1, TILE)]
+
+    def between(self, left: Points, right: Points) -> np.ndarray:
+        """Return a new array of the kernel's values, which may hold NaN if they overflow."""
+        if callable(self.name):
+            return cdist(left.rows, right.rows, self.name, **self.options).astype(self.dtype)
+        with np.errstate(all="ignore"):
+            tile = dense_block(left.rows @ right.rows.T, self.dtype)
+            if self.name == "rbf":
+                tile -= left.squares[:, None] / 2
+                tile -= right.squares / 2
+                if left is right:
+                    np.fill_diagonal(tile, 0)
+                tile *= 2 * self.gamma
+                # The floor keeps out subnormal numbers, which would slow each later product.
+                return np.exp(
+                    tile.clip(np.log(np.finfo(tile.dtype).tiny) / 2, 0, out=tile), out=tile
+                )
+            if self.name == "cosine":
+                tile /= np.sqrt(np.where(left.squares > 0, left.squares, 1))[:, None]
+                tile /= np.sqrt(np.where(right.squares > 0, right.squares, 1))
+            elif self.name != "linear":
+                tile *= self.gamma
+                tile += self.coef0
+                return (
+                    np.tanh(tile, out=tile) if self.name == "sigmoid" else _power(tile, self.degree)
+                )
+        return tile
+
+    def project(
+        self, data: Any, basis: Any, matrix: np.ndarray, mean: np.ndarray | None, n_threads: int
+    ) -> np.ndarray:
+        """Return `(kernel(data, basis) - mean) @ matrix`, without holding the kernel's values."""
+        result = empty_result(data.shape[0], matrix.shape[1], self.dtype)
+        tiles, matrix = self.tiles(basis), matrix.astype(self.dtype, copy=False)
+
+        def work(rows: slice) -> None:
+            points, result[rows] = self.prepare(data[rows]), 0
+            for columns, others in tiles:
+                tile = self.between(points, others)
+                with np.errstate(all="ignore"):
+                    if mean is not None:
+                        tile -= mean[columns]
+                    result[rows] += tile @ matrix[columns]
+            check_values(result[rows])
+
+        run_products(work, row_blocks(data.shape[0], 1, TILE), n_threads)
+        return result
+
+
+def _power(tile: np.ndarray, degree: float) -> np.ndarray:
+    if degree not in (2, 3, 4, 5):
+        return np.power(tile, degree, out=tile)
+    result = tile * tile
+    for _ in range(int(degree) - 2):
+        result *= tile
+    return result
+
+
+def check_values(values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "the kernel gives NaN or infinity; scale the data, or change gamma or degree"
+        )
+
+
+class KernelMatrix:
+    """The tiles on and below the diagonal, in strips of rows. With "precomputed", `data` is it."""
+
+    def __init__(self, kernel: Kernel, data: Any, n_threads: int) -> None:
+        self.n, self.dtype, self.n_threads = data.shape[0], kernel.dtype, n_threads
+        size = self.n * (self.n + TILE) // 2 * np.dtype(self.dtype).itemsize
+        check_fits(size, f"the kernel matrix of {self.n:,} rows", "set n_landmarks")
+        self.parts = row_blocks(self.n, 1, TILE)
+        self.longest_first = range(len(self.parts))[::-1]
+        points = [] if kernel.name == "precomputed" else [p for _, p in kernel.tiles(data)]
+
+        def build(i: int) -> np.ndarray:
+            rows = self.parts[i]
+            strip = np.empty((rows.stop, rows.stop - rows.start), self.dtype)
+            for j, columns in enumerate(self.parts[: i + 1]):
+                if points:
+                    strip[columns] = kernel.between(points[j], points[i])
+                else:
+                    strip[columns] = dense_block(data[columns, rows], self.dtype)
+            return strip
+
+        self.strips = self._each(build)[::-1]
+
+    def _each(self, work: Callable[[int], Any]) -> list[Any]:
+        return run_products(work, self.longest_first, self.n_threads)
+
+    def times(self, factor: np.ndarray) -> np.ndarray:
+        def work(i: int) -> np.ndarray:
+            strip, own = self.strips[i], self.parts[i]
+            result = np.empty((own.stop, factor.shape[1]), self.dtype)
+            with np.errstate(all="ignore"):
+                result[own] = strip[own] @ factor[own]
+                for part in self.parts[:i]:
+                    np.matmul(strip[part], factor[own], out=result[part])
+                    result[own] += strip[part].T @ factor[part]
+            return result
+
+        total, *others = self._each(work)
+        for part in others:
+            total[: len(part)] += part
+        return total
+
+    def centre(self, means: np.ndarray) -> None:
+        """Subtract the means of the rows and of the columns, and add back the overall mean."""
+        offsets = means - means.mean() / 2
+
+        def work(i: int) -> None:
+            for part in self.parts[: i + 1]:
+                tile = self.strips[i][part]
+                tile -= offsets[part, None]
+                tile -= offsets[self.parts[i]]
+
+        self._each(work)
+
+    def diagonal(self) -> np.ndarray:
+        return np.concatenate([strip[-strip.shape[1] :].diagonal() for strip in self.strips])
+
+    def whole(self) -> np.ndarray:
+        size = 4 * self.n**2 * np.dtype(self.dtype).itemsize
+        check_fits(
+            size, f"the kernel matrix of {self.n:,} rows", "set n_components and n_landmarks"
+        )
+        matrix = np.empty((self.n, self.n), self.dtype)
+        for part, strip in zip(self.parts, self.strips, strict=True):
+            matrix[: part.stop, part] = strip
+            matrix[part, : part.start] = strip[: part.start].T
+        return matrix

@@ -1,0 +1,40 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastvec.core import moments
+from fastvec.core.moments import Moments
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=4), st.integers(1, 4), st.integers(0, 99))
+def test_parts_add_up_to_the_whole(sizes, n_classes, seed):
+    rng = np.random.default_rng(seed)
+    rows, classes = rng.random((sum(sizes), 3)) + 1e6, rng.integers(n_classes, size=sum(sizes))
+    parts = np.split(np.arange(len(rows)), np.cumsum(sizes)[:-1])
+    total = Moments.sum(
+        pickle.loads(pickle.dumps(Moments.of(rows[i], classes=classes[i], n_classes=n_classes)))
+        for i in parts
+    )
+    assert total.counts.tolist() == np.bincount(classes, minlength=n_classes).tolist()
+    for c in np.unique(classes):
+        np.testing.assert_allclose(total.means[c], rows[classes == c].mean(axis=0), rtol=1e-14)
+    centred = rows - total.means[classes]
+    np.testing.assert_allclose(total.scatter, centred.T @ centred, atol=1e-7)
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
+@pytest.mark.parametrize("classes", [None, np.zeros(1000, int)], ids=["plain", "one class"])
+def test_float32_blocks_keep_their_digits(scale, classes, monkeypatch, rng):
+    monkeypatch.setattr(moments, "BLOCK_ROWS", (16, 64))
+    rows = ((rng.standard_normal((1000, 4)) * [1, 1, 1, 0] + 10_000.1) * scale).astype(np.float32)
+    found = Moments.of(rows[:, :1], rows[:, 1:], classes=classes, dtype=np.float32, n_threads=2)
+    np.testing.assert_allclose(found.scatter / 999, np.cov(rows.T), atol=1e-6 * scale**2)
+    assert not found.scatter[3].any()
+
+
+def test_different_widths_do_not_merge():
+    with pytest.raises(ValueError, match="cannot merge"):
+        Moments.of(np.eye(2)) + Moments.of(np.eye(3))

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+pytestmark = [
+    pytest.mark.parametrize("dtype", [np.float32, np.float64]),
+    pytest.mark.parametrize("width", [1, 7, 16, 53]),
+]
+
+
+def test_cosines(kernels, dtype, width, rng):
+    block = (rng.standard_normal((200, width)) * 5).astype(dtype)
+    offsets = rng.random(width).astype(dtype)
+    expected = 0.5 * np.cos(block.astype(float) + offsets)
+    kernels("elementwise").cosines(block, offsets, 0.5)
+    np.testing.assert_allclose(block, expected, rtol=0, atol=20 * np.finfo(dtype).eps)
+    huge = (10 ** rng.uniform(0, 30, block.shape) * np.sign(block)).astype(dtype)
+    kernels("elementwise").cosines(huge, offsets, 1)
+    assert abs(huge).max() < 1.000001
+    with pytest.raises(ValueError, match="offsets"):
+        kernels("elementwise").cosines(block, offsets[1:], 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "g"),
+    [
+        ("logcosh", lambda x: np.tanh(1.5 * x)),
+        ("exp", lambda x: x * np.exp(-(x**2) / 2)),
+        ("cube", lambda x: x**3),
+    ],
+)
+def test_contrasts_and_their_slopes(kernels, dtype, width, name, g, rng):
+    block = (rng.standard_normal((4, width)) * [[0.01], [1], [5], [100]]).astype(dtype)
+    x, slopes = block.astype(float), np.ones(4)
+    kernels("elementwise").contrast(block, slopes, name, 1.5)
+    error = 50 * np.finfo(dtype).eps
+    np.testing.assert_allclose(block, g(x), rtol=error, atol=error)
+    expected = (g(x + 1e-5) - g(x - 1e-5)).sum(axis=1) / 2e-5
+    np.testing.assert_allclose(slopes - 1, expected, rtol=1e-5, atol=1e-4)

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import scipy.linalg
+from sklearn import cross_decomposition
+
+import fastvec as fv
+from fastvec.core.moments import Moments
+
+
+@pytest.fixture
+def views(rng):
+    shared = rng.standard_normal((400, 3)) * [3, 1, 0.5]
+    return [
+        (shared @ rng.standard_normal((3, d)) + rng.standard_normal((400, d)))
+        * rng.uniform(1, 9, d)
+        + 5
+        for d in (7, 5)
+    ]
+
+
+@pytest.mark.parametrize("scale", [True, False])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_it_agrees_with_scikit_learn(views, scale, dtype):
+    ours = fv.CCA(3, scale=scale)
+    theirs = cross_decomposition.CCA(3, scale=scale, tol=1e-16, max_iter=5000)
+    scores = ours.fit_transform(*(view.astype(dtype) for view in views))
+    np.testing.assert_allclose(scores, theirs.fit_transform(*views), atol=1e-3)
+    names = [f"{v}_{name}_" for v in "xy" for name in ("weights", "loadings", "rotations")]
+    for name in [*names, "coef_", "intercept_"]:
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-3)
+    np.testing.assert_allclose(ours.predict(views[0]), theirs.predict(views[0]), atol=1e-2)
+    for found, expected in zip(
+        *(m.inverse_transform(*scores) for m in (ours, theirs)), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-2)
+
+
+def test_each_pair_correlates_only_with_itself(views):
+    model = fv.CCA(5)
+    found = np.corrcoef(*model.fit_transform(*views), rowvar=False)
+    angles = scipy.linalg.subspace_angles(*(view - view.mean(axis=0) for view in views))
+    np.testing.assert_allclose(model.correlations_, np.cos(angles)[::-1])
+    cross = np.diag(model.correlations_)
+    np.testing.assert_allclose(found, np.block([[np.eye(5), cross], [cross, np.eye(5)]]), atol=1e-9)
+
+
+@pytest.mark.parametrize("n", [400, 6])
+def test_a_ridge_follows_the_closed_form(views, n):
+    X, y = (view[:n] for view in views)
+    matrix = np.cov(X.T, y.T) + 2 * np.eye(12)
+    pulled = matrix[:7, 7:] @ np.linalg.solve(matrix[7:, 7:], matrix[7:, :7])
+    expected = scipy.linalg.eigh(pulled, matrix[:7, :7])[1][:, -1]
+    found = fv.CCA(2, scale=False, ridge=2).fit(X, y).x_rotations_[:, 0]
+    assert abs(found @ expected) == pytest.approx(np.linalg.norm(expected))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pairs_past_the_rank_are_zero(views, dtype):
+    X, y = views[0], views[1][:, :2]
+    wider = np.column_stack([y, y.sum(axis=1), np.full(400, 0.1)]).astype(dtype)
+    model = fv.CCA(4).fit(X.astype(dtype), wider)
+    np.testing.assert_allclose(model.correlations_, [*fv.CCA().fit(X, y).correlations_, 0, 0], 1e-4)
+    assert not model.transform(X)[:, 2:].any()
+
+
+def test_a_fit_from_moments_alone(views):
+    model, (X, y) = fv.CCA(), views
+    with model._fitting():
+        model._fit_moments(Moments.of(X[:9], y[:9]) + Moments.of(X[9:], y[9:]), 7, np.float64)
+    np.testing.assert_allclose(model.transform(X, y), fv.CCA().fit_transform(X, y), atol=1e-9)
+
+
+def test_views_that_do_not_match(views):
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        fv.CCA().fit(views[0], views[1][1:])
+    with pytest.raises(ValueError, match="y has 7 columns"):
+        fv.CCA().fit(*views).transform(views[0], views[0])

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from sklearn import decomposition
+from sklearn.datasets import load_digits, make_circles
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import rbf_kernel
+
+import fastvec as fv
+from fastvec.reduce import kernel_pca, kernels
+
+DIGITS = load_digits().data / 16
+TRAIN, NEW = DIGITS[:300], DIGITS[300:370]
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(kernels, "TILE", 64)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "sigmoid", "cosine"])
+@pytest.mark.parametrize("iterate", [False, True])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-7), (np.float32, 2e-3)])
+def test_it_agrees_with_scikit_learn(kernel, iterate, dtype, error, monkeypatch):
+    monkeypatch.setattr(kernel_pca, "lanczos_cost", lambda *_: 0 if iterate else np.inf)
+    options = {"kernel": kernel, "fit_inverse_transform": True, "alpha": 0.1}
+    ours, theirs = fv.KernelPCA(6, **options), decomposition.KernelPCA(6, **options)
+    scores = ours.fit_transform(TRAIN.astype(dtype))
+    np.testing.assert_allclose(scores, theirs.fit_transform(TRAIN), atol=error)
+    np.testing.assert_allclose(ours.eigenvalues_, theirs.eigenvalues_, rtol=error)
+    scores = ours.transform(NEW.astype(dtype))
+    np.testing.assert_allclose(scores, theirs.transform(NEW), atol=error)
+    lost_mean = TRAIN.mean(axis=0) if kernel == "linear" else 0
+    expected = theirs.inverse_transform(scores) + lost_mean
+    np.testing.assert_allclose(ours.inverse_transform(scores), expected, atol=error)
+
+
+def test_a_precomputed_kernel_and_a_function():
+    expected = fv.KernelPCA(3, kernel="rbf", gamma=0.1).fit(TRAIN[:70]).transform(NEW)
+    model = fv.KernelPCA(3, kernel="precomputed").fit(rbf_kernel(TRAIN[:70], gamma=0.1))
+    np.testing.assert_allclose(model.transform(rbf_kernel(NEW, TRAIN[:70], gamma=0.1)), expected)
+    model = fv.KernelPCA(
+        3, kernel=lambda x, y, g: np.exp(-g * (x - y) @ (x - y)), kernel_params={"g": 0.1}
+    )
+    np.testing.assert_allclose(model.fit(TRAIN[:70]).transform(NEW), expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "poly", "degree": 1, "gamma": 1}])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_zero_eigenvalue_gives_zeros(options, dtype):
+    rows, model = np.array([[1, 1], [2, 2], [3, 3]], dtype), fv.KernelPCA(2, **options)
+    for scores in model.fit_transform(rows), model.transform(rows):
+        np.testing.assert_allclose(abs(scores[:, 0]), [2**0.5, 0, 2**0.5], atol=1e-5)
+        assert not scores[:, 1].any()
+    assert model.set_params(remove_zero_eig=True).fit_transform(rows).shape == (3, 1)
+    assert fv.KernelPCA(**options).fit_transform(rows).shape == (3, 1)
+
+
+@pytest.mark.parametrize(("offset", "gamma"), [(1e4, 0.05), (0, 1e-8)])
+def test_float32_keeps_its_digits(offset, gamma):
+    rows = (TRAIN + offset).astype(np.float32)
+    expected = decomposition.KernelPCA(4, kernel="rbf", gamma=gamma).fit_transform(TRAIN)
+    scores = fv.KernelPCA(4, kernel="rbf", gamma=gamma).fit(rows).transform(rows)
+    np.testing.assert_allclose(scores, expected, atol=1e-3 * abs(expected).max())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_landmarks_take_over_and_approach_the_exact_result(dtype, monkeypatch):
+    rows = make_circles(600, noise=0.05, factor=0.3, random_state=0)[0].astype(dtype) * [1, 0.8]
+    options = {"kernel": "rbf", "gamma": 2, "fit_inverse_transform": True, "alpha": 1e-3}
+    rows = rows.astype(dtype)
+    exact = fv.KernelPCA(5, **options).fit_transform(rows)
+    monkeypatch.setattr(kernel_pca, "MAX_EXACT", 500)
+    monkeypatch.setattr(kernel_pca, "LANDMARKS", 100)
+    model = fv.KernelPCA(5, random_state=0, **options)
+    scores = model.fit_transform(rows)
+    assert len(model.X_fit_) == 100
+    np.testing.assert_allclose(abs(scores), abs(exact), atol=0.01)
+    np.testing.assert_allclose(model.transform(rows), scores, atol=1e-4)
+    assert abs(model.inverse_transform(scores) - rows).mean() < 0.05
+
+
+def test_errors_name_their_cause():
+    with pytest.raises(NotFittedError, match="fit_inverse_transform"):
+        fv.KernelPCA(2, kernel="rbf").fit(TRAIN).inverse_transform(np.eye(2))
+    with pytest.raises(ValueError, match="square"):
+        fv.KernelPCA(kernel="precomputed").fit(TRAIN)
+    with pytest.raises(ValueError, match="symmetric"):
+        fv.KernelPCA(kernel="precomputed").fit(TRAIN[:64])
+    with pytest.raises(ValueError, match="the kernel gives NaN"):
+        fv.KernelPCA(2, kernel="poly", degree=0.5, coef0=-9).fit(TRAIN)
+    with pytest.raises(ValueError, match="5 landmarks"):
+        fv.KernelPCA(6, kernel="rbf", n_landmarks=5).fit(TRAIN)

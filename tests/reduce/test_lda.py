@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from sklearn.covariance import OAS
+from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+import fastvec as fv
+from fastvec.core.moments import Moments
+
+LDA = fv.LinearDiscriminantAnalysis
+WINE = load_wine(return_X_y=True)
+
+
+@pytest.mark.parametrize("load", [load_wine, load_digits, load_breast_cancer])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-6), (np.float32, 2e-3)])
+def test_it_agrees_with_scikit_learn(load, dtype, error):
+    X, y = load(return_X_y=True)
+    ours, theirs = LDA().fit(X.astype(dtype), y), LinearDiscriminantAnalysis().fit(X, y)
+    np.testing.assert_allclose(abs(ours.transform(X)), abs(theirs.transform(X)), atol=error)
+    for method in "decision_function", "predict_proba", "predict":
+        np.testing.assert_allclose(
+            getattr(ours, method)(X), getattr(theirs, method)(X), error, error
+        )
+    for name in "coef_", "intercept_", "means_", "xbar_", "priors_", "explained_variance_ratio_":
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), error, error)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"priors": [0.1, 0.2, 0.7]},
+        {"solver": "eigen", "priors": [0.1, 0.2, 0.7]},
+        {"solver": "lsqr", "shrinkage": 0.3},
+        {"solver": "lsqr", "shrinkage": "auto"},
+        {"solver": "eigen", "covariance_estimator": OAS()},
+    ],
+    ids=str,
+)
+def test_options_agree_with_scikit_learn(options):
+    ours, theirs = LDA(**options).fit(*WINE), LinearDiscriminantAnalysis(**options).fit(*WINE)
+    np.testing.assert_allclose(
+        ours.predict_proba(WINE[0]), theirs.predict_proba(WINE[0]), atol=1e-8
+    )
+    if "solver" in options:
+        np.testing.assert_allclose(ours.covariance_, theirs.covariance_)
+
+
+@pytest.mark.parametrize("solver", ["svd", "eigen", "lsqr"])
+@pytest.mark.parametrize("shrinkage", [None, 0, 0.5, 1, "auto"])
+def test_three_classes_give_two_components(solver, shrinkage, rng):
+    X, y = rng.standard_normal((40, 20)), np.arange(40) % 3
+    model = LDA(solver=solver, shrinkage=shrinkage)
+    assert model.fit_transform(X, y).shape == (40, 2)
+    ratios = model.explained_variance_ratio_
+    assert (len(ratios), ratios.min() >= 0, ratios.sum()) == (2, True, pytest.approx(1))
+    with pytest.raises(ValueError, match="at most 2"):
+        model.set_params(n_components=5).fit(X, y)
+
+
+def test_a_feature_that_is_constant_in_each_class_separates_them(rng):
+    y = np.arange(200) % 2
+    X = np.column_stack([y * 1e-3, rng.standard_normal((200, 3))])
+    assert LDA().fit(X, y).score(X, y) == 1
+    assert LDA().fit(X[:, :1], y).score(X[:, :1], y) == 1
+
+
+def test_more_features_than_rows(rng):
+    y = np.arange(1040) % 4
+    X = 0.4 * rng.standard_normal((4, 300))[y] + rng.standard_normal((1040, 300))
+    assert LDA().fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.95
+    for shrinkage in None, 0, 0.2:
+        thin, square = (
+            LDA(shrinkage=shrinkage, store_covariance=store).fit(X[:40], y[:40]).transform(X)
+            for store in (False, True)
+        )
+        np.testing.assert_allclose(thin, square, atol=1e-7)
+
+
+def test_a_repeated_feature_changes_nothing():
+    X, y = WINE
+    wider = np.column_stack([X, X[:, 0] + X[:, 1]]).astype(np.float32)
+    expected = LDA().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(LDA().fit(wider, y).predict_proba(wider), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array(["red", "rosé", "white"]), np.array(["a", "b", "c"], object)]
+)
+def test_labels_survive_a_file(labels, tmp_path):
+    LDA(priors=np.array([0.3, 0.3, 0.4])).fit(WINE[0], labels[WINE[1]]).save(tmp_path / "lda.fv")
+    assert fv.load(tmp_path / "lda.fv").predict(WINE[0]).tolist() == labels[WINE[1]].tolist()
+
+
+def test_a_fit_from_moments_alone():
+    (X, y), model = WINE, LDA()
+    parts = [Moments.of(X[s], classes=y[s], n_classes=4) for s in (slice(50), slice(50, None))]
+    with model._fitting():
+        model._fit_moments(Moments.sum(parts), np.arange(4), np.float64)
+    np.testing.assert_allclose(model.predict_proba(X), LDA().fit(X, y).predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("priors", [[0.5, 0.5], [-1, 1, 1], [0, 0, 0], [np.nan, 1, 1]])
+def test_bad_priors(priors):
+    with pytest.raises(ValueError, match="priors must be 3"):
+        LDA(priors=priors).fit(*WINE)

@@ -1,0 +1,164 @@
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import decomposition
+from sklearn.datasets import load_breast_cancer, load_digits
+
+import fastvec as fv
+from fastvec.core.moments import Moments
+from fastvec.reduce import axes
+
+DIGITS = load_digits().data
+ATTRIBUTES = ["components_", "singular_values_", "explained_variance_", "explained_variance_ratio_"]
+SPECTRA = {
+    "flat": lambda n: np.linspace(1.1, 1, n),
+    "steep": lambda n: np.maximum(0.55 ** np.arange(n), 1e-7),
+    "repeated": lambda n: np.where(np.arange(n) < 18, 2.0, np.linspace(1.5, 1, n)),
+    "all equal": np.ones,
+    "low rank": lambda n: np.maximum(5.0 - np.arange(n), 0),
+}
+
+
+def planted(values, shape, rng):
+    """Centred rows with these singular values."""
+    left, right = (rng.standard_normal((n, len(values))) for n in shape)
+    return np.linalg.qr(left - left.mean(axis=0))[0] * values @ np.linalg.qr(right)[0].T
+
+
+@pytest.fixture(params=["direct", "iterative"])
+def route(request, monkeypatch):
+    monkeypatch.setattr(axes, "prefers_iteration", lambda *_: request.param == "iterative")
+
+
+@pytest.mark.parametrize("rows", [DIGITS, DIGITS[:40], load_breast_cancer().data], ids=len)
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("whiten", [False, True])
+def test_pca_agrees_with_scikit_learn(rows, form, whiten, route):
+    ours, theirs = fv.PCA(8, whiten=whiten), decomposition.PCA(8, whiten=whiten, svd_solver="full")
+    scores = ours.fit_transform(form(rows))
+    np.testing.assert_allclose(scores, theirs.fit_transform(rows), atol=1e-5)
+    for name in [*ATTRIBUTES, "mean_", "noise_variance_", "n_components_", "n_samples_"]:
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-6, 1e-7)
+    np.testing.assert_allclose(
+        ours.inverse_transform(scores), theirs.inverse_transform(scores), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("rows", [DIGITS, DIGITS[:40]], ids=len)
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csc_matrix])
+def test_svd_agrees_with_scikit_learn(rows, form, route):
+    ours, theirs = fv.TruncatedSVD(8), decomposition.TruncatedSVD(8, algorithm="arpack")
+    scores = ours.fit_transform(form(rows))
+    np.testing.assert_allclose(scores, theirs.fit_transform(rows), atol=1e-6)
+    for name in ATTRIBUTES:
+        np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), 1e-6, 1e-7)
+    np.testing.assert_allclose(
+        ours.inverse_transform(scores), scores @ theirs.components_, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("spectrum", SPECTRA)
+@pytest.mark.parametrize("shape", [(300, 240), (240, 300)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_any_spectrum(spectrum, shape, dtype, route, rng):
+    values = SPECTRA[spectrum](230)
+    rows = planted(values, shape, rng).astype(dtype)
+    for model in fv.PCA(20), fv.TruncatedSVD(20):
+        scores = model.fit_transform(rows)
+        np.testing.assert_allclose(model.singular_values_, values[:20], rtol=1e-3)
+        np.testing.assert_allclose(scores.T @ scores, np.diag(values[:20] ** 2), atol=1e-3)
+        np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(20), atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(5000, 12), (13, 60)])
+def test_float64_resolves_twelve_decades(shape, rng):
+    values = 0.1 ** np.arange(12)
+    model = fv.PCA(12).fit(planted(values, shape, rng))
+    np.testing.assert_allclose(model.singular_values_, values, rtol=1e-3)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_far_from_the_origin(form, route, rng):
+    rows = np.float32([[100001, 100000], [100000, 100001]])
+    model = fv.PCA().fit(form(rows))
+    np.testing.assert_allclose(abs(model.components_[0] @ [1, -1]), 2**0.5, rtol=1e-6)
+    np.testing.assert_allclose(model.explained_variance_, [1, 0], rtol=1e-6)
+    rows = (rng.standard_normal((200, 90)) + 1e5).astype(np.float32)
+    expected = decomposition.PCA(3, svd_solver="full").fit_transform(rows.astype(float))
+    np.testing.assert_allclose(fv.PCA(3).fit_transform(form(rows)), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whitening_leaves_an_empty_direction_zero(dtype, rng):
+    scores = fv.PCA(2, whiten=True).fit_transform(np.array([[1, 1], [2, 2], [3, 3]], dtype))
+    np.testing.assert_allclose(scores, [[-1, 0], [0, 0], [1, 0]], atol=1e-6)
+    rows = (rng.standard_normal((500, 3)) @ rng.standard_normal((3, 20)) + 50).astype(dtype)
+    variances = fv.PCA(whiten=True).fit_transform(rows).var(axis=0, ddof=1)
+    np.testing.assert_allclose(variances, [1] * 3 + [0] * 17, rtol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.5, 0.98])
+def test_a_share_of_the_variance(share, route):
+    expected = decomposition.PCA(share).fit(DIGITS)
+    model = fv.PCA(share).fit(scipy.sparse.csr_array(DIGITS))
+    assert model.n_components_ == expected.n_components_
+    assert model.noise_variance_ == pytest.approx(expected.noise_variance_)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_likeliest_rank(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_normal((60, 14)) * (1 + 3 * 0.7 ** np.arange(14))
+    assert fv.PCA("mle").fit(rows).n_components_ == decomposition.PCA("mle").fit(rows).n_components_
+
+
+@pytest.mark.parametrize("k", [3, 6])
+def test_the_gaussian_model(k, rng):
+    rows = rng.standard_normal((50, 6)) @ rng.standard_normal((6, 6))
+    ours, theirs = fv.PCA(k).fit(rows), decomposition.PCA(k).fit(rows)
+    np.testing.assert_allclose(ours.get_covariance(), theirs.get_covariance())
+    np.testing.assert_allclose(ours.get_precision(), theirs.get_precision())
+    np.testing.assert_allclose(ours.score_samples(rows), theirs.score_samples(rows))
+
+
+def test_inverse_transform_denoises(rng):
+    clean = rng.standard_normal((500, 3)) @ rng.standard_normal((3, 60))
+    noisy, model = clean + rng.standard_normal(clean.shape), fv.PCA(3)
+    assert (model.inverse_transform(model.fit_transform(noisy)) - clean).std() < 0.3
+
+
+@given(st.lists(st.integers(1, 199), max_size=5, unique=True))
+def test_batches_give_the_whole_fit(cuts):
+    model, whole = fv.PCA(4), fv.PCA(4).fit(DIGITS[:200])
+    for batch in np.split(DIGITS[:200], sorted(cuts)):
+        model.partial_fit(batch)
+    for name in [*ATTRIBUTES, "mean_", "noise_variance_", "n_samples_seen_"]:
+        np.testing.assert_allclose(getattr(model, name), getattr(whole, name), atol=1e-9)
+
+
+def test_batches_go_on_after_a_fit_a_failure_and_a_file(tmp_path):
+    fv.PCA(4).fit(DIGITS[:100]).save(tmp_path / "pca.fv")
+    model = fv.load(tmp_path / "pca.fv")
+    with pytest.raises(ValueError, match="too large"):
+        model.partial_fit(DIGITS * 1e200)
+    model.partial_fit(scipy.sparse.csr_array(DIGITS[100:]))
+    np.testing.assert_allclose(model.components_, fv.PCA(4).fit(DIGITS).components_, atol=1e-9)
+    with pytest.raises(ValueError, match="from the first batch"):
+        fv.PCA(4).fit(DIGITS[:10]).partial_fit(DIGITS)
+
+
+def test_a_fit_from_moments_alone():
+    model = fv.PCA(0.9)
+    with model._fitting():
+        model._fit_moments(Moments.of(DIGITS[:7]) + Moments.of(DIGITS[7:]), np.float64)
+    np.testing.assert_allclose(
+        model.transform(DIGITS), fv.PCA(0.9).fit_transform(DIGITS), atol=1e-8
+    )
+
+
+@pytest.mark.parametrize("wanted", [0, -1, 1.0, 2.5, "all", True])
+def test_a_bad_number_of_components(wanted):
+    with pytest.raises((ValueError, TypeError), match="n_components must be"):
+        fv.PCA(wanted).fit(DIGITS)

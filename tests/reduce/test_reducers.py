@@ -1,0 +1,179 @@
+"""What every linear, kernel and random reducer must do."""
+
+import pickle
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_estimator
+
+import fastvec as fv
+from fastvec.core import memory
+from fastvec.core.container import write_state
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+STORED = Path(__file__).parent.parent / "stored/format-1"
+MODELS = {
+    "pca": fv.PCA(2, whiten=True),
+    "svd": fv.TruncatedSVD(2),
+    "kernel-pca": fv.KernelPCA(2, kernel="rbf", fit_inverse_transform=True),
+    "linear-kernel-pca": fv.KernelPCA(2),
+    "landmark-kernel-pca": fv.KernelPCA(2, kernel="poly", n_landmarks=8, random_state=0),
+    "ica": fv.FastICA(2, random_state=0),
+    "lda": fv.LinearDiscriminantAnalysis(),
+    "cca": fv.CCA(1),
+    "gaussian-projection": fv.GaussianRandomProjection(2, random_state=0),
+    "sparse-projection": fv.SparseRandomProjection(2, dense_output=True, random_state=0),
+    "fourier": fv.RandomFourierFeatures(8, gamma=0.1, random_state=0),
+}
+X, Y = load_iris(return_X_y=True)
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    return clone(MODELS[request.param])
+
+
+def test_scikit_learns_checks(model):
+    check_estimator(model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fv.PCA(),
+        fv.KernelPCA(),
+        fv.KernelPCA(kernel="precomputed"),
+        fv.FastICA(),
+        fv.SparseRandomProjection(2),
+    ],
+    ids=repr,
+)
+def test_scikit_learns_checks_at_other_options(model):
+    check_estimator(model)
+
+
+def test_grid_search_and_named_columns(model):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    scores = model.set_output(transform="pandas").fit(frame, Y).transform(frame)
+    assert scores.columns[0] == f"{type(model).__name__.lower()}0"
+    steps = [] if isinstance(model, fv.CCA) else [LogisticRegression()]  # it gives two views
+    grid = {f"{type(model).__name__.lower()}__n_jobs": [1, 2]}
+    search = GridSearchCV(make_pipeline(model, *steps), grid, cv=2, error_score="raise")
+    order = np.random.default_rng(0).permutation(len(X))
+    assert search.fit(frame.iloc[order], Y[order]).best_score_ > 0.55
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
+def test_types_layouts_and_input_left_alone(model, dtype):
+    rows = np.asfortranarray((X * 10).round().astype(dtype))[::-1]
+    rows.flags.writeable = False
+    found = model.fit(rows, Y).transform(rows)
+    assert found.dtype == (np.float32 if dtype == np.float32 else np.float64)
+    exact = rows.astype(float, order="C")
+    expected = clone(model).fit(exact, Y).transform(exact)
+    np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())
+    assert model.transform(exact.astype(np.float32)).dtype == np.float32
+
+
+@pytest.mark.parametrize("name", [n for n, m in MODELS.items() if get_tags(m).input_tags.sparse])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_sparse_input_gives_what_dense_does(name, dtype, rng):
+    dense = (rng.poisson(0.4, (30, 40)) * 2).astype(dtype)
+    dense[3] = 0
+    plain = scipy.sparse.csr_array(dense // 2)
+    twice = np.repeat(plain.data, 2), np.repeat(plain.indices, 2), 2 * plain.indptr
+    repeated = scipy.sparse.csr_array(twice, shape=dense.shape)
+    expected = clone(MODELS[name]).fit_transform(dense)
+    model = clone(MODELS[name]).fit(repeated)
+    np.testing.assert_allclose(model.transform(repeated), expected, atol=1e-3)
+    np.testing.assert_allclose(model.transform(dense), expected, atol=1e-3)
+    assert repeated.nnz == 2 * plain.nnz
+
+
+def test_saving_and_pickling(model, tmp_path):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model.fit(frame, Y).save(tmp_path / "model.fv")
+    for loaded in fv.load(tmp_path / "model.fv"), pickle.loads(pickle.dumps(model)):
+        assert (type(loaded), loaded.get_params()) == (type(model), model.get_params())
+        assert vars(loaded).keys() == vars(model).keys()
+        np.testing.assert_allclose(loaded.transform(frame), model.transform(frame), atol=1e-12)
+
+
+def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
+    state = model.fit(X, Y)._state()
+    for name, value in state["fitted"].items():
+        if isinstance(value, np.ndarray):
+            write_state(
+                tmp_path / "bad.fv",
+                model._kind,
+                state | {"fitted": state["fitted"] | {name: value[1:]}},
+            )
+            if name not in ("eigenvectors_", "explained_variance_ratio_"):  # of any length
+                with pytest.raises(ValueError, match="cannot load"):
+                    fv.load(tmp_path / "bad.fv")
+
+
+@pytest.mark.parametrize(("bad", "message"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_failed_fit_keeps_the_earlier_one(model, bad, message):
+    before = model.fit(X, Y).transform(X)
+    with pytest.raises(ValueError, match=message):
+        model.fit(np.where(X > 7, bad, X)[:, :3], Y)
+    np.testing.assert_array_equal(model.transform(X), before)
+    with pytest.raises(ValueError, match="3 features"):
+        model.transform(X[:, :3])
+
+
+@pytest.mark.parametrize("name", ["pca", "svd", "kernel-pca", "ica", "lda", "cca"])
+def test_too_many_components(name):
+    with pytest.raises(ValueError, match="n_components=151 is too many"):
+        clone(MODELS[name]).set_params(n_components=151).fit(X, Y)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-30, 1e-12, 1e12, 1e30])
+@pytest.mark.parametrize("shape", [(40, 5), (6, 30)])
+def test_extreme_scales_give_finite_scores_or_an_error(model, scale, shape, rng):
+    rows = (rng.random(shape) * scale).astype(np.float32)
+    try:
+        scores = model.fit(rows, np.arange(len(rows)) % 3).transform(rows)
+    except ValueError as error:
+        assert any(cause in str(error) for cause in ["too large", "constant", "NaN"])  # noqa: PT017
+    else:
+        assert np.isfinite(scores).all()
+
+
+def test_work_that_cannot_fit_in_memory_is_refused(model, monkeypatch):
+    monkeypatch.setattr(memory, "installed_memory", lambda: 50)
+    with pytest.raises(MemoryError, match="would take"):
+        model.fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    "name", ["pca", "svd", "ica", "lda", "cca", "sparse-projection", "fourier"]
+)
+def test_a_mapped_file_is_not_copied(name, rng, tmp_path):
+    np.save(tmp_path / "rows.npy", rng.integers(256, size=(300_000, 40), dtype=np.uint8))
+    rows, labels = np.load(tmp_path / "rows.npy", mmap_mode="r"), np.arange(300_000) % 3
+    model = clone(MODELS[name]).set_params(n_jobs=1, **{"max_iter": 2} if name == "ica" else {})
+    tracemalloc.start()
+    model.fit(rows, labels).transform(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.size * 4
+
+
+def test_threads_do_not_change_the_result(model, rng):
+    rows = rng.laplace(size=(1100 if isinstance(model, fv.KernelPCA) else 40_000, 10))
+    labels = np.arange(len(rows)) % 3
+    one, three = (model.set_params(n_jobs=n).fit(rows, labels).transform(rows) for n in (1, 3))
+    np.testing.assert_array_equal(one, three)
