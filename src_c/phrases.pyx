@@ -17,6 +17,7 @@ from simd cimport prefetch
 
 cdef enum:
     BATCH = 256  # candidates whose slots are prefetched together
+    AHEAD = 48  # tokens, by which their words are prefetched
 
 cdef uint64_t BASE = 0x9E3779B97F4A7C15ULL
 
@@ -185,8 +186,8 @@ cdef class Text:
         cdef Word* word
         self.ids, self.spellings, self.offsets, self.delimiter = ids, spellings, offsets, delimiter
         self.n_words = check_offsets(self.spellings, self.offsets)
-        self.memory = np.zeros((self.n_words + 1) * sizeof(Word), np.uint8)  # and a line end
-        self.words = <Word*>&self.memory[0]
+        self.memory = np.zeros((self.n_words + 2) * sizeof(Word), np.uint8)  # and a line end
+        self.words = <Word*>&self.memory[-<size_t>&self.memory[0] % sizeof(Word)]  # aligned
         cdef uint64_t joint = extend(0, &self.delimiter[0], self.delimiter.shape[0]), power
         with nogil:
             for i in range(self.n_words):
@@ -210,10 +211,14 @@ cdef class Text:
         """List up to `BATCH` that start from `position` to `stop` and end before `end`."""
         cdef Py_ssize_t i = position[0], first = i, keep
         cdef uint64_t hash = 0, is_open = 0
+        cdef const int32_t* ids = &self.ids[0]
+        cdef const Word* words = self.words
         cdef const Word* word
+        cdef uint32_t n_words = self.n_words
         cdef int n = 0
         while i < end and first < stop and n < BATCH:
-            word = self.word_at(i)
+            prefetch(words + ids[min(i + AHEAD, end - 1)])
+            word = words + min(<uint32_t>ids[i], n_words)
             hash = hash * word.shift + word.tail
             batch[n] = Candidate(hash, first, i)
             n += is_open & word.is_word

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cpython.object cimport PyObject
+from cpython.unicode cimport PyUnicode_GetLength
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
@@ -71,7 +72,8 @@ cdef Py_ssize_t write_string(PyObject* string, bint lowercase, uint8_t* target) 
 cdef Py_ssize_t room_for(string) except -1:
     if not isinstance(string, str):
         raise TypeError(f"a document or token must be a string; got {string!r:.60}")
-    return len(string) * (1 if PyUnicode_IS_ASCII(<PyObject*>string) else 4) + 1
+    cdef Py_ssize_t length = PyUnicode_GetLength(string)  # `len` is up to a subclass
+    return length * (1 if PyUnicode_IS_ASCII(<PyObject*>string) else 4) + 1
 
 
 def pack_texts(tuple texts not None, bint lowercase):

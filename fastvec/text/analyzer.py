@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -72,7 +72,7 @@ def stop_list(stop_words: Any) -> frozenset[str] | None:
         from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
         return ENGLISH_STOP_WORDS
-    if isinstance(stop_words, str) or not isinstance(stop_words, Iterable):
+    if isinstance(stop_words, str) or not isinstance(stop_words, Collection):
         raise ValueError(f'stop_words must be "english" or a list of words; got {stop_words!r}')
     return frozenset(stop_words)
 
@@ -92,6 +92,16 @@ class Analyzer:
     token_pattern: Any
     ngram_range: Any
     analyzer: Any
+
+    @staticmethod
+    def of(options: tuple[Any, ...]) -> "Analyzer":
+        """Checking options takes as long as a sentence does, so plain ones are remembered."""
+        if not any(map(callable, options)):
+            try:
+                return _remembered(*options)
+            except TypeError:  # such as a list, which cannot be hashed
+                pass
+        return Analyzer(*options)
 
     def __post_init__(self) -> None:
         self._check()
@@ -233,6 +243,9 @@ class Analyzer:
     def analyze(self, document: Any) -> list[str]:
         (batch,) = self.batches([document])
         return strings(*self.ngrams(self.words(batch)))
+
+
+_remembered = lru_cache(maxsize=16, typed=True)(Analyzer)
 
 
 def _as_string(document: Any) -> str:

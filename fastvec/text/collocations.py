@@ -1,6 +1,7 @@
 """One pass of finding phrases: counts the candidates in bounded memory, and scores them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -42,9 +43,7 @@ class Finder:
         scale = int(text.counts.sum()) if self.npmi else n_distinct
         settings = self.npmi, scale, self.min_count, self.threshold
         scorers = [Scorer(words, frequent, counts, *settings) for _ in range(n_threads)]
-        with map_threads(lambda s, job: s.scan(*job), chunks(len(text.ids)), scorers) as scans:
-            for _ in scans:
-                pass
+        _scan(Scorer.scan, len(text.ids), scorers)
         found = np.concatenate([scorer.result() for scorer in scorers])
         found = found[np.unique(found["key"], return_index=True)[1]]
 
@@ -68,7 +67,7 @@ class Finder:
         Each thread reads the whole text for its own part of the keys, and does so again for
         further parts if they do not all fit in memory at once.
         """
-        n_slots = SLOTS_PER_KEY * (_most_candidates(words, n_tokens) + len(counts))
+        n_slots = SLOTS_PER_KEY * (_most_candidates(words, n_tokens, n_threads) + len(counts))
         n_parts = n_threads * math.ceil(n_slots * SLOT_BYTES / self.max_memory)
         parts = list(pairwise(N_HASHES * i // n_parts for i in range(n_parts + 1)))
         least = self.min_count if self.npmi else self.min_count + 1
@@ -93,11 +92,19 @@ class Finder:
         return frequent, n_distinct
 
 
-def _most_candidates(words: Text, n_tokens: int) -> float:
+def _most_candidates(words: Text, n_tokens: int, n_threads: int) -> float:
     """Return a close bound on the distinct candidates, from those in a small part of the keys."""
     if n_tokens <= SAMPLE_TOKENS:
         return n_tokens
-    table, share = Table(0), SAMPLE_TOKENS / n_tokens / 16
-    for start, stop in chunks(n_tokens, CHUNKS_PER_ROUND):
-        words.count(table, start, stop, (0, int(share * N_HASHES)))
-    return (table.n_keys + 4 * math.sqrt(table.n_keys)) / share
+    tables, share = [Table(0) for _ in range(n_threads)], SAMPLE_TOKENS / n_tokens / 16
+    part = 0, int(share * N_HASHES)
+    _scan(lambda table, start, stop: words.count(table, start, stop, part), n_tokens, tables)
+    for table in tables[1:]:
+        tables[0].update(table.take(1))
+    return (tables[0].n_keys + 4 * math.sqrt(tables[0].n_keys)) / share
+
+
+def _scan(work: Callable[[Any, int, int], None], n_tokens: int, states: list[Any]) -> None:
+    """Run `work(state, start, stop)` over the text, with a thread for each state."""
+    with map_threads(lambda state, job: work(state, *job), chunks(n_tokens), states) as results:
+        list(results)

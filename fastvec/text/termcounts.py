@@ -1,5 +1,6 @@
 """Counts the terms of documents, on several threads, and builds the sparse matrix."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -45,9 +46,8 @@ class Terms:
         if self.offsets[0] or (np.diff(self.offsets) < 0).any():
             raise ValueError("the table of terms is damaged")
         if len(self.table) < len(self):
-            names = self.names()
-            repeated = max(zip(*np.unique(names, return_counts=True)[::-1], strict=True))[1]
-            raise ValueError(f"the vocabulary repeats {str(repeated)!r}")
+            ((repeated, _),) = Counter(self.names()).most_common(1)
+            raise ValueError(f"the vocabulary repeats {repeated!r}")
         return self
 
     def __len__(self) -> int:
@@ -74,6 +74,7 @@ class Terms:
 
     @cached_property
     def is_chinese(self) -> bool:
+        """Whether Han, of three bytes each, are most of the terms' text."""
         return 3 * int(np.count_nonzero(starts_han(self.text))) > len(self.text) / 2
 
     def state(self) -> State:
@@ -206,5 +207,8 @@ def join_rows(
         offsets[row : row + block.n_rows] = ends + start
         fill(block, values[entries])
 
-    run_threads(write, jobs, n_threads)
+    if len(jobs) == 1:
+        write(jobs[0])
+    else:
+        run_threads(write, jobs, n_threads)
     return values, columns, offsets

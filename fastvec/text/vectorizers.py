@@ -1,9 +1,12 @@
 """Document-term matrices of counts and of TF-IDF, with scikit-learn's options and values."""
 
+import copy
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import lru_cache
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,7 +26,8 @@ from fastvec.text import termcounts
 from fastvec.text.analyzer import Analyzer, stop_list, strings
 from fastvec.text.termcounts import Terms
 
-TEXT_OPTIONS = [field.name for field in dataclasses.fields(Analyzer)]
+TEXT_OPTIONS = attrgetter(*(field.name for field in dataclasses.fields(Analyzer)))
+STEPS = ("build_preprocessor", "build_tokenizer", "build_analyzer")
 TOKEN_PATTERN = r"(?u)\b\w\w+\b"
 NORMS = [None, "l1", "l2"]
 
@@ -49,7 +53,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     lowercase: bool = True
     preprocessor: Callable[[Any], Any] | None = None
     tokenizer: str | Callable[[Any], Iterable[str]] | None = None
-    stop_words: str | Iterable[str] | None = None
+    stop_words: str | Collection[str] | None = None
     token_pattern: str | None = TOKEN_PATTERN
     ngram_range: tuple[int, int] = (1, 1)
     analyzer: str | Callable[[Any], Iterable[str]] = "word"
@@ -92,6 +96,10 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     def get_stop_words(self) -> frozenset[str] | None:
         return stop_list(self.stop_words)
 
+    def decode(self, doc: Any) -> Any:
+        """Read and decode one document, as `input` and `encoding` say."""
+        return self._analyzer(overridable=[]).decode(doc)
+
     def build_preprocessor(self) -> Callable[[Any], Any]:
         return self._analyzer(overridable=[]).preprocess
 
@@ -100,7 +108,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
 
     def build_analyzer(self) -> Callable[[Any], list[str]]:
         """Return a function from one document to its terms."""
-        return self._analyzer(overridable=["preprocessor", "tokenizer"]).analyze
+        return self._analyzer(overridable=STEPS[:2]).analyze
 
     def set_output(self, *, transform: str | None = None) -> Any:
         """Let a pipeline ask its steps for tables. This step's output stays sparse."""
@@ -126,17 +134,14 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     def _not_fitted(self) -> NotFittedError:
         return NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
-    def _analyzer(
-        self, overridable: Iterable[str] = ("preprocessor", "tokenizer", "analyzer")
-    ) -> Analyzer:
-        options = {name: getattr(self, name) for name in TEXT_OPTIONS}
-        for name in overridable:  # subclasses of scikit-learn's vectorizers customise these
-            build = getattr(type(self), f"build_{name}")
-            if build is not getattr(CountVectorizer, f"build_{name}"):
-                options[name] = build(self)
-                if name == "analyzer":
-                    options["input"] = "content"  # it reads the document itself
-        return Analyzer(**options)
+    def _analyzer(self, overridable: Iterable[str] = STEPS) -> Analyzer:
+        analyzer = Analyzer.of(TEXT_OPTIONS(self))
+        for step in overridable:  # subclasses of scikit-learn's vectorizers customise these
+            if (build := getattr(type(self), step)) is not getattr(CountVectorizer, step):
+                changes = {step.removeprefix("build_"): build(self)}
+                changes |= {"input": "content"} if "analyzer" in changes else {}  # it reads itself
+                analyzer = dataclasses.replace(analyzer, **changes)
+        return analyzer
 
     def _check_options(self) -> None:
         self._analyzer()
@@ -221,7 +226,11 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
         arrays = termcounts.join_rows(blocks, self.dtype, self._fill, n_threads)
         as_array = get_config().get("sparse_interface") == "sparray"
         kind = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
-        matrix = kind(arrays, shape=(len(arrays[2]) - 1, len(self._terms)))
+        if (n_rows := len(arrays[2]) - 1) == 1:  # SciPy's checks would take a third of the call
+            matrix = copy.copy(_empty_row(kind, len(self._terms)))
+            matrix.data, matrix.indices, matrix.indptr = arrays
+        else:
+            matrix = kind(arrays, shape=(n_rows, len(self._terms)))
         matrix.has_canonical_format = True
         return matrix
 
@@ -300,6 +309,11 @@ class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):  # type: ign
         if model.use_idf:
             model._check_weights()
         return model
+
+
+@lru_cache(maxsize=16)
+def _empty_row(kind: type, n_columns: int) -> Any:
+    return kind((1, n_columns))
 
 
 def _documents(limit: float, n_documents: int) -> float:

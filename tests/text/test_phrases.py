@@ -2,6 +2,7 @@
 
 import pickle
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from fastvec.text import collocations, joining
 from fastvec.text import phrases as module
 from tests.helpers import lines_of
 
+STORED = Path(__file__).parents[1] / "stored/format-1"
 LINES = [
     "I love New York Times articles",
     "the Bank of England is old",
@@ -174,6 +176,17 @@ def test_saving(corpus, tmp_path):
     for copy in (loaded, pickle.loads(pickle.dumps(phrases))):
         assert copy.phrases_ == phrases.phrases_
         assert copy["Bank of England"] == ["bank_of_england"]
+
+
+def test_stored_files():
+    phrases, vectors = fv.load(STORED / "phrases.fv"), fv.load(STORED / "phrased.fv")
+    assert phrases.phrases_ == {
+        "café_de_paris": 5 / 4,
+        "paris_bar": 5 / 4,
+        "café_de_paris_bar": 3 / 4,
+    }
+    assert phrases["Café de Paris, bar!"] == ["café_de_paris_bar"]
+    assert vectors.embed("Café de Paris, bar!").tolist() == [1, 2]
 
 
 def test_a_text_without_phrases_stays_as_it_is(tmp_path):

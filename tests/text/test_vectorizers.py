@@ -4,6 +4,7 @@ import io
 import pickle
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import text as peer
 from sklearn.linear_model import LogisticRegression
@@ -23,6 +25,7 @@ import fastvec as fv
 from fastvec.core.container import write_state
 from fastvec.text import analyzer
 
+STORED = Path(__file__).parents[1] / "stored/format-1"
 KINDS = ["CountVectorizer", "TfidfVectorizer"]
 DOCUMENTS = [
     "The cat sat on the mat; the CAT's mat!",
@@ -258,8 +261,17 @@ def test_the_interface_is_scikit_learns(kind):
     assert_close(model.transform(np.array(DOCUMENTS)), matrix)
     assert_close(pickle.loads(pickle.dumps(model)).transform(DOCUMENTS), matrix)
     assert not hasattr(clone(model), "vocabulary_")
+    assert model.decode(b"caf\xc3\xa9") == "café"
     with sklearn.config_context(transform_output="pandas"):
         assert_close(model.transform(DOCUMENTS), matrix)
+
+
+def test_single_rows_share_nothing():
+    model = fv.CountVectorizer().fit(["ab cd"])
+    first, second = model.transform(["ab"]), model.transform(["cd cd"])
+    first.resize(2, 3)
+    assert second.toarray().tolist() == [[0, 2]]
+    assert model.transform([""]).toarray().tolist() == [[0, 0]]
 
 
 def test_a_fitted_scikit_learn_vectorizer_carries_over():
@@ -294,6 +306,8 @@ def test_pipelines_and_searches():
     search.fit(table, [1, 0] * 6)
     assert search.cv_results_["mean_test_score"].tolist() == [0.5, 1]
     assert "tfidfvectorizer__not bad" in search.best_estimator_[0].get_feature_names_out()
+    steps = make_pipeline(fv.TfidfVectorizer(), TruncatedSVD(1)).set_output(transform="pandas")
+    assert list(steps.fit_transform(DOCUMENTS).columns) == ["truncatedsvd0"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -307,6 +321,13 @@ def test_saving(kind, options, tmp_path):
     loaded = fv.load(tmp_path / "model.fv")
     assert (type(loaded), loaded.get_params()) == (type(model), model.get_params())
     assert_close(loaded.transform(DOCUMENTS), model.transform(DOCUMENTS))
+
+
+def test_stored_files():
+    counts, weights = (fv.load(STORED / f"{kind.lower()}.fv") for kind in KINDS)
+    assert counts.vocabulary_ == {"café": 0, "cat": 1, "cat café": 2}
+    assert counts.transform(["Cat, the café; cat"]).toarray().tolist() == [[1, 2, 1]]
+    np.testing.assert_allclose(weights.transform(["cat café"]).toarray(), [[1 + np.log(1.5), 1]])
 
 
 def test_a_function_is_not_saved(tmp_path):
