@@ -29,11 +29,11 @@ def dense_pass(
     other: np.ndarray,
     sums: np.ndarray | None,
 ) -> float: ...
-def sparse_ratios(
+def ratio_products(
     row_starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
     rows: np.ndarray,
     other: np.ndarray,
-    ratios: np.ndarray,
+    products: np.ndarray,
 ) -> float: ...

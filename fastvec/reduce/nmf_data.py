@@ -113,7 +113,6 @@ class Sparse:
         self.matrix, self.n_threads = matrix, n_threads
         self.shape, self.dtype = matrix.shape, matrix.values.dtype
         self._transposed: SparseRows | None = None
-        self._ratios = np.empty_like(matrix.values)
 
     @property
     def transposed(self) -> SparseRows:
@@ -144,13 +143,12 @@ class Sparse:
         self, matrix: SparseRows, own: Factor, other: np.ndarray, update: kernel.Update
     ) -> float:
         def work(rows: slice) -> float:
-            pattern = matrix.row_starts[rows.start : rows.stop + 1], matrix.columns
-            ahead, values, logs = own.ahead[rows], matrix.values, None
+            part = matrix.row_starts[rows.start : rows.stop + 1], matrix.columns, matrix.values
+            ahead, products, logs = own.ahead[rows], np.empty_like(own.ahead[rows]), None
             if update.divergence:
-                logs = kernel.sparse_ratios(*pattern, values, ahead, other, self._ratios)
-                values = self._ratios
-            products = np.empty_like(ahead)
-            sparse_kernel.multiply(*pattern, values, other, products)
+                logs = kernel.ratio_products(*part, ahead, other, products)
+            else:
+                sparse_kernel.multiply(*part, other, products)
             agreement = kernel.update_rows(update, ahead, own.solved[rows], products)
             return agreement if logs is None else logs
 

@@ -17,7 +17,7 @@ SWEEPS = {"cd": (5, SETTLED), "pg": (12, SETTLED), "mu": (8, FLOOR), "kl": (1, F
 PATIENCE, KL_PATIENCE = 10, 4  # iterations over which `tol` is judged
 
 # For W alone, with H held.
-MOST_SWEEPS = 5000
+MOST_SWEEPS = 2000
 EXACT = {4: 2e-6, 8: 1e-11}  # in place of SETTLED, by the size of a float
 KL_STEPS = 60
 

@@ -22,9 +22,19 @@ METHODS = {"cd": COORDINATES, "pg": GRADIENT, "mu": MULTIPLICATIVE, "kl": DIVERG
 
 cdef enum:
     AHEAD = 8  # entries
+    MOST_VECTORS = 4  # of a row, that are held in registers
     RUN = 1024  # values that are summed before a float32 total moves to a double
     # OpenBLAS multiplies without first copying its operands up to this many multiplications.
     SMALL_PRODUCT = 1000000
+
+cdef double LEAST_FIT = 1e-12  # of a value: a word that no topic has is fitted with zero
+cdef double TINY = 1e-30
+
+ctypedef struct Entries:
+    const int32_t* columns
+    Py_ssize_t start
+    Py_ssize_t stop
+    Py_ssize_t last  # of all the rows
 
 
 cdef class Update:
@@ -120,13 +130,12 @@ def update_rows(
 cdef inline double divide_run(
     const real* data, real* fitted, Py_ssize_t size, bint with_loss, vreal zero
 ) noexcept nogil:
-    cdef vreal x, ratio, total = zero
+    cdef vreal x, ratio, total = zero, least = r_fill(LEAST_FIT, zero)
     cdef Py_ssize_t i = 0
     while i < size:
         x = r_load_some(data + i, size - i, zero)
-        # The ratio is capped, since a word that no topic has is fitted with zero.
         ratio = x / r_at_least(
-            r_load_some(fitted + i, size - i, zero), x * r_fill(1e-12, zero) + tiny(zero)
+            r_load_some(fitted + i, size - i, zero), x * least + tiny(zero)
         )
         r_store_some(fitted + i, ratio, size - i)
         if with_loss:
@@ -262,40 +271,84 @@ cdef inline void transpose(
         first += LINE_FLOATS
 
 
-cdef inline real dot(const real* a, const real* b, Py_ssize_t k, vreal zero) noexcept nogil:
-    cdef vreal total = zero
-    cdef Py_ssize_t j = 0
-    while j + r_lanes(zero) < k:
-        total = total + r_load(a + j, zero) * r_load(b + j, zero)
-        j += r_lanes(zero)
-    return r_sum(total + r_load_some(a + j, k - j, zero) * r_load_some(b + j, k - j, zero))
+cdef inline void weigh_entries(
+    Entries row, const real* values, const real* own, const real* other, Py_ssize_t k,
+    real* fitted, real* products, int n_vectors, vreal* weights, vreal* sums, vreal zero,
+) noexcept nogil:
+    """Fit each entry of a row, and sum the other factor's rows weighted by X / WH."""
+    cdef int v, lanes = r_lanes(zero), last = n_vectors - 1
+    cdef Py_ssize_t i, n_last = k - last * lanes
+    cdef const real* source
+    cdef vreal tail, total
+    for v in range(n_vectors):
+        weights[v], sums[v] = r_load_some(own + v * lanes, k - v * lanes, zero), zero
+    for i in range(row.start, row.stop):
+        source = other + row.columns[min(i + AHEAD, row.last)] * k
+        for v in range(n_vectors):
+            prefetch(source + v * lanes)
+        source = other + row.columns[i] * k
+        tail = r_load_some(source + last * lanes, n_last, zero)
+        total = weights[last] * tail
+        for v in range(last):
+            total = total + weights[v] * r_load(source + v * lanes, zero)
+        fitted[i] = r_sum(total)
+        total = r_fill(values[i] / max(fitted[i], values[i] * <real>LEAST_FIT + <real>TINY), zero)
+        for v in range(last):
+            sums[v] = sums[v] + total * r_load(source + v * lanes, zero)
+        sums[last] = sums[last] + total * tail
+    for v in range(n_vectors):
+        r_store_some(products + v * lanes, sums[v], k - v * lanes)
 
 
-def sparse_ratios(
+cdef inline void weigh_row(
+    Entries row, const real* values, const real* own, const real* other, Py_ssize_t k,
+    real* fitted, real* products, void* scratch, vreal zero,
+) noexcept nogil:
+    cdef vreal[MOST_VECTORS] weights, sums
+    cdef int n = (k - 1) // r_lanes(zero) + 1
+    cdef vreal* spilled = <vreal*>scratch
+    if n == 1:  # a constant count keeps the vectors in registers
+        weigh_entries(row, values, own, other, k, fitted, products, 1, &weights[0], &sums[0], zero)
+    elif n == 2:
+        weigh_entries(row, values, own, other, k, fitted, products, 2, &weights[0], &sums[0], zero)
+    elif n == 3:
+        weigh_entries(row, values, own, other, k, fitted, products, 3, &weights[0], &sums[0], zero)
+    elif n == 4:
+        weigh_entries(row, values, own, other, k, fitted, products, 4, &weights[0], &sums[0], zero)
+    else:
+        weigh_entries(row, values, own, other, k, fitted, products, n, spilled, spilled + n, zero)
+
+
+def ratio_products(
     const int64_t[::1] row_starts, const int32_t[::1] columns, const real[::1] values,
-    const real[:, ::1] rows, const real[:, ::1] other, real[::1] ratios,
+    const real[:, ::1] rows, const real[:, ::1] other, real[:, ::1] products,
 ):
-    """Set `ratios` to X / WH at the entries of CSR rows; return the sum of X * log(X / WH).
+    """Set `products` to (X / WH) @ other for CSR rows; return the sum of X * log(X / WH).
 
     The columns must lie within `other`.
     """
-    cdef Py_ssize_t i, entry, k = rows.shape[1], n_rows = rows.shape[0]
-    if row_starts.shape[0] != n_rows + 1 or not 0 < k == other.shape[1]:
-        raise ValueError("the factors do not fit the data")
-    cdef Py_ssize_t first = row_starts[0], stop = row_starts[n_rows]
-    if not 0 <= first <= stop <= columns.shape[0] == values.shape[0] == ratios.shape[0]:
+    cdef Py_ssize_t i, k = rows.shape[1], n_rows = rows.shape[0]
+    if not (row_starts.shape[0] - 1 == n_rows == products.shape[0]):
+        raise ValueError("the factor does not fit the data")
+    if not 0 < k == other.shape[1] == products.shape[1]:
+        raise ValueError("the factors do not fit each other")
+    cdef Py_ssize_t first = row_starts[0], size = row_starts[n_rows] - first
+    if not 0 <= first <= first + size <= columns.shape[0] == values.shape[0]:
         raise ValueError("the rows do not fit the entries")
-    cdef const real* coming
+    owner = []
+    cdef Py_ssize_t n_scratch = 2 * whole_lines(k)
+    cdef real* scratch = <real*>allocate(owner, sizeof(real) * (n_scratch + size))
+    cdef real* fitted = scratch + n_scratch
+    cdef const real* x = &values[first]
+    cdef const real* h = &other[0, 0]
+    cdef Entries row = Entries(&columns[first], 0, 0, size - 1)
     cdef double total
     with nogil:
         for i in range(n_rows):
-            for entry in range(row_starts[i], row_starts[i + 1]):
-                coming = &other[columns[min(entry + AHEAD, stop - 1)], 0]
-                prefetch(coming)
-                prefetch(coming + k - 1)
-                if real is float:
-                    ratios[entry] = dot(&rows[i, 0], &other[columns[entry], 0], k, v_zero())
-                else:
-                    ratios[entry] = dot(&rows[i, 0], &other[columns[entry], 0], k, d_zero())
-        total = divide(&values[first], &ratios[first], stop - first, True)
+            row.start, row.stop = row_starts[i] - first, row_starts[i + 1] - first
+            if real is float:
+                weigh_row(row, x, &rows[i, 0], h, k, fitted, &products[i, 0], scratch, v_zero())
+            else:
+                weigh_row(row, x, &rows[i, 0], h, k, fitted, &products[i, 0], scratch, d_zero())
+        total = divide(x, fitted, size, True)
     return total

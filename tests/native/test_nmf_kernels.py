@@ -69,13 +69,13 @@ def test_many_sweeps_solve_non_negative_least_squares(kernels, rng, dtype, metho
     close(solved, [scipy.optimize.nnls(h, row)[0] for row in data])
 
 
-@pytest.mark.parametrize("k", [1, 16, 19])
-def test_sparse_ratios(kernels, rng, dtype, k):
+@pytest.mark.parametrize("k", [1, 16, 19, 70])
+def test_ratio_products(kernels, rng, dtype, k):
     data, w, h = problem(rng, dtype, k=k)
     rows = SparseRows.from_scipy(scipy.sparse.csr_array(data), dtype)
-    ratios = np.empty_like(rows.values)
-    logs = kernels("nmf").sparse_ratios(*rows[:3], w, h, ratios)
-    close(ratios, (data / (w @ h.T))[data > 0])
+    products = np.empty_like(w)
+    logs = kernels("nmf").ratio_products(*rows[:3], w, h, products)
+    close(products, data / (w @ h.T) @ h)
     assert logs == pytest.approx(scipy.special.rel_entr(data, w @ h.T).sum(), 1e-4)
 
 
