@@ -138,6 +138,16 @@ class Vectors(VectorTable):
         entries = np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1)
         return csr_array(entries, shape=(len(rows), len(self)))
 
+    def reduce(self, reducer: Any, y: Any = None) -> "Vectors":
+        """Return the same keys with their vectors reduced by a scikit-learn transformer.
+
+        A new reducer is fitted to these vectors, with `y` if it needs one, and stays fitted. A
+        fitted one is only applied, so that several sets can share its axes.
+        """
+        from fastvec.vectors import reduction
+
+        return reduction.reduce(self, reducer, y)
+
     def save(self, path: PathLike, format: str | None = None) -> None:
         """Write the format that the suffix implies: `.fv`, `.txt` or `.vec` (text), `.bin`.
 

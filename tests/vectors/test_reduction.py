@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
+
+import fastvec as fv
+from fastvec.text.subwords import Subwords
+from fastvec.text.tokenizer import Tokenizer
+
+
+def test_keys_counts_and_tokenizer_stay(vectors):
+    vectors._tokenizer = Tokenizer("words", lowercase=True)
+    pca = fv.PCA(4)
+    small = vectors.reduce(pca)
+    assert small.keys() == vectors.keys()
+    np.testing.assert_array_equal(small.counts, vectors.counts)
+    np.testing.assert_allclose(small.matrix, pca.transform(vectors.matrix), atol=1e-4)
+    np.testing.assert_array_equal(small.embed("W7!"), small["w7"])
+
+
+def test_a_fitted_reducer_is_only_applied(vectors):
+    pca = fv.PCA(4)
+    small = vectors.reduce(pca)
+    np.testing.assert_allclose(vectors.head(9).reduce(pca).matrix, small.matrix[:9], atol=1e-4)
+    with pytest.raises(ValueError, match="fitted already"):
+        vectors.reduce(pca, np.arange(300) % 3)
+
+
+def test_any_transformer_serves(vectors):
+    assert vectors.reduce(fv.LinearDiscriminantAnalysis(), np.arange(300) % 3).dim == 2
+    assert vectors.reduce(fv.CCA(3), vectors.matrix[:, :5] ** 2).dim == 3
+    assert vectors.astype("float16").reduce(fv.TSNE(max_iter=20)).dim == 2
+    pipeline = make_pipeline(fv.PCA(5), Normalizer()).set_output(transform="pandas")
+    np.testing.assert_allclose(np.linalg.norm(vectors.reduce(pipeline).matrix, axis=1), 1, 1e-5)
+    with pytest.raises(TypeError, match="such as"):
+        vectors.reduce(10)
+
+
+def test_unseen_words_follow_a_linear_reducer_only(vectors, rng, tmp_path):
+    vectors._subwords = Subwords(3, 5, rng.random((50, 17), np.float32))
+    pca = fv.PCA(4, whiten=True)
+    vectors.reduce(pca).save(tmp_path / "small.fv")
+    wanted = pca.transform(vectors[["unseen"]])
+    np.testing.assert_allclose(fv.load(tmp_path / "small.fv")[["unseen"]], wanted, atol=1e-5)
+    with pytest.raises(KeyError):
+        vectors.reduce(fv.RandomFourierFeatures(4))["unseen"]
