@@ -1,4 +1,7 @@
-"""float32 to decimal text and back. A double has bits to spare for both, so no big integers."""
+"""float32 to decimal text and back. A double has bits to spare for both, so no big integers.
+
+Doubles are read too, to within their last bits.
+"""
 
 from libc.math cimport fabs, isfinite
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
@@ -8,7 +11,7 @@ from simd cimport highest_bit, lowest_bit
 
 cdef enum:
     MAX_FLOAT_TEXT = 16  # -0.000123456789
-    MAX_POWER = 80
+    MAX_POWER = 309  # the first that is infinite
     ZERO = 0x30
     POINT = 0x2E
     PLUS = 0x2B
@@ -62,10 +65,10 @@ cdef inline const uint8_t* read_digits(
     return text
 
 
-cdef inline const uint8_t* parse_float(
-    const Decimals* tables, const uint8_t* text, const uint8_t* end, float* value
+cdef inline const uint8_t* parse_double(
+    const Decimals* tables, const uint8_t* text, const uint8_t* end, uint8_t point, double* value
 ) noexcept nogil:
-    """Read one finite number; return where it ends, or NULL."""
+    """Read one number, which may overflow; return where it ends, or NULL."""
     cdef uint64_t number = 0, written_exponent = 0
     cdef int64_t exponent = 0, n_dropped = 0
     cdef bint negative
@@ -74,13 +77,13 @@ cdef inline const uint8_t* parse_float(
     cdef double sign = 1 - 2 * (text[0] == MINUS)
     text += (text[0] == MINUS) | (text[0] == PLUS)
     cdef const uint8_t* first = text
-    if end - text >= 2 and text[1] == POINT and <uint8_t>(text[0] - ZERO) < 10:
+    if end - text >= 2 and text[1] == point and <uint8_t>(text[0] - ZERO) < 10:
         number = text[0] - ZERO
         text += 1
     else:
         text = read_digits(tables, text, end, &number, &exponent)
     cdef Py_ssize_t n_digits = text - first
-    if text < end and text[0] == POINT:
+    if text < end and text[0] == point:
         first = text + 1
         text = read_digits(tables, first, end, &number, &n_dropped)
         n_digits += text - first
@@ -96,9 +99,19 @@ cdef inline const uint8_t* parse_float(
         exponent += -<int64_t>written_exponent if negative else <int64_t>written_exponent
     # Dividing by an exact power rounds once, as a correct parser of doubles does.
     if exponent < 0:
-        value[0] = <float>(sign * <int64_t>number / power_of_ten(tables, -exponent))
+        value[0] = sign * <int64_t>number / power_of_ten(tables, -exponent)
     else:
-        value[0] = <float>(sign * <int64_t>number * power_of_ten(tables, exponent))
+        value[0] = sign * <int64_t>number * power_of_ten(tables, exponent if number else 0)
+    return text
+
+
+cdef inline const uint8_t* parse_float(
+    const Decimals* tables, const uint8_t* text, const uint8_t* end, float* value
+) noexcept nogil:
+    """Read one finite number; return where it ends, or NULL."""
+    cdef double wide = 0
+    text = parse_double(tables, text, end, POINT, &wide)
+    value[0] = <float>wide
     return text if isfinite(value[0]) else NULL
 
 

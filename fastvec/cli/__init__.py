@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastvec
-from fastvec.cli import c_tool, demo, files, pictures, queries, train
+from fastvec.cli import c_tool, demo, files, pictures, queries, reduce, train
 from fastvec.core.tables import printable
 
 USER_ERRORS = (ValueError, TypeError, KeyError, OSError, ImportError, MemoryError)
@@ -30,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("warning", message)
-            args = parser.parse_args(c_tool.translate(words))
+            reduce.register(commands, words)
+            args, unknown = parser.parse_known_args(c_tool.translate(words))
+            if unknown:
+                args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
             data, text = args.run(args)
         if args.json or text:
             print(json.dumps(data) if args.json else text, flush=True)

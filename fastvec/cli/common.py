@@ -18,7 +18,7 @@ def add_command(commands: Any, run: Callable[[Namespace], Output]) -> ArgumentPa
     summary = (run.__doc__ or "").partition("\n")[0]
     parser = commands.add_parser(run.__name__, help=summary, description=run.__doc__)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, parser=parser)
     return parser
 
 
@@ -43,12 +43,17 @@ def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:
 
 def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | None) -> None:
     """Refuse before the work an output that could not be saved, or would replace a needed file."""
-    from fastvec.core.files import check_writable
     from fastvec.vectors.files import choose_format
 
     is_folder = choose_format(args.output, args.format) in ("projector", "model2vec")
+    check_paths(inputs, [None if is_folder else args.output, *others])
+
+
+def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    from fastvec.core.files import check_writable
+
     taken = {os.path.realpath(path) for path in inputs if path and os.path.isfile(path)}
-    for path in filter(None, [None if is_folder else args.output, *others]):
+    for path in filter(None, outputs):
         check_writable(path)
         if os.path.realpath(path) in taken:
             raise ValueError(

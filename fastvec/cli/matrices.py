@@ -1,0 +1,146 @@
+"""The files that `fastvec reduce` reads and writes: arrays, CSV and vectors."""
+
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+import fastvec as fv
+from fastvec.core.files import is_regular, open_single, plain_suffix, replacing
+from fastvec.core.memory import check_fits
+from fastvec.formats import csv_table
+from fastvec.formats.csv_layout import NUMBER
+from fastvec.formats.csv_table import Cells, Column
+from fastvec.vectors.files import SUFFIXES
+
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+OUTPUTS = [".npy", ".npz", *SEPARATORS, *SUFFIXES]
+DAMAGE = (ValueError, EOFError, KeyError, TokenError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass
+class Table:
+    values: Any  # an array, or a sparse matrix
+    names: list[str] | None = None  # of its columns
+    kept: list[Column] = field(default_factory=list)
+    vectors: "fv.Vectors | None" = None
+
+    def column(self, name: str) -> Any:
+        """Return the kept column of this name, or None."""
+        found = [values for own, values in self.kept if own.casefold() == name.casefold()]
+        if len(found) > 1:
+            raise ValueError(f"more than one column is named {name!r}")
+        return found[0] if found else None
+
+
+def read(
+    path: str,
+    keep: list[str],
+    has_header: bool | None = None,
+    array: str | None = None,
+    dtype: str | None = None,
+) -> Table:
+    suffix = plain_suffix(path)
+    if array is not None and suffix != ".npz":
+        raise ValueError(f"--array picks from a .npz file, and {path} is none")
+    if suffix not in (".npy", ".npz", *SEPARATORS):
+        return _read_vectors(path)
+    try:
+        if suffix == ".npz":
+            table = _read_archive(os.path.expanduser(path), array)
+        else:
+            with open_single(path) as (_, file):
+                if suffix != ".npy":
+                    table = Table(*csv_table.read(file, keep, has_header, dtype or "float64"))
+                elif is_regular(file):
+                    table = Table(np.lib.format.open_memmap(file.name, "r"))
+                else:
+                    table = Table(np.lib.format.read_array(file, allow_pickle=False))
+    except DAMAGE as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+    if not table.values.ndim:
+        raise ValueError(f"{path} holds one value, and no rows")
+    return table
+
+
+def _read_archive(path: str, wanted: str | None) -> Table:
+    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        if {"format", "shape", "data"} <= set(archive):
+            matrix = scipy.sparse.load_npz(path)
+            if hasattr(matrix, "check_format"):  # before SciPy's own kernels trust its indices
+                matrix.check_format()
+                if (np.diff(matrix.indptr) < 0).any():
+                    raise ValueError("its sparse matrix is damaged")
+            return Table(matrix.tocsr())
+        arrays = {name: np.asarray(archive[name]) for name in archive}
+    choices = [name for name in arrays if arrays[name].ndim > 1] or list(arrays)
+    if wanted is None and len(choices) == 1:
+        wanted = choices[0]
+    if wanted not in arrays:
+        raise ValueError(f"pass --array with one of its arrays: {', '.join(arrays):.200}")
+    values = arrays.pop(wanted)
+    return Table(values, kept=[(n, a) for n, a in arrays.items() if a.shape == values.shape[:1]])
+
+
+def _read_vectors(path: str) -> Table:
+    loaded = fv.load(path)
+    vectors = getattr(loaded, "vectors_", loaded)
+    if not isinstance(vectors, fv.Vectors):
+        raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")
+    first = [str(key) for key in vectors.keys()[:100]]
+    if all(map(NUMBER.fullmatch, first)) and not all(key.lstrip("-").isdecimal() for key in first):
+        raise ValueError(f"{path} has numbers in place of keys; end a plain matrix's name in .csv")
+    return Table(vectors.matrix, kept=[("key", vectors.keys())], vectors=vectors)
+
+
+def read_labels(path: str, n_rows: int) -> Any:
+    """Read an array, or a label on each line, below a header if there is one line too many."""
+    if plain_suffix(path) in (".npy", ".npz"):
+        return read(path, []).values
+    with open_single(path) as (_, file):
+        lines = file.read().decode("utf-8-sig", "surrogateescape").splitlines()
+    labels = [line.strip() for line in lines if line.strip()]
+    has_header = len(labels) == n_rows + 1 and labels.count(labels[0]) == 1
+    return labels[has_header:]
+
+
+def check_suffix(path: str) -> None:
+    if plain_suffix(path) not in OUTPUTS:
+        raise ValueError(f"cannot tell a format from {path!r}; end it in {', '.join(OUTPUTS)}")
+
+
+def write(path: str, table: Table) -> None:
+    suffix, values = plain_suffix(path), table.values
+    if scipy.sparse.issparse(values):
+        if suffix == ".npz" and not table.kept:
+            with replacing(path) as file:
+                return scipy.sparse.save_npz(file, values, compressed=False)
+        size = values.shape[0] * values.shape[1] * values.dtype.itemsize
+        check_fits(size, "the dense result", "write a .npz file")
+        values = values.toarray()
+    if suffix in SUFFIXES:
+        keys = table.kept[0][1] if table.kept else range(len(values))
+        return (table.vectors or fv.Vectors(keys, values)).save(path)
+    with replacing(path) as file:
+        if suffix == ".npy":
+            np.save(file, values)
+        elif suffix == ".npz":
+            _write_archive(file, [("x", values), *table.kept])
+        else:
+            csv_table.write(file, Cells(values, table.names, table.kept), SEPARATORS[suffix])
+
+
+def _write_archive(file: Any, arrays: list[Column]) -> None:
+    """`np.savez` takes names as keywords, and a column may have any name, or another's."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, values in arrays:
+            name = name.encode(errors="replace").decode() or "index"
+            while f"{name}.npy" in archive.namelist():
+                name += "_"
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(values[:]), allow_pickle=False)
