@@ -46,6 +46,8 @@ def _open_container(name: str, file: IO[bytes], limit: int | None) -> Any:
     try:
         with seekable(file) as local:
             kind, state = read_state(local)
+        if kind == "Checkpoint":
+            raise ValueError("it is a checkpoint; pass it as checkpoint= to the run that wrote it")
         if kind not in KINDS:
             raise ValueError(
                 f"it holds a {kind!r:.40}, which this version of fastvec does not know"

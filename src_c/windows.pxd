@@ -41,11 +41,13 @@ cdef inline Py_ssize_t segment_capacity(Py_ssize_t length, int window) noexcept 
     return length + 3 * margin(window) + LOOK_AHEAD + 3
 
 
-cdef inline int check_segments(
-    const Text* text, const int64_t[:, ::1] segments, Py_ssize_t n_rates, Py_ssize_t max_length
+cdef inline int open_text(
+    Text* text, const int32_t[::1] tokens, const int64_t[:, ::1] segments, Py_ssize_t n_rates,
+    Py_ssize_t max_length,
 ) except -1:
     cdef Py_ssize_t i
     cdef int64_t start, stop
+    text.tokens, text.n_tokens = &tokens[0], tokens.shape[0]
     if segments.shape[0] != n_rates or segments.shape[1] != 2:
         raise ValueError("each segment needs a start, a stop and a rate")
     for i in range(n_rates):

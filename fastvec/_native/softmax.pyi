@@ -6,7 +6,6 @@ FULL_RATE_TARGETS: int
 class Worker:
     def __init__(
         self,
-        tokens: NDArray[np.int32],
         keep: NDArray[np.uint32],
         inputs: NDArray[np.float32],
         outputs: NDArray[np.float32],
@@ -16,8 +15,13 @@ class Worker:
         cbow: bool,
         max_segment: int,
         batch: int,
+        frozen: NDArray[np.uint8] | None = None,
     ) -> None: ...
     def train(
-        self, segments: NDArray[np.int64], rates: NDArray[np.float32], seed: int
+        self,
+        tokens: NDArray[np.int32],
+        segments: NDArray[np.int64],
+        rates: NDArray[np.float32],
+        seed: int,
     ) -> tuple[float, int]: ...
     def flush(self) -> None: ...

@@ -6,7 +6,6 @@ PLAN_STEPS: int
 class Worker:
     def __init__(
         self,
-        tokens: NDArray[np.int32],
         keep: NDArray[np.uint32],
         inputs: NDArray[np.float32],
         outputs: NDArray[np.float32],
@@ -19,8 +18,16 @@ class Worker:
         noise: NDArray[np.uint32] | None = None,
         negatives: int = 0,
         paths: tuple[NDArray[np.int64], NDArray[np.uint32]] | None = None,
+        frozen: NDArray[np.uint8] | None = None,
+        slots: NDArray[np.int32] | None = None,
+        rank: int = 0,
+        n_ranks: int = 1,
     ) -> None: ...
     def train(
-        self, segments: NDArray[np.int64], rates: NDArray[np.float32], seed: int
+        self,
+        tokens: NDArray[np.int32],
+        segments: NDArray[np.int64],
+        rates: NDArray[np.float32],
+        seed: int,
     ) -> tuple[float, int]: ...
     def flush(self) -> None: ...

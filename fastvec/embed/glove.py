@@ -10,20 +10,21 @@ import numpy as np
 from fastvec._native import glove as kernel
 from fastvec.core.checks import check_bytes, check_integer, check_number
 from fastvec.core.container import State
+from fastvec.core.files import PathLike
 from fastvec.core.keys import Key, Keys
-from fastvec.core.memory import aligned_zeros, check_fits, padded_rows
+from fastvec.core.memory import aligned_zeros, check_fits, padded_rows, row_blocks
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import SparseRows
 from fastvec.core.spool import Spool
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.embed.counting import MIN_MEMORY, Cooccurrence, count_pairs, window_layout
+from fastvec.embed.run import Callback, Run, check_run_options
 from fastvec.embed.start import check_start, given_rows
 from fastvec.embed.trainer import (
     MAX_WINDOW,
     Trainer,
     check_not_diverged,
     random_start,
-    word_vectors,
 )
 from fastvec.text.corpus import as_corpus
 from fastvec.vectors.vectors import Vectors
@@ -46,6 +47,8 @@ class GloVe(Trainer):
         alpha: below that, the weight is `(count / x_max) ** alpha`.
         learning_rate: of AdaGrad, which keeps one sum of squares for each row.
         init: vectors to start from; words that they lack start at random.
+        checkpoint: a file to save each epoch in, and to resume from if it exists.
+        callback: gets `(epoch, loss, vectors)` after each epoch; True stops the run.
         max_memory: past this many bytes, counts go to a mapped temporary file.
         vectors_: the result of `fit`: each word's vector plus its context vector.
         loss_curve_: the mean weighted squared error of a non-zero count in each epoch.
@@ -60,6 +63,8 @@ class GloVe(Trainer):
     epochs: int = 15
     learning_rate: float = 0.6
     init: Vectors | None = None
+    checkpoint: PathLike | None = None
+    callback: Callback | None = None
     max_memory: int | str = "1GB"
 
     def fit(self, source: Any, *, keys: Iterable[Key] | None = None) -> "GloVe":
@@ -78,8 +83,6 @@ class GloVe(Trainer):
             names = Keys.of(range(source.shape[0]) if keys is None else keys)
             if len(names) != source.shape[0]:
                 raise ValueError(f"there are {len(names)} keys for {source.shape[0]} rows")
-            matrix, losses = self._train(counts, names, budget)
-            self._finish(Vectors._wrap(names, matrix, *details))
         elif keys is not None or _is_dense_matrix(source):
             raise TypeError(
                 "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of integer "
@@ -89,8 +92,11 @@ class GloVe(Trainer):
             corpus = as_corpus(source, self.n_jobs, self.progress)
             layout = window_layout(self.window, "symmetric", "harmonic")
             counts = count_pairs(corpus, [layout], budget, self)
-            matrix, losses = self._train(counts, corpus.keys.first(counts[0].shape[0]), budget)
-            self._finish(word_vectors(corpus, matrix))
+            n_words = counts[0].shape[0]
+            names = corpus.keys.first(n_words)
+            details = corpus.counts[:n_words].copy(), corpus._tokenizer
+        vectors, losses = self._train(counts, names, details, budget)
+        self._finish(vectors)
         self.loss_curve_ = losses
         return self
 
@@ -103,12 +109,15 @@ class GloVe(Trainer):
         check_number("learning_rate", self.learning_rate, above=0, high=1e30)
         check_bytes("max_memory", self.max_memory, MIN_MEMORY)
         check_start(self.init, False, self.dim)
+        check_run_options(self.checkpoint, self.callback)
 
     def _train(
-        self, counts: list[SparseRows], keys: Keys, budget: int
-    ) -> tuple[np.ndarray, list[float]]:
+        self, counts: list[SparseRows], keys: Keys, details: tuple[Any, ...], budget: int
+    ) -> tuple[Vectors, list[float]]:
         """Return the vectors and losses. `counts` is emptied, to free its memory early."""
-        n_words, rng = len(keys), np.random.default_rng(self.random_state)
+        start = [] if self.init is None else [self.init.keys().text, self.init._values]
+        run = Run(self, [keys.text, *counts[0][:3]], start)
+        n_words, rng = len(keys), np.random.default_rng(run.seed)
         check_fits(12 * n_words * self.dim, "the weights", "raise min_count or lower dim")
         bits = min(USUAL_GROUP_BITS, max(0, (n_words // MIN_GROUP).bit_length() - 1))
         bits = max(bits, (n_words // MAX_GROUP).bit_length())
@@ -118,25 +127,37 @@ class GloVe(Trainer):
         weights = self._start(keys, places, n_groups * group_size, rng)
         scalars = aligned_zeros((2, weights.shape[1], 4), np.float32)
         scalars[:, :, 1:3] = 1
+        arrays = {"weights": weights, "scalars": scalars}
+        run.restore(arrays)
+
+        def vectors() -> Vectors:
+            matrix = weights[0, places, : self.dim]
+            for rows in row_blocks(*matrix.shape):
+                matrix[rows] += weights[1, places[rows], : self.dim]
+            return Vectors._wrap(keys, np.ascontiguousarray(matrix), *details)
 
         n_threads = min(count_threads(self.n_jobs), max(1, n_groups // 2))
         entries, block_starts = _deal(counts.pop(), bits, budget // 2, n_threads, rng)
         options = self.dim, self.x_max, self.alpha, self.learning_rate
         fit = kernel.Fit(entries, block_starts, weights, scalars, n_groups, *options)
         per_job = max(1, int(JOB_PRODUCTS * n_groups**2 / (len(entries) * self.dim)))
-        jobs, losses = [per_job] * -(-(n_groups**2) // per_job), []
+        jobs = [per_job] * -(-(n_groups**2) // per_job)
         with progress_bar(self.progress, "training", self.epochs * len(entries), "pairs") as bar:
-            for _ in range(self.epochs):
-                fit.start_epoch(rng.permutation(n_groups))
+            bar.update(len(run.losses) * len(entries))
+            for epoch in range(len(run.losses), self.epochs):
+                fit.start_epoch(np.random.default_rng([run.seed, epoch]).permutation(n_groups))
                 with map_threads(kernel.Fit.train, jobs, [fit] * n_threads) as results:
                     for n_entries in results:
                         bar.update(n_entries)
-                check_not_diverged(self.learning_rate, weights[:, :group_size])
-                losses.append(fit.loss() / len(entries))
-                bar.set_postfix_str(f"loss {losses[-1]:.4f}")
+                check_not_diverged(
+                    self.learning_rate, weights if run.is_watched else weights[:, :group_size]
+                )
+                run.totals += fit.loss(), len(entries)
+                bar.set_postfix_str(f"loss {fit.loss() / len(entries):.4f}")
+                if run.end_epoch(arrays, vectors):
+                    break
         check_not_diverged(self.learning_rate, weights)
-        weights[0] += weights[1]
-        return np.ascontiguousarray(weights[0, places, : self.dim]), losses
+        return vectors(), run.losses
 
     def _start(
         self, keys: Keys, places: np.ndarray, n_rows: int, rng: np.random.Generator

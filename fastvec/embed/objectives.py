@@ -1,19 +1,31 @@
 """The three ways in which word2vec predicts a word, each as workers and as probabilities."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native import vocabulary, word2vec
+from fastvec.embed.tree import Tree
 
 UPDATES_PER_MERGE = 8  # how often a private row's word occurs between merges, on two threads
 MERGE_LEVELS = 10  # rarer rows are not worth a private copy
 PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
 MAX_SOFTMAX_BATCH = 128
 BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
+
+
+class Load(NamedTuple):
+    """What a team's kernels will meet."""
+
+    shares: NDArray[np.float64]  # word frequencies after subsampling
+    dim: int
+    n_pairs: int  # predictions for each word
+    n_threads: int
+    owned: slice  # the words to predict
 
 
 def keep_probabilities(counts: NDArray[np.int64], subsample: float) -> NDArray[np.float64]:
@@ -39,90 +51,72 @@ def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArr
     n_levels = max(3, MERGE_LEVELS - int(np.ceil(5 / 3 * np.log2(crowding))))
     words_between = int(word2vec.PLAN_STEPS) * 2 ** np.arange(n_levels)
     least_shares = max(2, UPDATES_PER_MERGE / crowding) / words_between
-    return np.searchsorted(-shares[:most], -least_shares, side="right")
+    return np.searchsorted(np.sort(-shares[:most]), -least_shares, side="right")
 
 
-class Objective:
-    """`shares` are word frequencies after subsampling, and `n_pairs` predictions a word."""
+@dataclass(frozen=True, eq=False)
+class Negative:
+    counts: NDArray[np.int64]
+    negatives: int
+    noise_exponent: float
 
-    uses_blas = False
-
-    def __init__(self, counts: NDArray[np.int64], negatives: int, noise_exponent: float) -> None:
-        self.counts, self.negatives, self.noise_exponent = counts, negatives, noise_exponent
-
-    def rows_per_word(self, n_pairs: float) -> float:
+    def rows_per_word(self, n_pairs: int) -> float:
         """Estimate the products of two rows that one word costs, to size jobs and threads."""
-        raise NotImplementedError
-
-    def worker_type(
-        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
-    ) -> Callable[..., Any]:
-        raise NotImplementedError
-
-    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Turn a context's products with the output rows into log P(word), up to a constant."""
-        raise NotImplementedError
-
-
-class Negative(Objective):
-    def rows_per_word(self, n_pairs: float) -> float:
         return n_pairs * (1 + self.negatives)
 
-    def worker_type(
-        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
-    ) -> Callable[..., Any]:
+    def worker_type(self, load: Load) -> Callable[..., Any]:
+        noise = noise_probabilities(self.counts[load.owned], self.noise_exponent)
         return partial(
             word2vec.Worker,
-            noise=vocabulary.alias_table(noise_probabilities(self.counts, self.noise_exponent)),
+            noise=vocabulary.alias_table(noise),
             negatives=self.negatives,
-            merge_levels=merge_levels(shares, dim, n_threads),
+            merge_levels=merge_levels(load.shares, load.dim, load.n_threads),
+            rank=load.owned.start,
+            n_ranks=load.owned.step,
         )
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Turn a context's products with the output rows into log P(word), up to a constant."""
         # A word is noise only when it is not the target, so its best score is
         # log(P / (1 - P)) - log(negatives * P_noise).
         noise = self.negatives * noise_probabilities(self.counts, self.noise_exponent)
         return -np.logaddexp(0, -scores - np.log(noise.clip(1e-300)))
 
 
-class Hierarchical(Objective):
-    def rows_per_word(self, n_pairs: float) -> float:
-        return n_pairs * np.log2(1 + len(self.counts))
+@dataclass(frozen=True, eq=False)
+class Hierarchical:
+    tree: Tree
 
-    def worker_type(
-        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
-    ) -> Callable[..., Any]:
-        return partial(
-            word2vec.Worker,
-            paths=vocabulary.huffman_paths(self.counts),
-            merge_levels=merge_levels(shares, dim, n_threads),
-        )
+    def rows_per_word(self, n_pairs: int) -> float:
+        return n_pairs * np.log2(1 + len(self.tree.word_steps))
+
+    def worker_type(self, load: Load) -> Callable[..., Any]:
+        levels = merge_levels(load.shares, load.dim, load.n_threads)
+        return partial(word2vec.Worker, paths=self.tree.paths(), merge_levels=levels)
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        offsets, steps = vocabulary.huffman_paths(self.counts)
+        offsets, steps = self.tree.paths()
         branches = -np.logaddexp(0, np.stack([scores, -scores], axis=1)).ravel()
         return np.add.reduceat(branches[steps], offsets[:-1])
 
 
-class Softmax(Objective):
-    uses_blas = True
+@dataclass(frozen=True)
+class Softmax:
+    n_words: int
 
-    def rows_per_word(self, n_pairs: float) -> float:
-        return len(self.counts)
+    def rows_per_word(self, n_pairs: int) -> float:
+        return self.n_words
 
-    def worker_type(
-        self, shares: np.ndarray, dim: int, n_pairs: float, n_threads: int
-    ) -> Callable[..., Any]:
+    def worker_type(self, load: Load) -> Callable[..., Any]:
         from fastvec._native import softmax  # which loads SciPy
 
         # A batch that held one word many times would add up as many stale steps on its row.
-        batch = BATCH_PAIRS / (
-            shares[0] * max(BATCH_PAIRS, min(n_pairs, softmax.FULL_RATE_TARGETS))
-        )
+        n_pairs = max(BATCH_PAIRS, min(load.n_pairs, softmax.FULL_RATE_TARGETS))
+        batch = BATCH_PAIRS / max(load.shares.max() * n_pairs, 1e-9)
         return partial(softmax.Worker, batch=int(np.clip(batch, 1, MAX_SOFTMAX_BATCH)))
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return scores
 
 
-OBJECTIVES = {"negative": Negative, "hierarchical": Hierarchical, "softmax": Softmax}
+Objective = Negative | Hierarchical | Softmax

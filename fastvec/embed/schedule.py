@@ -6,36 +6,95 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native import excerpts
+
 JOB_PRODUCTS = 4e8  # of two floats; some ten milliseconds, which keeps Ctrl-C prompt
 MIN_SEGMENTS = 4096  # visiting this many in random order mixes the topics of a corpus
 MIN_SEGMENT = 128  # tokens
 FINAL_RATE = 1e-4  # as a share of the first
 
 
-class Job(NamedTuple):
+class Round(NamedTuple):
+    """The segments from `start` to `stop` in an epoch's order."""
+
     epoch: int
-    segments: NDArray[np.int64]  # rows of (start, stop)
+    start: int
+    stop: int
+
+
+class Pace(NamedTuple):
+    """A round has at most `longest` segments, and `growth` times as many as came before it.
+
+    Rows change fastest at first, so that is when their copies must meet most often.
+    """
+
+    longest: int
+    growth: float | None = None
+
+
+class Stretch(NamedTuple):
+    """Text to train on: `segments` holds rows of (start, stop) in `tokens`, each with its rate."""
+
+    tokens: NDArray[np.int32]
+    segments: NDArray[np.int64]
     rates: NDArray[np.float32]
-    seed: int
+
+    def cut(self, reach: int) -> "Stretch":
+        """Return the same with a text of its own, in which windows see `reach` past a segment."""
+        return Stretch(*excerpts.cut(self.tokens, self.segments, reach), self.rates)
+
+    @staticmethod
+    def join(parts: "list[Stretch]") -> "Stretch":
+        """Put stretches together in the order of their rates."""
+        tokens, segments, rates = zip(*parts, strict=True)
+        starts = np.cumsum([0, *map(len, tokens)])
+        moved = np.concatenate(
+            [part + start for part, start in zip(segments, starts, strict=False)]
+        )
+        order = np.argsort(-np.concatenate(rates), kind="stable")
+        return Stretch(np.concatenate(tokens), moved[order], np.concatenate(rates)[order])
 
 
 class Schedule:
-    """Cuts a run into jobs. `cost` estimates the products of two floats that a token takes."""
+    """Cuts a run into rounds. `cost` estimates the products of two floats that a token takes.
 
-    def __init__(self, n_tokens: int, epochs: int, cost: float) -> None:
-        self.n_tokens, self.epochs = n_tokens, epochs
+    What a round does depends only on the seed and on where the round is, so a run can resume.
+    """
+
+    def __init__(self, n_tokens: int, epochs: int, cost: float, rate: float, seed: int) -> None:
+        self.n_tokens, self.epochs, self.rate, self.seed = n_tokens, epochs, rate, seed
         job_tokens = max(1, int(JOB_PRODUCTS / cost))
         self.segment = min(max(MIN_SEGMENT, n_tokens // MIN_SEGMENTS), job_tokens)
         self.n_segments = -(-n_tokens // self.segment)
         self.per_job = job_tokens // self.segment
-        self.jobs_per_epoch = -(-self.n_segments // self.per_job)
+        self._orders: dict[int, tuple[int, np.ndarray]] = {}  # of each shard, in the latest epoch
 
-    def jobs(self, learning_rate: float, rng: np.random.Generator) -> Iterator[Job]:
-        for epoch in range(self.epochs):
-            order = rng.permutation(self.n_segments)
-            for first in range(0, self.n_segments, self.per_job):
-                starts = order[first : first + self.per_job] * self.segment
-                stops = np.minimum(starts + self.segment, self.n_tokens)
-                done = (epoch + (first + np.arange(len(starts))) / self.n_segments) / self.epochs
-                rates = (learning_rate * np.maximum(1 - done, FINAL_RATE)).astype(np.float32)
-                yield Job(epoch, np.stack([starts, stops], 1), rates, int(rng.integers(2**63)))
+    def rounds(self, epoch: int, start: int, pace: Pace) -> Iterator[Round]:
+        """Yield the rounds of an epoch from segment `start` on."""
+        while start < self.n_segments:
+            length, done = pace.longest, epoch * self.n_segments + start
+            length = length if pace.growth is None else min(length, int(pace.growth * done))
+            yield Round(epoch, start, start := min(start + max(1, length), self.n_segments))
+
+    def stretch(self, tokens: NDArray[np.int32], round: Round, shard: int = 0) -> Stretch:
+        """Return a round's part of the text, or of one of the shards that make it up."""
+        n = -(-len(tokens) // self.segment)
+        if self._orders.get(shard, [None])[0] != round.epoch:
+            rng = np.random.default_rng([self.seed, round.epoch, shard])
+            self._orders[shard] = round.epoch, rng.permutation(n)
+        # Shards are out of step, or the first rounds would take nothing from any of them.
+        lead = int(shard * (5**0.5 - 1) / 2 % 1 * self.n_segments)
+        first, stop = ((place * n + lead) // self.n_segments for place in round[1:])
+        starts = self._orders[shard][1][first:stop] * self.segment
+        segments = np.stack([starts, np.minimum(starts + self.segment, len(tokens))], axis=1)
+        done = (round.epoch + np.arange(first, stop) / max(n, 1)) / self.epochs
+        rates = self.rate * np.maximum(1 - done, FINAL_RATE)
+        return Stretch(tokens, segments, rates.astype(np.float32))
+
+    def jobs(self, stretch: Stretch, round: Round, rank: int) -> Iterator[tuple[Stretch, int]]:
+        """Yield a stretch in pieces for threads, each with a seed."""
+        rng = np.random.default_rng([self.seed, *round, rank])
+        for first in range(0, len(stretch.rates), self.per_job):
+            part = slice(first, first + self.per_job)
+            job = Stretch(stretch.tokens, stretch.segments[part], stretch.rates[part])
+            yield job, int(rng.integers(2**63))

@@ -17,7 +17,7 @@ def check_start(init: object, freeze: object, dim: int) -> None:
         raise TypeError(f"init must be Vectors, as fv.load gives; got {type(init).__name__}")
     if init is not None and init.dim != dim:
         raise ValueError(f"init has {init.dim} dimensions, but dim is {dim}")
-    if isinstance(freeze, str | Vectors) or not isinstance(freeze, bool | Collection):
+    if isinstance(freeze, str) or not isinstance(freeze, bool | Collection):
         raise TypeError(f"freeze must be True, False or a list of keys; got {freeze!r:.60}")
 
 
@@ -30,18 +30,21 @@ def given_rows(init: Vectors, keys: Keys) -> tuple[NDArray[np.int64], NDArray[np
     return places, init._values[rows[places]].astype(np.float32, copy=False)
 
 
-def frozen_rows(freeze: Freeze, keys: Keys, start: Vectors | None) -> NDArray[np.bool_]:
-    """Mark the frozen ones among `keys`. Each must have a vector in `start` to be held at."""
-    frozen = np.zeros(len(keys), bool)
+def frozen_rows(freeze: Freeze, keys: Keys, *starts: Vectors | None) -> NDArray[np.bool_]:
+    """Mark the frozen ones among `keys`, each of which needs a vector in one of the `starts`.
+
+    True stands for the keys of the first start that is not None.
+    """
+    frozen, known = np.zeros(len(keys), bool), [s.keys() for s in starts if s is not None]
     if freeze is False or (freeze is not True and not len(freeze)):
         return frozen
-    if start is None:
+    if not known:
         raise ValueError("freeze would hold vectors at their random start; pass init= as well")
     if freeze is True:
-        return start.keys().find(keys) >= 0
+        return known[0].find(keys) >= 0
     listed = as_list(freeze)
-    if (missing := np.flatnonzero(start.keys().find(listed) < 0)).size:
-        raise ValueError(f"cannot freeze: {MissingKey(listed[missing[0]], start.keys())}")
+    if (missing := np.all([start.find(listed) < 0 for start in known], axis=0)).any():
+        raise ValueError(f"cannot freeze: {MissingKey(listed[missing.argmax()], known[0])}")
     rows = keys.find(listed)
     frozen[rows[rows >= 0]] = True
     return frozen

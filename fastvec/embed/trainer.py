@@ -7,6 +7,7 @@ import numpy as np
 
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Saveable, State
+from fastvec.core.keys import as_list
 from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress
 from fastvec.core.search import MAX_DIM
@@ -15,6 +16,7 @@ from fastvec.text.corpus import Corpus
 from fastvec.vectors.vectors import Vectors
 
 T = TypeVar("T", bound="Trainer")
+UNSAVED = {"init", "checkpoint", "callback", "client"}  # they belong to one process
 MAX_WINDOW = 10_000
 MAX_WEIGHT = 1e4  # trained weights stay near 1; past this, a run has blown up
 
@@ -69,7 +71,7 @@ class Trainer(Saveable):
         changed = [
             f"{field.name}={getattr(self, field.name)!r}"
             for field in dataclasses.fields(self)
-            if getattr(self, field.name) != field.default
+            if repr(getattr(self, field.name)) != repr(field.default)
         ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
@@ -86,16 +88,28 @@ class Trainer(Saveable):
 
     def _finish(self, vectors: Vectors) -> None:
         """Keep a result with the options that gave it, which `set_params` may change later."""
-        options = self.get_params().items()
-        self._fitted_options = {name: x for name, x in options if not isinstance(x, Vectors)}
-        self.vectors_ = vectors
+        options = self._plain_options()
+        if (init := getattr(self, "init", None)) is not None and options.get("freeze"):
+            # Without `init`, which is not saved, True would come to mean other keys.
+            keys = vectors.keys()
+            rows = keys.find(init.keys() if options["freeze"] is True else options["freeze"])
+            options["freeze"] = keys.at(rows[rows >= 0])
+        self._fitted_options, self.vectors_ = options, vectors
+
+    def _plain_options(self) -> State:
+        """Return the options that a file can hold."""
+        options = {name: x for name, x in self.get_params().items() if name not in UNSAVED}
+        is_listed = {
+            name for name, x in options.items() if np.iterable(x) and not isinstance(x, str)
+        }
+        return options | {name: as_list(options[name]) for name in is_listed}
 
     def _state(self) -> State:
         return {"vectors": self.vectors_._state(), "options": self._fitted_options}
 
     @classmethod
     def _from_state(cls: type[T], state: State) -> T:
-        model = cls(**state["options"])
+        model = cls(**{name: x for name, x in state["options"].items() if name not in UNSAVED})
         model.check_options()
         model._finish(Vectors._from_state(state["vectors"]))
         return model

@@ -1,44 +1,41 @@
-"""Word2vec (Mikolov et al. 2013)."""
+"""Word2vec (Mikolov et al. 2013), with fastText's subwords (Bojanowski et al. 2017)."""
 
-from collections.abc import Iterable
-from contextlib import nullcontext
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.container import State, checked
+from fastvec.core.files import PathLike
 from fastvec.core.keys import Key
-from fastvec.core.memory import check_fits, padded_rows, unpad
-from fastvec.core.progress import progress_bar
-from fastvec.core.threads import blas_threads, count_threads, map_threads
-from fastvec.embed.objectives import OBJECTIVES, Objective, keep_probabilities
-from fastvec.embed.schedule import Job, Schedule
-from fastvec.embed.trainer import (
-    MAX_WINDOW,
-    Trainer,
-    check_not_diverged,
-    no_pairs,
-    random_start,
-    word_vectors,
-)
-from fastvec.text.corpus import Corpus, as_corpus
+from fastvec.core.threads import count_threads
+from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
+from fastvec.embed.growth import Lexicon, Tally, renumbered
+from fastvec.embed.run import Callback, check_run_options
+from fastvec.embed.start import Freeze, check_start
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
+from fastvec.embed.tree import Tree
+from fastvec.formats import fasttext
+from fastvec.text.corpus import Corpus, as_corpus, read
 from fastvec.text.sources import Source
+from fastvec.text.subwords import MAX_BUCKETS
+from fastvec.vectors.files import save_fasttext
 from fastvec.vectors.sentences import known_rows
 from fastvec.vectors.vectors import Vectors
 
-DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
+OBJECTIVES = ["negative", "hierarchical", "softmax"]
 MAX_NEGATIVES = 1000
-LINE_CONTEXTS = 100  # as in windows.pxd; only to estimate the work
+MAX_NGRAM = 100  # characters
+FIXED_OPTIONS = ["dim", "objective", "subwords", "buckets"]  # they shape the weights
 
 
 @dataclass(eq=False, repr=False)
 class Word2Vec(Trainer):
     """Learns vectors by predicting words from their neighbours.
 
-    One thread and a `random_state` give the same vectors every time. Several threads race, so
-    their vectors differ from run to run, at the same quality.
+    With a `random_state`, the same text, threads and instruction set give the same bytes.
 
     Attributes:
         architecture: "skipgram" predicts from each neighbour, "cbow" from their mean.
@@ -48,9 +45,15 @@ class Word2Vec(Trainer):
         negatives: noise words for each prediction.
         noise_exponent: they are drawn in proportion to this power of their count.
         subsample: words with a larger share of the text are thinned out; 0 keeps all.
-        learning_rate: where the linear fall starts; None is 0.025, or 0.05 for CBOW.
+        learning_rate: where the linear fall starts; None is 0.025, or 0.05 for CBOW or subwords.
+        subwords: the shortest and longest character n-grams that make up a word, such as (3, 6).
+        buckets: n-grams are hashed into this many, of which only those in use take memory.
+        init: vectors to start from; words that they lack start at random.
+        freeze: keys whose vectors must not move; True is all that are in `init`.
+        checkpoint: a file to save the run in, and to resume it from if it exists.
+        callback: gets `(epoch, loss, vectors)` after each epoch; True stops the run.
         vectors_: the result of `fit`.
-        loss_curve_: the mean loss of a prediction in each epoch.
+        loss_curve_: the mean loss of a prediction in each epoch of the latest call.
     """
 
     _kind = "Word2Vec"
@@ -64,6 +67,12 @@ class Word2Vec(Trainer):
     subsample: float = 1e-3
     epochs: int = 5
     learning_rate: float | None = None
+    subwords: Sequence[int] | None = None
+    buckets: int = 2_000_000
+    init: Vectors | None = None
+    freeze: Freeze = False
+    checkpoint: PathLike | None = None
+    callback: Callback | None = None
 
     def fit(self, source: Corpus | Source) -> "Word2Vec":
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
@@ -75,24 +84,43 @@ class Word2Vec(Trainer):
                 f"only {corpus.keys[0]!r} is left by min_count={self.min_count} and "
                 f"max_vocab={self.max_vocab}; word2vec needs two words to tell apart"
             )
-        check_fits(8 * n_words * self.dim, "the weights", "raise min_count or lower dim")
-        rng = np.random.default_rng(self.random_state)
-        inputs, outputs = padded_rows(n_words, self.dim), padded_rows(n_words, self.dim)
-        random_start(inputs, self.dim, rng)
-        objective = self._new_objective(corpus.counts[:n_words].copy())
-        losses = self._train(corpus, objective, inputs, outputs, rng)
+        lexicon = Lexicon.of(corpus, n_words)
+        fit = fit_word2vec(self, corpus.ids, lexicon, lexicon.words.counts, corpus._tokenizer, None)
+        if not any(fit.losses):
+            raise self._nothing_trained(corpus, n_words)
+        return self._keep(fit)
 
-        self._finish(word_vectors(corpus, unpad(inputs, self.dim)))
-        self.loss_curve_, self._outputs = losses, unpad(outputs, self.dim)
-        return self
+    def partial_fit(self, source: Corpus | Source) -> "Word2Vec":
+        """Go on training with a further text, which is split as the first was.
+
+        Old words keep their rows. Words join them once their count over all texts reaches
+        `min_count`. After an error the model is as it was.
+        """
+        if "vectors_" not in vars(self):
+            return self.fit(source)
+        self.check_options()
+        for name in FIXED_OPTIONS:
+            if (fitted := self._fitted_options[name]) != (given := self._plain_options()[name]):
+                raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
+        rules = self.vectors_._tokenizer
+        if not isinstance(source, Corpus):
+            splitting = replace(rules, split=rules.split or "whitespace")
+            source = Corpus._of(*read(source, splitting, count_threads(self.n_jobs), self.progress))
+        source.count_words(0, None)  # refuses an empty text
+        lexicon, rows = self._fit.lexicon.grown(source, self.min_count, self.max_vocab)
+        counts = np.bincount(rows, source.counts, len(lexicon.words.keys))[
+            : len(lexicon.words.keys)
+        ]
+        tokens = renumbered(source.ids, rows)
+        return self._keep(fit_word2vec(self, tokens, lexicon, counts, rules, self._fit))
 
     @property
     def context_vectors_(self) -> Vectors:
         """The output row of each word: what its neighbours' vectors are multiplied by."""
         words = self.vectors_
-        if self._fitted_options["objective"] == "hierarchical":
+        if self._fit.tree:
             raise AttributeError("the hierarchical objective has rows for tree nodes, not words")
-        return Vectors._wrap(words.keys(), self._outputs, words.counts, words._tokenizer)
+        return Vectors._wrap(words.keys(), self._fit.outputs, words.counts, words._tokenizer)
 
     def predict(self, context: Key | Iterable[Key], k: int = 10) -> list[tuple[Key, float]]:
         """Return the `k` likeliest words amid the given ones, with their probabilities.
@@ -101,17 +129,35 @@ class Word2Vec(Trainer):
         by the training tokenizer. The probabilities are those of the text after subsampling.
         """
         check_integer("k", k, 0)
-        words = self.vectors_
+        words, fit = self.vectors_, self._fit
         rows = known_rows(words, context)
-        assert words.counts is not None
-        objective = Word2Vec(**self._fitted_options)._new_objective(words.counts)
-        scores = self._outputs @ words.matrix[rows].mean(axis=0)
+        options = Word2Vec(**self._fitted_options)
+        scores = fit.outputs @ words.matrix[rows].mean(axis=0)
+        objective = new_objective(options, fit.lexicon.words.counts, fit.tree)
         logs = objective.log_weights(scores.astype(np.float64))
         weights = np.exp(logs - logs.max())
         best = np.argsort(-weights, kind="stable")[:k]
         return list(
             zip(words.keys().at(best), (weights[best] / weights.sum()).tolist(), strict=True)
         )
+
+    def save(self, path: PathLike, format: str = "fv") -> None:
+        """Write the whole trainer as `.fv`, or with `format="fasttext"` as fastText's `.bin`."""
+        check_choice("format", format, ["fv", "fasttext"])
+        if format == "fv":
+            return super().save(path)
+        words, options = self.vectors_, Word2Vec(**self._fitted_options)
+        settings = fasttext.Settings(
+            options.window or MAX_WINDOW,
+            options.epochs,
+            options.min_count,
+            options.negatives,
+            fasttext.LOSSES[options.objective],
+            fasttext.MODELS[options.architecture],
+            options.subsample,
+        )
+        # fastText builds a tree of its own, which our nodes would not fit.
+        return save_fasttext(words, path, None if self._fit.tree else self._fit.outputs, settings)
 
     def check_options(self) -> None:
         super().check_options()
@@ -130,58 +176,21 @@ class Word2Vec(Trainer):
                 'negatives=0 leaves objective="negative" nothing to learn from; '
                 'use at least 1, or objective="hierarchical"'
             )
+        if self.subwords is not None:
+            if not isinstance(self.subwords, tuple | list) or len(self.subwords) != 2:
+                raise TypeError(
+                    f"subwords must be None or two lengths, as (3, 6); got {self.subwords!r}"
+                )
+            shortest = check_integer("subwords' shortest length", self.subwords[0], 1, MAX_NGRAM)
+            check_integer("subwords' longest length", self.subwords[1], shortest, MAX_NGRAM)
+        check_integer("buckets", self.buckets, 1, MAX_BUCKETS)
+        check_start(self.init, self.freeze, self.dim)
+        check_run_options(self.checkpoint, self.callback)
 
-    def _new_objective(self, counts: np.ndarray) -> Objective:
-        return OBJECTIVES[self.objective](counts, self.negatives, self.noise_exponent)
-
-    def _train(
-        self,
-        corpus: Corpus,
-        objective: Objective,
-        inputs: np.ndarray,
-        outputs: np.ndarray,
-        rng: np.random.Generator,
-    ) -> list[float]:
-        """Run every epoch on the padded matrices, in place, and return the epochs' losses."""
-        cbow = self.architecture == "cbow"
-        rate = self.learning_rate or DEFAULT_RATES[self.architecture]
-        n_contexts = LINE_CONTEXTS if self.window is None else self.window + 1
-        n_pairs = 1 if cbow else n_contexts
-        cost = inputs.shape[1] * (n_contexts + objective.rows_per_word(n_pairs))
-        schedule = Schedule(len(corpus.ids), self.epochs, cost)
-        n_threads = min(count_threads(self.n_jobs), schedule.jobs_per_epoch)
-
-        keep = keep_probabilities(objective.counts, self.subsample)
-        shares = keep * objective.counts / (keep * objective.counts).sum()
-        new_worker = objective.worker_type(shares, self.dim, n_pairs, n_threads)
-        arrays = corpus.ids, (keep * (2**32 - 1)).astype(np.uint32), inputs, outputs
-        options = {"dim": self.dim, "window": self.window or 0, "cbow": cbow}
-        workers = [
-            new_worker(*arrays, **options, max_segment=schedule.segment) for _ in range(n_threads)
-        ]
-
-        def work(worker: Any, job: Job) -> tuple[Job, tuple[float, int]]:
-            return job, worker.train(job.segments, job.rates, job.seed)
-
-        totals: list[np.ndarray] = []  # of each epoch: the loss, and the predictions
-        with (
-            blas_threads(1) if objective.uses_blas else nullcontext(),
-            progress_bar(self.progress, "training", self.epochs * len(corpus.ids), "words") as bar,
-            map_threads(work, schedule.jobs(rate, rng), workers) as results,
-        ):
-            for job, result in results:
-                if job.epoch == len(totals):
-                    totals.append(np.zeros(2))
-                totals[-1] += result
-                check_not_diverged(rate, inputs[0], outputs[0])
-                bar.set_postfix_str(f"loss {result[0] / max(result[1], 1):.3f}", refresh=False)
-                bar.update(int(np.diff(job.segments).sum()))
-        for worker in workers:
-            worker.flush()
-        check_not_diverged(rate, inputs, outputs)
-        if not any(n for _, n in totals):
-            raise self._nothing_trained(corpus, len(inputs))
-        return [float(loss / max(n, 1)) for loss, n in totals]
+    def _keep(self, fit: Fit) -> "Word2Vec":
+        self._finish(fit.vectors)
+        self._fit, self.loss_curve_ = fit, fit.losses
+        return self
 
     def _nothing_trained(self, corpus: Corpus, n_words: int) -> ValueError:
         is_word = corpus.ids[corpus.ids < n_words] >= 0
@@ -193,11 +202,30 @@ class Word2Vec(Trainer):
         )
 
     def _state(self) -> State:
-        return super()._state() | {"loss_curve": self.loss_curve_, "outputs": self._outputs}
+        state, fit = super()._state(), self._fit
+        return state | {
+            "loss_curve": fit.losses,
+            "outputs": fit.outputs,
+            "waiting": fit.lexicon.waiting.state(),
+            "tree": fit.tree and fit.tree._asdict(),
+            "run": fit.name,
+        }
 
     @classmethod
     def _from_state(cls, state: State) -> "Word2Vec":
         model = super()._from_state(state)
-        model._outputs = checked(state["outputs"], np.float32, *model.vectors_.matrix.shape)
-        model.loss_curve_ = state["loss_curve"]
-        return model
+        vectors, tree = model.vectors_, None
+        model.subwords = model.subwords and tuple(model.subwords)
+        words = Tally(vectors.keys(), checked(vectors.counts, np.int64, len(vectors)))
+        if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
+            raise ValueError("its vectors do not fit its options")
+        waiting: Any = state.get("waiting")
+        waiting = Tally.from_state(waiting) if waiting else words.take(np.arange(0))
+        if model.objective == "hierarchical":
+            tree = Tree(**state["tree"]) if "tree" in state else Tree.huffman(words.counts)
+            checked(tree.paths()[0], np.int64, len(vectors) + 1)
+        outputs = checked(state["outputs"], np.float32, *vectors.matrix.shape)
+        lexicon = Lexicon(words, waiting)
+        return model._keep(
+            Fit(vectors, outputs, lexicon, tree, state["loss_curve"], state.get("run"))
+        )

@@ -1,7 +1,8 @@
 """fastText's `.bin` models, in its current layout and the two before it."""
 
 import struct
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from fastvec.core.search import MAX_DIM
 MAGIC = struct.pack("<i", 793712314)
 VERSION = 12
 SUPERVISED = 3
+LOSSES = {"hierarchical": 1, "negative": 2, "softmax": 3}
+MODELS = {"cbow": 1, "skipgram": 2}
+RATE_UPDATE = 100  # fastText's default, which only its own training reads
 ARGUMENTS = struct.Struct("<12id")
 ENTRY_BYTES = 9  # after a word: its count and its type
 
@@ -25,6 +29,18 @@ class Model(NamedTuple):
     shortest: int
     longest: int
     line_end_has_ngrams: bool  # `</s>` has, in older versions
+
+
+class Settings(NamedTuple):
+    """How a model was trained; these are fastText's defaults."""
+
+    window: int = 5
+    epochs: int = 5
+    min_count: int = 5
+    negatives: int = 5
+    loss: int = LOSSES["negative"]
+    model: int = MODELS["skipgram"]
+    subsample: float = 1e-4
 
 
 def is_model(head: bytes) -> bool:
@@ -77,3 +93,35 @@ def read(data: NDArray[np.uint8], limit: int | None) -> Model:
         n_buckets = 0
     keys, ngram_rows = Keys(*keytable.gather(data, starts, stops)), matrix[n_words:][:n_buckets]
     return Model(keys, counts, matrix[: len(keys)], ngram_rows, shortest, longest, version < 12)
+
+
+def write(
+    file: IO[bytes],
+    keys: Keys,
+    counts: NDArray[np.int64],
+    dim: int,
+    hashing: tuple[int, int, int],
+    settings: Settings,
+    inputs: Iterable[np.ndarray],
+    outputs: Iterable[np.ndarray],
+) -> None:
+    """Write the current version. `hashing` is the shortest and longest n-gram, and the buckets.
+
+    The matrices come in blocks: `inputs` has the words' own rows and then every bucket's.
+    """
+    (shortest, longest, n_buckets), (*training, loss, model, subsample) = hashing, settings
+    if len(keys) + n_buckets >= 2**31:
+        raise ValueError(f"fastText cannot number {len(keys):,} words and {n_buckets:,} buckets")
+    training = [min(number, 2**31 - 1) for number in training]
+    shape = loss, model, n_buckets, shortest, longest
+    file.write(MAGIC + struct.pack("<i", VERSION))
+    file.write(ARGUMENTS.pack(dim, *training, 1, *shape, RATE_UPDATE, subsample))
+    file.write(struct.pack("<3i2q", len(keys), len(keys), 0, counts.sum(), -1))
+    tails = np.zeros((len(keys), 1 + ENTRY_BYTES), np.uint8)
+    tails[:, 1:9] = counts.astype("<i8")[:, None].view(np.uint8)
+    text = keys.text[: keys.offsets[-1]]
+    file.write(np.insert(text, keys.offsets[1:].repeat(tails.shape[1]), tails.ravel()).data)
+    for n_rows, blocks in (len(keys) + n_buckets, inputs), (len(keys), outputs):
+        file.write(struct.pack("<?2q", False, n_rows, dim))
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, "<f4").data)

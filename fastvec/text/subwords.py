@@ -1,35 +1,108 @@
 """Vectors for words that were never seen, from their character n-grams."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native import keytable, ngrams
+from fastvec.core.checks import check_integer
 from fastvec.core.container import State, checked
 from fastvec.core.pooling import mean_rows
+
+MAX_BUCKETS = 2**31 - 1
 
 
 @dataclass(frozen=True, eq=False)
 class Subwords:
-    """A row for each bucket of n-grams that have `shortest` to `longest` characters."""
+    """Rows for the n-grams of `shortest` to `longest` characters, hashed into `n_buckets`.
+
+    `matrix` has a row for each of the sorted `used` buckets, and the others are zero. Without
+    `used` it has a row for every bucket.
+    """
 
     shortest: int
     longest: int
+    n_buckets: int
     matrix: NDArray[np.float32]
-
-    def rows(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of all n-grams of packed words, and where each word's begin."""
-        return ngrams.hash_ngrams(text, offsets, self.shortest, self.longest, len(self.matrix))
-
-    def compose(self, words: list[str]) -> NDArray[np.float32]:
-        """Return the mean of each word's n-grams, or zeros if it has none."""
-        return mean_rows(self.matrix, *self.rows(*keytable.pack(words, False)))
-
-    def state(self) -> State:
-        return dict(vars(self))
+    used: NDArray[np.int32] | None = None
 
     @classmethod
-    def from_state(cls, state: State) -> "Subwords":
-        matrix = checked(state["matrix"], np.float32, None, None)
-        return cls(int(state["shortest"]), int(state["longest"]), matrix)
+    def zeros(cls, shortest: int, longest: int, n_buckets: int, dim: int) -> "Subwords":
+        return cls(
+            shortest, longest, n_buckets, np.zeros((0, dim), np.float32), np.zeros(0, np.int32)
+        )
+
+    @property
+    def dim(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def hashing(self) -> tuple[int, int, int]:
+        return self.shortest, self.longest, self.n_buckets
+
+    def hash(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the buckets of all n-grams of packed words, and where each word's begin."""
+        return ngrams.hash_ngrams(text, offsets, *self.hashing)
+
+    def means(
+        self, text: np.ndarray, offsets: np.ndarray
+    ) -> tuple[NDArray[np.float32], np.ndarray]:
+        """Return the mean of each packed word's n-grams, or zeros, and how many it has."""
+        buckets, starts = self.hash(text, offsets)
+        if not len(self.matrix):
+            return np.zeros((len(starts) - 1, self.dim), np.float32), np.diff(starts)
+        rows, stored = self._find(buckets)
+        return mean_rows(self.matrix, rows, starts, stored.astype(np.float32)), np.diff(starts)
+
+    def compose(self, words: list[str]) -> NDArray[np.float32]:
+        return self.means(*keytable.pack(words, False))[0]
+
+    def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
+        """Return the rows of these buckets."""
+        found = np.zeros((len(buckets), self.dim), np.float32)
+        if len(self.matrix):
+            rows, stored = self._find(buckets)
+            found[stored] = self.matrix[rows[stored]]
+        return found
+
+    def updated(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> "Subwords":
+        """Return these n-grams with new rows for some sorted buckets."""
+        if not len(self.matrix):
+            return replace(self, matrix=rows, used=buckets)
+        used = None if self.used is None else np.union1d(self.used, buckets)
+        grown = replace(
+            self, matrix=self.matrix.copy() if used is None else self.at(used), used=used
+        )
+        grown.matrix[grown._find(buckets)[0]] = rows
+        return grown
+
+    def _find(self, buckets: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """Return a row for each bucket, and whether it is that bucket's."""
+        if self.used is None:
+            return buckets, np.ones(len(buckets), bool)
+        rows = np.searchsorted(self.used[:-1], buckets).astype(np.int32)
+        return rows, self.used[rows] == buckets
+
+    def state(self) -> State:
+        lengths = {"shortest": self.shortest, "longest": self.longest}
+        if self.used is None:
+            return lengths | {"matrix": self.matrix}
+        # Under another name, so that no reader can take these rows for all the buckets.
+        return lengths | {"n_buckets": self.n_buckets, "used": self.used, "rows": self.matrix}
+
+    @classmethod
+    def from_state(cls, state: State, dim: int) -> "Subwords":
+        lengths = [check_integer(n, state[n], -(2**31), 2**31 - 1) for n in ("shortest", "longest")]
+        if "matrix" in state:
+            matrix = checked(state["matrix"], np.float32, None, dim)
+            return cls(lengths[0], lengths[1], len(matrix), matrix)
+        used = checked(state["used"], np.int32, None)
+        n_buckets = check_integer("n_buckets", state["n_buckets"], 1, MAX_BUCKETS)
+        return cls(
+            lengths[0],
+            lengths[1],
+            n_buckets,
+            checked(state["rows"], np.float32, len(used), dim),
+            used,
+        )

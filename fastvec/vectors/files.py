@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from fastvec.core.checks import check_choice
 from fastvec.core.container import Saveable
 from fastvec.core.files import PathLike, plain_suffix, replacing
 from fastvec.core.keys import Keys
-from fastvec.core.pooling import mean_rows
+from fastvec.core.memory import row_blocks
 from fastvec.formats import fasttext, model2vec, projector, word2vec
 from fastvec.formats.content import Content
 from fastvec.text.subwords import Subwords
@@ -20,7 +21,7 @@ from fastvec.vectors.table import VectorTable, check_finite
 
 T = TypeVar("T", bound=VectorTable)
 
-FORMATS = ["fv", "text", "binary", "glove", "spacy", "projector", "model2vec"]
+FORMATS = ["fv", "text", "binary", "glove", "fasttext", "spacy", "projector", "model2vec"]
 SUFFIXES = {".fv": "fv", ".txt": "text", ".vec": "text", ".bin": "binary"}
 
 
@@ -40,6 +41,8 @@ def save(table: VectorTable, path: PathLike, format: str | None) -> None:
     rules = table._tokenizer
     if format == "fv":
         Saveable.save(table, path)
+    elif format == "fasttext":
+        save_fasttext(table, path)
     elif format == "projector":
         projector.write(os.path.expanduser(path), keys, values)
     elif format == "model2vec":
@@ -85,18 +88,63 @@ def without_repeats(table: T, name: str) -> T:
     return table._take(keys.take(rows), rows)
 
 
+def save_fasttext(
+    table: VectorTable,
+    path: PathLike,
+    outputs: np.ndarray | None = None,
+    settings: fasttext.Settings | None = None,
+) -> None:
+    """Write a `.bin`. Each word gets the own row that makes fastText compose its vector."""
+    keys, subwords = table.keys(), table._subwords
+    if keys.integer:
+        keys = Keys.of(map(str, keys))
+    if not len(keys):
+        raise ValueError("fastText cannot open a model without words")
+    if not keys.text[: keys.offsets[-1]].all():
+        key = next(key for key in keys if "\0" in str(key))
+        raise ValueError(f"fastText ends a key at a zero byte, so {key!r} cannot be saved")
+    hashing, blocks = subwords.hashing if subwords else (0, 0, 0), row_blocks(len(keys), table.dim)
+
+    def inputs() -> Iterator[np.ndarray]:
+        for rows in blocks:
+            own = table._values[rows].astype(np.float32)
+            if subwords:
+                means, n_ngrams = _ngram_means(subwords, keys, rows, False)
+                own += n_ngrams * (own - means)
+            yield own
+        for buckets in row_blocks(hashing[2], table.dim):
+            assert subwords
+            yield subwords.at(np.arange(buckets.start, buckets.stop, dtype=np.int32))
+
+    zeros = np.broadcast_to(np.float32(0), table._values.shape)
+    counts = np.ones(len(keys), np.int64) if table.counts is None else table.counts.clip(1)
+    layout = table.dim, hashing, settings or fasttext.Settings()
+    with replacing(path) as file:
+        output_blocks = ((zeros if outputs is None else outputs)[rows] for rows in blocks)
+        fasttext.write(file, keys, counts, *layout, inputs(), output_blocks)
+
+
 def _compose(model: fasttext.Model) -> tuple[np.ndarray, Subwords | None]:
     """Return the finished word vectors: the mean of a word's own row and its n-grams'."""
-    matrix, subwords = model.word_rows.copy(), None
-    if len(model.ngram_rows):
-        subwords = Subwords(model.shortest, model.longest, model.ngram_rows.copy())
+    matrix, subwords, keys = model.word_rows.copy(), None, model.keys
+    if n_buckets := len(model.ngram_rows):
+        subwords = Subwords(model.shortest, model.longest, n_buckets, model.ngram_rows.copy())
         if not np.isfinite([subwords.matrix.min(), subwords.matrix.max()]).all():
             raise ValueError("its n-gram rows hold NaN or infinity")
-        rows, offsets = subwords.rows(model.keys.text, model.keys.offsets)
-        n_ngrams = np.diff(offsets).astype(np.float32)[:, None]
-        if "</s>" in model.keys and not model.line_end_has_ngrams:
-            n_ngrams[model.keys.row("</s>")] = 0
-        matrix += n_ngrams * mean_rows(subwords.matrix, rows, offsets)
+        means, n_ngrams = _ngram_means(
+            subwords, keys, slice(0, len(keys)), model.line_end_has_ngrams
+        )
+        matrix += n_ngrams * means
         matrix /= 1 + n_ngrams
-    check_finite(model.keys, matrix)
+    check_finite(keys, matrix)
     return matrix, subwords
+
+
+def _ngram_means(
+    subwords: Subwords, keys: Keys, rows: slice, line_end_has_ngrams: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean of each key's n-grams, and as a column how many fastText counts."""
+    means, n_ngrams = subwords.means(keys.text, keys.offsets[rows.start : rows.stop + 1])
+    if not line_end_has_ngrams:
+        n_ngrams[np.arange(rows.start, rows.stop) == keys.find(["</s>"])[0]] = 0
+    return means, n_ngrams.astype(np.float32)[:, None]

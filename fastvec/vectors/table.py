@@ -192,7 +192,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             matrix,
             None if counts is None else checked(counts, np.int64, len(keys)),
             Tokenizer.from_state(state["tokenizer"]),
-            state["subwords"] and Subwords.from_state(state["subwords"]),
+            state["subwords"] and Subwords.from_state(state["subwords"], matrix.shape[1]),
         )
         table._index = SearchIndex(matrix, state["search"])
         return table

@@ -5,12 +5,14 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from blas cimport multiply
+from hot_rows cimport HotRows
+from inputs cimport Inputs, input_row, new_inputs
 from rows cimport check_padded, mean_of_rows, move_rows, vector_width
 from scratch cimport allocate
 from simd cimport LANES, v_at_least, v_exp, v_fill, v_load, v_max, v_store, v_sum, v_zero, vfloat
 from windows cimport (
-    Segment, Text, Window, check_segments, context_place, count_contexts, load_segment,
-    most_contexts, next_window, segment_capacity,
+    Segment, Text, Window, context_place, count_contexts, load_segment, most_contexts, next_window,
+    open_text, segment_capacity,
 )
 
 cpdef enum:
@@ -59,7 +61,8 @@ cdef class Worker:
 
     cdef Text text
     cdef Segment segment
-    cdef float[:, ::1] inputs, outputs
+    cdef Inputs inputs
+    cdef float[:, ::1] outputs
     cdef Py_ssize_t width, max_segment, most
     cdef bint cbow
     cdef int batch
@@ -75,17 +78,18 @@ cdef class Worker:
     cdef list memory
 
     def __init__(
-        self, const int32_t[::1] tokens, const uint32_t[::1] keep, float[:, ::1] inputs,
-        float[:, ::1] outputs, *, Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment,
-        int batch,
+        self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
+        Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment, int batch, frozen=None,
     ):
         check_padded(inputs, keep.shape[0], dim)
         check_padded(outputs, keep.shape[0], dim)
-        self.memory = [tokens, keep]
-        self.text = Text(&tokens[0], tokens.shape[0], &keep[0], keep.shape[0], window)
-        self.inputs, self.outputs, self.cbow, self.batch = inputs, outputs, cbow, batch
+        self.memory = [keep, inputs]
+        self.text = Text(NULL, 0, &keep[0], keep.shape[0], window)
+        self.outputs, self.cbow, self.batch = outputs, cbow, batch
         self.width, self.max_segment = vector_width(dim), max_segment
         self.most = 1 + most_contexts(window)
+        cdef HotRows rows = HotRows(&inputs[0, 0], NULL, NULL, inputs.shape[1], 0)
+        self.inputs = new_inputs(rows, keep.shape[0], None, frozen, self.most, self.memory)
         self.n_contexts = <int*>allocate(self.memory, batch * sizeof(int))
         self.words = <int32_t*>allocate(self.memory, batch * self.most * sizeof(int32_t))
         self.rows = <float**>allocate(self.memory, self.most * sizeof(float*))
@@ -98,11 +102,14 @@ cdef class Worker:
             self.memory, segment_capacity(max_segment, window) * sizeof(int32_t)
         )
 
-    def train(self, const int64_t[:, ::1] segments, const float[::1] rates, uint64_t seed):
+    def train(
+        self, const int32_t[::1] tokens, const int64_t[:, ::1] segments, const float[::1] rates,
+        uint64_t seed,
+    ):
         """Train on each `(start, stop)` at its rate; return the loss and how many terms it sums."""
         cdef Py_ssize_t i
         cdef int n_steps
-        check_segments(&self.text, segments, rates.shape[0], self.max_segment)
+        open_text(&self.text, tokens, segments, rates.shape[0], self.max_segment)
         self.rng, self.loss, self.n_predictions = seed, 0, 0
         with nogil:
             for i in range(segments.shape[0]):
@@ -130,7 +137,7 @@ cdef class Worker:
     cdef int gather_inputs(self, int step) noexcept nogil:
         cdef int i, n = self.n_contexts[step] if self.cbow else 1
         for i in range(n):
-            self.rows[i] = &self.inputs[self.words[step * self.most + self.cbow + i], 0]
+            self.rows[i] = input_row(&self.inputs, self.words[step * self.most + self.cbow + i], i)
         return n
 
     cdef void run(self, int n_steps, float rate) noexcept nogil:

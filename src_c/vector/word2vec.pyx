@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from hot_rows cimport HotRows, merge_rows, row_of
+from inputs cimport Inputs, input_row, new_inputs, stored_row
 from noise cimport STREAM_LENGTH, USES, Noise, next_noise, restart_noise
 from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row, vector_width
 from scratch cimport allocate
@@ -15,8 +16,8 @@ from tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
 )
 from windows cimport (
-    LOOK_AHEAD, Segment, Text, Window, check_segments, context_place, count_contexts, load_segment,
-    most_contexts, next_window, segment_capacity,
+    LOOK_AHEAD, Segment, Text, Window, context_place, count_contexts, load_segment, most_contexts,
+    next_window, open_text, segment_capacity,
 )
 
 cpdef enum:
@@ -35,11 +36,16 @@ cdef class Worker:
     Give either `noise`, an alias table, or `paths`, a Huffman tree. `keep` holds each word's
     chance to survive subsampling, out of 2**32 - 1. The first `merge_levels[i]` rows are merged
     with the other threads' every `2**i * PLAN_STEPS` words; later rows are shared directly.
+
+    With `n_ranks`, it predicts only the words `rank::n_ranks`, and `outputs` and `noise` are for
+    those alone. `slots` holds each word's row of `inputs`, and `frozen` marks words that stay.
     """
 
     cdef Text text
     cdef Segment segment
-    cdef HotRows inputs, outputs
+    cdef Inputs inputs
+    cdef HotRows outputs
+    cdef uint32_t rank, n_ranks
     cdef const int64_t[::1] merge_levels
     cdef Py_ssize_t width, max_segment
     cdef bint cbow
@@ -49,6 +55,7 @@ cdef class Worker:
     cdef const uint32_t[::1] path_steps
     cdef uint64_t rng, n_plans
     cdef Window[PLAN_STEPS] windows
+    cdef Window* windows_end
     cdef int* group_sizes  # output rows for each group of a window's contexts
     cdef float** planned_rows
     cdef uint8_t* planned_labels
@@ -59,21 +66,27 @@ cdef class Worker:
     cdef list memory  # keeps alive all that the pointers refer to
 
     def __init__(
-        self, const int32_t[::1] tokens, const uint32_t[::1] keep, float[:, ::1] inputs,
-        float[:, ::1] outputs, *, Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment,
-        const int64_t[::1] merge_levels, noise=None, int negatives=0, paths=None,
+        self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
+        Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment,
+        const int64_t[::1] merge_levels, noise=None, int negatives=0, paths=None, frozen=None,
+        slots=None, uint32_t rank=0, uint32_t n_ranks=1,
     ):
+        if rank >= n_ranks or (paths and n_ranks > 1):
+            raise ValueError("there is no such rank, or a tree is to be split between ranks")
         check_padded(inputs, keep.shape[0], dim)
-        check_padded(outputs, keep.shape[0], dim)
-        self.memory = [tokens, keep, inputs, outputs, noise]
-        self.text = Text(&tokens[0], tokens.shape[0], &keep[0], keep.shape[0], window)
+        check_padded(outputs, (keep.shape[0] - rank - 1) // n_ranks + 1, dim)
+        self.memory = [keep, inputs, outputs, noise]
+        self.text = Text(NULL, 0, &keep[0], keep.shape[0], window)
         self.cbow, self.width, self.max_segment = cbow, vector_width(dim), max_segment
-        self.merge_levels = merge_levels
-        self.inputs, self.outputs = self.hot_rows(inputs), self.hot_rows(outputs)
+        self.merge_levels, self.rank, self.n_ranks = merge_levels, rank, n_ranks
+        self.outputs = self.hot_rows(outputs)
+        self.inputs = new_inputs(
+            self.hot_rows(inputs), keep.shape[0], slots, frozen, most_contexts(window), self.memory
+        )
 
         cdef Py_ssize_t n_groups = self.count_groups(most_contexts(window))
         cdef Py_ssize_t group_size = self.use_tree(paths) if paths else self.use_noise(
-            noise, negatives, n_groups
+            noise, outputs.shape[0], negatives, n_groups
         )
         cdef Py_ssize_t n_rows = PLAN_ROWS + n_groups * group_size + PREFETCH_AHEAD + 8
         cdef Py_ssize_t n_contexts = CBOW_BATCH * most_contexts(window)
@@ -87,14 +100,14 @@ cdef class Worker:
         )
 
     cdef Py_ssize_t use_noise(
-        self, const uint32_t[:, ::1] table, int negatives, Py_ssize_t n_groups
+        self, const uint32_t[:, ::1] table, Py_ssize_t n_words, int negatives, Py_ssize_t n_groups
     ) except -1:
-        if table.shape[0] != self.text.n_words or table.shape[1] != 2 or negatives < 1:
+        if table.shape[0] != n_words or table.shape[1] != 2 or negatives < 1:
             raise ValueError("the noise table is for another vocabulary, or nothing is drawn")
         cdef int lag = NOISE_LAG * negatives * min(n_groups, 16)
         self.negatives = negatives
         self.noise = Noise(
-            &table[0, 0], self.text.n_words, lag,
+            &table[0, 0], n_words, lag,
             <uint32_t*>allocate(self.memory, (USES * lag + STREAM_LENGTH) * sizeof(uint32_t)),
             <uint32_t*>allocate(self.memory, STREAM_LENGTH * sizeof(uint32_t)), 0,
         )
@@ -117,11 +130,14 @@ cdef class Worker:
         memcpy(rows.merged, rows.private, size)
         return rows
 
-    def train(self, const int64_t[:, ::1] segments, const float[::1] rates, uint64_t seed):
+    def train(
+        self, const int32_t[::1] tokens, const int64_t[:, ::1] segments, const float[::1] rates,
+        uint64_t seed,
+    ):
         """Train on each `(start, stop)` at its rate; return the loss and how many terms it sums."""
         cdef Py_ssize_t i
         cdef int n_steps
-        check_segments(&self.text, segments, rates.shape[0], self.max_segment)
+        open_text(&self.text, tokens, segments, rates.shape[0], self.max_segment)
         self.rng, self.loss, self.n_predictions = seed, 0, 0
         with nogil:
             if self.negatives:
@@ -138,12 +154,12 @@ cdef class Worker:
         return self.loss, self.n_predictions
 
     def flush(self):
-        """Merge every private row into the shared matrices."""
+        """Exchange the changes of every private row with the shared matrices."""
         self.merge(self.merge_levels.shape[0])
 
     cdef void merge(self, Py_ssize_t level) noexcept nogil:
         cdef Py_ssize_t n_rows = self.merge_levels[min(level, self.merge_levels.shape[0] - 1)]
-        merge_rows(&self.inputs, n_rows)
+        merge_rows(&self.inputs.rows, n_rows)
         merge_rows(&self.outputs, n_rows)
 
     cdef inline int count_groups(self, int n_contexts) noexcept nogil:
@@ -166,6 +182,10 @@ cdef class Worker:
             if not next_window(&self.text, &segment, &rng, window):
                 break
             word = segment.words[window.centre]
+            if self.n_ranks > 1:
+                if word % self.n_ranks != self.rank:
+                    continue
+                word //= self.n_ranks
             for _ in range(self.count_groups(count_contexts(&self.text, window))):
                 first = n_rows
                 if self.negatives:
@@ -183,18 +203,22 @@ cdef class Worker:
                 group_size[0] = n_rows - first
                 group_size += 1
             window += 1
-        self.segment, self.noise, self.rng = segment, noise, rng
+        self.segment, self.noise, self.rng, self.windows_end = segment, noise, rng, window
         return window - &self.windows[0]
 
     cdef inline int gather_contexts(self, const Window* window, float** rows) noexcept nogil:
-        """List the input rows of a window, and prefetch one that a later window will need."""
+        """List the input rows of a window, and prefetch those that a later window will need."""
         cdef const int32_t* words = self.segment.words
-        cdef HotRows inputs = self.inputs
-        cdef int32_t coming = words[window.centre + self.text.window + LOOK_AHEAD]
+        cdef Inputs inputs = self.inputs
         cdef int i, n_contexts = count_contexts(&self.text, window)
-        prefetch_row(row_of(&inputs, max(coming, 0)), self.width)
+        if self.n_ranks == 1:
+            i = window.centre + self.text.window + LOOK_AHEAD
+            prefetch_row(stored_row(&inputs, max(words[i], 0)), self.width)
+        elif window + 2 < self.windows_end and self.text.window:
+            for i in range(max(window[2].start, window[1].stop), window[2].stop):
+                prefetch_row(stored_row(&inputs, words[i]), self.width)
         for i in range(n_contexts):
-            rows[i] = row_of(&inputs, words[context_place(window, i, n_contexts, &self.rng)])
+            rows[i] = input_row(&inputs, words[context_place(window, i, n_contexts, &self.rng)], i)
         return n_contexts
 
     cdef void run_skipgram(self, int n_steps, float rate) noexcept nogil:

@@ -7,13 +7,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastvec._native.vocabulary import alias_table, huffman_paths
+from fastvec._native.vocabulary import alias_table
 from fastvec.core.memory import padded_rows
 from fastvec.embed.objectives import merge_levels
+from fastvec.embed.tree import Tree
 from tests.helpers import finite_gradient
 
 RATE = 3e-5  # so small that all steps see nearly the starting weights
 KEEP_ALL = 2**32 - 1
+
+
+def huffman_paths(counts):
+    return Tree.huffman(counts).paths()
 
 
 def start(rng, n_words, dim):
@@ -29,9 +34,9 @@ def run(module, tokens, weights, *, rate=RATE, segments=None, keep=KEEP_ALL, **o
     if "batch" not in options:
         options.setdefault("merge_levels", np.array([0]))
     tokens, keep = np.array(tokens, np.int32), np.full(n_words, keep, np.uint32)
-    worker = module.Worker(tokens, keep, *padded, dim=dim, max_segment=len(tokens), **options)
+    worker = module.Worker(keep, *padded, dim=dim, max_segment=len(tokens), **options)
     segments = np.array(segments or [(0, len(tokens))])
-    loss, n = worker.train(segments, np.full(len(segments), rate, np.float32), 1)
+    loss, n = worker.train(tokens, segments, np.full(len(segments), rate, np.float32), 1)
     worker.flush()
     assert not any(matrix[:, dim:].any() for matrix in padded)
     return np.stack([matrix[:, :dim] for matrix in padded]), loss, n
@@ -150,9 +155,9 @@ def test_a_change_that_two_threads_made_counts_once(kernels, rng):
     shared[0][:], shared[1][:] = weights
     options |= {"dim": 16, "max_segment": 3, "merge_levels": np.array([0, 2])}
     keep = np.full(2, KEEP_ALL, np.uint32)
-    workers = [kernels("word2vec").Worker(tokens, keep, *shared, **options) for _ in range(2)]
+    workers = [kernels("word2vec").Worker(keep, *shared, **options) for _ in range(2)]
     for worker in workers:
-        worker.train(np.array([[0, 3]]), np.array([0.5], np.float32), 1)
+        worker.train(tokens, np.array([[0, 3]]), np.array([0.5], np.float32), 1)
     for worker in workers:
         worker.flush()
     np.testing.assert_allclose(shared, alone, atol=1e-6)

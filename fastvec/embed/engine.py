@@ -1,0 +1,79 @@
+"""Word2vec's rounds on this machine's threads."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import excerpts
+from fastvec.embed.ngram_rows import NgramRows
+from fastvec.embed.owners import Owners, count_owners, round_growth
+from fastvec.embed.schedule import Pace, Round
+from fastvec.embed.team import Task, Team, Totals
+
+JOBS_PER_THREAD = 64  # in a round; threads idle while its last jobs end
+MAX_OWNERS = 8  # more need rounds so short that the threads mostly wait
+# Bounds on a round in which rows are copied or composed, and so go stale.
+STALE_TOKENS = 1_000_000
+STALE_JOBS = 50
+
+
+class Engine(Protocol):
+    pace: Pace
+
+    def train(self, round: Round) -> Totals:
+        """Start or finish a round. Return the latest totals, to show."""
+
+    def collect(self) -> Totals:
+        """Bring the matrices up to date. Return the totals since the last call."""
+
+
+class LocalEngine:
+    """Threads race unless the run must be `repeatable`; then they are owners, or there is one."""
+
+    def __init__(
+        self,
+        task: Task,
+        tokens: NDArray[np.int32],
+        inputs: np.ndarray,
+        outputs: np.ndarray,
+        ngrams: NgramRows | None,
+        n_threads: int,
+        repeatable: bool,
+    ) -> None:
+        self.task, self.tokens, self.ngrams, self.totals = task, tokens, ngrams, np.zeros(2)
+        schedule = task.schedule
+        n_owners = count_owners(task, min(n_threads, MAX_OWNERS)) if repeatable else 1
+        stale = min(STALE_TOKENS // schedule.segment, STALE_JOBS * schedule.per_job)
+        self.pace = Pace(stale, round_growth(max(2, n_owners)))
+        self.workers: Team | Owners
+        if n_owners > 1:
+            self.workers, self.n_threads = Owners(task, inputs, outputs, n_owners), n_owners
+            return
+        n_jobs = -(-(stale if ngrams else schedule.n_segments) // schedule.per_job)
+        self.n_threads = 1 if repeatable else max(1, min(n_threads, n_jobs))
+        self.workers = Team(task, inputs, outputs, self.n_threads)
+        if not ngrams:
+            self.pace = Pace(JOBS_PER_THREAD * self.n_threads * schedule.per_job)
+
+    def train(self, round: Round) -> Totals:
+        stretch = self.task.schedule.stretch(self.tokens, round)
+        if self.ngrams or isinstance(self.workers, Owners):
+            stretch = stretch.cut(self.task.reach)
+            words = excerpts.occurring(stretch.tokens, len(self.task.keep))
+        if self.ngrams:
+            self.ngrams.compose(words)
+        if isinstance(self.workers, Owners):
+            totals = self.workers.train(stretch, round, words)
+        else:
+            totals = self.workers.train(stretch, round)
+        if self.ngrams:
+            self.ngrams.pass_on()
+        self.totals += totals
+        return totals
+
+    def collect(self) -> Totals:
+        if isinstance(self.workers, Owners):
+            self.workers.collect()
+        totals, self.totals = self.totals, np.zeros(2)
+        return totals

@@ -1,0 +1,201 @@
+"""One call of word2vec's `fit` or `partial_fit`: the starting weights, and the epochs."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.memory import check_fits, padded_rows, unpad
+from fastvec.core.progress import progress_bar
+from fastvec.core.threads import blas_threads, count_threads
+from fastvec.embed.engine import Engine, LocalEngine
+from fastvec.embed.growth import Lexicon, Tally
+from fastvec.embed.ngram_rows import NgramRows
+from fastvec.embed.objectives import Hierarchical, Negative, Objective, Softmax, keep_probabilities
+from fastvec.embed.run import Run
+from fastvec.embed.schedule import Schedule
+from fastvec.embed.start import frozen_rows, given_rows
+from fastvec.embed.team import Task, count_work
+from fastvec.embed.trainer import check_not_diverged, random_start
+from fastvec.embed.tree import Tree
+from fastvec.text.subwords import Subwords
+from fastvec.text.tokenizer import Tokenizer
+from fastvec.vectors.vectors import Vectors
+
+if TYPE_CHECKING:
+    from fastvec.embed.word2vec import Word2Vec
+
+DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
+SUBWORD_RATE = 0.05  # as in fastText
+
+
+class Fit(NamedTuple):
+    """All that a call leaves for the next. `name` is that of its checkpoint."""
+
+    vectors: Vectors
+    outputs: NDArray[np.float32]
+    lexicon: Lexicon
+    tree: Tree | None
+    losses: list[float]
+    name: str | None
+
+
+def new_objective(options: "Word2Vec", counts: NDArray[np.int64], tree: Tree | None) -> Objective:
+    if tree:
+        return Hierarchical(tree)
+    if options.objective == "softmax":
+        return Softmax(len(counts))
+    return Negative(counts, options.negatives, options.noise_exponent)
+
+
+def fit_word2vec(
+    options: "Word2Vec",
+    tokens: NDArray[np.int32],
+    lexicon: Lexicon,
+    text_counts: np.ndarray,
+    tokenizer: Tokenizer,
+    earlier: Fit | None,
+) -> Fit:
+    """Train on `tokens`, which are rows of the lexicon's words and have `text_counts` of each."""
+    words, tree = lexicon.words, None
+    if options.subwords and words.keys.integer:
+        raise ValueError("subwords need keys that are strings, and these are integers")
+    check_fits(8 * len(words.keys) * options.dim, "the weights", "raise min_count or lower dim")
+    frozen = frozen_rows(options.freeze, words.keys, options.init, earlier and earlier.vectors)
+    text: list[np.ndarray] = [tokens, words.keys.text, words.counts]
+    run = Run(options, text, _start_arrays(options, frozen, earlier), earlier and earlier.name)
+    weights = Weights(options, words, frozen, earlier, np.random.default_rng(run.seed))
+    run.restore(weights.arrays)
+    if options.objective == "hierarchical":
+        tree = (
+            earlier.tree.grown(words.counts)
+            if earlier and earlier.tree
+            else Tree.huffman(words.counts)
+        )
+    objective = new_objective(options, words.counts, tree)
+    task = _task(options, objective, words, text_counts, frozen, len(tokens), run.seed)
+
+    n_threads, repeatable = count_threads(options.n_jobs), options.random_state is not None
+    matrices = weights.inputs, weights.outputs, weights.ngrams
+    engine = LocalEngine(task, tokens, *matrices, n_threads, repeatable)
+    uses_blas = isinstance(objective, Softmax)
+    with blas_threads(n_threads // engine.n_threads) if uses_blas else nullcontext():
+        _run_epochs(options, task.schedule, engine, run, weights, tokenizer)
+    vectors, outputs = weights.vectors(tokenizer, final=True), unpad(weights.outputs, options.dim)
+    return Fit(vectors, outputs, lexicon, tree, run.losses, run.name)
+
+
+class Weights:
+    """The padded matrices of a run. A word starts from the earlier fit, `init`, or at random."""
+
+    def __init__(
+        self,
+        options: "Word2Vec",
+        words: Tally,
+        frozen: NDArray[np.bool_],
+        earlier: Fit | None,
+        rng: np.random.Generator,
+    ) -> None:
+        n_words, n_old, dim = len(words.keys), len(earlier.vectors) if earlier else 0, options.dim
+        self.words, self.dim, self.ngrams = words, dim, None
+        self.inputs, self.outputs = padded_rows(n_words, dim), padded_rows(n_words, dim)
+        self.arrays = {"inputs": self.inputs, "outputs": self.outputs}
+        random_start(self.inputs[n_old:], dim, rng)
+        given = np.arange(n_words) < n_old
+        if options.init is not None:
+            places, rows = given_rows(options.init, words.keys)
+            self.inputs[places, :dim], given[places] = rows, True
+        if earlier:
+            self.inputs[:n_old, :dim] = earlier.vectors.matrix
+            self.outputs[:n_old, :dim] = earlier.outputs
+        if options.subwords:
+            start = _start_ngrams(options, earlier.vectors if earlier else options.init)
+            n_threads = count_threads(options.n_jobs)
+            self.ngrams = NgramRows(start, words.keys, self.inputs, given, frozen, n_threads)
+            self.arrays["parts"] = self.ngrams.matrix
+
+    def vectors(self, tokenizer: Tokenizer, *, final: bool) -> Vectors:
+        """Return a copy, or if training is over take the matrices' memory."""
+        subwords = self.ngrams and self.ngrams.result(final=final)
+        matrix = unpad(self.inputs if final else self.inputs.copy(), self.dim)
+        return Vectors._wrap(self.words.keys, matrix, self.words.counts, tokenizer, subwords)
+
+
+def _start_ngrams(options: "Word2Vec", start: Vectors | None) -> Subwords:
+    assert options.subwords
+    hashing = int(options.subwords[0]), int(options.subwords[1]), int(options.buckets)
+    if start is None or not start._subwords:
+        return Subwords.zeros(*hashing, options.dim)
+    if start._subwords.hashing != hashing:
+        shortest, longest, n_buckets = start._subwords.hashing
+        raise ValueError(
+            f"init's n-grams need subwords=({shortest}, {longest}) and buckets={n_buckets}; "
+            "pass those, or init=fv.Vectors(v.keys(), v.matrix) to start without them"
+        )
+    return start._subwords
+
+
+def _start_arrays(
+    options: "Word2Vec", frozen: np.ndarray, earlier: Fit | None
+) -> Iterator[np.ndarray]:
+    yield frozen
+    if earlier:
+        yield earlier.vectors.matrix
+    if options.init is not None:
+        yield from (options.init.keys().text, options.init._values)
+
+
+def _task(
+    options: "Word2Vec",
+    objective: Objective,
+    words: Tally,
+    text_counts: np.ndarray,
+    frozen: NDArray[np.bool_],
+    n_tokens: int,
+    seed: int,
+) -> Task:
+    cbow = options.architecture == "cbow"
+    usual_rate = SUBWORD_RATE if options.subwords else DEFAULT_RATES[options.architecture]
+    n_contexts, n_pairs = count_work(options.window, cbow)
+    cost = padded_rows(0, options.dim).shape[1] * (n_contexts + objective.rows_per_word(n_pairs))
+    schedule = Schedule(n_tokens, options.epochs, cost, options.learning_rate or usual_rate, seed)
+    keep = keep_probabilities(words.counts, options.subsample)
+    shares = keep * text_counts / ((keep * text_counts).sum() or 1)
+    limits = (keep * (2**32 - 1)).astype(np.uint32)
+    return Task(objective, schedule, options.dim, options.window, cbow, limits, shares, frozen)
+
+
+def _run_epochs(
+    options: "Word2Vec",
+    schedule: Schedule,
+    engine: Engine,
+    run: Run,
+    weights: Weights,
+    tokenizer: Tokenizer,
+) -> None:
+    def collect() -> None:
+        run.totals += engine.collect()
+        if run.is_watched:
+            check_not_diverged(schedule.rate, *weights.arrays.values())
+
+    per_segment = schedule.n_tokens / schedule.n_segments
+    with progress_bar(
+        options.progress, "training", options.epochs * schedule.n_tokens, "words"
+    ) as bar:
+        bar.update(len(run.losses) * schedule.n_tokens + int(run.position * per_segment))
+        for epoch in range(len(run.losses), options.epochs):
+            for round in schedule.rounds(epoch, run.position, engine.pace):
+                loss, n_predictions = engine.train(round)
+                check_not_diverged(schedule.rate, weights.inputs[0], weights.outputs[0])
+                bar.set_postfix_str(f"loss {loss / max(n_predictions, 1):.3f}", refresh=False)
+                bar.update(int(round.stop * per_segment) - int(round.start * per_segment))
+                run.position = round.stop
+                if run.save_is_due:
+                    collect()
+                    run.save(weights.arrays)
+            collect()
+            if run.end_epoch(weights.arrays, lambda: weights.vectors(tokenizer, final=False)):
+                break
+    check_not_diverged(schedule.rate, *weights.arrays.values())

@@ -1,0 +1,101 @@
+"""The rows that make up words when word2vec trains subwords.
+
+As in fastText, a word's vector is the mean of a row of its own and those of its n-grams, and each
+of these takes the word's whole step. Here that happens once a round, not once a pair: the round's
+words are composed, trained as plain word vectors, and their changes are then passed on.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import merging
+from fastvec.core.keys import Keys
+from fastvec.core.memory import aligned_zeros, check_fits, padded_rows, row_blocks, unpad
+from fastvec.core.sparse import balanced_ranges
+from fastvec.core.threads import run_threads
+from fastvec.text.subwords import Subwords
+
+JOB_VALUES = 1 << 22
+
+
+class NgramRows:
+    """`matrix` has each word's own row, then one for each bucket that a word of `keys` falls in.
+
+    `vectors` is the padded matrix that the kernels train. The `given` words start as they are
+    there; the others take that row as their own row, and the `frozen` ones never change.
+    """
+
+    def __init__(
+        self,
+        start: Subwords,
+        keys: Keys,
+        vectors: np.ndarray,
+        given: NDArray[np.bool_],
+        frozen: NDArray[np.bool_],
+        n_threads: int,
+    ) -> None:
+        self.start, self.vectors, self.frozen, self.n_threads = start, vectors, frozen, n_threads
+        n_words, width = vectors.shape
+        buckets, starts = start.hash(keys.text, keys.offsets)
+        sizes = np.diff(starts) + 1
+        # Sorting packed pairs is ten times as fast as an argsort.
+        pairs = np.sort(buckets.astype(np.int64) << 32 | np.arange(len(buckets)))
+        order, is_first = pairs & 0xFFFFFFFF, np.diff(pairs >> 32, prepend=-1) > 0
+        self.buckets, rows = buckets[order[is_first]], np.empty_like(buckets)
+        rows[order] = n_words - 1 + is_first.cumsum()
+
+        words = np.arange(n_words, dtype=np.int32)
+        members = np.concatenate([words, words.repeat(sizes - 1)[order]])
+        firsts = n_words + np.flatnonzero(is_first)
+        self.member_starts = np.concatenate([words, firsts, [len(members)]], dtype=np.int64)
+        n_rows = n_words + len(self.buckets)
+        check_fits(4 * n_rows * width, "the n-grams", "lower buckets or dim")
+        self.matrix = padded_rows(n_rows, width)
+        parts = starts + np.arange(n_words + 1), np.insert(rows, starts[:-1], words)
+        self.parts = merging.Parts(self.matrix, *parts, self.member_starts, members)
+        self.before = aligned_zeros(vectors.shape, np.float32)
+        self.slots = np.full(n_words, -1, np.int32)
+
+        self.matrix[n_words:, : start.dim] = start.at(self.buckets)
+        wanted = vectors[given]
+        self._compose(words[given])  # while the own rows are zero
+        self.matrix[:n_words] = vectors
+        self.matrix[:n_words][given] = (wanted - vectors[given]) * sizes[given, None]
+        vectors[given] = wanted
+
+    def compose(self, words: NDArray[np.int32]) -> None:
+        """Bring the vectors of these words up to date, ahead of a round."""
+        self.words = words[~self.frozen[words]]
+        self._compose(self.words)
+
+    def pass_on(self) -> None:
+        """Give the parts of the round's words the changes that it made."""
+        words, changes = self.words, self.before[: len(self.words)]
+        if not len(words):
+            return
+
+        def subtract(rows: slice) -> None:
+            np.subtract(self.vectors[words[rows]], changes[rows], out=changes[rows])
+
+        def spread(parts: slice) -> None:
+            self.parts.spread(parts.start, parts.stop, self.slots, changes)
+
+        run_threads(subtract, row_blocks(*changes.shape), self.n_threads)
+        self.slots[words] = np.arange(len(words), dtype=np.int32)
+        jobs = balanced_ranges(self.member_starts, JOB_VALUES // changes.shape[1])
+        run_threads(spread, jobs, self.n_threads)
+        self.slots[words] = -1
+
+    def result(self, *, final: bool) -> Subwords:
+        """Compose every word, and return the n-grams. Training is over after a `final` one."""
+        self.compose(np.arange(len(self.vectors), dtype=np.int32))
+        rows = self.matrix[len(self.vectors) :]
+        return self.start.updated(
+            self.buckets, unpad(rows if final else rows.copy(), self.start.dim)
+        )
+
+    def _compose(self, words: NDArray[np.int32]) -> None:
+        def work(rows: slice) -> None:
+            self.parts.compose(words[rows], self.vectors, self.before[rows])
+
+        run_threads(work, row_blocks(len(words), self.matrix.shape[1]), self.n_threads)

@@ -1,0 +1,137 @@
+"""Adds up changes that were made to one row without knowing of each other.
+
+Unrelated changes should add, but a correction that several made must count once, or the sum
+overshoots. So a row gets `sum(d) * min(1, sum(|d|^2) / |sum(d)|^2)`: the sum of orthogonal changes,
+and the mean of equal ones. The changes come from workers, or from the words that share an n-gram.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t
+
+from rows cimport check_padded, mean_of_rows, prefetch_row
+from scratch cimport allocate
+from simd cimport LANES, v_fill, v_load, v_store, v_sum, v_zero, vfloat
+
+cdef enum:
+    AHEAD = 8  # rows
+
+
+cdef inline void add_damped(
+    float* row, float* total, float squares, Py_ssize_t width
+) noexcept nogil:
+    """Add a sum of changes, whose squared lengths sum to `squares`, and clear it."""
+    cdef vfloat x, size = v_zero()
+    cdef Py_ssize_t i
+    for i in range(width // LANES):
+        x = v_load(total + i * LANES)
+        size = size + x * x
+    cdef float length = v_sum(size)
+    x = v_fill(squares / length if length > squares else 1)
+    for i in range(width // LANES):
+        v_store(row + i * LANES, v_load(row + i * LANES) + x * v_load(total + i * LANES))
+        v_store(total + i * LANES, v_zero())
+
+
+cdef int check_rows(const int32_t[::1] rows, Py_ssize_t n_rows) except -1:
+    if rows.shape[0] and not 0 <= np.min(rows) <= np.max(rows) < n_rows:
+        raise ValueError(f"a row lies outside the {n_rows} that there are")
+    return 0
+
+
+def merge_copies(float[:, ::1] matrix, const int32_t[::1] rows, list copies):
+    """Merge row `i` of every copy into `matrix[rows[i]]`, which they all started from."""
+    cdef Py_ssize_t i, j, k, width = matrix.shape[1], n_copies = len(copies)
+    cdef const float[:, ::1] copy
+    cdef list memory = []
+    cdef const float** starts = <const float**>allocate(memory, n_copies * sizeof(float*))
+    cdef float* total = <float*>allocate(memory, width * sizeof(float))
+    cdef float* row
+    cdef vfloat change, summed, squares
+    check_padded(matrix, matrix.shape[0], width)
+    check_rows(rows, matrix.shape[0])
+    for k, copy in enumerate(copies):
+        if copy.shape[0] != rows.shape[0] or copy.shape[1] != width:
+            raise ValueError(f"each copy must have {rows.shape[0]} rows of {width}")
+        starts[k] = &copy[0, 0]
+    with nogil:
+        for i in range(rows.shape[0]):
+            prefetch_row(&matrix[rows[min(i + AHEAD, rows.shape[0] - 1)], 0], width)
+            row, squares = &matrix[rows[i], 0], v_zero()
+            for j in range(width // LANES):
+                summed = v_zero()
+                for k in range(n_copies):
+                    change = v_load(starts[k] + i * width + j * LANES) - v_load(row + j * LANES)
+                    summed, squares = summed + change, squares + change * change
+                v_store(total + j * LANES, summed)
+            add_damped(row, total, v_sum(squares), width)
+
+
+@cython.final
+cdef class Parts:
+    """Rows of `matrix` that make up words. Word `w` is the mean of `parts[starts[w]:starts[w+1]]`,
+    and part `p` belongs to `members[member_starts[p]:member_starts[p + 1]]`."""
+
+    cdef float[:, ::1] matrix
+    cdef const int64_t[::1] starts, member_starts
+    cdef const int32_t[::1] parts, members
+    cdef Py_ssize_t n_words, most
+
+    def __init__(self, matrix, starts, parts, member_starts, members):
+        self.matrix, self.starts, self.parts = matrix, starts, parts
+        self.member_starts, self.members = member_starts, members
+        self.n_words, self.most = len(starts) - 1, np.diff(starts).max()
+        check_padded(matrix, len(member_starts) - 1, matrix.shape[1])
+        check_rows(parts, len(matrix))
+        check_rows(members, self.n_words)
+        for offsets, entries in (starts, parts), (member_starts, members):
+            if offsets[0] != 0 or offsets.max() != len(entries) or np.diff(offsets).min() < 1:
+                raise ValueError("every word needs a part, and every part a word")
+
+    def compose(self, const int32_t[::1] words, float[:, ::1] vectors, float[:, ::1] copies):
+        """Write the vector of each `words[i]` to `vectors[words[i]]` and to `copies[i]`."""
+        cdef Py_ssize_t i, k, n, first, width = self.matrix.shape[1]
+        cdef list memory = []
+        cdef float** rows = <float**>allocate(memory, self.most * sizeof(float*))
+        check_rows(words, self.n_words)
+        check_padded(vectors, self.n_words, width)
+        check_padded(copies, words.shape[0], width)
+        with nogil:
+            for i in range(words.shape[0]):
+                first = self.starts[words[i]]
+                n = self.starts[words[i] + 1] - first
+                for k in range(n):
+                    rows[k] = &self.matrix[self.parts[first + k], 0]
+                    prefetch_row(rows[k], width)
+                mean_of_rows(rows, n, width, &vectors[words[i], 0], &copies[i, 0])
+
+    def spread(
+        self, Py_ssize_t start, Py_ssize_t stop, const int32_t[::1] slots,
+        const float[:, ::1] changes,
+    ):
+        """Merge into each of these parts its words' changes: `changes[slots[word]]`, if any."""
+        cdef Py_ssize_t i, j, k, width = self.matrix.shape[1], last = self.members.shape[0] - 1
+        cdef size_t slot, n_changes = changes.shape[0]
+        cdef list memory = []
+        cdef float* total = <float*>allocate(memory, width * sizeof(float))
+        cdef vfloat x, squares
+        cdef bint changed
+        check_padded(changes, n_changes, width)
+        if slots.shape[0] != self.n_words or not 0 <= start <= stop <= self.matrix.shape[0]:
+            raise ValueError("the slots or the parts are for another vocabulary")
+        with nogil:
+            for i in range(start, stop):
+                changed, squares = False, v_zero()
+                for k in range(self.member_starts[i], self.member_starts[i + 1]):
+                    slot = slots[self.members[min(k + AHEAD, last)]]
+                    prefetch_row(&changes[slot if slot < n_changes else 0, 0], width)
+                    slot = slots[self.members[k]]
+                    if slot < n_changes:
+                        changed = True
+                        for j in range(width // LANES):
+                            x = v_load(&changes[slot, j * LANES])
+                            squares = squares + x * x
+                            v_store(total + j * LANES, v_load(total + j * LANES) + x)
+                if changed:
+                    add_damped(&self.matrix[i, 0], total, v_sum(squares), width)
