@@ -107,10 +107,10 @@ def _is_header(rows: list[list[str]], is_text: list[bool]) -> bool:
     )
     n_words = sum(not (NUMERAL.fullmatch(cell) or MISSING.fullmatch(cell)) for cell in first)
     if not others or not _counts_up(first) or _counts_up(others[0]):
-        return 2 * n_words >= len(first) > 0
-    # Column numbers or years
-    if n_words or not rows[0][0] or not any(map(str.isdecimal, others[0])):
-        return True
+        if not n_words or 2 * n_words != len(first):
+            return 2 * n_words > len(first)
+    elif n_words or not rows[0][0] or not any(map(str.isdecimal, others[0])):
+        return True  # column numbers, or years
     raise ValueError(
         f"its first row, {' '.join(rows[0]):.40}, could be names or data; "
         "pass --header or --no-header"

@@ -19,6 +19,7 @@ from fastvec.formats.csv_layout import Layout, find_layout, split
 from fastvec.formats.word2vec import write_rows
 
 LABEL_NAMES = {"", "class", "id", "index", "key", "label", "labels", "target", "unnamed: 0"}
+TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
 
 Column = tuple[str, Any]
 """A name, and a value for each row. Without a header, the name is the column's number."""
@@ -51,6 +52,8 @@ def read(
             (names[column], _texts(data, spans[:, 2 * i], spans[:, 2 * i + 1]))
             for i, column in enumerate(np.flatnonzero(is_kept))
         ]
+    if any(TOTAL.match(values[-1]) for _, values in kept) and _ends_in_sums(matrix):
+        raise ValueError("its last row is the total of the others; remove it")
     return Cells(matrix, layout.header and [names[i] for i in np.flatnonzero(~is_kept)], kept)
 
 
@@ -87,6 +90,10 @@ def _parse(
             "mend it, or pass the column to --keep"
         )
     return matrix, spans
+
+
+def _ends_in_sums(matrix: np.ndarray) -> bool:
+    return len(matrix) > 2 and np.allclose(matrix[:-1].sum(axis=0, dtype=float), matrix[-1], 0.01)
 
 
 def _texts(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> list[str]:

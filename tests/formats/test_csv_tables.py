@@ -88,6 +88,8 @@ def test_a_first_row_of_years_needs_a_decision():
         (CLEAN + '"dee,1,2\n', "line 5, column name, has a quotation mark"),
         ("NA,NA\n1,5\n3,9\n", "line 1, column 1, holds 'NA'"),
         ("a,b\n$5,1\n$7,3\n", r"line 2, column a, holds '\$5'"),
+        (CLEAN + "Total,4.75,405\n", "total of the others"),
+        ("about 1,5\n3,9\n", "--header or --no-header"),
         ("a;b\n1,234;5\n", "decimals or thousands"),
     ],
 )
