@@ -8,6 +8,7 @@ import numpy as np
 from fastvec._native import nmf as kernel
 from fastvec._native import sparse as sparse_kernel
 from fastvec.core.memory import aligned_zeros, row_blocks
+from fastvec.core.products import project
 from fastvec.core.sparse import SparseRows, balanced_ranges
 from fastvec.core.svd import Factors, randomized_svd
 from fastvec.core.threads import run_threads
@@ -59,8 +60,7 @@ class Dense:
         matrix, jobs, n_threads = self.matrix, self._jobs(2 * k), self.n_threads
 
         def times(thin: np.ndarray) -> np.ndarray:
-            parts = run_threads(lambda rows: matrix[rows] @ thin, jobs, n_threads)
-            return np.concatenate(parts, dtype=np.float32)
+            return project(matrix, thin, n_threads).astype(np.float32, copy=False)
 
         def transposed_times(thin: np.ndarray) -> np.ndarray:
             parts = run_threads(lambda rows: thin[rows].T @ matrix[rows], jobs, n_threads)
@@ -79,7 +79,7 @@ class Dense:
             parts = w.ahead[rows], w.solved[rows], self.matrix[rows]
             return kernel.dense_pass(update, *parts, h, sums), sums
 
-        results = run_threads(work, self._jobs(h.shape[1]), self.n_threads)
+        results = run_threads(work, self._jobs(h.shape[1], alone), self.n_threads)
         totals, self._sums = zip(*results, strict=True)
         return sum(totals)
 
@@ -100,10 +100,10 @@ class Dense:
 
         return sum(run_threads(work, row_blocks(*self.shape), self.n_threads))
 
-    def _jobs(self, k: int) -> list[slice]:
-        # Each job has sums as large as H, so it takes many more rows than H has.
-        size = max(16 * k, 256, min(JOB_PRODUCTS // (k * self.shape[1]), 8192))
-        return row_blocks(self.shape[0], 1, size)
+    def _jobs(self, k: int, alone: bool = False) -> list[slice]:
+        # A job with sums as large as H takes many more rows than H has. One without may sweep long.
+        fewest, width = (0, max(self.shape[1], 50 * k)) if alone else (16 * k, self.shape[1])
+        return row_blocks(self.shape[0], 1, max(fewest, 256, min(JOB_PRODUCTS // k // width, 8192)))
 
 
 class Sparse:

@@ -8,6 +8,7 @@ from fastvec.reduce.nmf_data import Dense, Factor, Sparse
 from fastvec.reduce.nmf_solver import Problem
 
 INITS = [None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"]
+LEAST = 1e-3  # of a factor's mean: multiplicative updates would never move a row of zeros
 SAMPLE_SHARE = 8  # a sample has one row in this many
 FEWEST_ROWS = 2000  # in a sample
 FEWEST_ROWS_EACH = 100  # component
@@ -21,7 +22,7 @@ def start(
     if init is None and (sample := _sample(problem, k, rng)):
         w, h = start(sample, None, k, max_iter, tol, rng)
         sample.descend(w, h, max_iter, tol, lambda _: None)
-        h = Factor.of(h.solved, data.dtype)
+        h = Factor.of(h.solved + LEAST * h.solved.mean(), data.dtype)
         return problem.place(h.solved, rough=True), h
     if init == "random" or k > min(data.shape):
         size = np.sqrt(_mean(data) / k)
@@ -30,7 +31,8 @@ def start(
         factors = _singular_parts(data, k, rng)
     if init is None:  # Zeros are slow to leave, and components past the rank have nothing else.
         for part in factors:
-            part += part.mean(axis=1, keepdims=True) / 5 * rng.random(part.shape, np.float32)
+            sizes = part.mean(axis=1, keepdims=True) / 5 + LEAST * part.mean()
+            part += sizes * rng.random(part.shape, np.float32)
     elif init in ("nndsvda", "nndsvdar"):
         mean = _mean(data)
         for part in factors:

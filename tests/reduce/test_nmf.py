@@ -149,6 +149,21 @@ def test_a_sampled_start_keeps_a_few_large_rows_on_any_number_of_threads(rng, me
     np.testing.assert_allclose(one.inverse_transform(W), X, rtol=0.01, atol=0.03)
 
 
+@each_method
+def test_a_column_that_the_sample_misses_is_still_fitted(method):
+    X = np.ones((16_000, 30))
+    X[:, 10:] = np.eye(16_000, 20)
+    model = fv.NMF(1, random_state=0, **method).fit(X)
+    np.testing.assert_allclose(model.components_[0, 10:] / model.components_[0, 0], 1 / 16_000, 0.2)
+
+
+def test_rows_outside_the_leading_singular_vectors_are_still_fitted():
+    X = np.diag([1e6, 1, 1, 1])
+    model = fv.NMF(1, beta_loss=KL, random_state=0)
+    fitted = model.inverse_transform(model.fit_transform(X))
+    np.testing.assert_allclose(fitted, np.outer(X.sum(axis=1), X.sum(axis=0)) / X.sum(), 0.01)
+
+
 def test_the_error_of_a_close_fit_is_not_lost_in_rounding(rng):
     X = (np.outer(rng.random(200), rng.random(30)) + 1e-5 * rng.random((200, 30))).astype("f4")
     model = fv.NMF(1)
