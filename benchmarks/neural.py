@@ -16,6 +16,8 @@ PCA_SIZES = [16, 32, 48, 64, 96, 128, 192, 256]
 MODULES = "fastvec.embed.window_lm", "fastvec.reduce.neural"
 SHAPES = {"Autoencoder": (784,), "ConvAutoencoder": (28, 28, 1), "RecurrentAutoencoder": (28, 28)}
 TWINS = dict(zip(SHAPES, ["Dense", "Convolutional", "Recurrent"], strict=True))
+# Otherwise glibc may hand PyTorch's tensors back to the system after each step, which is slow.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 LARGE_MODEL = {"dim": 200, "hidden": 512, "dropout": 0.2, "epochs": 8}
 
 
@@ -50,12 +52,13 @@ def torch_images(data: Path, threads: int, kind: str, options: dict[str, Any]) -
     torch.set_num_threads(threads)
     torch.manual_seed(0)
     train, test = fashion(data, kind)
-    start = untrained(new(kind, threads, options), train[:3000])
+    model = new(kind, threads, options)
+    start, rate = untrained(model, train[:3000]), model.fit(train[:1]).learning_rate_
     mean = start.mean_.reshape(-1, *SHAPES[kind][1:])
-    train, test = (torch.tensor((x - mean) / start.scale_) for x in (train, test))
+    train, test = (torch.tensor((x - mean) / start.scale_).float() for x in (train, test))
     twin = getattr(torch_models, TWINS[kind])(start.weights_)
     with timed("torch._dynamo") as figures:  # which the first optimiser would import
-        torch_models.train(twin, train, options["epochs"], start.batch_size_, start.learning_rate_)
+        torch_models.train(twin, train, options["epochs"], start.batch_size_, rate)
     error = torch_models.mean_loss(twin, test) * start.scale_**2 / mean.size
     return figures | {"squared error": error}
 
@@ -74,7 +77,8 @@ def torch_text(data: Path, threads: int, options: dict[str, Any]) -> Figures:
 
     torch.set_num_threads(threads)
     torch.manual_seed(0)
-    start = untrained(new("WindowLM", threads, options | {"min_count": 1}), data / "ptb/train.txt")
+    model = new("WindowLM", threads, options | {"min_count": 1})
+    start = untrained(model, data / "ptb/train.txt")
     train, test = (
         torch_models.windows(start, map(str.split, (data / "ptb" / name).read_text().splitlines()))
         for name in ("train.txt", "test.txt")
@@ -82,7 +86,7 @@ def torch_text(data: Path, threads: int, options: dict[str, Any]) -> Figures:
     sampling = start.vectors_.counts, start.negatives, start.dropout
     twin = torch_models.Window(start._weights.arrays(), *sampling)
     with timed("torch._dynamo") as figures:
-        torch_models.train(twin, train, options["epochs"], start.batch_size, start.learning_rate)
+        torch_models.train(twin, train, options["epochs"], model.batch_size, model.learning_rate)
     return figures | {"perplexity": float(np.exp(torch_models.mean_loss(twin, test)))}
 
 
@@ -116,7 +120,14 @@ def race(setup: Setup, kind: str, products: float, **options: Any) -> dict[str, 
         programs, arguments = (torch_images, fit_images), [kind, options]
     peak, results = blas_peak(setup.threads), {}
     for name, program in zip(["PyTorch", "fastvec"], programs, strict=True):
-        figures = measure(program, setup.data, setup.threads, *arguments, repeats=setup.repeats)
+        figures = measure(
+            program,
+            setup.data,
+            setup.threads,
+            *arguments,
+            repeats=setup.repeats,
+            environment=KEEP_MEMORY,
+        )
         share = products * options["epochs"] / figures["seconds"] / peak
         results[name] = figures | {"share of peak": share}
     return results

@@ -57,12 +57,20 @@ class Network:
         self._kernel: neural.Network | None = None
         self._products = self._floats = 0  # for the largest batch
 
-    def read(self, data: Any, shape: Shape | None = None, per_sample: bool = False) -> Value:
-        """The rows of a float32 matrix or of `SparseRows`."""
+    def read(
+        self,
+        data: Any,
+        mean: Any = None,
+        scale: float = 1,
+        shape: Shape | None = None,
+        per_sample: bool = False,
+    ) -> Value:
+        """The rows of `(data - mean) / scale`, or those of `SparseRows` as they are."""
         x = self._value(shape or Shape.of(data.shape[1]), per_sample, learns=False)
         if isinstance(data, SparseRows):
             return self._add(neural.ReadSparse(neural.Sparse(*data), x.tensor), x)
-        return self._add(neural.Read(data, x.tensor), x)
+        mean = np.zeros(data.shape[1]) if mean is None else mean
+        return self._add(neural.Read(data, mean, scale, x.tensor), x)
 
     def write(self, x: Value) -> NDArray[np.float32]:
         """Return the matrix that `run` fills with the rows of `x`."""

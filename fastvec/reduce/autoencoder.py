@@ -7,10 +7,11 @@ import scipy.sparse
 from sklearn.utils.validation import validate_data
 
 from fastvec.core import stored
+from fastvec.core.memory import check_fits
 from fastvec.core.progress import Progress
 from fastvec.core.sparse import SparseRows
 from fastvec.nn.network import Network, Value
-from fastvec.nn.scaling import root_mean_square
+from fastvec.nn.scaling import as_scale, norm
 from fastvec.nn.weights import Shape
 from fastvec.reduce.neural import (
     LAST_GAIN,
@@ -65,9 +66,14 @@ class Autoencoder(BaseAutoencoder):
             narrow = max(128, 2 * self.n_components_)
             given = (2 * narrow, narrow) if self.hidden is None else self.hidden
             self.hidden_, self.sparse_ = widths("hidden", given), scipy.sparse.issparse(X)
-        return self._read_sparse(X, fitting) if self.sparse_ else self._standardize(X, fitting)
+        if self.sparse_:
+            return self._sparse_data(X, fitting)
+        if scipy.sparse.issparse(X):
+            check_fits(8 * X.shape[0] * X.shape[1], "X as dense rows", "pass fewer of them")
+            X = X.toarray()
+        return self._dense_data(X, fitting)
 
-    def _read_sparse(self, X: Any, fitting: bool) -> Data:
+    def _sparse_data(self, X: Any, fitting: bool) -> Data:
         """Sparse rows are scaled, but not centred."""
         matrix = scipy.sparse.csr_array(X, dtype=result_type(X), copy=True)
         matrix.check_format()
@@ -75,9 +81,8 @@ class Autoencoder(BaseAutoencoder):
         if fitting:
             if self.noise:
                 raise ValueError("noise would make sparse rows dense; denoise with dropout instead")
-            self.mean_ = np.zeros(X.shape[1], np.float32)
-            values = np.append(matrix.data, 0)[:, None]
-            self.scale_ = root_mean_square(values, np.zeros(1), X.shape[0] * X.shape[1])
+            self.mean_ = np.zeros(X.shape[1])
+            self.scale_ = as_scale(norm(matrix.data), X.shape[0] * X.shape[1])
         with np.errstate(over="ignore"):
             matrix.data /= self.scale_
         return Data(SparseRows.from_scipy(matrix), result_type(X))
@@ -99,7 +104,7 @@ class Autoencoder(BaseAutoencoder):
     def _blank(self) -> Data:
         widths("its layers", self.hidden_)
         rows = super()._blank().rows
-        return self._read_sparse(rows, False) if self.sparse_ else super()._blank()
+        return self._sparse_data(rows, False) if self.sparse_ else super()._blank()
 
     def _check_options(self) -> None:
         super()._check_options()

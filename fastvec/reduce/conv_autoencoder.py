@@ -86,7 +86,7 @@ class ConvAutoencoder(BaseAutoencoder):
             raise ValueError(
                 f"this model takes images of shape {self.image_shape_}; got {images.shape[1:]}"
             )
-        return self._standardize(images.reshape(len(images), -1), fitting)
+        return self._dense_data(images.reshape(len(images), -1), fitting)
 
     def _shapes(self) -> list[Shape]:
         """Return the shape of the image, and of its maps after each stage."""

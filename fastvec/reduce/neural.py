@@ -16,7 +16,7 @@ from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
-from fastvec.nn.scaling import mean_and_scale, standardized
+from fastvec.nn.scaling import MAX_SCALE, mean_and_scale
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
 
@@ -117,7 +117,7 @@ class BaseAutoencoder(Estimator):
         """Return the sample that each code stands for."""
         codes = self._read_codes(X)
         network = self._network(Batches(len(codes), None, self.batch_size_))
-        rows = self._result(network, self._decode(network, self._add_codes(network, codes)))
+        rows = self._result(network, self._decode(network, network.read(codes)))
         return self._restore(rows, codes.dtype)
 
     def reconstruct(self, X: Any) -> Any:
@@ -166,7 +166,7 @@ class BaseAutoencoder(Estimator):
 
     def _add_loss(self, network: Network, data: Data, rng: Generator = None) -> None:
         guess = self._decode(network, self._encode(network, data, rng))
-        network.squared_error(guess, network.read(data.rows))
+        network.squared_error(guess, network.read(data.rows, self.mean_, self.scale_))
 
     def _loss_scale(self) -> tuple[float, float]:
         """Return a step's loss under an ignorant model, and the factor to the data's units."""
@@ -177,10 +177,12 @@ class BaseAutoencoder(Estimator):
         self._add_loss(network, data)
         return -_finite(network.run()) * self._loss_scale()[1]
 
-    def _standardize(self, rows: Any, fitting: bool, bounds: Any = None) -> Data:
+    def _dense_data(self, X: np.ndarray, fitting: bool, bounds: Any = None) -> Data:
+        dtype = X.dtype if X.dtype == np.uint8 else np.result_type(X, np.float32)
+        rows = np.require(X, dtype if dtype.itemsize < 8 else np.float64, ["C", "ALIGNED"])
         if fitting:
             self.mean_, self.scale_ = mean_and_scale(rows)
-        return Data(standardized(rows, self.mean_, self.scale_), result_type(rows), bounds)
+        return Data(rows, result_type(X), bounds)
 
     def _restore(self, rows: NDArray[np.float32], dtype: Any) -> np.ndarray:
         result = rows.astype(dtype, copy=False)
@@ -189,12 +191,8 @@ class BaseAutoencoder(Estimator):
         return result
 
     def _add_input(self, network: Network, data: Data, rng: Generator, shape: Any = None) -> Value:
-        x = network.read(data.rows, shape)
+        x = network.read(data.rows, self.mean_, self.scale_, shape)
         return network.corrupt(x, rng, self.dropout, self.noise / self.scale_)
-
-    def _add_codes(self, network: Network, codes: np.ndarray, per_sample: bool = False) -> Value:
-        with np.errstate(over="ignore"):
-            return network.read(np.ascontiguousarray(codes, np.float32), per_sample=per_sample)
 
     def _read_fitted(self, X: Any) -> Data:
         check_is_fitted(self)
@@ -202,7 +200,7 @@ class BaseAutoencoder(Estimator):
 
     def _read_codes(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        codes = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
+        codes = check_array(X, dtype=[np.float64, np.float32], order="C", ensure_min_features=0)
         if codes.shape[1] != self.n_components_:
             raise ValueError(f"a code has {self.n_components_} values; got {codes.shape[1]}")
         return codes
@@ -236,7 +234,7 @@ class BaseAutoencoder(Estimator):
         return model
 
     def _load(self, state: State) -> None:
-        check_number("its scale_", self.scale_, above=0, high=1e150)
+        check_number("its scale_", self.scale_, above=1 / MAX_SCALE, high=MAX_SCALE)
         check_integer("its batch_size_", self.batch_size_, 1, MAX_BATCH)
         self._weights, data = Weights(None, state["weights"]), self._blank()
         self._add_loss(self._network(data.batches(1)), data)  # checks every matrix's shape

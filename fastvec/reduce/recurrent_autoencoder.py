@@ -104,7 +104,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
         check_fits(4 * each.sum(dtype=float) * len(self.mean_), "the result", "lower lengths")
         bounds = np.append(0, each.cumsum(dtype=np.int64))
         network = self._network(Batches(len(codes), bounds, self.batch_size_))
-        rows = self._result(network, self._decode(network, self._add_codes(network, codes, True)))
+        rows = self._result(network, self._decode(network, network.read(codes, per_sample=True)))
         steps = self._restore(rows, codes.dtype).reshape(-1, *self.step_shape_)
         if given.ndim:
             return np.split(steps, bounds[1:-1])
@@ -146,7 +146,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
             self.vocabulary_, self.step_shape_, self.n_features_in_ = None, shape, rows.shape[1]
         elif rows.shape[1] != len(self.mean_):
             raise ValueError(f"a step must have {len(self.mean_)} values; got {rows.shape[1]}")
-        return self._standardize(rows, fitting, bounds)
+        return self._dense_data(rows, fitting, bounds)
 
     def _read_tokens(self, sequences: Any, fitting: bool) -> Data:
         text = encode(sequences, Tokenizer(), count_threads(self.n_jobs), keep_empty_lines=True)
@@ -220,7 +220,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
         tokens, states = np.full(n, end, np.int32), np.zeros((n, self.hidden_), np.float32)
         network = self._network(Batches(n, None, self.batch_size_))
         previous = self._embed(network, "decoder_embedding", tokens, 0, None)
-        code = self._add_codes(network, codes, True) if self.n_components_ else None
+        code = network.read(codes, per_sample=True) if self.n_components_ else None
         initial = network.read(states, per_sample=True)
         next_states = network.write(self._decode_tokens(network, previous, code, initial))
         sequences: list[list[int]] = [[] for _ in range(n)]

@@ -8,10 +8,15 @@ from libc.string cimport memcpy, memset
 
 from rng cimport below, scramble
 from scratch cimport allocate
-from simd cimport LINE_FLOATS, prefetch
+from simd cimport prefetch
 
 cdef enum:
     TABLE_PIECES = 8  # threads share a table's update by the remainder of the row's number
+
+ctypedef fused number:
+    uint8_t
+    float
+    double
 
 ctypedef struct Entries:
     const int32_t* columns
@@ -19,25 +24,46 @@ ctypedef struct Entries:
     Py_ssize_t n
 
 
+cdef inline void standardize(
+    const number* row, const double* mean, double factor, float* result, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        result[j] = (row[j] - mean[j]) * factor
+
+
 @cython.final
 cdef class Read(Layer):
-    """Copies rows of a matrix."""
+    """Copies rows of `(data - mean) / scale`, for a matrix of uint8, float32 or float64."""
 
-    cdef const float[:, ::1] data
+    cdef const uint8_t[:, ::1] data
+    cdef const double[::1] mean
+    cdef double factor
+    cdef int item_size
 
-    def __init__(self, const float[:, ::1] data not None, Tensor output):
+    def __init__(self, data, const double[::1] mean not None, double scale, Tensor output):
         self.connect(output, output)
-        require(data.shape[0] == output.n_sources and data.shape[1] <= output.width, "the data")
-        self.data = data
+        require(data.dtype in (np.uint8, np.float32, np.float64), "the data's type")
+        require(data.shape == (output.n_sources, mean.shape[0]), "the data's shape")
+        require(mean.shape[0] <= output.width, "the data's width")
+        self.data, self.item_size = data.view(np.uint8), data.itemsize
+        self.mean, self.factor = mean, 1 / scale
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
         cdef Span rows = self.output.span(shard)
-        cdef Py_ssize_t row, j, n = self.data.shape[1]
+        cdef Py_ssize_t row, j, n = self.mean.shape[0]
+        cdef const uint8_t* source
+        cdef float* result
         for row in range(rows.start, rows.stop):
-            if row + 2 < rows.stop:
-                for j from 0 <= j < min(n, 1024) by LINE_FLOATS:
-                    prefetch(&self.data[rows.sources[row + 2], j])
-            memcpy(self.output.value(row), &self.data[rows.sources[row], 0], n * sizeof(float))
+            for j in range(0, min(self.data.shape[1], 4096), 64):
+                prefetch(&self.data[rows.sources[min(row + 2, rows.stop - 1)], j])
+            source, result = &self.data[rows.sources[row], 0], self.output.value(row)
+            if self.item_size == 1:
+                standardize(source, &self.mean[0], self.factor, result, n)
+            elif self.item_size == 4:
+                standardize(<const float*>source, &self.mean[0], self.factor, result, n)
+            else:
+                standardize(<const double*>source, &self.mean[0], self.factor, result, n)
 
 
 @cython.final

@@ -26,6 +26,7 @@ cdef extern from * nogil:
     int IN_ORDER "__ATOMIC_SEQ_CST"
     int64_t fetch_add "__atomic_fetch_add"(int64_t* counter, int64_t amount, int order)
     int64_t fetch "__atomic_load_n"(int64_t* counter, int order)
+    bint replace "__sync_bool_compare_and_swap"(int64_t* counter, int64_t old, int64_t new)
 
 cdef enum:
     SPINS = 4000  # a few microseconds, before a waiting thread offers its core to others
@@ -35,8 +36,9 @@ cdef enum:
 cdef class Network(Owner):
     """Runs layers over batches: call `start`, then `work` from each of up to `n_threads` threads.
 
-    The work is one list of tasks: for each batch its plan, its shards, then its updates. A thread
-    takes the next task and waits only for those of earlier phases, never for an absent thread.
+    A batch's tasks come in phases: its plan, its shards, then its updates. A thread takes the same
+    tasks in every batch, whose memory is in its cache, and then any that are left. So it waits
+    only for tasks that have begun, and never for an absent thread.
     """
 
     cdef Layout layout
@@ -45,7 +47,7 @@ cdef class Network(Owner):
     cdef Py_ssize_t n_threads, n_layers, n_updates, n_batches, scratch_floats
     cdef const int64_t* updates  # pairs of a layer and a piece
     cdef float* scratch
-    cdef int64_t* n_taken
+    cdef int64_t* turns  # for each task, the next batch in which it is free
     cdef int64_t* n_done
     cdef const int64_t[::1] samples, edges
     cdef const double[::1] rates
@@ -72,7 +74,8 @@ cdef class Network(Owner):
             updates += [(i, piece) for piece in range(layer.n_updates)]
         self.updates, self.n_updates = self.table(updates), len(updates)
         self.scratch = self.floats(n_threads * self.scratch_floats)
-        self.n_taken, self.n_done = <int64_t*>self.floats(2), <int64_t*>self.floats(2)
+        self.n_done = <int64_t*>allocate(self.memory, sizeof(int64_t))
+        self.turns = self.multiples(1 + n_threads + self.n_updates, 0)
         self.batch.starts = self.multiples(layout.max_samples + 1, 0)
         self.batch.sources = self.multiples(layout.max_steps, 0)
         self.batch.losses = self.floats(layout.max_steps)
@@ -102,33 +105,44 @@ cdef class Network(Owner):
         self.samples, self.edges, self.losses = samples, edges, losses
         self.rates, self.seeds, self.n_batches = rates, seeds, n_batches
         self.batch.learning, self.batch.corrupting = rates is not None, seeds is not None
-        self.n_taken[0] = self.n_done[0] = 0
+        self.n_done[0] = 0
+        for i in range(1 + self.n_threads + self.n_updates):
+            self.turns[i] = 0
 
     def work(self, Py_ssize_t thread):
         """Take tasks until none is left."""
-        cdef Py_ssize_t n_shards = self.n_threads, task, spins
-        cdef Py_ssize_t n_tasks = 1 + n_shards + self.n_updates * self.batch.learning
-        cdef int64_t ticket, phase
-        require(0 <= thread < n_shards, "the thread")
+        require(0 <= thread < self.n_threads, "the thread")
         cdef Shard shard = Shard(&self.batch, 0, 0, 0, self.scratch + thread * self.scratch_floats)
-        cdef const int64_t* update
+        cdef Py_ssize_t number, phase, first, last, i, spins
+        cdef Py_ssize_t[4] phases = [0, 1, 1 + self.n_threads, 1 + self.n_threads + self.n_updates]
+        cdef Py_ssize_t n_phases = 2 + self.batch.learning
         with nogil:
-            while (ticket := fetch_add(self.n_taken, 1, IN_ORDER)) < self.n_batches * n_tasks:
-                task, spins = ticket % n_tasks, 0
-                phase = ticket - task + (task > 0) + n_shards * (task > n_shards)
-                while fetch(self.n_done, IN_ORDER) < phase:
-                    if (spins := spins + 1) > SPINS:
-                        sched_yield()
-                if task == 0:
-                    self.plan(ticket // n_tasks)
-                elif task <= n_shards:
-                    shard.number = task - 1
-                    shard.first, shard.last = self.cut(task - 1), self.cut(task)
-                    self.run(&shard, &self.losses[self.edges[ticket // n_tasks]])
-                else:
-                    update = self.updates + 2 * (task - 1 - n_shards)
-                    (<Layer>self.layers[update[0]]).update(update[1], &shard)
-                fetch_add(self.n_done, 1, IN_ORDER)
+            for number in range(self.n_batches):
+                for phase in range(n_phases):
+                    first, last, spins = phases[phase], phases[phase + 1], 0
+                    while fetch(self.n_done, IN_ORDER) < number * phases[n_phases] + first:
+                        if (spins := spins + 1) > SPINS:
+                            sched_yield()
+                    for i from first + thread <= i < last by self.n_threads:
+                        self.attempt(i, number, &shard)
+                    for i in range(last - 1, first - 1, -1):
+                        self.attempt(i, number, &shard)
+
+    cdef void attempt(self, Py_ssize_t task, Py_ssize_t number, Shard* shard) noexcept nogil:
+        """Do a task of batch `number`, unless another thread has taken it."""
+        cdef int64_t* turn = self.turns + task
+        cdef const int64_t* update
+        if fetch(turn, IN_ORDER) != number or not replace(turn, number, number + 1):
+            return
+        if task == 0:
+            self.plan(number)
+        elif task <= self.n_threads:
+            shard.number, shard.first, shard.last = task - 1, self.cut(task - 1), self.cut(task)
+            self.run(shard, &self.losses[self.edges[number]])
+        else:
+            update = self.updates + 2 * (task - 1 - self.n_threads)
+            (<Layer>self.layers[update[0]]).update(update[1], shard)
+        fetch_add(self.n_done, 1, IN_ORDER)
 
     cdef void plan(self, Py_ssize_t number) noexcept nogil:
         cdef Batch* batch = &self.batch

@@ -32,7 +32,7 @@ def test_autoencoders(rng, model, twin, shape):
     x = rng.standard_normal((30, *shape)).astype(np.float32).cumsum(axis=1)
     start = clone(model).set_params(**ONE_BATCH, **STILL).fit(x)
     trained = clone(model).set_params(**ONE_BATCH, learning_rate=RATE).fit(x)
-    data = torch.tensor((x - start.mean_.reshape(-1, *shape[1:])) / start.scale_)
+    data = torch.tensor((x - start.mean_.reshape(-1, *shape[1:])) / start.scale_).float()
     twin, unit = getattr(torch_models, twin)(start.weights_), start.scale_**2 / start.mean_.size
     assert -start.score(x) == pytest.approx(torch_models.mean_loss(twin, data) * unit, rel=1e-5)
     torch_models.train(twin, data, 6, 1000, RATE)

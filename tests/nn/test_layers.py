@@ -118,7 +118,7 @@ def test_sparse_rows_as_input_and_as_target(build, rng):
 @pytest.mark.parametrize("shape", [(1, 1, 1), (7, 10, 1), (4, 5, 3), (3, 2, 16)])
 def test_convolution_and_pooling(build, rng, shape):
     network, x = build(Batches(4, None, 4)), normal(rng, 4, *shape)
-    maps = network.convolve("a", network.read(x.reshape(4, -1), Shape.exact(*shape)), 5)
+    maps = network.convolve("a", network.read(x.reshape(4, -1), shape=Shape.exact(*shape)), 5)
     error = finish(network, rng, network.convolve("b", network.pool(maps), 19))
 
     def reference(w):
@@ -129,7 +129,7 @@ def test_convolution_and_pooling(build, rng, shape):
 
 def test_pooling_gives_tied_pixels_one_gradient(build, rng):
     network, x = build(Batches(2, None, 2)), np.zeros((2, 15), np.float32)
-    maps = network.convolve("a", network.read(x, Shape.exact(3, 5, 1)), 2)
+    maps = network.convolve("a", network.read(x, shape=Shape.exact(3, 5, 1)), 2)
     error = finish(network, rng, network.pool(maps))
     bias = network.weights["a_bias"].astype(float)
     slope = (error(bias + [1e-6, 0]) - error(bias - [1e-6, 0])) / 2e-6  # noqa: RUF005
@@ -266,10 +266,12 @@ def test_kernels_refuse_what_does_not_fit(kernels):
     layout = neural.Layout(4, None, 2, 2, 1)
     tensor = neural.Tensor(layout, 3, False, False)
     table = neural.Parameter(np.zeros((5, 16), np.float32), 16, None)
-    network = neural.Network(layout, [neural.Read(np.zeros((4, 3), np.float32), tensor)], 1, 0)
+    network = neural.Network(
+        layout, [neural.Read(np.zeros((4, 3), np.float32), np.zeros(3), 1, tensor)], 1, 0
+    )
     for attempt in [
         lambda: neural.Layout(2, np.array([0, 2, 2]), 2, 2, 1),
-        lambda: neural.Read(np.zeros((3, 3), np.float32), tensor),
+        lambda: neural.Read(np.zeros((3, 3), np.float32), np.zeros(3), 1, tensor),
         lambda: neural.Dense(tensor, tensor, table, table),
         lambda: neural.Window(np.int32([0, 1, 5, 2]), tensor, table, 1, 0, 0, 0, None),
         lambda: network.start(np.array([4]), np.array([0, 1]), np.zeros(1), None, None),

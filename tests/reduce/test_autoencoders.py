@@ -73,6 +73,13 @@ def test_units_do_not_matter(case, scale, offset):
     assert (model.inverse_transform(moved) - offset) / scale == pytest.approx(plain, abs=0.01)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i8", "f2", ">f4", "f8", "longdouble", object])
+def test_types_and_memory_order_do_not_matter(case, dtype):
+    model, x = case[0], case[1][:60]
+    other = np.asfortranarray(x.astype(dtype))
+    assert clone(model).fit_transform(other) == pytest.approx(model.fit_transform(x), abs=1e-3)
+
+
 def test_a_seed_gives_one_model_for_any_number_of_threads(case, monkeypatch):
     monkeypatch.setattr(network, "THREAD_PRODUCTS", 1)
     model, x = case[0].set_params(noise=1, dropout=0.1), case[1][:300]
