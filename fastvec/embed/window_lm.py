@@ -52,7 +52,7 @@ class WindowLM(Trainer):
             vocabulary in training. None always scores every word.
         dropout: the share of the hidden layer and of its input that is left out of a step.
         weight_decay: each step shrinks the weights that it uses by this, times the rate.
-        validation_fraction: tokens held out; "auto" is 5%, up to 20,000, or none of a tiny text.
+        validation_fraction: tokens held out; "auto" is 10%, up to 5,000, or none of under 100.
         patience: stop after so many epochs without a better held-out loss; None is a quarter of
             the epochs. The best epoch is kept.
         init: vectors that the embedding starts from.

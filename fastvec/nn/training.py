@@ -17,7 +17,7 @@ MAX_BATCH = 1 << 20
 MAX_WIDTH = 1 << 20  # of a layer
 MAX_AUTO_EPOCHS = 500
 WARM_UP = 0.02  # of the run
-HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.05, 25, 20_000  # for validation_fraction="auto"
+HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 10, 5000  # for validation_fraction="auto"
 DIVERGED = 10  # times the loss of a model that knows nothing
 
 Samples = NDArray[np.int64]

@@ -56,7 +56,7 @@ class BaseAutoencoder(Estimator):
         epochs: the most passes; None is 20, or more for few samples.
         batch_size: None suits the data.
         learning_rate: the peak, from which the rate falls to zero; None suits the model.
-        validation_fraction: samples held out; "auto" is 5%, up to 20,000, or none below 500.
+        validation_fraction: samples held out; "auto" is 10%, up to 5,000, or none of under 100.
         patience: stop after so many epochs without a better held-out loss; None is a quarter of
             the epochs. The best epoch is kept.
         loss_curve_: the mean squared error of a value in each epoch; for tokens, -log P.

@@ -53,7 +53,7 @@ def test_defaults_suit_a_small_unscaled_table():
     x = load_wine().data
     model = fv.Autoencoder(2, random_state=0).fit(x)
     assert -model.score(x) < 1.1 * pca_error(x, x, 2)
-    assert model.validation_curve_ == []
+    assert model.validation_curve_ != [] == model.fit(x[:99]).validation_curve_
 
 
 def test_denoiser_beats_pca(rng):
