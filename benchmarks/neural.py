@@ -18,7 +18,7 @@ SHAPES = {"Autoencoder": (784,), "ConvAutoencoder": (28, 28, 1), "RecurrentAutoe
 TWINS = dict(zip(SHAPES, ["Dense", "Convolutional", "Recurrent"], strict=True))
 # Otherwise glibc may hand PyTorch's tensors back to the system after each step, which is slow.
 KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
-LARGE_MODEL = {"dim": 200, "hidden": 512, "dropout": 0.2, "epochs": 8}
+LARGE_MODEL = {"dim": 200, "hidden": 512, "dropout": 0.25, "epochs": 6}
 
 
 def fashion(data: Path, kind: str = "Autoencoder") -> list[np.ndarray]:
@@ -67,6 +67,7 @@ def fit_text(data: Path, threads: int, options: dict[str, Any]) -> Figures:
     model = new("WindowLM", threads, options | {"min_count": 1})
     with timed(*MODULES) as figures:
         model.fit(data / "ptb/train.txt")
+    print("valid", model.perplexity(data / "ptb/valid.txt"))
     return figures | {"perplexity": model.perplexity(data / "ptb/test.txt")}
 
 

@@ -160,7 +160,7 @@ def train(twin: Twin, data: Tensor, epochs: int, batch_size: int, learning_rate:
     for epoch in range(epochs):
         for i, batch in enumerate(torch.randperm(len(data)).tensor_split(n_batches)):
             twin(data[batch]).backward()
-            rate = float(rate_at((epoch + (i + 0.5) / n_batches) / epochs, learning_rate))
+            rate = float(rate_at((i + 0.5) / n_batches, epoch, epochs, n_batches, learning_rate))
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = rate
                 optimiser.step()

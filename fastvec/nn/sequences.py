@@ -48,7 +48,9 @@ def value_rows(sequences: Any) -> tuple[np.ndarray, NDArray[np.int64], tuple[int
     else:
         arrays = [np.asarray(sequence) for sequence in sequences]
         for i, array in enumerate(arrays):
-            if array.shape[1:] != arrays[0].shape[1:] or not array.ndim:
+            if not array.ndim:
+                raise TypeError(f"expected sequences of numbers; item {i} is {sequences[i]!r:.40}")
+            if array.shape[1:] != arrays[0].shape[1:]:
                 raise ValueError(
                     f"sequence {i} has shape {array.shape} and sequence 0 has {arrays[0].shape}; "
                     "only their lengths may differ"

@@ -1,7 +1,6 @@
 """Epochs of Adam, with held-out samples that decide when to stop."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from fastvec.nn.network import Network
 MAX_BATCH = 1 << 20
 MAX_WIDTH = 1 << 20  # of a layer
 MAX_AUTO_EPOCHS = 500
-WARM_UP = 0.02  # of the run
+WARM_STEPS, MOST_WARM = 300, 0.3  # the rise of the rate, and its largest share of a run
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 10, 5000  # for validation_fraction="auto"
 DIVERGED = 10  # times the loss of a model that knows nothing
 
@@ -70,9 +69,10 @@ def hold_out(n: int, fraction: float | str, rng: np.random.Generator) -> tuple[S
     return order[n_held:], np.sort(order[:n_held])
 
 
-def rate_at(done: Any, peak: float) -> Any:
-    """Adam's rate when a share of the run is done: a short rise, then a straight fall to zero."""
-    return peak * np.minimum(done / WARM_UP, (1 - done) / (1 - WARM_UP))
+def rate_at(done: Any, epoch: int, epochs: int, n_batches: int, peak: float) -> Any:
+    """Adam's rate when a share of an epoch is done: a short rise, then a straight fall to zero."""
+    done, warm = (epoch + done) / epochs, min(WARM_STEPS / (epochs * n_batches), MOST_WARM)
+    return peak * np.minimum(done / warm, (1 - done) / (1 - warm))
 
 
 def train(
@@ -99,7 +99,9 @@ def train(
         report = partial(_report, bar, task.learning_rate)
         for epoch in range(epochs):
             rng.shuffle(samples)
-            rate = _epoch_rates(epoch, epochs, task.learning_rate)
+            rate = partial(
+                rate_at, epoch=epoch, epochs=epochs, n_batches=n_batches, peak=task.learning_rate
+            )
             history.losses.append(mean_loss(samples, rate=rate, rng=rng, report=report))
             status = f"loss {history.losses[-1] * task.unit:.4g}"
             if len(held):
@@ -113,17 +115,13 @@ def train(
                     best_matrices = {name: matrix.copy() for name, matrix in matrices.items()}
             elif epoch - best >= patience:
                 break
-    matrices.update(best_matrices)
-    # An epoch's loss misses its last step, so the result gets a check of its own.
+    # An epoch's loss misses its last step, so the last weights get a check of their own.
     final = mean_loss(samples[: network.batches.size])
     worst = DIVERGED * max(task.ignorant_loss, 1)
     if not math.isfinite(final) or (final > worst and mean_loss(samples) > worst):
         raise _diverged(task.learning_rate)
+    matrices.update(best_matrices)
     return History(*([loss * task.unit for loss in curve] for curve in history))
-
-
-def _epoch_rates(epoch: int, epochs: int, peak: float) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda done: rate_at((epoch + done) / epochs, peak)
 
 
 def _report(bar: Any, learning_rate: float, losses: np.ndarray) -> None:

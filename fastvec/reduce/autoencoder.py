@@ -35,6 +35,7 @@ class Autoencoder(BaseAutoencoder):
 
     _kind = "Autoencoder"
     _stored: ClassVar[dict[str, stored.Rule]] = BaseAutoencoder._stored | {
+        "n_features_in_": stored.length("d"),
         "mean_": stored.floats("d"),
         "hidden_": stored.plain(tuple),
         "sparse_": stored.plain(bool),

@@ -242,7 +242,7 @@ class BaseAutoencoder(Estimator):
 
 def widths(name: str, given: Widths) -> tuple[int, ...]:
     """Return the widths of some layers, given one or several."""
-    listed = list(given) if isinstance(given, Sequence | np.ndarray) else [given]
+    listed = list(given) if isinstance(given, list | tuple | range | np.ndarray) else [given]
     if not 0 < len(listed) <= MAX_LAYERS:
         raise ValueError(f"{name} must have 1 to {MAX_LAYERS} widths; got {given!r:.60}")
     return tuple(check_integer(f"a width in {name}", width, 1, MAX_WIDTH) for width in listed)

@@ -80,6 +80,10 @@ class RecurrentAutoencoder(BaseAutoencoder):
         """Return a code for each sequence."""
         return self._codes(self._read_fitted(X))
 
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        sequences = as_sequences(X)  # which may be read only once
+        return self.fit(sequences).transform(sequences)
+
     def inverse_transform(self, X: Any, lengths: ArrayLike | None = None) -> Any:
         """Return the sequence that each code stands for.
 
@@ -249,7 +253,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
         check_integer("its max_length_", self.max_length_, 1)
         if self.vocabulary_ is not None:
             return Data(np.zeros(1, np.int32), np.float32)
-        if self.step_shape_ not in [(len(self.mean_),), ()][: 1 + (len(self.mean_) == 1)]:
+        if (self.step_shape_ or (1,)) != self.mean_.shape:
             raise ValueError(f"its mean_ is no step of shape {self.step_shape_}")
         return super()._blank()
 
