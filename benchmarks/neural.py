@@ -67,7 +67,6 @@ def fit_text(data: Path, threads: int, options: dict[str, Any]) -> Figures:
     model = new("WindowLM", threads, options | {"min_count": 1})
     with timed(*MODULES) as figures:
         model.fit(data / "ptb/train.txt")
-    print("valid", model.perplexity(data / "ptb/valid.txt"))
     return figures | {"perplexity": model.perplexity(data / "ptb/test.txt")}
 
 
