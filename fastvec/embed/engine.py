@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import excerpts
 from fastvec.embed.ngram_rows import NgramRows
-from fastvec.embed.owners import Owners, count_owners, round_growth
+from fastvec.embed.owners import Owners, count_owners, merging_pace
 from fastvec.embed.schedule import Pace, Round
 from fastvec.embed.team import Task, Team, Totals
 
@@ -44,17 +44,17 @@ class LocalEngine:
         self.task, self.tokens, self.ngrams, self.totals = task, tokens, ngrams, np.zeros(2)
         schedule = task.schedule
         n_owners = count_owners(task, min(n_threads, MAX_OWNERS)) if repeatable else 1
-        stale = min(STALE_TOKENS // schedule.segment, STALE_JOBS * schedule.per_job)
-        self.pace = Pace(stale, round_growth(max(2, n_owners)))
+        self.pace = merging_pace(schedule, max(2, n_owners), STALE_TOKENS, STALE_JOBS)
         self.workers: Team | Owners
         if n_owners > 1:
             self.workers, self.n_threads = Owners(task, inputs, outputs, n_owners), n_owners
             return
-        n_jobs = -(-(stale if ngrams else schedule.n_segments) // schedule.per_job)
+        n_jobs = -(-(self.pace.longest if ngrams else schedule.n_segments) // schedule.per_job)
         self.n_threads = 1 if repeatable else max(1, min(n_threads, n_jobs))
         self.workers = Team(task, inputs, outputs, self.n_threads)
         if not ngrams:
-            self.pace = Pace(JOBS_PER_THREAD * self.n_threads * schedule.per_job)
+            length = JOBS_PER_THREAD * self.n_threads * schedule.per_job
+            self.pace = Pace(length, length)
 
     def train(self, round: Round) -> Totals:
         stretch = self.task.schedule.stretch(self.tokens, round)

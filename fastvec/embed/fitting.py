@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import check_fits, padded_rows, unpad
+from fastvec.core.memory import check_fits, padded_rows, row_blocks, unpad
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.engine import Engine, LocalEngine
@@ -66,7 +66,7 @@ def fit_word2vec(
     frozen = frozen_rows(options.freeze, words.keys, options.init, earlier and earlier.vectors)
     text: list[np.ndarray] = [tokens, words.keys.text, words.counts]
     run = Run(options, text, _start_arrays(options, frozen, earlier), earlier and earlier.name)
-    weights = Weights(options, words, frozen, earlier, np.random.default_rng(run.seed))
+    weights = Weights(options, words, text_counts, frozen, earlier, np.random.default_rng(run.seed))
     run.restore(weights.arrays)
     if options.objective == "hierarchical":
         tree = (
@@ -84,6 +84,8 @@ def fit_word2vec(
     with blas_threads(n_threads // engine.n_threads) if uses_blas else nullcontext():
         _run_epochs(options, task.schedule, engine, run, weights, tokenizer)
     vectors, outputs = weights.vectors(tokenizer, final=True), unpad(weights.outputs, options.dim)
+    if earlier:
+        _temper(outputs, earlier.outputs, *map(objective.row_counts, (text_counts, words.counts)))
     return Fit(vectors, outputs, lexicon, tree, run.losses, run.name)
 
 
@@ -94,12 +96,14 @@ class Weights:
         self,
         options: "Word2Vec",
         words: Tally,
+        text_counts: np.ndarray,
         frozen: NDArray[np.bool_],
         earlier: Fit | None,
         rng: np.random.Generator,
     ) -> None:
         n_words, n_old, dim = len(words.keys), len(earlier.vectors) if earlier else 0, options.dim
         self.words, self.dim, self.ngrams = words, dim, None
+        self.earlier, self.counts = earlier, (text_counts, words.counts)
         self.inputs, self.outputs = padded_rows(n_words, dim), padded_rows(n_words, dim)
         self.arrays = {"inputs": self.inputs, "outputs": self.outputs}
         random_start(self.inputs[n_old:], dim, rng)
@@ -118,9 +122,28 @@ class Weights:
 
     def vectors(self, tokenizer: Tokenizer, *, final: bool) -> Vectors:
         """Return a copy, or if training is over take the matrices' memory."""
-        subwords = self.ngrams and self.ngrams.result(final=final)
+        subwords = None
+        if ngrams := self.ngrams:
+            rows = ngrams.finish(final=final)
+            if self.earlier:
+                _temper(rows, ngrams.start.at(ngrams.buckets), *map(ngrams.row_counts, self.counts))
+            subwords = ngrams.start.updated(ngrams.buckets, rows)
         matrix = unpad(self.inputs if final else self.inputs.copy(), self.dim)
+        if self.earlier:
+            _temper(matrix, self.earlier.vectors.matrix, *self.counts)
         return Vectors._wrap(self.words.keys, matrix, self.words.counts, tokenizer, subwords)
+
+
+def _temper(
+    trained: np.ndarray, old: np.ndarray, new_counts: np.ndarray, counts: np.ndarray
+) -> None:
+    """Let each old row keep of its change only the new text's share of all that it has seen.
+
+    Training alone would make the latest text outweigh all the earlier ones.
+    """
+    shares = (new_counts / counts.clip(1)).astype(np.float32)[:, None]
+    for rows in row_blocks(*old.shape):
+        trained[rows] = old[rows] + shares[rows] * (trained[rows] - old[rows])
 
 
 def _start_ngrams(options: "Word2Vec", start: Vectors | None) -> Subwords:

@@ -45,14 +45,14 @@ class NgramRows:
         rows[order] = n_words - 1 + is_first.cumsum()
 
         words = np.arange(n_words, dtype=np.int32)
-        members = np.concatenate([words, words.repeat(sizes - 1)[order]])
+        self.members = np.concatenate([words, words.repeat(sizes - 1)[order]])
         firsts = n_words + np.flatnonzero(is_first)
-        self.member_starts = np.concatenate([words, firsts, [len(members)]], dtype=np.int64)
+        self.member_starts = np.concatenate([words, firsts, [len(self.members)]], dtype=np.int64)
         n_rows = n_words + len(self.buckets)
         check_fits(4 * n_rows * width, "the n-grams", "lower buckets or dim")
         self.matrix = padded_rows(n_rows, width)
         parts = starts + np.arange(n_words + 1), np.insert(rows, starts[:-1], words)
-        self.parts = merging.Parts(self.matrix, *parts, self.member_starts, members)
+        self.parts = merging.Parts(self.matrix, *parts, self.member_starts, self.members)
         self.before = aligned_zeros(vectors.shape, np.float32)
         self.slots = np.full(n_words, -1, np.int32)
 
@@ -86,13 +86,15 @@ class NgramRows:
         run_threads(spread, jobs, self.n_threads)
         self.slots[words] = -1
 
-    def result(self, *, final: bool) -> Subwords:
-        """Compose every word, and return the n-grams. Training is over after a `final` one."""
+    def finish(self, *, final: bool) -> np.ndarray:
+        """Compose every word; return the rows of `buckets`. Training is over if it is `final`."""
         self.compose(np.arange(len(self.vectors), dtype=np.int32))
         rows = self.matrix[len(self.vectors) :]
-        return self.start.updated(
-            self.buckets, unpad(rows if final else rows.copy(), self.start.dim)
-        )
+        return unpad(rows if final else rows.copy(), self.start.dim)
+
+    def row_counts(self, counts: np.ndarray) -> np.ndarray:
+        """Return how often each of `buckets` is used by words with these counts."""
+        return np.add.reduceat(counts[self.members], self.member_starts[len(counts) : -1])
 
     def _compose(self, words: NDArray[np.int32]) -> None:
         def work(rows: slice) -> None:

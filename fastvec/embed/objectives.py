@@ -64,6 +64,10 @@ class Negative:
         """Estimate the products of two rows that one word costs, to size jobs and threads."""
         return n_pairs * (1 + self.negatives)
 
+    def row_counts(self, counts: np.ndarray) -> np.ndarray:
+        """Return how often each output row leads to a word, given how often the words occur."""
+        return counts
+
     def worker_type(self, load: Load) -> Callable[..., Any]:
         noise = noise_probabilities(self.counts[load.owned], self.noise_exponent)
         return partial(
@@ -90,6 +94,10 @@ class Hierarchical:
     def rows_per_word(self, n_pairs: int) -> float:
         return n_pairs * np.log2(1 + len(self.tree.word_steps))
 
+    def row_counts(self, counts: np.ndarray) -> np.ndarray:
+        offsets, steps = self.tree.paths()
+        return np.bincount(steps >> 1, counts.repeat(np.diff(offsets)), len(counts))
+
     def worker_type(self, load: Load) -> Callable[..., Any]:
         levels = merge_levels(load.shares, load.dim, load.n_threads)
         return partial(word2vec.Worker, paths=self.tree.paths(), merge_levels=levels)
@@ -106,6 +114,9 @@ class Softmax:
 
     def rows_per_word(self, n_pairs: int) -> float:
         return self.n_words
+
+    def row_counts(self, counts: np.ndarray) -> np.ndarray:
+        return counts
 
     def worker_type(self, load: Load) -> Callable[..., Any]:
         from fastvec._native import softmax  # which loads SciPy

@@ -14,13 +14,13 @@ from fastvec._native import merging
 from fastvec.core.memory import aligned_zeros, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.embed.objectives import Negative, noise_probabilities
-from fastvec.embed.schedule import Round, Stretch
+from fastvec.embed.schedule import Pace, Round, Schedule, Stretch
 from fastvec.embed.team import Task, Team, Totals
 
 # With more owners than these figures allow, vectors came out worse than from one thread.
 TOKENS_PER_SQUARED_OWNER = 1_000_000  # over all epochs
 WORDS_PER_OWNER = 200  # as the perplexity of the text's words, and of the noise
-ROUNDS_PER_OWNER = 10  # a round is that much shorter than all the rounds before it
+ROUNDS_PER_OWNER = 10  # for each further one, while the text that is done grows e-fold
 
 
 def count_owners(task: Task, n_workers: int) -> int:
@@ -33,12 +33,11 @@ def count_owners(task: Task, n_workers: int) -> int:
     return max(1, min(n_workers, by_text, int(n_words / WORDS_PER_OWNER)))
 
 
-def round_growth(n_owners: int) -> float:
-    return 1 / (ROUNDS_PER_OWNER * n_owners)
-
-
-def owned_rows(matrix: np.ndarray, rank: int, n_owners: int) -> np.ndarray:
-    return matrix[rank::n_owners]
+def merging_pace(schedule: Schedule, n_owners: int, max_tokens: int, max_jobs: int) -> Pace:
+    """Return a pace at which this many copies of a row stay close enough to be merged."""
+    shortest = schedule.n_segments * schedule.epochs // (ROUNDS_PER_OWNER * n_owners) ** 2
+    longest = min(max_tokens // schedule.segment, max_jobs * schedule.per_job)
+    return Pace(shortest, longest, 1 / (ROUNDS_PER_OWNER * (n_owners - 1) or 1))
 
 
 def aligned_copy(matrix: np.ndarray) -> np.ndarray:
@@ -81,7 +80,7 @@ class Owners:
 
     def __init__(self, task: Task, inputs: np.ndarray, outputs: np.ndarray, n_owners: int) -> None:
         self.inputs = inputs
-        self.shares = [owned_rows(outputs, rank, n_owners) for rank in range(n_owners)]
+        self.shares = [outputs[rank::n_owners] for rank in range(n_owners)]
         self.owners = [Owner(task, rows, rank, n_owners) for rank, rows in enumerate(self.shares)]
 
     def train(self, stretch: Stretch, round: Round, words: NDArray[np.int32]) -> Totals:

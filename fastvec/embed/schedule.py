@@ -23,13 +23,14 @@ class Round(NamedTuple):
 
 
 class Pace(NamedTuple):
-    """A round has at most `longest` segments, and `growth` times as many as came before it.
+    """A round has `growth` times as many segments as came before it, within two bounds.
 
     Rows change fastest at first, so that is when their copies must meet most often.
     """
 
+    shortest: int
     longest: int
-    growth: float | None = None
+    growth: float = 0
 
 
 class Stretch(NamedTuple):
@@ -72,8 +73,8 @@ class Schedule:
     def rounds(self, epoch: int, start: int, pace: Pace) -> Iterator[Round]:
         """Yield the rounds of an epoch from segment `start` on."""
         while start < self.n_segments:
-            length, done = pace.longest, epoch * self.n_segments + start
-            length = length if pace.growth is None else min(length, int(pace.growth * done))
+            grown = int(pace.growth * (epoch * self.n_segments + start))
+            length = min(max(grown, pace.shortest), pace.longest)
             yield Round(epoch, start, start := min(start + max(1, length), self.n_segments))
 
     def stretch(self, tokens: NDArray[np.int32], round: Round, shard: int = 0) -> Stretch:

@@ -41,6 +41,17 @@ def test_a_new_word_finds_its_place_and_old_neighbours_survive(tmp_path, options
     assert sum(chance for _, chance in predicted) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("options", KINDS)
+def test_an_update_weighs_by_its_share_of_a_words_text(options):
+    model = trained(**options)
+    before, crossed = model.vectors_, [["t0w0", "t1w1", "t1w2", "t1w3"]]
+    few = model.partial_fit(crossed * 10).vectors_
+    np.testing.assert_array_equal(few["t5w5"], before["t5w5"])
+    assert 0.995 < few.similarity("t0w0", before["t0w0"]) < 1
+    many = model.partial_fit(crossed * 5000).vectors_
+    assert many.similarity("t0w0", before["t0w0"]) < 0.95
+
+
 def test_counts_carry_over_between_calls_and_saves(tmp_path):
     model = fv.Word2Vec(4, subsample=0).partial_fit([["a", "b"]] * 9 + [["a", "rare"]] * 2)
     model.partial_fit([["rare"], ["rare"], ["rarer"]]).save(tmp_path / "m.fv")
