@@ -59,7 +59,7 @@ def compare(setup: Setup, name: str = "wiki.txt", **options: Any) -> dict[str, F
     return {"gensim": theirs, "fastvec": ours}
 
 
-def tenfold(setup: Setup) -> dict[str, Figures]:
+def write_tenfold(setup: Setup) -> Path:
     """Each copy has another cipher, so that the words and pairs are tenfold too."""
     path, text = setup.scratch / "tenfold.txt", (setup.data / "wiki.txt").read_bytes()
     rng = np.random.default_rng(0)
@@ -67,9 +67,25 @@ def tenfold(setup: Setup) -> dict[str, Figures]:
         for _ in range(10):
             cipher = bytes(rng.permutation(list(LETTERS)).tolist())
             file.write(text.translate(bytes.maketrans(LETTERS, cipher)))
+    return path
+
+
+def tenfold(setup: Setup) -> dict[str, Figures]:
+    return {"fastvec": measure(join_fastvec, write_tenfold(setup), {"n_jobs": setup.threads})}
+
+
+def find_fastvec(path: Path, max_memory: str, threads: int) -> Figures:
+    corpus = fv.Corpus(path, n_jobs=threads)
+    with timed("fastvec.text.phrases") as figures:
+        fv.Phrases(max_memory=max_memory, n_jobs=threads, progress=False).fit(corpus)
+    return figures
+
+
+def budgets(setup: Setup) -> dict[str, Figures]:
+    path = write_tenfold(setup)
     return {
-        name: measure(join_fastvec, path, {"n_jobs": setup.threads, "max_memory": budget})
-        for name, budget in [("fastvec", "1GB"), ("fastvec, 250 MB budget", "250MB")]
+        f"`max_memory={budget!r}`": measure(find_fastvec, path, budget, setup.threads)
+        for budget in ("1GB", "250MB")
     }
 
 
@@ -79,4 +95,5 @@ CASES: dict[str, Case] = {
     "two passes": partial(compare, passes=2),
     "Penn Treebank": partial(compare, name="ptb/train.txt"),
     "ten times the text": tenfold,
+    "its `fit` alone, on a `Corpus`": budgets,
 }

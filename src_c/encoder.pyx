@@ -136,6 +136,11 @@ cdef class Tokens:
         append(&self.spans, &span, sizeof(Span))
 
 
+cdef inline bint is_crowded(uint64_t n_keys, uint64_t mask) noexcept nogil:
+    """Beyond the cache, more memory costs more time than a few more probes do."""
+    return 10 * n_keys > mask * (7 if n_keys > 4 * CACHED_KEYS else 5)
+
+
 cdef class Encoder:
     """Numbers tokens in order of appearance and counts them. Each thread needs its own."""
 
@@ -199,7 +204,7 @@ cdef class Encoder:
         append(&self.counts, &count, sizeof(int64_t))
         self.n_keys += 1
         slot[0] = Slot(head, length, self.n_keys)
-        if 2 * <uint64_t>self.n_keys > self.mask:
+        if is_crowded(self.n_keys, self.mask):
             self.rehash(2 * (self.mask + 1))
         return self.n_keys - 1
 
@@ -324,8 +329,11 @@ cdef class Encoder:
             raise ValueError("the keys do not match their counts")
         found = np.empty(n_keys, np.int32)
         cdef int32_t[::1] ids = found
-        if 2 * <uint64_t>n_keys > self.mask:
-            self.rehash(2 << (<object>n_keys).bit_length())
+        cdef uint64_t n_slots = self.mask + 1
+        while is_crowded(n_keys, n_slots - 1):
+            n_slots *= 2
+        if n_slots > self.mask + 1:
+            self.rehash(n_slots)
         with nogil:
             while first < n_keys:
                 n_spans = min(BATCH, n_keys - first)

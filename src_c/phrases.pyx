@@ -374,7 +374,8 @@ cdef class Scorer:
         cdef Candidate[BATCH] batch
         cdef int64_t[BATCH] totals
         cdef const int32_t* ids = &self.text.ids[0]
-        cdef Found one
+        cdef Found[BATCH] high
+        cdef Found* one
         cdef int i, n, n_frequent
         self.text.check_range(start, stop)
         with nogil:
@@ -388,14 +389,24 @@ cdef class Scorer:
                     totals[n_frequent] = self.frequent.probe(key_of(batch[i].hash)).value
                     n_frequent += totals[n_frequent] > 0
                 for i in range(n_frequent):
+                    prefetch(&self.counts[ids[batch[i].last]])
+                    prefetch(&self.counts[ids[batch[i].first]])
+                n = 0
+                for i in range(n_frequent):
+                    one = high + n
                     one.first, one.last, one.count = batch[i].first, batch[i].last, totals[i]
                     one.score = self.score(
                         one.count, self.counts[ids[one.first]], self.counts[ids[one.last]]
                     )
-                    if one.score > self.threshold:
-                        one.key = self.text.key_as_phrase(batch + i)
-                        if self.seen.add(one.key, 1):
-                            append(&self.found, &one, sizeof(Found))
+                    one.key = batch[i].hash
+                    n += one.score > self.threshold
+                for i in range(n):
+                    batch[i] = Candidate(high[i].key, high[i].first, high[i].last)
+                    high[i].key = self.text.key_as_phrase(batch + i)
+                    prefetch(self.seen.home(high[i].key))
+                for i in range(n):
+                    if self.seen.add(high[i].key, 1):
+                        append(&self.found, high + i, sizeof(Found))
 
     def result(self):
         """Return a record for each: its key, first and last place, count and score."""

@@ -9,8 +9,10 @@ from fastvec._native import keytable
 from fastvec._native.encoder import Encoder
 from fastvec._native.keysort import sort_keys
 from fastvec.core.keys import Keys
+from fastvec.core.threads import run_threads
 
 MAX_MEMORY = 32 << 20  # bytes of ids; more go to a mapped temporary file
+MANY_KEYS = 1 << 16
 
 Vocabulary = tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]
 """The text and offsets of packed keys, and their counts."""
@@ -26,11 +28,36 @@ class Encoded(NamedTuple):
 
 
 def merge(encoders: list[Encoder]) -> tuple[Vocabulary, list[np.ndarray]]:
-    """Count all keys in the first encoder; return its vocabulary, and each one's ids in it."""
+    """Return the vocabulary of all encoders, and each one's ids in it. This changes the first."""
     first, *others = encoders
     ids: list[np.ndarray] = [np.arange(len(first))]
-    ids += [first.add(*other.vocabulary()) for other in others]
-    return first.vocabulary(), ids
+    if not others or len(others[-1]) < MANY_KEYS:
+        ids += [first.add(*other.vocabulary()) for other in others]
+        return first.vocabulary(), ids
+    ids += [first.add(*other.vocabulary()) for other in others[:-1]]
+    merged, last_ids = _append(first, others[-1], len(encoders))
+    return merged, [*ids, last_ids]
+
+
+def _append(first: Encoder, last: Encoder, n_threads: int) -> tuple[Vocabulary, np.ndarray]:
+    """No later key is looked up among the last one's, so the table need not grow for them."""
+    (text, offsets, counts), (more, edges, more_counts) = run_threads(
+        Encoder.vocabulary, [first, last], n_threads
+    )
+
+    def find(start: int) -> np.ndarray:
+        part = edges[start : start + MANY_KEYS + 1]
+        return first.find_spans(more, np.column_stack([part[:-1], np.diff(part)]))
+
+    ids = np.concatenate(run_threads(find, range(0, len(last), MANY_KEYS), n_threads))
+    new = np.flatnonzero(ids < 0)
+    ids[new] = np.arange(len(first), len(first) + len(new), dtype=np.int32)
+    totals = np.zeros(len(first) + len(new), np.int64)
+    totals[ids] = more_counts
+    totals[: len(first)] += counts
+    more, edges = keytable.gather(more, edges[new], edges[1:][new])
+    offsets = np.concatenate([offsets, edges[1:] + len(text)])
+    return (np.concatenate([text, more]), offsets, totals), ids
 
 
 def places(order: NDArray[np.int64], n_ids: int) -> NDArray[np.int32]:
