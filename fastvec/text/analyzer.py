@@ -1,8 +1,9 @@
 """How a vectorizer turns documents into terms, by scikit-learn's rules."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -188,6 +189,11 @@ class Analyzer:
             raise ValueError("expected an iterable of documents; got one string")
         if hasattr(documents, "columns"):
             raise TypeError("expected documents; got a table, so pick its column of text")
+        if isinstance(documents, Mapping | os.PathLike) or hasattr(documents, "n_tokens"):
+            raise TypeError(
+                f"expected documents; got a {type(documents).__name__}. Pass a list of texts, a "
+                "dictionary's values(), or open(path) for a document on each line"
+            )
         low, high = self.ngram_range
         per_word = 1 if self.by_words or self._alphabet is None else TOKEN_CHARACTERS
         most = BATCH_CHARACTERS // (per_word * min(high - low + 1, 64))

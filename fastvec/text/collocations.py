@@ -20,7 +20,7 @@ N_HASHES = 1 << 32  # a table counts the keys whose high half is in its part of 
 SLOT_BYTES = 16
 SLOTS_PER_KEY = 1.6
 SAMPLE_TOKENS = 1 << 19
-CHUNKS_PER_ROUND = 8  # between two chances for Ctrl-C
+CHUNKS_PER_ROUND = 32  # between two chances for Ctrl-C
 
 
 @dataclass

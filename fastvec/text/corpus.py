@@ -12,7 +12,7 @@ from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.text.chinese import check_segmented
 from fastvec.text.encoding import encode
-from fastvec.text.joining import PhraseSet
+from fastvec.text.joining import PhraseSet, join_passes
 from fastvec.text.sources import Source, read_source
 from fastvec.text.tokenizer import BUILT_IN, Splitter, Tokenizer, WordList
 from fastvec.text.vocabulary import Encoded
@@ -71,11 +71,10 @@ class Corpus(Saveable):
 
     def _joined(self, passes: tuple[PhraseSet, ...], n_threads: int) -> "Corpus":
         """Return this text with the phrases of all these passes, some of which it may have had."""
-        text, done = self._encoded(), self._tokenizer.phrases
+        done = self._tokenizer.phrases
         if passes[: len(done)] != done:
             raise ValueError("this Corpus has other phrases joined already; pass the plain one")
-        for phrases in passes[len(done) :]:
-            text = phrases.join(text, n_threads)
+        text = join_passes(self._encoded(), passes[len(done) :], n_threads)
         return self._of(text, replace(self._tokenizer, phrases=passes))
 
     def __repr__(self) -> str:
@@ -120,12 +119,15 @@ def read(
 ) -> tuple[Encoded, Tokenizer]:
     """Encode a source. Return it with the rules by which later text should be read."""
     lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
-    text = encode(lines, rules, n_threads, encoding=encoding, progress=progress)
+    # Phrases come after the check, which would take long ones for unsegmented text.
+    text = encode(
+        lines, replace(rules, phrases=()), n_threads, encoding=encoding, progress=progress
+    )
     if text.split_natively:
         check_segmented(text.keys, text.counts)
     elif rules.split == "whitespace":  # the tokens came ready, split in some unknown way
         rules = replace(rules, split=None)
-    return text, rules
+    return join_passes(text, rules.phrases, n_threads), rules
 
 
 def as_corpus(source: Any, n_jobs: int | None, progress: Progress) -> Corpus:

@@ -14,6 +14,7 @@ from fastvec.core.keys import Keys
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads
+from fastvec.text.joining import join_passes
 from fastvec.text.sources import BLOCK_BYTES, Block, undecodable
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import MAX_MEMORY, Encoded, merge, ranked
@@ -69,9 +70,7 @@ def encode(
     for encoder, start, stop in pieces:
         n_kept = renumber(ids, start, stop, n_kept, new_ids[encoder], keep_empty_lines)
     text = Encoded(ids[:n_kept], keys, counts, Block in found)
-    for phrases in tokenizer.phrases:
-        text = phrases.join(text, n_threads)
-    return text
+    return join_passes(text, tokenizer.phrases, n_threads)
 
 
 @contextmanager

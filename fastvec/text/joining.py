@@ -1,7 +1,7 @@
 """The phrases that one pass found, and joining them in encoded text."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,13 @@ from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.vocabulary import MAX_MEMORY, Encoded, ranked
 
-CHUNK_TOKENS = 1 << 19
+CHUNK_TOKENS = 1 << 17
+
+
+def join_passes(text: Encoded, passes: Iterable["PhraseSet"], n_threads: int) -> Encoded:
+    for phrases in passes:
+        text = phrases.join(text, n_threads)
+    return text
 
 
 def chunks(n_tokens: int, n_chunks: int = 1) -> list[tuple[int, int]]:

@@ -84,9 +84,8 @@ class Phrases(Options, Saveable):
         """
         rules, n_threads = self._rules().splitting(tokenizer), count_threads(self.n_jobs)
         if not isinstance(source, Corpus):
-            plain = dataclasses.replace(rules, phrases=())
-            source = Corpus._of(*read(source, plain, n_threads, self.progress))
-        elif tokenizer is not None:
+            return Corpus._of(*read(source, rules, n_threads, self.progress))
+        if tokenizer is not None:
             raise ValueError("a Corpus is split already, so it takes no tokenizer")
         return source._joined(rules.phrases, n_threads)
 

@@ -158,6 +158,19 @@ def test_trained_models_keep_their_phrases(kind, phrases, corpus, tmp_path):
         np.testing.assert_array_equal(rows, model.vectors_[["new_york_times", "bank_of_england"]])
 
 
+def test_further_training_joins_the_phrases(phrases, corpus):
+    model = fv.Word2Vec(4, min_count=1).fit(phrases.transform(corpus))
+    before = model.vectors_.keys()[:]
+    assert "york" not in before
+    assert set(model.partial_fit(["I love the Bank of England"] * 3).vectors_) == set(before)
+
+
+def test_long_chinese_phrases_are_not_taken_for_unsegmented_text():
+    lines = ["中国 人民 银行"] * 3
+    phrases = fv.Phrases(min_count=1, threshold=0.1, passes=2).fit(lines)
+    assert phrases.transform(lines).keys == ["中国_人民_银行"]
+
+
 def test_a_phrase_without_a_vector_is_embedded_by_its_words(phrases, corpus):
     keys = ["new_york", "times", "bank", "of", "england"]
     vectors = fv.Vectors(keys, np.eye(5))
