@@ -27,7 +27,7 @@ Judge = Callable[[Any, Any, Any, Any], float]  # the error of a model and its sc
 
 ACCURATE = 1e-3  # a peer with a larger error than both this and twice fastvec's is no match
 N_PAIRS = 20_000
-SMALL_REPEATS = 101
+SHORT = 2  # seconds; a shorter run is repeated in its process
 GAMMA = 1 / (784 * 90.0**2)  # scikit-learn's "scale" for the images
 
 
@@ -113,12 +113,11 @@ def run(model: Any, path: Path, threads: int) -> Figures:
     X, y = pickle.loads(path.read_bytes())
     warnings.simplefilter("ignore")
     with threadpool_limits(threads):
-        if X.shape[0] < 1000:
-            figures = median_time(partial(model.fit_transform, X, y), SMALL_REPEATS)
+        with timed() as figures:
             scores = model.fit_transform(X, y)
-        else:
-            with timed() as figures:
-                scores = model.fit_transform(X, y)
+        if figures["seconds"] < SHORT:
+            repeats = 101 if X.shape[0] < 1000 else 3
+            figures |= median_time(partial(model.fit_transform, X, y), repeats)
     path.with_name("fitted.pickle").write_bytes(pickle.dumps((model, scores)))
     return figures
 

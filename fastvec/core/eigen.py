@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from fastvec.core.memory import CACHE_LINE, aligned_zeros, check_fits, row_blocks
-from fastvec.core.products import project, run_products
-from fastvec.core.threads import blas_for, blas_threads
+from fastvec.core.products import CACHED, add_thin, padded, project
+from fastvec.core.threads import blas_for, blas_threads, run_threads
 
 Product = Callable[[np.ndarray], np.ndarray]
 
@@ -99,7 +99,7 @@ class _Krylov:
         while True:
             start, self.size = self.size, self.size + width
             self.basis[start : self.size] = block.T
-            block = times(block)
+            block = np.ascontiguousarray(times(block))
             scale = scale or float(abs(block).max()) or 1.0  # keeps squares within range
             block /= scale
             column = np.zeros((self.size, width))
@@ -135,14 +135,24 @@ class _Krylov:
     def _remove(self, block: np.ndarray, first: int) -> np.ndarray:
         """Take from `block` its parts along the basis from `first` on, and return their sizes."""
         basis = self.basis[first : self.size]
-        n_threads = self.n_threads if basis.size > 1 << 20 else 1
-        parts = sum(run_products(lambda rows: basis[:, rows] @ block[rows], self.chunks, n_threads))
+        if basis.size < CACHED:
+            parts = basis @ block
+            block -= basis.T @ parts
+            return parts
+        n_threads, factor = self.n_threads if basis.size > 8 * CACHED else 1, padded(block)
 
-        def subtract(rows: slice) -> None:
-            block[rows] -= basis[:, rows].T @ parts
+        def measure(rows: slice) -> np.ndarray:
+            sizes = np.zeros((len(basis), self.width), block.dtype)
+            add_thin(basis[:, rows], factor[rows], sizes)
+            return sizes
 
-        run_products(subtract, self.chunks, n_threads)
-        return np.asarray(parts)
+        parts = np.add.reduce(run_threads(measure, self.chunks, n_threads))
+        negative = padded(-parts)
+        # Backwards, since the last chunks are still in the cache.
+        run_threads(
+            lambda s: add_thin(basis[:, s].T, negative, block[s]), self.chunks[::-1], n_threads
+        )
+        return parts
 
     def _orthonormal(self, block: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Write `block` as `basis.T @ parts + result @ coupling`, and add the parts to `column`."""

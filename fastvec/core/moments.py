@@ -1,15 +1,16 @@
 """Counts, means and scatter of rows, summed in blocks: all that PCA, LDA and CCA need of data."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from fastvec._native import thin
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.products import dense_block
-from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_threads, map_threads
 
 BLOCK_ELEMENTS = 3 << 20
@@ -52,9 +53,8 @@ class Moments:
             return cls(np.zeros(n_classes, np.int64), np.zeros((n_classes, d)), np.zeros((d, d)))
 
         def work(_: None, rows: slice) -> "Moments":
-            parts = [dense_block(view[rows], dtype) for view in views]
-            block = parts[0] if len(parts) == 1 else np.hstack(parts)
-            return cls._of_block(block, None if classes is None else classes[rows], n_classes)
+            own = None if classes is None else classes[rows]
+            return cls._of_block([view[rows] for view in views], dtype, own, n_classes)
 
         blocks = row_blocks(n, 1, min(max(BLOCK_ELEMENTS // d, BLOCK_ROWS[0]), BLOCK_ROWS[1]))
         ours, theirs = (1, n_threads) if d > WIDE else (n_threads, 1)
@@ -62,13 +62,13 @@ class Moments:
             return cls.sum(parts)
 
     @classmethod
-    def _of_block(cls, block: np.ndarray, classes: np.ndarray | None, n_classes: int) -> "Moments":
+    def _of_block(cls, views: list[Any], dtype: DTypeLike, *classes: Any) -> "Moments":
         with np.errstate(all="ignore"):
-            counts, means, centred = centre(block, classes, n_classes)
+            counts, means, centred = centre(views, dtype, *classes)
             scatter = centred.T @ centred
         largest = float(scatter.diagonal().max())
-        if block.dtype == np.float32 and not is_in_range(largest):
-            return cls._of_block(block.astype(np.float64), classes, n_classes)
+        if scatter.dtype == np.float32 and not is_in_range(largest):
+            return cls._of_block(views, np.float64, *classes)
         check_squares(largest)
         return cls(counts, means, scatter)
 
@@ -114,33 +114,24 @@ class Moments:
 
 
 def centre(
-    block: np.ndarray, classes: np.ndarray | None = None, n_classes: int = 1
+    views: Sequence[Any], dtype: DTypeLike, classes: np.ndarray | None = None, n_classes: int = 1
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], np.ndarray]:
-    """Return the classes' counts and means, and a copy of float rows less their class's mean.
+    """Return the classes' counts and means, and the views side by side less those means.
 
-    One of the rows is subtracted first. That keeps the digits of data far from the origin, and
-    makes a constant column exactly zero.
+    One row of each class is subtracted first. That keeps the digits of data far from the origin,
+    and makes a constant column exactly zero.
     """
-    n = len(block)
-    if classes is None:
-        centred = block - block[0]
-        rest = np.ones(n, block.dtype) @ centred / n
-        centred -= rest
-        return np.array([n]), np.add(block[:1], rest, dtype=np.float64), centred
-    counts, order = np.bincount(classes, minlength=n_classes), np.argsort(classes, kind="stable")
-    filled = np.flatnonzero(counts)
-    starts = np.concatenate([[0], counts[filled].cumsum()])
-    places, origins = np.searchsorted(filled, classes), block[order[starts[:-1]]]
-    centred = np.empty(block.shape, block.dtype)
-    pieces = row_blocks(n, block.shape[1], 1 << 15)  # so that the gathered rows stay in the cache
-    for rows in pieces:
-        np.subtract(block[rows], origins[places[rows]], out=centred[rows])
-    shares = (1 / counts[classes[order]]).astype(block.dtype)
-    rest = SparseRows(starts, order.astype(np.int32), shares, n).multiply(centred, 1)
-    for rows in pieces:
-        centred[rows] -= rest[places[rows]]
-    means = np.zeros((n_classes, block.shape[1]))
-    means[filled] = np.add(origins, rest, dtype=np.float64)
+    n, edges = views[0].shape[0], [0, *accumulate(view.shape[1] for view in views)]
+    classes = np.zeros(n, np.int64) if classes is None else np.ascontiguousarray(classes, np.int64)
+    counts, members = np.bincount(classes, minlength=n_classes), np.zeros(n_classes, np.int64)
+    members[classes] = np.arange(n)
+    means, centred = np.empty((n_classes, edges[-1])), np.empty((n, edges[-1]), dtype)
+    for view, (start, stop) in zip(views, pairwise(edges), strict=True):
+        block = np.ascontiguousarray(dense_block(view, dtype))
+        origins, rests = block[members], np.zeros((n_classes, stop - start), dtype)
+        thin.centre(block, classes, counts, origins, rests, centred[:, start:stop])
+        np.add(origins, rests, out=means[:, start:stop], dtype=np.float64)
+    means[counts == 0] = 0
     return counts, means, centred
 
 

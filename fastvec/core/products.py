@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import DTypeLike
 
-from fastvec.core.memory import check_fits, row_blocks
+from fastvec._native import thin
+from fastvec.core.memory import CACHE_LINE, check_fits, padded_rows, row_blocks
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_for, blas_threads, run_threads
 
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 
 CACHED = 1 << 17  # elements of a block that stays in a core's own cache
 LARGEST_BLOCK = 1 << 22
+THIN_BYTES = 256  # of a factor's rows; up to that, our kernel is faster than BLAS
 
 
 def float_type(data: Any) -> FloatType:
@@ -38,6 +40,22 @@ def dense_block(block: Any, dtype: DTypeLike, mean: np.ndarray | None = None) ->
     if mean is None:
         return np.asarray(block, dtype)
     return np.subtract(block, mean.astype(dtype, copy=False), dtype=dtype)
+
+
+def padded(matrix: np.ndarray) -> np.ndarray:
+    """Return the matrix, or a copy, with contiguous rows that fill whole cache lines."""
+    if matrix.flags.c_contiguous and matrix.shape[1] * matrix.itemsize % CACHE_LINE == 0:
+        return matrix
+    copy = padded_rows(len(matrix), matrix.shape[1], matrix.dtype)
+    copy[:, : matrix.shape[1]] = matrix
+    return copy
+
+
+def add_thin(
+    large: np.ndarray, factor: np.ndarray, result: np.ndarray, mean: np.ndarray | None = None
+) -> None:
+    """Add `(large - mean) @ factor` to `result`, for a `padded` factor of a few columns."""
+    thin.add_product(large, np.empty(0, result.dtype) if mean is None else mean, factor, result)
 
 
 def empty_result(n_rows: int, n_columns: int, dtype: DTypeLike) -> np.ndarray:
@@ -64,15 +82,23 @@ def project(
     if scipy.sparse.issparse(data):
         return _project_sparse(data, np.ascontiguousarray(matrix, dtype), n_threads, mean, finish)
     result, matrix = empty_result(n, k, dtype), matrix.astype(dtype, copy=False)
+    is_thin = k * result.itemsize <= THIN_BYTES
+    if is_thin:
+        matrix, size = padded(matrix), 4 * CACHED
+    else:  # BLAS copies the matrix for each call, which takes more rows to repay as it grows
+        size = min(max(CACHED, 2 * k * max(d, k)), LARGEST_BLOCK)
+    mean = None if mean is None else np.ascontiguousarray(mean, dtype)
 
     def work(rows: slice) -> None:
-        np.matmul(dense_block(data[rows], dtype, mean), matrix, out=result[rows])
+        if is_thin:
+            result[rows] = 0
+            add_thin(dense_block(data[rows], dtype), matrix, result[rows], mean)
+        else:
+            np.matmul(dense_block(data[rows], dtype, mean), matrix, out=result[rows])
         if finish:
             finish(result[rows])
 
-    # BLAS copies the matrix for each call, which takes more rows to repay as it grows.
-    size = min(max(CACHED, 2 * k * max(d, k)), LARGEST_BLOCK)
-    blocks = row_blocks(n, max(d, k), max(size, 64 * max(d, k)))
+    blocks = row_blocks(n, max(d, k), max(size, 48 * max(d, k)))
     with blas_for(2 * n * d * k if len(blocks) == 1 else 0, n_threads):
         run_threads(work, blocks, n_threads)
     return result

@@ -155,7 +155,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         (n, p), dtype = X.shape, float_type(X)
         check_fits(32 * (X.size + y.size), "the centred rows", "reduce the views first, with PCA")
         with np.errstate(all="ignore"):
-            _, means, rows = centre(np.hstack([X, y], dtype=np.float64))
+            _, means, rows = centre([X, y], np.float64)
             variances = np.einsum("ij,ij->j", rows, rows) / (n - 1)
         check_squares(variances.max())
         stds = deviations(variances)

@@ -213,7 +213,7 @@ class KernelPCA(Reducer):
         # A whole spectrum always reaches down into float32's rounding.
         for dtype in [np.float64] if k == n else precisions(X):
             matrix = KernelMatrix(self._kernel(dtype, self._origin), X, self._n_threads)
-            self._mean = matrix.times(np.full((n, 1), 1 / n, dtype))[:, 0]
+            self._mean = matrix.times(np.full((n, 1), 1 / n, dtype))[:, 0].copy()
             size = float(np.maximum(abs(matrix.diagonal()).mean(), abs(self._mean).max()))
             if dtype == np.float32 and not is_in_range(size):
                 continue

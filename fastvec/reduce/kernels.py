@@ -8,8 +8,16 @@ import numpy as np
 import scipy.sparse
 from scipy.spatial.distance import cdist
 
-from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.products import FloatType, dense_block, empty_result, run_products
+from fastvec._native import elementwise
+from fastvec.core.memory import check_fits, padded_rows, row_blocks
+from fastvec.core.products import (
+    FloatType,
+    add_thin,
+    dense_block,
+    empty_result,
+    padded,
+    run_products,
+)
 
 NAMES = ["linear", "rbf", "poly", "sigmoid", "cosine", "precomputed"]
 TILE = 512  # rows and columns
@@ -46,32 +54,30 @@ class Kernel:
     def tiles(self, data: Any) -> list[tuple[slice, Points]]:
         return [(rows, self.prepare(data[rows])) for rows in row_blocks(data.shape[0], 1, TILE)]
 
-    def between(self, left: Points, right: Points) -> np.ndarray:
-        """Return a new array of the kernel's values, which may hold NaN if they overflow."""
+    def between(self, left: Points, right: Points, tile: np.ndarray) -> None:
+        """Fill `tile` with the kernel's values, which may hold NaN if they overflow."""
         if callable(self.name):
-            return cdist(left.rows, right.rows, self.name, **self.options).astype(self.dtype)
+            tile[:] = cdist(left.rows, right.rows, self.name, **self.options)
+            return
         with np.errstate(all="ignore"):
-            tile = dense_block(left.rows @ right.rows.T, self.dtype)
+            if isinstance(left.rows, np.ndarray) and isinstance(right.rows, np.ndarray):
+                np.matmul(left.rows, right.rows.T, out=tile)
+            else:
+                tile[:] = dense_block(left.rows @ right.rows.T, self.dtype)
             if self.name == "rbf":
-                tile -= left.squares[:, None] / 2
-                tile -= right.squares / 2
+                elementwise.gaussians(tile, left.squares, right.squares, self.gamma)
                 if left is right:
-                    np.fill_diagonal(tile, 0)
-                tile *= 2 * self.gamma
-                # The floor keeps out subnormal numbers, which would slow each later product.
-                return np.exp(
-                    tile.clip(np.log(np.finfo(tile.dtype).tiny) / 2, 0, out=tile), out=tile
-                )
-            if self.name == "cosine":
+                    np.fill_diagonal(tile, 1)
+            elif self.name == "cosine":
                 tile /= np.sqrt(np.where(left.squares > 0, left.squares, 1))[:, None]
                 tile /= np.sqrt(np.where(right.squares > 0, right.squares, 1))
-            elif self.name != "linear":
+            else:
                 tile *= self.gamma
                 tile += self.coef0
-                return (
-                    np.tanh(tile, out=tile) if self.name == "sigmoid" else _power(tile, self.degree)
-                )
-        return tile
+                if self.name == "sigmoid":
+                    np.tanh(tile, out=tile)
+                else:
+                    _raise_to(tile, self.degree)
 
     def project(
         self, data: Any, basis: Any, matrix: np.ndarray, mean: np.ndarray | None, n_threads: int
@@ -83,7 +89,8 @@ class Kernel:
         def work(rows: slice) -> None:
             points, result[rows] = self.prepare(data[rows]), 0
             for columns, others in tiles:
-                tile = self.between(points, others)
+                tile = np.empty((len(points.squares), len(others.squares)), self.dtype)
+                self.between(points, others, tile)
                 with np.errstate(all="ignore"):
                     if mean is not None:
                         tile -= mean[columns]
@@ -94,13 +101,11 @@ class Kernel:
         return result
 
 
-def _power(tile: np.ndarray, degree: float) -> np.ndarray:
-    if degree not in (2, 3, 4, 5):
-        return np.power(tile, degree, out=tile)
-    result = tile * tile
-    for _ in range(int(degree) - 2):
-        result *= tile
-    return result
+def _raise_to(tile: np.ndarray, degree: float) -> None:
+    if degree == 3:  # the default, for which NumPy has no fast route
+        tile *= tile * tile
+    else:
+        tile **= degree
 
 
 def check_values(values: np.ndarray) -> None:
@@ -126,7 +131,7 @@ class KernelMatrix:
             strip = np.empty((rows.stop, rows.stop - rows.start), self.dtype)
             for j, columns in enumerate(self.parts[: i + 1]):
                 if points:
-                    strip[columns] = kernel.between(points[j], points[i])
+                    kernel.between(points[j], points[i], strip[columns])
                 else:
                     strip[columns] = dense_block(data[columns, rows], self.dtype)
             return strip
@@ -137,20 +142,24 @@ class KernelMatrix:
         return run_products(work, self.longest_first, self.n_threads)
 
     def times(self, factor: np.ndarray) -> np.ndarray:
+        if len(self.strips) == 1:
+            with np.errstate(all="ignore"):
+                return self.strips[0] @ factor
+        width, factor = factor.shape[1], padded(factor)
+
         def work(i: int) -> np.ndarray:
             strip, own = self.strips[i], self.parts[i]
-            result = np.empty((own.stop, factor.shape[1]), self.dtype)
-            with np.errstate(all="ignore"):
-                result[own] = strip[own] @ factor[own]
-                for part in self.parts[:i]:
-                    np.matmul(strip[part], factor[own], out=result[part])
-                    result[own] += strip[part].T @ factor[part]
+            result = padded_rows(own.stop, width, self.dtype)
+            add_thin(strip[own], factor[own], result[own])
+            for part in row_blocks(own.start, 1, TILE // 2):
+                add_thin(strip[part], factor[own], result[part])
+                add_thin(strip[part].T, factor[part], result[own])
             return result
 
         total, *others = self._each(work)
         for part in others:
             total[: len(part)] += part
-        return total
+        return total[:, :width]
 
     def centre(self, means: np.ndarray) -> None:
         """Subtract the means of the rows and of the columns, and add back the overall mean."""

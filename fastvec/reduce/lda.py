@@ -131,7 +131,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             elif d > n and not self._keeps_covariance():
                 check_fits(32 * n * d, "the centred rows", "reduce the features first, with PCA")
                 with np.errstate(all="ignore"):
-                    _, means, centred = centre(X.astype(np.float64), classes, len(labels))
+                    _, means, centred = centre([X], np.float64, classes, len(labels))
                     variances = np.einsum("ij,ij->j", centred, centred) / n
                 check_squares(variances.max())
                 scales = self._scales(variances, means)

@@ -7,7 +7,16 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from fastvec.core.memory import row_blocks
-from fastvec.core.products import CACHED, FloatType, dense_block, project, run_products
+from fastvec.core.products import (
+    CACHED,
+    THIN_BYTES,
+    FloatType,
+    add_thin,
+    dense_block,
+    padded,
+    project,
+    run_products,
+)
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_for
 
@@ -68,12 +77,17 @@ class DenseOperator(Operator):
         return project(self.data, factor, self.n_threads, self.origin, dtype=self.dtype)
 
     def transposed_times(self, factor: np.ndarray) -> np.ndarray:
-        n, d = self.data.shape
-        result = np.zeros((d, factor.shape[1]), self.dtype)
+        (n, d), width = self.data.shape, factor.shape[1]
+        result, is_thin = np.zeros((d, width), self.dtype), width * factor.itemsize <= THIN_BYTES
+        factor = factor.astype(self.dtype, copy=False)
+        factor = padded(factor) if is_thin else factor
 
         def work(columns: slice) -> None:
             for rows in row_blocks(n, 1, 256):
-                result[columns] += self._columns(columns, rows).T @ factor[rows]
+                if is_thin:
+                    add_thin(self._columns(columns, rows).T, factor[rows], result[columns])
+                else:
+                    result[columns] += self._columns(columns, rows).T @ factor[rows]
 
         run_products(work, row_blocks(d, 1, 512), self.n_threads)
         return result

@@ -46,11 +46,21 @@ class Reducer(Estimator):
         raise NotImplementedError
 
     def _training_rows(self, X: Any, *y: Any) -> Any:
-        return validate_data(self, X, *y, ensure_min_samples=self._min_rows, **self._input())
+        if y:
+            return validate_data(self, X, *y, ensure_min_samples=self._min_rows, **self._input())
+        return self._checked(X, reset=True)
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **self._input())
+        return self._checked(X, reset=False)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        """Clean arrays skip scikit-learn's checks, which can take longer than the work."""
+        fewest = self._min_rows if reset else 1
+        is_plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype in TYPES
+        if is_plain and X.size and len(X) >= fewest and _is_finite(X, self._n_threads):
+            return validate_data(self, np.asarray(X), reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, ensure_min_samples=fewest, **self._input())
 
     def _scores(self, X: Any) -> Any:
         """Check the input of `inverse_transform`."""
@@ -75,6 +85,14 @@ class Reducer(Estimator):
         return tags
 
 
+def _is_finite(rows: np.ndarray, n_threads: int) -> bool:
+    if rows.dtype.kind != "f":
+        return True
+    lines = rows.T if rows.flags.f_contiguous else rows
+    blocks = row_blocks(len(lines), lines.shape[1], 1 << 20)
+    return all(run_threads(lambda part: np.isfinite(lines[part]).all(), blocks, n_threads))
+
+
 def count_components(wanted: Any, most: int, reason: str) -> int:
     """Return `n_components`, where None is the most that the data allows."""
     if wanted is not None and check_integer("n_components", wanted, 1) > most:
@@ -88,8 +106,7 @@ def describe_shape(n_rows: int, n_columns: int) -> str:
 
 def signs_of(rows: np.ndarray) -> np.ndarray:
     """Return the signs that make each row's largest entry positive, as scikit-learn's are."""
-    largest = rows[np.arange(len(rows)), abs(rows).argmax(axis=1)]
-    return np.where(largest < 0, -1, 1).astype(rows.dtype)
+    return np.where(rows.max(axis=1) < -rows.min(axis=1), -1, 1).astype(rows.dtype)
 
 
 def seed_of(random_state: Any) -> int:

@@ -58,6 +58,33 @@ def cosines(real[:, ::1] block, const real[::1] offsets, double scale):
                 cosine_row(&block[i, 0], &offsets[0], n, scale, d_zero())
 
 
+cdef inline void gaussian_row(
+    real* row, double own, const real* squares, Py_ssize_t n, double gamma, vreal zero
+) noexcept nogil:
+    # The floor keeps out subnormal numbers, which would slow each later product.
+    cdef vreal power, floor = r_fill(-43 if vreal is vfloat else -350, zero)
+    cdef Py_ssize_t i = 0
+    while i < n:
+        power = r_load_some(row + i, n - i, zero)
+        power = (power - r_fill(own, zero)) + (power - r_load_some(squares + i, n - i, zero))
+        power = r_at_least(r_at_most(power * r_fill(gamma, zero), zero), floor)
+        r_store_some(row + i, r_exp(power), n - i)
+        i += r_lanes(zero)
+
+
+def gaussians(real[:, ::1] block, const real[::1] left, const real[::1] right, double gamma):
+    """Replace products `x y` by `exp(-gamma |x - y|^2)`, given the squares of each side."""
+    cdef Py_ssize_t i, n = block.shape[1]
+    if left.shape[0] != block.shape[0] or right.shape[0] != n:
+        raise ValueError("the squares do not fit the products")
+    with nogil:
+        for i in range(block.shape[0]):
+            if real is float:
+                gaussian_row(&block[i, 0], left[i], &right[0], n, gamma, v_zero())
+            else:
+                gaussian_row(&block[i, 0], left[i], &right[0], n, gamma, d_zero())
+
+
 cdef inline double contrast_row(
     real* row, Py_ssize_t n, int kind, double alpha, vreal zero
 ) noexcept nogil:

@@ -20,6 +20,15 @@ def test_cosines(kernels, dtype, width, rng):
         kernels("elementwise").cosines(block, offsets[1:], 1)
 
 
+def test_gaussians(kernels, dtype, width, rng):
+    x, y = (rng.standard_normal((n, 3)).astype(dtype) for n in (9, width))
+    x[0] *= 100
+    block = x @ y.T
+    kernels("elementwise").gaussians(block, (x**2).sum(axis=1), (y**2).sum(axis=1), 0.7)
+    expected = np.exp(-0.7 * ((x[:, None] - y) ** 2).sum(axis=2))
+    np.testing.assert_allclose(block, expected, rtol=0, atol=20 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize(
     ("name", "g"),
     [

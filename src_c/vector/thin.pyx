@@ -1,0 +1,173 @@
+"""A large dense matrix times a thin one, and the centring of a block of rows.
+
+BLAS first copies the large factor into its own layout, which costs more than a thin product does.
+"""
+
+from libc.stdint cimport int64_t
+
+from real cimport r_fill, r_lanes, r_load, r_load_some, r_store, r_store_some, real, vreal
+from simd cimport REGISTERS, d_zero, prefetch, v_zero
+
+cdef enum:
+    MOST_ROWS = 8
+    MOST_VECTORS = 4
+    ROW_DEPTH = 1024  # terms summed at a time, if the large factor is stored by rows
+    COLUMN_DEPTH = 16  # and if by columns, each of which is then a stream from memory
+
+ctypedef struct Product:
+    const char* large
+    Py_ssize_t row_step  # in bytes
+    Py_ssize_t term_step
+    Py_ssize_t n_rows
+    Py_ssize_t depth
+    Py_ssize_t width
+    Py_ssize_t thin_width
+    Py_ssize_t n_last  # lanes in a strip's last vector
+    Py_ssize_t ahead  # to the same place in the next streams
+    Py_ssize_t stream_step  # to the next row, if each is a stream from memory
+
+
+cdef inline void add_tile(
+    Product p, const real* origin, const real* thin, real* result, int n_rows, int n_vectors,
+    bint shifted, vreal zero,
+) noexcept nogil:
+    cdef vreal[MOST_ROWS * MOST_VECTORS] sums
+    cdef vreal[MOST_VECTORS] factors
+    cdef vreal x
+    cdef int i, v, lanes = r_lanes(zero), last = n_vectors - 1
+    cdef Py_ssize_t j
+    for i in range(n_rows):
+        for v in range(n_vectors):
+            sums[i * MOST_VECTORS + v] = zero
+    for j in range(p.depth):
+        prefetch(p.large + p.ahead + (j & (MOST_ROWS - 1)) * p.stream_step)
+        for v in range(n_vectors):
+            factors[v] = r_load(thin + v * lanes, zero)
+        for i in range(n_rows):
+            x = r_fill((<const real*>(p.large + i * p.row_step))[0], zero)
+            if shifted:
+                x = x - r_fill(origin[j], zero)
+            for v in range(n_vectors):
+                sums[i * MOST_VECTORS + v] = sums[i * MOST_VECTORS + v] + x * factors[v]
+        p.large += p.term_step
+        thin += p.thin_width
+    for i in range(n_rows):
+        for v in range(last):
+            x = r_load(result + v * lanes, zero)
+            r_store(result + v * lanes, x + sums[i * MOST_VECTORS + v])
+        x = r_load_some(result + last * lanes, p.n_last, zero)
+        r_store_some(result + last * lanes, x + sums[i * MOST_VECTORS + last], p.n_last)
+        result += p.width
+
+
+cdef inline void add_strip(
+    Product p, const real* origin, const real* thin, real* result, int n_vectors, bint shifted,
+    vreal zero,
+) noexcept nogil:
+    cdef int height = MOST_ROWS if (MOST_ROWS + 2) * n_vectors < REGISTERS else 6
+    while p.n_rows >= height:
+        add_tile(p, origin, thin, result, height, n_vectors, shifted, zero)
+        p.large += height * p.row_step
+        p.n_rows -= height
+        result += height * p.width
+    for _ in range(p.n_rows):
+        add_tile(p, origin, thin, result, 1, n_vectors, shifted, zero)
+        p.large += p.row_step
+        result += p.width
+
+
+cdef inline void add_strips(
+    Product p, const real* origin, const real* thin, real* result, bint shifted, vreal zero
+) noexcept nogil:
+    cdef Py_ssize_t n_vectors, start = 0, lanes = r_lanes(zero)
+    while start < p.width:
+        n_vectors = min(REGISTERS // 8, (p.width - start + lanes - 1) // lanes)
+        p.n_last = p.width - start - (n_vectors - 1) * lanes
+        # Only a constant count keeps the sums in registers.
+        if n_vectors == 1:
+            add_strip(p, origin, thin + start, result + start, 1, shifted, zero)
+        elif n_vectors == 2:
+            add_strip(p, origin, thin + start, result + start, 2, shifted, zero)
+        elif n_vectors == 3:
+            add_strip(p, origin, thin + start, result + start, 3, shifted, zero)
+        else:
+            add_strip(p, origin, thin + start, result + start, 4, shifted, zero)
+        start += n_vectors * lanes
+
+
+cdef void add_all(
+    Product p, const real* origin, const real* thin, real* result, vreal zero
+) noexcept nogil:
+    cdef bint by_rows = p.row_step > p.term_step
+    cdef Py_ssize_t start = 0, depth = p.depth
+    p.ahead = MOST_ROWS * p.row_step if by_rows else COLUMN_DEPTH * p.term_step
+    p.stream_step = p.row_step if by_rows else 0
+    while start < depth:
+        p.depth = min(ROW_DEPTH if by_rows else COLUMN_DEPTH, depth - start)
+        if origin:
+            add_strips(p, origin + start, thin + start * p.thin_width, result, True, zero)
+        else:
+            add_strips(p, origin, thin + start * p.thin_width, result, False, zero)
+        p.large += p.depth * p.term_step
+        start += p.depth
+
+
+def add_product(
+    const real[:, :] large, const real[::1] origin, const real[:, ::1] thin, real[:, ::1] result
+):
+    """Add `(large - origin) @ thin` to `result`. An empty `origin` is zero.
+
+    The rows of `thin` fill whole cache lines, past the width of the result if need be.
+    """
+    cdef Product p = Product(
+        <const char*>&large[0, 0], large.strides[0], large.strides[1], large.shape[0],
+        large.shape[1], result.shape[1], thin.shape[1], 0, 0, 0,
+    )
+    cdef const real* shift = &origin[0] if origin.shape[0] else NULL
+    cdef bint fits = thin.shape[0] == p.depth and result.shape[0] == p.n_rows
+    if not fits or origin.shape[0] not in (0, p.depth):
+        raise ValueError("the factors, the origin and the result do not fit together")
+    if p.thin_width < p.width or p.thin_width * sizeof(real) % 64:
+        raise ValueError(f"rows of {p.thin_width} are too short, or not padded")
+    with nogil:
+        if real is float:
+            add_all(p, shift, &thin[0, 0], &result[0, 0], v_zero())
+        else:
+            add_all(p, shift, &thin[0, 0], &result[0, 0], d_zero())
+
+
+def centre(
+    const real[:, ::1] block, const int64_t[::1] classes, const int64_t[::1] counts,
+    const real[:, ::1] origins, real[:, ::1] rests, real[:, :] centred,
+):
+    """Write each row less its class's mean, which is its origin plus its rest.
+
+    `rests` comes as zeros. The rows of `centred` are contiguous.
+    """
+    cdef Py_ssize_t i, j, n = block.shape[0], d = block.shape[1], n_classes = counts.shape[0]
+    cdef const real* row
+    cdef const real* origin
+    cdef real* rest
+    cdef real* target
+    if not (
+        classes.shape[0] == centred.shape[0] == n
+        and origins.shape[0] == rests.shape[0] == n_classes
+        and origins.shape[1] == rests.shape[1] == centred.shape[1] == d
+        and (d == 1 or centred.strides[1] == sizeof(real))
+    ):
+        raise ValueError("the rows, the classes and the results do not fit together")
+    with nogil:
+        for i in range(n):
+            if not 0 <= classes[i] < n_classes:
+                raise ValueError("a class is out of range")
+            row, origin, rest = &block[i, 0], &origins[classes[i], 0], &rests[classes[i], 0]
+            for j in range(d):
+                rest[j] += row[j] - origin[j]
+        for i in range(n_classes):
+            for j in range(d):
+                rests[i, j] /= max(counts[i], 1)
+        for i in range(n):
+            row, origin, rest = &block[i, 0], &origins[classes[i], 0], &rests[classes[i], 0]
+            target = &centred[i, 0]
+            for j in range(d):
+                target[j] = (row[j] - origin[j]) - rest[j]
