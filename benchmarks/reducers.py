@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_limits
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, median_time, timed
+from fastvec.reduce.kernel_pca import LANDMARKS
 
 Data = tuple[Any, Any]  # X and y
 Judge = Callable[[Any, Any, Any, Any], float]  # the error of a model and its scores on X and y
@@ -150,7 +151,10 @@ def compare(
         for solver in choices
     } or {"scikit-learn": peer}
     peak = measure(peak_flops, setup.threads)["flops"] if flops else 0
-    for name, model in [*models.items(), ("fastvec", clone(ours).set_params(n_jobs=setup.threads))]:
+    own = {"fastvec": clone(ours).set_params(n_jobs=setup.threads)}
+    if isinstance(ours, fv.KernelPCA) and len(data[0]) > LANDMARKS:
+        own["fastvec, landmarks"] = clone(own["fastvec"]).set_params(n_landmarks=LANDMARKS)
+    for name, model in (models | own).items():
         if "random_state" in model.get_params():
             model.set_params(random_state=0)
         figures = measure(run, model, path, setup.threads, repeats=setup.repeats)
@@ -160,7 +164,21 @@ def compare(
             results[name]["share of peak"] = flops / figures["seconds"] / peak
     allowed = max(ACCURATE, 2 * results["fastvec"]["error"])
     order = sorted(models, key=lambda m: (max(results[m]["error"], allowed), results[m]["seconds"]))
-    return {name: results[name] for name in [*order, "fastvec"]}
+    return {name: results[name] for name in [*order, *own]}
+
+
+def repeated(model: Any, data: Path, n: int) -> Figures:
+    rows = np.resize(np.load(data / "fashion.npz")["x"], (n, 784)).astype(np.float32)
+    with timed() as figures:
+        model.fit_transform(rows)
+    return figures
+
+
+def scaling(setup: Setup, model: Any) -> dict[str, Figures]:
+    model = clone(model).set_params(n_jobs=setup.threads)
+    return {
+        f"fastvec, {n:,} rows": measure(repeated, model, setup.data, n) for n in (70_000, 700_000)
+    }
 
 
 def case(source: Any, judge: Judge, name: str, k: int, *details: Any, **options: Any) -> Case:
@@ -208,6 +226,8 @@ CASES: dict[str, Case] = {
     "Fourier features, images, 1,000": case(
         images, judge_features, FOURIER, 1000, None, PIXELS * 2 * 1000, gamma=GAMMA
     ),
+    "PCA, scaling": partial(scaling, model=fv.PCA(50)),
+    "kernel PCA, scaling": partial(scaling, model=fv.KernelPCA(50, kernel="rbf", gamma=GAMMA)),
     "small PCA": case(small, judge_axes, "PCA", 5, PCA_SOLVERS),
     "small SVD": case(small, judge_axes, "TruncatedSVD", 5, SVD_SOLVERS),
     "small kernel PCA": case(small, judge_kernel, "KernelPCA", 5, KERNEL_SOLVERS, kernel="rbf"),

@@ -9,6 +9,6 @@ def centre(
     classes: NDArray[np.int64],
     counts: NDArray[np.int64],
     origins: np.ndarray,
-    rests: np.ndarray,
+    rests: NDArray[np.float64],
     centred: np.ndarray,
 ) -> None: ...

@@ -157,20 +157,21 @@ class _Krylov:
     def _orthonormal(self, block: np.ndarray, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Write `block` as `basis.T @ parts + result @ coupling`, and add the parts to `column`."""
         coupling, spare = np.eye(self.width), aligned_zeros(block.shape, block.dtype)
-        length = 0.0  # of the columns before the basis was last removed from them
+        known_length = 0.0  # of the columns, once a pass has scaled them
         while True:
-            block_parts = self._remove(block, 0)
-            column += block_parts @ coupling
-            squares, rotation = np.linalg.eigh((block.T @ block).astype(np.float64))
-            is_done = squares[0] > 0.1 * max(
-                squares[-1], (block_parts**2).sum(axis=0).max(initial=0)
-            )
-            floor = max(100 * self.eps * squares[-1], (self.eps * length) ** 2, self.eps**4)
+            parts = self._remove(block, 0)
+            column += parts @ coupling
+            if not np.isfinite(gram := (block.T @ block).astype(np.float64)).all():
+                raise ValueError("the matrix holds NaN, infinity, or values too large to square")
+            squares, rotation = np.linalg.eigh(gram)
+            # A pass that cancels much leaves rounding behind, so another must follow.
+            is_clean = squares[0] > 0.1 * max(squares[-1], (parts**2).sum(axis=0).max(initial=0))
+            floor = max(100 * self.eps * squares[-1], (self.eps * known_length) ** 2, self.eps**4)
             lengths = np.sqrt(np.maximum(squares, floor))
             np.matmul(block, (rotation / lengths).astype(block.dtype), out=spare)
-            block, spare, length = spare, block, 1.0
+            block, spare, known_length = spare, block, 1.0
             coupling = (rotation * lengths).T @ coupling
-            if is_done and squares[0] >= floor:
-                return block, coupling
             if squares[0] < floor:  # the space is exhausted: go on in new directions
-                block += self._noise(len(block)) * float(self.eps / np.sqrt(len(block)))
+                block += self._noise(len(block)) * (self.eps / len(block) ** 0.5)
+            elif is_clean:
+                return block, coupling

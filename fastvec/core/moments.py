@@ -128,9 +128,9 @@ def centre(
     means, centred = np.empty((n_classes, edges[-1])), np.empty((n, edges[-1]), dtype)
     for view, (start, stop) in zip(views, pairwise(edges), strict=True):
         block = np.ascontiguousarray(dense_block(view, dtype))
-        origins, rests = block[members], np.zeros((n_classes, stop - start), dtype)
+        origins, rests = block[members], np.zeros((n_classes, stop - start))
         thin.centre(block, classes, counts, origins, rests, centred[:, start:stop])
-        np.add(origins, rests, out=means[:, start:stop], dtype=np.float64)
+        means[:, start:stop] = origins + rests
     means[counts == 0] = 0
     return counts, means, centred
 
@@ -138,6 +138,12 @@ def centre(
 def check_scatter_fits(d: int) -> None:
     what = f"the covariance of {d:,} features"
     check_fits(SCATTER_COPIES * 8 * d * d, what, "reduce them first, with TruncatedSVD or PCA")
+
+
+def squares_of(mean: np.ndarray, count: int) -> float:
+    """Return what the mean adds to a sum of squares, which may be infinite."""
+    with np.errstate(over="ignore"):
+        return float(count * (mean @ mean))
 
 
 def is_in_range(squares: float) -> bool:

@@ -37,6 +37,8 @@ class SparseRows(NamedTuple):
         columns = np.ascontiguousarray(matrix.indices, np.int32)
         if len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
             raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
+        if matrix.indptr[0] < 0 or (np.diff(matrix.indptr) < 0).any():
+            raise ValueError("the sparse matrix is damaged: its rows are out of order")
         return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
 
     @classmethod

@@ -108,7 +108,8 @@ def encode(value: Any) -> Any:
 
 def _encode_array(value: np.ndarray) -> Any:
     if value.dtype in NATIVE:
-        return value
+        is_transposed = value.flags.f_contiguous and not value.flags.c_contiguous
+        return {"type": "transposed", "array": value.T} if is_transposed else value
     header = {"dtype": value.dtype.str, "shape": list(value.shape)}
     if value.dtype.kind == "O":
         return {"type": "objects", **header, **_encode_items(value.ravel().tolist())}
@@ -142,6 +143,8 @@ def decode(value: Any) -> Any:
         return matrix
     if kind == "dict":
         return dict(zip(decode(value["keys"]), decode(value["values"]), strict=True))
+    if kind == "transposed":
+        return value["array"].T
     if kind == "array":
         return np.frombuffer(value["bytes"], value["dtype"]).reshape(value["shape"])
     if kind == "objects":

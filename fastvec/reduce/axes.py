@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from fastvec.core.eigen import direct_cost, lanczos, lanczos_cost, top_eigen
 from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.moments import SCATTER_COPIES, Moments, check_squares, is_in_range
-from fastvec.core.products import CACHED, FloatType, dense_block, float_type, project
+from fastvec.core.moments import SCATTER_COPIES, Moments, check_squares, is_in_range, squares_of
+from fastvec.core.products import CACHED, LARGEST_BLOCK, FloatType, dense_block, float_type, project
 from fastvec.core.threads import blas_for, blas_threads, map_threads
 from fastvec.reduce.operators import operator_of
 from fastvec.reduce.reducer import signs_of
@@ -54,14 +54,21 @@ def principal_axes(
     n, d = data.shape
     with blas_threads(1):
         iterate = not direct and prefers_iteration(data, k)
+        if centred and 1 < k == n < d:  # the last axis has no variance to find it by
+            return _with_empty_axis(_from_products(data, k - 1, n_threads, centred, iterate, tol))
         if iterate or n < d:
             return _from_products(data, k, n_threads, centred, iterate, tol)
         for dtype in precisions(data):
             moments = Moments.of(data, dtype=dtype, n_threads=n_threads)
             axes = axes_of_moments(moments, k, float_type(data), n_threads, centred)
-            if _is_resolved(axes, dtype)[: count_for_share(axes, share)].all():
+            doubtful = np.flatnonzero(~_is_resolved(axes, dtype)[: count_for_share(axes, share)])
+            if not len(doubtful):
                 return axes
         if data.dtype == np.float32:  # whose own rounding is above what float64 squares lose
+            return axes
+        if not axes.squares[doubtful].any() and _are_empty(
+            data, axes, doubtful, n_threads, centred
+        ):
             return axes
         return _from_triangle(data, axes, n_threads, centred)
 
@@ -87,8 +94,8 @@ def axes_of_moments(
     moments: Moments, k: int, data_type: FloatType, n_threads: int, centred: bool = True
 ) -> Axes:
     matrix, mean, d = moments.scatter, moments.mean, len(moments.scatter)
+    check_squares(squares_of(mean, moments.count))
     if not centred:
-        check_squares(moments.count * float(abs(mean).max()) * float(abs(mean).max()))
         matrix = matrix + moments.count * np.outer(mean, mean)
     if lanczos_cost(d, k, 30.0 * d * d) < direct_cost(d) / 2:
         found = lanczos(lambda x: project(matrix, x, n_threads), d, k, np.float64, n_threads, 1e-14)
@@ -100,10 +107,27 @@ def axes_of_moments(
 
 def _is_resolved(axes: Axes, dtype: FloatType) -> np.ndarray:
     """A product's error grows with the columns that an axis uses, and LAPACK's with the first."""
-    used = axes.components**2 @ axes.spreads
-    noise = np.finfo(dtype).eps * used + EPS * axes.squares[0]
-    is_constant = axes.components**2 @ (axes.spreads == 0) > 1 - 1e-9
+    weights = axes.components**2
+    noise = np.finfo(dtype).eps * (weights @ axes.spreads) + EPS * axes.squares[0]
+    is_constant = (axes.squares == 0) & (weights @ (axes.spreads == 0) > 1 - 1e-9)
     return (axes.squares >= MARGIN * noise) | is_constant
+
+
+def _are_empty(data: Any, axes: Axes, which: np.ndarray, n_threads: int, centred: bool) -> bool:
+    """Say whether the data has only rounding along some axes, as it has with one-hot columns."""
+    matrix, mean, total = axes.components[which].T, axes.mean if centred else None, 0.0
+    for rows in row_blocks(data.shape[0], len(which), LARGEST_BLOCK):
+        total += (project(data[rows], matrix, n_threads, mean) ** 2).sum()
+    return total <= (100 * EPS) ** 2 * len(matrix) * axes.squares[0]
+
+
+def _with_empty_axis(axes: Axes) -> Axes:
+    rows = axes.components
+    last = np.eye(1, rows.shape[1], int((rows**2).sum(axis=0).argmin()), rows.dtype)
+    for _ in range(2):
+        last -= last @ rows.T @ rows
+    components = np.vstack([rows, last / np.linalg.norm(last)])
+    return axes._replace(squares=np.append(axes.squares, 0), components=components)
 
 
 def _tidy(axes: Axes, n: int, data_type: FloatType, solver_noise: float) -> Axes:
@@ -112,7 +136,9 @@ def _tidy(axes: Axes, n: int, data_type: FloatType, solver_noise: float) -> Axes
     rounding = n * (eps * axes.mean) ** 2 / 4 + (4 * eps) ** 2 * axes.spreads
     components = axes.components
     components *= signs_of(components)[:, None]
-    noise = components**2 @ rounding + solver_noise * axes.squares[0]
+    noise = np.full(len(components), solver_noise * axes.squares[0])
+    faint = axes.squares <= noise + rounding.max()
+    noise[faint] += components[faint] ** 2 @ rounding
     squares = np.where(axes.squares > noise, axes.squares, 0)
     if (np.diff(squares) > 0).any():
         order = np.argsort(-squares, kind="stable")
@@ -156,11 +182,9 @@ def _from_products(
     if not iterate:
         what = f"the products of {n:,} rows with each other"
         check_fits(SCATTER_COPIES * 8 * n * n, what, "set n_components to fewer")
-    for dtype in precisions(data)[k == n :] or [np.float64]:
+    for dtype in precisions(data):
         matrix = operator_of(data, dtype, centred, n_threads)
-        offset = n * float(abs(matrix.mean).max()) * float(abs(matrix.mean).max())
-        check_squares(size := matrix.spreads.sum() + offset)
-        if dtype == np.float32 and not is_in_range(size):
+        if dtype == np.float32 and not is_in_range(matrix.size):
             continue
         if iterate:
             squares, vectors = lanczos(matrix.squared_times, min(n, d), k, dtype, n_threads, tol)

@@ -7,7 +7,6 @@ import numpy as np
 from fastvec._native import elementwise
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
-from fastvec.core.moments import check_squares
 from fastvec.core.products import float_type, project
 from fastvec.reduce.operators import operator_of
 from fastvec.reduce.reducer import Reducer, random_matrix, seed_of
@@ -58,7 +57,6 @@ class RandomFourierFeatures(Reducer):
         is_laplacian, seed = self.kernel == "laplacian", seed_of(self.random_state)
         if self.gamma == "scale":
             matrix = operator_of(X, dtype, False, self._n_threads)
-            check_squares(matrix.spreads.sum())
             variance = float(matrix.spreads.mean() / n + matrix.mean.var())
             self.gamma_ = 1 / (d * variance ** (0.5 if is_laplacian else 1)) if variance else 1.0
         else:

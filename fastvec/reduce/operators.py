@@ -7,6 +7,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from fastvec.core.memory import row_blocks
+from fastvec.core.moments import check_squares, squares_of
 from fastvec.core.products import (
     CACHED,
     THIN_BYTES,
@@ -33,6 +34,8 @@ class Operator:
         self.data, self.dtype, self.n_threads = data, dtype, n_threads
         with np.errstate(over="ignore", invalid="ignore"):
             self._measure()
+            self.size = self.spreads.sum() + squares_of(self.mean, data.shape[0])
+            check_squares(self.size)
             self.origin = self._centre().astype(dtype) if centred else None
 
     def _measure(self) -> None:

@@ -196,11 +196,11 @@ class PCA(Reducer):
         self.n_components_, self.n_samples_, self._moments = k, n, axes.moments
 
     def _transform(self, X: Any) -> np.ndarray:
-        matrix = self.components_.T
+        scores = project(X, self.components_.T, self._n_threads, self.mean_)
         if self.whiten:
             deviations = self._deviations()
-            matrix = matrix / np.where(deviations > 0, deviations, np.inf)
-        return project(X, matrix, self._n_threads, self.mean_)
+            scores /= np.where(deviations > 0, deviations, np.inf)
+        return scores
 
     def _deviations(self) -> np.ndarray:
         return self.singular_values_ / max(self.n_samples_ - 1, 1) ** 0.5

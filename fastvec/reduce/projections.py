@@ -10,7 +10,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataDimensionalityWarning
 
-from fastvec._native import scatter
+from fastvec._native import scatter, sparse
 from fastvec.core import stored
 from fastvec.core.checks import check_integer, check_number
 from fastvec.core.memory import check_fits, row_blocks
@@ -104,7 +104,7 @@ class GaussianRandomProjection(_Projection):
     """
 
     _kind = "GaussianRandomProjection"
-    _stored: ClassVar = {**_Projection._stored, "_matrix": stored.floats("d", "k")}
+    _stored: ClassVar = {**_Projection._stored, "components_": stored.floats("k", "d")}
 
     def __init__(
         self,
@@ -121,16 +121,12 @@ class GaussianRandomProjection(_Projection):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    @property
-    def components_(self) -> np.ndarray:
-        return self._matrix.T
-
     def _draw(self, d: int, k: int, dtype: FloatType) -> None:
         seed = seed_of(self.random_state)
-        self._matrix = random_matrix((d, k), k**-0.5, dtype, seed, self._n_threads)
+        self.components_ = random_matrix((d, k), k**-0.5, dtype, seed, self._n_threads).T
 
     def _transform(self, X: Any) -> np.ndarray:
-        return project(X, self._matrix, self._n_threads)
+        return project(X, self.components_.T, self._n_threads)
 
 
 class SparseRandomProjection(_Projection):
@@ -205,16 +201,12 @@ class SparseRandomProjection(_Projection):
         return SparseRows(np.arange(d + 1) * count, codes >> 1, values, self.n_components_)
 
     def _transform(self, X: Any) -> Any:
-        if not scipy.sparse.issparse(X):
-            if len(X) >= STRIP // 4:
-                return self._transform_dense(X)
-            return self._scatter_dense(
-                SparseRows.from_scipy(
-                    scipy.sparse.csr_array(X.astype(float_type(X))), float_type(X)
-                )
-            )
-        rows = SparseRows.from_scipy(X, float_type(X), canonical=False)
-        if self.dense_output:
+        dtype, is_dense = float_type(X), not scipy.sparse.issparse(X)
+        if is_dense and len(X) >= STRIP // 4:
+            return self._transform_dense(X)
+        given = scipy.sparse.csr_array(X.astype(dtype)) if is_dense else X
+        rows = SparseRows.from_scipy(given, dtype, canonical=False)
+        if is_dense or self.dense_output:
             return self._scatter_dense(rows)
         result = self._scatter_sparse(rows).to_scipy()
         return scipy.sparse.csr_matrix(result) if scipy.sparse.isspmatrix(X) else result
@@ -230,7 +222,10 @@ class SparseRandomProjection(_Projection):
 
         def work(strips: list[slice]) -> None:
             for rows in strips:
-                result[rows] = matrix.multiply(np.ascontiguousarray(X[rows].T, dtype), 1).T
+                strip = np.ascontiguousarray(X[rows].T, dtype)
+                sums = np.empty((self.n_components_, strip.shape[1]), dtype)
+                sparse.multiply(matrix.row_starts, matrix.columns, matrix.values, strip, sums)
+                result[rows] = sums.T
 
         strips = row_blocks(n, 1, height)
         run_threads(

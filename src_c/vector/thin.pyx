@@ -138,7 +138,7 @@ def add_product(
 
 def centre(
     const real[:, ::1] block, const int64_t[::1] classes, const int64_t[::1] counts,
-    const real[:, ::1] origins, real[:, ::1] rests, real[:, :] centred,
+    const real[:, ::1] origins, double[:, ::1] rests, real[:, :] centred,
 ):
     """Write each row less its class's mean, which is its origin plus its rest.
 
@@ -147,7 +147,7 @@ def centre(
     cdef Py_ssize_t i, j, n = block.shape[0], d = block.shape[1], n_classes = counts.shape[0]
     cdef const real* row
     cdef const real* origin
-    cdef real* rest
+    cdef double* rest
     cdef real* target
     if not (
         classes.shape[0] == centred.shape[0] == n
@@ -170,4 +170,4 @@ def centre(
             row, origin, rest = &block[i, 0], &origins[classes[i], 0], &rests[classes[i], 0]
             target = &centred[i, 0]
             for j in range(d):
-                target[j] = (row[j] - origin[j]) - rest[j]
+                target[j] = (row[j] - origin[j]) - <real>rest[j]

@@ -49,6 +49,7 @@ def reopened(model, path):
         [np.ones(2), {"x": None}, 2**70],
         float("inf"),
         np.float32,
+        np.arange(6.0).reshape(2, 3).T,
         np.array(["cat", "dog"]),
         np.array(["cat", 3], object),
         np.array([True, False]),

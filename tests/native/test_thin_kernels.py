@@ -31,7 +31,7 @@ def test_a_thin_product(kernels, n, depth, width, dtype, layout, shifted):
 def test_centring(kernels, n, d, n_classes, dtype):
     rng = np.random.default_rng(n)
     block, origins = rng.random((n, d), dtype), rng.random((n_classes, d), dtype)
-    classes, rests = rng.integers(n_classes, size=n), np.zeros_like(origins)
+    classes, rests = rng.integers(n_classes, size=n), np.zeros(origins.shape)
     counts, wider = np.bincount(classes, minlength=n_classes), np.zeros((n, d + 1), dtype)
     kernels("thin").centre(block, classes, counts, origins, rests, wider[:, 1:])
     means = np.array([block[classes == c].mean(axis=0) for c in classes])

@@ -79,6 +79,14 @@ def test_float64_resolves_twelve_decades(shape, rng):
     np.testing.assert_allclose(model.singular_values_, values, rtol=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(300, 200), (200, 300)])
+def test_iteration_resolves_seven_decades(shape, rng, monkeypatch):
+    monkeypatch.setattr(axes, "prefers_iteration", lambda *_: True)
+    values = 0.1 ** np.arange(12)
+    model = fv.TruncatedSVD(8).fit(planted(values, shape, rng))
+    np.testing.assert_allclose(model.singular_values_, values[:8], rtol=1e-3)
+
+
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_far_from_the_origin(form, route, rng):
     rows = np.float32([[100001, 100000], [100000, 100001]])
@@ -97,6 +105,18 @@ def test_whitening_leaves_an_empty_direction_zero(dtype, rng):
     rows = (rng.standard_normal((500, 3)) @ rng.standard_normal((3, 20)) + 50).astype(dtype)
     variances = fv.PCA(whiten=True).fit_transform(rows).var(axis=0, ddof=1)
     np.testing.assert_allclose(variances, [1] * 3 + [0] * 17, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(2, 3), (9, 10), (30, 200), (200, 30)])
+def test_all_components_are_orthonormal_and_lose_nothing(shape, dtype, rng):
+    rows = rng.standard_normal(shape).astype(dtype)
+    rows[:, 0] = 1 - rows[:, 1]
+    model = fv.PCA()
+    np.testing.assert_allclose(model.inverse_transform(model.fit_transform(rows)), rows, atol=1e-4)
+    products = model.components_ @ model.components_.T
+    np.testing.assert_allclose(products, np.eye(min(shape)), atol=1e-4)
+    assert model.explained_variance_[-1] == 0
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.98])

@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
-from fastvec.core import memory
+from fastvec.core import memory, stored
 from fastvec.core.container import write_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -35,6 +35,20 @@ MODELS = {
     "gaussian-projection": fv.GaussianRandomProjection(2, random_state=0),
     "sparse-projection": fv.SparseRandomProjection(2, dense_output=True, random_state=0),
     "fourier": fv.RandomFourierFeatures(8, gamma=0.1, random_state=0),
+}
+# The first score of the first and last rows, after a fit to every tenth row.
+STORED_SCORES = {
+    "pca": [-1.2804, 0.6124],
+    "svd": [5.903, 8.4951],
+    "kernel-pca": [0.7926, -0.5064],
+    "linear-kernel-pca": [2.7618, -1.3209],
+    "landmark-kernel-pca": [-47.4502, 15.4444],
+    "ica": [-1.2355, 0.5432],
+    "lda": [-12.0891, 4.9398],
+    "cca": [-1.0186, 0.3481],
+    "gaussian-projection": [-4.2799, -5.2677],
+    "sparse-projection": [-5.2326, -3.9598],
+    "fourier": [-0.4965, -0.4651],
 }
 X, Y = load_iris(return_X_y=True)
 
@@ -113,7 +127,7 @@ def test_saving_and_pickling(model, tmp_path):
 def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
     state = model.fit(X, Y)._state()
     for name, value in state["fitted"].items():
-        if isinstance(value, np.ndarray):
+        if isinstance(value := stored.decode(value), np.ndarray):
             write_state(
                 tmp_path / "bad.fv",
                 model._kind,
@@ -122,6 +136,12 @@ def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
             if name not in ("eigenvectors_", "explained_variance_ratio_"):  # of any length
                 with pytest.raises(ValueError, match="cannot load"):
                     fv.load(tmp_path / "bad.fv")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_stored_files(name):
+    found = fv.load(STORED / f"{name}.fv").transform(X[[0, 149]])[:, 0]
+    np.testing.assert_allclose(found, STORED_SCORES[name], atol=1e-3)
 
 
 @pytest.mark.parametrize(("bad", "message"), [(np.nan, "NaN"), (np.inf, "infinity")])
