@@ -86,6 +86,10 @@ def compare(setup: Setup, source: Any, k: int, loss: str) -> dict[str, Figures]:
                     "fastvec", setup.repeats, max_iter=n, tol=0
                 )
                 break
+    theirs = peer["error"]
+    for figures in results.values():
+        gap = 100 * (1 - figures.pop("error") / theirs)
+        figures |= {} if figures is peer else {"% less error": gap}
     return results
 
 
