@@ -1,6 +1,7 @@
 """The files that `fastvec reduce` reads and writes: arrays, CSV and vectors."""
 
 import os
+import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils import get_tags
 
 import fastvec as fv
 from fastvec.core.files import is_regular, open_single, plain_suffix, replacing
@@ -20,6 +22,7 @@ from fastvec.vectors.files import SUFFIXES
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 OUTPUTS = [".npy", ".npz", *SEPARATORS, *SUFFIXES]
+SHAPED = ("ConvAutoencoder", "RecurrentAutoencoder")  # the others take flat rows
 DAMAGE = (ValueError, EOFError, KeyError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
@@ -77,7 +80,16 @@ def _read_archive(path: str, wanted: str | None) -> Table:
                 if (np.diff(matrix.indptr) < 0).any():
                     raise ValueError("its sparse matrix is damaged")
             return Table(matrix.tocsr())
-        arrays = {name: np.asarray(archive[name]) for name in archive}
+        arrays = {}
+        for name in archive:
+            try:
+                arrays[name] = np.asarray(archive[name])
+            except ValueError as error:  # Python objects, most often
+                if name == wanted or len(archive) == 1:
+                    raise
+                warnings.warn(f"leaving out {name} in {path}: {error}", stacklevel=1)
+    if not arrays:
+        raise ValueError("it holds no arrays")
     choices = [name for name in arrays if arrays[name].ndim > 1] or list(arrays)
     if wanted is None and len(choices) == 1:
         wanted = choices[0]
@@ -88,17 +100,47 @@ def _read_archive(path: str, wanted: str | None) -> Table:
 
 
 def _read_vectors(path: str) -> Table:
+    if os.path.isfile(path):  # a pipe can be read only once
+        with open_single(path) as (_, file):
+            rows = [line.split() for line in file.read(1 << 16).decode("latin-1").splitlines()]
+        if rows and len(rows[0]) > 2 and all(NUMBER.fullmatch(row[0]) for row in rows if row):
+            raise ValueError(
+                f"{path} has numbers in place of keys; end its name in .csv, and pass --keep 1 if "
+                "they are ids"
+            )
     loaded = fv.load(path)
     vectors = getattr(loaded, "vectors_", loaded)
     if not isinstance(vectors, fv.Vectors):
         raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")
-    first = [str(key) for key in vectors.keys()[:100]]
-    if all(map(NUMBER.fullmatch, first)) and not all(key.lstrip("-").isdecimal() for key in first):
-        raise ValueError(f"{path} has numbers in place of keys; end a plain matrix's name in .csv")
     return Table(vectors.matrix, kept=[("key", vectors.keys())], vectors=vectors)
 
 
-def read_labels(path: str, n_rows: int) -> Any:
+def prepared(table: Table, path: str, model: Any, dtype: str | None) -> Any:
+    """Return the values as the model takes them."""
+    values, accepts = table.values, get_tags(model).input_tags
+    if values.dtype.kind not in "biuf" or 0 in values.shape:
+        raise ValueError(f"{path} has no numbers to reduce")
+    if scipy.sparse.issparse(values) and not accepts.sparse:
+        values = as_dense(values, "reduce it with --model svd first")
+    if type(model).__name__ not in SHAPED:
+        values = values if values.ndim == 2 else values.reshape(len(values), -1)
+        if not dtype and values.dtype.itemsize <= 2:  # pixels: exact, and twice as fast
+            dtype = "float32"
+    return values.astype(dtype, copy=False) if dtype else values
+
+
+def labels_of(table: Table, name: str) -> np.ndarray:
+    """Return the kept column of this name, or else the labels in the file."""
+    labels = table.column(name)
+    if labels is None and not os.path.exists(name):
+        raise ValueError(f"--labels {name} is neither a column of the input nor a file")
+    labels = np.asarray(_read_labels(name, table.values.shape[0]) if labels is None else labels[:])
+    if labels.dtype.kind == "U" and (labels == "").any():
+        raise ValueError(f"row {(labels == '').argmax() + 1:,} of the data has no label")
+    return labels
+
+
+def _read_labels(path: str, n_rows: int) -> Any:
     """Read an array, or a label on each line, below a header if there is one line too many."""
     if plain_suffix(path) in (".npy", ".npz"):
         return read(path, []).values
@@ -112,6 +154,22 @@ def read_labels(path: str, n_rows: int) -> Any:
 def check_suffix(path: str) -> None:
     if plain_suffix(path) not in OUTPUTS:
         raise ValueError(f"cannot tell a format from {path!r}; end it in {', '.join(OUTPUTS)}")
+    if plain_suffix(path) == ".npz" and not path.lower().endswith(".npz"):
+        raise ValueError(f"cannot write {path}: a .npz file is an archive already")
+
+
+def check_keys(path: str, table: Table) -> None:
+    """Refuse before the work a table that cannot be written as vectors."""
+    if plain_suffix(path) in SUFFIXES and table.kept and table.vectors is None:
+        name, keys = table.kept[0]
+        if len(set(keys)) < len(keys):
+            raise ValueError(f"{path} needs keys, and the column {name!r} repeats; write a .csv")
+
+
+def as_dense(values: Any, remedy: str) -> np.ndarray:
+    size = values.shape[0] * values.shape[1] * values.dtype.itemsize
+    check_fits(size, "the matrix with its zeros", remedy)
+    return values.toarray()
 
 
 def write(path: str, table: Table) -> None:
@@ -120,9 +178,7 @@ def write(path: str, table: Table) -> None:
         if suffix == ".npz" and not table.kept:
             with replacing(path) as file:
                 return scipy.sparse.save_npz(file, values, compressed=False)
-        size = values.shape[0] * values.shape[1] * values.dtype.itemsize
-        check_fits(size, "the dense result", "write a .npz file")
-        values = values.toarray()
+        values = as_dense(values, "write a .npz file")
     if suffix in SUFFIXES:
         keys = table.kept[0][1] if table.kept else range(len(values))
         return (table.vectors or fv.Vectors(keys, values)).save(path)

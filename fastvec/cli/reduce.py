@@ -32,7 +32,6 @@ MODELS = {
     "conv-autoencoder": "ConvAutoencoder",
     "recurrent-autoencoder": "RecurrentAutoencoder",
 }
-SHAPED = ("ConvAutoencoder", "RecurrentAutoencoder")  # the others take flat rows
 NOT_OPTIONS = {"callback", "copy", "copy_X", "covariance_estimator", "n_jobs", "progress"}
 PREFIX = "option:"
 
@@ -110,24 +109,27 @@ def reduce(args: Namespace) -> Output:
     for name in args.keep:
         if table.column(name) is None:
             raise ValueError(f"{args.input} has no column {name!r} to keep")
+    if args.output:
+        matrices.check_keys(args.output, table)
     if is_saved:
         table = _in_fitted_order(table, model, args.input)
     view = args.view and matrices.read(args.view, args.keep, args.header, None, args.dtype)
-    data, second = _prepared(table, args.input, model, args.dtype), None
+    data, second = matrices.prepared(table, args.input, model, args.dtype), None
     if view:
-        second = _prepared(view, args.view, model, args.dtype)
+        second = matrices.prepared(view, args.view, model, args.dtype)
     elif args.labels and not is_saved:
-        second = _labels(table, args.labels)
+        second = matrices.labels_of(table, args.labels)
     if second is not None and second.shape[0] != data.shape[0]:
         raise ValueError(
             f"{args.input} has {data.shape[0]:,} rows, and {args.view or args.labels} has "
             f"{second.shape[0]:,}"
         )
 
-    if is_saved:
-        result = model.transform(data, second) if view else model.transform(data)
-    else:
-        result = model.fit_transform(data, second)
+    try:
+        apply = model.transform if is_saved else model.fit_transform
+        result = apply(data) if second is None else apply(data, second)
+    except ValueError as error:  # scikit-learn goes on with advice for programmers
+        raise ValueError(str(error).partition("\n")[0]) from None
     results = result if isinstance(result, tuple) else [result]
     for path, source, rows in zip(outputs, [table, view], results, strict=False):
         if path:
@@ -165,34 +167,6 @@ def _choose_model(args: Namespace, is_saved: bool) -> Any:
     return model
 
 
-def _prepared(table: "Table", path: str, model: Any, dtype: str | None) -> Any:
-    """Return the values as the model takes them."""
-    values = table.values
-    if values.dtype.kind not in "biuf" or 0 in values.shape:
-        raise ValueError(f"{path} has no numbers to reduce")
-    if type(model).__name__ not in SHAPED:
-        values = values if values.ndim == 2 else values.reshape(len(values), -1)
-        if not dtype and values.dtype.itemsize <= 2:  # pixels: exact, and twice as fast
-            dtype = "float32"
-    return values.astype(dtype, copy=False) if dtype else values
-
-
-def _labels(table: "Table", name: str) -> Any:
-    import numpy as np
-
-    from fastvec.cli import matrices
-
-    labels = table.column(name)
-    if labels is None and not os.path.exists(name):
-        raise ValueError(f"--labels {name} is neither a column of the input nor a file")
-    if labels is None:
-        labels = matrices.read_labels(name, table.values.shape[0])
-    labels = np.asarray(labels[:])
-    if labels.dtype.kind == "U" and (labels == "").any():
-        raise ValueError(f"row {(labels == '').argmax() + 1:,} of the data has no label")
-    return labels
-
-
 def _in_fitted_order(table: "Table", model: Any, path: str) -> "Table":
     """Match columns by name, if both the model and the table have names."""
     fitted = list(vars(model).pop("feature_names_in_", []))  # the model gets a plain array
@@ -215,8 +189,8 @@ def _with_rows(table: "Table", model: Any, rows: Any, path: str) -> "Table":
     has_header = table.names or any(not name.isdecimal() for name, _ in table.kept)
     names = list(model.get_feature_names_out()) if has_header else None
     # Only a .fv file has room for more than keys and rows.
-    whole = table.vectors is not None and plain_suffix(path) == ".fv"
-    vectors = with_reduced(table.vectors, model, rows) if whole and table.vectors else None
+    vectors = table.vectors if plain_suffix(path) == ".fv" else None
+    vectors = vectors and with_reduced(vectors, model, rows)
     return replace(table, values=rows, names=names, vectors=vectors)
 
 

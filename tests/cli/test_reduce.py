@@ -118,6 +118,19 @@ def test_sparse_matrices_stay_sparse(run):
     np.testing.assert_array_equal(scipy.sparse.load_npz("out.npz").toarray(), np.load("out.npy"))
 
 
+def test_a_model_that_needs_dense_rows_gets_them(run):
+    scipy.sparse.save_npz("s.npz", scipy.sparse.csr_array(X))
+    run("s.npz --model cca --view x.npy -o out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), fv.CCA().fit_transform(X, X)[0])
+
+
+def test_objects_beside_the_matrix_are_left_out(run):
+    np.savez("x.npz", x=X, notes=[Unpickled()] * 60)
+    assert "leaving out notes" in run("x.npz -o out.npz")
+    assert list(np.load("out.npz")) == ["x"]
+    assert not Path("unpickled").exists()
+
+
 def test_vectors_keep_their_keys(run, vectors):
     vectors.save("v.fv")
     run("v.fv -k 3 -o small.fv")
@@ -146,7 +159,9 @@ class Unpickled:
         ("x.csv -o out.npy --model lda --labels sort", "neither a column"),
         ("x.csv -o out.npy --keep g", "no column 'g'"),
         ("x.npy -o out.npy --model cca --view v.fv", "60 rows, and v.fv has 300"),
-        ("x.csv -o out.vec", "x"),
+        ("x.csv -o out.vec", "the column 'kind' repeats"),
+        ("x.npy -o out.npz.gz", "an archive already"),
+        ("nan.npy -o out.npy", "contains NaN.\n"),
         ("two.npz -o out.npy", "--array with one of its arrays: a, b"),
         ("objects.npy -o out.npy", "cannot read objects.npy"),
         ("objects.npz -o out.npy", "cannot read objects.npz"),
@@ -162,7 +177,8 @@ def test_an_error_names_its_cause(run, vectors, command, message):
     np.savez("objects.npz", [[Unpickled()]])
     Path("cut.npz").write_bytes(Path("two.npz").read_bytes()[:-99])
     np.savez("outside.npz", format="csr", shape=[1, 2], data=[1.0], indices=[9], indptr=[0, 1])
-    np.savetxt("plain.txt", X)
+    np.savetxt("plain.txt", X * 1000, "%d")
+    np.save("nan.npy", X * np.nan)
     assert message in run(command, 1)
     assert not [*Path().glob("out.*"), *Path().glob("unpickled")]
 
