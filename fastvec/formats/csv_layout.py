@@ -12,7 +12,8 @@ from fastvec._native import cells as kernel
 
 SEPARATORS = "\t;|, "  # of two that fit, the first wins: a comma may be a decimal mark
 HEAD_ROWS = 100
-HEAD_BYTES = 1 << 16  # or more, until they hold some rows
+HEAD_BYTES = 1 << 16
+LONG_ROWS = 4  # that are looked at past those bytes
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # These are meant as numbers, and so are errors, not names or labels.
 NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?[\s%$€£)]*")
@@ -48,7 +49,7 @@ def find_layout(data: np.ndarray, has_header: bool | None) -> Layout:
     line_end = "\n" if 10 in head else "\r"
     options = {s: _head_rows(head, s, line_end, size < len(data)) for s in SEPARATORS}
     separator = max(options, key=lambda s: _evidence(options[s], s))
-    rows = options[separator]
+    rows = [split(row, separator) for row in options[separator]]
     filled = [row for row in rows if any(map(NUMERAL.fullmatch, row))]
     if not filled:
         raise ValueError("it has no rows of numbers")
@@ -78,14 +79,16 @@ def find_layout(data: np.ndarray, has_header: bool | None) -> Layout:
     return Layout(separator, line_end, "," if commas else ".", start, header, is_text)
 
 
-def _head_rows(head: np.ndarray, separator: str, line_end: str, cut: bool) -> list[list[str]]:
+def _head_rows(head: np.ndarray, separator: str, line_end: str, cut: bool) -> list[np.ndarray]:
     spans = kernel.find_rows(head, ord(separator), ord(line_end))
     whole = spans[: max(1, len(spans) - cut)]
-    return [split(head[start:stop], separator) for start, stop in whole[:HEAD_ROWS]]
+    n_rows = min(HEAD_ROWS, int(np.searchsorted(whole[:, 1], HEAD_BYTES)) + LONG_ROWS)
+    return [head[start:stop] for start, stop in whole[:n_rows]]
 
 
-def _evidence(rows: list[list[str]], separator: str) -> tuple[bool, float]:
+def _evidence(head_rows: list[np.ndarray], separator: str) -> tuple[bool, float]:
     """The right separator leaves the largest share of the characters in numbers."""
+    rows = [split(row[:HEAD_BYTES], separator) for row in head_rows]
     numbers = [cell for row in rows for cell in row if NUMBER.fullmatch(cell)]
     splits = any(len(row) > 1 for row in rows[-3:]) and bool(numbers)
     return splits and separator != " ", sum(len(cell) + 1 for cell in numbers)

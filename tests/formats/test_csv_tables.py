@@ -98,6 +98,15 @@ def test_a_wrong_cell_is_named(text, message):
         read(text)
 
 
+def test_rows_may_be_longer_than_the_part_that_is_examined(rng):
+    matrix, file = rng.random((7, 9000), np.float32), io.BytesIO()
+    names = [f"gene {i}" for i in range(9000)]
+    csv_table.write(file, Cells(matrix, names, []), "\t")
+    cells = read(b"A title\n" + file.getvalue(), dtype="float32")
+    assert cells.names == names
+    np.testing.assert_array_equal(cells.matrix, matrix)
+
+
 def test_a_wrong_cell_far_down_is_named():
     with pytest.raises(ValueError, match="line 200,001, column 2"):
         read("1,5\n" * 200_000 + "1,x\n")
