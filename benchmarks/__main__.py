@@ -12,11 +12,13 @@ from benchmarks.tables import update_docs
 SUITES = [
     "word2vec",
     "subwords",
+    "updates",
     "phrases",
     "vectors",
     "counting",
     "trainers",
     "cluster",
+    "rounds",
     "vectorizers",
     "reducers",
     "nmf",

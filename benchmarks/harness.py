@@ -28,6 +28,7 @@ PACKAGES = [
     "openTSNE",
     "torch",
     "distributed",
+    "fasttext",
 ]
 
 Figures = dict[str, Any]

@@ -8,7 +8,7 @@ from benchmarks.harness import RESULTS, Figures
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARKED = re.compile(r"(<!-- table (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-SHARES = {"analogies", "agreement"}
+SHARES = {"analogies", "agreement", "analogies before", "kept"}
 
 
 def update_docs() -> None:
@@ -46,7 +46,7 @@ def _time(figures: Figures) -> str:
 def _cell(column: str, figures: Figures) -> str:
     if column not in figures:
         return ""
-    if column == "megabytes":
+    if column in ("megabytes", "rounds", "ms a round"):
         return f"{figures[column]:,.0f}"
     if column in SHARES:
         return f"{figures[column]:.1%}"

@@ -1,11 +1,14 @@
 """Files that earlier versions wrote. They are never rewritten, and must always open whole."""
 
+import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fastvec as fv
+from fastvec.cli import main
 from tests.helpers import lines_of
 
 STORED = Path(__file__).parent / "stored/format-1"
@@ -53,3 +56,32 @@ def test_maps(kind):
     placed = model.transform([[0.0, 0], [9, 9]])
     nearest = np.linalg.norm(model.embedding_ - placed[:, None], axis=2).argmin(axis=1)
     assert (type(model).__name__, (nearest // 10).tolist()) == (kind, [0, 1])
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.fv")), ids=lambda path: path.stem)
+def test_info_describes_every_kind(path, capsys):
+    assert main(["info", str(path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["kind"] == type(fv.load(path)).__name__
+
+
+def test_a_model_from_before_updates_takes_one():
+    model = fv.load(STORED / "word2vec.fv")
+    assert list(model.partial_fit(["A bird, a DOG"] * 50).vectors_)[5:] == ["a", "bird"]
+
+
+def test_an_updated_model_with_subwords_and_a_grown_tree():
+    model = fv.load(STORED / "word2vec-updated.fv")
+    assert list(model.vectors_) == ["cat", "sat", "dog", "ran", "bird"]
+    assert model.predict("dog", 1)[0][0] == "ran"
+    assert model.vectors_.most_similar("dogs", 1)[0][0] == "dog"
+    assert model.partial_fit(["rare cat"]).vectors_.counts[-1] == 5
+
+
+def test_a_checkpoint(tmp_path):
+    checkpoint = shutil.copy(STORED / "word2vec.checkpoint", tmp_path)
+    seen = []
+    model = fv.Word2Vec(
+        2, subsample=0, checkpoint=checkpoint, callback=lambda n, *_: seen.append(n)
+    )
+    model.fit(["cat sat", "dog ran"] * 50)
+    assert seen == [3, 4, 5]

@@ -1,5 +1,6 @@
 """Commands that describe or rewrite a file of vectors."""
 
+import json
 from argparse import Namespace
 from typing import Any
 
@@ -72,6 +73,11 @@ def info(args: Namespace) -> Output:
     if hasattr(loaded, "embedding_"):
         facts |= {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}
         return _described(facts | {"options": loaded.get_params()})
+    if hasattr(loaded, "get_params") and not hasattr(loaded, "vectors_"):
+        facts["inputs"] = getattr(loaded, "n_features_in_", None)
+        facts["outputs"] = getattr(loaded, "_n_features_out", None)
+        facts["phrases"] = len(loaded.phrases_) if hasattr(loaded, "phrases_") else None
+        return _described(facts | {"options": loaded.get_params()})
     if isinstance(loaded, fv.Vectors) or hasattr(loaded, "vectors_"):
         holder = getattr(loaded, "vectors_", loaded)
         keys = holder.keys()
@@ -89,7 +95,7 @@ def info(args: Namespace) -> Output:
 
 def _described(facts: dict[str, Any]) -> Output:
     lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
-    return facts, "\n".join(lines)
+    return json.loads(json.dumps(facts, default=str)), "\n".join(lines)
 
 
 def saved(vectors: "fv.Vectors", path: str) -> Output:

@@ -2,17 +2,29 @@
 
 import time
 from argparse import SUPPRESS, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import fastvec as fv
 from fastvec.cli.common import FORMAT_HELP, Output, add_command, check_outputs
 from fastvec.cli.files import saved
+from fastvec.core.checks import import_extra
 
-MODELS = {"word2vec": "Word2Vec", "glove": "GloVe", "eigenwords": "Eigenwords"}
+MODELS = {
+    "word2vec": "Word2Vec",
+    "glove": "GloVe",
+    "eigenwords": "Eigenwords",
+    "window-lm": "WindowLM",
+}
 
 
 def window(text: str) -> int | None:
     return None if text.lower() in ("line", "none") else int(text)
+
+
+def lengths(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.replace("-", ",").split(",")))
 
 
 TEXT_OPTIONS = {
@@ -21,6 +33,12 @@ TEXT_OPTIONS = {
     "field": "the column with the text, in JSON Lines, CSV or Parquet",
     "stop_words": "a file of words to drop, one to a line",
     "user_dictionary": "a file of Chinese words to keep whole",
+}
+PHRASE_OPTIONS: dict[str, tuple[str, Any, str]] = {
+    "phrases": ("passes", int, "join phrases such as new_york, in this many passes"),
+    "phrase_scoring": ("scoring", str, "count (default) or npmi"),
+    "phrase_threshold": ("threshold", float, "default: 10, or 0.5 for npmi"),
+    "connector_words": ("connector_words", str, "allowed inside phrases: a file, or 'english'"),
 }
 MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
     "dim": (int, "the length of a vector (default: 100)"),
@@ -36,10 +54,22 @@ MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
     "negatives": (int, "word2vec: noise words for each prediction (default: 5)"),
     "noise_exponent": (float, "word2vec: default 0.75"),
     "subsample": (float, "word2vec: thin out words with a larger share (default: 0.001)"),
+    "subwords": (lengths, "word2vec: the lengths of character n-grams, such as 3-6"),
+    "buckets": (int, "word2vec: n-grams are hashed into this many (default: 2000000)"),
+    "init": (str, "a file of vectors to start from"),
+    "checkpoint": (str, "word2vec, glove: a file to save the run in, and to resume it from"),
     "x_max": (float, "glove: the count that gets full weight (default: 100)"),
     "alpha": (float, "glove: the exponent of the weight (default: 0.75)"),
     "max_memory": (str, "glove, eigenwords: spill counts to disk past this (default: 1GB)"),
     "method": (str, "eigenwords: two-step (default) or one-step"),
+    "left": (int, "window-lm: earlier words to predict from (default: 4)"),
+    "right": (int, "window-lm: later words (default: 0)"),
+    "hidden": (int, "window-lm: the width of the hidden layer"),
+    "batch_size": (int, "window-lm: words in a step"),
+    "dropout": (float, "window-lm: the share of values that a step leaves out"),
+    "weight_decay": (float, "window-lm: how much each step shrinks the weights"),
+    "validation_fraction": (float, "window-lm: the share of the text that is held out"),
+    "patience": (int, "window-lm: stop after so many epochs without a better held-out loss"),
 }
 
 
@@ -48,7 +78,9 @@ def register(commands: Any) -> None:
     parser.add_argument("sources", nargs="+", help="files, folders, globs, URLs, or - for stdin")
     parser.add_argument("-o", "--output", required=True, help="where to save the vectors")
     parser.add_argument("--format", help=FORMAT_HELP)
-    parser.add_argument("--model", choices=MODELS, default="word2vec")
+    parser.add_argument("--model", choices=MODELS, help="default: word2vec")
+    parser.add_argument("--update", metavar="FILE", help="go on training a saved word2vec model")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="train on this Dask cluster")
     parser.add_argument("--save-model", metavar="FILE", help="also save the whole trainer, as .fv")
     parser.add_argument("--save-vocab", metavar="FILE", help="also write lines of 'word count'")
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
@@ -56,7 +88,11 @@ def register(commands: Any) -> None:
     text.add_argument("--lowercase", action="store_true")
     for name, description in TEXT_OPTIONS.items():
         text.add_argument(_flag(name), help=description)
+    phrases = parser.add_argument_group("phrases", argument_default=SUPPRESS)
+    for flag, (_, kind, description) in PHRASE_OPTIONS.items():
+        phrases.add_argument(_flag(flag), type=kind, help=description)
     model = parser.add_argument_group("model", argument_default=SUPPRESS)
+    model.add_argument("--freeze", action="store_true", help="move no vector of --init or --update")
     for name, (kind, description) in MODEL_OPTIONS.items():
         model.add_argument(_flag(name), type=kind, help=description)
 
@@ -67,29 +103,20 @@ def train(args: Namespace) -> Output:
     The word2vec C tool's flags (-train, -output, -size, ...) are accepted too.
     """
     from fastvec.core.files import replacing
-    from fastvec.text.sources import Named, find_files
+    from fastvec.text.sources import find_files
 
-    start, given = time.perf_counter(), vars(args)
-    model = getattr(fv, MODELS[args.model])(progress=False if args.quiet else "auto")
-    for name in MODEL_OPTIONS.keys() & given.keys():
-        if name not in model.get_params():
-            raise ValueError(f"{_flag(name)} does not apply to --model {args.model}")
-        model.set_params(**{name: given[name]})
-    model.check_options()
-    files = [p for s in args.sources for p in (["/dev/stdin"] if s == "-" else find_files(s))]
-    inputs = [*files, given.get("stop_words"), given.get("user_dictionary")]
-    check_outputs(args, inputs, args.save_model, args.save_vocab)
-
-    options = {name: given[name] for name in [*TEXT_OPTIONS, "lowercase"] if name in given}
-    if len(files) == 1 and files[0].endswith(".fv"):
-        corpus = fv.load(files[0])
-        if options or not isinstance(corpus, fv.Corpus):
-            raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
+    start, given, model = time.perf_counter(), vars(args), _model(args)
+    if args.scheduler:  # the workers look for the files
+        files = args.sources
     else:
-        corpus = fv.Corpus(
-            map(Named, files), n_jobs=model.n_jobs, progress=model.progress, **options
-        )
-    vectors = model.fit(corpus).vectors_
+        files = [p for s in args.sources for p in (["/dev/stdin"] if s == "-" else find_files(s))]
+    inputs = [*files, *map(given.get, ["stop_words", "user_dictionary", "connector_words", "init"])]
+    outputs = [args.save_model, args.save_vocab, given.get("checkpoint")]
+    # An update may be saved in place of the model that it came from.
+    check_outputs(args, inputs + [args.update] * (args.update != args.save_model), *outputs)
+    with _connect(args.scheduler, model):
+        corpus = _corpus(args, files, model)
+        vectors = (model.partial_fit if args.update else model.fit)(corpus).vectors_
     vectors.save(args.output, args.format)
     if args.save_model:
         model.save(args.save_model)
@@ -101,6 +128,63 @@ def train(args: Namespace) -> Output:
     seconds = time.perf_counter() - start
     text = f"read {corpus.n_tokens:,} words and {text} in {seconds:.1f} s"
     return data | {"tokens": corpus.n_tokens, "seconds": seconds}, text
+
+
+def _model(args: Namespace) -> Any:
+    given = vars(args) | ({"client": None} if args.scheduler else {})
+    model = fv.load(args.update) if args.update else getattr(fv, MODELS[args.model or "word2vec"])()
+    if args.update and (args.model not in (None, "word2vec") or not isinstance(model, fv.Word2Vec)):
+        raise ValueError("--update needs a word2vec model that --save-model wrote")
+    for name in {*MODEL_OPTIONS, "freeze", "client"} & given.keys():
+        if name not in model.get_params():
+            flag = "--scheduler" if name == "client" else _flag(name)
+            raise ValueError(f"{flag} does not apply to --model {args.model or 'word2vec'}")
+        model.set_params(**{name: given[name]})
+    if "init" in given:
+        model.init = getattr(loaded := fv.load(args.init), "vectors_", loaded)
+    model.set_params(progress=False if args.quiet else "auto").check_options()
+    return model
+
+
+@contextmanager
+def _connect(scheduler: str | None, model: Any) -> Iterator[None]:
+    if scheduler is None:
+        yield
+        return
+    try:
+        model.client = import_extra("distributed", "dask").Client(scheduler, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(f"cannot reach the Dask scheduler: {error}") from None
+    with model.client:
+        model.check_options()
+        yield
+
+
+def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
+    from fastvec.text.sources import Named
+
+    options = {name: x for name, x in vars(args).items() if name in [*TEXT_OPTIONS, "lowercase"]}
+    running = {"n_jobs": model.n_jobs, "progress": model.progress}
+    joining = {PHRASE_OPTIONS[n][0]: x for n, x in vars(args).items() if n in PHRASE_OPTIONS}
+    phrases = fv.Phrases(**joining, **running) if joining else None
+    if phrases is not None:
+        phrases.check_options()
+    client, paths = getattr(model, "client", None), list(map(Named, files))
+    if len(files) == 1 and files[0].endswith(".fv"):
+        corpus = fv.load(files[0])
+        if options or not isinstance(corpus, fv.Corpus):
+            raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
+    elif args.update:
+        if options.keys() - {"encoding", "field"} or joining:
+            raise ValueError(
+                "--update splits text as the model did; only --encoding and --field apply"
+            )
+        corpus = fv.Corpus._read(
+            paths, model.vectors_._tokenizer.or_whitespace(), client, **running, **options
+        )
+    else:
+        corpus = fv.Corpus(paths, client=client, **running, **options)
+    return corpus if phrases is None else phrases.fit_transform(corpus)
 
 
 def _flag(name: str) -> str:

@@ -15,7 +15,8 @@ from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import SparseRows
 from fastvec.core.svd import RANK_TOLERANCE, Factors, randomized_svd
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.embed.counting import MIN_MEMORY, Layout, count_pairs
+from fastvec.embed.counting import MIN_MEMORY, count_here, count_on_cluster, plan_counting
+from fastvec.embed.tally import Layout
 from fastvec.embed.trainer import Trainer, word_vectors
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.sources import Source
@@ -38,6 +39,7 @@ class Eigenwords(Trainer):
         count_power: counts are raised to this power first; 1 gives plain CCA.
         regularization: is added to each variance, as a share of their mean.
         scaling: each dimension is multiplied by its correlation to this power.
+        client: a `distributed.Client`, to count and multiply on its cluster.
         max_memory: past this many bytes, counting spills to disk.
         vectors_: the result of `fit`.
         correlations_: the canonical correlations of the words with their states or contexts.
@@ -54,19 +56,17 @@ class Eigenwords(Trainer):
     count_power: float = 0.5
     regularization: float = 1.0
     scaling: float = 0.0
+    client: Any = None
     max_memory: int | str = "1GB"
 
     def fit(self, source: Corpus | Source) -> "Eigenwords":
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
         self.check_options()
-        corpus = as_corpus(source, self.n_jobs, self.progress)
+        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
         n_words = corpus.count_words(self.min_count, self.max_vocab)
         self._check_rank(n_words - 1, corpus)
         check_fits(32 * self.window * n_words * self.dim, "the projections", "lower dim or window")
-        budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
-        counts = count_pairs(corpus, self._layouts(), budget, self)
-        for matrix in counts:
-            matrix.values[:] **= self.count_power
+        counts = self._count(corpus)
         with (
             blas_threads(count_threads(self.n_jobs)),
             progress_bar(self.progress, "factorising", 2 * N_ITERATIONS + 2, "products") as bar,
@@ -120,6 +120,20 @@ class Eigenwords(Trainer):
                 f"at most {rank}; lower dim or min_count, or add text"
             )
 
+    def _count(self, corpus: Corpus) -> list[SparseRows]:
+        """Return each layout's counts to their power, or on a cluster stand-ins for them."""
+        budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
+        counting = plan_counting(corpus, self._layouts(), budget, self)
+        if self.client is not None:
+            from fastvec.embed.cluster.counts import KeptRows
+
+            kept = count_on_cluster(corpus, counting, self, self.client, counting.n_words)
+            return KeptRows.of(kept.cluster, kept.parts, counting, self.count_power)
+        counts = count_here(corpus, counting, self)
+        for matrix in counts:
+            matrix.values[:] **= self.count_power
+        return counts
+
     def _layouts(self) -> list[Layout]:
         """Words by left and by right contexts; then the rows of blocks that the SVD needs."""
         near = range(1, self.window + 1)
@@ -139,14 +153,14 @@ class Eigenwords(Trainer):
             return product
 
         sums = by_left.row_sums() + by_right.row_sums()
-        words, values, contexts = self._correlate(times, sums, SparseRows.stack(transposed), bar)
+        words, values, contexts = self._correlate(times, sums, by_left.stack(transposed), bar)
         contexts /= 2 * self.window
         return words, values, contexts[:n_contexts], contexts[n_contexts:], None
 
     def _two_step(self, counts: list[SparseRows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
         n_threads, dim = count_threads(self.n_jobs), self.dim
-        across = SparseRows.stack(counts[2 : 2 + self.window])
-        transposed = SparseRows.stack(counts[2 + self.window :])
+        across = counts[0].stack(counts[2 : 2 + self.window])
+        transposed = counts[0].stack(counts[2 + self.window :])
         del counts[2:]
         left, between, right = self._correlate(
             lambda dense: across.multiply(dense, n_threads), across.row_sums(), transposed, bar

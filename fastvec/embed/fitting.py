@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +26,7 @@ from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
     from fastvec.embed.word2vec import Word2Vec
+    from fastvec.text.shards import Shards
 
 DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
 SUBWORD_RATE = 0.05  # as in fastText
@@ -52,7 +53,7 @@ def new_objective(options: "Word2Vec", counts: NDArray[np.int64], tree: Tree | N
 
 def fit_word2vec(
     options: "Word2Vec",
-    tokens: NDArray[np.int32],
+    tokens: "NDArray[np.int32] | Shards",
     lexicon: Lexicon,
     text_counts: np.ndarray,
     tokenizer: Tokenizer,
@@ -64,7 +65,11 @@ def fit_word2vec(
         raise ValueError("subwords need keys that are strings, and these are integers")
     check_fits(8 * len(words.keys) * options.dim, "the weights", "raise min_count or lower dim")
     frozen = frozen_rows(options.freeze, words.keys, options.init, earlier and earlier.vectors)
-    text: list[np.ndarray] = [tokens, words.keys.text, words.counts]
+    text: list[Any] = [
+        words.keys.text,
+        words.counts,
+        tokens if options.client is None else len(tokens),
+    ]
     run = Run(options, text, _start_arrays(options, frozen, earlier), earlier and earlier.name)
     weights = Weights(options, words, text_counts, frozen, earlier, np.random.default_rng(run.seed))
     run.restore(weights.arrays)
@@ -78,10 +83,16 @@ def fit_word2vec(
     task = _task(options, objective, words, text_counts, frozen, len(tokens), run.seed)
 
     n_threads, repeatable = count_threads(options.n_jobs), options.random_state is not None
-    matrices = weights.inputs, weights.outputs, weights.ngrams
-    engine = LocalEngine(task, tokens, *matrices, n_threads, repeatable)
-    uses_blas = isinstance(objective, Softmax)
-    with blas_threads(n_threads // engine.n_threads) if uses_blas else nullcontext():
+    matrices, n_blas = (weights.inputs, weights.outputs), 0
+    engine: Engine
+    if isinstance(tokens, np.ndarray):
+        engine = LocalEngine(task, tokens, *matrices, weights.ngrams, n_threads, repeatable)
+        n_blas = n_threads // engine.n_threads if isinstance(objective, Softmax) else 0
+    else:
+        from fastvec.embed.cluster.word2vec import ClusterEngine
+
+        engine = ClusterEngine(task, tokens, *matrices, repeatable)
+    with blas_threads(n_blas) if n_blas else nullcontext():
         _run_epochs(options, task.schedule, engine, run, weights, tokenizer)
     vectors, outputs = weights.vectors(tokenizer, final=True), unpad(weights.outputs, options.dim)
     if earlier:
@@ -200,7 +211,7 @@ def _run_epochs(
 ) -> None:
     def collect() -> None:
         run.totals += engine.collect()
-        if run.is_watched:
+        if run.is_watched or not np.isfinite(run.totals[0]):
             check_not_diverged(schedule.rate, *weights.arrays.values())
 
     per_segment = schedule.n_tokens / schedule.n_segments

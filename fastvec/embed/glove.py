@@ -3,21 +3,28 @@
 import sys
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastvec._native import glove as kernel
 from fastvec.core.checks import check_bytes, check_integer, check_number
 from fastvec.core.container import State
 from fastvec.core.files import PathLike
 from fastvec.core.keys import Key, Keys
-from fastvec.core.memory import aligned_zeros, check_fits, padded_rows, row_blocks
+from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import SparseRows
-from fastvec.core.spool import Spool
-from fastvec.core.threads import count_threads, map_threads
-from fastvec.embed.counting import MIN_MEMORY, Cooccurrence, count_pairs, window_layout
+from fastvec.core.threads import count_threads
+from fastvec.embed.blocks import Blocks, Grid, Weights, group_bits
+from fastvec.embed.counting import (
+    MIN_MEMORY,
+    Cooccurrence,
+    KeptCounts,
+    count_here,
+    count_on_cluster,
+    plan_counting,
+    window_layout,
+)
 from fastvec.embed.run import Callback, Run, check_run_options
 from fastvec.embed.start import check_start, given_rows
 from fastvec.embed.trainer import (
@@ -27,12 +34,16 @@ from fastvec.embed.trainer import (
     random_start,
 )
 from fastvec.text.corpus import as_corpus
+from fastvec.text.tokenizer import UNKNOWN, Tokenizer
 from fastvec.vectors.vectors import Vectors
 
-MAX_GROUP = 1 << 14  # words
-MIN_GROUP = 256  # in a smaller one, a batch of entries would often meet one row twice
-USUAL_GROUP_BITS = 6
-JOB_PRODUCTS = 1e8
+Counts = list[SparseRows] | KeptCounts
+
+
+class Words(NamedTuple):
+    keys: Keys
+    counts: np.ndarray | None = None
+    tokenizer: Tokenizer = UNKNOWN
 
 
 @dataclass(eq=False, repr=False)
@@ -49,6 +60,7 @@ class GloVe(Trainer):
         init: vectors to start from; words that they lack start at random.
         checkpoint: a file to save each epoch in, and to resume from if it exists.
         callback: gets `(epoch, loss, vectors)` after each epoch; True stops the run.
+        client: a `distributed.Client`, to count and train on its cluster.
         max_memory: past this many bytes, counts go to a mapped temporary file.
         vectors_: the result of `fit`: each word's vector plus its context vector.
         loss_curve_: the mean weighted squared error of a non-zero count in each epoch.
@@ -65,6 +77,7 @@ class GloVe(Trainer):
     init: Vectors | None = None
     checkpoint: PathLike | None = None
     callback: Callback | None = None
+    client: Any = None
     max_memory: int | str = "1GB"
 
     def fit(self, source: Any, *, keys: Iterable[Key] | None = None) -> "GloVe":
@@ -73,29 +86,16 @@ class GloVe(Trainer):
         A matrix is square, and `keys` name its rows, which are otherwise numbered from 0.
         """
         self.check_options()
-        budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
-        details: tuple[Any, ...] = ()
-        if isinstance(source, Cooccurrence):
-            details = source.counts, source.tokenizer
-            source, keys = source.matrix, source.keys if keys is None else keys
-        if _is_sparse(source):
-            counts = [_checked_counts(source)]
-            names = Keys.of(range(source.shape[0]) if keys is None else keys)
-            if len(names) != source.shape[0]:
-                raise ValueError(f"there are {len(names)} keys for {source.shape[0]} rows")
+        if isinstance(source, Cooccurrence) or _is_sparse(source):
+            words, counts = self._given_counts(source, keys)
         elif keys is not None or _is_dense_matrix(source):
             raise TypeError(
                 "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of integer "
                 "tokens as fv.Corpus(rows)"
             )
         else:
-            corpus = as_corpus(source, self.n_jobs, self.progress)
-            layout = window_layout(self.window, "symmetric", "harmonic")
-            counts = count_pairs(corpus, [layout], budget, self)
-            n_words = counts[0].shape[0]
-            names = corpus.keys.first(n_words)
-            details = corpus.counts[:n_words].copy(), corpus._tokenizer
-        vectors, losses = self._train(counts, names, details, budget)
+            words, counts = self._count(source)
+        vectors, losses = self._train(words, counts)
         self._finish(vectors)
         self.loss_curve_ = losses
         return self
@@ -111,64 +111,83 @@ class GloVe(Trainer):
         check_start(self.init, False, self.dim)
         check_run_options(self.checkpoint, self.callback)
 
-    def _train(
-        self, counts: list[SparseRows], keys: Keys, details: tuple[Any, ...], budget: int
-    ) -> tuple[Vectors, list[float]]:
-        """Return the vectors and losses. `counts` is emptied, to free its memory early."""
+    @property
+    def _budget(self) -> int:
+        return check_bytes("max_memory", self.max_memory, MIN_MEMORY)
+
+    def _given_counts(self, source: Any, keys: Iterable[Key] | None) -> tuple[Words, Counts]:
+        if self.client is not None:
+            raise ValueError("client= needs text, which the workers count, and not a matrix")
+        details: tuple[Any, ...] = ()
+        if isinstance(source, Cooccurrence):
+            details = source.counts, source.tokenizer
+            source, keys = source.matrix, source.keys if keys is None else keys
+        counts = _checked_counts(source)
+        names = Keys.of(range(source.shape[0]) if keys is None else keys)
+        if len(names) != source.shape[0]:
+            raise ValueError(f"there are {len(names)} keys for {source.shape[0]} rows")
+        return Words(names, *details), [counts]
+
+    def _count(self, source: Any) -> tuple[Words, Counts]:
+        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
+        layout = window_layout(self.window, "symmetric", "harmonic")
+        counting = plan_counting(corpus, [layout], self._budget, self)
+        n = counting.n_words
+        words = Words(corpus.keys.first(n), corpus.counts[:n].copy(), corpus._tokenizer)
+        if self.client is None:
+            return words, count_here(corpus, counting, self)
+        return words, count_on_cluster(corpus, counting, self, self.client, 1 << group_bits(n))
+
+    def _train(self, words: Words, counts: Counts) -> tuple[Vectors, list[float]]:
+        """Return the vectors and losses. A list of counts is emptied, to free its memory early."""
+        check_fits(12 * len(words.keys) * self.dim, "the weights", "raise min_count or lower dim")
         start = [] if self.init is None else [self.init.keys().text, self.init._values]
-        run = Run(self, [keys.text, *counts[0][:3]], start)
-        n_words, rng = len(keys), np.random.default_rng(run.seed)
-        check_fits(12 * n_words * self.dim, "the weights", "raise min_count or lower dim")
-        bits = min(USUAL_GROUP_BITS, max(0, (n_words // MIN_GROUP).bit_length() - 1))
-        bits = max(bits, (n_words // MAX_GROUP).bit_length())
-        n_groups, ids = 1 << bits, np.arange(n_words)
-        group_size = -(-n_words // n_groups)
-        places = ids % n_groups * group_size + ids // n_groups
-        weights = self._start(keys, places, n_groups * group_size, rng)
-        scalars = aligned_zeros((2, weights.shape[1], 4), np.float32)
-        scalars[:, :, 1:3] = 1
-        arrays = {"weights": weights, "scalars": scalars}
-        run.restore(arrays)
+        text: Any = (
+            (words.counts, counts.n_entries) if isinstance(counts, KeptCounts) else counts[0]
+        )
+        run = Run(self, [words.keys.text, *text], start)
+        del text
+        options = self.dim, self.x_max, self.alpha, self.learning_rate
+        grid = Grid(len(words.keys), *options, self._budget // 2, run.seed)
+        state, places = self._start(words.keys, grid), grid.places()
+        run.restore(state._asdict())
+        blocks: Any
+        if isinstance(counts, KeptCounts):
+            from fastvec.embed.cluster.glove import ClusterBlocks
+
+            blocks = ClusterBlocks(counts.cluster, counts.parts, counts.n_entries, state, grid)
+        else:
+            blocks = Blocks(counts.pop(), state, grid, count_threads(self.n_jobs))
 
         def vectors() -> Vectors:
-            matrix = weights[0, places, : self.dim]
+            matrix = np.empty((len(places), self.dim), np.float32)
             for rows in row_blocks(*matrix.shape):
-                matrix[rows] += weights[1, places[rows], : self.dim]
-            return Vectors._wrap(keys, np.ascontiguousarray(matrix), *details)
+                state.weights[:, places[rows], : self.dim].sum(axis=0, out=matrix[rows])
+            return Vectors._wrap(words.keys, matrix, *words[1:])
 
-        n_threads = min(count_threads(self.n_jobs), max(1, n_groups // 2))
-        entries, block_starts = _deal(counts.pop(), bits, budget // 2, n_threads, rng)
-        options = self.dim, self.x_max, self.alpha, self.learning_rate
-        fit = kernel.Fit(entries, block_starts, weights, scalars, n_groups, *options)
-        per_job = max(1, int(JOB_PRODUCTS * n_groups**2 / (len(entries) * self.dim)))
-        jobs = [per_job] * -(-(n_groups**2) // per_job)
-        with progress_bar(self.progress, "training", self.epochs * len(entries), "pairs") as bar:
-            bar.update(len(run.losses) * len(entries))
+        n_entries = blocks.n_entries
+        watched = state.weights if run.is_watched else state.weights[:, : grid.group_size]
+        with progress_bar(self.progress, "training", self.epochs * n_entries, "pairs") as bar:
+            bar.update(len(run.losses) * n_entries)
             for epoch in range(len(run.losses), self.epochs):
-                fit.start_epoch(np.random.default_rng([run.seed, epoch]).permutation(n_groups))
-                with map_threads(kernel.Fit.train, jobs, [fit] * n_threads) as results:
-                    for n_entries in results:
-                        bar.update(n_entries)
-                check_not_diverged(
-                    self.learning_rate, weights if run.is_watched else weights[:, :group_size]
-                )
-                run.totals += fit.loss(), len(entries)
-                bar.set_postfix_str(f"loss {fit.loss() / len(entries):.4f}")
-                if run.end_epoch(arrays, vectors):
+                run.totals += blocks.train_epoch(epoch, bar.update), n_entries
+                check_not_diverged(self.learning_rate, watched)
+                bar.set_postfix_str(f"loss {run.totals[0] / n_entries:.4f}")
+                if run.end_epoch(state._asdict(), vectors):
                     break
-        check_not_diverged(self.learning_rate, weights)
+        check_not_diverged(self.learning_rate, state.weights)
         return vectors(), run.losses
 
-    def _start(
-        self, keys: Keys, places: np.ndarray, n_rows: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        weights = padded_rows(2 * n_rows, self.dim)
-        random_start(weights, self.dim, rng)
-        weights = weights.reshape(2, n_rows, -1)
+    def _start(self, keys: Keys, grid: Grid) -> Weights:
+        weights, scalars = grid.zeros()
+        random_start(
+            weights.reshape(-1, weights.shape[2]), self.dim, np.random.default_rng(grid.seed)
+        )
+        scalars[:, :, 1:3] = 1
         if self.init is not None:
             known, rows = given_rows(self.init, keys)
-            weights[:, places[known], : self.dim] = rows / 2
-        return weights
+            weights[:, grid.places()[known], : self.dim] = rows / 2
+        return Weights(weights, scalars)
 
     def _state(self) -> State:
         return super()._state() | {"loss_curve": self.loss_curve_}
@@ -202,22 +221,3 @@ def _checked_counts(matrix: Any) -> SparseRows:
     if not counts.values.any():
         raise ValueError("the matrix of counts is all zeros, so there are no pairs to learn from")
     return counts
-
-
-def _deal(
-    counts: SparseRows, bits: int, max_memory: int, n_threads: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the entries block by block, and where each block starts."""
-    seeds, sizes = rng.integers(2**63, size=1 << bits).tolist(), [np.zeros(1, np.int64)]
-
-    def work(_: None, group: int) -> tuple[np.ndarray, np.ndarray]:
-        return kernel.deal_entries(*counts[:3], group, bits, seeds[group])
-
-    with (
-        Spool(np.uint64, max_memory) as entries,
-        map_threads(work, range(1 << bits), [None] * n_threads) as groups,
-    ):
-        for dealt, block_sizes in groups:
-            entries.append(dealt)
-            sizes.append(block_sizes)
-        return entries.array(), np.concatenate(sizes).cumsum()

@@ -7,10 +7,7 @@ from numpy.typing import NDArray
 
 from fastvec.core.container import State, checked
 from fastvec.core.keys import Keys
-from fastvec.core.memory import row_blocks
-from fastvec.core.spool import Spool
 from fastvec.text.corpus import Corpus
-from fastvec.text.vocabulary import MAX_MEMORY
 
 
 class Tally(NamedTuple):
@@ -72,12 +69,3 @@ class Lexicon(NamedTuple):
         rows = np.empty(len(order), np.int32)
         rows[order] = np.arange(len(order))
         return Lexicon(seen.take(order[:n_words]), seen.take(order[n_words:])), rows[places]
-
-
-def renumbered(ids: NDArray[np.int32], rows: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Return a text with `rows[i]` for each word `i`."""
-    table = np.append(rows, np.int32(-1))  # a line end picks the last entry
-    with Spool(np.int32, MAX_MEMORY) as spool:
-        for part in row_blocks(len(ids), 1):
-            spool.append(table[ids[part].clip(-1, len(rows) - 1)])
-        return spool.array()

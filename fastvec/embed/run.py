@@ -61,7 +61,7 @@ class Run:
         if self.path is None:
             return
         options = {n: x for n, x in trainer._plain_options().items() if n not in FREE_OPTIONS}
-        identity = {"trainer": trainer._kind, **options}
+        identity = {"trainer": trainer._kind, "client": trainer.client and "a Client", **options}
         identity |= {"text": _digest(text), "init, freeze or earlier fit": _digest(start)}
         self._identity = json.dumps(identity, default=np.generic.item)
         self.name = hashlib.sha256(self._identity.encode()).hexdigest()

@@ -9,6 +9,7 @@ from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Saveable, State
 from fastvec.core.keys import as_list
 from fastvec.core.memory import row_blocks
+from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress
 from fastvec.core.search import MAX_DIM
 from fastvec.core.threads import count_threads
@@ -21,12 +22,8 @@ MAX_WINDOW = 10_000
 MAX_WEIGHT = 1e4  # trained weights stay near 1; past this, a run has blown up
 
 
-class NotFittedError(ValueError, AttributeError):
-    """Both, as scikit-learn's is, so that `hasattr(model, "vectors_")` is False."""
-
-
 @dataclasses.dataclass(eq=False, repr=False)
-class Trainer(Saveable):
+class Trainer(Options, Saveable):
     """The options of every trainer.
 
     Attributes:
@@ -57,23 +54,12 @@ class Trainer(Saveable):
                 )
             return object.__getattribute__(self, name)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the options, as a scikit-learn estimator does."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    def __getstate__(self) -> State:
+        """A copy in another process could not use this one's connection to a cluster."""
+        return {name: None if name == "client" else x for name, x in vars(self).items()}
 
-    def set_params(self: T, **options: Any) -> T:
-        for name, value in options.items():
-            check_choice("an option's name", name, self.get_params())
-            setattr(self, name, value)
-        return self
-
-    def __repr__(self) -> str:
-        changed = [
-            f"{field.name}={getattr(self, field.name)!r}"
-            for field in dataclasses.fields(self)
-            if repr(getattr(self, field.name)) != repr(field.default)
-        ]
-        return f"{type(self).__name__}({', '.join(changed)})"
+    def __sklearn_clone__(self: T) -> T:
+        return type(self)(**self.get_params())
 
     def check_options(self) -> None:
         """Raise an error for any senseless option. `fit` does so before it reads anything."""

@@ -1,7 +1,7 @@
 """Word2vec (Mikolov et al. 2013), with fastText's subwords (Bojanowski et al. 2017)."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,15 +12,16 @@ from fastvec.core.files import PathLike
 from fastvec.core.keys import Key
 from fastvec.core.threads import count_threads
 from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
-from fastvec.embed.growth import Lexicon, Tally, renumbered
+from fastvec.embed.growth import Lexicon, Tally
 from fastvec.embed.run import Callback, check_run_options
 from fastvec.embed.start import Freeze, check_start
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
 from fastvec.embed.tree import Tree
 from fastvec.formats import fasttext
-from fastvec.text.corpus import Corpus, as_corpus, read
+from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.sources import Source
 from fastvec.text.subwords import MAX_BUCKETS
+from fastvec.text.vocabulary import renumbered
 from fastvec.vectors.files import save_fasttext
 from fastvec.vectors.sentences import known_rows
 from fastvec.vectors.vectors import Vectors
@@ -52,6 +53,7 @@ class Word2Vec(Trainer):
         freeze: keys whose vectors must not move; True is all that are in `init`.
         checkpoint: a file to save the run in, and to resume it from if it exists.
         callback: gets `(epoch, loss, vectors)` after each epoch; True stops the run.
+        client: a `distributed.Client`, to train on its cluster.
         vectors_: the result of `fit`.
         loss_curve_: the mean loss of a prediction in each epoch of the latest call.
     """
@@ -73,11 +75,12 @@ class Word2Vec(Trainer):
     freeze: Freeze = False
     checkpoint: PathLike | None = None
     callback: Callback | None = None
+    client: Any = None
 
     def fit(self, source: Corpus | Source) -> "Word2Vec":
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
         self.check_options()
-        corpus = as_corpus(source, self.n_jobs, self.progress)
+        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
         n_words = corpus.count_words(self.min_count, self.max_vocab)
         if n_words < 2:
             raise ValueError(
@@ -85,7 +88,9 @@ class Word2Vec(Trainer):
                 f"max_vocab={self.max_vocab}; word2vec needs two words to tell apart"
             )
         lexicon = Lexicon.of(corpus, n_words)
-        fit = fit_word2vec(self, corpus.ids, lexicon, lexicon.words.counts, corpus._tokenizer, None)
+        fit = fit_word2vec(
+            self, self._tokens(corpus), lexicon, lexicon.words.counts, corpus._tokenizer, None
+        )
         if not any(fit.losses):
             raise self._nothing_trained(corpus, n_words)
         return self._keep(fit)
@@ -103,15 +108,16 @@ class Word2Vec(Trainer):
             if (fitted := self._fitted_options[name]) != (given := self._plain_options()[name]):
                 raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
         rules = self.vectors_._tokenizer
-        if not isinstance(source, Corpus):
-            splitting = replace(rules, split=rules.split or "whitespace")
-            source = Corpus._of(*read(source, splitting, count_threads(self.n_jobs), self.progress))
+        source = as_corpus(source, self.n_jobs, self.progress, self.client, rules.or_whitespace())
+        if source._tokenizer.phrases != rules.phrases:
+            source = source._joined(rules.phrases, count_threads(self.n_jobs))
         source.count_words(0, None)  # refuses an empty text
         lexicon, rows = self._fit.lexicon.grown(source, self.min_count, self.max_vocab)
         counts = np.bincount(rows, source.counts, len(lexicon.words.keys))[
             : len(lexicon.words.keys)
         ]
-        tokens = renumbered(source.ids, rows)
+        tokens = self._tokens(source)
+        tokens = renumbered(tokens, rows) if self.client is None else tokens.renumbered(rows)
         return self._keep(fit_word2vec(self, tokens, lexicon, counts, rules, self._fit))
 
     @property
@@ -186,6 +192,12 @@ class Word2Vec(Trainer):
         check_integer("buckets", self.buckets, 1, MAX_BUCKETS)
         check_start(self.init, self.freeze, self.dim)
         check_run_options(self.checkpoint, self.callback)
+        if self.client is not None and (self.subwords or self.objective != "negative"):
+            option = "subwords" if self.subwords else f"objective={self.objective!r}"
+            raise ValueError(f"client= trains plain negative sampling only, and not {option}")
+
+    def _tokens(self, corpus: Corpus) -> Any:
+        return corpus.ids if self.client is None else corpus._on_cluster(self.client)
 
     def _keep(self, fit: Fit) -> "Word2Vec":
         self._finish(fit.vectors)

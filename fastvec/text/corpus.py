@@ -1,9 +1,12 @@
 """Text that has been read once, and can train any number of models."""
 
+import os
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastvec.core.checks import check_choice
 from fastvec.core.container import Saveable, State, checked
@@ -17,6 +20,11 @@ from fastvec.text.sources import Source, read_source
 from fastvec.text.tokenizer import BUILT_IN, Splitter, Tokenizer, WordList
 from fastvec.text.vocabulary import Encoded
 
+if TYPE_CHECKING:
+    from fastvec.text.shards import Shards
+
+PLAIN = Tokenizer()
+
 
 class Corpus(Saveable):
     """Text as word ids, with its vocabulary.
@@ -26,7 +34,8 @@ class Corpus(Saveable):
     picks from JSON Lines, CSV, Parquet, a DataFrame or dictionaries.
 
     `tokenizer` is "whitespace", "words", "chinese" or a function. `stop_words` and
-    `user_dictionary` are lists of words, or files with one to a line.
+    `user_dictionary` are lists of words, or files with one to a line. With a Dask `client`, its
+    workers read files or a bag, and keep the ids.
 
     Attributes:
         keys: every distinct token, by falling count and then by key.
@@ -36,6 +45,11 @@ class Corpus(Saveable):
     """
 
     _kind = "Corpus"
+    keys: Keys
+    counts: NDArray[np.int64]
+    n_tokens: int
+    _tokenizer: Tokenizer
+    _shards: "Shards | None"
 
     def __init__(
         self,
@@ -47,24 +61,71 @@ class Corpus(Saveable):
         field: str | None = None,
         stop_words: WordList = None,
         user_dictionary: WordList = None,
+        client: Any = None,
         n_jobs: int | None = -1,
         progress: Progress = False,
     ) -> None:
         if tokenizer is None:
             check_choice("tokenizer", tokenizer, BUILT_IN)
         rules = Tokenizer.of(tokenizer, lowercase, stop_words, user_dictionary)
-        self._set(*read(source, rules, count_threads(n_jobs), progress, encoding, field))
+        vars(self).update(
+            vars(self._read(source, rules, client, n_jobs, progress, encoding, field))
+        )
 
     @classmethod
-    def _of(cls, text: Encoded, tokenizer: Tokenizer) -> "Corpus":
+    def _read(
+        cls,
+        source: Source,
+        rules: Tokenizer,
+        client: Any,
+        n_jobs: int | None,
+        progress: Progress,
+        encoding: str = "utf-8",
+        field: str | None = None,
+    ) -> "Corpus":
+        n_threads, shards = count_threads(n_jobs), None
+        unjoined: tuple[PhraseSet, ...] = ()
+        if client is not None and _is_for_workers(source):
+            from fastvec.text.shards import read_shards
+
+            shards, text = read_shards(source, rules, client, progress, encoding, field)
+        else:
+            lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
+            plain, unjoined = replace(rules, phrases=()), rules.phrases
+            text = encode(lines, plain, n_threads, encoding=encoding, progress=progress)
+        if not text.split_natively:
+            if rules.split == "whitespace":  # the tokens came ready, split in some unknown way
+                rules = replace(rules, split=None)
+        elif unjoined == rules.phrases:  # or the check would take long phrases for unsegmented text
+            check_segmented(text.keys, text.counts)
+        return cls._of(join_passes(text, unjoined, n_threads), rules, shards)
+
+    @classmethod
+    def _of(cls, text: Encoded, tokenizer: Tokenizer, shards: "Shards | None" = None) -> "Corpus":
         corpus = cls.__new__(cls)
-        corpus._set(text, tokenizer)
+        text.ids.flags.writeable = text.counts.flags.writeable = False
+        corpus.keys, corpus.counts, corpus.n_tokens = text.keys, text.counts, int(text.counts.sum())
+        corpus._tokenizer, corpus._shards = tokenizer, shards
+        if shards is None:
+            corpus.ids = text.ids
         return corpus
 
-    def _set(self, text: Encoded, tokenizer: Tokenizer) -> None:
-        text.ids.flags.writeable = text.counts.flags.writeable = False
-        self.ids, self.keys, self.counts = text.ids, text.keys, text.counts
-        self._tokenizer, self.n_tokens = tokenizer, int(text.counts.sum())
+    @cached_property
+    def ids(self) -> NDArray[np.int32]:
+        """Those of a cluster's corpus come to this process only when they are first used."""
+        assert self._shards is not None
+        return self._shards.gather()
+
+    def _on_cluster(self, client: Any) -> "Shards":
+        from fastvec.text.shards import Shards
+
+        if self._shards is None or self._shards.cluster.client is not client:
+            return Shards.of(self.ids, client)
+        self._shards.cluster.survey()
+        return self._shards
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._encoded(), self._tokenizer)
 
     def _encoded(self) -> Encoded:
         return Encoded(self.ids, self.keys, self.counts)
@@ -109,30 +170,24 @@ class Corpus(Saveable):
         return cls._of(Encoded(ids, keys, counts), Tokenizer.from_state(state["tokenizer"]))
 
 
-def read(
-    source: Source,
-    rules: Tokenizer,
-    n_threads: int,
+def as_corpus(
+    source: Any,
+    n_jobs: int | None,
     progress: Progress,
-    encoding: str = "utf-8",
-    field: str | None = None,
-) -> tuple[Encoded, Tokenizer]:
-    """Encode a source. Return it with the rules by which later text should be read."""
-    lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
-    # Phrases come after the check, which would take long ones for unsegmented text.
-    text = encode(
-        lines, replace(rules, phrases=()), n_threads, encoding=encoding, progress=progress
-    )
-    if text.split_natively:
-        check_segmented(text.keys, text.counts)
-    elif rules.split == "whitespace":  # the tokens came ready, split in some unknown way
-        rules = replace(rules, split=None)
-    return join_passes(text, rules.phrases, n_threads), rules
-
-
-def as_corpus(source: Any, n_jobs: int | None, progress: Progress) -> Corpus:
+    client: Any = None,
+    rules: Tokenizer = PLAIN,
+) -> Corpus:
     if hasattr(source, "tocsr") or hasattr(getattr(source, "matrix", None), "tocsr"):
         raise TypeError("this needs text; only GloVe trains on a matrix of counts")
     return (
-        source if isinstance(source, Corpus) else Corpus(source, n_jobs=n_jobs, progress=progress)
+        source
+        if isinstance(source, Corpus)
+        else Corpus._read(source, rules, client, n_jobs, progress)
     )
+
+
+def _is_for_workers(source: Any) -> bool:
+    """Say whether a cluster's workers can read a source themselves: files, or a Dask bag."""
+    if isinstance(source, list | tuple):
+        return bool(source) and isinstance(source[0], os.PathLike)
+    return isinstance(source, str | os.PathLike) or type(source).__module__.startswith("dask.bag")

@@ -15,7 +15,7 @@ from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.text.collocations import Finder
-from fastvec.text.corpus import Corpus, as_corpus, read
+from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.encoding import encode
 from fastvec.text.sources import Source
 from fastvec.text.tokenizer import Splitter, Tokenizer, WordList, word_list
@@ -84,7 +84,7 @@ class Phrases(Options, Saveable):
         """
         rules, n_threads = self._rules().splitting(tokenizer), count_threads(self.n_jobs)
         if not isinstance(source, Corpus):
-            return Corpus._of(*read(source, rules, n_threads, self.progress))
+            return as_corpus(source, self.n_jobs, self.progress, rules=rules)
         if tokenizer is not None:
             raise ValueError("a Corpus is split already, so it takes no tokenizer")
         return source._joined(rules.phrases, n_threads)

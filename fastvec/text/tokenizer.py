@@ -81,6 +81,10 @@ class Tokenizer:
             word_list("user_dictionary", user_dictionary),
         )
 
+    def or_whitespace(self) -> "Tokenizer":
+        """Return these rules, with white space in place of an unknown way to split."""
+        return replace(self, split=self.split or "whitespace")
+
     def splitting(self, split: str | Splitter | None) -> "Tokenizer":
         """Return these rules with a caller's way to split, if one is given."""
         return self if split is None else replace(self, split=Tokenizer.of(split).split)

@@ -9,6 +9,8 @@ from fastvec._native import keytable
 from fastvec._native.encoder import Encoder
 from fastvec._native.keysort import sort_keys
 from fastvec.core.keys import Keys
+from fastvec.core.memory import row_blocks
+from fastvec.core.spool import Spool
 from fastvec.core.threads import run_threads
 
 MAX_MEMORY = 32 << 20  # bytes of ids; more go to a mapped temporary file
@@ -75,3 +77,12 @@ def ranked(
     order = order[np.argsort(-counts[order], kind="stable")]
     keys = Keys(*keytable.gather(text, offsets[order], offsets[order + 1]), integer)
     return keys, counts[order], places(order, len(order))
+
+
+def renumbered(ids: NDArray[np.int32], rows: np.ndarray) -> NDArray[np.int32]:
+    """Return a text with `rows[i]` for each word `i`."""
+    table = np.append(rows, -1).astype(np.int32)  # a line end picks the last entry
+    with Spool(np.int32, MAX_MEMORY) as spool:
+        for part in row_blocks(len(ids), 1):
+            spool.append(table[ids[part].clip(-1, len(rows) - 1)])
+        return spool.array()

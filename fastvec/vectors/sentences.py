@@ -72,7 +72,7 @@ def _split_unknown_phrases(
 
 def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
     """Return the row of each token of a text or list, or -1, spelled as in training."""
-    rules = replace(table._tokenizer, split=table._tokenizer.split or "whitespace", stop_words=())
+    rules = replace(table._tokenizer.or_whitespace(), stop_words=())
     text = encode([sentence if isinstance(sentence, str) else as_list(sentence)], rules, 1)
     return table.keys().find(text.keys)[text.ids[:-1]]
 

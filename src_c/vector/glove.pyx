@@ -100,8 +100,8 @@ cdef class Fit:
     cdef float[:, :, ::1] weights, scalars
     cdef Py_ssize_t n_groups, group_size, width, stride
     cdef float x_max, alpha, rate, per_value
-    cdef int64_t[::1] shifts
-    cdef int64_t[:, ::1] steps_done
+    cdef int64_t[:, ::1] groups, turns  # of each block: its two groups, and its turn in each
+    cdef int64_t[:, ::1] turns_done
     cdef double[::1] losses
     cdef int64_t next_block
 
@@ -121,38 +121,44 @@ cdef class Fit:
         self.width, self.stride = vector_width(dim), weights.shape[2]
         self.x_max, self.alpha, self.rate, self.per_value = x_max, alpha, rate, 1.0 / dim
 
-    def start_epoch(self, int64_t[::1] shifts):
-        """At step `s`, word group `g` will meet context group `g + shifts[s]`."""
-        if sorted(shifts) != list(range(self.n_groups)):
-            raise ValueError("each shift must occur once")
-        self.shifts, self.next_block = shifts, 0
-        self.steps_done = np.zeros((2, self.n_groups), np.int64)
-        self.losses = np.zeros(self.n_groups * self.n_groups)
+    def start(self, const int64_t[::1] words, const int64_t[::1] contexts):
+        """Line up blocks, each as its word group and its context group."""
+        cdef Py_ssize_t i, side
+        self.groups = np.stack([words, contexts], axis=1)
+        if not 0 <= np.min(self.groups) <= np.max(self.groups) < self.n_groups:
+            raise ValueError(f"there are only {self.n_groups} groups")
+        self.turns, self.next_block = np.empty_like(self.groups), 0
+        self.turns_done = np.zeros((2, self.n_groups), np.int64)
+        for i in range(words.shape[0]):
+            for side in range(2):
+                self.turns[i, side] = self.turns_done[side, self.groups[i, side]]
+                self.turns_done[side, self.groups[i, side]] += 1
+        self.turns_done[:, :] = 0
+        self.losses = np.zeros(words.shape[0])
 
     def loss(self):
-        """Return the epoch's sum of weighted squared errors, each taken before its step."""
+        """Return the blocks' sum of weighted squared errors, each taken before its step."""
         return float(np.sum(self.losses))
 
     def train(self, Py_ssize_t n_blocks):
-        """Take up to `n_blocks` of the epoch's next blocks; return how many entries they had."""
-        cdef Py_ssize_t number, step, group, other, block, n_entries = 0
+        """Take up to `n_blocks` of the next blocks; return how many entries they had."""
+        cdef Py_ssize_t number, group, other, block, n_entries = 0
         with nogil:
             for _ in range(n_blocks):
                 number = atomic_add(&self.next_block, 1, ACQUIRE)
                 if number >= self.losses.shape[0]:
                     break
-                step, group = number // self.n_groups, number % self.n_groups
-                other = (group + self.shifts[step]) % self.n_groups
+                group, other = self.groups[number, 0], self.groups[number, 1]
                 # Both earlier blocks were taken by threads that are running, so this ends.
-                wait_for(&self.steps_done[0, group], step)
-                wait_for(&self.steps_done[1, other], step)
+                wait_for(&self.turns_done[0, group], self.turns[number, 0])
+                wait_for(&self.turns_done[1, other], self.turns[number, 1])
                 block = group * self.n_groups + other
-                self.losses[block] = self.train_block(
+                self.losses[number] = self.train_block(
                     block, self.side(0, group), self.side(1, other)
                 )
                 n_entries += self.block_starts[block + 1] - self.block_starts[block]
-                atomic_add(&self.steps_done[0, group], 1, RELEASE)
-                atomic_add(&self.steps_done[1, other], 1, RELEASE)
+                atomic_add(&self.turns_done[0, group], 1, RELEASE)
+                atomic_add(&self.turns_done[1, other], 1, RELEASE)
         return n_entries
 
     cdef inline Side side(self, int which, Py_ssize_t group) noexcept nogil:

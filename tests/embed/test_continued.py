@@ -82,6 +82,12 @@ def test_new_text_is_split_as_the_first_was():
     assert list(model.vectors_) == ["the", "cat", "dog", "a"]
 
 
+def test_the_phrases_of_the_first_text_are_joined_in_a_plain_corpus_too():
+    first = fv.Phrases().fit_transform([*topic_lines(200), *[["new", "york"]] * 9])
+    model = fv.Word2Vec(4, subsample=0).fit(first).partial_fit(fv.Corpus(["in new york"] * 9))
+    assert ("york" in model.vectors_, model.vectors_.keys()[-1]) == (False, "in")
+
+
 @pytest.mark.parametrize(
     ("options", "text", "message"),
     [

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastvec as fv
-from fastvec.embed import counting
 
 
 def reference(lines, keys, window, context, weighting):
@@ -35,7 +34,7 @@ def reference(lines, keys, window, context, weighting):
 def test_counts_match_a_loop_for_any_shard_size(
     monkeypatch, lines, window, context, weighting, shard
 ):
-    monkeypatch.setattr(counting, "MAX_SHARD", shard)
+    monkeypatch.setattr("fastvec.embed.tally.MAX_SHARD", shard)
     lines = [*lines, [0, 1, 0, 1]]
     matrix, keys = fv.cooccurrence(lines, window, context=context, weighting=weighting, min_count=2)
     assert matrix.has_canonical_format

@@ -24,7 +24,7 @@ def test_it_recovers_planted_topics(topics):
 
 
 def test_a_seed_gives_the_same_bytes_on_any_threads_and_budget(monkeypatch):
-    monkeypatch.setattr("fastvec.embed.glove.JOB_PRODUCTS", 1e4)
+    monkeypatch.setattr("fastvec.embed.blocks.JOB_PRODUCTS", 1e4)
     corpus = fv.Corpus(np.random.default_rng(0).integers(5000, size=(500, 100)))
     first, *others = (
         fv.GloVe(10, epochs=2, random_state=3, n_jobs=n, max_memory=memory).fit(corpus)

@@ -25,7 +25,7 @@ def one_epoch(kernel, counts, parameters, rate, squares):
     rows = SparseRows.from_scipy(scipy.sparse.csr_array(counts))
     entries, sizes = kernel.deal_entries(*rows[:3], 0, 0, 1)
     fit = kernel.Fit(entries, np.array([0, *sizes]), weights, scalars, 1, dim, X_MAX, ALPHA, rate)
-    fit.start_epoch(np.array([0]))
+    fit.start(np.array([0]), np.array([0]))
     assert fit.train(5) == np.count_nonzero(counts)
     return np.concatenate([weights[..., :dim], scalars[..., :1]], axis=2), scalars, fit.loss()
 

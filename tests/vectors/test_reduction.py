@@ -37,7 +37,7 @@ def test_any_transformer_serves(vectors):
 
 
 def test_unseen_words_follow_a_linear_reducer_only(vectors, rng, tmp_path):
-    vectors._subwords = Subwords(3, 5, rng.random((50, 17), np.float32))
+    vectors._subwords = Subwords(3, 5, 50, rng.random((50, 17), np.float32))
     pca = fv.PCA(4, whiten=True)
     vectors.reduce(pca).save(tmp_path / "small.fv")
     wanted = pca.transform(vectors[["unseen"]])

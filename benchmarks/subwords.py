@@ -1,0 +1,63 @@
+"""Subwords beside fastText and gensim, and what a seed costs."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import fastvec as fv
+from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
+from benchmarks.word2vec import fit_fastvec, train, wiki
+
+RATE, SUBSAMPLE = 0.05, 1e-3
+
+
+def train_fasttext(path: Path, setup: Setup, architecture: str) -> Figures:
+    import fasttext
+
+    with timed() as figures:
+        model = fasttext.train_unsupervised(
+            str(path), model=architecture, lr=RATE, t=SUBSAMPLE, thread=setup.threads, verbose=0
+        )
+    vectors = fv.Vectors(model.words, [model[word] for word in model.words])
+    return figures | quality(vectors, setup.data)
+
+
+def train_gensim(path: Path, setup: Setup, architecture: str) -> Figures:
+    from gensim.models import FastText
+
+    options = {"sg": architecture == "skipgram", "alpha": RATE, "sample": SUBSAMPLE}
+    with timed() as figures:
+        model = FastText(corpus_file=str(path), workers=setup.threads, **options)
+    return figures | quality(fv.Vectors.from_gensim(model), setup.data)
+
+
+def ours(setup: Setup, **options: Any) -> Figures:
+    return measure(train, fit_fastvec, wiki(setup), setup, options, repeats=setup.repeats)
+
+
+def subwords(setup: Setup, architecture: str) -> dict[str, Figures]:
+    peers = {
+        name: measure(function, wiki(setup), setup, architecture)
+        for name, function in [("fastText", train_fasttext), ("gensim", train_gensim)]
+    }
+    options = {"architecture": architecture, "subwords": (3, 6)}
+    return dict(sorted(peers.items(), key=lambda peer: peer[1]["seconds"])) | {
+        "fastvec": ours(setup, **options),
+        "fastvec, seeded": ours(setup, **options, random_state=0),
+    }
+
+
+def seeds(setup: Setup, threads: int = 0, **options: Any) -> dict[str, Figures]:
+    setup = replace(setup, threads=threads or setup.threads)
+    return {"racing": ours(setup, **options), "seeded": ours(setup, **options, random_state=0)}
+
+
+CASES: dict[str, Case] = {
+    "subword skip-gram": partial(subwords, architecture="skipgram"),
+    "subword CBOW": partial(subwords, architecture="cbow"),
+    "skip-gram": seeds,
+    "skip-gram, 32 threads": partial(seeds, threads=32),
+    "CBOW": partial(seeds, architecture="cbow"),
+    "hierarchical": partial(seeds, objective="hierarchical"),
+}

@@ -1,0 +1,1 @@
+"""The trainers' steps as calls on a Dask cluster. The arithmetic is that of the local path."""

@@ -1,0 +1,40 @@
+import logging
+from contextlib import contextmanager
+
+import pytest
+
+distributed = pytest.importorskip("distributed")
+
+
+@contextmanager
+def local_client(n_workers, **options):
+    """Real worker processes on the loopback address."""
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(
+            n_workers=n_workers, silence_logs=logging.CRITICAL, **settings | options
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="package")
+def shared_client():
+    with local_client(3) as client:
+        yield client
+
+
+@pytest.fixture
+def client(shared_client, monkeypatch):
+    """Three workers, which share even a small corpus."""
+    monkeypatch.setattr("fastvec.embed.owners.TOKENS_PER_SQUARED_OWNER", 1)
+    monkeypatch.setattr("fastvec.embed.owners.WORDS_PER_OWNER", 1)
+    monkeypatch.setattr("fastvec.embed.owners.ROUNDS_PER_OWNER", 3)
+    shared_client.wait_for_workers(3, timeout=60)
+    return shared_client
+
+
+@pytest.fixture
+def new_client():
+    return local_client

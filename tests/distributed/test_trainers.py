@@ -1,0 +1,190 @@
+import json
+import os
+import pickle
+import signal
+import socket
+
+import dask.bag
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import fastvec as fv
+from fastvec.cli import main
+from fastvec.distributed.crew import Crew
+from tests.helpers import topic_lines, topic_purity
+
+WIDE_TOPICS = 60
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder, lines = tmp_path_factory.mktemp("text"), [" ".join(x) for x in topic_lines()]
+    for i, part in enumerate(
+        [lines[:1500], [], *(lines[i : i + 50] for i in range(1500, 2000, 50))]
+    ):
+        (folder / f"{i:02}.txt").write_text("\n".join(part))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wide():
+    """Enough words for GloVe to deal them into several groups."""
+    rng = np.random.default_rng(0)
+    topics = rng.integers(WIDE_TOPICS, size=(8000, 1))
+    return fv.Corpus(topics * 20 + rng.integers(20, size=(8000, 12)))
+
+
+def same_corpus(ours, local):
+    assert (ours.keys, ours.counts.tolist()) == (local.keys, local.counts.tolist())
+    assert ours._tokenizer == local._tokenizer
+    np.testing.assert_array_equal(ours.ids, local.ids)
+
+
+def test_workers_read_the_same_corpus(client, files):
+    corpus = fv.Corpus(files, client=client, stop_words=["t0w0"])
+    assert "ids" not in vars(corpus)
+    same_corpus(corpus, fv.Corpus(files, stop_words=["t0w0"]))
+    same_corpus(pickle.loads(pickle.dumps(corpus)), corpus)
+
+
+@pytest.mark.parametrize(
+    ("items", "options"),
+    [
+        (["The cat.", "", "A Dog, the cat"] * 5, {"tokenizer": "words", "lowercase": True}),
+        (["a,b", "b,c"] * 5, {"tokenizer": lambda line: line.split(",")}),
+        ([{"text": "a b"}, {"text": "b c"}] * 5, {"field": "text"}),
+        ([[1, 2], [2, -3]] * 5, {}),
+    ],
+)
+def test_a_bag_is_read_as_its_items_are(client, items, options):
+    bag = dask.bag.from_sequence(items, npartitions=4)
+    same_corpus(fv.Corpus(bag, client=client, **options), fv.Corpus(items, **options))
+
+
+@pytest.mark.parametrize("context", ["symmetric", "position"])
+def test_counts_equal_the_local_ones(client, files, context):
+    ours, local = (
+        fv.cooccurrence(files, 3, context=context, max_memory=100_000, client=c)
+        for c in (client, None)
+    )
+    assert ours.keys == local.keys
+    for name in "indptr", "indices", "data":
+        np.testing.assert_array_equal(getattr(ours.matrix, name), getattr(local.matrix, name))
+
+
+@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
+def test_word2vec_finds_the_topics(client, files, architecture):
+    options = {"subsample": 0, "architecture": architecture, "random_state": 0}
+    model, local = (fv.Word2Vec(20, client=c, **options).fit(files) for c in (client, None))
+    assert topic_purity(model.vectors_) > 0.99
+    assert model.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.1)
+    assert (clone(model).client, pickle.loads(pickle.dumps(model)).client) == (client, None)
+    grown = model.partial_fit([["new", "t3w1", "t3w2", "t3w5"]] * 50).vectors_
+    assert grown.most_similar("new", 1)[0][0][:2] == "t3"
+
+
+def test_glove_fits_as_well_as_locally(client, wide):
+    model, local = (fv.GloVe(20, client=c, random_state=0).fit(wide) for c in (client, None))
+    assert model.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.05)
+    near = np.array([m.vectors_.search(range(20 * WIDE_TOPICS), 5).keys for m in (model, local)])
+    ours, theirs = (near[..., 1:] // 20 == near[..., :1] // 20).mean(axis=(1, 2))
+    assert ours > theirs - 0.1 > 0.2
+
+
+@pytest.mark.parametrize("method", ["two-step", "one-step"])
+def test_eigenwords_equal_the_local_ones(client, files, method):
+    model, local = (
+        fv.Eigenwords(7, method=method, client=c, random_state=0).fit(files) for c in (client, None)
+    )
+    np.testing.assert_allclose(model.vectors_.matrix, local.vectors_.matrix, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("new", "fatal_call"),
+    [
+        (lambda **x: fv.Word2Vec(8, epochs=3, **x), 30),
+        (lambda **x: fv.GloVe(8, epochs=3, **x), 6),
+        (lambda **x: fv.Eigenwords(8, **x), 5),
+    ],
+)
+def test_a_killed_worker_changes_nothing(
+    client, wide, tmp_path, monkeypatch, caplog, new, fatal_call
+):
+    text = np.where(wide.ids < 0, "\n", wide.ids.astype(str))
+    (tmp_path / "text").write_text(" ".join(text))
+    whole = new(client=client, random_state=0).fit(tmp_path / "text")
+    calls, call = [], Crew.call
+    caplog.set_level("WARNING")
+
+    def call_and_kill(crew, *arguments):
+        calls.append(None)
+        if len(calls) == fatal_call:
+            os.kill(client.run(os.getpid)[crew.seats[1]], signal.SIGKILL)
+        return call(crew, *arguments)
+
+    monkeypatch.setattr(Crew, "call", call_and_kill)
+    assert new(client=client, random_state=0).fit(tmp_path / "text").vectors_ == whole.vectors_
+    assert "going back to the last snapshot" in caplog.text
+
+
+@pytest.mark.parametrize("trainer", [fv.Word2Vec, fv.GloVe])
+def test_a_run_resumes_from_a_checkpoint(client, wide, tmp_path, trainer):
+    options = {"dim": 8, "epochs": 2, "client": client, "random_state": 0}
+    trainer(**options, checkpoint=tmp_path / "run", callback=lambda *_: True).fit(wide)
+    resumed = trainer(**options, checkpoint=tmp_path / "run").fit(wide)
+    assert resumed.vectors_ == trainer(**options).fit(wide).vectors_
+
+
+def test_a_worker_with_several_threads(new_client, files):
+    with new_client(1, threads_per_worker=3) as client:
+        assert topic_purity(fv.Word2Vec(20, subsample=0, client=client).fit(files).vectors_) > 0.99
+    with pytest.raises(ConnectionError, match="cannot reach the Dask scheduler"):
+        fv.Word2Vec(client=client).fit(files)
+
+
+def test_what_a_cluster_cannot_do_is_named(client, files):
+    for options, message in [
+        ({"subwords": (3, 6)}, "not subwords"),
+        ({"objective": "hierarchical"}, "not objective='hierarchical'"),
+        ({"learning_rate": 1e6}, "diverged"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            fv.Word2Vec(client=client, **options).fit(files)
+    with pytest.raises(ValueError, match="needs text"):
+        fv.GloVe(client=client).fit(fv.cooccurrence(files))
+    with pytest.raises(ValueError, match="no line has two words"):
+        fv.GloVe(client=client).fit(["a", "b"] * 9)
+    with pytest.raises(TypeError, match=r"must be a distributed\.Client"):
+        fv.Word2Vec(client="127.0.0.1:8786").fit(files)
+
+
+def test_a_file_that_a_worker_cannot_see(client, tmp_path):
+    def write(name):
+        import fsspec
+
+        fsspec.filesystem("memory").pipe(name, b"a b")  # each process has its own
+
+    with pytest.raises(FileNotFoundError, match=r"the worker at .*absent"):
+        fv.Corpus(tmp_path / "absent", client=client)
+    client.run(write, "/text/everywhere")
+    client.run(write, "/text/private", workers=list(client.nthreads())[:1])
+    with pytest.raises(FileNotFoundError, match=r"only one sees .*private"):
+        fv.Corpus("memory://text/*", client=client)
+
+
+def test_a_worker_with_another_version(client, files, monkeypatch):
+    monkeypatch.setattr(fv, "__version__", "99.0")
+    with pytest.raises(RuntimeError, match=r"install fastvec 99\.0 there"):
+        fv.Word2Vec(client=client).fit(files)
+
+
+def test_the_command_line(client, files, tmp_path, capsys):
+    command = ["train", str(files), "-o", str(tmp_path / "v.fv"), "--subsample", "0", "--json"]
+    assert main([*command, "--scheduler", client.scheduler.address]) == 0
+    assert json.loads(capsys.readouterr().out)["tokens"] == 24_000
+    assert topic_purity(fv.load(tmp_path / "v.fv")) > 0.99
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
+        silent.bind(("127.0.0.1", 0))
+        assert main([*command, "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}"]) == 1
+    assert "cannot reach the Dask scheduler" in capsys.readouterr().err
