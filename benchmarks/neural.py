@@ -1,5 +1,6 @@
 """The autoencoders and the window model: speed beside PyTorch, and quality beside PCA."""
 
+import timeit
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastvec as fv
-from benchmarks.harness import Case, Figures, Setup, measure, median_time, timed
+from benchmarks.harness import Case, Figures, Setup, measure, timed
 from fastvec.core.threads import blas_threads
 
 N_TRAIN = 60_000
@@ -105,10 +106,10 @@ def fit_pca(data: Path, threads: int, noise: float) -> Figures:
 
 
 def blas_peak(threads: int) -> float:
-    """Multiply-adds a second, in a large float32 product."""
+    """Multiply-adds a second, in the fastest of some large float32 products."""
     square = np.ones((3000, 3000), np.float32)
     with blas_threads(threads):
-        return len(square) ** 3 / median_time(lambda: square @ square, 5)["seconds"]
+        return len(square) ** 3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=20))
 
 
 def race(setup: Setup, kind: str, products: float, **options: Any) -> dict[str, Figures]:
