@@ -15,7 +15,7 @@ test: .venv/built .venv/extra-test
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd,$(KERNELS))
+	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNELS))
 	$(BIN)/mypy
 
 # make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]

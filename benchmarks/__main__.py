@@ -22,8 +22,11 @@ SUITES = [
     "vectorizers",
     "reducers",
     "nmf",
+    "reduce_command",
     "tsne",
     "neural",
+    "operations",
+    "scale",
 ]
 
 
@@ -35,17 +38,18 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2, help="of all but the peers' long runs")
     parser.add_argument("--glove", type=Path, help="the folder of Stanford GloVe's four programs")
     args = parser.parse_args()
+    patterns = [name if "/" in name else f"{name}/*" for name in args.patterns]
     with tempfile.TemporaryDirectory() as scratch:
         setup = Setup(args.data, Path(scratch), args.threads, args.repeats, args.glove)
         for suite in SUITES:
-            if not any(fnmatch.fnmatch(suite, p.partition("/")[0]) for p in args.patterns):
+            if not any(fnmatch.fnmatch(suite, p.partition("/")[0]) for p in patterns):
                 continue
             if suite == "counting" and not args.glove:
                 print("counting: skipped without --glove")
                 continue
             cases = importlib.import_module(f"benchmarks.{suite}").CASES
             for name, case in cases.items():
-                if any(fnmatch.fnmatch(f"{suite}/{name}", pattern) for pattern in args.patterns):
+                if any(fnmatch.fnmatch(f"{suite}/{name}", pattern) for pattern in patterns):
                     figures = case(setup)
                     print(f"{suite}/{name}: {figures}", flush=True)
                     record(suite, name, list(cases), figures, args.threads)

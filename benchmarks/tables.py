@@ -8,7 +8,7 @@ from benchmarks.harness import RESULTS, Figures
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARKED = re.compile(r"(<!-- table (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-SHARES = {"analogies", "agreement", "analogies before", "kept"}
+SHARES = {"analogies", "agreement", "analogies before", "kept", "share of peak"}
 
 
 def update_docs() -> None:
@@ -30,7 +30,7 @@ def table(suite: str) -> str:
         peer = next(iter(case["contenders"].values()))
         for program, figures in case["contenders"].items():
             ratio = peer["seconds"] / figures["seconds"]
-            speed = "" if figures is peer else f"{ratio:.{1 if ratio >= 1 else 2}f}×"
+            speed = "" if figures is peer else f"{ratio:{'.1f' if ratio >= 1 else '.2g'}}×"
             cells = [_cell(column, figures) for column in columns]
             rows.append([name * (figures is peer), program, _time(figures), speed, *cells])
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
@@ -46,7 +46,7 @@ def _time(figures: Figures) -> str:
 def _cell(column: str, figures: Figures) -> str:
     if column not in figures:
         return ""
-    if column in ("megabytes", "rounds", "ms a round"):
+    if column == "megabytes" or figures[column] >= 100:
         return f"{figures[column]:,.0f}"
     if column in SHARES:
         return f"{figures[column]:.1%}"

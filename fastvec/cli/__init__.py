@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastvec
-from fastvec.cli import c_tool, demo, files, pictures, queries, reduce, train
+from fastvec.cli import c_tool, demo, files, language, pictures, queries, reduce, train
 from fastvec.core.tables import printable
 
-USER_ERRORS = (ValueError, TypeError, KeyError, OSError, ImportError, MemoryError)
+USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportError, MemoryError)
 
 
 class Parser(argparse.ArgumentParser):
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("fastvec", description=fastvec.__doc__)
     parser.add_argument("--version", action="version", version=f"fastvec {fastvec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, train, queries, files, pictures):
+    for module in (demo, train, queries, language, files, pictures):
         module.register(commands)
     words = list(sys.argv[1:] if argv is None else argv)
     try:
