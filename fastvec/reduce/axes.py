@@ -64,11 +64,7 @@ def principal_axes(
             doubtful = np.flatnonzero(~_is_resolved(axes, dtype)[: count_for_share(axes, share)])
             if not len(doubtful):
                 return axes
-        if data.dtype == np.float32:  # whose own rounding is above what float64 squares lose
-            return axes
-        if not axes.squares[doubtful].any() and _are_empty(
-            data, axes, doubtful, n_threads, centred
-        ):
+        if _are_settled(data, axes, doubtful, n_threads, centred):
             return axes
         return _from_triangle(data, axes, n_threads, centred)
 
@@ -113,11 +109,19 @@ def _is_resolved(axes: Axes, dtype: FloatType) -> np.ndarray:
     return (axes.squares >= MARGIN * noise) | is_constant
 
 
-def _are_empty(data: Any, axes: Axes, which: np.ndarray, n_threads: int, centred: bool) -> bool:
-    """Say whether the data has only rounding along some axes, as it has with one-hot columns."""
+def _are_settled(data: Any, axes: Axes, which: np.ndarray, n_threads: int, centred: bool) -> bool:
+    """Say whether a QR would gain nothing along some axes.
+
+    It would not if the data's own rounding there is above LAPACK's, or if the data has nothing
+    there, as with one-hot columns.
+    """
     matrix, mean, total = axes.components[which].T, axes.mean if centred else None, 0.0
+    if (_rounding(axes, data.shape[0], float_type(data)) @ matrix**2 > EPS * axes.squares[0]).all():
+        return True
+    if axes.squares[which].any():
+        return False
     for rows in row_blocks(data.shape[0], len(which), LARGEST_BLOCK):
-        total += (project(data[rows], matrix, n_threads, mean) ** 2).sum()
+        total += (project(data[rows], matrix, n_threads, mean, dtype=np.float64) ** 2).sum()
     return total <= (100 * EPS) ** 2 * len(matrix) * axes.squares[0]
 
 
@@ -130,11 +134,15 @@ def _with_empty_axis(axes: Axes) -> Axes:
     return axes._replace(squares=np.append(axes.squares, 0), components=components)
 
 
+def _rounding(axes: Axes, n: int, data_type: FloatType) -> np.ndarray:
+    """Return the sum of squares that a few roundings of the data would give each column."""
+    eps = float(np.finfo(data_type).eps)
+    return n * (eps * axes.mean) ** 2 / 4 + (4 * eps) ** 2 * axes.spreads
+
+
 def _tidy(axes: Axes, n: int, data_type: FloatType, solver_noise: float) -> Axes:
     """Fix the signs, and zero what the rounding of the data or of the solver could explain."""
-    eps = float(np.finfo(data_type).eps)
-    rounding = n * (eps * axes.mean) ** 2 / 4 + (4 * eps) ** 2 * axes.spreads
-    components = axes.components
+    rounding, components = _rounding(axes, n, data_type), axes.components
     components *= signs_of(components)[:, None]
     noise = np.full(len(components), solver_noise * axes.squares[0])
     faint = axes.squares <= noise + rounding.max()
@@ -162,7 +170,7 @@ def _from_triangle(data: Any, rough: Axes, n_threads: int, centred: bool) -> Axe
     with blas_for(direct_cost(d), n_threads):
         _, values, components = _svd(np.vstack(stack))
     axes = rough._replace(squares=values[:k] ** 2, components=components[:k])
-    return _tidy(axes, n, np.float64, 16 * d * EPS**2)
+    return _tidy(axes, n, float_type(data), 16 * d * EPS**2)
 
 
 def _triangle(matrix: np.ndarray) -> Any:

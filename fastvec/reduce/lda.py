@@ -178,7 +178,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
                 f"priors must be {len(labels)} probabilities, one for each class; got {self.priors}"
             )
         if abs(priors.sum() - 1) > 1e-5:
-            warnings.warn("the priors do not sum to 1, and are scaled to", stacklevel=2)
+            warnings.warn("the priors do not sum to 1, and are rescaled", stacklevel=2)
         self.classes_, self.priors_ = labels, priors / priors.sum()
 
     def _fit_each_class(self, X: np.ndarray, classes: np.ndarray) -> None:
@@ -224,8 +224,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
     def _solve(self, means: np.ndarray, within: Covariance, n: int, dtype: FloatType) -> float:
         """Set the discriminants and the classifier, and return the shrinkage that was used."""
         priors, d = self.priors_, means.shape[1]
-        centre = means[0] + priors @ (means - means[0])
-        gaps, shrinkage = (means - centre) / within.scales, self._given_shrinkage()
+        middle = means[0] + priors @ (means - means[0])
+        gaps, shrinkage = (means - middle) / within.scales, self._given_shrinkage()
 
         def outside(rows: np.ndarray) -> np.ndarray:
             return rows - rows @ within.vectors @ within.vectors.T
@@ -253,11 +253,11 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         if len(means) == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
         ratios = values**2 / ((values**2).sum() or 1)
-        self.means_, self.xbar_ = means.astype(dtype), centre.astype(dtype)
+        self.means_, self.xbar_ = means.astype(dtype), middle.astype(dtype)
         self.scalings_ = (scalings.T * signs_of(scalings)).astype(dtype)
         self.explained_variance_ratio_ = ratios[: self.n_components].astype(dtype)
-        self.coef_, self.intercept_ = coef.astype(dtype), (intercept - coef @ centre).astype(dtype)
-        self._centred_intercept = (intercept + coef @ (self.xbar_ - centre)).astype(dtype)
+        self.coef_, self.intercept_ = coef.astype(dtype), (intercept - coef @ middle).astype(dtype)
+        self._centred_intercept = (intercept + coef @ (self.xbar_ - middle)).astype(dtype)
         self.priors_ = priors.astype(dtype)
         return shrinkage
 

@@ -76,6 +76,12 @@ def test_more_features_than_rows(rng):
         np.testing.assert_allclose(thin, square, atol=1e-7)
 
 
+def test_shrinkage_is_not_taken_from_moments_alone():
+    model = LDA(shrinkage="auto")
+    with pytest.raises(ValueError, match="need the rows"), model._fitting():
+        model._fit_moments(Moments.of(WINE[0], classes=WINE[1], n_classes=3), np.arange(3), float)
+
+
 def test_a_repeated_feature_changes_nothing():
     X, y = WINE
     wider = np.column_stack([X, X[:, 0] + X[:, 1]]).astype(np.float32)

@@ -119,6 +119,13 @@ def test_all_components_are_orthonormal_and_lose_nothing(shape, dtype, rng):
     assert model.explained_variance_[-1] == 0
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whitening_features_of_very_different_sizes(dtype, rng):
+    rows = (rng.standard_normal((400, 4)) @ rng.random((4, 4)) * [1e-3, 1e7, 1, 1e3]).astype(dtype)
+    scores = fv.PCA(whiten=True).fit_transform(rows)
+    np.testing.assert_allclose(np.cov(scores.T), np.eye(4), atol=1e-3)
+
+
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.98])
 def test_a_share_of_the_variance(share, route):
     expected = decomposition.PCA(share).fit(DIGITS)
