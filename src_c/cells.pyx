@@ -9,6 +9,7 @@ from libc.string cimport memchr
 
 from buffers cimport Buffer, append, as_bytes
 from decimals cimport Decimals, fill_tables, parse_double
+from signals cimport heed_signals
 
 ctypedef fused real:
     float
@@ -66,12 +67,17 @@ def find_rows(const uint8_t[::1] data, uint8_t separator, uint8_t line_end):
     cdef const uint8_t* text = first
     cdef const uint8_t* stop
     cdef const uint8_t* last
+    cdef const uint8_t* next_end = NULL  # remembered, as rows with quotes may end long before it
+    cdef Py_ssize_t heeded = 0
     try:
         with nogil:
             while text < end:
                 text = skip_blanks(text, end, 0 if separator == SPACE else separator)
-                stop = <const uint8_t*>memchr(text, line_end, end - text)
-                stop = stop if stop else end
+                heed_signals(text - first, &heeded)
+                if next_end == NULL or next_end < text:
+                    next_end = <const uint8_t*>memchr(text, line_end, end - text)
+                    next_end = next_end if next_end else end
+                stop = next_end
                 if memchr(text, QUOTE, stop - text):  # a quoted cell may hold line ends
                     stop = cell_end(text, end, separator)
                     while stop and stop < end and stop[0] == separator:

@@ -9,7 +9,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy
 
 from buffers cimport Buffer, append, as_bytes, reserve
-from keys cimport INTEGER_BYTES, first_bytes, hash_key, spell_integer
+from keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, spell_integer
 from simd cimport prefetch
 from spans cimport Span, checked_spans
 from tokens cimport ABSENT, LINE_END
@@ -325,7 +325,7 @@ cdef class Encoder:
         cdef Span[BATCH] spans
         cdef Py_ssize_t i, id, first = 0, n_keys = counts.shape[0]
         cdef int n_spans
-        if offsets.shape[0] != n_keys + 1 or offsets[n_keys] > text.shape[0]:
+        if check_offsets(text, offsets) != n_keys:
             raise ValueError("the keys do not match their counts")
         found = np.empty(n_keys, np.int32)
         cdef int32_t[::1] ids = found

@@ -4,6 +4,17 @@ from libc.string cimport memcpy
 from rng cimport scramble
 
 
+cdef inline Py_ssize_t check_offsets(const uint8_t[::1] text, const int64_t[::1] offsets) except -1:
+    """Return the number of packed keys, which may come from a file, if all lie in their text."""
+    cdef Py_ssize_t i, n = offsets.shape[0] - 1
+    if n < 0:
+        raise ValueError("the table of keys is damaged")
+    for i in range(n):
+        if not 0 <= offsets[i] <= offsets[i + 1] <= text.shape[0]:
+            raise ValueError("the table of keys is damaged")
+    return n
+
+
 cdef inline uint64_t first_bytes(const uint8_t* key, Py_ssize_t length) noexcept nogil:
     """Return up to eight bytes as a little-endian number."""
     cdef uint64_t word = 0

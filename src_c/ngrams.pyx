@@ -6,6 +6,7 @@ from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 
 from buffers cimport Buffer, append, as_bytes
+from keys cimport check_offsets
 
 cdef uint32_t FNV_START = 2166136261U
 cdef uint32_t FNV_PRIME = 16777619
@@ -47,8 +48,9 @@ def hash_ngrams(
     """Return `(buckets, starts)`: word `i` has `buckets[starts[i]:starts[i + 1]]`."""
     cdef Buffer found = Buffer(NULL, 0, 0)
     cdef Py_ssize_t i, length
-    if n_buckets == 0 or offsets[offsets.shape[0] - 1] > text.shape[0]:
-        raise ValueError("there are no buckets, or the offsets do not fit the text")
+    check_offsets(text, offsets)
+    if n_buckets == 0:
+        raise ValueError("there are no buckets")
     all_starts = np.zeros(offsets.shape[0], np.int64)
     cdef int64_t[::1] starts = all_starts
     try:

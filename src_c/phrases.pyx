@@ -12,6 +12,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from buffers cimport Buffer, append, as_bytes
+from keys cimport check_offsets
 from rng cimport below, scramble
 from simd cimport prefetch
 
@@ -157,16 +158,6 @@ def index_phrases(
             if not table.probe(key).key:
                 table.add(key, i + 1)
     return table
-
-
-cdef Py_ssize_t check_offsets(const uint8_t[::1] text, const int64_t[::1] offsets) except -1:
-    cdef Py_ssize_t i, n = offsets.shape[0] - 1
-    if n < 0:
-        raise ValueError("the table of keys is damaged")
-    for i in range(n):
-        if not 0 <= offsets[i] <= offsets[i + 1] <= text.shape[0]:
-            raise ValueError("the table of keys is damaged")
-    return n
 
 
 cdef class Text:

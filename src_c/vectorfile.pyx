@@ -8,6 +8,7 @@ from libc.string cimport memchr, memcpy
 
 from buffers cimport Buffer, append, as_bytes
 from decimals cimport MAX_FLOAT_TEXT, Decimals, fill_tables, parse_float, write_float
+from signals cimport heed_signals
 
 cdef Decimals tables
 fill_tables(&tables)
@@ -23,29 +24,26 @@ cdef inline bint is_blank(uint8_t byte) noexcept nogil:
     return byte == SPACE or byte == TAB or byte == RETURN
 
 
-cdef as_pairs(Buffer* found):
-    try:
-        return np.frombuffer(as_bytes(found), np.int64).reshape(-1, 2)
-    finally:
-        free(found.data)
-
-
 def find_lines(const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint8_t line_end):
     """Return the `(start, stop)` of up to `limit` lines that are not blank, less final blanks."""
     cdef Buffer found = Buffer(NULL, 0, 0)
     cdef int64_t[2] line
-    cdef Py_ssize_t size = data.shape[0]
+    cdef Py_ssize_t size = data.shape[0], heeded = 0
     cdef const uint8_t* end
-    with nogil:
-        while 0 <= start < size and found.size // <Py_ssize_t>sizeof(line) < limit:
-            end = <const uint8_t*>memchr(&data[start], line_end, size - start)
-            line[0], line[1] = start, end - &data[0] if end else size
-            start = line[1] + 1
-            while line[1] > line[0] and is_blank(data[line[1] - 1]):
-                line[1] -= 1
-            if line[1] > line[0]:
-                append(&found, line, sizeof(line))
-    return as_pairs(&found)
+    try:
+        with nogil:
+            while 0 <= start < size and found.size // <Py_ssize_t>sizeof(line) < limit:
+                heed_signals(start, &heeded)
+                end = <const uint8_t*>memchr(&data[start], line_end, size - start)
+                line[0], line[1] = start, end - &data[0] if end else size
+                start = line[1] + 1
+                while line[1] > line[0] and is_blank(data[line[1] - 1]):
+                    line[1] -= 1
+                if line[1] > line[0]:
+                    append(&found, line, sizeof(line))
+        return np.frombuffer(as_bytes(&found), np.int64).reshape(-1, 2)
+    finally:
+        free(found.data)
 
 
 cdef inline bint parse_values(
@@ -93,18 +91,22 @@ def find_keys(
     """Return the `(start, stop)` of up to `limit` keys, each followed by `key_end` and bytes."""
     cdef Buffer found = Buffer(NULL, 0, 0)
     cdef int64_t[2] key
-    cdef Py_ssize_t size = data.shape[0]
+    cdef Py_ssize_t size = data.shape[0], heeded = 0
     cdef const uint8_t* end
-    with nogil:
-        while 0 <= start < size and found.size // <Py_ssize_t>sizeof(key) < limit:
-            start += data[start] == NEWLINE  # the C tool ends a row with one, and gensim does not
-            end = <const uint8_t*>memchr(&data[0] + start, key_end, size - start)
-            if end == NULL or payload > size - (end + 1 - &data[0]):
-                break
-            key[0], key[1] = start, end - &data[0]
-            append(&found, key, sizeof(key))
-            start = key[1] + 1 + payload
-    return as_pairs(&found)
+    try:
+        with nogil:
+            while 0 <= start < size and found.size // <Py_ssize_t>sizeof(key) < limit:
+                heed_signals(start, &heeded)
+                start += data[start] == NEWLINE  # the C tool ends a row with one; gensim does not
+                end = <const uint8_t*>memchr(&data[0] + start, key_end, size - start)
+                if end == NULL or payload > size - (end + 1 - &data[0]):
+                    break
+                key[0], key[1] = start, end - &data[0]
+                append(&found, key, sizeof(key))
+                start = key[1] + 1 + payload
+        return np.frombuffer(as_bytes(&found), np.int64).reshape(-1, 2)
+    finally:
+        free(found.data)
 
 
 def copy_binary(const uint8_t[::1] data, const int64_t[:, ::1] keys, float[:, ::1] matrix):

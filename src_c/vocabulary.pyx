@@ -4,6 +4,9 @@ import numpy as np
 
 from libc.stdint cimport UINT32_MAX, int32_t, int64_t, uint32_t
 
+cdef enum:
+    MAX_DEPTH = 1000  # 64-bit counts give a Huffman tree of under 100 levels
+
 
 def alias_table(const double[::1] probabilities):
     """Return `n` rows of `(threshold, alias)` (Vose 1991).
@@ -79,6 +82,8 @@ def tree_paths(const int32_t[::1] word_steps, const int32_t[::1] node_steps):
     with nogil:
         for i in range(1, n - 1):
             depths[i] = depths[node_steps[i] >> 1] + 1
+    if np.max(depths) > MAX_DEPTH:  # or the paths would take memory as the square of the words
+        raise ValueError("the tree is damaged")
     all_offsets = np.concatenate([[0], np.cumsum(np.take(depths, parents[n - 2:]))])
     all_steps = np.empty(all_offsets[n], np.uint32)
     cdef int64_t[::1] offsets = all_offsets

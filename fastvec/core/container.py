@@ -88,6 +88,11 @@ def write_tensors(file: IO[bytes], arrays: dict[str, np.ndarray], metadata: dict
         header[name] = {"dtype": codes[array.dtype], "shape": array.shape, "data_offsets": span}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % ALIGNMENT)
+    if 8 + len(text) > MAX_HEADER:
+        raise ValueError(
+            f"the header would take {len(text):,} bytes, and a .fv file allows {MAX_HEADER:,}; "
+            "shorten the lists among the options"
+        )
     file.write(len(text).to_bytes(8, "little") + text)
     for name in names:
         data = np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8)
@@ -99,8 +104,10 @@ def read_state(file: IO[bytes]) -> tuple[str, State]:
     """Map a file and return its kind and state. Raises `ValueError`, without the file's name."""
     data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     start = 8 + int.from_bytes(data[:8], "little")
-    if start > min(len(data), MAX_HEADER):
+    if start > len(data):
         raise ValueError("it is cut short inside its header")
+    if start > MAX_HEADER:
+        raise ValueError(f"its header has {start:,} bytes, and the limit is {MAX_HEADER:,}")
     header = json.loads(data[8:start])
     metadata = header.pop("__metadata__", {})
     if "fastvec" not in metadata:
@@ -127,11 +134,18 @@ def read_state(file: IO[bytes]) -> tuple[str, State]:
 
 def checked(array: Any, dtype: type, *shape: int | None) -> np.ndarray:
     """Return an array from a file if it has this type and shape, where None is any length."""
+    if not isinstance(array, np.ndarray):
+        raise ValueError(f"it holds {array!r:.40} in place of an array")
     if array.dtype != dtype or array.ndim != len(shape):
         raise ValueError(f"an array has type {array.dtype} and shape {array.shape}")
     if any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)):
         raise ValueError(f"an array has shape {array.shape} in place of {shape}")
     return array
+
+
+def never_falls(values: np.ndarray) -> bool:
+    """Differences would not tell, since those of a damaged file may overflow."""
+    return bool((values[1:] >= values[:-1]).all())
 
 
 def _split(state: State, prefix: str, arrays: dict[str, np.ndarray]) -> State:

@@ -1,5 +1,6 @@
 """Opening inputs, wherever they are and however they are packed; replacing outputs safely."""
 
+import errno
 import io
 import os
 import re
@@ -106,7 +107,9 @@ def seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
     import tempfile
 
     with tempfile.TemporaryFile() as copy:
-        shutil.copyfileobj(file, copy, 1 << 20)
+        # A writer of its own, since closing one that has failed fails again.
+        with naming_full_temporary_folder(), open(copy.fileno(), "wb", closefd=False) as writer:
+            shutil.copyfileobj(file, writer, 1 << 20)
         copy.seek(0)
         yield copy
 
@@ -119,7 +122,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """
     name = os.path.expanduser(path)
     packing = COMPRESSED_SUFFIXES.get(os.path.splitext(name)[1].lower())
-    with _replacing(name) as file:
+    with _naming_failure(name), _replacing(name) as file:
         if packing is None:
             yield file
         else:
@@ -154,9 +157,9 @@ def _replacing(name: str) -> Iterator[IO[bytes]]:
     temporary = os.path.join(os.path.dirname(target), f".fastvec-{os.urandom(8).hex()}.partial")
     existed = os.path.exists(target)
     try:
-        with open(temporary, "xb") as file:
+        with _create(temporary) as file:
             if existed:
-                os.chmod(temporary, stat.S_IMODE(os.stat(target).st_mode))
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(target).st_mode))
             yield file
             if existed:  # or a power cut could leave neither version
                 file.flush()
@@ -165,6 +168,57 @@ def _replacing(name: str) -> Iterator[IO[bytes]]:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(temporary)
+
+
+@contextmanager
+def _create(name: str) -> Iterator[IO[bytes]]:
+    """On Linux the file gets its name only once it is whole, so that a kill leaves nothing."""
+    try:
+        descriptor = os.open(os.path.dirname(name), getattr(os, "O_TMPFILE", 0) | os.O_RDWR, 0o666)
+    except OSError:  # another system, or a file system without unnamed files
+        descriptor = None
+    with open(name, "xb") if descriptor is None else open(descriptor, "wb") as file:
+        yield file
+        if descriptor is not None:
+            file.flush()
+            _give_name(descriptor, name)
+
+
+def _give_name(descriptor: int, name: str) -> None:
+    try:  # without a `dir_fd`, which an absolute path ignores, Python would not follow the link
+        os.link(f"/proc/self/fd/{descriptor}", name, src_dir_fd=descriptor)
+    except OSError:  # /proc is not mounted, or hard links are forbidden
+        import shutil
+
+        with open(descriptor, "rb", closefd=False) as source, open(name, "xb") as copy:
+            os.fchmod(copy.fileno(), stat.S_IMODE(os.fstat(descriptor).st_mode))
+            source.seek(0)
+            shutil.copyfileobj(source, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+
+@contextmanager
+def _naming_failure(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:  # a full disk's error names no file
+            error.filename = name
+        raise
+
+
+@contextmanager
+def naming_full_temporary_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        import tempfile
+
+        advice = f"cannot spill to {tempfile.gettempdir()}; set TMPDIR to a folder with room"
+        raise OSError(error.errno, f"{error.strerror}: {advice}") from error
 
 
 @contextmanager
@@ -188,7 +242,8 @@ def _naming_damage(name: str) -> Iterator[None]:
     except (MemoryError, TimeoutError):
         raise
     except Exception as error:  # each decompressor has its own classes
-        if isinstance(error, OSError) and error.errno:
+        # A wrong offset in a zip is an invalid seek; other numbers come from the disk or network.
+        if isinstance(error, OSError) and error.errno not in (None, 0, errno.EINVAL):
             raise
         raise ValueError(f"{name} is damaged or cut short: {error}") from error
 

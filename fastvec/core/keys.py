@@ -1,13 +1,14 @@
 """The ordered keys of a corpus or of a set of vectors."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from operator import length_hint
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native import keytable
-from fastvec.core.container import State, checked
+from fastvec.core.container import State, checked, never_falls
 
 Key = str | int
 MAX_KEYS = 2**30
@@ -45,8 +46,7 @@ class Keys(Sequence[Key], Set[Key]):
         integer: bool = False,
         slots: NDArray[np.int32] | None = None,
     ) -> None:
-        if len(offsets) > MAX_KEYS:
-            raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {len(offsets) - 1:,}")
+        _check_count(len(offsets) - 1)
         self.text, self.offsets, self.integer = text, offsets, integer
         self.repeats: NDArray[np.int64] = np.empty(0, np.int64)  # rows whose key came before
         size = 1 << (3 * len(offsets) // 2).bit_length()
@@ -61,6 +61,7 @@ class Keys(Sequence[Key], Set[Key]):
         if isinstance(keys, str):
             raise TypeError(f"expected a list of keys; got the string {keys!r}")
         if not isinstance(keys, Keys):
+            _check_count(length_hint(keys))
             listed = as_list(keys)
             integer = bool(listed) and not isinstance(listed[0], str)
             keys = cls(*keytable.pack(listed, integer), integer)
@@ -147,6 +148,11 @@ class Keys(Sequence[Key], Set[Key]):
         near = cases or difflib.get_close_matches(key, map(str, self[:SPELLING_SEARCH]), 3, 0.75)
         return list(dict.fromkeys(near))
 
+    def check(self) -> None:
+        """Raise if a file's keys are damaged. Opening it does not read them, so as to be quick."""
+        if self.offsets[0] or self.offsets[-1] > len(self.text) or not never_falls(self.offsets):
+            raise ValueError("the table of keys is damaged")
+
     def state(self) -> State:
         return {name: getattr(self, name) for name in ("text", "offsets", "slots", "integer")}
 
@@ -158,6 +164,11 @@ class Keys(Sequence[Key], Set[Key]):
             bool(state["integer"]),
             checked(state["slots"], np.int32, None),
         )
+
+
+def _check_count(n_keys: int) -> None:
+    if n_keys > MAX_KEYS:
+        raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {n_keys:,}")
 
 
 def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastvec.core.files import naming_full_temporary_folder
 from fastvec.core.memory import installed_memory
 
 SMALL = 1 << 20  # bytes
@@ -52,11 +53,8 @@ class Spool:
     def _write(self, *pieces: np.ndarray) -> None:
         import tempfile
 
-        try:
+        with naming_full_temporary_folder():
             self._file = self._file or tempfile.TemporaryFile(prefix="fastvec-")  # noqa: SIM115
             for piece in pieces:
                 self._file.write(piece.data)
             self._file.flush()
-        except OSError as error:
-            advice = f"cannot spill to {tempfile.gettempdir()}; set TMPDIR to a folder with room"
-            raise OSError(error.errno, f"{error.strerror}: {advice}") from error

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from fastvec.core.container import DTYPES, checked
+from fastvec.core.container import DTYPES, checked, never_falls
 
 Length = str | int | None
 Rule = Callable[[Any, dict[str, int]], None]
 
+MISSING = object()  # what a rule gets for an attribute that is not set
 COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 SPARSE = {name: getattr(scipy.sparse, name) for name in ("csr_array", "csr_matrix")}
 NATIVE = {np.dtype(code) for code in DTYPES.values()}
@@ -64,12 +65,19 @@ def plain(*types: type) -> Rule:
         value = value.item() if isinstance(value, np.generic) else value
         if not isinstance(value, (*types, int) if float in types else types):
             raise ValueError(f"has type {type(value).__name__}")
+        if isinstance(value, int) and abs(value) >= 2**63:
+            raise ValueError("does not fit in 64 bits")
 
     return rule
 
 
 def optional(inner: Rule) -> Rule:
     """The attribute may also be None, or missing."""
+    return lambda value, lengths: None if value is MISSING else nullable(inner)(value, lengths)
+
+
+def nullable(inner: Rule) -> Rule:
+    """The attribute may also be None."""
     return lambda value, lengths: None if value is None else inner(value, lengths)
 
 
@@ -78,6 +86,8 @@ def _match(found: tuple[int, ...], shape: tuple[Length, ...], lengths: dict[str,
         raise ValueError(f"has shape {found}")
     for size, name in zip(found, shape, strict=True):
         wanted = lengths.setdefault(name, size) if isinstance(name, str) else name
+        if size == 0 and name not in (None, "k"):  # only the components may be none
+            raise ValueError("is empty")
         if wanted not in (None, size):
             raise ValueError(f"has a length of {size} in place of {wanted}")
 
@@ -138,7 +148,7 @@ def decode(value: Any) -> Any:
         parts = tuple(decode(value[part]) for part in ("data", "indices", "indptr"))
         matrix = SPARSE[kind](parts, shape=tuple(value["shape"]))
         matrix.check_format()
-        if (np.diff(matrix.indptr) < 0).any():  # SciPy checks that only if there are entries
+        if not never_falls(matrix.indptr):  # SciPy checks that only if there are entries
             raise ValueError("a sparse matrix is damaged")
         return matrix
     if kind == "dict":

@@ -14,9 +14,9 @@ SEPARATORS = "\t;|, "  # of two that fit, the first wins: a comma may be a decim
 HEAD_ROWS = 100
 HEAD_BYTES = 1 << 16
 LONG_ROWS = 4  # that are looked at past those bytes
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 # These are meant as numbers, and so are errors, not names or labels.
-NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*([eE][+-]?\d+)?[\s%$€£)]*")
+NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*(([eE][+-]?\d+|[%$€£)])[\s%$€£)]*)?")
 MISSING = re.compile(r"[-+?.]?|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 

@@ -89,6 +89,10 @@ def read(data: NDArray[np.uint8], limit: int | None) -> Model:
 
     starts, stops = entries[:n_words][:limit].T.copy()
     counts = data[stops[:, None] + np.arange(1, 9)].view("<i8").ravel()
+    if (counts < 0).any():
+        raise ValueError(
+            f"word {counts.argmin() + 1:,} of this fastText model has a negative count"
+        )
     if longest <= 0 or (version == 11 and model == SUPERVISED):
         n_buckets = 0
     keys, ngram_rows = Keys(*keytable.gather(data, starts, stops)), matrix[n_words:][:n_buckets]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import keytable, vectorfile
 from fastvec.core.keys import Keys
-from fastvec.core.memory import row_blocks
+from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.search import MAX_DIM
 from fastvec.core.threads import count_threads, map_threads, run_threads
 from fastvec.formats.content import ALL, Content
@@ -88,7 +88,8 @@ def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
     """Refuse keys that the format's readers would not get back."""
     if keys.integer:
         return
-    suspects = np.searchsorted(keys.offsets, np.flatnonzero(keys.text <= 0x20), side="right") - 1
+    spaces = np.flatnonzero(keys.text[: keys.offsets[-1]] <= 0x20)
+    suspects = np.searchsorted(keys.offsets, spaces, side="right") - 1
     for key in keys.at(np.union1d(suspects, np.flatnonzero(np.diff(keys.offsets) == 0))):
         words = str(key).encode(errors="surrogateescape").split(b" ")
         if not all(words) or any(re.search(rb"[\t\r\n]", word) for word in words):
@@ -101,6 +102,11 @@ def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
         f"the {format} format cannot hold the key {key!r}: white space ends a key there; "
         "rename it, or save as .fv"
     )
+
+
+def _new_matrix(n_rows: int, dim: int) -> NDArray[np.float32]:
+    check_fits(4 * n_rows * dim, f"{n_rows:,} vectors", "pass limit= to load only the first")
+    return np.empty((n_rows, dim), np.float32)
 
 
 def _count_numbers(line: bytes) -> int:
@@ -145,7 +151,7 @@ def _read_binary(content: Content, start: int, n_rows: int, dim: int, limit: int
     end = spans[-1, 1] + 1 + 4 * dim if wanted else start
     if wanted == n_rows and data[end : end + 4096].tobytes().strip():
         raise ValueError(f"it goes on after row {n_rows:,}, the last that its header promises")
-    matrix = np.empty((wanted, dim), np.float32)
+    matrix = _new_matrix(wanted, dim)
 
     def copy(rows: slice) -> None:
         if (bad := vectorfile.copy_binary(data, spans[rows], matrix[rows])) >= 0:
@@ -183,7 +189,7 @@ def _read_text(
             raise ValueError(f"it goes on after row {n_rows:,}, the last that its header promises")
     if len(too_short := np.flatnonzero(stops - starts < 2 * dim)):  # before memory is spent
         _split_row(line(too_short[0]), too_short[0], dim, separator)
-    matrix = np.empty((len(lines), dim), np.float32)
+    matrix = _new_matrix(len(lines), dim)
 
     def parse(rows: slice) -> None:
         vectorfile.parse_text(data, lines[rows], ord(separator), matrix[rows], stops[rows])

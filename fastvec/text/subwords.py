@@ -11,6 +11,7 @@ from fastvec.core.container import State, checked
 from fastvec.core.pooling import mean_rows
 
 MAX_BUCKETS = 2**31 - 1
+MAX_NGRAM = 100  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,9 @@ class Subwords:
     n_buckets: int
     matrix: NDArray[np.float32]
     used: NDArray[np.int32] | None = None
+
+    def __post_init__(self) -> None:
+        check_integer("the length of the longest n-gram", self.longest, 1, MAX_NGRAM)
 
     @classmethod
     def zeros(cls, shortest: int, longest: int, n_buckets: int, dim: int) -> "Subwords":
@@ -96,7 +100,8 @@ class Subwords:
         lengths = [check_integer(n, state[n], -(2**31), 2**31 - 1) for n in ("shortest", "longest")]
         if "matrix" in state:
             matrix = checked(state["matrix"], np.float32, None, dim)
-            return cls(lengths[0], lengths[1], len(matrix), matrix)
+            n_buckets = check_integer("n_buckets", len(matrix), 1, MAX_BUCKETS)
+            return cls(lengths[0], lengths[1], n_buckets, matrix)
         used = checked(state["used"], np.int32, None)
         n_buckets = check_integer("n_buckets", state["n_buckets"], 1, MAX_BUCKETS)
         return cls(

@@ -12,7 +12,7 @@ from fastvec._native import keytable
 from fastvec._native.encoder import Encoder
 from fastvec._native.keysort import sort_keys
 from fastvec._native.termrows import Rows
-from fastvec.core.container import State, checked
+from fastvec.core.container import State, checked, never_falls
 from fastvec.core.keys import unpack
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.analyzer import Analyzer, Spans, strings
@@ -43,7 +43,7 @@ class Terms:
     def _checked(self) -> "Terms":
         if len(self) < 1:
             raise ValueError("the vocabulary is empty")
-        if self.offsets[0] or (np.diff(self.offsets) < 0).any():
+        if self.offsets[0] or not never_falls(self.offsets):
             raise ValueError("the table of terms is damaged")
         if len(self.table) < len(self):
             ((repeated, _),) = Counter(self.names()).most_common(1)

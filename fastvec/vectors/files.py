@@ -12,7 +12,7 @@ from fastvec.core.checks import check_choice
 from fastvec.core.container import Saveable
 from fastvec.core.files import PathLike, plain_suffix, replacing
 from fastvec.core.keys import Keys
-from fastvec.core.memory import row_blocks
+from fastvec.core.memory import check_fits, row_blocks
 from fastvec.formats import fasttext, model2vec, projector, word2vec
 from fastvec.formats.content import Content
 from fastvec.text.subwords import Subwords
@@ -39,6 +39,7 @@ def choose_format(path: PathLike, format: str | None) -> str:
 def save(table: VectorTable, path: PathLike, format: str | None) -> None:
     format, keys, values = choose_format(path, format), table.keys(), table._values
     rules = table._tokenizer
+    keys.check()
     if format == "fv":
         Saveable.save(table, path)
     elif format == "fasttext":
@@ -96,6 +97,7 @@ def save_fasttext(
 ) -> None:
     """Write a `.bin`. Each word gets the own row that makes fastText compose its vector."""
     keys, subwords = table.keys(), table._subwords
+    keys.check()
     if keys.integer:
         keys = Keys.of(map(str, keys))
     if not len(keys):
@@ -126,16 +128,24 @@ def save_fasttext(
 
 def _compose(model: fasttext.Model) -> tuple[np.ndarray, Subwords | None]:
     """Return the finished word vectors: the mean of a word's own row and its n-grams'."""
-    matrix, subwords, keys = model.word_rows.copy(), None, model.keys
+    size = model.word_rows.nbytes + model.ngram_rows.nbytes
+    check_fits(size, "this fastText model", "load its .vec file, which has no n-grams")
+    keys, dim = model.keys, model.word_rows.shape[1]
+    matrix, subwords = np.empty((len(keys), dim), np.float32), None
     if n_buckets := len(model.ngram_rows):
-        subwords = Subwords(model.shortest, model.longest, n_buckets, model.ngram_rows.copy())
-        if not np.isfinite([subwords.matrix.min(), subwords.matrix.max()]).all():
-            raise ValueError("its n-gram rows hold NaN or infinity")
-        means, n_ngrams = _ngram_means(
-            subwords, keys, slice(0, len(keys)), model.line_end_has_ngrams
-        )
-        matrix += n_ngrams * means
-        matrix /= 1 + n_ngrams
+        ngram_rows = np.empty((n_buckets, dim), np.float32)
+        subwords = Subwords(model.shortest, model.longest, n_buckets, ngram_rows)
+        for rows in row_blocks(n_buckets, dim):  # in pieces, so that Ctrl-C is prompt
+            ngram_rows[rows] = model.ngram_rows[rows]
+            if not np.isfinite(ngram_rows[rows]).all():
+                raise ValueError("its n-gram rows hold NaN or infinity")
+    for rows in row_blocks(len(keys), dim, 1 << 21):
+        matrix[rows] = model.word_rows[rows]
+        if subwords:
+            means, n_ngrams = _ngram_means(subwords, keys, rows, model.line_end_has_ngrams)
+            with np.errstate(over="ignore", invalid="ignore"):  # check_finite names the key
+                matrix[rows] += n_ngrams * means
+                matrix[rows] /= 1 + n_ngrams
     check_finite(keys, matrix)
     return matrix, subwords
 

@@ -1,0 +1,10 @@
+from cpython.exc cimport PyErr_CheckSignals
+
+
+cdef inline int heed_signals(Py_ssize_t position, Py_ssize_t* last) except -1 nogil:
+    """Let Ctrl-C stop a scan of a mapped file, which goes only as fast as the disk."""
+    if position - last[0] > 1 << 25:
+        last[0] = position
+        with gil:
+            PyErr_CheckSignals()
+    return 0
