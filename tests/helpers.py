@@ -1,4 +1,5 @@
 import os
+import resource
 import subprocess
 import sys
 import textwrap
@@ -40,6 +41,14 @@ def run_python(code, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def cap_memory(n_bytes):
+    """Let this process map only so much more, where Linux tells how much it has."""
+    if os.path.exists("/proc/self/statm"):
+        with open("/proc/self/statm") as file:
+            limit = int(file.read().split()[0]) * resource.getpagesize() + n_bytes
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
 
 def unit_rows(matrix):

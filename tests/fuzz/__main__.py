@@ -1,0 +1,130 @@
+"""Feed damaged files to a reader, and report all but clear refusals.
+
+    python -m tests.fuzz fv --seconds 600
+    python -m tests.fuzz fv --first 1234 --cases 1 --keep folder
+
+A case is fixed by its number. Cases run in a child process, so that a crash is just a finding.
+"""
+
+import argparse
+import faulthandler
+import mmap
+import os
+import random
+import resource
+import signal
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+import fastvec
+from tests.fuzz.mutations import mutate_bytes, mutate_container, sometimes_packed
+from tests.fuzz.targets import TARGETS
+from tests.helpers import cap_memory
+
+MAX_SECONDS = 10  # of processor time for a case
+MAX_MEMORY = 1 << 30
+NUMBER, N_OPENED, N_FINDINGS = range(3)
+
+
+def is_clear(error):
+    """A `ValueError` is. So are a few others, if fastvec raised them on purpose."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    is_ours = place.filename.startswith(fastvec.__path__[0]) and place.line.startswith("raise ")
+    is_ours |= place.filename.endswith(".pyx") and not isinstance(error, MemoryError)
+    return isinstance(error, ValueError) or (
+        is_ours and isinstance(error, TypeError | KeyError | MemoryError)
+    )
+
+
+class Campaign:
+    def __init__(self, options, folder):
+        self.options, self.path = options, folder / "case"
+        self.seeds, self.seen = TARGETS[options.target](folder), set()
+        self.tally = np.frombuffer(mmap.mmap(-1, 24), np.int64)  # shared with the child
+        self.tally[NUMBER], self.start = options.first, time.monotonic()
+
+    def is_over(self):
+        n_cases = self.tally[NUMBER] - self.options.first
+        return n_cases >= self.options.cases or time.monotonic() - self.start > self.options.seconds
+
+    def run(self):
+        while not self.is_over():
+            if (child := os.fork()) == 0:
+                self.run_cases()
+                os._exit(0)
+            if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
+                self.report(signal.strsignal(-status) if status < 0 else f"exit status {status}")
+                self.tally[NUMBER] += 1
+
+    def run_cases(self):
+        cap_memory(MAX_MEMORY)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        for timer in signal.SIGPROF, signal.SIGALRM:  # print the stack, and then die
+            faulthandler.register(timer, chain=True)
+        while not self.is_over():
+            signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
+            signal.alarm(10 * MAX_SECONDS)  # a deadlock takes no processor time
+            self.run_case(random.Random(int(self.tally[NUMBER])))
+            self.tally[NUMBER] += 1
+
+    def run_case(self, rng):
+        data, use = rng.choice(self.seeds)
+        mutate = mutate_container if self.options.target == "fv" else mutate_bytes
+        data = sometimes_packed(mutate(data, rng), rng)
+        self.path.unlink(missing_ok=True)  # the last one may still be mapped
+        self.path.write_bytes(data)
+        with self.judging():
+            for call in use(self.path, rng):
+                with self.judging():
+                    call()
+            self.tally[N_OPENED] += 1
+
+    @contextmanager
+    def judging(self):
+        try:
+            yield
+        except Exception as error:
+            if not is_clear(error):
+                frames = traceback.extract_tb(error.__traceback__)
+                kind = type(error), *((frame.filename, frame.lineno) for frame in frames[-2:])
+                if kind not in self.seen:
+                    self.seen.add(kind)
+                    self.report("".join(traceback.format_exception(error, limit=-3)))
+
+    def report(self, finding):
+        self.tally[N_FINDINGS] += 1
+        print(f"case {self.tally[NUMBER]}: {finding}", flush=True)
+        if self.options.keep:
+            name = f"{self.options.target}-{self.tally[NUMBER]}"
+            (self.options.keep / name).write_bytes(self.path.read_bytes())
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("--first", type=int, default=0, help="the number of the first case")
+    parser.add_argument("--cases", type=int, default=sys.maxsize)
+    parser.add_argument("--seconds", type=float, default=600)
+    parser.add_argument("--keep", type=Path, help="a folder for the files that gave findings")
+    options = parser.parse_args(arguments)
+    warnings.simplefilter("ignore")  # damaged numbers may overflow
+    with tempfile.TemporaryDirectory() as folder:
+        campaign = Campaign(options, Path(folder))
+        campaign.run()
+    number, n_opened, n_findings = campaign.tally
+    print(
+        f"{options.target}: {number - options.first} cases in "
+        f"{time.monotonic() - campaign.start:.0f} s, {n_opened} opened, {n_findings} findings"
+    )
+    return bool(n_findings)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

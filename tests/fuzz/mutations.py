@@ -1,0 +1,172 @@
+"""Random damage to bytes, and to the values and arrays inside a `.fv` file."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import re
+import struct
+import zipfile
+
+import numpy as np
+import safetensors.numpy
+
+from fastvec.core.container import DTYPES, write_tensors
+
+EDGES = [0, 1, 2, 3, 7, 16, 17, 64, 65, 255, 1000, 32_768, 32_769, 10**6]
+EDGES += [2**bits - less for bits in (20, 30, 31, 32, 62, 63) for less in (0, 1)]
+INTEGERS = [*EDGES, *(-n for n in EDGES), 10**30]
+FLOATS = [0.0, -1.0, 0.5, 1e-45, 1e-300, 3e38, -3e38, 1e300, float("inf"), float("nan")]
+STRINGS = ["", "x", "auto", "é", "\ud800", "\0", "O", "V0", "<U9", "(2,)f8", "words", "softmax"]
+VALUES = [None, True, False, [], {}, [0], [[]], [None], ["x"], [2**31, 1], *STRINGS]
+PIECES = [
+    *(bytes([byte]) for byte in b" \t\r\n\0\"',;|.-+e_{}[]\\\x80\xc0\xe0\xf0\xff"),
+    *(
+        text.encode()
+        for text in ["\ufeff", "\r\n", "e\u0301", "’", "\u00ad", "\u2028", "İ", "日本"]
+    ),
+    *b"nan inf 1e39 1e-400 1e99999999999999999999 .5 5. <unk> </s> null total \\ud800".split(),
+    *[b"\xed\xa0\x80", b"\xf4\x90\x80\x80", b"\xff\xfe", b"9" * 25, b"0." + b"0" * 400 + b"1"],
+]
+
+
+def _size(rng, most):
+    """Mostly small."""
+    return rng.randint(0, min(most, 1 << rng.randrange(14)))
+
+
+def mutate_bytes(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 1, 2, 3, 8])):
+        start = _size(rng, len(data)) if rng.random() < 0.3 else rng.randint(0, len(data))
+        stop = start + _size(rng, len(data) - start)
+        match rng.randrange(9):
+            case 0:
+                data[start : start + 1] = rng.randbytes(1)
+            case 1:
+                del data[start:stop]
+            case 2:
+                data = data[:start] if rng.random() < 0.7 else data[start:]
+            case 3:
+                place = rng.randint(0, len(data))
+                data[place:place] = data[start:stop]
+            case 4:
+                data[start : start + rng.randrange(2)] = rng.choice(PIECES)
+            case 5:
+                data[start:start] = rng.choice([*PIECES, data[start:stop][:9]]) * _size(rng, 9000)
+            case 6:
+                start, width = start & ~3, rng.choice([4, 8])
+                number = rng.choice(INTEGERS) % 256**width
+                data[start : start + width] = number.to_bytes(width, "little")
+            case 7:
+                data[start : start + 4] = struct.pack("<f", rng.choice([3e38, np.inf, np.nan]))
+            case 8 if digits := re.compile(rb"\d+").search(data, start):
+                data[slice(*digits.span())] = b"%d" % rng.choice(INTEGERS)
+    return bytes(data)
+
+
+def _zipped(data):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("inside"), data, zipfile.ZIP_DEFLATED)
+    return file.getvalue()
+
+
+def sometimes_packed(data, rng):
+    if rng.random() > 0.05:
+        return data
+    packers = lambda d: gzip.compress(d, mtime=0), lambda d: lzma.compress(d, preset=0)
+    data = rng.choice([*packers, bz2.compress, _zipped])(data)
+    return mutate_bytes(data, rng) if rng.random() < 0.5 else data
+
+
+def mutate_container(data, rng):
+    """Damaged bytes mostly break the JSON, so most cases keep it valid and reach what is inside."""
+    if rng.random() < 0.1:
+        return mutate_bytes(data, rng)
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:end])
+    if rng.random() < 0.05:
+        _mutate_value(header, rng)
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        return len(text).to_bytes(8, "little") + text + data[end:]
+    metadata, arrays = header["__metadata__"], dict(sorted(safetensors.numpy.load(data).items()))
+    state = json.loads(metadata["state"])
+    for _ in range(rng.choice([1, 1, 1, 2, 3])):
+        if not arrays or rng.random() < 0.4:
+            _mutate_value(state, rng)
+        elif rng.random() < 0.15:
+            _change_length(arrays, rng)
+        elif rng.random() < 0.05:
+            *parents, leaf = (name := rng.choice(list(arrays))).split(".")
+            del arrays[name]
+            for holder, key in list(_places(state)):
+                if parents and key == parents[-1] and isinstance(holder[key], dict):
+                    holder[key][leaf] = _any_value(rng)
+        else:
+            name = rng.choice(list(arrays))
+            arrays[name] = _mutate_array(arrays[name], rng)
+    file = io.BytesIO()
+    write_tensors(file, arrays, metadata | {"state": json.dumps(state)})
+    return file.getvalue()
+
+
+def _places(tree):
+    for key in tree if isinstance(tree, dict) else range(min(len(tree), 3)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from _places(tree[key])
+
+
+def _any_value(rng):
+    return json.loads(json.dumps(rng.choice(rng.choice([INTEGERS, FLOATS, VALUES]))))
+
+
+def _mutate_value(tree, rng):
+    if not (places := list(_places(tree))):
+        return
+    (holder, key), (other, other_key) = rng.choices(places, k=2)
+    match rng.randrange(8), holder[key]:
+        case 0, _:
+            del holder[key]
+        case 1, _:
+            holder[key] = json.loads(json.dumps(other[other_key]))
+        case 2 | 3 | 4, bool(old):
+            holder[key] = not old
+        case 2 | 3 | 4, int(old):
+            holder[key] = rng.choice([old - 1, old + 1, rng.choice(EDGES)])
+        case 2 | 3 | 4, float():
+            holder[key] = rng.choice(FLOATS)
+        case _:
+            holder[key] = _any_value(rng)
+
+
+def _change_length(arrays, rng):
+    """Change one length wherever it occurs, so that the arrays still fit each other."""
+    old = rng.choice([1, *(n for array in arrays.values() for n in array.shape)])
+    new = rng.choice([0, 1, old + 1, max(old - 1, 0)])
+    for name, array in arrays.items():
+        arrays[name] = np.resize(array, [new if n == old else n for n in array.shape])
+
+
+def _mutate_array(array, rng):
+    array = array.copy()
+    match rng.randrange(10):
+        case 0:
+            return array.astype(rng.choice(list(DTYPES.values())))
+        case 1:
+            return rng.choice([array.T, array.ravel(), array[None], np.zeros((), array.dtype)])
+        case 2:
+            return np.resize(array, [rng.choice([n, n, 0, 1, n + 1, n // 2]) for n in array.shape])
+        case 3:
+            return array.ravel()[::-1].reshape(array.shape)
+        case _ if array.size:
+            start = rng.randrange(array.size)
+            places = rng.choice([start, start, start, -1, slice(start, None), slice(None)])
+            choices = (
+                FLOATS if array.dtype.kind == "f" else rng.choice([range(-2, 9), INTEGERS[:-1]])
+            )
+            array.reshape(-1)[places] = np.array(rng.choice(choices)).astype(array.dtype)
+    return array

@@ -1,0 +1,219 @@
+"""For each reader: whole files that fastvec wrote, and what a user would do with one.
+
+A target takes a folder to write in, and returns pairs of a file's bytes and a generator function.
+That gets a path and a `Random`, and yields calls that may each fail without ending the case.
+"""
+
+import io
+import json
+import pickle
+import struct
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+import fastvec as fv
+from fastvec.core.files import open_single
+from fastvec.formats import csv_table
+
+STORED = Path(__file__).parents[1] / "stored/format-1"
+LINES = [
+    "The cat sat down, didn’t it?",
+    "new york dog ran",
+    "café 日本 a-long-word-of-many-bytes",
+] * 6
+IMAGES = np.arange(24.0).reshape(4, 2, 3) % 5
+QUICK = {"epochs": 1, "n_jobs": 1, "progress": False}
+SMALL = {"min_count": 1, "random_state": 0, **QUICK}
+PHRASES = {"min_count": 1, "threshold": 0.01, "passes": 2}
+
+
+def _saved(model, folder, **options):
+    model.save(folder / "seed.fv", **options)
+    return (folder / "seed.fv").read_bytes()
+
+
+def _vector_sets():
+    rng = np.random.default_rng(0)
+    for n, dim in (1, 1), (3, 2), (6, 17), (70, 5):
+        keys = ["the", "café", "日本", "</s>", "12", *(f"w{i}" * (i % 7 + 1) for i in range(5, n))]
+        yield fv.Vectors(keys[:n], rng.normal(size=(n, dim)) * 10.0 ** rng.integers(-9, 9, (n, 1)))
+    yield fv.Vectors([5, -7], [[1, 2], [3, 4]])
+
+
+def _trainers():
+    yield fv.Word2Vec(3, subsample=0, subwords=(2, 4), buckets=11, **SMALL).fit(LINES)
+    for objective in "hierarchical", "softmax":
+        yield fv.Word2Vec(17, subsample=0, objective=objective, **SMALL).fit(LINES)
+
+
+def _query(vectors):
+    yield lambda: vectors.most_similar(np.ones(vectors.dim))
+    yield lambda: vectors.search(list(vectors)[:9], 3, metric="dot")
+    yield lambda: vectors[["unseen", "cat"]]
+    yield lambda: vectors.embed([line.split() for line in LINES[:3]], weighting="sif")
+
+
+def _use_vectors(vectors, path):
+    yield from _query(vectors)
+    yield lambda: vectors.embed(LINES[:3])
+    yield lambda: vectors.most_similar(list(vectors)[:2], negative=list(vectors)[-1:])
+    yield lambda: vectors.most_similar(list(vectors)[:2], method="multiply")
+    yield lambda: vectors.head(2).normalize().extend(vectors.subset(list(vectors)[2:]))
+    for format in "text", "binary", "fv":
+        yield partial(vectors.save, path.with_name("copy"), format)
+    if not vectors._subwords or vectors._subwords.n_buckets < 10_000:  # each gets a row
+        yield partial(vectors.save, path.with_name("copy"), "fasttext")
+
+
+def _load_vectors(path, rng):
+    limit, key_type = rng.choice([None, None, None, 0, 2]), rng.choice([str] * 9 + [int])
+    vectors = fv.load(path, limit, key_type)
+    yield from _use_vectors(vectors, path) if rng.random() < 0.1 else _query(vectors)
+
+
+def _in_formats(folder, *formats):
+    seeds = [_saved(vectors, folder, format=f) for f in formats for vectors in _vector_sets()]
+    return [(seed, _load_vectors) for seed in seeds]
+
+
+def word2vec(folder):
+    return _in_formats(folder, "text", "binary")
+
+
+def glove(folder):
+    spaced = fv.Vectors(["a", "new york", ". . ."], np.eye(3))
+    seeds = [*_in_formats(folder, "glove"), (_saved(spaced, folder, format="glove"), _load_vectors)]
+    return seeds + [(seed.replace(b" ", b"\t"), use) for seed, use in seeds[1:3]]
+
+
+def fasttext(folder):
+    seed = _saved(model := next(_trainers()), folder, format="fasttext")
+    # The oldest layout has no signature, no count of pruned n-grams, and no flag for quantising.
+    flag = seed.index(struct.pack("<?2q", False, len(model.vectors_) + model.buckets, model.dim))
+    oldest = seed[8:84] + seed[92:flag] + seed[flag + 1 :]
+    return _in_formats(folder, "fasttext") + [(data, _load_vectors) for data in (seed, oldest)] * 3
+
+
+def _read_text(path, rng, encoding="utf-8", field=None):
+    options = {"tokenizer": rng.choice(["whitespace", "words", str.split])}
+    options |= {"lowercase": rng.random() < 0.5, "stop_words": rng.choice([None, ["the"]])}
+    corpus = fv.Corpus(path, encoding=encoding, field=field, n_jobs=rng.choice([1, 2]), **options)
+    counts = np.bincount(corpus.ids[corpus.ids >= 0], minlength=len(corpus.keys))
+    assert counts.tolist() == corpus.counts.tolist()
+    text = path.read_bytes().decode(errors="replace").splitlines()[:200]
+    analyzer, use = rng.choice(["word", "char", "char_wb"]), rng.random()
+    if use < 0.1:
+        yield lambda: fv.Phrases(**PHRASES).fit_transform(corpus)
+    elif use < 0.2:
+        yield lambda: fv.TfidfVectorizer(analyzer=analyzer, ngram_range=(1, 3)).fit_transform(text)
+
+
+def corpus(folder):
+    text = "\n".join(LINES)
+    records = [json.dumps({"id": 1, "text": line}) for line in LINES[:4]]
+    tables = [f"id{s}text\n" + "".join(f'1{s}"{line}"\n' for line in LINES[:4]) for s in ",\t"]
+    tables += ["\n".join(records), f"[{','.join(records)}]", '{"text": ["a", "b"]}\n' * 3]
+    return [
+        *((data.encode(), _read_text) for data in (text, text[:40], "a b " * 600, text * 9)),
+        *((text.encode(e), partial(_read_text, encoding=e)) for e in ("utf-16", "gb18030")),
+        *((table.encode(), partial(_read_text, field="text")) for table in tables),
+    ]
+
+
+def _read_table(path, rng):
+    header, dtype = rng.choice([None, None, True, False]), rng.choice(["f4", "f8"])
+    with open_single(path) as (_, file):
+        cells = csv_table.read(file, rng.choice([[], ["b"]]), header, dtype)
+    assert np.isfinite(cells.matrix).all()
+    assert all(len(values) == len(cells.matrix) for _, values in cells.kept)
+    yield lambda: csv_table.write(io.BytesIO(), cells, ",")
+
+
+def csv(folder):
+    seeds, labels = [], ("label", ["x", 'say "y"', "a,b\nc", "é"])
+    for separator in ",;\t":
+        for names, kept in (None, []), (list("abcdef"), [labels]):
+            cells, file = csv_table.Cells(IMAGES.reshape(4, 6) / 3, names, kept), io.BytesIO()
+            csv_table.write(file, cells, separator)
+            seeds.append((file.getvalue(), _read_table))
+    return seeds
+
+
+def _use_corpus(corpus):
+    yield lambda: fv.Word2Vec(2, subsample=0, subwords=(1, 2), **SMALL).fit(corpus)
+    yield lambda: fv.Word2Vec(2, subsample=0, objective="hierarchical", **SMALL).fit(corpus)
+    yield lambda: fv.GloVe(2, **SMALL).fit(corpus)
+    yield lambda: fv.cooccurrence(corpus, min_count=1)
+    yield lambda: fv.Eigenwords(1, min_count=1, random_state=0).fit(corpus)
+    yield lambda: fv.WindowLM(2, hidden=2, **SMALL).fit(corpus)
+    yield lambda: fv.Phrases(**PHRASES).fit_transform(corpus)
+
+
+def _calls(model):
+    """Return what a whole model can do, as a method's name and its arguments."""
+    rows = np.random.default_rng(0).random((8, getattr(model, "n_features_in_", 1)))
+    calls = [("predict", "dog"), ("states", "cat sat"), ("perplexity", LINES)]
+    calls += [("apply", LINES), ("get_feature_names_out",), ("get_precision",)]
+    methods = "transform", "predict", "predict_proba", "score", "reconstruct", "partial_fit"
+    for data in LINES, rows, scipy.sparse.csr_array(rows), IMAGES:
+        calls += [(name, data) for name in methods]
+    width = len(model.get_feature_names_out()) if hasattr(model, "get_feature_names_out") else 1
+    calls += [("inverse_transform", np.ones((2, width))), ("transform", rows, rows[:, :3])]
+    return [call for call in calls if _works(pickle.loads(pickle.dumps(model)), *call)]
+
+
+def _works(model, name, *arguments):
+    try:
+        getattr(model, name)(*arguments)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _load_model(calls, path, rng):
+    model = fv.load(path)
+    yield partial(repr, model)
+    if isinstance(model, fv.Corpus):
+        yield from _use_corpus(model)
+    if isinstance(vectors := getattr(model, "vectors_", model), fv.Vectors):
+        yield from _use_vectors(vectors, path)
+    if isinstance(model, fv.Word2Vec):  # a file may rightly ask for any number of epochs
+        model.set_params(**QUICK)
+    yield lambda: getattr(model, "phrases_", None)
+    for name, *arguments in calls:
+        if hasattr(model, name):
+            yield partial(getattr(model, name), *arguments)
+    yield lambda: model.save(path.with_name("copy.fv"))
+
+
+def _resume(path, rng):
+    yield lambda: fv.Word2Vec(2, subsample=0, checkpoint=path).fit(["cat sat", "dog ran"] * 50)
+
+
+def containers(folder):
+    rows = np.random.default_rng(0).random((20, 4))
+    phrased = fv.Phrases(**PHRASES, connector_words=["sat"]).fit_transform(LINES)
+    quick = {"perplexity": 3, "max_iter": 9, "random_state": 0}
+    models = [*_trainers(), phrased, list(_vector_sets())[3], fv.PCA(2).partial_fit(rows)]
+    models += [fv.Word2Vec(2, subsample=0, **SMALL).fit(phrased)]
+    models += [fv.TSNE(**quick).fit(scipy.sparse.csr_array(rows))]
+    models += [fv.TSNE(method="grid", metric="cosine", **quick).fit(rows)]
+    files = [path.read_bytes() for path in sorted(STORED.glob("*.fv"))]
+    seeds = [((STORED / "word2vec.checkpoint").read_bytes(), _resume)]
+    for number, data in enumerate(files + [_saved(model, folder) for model in models]):
+        (path := folder / f"{number}.fv").write_bytes(data)
+        seeds.append((data, partial(_load_model, _calls(fv.load(path)))))
+    return seeds
+
+
+TARGETS = {
+    "corpus": corpus,
+    "word2vec": word2vec,
+    "glove": glove,
+    "fasttext": fasttext,
+    "fv": containers,
+    "csv": csv,
+}
