@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import Setup, record
-from benchmarks.tables import update_docs
+from benchmarks.tables import table, update_docs
 
 SUITES = [
     "word2vec",
@@ -26,6 +26,8 @@ SUITES = [
     "tsne",
     "neural",
     "operations",
+    "programs",
+    "kernels",
     "scale",
 ]
 
@@ -37,15 +39,21 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=2, help="of all but the peers' long runs")
     parser.add_argument("--glove", type=Path, help="the folder of Stanford GloVe's four programs")
+    parser.add_argument("--word2vec", type=Path, help="the folder of the word2vec C tool")
+    parser.add_argument("--pword2vec", type=Path, help="Intel's pWord2Vec program")
     args = parser.parse_args()
     patterns = [name if "/" in name else f"{name}/*" for name in args.patterns]
     with tempfile.TemporaryDirectory() as scratch:
-        setup = Setup(args.data, Path(scratch), args.threads, args.repeats, args.glove)
+        peers = (path and path.resolve() for path in (args.glove, args.word2vec, args.pword2vec))
+        setup = Setup(args.data, Path(scratch), args.threads, args.repeats, *peers)
         for suite in SUITES:
             if not any(fnmatch.fnmatch(suite, p.partition("/")[0]) for p in patterns):
                 continue
             if suite == "counting" and not args.glove:
                 print("counting: skipped without --glove")
+                continue
+            if suite == "programs" and not (args.word2vec and args.pword2vec):
+                print("programs: skipped without --word2vec and --pword2vec")
                 continue
             cases = importlib.import_module(f"benchmarks.{suite}").CASES
             for name, case in cases.items():
@@ -53,6 +61,7 @@ def main() -> None:
                     figures = case(setup)
                     print(f"{suite}/{name}: {figures}", flush=True)
                     record(suite, name, list(cases), figures, args.threads)
+            print(table(suite))
     update_docs()
 
 

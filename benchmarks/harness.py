@@ -41,10 +41,17 @@ class Setup:
     threads: int
     repeats: int
     glove: Path | None
+    word2vec: Path | None
+    pword2vec: Path | None
 
 
 Case = Callable[[Setup], dict[str, Figures]]
 """Returns each contender's figures. The first is the peer that the others are compared with."""
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def measure(
@@ -54,11 +61,8 @@ def measure(
     environment: dict[str, str] | None = None,
 ) -> Figures:
     """Return the median of each figure, and the time of every run."""
-    runs = []
     with mock.patch.dict(os.environ, environment or {}):
-        for _ in range(repeats):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                runs.append(pool.submit(function, *arguments).result())
+        runs = [in_new_process(function, *arguments) for _ in range(repeats)]
     figures = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
     return figures | {"runs": [run["seconds"] for run in runs]}
 

@@ -1,6 +1,7 @@
 """Writes the JSON results into the docs, between `<!-- table SUITE -->` and `<!-- end -->`."""
 
 import json
+import math
 import re
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from benchmarks.harness import RESULTS, Figures
 DOCS = Path(__file__).parent.parent / "docs"
 MARKED = re.compile(r"(<!-- table (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 SHARES = {"analogies", "agreement", "analogies before", "kept", "share of peak"}
+
+Rows = list[list[str]]
 
 
 def update_docs() -> None:
@@ -19,6 +22,59 @@ def update_docs() -> None:
 def table(suite: str) -> str:
     path = RESULTS / f"{suite}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
+    layouts = {"operations": _ranking, "scale": _growth, "kernels": _shares}
+    rows = layouts.get(suite, _comparison)(results)
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def worst_speed(inputs: dict[str, dict[str, float]]) -> float:
+    """Return an operation's lowest speed over its inputs, or infinity if it has no peer."""
+    return min(_fastest_peer(times)[1] for times in inputs.values())
+
+
+def _fastest_peer(times: dict[str, float]) -> tuple[str, float]:
+    speeds = {name: time / times["fastvec"] for name, time in times.items() if name != "fastvec"}
+    return min(speeds.items(), key=lambda item: item[1], default=("", math.inf))
+
+
+def _ranking(results: Figures) -> Rows:
+    """A row for each operation, worst first."""
+    operations = [item for case in results.values() for item in case["contenders"].items()]
+    rows = [["operation", "fastest peer", "small", "speed", "larger", "speed"]]
+    rows.append(["---"] * 2 + ["---:"] * 4)
+    for name, inputs in sorted(operations, key=lambda item: worst_speed(item[1])):
+        peers, cells = [], []
+        for times in inputs.values():
+            peer, speed = _fastest_peer(times)
+            peers.append(peer)
+            cells += [_time({"seconds": times["fastvec"]}), _speed(speed) if peer else ""]
+        rows.append([name, ", ".join(dict.fromkeys(peers)), *[*cells, "", ""][:4]])
+    return rows
+
+
+def _growth(results: Figures) -> Rows:
+    rows = [["case", "time", "at ten times", "growth", "megabytes", "at ten times", "growth"]]
+    rows.append(["---"] + ["---:"] * 6)
+    for name, case in results.items():
+        once, tenfold = both = case["contenders"].values()
+        growths = [f"{tenfold[n] / once[n]:.1f}×" for n in ("seconds", "megabytes")]
+        sizes = [_cell("megabytes", figures) for figures in both]
+        rows.append([name, *map(_time, both), growths[0], *sizes, growths[1]])
+    return rows
+
+
+def _shares(results: Figures) -> Rows:
+    rows = [["kernel", "time", "limit", "counted, 10⁹", "limit, 10⁹ a second", "share"]]
+    rows.append(["---", "---:", "---"] + ["---:"] * 3)
+    for name, case in results.items():
+        for limit, figures in case["contenders"].items():
+            work, rate = figures["work"] / 1e9, figures["rate"] / 1e9
+            share = work / figures["seconds"] / rate
+            rows.append([name, _time(figures), limit, f"{work:.3g}", f"{rate:.0f}", f"{share:.0%}"])
+    return rows
+
+
+def _comparison(results: Figures) -> Rows:
     everyone = [figures for case in results.values() for figures in case["contenders"].values()]
     columns = list(dict.fromkeys(n for f in everyone for n in f if n not in ("seconds", "runs")))
     columns.sort(key=lambda name: name != "megabytes")
@@ -29,17 +85,21 @@ def table(suite: str) -> str:
     for name, case in results.items():
         peer = next(iter(case["contenders"].values()))
         for program, figures in case["contenders"].items():
-            ratio = peer["seconds"] / figures["seconds"]
-            speed = "" if figures is peer else f"{ratio:{'.1f' if ratio >= 1 else '.2g'}}×"
+            speed = "" if figures is peer else _speed(peer["seconds"] / figures["seconds"])
             cells = [_cell(column, figures) for column in columns]
             rows.append([name * (figures is peer), program, _time(figures), speed, *cells])
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return rows
+
+
+def _speed(ratio: float) -> str:
+    return f"{ratio:{'.1f' if ratio >= 1 else '.2g'}}×"
 
 
 def _time(figures: Figures) -> str:
     seconds, runs = figures["seconds"], figures.get("runs", [])
     text = f"{seconds:.4g} s" if seconds >= 100 else f"{seconds:.3g} s"
     text = text if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    text = text if seconds >= 1e-4 else f"{1e6 * seconds:.3g} µs"
     return f"{text} ±{(max(runs) - min(runs)) / 2 / seconds:.0%}" if len(runs) > 1 else text
 
 
