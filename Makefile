@@ -1,16 +1,17 @@
-# Every target sets up what it needs in .venv; only Python 3.10+ and a C compiler must be there.
+# Every target sets up what it needs in .venv; only Python 3.10+ and C and C++ compilers must be there.
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNELS := $(shell find src_c -type f)
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint packages benchmark clean
 
 demo: .venv/built
 	$(BIN)/fastvec demo
 
-test: .venv/built .venv/extra-test
-	$(BIN)/python -m pytest -q
+# make test [ARGS="tests/text -k phrases"]
+test: .venv/built .venv/extra-test .venv/torch
+	$(BIN)/python -m pytest -q $(ARGS)
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .
@@ -18,17 +19,24 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNELS))
 	$(BIN)/mypy
 
+packages: .venv/extra-packages
+	.ci/packages
+
 # make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]
-benchmark: .venv/built .venv/extra-benchmark
+benchmark: .venv/built .venv/extra-benchmark .venv/torch
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
 clean:
 	rm -rf .venv build dist fastvec.egg-info
 	find fastvec -name '*.so' -delete
 
-.venv/installed: pyproject.toml
+.venv/created:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q "pip>=25.1" "setuptools>=77" "Cython>=3.1" scipy
+	$(BIN)/pip install -q "pip>=25.1"
+	touch $@
+
+.venv/installed: .venv/created pyproject.toml
+	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.1" scipy
 	$(BIN)/pip install -q --no-build-isolation -e .
 	touch $@
 	touch .venv/built
@@ -38,6 +46,10 @@ clean:
 	touch $@
 
 .PRECIOUS: .venv/extra-%
-.venv/extra-%: .venv/installed
+.venv/extra-%: .venv/created pyproject.toml
 	$(BIN)/pip install -q --group $*
 	touch $@
+
+.venv/torch: .venv/created pyproject.toml
+	$(BIN)/pip install -q --group torch && touch $@ || \
+	echo "Going on without the comparisons with PyTorch: see docs/install.md."

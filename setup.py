@@ -1,6 +1,7 @@
 """Build the kernels: `src_c/*.pyx` once, and `src_c/vector/*.pyx` once per instruction set."""
 
 import os
+import platform
 import sysconfig
 from pathlib import Path
 
@@ -23,9 +24,13 @@ FLAGS = [
 ]
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni", "-mprfchw"]
-if sysconfig.get_platform().endswith("x86_64"):
+TARGET = sysconfig.get_platform()
+if TARGET.endswith("universal2"):  # macOS: the flags of the two architectures do not mix
+    TARGET = platform.machine()
+    os.environ["ARCHFLAGS"] = f"-arch {TARGET}"
+if TARGET.endswith("x86_64"):
     INSTRUCTION_SETS = {"avx512": AVX512, "avx2": AVX2, "baseline": []}
-elif sysconfig.get_platform().endswith(("aarch64", "arm64")):
+elif TARGET.endswith(("aarch64", "arm64")):
     INSTRUCTION_SETS = {"neon": ["-DFASTVEC_NEON"], "baseline": []}
 else:
     INSTRUCTION_SETS = {"baseline": []}
