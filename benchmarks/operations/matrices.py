@@ -103,9 +103,11 @@ def pictures(given: Inputs) -> Operations:
     points, labels, vectors = given.matrix[:, :2], given.labels, given.vectors
 
     def scatter(path: str, names: Any = ()) -> None:
-        plot = Figure((10, 10), dpi=130).subplots()
+        plot = Figure((10, 10), dpi=130, layout=None if names else "constrained").subplots()
         size, shown = fv.plot.points(points).dot_size() ** 2, slice(len(names) or None)
-        plot.scatter(*points[shown].T, size, labels[shown], linewidths=0)
+        dots = plot.scatter(*points[shown].T, size, labels[shown], linewidths=0)
+        if not names:
+            plot.figure.legend(*dots.legend_elements(num=None), loc="outside right upper")
         for name, point in zip(names, points, strict=False):
             plot.text(*point, name, size=7.5)
         plot.set_axis_off()

@@ -24,7 +24,9 @@ def fit(kind: str, source: Any, **options: Any) -> Any:
 
 
 def trainers(given: Inputs) -> Operations:
-    text, setup = given.text, given.setup
+    # Stanford's programs refuse a text that holds <unk>.
+    text = given.written("text.txt", (line.replace("<unk>", "unk") for line in given.lines))
+    setup = given.setup
     ours = partial(fit, "Word2Vec", text, epochs=1)
     same = {"corpus_file": text, "vector_size": DIM, "epochs": 1, "workers": setup.threads}
     theirs = partial(Word2Vec, **same)

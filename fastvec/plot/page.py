@@ -1,6 +1,7 @@
 """Pictures as one HTML page, drawn by plotly with WebGL."""
 
 import html
+from functools import lru_cache
 from importlib import resources
 from typing import Any
 
@@ -26,7 +27,7 @@ def page(picture: Picture) -> str:
             marker |= {"color": shades.tolist(), "colorscale": "Viridis", "showscale": True}
         elif not has_legend and len(classes) > 1:
             marker["color"] = np.array(colors)[members].tolist()
-        hover = (" · ".join(filter(None, [texts[i], classes[members[i]]])) for i in rows)
+        hover = map(_hover, texts[rows], np.array(classes, object)[members[rows]])
         traces.append(
             {
                 "type": "scattergl" if len(members) > 1000 else "scatter",
@@ -34,7 +35,7 @@ def page(picture: Picture) -> str:
                 "x": picture.points[rows, 0].tolist(),
                 "y": picture.points[rows, 1].tolist(),
                 "name": _plain(classes[number]),
-                "text": list(map(_plain, hover)),
+                "text": list(hover),
                 "hoverinfo": "text" if picture.axes is None else "x+y+text",
                 "marker": marker,
             }
@@ -72,6 +73,11 @@ def page(picture: Picture) -> str:
 def _axis(picture: Picture, number: int) -> dict[str, Any]:
     title = picture.axes[number] if picture.axes else ""
     return {"visible": bool(title), "title": {"text": title}}
+
+
+@lru_cache(maxsize=1024)
+def _hover(name: str, label: str) -> str:
+    return _plain(" · ".join(filter(None, [name, label])))
 
 
 def _plain(text: str) -> str:

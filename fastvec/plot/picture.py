@@ -15,6 +15,7 @@ from fastvec.core.tables import printable
 
 SUFFIXES = [".png", ".svg", ".html"]
 MAX_LEGEND = 30
+QUICK_PNG = {"pil_kwargs": {"compress_level": 3}}  # at the usual 6, packing outlasts the drawing
 # Paul Tol's "muted" scheme, which colour-blind readers can tell apart, and a grey.
 COLORS = [
     "#332288",
@@ -73,7 +74,7 @@ class Picture:
             return page(self).encode()
         figure, file = self.figure(), io.BytesIO()
         with import_extra("matplotlib", "plot").rc_context({"svg.fonttype": "none"}):
-            figure.savefig(file, format=suffix[1:])
+            figure.savefig(file, format=suffix[1:], **(QUICK_PNG if suffix == ".png" else {}))
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:
@@ -99,8 +100,8 @@ class Picture:
         """Return the name and the colour of each class, and the class of each point."""
         if self.labels is None or self.shades() is not None:
             return [""], ["#4477aa"], np.zeros(len(self.points), int)
-        labels = ["missing" if _is_missing(label) else label for label in self.labels]
-        distinct = list(dict.fromkeys(labels))
+        names = {x: "missing" if _is_missing(x) else x for x in dict.fromkeys(self.labels)}
+        distinct = list(dict.fromkeys(names.values()))
         if all(isinstance(label, int | float) for label in distinct):
             distinct.sort()
         numbers = {label: i for i, label in enumerate(distinct)}
@@ -110,7 +111,8 @@ class Picture:
         )
         colors = ["#{:02x}{:02x}{:02x}".format(*(round(255 * x) for x in rgb)) for rgb in hues]
         colors = COLORS[: len(distinct)] if len(distinct) <= len(COLORS) else colors
-        return list(map(printable, distinct)), colors, np.array([numbers[x] for x in labels])
+        members = np.array([numbers[names[label]] for label in self.labels])
+        return list(map(printable, distinct)), colors, members
 
     def has_legend(self, n_classes: int) -> bool:
         return self.labels is not None and n_classes <= MAX_LEGEND and self.shades() is None

@@ -2,12 +2,16 @@
 
 import re
 import warnings
+from collections import defaultdict
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from matplotlib import font_manager
+from matplotlib import font_manager, rc_context
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from fastvec.core.tables import printable
@@ -51,7 +55,7 @@ def draw(picture: Picture) -> Figure:
         figure.colorbar(plot.scatter(xs, ys, c=shades, **dots), shrink=0.5)
     else:
         alpha = 0.3 if any(texts) and len(texts) > 200 else 0.9
-        plot.scatter(xs, ys, c=np.array(colors)[members], alpha=alpha, **dots)
+        plot.scatter(xs, ys, c=to_rgba_array(colors)[members], alpha=alpha, **dots)
     for number, color in enumerate(colors if picture.lines else []):
         plot.plot(*picture.points[members == number].T, color=color)
     for tail, head in picture.arrows:
@@ -66,8 +70,11 @@ def draw(picture: Picture) -> Figure:
             entry.set(text=name, **style)  # given at once, a name like "_x" would be hidden
     plot.set_title(printable(picture.title), **style)
     _frame(plot, picture)
-    figure.draw_without_rendering()
-    figure.set_layout_engine("none")
+    # Once and for all: a figure that keeps its engine is drawn twice for each save.
+    ConstrainedLayoutEngine().execute(figure)
+    with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
+    plot.apply_aspect()
     _write_names(plot, picture, texts, style | {"size": 11 if len(texts) <= 100 else 7.5})
     return figure
 
@@ -91,30 +98,33 @@ def _frame(plot: Any, picture: Picture) -> None:
 def _write_names(plot: Any, picture: Picture, texts: list[str], style: dict[str, Any]) -> None:
     """Put each name on the first free side of its point, or leave it out."""
     font = font_manager.FontProperties(family=style["family"], size=style["size"])
-    renderer, frame = plot.figure.canvas.get_renderer(), plot.bbox.extents
-    boxes, n_boxes = np.empty((MAX_NAMES, 4)), 0
+    renderer, frame = plot.figure.canvas.get_renderer(), plot.bbox.extents.tolist()
     height, gap = 1.25 * style["size"] * plot.figure.dpi / 72, 2 + picture.dot_size()
-    named = [(text, point) for text, point in zip(texts, picture.points, strict=True) if text]
-    for text, point in named[:MAX_NAMES]:
-        width = renderer.get_text_width_height_descent(text, font, False)[0] + 3
-        sides = [
-            (gap, -height / 2),
-            (-gap - width, -height / 2),
-            (-width / 2, gap),
-            (-width / 2, -gap - height),
+    rows = list(islice((row for row, text in enumerate(texts) if text), MAX_NAMES))
+    to_data = plot.transData.inverted()
+    taken: dict[float, list[tuple[float, ...]]] = defaultdict(list)  # by the line they start in
+    for row, (x, y) in zip(
+        rows, plot.transData.transform(picture.points[rows]).tolist(), strict=True
+    ):
+        width = renderer.get_text_width_height_descent(texts[row], font, False)[0] + 3
+        corners = [
+            (x + gap, y - height / 2),
+            (x - gap - width, y - height / 2),
+            (x - width / 2, y + gap),
+            (x - width / 2, y - gap - height),
         ]
-        if picture.axes and point[0] < 0:  # away from the arrow
-            sides.insert(0, sides.pop(1))
-        for corner in plot.transData.transform(point) + np.array(sides):
-            box, taken = np.array([*corner, *(corner + np.array([width, height]))]), boxes[:n_boxes]
-            inside = (box[:2] >= frame[:2]).all() and (box[2:] <= frame[2:]).all()
-            if (
-                inside
-                and not ((box[:2] < taken[:, 2:]) & (box[2:] > taken[:, :2])).all(axis=1).any()
+        if picture.axes and picture.points[row, 0] < 0:  # away from the arrow
+            corners.insert(0, corners.pop(1))
+        for left, low in corners:
+            line, right = low // height, left + width
+            near = chain(taken[line - 1], taken[line], taken[line + 1])
+            inside = frame[0] <= left and right <= frame[2] and frame[1] <= low <= frame[3] - height
+            if inside and not any(
+                left < b and right > a and abs(low - c) < height for a, b, c in near
             ):
-                boxes[n_boxes], n_boxes = box, n_boxes + 1
-                centre = plot.transData.inverted().transform((box[:2] + box[2:]) / 2)
-                plot.text(*centre, text, ha="center", va="center", **style)
+                taken[line].append((left, right, low))
+                centre = to_data.transform((left + width / 2, low + height / 2))
+                plot.text(*centre, texts[row], ha="center", va="center", **style)
                 break
 
 
