@@ -15,11 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastvec._native import angles
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.keys import Key, as_list, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
-from fastvec.vectors.table import unit
+from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Neighbors, Vectors
 
 __all__ = [
@@ -98,7 +99,7 @@ def direction(
             raise ValueError('several components, or sets of over two words, need method="pca"')
         if np.linalg.norm(toward) <= NEGLIGIBLE * size:
             raise ValueError("the pairs give no direction: their differences are zero or cancel")
-        return unit(toward)
+        return unit(toward / size)
     centred = np.concatenate([group - group.mean(axis=0) for group in groups])
     _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
     if (n_found := int((spreads > NEGLIGIBLE * size).sum())) < n_components:
@@ -117,14 +118,15 @@ def rank(
 ) -> Extremes:
     """Return the `k` keys that lie farthest along a direction and against it, with cosines."""
     axis, among = _axis(vectors, direction), None if among is None else as_list(among)
-    away = vectors.most_similar(-axis, k, among=among)
-    return Extremes(vectors.most_similar(axis, k, among=among), [(key, -x) for key, x in away])
+    keys, _, cosines = vectors.search(np.array([axis, -axis]), k, among=among)
+    toward, away = cosines[0].tolist(), (-cosines[1]).tolist()
+    return Extremes(list(zip(keys[0], toward, strict=True)), list(zip(keys[1], away, strict=True)))
 
 
 def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> Vectors:
     """Return the vectors with the part along `direction` taken out of those of `keys`."""
     matrix = vectors.matrix.copy()
-    _remove(matrix, vectors.keys().rows(keys), _basis(vectors, direction))
+    angles.remove(matrix, vectors.keys().rows(keys), _basis(vectors, direction), NEGLIGIBLE)
     return vectors._with(matrix)
 
 
@@ -176,7 +178,7 @@ def debias(
     spared = units.keys().find([*([keep] if is_key(keep) else keep), *itertools.chain(*sets)])
     chosen[spared[spared >= 0]] = False
     matrix = units.matrix.copy()
-    _remove(matrix, np.flatnonzero(chosen), _basis(units, axes))
+    angles.remove(matrix, np.flatnonzero(chosen), _basis(units, axes), NEGLIGIBLE)
     return equalize(units._with(unit(matrix)), sets, axes)
 
 
@@ -256,20 +258,15 @@ def _basis(vectors: Vectors, direction: ArrayLike) -> NDArray[np.float64]:
         raise ValueError(f"a direction needs {vectors.dim} values; got shape {np.shape(direction)}")
     if not np.isfinite(given).all() or not given.any():
         raise ValueError("a direction must be finite, and not zero")
+    if len(given) == 1:
+        scaled = given / np.abs(given).max()
+        return scaled / math.sqrt(np.vdot(scaled, scaled))
     _, spreads, axes = np.linalg.svd(given, full_matrices=False)
-    return axes[spreads > NEGLIGIBLE * spreads[0]]
+    return np.ascontiguousarray(axes[spreads > NEGLIGIBLE * spreads[0]])
 
 
 def _axis(vectors: Vectors, direction: ArrayLike) -> NDArray[np.float32]:
-    if len(_basis(vectors, direction)) > 1:
+    basis = _basis(vectors, direction)
+    if len(basis) > 1:
         raise ValueError("this needs a single direction; pass one row of the subspace")
-    return unit(np.atleast_2d(np.asarray(direction, np.float64))[0])
-
-
-def _remove(matrix: np.ndarray, rows: np.ndarray, basis: np.ndarray) -> None:
-    for block in row_blocks(len(rows), matrix.shape[1]):
-        old = matrix[rows[block]].astype(np.float64)
-        new = old - old @ basis.T @ basis
-        # What rounding leaves of a word that lay along the direction points anywhere.
-        new[np.linalg.norm(new, axis=1) <= NEGLIGIBLE * np.linalg.norm(old, axis=1)] = 0
-        matrix[rows[block]] = new
+    return (basis[0] if np.atleast_2d(direction)[0] @ basis[0] > 0 else -basis[0]).astype("f4")

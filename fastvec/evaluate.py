@@ -19,7 +19,7 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
 from fastvec.formats.testsets import read_analogies, read_pairs
 from fastvec.vectors.analogy import METHODS, rank
-from fastvec.vectors.table import unit
+from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Vectors
 
 __all__ = ["AnalogyReport", "AnalogyScore", "SimilarityReport", "analogies", "similarity"]
@@ -126,7 +126,7 @@ def analogies(
         asked = questions[answerable[block]]
         places = np.searchsorted(used, asked[:, :3])
         units, exclude = directions[places], spellings[places].reshape(len(asked), -1)
-        best, _ = rank(vectors._index, units[:, 1:], units[:, :1], 1, method, exclude, limit)
+        best, _ = rank(vectors._index, units, 1, 1, method, exclude, limit)
         answers = best[:, 0]
         correct[answerable[block]] = (answers >= 0) & (first_rows[answers] == asked[:, 3])
 

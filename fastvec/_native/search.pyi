@@ -9,6 +9,8 @@ class Metric(IntEnum):
     COSINE = 0
     DOT = 1
     EUCLIDEAN = 2
+    MULTIPLY = 3
+    DIRECTION = 4
 
 class Index:
     def __init__(
@@ -20,6 +22,7 @@ class Index:
         queries: NDArray[np.float32],
         k: int,
         metric: Metric,
+        n_negative: int,
         excluded: NDArray[np.int64],
         excluded_offsets: NDArray[np.int64],
         ranges: NDArray[np.int64],

@@ -1,5 +1,6 @@
 """Exact nearest neighbours by cosine, dot product or distance, in bounded memory."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -19,6 +20,8 @@ METRICS = {
     "cosine": kernel.Metric.COSINE,
     "dot": kernel.Metric.DOT,
     "euclidean": kernel.Metric.EUCLIDEAN,
+    "multiply": kernel.Metric.MULTIPLY,
+    "direction": kernel.Metric.DIRECTION,
 }
 
 RowLists = Sequence[Sequence[int]] | NDArray[np.int64]
@@ -36,7 +39,7 @@ class SearchIndex:
         else:
             self.codes = checked(state["codes"], np.uint8, n_groups, None, GROUP, 4)
             self.directions = checked(state["directions"], np.float32, 3, None)
-        self.matrix, self.norms = matrix, self.directions[0, : len(matrix)]
+        self.matrix = matrix
         self._kernel = kernel.Index(matrix, self.codes, self.directions)
         if state is None:
             blocks = row_blocks(len(matrix), dim, 1 << 20)
@@ -51,27 +54,31 @@ class SearchIndex:
         k: int,
         *,
         metric: str = "cosine",
+        n_negative: int = 0,
         exclude: RowLists | None = None,
         limit: int | None = None,
         n_jobs: int | None = -1,
     ) -> Found:
         """Return the rows and scores of the best `k` of the first `limit` rows, for each query.
 
-        A "euclidean" score is minus the squared distance.
+        A "euclidean" score is minus the squared distance. For "multiply" and "direction", each
+        query is a matrix of examples, as `src_c/vector/search.pyx` describes.
         Ties go to the lower row. Places that exclusions leave empty hold -1 and minus infinity.
         """
-        (n, dim), n_rows = queries.shape, len(self.matrix[:limit])
+        queries = queries[:, None] if queries.ndim == 2 else queries
+        n, n_rows, size = len(queries), len(self.matrix[:limit]), math.prod(queries.shape[1:])
         k = min(k, n_rows)
         if n == 0 or k == 0:
             return np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         excluded, offsets = _pack(exclude, n)
-        n_threads = count_threads(n_jobs)
-        n_threads = max(1, min(n_threads, (n + 3) * n_rows * dim // (4 * BYTES_PER_THREAD)))
+        n_threads = max(1, (n + 3) * n_rows * size // (4 * BYTES_PER_THREAD))
+        if n_threads > 1 or n_jobs != -1:  # counting the CPUs takes as long as a small scan
+            n_threads = min(n_threads, count_threads(n_jobs))
         n_blocks = -(-n // QUERY_BLOCK)
         if n_blocks > n_threads:  # equal shares for all threads
             n_blocks += -n_blocks % n_threads
         block = -(-n // n_blocks)
-        n_parts = max(-(-n_threads // n_blocks), -(-block * n_rows * dim // MAX_JOB))
+        n_parts = max(-(-n_threads // n_blocks), -(-block * n_rows * size // MAX_JOB))
         part = -(-n_rows // (n_parts * GROUP)) * GROUP
 
         def scan(job: tuple[int, int]) -> Found:
@@ -80,6 +87,7 @@ class SearchIndex:
                 queries[first : first + block],
                 k,
                 METRICS[metric],
+                n_negative,
                 excluded,
                 offsets[first : first + block + 1],
                 np.array([[start, min(start + part, n_rows)]]),
@@ -101,7 +109,7 @@ class SearchIndex:
     def nearest_in(self, queries: NDArray[np.float32], k: int, ranges: NDArray[np.int64]) -> Found:
         """Search by distance in `(start, stop)` ranges of whole groups, on this thread."""
         return self._kernel.search(
-            queries, k, METRICS["euclidean"], *_pack(None, len(queries)), ranges
+            queries[:, None], k, METRICS["euclidean"], 0, *_pack(None, len(queries)), ranges
         )
 
 

@@ -11,7 +11,7 @@ from fastvec.core.checks import check_integer
 from fastvec.core.keys import Key, as_list
 from fastvec.core.svd import principal_scores
 from fastvec.plot.picture import Picture
-from fastvec.vectors.table import unit
+from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Vectors
 
 __all__ = ["Picture", "analogies", "bias", "loss", "points", "words"]

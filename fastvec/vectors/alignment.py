@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastvec.core.checks import check_integer
 from fastvec.core.keys import Key
 from fastvec.core.memory import row_blocks
-from fastvec.vectors.table import unit
+from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Neighbors, Vectors
 
 

@@ -38,8 +38,8 @@ def reduce(table: T, reducer: Any, y: Any) -> T:
 
 def with_reduced(table: T, reducer: Any, rows: Any) -> T:
     """Return the table's keys with `rows`, which the fitted reducer made of its matrix."""
-    reduced = type(table)(table.keys(), _dense(rows), table.counts)
-    reduced._tokenizer = table._tokenizer
+    reduced = type(table)(table.keys(), _dense(rows))
+    reduced._counts, reduced._tokenizer = table.counts, table._tokenizer
     if table._subwords and type(reducer).__name__ in AFFINE:
         ngram_rows = _dense(reducer.transform(table._subwords.matrix))
         reduced._subwords = replace(table._subwords, matrix=ngram_rows)

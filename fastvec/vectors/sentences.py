@@ -11,7 +11,7 @@ from fastvec.core.checks import check_choice
 from fastvec.core.keys import MissingKey, as_list, is_key
 from fastvec.core.pooling import mean_rows
 from fastvec.core.threads import count_threads
-from fastvec.text.chinese import check_segmented, starts_han
+from fastvec.text.chinese import check_segmented, has_han
 from fastvec.text.encoding import encode
 from fastvec.text.tokenizer import Splitter, Tokenizer
 from fastvec.vectors.table import VectorTable
@@ -39,16 +39,17 @@ def embed(
     words, ids = text.keys[:], text.ids
     matrix, rows = table._values, table.keys().find(words)
     # To vectors of another language, a Chinese text is merely unknown.
-    if text.split_natively and starts_han(table.keys().text[:1000]).any():
+    has_unknown = rows.min(initial=0) < 0
+    if has_unknown and text.split_natively and has_han(table.keys().text[:1000]):
         check_segmented(text.keys, text.counts, rows < 0)
-    if rules.phrases and not table._subwords and (rows < 0).any():
+    if rules.phrases and not table._subwords and has_unknown:
         words, ids = _split_unknown_phrases(table, rules, words, ids)
         rows = table.keys().find(words)
     weights = None
     if weighting == "sif":
         shares = np.append(_shares(table, rows), 0)
         weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[ids]
-    if table._subwords and (rows < 0).any():
+    if table._subwords and has_unknown:
         matrix, rows = table[words], np.arange(len(words))
     offsets = np.concatenate([[0], np.flatnonzero(ids < 0) + 1])
     tokens = np.append(rows, -1).astype(np.int32)[ids]  # a line end picks the last entry

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastvec._native.angles import cosine
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.files import PathLike
 from fastvec.core.keys import Key, as_list, is_key
 from fastvec.core.search import SearchIndex
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
-from fastvec.vectors.table import VectorTable, unit
+from fastvec.vectors.table import VectorTable
+from fastvec.vectors.units import unit
 
 Query = Key | Iterable[Any] | ArrayLike
 """A key, a vector, or several of either. Integers are always keys, and floats vectors."""
@@ -38,8 +40,7 @@ class Vectors(VectorTable):
 
     def similarity(self, a: Query, b: Query) -> float:
         """Return the cosine of two keys or vectors. A list stands for the mean of its vectors."""
-        first, second = (unit(self._some(query)[0].mean(axis=0)) for query in (a, b))
-        return min(1.0, max(-1.0, float(first @ second)))
+        return cosine(self._mean(a), self._mean(b))
 
     def most_similar(
         self,
@@ -105,7 +106,11 @@ class Vectors(VectorTable):
         rows, scores = index.search(matrix, k, metric=metric, exclude=excluded, n_jobs=n_jobs)
         if candidates is not None:
             rows = np.where(rows < 0, -1, candidates[rows])
-        flat, ends = self._keys.at(rows[rows >= 0]), (rows >= 0).sum(axis=1).cumsum().tolist()
+        if rows.size > 2 * len(self):  # each key is then decoded only once
+            flat = np.array(self._keys[:], object)[rows[rows >= 0]].tolist()
+        else:
+            flat = self._keys.at(rows[rows >= 0])
+        ends = (rows >= 0).sum(axis=1).cumsum().tolist()
         keys = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
         return SearchResult(keys, rows, scores)
 
@@ -188,6 +193,8 @@ class Vectors(VectorTable):
         """Return a query's vectors as a matrix, and the keys among it."""
         if is_key(query):
             return self[query][None], [query]
+        if type(query) in (list, tuple) and all(map(is_key, query)):
+            return self._look_up(list(query)), list(query)
         if not isinstance(query, Iterable):
             raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
         if not (hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f"):
@@ -212,6 +219,9 @@ class Vectors(VectorTable):
             raise ValueError("the query is empty; give at least one key or vector")
         return matrix, keys
 
+    def _mean(self, query: Any) -> NDArray[np.float32]:
+        return self[query] if is_key(query) else self._some(query)[0].mean(axis=0)
+
     def _candidates(self, among: Iterable[Key] | None) -> tuple[SearchIndex, np.ndarray | None]:
         if among is None:
             return self._index, None
@@ -231,7 +241,8 @@ class Vectors(VectorTable):
             minus, minus_keys = self._resolve(negative)
             plus, plus_keys = (self._resolve if len(minus) else self._some)(positive)
             excluded = [_places(self._keys.find(plus_keys + minus_keys), candidates)]
-            rows, scores = rank(index, unit(plus)[None], unit(minus)[None], k, method, excluded)
+            examples = unit(np.concatenate([minus, plus]))[None]
+            rows, scores = rank(index, examples, len(minus), k, method, excluded)
         found = rows[rows >= 0]
         keys = self._keys.at(found if candidates is None else candidates[found])
         return list(zip(keys, scores[0].tolist(), strict=False))

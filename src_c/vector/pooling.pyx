@@ -30,8 +30,9 @@ def mean_rows(
     cdef vfloat weight
     if offsets.shape[0] != means.shape[0] + 1 or means.shape[1] != dim:
         raise ValueError(f"expected {offsets.shape[0] - 1} means of {dim} values")
-    if offsets[0] < 0 or offsets[means.shape[0]] > rows.shape[0] or (np.diff(offsets) < 0).any():
-        raise ValueError("the offsets do not fit the rows")
+    for i in range(means.shape[0]):
+        if not 0 <= offsets[i] <= offsets[i + 1] <= rows.shape[0]:
+            raise ValueError("the offsets do not fit the rows")
     if weighted and weights.shape[0] != rows.shape[0]:
         raise ValueError("there must be one weight for each entry of rows")
     with nogil:

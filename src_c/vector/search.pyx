@@ -9,15 +9,15 @@ import numpy as np
 cimport cython
 from libc.float cimport FLT_MIN
 from libc.math cimport INFINITY, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from heap cimport replace_worst, sort_best_first
 from matrix cimport Matrix, as_matrix, load
+from ranking cimport Result, replace_worst, result_of, row_in, score_in, sort_best_first
 from rows cimport vector_width
 from simd cimport (
     LANES, MAX_WEIGHT, REGISTERS, lowest_bit, prefetch, v_abs, v_at_least, v_dot_bytes, v_fill,
-    v_fill_ints, v_load, v_load_codes, v_max, v_reaches, v_round,
+    v_fill_ints, v_load, v_load_codes, v_max, v_reaches, v_round, v_select, v_sqrt,
     v_store, v_store_bytes, v_sum, v_to_floats, v_zero, vfloat, vint,
 )
 
@@ -30,6 +30,8 @@ cpdef enum Metric:
     COSINE
     DOT
     EUCLIDEAN  # scores are minus the squared distance
+    MULTIPLY  # 3CosMul of several examples; the negative ones come first, with their signs turned
+    DIRECTION  # the cosine of a first example with the row's direction less a second
 
 cdef enum:
     QUAD_BYTES = 4 * GROUP
@@ -39,24 +41,32 @@ cdef enum:
     PREFETCH_BYTES = 4096
 
 cdef float ROUNDING = 1e-5  # more than float32 loses in a bound or an exact cosine
+cdef float EPSILON = 1e-6  # keeps 3CosMul's quotient finite; gensim's value
+cdef float SAME = 1e-5  # directions with a smaller squared distance are one
 
 ctypedef struct Direction:  # of a row: about `scale` times its bytes, and within `error` of that
     float norm
     float scale
     float error
 
-ctypedef struct Query:
+ctypedef struct Query:  # or one example of it, of which the first holds the results
     float* values  # at unit length, but for EUCLIDEAN
     uint8_t* weights
     Direction direction
     float gain  # with `shift`, turns a product with the unit query into a score
     float shift
+    float along  # of DIRECTION's second example: its cosine with the first
     int32_t offset  # takes `CODE_ZERO` back out of a product
-    float* scores
-    int64_t* rows
+    float worst  # the score to beat
+    Result* best
     Py_ssize_t k
     const int64_t* excluded  # moves on as the scan does
     const int64_t* excluded_end
+
+ctypedef struct Blend:  # how the examples of a query make a score
+    Metric metric
+    Py_ssize_t size
+    Py_ssize_t n_negative
 
 
 cdef inline Direction quantize(
@@ -98,6 +108,8 @@ cdef class Index:
         shapes = np.shape(codes), np.shape(directions)
         if shapes != ((n_groups, self.n_quads, GROUP, 4), (3, n_groups * GROUP)):
             raise ValueError(f"a search index of shapes {shapes} does not fit {matrix.shape}")
+        if self.matrix.n_rows > INT32_MAX:
+            raise ValueError(f"at most {INT32_MAX:,} rows can be searched")
 
     def build(self, Py_ssize_t start, Py_ssize_t stop):
         """Fill in the codes and directions of some rows. Their arrays must be writable."""
@@ -115,19 +127,22 @@ cdef class Index:
                     memcpy(&codes[row // GROUP, quad, row % GROUP, 0], &row_codes[4 * quad], 4)
 
     def search(
-        self, const float[:, ::1] queries, Py_ssize_t k, Metric metric,
+        self, const float[:, :, ::1] queries, Py_ssize_t k, Metric metric, Py_ssize_t n_negative,
         const int64_t[::1] excluded, const int64_t[::1] excluded_offsets,
         const int64_t[:, ::1] ranges,
     ):
         """Return the `(rows, scores)` of each query's best `k` in the `(start, stop)` ranges.
 
+        Queries have the shape (queries, examples, dim).
         Query `i` passes over the sorted `excluded[excluded_offsets[i]:excluded_offsets[i + 1]]`.
         Places left empty hold -1 and minus infinity. Ranges start at multiples of `GROUP`;
         exclusions, and the order of ties, need them to rise.
         """
-        cdef Py_ssize_t i, n = queries.shape[0]
-        if queries.shape[1] != self.matrix.dim or k < 1:
+        cdef Py_ssize_t i, j, n = queries.shape[0], size = queries.shape[1]
+        if queries.shape[2] != self.matrix.dim or k < 1:
             raise ValueError(f"expected k >= 1 and queries of {self.matrix.dim} values")
+        if size != (max(size, 1) if metric == MULTIPLY else 2 if metric == DIRECTION else 1):
+            raise ValueError(f"this metric does not take {size} examples")
         for i in range(ranges.shape[0]):
             if ranges[i, 0] % GROUP or not 0 <= ranges[i, 0] <= ranges[i, 1] <= self.matrix.n_rows:
                 raise ValueError(f"rows {ranges[i, 0]} to {ranges[i, 1]} are no range of groups")
@@ -137,22 +152,32 @@ cdef class Index:
         rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         cdef int64_t[:, ::1] best_rows = rows
         cdef float[:, ::1] best_scores = scores
-        cdef uint8_t[::1] memory = np.empty(n * (sizeof(Query) + 5 * width), np.uint8)
+        cdef uint8_t[::1] memory = np.empty(n * size * (sizeof(Query) + 5 * width), np.uint8)
         cdef Query* batch = <Query*>&memory[0]
-        cdef float* units = <float*>(batch + n)
-        cdef Matrix given = Matrix(<const char*>&queries[0, 0], n, self.matrix.dim, False)
+        cdef Query* query
+        cdef float* units = <float*>(batch + n * size)
+        cdef Matrix given = Matrix(<const char*>&queries[0, 0, 0], n * size, self.matrix.dim, False)
         with nogil:
-            for i in range(n):
+            for i in range(n * size):
                 batch[i].values = units + i * width
-                batch[i].weights = <uint8_t*>(units + n * width) + i * width
-                batch[i].rows, batch[i].scores, batch[i].k = &best_rows[i, 0], &best_scores[i, 0], k
-                batch[i].excluded = &excluded[excluded_offsets[i]]
-                batch[i].excluded_end = &excluded[excluded_offsets[i + 1]]
+                batch[i].weights = <uint8_t*>(units + n * size * width) + i * width
                 prepare(&batch[i], &given, i, metric)
-            for i in range(ranges.shape[0]):
-                self.scan(batch, n, metric, ranges[i, 0], ranges[i, 1])
             for i in range(n):
-                finish(&batch[i], metric)
+                query = batch + i * size
+                query.best, query.k, query.worst = &best_rows[i, 0], k, -INFINITY
+                query.excluded = &excluded[excluded_offsets[i]]
+                query.excluded_end = &excluded[excluded_offsets[i + 1]]
+                for j in range(k):
+                    query.best[j] = result_of(-INFINITY, -1)
+            for i in range(ranges.shape[0]):
+                if metric == MULTIPLY or metric == DIRECTION:
+                    self.scan_blends(
+                        batch, n, Blend(metric, size, n_negative), ranges[i, 0], ranges[i, 1]
+                    )
+                else:
+                    self.scan(batch, n, metric, ranges[i, 0], ranges[i, 1])
+            for i in range(n):
+                finish(batch + i * size, metric, &best_scores[i, 0])
         return rows, scores
 
     cdef void scan(
@@ -172,15 +197,14 @@ cdef class Index:
                 i += 1
             start += MAX_STRIPS * LANES
 
-    cdef inline void scan_block(
-        self, Query* batch, int n_queries, Py_ssize_t first, int n_strips, Py_ssize_t stop,
-        Metric metric,
+    cdef inline void bound_block(
+        self, const Query* batch, int n_queries, Py_ssize_t first, int n_strips, Metric metric,
+        vfloat[MAX_STRIPS]* bounds,
     ) noexcept nogil:
+        """Set `bounds` to at least each query's score, plus its `shift`, for each row."""
         cdef const uint8_t* codes = &self.codes[first // GROUP, 0, first % GROUP, 0]
         cdef vint[MAX_QUERIES][MAX_STRIPS] sums
         cdef vint[MAX_STRIPS] strips
-        cdef uint32_t[MAX_QUERIES][MAX_STRIPS] passed
-        cdef uint32_t any_passed = 0
         cdef int32_t weights
         cdef vfloat bound, scales, errors, norms, penalties
         cdef Py_ssize_t quad
@@ -209,22 +233,86 @@ cdef class Index:
                 # With row = r + e and query = q + f: row . query <= r . q + |e| + |r| |f|.
                 bound = errors + norms * v_fill(batch[q].direction.error)
                 bound += v_to_floats(sums[q][s]) * scales * v_fill(batch[q].direction.scale)
-                passed[q][s] = v_reaches(
-                    bound * v_fill(batch[q].gain) - penalties,
-                    v_fill(batch[q].scores[0] + batch[q].shift),
-                )
+                bounds[q][s] = bound * v_fill(batch[q].gain) - penalties
+
+    cdef inline void scan_block(
+        self, Query* batch, int n_queries, Py_ssize_t first, int n_strips, Py_ssize_t stop,
+        Metric metric,
+    ) noexcept nogil:
+        cdef vfloat[MAX_QUERIES][MAX_STRIPS] bounds
+        cdef uint32_t[MAX_QUERIES][MAX_STRIPS] passed
+        cdef uint32_t any_passed = 0
+        cdef int q, s
+        self.bound_block(batch, n_queries, first, n_strips, metric, bounds)
+        for s in range(n_strips):
+            for q in range(n_queries):
+                passed[q][s] = v_reaches(bounds[q][s], v_fill(batch[q].worst + batch[q].shift))
                 any_passed |= passed[q][s]
         if any_passed:
             for q in range(n_queries):
                 for s in range(n_strips):
                     if passed[q][s]:
-                        self.rescore(batch + q, first + s * LANES, passed[q][s], stop, metric)
+                        self.rescore(
+                            batch + q, first + s * LANES, passed[q][s], stop, Blend(metric, 1, 0)
+                        )
+
+    cdef void scan_blends(
+        self, Query* batch, Py_ssize_t n, Blend blend, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
+        cdef vfloat[MAX_STRIPS] bounds
+        cdef Query* query
+        cdef Py_ssize_t i, s
+        cdef uint32_t passed
+        while start < stop:
+            for i in range(n):
+                query = batch + i * blend.size
+                if blend.metric == MULTIPLY:
+                    self.bound_products(query, blend, start, bounds)
+                else:
+                    self.bound_directions(query, start, bounds)
+                for s in range(MAX_STRIPS):
+                    if (passed := v_reaches(bounds[s], v_fill(query.worst))):
+                        self.rescore(query, start + s * LANES, passed, stop, blend)
+            start += MAX_STRIPS * LANES
+
+    cdef inline void bound_products(
+        self, const Query* examples, Blend blend, Py_ssize_t first, vfloat* bounds
+    ) noexcept nogil:
+        cdef vfloat[MAX_STRIPS] cosines, divisors
+        cdef vfloat half = v_fill(0.5)
+        cdef Py_ssize_t i, s
+        for s in range(MAX_STRIPS):
+            bounds[s] = divisors[s] = v_fill(1)
+        for i in range(blend.size):
+            self.bound_block(examples + i, 1, first, MAX_STRIPS, COSINE, &cosines)
+            for s in range(MAX_STRIPS):
+                if i < blend.n_negative:
+                    divisors[s] = divisors[s] * v_at_least(half - half * cosines[s], v_zero())
+                else:
+                    bounds[s] = bounds[s] * (half + half * cosines[s])
+        for s in range(MAX_STRIPS):
+            bounds[s] = bounds[s] / (divisors[s] + v_fill(EPSILON))
+
+    cdef inline void bound_directions(
+        self, const Query* examples, Py_ssize_t first, vfloat* bounds
+    ) noexcept nogil:
+        cdef vfloat[2][MAX_STRIPS] cosines
+        cdef vfloat squares
+        cdef uint32_t is_zero
+        cdef int s
+        for s in range(2):
+            self.bound_block(examples + s, 1, first, MAX_STRIPS, COSINE, cosines + s)
+        for s in range(MAX_STRIPS):
+            is_zero = v_reaches(v_zero(), v_load(&self.directions[0, first + s * LANES]))
+            squares = v_select(is_zero, v_zero(), v_fill(1)) - cosines[1][s] - cosines[1][s]
+            squares = v_at_least(squares + v_fill(examples[1].direction.norm > 0), v_fill(SAME))
+            bounds[s] = v_at_least(cosines[0][s] - v_fill(examples[1].along), v_zero())
+            bounds[s] = bounds[s] / v_sqrt(squares)
 
     cdef void rescore(
-        self, Query* query, Py_ssize_t first, uint32_t lanes, Py_ssize_t stop, Metric metric
+        self, Query* query, Py_ssize_t first, uint32_t lanes, Py_ssize_t stop, Blend blend
     ) noexcept nogil:
-        cdef Py_ssize_t row, i
-        cdef vfloat total, x, y
+        cdef Py_ssize_t row
         cdef float score
         while lanes:
             row = first + lowest_bit(lanes)
@@ -233,15 +321,45 @@ cdef class Index:
                 query.excluded += 1
             if row >= stop or (query.excluded < query.excluded_end and query.excluded[0] == row):
                 continue
-            total = v_zero()
-            for i in range(vector_width(self.matrix.dim) // LANES):
-                x, y = load(&self.matrix, row, i * LANES), v_load(query.values + i * LANES)
-                total = total - (x - y) * (x - y) if metric == EUCLIDEAN else total + x * y
-            score = v_sum(total)
-            if metric == COSINE and score != 0:
-                score = max(-1, min(1, score / self.directions[0, row]))
-            if score > query.scores[0]:
-                replace_worst(query.scores, query.rows, query.k, score, row)
+            if blend.metric == MULTIPLY:
+                score = self.score_product(query, blend, row)
+            elif blend.metric == DIRECTION:
+                score = self.score_direction(query, row)
+            else:
+                score = self.score(query, row, blend.metric)
+            if score > query.worst:
+                replace_worst(query.best, query.k, result_of(score, row))
+                query.worst = score_in(query.best[0])
+
+    cdef inline float score(self, const Query* query, Py_ssize_t row, Metric metric) noexcept nogil:
+        cdef vfloat x, y, total = v_zero()
+        cdef Py_ssize_t i
+        for i in range(vector_width(self.matrix.dim) // LANES):
+            x, y = load(&self.matrix, row, i * LANES), v_load(query.values + i * LANES)
+            total = total - (x - y) * (x - y) if metric == EUCLIDEAN else total + x * y
+        cdef float score = v_sum(total)
+        if metric == COSINE and score != 0:
+            return max(-1, min(1, score / self.directions[0, row]))
+        return score
+
+    cdef float score_product(
+        self, const Query* examples, Blend blend, Py_ssize_t row
+    ) noexcept nogil:
+        cdef float product = 1, divisor = 1
+        cdef Py_ssize_t i
+        for i in range(blend.size):
+            if i < blend.n_negative:
+                divisor *= (1 - self.score(examples + i, row, COSINE)) / 2
+            else:
+                product *= (1 + self.score(examples + i, row, COSINE)) / 2
+        return product / (divisor + EPSILON)
+
+    cdef float score_direction(self, const Query* examples, Py_ssize_t row) noexcept nogil:
+        cdef float square = (self.directions[0, row] > 0) + (examples[1].direction.norm > 0)
+        square -= 2 * self.score(examples + 1, row, COSINE)
+        if square <= SAME:
+            return 0
+        return (self.score(examples, row, COSINE) - examples[1].along) / sqrtf(square)
 
 
 cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row, Metric metric) noexcept nogil:
@@ -258,13 +376,16 @@ cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row, Metric metr
         query.gain, query.shift, norm = 2 * norm, (1 - ROUNDING) * norm * norm, 1
     for i in range(width // LANES):
         v_store(query.values + i * LANES, load(given, row, i * LANES) / v_fill(norm if norm else 1))
-    for i in range(query.k):
-        query.scores[i], query.rows[i] = -INFINITY, -1
+    query.along = 0
+    for i in range(given.dim if metric == DIRECTION and row % 2 else 0):
+        query.along += query.values[i] * (query - 1).values[i]
 
 
-cdef void finish(Query* query, Metric metric) noexcept nogil:
+cdef void finish(Query* query, Metric metric, float* scores) noexcept nogil:
+    """Leave the rows in place of the heap."""
     cdef Py_ssize_t i
-    sort_best_first(query.scores, query.rows, query.k)
-    for i in range(query.k if metric == DOT else 0):
-        if query.rows[i] >= 0:
-            query.scores[i] *= query.direction.norm
+    sort_best_first(query.best, query.k)
+    for i in range(query.k):
+        scores[i], query.best[i] = score_in(query.best[i]), row_in(query.best[i])
+        if metric == DOT and query.best[i] >= 0:
+            scores[i] *= query.direction.norm
