@@ -10,6 +10,7 @@ from libc.string cimport memcmp, memcpy
 
 from buffers cimport Buffer, append, as_bytes, reserve
 from keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, spell_integer
+from signals cimport heed_signals
 from simd cimport prefetch
 from spans cimport Span, checked_spans
 from tokens cimport ABSENT, LINE_END
@@ -81,7 +82,7 @@ cdef class Alphabet:
     def split(self, const uint8_t[::1] text, bytes breaks):
         """Return the `(start, length)` of each token, and of -1 for each byte in `breaks`."""
         cdef uint8_t[256] kinds
-        cdef Py_ssize_t position = 0, n_spans = 0
+        cdef Py_ssize_t position = 0, n_spans = 0, heeded = 0
         self.classify_bytes(kinds, breaks)
         found = np.empty((text.shape[0] + 1, 2), np.int64)  # unused pages are never touched
         cdef int64_t[:, ::1] spans = found
@@ -90,6 +91,7 @@ cdef class Alphabet:
                 n_spans += split(
                     &text[0], text.shape[0], &position, kinds, self, <Span*>&spans[n_spans, 0]
                 )
+                heed_signals(position, &heeded)
         return found[:n_spans]
 
 
@@ -275,7 +277,7 @@ cdef class Encoder:
         self, const uint8_t* text, Py_ssize_t size, const Span* spans, Py_ssize_t n_spans,
         const int64_t* counts,
     ):
-        cdef Py_ssize_t done = 0
+        cdef Py_ssize_t done = 0, heeded = 0
         encoded = np.empty(n_spans, np.int32)
         cdef int32_t[::1] ids = encoded
         with nogil:
@@ -284,6 +286,7 @@ cdef class Encoder:
                     text, size, spans + done, min(BATCH, n_spans - done), &ids[done], counts
                 )
                 done += BATCH
+                heed_signals(done * sizeof(Span), &heeded)
         return encoded
 
     def encode_tokens(self, Tokens tokens not None):
@@ -308,7 +311,7 @@ cdef class Encoder:
         """
         cdef uint8_t[256] kinds
         cdef Span[BATCH] spans
-        cdef Py_ssize_t position = 0, n_ids = 0
+        cdef Py_ssize_t position = 0, n_ids = 0, heeded = 0
         cdef int n_spans
         alphabet.classify_bytes(kinds, breaks)
         encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
@@ -318,6 +321,7 @@ cdef class Encoder:
                 n_spans = split(&text[0], text.shape[0], &position, kinds, alphabet, spans)
                 self.encode_batch(&text[0], text.shape[0], spans, n_spans, &ids[n_ids], ONES)
                 n_ids += n_spans
+                heed_signals(position, &heeded)
         return encoded[:n_ids]
 
     def add(self, const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] counts):

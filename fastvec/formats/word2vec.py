@@ -181,7 +181,7 @@ def _read_text(
     starts, stops = lines[:, 0].copy(), lines[:, 1].copy()
 
     def line(row: int) -> bytes:
-        return data[lines[row, 0] : lines[row, 1]].tobytes()
+        return data[lines[row, 0] : lines[row, 1]][: HEAD_BYTES + 1].tobytes()
 
     # Stanford's header does not count the <unk> row that it appends.
     if n_rows is not None and len(lines) > n_rows:  # noqa: SIM102
@@ -206,8 +206,10 @@ def _split_row(line: bytes, row: int, dim: int, separator: bytes) -> tuple[int, 
 
     A number after a key's first word may be a stray value, so it is never taken as part of the key.
     """
-    fields = list(FIELD.finditer(line))
     place = f"row {row + 1:,} ({line[:30].decode(errors='replace')!r})"
+    if len(line) > HEAD_BYTES:
+        raise ValueError(f"{place} has over {HEAD_BYTES:,} bytes in place of {dim} values")
+    fields = list(FIELD.finditer(line))
     n_values = _count_numbers(line.lstrip() if separator == b" " else line)
     if n_values != dim:
         odd = [f[0] for f in fields[1:][-dim:] if not NUMBER.fullmatch(f[0])]

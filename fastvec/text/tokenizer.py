@@ -10,7 +10,7 @@ from fastvec._native.encoder import Alphabet, Kind
 from fastvec.core.checks import check_choice
 from fastvec.core.container import State
 from fastvec.core.files import PathLike, open_single
-from fastvec.core.keys import Key
+from fastvec.core.keys import Key, is_key
 from fastvec.text.joining import PhraseSet
 
 Splitter = Callable[[str], Iterable[Key]]
@@ -74,12 +74,10 @@ class Tokenizer:
             check_choice("tokenizer", split, BUILT_IN)
         if user_dictionary is not None and split != "chinese":
             raise ValueError('user_dictionary needs tokenizer="chinese"')
-        return cls(
-            split,
-            bool(lowercase),
-            word_list("stop_words", stop_words),
-            word_list("user_dictionary", user_dictionary),
-        )
+        lists = word_list("stop_words", stop_words), word_list("user_dictionary", user_dictionary)
+        if not (all(map(is_key, lists[0])) and all(isinstance(word, str) for word in lists[1])):
+            raise TypeError(f"stop_words and user_dictionary must list words; got {lists!r:.100}")
+        return cls(split, bool(lowercase), *lists)
 
     def or_whitespace(self) -> "Tokenizer":
         """Return these rules, with white space in place of an unknown way to split."""

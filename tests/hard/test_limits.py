@@ -17,6 +17,7 @@ REFUSED = {
     "fv.load(folder / 'run.txt')": "no known kind",
     "fv.load(folder / 'wide.txt')": "32,768",
     "fv.load(folder / 'promise.txt')": "cut short",
+    "fv.load(folder / 'row.txt')": "row 3 ('c 1 1",
     "fv.load(folder / 'header.fv')": "100,000,000",
     "fv.Vectors(['a'], np.zeros((1, 32_769)))": "32,768",
     "fv.Vectors(range(2**30 + 1), [[0]])": "at most 1,073,741,824",
@@ -51,6 +52,7 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
     sparse_file(tmp_path / "run.txt", b"x" * 600, 1 << 27)
     sparse_file(tmp_path / "header.fv", struct.pack("<q", 10**8) + b"{", 1 << 27)
     (tmp_path / "wide.txt").write_text("1 32769\na" + " 0" * 32_769)
+    (tmp_path / "row.txt").write_text("a 1 2\nb 3 4\nc" + " 1" * 10**7)
     (tmp_path / "promise.txt").write_text(f"{10**15} 2\na 1 2")
     code = f"""
         import pathlib
