@@ -81,7 +81,7 @@ def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReade
             yield {
                 f"zip://{member.filename}::{name}": partial(unpack, member)
                 for member in archive.infolist()
-                if not member.is_dir() and not is_hidden(member.filename)
+                if not member.filename.endswith("/") and not is_hidden(member.filename)
             }
         else:
             from fsspec.compression import compr
@@ -128,8 +128,11 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         else:
             from fsspec.compression import compr
 
-            with compr[packing](file, mode="wb") as packed:
-                yield packed
+            with (
+                compr[packing](file, mode="wb") as packed,
+                io.BufferedWriter(_Sink(packed)) as sink,
+            ):
+                yield sink
 
 
 def check_writable(path: PathLike) -> None:
@@ -264,6 +267,19 @@ class _Stream(io.RawIOBase):
     def close(self) -> None:
         self._source.close()
         super().close()
+
+
+class _Sink(io.RawIOBase):
+    """Hands a compressor little at a time, since Ctrl-C has to wait for it."""
+
+    def __init__(self, target: IO[bytes]) -> None:
+        self._target = target
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self._target.write(data[: 1 << 17])
 
 
 def _buffered(name: str, source: IO[bytes]) -> io.BufferedReader:

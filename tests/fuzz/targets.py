@@ -61,6 +61,8 @@ def _use_vectors(vectors, path):
     yield lambda: vectors.embed(LINES[:3])
     yield lambda: vectors.most_similar(list(vectors)[:2], negative=list(vectors)[-1:])
     yield lambda: vectors.most_similar(list(vectors)[:2], method="multiply")
+    yield lambda: vectors.analogy(*(list(vectors) * 3 or "abc")[:3], 2, method="direction")
+    yield lambda: vectors.similarity(*(list(vectors) * 2 or "ab")[:2])
     yield lambda: vectors.head(2).normalize().extend(vectors.subset(list(vectors)[2:]))
     for format in "text", "binary", "fv":
         yield partial(vectors.save, path.with_name("copy"), format)

@@ -57,6 +57,13 @@ def test_a_zip_whose_member_would_start_before_the_file(tmp_path):
         fv.load(tmp_path / "v.zip")
 
 
+def test_a_zip_member_without_a_name(tmp_path):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("v.txt", "a 1 2")
+    (tmp_path / "v.zip").write_bytes(file.getvalue().replace(b"v.txt", bytes(5)))
+    assert fv.load(tmp_path / "v.zip")["a"].tolist() == [1, 2]
+
+
 @pytest.mark.parametrize("run", "1 ")
 def test_patterns_for_cells_do_not_backtrack(run):
     cell = "1" + run * 10**6 + "x"  # hours of work for a quadratic pattern
