@@ -13,6 +13,7 @@ from fastvec.core.moments import Moments, centre, check_squares
 from fastvec.core.products import FloatType, float_type, project
 from fastvec.core.threads import blas_for, blas_threads
 from fastvec.reduce.covariance import Covariance, deviations, invertible_moments
+from fastvec.reduce.lazy import is_lazy, lazy_moments, lazy_transform
 from fastvec.reduce.reducer import TYPES, Reducer, count_components, pad_columns, signs_of
 
 
@@ -69,20 +70,15 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         self.copy = copy
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> "CCA":
-        with self._fitting():
-            self._fit_views(X, y)
-        return self
-
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Return the scores of both views."""
-        with self._fitting():
-            X, y = self._fit_views(X, y)
-            return self._transform(X), self._transform_y(y)
+        return self.fit(X, y).transform(X, y)
 
     def transform(self, X: Any, y: Any = None, copy: bool = True) -> Any:
         """Return the scores of `X`, or those of both views if `y` is given."""
-        scores = self._transform(self._new_rows(X))
+        scores = super().transform(X)
+        if is_lazy(y):
+            return scores, lazy_transform(self, "_transform_y", _columns(y), len(self._y_std))
         return scores if y is None else (scores, self._transform_y(self._second_view(y)))
 
     def inverse_transform(self, X: Any, y: Any = None) -> Any:
@@ -110,12 +106,16 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         check_number("ridge", self.ridge, low=0)
 
     def _second_view(self, y: Any) -> np.ndarray:
-        y = check_array(y, dtype=TYPES, ensure_2d=False, input_name="y", estimator=self)
-        return y.reshape(len(y), -1)
-
-    def _fit_views(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         if y is None:
             raise ValueError("CCA requires y to be passed, but the target y is None")
+        y = check_array(y, dtype=TYPES, ensure_2d=False, input_name="y", estimator=self)
+        return _columns(y)
+
+    def _fit_lazy(self, X: Any, y: Any) -> None:
+        moments = lazy_moments(X, _columns(y) if is_lazy(y) else self._second_view(y))
+        self._fit_moments(moments, X.shape[1], float_type(X), np.ndim(y) == 1)
+
+    def _fit_given(self, X: Any, y: Any) -> tuple[np.ndarray, None]:
         X, is_flat, y = self._training_rows(X), np.asarray(y).ndim == 1, self._second_view(y)
         check_consistent_length(X, y)
         (n, p), q = X.shape, y.shape[1]
@@ -126,7 +126,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
             else:
                 self._fit_moments(invertible_moments([X, y], self._n_threads), p, float_type(X))
         self._flat_y = is_flat
-        return X, y
+        return X, None
 
     def _check_size(self, n: int, p: int, q: int) -> None:
         reason = f"n_samples={n}, n_features={p} and {q} columns of y"
@@ -225,6 +225,10 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score = True
         return tags
+
+
+def _columns(view: Any) -> Any:
+    return view[:, None] if view.ndim == 1 else view
 
 
 def _describe(view: Covariance, directions: np.ndarray, stds: np.ndarray) -> list[np.ndarray]:

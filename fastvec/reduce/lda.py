@@ -22,6 +22,7 @@ from fastvec.reduce.covariance import (
     ledoit_wolf,
     oracle_shrinkage,
 )
+from fastvec.reduce.lazy import lazy_classes, lazy_moments
 from fastvec.reduce.reducer import Reducer, check_variance_fits, count_components, signs_of
 
 
@@ -77,17 +78,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.covariance_estimator = covariance_estimator
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None) -> "LinearDiscriminantAnalysis":
-        with self._fitting():
-            self._fit_labelled(*self._training_rows(X, y))
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        with self._fitting():
-            X, y = self._training_rows(X, y)
-            self._fit_labelled(X, y)
-            return self._transform(X)
-
     def decision_function(self, X: Any) -> np.ndarray:
         """Return a score for each class; with two classes, the log odds of the second."""
         scores = project(self._new_rows(X), self.coef_.T, self._n_threads, self.xbar_)
@@ -119,6 +109,11 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         if self.shrinkage and self.covariance_estimator is not None:
             raise ValueError("set only one of shrinkage and covariance_estimator")
 
+    def _fit_given(self, X: Any, y: Any) -> tuple[Any, None]:
+        X, y = self._training_rows(X, y)
+        self._fit_labelled(X, y)
+        return X, None
+
     def _fit_labelled(self, X: np.ndarray, y: np.ndarray) -> None:
         if y.dtype.kind not in "iub":
             check_classification_targets(y)
@@ -143,20 +138,21 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
                 moments = invertible_moments([X], self._n_threads, **options)
                 self._fit_covariance(moments.means, moments.scatter / n, n, dtype)
 
-    def _fit_moments(self, moments: Moments, labels: np.ndarray, dtype: FloatType) -> None:
-        """Finish a fit from the moments of rows of `dtype`, in classes with these sorted labels.
-
-        Call it inside `_fitting`.
-        """
+    def _fit_lazy(self, X: Any, y: Any) -> None:
+        if y is None:
+            raise ValueError("LinearDiscriminantAnalysis requires y to be passed, but y is None")
         if self._needs_rows():
             raise ValueError(
                 "shrinkage='auto', covariance_estimator, and priors with a solver other than "
                 "'svd' need the rows in memory"
             )
-        filled, n = moments.counts > 0, moments.count
-        self.n_features_in_ = len(moments.scatter)
-        self._set_classes(labels[filled], moments.counts[filled], self.n_features_in_)
-        self._fit_covariance(moments.means[filled], moments.scatter / n, n, dtype)
+        labels, classes = lazy_classes(y)
+        if labels.dtype.kind == "f" and not (labels % 1 == 0).all():
+            raise ValueError("y must hold labels, and not continuous values or NaN")
+        moments = lazy_moments(X, classes=classes, n_classes=len(labels))
+        n, self.n_features_in_ = moments.count, X.shape[1]
+        self._set_classes(labels, moments.counts, X.shape[1])
+        self._fit_covariance(moments.means, moments.scatter / n, n, float_type(X))
 
     def _needs_rows(self) -> bool:
         is_weighted = self.priors is not None and self.solver != "svd"

@@ -20,6 +20,7 @@ from fastvec.reduce.axes import (
     prefers_iteration,
     principal_axes,
 )
+from fastvec.reduce.lazy import is_lazy, lazy_moments
 from fastvec.reduce.reducer import Reducer, check_variance_fits, count_components, describe_shape
 
 DIRECT_SOLVERS = ["full", "covariance_eigh"]
@@ -82,13 +83,14 @@ class PCA(Reducer):
         """Add rows, as few as one. The result is that of one fit to all the rows so far."""
         is_first = not hasattr(self, "components_")
         with self._fitting(reset=is_first):
-            X = validate_data(self, X, reset=is_first, **self._input())
+            checks = {"skip_check_array": True} if is_lazy(X) else self._input()
+            X = validate_data(self, X, reset=is_first, **checks)
             if not is_first and self._moments is None:
                 raise ValueError(
                     "this fit was on wide or sparse data, and did not sum the covariance that "
                     "partial_fit adds to; use partial_fit from the first batch on"
                 )
-            moments = Moments.of(X, n_threads=self._n_threads)
+            moments = lazy_moments(X) if is_lazy(X) else Moments.of(X, n_threads=self._n_threads)
             if not is_first and self._moments is not None:
                 moments += self._moments
             self._fit_moments(moments, float_type(X if is_first else self.components_))
@@ -162,6 +164,9 @@ class PCA(Reducer):
                 return self._keep(axes, n, float_type(X))
             k = max(2 * k, k + int(missing / axes.squares[-1]))
             k = k if k < most and prefers_iteration(X, k) else most
+
+    def _fit_lazy(self, X: Any, y: Any) -> None:
+        self._fit_moments(lazy_moments(X), float_type(X))
 
     def _fit_moments(self, moments: Moments, dtype: FloatType) -> None:
         """Finish a fit from the moments of rows of `dtype`. Call it inside `_fitting`."""

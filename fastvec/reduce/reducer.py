@@ -12,6 +12,7 @@ from fastvec.core.estimator import Estimator
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.products import FloatType
 from fastvec.core.threads import count_threads, run_threads
+from fastvec.reduce.lazy import is_lazy, lazy_transform
 
 # Other types become the first. These are converted a block at a time, and never copied whole.
 TYPES = [np.dtype(code) for code in "dfe?bBhHiIlL"]
@@ -26,17 +27,34 @@ class Reducer(Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Any:
         with self._fitting():
-            self._fit(self._training_rows(X))
+            if is_lazy(X):
+                self._fit_lazy(X, y)
+            else:
+                self._fit_given(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        if is_lazy(X):
+            return self.fit(X, y).transform(X)
         with self._fitting():
-            X = self._training_rows(X)
-            scores = self._fit(X)
+            X, scores = self._fit_given(X, y)
             return self._transform(X) if scores is None else scores
 
     def transform(self, X: Any) -> Any:
+        """Return the scores of the rows; for a Dask array, as one that is computed later."""
+        if is_lazy(X):
+            check_is_fitted(self)
+            return lazy_transform(self, "_transform", X, self.n_features_in_)
         return self._transform(self._new_rows(X))
+
+    def _fit_given(self, X: Any, y: Any) -> tuple[Any, np.ndarray | None]:
+        """Check the input, and fit. Return the checked rows, and what `_fit` returns."""
+        X = self._training_rows(X)
+        return X, self._fit(X)
+
+    def _fit_lazy(self, X: Any, y: Any) -> None:
+        """Fit a Dask array. Unless a method can work from sums, that brings the rows here."""
+        self._fit_given(X.compute(), y)
 
     def _fit(self, X: Any) -> np.ndarray | None:
         """Learn from the rows. Return their transform if it came with the work."""

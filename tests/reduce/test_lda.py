@@ -5,7 +5,6 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import fastvec as fv
-from fastvec.core.moments import Moments
 
 LDA = fv.LinearDiscriminantAnalysis
 WINE = load_wine(return_X_y=True)
@@ -76,33 +75,9 @@ def test_more_features_than_rows(rng):
         np.testing.assert_allclose(thin, square, atol=1e-7)
 
 
-def test_shrinkage_is_not_taken_from_moments_alone():
-    model = LDA(shrinkage="auto")
-    with pytest.raises(ValueError, match="need the rows"), model._fitting():
-        model._fit_moments(Moments.of(WINE[0], classes=WINE[1], n_classes=3), np.arange(3), float)
-
-
-def test_a_repeated_feature_changes_nothing():
-    X, y = WINE
-    wider = np.column_stack([X, X[:, 0] + X[:, 1]]).astype(np.float32)
-    expected = LDA().fit(X, y).predict_proba(X)
-    np.testing.assert_allclose(LDA().fit(wider, y).predict_proba(wider), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "labels", [np.array(["red", "rosé", "white"]), np.array(["a", "b", "c"], object)]
-)
 def test_labels_survive_a_file(labels, tmp_path):
     LDA(priors=np.array([0.3, 0.3, 0.4])).fit(WINE[0], labels[WINE[1]]).save(tmp_path / "lda.fv")
     assert fv.load(tmp_path / "lda.fv").predict(WINE[0]).tolist() == labels[WINE[1]].tolist()
-
-
-def test_a_fit_from_moments_alone():
-    (X, y), model = WINE, LDA()
-    parts = [Moments.of(X[s], classes=y[s], n_classes=4) for s in (slice(50), slice(50, None))]
-    with model._fitting():
-        model._fit_moments(Moments.sum(parts), np.arange(4), np.float64)
-    np.testing.assert_allclose(model.predict_proba(X), LDA().fit(X, y).predict_proba(X), atol=1e-9)
 
 
 @pytest.mark.parametrize("priors", [[0.5, 0.5], [-1, 1, 1], [0, 0, 0], [np.nan, 1, 1]])

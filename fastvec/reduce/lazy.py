@@ -1,0 +1,99 @@
+"""Dask arrays: their moments are summed, and their rows transformed, block by block."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from fastvec.core.moments import Moments, check_scatter_fits
+from fastvec.core.products import float_type
+
+FAN_IN = 8  # moments that one task merges
+
+
+def is_lazy(array: object) -> bool:
+    return type(array).__module__.startswith("dask.array")
+
+
+def lazy_moments(X: Any, view: Any = None, classes: Any = None, n_classes: int = 1) -> Moments:
+    """Sum the rows of `X`, beside those of a second `view` or in `classes`. Only sums travel."""
+    import dask
+
+    X = _whole_rows(X)
+    check_scatter_fits(X.shape[1] + (0 if view is None else view.shape[1]))
+    blocks = X.to_delayed().ravel()
+    views, groups = (
+        [None] * len(blocks) if array is None else _aligned(array, X).to_delayed().ravel()
+        for array in (view, classes)
+    )
+    parts = [
+        dask.delayed(_moments)(*given, n_classes)
+        for given in zip(blocks, views, groups, strict=True)
+    ]
+    while len(parts) > 1:
+        parts = [
+            dask.delayed(Moments.sum)(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)
+        ]
+    moments = parts[0].compute()
+    if moments.count < 2:
+        raise ValueError(f"X has {moments.count} rows, and a fit needs at least 2")
+    return moments
+
+
+def lazy_classes(y: Any) -> tuple[np.ndarray, Any]:
+    """Return the sorted labels, and each row's place among them."""
+    import dask
+    import dask.array
+
+    y = dask.array.asarray(y)
+    if y.ndim != 1:
+        raise ValueError(f"y must hold one label for each row; got shape {y.shape}")
+    found = dask.compute(*map(dask.delayed(np.unique), y.to_delayed()))
+    labels = np.unique(np.concatenate(found))
+    return labels, y.map_blocks(labels.searchsorted, meta=np.empty(0, np.int64))
+
+
+def lazy_transform(model: Any, method: str, X: Any, n_inputs: int) -> Any:
+    """Return an array that applies a method to each block when it is computed."""
+    import dask
+
+    X = _whole_rows(X)
+    if X.shape[1] != n_inputs:
+        raise ValueError(f"the array has {X.shape[1]} features, but the fit had {n_inputs}")
+    # A copy, so that a later fit changes nothing; and Dask runs the threads.
+    fitted = copy.copy(model).set_params(n_jobs=1)
+    meta = np.empty((0, model._n_features_out), float_type(X))
+    chunks = X.chunks[0], meta.shape[1]
+    return X.map_blocks(_apply, dask.delayed(fitted), method, meta, chunks=chunks, meta=meta)
+
+
+def _whole_rows(X: Any) -> Any:
+    if X.ndim != 2 or not X.shape[1] > 0:
+        raise ValueError(f"expected rows of a known number of features; got shape {X.shape}")
+    if X.dtype.kind not in "fiub":
+        raise TypeError(f"expected real numbers; got an array of {X.dtype}")
+    return X.rechunk({1: -1})
+
+
+def _aligned(array: Any, X: Any) -> Any:
+    import dask.array
+
+    if not array.shape[0] == X.shape[0]:
+        raise ValueError(
+            f"X has {X.shape[0]} rows and y has {array.shape[0]}; they must be equal, and known "
+            "(see compute_chunk_sizes)"
+        )
+    return dask.array.asarray(array).rechunk((X.chunks[0], *array.shape[1:]))
+
+
+def _moments(rows: Any, view: Any, classes: Any, n_classes: int) -> Moments:
+    views = [rows] if view is None else [rows, view]
+    return Moments.of(*views, classes=classes, n_classes=n_classes)
+
+
+def _apply(rows: Any, model: Any, method: str, empty: np.ndarray) -> np.ndarray:
+    if not rows.shape[0]:
+        return empty
+    if not np.isfinite(rows.data if hasattr(rows, "tocsr") else rows).all():
+        raise ValueError("the array holds NaN or infinity")
+    return getattr(model, method)(rows).astype(empty.dtype, copy=False)
