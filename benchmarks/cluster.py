@@ -12,8 +12,8 @@ from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
 from benchmarks.word2vec import wiki
 
 
-def train_here(setup: Setup, trainer: str) -> Figures:
-    model = getattr(fv, trainer)(n_jobs=1, progress=False)
+def train_here(setup: Setup, trainer: str, n_jobs: int) -> Figures:
+    model = getattr(fv, trainer)(n_jobs=n_jobs, progress=False)
     with timed() as figures:
         model.fit(wiki(setup))
     return {"seconds": figures["seconds"]} | quality(model.vectors_, setup.data)
@@ -42,7 +42,9 @@ def train_there(setup: Setup, trainer: str, n_workers: int, kill_after: float = 
 
 
 def trainer_case(setup: Setup, trainer: str) -> dict[str, Figures]:
-    results = {"one local thread": measure(train_here, setup, trainer)}
+    results = {
+        f"local, {n} thread{'s' * (n > 1)}": measure(train_here, setup, trainer, n) for n in (1, 2)
+    }
     for n in (2, 8):
         usual = results[f"{n} workers"] = measure(train_there, setup, trainer, n)
         results[f"{n} workers, one killed"] = measure(

@@ -15,10 +15,10 @@ def trace(setup: Setup, n_workers: int) -> Figures:
         corpus = fv.Corpus(wiki(setup), client=client)
         with get_task_stream(client) as stream, timed() as whole:
             fv.Word2Vec(client=client, progress=False).fit(corpus)
-        received = client.run(lambda dask_worker: dask_worker.transfer_incoming_bytes_total)
+        sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     seconds: Counter[str] = Counter()
     # A worker's transfers overlap each other and its tasks, so each moment is counted once.
-    for worker in received:
+    for worker in sent:
         spans = sorted(
             (span["start"], span["stop"], kind_of(task["key"], span["action"]))
             for task in stream.data
@@ -38,7 +38,7 @@ def trace(setup: Setup, n_workers: int) -> Figures:
         "seconds": whole["seconds"],
         **{f"{kind}, s": total / n_workers for kind, total in seconds.items()},
         "rounds": n_rounds,
-        "MB in, a round": sum(received.values()) / n_workers / n_rounds / 1e6,
+        "MB sent a round": sum(sent.values()) / n_workers / n_rounds / 1e6,
         "ms a round": 1000 * whole["seconds"] / n_rounds,
     }
 

@@ -55,7 +55,6 @@ def seeds(setup: Setup, threads: int = 0, **options: Any) -> dict[str, Figures]:
 
 CASES: dict[str, Case] = {
     "subword skip-gram": partial(subwords, architecture="skipgram"),
-    "subword CBOW": partial(subwords, architecture="cbow"),
     "skip-gram": seeds,
     "skip-gram, 32 threads": partial(seeds, threads=32),
     "CBOW": partial(seeds, architecture="cbow"),

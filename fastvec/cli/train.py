@@ -103,21 +103,18 @@ def train(args: Namespace) -> Output:
     The word2vec C tool's flags (-train, -output, -size, ...) are accepted too.
     """
     from fastvec.core.files import replacing
-    from fastvec.text.sources import find_files
 
     start, given, model = time.perf_counter(), vars(args), _model(args)
-    if args.scheduler:  # the workers look for the files
-        files = args.sources
-    else:
-        files = [p for s in args.sources for p in (["/dev/stdin"] if s == "-" else find_files(s))]
+    files = [name for source in args.sources for name in _files(source, args.scheduler)]
     inputs = [*files, *map(given.get, ["stop_words", "user_dictionary", "connector_words", "init"])]
     outputs = [args.save_model, args.save_vocab, given.get("checkpoint")]
     # An update may be saved in place of the model that it came from.
     check_outputs(args, inputs + [args.update] * (args.update != args.save_model), *outputs)
     with _connect(args.scheduler, model):
-        corpus = _corpus(args, files, model)
+        corpus = _corpus(args, args.sources if args.scheduler else files, model)
         vectors = (model.partial_fit if args.update else model.fit)(corpus).vectors_
-    vectors.save(args.output, args.format)
+    is_whole = args.format == "fasttext" and isinstance(model, fv.Word2Vec)
+    (model if is_whole else vectors).save(args.output, args.format)
     if args.save_model:
         model.save(args.save_model)
     if args.save_vocab:
@@ -130,11 +127,26 @@ def train(args: Namespace) -> Output:
     return data | {"tokens": corpus.n_tokens, "seconds": seconds}, text
 
 
+def _files(source: str, scheduler: str | None) -> list[str]:
+    from fastvec.text.sources import find_files
+
+    if source == "-" and scheduler:
+        raise ValueError("the workers of --scheduler cannot read standard input")
+    try:
+        return ["/dev/stdin"] if source == "-" else find_files(source)
+    except FileNotFoundError:
+        if scheduler:  # only its workers have to see the files
+            return []
+        raise
+
+
 def _model(args: Namespace) -> Any:
     given = vars(args) | ({"client": None} if args.scheduler else {})
     model = fv.load(args.update) if args.update else getattr(fv, MODELS[args.model or "word2vec"])()
     if args.update and (args.model not in (None, "word2vec") or not isinstance(model, fv.Word2Vec)):
         raise ValueError("--update needs a word2vec model that --save-model wrote")
+    if args.update:
+        model.freeze = False  # that flag holds for one command
     for name in {*MODEL_OPTIONS, "freeze", "client"} & given.keys():
         if name not in model.get_params():
             flag = "--scheduler" if name == "client" else _flag(name)
@@ -175,13 +187,16 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
         if options or not isinstance(corpus, fv.Corpus):
             raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
     elif args.update:
-        if options.keys() - {"encoding", "field"} or joining:
+        rules = model.vectors_._tokenizer
+        if (
+            options.keys() - {"encoding", "field", *["tokenizer"] * (rules.split is None)}
+            or joining
+        ):
             raise ValueError(
                 "--update splits text as the model did; only --encoding and --field apply"
             )
-        corpus = fv.Corpus._read(
-            paths, model.vectors_._tokenizer.or_whitespace(), client, **running, **options
-        )
+        rules = rules.splitting(options.pop("tokenizer", None))
+        corpus = fv.Corpus._read(paths, rules, client, **running, **options)
     else:
         corpus = fv.Corpus(paths, client=client, **running, **options)
     return corpus if phrases is None else phrases.fit_transform(corpus)

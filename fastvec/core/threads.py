@@ -161,6 +161,7 @@ def blas_threads(n_threads: int) -> Iterator[None]:
     puts back what the first found.
     """
     libraries, call = _blas_libraries(), object()
+    n_threads = min(n_threads, count_threads(-1))  # its threads spin, and would starve each other
 
     def apply_latest() -> None:
         for library, count in zip(libraries, next(reversed(_blas_counts.values())), strict=True):

@@ -18,7 +18,7 @@ POLL_SECONDS = 0.5
 PATIENCE_SECONDS = 60.0  # with no worker at all
 
 
-class WorkerLost(Exception):
+class WorkerLost(RuntimeError):
     """A worker went away, and what it held with it."""
 
 
@@ -46,12 +46,7 @@ class Cluster:
                 return None
             return fastvec.__version__
 
-        self.workers: dict[str, int] = {}
-        while not self.workers:
-            with suppress(WorkerLost):
-                workers = self._wait_for_workers()
-                versions = self.on_each(version, workers=workers)
-                self.workers = workers
+        versions = self.on_each(version)
         for address, found in versions.items():
             if found != fastvec.__version__:
                 raise RuntimeError(
@@ -62,20 +57,26 @@ class Cluster:
     def live_workers(self) -> dict[str, int]:
         try:
             if self.client.status == "running":
-                return dict(sorted(self.client.nthreads().items()))
+                workers = self.client.scheduler_info(n_workers=-1)["workers"]
+                # One that is being retired stays listed, but runs nothing more.
+                staying = (a for a in sorted(workers) if "clos" not in workers[a]["status"])
+                return {address: workers[address]["nthreads"] for address in staying}
         except (OSError, RuntimeError, concurrent.futures.CancelledError):
             pass
         raise ConnectionError(
             "cannot reach the Dask scheduler: it is down, or the client is closed"
         )
 
-    def on_each(
-        self, function: Callable[..., T], *arguments: Any, workers: Collection[str] = ()
-    ) -> dict[str, T]:
-        """Return what a short call gives on every worker."""
-        workers = list(workers or self.workers)
-        futures = [self.submit(function, *arguments, on=address) for address in workers]
-        return dict(zip(workers, self.gather(futures, workers), strict=True))
+    def on_each(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
+        """Find the workers, and return what a short call gives on each."""
+        while True:
+            self.workers = self._wait_for_workers()
+            futures = [self.submit(function, *arguments, on=address) for address in self.workers]
+            try:
+                return dict(zip(self.workers, self.gather(futures, self.workers), strict=True))
+            except WorkerLost:
+                if self.workers.keys() <= self.live_workers().keys():
+                    raise
 
     def submit(
         self,
@@ -109,12 +110,16 @@ class Cluster:
         try:
             return self._watch(lambda: self.client.gather(futures), needed)
         except BaseException as error:
-            with suppress(Exception):
-                self.client.cancel(futures)
+            if needed:  # such calls are bound to their workers, and are of no further use
+                self.cancel(futures)
             if isinstance(error, KilledWorker | concurrent.futures.CancelledError):
                 self.live_workers()
-                raise WorkerLost(str(error)) from error
+                raise WorkerLost(f"a worker or its work was lost ({error})") from error
             raise
+
+    def cancel(self, futures: list[Any]) -> None:
+        with suppress(Exception):  # the scheduler may be what is gone
+            self.client.cancel(futures)
 
     def _watch(self, call: Callable[[], T], needed: Collection[str]) -> T:
         """Dask waits for ever for a worker that a task is bound to, so another thread waits."""

@@ -10,6 +10,7 @@ from fastvec.distributed.cluster import Cluster, WorkerLost
 
 T = TypeVar("T")
 
+LOG = logging.getLogger("fastvec")
 MAX_LOSSES = 5  # with no snapshot in between
 
 
@@ -25,6 +26,7 @@ class Crew:
         self.cluster, self.size, self._start = cluster, size, start
         self.seats: list[str] = []
         self._steps: list[Callable[[], Any]] = []
+        self._members: list[Any] = []
         self._n_losses = 0
 
     def run(self, step: Callable[[], T]) -> T:
@@ -35,13 +37,14 @@ class Crew:
                     self._begin()
                 result = step()
             except WorkerLost as error:
+                self.cluster.cancel(self._members)
                 self.seats, self._n_losses = [], self._n_losses + 1
                 if self._n_losses > MAX_LOSSES:
                     raise RuntimeError(
                         f"workers were lost {self._n_losses} times at the same point ({error}); "
                         "see their logs, for they may need more memory"
                     ) from error
-                logging.getLogger("fastvec").warning("%s; going back to the last snapshot", error)
+                LOG.warning("%s; going back to the last snapshot", error)
             else:
                 self._steps.append(step)
                 return result
@@ -93,6 +96,8 @@ class Crew:
 
     def _begin(self) -> None:
         self.cluster.survey()
+        if (n_idle := len(self.cluster.workers) - self.size) > 0:
+            LOG.warning("this job is too small to share further, so %d workers stay idle", n_idle)
         self.seats = list(itertools.islice(itertools.cycle(self.cluster.workers), self.size))
         self._start()
         for step in self._steps:
@@ -105,6 +110,10 @@ class _Held:
     def __init__(self, member: Any) -> None:
         self.member, self.n_calls = member, 0
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask moves everything off a worker that retires. The member stays, and counts as lost."""
+        return _Held, (None,)
+
 
 def _hire(make: Callable[..., Any], *arguments: Any) -> _Held:
     return _Held(make(*arguments))
@@ -112,6 +121,6 @@ def _hire(make: Callable[..., Any], *arguments: Any) -> _Held:
 
 def _call(held: _Held, earlier: object, number: int, method: str, *arguments: Any) -> Any:
     held.n_calls += 1
-    if held.n_calls != number:
-        raise WorkerLost("a worker has been restarted")
+    if held.member is None or held.n_calls != number:
+        raise WorkerLost("a worker has been restarted or retired")
     return getattr(held.member, method)(*arguments)

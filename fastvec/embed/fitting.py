@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,11 +65,7 @@ def fit_word2vec(
         raise ValueError("subwords need keys that are strings, and these are integers")
     check_fits(8 * len(words.keys) * options.dim, "the weights", "raise min_count or lower dim")
     frozen = frozen_rows(options.freeze, words.keys, options.init, earlier and earlier.vectors)
-    text: list[Any] = [
-        words.keys.text,
-        words.counts,
-        tokens if options.client is None else len(tokens),
-    ]
+    text = _text_arrays(words, tokens)
     run = Run(options, text, _start_arrays(options, frozen, earlier), earlier and earlier.name)
     weights = Weights(options, words, text_counts, frozen, earlier, np.random.default_rng(run.seed))
     run.restore(weights.arrays)
@@ -169,6 +165,11 @@ def _start_ngrams(options: "Word2Vec", start: Vectors | None) -> Subwords:
             "pass those, or init=fv.Vectors(v.keys(), v.matrix) to start without them"
         )
     return start._subwords
+
+
+def _text_arrays(words: Tally, tokens: "NDArray[np.int32] | Shards") -> Iterator[np.ndarray]:
+    yield from (words.keys.text, words.counts)
+    yield tokens if isinstance(tokens, np.ndarray) else np.array(tokens.checksum())
 
 
 def _start_arrays(

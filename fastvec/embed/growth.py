@@ -63,8 +63,10 @@ class Lexicon(NamedTuple):
         seen.counts[places] += corpus.counts
 
         order = np.arange(len(seen.keys))
-        order[n_old:] = n_old + np.argsort(-seen.counts[n_old:], kind="stable")
-        n_words = n_old + int(np.count_nonzero(seen.counts[n_old:] >= min_count))
+        claims = np.zeros(len(order), np.int64)  # a word that this text lacks could not be trained
+        claims[places] = seen.counts[places]
+        order[n_old:] = n_old + np.argsort(-claims[n_old:], kind="stable")
+        n_words = n_old + int(np.count_nonzero(claims[n_old:] >= max(1, min_count)))
         n_words = max(n_old, min(n_words, max_vocab or n_words))
         rows = np.empty(len(order), np.int32)
         rows[order] = np.arange(len(order))

@@ -20,7 +20,7 @@ from fastvec.embed.team import Task, Team, Totals
 # With more owners than these figures allow, vectors came out worse than from one thread.
 TOKENS_PER_SQUARED_OWNER = 1_000_000  # over all epochs
 WORDS_PER_OWNER = 200  # as the perplexity of the text's words, and of the noise
-ROUNDS_PER_OWNER = 10  # for each further one, while the text that is done grows e-fold
+ROUNDS_PER_OWNER = 10  # about, while the text that is done grows e-fold
 
 
 def count_owners(task: Task, n_workers: int) -> int:
@@ -37,7 +37,7 @@ def merging_pace(schedule: Schedule, n_owners: int, max_tokens: int, max_jobs: i
     """Return a pace at which this many copies of a row stay close enough to be merged."""
     shortest = schedule.n_segments * schedule.epochs // (ROUNDS_PER_OWNER * n_owners) ** 2
     longest = min(max_tokens // schedule.segment, max_jobs * schedule.per_job)
-    return Pace(shortest, longest, 1 / (ROUNDS_PER_OWNER * (n_owners - 1) or 1))
+    return Pace(shortest, longest, 1 / (ROUNDS_PER_OWNER * max(0.1, n_owners - 1.5)))
 
 
 def aligned_copy(matrix: np.ndarray) -> np.ndarray:

@@ -107,18 +107,19 @@ class Word2Vec(Trainer):
         for name in FIXED_OPTIONS:
             if (fitted := self._fitted_options[name]) != (given := self._plain_options()[name]):
                 raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
-        rules = self.vectors_._tokenizer
-        source = as_corpus(source, self.n_jobs, self.progress, self.client, rules.or_whitespace())
-        if source._tokenizer.phrases != rules.phrases:
-            source = source._joined(rules.phrases, count_threads(self.n_jobs))
-        source.count_words(0, None)  # refuses an empty text
-        lexicon, rows = self._fit.lexicon.grown(source, self.min_count, self.max_vocab)
-        counts = np.bincount(rows, source.counts, len(lexicon.words.keys))[
-            : len(lexicon.words.keys)
-        ]
-        tokens = self._tokens(source)
+        corpus, earlier = self._further_text(source), self._fit
+        lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab)
+        n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
         tokens = renumbered(tokens, rows) if self.client is None else tokens.renumbered(rows)
-        return self._keep(fit_word2vec(self, tokens, lexicon, counts, rules, self._fit))
+        counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
+        fit = fit_word2vec(self, tokens, lexicon, counts, self.vectors_._tokenizer, earlier)
+        if not any(fit.losses):  # no two words met, so the new ones wait, and only counts change
+            lexicon, old = earlier.lexicon.grown(corpus, self.min_count, 1)[0], earlier.vectors
+            parts = old.keys(), old._values, lexicon.words.counts, old._tokenizer, old._subwords
+            fit = Fit(
+                Vectors._wrap(*parts), earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name
+            )
+        return self._keep(fit)
 
     @property
     def context_vectors_(self) -> Vectors:
@@ -195,6 +196,23 @@ class Word2Vec(Trainer):
         if self.client is not None and (self.subwords or self.objective != "negative"):
             option = "subwords" if self.subwords else f"objective={self.objective!r}"
             raise ValueError(f"client= trains plain negative sampling only, and not {option}")
+
+    def _further_text(self, source: Corpus | Source) -> Corpus:
+        rules = self.vectors_._tokenizer
+        corpus = as_corpus(source, self.n_jobs, self.progress, self.client, rules)
+        theirs = corpus._tokenizer
+        is_comparable = isinstance(rules.split, str) and isinstance(theirs.split, str)
+        if is_comparable and (theirs.split, theirs.lowercase) != (rules.split, rules.lowercase):
+            raise ValueError(
+                f"the model's text was read with tokenizer={rules.split!r} and "
+                f"lowercase={rules.lowercase}; make this Corpus with the same"
+            )
+        corpus.count_words(0, None)  # refuses an empty text
+        if len(corpus.ids if corpus._shards is None else corpus._shards) == 2 * corpus.n_tokens:
+            raise no_pairs(self.min_count)
+        if theirs.phrases == rules.phrases:
+            return corpus
+        return corpus._joined(rules.phrases, count_threads(self.n_jobs))
 
     def _tokens(self, corpus: Corpus) -> Any:
         return corpus.ids if self.client is None else corpus._on_cluster(self.client)

@@ -1,6 +1,7 @@
 """Text that the workers of a Dask cluster read, encode and keep."""
 
 import os
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.encoder import Encoder
 from fastvec.core.files import is_url
+from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.distributed.cluster import Cluster
 from fastvec.text.encoding import encode
@@ -49,6 +51,13 @@ class Shards:
     def renumbered(self, rows: NDArray[np.int32]) -> "Shards":
         return replace(self, futures=self.map(renumbered, self.cluster.submit(np.asarray, rows)))
 
+    def checksum(self) -> int:
+        """Return a number that depends on the order of the ids, but not on where shards end."""
+        total, first = 0, 0
+        for length, plain, by_place in self.cluster.gather(self.map(_sums)):
+            total, first = total + first * plain + by_place, first + length
+        return total % 2**63
+
     def gather(self) -> NDArray[np.int32]:
         ids = np.concatenate(self.cluster.gather(self.futures))
         ids.flags.writeable = False
@@ -72,19 +81,21 @@ def read_shards(
     # A tokenizer drops a lambda when it is pickled, but Dask can send one.
     reading = replace(rules, split=None), rules.split, encoding, field
     pieces = [cluster.submit(_read, part, *reading) for part in parts]
-    sizes = []
+    stamps = []
     with progress_bar(progress, "reading", len(pieces), "parts") as bar:
-        for size in [cluster.submit(_count_ids, piece) for piece in pieces]:
-            sizes += cluster.gather([size])
+        for stamp in [cluster.submit(_stamp, piece) for piece in pieces]:
+            stamps += cluster.gather([stamp])
             bar.update(1)
 
     merged = [cluster.submit(_vocabulary, piece) for piece in pieces]
     while len(merged) > 1:
         groups = (merged[i : i + FAN_IN] for i in range(0, len(merged), FAN_IN))
         merged = [cluster.submit(_merge, *group) for group in groups]
-    texts = [cluster.submit(_renumber, piece, merged[0]) for piece in pieces]
+    texts = [
+        cluster.submit(_renumber, *pair, merged[0]) for pair in zip(pieces, stamps, strict=True)
+    ]
 
-    firsts, shards = np.cumsum([0, *sizes]).tolist(), []
+    firsts, shards = np.cumsum([0, *(size for size, _ in stamps)]).tolist(), []
     edges = _edges(firsts[-1], len(cluster.workers))
     for start, stop, address in zip(edges, edges[1:], cluster.workers, strict=False):
         cuts = [
@@ -130,8 +141,8 @@ def _read(part: Any, rules: Tokenizer, split: Any, encoding: str, field: str | N
     return encode(lines, rules, 1, encoding=encoding)
 
 
-def _count_ids(piece: Encoded) -> int:
-    return len(piece.ids)
+def _stamp(piece: Encoded) -> tuple[int, int]:
+    return len(piece.ids), zlib.crc32(piece.ids.data, zlib.crc32(piece.keys.text.data))
 
 
 def _vocabulary(piece: Encoded) -> Encoded:
@@ -149,8 +160,18 @@ def _merge(*vocabularies: Encoded) -> Encoded:
     return Encoded(NO_IDS, keys, counts, any(part.split_natively for part in vocabularies))
 
 
-def _renumber(piece: Encoded, merged: Encoded) -> NDArray[np.int32]:
+def _renumber(piece: Encoded, stamp: tuple[int, int], merged: Encoded) -> NDArray[np.int32]:
+    if _stamp(piece) != stamp:
+        raise ValueError(
+            "a lost worker's text was read again, and has changed since the first time"
+        )
     return renumbered(piece.ids, merged.keys.find(piece.keys))
+
+
+def _sums(ids: NDArray[np.int32]) -> tuple[int, int, int]:
+    blocks = row_blocks(len(ids), 1)
+    by_place = sum(int(ids[part] @ np.arange(part.start, part.stop)) for part in blocks)
+    return len(ids), int(ids.sum(dtype=np.int64)), by_place
 
 
 def _edges(n_ids: int, n_shards: int) -> list[int]:

@@ -31,6 +31,8 @@ def test_an_update_splits_and_joins_as_the_model_did(train, capsys):
     for wrong in "--update v.fv", "--update m.fv --lowercase", "--update m.fv --save-vocab m.fv":
         assert train(f"more {wrong} -o w.fv") == 1
     assert fv.load("m.fv").vectors_ == after
+    assert train("more --update m.fv -o w.fv") == 0
+    assert fv.load("w.fv") != after
 
 
 def test_init_and_checkpoint(train, capsys):

@@ -3,6 +3,7 @@ import os
 import pickle
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import dask.bag
 import numpy as np
@@ -188,3 +189,41 @@ def test_the_command_line(client, files, tmp_path, capsys):
         silent.bind(("127.0.0.1", 0))
         assert main([*command, "--scheduler", f"127.0.0.1:{silent.getsockname()[1]}"]) == 1
     assert "cannot reach the Dask scheduler" in capsys.readouterr().err
+
+
+def test_the_command_line_never_writes_over_its_text(client, files, capsys):
+    command = ["train", str(files), "-o", str(files / "00.txt"), "--scheduler"]
+    assert main([*command, client.scheduler.address]) == 1
+    assert "would be overwritten" in capsys.readouterr().err
+
+
+def test_a_retired_worker_is_a_lost_one(client, new_client, wide):
+    with new_client(2) as own, ThreadPoolExecutor(1) as background:
+
+        def retire(epoch, *_):
+            if epoch == 1:
+                background.submit(own.retire_workers, list(own.nthreads())[:1])
+
+        options = {"epochs": 4, "client": own, "random_state": 0}
+        whole = fv.Word2Vec(8, **options).fit(wide).vectors_
+        assert fv.Word2Vec(8, **options, callback=retire).fit(wide).vectors_ == whole
+
+
+def test_text_that_changed_is_not_taken_for_a_lost_shard(new_client, tmp_path):
+    (tmp_path / "text").write_text("a b c\n" * 100)
+    with new_client(1) as client:
+        corpus = fv.Corpus(tmp_path / "text", client=client)
+        corpus._shards.checksum()
+        (tmp_path / "text").write_text("a b b\n" * 100)
+        client.restart_workers(list(client.nthreads()))
+        with pytest.raises(ValueError, match="has changed"):
+            corpus.save(tmp_path / "corpus.fv")
+
+
+def test_a_checkpoint_knows_its_text_on_any_cluster(client, new_client, tmp_path):
+    lines, options = topic_lines(100), {"dim": 4, "epochs": 1, "checkpoint": tmp_path / "run"}
+    first = fv.Word2Vec(**options, client=client).fit(lines).vectors_
+    with new_client(1) as other:
+        assert fv.Word2Vec(**options, client=other).fit(lines).vectors_ == first
+    with pytest.raises(ValueError, match="another text"):
+        fv.Word2Vec(**options, client=client).fit(lines[::-1])

@@ -54,21 +54,29 @@ def test_an_update_weighs_by_its_share_of_a_words_text(options):
 
 def test_counts_carry_over_between_calls_and_saves(tmp_path):
     model = fv.Word2Vec(4, subsample=0).partial_fit([["a", "b"]] * 9 + [["a", "rare"]] * 2)
-    model.partial_fit([["rare"], ["rare"], ["rarer"]]).save(tmp_path / "m.fv")
+    model.partial_fit([["rare", "rare", "rarer"]]).save(tmp_path / "m.fv")
     assert list(model.vectors_) == ["a", "b"]
     vectors = fv.load(tmp_path / "m.fv").partial_fit([["b", "rare"]]).vectors_
     assert dict(zip(vectors, vectors.counts.tolist(), strict=True)) == {"a": 11, "b": 10, "rare": 5}
 
 
-@given(st.lists(st.lists(st.integers(0, 12), min_size=1, max_size=30), max_size=4))
+@given(st.lists(st.lists(st.integers(0, 12), min_size=2, max_size=30), max_size=4))
 def test_the_vocabulary_is_that_of_all_the_texts(texts):
     model = fv.Word2Vec(2, min_count=3, subsample=0, epochs=1, objective="hierarchical")
     for text in [[0, 1] * 3, *texts]:
         old = list(getattr(model, "vectors_", []))
-        assert list(model.partial_fit([text]).vectors_)[: len(old)] == old
-    counts = np.bincount(sum(texts, [0, 1] * 3))
+        assert list(model.partial_fit([text, [0, 1]]).vectors_)[: len(old)] == old
+    counts = np.bincount(sum(texts, [0, 1] * (4 + len(texts))))
     found = dict(zip(model.vectors_, model.vectors_.counts.tolist(), strict=True))
     assert found == {key: count for key, count in enumerate(counts) if count >= 3}
+
+
+def test_a_word_waits_until_a_text_can_train_it():
+    model = fv.Word2Vec(4, subsample=0).fit([["a", "b"]] * 9 + [["a", "absent"]] * 4)
+    model.partial_fit([["lonely", f"rare{i}"] for i in range(9)])
+    assert list(model.vectors_) == ["a", "b"]
+    vectors = model.set_params(min_count=2).partial_fit([["lonely", "a"]]).vectors_
+    assert (list(vectors), vectors.counts.tolist()) == (["a", "b", "lonely"], [14, 9, 10])
 
 
 def test_max_vocab_never_drops_an_old_word():
@@ -80,6 +88,8 @@ def test_new_text_is_split_as_the_first_was():
     corpus = fv.Corpus(["The cat, the dog."] * 9, tokenizer="words", lowercase=True)
     model = fv.Word2Vec(4, subsample=0).fit(corpus).partial_fit(["A Cat!"] * 9)
     assert list(model.vectors_) == ["the", "cat", "dog", "a"]
+    with pytest.raises(ValueError, match="lowercase=True"):
+        model.partial_fit(fv.Corpus(["A Cat"] * 9))
 
 
 def test_the_phrases_of_the_first_text_are_joined_in_a_plain_corpus_too():
@@ -98,6 +108,8 @@ def test_the_phrases_of_the_first_text_are_joined_in_a_plain_corpus_too():
         ({"init": fv.Vectors(["a"], [[1, 2]])}, UPDATE, "init has 2 dimensions"),
         ({}, [[1, 2]], "keys are strings"),
         ({}, [], "empty"),
+        ({}, [["t1w1"], ["t1w2"]], "no line has two words"),
+        ({}, ["t1w1 t1w2"], "tokenizer is unknown"),
     ],
 )
 def test_a_failed_update_changes_nothing(options, text, message):

@@ -34,7 +34,11 @@ class Member:
         self.stretch = Stretch.join(pieces)
         self.words = excerpts.occurring(self.stretch.tokens, self.n_words)
         keepers = self.words % self.n_members
-        self.places = [np.flatnonzero(keepers == rank) for rank in range(self.n_members)]
+        self.places: list[Any] = [np.flatnonzero(keepers == r) for r in range(self.n_members)]
+        if self.n_threads == 1:  # racing threads need the commonest rows first; one can use slices
+            self.words = self.words[np.concatenate(self.places)]
+            edges = np.cumsum([0, *map(len, self.places)])
+            self.places = list(map(slice, edges, edges[1:]))
         self.rows = self.words[self.places[self.rank]] // self.n_members
         return self.inputs.take(self.rows, axis=0)
 
@@ -44,7 +48,8 @@ class Member:
             self.owner.copies[places] = rows
         totals = self.owner.train(self.stretch, round, self.words)
         self.totals += totals
-        trained: list[Any] = [self.owner.copies.take(places, axis=0) for places in self.places]
+        # Views are safe: every member has merged them before any trains again.
+        trained: list[Any] = [self.owner.copies[places] for places in self.places]
         self.own, trained[self.rank] = trained[self.rank], None
         return [*trained, totals]
 
