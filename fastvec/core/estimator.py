@@ -71,9 +71,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         rules = {**self._rules(), "feature_names_in_": stored.optional(stored.array("d"))}
         for name, rule in rules.items():
             try:
-                rule(getattr(self, name, None), lengths)
+                rule(getattr(self, name, stored.MISSING), lengths)
             except ValueError as error:
                 raise ValueError(f"its {name} {error}") from None
+        if "d" in lengths and getattr(self, "n_features_in_", None) is None:
+            raise ValueError("its n_features_in_ is missing")
 
     def _state(self) -> State:
         check_is_fitted(self)

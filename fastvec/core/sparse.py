@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native import sparse as kernel
+from fastvec.core.container import never_falls
 from fastvec.core.memory import LINE_FLOATS, aligned_zeros
 from fastvec.core.threads import run_threads
 
@@ -28,6 +29,8 @@ class SparseRows(NamedTuple):
     ) -> "SparseRows":
         """The result may share memory with `matrix`. Products do not need it `canonical`: with
         each row's columns sorted and distinct."""
+        if matrix.shape[1] >= 2**31:
+            raise ValueError(f"a sparse matrix needs under 2**31 columns; got {matrix.shape[1]:,}")
         matrix = matrix.tocsr()
         if canonical and not matrix.has_canonical_format:
             matrix = matrix.copy()
@@ -37,7 +40,7 @@ class SparseRows(NamedTuple):
         columns = np.ascontiguousarray(matrix.indices, np.int32)
         if len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
             raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
-        if matrix.indptr[0] < 0 or (np.diff(matrix.indptr) < 0).any():
+        if matrix.indptr[0] < 0 or not never_falls(matrix.indptr):
             raise ValueError("the sparse matrix is damaged: its rows are out of order")
         return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
 

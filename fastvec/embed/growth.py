@@ -31,6 +31,7 @@ class Tally(NamedTuple):
     @classmethod
     def from_state(cls, state: State) -> "Tally":
         keys = Keys.from_state(state["keys"])
+        keys.check()
         return cls(keys, checked(state["counts"], np.int64, len(keys)))
 
 

@@ -78,7 +78,7 @@ class Run:
         """Overwrite the weights with the checkpoint's, if there is one."""
         if self._saved_weights:
             for name, array in weights.items():
-                array[...] = checked(self._saved_weights[name], np.float32, *array.shape)
+                array[...] = checked(self._saved_weights.get(name), np.float32, *array.shape)
         self._saved_weights = {}
 
     @property
@@ -128,7 +128,7 @@ class Run:
         self.position = check_integer("its position", state["position"], 0)
         self.losses = [float(loss) for loss in state["losses"]]
         self.totals = checked(state["totals"], np.float64, 2).copy()
-        self._saved_weights = state["weights"]
+        self._saved_weights = dict(state["weights"])
 
 
 def _digest(arrays: Iterable[np.ndarray]) -> str:

@@ -98,6 +98,7 @@ class Trainer(Options, Saveable):
         model = cls(**{name: x for name, x in state["options"].items() if name not in UNSAVED})
         model.check_options()
         model._finish(Vectors._from_state(state["vectors"]))
+        model.vectors_.keys().check()
         return model
 
 

@@ -129,7 +129,7 @@ class WindowLM(Trainer):
         keys, right = self.vectors_.keys(), self._fitted_options["right"]
         if isinstance(contexts, str):
             raise TypeError(f"expected a list of contexts; got the string {contexts!r:.60}")
-        text = encode(contexts, _rules(self.vectors_._tokenizer), 1, keep_empty_lines=True)
+        text = encode(contexts, self.vectors_._tokenizer.or_whitespace(), 1, keep_empty_lines=True)
         ends = np.flatnonzero(text.ids < 0)
         if not len(ends):
             return np.empty((0, len(keys)), np.float32)
@@ -205,9 +205,11 @@ class WindowLM(Trainer):
     ) -> NDArray[np.int32]:
         """Return the tokens of another text, split as the training text was."""
         if not isinstance(source, Corpus):
-            rules = _rules(tokenizer)
+            rules = tokenizer.or_whitespace()
             lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
             source = encode(lines, rules, count_threads(self.n_jobs), encoding=encoding)
+        elif source._tokenizer.phrases != tokenizer.phrases:
+            source = source._joined(tokenizer.phrases, count_threads(self.n_jobs))
         if not len(source.ids):
             raise ValueError("the text to score is empty: its source gave no tokens")
         return token_rows(keys, source)
@@ -225,7 +227,3 @@ class WindowLM(Trainer):
         model._scorer(np.zeros(1, np.int32))  # takes in every matrix, and checks its shape
         model.loss_curve_, model.validation_curve_ = state["loss_curve"], state["validation_curve"]
         return model
-
-
-def _rules(tokenizer: Tokenizer) -> Tokenizer:
-    return replace(tokenizer, split=tokenizer.split or "whitespace")

@@ -20,7 +20,7 @@ from fastvec.embed.tree import Tree
 from fastvec.formats import fasttext
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.sources import Source
-from fastvec.text.subwords import MAX_BUCKETS
+from fastvec.text.subwords import MAX_BUCKETS, MAX_NGRAM
 from fastvec.text.vocabulary import renumbered
 from fastvec.vectors.files import save_fasttext
 from fastvec.vectors.sentences import known_rows
@@ -28,7 +28,6 @@ from fastvec.vectors.vectors import Vectors
 
 OBJECTIVES = ["negative", "hierarchical", "softmax"]
 MAX_NEGATIVES = 1000
-MAX_NGRAM = 100  # characters
 FIXED_OPTIONS = ["dim", "objective", "subwords", "buckets"]  # they shape the weights
 
 

@@ -8,7 +8,8 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from fastvec._native.affinities import calibrate
-from fastvec.core.container import State, checked
+from fastvec.core.checks import check_number
+from fastvec.core.container import State, checked, never_falls
 from fastvec.core.memory import row_blocks
 from fastvec.core.neighbors import (
     Neighbors,
@@ -92,13 +93,14 @@ class Space:
         points, shift = state["points"], state["shift"]
         if isinstance(points, dict):
             points = SparseRows(**points).to_scipy()
-            if (np.diff(points.indptr) < 0).any() or shift is not None:
+            if not never_falls(points.indptr) or shift is not None:
                 raise ValueError("its sparse points are damaged")
             points.check_format()
         elif points is not None:
             checked(points, np.float32, None, len(checked(shift, np.float64, None)))
         if (points is None) != (state["metric"] == "precomputed"):
             raise ValueError("its points do not fit its metric")
+        check_number("its scale", state["scale"], above=0)
         return cls(**state | {"points": points})
 
 

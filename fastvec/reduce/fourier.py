@@ -26,8 +26,8 @@ class RandomFourierFeatures(Reducer):
 
     _kind = "RandomFourierFeatures"
     _stored: ClassVar = {
-        "random_weights_": stored.floats("d", "k"),
-        "random_offset_": stored.floats("k"),
+        "random_weights_": stored.floats("d", "outputs"),
+        "random_offset_": stored.floats("outputs"),
         "gamma_": stored.plain(float),
     }
 

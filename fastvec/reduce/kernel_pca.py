@@ -60,13 +60,13 @@ class KernelPCA(Reducer):
         "eigenvalues_": stored.floats("k"),
         "eigenvectors_": stored.floats(None, "k"),
         "gamma_": stored.plain(float),
-        "X_fit_": stored.optional(stored.floats("m", "d", sparse=True)),
+        "X_fit_": stored.nullable(stored.floats("m", "d", sparse=True)),
         "X_transformed_fit_": stored.optional(stored.floats("m", "k")),
         "dual_coef_": stored.optional(stored.floats("m", "d")),
         # Scores are (values - _mean) @ _matrix: the kernel's values with X_fit_, or the input's.
         "_mean": stored.floats("m"),
         "_matrix": stored.floats("m", "k"),
-        "_origin": stored.optional(stored.floats("d")),
+        "_origin": stored.nullable(stored.floats("d")),
     }
 
     def __init__(

@@ -111,7 +111,7 @@ class NMF(Estimator):
         X = validate_data(self, X, reset=False, order="C", ensure_all_finite=False, **INPUT)
         with blas_threads(1):
             problem, root = self._problem(X)
-            h_root = _root_scale(float(self.components_.max()) ** 2)
+            h_root = _root_scale(min(abs(float(self.components_.max())), 1e154) ** 2)
             h = Factor.of(self.components_.T / h_root, X.dtype).solved
             unit = root**2 / h_root
             problem = replace(problem, w_penalty=self._penalty(self.alpha_W, len(h), root, unit))

@@ -222,8 +222,13 @@ class TSNE(Estimator):
         model = super()._from_state(state)
         model._space = Space.from_state(state["space"])
         points = model._space.points
+        if points is not None and points.shape[1] - model.n_features_in_ not in (0, 1):
+            raise ValueError("its points do not fit its features")  # cosine adds a column
         n = model.n_features_in_ if points is None else points.shape[0]
-        if len(model.embedding_) != n or model.method_ not in METHODS:
+        check_number("its perplexity", model._new_perplexity, low=1, high=NEW_PERPLEXITY)
+        check_integer("its number of axes", model.embedding_.shape[1], 1, 3)
+        is_bounded = np.abs(model.embedding_).max(initial=0) < 1e18  # squares fit in float32
+        if not (0 < len(model.embedding_) == n and is_bounded and model.method_ in METHODS):
             raise ValueError("its map is damaged")
         return model
 

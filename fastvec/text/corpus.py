@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.checks import check_choice
-from fastvec.core.container import Saveable, State, checked
+from fastvec.core.container import Saveable, State, checked, never_falls
 from fastvec.core.keys import Keys
 from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
@@ -163,10 +163,13 @@ class Corpus(Saveable):
     @classmethod
     def _from_state(cls, state: State) -> "Corpus":
         keys = Keys.from_state(state["keys"])
+        keys.check()
         counts = checked(state["counts"], np.int64, len(keys))
-        if len(counts) and (counts[-1] < 1 or (np.diff(counts) > 0).any()):
+        if len(counts) and (counts[-1] < 1 or not never_falls(counts[::-1])):
             raise ValueError("the counts are out of order")
         ids = checked(state["ids"], np.int32, None)
+        if counts.sum(dtype=float) > len(ids):
+            raise ValueError("the counts do not fit the text")
         return cls._of(Encoded(ids, keys, counts), Tokenizer.from_state(state["tokenizer"]))
 
 

@@ -93,7 +93,7 @@ def known_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:
 
 def _shares(table: VectorTable, rows: NDArray[np.int64]) -> np.ndarray:
     """Return each row's share of the training text; without counts, Zipf's law guesses it."""
-    if table.counts is None:
+    if table.counts is None or not len(table):
         shares = 1 / ((np.abs(rows) + 1) * (np.log(max(len(table), 1)) + np.euler_gamma))
     else:
         shares = table.counts[rows] / max(table.counts.sum(), 1)
