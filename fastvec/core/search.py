@@ -115,6 +115,8 @@ class SearchIndex:
 
 def merge_best(parts: Sequence[Found], k: int) -> Found:
     """Return each query's best `k` among results whose rows rise from one part to the next."""
+    if len(parts) == 1:
+        return parts[0]
     rows, scores = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
     best = np.arange(len(rows))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :k]
     return rows[best], scores[best]

@@ -1,5 +1,6 @@
 """Pictures as one HTML page, drawn by plotly with WebGL."""
 
+import base64
 import html
 from functools import lru_cache
 from importlib import resources
@@ -27,15 +28,15 @@ def page(picture: Picture) -> str:
             marker |= {"color": shades.tolist(), "colorscale": "Viridis", "showscale": True}
         elif not has_legend and len(classes) > 1:
             marker["color"] = np.array(colors)[members].tolist()
-        hover = map(_hover, texts[rows], np.array(classes, object)[members[rows]])
+        hover = list(map(_hover, texts[rows], np.array(classes, object)[members[rows]]))
         traces.append(
             {
                 "type": "scattergl" if len(members) > 1000 else "scatter",
                 "mode": "lines+markers" if picture.lines else "markers",
-                "x": picture.points[rows, 0].tolist(),
-                "y": picture.points[rows, 1].tolist(),
+                "x": _packed(picture.points[rows, 0]),
+                "y": _packed(picture.points[rows, 1]),
                 "name": _plain(classes[number]),
-                "text": list(hover),
+                "text": hover[0] if len(set(hover)) == 1 else hover,
                 "hoverinfo": "text" if picture.axes is None else "x+y+text",
                 "marker": marker,
             }
@@ -68,6 +69,11 @@ def page(picture: Picture) -> str:
         div_id="picture",
         validate=False,
     )
+
+
+def _packed(values: np.ndarray) -> dict[str, str]:
+    """plotly's form of an array, which is written and read far sooner than digits."""
+    return {"dtype": "f8", "bdata": base64.b64encode(values.astype("<f8").tobytes()).decode()}
 
 
 def _axis(picture: Picture, number: int) -> dict[str, Any]:

@@ -73,8 +73,12 @@ def _split_unknown_phrases(
 
 def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
     """Return the row of each token of a text or list, or -1, spelled as in training."""
-    rules = replace(table._tokenizer.or_whitespace(), stop_words=())
-    text = encode([sentence if isinstance(sentence, str) else as_list(sentence)], rules, 1)
+    if not isinstance(sentence, str):
+        sentence = as_list(sentence)
+        rows = table.keys().find(sentence)
+        if not table._tokenizer.phrases and -1 not in rows.tolist():  # keys are spelled already
+            return rows
+    text = encode([sentence], replace(table._tokenizer.or_whitespace(), stop_words=()), 1)
     return table.keys().find(text.keys)[text.ids[:-1]]
 
 

@@ -167,7 +167,7 @@ class Vectors(VectorTable):
         """Return a `DataFrame` with the keys as its index."""
         import pandas
 
-        return pandas.DataFrame(self.matrix, index=self._keys[:], copy=True)
+        return pandas.DataFrame(self.matrix.copy(), index=self._keys[:], copy=False)
 
     def to_gensim(self) -> Any:
         """Return a copy as gensim's `KeyedVectors`."""
