@@ -36,7 +36,7 @@ clean:
 	touch $@
 
 .venv/installed: .venv/created pyproject.toml
-	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.1" scipy
+	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.3" scipy
 	$(BIN)/pip install -q --no-build-isolation -e .
 	touch $@
 	touch .venv/built
