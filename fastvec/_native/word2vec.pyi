@@ -2,6 +2,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 PLAN_STEPS: int
+WHOLE_LINE_CONTEXTS: int
+WHOLE_LINE_REACH: int
 
 class Worker:
     def __init__(

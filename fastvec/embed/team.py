@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native import word2vec
 from fastvec.core.threads import map_threads
 from fastvec.embed.objectives import Load, Objective
 from fastvec.embed.schedule import Round, Schedule, Stretch
 
-LINE_CONTEXTS, LINE_REACH = 100, 5000  # as in windows.pxd
 EVERY_WORD = slice(0, None, 1)
 
 Totals = NDArray[np.float64]
@@ -31,12 +31,12 @@ class Task(NamedTuple):
     @property
     def reach(self) -> int:
         """How far past a segment to take text for its windows, which pass over dropped words."""
-        return LINE_REACH if self.window is None else 8 * self.window
+        return word2vec.WHOLE_LINE_REACH if self.window is None else 8 * self.window
 
 
 def count_work(window: int | None, cbow: bool) -> tuple[int, int]:
     """Estimate a word's contexts, and its predictions."""
-    n_contexts = LINE_CONTEXTS if window is None else window + 1
+    n_contexts = word2vec.WHOLE_LINE_CONTEXTS if window is None else window + 1
     return n_contexts, 1 if cbow else n_contexts
 
 

@@ -16,9 +16,11 @@ from tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
 )
 from windows cimport (
-    LOOK_AHEAD, Segment, Text, Window, context_place, count_contexts, load_segment, most_contexts,
-    next_window, open_text, segment_capacity,
+    LINE_CONTEXTS, LINE_REACH, LOOK_AHEAD, Segment, Text, Window, context_place, count_contexts,
+    load_segment, most_contexts, next_window, open_text, segment_capacity,
 )
+
+WHOLE_LINE_CONTEXTS, WHOLE_LINE_REACH = LINE_CONTEXTS, LINE_REACH
 
 cpdef enum:
     PLAN_STEPS = 256  # words whose output rows are chosen together, ahead of their use

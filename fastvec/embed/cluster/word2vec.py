@@ -12,7 +12,7 @@ from fastvec.embed.team import Task, Totals
 from fastvec.text.shards import Shards
 
 # Bounds on a round. Every member holds all of its text.
-MAX_TOKENS = 100_000_000
+MAX_TOKENS = 250_000_000
 MAX_JOBS = 2000
 
 
