@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 
 from cpython.number cimport PyIndex_Check
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
@@ -21,7 +21,9 @@ cdef bytes spelling(key, bint integer):
     cdef uint8_t[INTEGER_BYTES] digits
     try:
         if not integer:
-            return key.encode("utf-8", "surrogateescape") if isinstance(key, str) else None
+            if not isinstance(key, str):
+                return None
+            return PyUnicode_AsEncodedString(key, "utf-8", "surrogateescape")
         if not PyIndex_Check(key) or isinstance(key, (bool, np.ndarray)):
             return None
         spell_integer(key, digits)

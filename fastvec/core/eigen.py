@@ -37,7 +37,7 @@ def lanczos_cost(n: int, k: int, product_cost: float) -> float:
     n_vectors = 4 * k + (60 if n < SMALL else 200)
     if 2 * n_vectors > n:
         return np.inf
-    return n_vectors * (product_cost + 10.0 * n * n_vectors + 4e6) + 4 * direct_cost(n_vectors)
+    return n_vectors * (product_cost + 10.0 * n * n_vectors + 2e6) + 4 * direct_cost(n_vectors)
 
 
 def top_eigen(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigen:

@@ -52,6 +52,7 @@ class Keys(Sequence[Key], Set[Key]):
         size = 1 << (3 * len(offsets) // 2).bit_length()
         self.slots = np.full(size, -1, np.int32) if slots is None else slots
         self._table = keytable.KeyTable(text, offsets, self.slots, integer)
+        self.find_one = self._table.find  # a key's row, or -1
         if slots is None:
             self.repeats = self._table.index(self.slots)
 
@@ -135,6 +136,13 @@ class Keys(Sequence[Key], Set[Key]):
     def take(self, rows: NDArray[np.integer]) -> "Keys":
         packed = keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
         return Keys(*packed, self.integer)
+
+    def followed_by(self, other: "Keys") -> "Keys":
+        if self.integer != other.integer:  # an error, unless one of them is empty
+            return Keys.of([*self, *other])
+        ours, theirs = self.text[: self.offsets[-1]], other.text[other.offsets[0] :]
+        ends = other.offsets[1:] - other.offsets[0] + len(ours)
+        return Keys(np.concatenate([ours, theirs]), np.append(self.offsets, ends), self.integer)
 
     def first(self, n: int) -> "Keys":
         return self if n >= len(self) else self.take(np.arange(n))

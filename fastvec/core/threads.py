@@ -68,6 +68,8 @@ def map_threads(
 
 def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
     """Return `work(job)` for each job. The calling thread works too, so short calls stay short."""
+    if n_threads == 1 or len(jobs) == 1:
+        return list(map(work, jobs))
     results: list[Any] = [None] * len(jobs)
     waiting = deque(enumerate(jobs))
     errors: list[BaseException] = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,6 +40,11 @@ def noise_probabilities(counts: NDArray[np.int64], exponent: float) -> NDArray[n
     logs = exponent * np.log(counts)
     weights = np.exp(logs - logs.max())
     return weights / weights.sum()
+
+
+def _log_sigmoid(x: NDArray[np.float64]) -> NDArray[np.float64]:
+    """`np.logaddexp` takes one value at a time."""
+    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
 def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArray[np.int64]:
@@ -83,8 +88,12 @@ class Negative:
         """Turn a context's products with the output rows into log P(word), up to a constant."""
         # A word is noise only when it is not the target, so its best score is
         # log(P / (1 - P)) - log(negatives * P_noise).
+        return _log_sigmoid(scores + self._log_noise)
+
+    @cached_property
+    def _log_noise(self) -> NDArray[np.float64]:
         noise = self.negatives * noise_probabilities(self.counts, self.noise_exponent)
-        return -np.logaddexp(0, -scores - np.log(noise.clip(1e-300)))
+        return np.log(noise.clip(1e-300))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +113,7 @@ class Hierarchical:
 
     def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         offsets, steps = self.tree.paths()
-        branches = -np.logaddexp(0, np.stack([scores, -scores], axis=1)).ravel()
+        branches = _log_sigmoid(np.stack([-scores, scores], axis=1)).ravel()
         return np.add.reduceat(branches[steps], offsets[:-1])
 
 

@@ -137,12 +137,12 @@ class Word2Vec(Trainer):
         check_integer("k", k, 0)
         words, fit = self.vectors_, self._fit
         rows = known_rows(words, context)
-        options = Word2Vec(**self._fitted_options)
         scores = fit.outputs @ words.matrix[rows].mean(axis=0)
-        objective = new_objective(options, fit.lexicon.words.counts, fit.tree)
-        logs = objective.log_weights(scores.astype(np.float64))
+        logs = self._objective.log_weights(scores.astype(np.float64))
         weights = np.exp(logs - logs.max())
-        best = np.argsort(-weights, kind="stable")[:k]
+        place = len(weights) - min(max(k, 1), len(weights))
+        best = np.flatnonzero(weights >= np.partition(weights, place)[place])
+        best = best[np.argsort(-weights[best], kind="stable")[:k]]
         return list(
             zip(words.keys().at(best), (weights[best] / weights.sum()).tolist(), strict=True)
         )
@@ -219,6 +219,7 @@ class Word2Vec(Trainer):
     def _keep(self, fit: Fit) -> "Word2Vec":
         self._finish(fit.vectors)
         self._fit, self.loss_curve_ = fit, fit.losses
+        self._objective = new_objective(self, fit.lexicon.words.counts, fit.tree)
         return self
 
     def _nothing_trained(self, corpus: Corpus, n_words: int) -> ValueError:

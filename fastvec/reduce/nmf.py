@@ -23,6 +23,7 @@ from fastvec.core.threads import blas_threads, count_threads
 from fastvec.reduce.nmf_data import Dense, Factor, Sparse
 from fastvec.reduce.nmf_solver import NO_PENALTY, Penalty, Problem
 from fastvec.reduce.nmf_start import INITS, start
+from fastvec.reduce.reducer import is_clean
 
 POWERS = {"frobenius": 2, "kullback-leibler": 1, 2: 2, 1: 1}  # how each loss grows with the data
 USUAL_SIZES = 2.0**-24, 2.0**24  # other data is scaled, so that float32 can hold its squares
@@ -120,7 +121,8 @@ class NMF(Estimator):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return `X @ components_`: the data that these rows of W stand for."""
         check_is_fitted(self)
-        X = check_array(X, estimator=self, **INPUT)
+        if not (is_clean(X, 1) and X.dtype == self.components_.dtype):
+            X = check_array(X, estimator=self, **INPUT)
         if X.shape[1] != self.n_components_:
             raise ValueError(f"X has {X.shape[1]} columns, for {self.n_components_} components")
         size = X.shape[0] * self.components_.shape[1] * X.dtype.itemsize

@@ -69,21 +69,26 @@ class Reducer(Estimator):
         return self._checked(X, reset=True)
 
     def _new_rows(self, X: Any) -> Any:
-        check_is_fitted(self)
+        if not hasattr(self, "n_features_in_"):
+            check_is_fitted(self)
         return self._checked(X, reset=False)
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Clean arrays skip scikit-learn's checks, which can take longer than the work."""
         fewest = self._min_rows if reset else 1
-        is_plain = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype in TYPES
-        if is_plain and X.size and len(X) >= fewest and _is_finite(X, self._n_threads):
-            return validate_data(self, np.asarray(X), reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, ensure_min_samples=fewest, **self._input())
+        if not is_clean(X, self._n_threads) or len(X) < fewest:
+            return validate_data(self, X, reset=reset, ensure_min_samples=fewest, **self._input())
+        if reset:  # `_fitting` has forgotten any names of features
+            self.n_features_in_ = X.shape[1]
+        elif X.shape[1] != self.n_features_in_ or hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        return np.asarray(X)
 
     def _scores(self, X: Any) -> Any:
         """Check the input of `inverse_transform`."""
         check_is_fitted(self)
-        X = check_array(X, input_name="X", estimator=self, **self._input())
+        if not is_clean(X, self._n_threads):
+            X = check_array(X, input_name="X", estimator=self, **self._input())
         if X.shape[1] != self._n_features_out:
             raise ValueError(
                 f"X has {X.shape[1]} columns, but there are {self._n_features_out} components"
@@ -103,7 +108,12 @@ class Reducer(Estimator):
         return tags
 
 
-def _is_finite(rows: np.ndarray, n_threads: int) -> bool:
+def is_clean(rows: Any, n_threads: int) -> bool:
+    """Say whether this is a plain matrix of finite numbers."""
+    if type(rows) not in (np.ndarray, np.memmap) or rows.ndim != 2:
+        return False
+    if rows.dtype not in TYPES or not rows.size:
+        return False
     if rows.dtype.kind != "f":
         return True
     lines = rows.T if rows.flags.f_contiguous else rows

@@ -14,6 +14,7 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.search import MAX_DIM, SearchIndex
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.vectors.units import unit
 
 T = TypeVar("T", bound="VectorTable")
 
@@ -95,17 +96,17 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         return iter(self._keys)
 
     def __contains__(self, key: object) -> bool:
-        return key in self._keys
+        return self._keys.find_one(key) >= 0
 
     def __getitem__(self, key: Key | Iterable[Key]) -> NDArray[np.float32]:
         """Return a key's vector, or a matrix for a list of keys."""
+        if (row := self._keys.find_one(key)) >= 0:
+            return np.asarray(self._values[row], np.float32)
         if isinstance(key, slice):
             raise TypeError("vectors are looked up by key; use head(n) or matrix for rows")
         if not isinstance(key, str) and isinstance(key, Iterable):
             return self._look_up(as_list(key))
-        if self._subwords and key not in self._keys:
-            return self._look_up([key])[0]
-        return self._values[self._keys.row(key)].astype(np.float32, copy=False)
+        return self._look_up([key])[0]
 
     def _look_up(self, keys: list[Any]) -> NDArray[np.float32]:
         if not self._subwords or not all(isinstance(key, str) for key in keys):
@@ -154,11 +155,12 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             added = np.zeros(len(new), np.int64) if new.counts is None else new.counts
             counts = np.concatenate([self._counts, added])
         values = np.concatenate([self._values, new._values])
-        return self._wrap(Keys.of([*self, *new]), values, counts, self._tokenizer, self._subwords)
+        keys = Keys.of(self._keys.followed_by(new._keys))
+        return self._wrap(keys, values, counts, self._tokenizer, self._subwords)
 
     def normalize(self: T) -> T:
         """Return the vectors at unit length. Zero vectors stay zero."""
-        return self._with(unit(self.matrix))
+        return self._wrap(self._keys, unit(self._values), self._counts, self._tokenizer)
 
     def center(self: T) -> T:
         """Return the vectors less their mean."""
@@ -209,19 +211,19 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         return self
 
 
-def unit(rows: np.ndarray) -> NDArray[np.float32]:
-    """Scale the last axis to length 1, leaving zeros as they are."""
-    lengths = np.sqrt(np.einsum("...i,...i", rows, rows, dtype=np.float64))[..., None]
-    return np.divide(rows, lengths + (lengths == 0), out=np.empty(rows.shape, np.float32))
-
-
 def check_finite(keys: Keys, values: np.ndarray) -> None:
     for rows in row_blocks(*values.shape):
-        if not np.isfinite(values[rows]).all():
+        if not _is_finite(values[rows]):
             key = keys[rows.start + int(np.isfinite(values[rows]).all(axis=1).argmin())]
             raise ValueError(
                 f"the vector of {key!r} holds NaN, infinity or a value too large for {values.dtype}"
             )
+
+
+def _is_finite(values: np.ndarray) -> bool:
+    if values.dtype == np.float16:  # which NumPy would widen one value at a time
+        return (values.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00
+    return bool(np.isfinite(values).all())
 
 
 def _stored(matrix: ArrayLike, dtype: DTypeLike) -> np.ndarray:
