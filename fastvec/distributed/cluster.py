@@ -55,17 +55,18 @@ class Cluster:
                 )
 
     def live_workers(self) -> dict[str, int]:
+        cause = None
         try:
             if self.client.status == "running":
                 workers = self.client.scheduler_info(n_workers=-1)["workers"]
                 # One that is being retired stays listed, but runs nothing more.
                 staying = (a for a in sorted(workers) if "clos" not in workers[a]["status"])
                 return {address: workers[address]["nthreads"] for address in staying}
-        except (OSError, RuntimeError, concurrent.futures.CancelledError):
-            pass
+        except (OSError, RuntimeError, concurrent.futures.CancelledError) as error:
+            cause = error
         raise ConnectionError(
             "cannot reach the Dask scheduler: it is down, or the client is closed"
-        )
+        ) from cause
 
     def on_each(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
         """Find the workers, and return what a short call gives on each."""

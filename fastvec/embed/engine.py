@@ -24,8 +24,8 @@ class Engine(Protocol):
     def train(self, round: Round) -> Totals:
         """Start or finish a round. Return the latest totals, to show."""
 
-    def collect(self) -> Totals:
-        """Bring the matrices up to date. Return the totals since the last call."""
+    def collect(self, needed: bool) -> Totals:
+        """Return the totals since the last call. If they are `needed`, update the matrices."""
 
 
 class LocalEngine:
@@ -72,8 +72,8 @@ class LocalEngine:
         self.totals += totals
         return totals
 
-    def collect(self) -> Totals:
-        if isinstance(self.workers, Owners):
+    def collect(self, needed: bool) -> Totals:
+        if needed and isinstance(self.workers, Owners):
             self.workers.collect()
         totals, self.totals = self.totals, np.zeros(2)
         return totals

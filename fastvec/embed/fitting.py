@@ -210,9 +210,9 @@ def _run_epochs(
     weights: Weights,
     tokenizer: Tokenizer,
 ) -> None:
-    def collect() -> None:
-        run.totals += engine.collect()
-        if run.is_watched or not np.isfinite(run.totals[0]):
+    def collect(needed: bool) -> None:
+        run.totals += engine.collect(needed)
+        if needed:
             check_not_diverged(schedule.rate, *weights.arrays.values())
 
     per_segment = schedule.n_tokens / schedule.n_segments
@@ -228,9 +228,8 @@ def _run_epochs(
                 bar.update(int(round.stop * per_segment) - int(round.start * per_segment))
                 run.position = round.stop
                 if run.save_is_due:
-                    collect()
+                    collect(True)
                     run.save(weights.arrays)
-            collect()
+            collect(run.is_watched or epoch == options.epochs - 1)
             if run.end_epoch(weights.arrays, lambda: weights.vectors(tokenizer, final=False)):
                 break
-    check_not_diverged(schedule.rate, *weights.arrays.values())

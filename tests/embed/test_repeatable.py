@@ -48,8 +48,8 @@ def test_a_seed_gives_the_same_bytes_on_several_threads(new, topics):
 def test_owners_predict_every_pair_once(small_owners, monkeypatch, topics):
     collected, collect = [], engine.LocalEngine.collect
 
-    def spy(self):
-        collected.append((type(self.workers).__name__, (totals := collect(self))[1]))
+    def spy(self, needed):
+        collected.append((type(self.workers).__name__, (totals := collect(self, needed))[1]))
         return totals
 
     monkeypatch.setattr(engine.LocalEngine, "collect", spy)

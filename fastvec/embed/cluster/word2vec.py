@@ -1,5 +1,6 @@
 """Word2vec's owners on a cluster. Member `r` of `R` also keeps and merges the input rows `r::R`."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastvec.text.shards import Shards
 # Bounds on a round. Every member holds all of its text.
 MAX_TOKENS = 250_000_000
 MAX_JOBS = 2000
+SNAPSHOT_SHARE = 0.03  # of the time, at most, for those that only a loss would need
 
 
 class Member:
@@ -53,10 +55,13 @@ class Member:
         self.own, trained[self.rank] = trained[self.rank], None
         return [*trained, totals]
 
-    def collect(self, returned: list[Any] | None) -> tuple[np.ndarray, np.ndarray, Totals]:
-        self._merge(returned)
+    def take_totals(self) -> Totals:
         totals, self.totals = self.totals, np.zeros(2)
-        return self.inputs, self.owner.outputs, totals
+        return totals
+
+    def collect(self, returned: list[Any] | None) -> tuple[np.ndarray, np.ndarray]:
+        self._merge(returned)
+        return self.inputs, self.owner.outputs
 
     def _merge(self, returned: list[Any] | None) -> None:
         if returned:
@@ -86,28 +91,33 @@ class ClusterEngine:
     def train(self, round: Round) -> Totals:
         return self.crew.run(lambda: self._train(round))
 
-    def collect(self) -> Totals:
-        def fetch() -> list[Any]:
-            return self.crew.gather(self.crew.call("collect", [(x,) for x in self.returned]))
-
-        states = self.crew.snapshot(fetch)
-        for rank, state in enumerate(states):
-            for rows, fetched in zip(self._share(rank), state, strict=False):
-                rows[:] = fetched
-        self._forget_rounds()
-        return np.sum([totals for *_, totals in states], axis=0)
+    def collect(self, needed: bool) -> Totals:
+        crew = self.crew
+        totals = crew.run(lambda: crew.gather(crew.call("take_totals")))
+        if needed or time.monotonic() > self.snapshot_due:
+            start = time.monotonic()
+            states = crew.snapshot(
+                lambda: crew.gather(crew.call("collect", [(x,) for x in self.returned]))
+            )
+            for rank, state in enumerate(states):
+                for rows, fetched in zip(self._share(rank), state, strict=True):
+                    rows[:] = fetched
+            self._settle(start)
+        return np.sum(totals, axis=0)
 
     def _share(self, rank: int) -> list[np.ndarray]:
         return [matrix[rank :: self.crew.size] for matrix in self.matrices]
 
     def _start(self) -> None:
-        crew = self.crew
+        crew, start = self.crew, time.monotonic()
         starts = crew.send([(self.task, *self._share(rank)) for rank in range(crew.size)])
         threads = [1 if self.repeatable else crew.cluster.workers[seat] for seat in crew.seats]
         crew.hire(Member, [(x, rank, crew.size, threads[rank]) for rank, x in enumerate(starts)])
-        self._forget_rounds()
+        self._settle(start)
 
-    def _forget_rounds(self) -> None:
+    def _settle(self, start: float) -> None:
+        """Note that the members match the snapshot, after a transfer that began at `start`."""
+        self.snapshot_due = start + (time.monotonic() - start) / SNAPSHOT_SHARE
         self.returned: list[Any] = [None] * self.crew.size
         self.unseen: list[Any] = []
 
