@@ -112,15 +112,12 @@ class Cluster:
             return self._watch(lambda: self.client.gather(futures), needed)
         except BaseException as error:
             if needed:  # such calls are bound to their workers, and are of no further use
-                self.cancel(futures)
+                with suppress(Exception):  # the scheduler may be what is gone
+                    self.client.cancel(futures)
             if isinstance(error, KilledWorker | concurrent.futures.CancelledError):
                 self.live_workers()
                 raise WorkerLost(f"a worker or its work was lost ({error})") from error
             raise
-
-    def cancel(self, futures: list[Any]) -> None:
-        with suppress(Exception):  # the scheduler may be what is gone
-            self.client.cancel(futures)
 
     def _watch(self, call: Callable[[], T], needed: Collection[str]) -> T:
         """Dask waits for ever for a worker that a task is bound to, so another thread waits."""

@@ -26,7 +26,6 @@ class Crew:
         self.cluster, self.size, self._start = cluster, size, start
         self.seats: list[str] = []
         self._steps: list[Callable[[], Any]] = []
-        self._members: list[Any] = []
         self._n_losses = 0
 
     def run(self, step: Callable[[], T]) -> T:
@@ -37,7 +36,6 @@ class Crew:
                     self._begin()
                 result = step()
             except WorkerLost as error:
-                self.cluster.cancel(self._members)
                 self.seats, self._n_losses = [], self._n_losses + 1
                 if self._n_losses > MAX_LOSSES:
                     raise RuntimeError(
