@@ -15,6 +15,7 @@ GROUP = int(kernel.GROUP)
 MAX_DIM = 32_768  # a product of bytes must fit in 32 bits
 QUERY_BLOCK = 192  # their bytes stay in the first cache while the rows stream past
 BYTES_PER_THREAD = 6 << 20  # a shorter scan is over before another thread has started
+BYTES_PER_RESULT = 6000  # that a scan reads in the time it takes to rank one
 MAX_JOB = 1 << 34  # products; about a tenth of a second, which keeps Ctrl-C prompt
 METRICS = {
     "cosine": kernel.Metric.COSINE,
@@ -71,10 +72,12 @@ class SearchIndex:
         if n == 0 or k == 0:
             return np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         excluded, offsets = _pack(exclude, n)
-        n_threads = max(1, (n + 3) * n_rows * size // (4 * BYTES_PER_THREAD))
+        scanning, ranking = (n + 3) * n_rows * size // 4, (n - 1) * k * BYTES_PER_RESULT
+        n_threads = max(1, (scanning + ranking) // BYTES_PER_THREAD)
         if n_threads > 1 or n_jobs != -1:  # counting the CPUs takes as long as a small scan
             n_threads = min(n_threads, count_threads(n_jobs))
-        n_blocks = -(-n // QUERY_BLOCK)
+        # Threads that shared a query's rows would each rank `k` of them.
+        n_blocks = max(-(-n // QUERY_BLOCK), min(n, n_threads) if ranking > scanning else 1)
         if n_blocks > n_threads:  # equal shares for all threads
             n_blocks += -n_blocks % n_threads
         block = -(-n // n_blocks)

@@ -165,3 +165,12 @@ def test_many_threads_get_the_same_answers(vectors):
     with ThreadPoolExecutor(8) as pool:
         together = list(pool.map(vectors.most_similar, vectors))
     assert together == list(map(vectors.most_similar, vectors))
+
+
+@pytest.mark.parametrize("n_queries", [1, 9])
+def test_keys_match_rows_however_many_are_returned(vectors, n_queries):
+    asked = vectors.keys()[:n_queries]
+    found = vectors.search(asked, len(vectors), exclude=[[key] for key in asked])
+    assert found.keys == [[f"w{row}" for row in rows[:-1]] for rows in found.rows]
+    assert (found.rows[:, -1] == -1).all()
+    assert (np.diff(found.scores) <= 0).all()
