@@ -51,7 +51,9 @@ def test_the_instruction_set_can_be_forced():
         run_python(code, FASTVEC_ISA="mmx")
 
 
-def test_overlapping_blas_limits_put_back_what_they_found():
+def test_overlapping_blas_limits_put_back_what_they_found(monkeypatch):
+    monkeypatch.setattr(threads, "count_threads", lambda n_jobs: 8)
+
     def counts():
         return [library.get_num_threads() for library in threads._blas_libraries()]
 
@@ -62,3 +64,9 @@ def test_overlapping_blas_limits_put_back_what_they_found():
     assert counts() == [5] * len(before)
     second.__exit__(None, None, None)
     assert counts() == before
+
+
+def test_blas_gets_no_more_threads_than_there_are_cpus():
+    with threads.blas_threads(999):
+        counts = {library.get_num_threads() for library in threads._blas_libraries()}
+    assert counts == {threads.count_threads(-1)}
