@@ -12,21 +12,21 @@ from benchmarks.word2vec import fit_fastvec, train, wiki
 RATE, SUBSAMPLE = 0.05, 1e-3
 
 
-def train_fasttext(path: Path, setup: Setup, architecture: str) -> Figures:
+def train_fasttext(path: Path, setup: Setup) -> Figures:
     import fasttext
 
     with timed() as figures:
         model = fasttext.train_unsupervised(
-            str(path), model=architecture, lr=RATE, t=SUBSAMPLE, thread=setup.threads, verbose=0
+            str(path), model="skipgram", lr=RATE, t=SUBSAMPLE, thread=setup.threads, verbose=0
         )
     vectors = fv.Vectors(model.words, [model[word] for word in model.words])
     return figures | quality(vectors, setup.data)
 
 
-def train_gensim(path: Path, setup: Setup, architecture: str) -> Figures:
+def train_gensim(path: Path, setup: Setup) -> Figures:
     from gensim.models import FastText
 
-    options = {"sg": architecture == "skipgram", "alpha": RATE, "sample": SUBSAMPLE}
+    options = {"sg": 1, "alpha": RATE, "sample": SUBSAMPLE}
     with timed() as figures:
         model = FastText(corpus_file=str(path), workers=setup.threads, **options)
     return figures | quality(fv.Vectors.from_gensim(model), setup.data)
@@ -36,16 +36,11 @@ def ours(setup: Setup, **options: Any) -> Figures:
     return measure(train, fit_fastvec, wiki(setup), setup, options, repeats=setup.repeats)
 
 
-def subwords(setup: Setup, architecture: str) -> dict[str, Figures]:
-    peers = {
-        name: measure(function, wiki(setup), setup, architecture)
-        for name, function in [("fastText", train_fasttext), ("gensim", train_gensim)]
-    }
-    options = {"architecture": architecture, "subwords": (3, 6)}
-    return dict(sorted(peers.items(), key=lambda peer: peer[1]["seconds"])) | {
-        "fastvec": ours(setup, **options),
-        "fastvec, seeded": ours(setup, **options, random_state=0),
-    }
+def subwords(setup: Setup) -> dict[str, Figures]:
+    peers = {"fastText": train_fasttext, "gensim": train_gensim}
+    results = {name: measure(function, wiki(setup), setup) for name, function in peers.items()}
+    fastest_first = sorted(results.items(), key=lambda peer: peer[1]["seconds"])
+    return dict(fastest_first) | {"fastvec": ours(setup, subwords=(3, 6))}
 
 
 def seeds(setup: Setup, threads: int = 0, **options: Any) -> dict[str, Figures]:
@@ -54,7 +49,8 @@ def seeds(setup: Setup, threads: int = 0, **options: Any) -> dict[str, Figures]:
 
 
 CASES: dict[str, Case] = {
-    "subword skip-gram": partial(subwords, architecture="skipgram"),
+    "subword skip-gram": subwords,
+    "subwords": partial(seeds, subwords=(3, 6)),
     "skip-gram": seeds,
     "skip-gram, 32 threads": partial(seeds, threads=32),
     "CBOW": partial(seeds, architecture="cbow"),

@@ -16,6 +16,10 @@ MAX_OWNERS = 8  # more need rounds so short that the threads mostly wait
 # Bounds on a round in which rows are copied or composed, and so go stale.
 STALE_TOKENS = 1_000_000
 STALE_JOBS = 50
+# With subwords, that is a dozen jobs between two passes over the n-grams, too few to share.
+# So four or more racing threads get longer rounds and shorter jobs, by up to these factors.
+MAX_ROUND_FACTOR = 2
+MAX_JOB_FACTOR = 4
 
 
 class Engine(Protocol):
@@ -43,15 +47,25 @@ class LocalEngine:
     ) -> None:
         self.task, self.tokens, self.ngrams, self.totals = task, tokens, ngrams, np.zeros(2)
         schedule = task.schedule
-        n_owners = count_owners(task, min(n_threads, MAX_OWNERS)) if repeatable else 1
+        # Merging owners' changes, and then those of an n-gram's words, costs accuracy.
+        may_share = repeatable and not ngrams
+        n_owners = count_owners(task, min(n_threads, MAX_OWNERS)) if may_share else 1
         self.pace = merging_pace(schedule, max(2, n_owners), STALE_TOKENS, STALE_JOBS)
         self.workers: Team | Owners
         if n_owners > 1:
             self.workers, self.n_threads = Owners(task, inputs, outputs, n_owners), n_owners
             return
-        n_jobs = -(-(self.pace.longest if ngrams else schedule.n_segments) // schedule.per_job)
-        self.n_threads = 1 if repeatable else max(1, min(n_threads, n_jobs))
+        n_threads, per_job = 1 if repeatable else n_threads, schedule.per_job
+        n_jobs = -(-schedule.n_segments // per_job)
+        if ngrams:
+            crowding = max(1, min(n_threads, n_jobs) // 2)
+            longest = STALE_TOKENS * min(crowding, MAX_ROUND_FACTOR)
+            self.pace = merging_pace(schedule, 2, longest, STALE_JOBS)
+            per_job = max(1, per_job // min(crowding, MAX_JOB_FACTOR))
+            n_jobs = min(max(2, n_jobs), -(-self.pace.longest // per_job))
+        self.n_threads = max(1, min(n_threads, n_jobs))
         self.workers = Team(task, inputs, outputs, self.n_threads)
+        self.workers.per_job = per_job
         if not ngrams:
             length = JOBS_PER_THREAD * self.n_threads * schedule.per_job
             self.pace = Pace(length, length)

@@ -92,10 +92,12 @@ class Schedule:
         rates = self.rate * np.maximum(1 - done, FINAL_RATE)
         return Stretch(tokens, segments, rates.astype(np.float32))
 
-    def jobs(self, stretch: Stretch, round: Round, rank: int) -> Iterator[tuple[Stretch, int]]:
+    def jobs(
+        self, stretch: Stretch, round: Round, rank: int, per_job: int
+    ) -> Iterator[tuple[Stretch, int]]:
         """Yield a stretch in pieces for threads, each with a seed."""
         rng = np.random.default_rng([self.seed, *round, rank])
-        for first in range(0, len(stretch.rates), self.per_job):
-            part = slice(first, first + self.per_job)
+        for first in range(0, len(stretch.rates), per_job):
+            part = slice(first, first + per_job)
             job = Stretch(stretch.tokens, stretch.segments[part], stretch.rates[part])
             yield job, int(rng.integers(2**63))

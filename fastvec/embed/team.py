@@ -55,7 +55,7 @@ class Team:
         owned: slice = EVERY_WORD,
         **options: Any,
     ) -> None:
-        self.schedule, self.rank = task.schedule, owned.start
+        self.schedule, self.rank, self.per_job = task.schedule, owned.start, task.schedule.per_job
         load = Load(task.shares, task.dim, count_work(task.window, task.cbow)[1], n_threads, owned)
         new_worker = task.objective.worker_type(load)
         options |= {
@@ -69,7 +69,7 @@ class Team:
 
     def train(self, stretch: Stretch, round: Round) -> Totals:
         """The matrices are whole before and after, so the caller may change them in between."""
-        jobs = self.schedule.jobs(stretch, round, self.rank)
+        jobs = self.schedule.jobs(stretch, round, self.rank, self.per_job)
         self._flush()
         with map_threads(lambda w, job: w.train(*job[0], job[1]), jobs, self.workers) as results:
             totals = sum(results, np.zeros(2))

@@ -23,8 +23,7 @@ GAP_NODES = 12  # between the grid and its periodic copies, where the splines' r
 class Field:
     """The potential of some points. `update` computes it, and `sample` reads it."""
 
-    def __init__(self, n_threads: int) -> None:
-        self._n_threads = n_threads
+    def __init__(self) -> None:
         self._geometry: tuple[float, tuple[int, ...]] = 0, ()
 
     def update(self, points: NDArray[np.float32], n: int, margin: float = 0) -> None:
@@ -50,7 +49,8 @@ class Field:
         grid = np.zeros([1] * (3 - n_axes) + nodes, np.float32)
         mesh.spread(points, n, grid, self._origin, spacing)
         # Axis by axis, which leaves out the lines that are all zeros or are not needed.
-        fast = {"workers": self._n_threads, "overwrite_x": True}
+        # One worker, because SciPy 1.18's rounding depends on their number.
+        fast = {"workers": 1, "overwrite_x": True}
         waves = scipy.fft.rfft(grid, sizes[-1], **fast)
         for axis in range(-2, -n_axes - 1, -1):
             waves = scipy.fft.fft(waves, sizes[axis], axis, **fast)

@@ -1,5 +1,6 @@
 """The optimiser of t-SNE and SNE: points that are pulled by their neighbours and pushed by all."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -20,7 +21,7 @@ START_SIZE = 1e-4  # the first axis's standard deviation
 PAIRS_PER_THREAD = 1_000_000  # fewer take less time than starting a thread
 EDGE_COST = 6  # in pairs
 MAX_JOB_PAIRS = 1 << 26
-GRID_THREADS = 4  # with fewer, one thread convolves while the others attract
+SAMPLES_PER_THREAD = 30_000
 
 
 def by_axis(points: np.ndarray) -> NDArray[np.float32]:
@@ -55,11 +56,13 @@ class Layout:
         self.gains, self.totals = np.ones_like(self.points), np.ones_like(self.points[:1])
 
         n_pairs = EDGE_COST * len(affinities.values) + (method != "grid") * self.n * self.n_sources
-        self.n_threads = max(1, min(n_threads, n_pairs // PAIRS_PER_THREAD))
-        n_jobs = max(n_pairs // MAX_JOB_PAIRS, self.n_threads * (8 if method == "grid" else 1))
-        size = -(-self.n // (n_jobs * PADDING)) * PADDING
-        self.blocks = [slice(i, min(i + size, self.n)) for i in range(0, self.n, size)]
-        self.field = Field(self.n_threads if self.n_threads >= GRID_THREADS else 1)
+        # Each step starts its threads one by one, so the best number grows as the root of the work.
+        self.n_threads = n = max(1, min(n_threads, math.isqrt(2 * n_pairs // PAIRS_PER_THREAD)))
+        # Jobs even out the wait for the grid, but hundreds of short ones queue for the GIL.
+        n_jobs = min(8 * n, 16 + 2 * n) if method == "grid" else n
+        self.blocks = self._cut(max(n_pairs // MAX_JOB_PAIRS, n_jobs))
+        self.samples = self._cut(min(max(1, n // 2), 1 + self.n // SAMPLES_PER_THREAD))
+        self.field = Field()
         if method == "grid" and fixed is not None:
             self.field.update(self.sources, self.n_sources, margin=2 * MAX_STEP)
 
@@ -90,7 +93,7 @@ class Layout:
             self._each(
                 lambda rows: forces.gaussian_totals(*where, self.totals, rows.start, rows.stop)
             )
-        elif self.method == "grid" and self.is_free and self.n_threads < GRID_THREADS:
+        elif self.method == "grid" and self.is_free:
             jobs.insert(0, self._repel_on_grid)
         elif self.method == "grid":
             self._repel_on_grid()
@@ -122,10 +125,12 @@ class Layout:
     def _repel_on_grid(self) -> None:
         if self.is_free:
             self.field.update(self.points, self.n)
-        if self.n_threads < GRID_THREADS:
-            self.field.sample(self.points, slice(0, self.n), self.pushes, self.totals)
-        else:
-            self._each(lambda rows: self.field.sample(self.points, rows, self.pushes, self.totals))
+        sample = partial(self.field.sample, self.points, forces=self.pushes, totals=self.totals)
+        run_threads(sample, self.samples, len(self.samples))
+
+    def _cut(self, n_blocks: int) -> list[slice]:
+        size = -(-self.n // (n_blocks * PADDING)) * PADDING
+        return [slice(i, min(i + size, self.n)) for i in range(0, self.n, size)]
 
     def _each(self, work: Callable[[slice], None]) -> None:
         run_threads(work, self.blocks, self.n_threads)

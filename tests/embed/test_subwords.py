@@ -27,6 +27,12 @@ def test_unseen_words_land_in_their_topic(architecture, objective):
     assert {key[:2] for key, _ in vectors.most_similar("t3w99", 8)} == {"t3"}
 
 
+def test_many_racing_threads_learn_the_topics(monkeypatch):
+    monkeypatch.setattr("fastvec.embed.schedule.JOB_PRODUCTS", 2e6)  # so that there are many jobs
+    model = fv.Word2Vec(20, subsample=0, subwords=(3, 6), n_jobs=8).fit(topic_lines())
+    assert topic_purity(model.vectors_) > 0.99
+
+
 def test_ngrams_that_every_word_shares_do_no_harm(rng):
     topics = rng.permutation(400).reshape(20, 20)
     lines = [[f"item_0000{i:03}" for i in rng.choice(topics[t % 20], 10)] for t in range(5000)]
