@@ -4,7 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNELS := $(shell find src_c -type f)
 
-.PHONY: demo test lint packages benchmark clean
+.PHONY: demo test lint packages sanitize benchmark clean
 
 demo: .venv/built
 	$(BIN)/fastvec demo
@@ -21,6 +21,9 @@ lint: .venv/built .venv/extra-lint
 
 packages: .venv/extra-packages
 	.ci/packages
+
+sanitize: .venv/built .venv/extra-test
+	tests/sanitized -m pytest -q -s
 
 # make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]
 benchmark: .venv/built .venv/extra-benchmark .venv/torch

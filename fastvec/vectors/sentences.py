@@ -52,7 +52,7 @@ def embed(
     if table._subwords and has_unknown:
         matrix, rows = table[words], np.arange(len(words))
     offsets = np.concatenate([[0], np.flatnonzero(ids < 0) + 1])
-    tokens = np.append(rows, -1).astype(np.int32)[ids]  # a line end picks the last entry
+    tokens = np.append(rows, np.int32(-1)).astype(np.int32)[ids]  # a line end picks the last entry
     return mean_rows(matrix, tokens, offsets, weights, n_jobs)
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import sklearn
 from sklearn.covariance import OAS
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -8,8 +9,13 @@ import fastvec as fv
 
 LDA = fv.LinearDiscriminantAnalysis
 WINE = load_wine(return_X_y=True)
+SAME_DIVISOR = pytest.mark.skipif(
+    tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9),
+    reason="older versions divide the scatter by n - classes",
+)
 
 
+@SAME_DIVISOR
 @pytest.mark.parametrize("load", [load_wine, load_digits, load_breast_cancer])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-6), (np.float32, 2e-3)])
 def test_it_agrees_with_scikit_learn(load, dtype, error):
@@ -27,7 +33,7 @@ def test_it_agrees_with_scikit_learn(load, dtype, error):
 @pytest.mark.parametrize(
     "options",
     [
-        {"priors": [0.1, 0.2, 0.7]},
+        pytest.param({"priors": [0.1, 0.2, 0.7]}, marks=SAME_DIVISOR),
         {"solver": "eigen", "priors": [0.1, 0.2, 0.7]},
         {"solver": "lsqr", "shrinkage": 0.3},
         {"solver": "lsqr", "shrinkage": "auto"},
