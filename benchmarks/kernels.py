@@ -84,7 +84,7 @@ def repulsion(setup: Setup, n: int = 10_000) -> Work:
     points = by_axis(np.random.default_rng(0).normal(0, 20, (n, 2)))
     results = np.zeros_like(points), np.zeros_like(points[:1])
     seconds = fastest(partial(forces.repel, points, points, n, *results, 0, n))
-    return seconds, {"float32 arithmetic": 13 * n * n}
+    return seconds, {"float32 arithmetic": 10 * n * n}
 
 
 def attraction(setup: Setup, n: int = 70_000) -> Work:
