@@ -29,6 +29,7 @@ SUITES = [
     "programs",
     "kernels",
     "scale",
+    "threads",
 ]
 
 
@@ -54,6 +55,9 @@ def main() -> None:
                 continue
             if suite == "programs" and not (args.word2vec and args.pword2vec):
                 print("programs: skipped without --word2vec and --pword2vec")
+                continue
+            if suite == "threads" and args.threads <= 2:
+                print("threads: skipped without --threads above 2")
                 continue
             cases = importlib.import_module(f"benchmarks.{suite}").CASES
             for name, case in cases.items():

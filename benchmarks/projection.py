@@ -8,7 +8,7 @@ from fastvec.embed.owners import merging_pace
 from fastvec.embed.schedule import Schedule
 
 TOKENS, WORDS, ROW_BYTES, COST = 100e9, 3e6, 448, 112 * 42
-TOKENS_A_SECOND = 60e6  # on one machine
+TOKENS_A_SECOND = 30e6  # on one machine: as measured on 16 cores
 SCANNED_A_SECOND = 2e9  # tokens that a machine passes over, to find its own
 TASK_SECONDS = 5e-4  # of the scheduler
 
