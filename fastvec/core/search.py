@@ -72,7 +72,8 @@ class SearchIndex:
         if n == 0 or k == 0:
             return np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         excluded, offsets = _pack(exclude, n)
-        scanning, ranking = (n + 3) * n_rows * size // 4, (n - 1) * k * BYTES_PER_RESULT
+        scanning = n_rows * (n * size + 3 * queries.shape[2]) // 4  # examples share one reading
+        ranking = (n - 1) * k * BYTES_PER_RESULT
         n_threads = max(1, (scanning + ranking) // BYTES_PER_THREAD)
         if n_threads > 1 or n_jobs != -1:  # counting the CPUs takes as long as a small scan
             n_threads = min(n_threads, count_threads(n_jobs))
