@@ -106,7 +106,7 @@ def _time(figures: Figures) -> str:
 def _cell(column: str, figures: Figures) -> str:
     if column not in figures:
         return ""
-    if column == "megabytes" or figures[column] >= 100:
+    if column in ("megabytes", "rounds") or figures[column] >= 100:
         return f"{figures[column]:,.0f}"
     if column in SHARES:
         return f"{figures[column]:.1%}"

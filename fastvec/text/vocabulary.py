@@ -81,7 +81,7 @@ def ranked(
 
 def renumbered(ids: NDArray[np.int32], rows: np.ndarray) -> NDArray[np.int32]:
     """Return a text with `rows[i]` for each word `i`."""
-    table = np.append(rows, -1).astype(np.int32)  # a line end picks the last entry
+    table = np.append(rows, np.int32(-1)).astype(np.int32)  # a line end picks the last entry
     with Spool(np.int32, MAX_MEMORY) as spool:
         for part in row_blocks(len(ids), 1):
             spool.append(table[ids[part].clip(-1, len(rows) - 1)])

@@ -81,6 +81,16 @@ def test_more_features_than_rows(rng):
         np.testing.assert_allclose(thin, square, atol=1e-7)
 
 
+def test_a_repeated_feature_changes_nothing():
+    X, y = WINE
+    wider = np.column_stack([X, X[:, 0] + X[:, 1]]).astype(np.float32)
+    expected = LDA().fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(LDA().fit(wider, y).predict_proba(wider), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.array(["red", "rosé", "white"]), np.array(["a", "b", "c"], object)]
+)
 def test_labels_survive_a_file(labels, tmp_path):
     LDA(priors=np.array([0.3, 0.3, 0.4])).fit(WINE[0], labels[WINE[1]]).save(tmp_path / "lda.fv")
     assert fv.load(tmp_path / "lda.fv").predict(WINE[0]).tolist() == labels[WINE[1]].tolist()
