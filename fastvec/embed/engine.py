@@ -12,7 +12,7 @@ from fastvec.embed.schedule import Pace, Round
 from fastvec.embed.team import Task, Team, Totals
 
 JOBS_PER_THREAD = 64  # in a round; threads idle while its last jobs end
-MAX_OWNERS = 8  # more need rounds so short that the threads mostly wait
+MAX_OWNERS = 4  # eight are a fifth faster, but lower the word-pair scores
 # Bounds on a round in which rows are copied or composed, and so go stale.
 STALE_TOKENS = 1_000_000
 STALE_JOBS = 50
