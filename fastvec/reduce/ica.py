@@ -82,6 +82,11 @@ class FastICA(Reducer):
     def transform(self, X: Any, copy: bool = True) -> np.ndarray:
         return self._transform(self._new_rows(X))
 
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        if getattr(self, "mean_", 0) is None:
+            raise ValueError("its mean_ is damaged")
+
     def inverse_transform(self, X: Any, copy: bool = True) -> np.ndarray:
         mixed = project(self._scores(X), self.mixing_.T, self._n_threads)
         mixed += getattr(self, "mean_", 0)

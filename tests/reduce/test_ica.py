@@ -61,3 +61,10 @@ def test_warnings_and_errors(sources):
         fv.FastICA(w_init=np.eye(2)).fit(sources)
     with pytest.raises(ValueError, match="constant"):
         fv.FastICA().fit(np.ones((5, 2)))
+
+
+def test_a_file_with_an_empty_mean_is_refused(rng):
+    state = fv.FastICA(2, random_state=0).fit(rng.random((200, 2)))._state()
+    state["fitted"]["mean_"] = None
+    with pytest.raises(ValueError, match="mean_"):
+        fv.FastICA._from_state(state)
