@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastvec._native import excerpts
 from fastvec.embed.ngram_rows import NgramRows
 from fastvec.embed.owners import Owners, count_owners, merging_pace
-from fastvec.embed.schedule import Pace, Round
+from fastvec.embed.schedule import Pace, Round, Stretch
 from fastvec.embed.team import Task, Team, Totals
 
 JOBS_PER_THREAD = 64  # in a round; threads idle while its last jobs end
@@ -50,9 +50,9 @@ class LocalEngine:
         # Merging owners' changes, and then those of an n-gram's words, costs accuracy.
         may_share = repeatable and not ngrams
         n_owners = count_owners(task, min(n_threads, MAX_OWNERS)) if may_share else 1
-        self.pace = merging_pace(schedule, max(2, n_owners), STALE_TOKENS, STALE_JOBS)
         self.workers: Team | Owners
         if n_owners > 1:
+            self.pace = merging_pace(schedule, n_owners, STALE_TOKENS, STALE_JOBS)
             self.workers, self.n_threads = Owners(task, inputs, outputs, n_owners), n_owners
             return
         n_threads, per_job = 1 if repeatable else n_threads, schedule.per_job
@@ -72,17 +72,16 @@ class LocalEngine:
 
     def train(self, round: Round) -> Totals:
         stretch = self.task.schedule.stretch(self.tokens, round)
-        if self.ngrams or isinstance(self.workers, Owners):
-            stretch = stretch.cut(self.task.reach)
-            words = excerpts.occurring(stretch.tokens, len(self.task.keep))
-        if self.ngrams:
-            self.ngrams.compose(words)
         if isinstance(self.workers, Owners):
+            stretch, words = self._excerpt(stretch)
             totals = self.workers.train(stretch, round, words)
+        elif self.ngrams:
+            stretch, words = self._excerpt(stretch)
+            self.ngrams.compose(words)
+            totals = self.workers.train(stretch, round)
+            self.ngrams.pass_on()
         else:
             totals = self.workers.train(stretch, round)
-        if self.ngrams:
-            self.ngrams.pass_on()
         self.totals += totals
         return totals
 
@@ -91,3 +90,8 @@ class LocalEngine:
             self.workers.collect()
         totals, self.totals = self.totals, np.zeros(2)
         return totals
+
+    def _excerpt(self, stretch: Stretch) -> tuple[Stretch, NDArray[np.int32]]:
+        """Return a round's own text, and the words in it."""
+        stretch = stretch.cut(self.task.reach)
+        return stretch, excerpts.occurring(stretch.tokens, len(self.task.keep))

@@ -20,10 +20,7 @@ class Tally(NamedTuple):
         return Tally(self.keys.take(rows), self.counts[rows])
 
     def followed_by(self, other: "Tally") -> "Tally":
-        ours, theirs = self.keys, other.keys
-        text = np.concatenate([ours.text[: ours.offsets[-1]], theirs.text])
-        offsets = np.concatenate([ours.offsets, ours.offsets[-1] + theirs.offsets[1:]])
-        return Tally(Keys(text, offsets, ours.integer), np.concatenate([self.counts, other.counts]))
+        return Tally(self.keys.followed_by(other.keys), np.concatenate([self.counts, other.counts]))
 
     def state(self) -> State:
         return {"keys": self.keys.state(), "counts": self.counts}
