@@ -1,6 +1,8 @@
 import functools
 import http.server
 import importlib
+import random
+import secrets
 import threading
 
 import numpy as np
@@ -19,6 +21,19 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=0, help="for all that a test leaves unseeded")
+
+
+@pytest.fixture(autouse=True)
+def _fixed_entropy(request, monkeypatch):
+    """A model without a seed draws the same one in every run, so no test passes by luck alone."""
+    entropy = random.Random(f"{request.config.getoption('seed')} {request.node.nodeid}")
+    monkeypatch.setattr(secrets, "randbits", entropy.getrandbits)
+    monkeypatch.setattr(np.random.bit_generator, "randbits", entropy.getrandbits)
+    np.random.seed(entropy.getrandbits(32))  # noqa: NPY002, scikit-learn draws from it
 
 
 @pytest.fixture(params=SUPPORTED)

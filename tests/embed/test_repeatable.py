@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import fastvec as fv
+from fastvec.core.container import read_state
 from fastvec.embed import engine
+from fastvec.embed.trainer import MAX_WEIGHT
 from tests.helpers import run_python, topic_lines, topic_purity
 
 TRAINERS = [
@@ -144,9 +146,19 @@ def test_each_update_takes_over_the_checkpoint_of_the_last(topics, tmp_path):
     assert fv.load(tmp_path / "m.fv").checkpoint is None
 
 
-def test_a_diverged_run_is_never_saved(tmp_path):
-    with pytest.raises(ValueError, match="diverged"):
-        fv.Word2Vec(learning_rate=1e6, subsample=0, checkpoint=tmp_path / "run").fit(
-            np.ones((99, 1), int) * [1, 2]
-        )
-    assert not list(tmp_path.iterdir())
+def test_a_checkpoint_ends_with_the_last_epoch_before_a_run_diverged(tmp_path):
+    n_saved_epochs = set()
+    for seed in range(40):  # at this rate, most seeds blow up at once and a few take longer
+        path, epochs = tmp_path / f"{seed}", []
+        model = fv.Word2Vec(learning_rate=1e6, subsample=0, random_state=seed, checkpoint=path)
+        model.set_params(callback=lambda epoch, *_, seen=epochs: seen.append(epoch))
+        with pytest.raises(ValueError, match="diverged"):
+            model.fit(np.ones((99, 1), int) * [1, 2])
+        assert path.exists() == bool(epochs)
+        if epochs:
+            with path.open("rb") as file:
+                _, state = read_state(file)
+            assert len(state["losses"]) == len(epochs)
+            assert all(np.abs(matrix).max() < MAX_WEIGHT for matrix in state["weights"].values())
+        n_saved_epochs.add(len(epochs))
+    assert min(n_saved_epochs) == 0 < max(n_saved_epochs)
