@@ -1,9 +1,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .word2vec import _TextWorker
+
 FULL_RATE_TARGETS: int
 
-class Worker:
+class Worker(_TextWorker):
     def __init__(
         self,
         keep: NDArray[np.uint32],
@@ -17,11 +19,3 @@ class Worker:
         batch: int,
         frozen: NDArray[np.uint8] | None = None,
     ) -> None: ...
-    def train(
-        self,
-        tokens: NDArray[np.int32],
-        segments: NDArray[np.int64],
-        rates: NDArray[np.float32],
-        seed: int,
-    ) -> tuple[float, int]: ...
-    def flush(self) -> None: ...

@@ -5,7 +5,17 @@ PLAN_STEPS: int
 WHOLE_LINE_CONTEXTS: int
 WHOLE_LINE_REACH: int
 
-class Worker:
+class _TextWorker:
+    def train(
+        self,
+        tokens: NDArray[np.int32],
+        segments: NDArray[np.int64],
+        rates: NDArray[np.float32],
+        seed: int,
+    ) -> tuple[float, int]: ...
+    def flush(self) -> None: ...
+
+class Worker(_TextWorker):
     def __init__(
         self,
         keep: NDArray[np.uint32],
@@ -25,11 +35,3 @@ class Worker:
         rank: int = 0,
         n_ranks: int = 1,
     ) -> None: ...
-    def train(
-        self,
-        tokens: NDArray[np.int32],
-        segments: NDArray[np.int64],
-        rates: NDArray[np.float32],
-        seed: int,
-    ) -> tuple[float, int]: ...
-    def flush(self) -> None: ...

@@ -2,18 +2,17 @@
 
 cimport cython
 from libc.math cimport INFINITY, log
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t
 
 from blas cimport multiply
 from hot_rows cimport HotRows
-from inputs cimport Inputs, input_row, new_inputs
+from inputs cimport input_row, new_inputs
 from rows cimport check_padded, mean_of_rows, move_rows, vector_width
 from scratch cimport allocate
 from simd cimport LANES, v_at_least, v_exp, v_fill, v_load, v_max, v_store, v_sum, v_zero, vfloat
-from windows cimport (
-    Segment, Text, Window, context_place, count_contexts, load_segment, most_contexts, next_window,
-    open_text, segment_capacity,
-)
+from windows cimport Window, context_place, count_contexts, most_contexts, next_window
+
+include "worker.pxi"
 
 cpdef enum:
     FULL_RATE_TARGETS = 20  # more share that many steps' worth of rate; their sum would overshoot
@@ -53,29 +52,21 @@ cdef double to_gradient(
 
 
 @cython.final
-cdef class Worker:
-    """One thread's state, as in `word2vec.Worker`. It trains `batch` windows at a time.
+cdef class Worker(TextWorker):
+    """Trains `batch` windows at a time.
 
     In skip-gram the centre predicts its contexts, so that they all share one softmax.
     """
 
-    cdef Text text
-    cdef Segment segment
-    cdef Inputs inputs
     cdef float[:, ::1] outputs
-    cdef Py_ssize_t width, max_segment, most
-    cdef bint cbow
+    cdef Py_ssize_t most
     cdef int batch
-    cdef uint64_t rng
     cdef int* n_contexts
     cdef int32_t* words  # for each window: the centre, then its contexts
     cdef float** rows
     cdef float* before
     cdef float* after
     cdef float* scores
-    cdef double loss
-    cdef int64_t n_predictions
-    cdef list memory
 
     def __init__(
         self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
@@ -83,11 +74,9 @@ cdef class Worker:
     ):
         check_padded(inputs, keep.shape[0], dim)
         check_padded(outputs, keep.shape[0], dim)
-        self.memory = [keep, inputs]
-        self.text = Text(NULL, 0, &keep[0], keep.shape[0], window)
-        self.outputs, self.cbow, self.batch = outputs, cbow, batch
-        self.width, self.max_segment = vector_width(dim), max_segment
-        self.most = 1 + most_contexts(window)
+        super().__init__(keep, dim, window, cbow, max_segment)
+        self.memory.append(inputs)
+        self.outputs, self.batch, self.most = outputs, batch, 1 + most_contexts(window)
         cdef HotRows rows = HotRows(&inputs[0, 0], NULL, NULL, inputs.shape[1], 0)
         self.inputs = new_inputs(rows, keep.shape[0], None, frozen, self.most, self.memory)
         self.n_contexts = <int*>allocate(self.memory, batch * sizeof(int))
@@ -98,28 +87,11 @@ cdef class Worker:
         self.scores = <float*>allocate(
             self.memory, batch * vector_width(keep.shape[0]) * sizeof(float)
         )
-        self.segment.words = <int32_t*>allocate(
-            self.memory, segment_capacity(max_segment, window) * sizeof(int32_t)
-        )
 
-    def train(
-        self, const int32_t[::1] tokens, const int64_t[:, ::1] segments, const float[::1] rates,
-        uint64_t seed,
-    ):
-        """Train on each `(start, stop)` at its rate; return the loss and how many terms it sums."""
-        cdef Py_ssize_t i
+    cdef void train_segment(self, float rate) noexcept nogil:
         cdef int n_steps
-        open_text(&self.text, tokens, segments, rates.shape[0], self.max_segment)
-        self.rng, self.loss, self.n_predictions = seed, 0, 0
-        with nogil:
-            for i in range(segments.shape[0]):
-                load_segment(&self.text, segments[i, 0], segments[i, 1], &self.rng, &self.segment)
-                while (n_steps := self.plan()):
-                    self.run(n_steps, rates[i])
-        return self.loss, self.n_predictions
-
-    def flush(self):
-        """Do nothing: this worker keeps no private rows."""
+        while (n_steps := self.plan()):
+            self.run(n_steps, rate)
 
     cdef int plan(self) noexcept nogil:
         cdef Window window

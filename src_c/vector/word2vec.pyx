@@ -9,16 +9,18 @@ from libc.string cimport memcpy
 from hot_rows cimport HotRows, merge_rows, row_of
 from inputs cimport Inputs, input_row, new_inputs, stored_row
 from noise cimport STREAM_LENGTH, USES, Noise, next_noise, restart_noise
-from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row, vector_width
+from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row
 from scratch cimport allocate
 from simd cimport lowest_bit
 from tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
 )
 from windows cimport (
-    LINE_CONTEXTS, LINE_REACH, LOOK_AHEAD, Segment, Text, Window, context_place, count_contexts,
-    load_segment, most_contexts, next_window, open_text, segment_capacity,
+    LINE_CONTEXTS, LINE_REACH, LOOK_AHEAD, Segment, Window, context_place, count_contexts,
+    most_contexts, next_window,
 )
+
+include "worker.pxi"
 
 WHOLE_LINE_CONTEXTS, WHOLE_LINE_REACH = LINE_CONTEXTS, LINE_REACH
 
@@ -32,30 +34,25 @@ cdef enum:
 
 
 @cython.final
-cdef class Worker:
-    """One thread's state. It moves `inputs` and `outputs` in place; call `flush` at the end.
+cdef class Worker(TextWorker):
+    """Moves `inputs` and `outputs` in place; call `flush` at the end.
 
-    Give either `noise`, an alias table, or `paths`, a Huffman tree. `keep` holds each word's
-    chance to survive subsampling, out of 2**32 - 1. The first `merge_levels[i]` rows are merged
-    with the other threads' every `2**i * PLAN_STEPS` words; later rows are shared directly.
+    Give either `noise`, an alias table, or `paths`, a Huffman tree. The first `merge_levels[i]`
+    rows are merged with the other threads' every `2**i * PLAN_STEPS` words; later rows are shared
+    directly.
 
     With `n_ranks`, it predicts only the words `rank::n_ranks`, and `outputs` and `noise` are for
     those alone. `slots` holds each word's row of `inputs`, and `frozen` marks words that stay.
     """
 
-    cdef Text text
-    cdef Segment segment
-    cdef Inputs inputs
     cdef HotRows outputs
     cdef uint32_t rank, n_ranks
     cdef const int64_t[::1] merge_levels
-    cdef Py_ssize_t width, max_segment
-    cdef bint cbow
     cdef int negatives
     cdef Noise noise
     cdef const int64_t[::1] path_offsets
     cdef const uint32_t[::1] path_steps
-    cdef uint64_t rng, n_plans
+    cdef uint64_t n_plans
     cdef Window[PLAN_STEPS] windows
     cdef Window* windows_end
     cdef int* group_sizes  # output rows for each group of a window's contexts
@@ -63,9 +60,6 @@ cdef class Worker:
     cdef uint8_t* planned_labels
     cdef float** contexts
     cdef float* means
-    cdef double loss
-    cdef int64_t n_predictions
-    cdef list memory  # keeps alive all that the pointers refer to
 
     def __init__(
         self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
@@ -77,9 +71,8 @@ cdef class Worker:
             raise ValueError("there is no such rank, or a tree is to be split between ranks")
         check_padded(inputs, keep.shape[0], dim)
         check_padded(outputs, (keep.shape[0] - rank - 1) // n_ranks + 1, dim)
-        self.memory = [keep, inputs, outputs, noise]
-        self.text = Text(NULL, 0, &keep[0], keep.shape[0], window)
-        self.cbow, self.width, self.max_segment = cbow, vector_width(dim), max_segment
+        super().__init__(keep, dim, window, cbow, max_segment)
+        self.memory += [inputs, outputs, noise]
         self.merge_levels, self.rank, self.n_ranks = merge_levels, rank, n_ranks
         self.outputs = self.hot_rows(outputs)
         self.inputs = new_inputs(
@@ -97,9 +90,6 @@ cdef class Worker:
         self.group_sizes = <int*>allocate(self.memory, PLAN_STEPS * n_groups * sizeof(int))
         self.contexts = <float**>allocate(self.memory, n_contexts * sizeof(float*))
         self.means = <float*>allocate(self.memory, 2 * CBOW_BATCH * self.width * sizeof(float))
-        self.segment.words = <int32_t*>allocate(
-            self.memory, segment_capacity(max_segment, window) * sizeof(int32_t)
-        )
 
     cdef Py_ssize_t use_noise(
         self, const uint32_t[:, ::1] table, Py_ssize_t n_words, int negatives, Py_ssize_t n_groups
@@ -132,31 +122,21 @@ cdef class Worker:
         memcpy(rows.merged, rows.private, size)
         return rows
 
-    def train(
-        self, const int32_t[::1] tokens, const int64_t[:, ::1] segments, const float[::1] rates,
-        uint64_t seed,
-    ):
-        """Train on each `(start, stop)` at its rate; return the loss and how many terms it sums."""
-        cdef Py_ssize_t i
+    cdef void start_job(self) noexcept nogil:
+        if self.negatives:
+            restart_noise(&self.noise, &self.rng)
+
+    cdef void train_segment(self, float rate) noexcept nogil:
         cdef int n_steps
-        open_text(&self.text, tokens, segments, rates.shape[0], self.max_segment)
-        self.rng, self.loss, self.n_predictions = seed, 0, 0
-        with nogil:
-            if self.negatives:
-                restart_noise(&self.noise, &self.rng)
-            for i in range(segments.shape[0]):
-                load_segment(&self.text, segments[i, 0], segments[i, 1], &self.rng, &self.segment)
-                while (n_steps := self.plan()):
-                    if self.cbow:
-                        self.run_cbow(n_steps, rates[i])
-                    else:
-                        self.run_skipgram(n_steps, rates[i])
-                    self.n_plans += 1
-                    self.merge(lowest_bit(self.n_plans))
-        return self.loss, self.n_predictions
+        while (n_steps := self.plan()):
+            if self.cbow:
+                self.run_cbow(n_steps, rate)
+            else:
+                self.run_skipgram(n_steps, rate)
+            self.n_plans += 1
+            self.merge(lowest_bit(self.n_plans))
 
     def flush(self):
-        """Exchange the changes of every private row with the shared matrices."""
         self.merge(self.merge_levels.shape[0])
 
     cdef void merge(self, Py_ssize_t level) noexcept nogil:
