@@ -7,8 +7,7 @@ import numpy as np
 
 from fastvec.core.moments import Moments, check_scatter_fits
 from fastvec.core.products import float_type
-
-FAN_IN = 8  # moments that one task merges
+from fastvec.distributed.merging import merge_in_tree
 
 
 def is_lazy(array: object) -> bool:
@@ -30,11 +29,7 @@ def lazy_moments(X: Any, view: Any = None, classes: Any = None, n_classes: int =
         dask.delayed(_moments)(*given, n_classes)
         for given in zip(blocks, views, groups, strict=True)
     ]
-    while len(parts) > 1:
-        parts = [
-            dask.delayed(Moments.sum)(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)
-        ]
-    moments = parts[0].compute()
+    moments = merge_in_tree(parts, dask.delayed(Moments.sum)).compute()
     if moments.count < 2:
         raise ValueError(f"X has {moments.count} rows, and a fit needs at least 2")
     return moments

@@ -14,12 +14,12 @@ from fastvec.core.files import is_url
 from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.distributed.cluster import Cluster
+from fastvec.distributed.merging import merge_in_tree
 from fastvec.text.encoding import encode
 from fastvec.text.sources import Named, find_files, read_source
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Encoded, ranked, renumbered
 
-FAN_IN = 8  # vocabularies that one task merges
 NO_IDS = np.zeros(0, np.int32)
 
 
@@ -87,13 +87,9 @@ def read_shards(
             stamps += cluster.gather([stamp])
             bar.update(1)
 
-    merged = [cluster.submit(_vocabulary, piece) for piece in pieces]
-    while len(merged) > 1:
-        groups = (merged[i : i + FAN_IN] for i in range(0, len(merged), FAN_IN))
-        merged = [cluster.submit(_merge, *group) for group in groups]
-    texts = [
-        cluster.submit(_renumber, *pair, merged[0]) for pair in zip(pieces, stamps, strict=True)
-    ]
+    vocabularies = [cluster.submit(_vocabulary, piece) for piece in pieces]
+    merged = merge_in_tree(vocabularies, lambda group: cluster.submit(_merge, *group))
+    texts = [cluster.submit(_renumber, *pair, merged) for pair in zip(pieces, stamps, strict=True)]
 
     firsts, shards = np.cumsum([0, *(size for size, _ in stamps)]).tolist(), []
     edges = _edges(firsts[-1], len(cluster.workers))
