@@ -152,7 +152,7 @@ cdef class Lookup(Layer):
         return 0
 
     cdef Entries entries(self, const Batch* batch, Py_ssize_t row) noexcept nogil:
-        pass
+        return Entries(NULL, NULL, 0)
 
     cdef inline float factor(
         self, const Batch* batch, Py_ssize_t row, Entries entries, Py_ssize_t i

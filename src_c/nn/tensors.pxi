@@ -5,6 +5,7 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
+from lines cimport odd_lines, whole_lines
 from rows cimport prefetch_row
 from scratch cimport allocate
 from simd cimport LANES, LINE_FLOATS, v_fill, v_load, v_sqrt, v_store, vfloat
@@ -40,15 +41,6 @@ ctypedef struct Span:
     Py_ssize_t start
     Py_ssize_t stop
     const int64_t* sources
-
-
-cdef inline Py_ssize_t whole_lines(Py_ssize_t n) noexcept nogil:
-    return (n + LINE_FLOATS - 1) // LINE_FLOATS * LINE_FLOATS
-
-
-cdef inline Py_ssize_t odd_lines(Py_ssize_t n) noexcept nogil:
-    """A stride that spreads a column over all the sets of a cache."""
-    return whole_lines(n) | LINE_FLOATS
 
 
 cdef inline vfloat flushed(vfloat x) noexcept nogil:
@@ -87,7 +79,11 @@ cdef class Owner:
         return &kept[0]
 
     cdef int64_t* multiples(self, Py_ssize_t n, Py_ssize_t step) except NULL:
-        return self.table(np.arange(n) * step)
+        cdef int64_t* table = <int64_t*>allocate(self.memory, n * sizeof(int64_t))
+        cdef Py_ssize_t i
+        for i in range(n):
+            table[i] = i * step
+        return table
 
     cdef Operand matrix(self, Py_ssize_t n_rows, Py_ssize_t width) except *:
         cdef Py_ssize_t stride = odd_lines(width)

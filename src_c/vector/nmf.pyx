@@ -6,8 +6,9 @@ from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
-from scipy.linalg.cython_blas cimport dgemm, sgemm
 
+from blas cimport multiply
+from lines cimport whole_lines
 from nonnegative cimport (
     COORDINATES, DIVERGENCE, GRADIENT, MULTIPLICATIVE, N_TILES, TILE_BYTES, Method, Rule, improve,
     tiny,
@@ -157,26 +158,6 @@ cdef double divide(const real* data, real* fitted, Py_ssize_t size, bint with_lo
     return total
 
 
-cdef inline void multiply(
-    bint turn_a, bint turn_b, int m, int n, int k, const real* a, const real* b,
-    real keep, real* c,
-) noexcept nogil:
-    """c (m by n) = keep * c + a @ b for contiguous matrices, which may be transposed."""
-    cdef real one = 1
-    cdef int stride_a = m if turn_a else k, stride_b = k if turn_b else n
-    cdef char transpose_a = c"T" if turn_a else c"N", transpose_b = c"T" if turn_b else c"N"
-    if real is float:
-        sgemm(
-            &transpose_b, &transpose_a, &n, &m, &k, &one, <real*>b, &stride_b, <real*>a, &stride_a,
-            &keep, c, &n,
-        )
-    else:
-        dgemm(
-            &transpose_b, &transpose_a, &n, &m, &k, &one, <real*>b, &stride_b, <real*>a, &stride_a,
-            &keep, c, &n,
-        )
-
-
 def summarize(const real[:, ::1] factor, bint divergence):
     """Return all that the other factor's update needs of this one, besides the data.
 
@@ -196,7 +177,7 @@ def summarize(const real[:, ::1] factor, bint divergence):
             n = min(RUN, factor.shape[0] - start)
             if not divergence:
                 left = &factor[start, 0]
-            multiply(True, False, m, k, n, left, &factor[start, 0], <real>0, part)
+            multiply(b"T", b"N", m, k, n, left, m, &factor[start, 0], k, 0, part, k)
             for i in range(m * k):
                 (&totals[0, 0])[i] += part[i]
             start += n
@@ -239,25 +220,21 @@ def dense_pass(
             n, source = min(step, n_rows - i), &data[i, 0]
             if divergence:
                 source = ratios
-                multiply(False, False, n, d, k, &rows[i, 0], h, <real>0, ratios)
+                multiply(b"N", b"N", n, d, k, &rows[i, 0], k, h, d, 0, ratios, d)
                 total += divide(&data[i, 0], ratios, n * d, True)
-            multiply(False, True, n, k, d, source, h, <real>0, products)
+            multiply(b"N", b"T", n, k, d, source, d, h, d, 0, products, k)
             agreement = improve_rows(&rule, &rows[i, 0], &solved[i, 0], products, n, scratch)
             if not divergence:
                 total += agreement
             elif with_sums:
-                multiply(False, False, n, d, k, &solved[i, 0], h, <real>0, ratios)
+                multiply(b"N", b"N", n, d, k, &solved[i, 0], k, h, d, 0, ratios, d)
                 divide(&data[i, 0], ratios, n * d, False)
             if with_sums:
-                multiply(True, False, k, d, n, &solved[i, 0], source, <real>1, h_products)
+                multiply(b"T", b"N", k, d, n, &solved[i, 0], k, source, d, 1, h_products, d)
             i += n
         if with_sums:
             transpose(h_products, k, d, &sums[0, 0])
     return total
-
-
-cdef inline Py_ssize_t whole_lines(Py_ssize_t n) noexcept nogil:
-    return (n + LINE_FLOATS - 1) // LINE_FLOATS * LINE_FLOATS
 
 
 cdef inline void transpose(
