@@ -135,6 +135,20 @@ def centre(
     return counts, means, centred
 
 
+def centred_copy(views: Sequence[Any], *classes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the means and rows of `centre` in float64, and each column's sum of squares.
+
+    They stand in for `Moments` where there are more features than rows.
+    """
+    size = 32 * sum(view.size for view in views)
+    check_fits(size, "the centred rows", "reduce the features first, with PCA")
+    with np.errstate(all="ignore"):
+        _, means, rows = centre(views, np.float64, *classes)
+        squares = np.einsum("ij,ij->j", rows, rows)
+    check_squares(squares.max())
+    return means, rows, squares
+
+
 def check_scatter_fits(d: int) -> None:
     what = f"the covariance of {d:,} features"
     check_fits(SCATTER_COPIES * 8 * d * d, what, "reduce them first, with TruncatedSVD or PCA")

@@ -149,12 +149,7 @@ def joint(given: SparseRows) -> SparseRows:
     matrix = given.to_scipy()
     matrix = matrix + matrix.T
     matrix.data /= 2
-    return SparseRows(
-        matrix.indptr.astype(np.int64),
-        matrix.indices.astype(np.int32, copy=False),
-        matrix.data,
-        given.n_columns,
-    )
+    return SparseRows.from_scipy(matrix, canonical=False)
 
 
 def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: int) -> Neighbors:

@@ -1,18 +1,20 @@
 """The dense autoencoder."""
 
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils.validation import validate_data
 
 from fastvec.core import stored
 from fastvec.core.memory import check_fits
-from fastvec.core.progress import Progress
+from fastvec.core.products import float_type
 from fastvec.core.sparse import SparseRows
+from fastvec.core.threads import count_threads
 from fastvec.nn.network import Network, Value
 from fastvec.nn.scaling import as_scale, norm
 from fastvec.nn.weights import Shape
+from fastvec.reduce.inputs import checked_rows
 from fastvec.reduce.neural import (
     LAST_GAIN,
     BaseAutoencoder,
@@ -20,11 +22,11 @@ from fastvec.reduce.neural import (
     Generator,
     Widths,
     add_hidden,
-    result_type,
     widths,
 )
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Autoencoder(BaseAutoencoder):
     """Reduces rows, dense or sparse, through layers of rectified units.
 
@@ -41,28 +43,10 @@ class Autoencoder(BaseAutoencoder):
         "sparse_": stored.plain(bool),
     }
 
-    def __init__(
-        self,
-        n_components: int = 16,
-        *,
-        hidden: Widths = None,
-        noise: float = 0.0,
-        dropout: float = 0.0,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_fraction: float | Literal["auto"] = "auto",
-        patience: int | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self._keep(locals())
-
-    hidden: Widths
+    hidden: Widths = None
 
     def _read(self, X: Any, fitting: bool) -> Data:
-        X = validate_data(self, X, accept_sparse="csr", reset=fitting)
+        X = checked_rows(self, X, count_threads(self.n_jobs), reset=fitting, sparse=True)
         if fitting:
             narrow = max(128, 2 * self.n_components_)
             given = (2 * narrow, narrow) if self.hidden is None else self.hidden
@@ -76,7 +60,7 @@ class Autoencoder(BaseAutoencoder):
 
     def _sparse_data(self, X: Any, fitting: bool) -> Data:
         """Sparse rows are scaled, but not centred."""
-        matrix = scipy.sparse.csr_array(X, dtype=result_type(X), copy=True)
+        matrix = scipy.sparse.csr_array(X, dtype=float_type(X), copy=True)
         matrix.check_format()
         matrix.sum_duplicates()
         if fitting:
@@ -86,7 +70,7 @@ class Autoencoder(BaseAutoencoder):
             self.scale_ = as_scale(norm(matrix.data), X.shape[0] * X.shape[1])
         with np.errstate(over="ignore"):
             matrix.data /= self.scale_
-        return Data(SparseRows.from_scipy(matrix), result_type(X))
+        return Data(SparseRows.from_scipy(matrix), float_type(X))
 
     def _encode(self, network: Network, data: Data, rng: Generator = None) -> Value:
         if self.sparse_:

@@ -16,8 +16,8 @@ from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.moments import SCATTER_COPIES, Moments, check_squares, is_in_range, squares_of
 from fastvec.core.products import CACHED, LARGEST_BLOCK, FloatType, dense_block, float_type, project
 from fastvec.core.threads import blas_for, blas_threads, map_threads
+from fastvec.reduce.components import signs_of
 from fastvec.reduce.operators import operator_of
-from fastvec.reduce.reducer import signs_of
 
 EPS = float(np.finfo(np.float64).eps)
 MARGIN = 1e4  # an eigenvalue is trusted if it is this many times its rounding error

@@ -9,12 +9,14 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.memory import check_fits
-from fastvec.core.moments import Moments, centre, check_squares
+from fastvec.core.moments import Moments, centred_copy
 from fastvec.core.products import FloatType, float_type, project
 from fastvec.core.threads import blas_for, blas_threads
+from fastvec.reduce.components import count_components, pad_columns, signs_of
 from fastvec.reduce.covariance import Covariance, deviations, invertible_moments
+from fastvec.reduce.inputs import TYPES
 from fastvec.reduce.lazy import is_lazy, lazy_moments, lazy_transform
-from fastvec.reduce.reducer import TYPES, Reducer, count_components, pad_columns, signs_of
+from fastvec.reduce.reducer import Reducer
 
 
 class CCA(RegressorMixin, MultiOutputMixin, Reducer):
@@ -153,12 +155,8 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
 
     def _fit_wide(self, X: np.ndarray, y: np.ndarray) -> None:
         (n, p), dtype = X.shape, float_type(X)
-        check_fits(32 * (X.size + y.size), "the centred rows", "reduce the views first, with PCA")
-        with np.errstate(all="ignore"):
-            _, means, rows = centre([X, y], np.float64)
-            variances = np.einsum("ij,ij->j", rows, rows) / (n - 1)
-        check_squares(variances.max())
-        stds = deviations(variances)
+        means, rows, squares = centred_copy([X, y])
+        stds = deviations(squares / (n - 1))
         scales, floor = self._solver_scales(stds), self._floor(dtype)
         views, scores = [], []
         with blas_for(4.0 * n * rows.size, self._n_threads):

@@ -1,14 +1,14 @@
 """The convolutional autoencoder."""
 
 import math
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
 from fastvec.core import stored
-from fastvec.core.progress import Progress
 from fastvec.nn.network import Network, Value
 from fastvec.nn.weights import Shape
 from fastvec.reduce.neural import (
@@ -26,6 +26,7 @@ SMALLEST_SIDE = 8  # by default, stages halve an image until its longer side is 
 BATCH_PIXELS = 1 << 17
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ConvAutoencoder(BaseAutoencoder):
     """Reduces images of one size: n × height × width, with or without channels last.
 
@@ -44,27 +45,8 @@ class ConvAutoencoder(BaseAutoencoder):
         ["image_shape_", "filters_", "hidden_"], stored.plain(tuple)
     )
 
-    def __init__(
-        self,
-        n_components: int = 16,
-        *,
-        filters: Widths = None,
-        hidden: Widths = None,
-        noise: float = 0.0,
-        dropout: float = 0.0,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_fraction: float | Literal["auto"] = "auto",
-        patience: int | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self._keep(locals())
-
-    filters: Widths
-    hidden: Widths
+    filters: Widths = None
+    hidden: Widths = None
 
     def _read(self, X: Any, fitting: bool) -> Data:
         if isinstance(X, list | tuple) and len(shapes := {np.shape(image) for image in X}) > 1:

@@ -9,7 +9,8 @@ from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.products import float_type, project
 from fastvec.reduce.operators import operator_of
-from fastvec.reduce.reducer import Reducer, random_matrix, seed_of
+from fastvec.reduce.randomness import random_matrix, seed_of
+from fastvec.reduce.reducer import Reducer
 
 
 class RandomFourierFeatures(Reducer):

@@ -17,7 +17,8 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.products import dense_block, float_type, project
 from fastvec.core.threads import blas_threads, run_threads
 from fastvec.reduce.axes import principal_axes
-from fastvec.reduce.reducer import Reducer, count_components, describe_shape
+from fastvec.reduce.components import count_components, describe_shape
+from fastvec.reduce.reducer import Reducer
 
 BLOCK_ELEMENTS = 1 << 16  # a block and its sources stay in a core's cache
 BLOCKS_PER_JOB = 4

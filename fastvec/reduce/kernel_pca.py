@@ -15,15 +15,10 @@ from fastvec.core.moments import is_in_range
 from fastvec.core.products import FloatType, dense_block, float_type, project
 from fastvec.core.threads import blas_for, blas_threads
 from fastvec.reduce.axes import precisions, principal_axes
+from fastvec.reduce.components import check_variance_fits, count_components, pad_columns, signs_of
 from fastvec.reduce.kernels import NAMES, Kernel, KernelMatrix, check_values
-from fastvec.reduce.reducer import (
-    Reducer,
-    check_variance_fits,
-    count_components,
-    pad_columns,
-    seed_of,
-    signs_of,
-)
+from fastvec.reduce.randomness import seed_of
+from fastvec.reduce.reducer import Reducer
 
 MAX_EXACT = 20_000  # rows
 LANDMARKS = 2000
@@ -147,7 +142,7 @@ class KernelPCA(Reducer):
         k = count_components(self.n_components, n, f"n_samples={n}")
         self.gamma_ = 1 / d if self.gamma is None else float(self.gamma)
         self.X_fit_ = self._origin = None
-        chosen = self._choose_rows(n, k)
+        chosen = self._choose_rows(n)
         with blas_threads(1):
             if self.kernel == "precomputed":
                 _check_symmetric(X)
@@ -167,7 +162,7 @@ class KernelPCA(Reducer):
                 self._fit_preimages(scores[chosen])
         return scores
 
-    def _choose_rows(self, n: int, k: int) -> np.ndarray:
+    def _choose_rows(self, n: int) -> np.ndarray:
         count = self.n_landmarks
         if count == "auto":
             count = n if n <= MAX_EXACT else max(LANDMARKS, 2 * (self.n_components or 0))

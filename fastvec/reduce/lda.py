@@ -8,13 +8,14 @@ import scipy.linalg
 import scipy.special
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
 
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
-from fastvec.core.memory import check_fits
-from fastvec.core.moments import Moments, centre, check_scatter_fits, check_squares
+from fastvec.core.moments import Moments, centred_copy, check_scatter_fits
 from fastvec.core.products import FloatType, float_type, project
 from fastvec.core.threads import blas_for, blas_threads
+from fastvec.reduce.components import check_variance_fits, count_components, signs_of
 from fastvec.reduce.covariance import (
     Covariance,
     deviations,
@@ -22,8 +23,9 @@ from fastvec.reduce.covariance import (
     ledoit_wolf,
     oracle_shrinkage,
 )
+from fastvec.reduce.inputs import formats
 from fastvec.reduce.lazy import lazy_classes, lazy_moments
-from fastvec.reduce.reducer import Reducer, check_variance_fits, count_components, signs_of
+from fastvec.reduce.reducer import Reducer
 
 
 class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
@@ -110,7 +112,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             raise ValueError("set only one of shrinkage and covariance_estimator")
 
     def _fit_given(self, X: Any, y: Any) -> tuple[Any, None]:
-        X, y = self._training_rows(X, y)
+        X, y = validate_data(self, X, y, ensure_min_samples=self._min_rows, **formats(sparse=False))
         self._fit_labelled(X, y)
         return X, None
 
@@ -124,12 +126,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             if self._needs_rows():
                 self._fit_each_class(X, classes)
             elif d > n and not self._keeps_covariance():
-                check_fits(32 * n * d, "the centred rows", "reduce the features first, with PCA")
-                with np.errstate(all="ignore"):
-                    _, means, centred = centre([X], np.float64, classes, len(labels))
-                    variances = np.einsum("ij,ij->j", centred, centred) / n
-                check_squares(variances.max())
-                scales = self._scales(variances, means)
+                means, centred, squares = centred_copy([X], classes, len(labels))
+                scales = self._scales(squares / n, means)
                 with blas_for(4.0 * n * n * d, self._n_threads):
                     within = Covariance.of_rows(centred, n, scales, self._floor(), self._n_threads)
                 self._solve(means, within, n, dtype)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastvec.core import stored
 from fastvec.core.checks import check_integer, check_number
 from fastvec.core.container import State
 from fastvec.core.estimator import Estimator
+from fastvec.core.products import float_type
 from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.nn.batches import Batches
@@ -43,6 +45,7 @@ class Data(NamedTuple):
         return Batches(n_samples, self.bounds, size)
 
 
+@dataclass(eq=False, repr=False)
 class BaseAutoencoder(Estimator):
     """An encoder and a decoder, trained with Adam to reproduce the input through a code.
 
@@ -75,17 +78,18 @@ class BaseAutoencoder(Estimator):
     }
     _fewest_components: ClassVar[int] = 1
 
-    n_components: int
-    noise: float
-    dropout: float
-    epochs: int | None
-    batch_size: int | None
-    learning_rate: float | None
-    validation_fraction: float | Literal["auto"]
-    patience: int | None
-    n_jobs: int | None
-    random_state: Any
-    progress: Progress
+    n_components: int = 16
+    _: KW_ONLY
+    noise: float = 0.0
+    dropout: float = 0.0
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    validation_fraction: float | Literal["auto"] = "auto"
+    patience: int | None = None
+    n_jobs: int | None = -1
+    random_state: Any = None
+    progress: Progress = "auto"
 
     def fit(self: T, X: Any, y: Any = None) -> T:
         """Learn to reproduce clean `X`. An earlier fit is replaced only on success."""
@@ -138,11 +142,6 @@ class BaseAutoencoder(Estimator):
         check_is_fitted(self)
         return self._weights.arrays()
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments, which scikit-learn needs spelled out in each class."""
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
-
     def _read(self, X: Any, fitting: bool) -> Data:
         """Check samples. If `fitting`, also set the attributes that depend on them."""
         raise NotImplementedError
@@ -182,7 +181,7 @@ class BaseAutoencoder(Estimator):
         rows = np.require(X, dtype if dtype.itemsize < 8 else np.float64, ["C", "ALIGNED"])
         if fitting:
             self.mean_, self.scale_ = mean_and_scale(rows)
-        return Data(rows, result_type(X), bounds)
+        return Data(rows, float_type(X), bounds)
 
     def _restore(self, rows: NDArray[np.float32], dtype: Any) -> np.ndarray:
         result = rows.astype(dtype, copy=False)
@@ -252,10 +251,6 @@ def add_hidden(network: Network, name: str, x: Value, sizes: Sequence[int]) -> V
     for i, size in enumerate(sizes):
         x = network.relu(network.dense(f"{name}_{i}", x, Shape.of(size), RELU_GAIN))
     return x
-
-
-def result_type(rows: Any) -> type:
-    return np.float32 if rows.dtype == np.float32 else np.float64
 
 
 def _generator(random_state: Any) -> np.random.Generator:

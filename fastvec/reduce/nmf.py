@@ -20,10 +20,10 @@ from fastvec.core.memory import check_fits
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_threads, count_threads
+from fastvec.reduce.inputs import is_clean
 from fastvec.reduce.nmf_data import Dense, Factor, Sparse
 from fastvec.reduce.nmf_solver import NO_PENALTY, Penalty, Problem
 from fastvec.reduce.nmf_start import INITS, start
-from fastvec.reduce.reducer import is_clean
 
 POWERS = {"frobenius": 2, "kullback-leibler": 1, 2: 2, 1: 1}  # how each loss grows with the data
 USUAL_SIZES = 2.0**-24, 2.0**24  # other data is scaled, so that float32 can hold its squares

@@ -20,8 +20,9 @@ from fastvec.reduce.axes import (
     prefers_iteration,
     principal_axes,
 )
+from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
 from fastvec.reduce.lazy import is_lazy, lazy_moments
-from fastvec.reduce.reducer import Reducer, check_variance_fits, count_components, describe_shape
+from fastvec.reduce.reducer import Reducer
 
 DIRECT_SOLVERS = ["full", "covariance_eigh"]
 FIRST_GUESS = 32  # components, when an iteration must reach a share of the variance
@@ -83,8 +84,10 @@ class PCA(Reducer):
         """Add rows, as few as one. The result is that of one fit to all the rows so far."""
         is_first = not hasattr(self, "components_")
         with self._fitting(reset=is_first):
-            checks = {"skip_check_array": True} if is_lazy(X) else self._input()
-            X = validate_data(self, X, reset=is_first, **checks)
+            if is_lazy(X):
+                validate_data(self, X, reset=is_first, skip_check_array=True)
+            else:
+                X = self._training_rows(X, reset=is_first)
             if not is_first and self._moments is None:
                 raise ValueError(
                     "this fit was on wide or sparse data, and did not sum the covariance that "

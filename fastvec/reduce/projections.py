@@ -17,7 +17,8 @@ from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.products import CACHED, FloatType, empty_result, float_type, project
 from fastvec.core.sparse import SparseRows, balanced_ranges
 from fastvec.core.threads import map_threads, run_threads
-from fastvec.reduce.reducer import Reducer, random_matrix, seed_of
+from fastvec.reduce.randomness import random_matrix, seed_of
+from fastvec.reduce.reducer import Reducer
 
 MAX_COMPONENTS = 2**30 - 1  # a code holds a column and a sign in 31 bits
 FEWEST_ENTRIES = 4  # for each feature, by default

@@ -1,6 +1,7 @@
 """The recurrent autoencoder, for sequences of values or of tokens."""
 
 import math
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,7 +12,6 @@ from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import State
 from fastvec.core.keys import Key, Keys
 from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import GATES, Network, Value
@@ -27,6 +27,7 @@ NOISE_WORDS = 512  # of the sampled softmax
 EMBEDDING_SPREAD = 0.5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class RecurrentAutoencoder(BaseAutoencoder):
     """Reduces sequences: n × steps × features, or a list of sequences of any lengths.
 
@@ -51,30 +52,10 @@ class RecurrentAutoencoder(BaseAutoencoder):
     }
     _fewest_components = 0
 
-    def __init__(
-        self,
-        n_components: int = 16,
-        *,
-        cell: Literal["gru", "tanh"] = "gru",
-        hidden: int = 128,
-        min_count: int = 1,
-        noise: float = 0.0,
-        dropout: float = 0.0,
-        epochs: int | None = None,
-        batch_size: int | None = None,
-        learning_rate: float | None = None,
-        validation_fraction: float | Literal["auto"] = "auto",
-        patience: int | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        progress: Progress = "auto",
-    ) -> None:
-        self._keep(locals())
-
-    cell: Literal["gru", "tanh"]
-    hidden: int
-    min_count: int
-    vocabulary_: Keys | None
+    cell: Literal["gru", "tanh"] = "gru"
+    hidden: int = 128
+    min_count: int = 1
+    vocabulary_: Keys | None = field(init=False)
 
     def transform(self, X: Any) -> np.ndarray:
         """Return a code for each sequence."""

@@ -8,7 +8,8 @@ from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.products import float_type, project
 from fastvec.reduce.axes import principal_axes
-from fastvec.reduce.reducer import Reducer, check_variance_fits, count_components, describe_shape
+from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
+from fastvec.reduce.reducer import Reducer
 
 
 class TruncatedSVD(Reducer):

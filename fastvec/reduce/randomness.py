@@ -1,0 +1,43 @@
+"""Random numbers from a `random_state` of scikit-learn's kind."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from fastvec.core.checks import check_integer
+from fastvec.core.memory import check_fits, row_blocks
+from fastvec.core.products import FloatType
+from fastvec.core.threads import run_threads
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return check_integer("random_state", random_state, 0)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def random_matrix(
+    shape: tuple[int, int],
+    scale: float,
+    dtype: FloatType,
+    seed: int,
+    n_threads: int,
+    cauchy: bool = False,
+) -> np.ndarray:
+    """Return normal or Cauchy numbers, the same for either type and any number of threads."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    check_fits(size, f"a random matrix of {shape[0]:,} x {shape[1]:,}", "ask for fewer components")
+    matrix = np.empty(shape, dtype)
+
+    def fill(rows: slice) -> None:
+        rng, part = np.random.default_rng([seed, rows.start + 1]), matrix[rows]
+        if cauchy:
+            draws = np.tan(np.pi * (rng.random(part.shape) - 0.5))
+        else:
+            draws = rng.standard_normal(part.shape, np.float32)
+        np.multiply(draws, scale, out=part)
+
+    run_threads(fill, row_blocks(*shape), n_threads)
+    return matrix
