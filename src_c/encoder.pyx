@@ -1,4 +1,4 @@
-"""Text to word ids: splitting it, and counting a vocabulary."""
+"""Text to word ids, counting a vocabulary on the way."""
 
 import numpy as np
 
@@ -13,19 +13,10 @@ from keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, spell_int
 from signals cimport heed_signals
 from simd cimport prefetch
 from spans cimport Span, checked_spans
+from splitting cimport BATCH, Kinds, classify_bytes, kinds_of, split
 from tokens cimport ABSENT, LINE_END
 
-cpdef enum Kind:  # of a character
-    SPACE = 0
-    LETTER = 1
-    MARK = 2  # continues a token, but starts none
-    JOINER = 3  # part of a token only between two of its characters
-    BREAK = 4  # ends a line
-    UNKNOWN = 5  # not classified yet
-
 cdef enum:
-    N_CODE_POINTS = 0x110000
-    BATCH = 512  # tokens whose slots are prefetched together
     MAX_TOKEN_BYTES = 1 << 24
     CACHED_KEYS = 1 << 18  # with more, a look-up mostly misses the cache
 
@@ -35,64 +26,6 @@ ctypedef struct Slot:
     uint64_t head  # most words fit here, and are compared without a second cache miss
     uint32_t length
     int32_t number  # the id plus one; 0 in an empty slot
-
-
-cdef inline int read_character(
-    const uint8_t* text, Py_ssize_t available, uint32_t* code
-) noexcept nogil:
-    """Decode one UTF-8 character of several bytes; return its width, or 0 if it is invalid."""
-    cdef int i, width = 2 + (text[0] >= 0xE0) + (text[0] >= 0xF0)
-    cdef uint32_t value = text[0] & (0x7F >> width)
-    if not 0xC2 <= text[0] <= 0xF4 or width > available:
-        return 0
-    for i in range(1, width):
-        if text[i] & 0xC0 != 0x80:
-            return 0
-        value = value << 6 | (text[i] & 0x3F)
-    if (width == 3 and value < 0x800) or (width == 4 and value < 0x10000):
-        return 0
-    code[0] = value
-    return 0 if 0xD800 <= value <= 0xDFFF or value >= N_CODE_POINTS else width
-
-
-cdef class Alphabet:
-    """The kind of each character, asked of `classify` when the character first appears."""
-
-    cdef uint8_t[::1] kinds
-    cdef object classify
-
-    def __init__(self, classify):
-        self.classify = classify
-        self.kinds = np.full(N_CODE_POINTS, UNKNOWN, np.uint8)
-
-    cdef inline int kind(self, uint32_t code) except -1 nogil:
-        if self.kinds[code] == UNKNOWN:
-            with gil:
-                self.kinds[code] = self.classify(chr(code))
-        return self.kinds[code]
-
-    cdef int classify_bytes(self, uint8_t* kinds, bytes breaks) except -1:
-        cdef int byte
-        for byte in range(256):
-            kinds[byte] = self.kind(byte) if byte < 0x80 else UNKNOWN
-        for byte in breaks:
-            kinds[<uint8_t>byte] = BREAK
-        return 0
-
-    def split(self, const uint8_t[::1] text, bytes breaks):
-        """Return the `(start, length)` of each token, and of -1 for each byte in `breaks`."""
-        cdef uint8_t[256] kinds
-        cdef Py_ssize_t position = 0, n_spans = 0, heeded = 0
-        self.classify_bytes(kinds, breaks)
-        found = np.empty((text.shape[0] + 1, 2), np.int64)  # unused pages are never touched
-        cdef int64_t[:, ::1] spans = found
-        with nogil:
-            while position < text.shape[0]:
-                n_spans += split(
-                    &text[0], text.shape[0], &position, kinds, self, <Span*>&spans[n_spans, 0]
-                )
-                heed_signals(position, &heeded)
-        return found[:n_spans]
 
 
 cdef class Tokens:
@@ -304,21 +237,22 @@ cdef class Encoder:
         cdef Py_ssize_t size = text.shape[0]
         return self.encode_all(&text[0], size, checked_spans(spans, size), spans.shape[0], NULL)
 
-    def encode_text(self, const uint8_t[::1] text, Alphabet alphabet not None, bytes breaks):
+    def encode_text(self, const uint8_t[::1] text, alphabet, bytes breaks):
         """Split UTF-8 and return its ids, with `LINE_END` for each byte that is in `breaks`.
 
         Raises `UnicodeDecodeError` at the first invalid byte.
         """
-        cdef uint8_t[256] kinds
+        cdef Kinds kinds = kinds_of(alphabet)
+        cdef uint8_t[256] of_byte
         cdef Span[BATCH] spans
         cdef Py_ssize_t position = 0, n_ids = 0, heeded = 0
         cdef int n_spans
-        alphabet.classify_bytes(kinds, breaks)
+        classify_bytes(&kinds, breaks, of_byte)
         encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
         cdef int32_t[::1] ids = encoded
         with nogil:
             while position < text.shape[0]:
-                n_spans = split(&text[0], text.shape[0], &position, kinds, alphabet, spans)
+                n_spans = split(&text[0], text.shape[0], &position, of_byte, &kinds, spans)
                 self.encode_batch(&text[0], text.shape[0], spans, n_spans, &ids[n_ids], ONES)
                 n_ids += n_spans
                 heed_signals(position, &heeded)
@@ -358,57 +292,6 @@ cdef class Encoder:
             np.frombuffer(as_bytes(&self.offsets), np.int64),
             np.frombuffer(as_bytes(&self.counts), np.int64),
         )
-
-
-cdef inline int kind_at(
-    const uint8_t* text, Py_ssize_t size, Py_ssize_t i, const uint8_t* kinds, Alphabet alphabet,
-    int* width,
-) except -1 nogil:
-    cdef uint32_t code
-    width[0] = 1
-    if kinds[text[i]] != UNKNOWN:
-        return kinds[text[i]]
-    width[0] = read_character(text + i, size - i, &code)
-    if width[0] == 0:
-        with gil:
-            raise UnicodeDecodeError("utf-8", text[:size], i, i + 1, "invalid byte")
-    return alphabet.kind(code)
-
-
-cdef int split(
-    const uint8_t* text, Py_ssize_t size, Py_ssize_t* position, const uint8_t* kinds,
-    Alphabet alphabet, Span* spans,
-) except -1 nogil:
-    """Find up to `BATCH` spans from `position` on, advance it, and return their number."""
-    cdef Py_ssize_t[2 * BATCH + 2] edges  # each token's start, then its end
-    cdef Py_ssize_t i = position[0], n_edges = 0
-    cdef int kind, width, next_width, inside = 0
-    cdef bint ends_line = False
-    while i < size and n_edges < 2 * BATCH - 2:
-        kind, width = kinds[text[i]], 1
-        if kind > LETTER:
-            kind = kind_at(text, size, i, kinds, alphabet, &width)
-            if kind == BREAK:
-                ends_line = True
-                break
-            if kind == MARK:
-                kind = inside
-            elif kind == JOINER:
-                kind = inside and i + width < size and LETTER == kind_at(
-                    text, size, i + width, kinds, alphabet, &next_width
-                )
-        # Word lengths cannot be predicted, so edges are recorded without a branch.
-        edges[n_edges] = i
-        n_edges += kind ^ inside
-        inside = kind
-        i += width
-    edges[n_edges] = i
-    cdef int n, n_spans = (n_edges + 1) // 2
-    for n in range(n_spans):
-        spans[n] = Span(edges[2 * n], edges[2 * n + 1] - edges[2 * n])
-    spans[n_spans] = Span(i, -1)
-    position[0] = i + ends_line
-    return n_spans + ends_line
 
 
 def renumber(

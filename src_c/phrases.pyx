@@ -6,6 +6,7 @@ words' hashes. So `a_b c`, `a b_c` and the word `a_b_c` are counted as the one k
 
 import numpy as np
 
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
@@ -65,6 +66,39 @@ cdef inline uint64_t key_of(uint64_t hash) noexcept nogil:
 cdef inline uint64_t phrase_key(uint64_t hash, uint64_t first, uint64_t last) noexcept nogil:
     """The score depends on the end words, so their lengths are part of what a phrase is."""
     return key_of(hash ^ (first << 32 | last) * BASE)
+
+
+cdef inline Word hashed_word(
+    const uint8_t* text, Py_ssize_t length, const uint8_t* delimiter, Py_ssize_t n_between
+) noexcept nogil:
+    cdef uint64_t hash = extend(0, text, length), power = BASE ** <uint64_t>length
+    cdef uint64_t tail = extend(0, delimiter, n_between) * power + hash
+    return Word(hash, tail, power * BASE ** <uint64_t>n_between, length, False, True)
+
+
+cdef inline int list_candidates(
+    const int32_t* ids, const Word* words, uint32_t n_words, Py_ssize_t* position, Py_ssize_t stop,
+    Py_ssize_t end, Candidate* batch,
+) noexcept nogil:
+    """List up to `BATCH` that start from `position` to `stop` and end before `end`."""
+    cdef Py_ssize_t i = position[0], first = i, keep
+    cdef uint64_t hash = 0, is_open = 0
+    cdef const Word* word
+    cdef int n = 0
+    while i < end and first < stop and n < BATCH:
+        prefetch(words + ids[min(i + AHEAD, end - 1)])
+        word = words + min(<uint32_t>ids[i], n_words)
+        hash = hash * word.shift + word.tail
+        batch[n] = Candidate(hash, first, i)
+        n += is_open & word.is_word
+        # Connectors cannot be predicted, so a mask keeps the state or starts it again.
+        keep = -<Py_ssize_t>(is_open & word.is_connector)
+        hash = (hash & keep) | (word.hash & ~keep)
+        first = (first & keep) | (i & ~keep)
+        is_open = (keep & 1) | word.is_word
+        i += 1
+    position[0] = first if i < end else end
+    return n
 
 
 cdef class Table:
@@ -160,6 +194,34 @@ def index_phrases(
     return table
 
 
+def join_line(list tokens not None, Table phrases not None, frozenset connectors, str delimiter):
+    """Return one line's strings with its phrases joined, as `Text.join` would join their ids."""
+    cdef Py_ssize_t i, length, n_between, start = 0, done = 0, n = len(tokens)
+    cdef const uint8_t* between = <const uint8_t*>PyUnicode_AsUTF8AndSize(delimiter, &n_between)
+    cdef const uint8_t* text
+    cdef Candidate[BATCH] batch
+    cdef Candidate pair
+    cdef uint64_t key
+    memory = bytearray(n * (sizeof(Word) + sizeof(int32_t)))
+    cdef Word* words = <Word*><char*>memory
+    cdef int32_t* ids = <int32_t*>(words + n)
+    for i, token in enumerate(tokens[:n]):
+        text = <const uint8_t*>PyUnicode_AsUTF8AndSize(token, &length)
+        words[i], ids[i] = hashed_word(text, length, between, n_between), i
+        if connectors and token in connectors:
+            words[i].is_connector, words[i].is_word = True, False
+    joined = []
+    while start < n:
+        for i in range(list_candidates(ids, words, n, &start, n, n, batch)):
+            pair = batch[i]
+            key = phrase_key(pair.hash, words[pair.first].length, words[pair.last].length)
+            if pair.first >= done and phrases.probe(key).key:
+                joined += tokens[done:pair.first]
+                done = pair.last + 1
+                joined.append(delimiter.join(tokens[pair.first:done]))
+    return joined + tokens[done:]
+
+
 cdef class Text:
     """Encoded text, with the hash and role of each of its keys. Threads may share it."""
 
@@ -173,21 +235,18 @@ cdef class Text:
     def __init__(
         self, ids, spellings, offsets, const int64_t[::1] connectors, bytes delimiter not None
     ):
-        cdef Py_ssize_t i, length
+        cdef Py_ssize_t i
         cdef Word* word
         self.ids, self.spellings, self.offsets, self.delimiter = ids, spellings, offsets, delimiter
         self.n_words = check_offsets(self.spellings, self.offsets)
         self.memory = np.zeros((self.n_words + 2) * sizeof(Word), np.uint8)  # and a line end
         self.words = <Word*>&self.memory[-<size_t>&self.memory[0] % sizeof(Word)]  # aligned
-        cdef uint64_t joint = extend(0, &self.delimiter[0], self.delimiter.shape[0]), power
         with nogil:
             for i in range(self.n_words):
-                word, length = self.words + i, self.offsets[i + 1] - self.offsets[i]
-                word.hash = extend(0, &self.spellings[self.offsets[i]], length)
-                power = BASE ** <uint64_t>length
-                word.tail = joint * power + word.hash
-                word.shift = power * BASE ** <uint64_t>self.delimiter.shape[0]
-                word.length, word.is_word = length, True
+                self.words[i] = hashed_word(
+                    &self.spellings[self.offsets[i]], self.offsets[i + 1] - self.offsets[i],
+                    &self.delimiter[0], self.delimiter.shape[0],
+                )
             for i in range(connectors.shape[0]):
                 if 0 <= connectors[i] < self.n_words:
                     word = self.words + connectors[i]
@@ -199,28 +258,7 @@ cdef class Text:
     cdef inline int candidates(
         self, Py_ssize_t* position, Py_ssize_t stop, Py_ssize_t end, Candidate* batch
     ) noexcept nogil:
-        """List up to `BATCH` that start from `position` to `stop` and end before `end`."""
-        cdef Py_ssize_t i = position[0], first = i, keep
-        cdef uint64_t hash = 0, is_open = 0
-        cdef const int32_t* ids = &self.ids[0]
-        cdef const Word* words = self.words
-        cdef const Word* word
-        cdef uint32_t n_words = self.n_words
-        cdef int n = 0
-        while i < end and first < stop and n < BATCH:
-            prefetch(words + ids[min(i + AHEAD, end - 1)])
-            word = words + min(<uint32_t>ids[i], n_words)
-            hash = hash * word.shift + word.tail
-            batch[n] = Candidate(hash, first, i)
-            n += is_open & word.is_word
-            # Connectors cannot be predicted, so a mask keeps the state or starts it again.
-            keep = -<Py_ssize_t>(is_open & word.is_connector)
-            hash = (hash & keep) | (word.hash & ~keep)
-            first = (first & keep) | (i & ~keep)
-            is_open = (keep & 1) | word.is_word
-            i += 1
-        position[0] = first if i < end else end
-        return n
+        return list_candidates(&self.ids[0], self.words, self.n_words, position, stop, end, batch)
 
     cdef inline uint64_t key_as_phrase(self, const Candidate* candidate) noexcept nogil:
         cdef uint32_t first = self.word_at(candidate.first).length

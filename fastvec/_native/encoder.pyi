@@ -1,20 +1,9 @@
-from collections.abc import Callable, Iterable
-from enum import IntEnum
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-class Kind(IntEnum):
-    SPACE = 0
-    LETTER = 1
-    MARK = 2
-    JOINER = 3
-    BREAK = 4
-    UNKNOWN = 5
-
-class Alphabet:
-    def __init__(self, classify: Callable[[str], Kind]) -> None: ...
-    def split(self, text: NDArray[np.uint8], breaks: bytes) -> NDArray[np.int64]: ...
+from fastvec._native.alphabet import Alphabet
 
 class Tokens:
     has_strings: bool

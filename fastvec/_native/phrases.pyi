@@ -10,6 +10,9 @@ class Table:
 def index_phrases(
     text: NDArray[np.uint8], offsets: NDArray[np.int64], end_lengths: NDArray[np.int32]
 ) -> Table: ...
+def join_line(
+    tokens: list[str], phrases: Table, connectors: frozenset[str], delimiter: str
+) -> list[str]: ...
 
 class Text:
     def __init__(

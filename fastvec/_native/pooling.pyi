@@ -8,3 +8,17 @@ def mean_rows(
     weights: NDArray[np.float32] | None,
     means: NDArray[np.float32],
 ) -> None: ...
+
+class Composer:
+    def __init__(
+        self,
+        matrix: NDArray[np.float32],
+        used: NDArray[np.int32] | None,
+        shortest: int,
+        longest: int,
+        n_buckets: int,
+    ) -> None: ...
+    def mean(self, word: bytes) -> NDArray[np.float32]: ...
+    def means(
+        self, text: NDArray[np.uint8], offsets: NDArray[np.int64], means: NDArray[np.float32]
+    ) -> NDArray[np.int64]: ...

@@ -195,7 +195,7 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
             raise ValueError(
                 "--update splits text as the model did; only --encoding and --field apply"
             )
-        rules = rules.splitting(options.pop("tokenizer", None))
+        rules = rules.overridden(options.pop("tokenizer", None))
         corpus = fv.Corpus._read(paths, rules, client, **running, **options)
     else:
         corpus = fv.Corpus(paths, client=client, **running, **options)

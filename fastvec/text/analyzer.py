@@ -1,9 +1,8 @@
 """How a vectorizer turns documents into terms, by scikit-learn's rules."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -12,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native import terms
-from fastvec._native.encoder import Alphabet, Encoder, Kind
+from fastvec._native.alphabet import Alphabet, Kind
+from fastvec._native.encoder import Encoder
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.text.encoding import BETWEEN_STRINGS
+from fastvec.text.encoding import BETWEEN_STRINGS, check_texts
 from fastvec.text.sources import undecodable
 from fastvec.text.tokenizer import BUILT_IN, Tokenizer
 
@@ -28,6 +28,7 @@ RUN_PATTERN = re.compile(
     r"(?:\(\?u\))?(?P<edge>\\b)?(?P<class>\\[wdS]|\[(?:[^][\\]|\\.)+\])(?P<more>(?P=class)*)"
     r"(?:\+|\{(?P<least>[1-9]),\})(?(edge)\\b)"
 )
+NO_MARKS = Alphabet(lambda c: Kind.SPACE if unicodedata.combining(c) else Kind.LETTER)
 
 
 @lru_cache(maxsize=16)
@@ -51,7 +52,7 @@ def _table_of(words: frozenset[str]) -> Encoder:
 def _without_marks(text: str) -> str:
     if text.isascii():
         return text
-    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return NO_MARKS.letters(unicodedata.normalize("NFKD", text))
 
 
 def _as_ascii(text: str) -> str:
@@ -180,20 +181,13 @@ class Analyzer:
         if alphabet := self._rules.alphabet:
             packed = terms.pack_texts((self._rules.normalize(text),), False)
             return strings(packed, alphabet.split(packed, BETWEEN_STRINGS))
-        tokens = self._rules.spell(list(self._rules.split_line(_as_string(text))))
-        return [token for token in tokens if token is not None]
+        return self._rules.keys_of(_as_string(text))
 
     def batches(self, documents: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
         """Group the documents in order, as strings or as tuples of tokens, for `words`."""
         if isinstance(documents, str | bytes):
             raise ValueError("expected an iterable of documents; got one string")
-        if hasattr(documents, "columns"):
-            raise TypeError("expected documents; got a table, so pick its column of text")
-        if isinstance(documents, Mapping | os.PathLike) or hasattr(documents, "n_tokens"):
-            raise TypeError(
-                f"expected documents; got a {type(documents).__name__}. Pass a list of texts, a "
-                "dictionary's values(), or open(path) for a document on each line"
-            )
+        check_texts(documents)
         low, high = self.ngram_range
         per_word = 1 if self.by_words or self._alphabet is None else TOKEN_CHARACTERS
         most = BATCH_CHARACTERS // (per_word * min(high - low + 1, 64))

@@ -1,6 +1,5 @@
 """Chinese word segmentation, and noticing text that needs it."""
 
-import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -8,17 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.alphabet import fold_width
 from fastvec.core.checks import import_extra
 from fastvec.core.keys import Keys
 
-FULL_WIDTH = re.compile("[\uff01-\uff5e]+")
-TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 LONGEST_COMMON_WORD = 4  # characters; about 1% of segmented news lies in longer words
-
-
-def fold(text: str) -> str:
-    """Replace full-width letters, digits and signs by their ASCII forms."""
-    return FULL_WIDTH.sub(lambda match: match[0].translate(TO_ASCII), text)
 
 
 @lru_cache(maxsize=4)
@@ -26,12 +19,12 @@ def segmenter(user_dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
     """Return a function that splits a line. Entries are jieba's: `word [count] [tag]`."""
     rjieba = import_extra("rjieba", "chinese")
     if not user_dictionary:
-        return lambda line: rjieba.cut(fold(line))
+        return lambda line: rjieba.cut(fold_width(line))
     jieba = rjieba.Jieba()  # its own, so that the words reach no other corpus
     for entry in user_dictionary:
-        word, *rest = fold(entry).split()
+        word, *rest = fold_width(entry).split()
         jieba.add_word(word, int(rest[0]) if rest and rest[0].isdecimal() else None, None)
-    return lambda line: jieba.cut(fold(line))
+    return lambda line: jieba.cut(fold_width(line))
 
 
 def starts_han(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -40,6 +33,11 @@ def starts_han(text: NDArray[np.uint8]) -> NDArray[np.bool_]:
 
 def has_han(text: NDArray[np.uint8]) -> bool:
     return bool(starts_han(text).any())
+
+
+def may_be_clause(token: str) -> bool:
+    """A quick test, which whatever is `too_long` passes."""
+    return len(token) > LONGEST_COMMON_WORD and not token.isascii()
 
 
 def too_long(text: NDArray[np.uint8], starts: np.ndarray, stops: np.ndarray) -> NDArray[np.bool_]:

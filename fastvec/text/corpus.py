@@ -17,13 +17,11 @@ from fastvec.text.chinese import check_segmented
 from fastvec.text.encoding import encode
 from fastvec.text.joining import PhraseSet, join_passes
 from fastvec.text.sources import Source, read_source
-from fastvec.text.tokenizer import BUILT_IN, Splitter, Tokenizer, WordList
+from fastvec.text.tokenizer import BUILT_IN, PLAIN, Splitter, Tokenizer, WordList
 from fastvec.text.vocabulary import Encoded
 
 if TYPE_CHECKING:
     from fastvec.text.shards import Shards
-
-PLAIN = Tokenizer()
 
 
 class Corpus(Saveable):

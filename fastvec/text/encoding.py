@@ -1,6 +1,7 @@
 """Turns lines into word ids, on several threads."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -10,17 +11,21 @@ from numpy.typing import NDArray
 
 from fastvec._native import keytable
 from fastvec._native.encoder import Encoder, Tokens, renumber
-from fastvec.core.keys import Keys
+from fastvec.core.keys import Keys, unpack
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads
 from fastvec.text.joining import join_passes
 from fastvec.text.sources import BLOCK_BYTES, Block, undecodable
-from fastvec.text.tokenizer import Tokenizer
-from fastvec.text.vocabulary import MAX_MEMORY, Encoded, merge, ranked
+from fastvec.text.tokenizer import PLAIN, Tokenizer
+from fastvec.text.vocabulary import MAX_MEMORY, Encoded, Vocabulary, merge, ranked
 
 BATCH_TOKENS = 1 << 17
+CHINESE_CHARACTERS = 1 << 12  # in a batch: segmenting is slow, so short texts gain from threads too
+FEW_LINES = 64
+LITTLE_TEXT = 8000  # characters or tokens
 BETWEEN_STRINGS = b"\xff"  # in no UTF-8, so a string's own line breaks can stay mere spaces
+PLAIN_LINES = (str, list, tuple)
 
 Batch = Block | list[str] | Tokens
 
@@ -47,7 +52,7 @@ def encode(
             return encoder, encoder.encode_tokens(batch)
         ids = _encode_text(encoder, batch, tokenizer)
         if (ids >= 0).any():
-            found.update({str, Block})
+            found.update({str, Block} if tokenizer.alphabet else {str})
         return encoder, ids
 
     pieces = []
@@ -73,6 +78,34 @@ def encode(
     return join_passes(text, tokenizer.phrases, n_threads)
 
 
+def check_texts(texts: Any) -> None:
+    """Refuse what would be taken for texts only by mistake, such as the names of its columns."""
+    if hasattr(texts, "columns"):
+        raise TypeError("expected texts; got a table, so pick its column of text")
+    if isinstance(texts, Mapping | os.PathLike | bytes) or hasattr(texts, "n_tokens"):
+        raise TypeError(
+            f"expected texts; got a {type(texts).__name__}. Pass a list of texts, a "
+            "dictionary's values(), or open(path) for a text on each line"
+        )
+
+
+def keys_of_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
+    """Return the keys of each line, if there is too little text to pay for `encode`'s tables.
+
+    The result is also None for whatever is odd, which `encode` converts or explains.
+    """
+    if type(lines) not in (list, tuple) or len(lines) > FEW_LINES:
+        return None
+    size = 0
+    for line in lines:
+        if type(line) not in PLAIN_LINES or (size := size + len(line)) > LITTLE_TEXT:
+            return None
+    try:
+        return list(map(tokenizer.keys_of, lines))
+    except (TypeError, UnicodeEncodeError):
+        return None
+
+
 @contextmanager
 def _naming_surrogates() -> Iterator[None]:
     try:
@@ -88,7 +121,9 @@ def _naming_surrogates() -> Iterator[None]:
 
 def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:
     """Group lines in order. A caller's tokenizer runs here, on the caller's own thread."""
-    native = tokenizer.alphabet is not None
+    is_chinese = tokenizer.split == "chinese"
+    native = is_chinese or tokenizer.alphabet is not None
+    most = CHINESE_CHARACTERS if is_chinese else BLOCK_BYTES
     strings: list[str] = []
     tokens, size = Tokens(), 0
     for line in lines:
@@ -108,7 +143,7 @@ def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Itera
                 yield strings
                 strings, size = [], 0
             tokens.add_line(tokenizer.split_line(line) if isinstance(line, str) else line)
-        if size >= BLOCK_BYTES or len(tokens) >= BATCH_TOKENS:
+        if size >= most or len(tokens) >= BATCH_TOKENS:
             yield strings or tokens
             strings, tokens, size = [], Tokens(), 0
     if strings or len(tokens):
@@ -116,7 +151,8 @@ def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Itera
 
 
 def _as_line(line: Any, encoding: str) -> Any:
-    if line is None or (isinstance(line, float) and math.isnan(line)):  # a table's empty cell
+    is_nan = isinstance(line, float | np.floating) and math.isnan(line)
+    if line is None or is_nan or type(line).__name__ == "NAType":  # a table's empty cell
         return []
     if isinstance(line, bytes):
         try:
@@ -133,9 +169,11 @@ def _as_line(line: Any, encoding: str) -> Any:
 
 
 def _encode_text(encoder: Encoder, batch: Block | list[str], tokenizer: Tokenizer) -> np.ndarray:
-    alphabet = tokenizer.alphabet
+    alphabet = tokenizer.alphabet or PLAIN.alphabet
     assert alphabet is not None
     if not isinstance(batch, Block):
+        if tokenizer.split == "chinese":
+            return encoder.encode_text(tokenizer.segmented(batch).encode(), alphabet, b"\n")
         text = BETWEEN_STRINGS.join([*map(str.encode, batch), b""])
         return encoder.encode_text(text, alphabet, BETWEEN_STRINGS)
     try:
@@ -148,15 +186,30 @@ def _merge(
     encoders: list[Encoder], tokenizer: Tokenizer, integer: bool
 ) -> tuple[Keys, NDArray[np.int64], dict[Encoder, NDArray[np.int32]]]:
     """Return the final keys and counts, and the final id of each encoder's ids (-1: dropped)."""
-    (text, offsets, counts), merged_ids = merge(encoders)
-    spelled_ids: np.ndarray = np.arange(len(counts))
-    if not (tokenizer.keeps_ascii and (integer or text.max(initial=0) < 0x80)):
-        spelled = tokenizer.spell(Keys(text, offsets, integer)[:])
-        counts = counts * np.fromiter((key is not None for key in spelled), bool, len(counts))
-        spelled = [(0 if integer else "") if key is None else key for key in spelled]
-        merged = Encoder()
-        spelled_ids = merged.add(*keytable.pack(spelled, integer), counts)
-        text, offsets, counts = merged.vocabulary()
-    keys, counts, ranks = ranked(text, offsets, counts, integer)
-    final = [ranks[spelled_ids[ids]] for ids in merged_ids]
-    return keys, counts, dict(zip(encoders, final, strict=True))
+    vocabulary, merged_ids = merge(encoders)
+    vocabulary, spelled_ids = _spelled(vocabulary, tokenizer, integer)
+    keys, counts, ranks = ranked(*vocabulary, integer)
+    final = ranks[spelled_ids]
+    return keys, counts, {one: final[ids] for one, ids in zip(encoders, merged_ids, strict=True)}
+
+
+def _spelled(
+    vocabulary: Vocabulary, tokenizer: Tokenizer, integer: bool
+) -> tuple[Vocabulary, np.ndarray]:
+    """Return the keys that tokens are stored under, and each token's id there (-1: dropped)."""
+    text, offsets, counts = vocabulary
+    rows = np.zeros(0, np.int64) if integer else tokenizer.settled.misfits(text, offsets)
+    tokens = unpack(*keytable.gather(text, offsets[rows], offsets[rows + 1]))
+    keys = list(map(tokenizer.spell, tokens))
+    stop_keys = [key for key in tokenizer.stop_keys if isinstance(key, str) != integer]
+    if keys == tokens and not stop_keys:
+        return vocabulary, np.arange(len(counts))
+    # What is dropped takes the first ids, and is then cut off.
+    merged, dropped = Encoder(), stop_keys + [""] * (not integer)
+    merged.add(*keytable.pack(dropped, integer), np.ones(len(dropped), np.int64))
+    n_dropped, unchanged = len(merged), counts.copy()
+    unchanged[rows] = 0
+    ids = merged.add(text, offsets, unchanged)
+    ids[rows] = merged.add(*keytable.pack(keys, False), counts[rows])
+    text, offsets, counts = merged.vocabulary()
+    return (text, offsets[n_dropped:], counts[n_dropped:]), np.maximum(ids - n_dropped, -1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import keytable
 from fastvec._native.encoder import Encoder, renumber
-from fastvec._native.phrases import Table, Text, index_phrases
+from fastvec._native.phrases import Table, Text, index_phrases, join_line
 from fastvec.core.container import State, checked
 from fastvec.core.keys import Keys
 from fastvec.core.spool import Spool
@@ -74,6 +74,10 @@ class PhraseSet:
         return index_phrases(self.text, self.offsets, self.end_lengths)
 
     @cached_property
+    def _connector_set(self) -> frozenset[str]:
+        return frozenset(self.connectors)
+
+    @cached_property
     def keys(self) -> Keys:
         return Keys(self.text, self.offsets)
 
@@ -85,6 +89,9 @@ class PhraseSet:
         between = data[first:-last].decode()
         connectors = between.split(self.delimiter) if self.delimiter else [between]
         return [data[:first].decode(), *filter(None, connectors), data[-last:].decode()]
+
+    def join_line(self, keys: list[str]) -> list[str]:
+        return join_line(keys, self._table, self._connector_set, self.delimiter)
 
     def join(self, text: Encoded, n_threads: int) -> Encoded:
         """Return a text in which each phrase is one token. Of two that overlap, the left wins."""

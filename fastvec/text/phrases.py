@@ -16,7 +16,7 @@ from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.text.collocations import Finder
 from fastvec.text.corpus import Corpus, as_corpus
-from fastvec.text.encoding import encode
+from fastvec.text.encoding import check_texts, encode, keys_of_few
 from fastvec.text.sources import Source
 from fastvec.text.tokenizer import Splitter, Tokenizer, WordList, word_list
 
@@ -24,6 +24,7 @@ THRESHOLDS = {"count": 10.0, "npmi": 0.5}
 ENGLISH = "a an and at by for from in of on or the to with without"
 LEAST_MEMORY = 1 << 20
 MAX_PASSES = 16
+SEQUENCES = list | tuple
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -82,7 +83,7 @@ class Phrases(Options, Saveable):
 
         Any other source is split as in `fit`, unless `tokenizer` says otherwise.
         """
-        rules, n_threads = self._rules().splitting(tokenizer), count_threads(self.n_jobs)
+        rules, n_threads = self._rules().overridden(tokenizer), count_threads(self.n_jobs)
         if not isinstance(source, Corpus):
             return as_corpus(source, self.n_jobs, self.progress, rules=rules)
         if tokenizer is not None:
@@ -93,9 +94,12 @@ class Phrases(Options, Saveable):
         self, lines: Iterable[str | Sequence[str]], tokenizer: str | Splitter | None = None
     ) -> list[list[Any]]:
         """Return the tokens of each text or list of tokens, with the phrases joined."""
-        if isinstance(lines, str) or hasattr(lines, "columns"):
+        rules = self._rules().overridden(tokenizer)
+        if (few := keys_of_few(lines, rules)) is not None:
+            return few
+        if isinstance(lines, str):
             raise TypeError("apply takes a list or column of texts; for one, use phrases[text]")
-        rules = self._rules().splitting(tokenizer)
+        check_texts(lines)
         text = encode(lines, rules, count_threads(self.n_jobs), keep_empty_lines=True)
         tokens = np.array([*text.keys[:], None], object)[text.ids]
         ends = np.flatnonzero(text.ids < 0).tolist()
@@ -103,7 +107,7 @@ class Phrases(Options, Saveable):
 
     def __getitem__(self, line: str | Sequence[str]) -> list[Any]:
         """Return the tokens of one text or list of tokens, with the phrases joined."""
-        if isinstance(line, list | tuple) and line and isinstance(line[0], list | tuple):
+        if isinstance(line, SEQUENCES) and line and isinstance(line[0], SEQUENCES):
             raise TypeError("phrases[...] takes one text or list of tokens; for many, use apply")
         return self.apply([line])[0]
 

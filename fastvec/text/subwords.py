@@ -1,17 +1,20 @@
 """Vectors for words that were never seen, from their character n-grams."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import keytable, ngrams
+from fastvec._native import keytable, ngrams, pooling
 from fastvec.core.checks import check_integer
 from fastvec.core.container import State, checked
-from fastvec.core.pooling import mean_rows
+from fastvec.core.threads import count_threads, run_threads
 
 MAX_BUCKETS = 2**31 - 1
 MAX_NGRAM = 100  # characters
+JOB_WORDS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +56,28 @@ class Subwords:
         self, text: np.ndarray, offsets: np.ndarray
     ) -> tuple[NDArray[np.float32], np.ndarray]:
         """Return the mean of each packed word's n-grams, or zeros, and how many it has."""
-        buckets, starts = self.hash(text, offsets)
-        if not len(self.matrix):
-            return np.zeros((len(starts) - 1, self.dim), np.float32), np.diff(starts)
-        rows, stored = self._find(buckets)
-        return mean_rows(self.matrix, rows, starts, stored.astype(np.float32)), np.diff(starts)
+        means = np.empty((len(offsets) - 1, self.dim), np.float32)
+        sizes = np.empty(len(means), np.int64)
+
+        def work(first: int) -> None:
+            part, edges = slice(first, first + JOB_WORDS), offsets[first : first + JOB_WORDS + 1]
+            sizes[part] = self._composer.means(text, edges, means[part])
+
+        run_threads(work, range(0, len(means), JOB_WORDS), count_threads(-1))
+        return means, sizes
 
     def compose(self, words: list[str]) -> NDArray[np.float32]:
         return self.means(*keytable.pack(words, False))[0]
+
+    def compose_one(self, word: str) -> NDArray[np.float32]:
+        return self._composer.mean(word.encode("utf-8", "surrogateescape"))
+
+    @cached_property
+    def _composer(self) -> pooling.Composer:
+        return pooling.Composer(self.matrix, self.used, *self.hashing)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Subwords, (*self.hashing, self.matrix, self.used)
 
     def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
         """Return the rows of these buckets."""

@@ -1,16 +1,18 @@
 """How text becomes words."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import filterfalse
 from typing import Any
 
-from fastvec._native.encoder import Alphabet, Kind
+from fastvec._native.alphabet import Alphabet, Kind
 from fastvec.core.checks import check_choice
 from fastvec.core.container import State
 from fastvec.core.files import PathLike, open_single
 from fastvec.core.keys import Key, is_key
+from fastvec.text.chinese import segmenter
 from fastvec.text.joining import PhraseSet
 
 Splitter = Callable[[str], Iterable[Key]]
@@ -37,6 +39,19 @@ def _alphabet(name: str) -> Alphabet:
     return Alphabet({"whitespace": _whitespace_kind, "words": _words_kind}[name])
 
 
+def stands_alone(character: str) -> bool:
+    """Say whether NFC surely never merges this character into an earlier one, or moves it."""
+    is_jamo = "\u1100" <= character <= "\u11ff"
+    category = unicodedata.category(character)
+    return character <= "\uffff" and not is_jamo and category not in ("Mn", "Mc", "Me", "Cs")
+
+
+@cache
+def _settled(split: str | None, lowercase: bool) -> Alphabet:
+    spell = Tokenizer(split, lowercase).spell
+    return Alphabet(lambda c: Kind.LETTER if stands_alone(c) and spell(c) == c else Kind.SPACE)
+
+
 def word_list(name: str, words: WordList) -> tuple[Any, ...]:
     """Return the given words, or the lines of the given file."""
     if words is None or (isinstance(words, Iterable) and not isinstance(words, str)):
@@ -60,6 +75,7 @@ class Tokenizer:
     stop_words: tuple[Key, ...] = ()
     user_dictionary: tuple[str, ...] = ()
     phrases: tuple[PhraseSet, ...] = ()  # one for each pass
+    nfc: bool = True  # False only to look up another program's keys, and so never saved
 
     @classmethod
     def of(
@@ -81,40 +97,73 @@ class Tokenizer:
 
     def or_whitespace(self) -> "Tokenizer":
         """Return these rules, with white space in place of an unknown way to split."""
-        return replace(self, split=self.split or "whitespace")
+        return self if self.split else self.overridden("whitespace")
 
-    def splitting(self, split: str | Splitter | None) -> "Tokenizer":
-        """Return these rules with a caller's way to split, if one is given."""
-        return self if split is None else replace(self, split=Tokenizer.of(split).split)
+    def overridden(
+        self, split: str | Splitter | None, lowercase: bool | None = None
+    ) -> "Tokenizer":
+        """Return these rules with what a caller gives in their place. None changes nothing."""
+        if split is None and lowercase is None:
+            return self
+        # Making rules takes longer than a short text does, so those of plain names are kept.
+        kept = self._variants if split is None or type(split) is str else {}
+        key = split if type(split) is str else None, lowercase
+        if key not in kept:
+            kept[key] = replace(
+                self,
+                split=self.split if split is None else Tokenizer.of(split).split,
+                lowercase=self.lowercase if lowercase is None else bool(lowercase),
+            )
+        return kept[key]
 
-    @property
+    @cached_property
+    def _variants(self) -> dict[tuple[str | None, bool | None], "Tokenizer"]:
+        return {}
+
+    @cached_property
     def alphabet(self) -> Alphabet | None:
-        """What the native splitter needs, or None if `split_line` must do the splitting."""
+        """What the native splitter needs, or None if Python code must do the splitting."""
         return _alphabet(self.split) if self.split in ("whitespace", "words") else None
 
+    @cached_property
+    def settled(self) -> Alphabet:
+        """`spell` leaves a token of these letters as it is, so that few need to go through it."""
+        return _settled(self.split if isinstance(self.split, str) else None, self.lowercase)
+
+    @cached_property
+    def stop_keys(self) -> frozenset[Key]:
+        return frozenset(map(self.normalize, self.stop_words))
+
+    def keys_of(self, line: str | Iterable[str]) -> list[str]:
+        """Return the keys of one text or list of strings. `encode` gives the same for many."""
+        tokens = self.split_line(line) if isinstance(line, str) else line
+        keys = self.settled.mended(tokens, self.spell)
+        if self.stop_words:
+            keys = list(filterfalse(self.stop_keys.__contains__, keys))
+        for phrases in self.phrases:
+            keys = phrases.join_line(keys)
+        return keys
+
     def split_line(self, line: str) -> Iterable[Key]:
-        tokens = self._splitter(unicodedata.normalize("NFC", line))
+        if self.alphabet:
+            return self.alphabet.tokens(line)
+        tokens = self._splitter(self._composed(line))
         if isinstance(tokens, str) or not isinstance(tokens, Iterable):
             raise TypeError(f"a tokenizer must return a list of tokens; got {tokens!r:.60}")
         return tokens
 
-    def spell(self, tokens: Sequence[Any]) -> list[Any]:
-        """Return the key that each token is stored under, or None if it is dropped.
+    def segmented(self, lines: list[str]) -> str:
+        """Return Chinese lines as one text with spaces between the words.
 
-        This runs once for each distinct token, not for each occurrence.
+        One call serves them all, since the segmenter lets other threads run while it works.
         """
-        keys = list(map(self.normalize, tokens))
-        if self.split == "chinese":
-            keys = [key if any(map(str.isalnum, str(key))) else None for key in keys]
-        if self.stop_words:
-            stop_words = set(map(self.normalize, self.stop_words))
-            keys = [None if key in stop_words else key for key in keys]
-        return keys
+        text = "\n".join([self._composed(line).replace("\n", " ") for line in lines])
+        return " ".join(self._splitter(text + "\n"))  # type: ignore[arg-type]
 
-    @property
-    def keeps_ascii(self) -> bool:
-        """Whether `spell` would leave all ASCII tokens as they are."""
-        return not (self.lowercase or self.stop_words or self.split == "chinese")
+    def spell(self, token: str) -> str:
+        """Return the key that a token is stored under, or nothing if it is no word."""
+        key = self.normalize(token)
+        return "" if self.split == "chinese" and not any(map(str.isalnum, key)) else key
 
     def normalize(self, token: Any) -> Any:
         """Apply the rules of case and Unicode form."""
@@ -125,7 +174,10 @@ class Tokenizer:
             return token
         if self.split == "words":
             token = token.replace("’", "'").replace("\u00ad", "")
-        return unicodedata.normalize("NFC", token)
+        return self._composed(token)
+
+    def _composed(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text) if self.nfc else text
 
     @cached_property
     def _splitter(self) -> Splitter:
@@ -137,8 +189,6 @@ class Tokenizer:
                 'program, or saved with a function; pass tokenizer= ("whitespace", "words", '
                 '"chinese" or a function), or lists of tokens'
             )
-        from fastvec.text.chinese import segmenter
-
         return segmenter(self.user_dictionary)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -152,7 +202,7 @@ class Tokenizer:
 
     def state(self) -> State:
         """Return what a file can hold. A function is code, so it is never saved."""
-        state = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        state = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "nfc"}
         state["phrases"] = {str(i): phrases.state() for i, phrases in enumerate(self.phrases)}
         return state | {"split": None if callable(self.split) else self.split}
 
@@ -164,4 +214,5 @@ class Tokenizer:
         return replace(Tokenizer.of(state["split"], state["lowercase"], *words), phrases=phrases)
 
 
+PLAIN = Tokenizer()
 UNKNOWN = Tokenizer(None)

@@ -2,73 +2,105 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from itertools import accumulate, chain, compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native import keytable
 from fastvec.core.checks import check_choice
-from fastvec.core.keys import MissingKey, as_list, is_key
+from fastvec.core.keys import Keys, MissingKey, as_list, is_key
 from fastvec.core.pooling import mean_rows
 from fastvec.core.threads import count_threads
-from fastvec.text.chinese import check_segmented, has_han
-from fastvec.text.encoding import encode
-from fastvec.text.tokenizer import Splitter, Tokenizer
+from fastvec.text.chinese import check_segmented, has_han, may_be_clause
+from fastvec.text.encoding import check_texts, encode, keys_of_few
+from fastvec.text.tokenizer import UNKNOWN, Splitter, Tokenizer
 from fastvec.vectors.table import VectorTable
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
+IN_ORDER = slice(None)
+FEW_WORDS = 64  # which are quicker to look up one at a time
+# Other programs' keys may be in any Unicode form. A look-up tries a token as it is, and then NFC.
+AS_WRITTEN = replace(UNKNOWN, nfc=False)
+
+
+class Texts(NamedTuple):
+    """`words[ids]` are all the tokens, and text `i` has those from `offsets[i]` to the next."""
+
+    words: list[Any]
+    ids: NDArray[np.int32] | slice
+    offsets: NDArray[np.int64]
+    split_natively: bool
 
 
 def choose_tokenizer(
     table: VectorTable, split: str | Splitter | None, lowercase: bool | None
 ) -> Tokenizer:
     """Return the training tokenizer, with whatever the caller overrides."""
-    rules = table._tokenizer.splitting(split)
-    return rules if lowercase is None else replace(rules, lowercase=lowercase)
+    rules = AS_WRITTEN if table._tokenizer == UNKNOWN else table._tokenizer
+    return rules.overridden(split, lowercase)
 
 
 def embed(
     table: VectorTable, texts: Iterable[Any], rules: Tokenizer, weighting: str, n_jobs: int | None
 ) -> NDArray[np.float32]:
     check_choice("weighting", weighting, ["mean", "sif"])
-    if hasattr(texts, "columns"):
-        raise TypeError("expected texts; got a table, so pick its column of text")
-    text = encode(texts, rules, count_threads(n_jobs), keep_empty_lines=True)
-    if len(text.keys) and text.keys.integer != table.keys().integer:
-        raise MissingKey(text.keys[0], table.keys())
-    words, ids = text.keys[:], text.ids
-    matrix, rows = table._values, table.keys().find(words)
-    # To vectors of another language, a Chinese text is merely unknown.
-    has_unknown = rows.min(initial=0) < 0
-    if has_unknown and text.split_natively and has_han(table.keys().text[:1000]):
-        check_segmented(text.keys, text.counts, rows < 0)
-    if rules.phrases and not table._subwords and has_unknown:
-        words, ids = _split_unknown_phrases(table, rules, words, ids)
-        rows = table.keys().find(words)
+    keys, n_threads = table.keys(), count_threads(n_jobs)
+    text = _read(texts, rules, n_threads)
+    if text.words and isinstance(text.words[0], str) == keys.integer:
+        raise MissingKey(text.words[0], keys)
+    matrix, rows = table._values, keys.find(text.words)
+    has_unknown = -1 in rows.tolist()
+    if has_unknown:
+        _check_segmented(keys, text, rows)
+        if rules.phrases and not table._subwords:
+            text = _split_unknown_phrases(table, rules, text)
+            rows = keys.find(text.words)
     weights = None
     if weighting == "sif":
-        shares = np.append(_shares(table, rows), 0)
-        weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[ids]
+        shares = _shares(table, rows)
+        weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[text.ids]
     if table._subwords and has_unknown:
-        matrix, rows = table[words], np.arange(len(words))
-    offsets = np.concatenate([[0], np.flatnonzero(ids < 0) + 1])
-    tokens = np.append(rows, np.int32(-1)).astype(np.int32)[ids]  # a line end picks the last entry
-    return mean_rows(matrix, tokens, offsets, weights, n_jobs)
+        few = len(rows) <= FEW_WORDS
+        matrix = np.array([table[word] for word in text.words]) if few else table[text.words]
+        rows = np.arange(len(rows))
+    return mean_rows(matrix, rows.astype(np.int32)[text.ids], text.offsets, weights, n_threads)
 
 
-def _split_unknown_phrases(
-    table: VectorTable, rules: Tokenizer, words: list[Any], ids: NDArray[np.int32]
-) -> tuple[list[Any], NDArray[np.int32]]:
+def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
+    if (lines := keys_of_few(texts, rules)) is not None:
+        offsets = np.array([0, *accumulate(map(len, lines))], np.int64)
+        split_natively = rules.alphabet is not None and str in map(type, texts)
+        return Texts(list(chain(*lines)), IN_ORDER, offsets, split_natively)
+    check_texts(texts)
+    text = encode(texts, rules, n_threads, keep_empty_lines=True)
+    ends = np.flatnonzero(text.ids < 0)
+    offsets = np.append(0, ends - np.arange(len(ends)))
+    return Texts(text.keys[:], text.ids[text.ids >= 0], offsets, text.split_natively)
+
+
+def _check_segmented(keys: Keys, text: Texts, rows: NDArray[np.int64]) -> None:
+    """To vectors of another language, a Chinese text is merely unknown."""
+    if not text.split_natively:
+        return
+    unknown = compress(text.words, (rows < 0).tolist())
+    if any(map(may_be_clause, unknown)) and has_han(keys.text[:1000]):
+        counts = np.bincount(np.arange(len(rows))[text.ids], minlength=len(rows))
+        check_segmented(Keys(*keytable.pack(text.words, False)), counts, rows < 0)
+
+
+def _split_unknown_phrases(table: VectorTable, rules: Tokenizer, text: Texts) -> Texts:
     """A phrase that was too rare for a vector still has its words' meaning."""
-    groups = [[word] for word in words]
+    groups = [[word] for word in text.words]
     for phrases in reversed(rules.phrases):
         for group in groups:
             group[:] = [p for key in group for p in ([key] if key in table else phrases.parts(key))]
-    sizes = np.array([*map(len, groups), 1])  # a line end picks the last entry
-    repeats = sizes[ids]
-    rows = np.repeat(sizes.cumsum()[ids] - repeats.cumsum(), repeats) + np.arange(repeats.sum())
-    parts = [part for group in groups for part in group]
-    return parts, np.where(rows < len(parts), rows, -1).astype(np.int32)
+    sizes = np.array([*map(len, groups)])
+    repeats = sizes[text.ids]
+    starts = np.append(0, repeats.cumsum())
+    ids = np.repeat(sizes.cumsum()[text.ids] - starts[1:], repeats) + np.arange(starts[-1])
+    return text._replace(words=list(chain(*groups)), ids=ids, offsets=starts[text.offsets])
 
 
 def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
@@ -78,8 +110,9 @@ def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
         rows = table.keys().find(sentence)
         if not table._tokenizer.phrases and -1 not in rows.tolist():  # keys are spelled already
             return rows
-    text = encode([sentence], replace(table._tokenizer.or_whitespace(), stop_words=()), 1)
-    return table.keys().find(text.keys)[text.ids[:-1]]
+    rules = table._tokenizer.or_whitespace()
+    text = _read([sentence], replace(rules, stop_words=()) if rules.stop_words else rules, 1)
+    return table.keys().find(text.words)[text.ids]
 
 
 def known_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:

@@ -102,6 +102,8 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         """Return a key's vector, or a matrix for a list of keys."""
         if (row := self._keys.find_one(key)) >= 0:
             return np.asarray(self._values[row], np.float32)
+        if self._subwords and isinstance(key, str):
+            return self._subwords.compose_one(key)
         if isinstance(key, slice):
             raise TypeError("vectors are looked up by key; use head(n) or matrix for rows")
         if not isinstance(key, str) and isinstance(key, Iterable):

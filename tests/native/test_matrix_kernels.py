@@ -7,6 +7,7 @@ import scipy.sparse
 import fastvec.core.pooling
 import fastvec.core.search
 import fastvec.core.sparse
+from fastvec._native import keytable, ngrams
 from tests.helpers import unit_rows
 
 
@@ -84,3 +85,20 @@ def test_sparse_times_dense(kernels, monkeypatch, rng, width, dtype):
     np.testing.assert_allclose(rows.multiply(dense, 2), matrix @ dense, atol=error)
     np.testing.assert_allclose(rows.transposed().to_scipy().toarray(), matrix.T.toarray(), 1e-6)
     np.testing.assert_allclose(rows.row_sums(), matrix.toarray().sum(axis=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("n_used", [None, 0, 1, 37])
+@pytest.mark.parametrize("dim", [1, 16, 35])
+def test_words_are_composed_of_their_ngrams(kernels, rng, dim, n_used):
+    full, words = rng.standard_normal((50, dim), np.float32), ["x", "", "naïve", "ab" * 700]
+    used = None if n_used is None else np.sort(rng.choice(50, n_used, False)).astype(np.int32)
+    composer = kernels("pooling").Composer(full if used is None else full[used], used, 4, 5, 50)
+    if used is not None:
+        full[np.setdiff1d(np.arange(50), used)] = 0
+    packed, means = keytable.pack(words, False), np.empty((len(words), dim), np.float32)
+    buckets, starts = ngrams.hash_ngrams(*packed, 4, 5, 50)
+    assert composer.means(*packed, means).tolist() == np.diff(starts).tolist()
+    for word, mean, own in zip(words, means, np.split(buckets, starts[1:-1]), strict=True):
+        expected = full[own].sum(axis=0, dtype=float) / max(len(own), 1)
+        np.testing.assert_allclose(mean, expected, atol=2e-5)
+        np.testing.assert_array_equal(composer.mean(word.encode()), mean)

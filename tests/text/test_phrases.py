@@ -51,7 +51,7 @@ def assert_agrees(lines, passes, scoring, n_jobs=1, max_memory="1GB", **options)
         scores = theirs.find_phrases(expected) | scores
         expected = [theirs[line] for line in expected]
     assert lines_of(joined) == [line for line in expected if line]
-    assert ours.apply(lines) == expected
+    assert ours.apply(iter(lines)) == [ours[line] for line in lines] == expected
     counts = Counter(token for line in expected for token in line)
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     assert list(zip(joined.keys, joined.counts, strict=True)) == ranked

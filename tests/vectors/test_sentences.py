@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -82,3 +83,34 @@ def test_unsegmented_chinese_points_to_its_tokenizer():
     assert vectors.embed("中华人民共和国").any()
     assert vectors.embed("我们喜欢这个酒店的房间", "chinese").any()
     assert not train(["a b"] * 9).embed("我们喜欢这个酒店的房间").any()
+
+
+@pytest.mark.parametrize("n_texts", [1, 100])
+@pytest.mark.parametrize("tokenizer", ["whitespace", "words", str.split])
+def test_other_programs_keys_count_in_any_unicode_form(tokenizer, n_texts):
+    hindi = "\u095b\u0930\u0942\u0930"  # NFC would split its first letter in two
+    vectors = fv.Vectors([hindi, "caf\u00e9"], [[1, 2], [3, 6]])
+    rows = vectors.embed([f"{hindi} cafe\u0301"] * n_texts, tokenizer)
+    assert rows.tolist() == [[2, 4]] * n_texts
+
+
+def test_empty_cells_are_empty_texts_and_a_dictionary_is_refused():
+    vectors = fv.Vectors(["a"], [[1, 2]])
+    for dtype in object, "string":
+        column = pd.Series([None, "a"], dtype=dtype)
+        assert vectors.embed(column, "whitespace").tolist() == [[0, 0], [1, 2]]
+    with pytest.raises(TypeError, match=r"values\(\)"):
+        vectors.embed({"id": "a"}, "whitespace")
+
+
+@pytest.mark.parametrize("subwords", [None, (2, 3)])
+@pytest.mark.parametrize("weighting", ["mean", "sif"])
+def test_a_text_gets_the_same_row_alone_as_among_many(subwords, weighting):
+    lines = ["New York is big"] * 3 + ["New is York big is new York New is big"] * 9
+    corpus = fv.Corpus(lines, lowercase=True, stop_words=["is"])
+    corpus = fv.Phrases(min_count=1, threshold=0.01).fit_transform(corpus)
+    vectors = fv.Word2Vec(5, min_count=4, subwords=subwords, random_state=0).fit(corpus).vectors_
+    texts = [*lines[2:4], "", "Yorks is odd", ["NEW", "", "york"], "big new", "is"]
+    many = vectors.embed(texts * 20, weighting=weighting)[: len(texts)]
+    assert many[0].any()
+    np.testing.assert_array_equal(vectors.embed(texts, weighting=weighting), many)
