@@ -100,7 +100,7 @@ def read_shards(
             if first < stop and start < end
         ]
         shards.append(cluster.submit(np.concatenate, [NO_IDS, *cuts], near=address))
-    return Shards(cluster, shards, firsts[-1]), cluster.gather(merged)[0]
+    return Shards(cluster, shards, firsts[-1]), cluster.gather([merged])[0]
 
 
 def _find_everywhere(source: Any, cluster: Cluster) -> list[str]:
