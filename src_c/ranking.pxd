@@ -1,9 +1,9 @@
-"""The best k results so far, as a heap with the worst on top. Ties go to the lower row.
+"""The best k results so far. Ties go to the lower row.
 
 A score and its row are packed in one integer, so choosing between two needs no branch.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 ctypedef int64_t Result
@@ -32,20 +32,27 @@ cdef inline int32_t row_in(Result result) noexcept nogil:
     return ~<int32_t>result
 
 
-cdef inline void replace_worst(Result* heap, Py_ssize_t k, Result new) noexcept nogil:
-    cdef Py_ssize_t place = 0, child = 1
-    while child < k:
-        child += heap[min(child + 1, k - 1)] < heap[child]
-        if new <= heap[child]:
-            break
-        heap[place], place, child = heap[child], child, 2 * child + 1
-    heap[place] = new
-
-
-cdef inline void sort_best_first(Result* heap, Py_ssize_t k) noexcept nogil:
-    cdef Result worst
-    cdef Py_ssize_t last
-    for last in range(k - 1, 0, -1):
-        worst = heap[0]
-        replace_worst(heap, last, heap[last])
-        heap[last] = worst
+cdef inline Result keep_best(Result* results, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
+    """Move the best `k` of `n` distinct results to the front, and return the worst of those."""
+    cdef Py_ssize_t i, n_better, start = 0
+    cdef uint64_t state = n
+    cdef Result pivot, result
+    while True:
+        # Quickselect. The pivots are scattered, so that no usual order of scores is slow.
+        state = state * 6364136223846793005ULL + 1442695040888963407ULL
+        i = start + ((state >> 32) * <uint64_t>(n - start) >> 32)
+        pivot, results[i] = results[i], results[n - 1]
+        n_better = start
+        for i in range(start, n - 1):
+            result = results[i]
+            results[i] = results[n_better]
+            results[n_better] = result
+            n_better += result > pivot
+        results[n - 1] = results[n_better]
+        results[n_better] = pivot
+        if n_better == k - 1:
+            return pivot
+        if n_better < k:
+            start = n_better + 1
+        else:
+            n = n_better

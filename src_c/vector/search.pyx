@@ -13,7 +13,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from matrix cimport Matrix, as_matrix, load
-from ranking cimport Result, replace_worst, result_of, row_in, score_in, sort_best_first
+from ranking cimport Result, keep_best, result_of, row_in, score_in
 from rows cimport vector_width
 from simd cimport (
     LANES, MAX_WEIGHT, REGISTERS, lowest_bit, prefetch, v_abs, v_at_least, v_dot_bytes, v_fill,
@@ -58,7 +58,9 @@ ctypedef struct Query:  # or one example of it, of which the first holds the res
     float along  # of DIRECTION's second example: its cosine with the first
     int32_t offset  # takes `CODE_ZERO` back out of a product
     float worst  # the score to beat
-    Result* best
+    Result* best  # in no order; when they fill their room, only `k` are kept
+    Py_ssize_t n_best
+    Py_ssize_t room
     Py_ssize_t k
     const int64_t* excluded  # moves on as the scan does
     const int64_t* excluded_end
@@ -149,11 +151,15 @@ cdef class Index:
         if excluded_offsets.shape[0] != n + 1 or excluded_offsets[n] > excluded.shape[0]:
             raise ValueError("there must be one list of exclusions for each query")
         cdef Py_ssize_t width = vector_width(self.matrix.dim)
+        cdef Py_ssize_t room = k + k // 2 + 1
         rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         cdef int64_t[:, ::1] best_rows = rows
         cdef float[:, ::1] best_scores = scores
-        cdef uint8_t[::1] memory = np.empty(n * size * (sizeof(Query) + 5 * width), np.uint8)
-        cdef Query* batch = <Query*>&memory[0]
+        cdef uint8_t[::1] memory = np.empty(
+            n * (room * sizeof(Result) + size * (sizeof(Query) + 5 * width)), np.uint8
+        )
+        cdef Result* results = <Result*>&memory[0]
+        cdef Query* batch = <Query*>(results + n * room)
         cdef Query* query
         cdef float* units = <float*>(batch + n * size)
         cdef Matrix given = Matrix(<const char*>&queries[0, 0, 0], n * size, self.matrix.dim, False)
@@ -164,11 +170,10 @@ cdef class Index:
                 prepare(&batch[i], &given, i, metric)
             for i in range(n):
                 query = batch + i * size
-                query.best, query.k, query.worst = &best_rows[i, 0], k, -INFINITY
+                query.best, query.n_best, query.room = results + i * room, 0, room
+                query.k, query.worst = k, -INFINITY
                 query.excluded = &excluded[excluded_offsets[i]]
                 query.excluded_end = &excluded[excluded_offsets[i + 1]]
-                for j in range(k):
-                    query.best[j] = result_of(-INFINITY, -1)
             for i in range(ranges.shape[0]):
                 if metric == MULTIPLY or metric == DIRECTION:
                     self.scan_blends(
@@ -177,7 +182,16 @@ cdef class Index:
                 else:
                     self.scan(batch, n, metric, ranges[i, 0], ranges[i, 1])
             for i in range(n):
-                finish(batch + i * size, metric, &best_scores[i, 0])
+                query = batch + i * size
+                if query.n_best > k:
+                    keep_best(query.best, query.n_best, k)
+                for j in range(k):  # complements, so that the best sort first
+                    best_rows[i, j] = ~(
+                        query.best[j] if j < query.n_best else result_of(-INFINITY, -1)
+                    )
+        rows.sort()
+        for i in range(n):
+            unpack(batch + i * size, metric, &best_rows[i, 0], &best_scores[i, 0])
         return rows, scores
 
     cdef void scan(
@@ -328,8 +342,11 @@ cdef class Index:
             else:
                 score = self.score(query, row, blend.metric)
             if score > query.worst:
-                replace_worst(query.best, query.k, result_of(score, row))
-                query.worst = score_in(query.best[0])
+                query.best[query.n_best] = result_of(score, row)
+                query.n_best += 1
+                if query.n_best == query.room:
+                    query.worst = score_in(keep_best(query.best, query.room, query.k))
+                    query.n_best = query.k
 
     cdef inline float score(self, const Query* query, Py_ssize_t row, Metric metric) noexcept nogil:
         cdef vfloat x, y, total = v_zero()
@@ -381,11 +398,10 @@ cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row, Metric metr
         query.along += query.values[i] * (query - 1).values[i]
 
 
-cdef void finish(Query* query, Metric metric, float* scores) noexcept nogil:
-    """Leave the rows in place of the heap."""
+cdef void unpack(const Query* query, Metric metric, int64_t* rows, float* scores) noexcept nogil:
+    """Turn the complements of results into their rows and scores."""
     cdef Py_ssize_t i
-    sort_best_first(query.best, query.k)
     for i in range(query.k):
-        scores[i], query.best[i] = score_in(query.best[i]), row_in(query.best[i])
-        if metric == DOT and query.best[i] >= 0:
+        scores[i], rows[i] = score_in(~rows[i]), row_in(~rows[i])
+        if metric == DOT and rows[i] >= 0:
             scores[i] *= query.direction.norm
