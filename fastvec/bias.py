@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native import angles
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.keys import Key, as_list, is_key
+from fastvec.core.keys import Key, as_keys, as_list, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
 from fastvec.vectors.units import unit
@@ -117,7 +117,7 @@ def rank(
     vectors: Vectors, direction: ArrayLike, k: int = 10, *, among: Iterable[Key] | None = None
 ) -> Extremes:
     """Return the `k` keys that lie farthest along a direction and against it, with cosines."""
-    axis, among = _axis(vectors, direction), None if among is None else as_list(among)
+    axis = _axis(vectors, direction)
     keys, _, cosines = vectors.search(np.array([axis, -axis]), k, among=among)
     toward, away = cosines[0].tolist(), (-cosines[1]).tolist()
     return Extremes(list(zip(keys[0], toward, strict=True)), list(zip(keys[1], away, strict=True)))
@@ -175,7 +175,7 @@ def debias(
     axes = direction(units, pairs, method=method, n_components=n_components)
     chosen = np.full(len(units), neutral is None)
     chosen[units.keys().rows(() if neutral is None else neutral)] = True
-    spared = units.keys().find([*([keep] if is_key(keep) else keep), *itertools.chain(*sets)])
+    spared = units.keys().find([*as_keys(keep), *itertools.chain(*sets)])
     chosen[spared[spared >= 0]] = False
     matrix = units.matrix.copy()
     angles.remove(matrix, np.flatnonzero(chosen), _basis(units, axes), NEGLIGIBLE)
@@ -199,7 +199,7 @@ def weat(
     the targets that lean at least as much: of all splits, or of `n_permutations` if there are more.
     """
     check_integer("n_permutations", n_permutations, 1)
-    lists = [[keys] if isinstance(keys, str) else as_list(keys) for keys in (x, y, a, b)]
+    lists = [as_keys(keys) for keys in (x, y, a, b)]
     missing = [key for keys in lists for key in keys if skip_unknown and key not in vectors]
     groups = [unit(vectors[[key for key in keys if key not in missing]]) for keys in lists]
     if not all(map(len, groups)):
@@ -233,7 +233,7 @@ def report(
     weat_sets: Sequence[Sequence[Key]] | None = None,
 ) -> BiasReport:
     """Compare `keys` along a direction, and optionally WEAT's `(x, y, a, b)`, in two sets."""
-    listed = [keys] if isinstance(keys, str) else as_list(keys)
+    listed = as_keys(keys)
     if not listed:
         raise ValueError("a report needs at least one key")
     old, new = scores(before, listed, direction), scores(after, listed, direction)

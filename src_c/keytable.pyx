@@ -4,43 +4,70 @@ import unicodedata
 
 import numpy as np
 
+cimport cython
 from cpython.number cimport PyIndex_Check
 from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy
 
+from buffers cimport Buffer, append, as_bytes
 from keys cimport INTEGER_BYTES, first_bytes, hash_key, read_integer, spell_integer
+
+
+cdef extern from "Python.h":
+    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* length) except NULL
+
 
 cdef enum:
     ABSENT = -1
     DAMAGED = -2
 
+ctypedef struct Spelling:
+    const uint8_t* text
+    Py_ssize_t length
+    uint8_t[INTEGER_BYTES] digits
 
-cdef bytes spelling(key, bint integer):
-    """Return a key's bytes, or None if a table of this kind cannot hold it."""
-    cdef uint8_t[INTEGER_BYTES] digits
+
+cdef inline object spell(key, bint integer, Spelling* spelled):
+    """Find a key's bytes. Return the object that owns them, or None if no such table holds it."""
     try:
-        if not integer:
-            if not isinstance(key, str):
+        if integer:
+            if not PyIndex_Check(key) or isinstance(key, (bool, np.ndarray)):
                 return None
-            return PyUnicode_AsEncodedString(key, "utf-8", "surrogateescape")
-        if not PyIndex_Check(key) or isinstance(key, (bool, np.ndarray)):
+            spell_integer(key, spelled.digits)
+            spelled.text, spelled.length = spelled.digits, INTEGER_BYTES
+            return key
+        if not isinstance(key, str):
             return None
-        spell_integer(key, digits)
+        try:
+            spelled.text = <const uint8_t*>PyUnicode_AsUTF8AndSize(key, &spelled.length)
+        except UnicodeEncodeError:
+            key = PyUnicode_AsEncodedString(key, "utf-8", "surrogateescape")
+            spelled.text, spelled.length = <bytes>key, len(key)
+        return key
     except (OverflowError, UnicodeEncodeError):
         return None
-    return digits[:INTEGER_BYTES]
 
 
 def pack(list keys, bint integer):
     """Return the `(text, offsets)` of a list of keys."""
-    spellings = [spelling(key, integer) for key in keys]
-    if None in spellings:
-        key = keys[spellings.index(None)]
-        raise TypeError(f"keys must be all strings or all 64-bit integers; got {key!r}")
-    offsets = np.zeros(len(keys) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, spellings), np.int64, len(keys)), out=offsets[1:])
-    return np.frombuffer(b"".join(spellings), np.uint8), offsets
+    cdef Buffer text = Buffer(NULL, 0, 0)
+    cdef Spelling spelled
+    cdef Py_ssize_t i
+    keys = keys[:]  # which no other thread can change
+    all_offsets = np.zeros(len(keys) + 1, np.int64)
+    cdef int64_t[::1] offsets = all_offsets
+    try:
+        for i, key in enumerate(keys):
+            owner = spell(key, integer, &spelled)
+            if owner is None:
+                raise TypeError(f"keys must be all strings or all 64-bit integers; got {key!r}")
+            append(&text, spelled.text, spelled.length)
+            offsets[i + 1] = text.size
+        return np.frombuffer(as_bytes(&text), np.uint8), all_offsets
+    finally:
+        free(text.data)
 
 
 def gather(const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops):
@@ -60,6 +87,7 @@ def gather(const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1
     return gathered, all_offsets
 
 
+@cython.final
 cdef class KeyTable:
     """Key `i` is `text[offsets[i]:offsets[i + 1]]`; `slots` is an open-addressed table of rows.
 
@@ -101,30 +129,43 @@ cdef class KeyTable:
             slot = (slot + 1) & mask
         return DAMAGED
 
-    def index(self, int32_t[::1] slots):
-        """Fill this table's own empty `slots`; return the rows whose key came earlier too."""
-        cdef Py_ssize_t row, slot, n_repeats = 0
-        cdef int64_t[::1] repeats = np.empty(self.n_keys, np.int64)
+    def index(self, int32_t[::1] slots, Py_ssize_t first):
+        """Enter the rows from `first` on in this table's own `slots`, which hold those before.
+
+        Return the rows whose key came earlier too.
+        """
+        cdef Py_ssize_t row, slot
+        cdef Buffer repeats = Buffer(NULL, 0, 0)
         if &slots[0] != &self.slots[0] or slots.shape[0] <= self.n_keys:
             raise ValueError("slots must be the table's own, and more than its keys")
-        with nogil:
-            for row in range(self.n_keys):
-                if self.length(row) == DAMAGED:
-                    with gil:
-                        raise ValueError("the table of keys is damaged")
-                slot = self.probe(&self.text[self.offsets[row]], self.length(row))
-                if slots[slot] == ABSENT:
-                    slots[slot] = row
-                else:
-                    repeats[n_repeats] = row
-                    n_repeats += 1
-        return np.array(repeats[:n_repeats])
+        try:
+            with nogil:
+                for row in range(max(first, 0), self.n_keys):
+                    slot = self.slot_of(self, row)
+                    if slots[slot] == ABSENT:
+                        slots[slot] = row
+                    else:
+                        append(&repeats, &row, sizeof(row))
+            return np.frombuffer(as_bytes(&repeats), np.intp)
+        finally:
+            free(repeats.data)
+
+    cdef inline Py_ssize_t slot_of(self, KeyTable source, Py_ssize_t row) except DAMAGED nogil:
+        """Probe for the key of a row of some table."""
+        cdef Py_ssize_t slot = DAMAGED, length = source.length(row)
+        if length != DAMAGED:
+            slot = self.probe(&source.text[source.offsets[row]], length)
+        if slot == DAMAGED:
+            with gil:
+                raise ValueError("the table of keys is damaged")
+        return slot
 
     cdef Py_ssize_t find_exactly(self, key) except DAMAGED:
-        cdef bytes spelled = spelling(key, self.integer)
-        if spelled is None:
+        cdef Spelling spelled
+        owner = spell(key, self.integer, &spelled)
+        if owner is None:
             return ABSENT
-        cdef Py_ssize_t slot = self.probe(spelled, len(spelled))
+        cdef Py_ssize_t slot = self.probe(spelled.text, spelled.length)
         if slot == DAMAGED:
             raise ValueError("the table of keys is damaged")
         return self.slots[slot]
@@ -145,6 +186,17 @@ cdef class KeyTable:
             rows[i] = self.find(keys[i])
         return found
 
+    def find_table(self, KeyTable other not None):
+        """Return `find` of each key of another table. Only those that are absent are decoded."""
+        found = np.full(other.n_keys, ABSENT, np.int64)
+        cdef int64_t[::1] rows = found
+        cdef Py_ssize_t i
+        for i in range(other.n_keys if other.integer == self.integer else 0):
+            rows[i] = self.slots[self.slot_of(other, i)]
+            if rows[i] == ABSENT:
+                rows[i] = self.find(other.key(i))
+        return found
+
     cpdef key(self, Py_ssize_t row):
         """Return the key of a row."""
         if not 0 <= row < self.n_keys:
@@ -159,4 +211,21 @@ cdef class KeyTable:
 
     def keys(self, const int64_t[::1] rows):
         """Return `key` of each row."""
+        cdef Py_ssize_t i
         return [self.key(rows[i]) for i in range(rows.shape[0])]
+
+    def key_lists(self, const int64_t[:, ::1] rows):
+        """Return a list of keys for each row of a matrix, passing over negative numbers."""
+        cdef Py_ssize_t i, j
+        cdef list lists = [], keys, decoded = None
+        if rows.shape[0] * rows.shape[1] > 2 * self.n_keys:  # each is then decoded only once
+            decoded = [self.key(i) for i in range(self.n_keys)]
+        for i in range(rows.shape[0]):
+            keys = []
+            for j in range(rows.shape[1]):
+                if decoded is not None and 0 <= rows[i, j] < self.n_keys:
+                    keys.append(decoded[rows[i, j]])
+                elif rows[i, j] >= 0:
+                    keys.append(self.key(rows[i, j]))
+            lists.append(keys)
+        return lists

@@ -104,3 +104,8 @@ def test_weat_matches_its_definition(vectors):
     assert (sampled.p_value, sampled.missing) == (pytest.approx(result.p_value, abs=0.06), ["new"])
     with pytest.raises(KeyError, match="new"):
         fv.bias.weat(vectors, [*x, "new"], y, a, b)
+
+
+def test_a_lone_candidate_is_a_word_and_not_its_letters():
+    vectors = fv.Vectors(["h", "e", "he"], np.eye(3))
+    assert fv.bias.rank(vectors, [0, 0, 1], among="he").toward == [("he", 1)]

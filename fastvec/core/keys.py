@@ -11,6 +11,7 @@ from fastvec._native import keytable
 from fastvec.core.container import State, checked, never_falls
 
 Key = str | int
+KEY_TYPES = str, int, np.integer
 MAX_KEYS = 2**30
 SPELLING_SEARCH = 200_000  # keys, commonest first
 
@@ -49,12 +50,11 @@ class Keys(Sequence[Key], Set[Key]):
         _check_count(len(offsets) - 1)
         self.text, self.offsets, self.integer = text, offsets, integer
         self.repeats: NDArray[np.int64] = np.empty(0, np.int64)  # rows whose key came before
-        size = 1 << (3 * len(offsets) // 2).bit_length()
-        self.slots = np.full(size, -1, np.int32) if slots is None else slots
+        self.slots = np.full(_count_slots(offsets), -1, np.int32) if slots is None else slots
         self._table = keytable.KeyTable(text, offsets, self.slots, integer)
         self.find_one = self._table.find  # a key's row, or -1
         if slots is None:
-            self.repeats = self._table.index(self.slots)
+            self.repeats = self._table.index(self.slots, 0)
 
     @classmethod
     def of(cls, keys: Iterable[Key]) -> "Keys":
@@ -120,11 +120,13 @@ class Keys(Sequence[Key], Set[Key]):
 
     def find(self, keys: Iterable[object]) -> NDArray[np.int64]:
         """Return the row of each key, or -1."""
+        if type(keys) is Keys:
+            return self._table.find_table(keys._table)
         return self._table.find_all(as_list(keys))
 
-    def rows(self, keys: Iterable[object]) -> NDArray[np.int64]:
-        """Return the row of each key, or raise `KeyError`. A lone key counts as a list of one."""
-        listed = [keys] if is_key(keys) else as_list(keys)
+    def rows(self, keys: Key | Iterable[object]) -> NDArray[np.int64]:
+        """Return the row of each key, or raise `KeyError`."""
+        listed = as_keys(keys)
         rows = self._table.find_all(listed)
         if len(rows) and rows.min() < 0:
             raise MissingKey(listed[rows.argmin()], self)
@@ -132,6 +134,10 @@ class Keys(Sequence[Key], Set[Key]):
 
     def at(self, rows: ArrayLike) -> list[Key]:
         return self._table.keys(np.ascontiguousarray(rows, np.int64))
+
+    def lists_at(self, rows: NDArray[np.int64]) -> list[list[Key]]:
+        """Return a list of keys for each row of a matrix, passing over -1."""
+        return self._table.key_lists(rows)
 
     def take(self, rows: NDArray[np.integer]) -> "Keys":
         packed = keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
@@ -142,7 +148,15 @@ class Keys(Sequence[Key], Set[Key]):
             return Keys.of([*self, *other])
         ours, theirs = self.text[: self.offsets[-1]], other.text[other.offsets[0] :]
         ends = other.offsets[1:] - other.offsets[0] + len(ours)
-        return Keys(np.concatenate([ours, theirs]), np.append(self.offsets, ends), self.integer)
+        text, offsets = np.concatenate([ours, theirs]), np.concatenate([self.offsets, ends])
+        if len(self.repeats) or len(self.slots) != _count_slots(offsets):
+            return Keys(text, offsets, self.integer)
+        joined = Keys(text, offsets, self.integer, self.slots.copy())
+        joined.repeats = joined._table.index(joined.slots, len(self))
+        return joined
+
+    def as_strings(self) -> "Keys":
+        return Keys.of(map(str, self)) if self.integer else self
 
     def first(self, n: int) -> "Keys":
         return self if n >= len(self) else self.take(np.arange(n))
@@ -179,6 +193,10 @@ def _check_count(n_keys: int) -> None:
         raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {n_keys:,}")
 
 
+def _count_slots(offsets: np.ndarray) -> int:
+    return 1 << (3 * len(offsets) // 2).bit_length()
+
+
 def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:
     """Return packed strings as a list, without building a table to look them up in."""
     table = keytable.KeyTable(text, offsets, np.full(1, -1, np.int32), False)
@@ -186,8 +204,13 @@ def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:
 
 
 def is_key(value: object) -> bool:
-    return isinstance(value, str | int | np.integer)
+    return isinstance(value, KEY_TYPES)
 
 
 def as_list(values: Iterable[Any]) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def as_keys(keys: Any) -> list[Any]:
+    """Return keys as a list. A lone key is a list of one, and not of its letters."""
+    return [keys] if is_key(keys) else as_list(keys)

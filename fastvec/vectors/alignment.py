@@ -58,7 +58,7 @@ def _shared_rows(
     source: Vectors, target: Vectors, keys: Iterable[Key] | None
 ) -> tuple[np.ndarray, np.ndarray]:
     if keys is None:
-        found = target.keys().find(source.keys()[:])
+        found = target.keys().find(source.keys())
         return np.flatnonzero(found >= 0), found[found >= 0]
     rows = source.keys().rows(keys)
     return rows, target.keys().rows(source.keys().at(rows))

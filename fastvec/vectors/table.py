@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from fastvec._native.values import center, narrow
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Origin, Saveable, State, checked, read_state
-from fastvec.core.keys import Key, Keys, as_list, is_key
+from fastvec.core.keys import Key, Keys, as_keys, as_list, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.search import MAX_DIM, SearchIndex
 from fastvec.text.subwords import Subwords
@@ -27,7 +28,8 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     def __init__(
         self, keys: Iterable[Key], matrix: ArrayLike, counts: ArrayLike | None = None
     ) -> None:
-        keys, values = Keys.of(keys), _stored(matrix, np.float32)
+        with np.errstate(over="ignore"):  # check_finite names the key
+            keys, values = Keys.of(keys), np.array(matrix, np.float32, order="C")
         if values.ndim != 2 or len(values) != len(keys) or not 0 < values.shape[1] <= MAX_DIM:
             raise ValueError(
                 f"{len(keys)} keys need a matrix of {len(keys)} rows and 1 to {MAX_DIM:,} columns; "
@@ -35,10 +37,10 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             )
         check_finite(keys, values)
         if counts is not None:
-            counts = np.asarray(counts)
-            if counts.shape != (len(keys),) or ((counts < 0) | (counts % 1 != 0)).any():
+            with np.errstate(invalid="ignore"):
+                given, counts = counts, np.array(counts).astype(np.int64)
+            if counts.shape != (len(keys),) or ((counts < 0) | (counts != given)).any():
                 raise ValueError(f"counts must be {len(keys)} whole numbers, none of them negative")
-            counts = counts.astype(np.int64)
         self._set(keys, values, counts)
 
     def _set(
@@ -142,12 +144,12 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def extend(self: T, keys: "Iterable[Key] | VectorTable", matrix: ArrayLike | None = None) -> T:
         """Return these vectors followed by new ones: keys and their rows, or another set."""
-        if isinstance(keys, VectorTable):
+        if matrix is not None:
+            new = VectorTable(as_keys(keys), np.atleast_2d(matrix) if is_key(keys) else matrix)
+        elif isinstance(keys, VectorTable):
             new = keys
-        elif is_key(keys):
-            new = VectorTable([keys], np.atleast_2d(np.asarray(matrix)))  # type: ignore[list-item]
         else:
-            new = VectorTable(keys, np.asarray(matrix))
+            raise TypeError("extend needs keys and a matrix, or another set of vectors")
         if new.dim != self.dim:
             raise ValueError(
                 f"the new vectors have {new.dim} dimensions, and these have {self.dim}"
@@ -166,14 +168,21 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def center(self: T) -> T:
         """Return the vectors less their mean."""
-        total = self.matrix.sum(axis=0, dtype=np.float64)
-        return self._with(self.matrix - (total / max(len(self), 1)).astype(np.float32))
+        centred = np.empty(self._values.shape, np.float32)
+        if not center(self.matrix, centred):
+            check_finite(self._keys, centred)
+        return self._wrap(self._keys, centred, self._counts, self._tokenizer)
 
     def astype(self: T, dtype: DTypeLike) -> T:
         """Return the vectors stored as "float32" or, in half the space, "float16"."""
-        check_choice("dtype", np.dtype(dtype).name, ["float32", "float16"])
-        values = _stored(self._values, dtype)
-        check_finite(self._keys, values)
+        name = np.dtype(dtype).name
+        check_choice("dtype", name, ["float32", "float16"])
+        if name == "float16" and self._values.dtype != name:
+            values = np.empty(self._values.shape, name)
+            if not narrow(self._values.ravel(), values.ravel().view(np.uint16)):
+                check_finite(self._keys, values)
+        else:
+            values = self._values.astype(name)
         return self._wrap(self._keys, values, self._counts, self._tokenizer, self._subwords)
 
     def _state(self) -> State:
@@ -215,22 +224,11 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
 def check_finite(keys: Keys, values: np.ndarray) -> None:
     for rows in row_blocks(*values.shape):
-        if not _is_finite(values[rows]):
+        if not np.isfinite(values[rows]).all():
             key = keys[rows.start + int(np.isfinite(values[rows]).all(axis=1).argmin())]
             raise ValueError(
                 f"the vector of {key!r} holds NaN, infinity or a value too large for {values.dtype}"
             )
-
-
-def _is_finite(values: np.ndarray) -> bool:
-    if values.dtype == np.float16:  # which NumPy would widen one value at a time
-        return (values.view(np.uint16) & 0x7FFF).max(initial=0) < 0x7C00
-    return bool(np.isfinite(values).all())
-
-
-def _stored(matrix: ArrayLike, dtype: DTypeLike) -> np.ndarray:
-    with np.errstate(over="ignore"):  # check_finite names the key
-        return np.array(matrix, dtype, order="C")
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

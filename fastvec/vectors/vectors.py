@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastvec._native.angles import cosine
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.files import PathLike
-from fastvec.core.keys import Key, as_list, is_key
+from fastvec.core.keys import Key, as_keys, as_list, is_key
 from fastvec.core.search import SearchIndex
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
@@ -99,20 +99,13 @@ class Vectors(VectorTable):
         index, candidates = self._candidates(among)
         excluded = None
         if exclude is not None:
-            lists = ([keys] if is_key(keys) else keys for keys in exclude)
-            excluded = [_places(self._keys.find(keys), candidates) for keys in lists]
+            excluded = [_places(self._keys.find(as_keys(keys)), candidates) for keys in exclude]
             if isinstance(exclude, str) or len(excluded) != len(matrix):
                 raise ValueError(f"exclude needs a list of keys for each of {len(matrix)} queries")
         rows, scores = index.search(matrix, k, metric=metric, exclude=excluded, n_jobs=n_jobs)
         if candidates is not None:
             rows = np.where(rows < 0, -1, candidates[rows])
-        if rows.size > 2 * len(self):  # each key is then decoded only once
-            flat = np.array(self._keys[:], object)[rows[rows >= 0]].tolist()
-        else:
-            flat = self._keys.at(rows[rows >= 0])
-        ends = (rows >= 0).sum(axis=1).cumsum().tolist()
-        keys = [flat[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-        return SearchResult(keys, rows, scores)
+        return SearchResult(self._keys.lists_at(rows), rows, scores)
 
     def embed(
         self,
@@ -139,7 +132,7 @@ class Vectors(VectorTable):
         """Return a sparse row for each key, so that `one_hot(keys) @ matrix` is `self[keys]`."""
         from scipy.sparse import csr_array
 
-        rows = self._keys.rows(keys)  # type: ignore[arg-type]
+        rows = self._keys.rows(keys)
         entries = np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1)
         return csr_array(entries, shape=(len(rows), len(self)))
 
@@ -167,14 +160,18 @@ class Vectors(VectorTable):
         """Return a `DataFrame` with the keys as its index."""
         import pandas
 
-        return pandas.DataFrame(self.matrix.copy(), index=self._keys[:], copy=False)
+        try:
+            index = pandas.Index(self._keys[:])
+        except UnicodeEncodeError:  # pandas' own strings must be valid UTF-8
+            index = pandas.Index(self._keys[:], object)
+        return pandas.DataFrame(self._values.astype(np.float32), index, copy=False)
 
     def to_gensim(self) -> Any:
         """Return a copy as gensim's `KeyedVectors`."""
         from gensim.models import KeyedVectors
 
         converted = KeyedVectors(self.dim)
-        converted.index_to_key, converted.vectors = self._keys[:], self.matrix.copy()
+        converted.index_to_key, converted.vectors = self._keys[:], self._values.astype(np.float32)
         converted.key_to_index = {key: row for row, key in enumerate(converted.index_to_key)}
         converted.next_index = len(self)
         if self.counts is not None:

@@ -174,3 +174,31 @@ def test_keys_match_rows_however_many_are_returned(vectors, n_queries):
     assert found.keys == [[f"w{row}" for row in rows[:-1]] for rows in found.rows]
     assert (found.rows[:, -1] == -1).all()
     assert (np.diff(found.scores) <= 0).all()
+
+
+@pytest.mark.parametrize("count", [-1, 0.5, 1e30, np.nan, np.uint64(2**63)])
+def test_counts_are_whole_and_fit_in_64_bits(count):
+    with pytest.raises(ValueError, match="whole numbers"):
+        fv.Vectors(["a"], [[1]], [count])
+
+
+def test_a_matrix_that_comes_with_another_set_gives_its_values(vectors):
+    other = fv.Vectors(["new"], np.ones((1, 17)))
+    assert vectors.extend(other, np.full((1, 17), 2))["new"].tolist() == [2] * 17
+    with pytest.raises(TypeError, match="keys and a matrix"):
+        vectors.extend(["new"])
+
+
+@pytest.mark.parametrize("keys", [["a", "é"], ["a", "half\udcd1"], [7, -2]])
+def test_any_keys_index_a_data_frame(keys):
+    frame = fv.Vectors(keys, [[1, 2], [3, 4]]).astype("float16").to_pandas()
+    assert (frame.index.tolist(), frame.to_numpy().dtype) == (keys, np.float32)
+    assert frame.loc[keys[1]].tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("k", [1, 2, 7, 300, 1000])
+@pytest.mark.parametrize("order", [np.sort, np.negative, np.sign])
+def test_rising_and_tied_scores_are_ranked_exactly(rng, order, k):
+    scores = order(rng.integers(-500, 500, 1000))
+    found = fv.Vectors(range(1000), scores[:, None]).search([[1.0]], k, metric="dot")
+    assert found.keys == [np.argsort(-scores, kind="stable")[:k].tolist()]
