@@ -13,6 +13,8 @@ from fastvec.core.files import PathLike, replacing
 FORMAT_VERSION = 1
 ALIGNMENT = 64
 MAX_HEADER = 100_000_000  # safetensors' own limit
+PIECE_BYTES = 1 << 26
+MAX_UNMAPPED = 1 << 18  # a smaller file is read, which is sooner, and keeps no descriptor open
 DTYPES = {
     "U8": "u1",
     "I32": "<i4",
@@ -95,14 +97,23 @@ def write_tensors(file: IO[bytes], arrays: dict[str, np.ndarray], metadata: dict
         )
     file.write(len(text).to_bytes(8, "little") + text)
     for name in names:
-        data = np.ascontiguousarray(arrays[name]).reshape(-1).view(np.uint8)
-        for start in range(0, len(data), 1 << 26):  # in pieces, so that Ctrl-C is prompt
-            file.write(data[start : start + (1 << 26)].data)
+        for piece in byte_pieces(arrays[name]):
+            file.write(piece)
+
+
+def byte_pieces(array: np.ndarray) -> list[memoryview]:
+    """Return an array's bytes, in pieces between which Ctrl-C can act."""
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    return [data[start : start + PIECE_BYTES] for start in range(0, len(data), PIECE_BYTES)]
 
 
 def read_state(file: IO[bytes]) -> tuple[str, State]:
     """Map a file and return its kind and state. Raises `ValueError`, without the file's name."""
-    data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    data: bytes | mmap.mmap
+    if (size := os.fstat(file.fileno()).st_size) <= MAX_UNMAPPED:
+        data = os.pread(file.fileno(), size, 0)
+    else:
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     start = 8 + int.from_bytes(data[:8], "little")
     if start > len(data):
         raise ValueError("it is cut short inside its header")

@@ -6,20 +6,23 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from fastvec.core.packing import PACKERS, packing
+from fastvec.core.renaming import renamed_when_whole
+
 PathLike = str | os.PathLike[str]
 
-SIGNATURES = {
-    "gzip": rb"\x1f\x8b\x08",
-    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
-    "xz": rb"\xfd7zXZ\x00",
-    "zstd": rb"\x28\xb5\x2f\xfd",
-    "zip": rb"PK(\x03\x04|\x05\x06)",
-}
-COMPRESSED_SUFFIXES = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+SIGNATURE = re.compile(  # the groups have fsspec's names
+    rb"(?P<gzip>\x1f\x8b\x08)"
+    rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
+    rb"|(?P<xz>\xfd7zXZ\x00)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd)"
+    rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
+)
+UNWRITABLE_SUFFIXES = ".zip", ".zst"
 PEEK = 64
 
 
@@ -30,7 +33,7 @@ def is_url(name: str) -> bool:
 def plain_suffix(name: str) -> str:
     """Return a name's suffix in lower case, looking past that of its compression."""
     stem, suffix = os.path.splitext(name.lower())
-    return os.path.splitext(stem)[1] if suffix in [*COMPRESSED_SUFFIXES, ".zst", ".zip"] else suffix
+    return os.path.splitext(stem)[1] if suffix in (*PACKERS, *UNWRITABLE_SUFFIXES) else suffix
 
 
 def is_hidden(relative_path: str) -> bool:
@@ -64,11 +67,11 @@ def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReade
     name = os.path.expanduser(path)
     with ExitStack() as stack:
         file = stack.enter_context(_open_url(name) if is_url(name) else open(name, "rb"))  # noqa: SIM115
-        head = file.peek(PEEK)
-        packing = next((kind for kind in SIGNATURES if re.match(SIGNATURES[kind], head)), None)
-        if packing is None:
+        signature = SIGNATURE.match(file.peek(PEEK))
+        kind = signature and signature.lastgroup
+        if kind is None:
             yield {name: lambda: file}
-        elif packing == "zip":
+        elif kind == "zip":
             import zipfile
 
             with _naming_damage(name):
@@ -86,9 +89,9 @@ def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReade
         else:
             from fsspec.compression import compr
 
-            if packing not in compr:
+            if kind not in compr:
                 raise ImportError(f"reading {name} needs `pip install backports.zstd`")
-            yield {name: lambda: _buffered(name, compr[packing](file, mode="rb"))}
+            yield {name: lambda: _buffered(name, compr[kind](file, mode="rb"))}
 
 
 def is_regular(file: IO[bytes]) -> bool:
@@ -121,25 +124,21 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     A name that ends in .gz, .bz2 or .xz is compressed.
     """
     name = os.path.expanduser(path)
-    packing = COMPRESSED_SUFFIXES.get(os.path.splitext(name)[1].lower())
-    with _naming_failure(name), _replacing(name) as file:
-        if packing is None:
-            yield file
+    suffix = os.path.splitext(name)[1].lower()
+    check_writable(name)
+    with _naming_failure(name), renamed_when_whole(name) as file:
+        if suffix in PACKERS:
+            with packing(file, suffix) as packed:
+                yield packed
         else:
-            from fsspec.compression import compr
-
-            with (
-                compr[packing](file, mode="wb") as packed,
-                io.BufferedWriter(_Sink(packed)) as sink,
-            ):
-                yield sink
+            yield file
 
 
 def check_writable(path: PathLike) -> None:
     """Raise now the error that saving to this path would raise after the work."""
     name = os.path.expanduser(path)
     folder = os.path.dirname(os.path.realpath(name))
-    if name.lower().endswith((".zip", ".zst")):
+    if name.lower().endswith(UNWRITABLE_SUFFIXES):
         raise ValueError(f"cannot write {name}: to compress a file, end it in .gz, .bz2 or .xz")
     if os.path.isdir(name):
         raise IsADirectoryError(f"cannot write {name}: it is a folder")
@@ -147,58 +146,6 @@ def check_writable(path: PathLike) -> None:
         raise FileNotFoundError(f"cannot write {name}: its folder does not exist on this machine")
     if not os.access(name if os.path.exists(name) else folder, os.W_OK):
         raise PermissionError(f"cannot write {name}: permission denied")
-
-
-@contextmanager
-def _replacing(name: str) -> Iterator[IO[bytes]]:
-    check_writable(name)
-    if os.path.exists(name) and not os.path.isfile(name):  # a pipe or a device
-        with open(name, "wb") as file:
-            yield file
-        return
-    target = os.path.realpath(name)
-    temporary = os.path.join(os.path.dirname(target), f".fastvec-{os.urandom(8).hex()}.partial")
-    existed = os.path.exists(target)
-    try:
-        with _create(temporary) as file:
-            if existed:
-                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(target).st_mode))
-            yield file
-            if existed:  # or a power cut could leave neither version
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(temporary, target)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(temporary)
-
-
-@contextmanager
-def _create(name: str) -> Iterator[IO[bytes]]:
-    """On Linux the file gets its name only once it is whole, so that a kill leaves nothing."""
-    try:
-        descriptor = os.open(os.path.dirname(name), getattr(os, "O_TMPFILE", 0) | os.O_RDWR, 0o666)
-    except OSError:  # another system, or a file system without unnamed files
-        descriptor = None
-    with open(name, "xb") if descriptor is None else open(descriptor, "wb") as file:
-        yield file
-        if descriptor is not None:
-            file.flush()
-            _give_name(descriptor, name)
-
-
-def _give_name(descriptor: int, name: str) -> None:
-    try:  # without a `dir_fd`, which an absolute path ignores, Python would not follow the link
-        os.link(f"/proc/self/fd/{descriptor}", name, src_dir_fd=descriptor)
-    except OSError:  # /proc is not mounted, or hard links are forbidden
-        import shutil
-
-        with open(descriptor, "rb", closefd=False) as source, open(name, "xb") as copy:
-            os.fchmod(copy.fileno(), stat.S_IMODE(os.fstat(descriptor).st_mode))
-            source.seek(0)
-            shutil.copyfileobj(source, copy)
-            copy.flush()
-            os.fsync(copy.fileno())
 
 
 @contextmanager
@@ -267,19 +214,6 @@ class _Stream(io.RawIOBase):
     def close(self) -> None:
         self._source.close()
         super().close()
-
-
-class _Sink(io.RawIOBase):
-    """Hands a compressor little at a time, since Ctrl-C has to wait for it."""
-
-    def __init__(self, target: IO[bytes]) -> None:
-        self._target = target
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        return self._target.write(data[: 1 << 17])
 
 
 def _buffered(name: str, source: IO[bytes]) -> io.BufferedReader:

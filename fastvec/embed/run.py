@@ -11,7 +11,14 @@ from typing import Any
 import numpy as np
 
 from fastvec.core.checks import check_integer
-from fastvec.core.container import State, checked, is_container, read_state, write_state
+from fastvec.core.container import (
+    State,
+    byte_pieces,
+    checked,
+    is_container,
+    read_state,
+    write_state,
+)
 from fastvec.core.files import PEEK, PathLike, check_writable, open_single, seekable
 from fastvec.vectors.vectors import Vectors
 
@@ -134,8 +141,7 @@ class Run:
 def _digest(arrays: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256()
     for array in arrays:
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        digest.update(len(data).to_bytes(8, "little"))
-        for start in range(0, len(data), 1 << 26):  # in pieces, so that Ctrl-C is prompt
-            digest.update(data[start : start + (1 << 26)].data)
+        digest.update(array.nbytes.to_bytes(8, "little"))
+        for piece in byte_pieces(array):
+            digest.update(piece)
     return digest.hexdigest()

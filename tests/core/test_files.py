@@ -1,9 +1,13 @@
+import bz2
+import gzip
+import lzma
 import os
 
 import numpy as np
 import pytest
 
-from fastvec.core.files import replacing
+from fastvec.core import packing
+from fastvec.core.files import open_single, replacing
 from fastvec.core.spool import Spool
 
 
@@ -40,3 +44,17 @@ def test_a_spool_gives_back_its_pieces(max_memory):
             spool.append(piece)
         array = spool.array()
     np.testing.assert_array_equal(array, np.arange(400_000))
+
+
+@pytest.mark.parametrize("size", [0, 5, 1000, 3001])
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_streams_read_back_as_one(tmp_path, monkeypatch, rng, suffix, module, size):
+    monkeypatch.setattr(packing, "STREAM_BYTES", 100)
+    monkeypatch.setattr(packing, "BATCH_BYTES", 400)
+    path, data = tmp_path / f"file.{suffix}", rng.bytes(size)
+    with replacing(path) as file:
+        file.writelines([data[:3], data[3:950], data[950:]])
+    assert module.decompress(path.read_bytes()) == data
+    with open_single(path) as (_, file):
+        assert file.read() == data
+    assert path.stat().st_size

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import fastvec as fv
+from fastvec.core import container
 from tests.helpers import run_python
 
 
@@ -28,7 +29,15 @@ def test_opening_and_querying_import_numpy_alone(path):
     assert run_python(code).split() == ["fastvec", "numpy"]
 
 
-def test_every_array_is_mapped_and_aligned(path):
+def test_small_files_keep_no_descriptor_open(path):
+    before = len(os.listdir("/dev/fd"))
+    loaded = [fv.load(path) for _ in range(20)]
+    assert len(os.listdir("/dev/fd")) <= before
+    assert not loaded[0].matrix.flags.writeable
+
+
+def test_every_array_is_mapped_and_aligned(path, monkeypatch):
+    monkeypatch.setattr(container, "MAX_UNMAPPED", 0)
     loaded = fv.load(path)
     for array in loaded.matrix, loaded.keys().slots, loaded._index.codes, loaded._index.directions:
         assert not array.flags.writeable
