@@ -40,5 +40,12 @@ class Content:
             self.data = self._spool.array()
         return self.data
 
+    def release(self, start: int, stop: int) -> None:
+        """Stop holding a mapped range in this process's memory. It can still be read."""
+        source = getattr(self.data.base, "obj", None)
+        if isinstance(source, mmap.mmap):
+            start -= start % mmap.PAGESIZE
+            source.madvise(mmap.MADV_DONTNEED, start, stop - start)
+
     def head(self, size: int) -> bytes:
         return self.read(size)[:size].tobytes()

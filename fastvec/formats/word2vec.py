@@ -11,12 +11,13 @@ from fastvec._native import keytable, vectorfile
 from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.search import MAX_DIM
-from fastvec.core.threads import count_threads, map_threads, run_threads
+from fastvec.core.threads import count_threads, map_threads
 from fastvec.formats.content import ALL, Content
 
 Rows = tuple[Keys, NDArray[np.float32]]
 
 HEAD_BYTES = 1 << 21  # holds a first row of any allowed length
+BLOCK_BYTES = 1 << 20  # of the file, that a thread holds in memory at a time
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*")
 HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
 NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
@@ -61,7 +62,7 @@ def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, head
         first.isdecimal() and matrix.shape[1] == 1
     ):
         raise ValueError(f"a file without a header cannot begin with the key {keys[0]!r}")
-    write_rows(file, as_strings(keys), matrix, binary, b" ")
+    write_rows(file, keys.as_strings(), matrix, binary, b" ")
 
 
 def write_rows(
@@ -78,10 +79,6 @@ def write_rows(
     with map_threads(work, row_blocks(*matrix.shape), [None] * count_threads(-1)) as pieces:
         for piece in pieces:
             file.write(piece.data)
-
-
-def as_strings(keys: Keys) -> Keys:
-    return Keys.of(map(str, keys)) if keys.integer else keys
 
 
 def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
@@ -104,11 +101,6 @@ def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
     )
 
 
-def _new_matrix(n_rows: int, dim: int) -> NDArray[np.float32]:
-    check_fits(4 * n_rows * dim, f"{n_rows:,} vectors", "pass limit= to load only the first")
-    return np.empty((n_rows, dim), np.float32)
-
-
 def _count_numbers(line: bytes) -> int:
     """Count the numbers that end a line, leaving one field for the key."""
     keyed = line.partition(b"\t")[2] if b"\t" in line.rstrip() else line.partition(b" ")[2]
@@ -122,13 +114,56 @@ def _is_text(sample: bytes) -> bool:
 
 
 def _find(
-    content: Content, find: Callable[[np.ndarray], np.ndarray], limit: int | None
+    content: Content,
+    find: Callable[[np.ndarray, int, int], np.ndarray],
+    start: int,
+    most: int,
+    trailing: int,
 ) -> np.ndarray:
-    """Unpack until `find` sees the row after the last that is wanted, or the file ends."""
-    spans = find(content.read(ALL if limit is None else 0))
-    while not content.complete and limit is not None and len(spans) <= limit:
-        spans = find(content.read(len(content.data) * 3 // 2))
-    return spans
+    """Return the spans of up to `most` rows, each of which ends `trailing` bytes after its span.
+
+    `find(data, start, n)` gives the next `n`. The file is unpacked no further than it takes.
+    """
+    found, n_found, step = [np.empty((0, 2), np.int64)], 0, 64
+    while (asked := min(step, most - n_found)) > 0:
+        spans = find(content.data, start, asked + 1)  # one more shows that the last is whole
+        if len(spans) <= asked and not content.complete:
+            content.read(len(content.data) * 3 // 2)
+            continue
+        if not len(spans := spans[:asked]):
+            break
+        stop = int(spans[-1, 1]) + trailing
+        content.release(start, stop)
+        found.append(spans)
+        n_found, step, start = n_found + len(spans), _rows_in_block(spans, trailing), stop
+    return np.concatenate(found)
+
+
+def _rows_in_block(spans: np.ndarray, trailing: int) -> int:
+    return 1 + BLOCK_BYTES * len(spans) // int(spans[-1, 1] + trailing - spans[0, 0])
+
+
+def _fill(
+    content: Content,
+    spans: np.ndarray,
+    trailing: int,
+    dim: int,
+    parse: Callable[[slice, np.ndarray], tuple[np.ndarray, np.ndarray]],
+) -> Rows:
+    """`parse(rows, values)` fills in some rows, and returns where their keys start and stop."""
+    n = len(spans)
+    check_fits(4 * n * dim, f"{n:,} vectors", "pass limit= to load only the first")
+    matrix = np.empty((n, dim), np.float32)
+
+    def work(_: None, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        text, offsets = keytable.gather(content.data, *parse(rows, matrix[rows]))
+        content.release(int(spans[rows.start, 0]), int(spans[rows.stop - 1, 1]) + trailing)
+        return text, np.diff(offsets)
+
+    blocks = row_blocks(n, 1, _rows_in_block(spans, trailing)) if n else []
+    with map_threads(work, blocks, [None] * count_threads(-1)) as parts:
+        texts, lengths = zip((np.empty(0, np.uint8), [0]), *parts, strict=True)
+    return Keys(np.concatenate(texts), np.concatenate(lengths).cumsum()), matrix
 
 
 def _cut_short(n_found: int, n_rows: int) -> ValueError:
@@ -138,27 +173,28 @@ def _cut_short(n_found: int, n_rows: int) -> ValueError:
     )
 
 
+def _goes_on(n_rows: int) -> ValueError:
+    return ValueError(f"it goes on after row {n_rows:,}, the last that its header promises")
+
+
 def _read_binary(content: Content, start: int, n_rows: int, dim: int, limit: int | None) -> Rows:
-    wanted = n_rows if limit is None else min(limit, n_rows)
-    spans = _find(
-        content,
-        lambda data: vectorfile.find_keys(data, start, wanted + 1, ord(" "), 4 * dim),
-        wanted if wanted < n_rows else None,
-    )[:wanted]
-    data = content.data
+    def find(data: np.ndarray, start: int, n: int) -> np.ndarray:
+        return vectorfile.find_keys(data, start, n, ord(" "), 4 * dim)
+
+    wanted, trailing = n_rows if limit is None else min(limit, n_rows), 1 + 4 * dim
+    spans = _find(content, find, start, wanted, trailing)
     if len(spans) < wanted:
         raise _cut_short(len(spans), n_rows)
-    end = spans[-1, 1] + 1 + 4 * dim if wanted else start
-    if wanted == n_rows and data[end : end + 4096].tobytes().strip():
-        raise ValueError(f"it goes on after row {n_rows:,}, the last that its header promises")
-    matrix = _new_matrix(wanted, dim)
+    end = spans[-1, 1] + trailing if wanted else start
+    if wanted == n_rows and content.read(end + 4096)[end : end + 4096].tobytes().strip():
+        raise _goes_on(n_rows)
 
-    def copy(rows: slice) -> None:
-        if (bad := vectorfile.copy_binary(data, spans[rows], matrix[rows])) >= 0:
+    def parse(rows: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if (bad := vectorfile.copy_binary(content.data, spans[rows], values)) >= 0:
             raise ValueError(f"row {rows.start + bad + 1:,} holds NaN or infinity")
+        return spans[rows, 0].copy(), spans[rows, 1].copy()
 
-    run_threads(copy, row_blocks(wanted, dim, 1 << 20), count_threads(-1))
-    return Keys(*keytable.gather(data, spans[:, 0].copy(), spans[:, 1].copy())), matrix
+    return _fill(content, spans, trailing, dim, parse)
 
 
 def _read_text(
@@ -170,35 +206,34 @@ def _read_text(
     line_end: bytes,
     separator: bytes,
 ) -> Rows:
-    most = ALL - 1 if limit is None else min(limit, ALL - 1)
-    lines = _find(
-        content, lambda data: vectorfile.find_lines(data, start, most + 1, ord(line_end)), limit
-    )
-    data = content.data
+    def find(data: np.ndarray, start: int, n: int) -> np.ndarray:
+        return vectorfile.find_lines(data, start, n, ord(line_end))
+
+    most = ALL if limit is None else limit
+    lines = _find(content, find, start, most, 0)
     if n_rows is not None and len(lines) < min(n_rows, most):
         raise _cut_short(len(lines), n_rows)
-    lines = lines[:most]
-    starts, stops = lines[:, 0].copy(), lines[:, 1].copy()
 
     def line(row: int) -> bytes:
-        return data[lines[row, 0] : lines[row, 1]][: HEAD_BYTES + 1].tobytes()
+        return content.data[lines[row, 0] : lines[row, 1]][: HEAD_BYTES + 1].tobytes()
 
     # Stanford's header does not count the <unk> row that it appends.
     if n_rows is not None and len(lines) > n_rows:  # noqa: SIM102
         if len(lines) > n_rows + 1 or not line(n_rows).startswith(b"<unk> "):
-            raise ValueError(f"it goes on after row {n_rows:,}, the last that its header promises")
-    if len(too_short := np.flatnonzero(stops - starts < 2 * dim)):  # before memory is spent
+            raise _goes_on(n_rows)
+    if len(too_short := np.flatnonzero(np.diff(lines) < 2 * dim)):  # before memory is spent
         _split_row(line(too_short[0]), too_short[0], dim, separator)
-    matrix = _new_matrix(len(lines), dim)
 
-    def parse(rows: slice) -> None:
-        vectorfile.parse_text(data, lines[rows], ord(separator), matrix[rows], stops[rows])
+    def parse(rows: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts, stops = lines[rows].T.copy()
+        vectorfile.parse_text(content.data, lines[rows], ord(separator), values, stops)
+        for i in np.flatnonzero(stops < 0).tolist():
+            row = rows.start + i
+            key_start, key_stop, values[i] = _split_row(line(row), row, dim, separator)
+            starts[i], stops[i] = starts[i] + key_start, starts[i] + key_stop
+        return starts, stops
 
-    run_threads(parse, row_blocks(len(lines), dim), count_threads(-1))
-    for row in np.flatnonzero(stops < 0).tolist():
-        key_start, key_stop, matrix[row] = _split_row(line(row), row, dim, separator)
-        starts[row], stops[row] = starts[row] + key_start, starts[row] + key_stop
-    return Keys(*keytable.gather(data, starts, stops)), matrix
+    return _fill(content, lines, 0, dim, parse)
 
 
 def _split_row(line: bytes, row: int, dim: int, separator: bytes) -> tuple[int, int, np.ndarray]:

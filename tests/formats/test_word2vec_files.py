@@ -171,6 +171,7 @@ def test_stanfords_extra_row_and_repeated_keys(load):
 def test_limit(tmp_path, vectors, monkeypatch, name, limit):
     monkeypatch.setattr(content, "STEP", 500)
     monkeypatch.setattr(word2vec, "HEAD_BYTES", 500)
+    monkeypatch.setattr(word2vec, "BLOCK_BYTES", 700)
     vectors.save(tmp_path / name)
     assert fv.load(tmp_path / name, limit) == vectors.head(300 if limit is None else limit)
 
@@ -195,6 +196,25 @@ def test_integer_keys(tmp_path, name):
     vectors.save(tmp_path / name)
     assert fv.load(tmp_path / name, key_type=int) == vectors
     assert list(fv.load(tmp_path / name)) == ([5, -7] if name == "v.fv" else ["5", "-7"])
+
+
+@pytest.mark.parametrize("key", ["12_34", "١", "1.0", str(2**63), "9" * 5000])
+def test_only_whole_numbers_become_integer_keys(load, key):
+    with pytest.raises(ValueError, match=f"does not fit its key '{key[:20]}"):
+        load(f"5 1 2\n{key} 3 4\n", key_type=int)
+
+
+@pytest.mark.parametrize("name", ["v.txt", "v.txt.gz"])
+def test_keys_with_spaces_and_the_first_bad_row_in_a_file_of_many_blocks(
+    tmp_path, vectors, monkeypatch, load, name
+):
+    monkeypatch.setattr(word2vec, "BLOCK_BYTES", 700)
+    monkeypatch.setattr(content, "MAX_MEMORY", 0)
+    spaced = fv.Vectors([f"a {key}" for key in vectors], vectors.matrix)
+    spaced.save(tmp_path / name, "glove")
+    assert fv.load(tmp_path / name) == spaced
+    with pytest.raises(ValueError, match=r"row 201 .* not a number"):
+        load("a 1 2\n" * 200 + "b 1 x\n" * 900)
 
 
 @pytest.mark.filterwarnings("ignore:.*repeats")
