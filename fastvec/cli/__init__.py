@@ -1,6 +1,8 @@
 """The `fastvec` command: a thin layer over the library's own calls."""
 
 import argparse
+import gc
+import importlib
 import json
 import os
 import sys
@@ -9,10 +11,21 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import fastvec
-from fastvec.cli import c_tool, demo, files, language, pictures, queries, reduce, train
+from fastvec.cli import c_tool
 from fastvec.core.tables import printable
 
 USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportError, MemoryError)
+# Each module's commands. Only the one that is asked for is imported.
+COMMANDS = {
+    "demo": ["demo"],
+    "train": ["train"],
+    "queries": ["similar", "analogy", "evaluate"],
+    "language": ["perplexity", "predict"],
+    "files": ["debias", "convert", "info"],
+    "pictures": ["plot"],
+    "reduce": ["reduce"],
+}
+OBJECTS_PER_COLLECTION = 1_000_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,17 +34,37 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command: the given one, or else this process's own."""
+    if argv is not None:
+        return _run(list(argv))
+    # Imports make many objects and no garbage. Looking for some, as they go on and again at exit,
+    # would take a fifth of a short command's time.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def _parser(words: list[str]) -> Parser:
     parser = Parser("fastvec", description=fastvec.__doc__)
     parser.add_argument("--version", action="version", version=f"fastvec {fastvec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (demo, train, queries, language, files, pictures):
-        module.register(commands)
-    words = list(sys.argv[1:] if argv is None else argv)
+    asked = [name for name, own in COMMANDS.items() if words and words[0] in own]
+    for name in asked or COMMANDS:
+        importlib.import_module(f"{__name__}.{name}").register(commands)
+    if asked == ["reduce"]:
+        from fastvec.cli.reduce import add_model_options
+
+        add_model_options(commands.choices["reduce"], words)
+    return parser
+
+
+def _run(words: list[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("warning", message)
-            reduce.register(commands, words)
-            args, unknown = parser.parse_known_args(c_tool.translate(words))
+            words = c_tool.translate(words)
+            args, unknown = _parser(words).parse_known_args(words)
             if unknown:
                 args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
             data, text = args.run(args)

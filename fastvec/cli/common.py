@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import fastvec as fv
+from fastvec.core.tables import printable
 
 Output = tuple[Any, str]
 """What a command prints with `--json`, and without."""
 
 FORMAT_HELP = "fv, text, binary, glove, spacy, projector or model2vec (default: by the suffix)"
+SOURCES_HELP = "files, folders, globs, URLs, or - for stdin"
 
 
 def add_command(commands: Any, run: Callable[[Namespace], Output]) -> ArgumentParser:
@@ -27,13 +29,24 @@ def add_vectors(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", type=int, help="use only this many of the first rows")
 
 
-def open_vectors(args: Namespace) -> "fv.Vectors":
+def open_vectors(path: str, limit: int | None = None) -> "fv.Vectors":
     """Open vectors, or those of a saved trainer."""
-    loaded = fv.load(args.vectors, args.limit)
+    loaded = fv.load(path, limit)
     vectors = getattr(loaded, "vectors_", loaded)
     if not isinstance(vectors, fv.Vectors):
-        raise ValueError(f"{args.vectors} holds a {type(loaded).__name__}, which has no vectors")
+        raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")
     return vectors
+
+
+def source_files(source: str) -> list[str]:
+    from fastvec.text.sources import find_files
+
+    return ["/dev/stdin"] if source == "-" else find_files(source)
+
+
+def saved(vectors: "fv.Vectors", path: str) -> Output:
+    text = f"wrote {len(vectors):,} vectors of {vectors.dim} dimensions to {printable(path)}"
+    return {"output": path, "keys": len(vectors), "dim": vectors.dim}, text
 
 
 def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:

@@ -13,6 +13,7 @@ from fastvec.cli.common import (
     as_keys,
     check_outputs,
     open_vectors,
+    saved,
 )
 from fastvec.core.tables import printable
 
@@ -43,25 +44,28 @@ def debias(args: Namespace) -> Output:
     from fastvec.text.tokenizer import word_list
 
     check_outputs(args, [args.vectors, args.keep, args.neutral])
-    before = open_vectors(args)
+    before = open_vectors(args.vectors, args.limit)
     pairs, equal = ([as_keys(before, pair) for pair in sets] for sets in (args.pair, args.equal))
     keep = as_keys(before, word_list("--keep", args.keep))
     neutral = args.neutral and as_keys(before, word_list("--neutral", args.neutral))
     after = fv.bias.debias(
         before, pairs, equal=equal, keep=keep, neutral=neutral, method=args.method
     )
-    axis = fv.bias.direction(before.normalize(), pairs, method=args.method)
+    defining = before.subset({word for pair in pairs for word in pair if word in before})
+    axis = fv.bias.direction(defining.normalize(), pairs, method=args.method)
     spared = {*keep, *(word for pair in pairs + equal for word in pair)}
-    shown = [key for key in neutral or before if key not in spared] or list(spared & before.keys())
+    shown = [key for key in neutral or before if key not in spared] or sorted(
+        spared & before.keys()
+    )
     report = fv.bias.report(before, after, shown, axis)
     after.save(args.output, args.format)
-    return report.to_dict(), str(report)
+    return (report.to_dict(), "") if args.json else (None, str(report))
 
 
 def convert(args: Namespace) -> Output:
     """Write vectors in another format."""
     check_outputs(args, [args.vectors])
-    vectors = open_vectors(args)
+    vectors = open_vectors(args.vectors, args.limit)
     (vectors.astype(args.dtype) if args.dtype else vectors).save(args.output, args.format)
     return saved(vectors, args.output)
 
@@ -96,8 +100,3 @@ def info(args: Namespace) -> Output:
 def _described(facts: dict[str, Any]) -> Output:
     lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
     return json.loads(json.dumps(facts, default=str)), "\n".join(lines)
-
-
-def saved(vectors: "fv.Vectors", path: str) -> Output:
-    text = f"wrote {len(vectors):,} vectors of {vectors.dim} dimensions to {printable(path)}"
-    return {"output": path, "keys": len(vectors), "dim": vectors.dim}, text

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 import fastvec as fv
-from fastvec.cli.common import Output, add_command, as_keys
+from fastvec.cli.common import SOURCES_HELP, Output, add_command, as_keys, source_files
 from fastvec.core.tables import format_table
 
 MODEL_HELP = "a .fv file from `fastvec train --model window-lm --save-model`"
@@ -13,7 +13,7 @@ MODEL_HELP = "a .fv file from `fastvec train --model window-lm --save-model`"
 def register(commands: Any) -> None:
     parser = add_command(commands, perplexity)
     parser.add_argument("model", help=MODEL_HELP)
-    parser.add_argument("sources", nargs="+", help="files, folders, globs, URLs, or - for stdin")
+    parser.add_argument("sources", nargs="+", help=SOURCES_HELP)
     parser.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
     parser.add_argument("--field", help="the column with the text, in JSON Lines, CSV or Parquet")
 
@@ -25,10 +25,10 @@ def register(commands: Any) -> None:
 
 def perplexity(args: Namespace) -> Output:
     """Measure how well a language model predicts a text."""
-    from fastvec.text.sources import Named, find_files
+    from fastvec.text.sources import Named
 
     model = _open_model(args.model)
-    files = [p for s in args.sources for p in (["/dev/stdin"] if s == "-" else find_files(s))]
+    files = [name for source in args.sources for name in source_files(source)]
     value = model.perplexity(map(Named, files), encoding=args.encoding, field=args.field)
     name = "pseudo-perplexity" if model.right else "perplexity"
     return {name: value}, f"{name} {value:.2f}"

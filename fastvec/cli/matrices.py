@@ -13,6 +13,7 @@ import scipy.sparse
 from sklearn.utils import get_tags
 
 import fastvec as fv
+from fastvec.cli.common import open_vectors
 from fastvec.core.files import is_regular, open_single, plain_suffix, replacing
 from fastvec.core.memory import check_fits
 from fastvec.formats import csv_table
@@ -108,10 +109,7 @@ def _read_vectors(path: str) -> Table:
                 f"{path} has numbers in place of keys; end its name in .csv, and pass --keep 1 if "
                 "they are ids"
             )
-    loaded = fv.load(path)
-    vectors = getattr(loaded, "vectors_", loaded)
-    if not isinstance(vectors, fv.Vectors):
-        raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")
+    vectors = open_vectors(path)
     return Table(vectors.matrix, kept=[("key", vectors.keys())], vectors=vectors)
 
 

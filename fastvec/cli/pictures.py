@@ -27,7 +27,7 @@ def plot(args: Namespace) -> Output:
     from fastvec.plot.picture import check_picture_path
 
     check_picture_path(args.output)
-    vectors = open_vectors(args)
+    vectors = open_vectors(args.vectors, args.limit)
     options = {"title": args.title, "random_state": args.random_state}
     if args.pair:
         pairs = [as_keys(vectors, pair) for pair in args.pair]

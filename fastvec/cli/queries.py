@@ -33,14 +33,14 @@ def register(commands: Any) -> None:
 
 def similar(args: Namespace) -> Output:
     """List the nearest neighbours of a word."""
-    vectors = open_vectors(args)
+    vectors = open_vectors(args.vectors, args.limit)
     words, negative = as_keys(vectors, args.words), as_keys(vectors, args.negative)
     return _listing(vectors.most_similar(words, args.k, negative=negative, method=args.method))
 
 
 def analogy(args: Namespace) -> Output:
     """Answer: A is to B as C is to what?"""
-    vectors = open_vectors(args)
+    vectors = open_vectors(args.vectors, args.limit)
     a, b, c = as_keys(vectors, [args.a, args.b, args.c])
     return _listing(vectors.analogy(a, b, c, args.k, method=args.method))
 
@@ -49,8 +49,8 @@ def evaluate(args: Namespace) -> Output:
     """Score vectors on analogies and word pairs."""
     from fastvec.formats.testsets import holds_analogies
 
-    limit = args.limit = fv.evaluate.DEFAULT_LIMIT if args.limit is None else args.limit
-    vectors = open_vectors(args)
+    limit = fv.evaluate.DEFAULT_LIMIT if args.limit is None else args.limit
+    vectors = open_vectors(args.vectors, limit)
     options = {"fold_case": not args.keep_case, "skip_unknown": not args.count_unknown}
     reports: dict[str, Any] = {
         path: fv.evaluate.analogies(vectors, path, limit, method=args.method, **options)

@@ -36,8 +36,7 @@ NOT_OPTIONS = {"callback", "copy", "copy_X", "covariance_estimator", "n_jobs", "
 PREFIX = "option:"
 
 
-def register(commands: Any, words: list[str]) -> None:
-    """The options of the model that `words` name come from its signature."""
+def register(commands: Any) -> None:
     parser = add_command(commands, reduce)
     parser.allow_abbrev = False
     parser.add_argument("input", help="a .npy, .npz, .csv or .tsv file, or one of vectors")
@@ -55,18 +54,18 @@ def register(commands: Any, words: list[str]) -> None:
     reading.add_argument("--header", action=BooleanOptionalAction, help="CSV (default: by content)")
     reading.add_argument("--array", metavar="NAME", help=".npz: the array to reduce")
     reading.add_argument("--dtype", choices=["float32", "float64"], help="to compute in")
-    if words[:1] == ["reduce"]:
-        peek = type(parser)(parser.prog, add_help=False, allow_abbrev=False)
-        peek.add_argument("--model", default="pca")
-        if name := _class_name(peek.parse_known_args(words)[0].model):
-            _add_options(parser, name)
 
 
 def _class_name(model: str) -> str | None:
     return {**MODELS, **{name.lower(): name for name in MODELS.values()}}.get(model.lower())
 
 
-def _add_options(parser: ArgumentParser, class_name: str) -> None:
+def add_model_options(parser: ArgumentParser, words: list[str]) -> None:
+    """Add the options of the model that `words` name, from its signature."""
+    peek = type(parser)(parser.prog, add_help=False, allow_abbrev=False)
+    peek.add_argument("--model", default="pca")
+    if not (class_name := _class_name(peek.parse_known_args(words)[0].model)):
+        return
     group = parser.add_argument_group(f"options of {class_name}", argument_default=SUPPRESS)
     for name, option in inspect.signature(getattr(fv, class_name)).parameters.items():
         if name not in NOT_OPTIONS:
@@ -184,13 +183,14 @@ def _in_fitted_order(table: "Table", model: Any, path: str) -> "Table":
 
 def _with_rows(table: "Table", model: Any, rows: Any, path: str) -> "Table":
     from fastvec.core.files import plain_suffix
-    from fastvec.vectors.reduction import with_reduced
 
     has_header = table.names or any(not name.isdecimal() for name, _ in table.kept)
     names = list(model.get_feature_names_out()) if has_header else None
-    # Only a .fv file has room for more than keys and rows.
-    vectors = table.vectors if plain_suffix(path) == ".fv" else None
-    vectors = vectors and with_reduced(vectors, model, rows)
+    vectors = None
+    if table.vectors and plain_suffix(path) == ".fv":  # no other has room for more than the rows
+        from fastvec.vectors.reduction import with_reduced
+
+        vectors = with_reduced(table.vectors, model, rows)
     return replace(table, values=rows, names=names, vectors=vectors)
 
 

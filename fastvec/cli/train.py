@@ -7,8 +7,16 @@ from contextlib import contextmanager
 from typing import Any
 
 import fastvec as fv
-from fastvec.cli.common import FORMAT_HELP, Output, add_command, check_outputs
-from fastvec.cli.files import saved
+from fastvec.cli.common import (
+    FORMAT_HELP,
+    SOURCES_HELP,
+    Output,
+    add_command,
+    check_outputs,
+    open_vectors,
+    saved,
+    source_files,
+)
 from fastvec.core.checks import import_extra
 
 MODELS = {
@@ -75,7 +83,7 @@ MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
 
 def register(commands: Any) -> None:
     parser = add_command(commands, train)
-    parser.add_argument("sources", nargs="+", help="files, folders, globs, URLs, or - for stdin")
+    parser.add_argument("sources", nargs="+", help=SOURCES_HELP)
     parser.add_argument("-o", "--output", required=True, help="where to save the vectors")
     parser.add_argument("--format", help=FORMAT_HELP)
     parser.add_argument("--model", choices=MODELS, help="default: word2vec")
@@ -128,12 +136,10 @@ def train(args: Namespace) -> Output:
 
 
 def _files(source: str, scheduler: str | None) -> list[str]:
-    from fastvec.text.sources import find_files
-
     if source == "-" and scheduler:
         raise ValueError("the workers of --scheduler cannot read standard input")
     try:
-        return ["/dev/stdin"] if source == "-" else find_files(source)
+        return source_files(source)
     except FileNotFoundError:
         if scheduler:  # only its workers have to see the files
             return []
@@ -153,7 +159,7 @@ def _model(args: Namespace) -> Any:
             raise ValueError(f"{flag} does not apply to --model {args.model or 'word2vec'}")
         model.set_params(**{name: given[name]})
     if "init" in given:
-        model.init = getattr(loaded := fv.load(args.init), "vectors_", loaded)
+        model.init = open_vectors(args.init)
     model.set_params(progress=False if args.quiet else "auto").check_options()
     return model
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shlex
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fastvec as fv
+from fastvec import cli
 from fastvec.cli import main
 from tests.helpers import topic_lines, topic_purity
 
@@ -140,3 +142,10 @@ def test_the_demo_finds_sensible_neighbours(run):
     neighbors = json.loads(run("demo --json")[1])["neighbors"]
     assert "matrices" in neighbors["matrix"]
     assert {"two", "four"} & set(neighbors["three"])
+
+
+def test_each_command_is_listed_under_its_module():
+    for name, listed in cli.COMMANDS.items():
+        commands = cli.Parser().add_subparsers()
+        importlib.import_module(f"fastvec.cli.{name}").register(commands)
+        assert list(commands.choices) == listed
