@@ -137,6 +137,11 @@ class KernelPCA(Reducer):
         numbers = float(self.gamma_), float(self.degree), float(self.coef0)
         return Kernel(self.kernel, *numbers, self.kernel_params or {}, dtype, origin)
 
+    def _precisions(self, rows: Any) -> list[FloatType]:
+        """Return the types to try for the kernel's values with these rows, narrowest first."""
+        is_far = self._kernel(float_type(rows), self._origin).loses_digits(rows)
+        return [np.float64] if is_far else precisions(rows)
+
     def _fit(self, X: Any) -> np.ndarray:
         (n, d), dtype = X.shape, float_type(X)
         k = count_components(self.n_components, n, f"n_samples={n}")
@@ -189,8 +194,9 @@ class KernelPCA(Reducer):
         most = min(len(among), max(FEWEST_FEATURES, FEATURES_PER_COMPONENT * k))
         values, vectors = top_eigen(among, most, self._n_threads)
         error = len(among) * abs(among).max()  # times eps, this bounds an eigenvalue's error
-        if is_in_range(error) and values[-1] > MARGIN * float(np.finfo(float_type(X)).eps) * error:
-            kernel = self._kernel(float_type(X), self._origin)
+        dtype = self._precisions(self.X_fit_)[0]
+        if is_in_range(error) and values[-1] > MARGIN * float(np.finfo(dtype).eps) * error:
+            kernel = self._kernel(dtype, self._origin)
         kept = max(1, np.count_nonzero(values > MARGIN * np.finfo(np.float64).eps * error))
         whitening = vectors[:, :kept] / np.sqrt(np.where(values > 0, values, np.inf)[:kept])
         rough = among.mean(axis=0).astype(kernel.dtype)  # subtracted early, for the digits
@@ -206,7 +212,7 @@ class KernelPCA(Reducer):
         n = X.shape[0]
         iterate = self.eigen_solver != "dense" and lanczos_cost(n, k, 5.0 * n * n) < direct_cost(n)
         # A whole spectrum always reaches down into float32's rounding.
-        for dtype in [np.float64] if k == n else precisions(X):
+        for dtype in [np.float64] if k == n else self._precisions(X):
             matrix = KernelMatrix(self._kernel(dtype, self._origin), X, self._n_threads)
             self._mean = matrix.times(np.full((n, 1), 1 / n, dtype))[:, 0].copy()
             size = float(np.maximum(abs(matrix.diagonal()).mean(), abs(self._mean).max()))

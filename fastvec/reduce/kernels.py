@@ -21,6 +21,8 @@ from fastvec.core.products import (
 
 NAMES = ["linear", "rbf", "poly", "sigmoid", "cosine", "precomputed"]
 TILE = 512  # rows and columns
+# The most gamma |x|^2 for float32. A distance is a difference of such terms, and keeps their error.
+FLOAT32_REACH = 100
 
 
 class Points(NamedTuple):
@@ -50,6 +52,14 @@ class Kernel:
             rows = dense_block(rows, self.dtype, self.origin)
             squares = np.einsum("ij,ij->i", rows, rows)
         return Points(rows, squares)
+
+    def loses_digits(self, data: Any) -> bool:
+        """Say whether some rows lie too far from the origin for float32 to give their distances."""
+        if self.name != "rbf" or self.dtype != np.float32:
+            return False
+        with np.errstate(over="ignore"):
+            blocks = (self.prepare(data[rows]) for rows in row_blocks(data.shape[0], 1, TILE))
+            return any(self.gamma * float(p.squares.max()) > FLOAT32_REACH for p in blocks)
 
     def tiles(self, data: Any) -> list[tuple[slice, Points]]:
         return [(rows, self.prepare(data[rows])) for rows in row_blocks(data.shape[0], 1, TILE)]

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn import decomposition
 from sklearn.datasets import load_digits, make_circles
 from sklearn.exceptions import NotFittedError
@@ -61,6 +62,22 @@ def test_float32_keeps_its_digits(offset, gamma):
     expected = decomposition.KernelPCA(4, kernel="rbf", gamma=gamma).fit_transform(TRAIN)
     scores = fv.KernelPCA(4, kernel="rbf", gamma=gamma).fit(rows).transform(rows)
     np.testing.assert_allclose(scores, expected, atol=1e-3 * abs(expected).max())
+
+
+@pytest.mark.parametrize("far", ["clusters", "one value"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_landmarks", [None, 30])
+def test_float32_rows_far_from_the_others(far, form, n_landmarks, rng):
+    rows = rng.laplace(size=(300, 4)).astype(np.float32)
+    if far == "clusters":
+        rows[::3] += 5000
+    else:
+        rows[5, 0] = -999_999
+    model = fv.KernelPCA(3, kernel="rbf", n_landmarks=n_landmarks, random_state=0)
+    expected = model.fit_transform(rows.astype(float))
+    for scores in model.fit_transform(form(rows)), model.transform(form(rows)):
+        assert scores.dtype == np.float32
+        np.testing.assert_allclose(scores, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
