@@ -1,5 +1,6 @@
 """Passes over a dense or a sparse matrix that improve the factors of its NMF."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from fastvec._native import nmf as kernel
 from fastvec._native import sparse as sparse_kernel
 from fastvec.core.memory import aligned_zeros, row_blocks
-from fastvec.core.products import project
+from fastvec.core.products import LARGEST_BLOCK, project
 from fastvec.core.sparse import SparseRows, balanced_ranges
 from fastvec.core.svd import Factors, randomized_svd
 from fastvec.core.threads import run_threads
@@ -100,6 +101,11 @@ class Dense:
 
         return sum(run_threads(work, row_blocks(*self.shape), self.n_threads))
 
+    def in_float64(self) -> Iterator[tuple[slice, "Dense"]]:
+        """Yield runs of rows, and a copy of each."""
+        for rows in row_blocks(*self.shape, block_size=LARGEST_BLOCK):
+            yield rows, Dense(self.matrix[rows].astype(np.float64), self.n_threads)
+
     def _jobs(self, k: int, alone: bool = False) -> list[slice]:
         # A job with sums as large as H takes many more rows than H has. One without may sweep long.
         fewest, width = (0, max(self.shape[1], 50 * k)) if alone else (16 * k, self.shape[1])
@@ -138,6 +144,10 @@ class Sparse:
 
     def improve_columns(self, h: Factor, w: np.ndarray, update: kernel.Update) -> None:
         self._improve(self.transposed, h, w, update)
+
+    def in_float64(self) -> Iterator[tuple[slice, "Sparse"]]:
+        matrix = self.matrix._replace(values=self.matrix.values.astype(np.float64))
+        yield slice(None), Sparse(matrix, self.n_threads)
 
     def _improve(
         self, matrix: SparseRows, own: Factor, other: np.ndarray, update: kernel.Update

@@ -102,14 +102,29 @@ class Problem:
         summary = summarize(h, self.divergence)
         if self.divergence:
             self._alone(w, h, self._update(summary, self.w_penalty, 0))
-            measured = self._alone(w, h, Update("kl", summary, *NO_PENALTY, 0, FLOOR, 0))
+            measured = self._measure(w, h, summary)
         else:
             measured = self._solve(w, h, summary, EXACT[h.itemsize])
         loss = self._loss(measured, summarize(w.solved, self.divergence), summary)
-        drowned = loss < 1e4 * np.finfo(h.dtype).eps * self.total  # in the rounding of `_loss`
-        if drowned and not self.divergence and isinstance(self.data, Dense):
-            return self.data.squared_error(w.solved, h) / 2
+        if loss < 1e4 * np.finfo(h.dtype).eps * self.total:  # drowned in the rounding of `_loss`
+            if isinstance(self.data, Dense) and not self.divergence:
+                return self.data.squared_error(w.solved, h) / 2
+            if h.dtype == np.float32:
+                loss = self._loss_in_float64(w.solved, h.astype(np.float64))
         return max(loss, 0.0)
+
+    def _loss_in_float64(self, w: np.ndarray, h: np.ndarray) -> float:
+        loss, summary = 0.0, summarize(h, self.divergence)
+        for rows, data in self.data.in_float64():
+            part = Problem(data, self.method, data.totals(1 if self.divergence else 2).row_sums)
+            own = Factor.of(w[rows], h.dtype)
+            measured = part._measure(own, h, summary)
+            loss += part._loss(measured, summarize(own.solved, self.divergence), summary)
+        return loss
+
+    def _measure(self, w: Factor, h: np.ndarray, summary: np.ndarray) -> float:
+        """Return what `improve_rows` does, and leave W as it is."""
+        return self._alone(w, h, Update(self.method, summary, *NO_PENALTY, 0, FLOOR, 0))
 
     def _solve(self, w: Factor, h: np.ndarray, gram: np.ndarray, tolerance: float) -> float:
         return self._alone(w, h, Update("cd", gram, *self.w_penalty, MOST_SWEEPS, tolerance, 0))

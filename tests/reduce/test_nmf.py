@@ -164,10 +164,12 @@ def test_rows_outside_the_leading_singular_vectors_are_still_fitted():
     np.testing.assert_allclose(fitted, np.outer(X.sum(axis=1), X.sum(axis=0)) / X.sum(), 0.01)
 
 
-def test_the_error_of_a_close_fit_is_not_lost_in_rounding(rng):
+@each_method
+@each_layout
+def test_the_error_of_a_close_fit_is_not_lost_in_rounding(method, layout, rng):
     X = (np.outer(rng.random(200), rng.random(30)) + 1e-5 * rng.random((200, 30))).astype("f4")
-    model = fv.NMF(1)
-    W = model.fit_transform(X)
+    model = fv.NMF(1, random_state=0, **method)
+    W = model.fit_transform(layout(X))
     assert model.reconstruction_err_ == pytest.approx((2 * loss(X, W, model)) ** 0.5, 0.01)
 
 
