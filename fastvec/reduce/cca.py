@@ -18,6 +18,8 @@ from fastvec.reduce.inputs import TYPES
 from fastvec.reduce.lazy import is_lazy, lazy_moments, lazy_transform
 from fastvec.reduce.reducer import Reducer
 
+ViewTypes = tuple[FloatType, FloatType]
+
 
 class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     """Finds pairs of directions in two views, `X` and `y`, whose scores correlate most.
@@ -114,19 +116,21 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         return _columns(y)
 
     def _fit_lazy(self, X: Any, y: Any) -> None:
-        moments = lazy_moments(X, _columns(y) if is_lazy(y) else self._second_view(y))
-        self._fit_moments(moments, X.shape[1], float_type(X), np.ndim(y) == 1)
+        view = _columns(y) if is_lazy(y) else self._second_view(y)
+        moments = lazy_moments(X, view)
+        self._fit_moments(moments, X.shape[1], (float_type(X), float_type(view)), np.ndim(y) == 1)
 
     def _fit_given(self, X: Any, y: Any) -> tuple[np.ndarray, None]:
         X, is_flat, y = self._training_rows(X), np.asarray(y).ndim == 1, self._second_view(y)
         check_consistent_length(X, y)
         (n, p), q = X.shape, y.shape[1]
         self._check_size(n, p, q)
+        dtypes = float_type(X), float_type(y)
         with blas_threads(1):
             if max(p, q) > n:
-                self._fit_wide(X, y)
+                self._fit_wide(X, y, dtypes)
             else:
-                self._fit_moments(invertible_moments([X, y], self._n_threads), p, float_type(X))
+                self._fit_moments(invertible_moments([X, y], self._n_threads), p, dtypes)
         self._flat_y = is_flat
         return X, None
 
@@ -135,9 +139,9 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         count_components(self.n_components, min(n, p, q), reason)
 
     def _fit_moments(
-        self, moments: Moments, p: int, dtype: FloatType, flat_y: bool = False
+        self, moments: Moments, p: int, dtypes: ViewTypes, flat_y: bool = False
     ) -> None:
-        """Finish a fit from the moments of `X`, of `p` columns and `dtype`, beside `y`.
+        """Finish a fit from the moments of `X`, of `p` columns, beside `y`.
 
         Call it inside `_fitting`.
         """
@@ -145,28 +149,30 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         self.n_features_in_, self._flat_y = p, flat_y
         matrix = moments.scatter / max(moments.count - 1, 1)
         stds = deviations(matrix.diagonal())
-        scales, floor = self._solver_scales(stds), self._floor(dtype)
+        scales = self._solver_scales(stds)
         x, y = (
-            Covariance.of_matrix(matrix[part, part], scales[part], floor, self._n_threads)
-            for part in (slice(p), slice(p, None))
+            Covariance.of_matrix(
+                matrix[part, part], scales[part], self._floor(dtype), self._n_threads
+            )
+            for part, dtype in zip((slice(p), slice(p, None)), dtypes, strict=True)
         )
         cross = x.vectors.T @ (matrix[:p, p:] / x.scales[:, None] / y.scales) @ y.vectors
-        self._solve(x, y, cross, moments.mean, stds, dtype)
+        self._solve(x, y, cross, moments.mean, stds, dtypes)
 
-    def _fit_wide(self, X: np.ndarray, y: np.ndarray) -> None:
-        (n, p), dtype = X.shape, float_type(X)
+    def _fit_wide(self, X: np.ndarray, y: np.ndarray, dtypes: ViewTypes) -> None:
+        n, p = X.shape
         means, rows, squares = centred_copy([X, y])
         stds = deviations(squares / (n - 1))
-        scales, floor = self._solver_scales(stds), self._floor(dtype)
+        scales = self._solver_scales(stds)
         views, scores = [], []
         with blas_for(4.0 * n * rows.size, self._n_threads):
-            for part in slice(p), slice(p, None):
+            for part, dtype in zip((slice(p), slice(p, None)), dtypes, strict=True):
                 view = Covariance.of_rows(
-                    rows[:, part], n - 1, scales[part], floor, self._n_threads
+                    rows[:, part], n - 1, scales[part], self._floor(dtype), self._n_threads
                 )
                 views.append(view)
                 scores.append(rows[:, part] / view.scales @ view.vectors)
-        self._solve(views[0], views[1], scores[0].T @ scores[1] / (n - 1), means[0], stds, dtype)
+        self._solve(views[0], views[1], scores[0].T @ scores[1] / (n - 1), means[0], stds, dtypes)
 
     def _solver_scales(self, stds: np.ndarray) -> np.ndarray:
         """Standard units are the most accurate, but a ridge is in the units that `scale` sets."""
@@ -183,10 +189,10 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         cross: np.ndarray,
         mean: np.ndarray,
         stds: np.ndarray,
-        dtype: FloatType,
+        dtypes: ViewTypes,
     ) -> None:
         """`cross` is the covariance between the views' eigenvectors."""
-        k, p = self.n_components, len(x.scales)
+        k, p, dtype = self.n_components, len(x.scales), dtypes[0]
         x_white, y_white = ((view.values + self.ridge) ** -0.5 for view in (x, y))
         left, _, right = np.linalg.svd(cross * x_white[:, None] * y_white, full_matrices=False)
         a, b = left[:, :k] * x_white[:, None], right[:k].T * y_white[:, None]
@@ -201,7 +207,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         self.x_weights_, self.x_loadings_, self.x_rotations_ = x_parts
         self.y_weights_, self.y_loadings_, self.y_rotations_ = y_parts
         self.correlations_ = pad_columns(correlations, k, dtype)
-        self._x_mean, self.intercept_ = np.split(mean.astype(dtype), [p])
+        self._x_mean, self.intercept_ = mean[:p].astype(dtype), mean[p:].astype(dtypes[1])
         self._x_std, self._y_std = np.split(stds.astype(dtype), [p])
         check_fits(8 * p * len(y.scales), "coef_", "reduce the views first, with PCA")
         self.coef_ = (self.y_loadings_ * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)

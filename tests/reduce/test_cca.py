@@ -63,10 +63,19 @@ def test_pairs_past_the_rank_are_zero(views, dtype):
     assert not model.transform(X)[:, 2:].any()
 
 
+def test_each_view_keeps_the_digits_of_its_own_type(views):
+    X, y = views
+    scores = fv.CCA().fit_transform(X.astype(np.float32), y + 1_700_000_050)
+    np.testing.assert_allclose(scores, fv.CCA().fit_transform(X, y), atol=1e-4)
+    dependent = np.column_stack([y[:, :2], y[:, :2].sum(axis=1)]).astype(np.float32)
+    assert fv.CCA(3).fit(X, dependent).correlations_[2] == 0
+
+
 def test_a_fit_from_moments_alone(views):
     model, (X, y) = fv.CCA(), views
     with model._fitting():
-        model._fit_moments(Moments.of(X[:9], y[:9]) + Moments.of(X[9:], y[9:]), 7, np.float64)
+        moments = Moments.of(X[:9], y[:9]) + Moments.of(X[9:], y[9:])
+        model._fit_moments(moments, 7, (np.float64, np.float64))
     np.testing.assert_allclose(model.transform(X, y), fv.CCA().fit_transform(X, y), atol=1e-9)
 
 
