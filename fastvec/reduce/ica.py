@@ -80,13 +80,8 @@ class FastICA(Reducer):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def transform(self, X: Any, copy: bool = True) -> np.ndarray:
-        return self._transform(self._new_rows(X))
-
-    def _check_stored(self) -> None:
-        super()._check_stored()
-        if getattr(self, "mean_", 0) is None:
-            raise ValueError("its mean_ is damaged")
+    def transform(self, X: Any, copy: bool = True) -> Any:
+        return super().transform(X)
 
     def inverse_transform(self, X: Any, copy: bool = True) -> np.ndarray:
         mixed = project(self._scores(X), self.mixing_.T, self._n_threads)
@@ -102,6 +97,11 @@ class FastICA(Reducer):
         if not callable(self.fun):
             check_choice("fun", self.fun, elementwise.CONTRASTS)
             check_number("alpha", (self.fun_args or {}).get("alpha", 1), low=1, high=2)
+
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        if getattr(self, "mean_", 0) is None:
+            raise ValueError("its mean_ is damaged")
 
     def _fit(self, X: np.ndarray) -> np.ndarray:
         (n, d), dtype = X.shape, float_type(X)

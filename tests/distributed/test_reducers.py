@@ -56,7 +56,9 @@ def test_fit_transform_is_lazy_and_outlives_a_later_fit(data, reducer):
 
 def test_any_fitted_reducer_transforms_lazily(data):
     X = data[0]
-    for model in fv.KernelPCA(2), fv.SparseRandomProjection(3), fv.TruncatedSVD(2):
+    random = fv.SparseRandomProjection, fv.GaussianRandomProjection, fv.RandomFourierFeatures
+    ica = fv.FastICA(2, tol=1)
+    for model in ica, fv.KernelPCA(2), fv.TruncatedSVD(2), *(kind(3) for kind in random):
         scores = model.fit(X).transform(blocks(X))
         assert isinstance(scores, da.Array)
         np.testing.assert_allclose(scores, model.transform(X), atol=1e-6)
