@@ -151,10 +151,8 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         stds = deviations(matrix.diagonal())
         scales = self._solver_scales(stds)
         x, y = (
-            Covariance.of_matrix(
-                matrix[part, part], scales[part], self._floor(dtype), self._n_threads
-            )
-            for part, dtype in zip((slice(p), slice(p, None)), dtypes, strict=True)
+            Covariance.of_matrix(matrix[part, part], scales[part], floor, self._n_threads)
+            for part, floor in self._views(p, dtypes)
         )
         cross = x.vectors.T @ (matrix[:p, p:] / x.scales[:, None] / y.scales) @ y.vectors
         self._solve(x, y, cross, moments.mean, stds, dtypes)
@@ -166,9 +164,9 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         scales = self._solver_scales(stds)
         views, scores = [], []
         with blas_for(4.0 * n * rows.size, self._n_threads):
-            for part, dtype in zip((slice(p), slice(p, None)), dtypes, strict=True):
+            for part, floor in self._views(p, dtypes):
                 view = Covariance.of_rows(
-                    rows[:, part], n - 1, scales[part], self._floor(dtype), self._n_threads
+                    rows[:, part], n - 1, scales[part], floor, self._n_threads
                 )
                 views.append(view)
                 scores.append(rows[:, part] / view.scales @ view.vectors)
@@ -178,9 +176,11 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         """Standard units are the most accurate, but a ridge is in the units that `scale` sets."""
         return np.ones_like(stds) if self.ridge and not self.scale else stds
 
-    def _floor(self, dtype: FloatType) -> float:
-        """Return the variance that rounding gives standardised data. A ridge outweighs it."""
-        return 0.0 if self.ridge else (100 * float(np.finfo(dtype).eps)) ** 2
+    def _views(self, p: int, dtypes: ViewTypes) -> list[tuple[slice, float]]:
+        """Return each view's columns, and the variance that rounding gives them once they are
+        standardised. A ridge outweighs that."""
+        floors = [0.0 if self.ridge else (100 * float(np.finfo(t).eps)) ** 2 for t in dtypes]
+        return [(slice(p), floors[0]), (slice(p, None), floors[1])]
 
     def _solve(
         self,

@@ -103,7 +103,7 @@ class Dense:
 
     def in_float64(self) -> Iterator[tuple[slice, "Dense"]]:
         """Yield runs of rows, and a copy of each."""
-        for rows in row_blocks(*self.shape, block_size=LARGEST_BLOCK):
+        for rows in row_blocks(self.shape[0], self.shape[1], LARGEST_BLOCK):
             yield rows, Dense(self.matrix[rows].astype(np.float64), self.n_threads)
 
     def _jobs(self, k: int, alone: bool = False) -> list[slice]:
