@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import fastvec as fv
 from fastvec.core.checks import check_integer
-from fastvec.core.keys import Key, as_list
+from fastvec.core.keys import Key, as_keys, as_list
 from fastvec.core.svd import principal_scores
 from fastvec.plot.picture import Picture
 from fastvec.vectors.units import unit
@@ -24,11 +24,15 @@ def points(
     labels: Iterable[Any] | None = None,
     *,
     names: Iterable[Any] | None = None,
+    write_names: bool = True,
     title: str = "",
 ) -> Picture:
     """Draw rows of two coordinates. `labels` colour them: by class, or on a scale if they are
-    floats. `names` are written beside them where there is room, the first ones first."""
-    return Picture(np.asarray(points, float), _listed(labels), _listed(names), title=title)
+    floats. `names` are written beside them where there is room, the first ones first. Without
+    `write_names`, only an HTML page shows them: under the pointer, and when they are searched for.
+    """
+    given = np.asarray(points, float), _listed(labels), _listed(names)
+    return Picture(*given, title=title, write_names=write_names)
 
 
 def words(
@@ -43,7 +47,7 @@ def words(
 ) -> Picture:
     """Map the first `top` words, or `keys`, by t-SNE on their cosines, or at the given `points`."""
     top = check_integer("top", top, 1) if points is None else len(np.asarray(points))
-    names = vectors.keys()[:top] if keys is None else as_list(keys)
+    names = vectors.keys()[:top] if keys is None else as_keys(keys)
     if points is None and len(names) < MIN_TSNE:
         points = _flatten(vectors, names)
     elif points is None:
@@ -94,8 +98,14 @@ def loss(*models: Any, title: str = "", **named: Any) -> Picture:
     return Picture(table, [row[0] for row in rows], axes=("epoch", "loss"), lines=True, title=title)
 
 
-def _listed(values: Iterable[Any] | None) -> list[Any] | None:
-    return None if values is None else as_list(values)
+def _listed(values: Any) -> list[Any] | None:
+    if values is None:
+        return None
+    if getattr(values, "ndim", 1) != 1:
+        raise ValueError(f"labels and names must have one axis; got shape {np.shape(values)}")
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        return list(values)  # `tolist` would turn fine dates into integers
+    return as_list(values)
 
 
 def _flatten(vectors: Vectors, keys: list[Key]) -> np.ndarray:

@@ -1,64 +1,62 @@
-// Writes the names that fit in the current view, and adds a search box.
-const plot = document.getElementById("picture");
-const { names, points, arrows } = plot.layout.meta;
-const folded = names.map((name) => name.toLowerCase());
-const MAX_NAMES = 400, MAX_TRIES = 5000, HEIGHT = 15;
+// Draws `content` from page.py, writes the names that fit in the view, and adds a search box.
+Plotly.newPlot("picture", content.figure).then((plot) => {
+  const { names, writesNames } = content;
+  if (!names.length) return;
+  const bytes = atob(content.places.bdata);
+  const places = new Float64Array(new Uint8Array(bytes.length).map((_, i) => bytes.charCodeAt(i)).buffer);
+  const folded = names.map((name) => name.toLowerCase());
+  const MAX_NAMES = 400, MAX_TRIES = 5000, HEIGHT = 15;
 
-// Names are plain elements, which keeps them text, and spares plotly a redraw at each move.
-const layer = plot.appendChild(document.createElement("div"));
-layer.id = "names";
-layer.style = "position:absolute;inset:0;overflow:hidden;pointer-events:none;font:12px sans-serif";
-plot.style.position = "relative";
-const ruler = document.createElement("canvas").getContext("2d");
-ruler.font = "12px sans-serif";
-let matches = [];
+  // Names are plain elements, which keeps them text, and spares plotly a redraw at each move.
+  const layer = plot.appendChild(document.createElement("div"));
+  layer.id = "names";
+  layer.style = "position:absolute;inset:0;overflow:hidden;pointer-events:none;font:12px sans-serif";
+  const ruler = document.createElement("canvas").getContext("2d");
+  ruler.font = "12px sans-serif";
+  let matches = [];
 
-function writeNames() {
-  const { xaxis, yaxis } = plot._fullLayout, boxes = [], spans = [];
-  let tries = 0;
-  function write(i, found) {
-    const x = xaxis.l2p(points[i][0]) + 6, y = yaxis.l2p(points[i][1]) - HEIGHT / 2;
-    if (x < 0 || x > xaxis._length || y < -HEIGHT || y > yaxis._length) return;
-    tries++;
-    const end = x + ruler.measureText(names[i]).width + 3;
-    if (boxes.some((box) => x < box.end && end > box.x && Math.abs(y - box.y) < HEIGHT)) return;
-    boxes.push({ x, y, end });
-    const span = document.createElement(found ? "mark" : "span");
-    span.textContent = names[i];
-    span.style = `position:absolute;white-space:pre;left:${x + xaxis._offset}px;top:${y + yaxis._offset}px`;
-    spans.push(span);
+  function writeNames() {
+    const { xaxis, yaxis } = plot._fullLayout, boxes = [], spans = [];
+    let tries = 0;
+    function write(i, found) {
+      const x = xaxis.l2p(places[2 * i]) + 6, y = yaxis.l2p(places[2 * i + 1]) - HEIGHT / 2;
+      if (x < 0 || x > xaxis._length || y < -HEIGHT || y > yaxis._length) return;
+      tries++;
+      const end = x + ruler.measureText(names[i]).width + 3;
+      if (boxes.some((box) => x < box.end && end > box.x && Math.abs(y - box.y) < HEIGHT)) return;
+      boxes.push({ x, y, end });
+      const span = document.createElement(found ? "mark" : "span");
+      span.textContent = names[i];
+      span.style = `position:absolute;white-space:pre;left:${x + xaxis._offset}px;top:${y + yaxis._offset}px`;
+      spans.push(span);
+    }
+    matches.forEach((i) => write(i, true));
+    const nWritten = writesNames ? names.length : 0;
+    for (let i = 0; i < nWritten && spans.length < MAX_NAMES && tries < MAX_TRIES; i++) write(i, false);
+    layer.replaceChildren(...spans);
   }
-  matches.forEach((i) => write(i, true));
-  for (let i = 0; i < names.length && spans.length < MAX_NAMES && tries < MAX_TRIES; i++) write(i, false);
-  layer.replaceChildren(...spans);
-}
 
-function search(query, jump) {
-  const wanted = query.trim().toLowerCase();
-  const exact = names.includes(query) ? names.indexOf(query) : folded.indexOf(wanted);
-  matches = exact >= 0 ? [exact] : [];
-  for (let i = 0; wanted && i < names.length && matches.length < MAX_NAMES; i++) {
-    if (folded[i].startsWith(wanted) && i !== exact) matches.push(i);
+  function search(query, jump) {
+    const wanted = query.trim().toLowerCase();
+    const exact = names.includes(query) ? names.indexOf(query) : folded.indexOf(wanted);
+    matches = exact >= 0 ? [exact] : [];
+    for (let i = 0; wanted && i < names.length && matches.length < MAX_NAMES; i++) {
+      if (folded[i].startsWith(wanted) && i !== exact) matches.push(i);
+    }
+    if (!jump || !matches.length) return writeNames();
+    const zoom = Math.min(1, Math.sqrt(100 / names.length)) / 2;
+    const around = (axis) => [-1, 1].map((side) => places[2 * matches[0] + axis] + side * zoom * extents[axis]);
+    Plotly.relayout(plot, { "xaxis.range": around(0), "yaxis.range": around(1) });
   }
-  if (!jump || !matches.length) return writeNames();
-  const zoom = Math.min(1, Math.sqrt(100 / names.length)) / 2;
-  const around = (axis) => [-1, 1].map((side) => points[matches[0]][axis] + side * zoom * extents[axis]);
-  Plotly.relayout(plot, { "xaxis.range": around(0), "yaxis.range": around(1) });
-}
 
-const extents = [plot._fullLayout.xaxis, plot._fullLayout.yaxis].map(({ range }) => range[1] - range[0]);
-if (names.length) {
+  const extents = [plot._fullLayout.xaxis, plot._fullLayout.yaxis].map(({ range }) => range[1] - range[0]);
   const box = plot.appendChild(document.createElement("input"));
   Object.assign(box, { id: "search", type: "search", placeholder: "Find a name; Enter zooms" });
   box.style = "position:absolute;top:8px;left:8px;width:14em;padding:4px";
   box.addEventListener("input", () => search(box.value, false));
   box.addEventListener("keydown", (event) => event.key === "Enter" && search(box.value, true));
-}
-plot.on("plotly_relayouting", () => layer.replaceChildren());
-plot.on("plotly_relayout", writeNames);
-plot.on("plotly_afterplot", writeNames);
-Plotly.relayout(plot, {
-  annotations: arrows.map(([[ax, ay], [x, y]]) => (
-    { x, y, ax, ay, axref: "x", ayref: "y", text: "", arrowcolor: "#999", arrowhead: 2, standoff: 5 }
-  )),
+  plot.on("plotly_relayouting", () => layer.replaceChildren());
+  plot.on("plotly_relayout", writeNames);
+  plot.on("plotly_afterplot", writeNames);
+  writeNames();
 });

@@ -2,21 +2,54 @@
 
 import base64
 import html
-from functools import lru_cache
+import json
+from functools import cache
 from importlib import resources
 from typing import Any
 
 import numpy as np
-import plotly.io
+from plotly.offline import get_plotlyjs
 
 from fastvec.core.tables import printable
 from fastvec.plot.picture import Picture
 
+HEAD = """<!doctype html>
+<meta charset="utf-8">
+<title>{title}</title>
+<div id="picture" style="position:relative;height:calc(100vh - 24px)"></div>
+"""
+CONFIG = {
+    "responsive": True,
+    "scrollZoom": True,
+    "displaylogo": False,
+    "modeBarButtonsToRemove": ["select2d", "lasso2d", "sendChartToCloud"],
+}
 
-def page(picture: Picture) -> str:
+
+def page(picture: Picture) -> bytes:
+    texts = np.array(picture.texts(), object)
+    named = np.flatnonzero(texts != "")
+    content = {  # for page.js
+        "figure": _figure(picture, texts),
+        "names": texts[named].tolist(),
+        "places": _packed(picture.points[named]),
+        "writesNames": picture.write_names,
+    }
+    data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")  # as in </script>
+    head = HEAD.format(title=html.escape(printable(picture.title) or "fastvec"))
+    return b"".join([f"{head}<script>const content = {data}</script>\n".encode(), _scripts()])
+
+
+@cache
+def _scripts() -> bytes:
+    """plotly's takes megabytes, and reading and encoding them would outlast the rest of a page."""
+    ours = resources.files(__package__).joinpath("page.js").read_text()
+    return f"<script>{get_plotlyjs()}</script>\n<script>{ours}</script>\n".encode()
+
+
+def _figure(picture: Picture, texts: np.ndarray) -> dict[str, Any]:
     (classes, colors, members), shades = picture.classes(), picture.shades()
-    has_legend = picture.has_legend(len(classes))
-    texts, traces = np.array(picture.texts(), object), []
+    has_legend, traces = picture.has_legend(len(classes)), []
     for number in range(len(classes) if has_legend else 1):
         rows = np.flatnonzero(members == number) if has_legend else np.arange(len(members))
         marker: dict[str, Any] = {
@@ -25,10 +58,11 @@ def page(picture: Picture) -> str:
             "opacity": 0.7,
         }
         if shades is not None:
-            marker |= {"color": shades.tolist(), "colorscale": "Viridis", "showscale": True}
+            marker |= {"color": _packed(shades), "colorscale": "Viridis", "showscale": True}
         elif not has_legend and len(classes) > 1:
             marker["color"] = np.array(colors)[members].tolist()
-        hover = list(map(_hover, texts[rows], np.array(classes, object)[members[rows]]))
+        shown = rows[:1] if has_legend and picture.names is None else rows
+        hover = list(map(_hover, texts[shown], np.array(classes, object)[members[shown]]))
         traces.append(
             {
                 "type": "scattergl" if len(members) > 1000 else "scatter",
@@ -41,7 +75,6 @@ def page(picture: Picture) -> str:
                 "marker": marker,
             }
         )
-    named = np.flatnonzero(texts != "")
     layout = {
         "title": {"text": _plain(printable(picture.title))},
         "showlegend": has_legend,
@@ -51,24 +84,14 @@ def page(picture: Picture) -> str:
         "margin": {"l": 60, "r": 20, "t": 50, "b": 50},
         "xaxis": _axis(picture, 0),
         "yaxis": _axis(picture, 1) | ({"scaleanchor": "x"} if picture.axes is None else {}),
-        "meta": {  # for page.js
-            "names": texts[named].tolist(),
-            "points": picture.points[named].tolist(),
-            "arrows": [picture.points[list(arrow)].tolist() for arrow in picture.arrows],
-        },
+        "annotations": [_arrow(*picture.points[list(ends)].tolist()) for ends in picture.arrows],
     }
-    return plotly.io.to_html(
-        {"data": traces, "layout": layout},
-        config={
-            "scrollZoom": True,
-            "displaylogo": False,
-            "modeBarButtonsToRemove": ["select2d", "lasso2d", "sendChartToCloud"],
-        },
-        post_script=resources.files(__package__).joinpath("page.js").read_text(),
-        default_height="calc(100vh - 24px)",
-        div_id="picture",
-        validate=False,
-    )
+    return {"data": traces, "layout": layout, "config": CONFIG}
+
+
+def _arrow(tail: list[float], head: list[float]) -> dict[str, Any]:
+    ends = {"ax": tail[0], "ay": tail[1], "x": head[0], "y": head[1], "axref": "x", "ayref": "y"}
+    return ends | {"text": "", "arrowcolor": "#999", "arrowhead": 2, "standoff": 5}
 
 
 def _packed(values: np.ndarray) -> dict[str, str]:
@@ -81,7 +104,6 @@ def _axis(picture: Picture, number: int) -> dict[str, Any]:
     return {"visible": bool(title), "title": {"text": title}}
 
 
-@lru_cache(maxsize=1024)
 def _hover(name: str, label: str) -> str:
     return _plain(" · ".join(filter(None, [name, label])))
 

@@ -42,6 +42,7 @@ class Picture:
     axes: tuple[str, str] | None = None  # their titles; a map has none
     lines: bool = False
     title: str = ""
+    write_names: bool = True  # or else only a page shows them, on hover and in search
 
     def __post_init__(self) -> None:
         if self.points.ndim != 2 or self.points.shape[1] != 2 or not len(self.points):
@@ -71,7 +72,7 @@ class Picture:
             import_extra("plotly", "plot")
             from fastvec.plot.page import page
 
-            return page(self).encode()
+            return page(self)
         figure, file = self.figure(), io.BytesIO()
         with import_extra("matplotlib", "plot").rc_context({"svg.fonttype": "none"}):
             figure.savefig(file, format=suffix[1:], **(QUICK_PNG if suffix == ".png" else {}))
@@ -85,16 +86,18 @@ class Picture:
 
     def texts(self) -> list[str]:
         """Return each point's name as it is shown, or an empty string."""
-        return [
-            "" if name is None else printable(name)
-            for name in self.names or [None] * len(self.points)
-        ]
+        if self.names is None:
+            return [""] * len(self.points)
+        return ["" if _is_missing(name) else printable(name) for name in self.names]
 
     def shades(self) -> np.ndarray | None:
         """Return the labels if they are measurements, to be shown on a colour scale."""
-        if self.labels is None or not all(isinstance(x, float | np.floating) for x in self.labels):
+        labels = () if self.labels is None else self.labels
+        if not all(isinstance(x, float | np.floating) or _is_missing(x) for x in labels):
             return None
-        return np.array(self.labels) if len(np.unique(self.labels)) > len(COLORS) else None
+        shades = np.array([np.nan if _is_missing(x) else x for x in labels], float)
+        shades[np.isinf(shades)] = np.nan  # drawn in grey; matplotlib would leave the point out
+        return shades if len(np.unique(shades)) > len(COLORS) else None
 
     def classes(self) -> tuple[list[str], list[str], np.ndarray]:
         """Return the name and the colour of each class, and the class of each point."""
@@ -122,7 +125,10 @@ class Picture:
 
 
 def _is_missing(label: object) -> bool:
-    return label is None or (isinstance(label, float | np.floating) and bool(np.isnan(label)))
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas' NA
+        return True
 
 
 def check_picture_path(path: PathLike) -> str:

@@ -35,7 +35,8 @@ def draw(picture: Picture) -> Figure:
     )
     figure = Figure(size, dpi=130, layout="constrained")
     FigureCanvasAgg(figure)
-    plot, texts, (classes, colors, members) = figure.subplots(), picture.texts(), picture.classes()
+    plot, (classes, colors, members) = figure.subplots(), picture.classes()
+    texts = picture.texts() if picture.write_names else []
     # Without parse_math, text between dollar signs would be read as a formula.
     style: dict[str, Any] = {
         "family": _fonts(

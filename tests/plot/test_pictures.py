@@ -4,6 +4,7 @@ import shutil
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas
 import pytest
 
 import fastvec as fv
@@ -58,6 +59,22 @@ def test_a_late_name_and_missing_labels(rng):
     assert [text.get_text() for text in figure.legends[0].texts] == ["0.0", "1.0", "missing"]
 
 
+@pytest.mark.parametrize("gap", [None, np.nan, np.inf, pandas.NA])
+def test_measurements_with_a_gap_keep_their_scale_and_every_point(rng, gap):
+    picture = fv.plot.points(rng.random((50, 2)), [*rng.random(49), gap])
+    assert np.isnan(picture.shades()).tolist() == [False] * 49 + [True]
+    assert len(picture.figure().axes[0].collections[0].get_offsets()) == 1
+
+
+def test_dates_missing_names_and_a_lone_key():
+    dates, names = np.array(["2020-01-01", "NaT"], "M8[ns]"), pandas.Series(["a", None])
+    picture = fv.plot.points(np.eye(2), dates, names=names)
+    assert [name[:10] for name in picture.classes()[0]] == ["2020-01-01", "missing"]
+    assert picture.texts() == ["a", ""]
+    vectors = fv.Vectors(["h", "e", "he"], np.eye(3))
+    assert fv.plot.words(vectors, keys="he", points=[[0, 0]]).names == ["he"]
+
+
 def test_chinese_uses_an_installed_font(recwarn):
     if not static._chinese_fonts():
         pytest.skip("no font for Chinese is installed")
@@ -79,6 +96,7 @@ def test_a_missing_chinese_font_is_named(monkeypatch):
         ([np.ones((3, 3))], "x and y"),
         ([np.ones((0, 2))], "one or more"),
         ([np.ones((3, 2)), [1]], "1 labels for 3"),
+        ([np.ones((2, 2)), pandas.DataFrame({"a": [1, 2], "b": [3, 4]})], "one axis"),
     ],
 )
 def test_bad_points(arguments, message):
@@ -137,6 +155,16 @@ def test_odd_keys_stay_text_in_the_page(browser, tmp_path, kind):
     )
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
     assert browser.get_log("browser") == []
+
+
+def test_unwritten_names_can_still_be_found(browser, tmp_path):
+    picture = fv.plot.points(np.eye(2), names=["one", "two"], write_names=False)
+    assert not picture.figure().axes[0].texts
+    picture.save(tmp_path / "p.html")
+    browser.get((tmp_path / "p.html").as_uri())
+    browser.find_element("id", "search").send_keys("t")
+    assert shown(browser, "#names > *") == ["two"]
+    assert browser.execute_script("return picture.data[0].text") == ["one", "two"]
 
 
 def test_search_zoom_and_hover_on_a_large_page(browser, tmp_path, rng):
