@@ -1,6 +1,5 @@
 """Vectors through a scikit-learn transformer."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from fastvec.vectors.shifted import mapped
 from fastvec.vectors.table import T
 
 # These commute with a mean, so the mean of reduced n-grams is the reduced vector of an unseen word.
@@ -41,8 +41,7 @@ def with_reduced(table: T, reducer: Any, rows: Any) -> T:
     reduced = type(table)(table.keys(), _dense(rows))
     reduced._counts, reduced._tokenizer = table.counts, table._tokenizer
     if table._subwords and type(reducer).__name__ in AFFINE:
-        ngram_rows = _dense(reducer.transform(table._subwords.matrix))
-        reduced._subwords = replace(table._subwords, matrix=ngram_rows)
+        reduced._subwords = mapped(table._subwords, lambda rows: _dense(reducer.transform(rows)))
     return reduced
 
 

@@ -15,6 +15,7 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.search import MAX_DIM, SearchIndex
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.vectors.shifted import subwords_from_state
 from fastvec.vectors.units import unit
 
 T = TypeVar("T", bound="VectorTable")
@@ -205,7 +206,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             matrix,
             None if counts is None else checked(counts, np.int64, len(keys)),
             Tokenizer.from_state(state["tokenizer"]),
-            state["subwords"] and Subwords.from_state(state["subwords"], matrix.shape[1]),
+            state["subwords"] and subwords_from_state(state["subwords"], matrix.shape[1]),
         )
         table._index = SearchIndex(matrix, state["search"])
         return table

@@ -1,3 +1,6 @@
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.pipeline import make_pipeline
@@ -6,6 +9,7 @@ from sklearn.preprocessing import Normalizer
 import fastvec as fv
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import Tokenizer
+from tests.helpers import topic_lines
 
 
 def test_keys_counts_and_tokenizer_stay(vectors):
@@ -44,3 +48,33 @@ def test_unseen_words_follow_a_linear_reducer_only(vectors, rng, tmp_path):
     np.testing.assert_allclose(fv.load(tmp_path / "small.fv")[["unseen"]], wanted, atol=1e-5)
     with pytest.raises(KeyError):
         vectors.reduce(fv.RandomFourierFeatures(4))["unseen"]
+
+
+@pytest.fixture
+def trained():
+    return fv.Word2Vec(8, subwords=(2, 4), buckets=5000).fit(topic_lines(300)).vectors_
+
+
+@pytest.mark.parametrize("reducer", [fv.PCA, fv.TruncatedSVD])
+def test_ngrams_that_training_never_met_are_reduced_too(trained, tmp_path, reducer):
+    words, first, second = [f"{trained.keys()[0]}zq", "§¶"], reducer(5), fv.PCA(3)
+    small = trained.reduce(first).reduce(second)
+    wanted = second.transform(first.transform(trained[words]))
+    small.save(tmp_path / "small.fv")
+    small.save(tmp_path / "small.bin", "fasttext")
+    copies = [fv.load(path) for path in tmp_path.iterdir()]
+    for copy in small, pickle.loads(pickle.dumps(small)), *copies:
+        np.testing.assert_allclose(copy[words], wanted, atol=1e-5)
+        np.testing.assert_allclose(copy[words[0]], wanted[0], atol=1e-5)
+
+
+def test_training_from_reduced_vectors_keeps_the_other_ngrams(trained):
+    small = trained.reduce(fv.PCA(3))
+    model = fv.Word2Vec(3, subwords=(2, 4), buckets=5000, init=small, learning_rate=1e-9)
+    words = [f"{trained.keys()[0]}zq", "§¶"]
+    np.testing.assert_allclose(model.fit(topic_lines(300)).vectors_[words], small[words], atol=1e-5)
+
+
+def test_a_stored_shift_still_applies():
+    loaded = fv.load(Path(__file__).parents[1] / "stored/format-1/shifted-subwords.fv")
+    assert loaded[["a", "b", "c"]].tolist() == [[3], [1], [-2]]

@@ -1,0 +1,67 @@
+"""N-grams after a map that moves the origin, as PCA does: the buckets not in use move too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.container import State, checked
+from fastvec.text.subwords import Subwords
+
+
+@dataclass(frozen=True, eq=False)
+class ShiftedSubwords(Subwords):
+    """Every bucket's row, stored or not, is `shift` more than it is in `plain`."""
+
+    shift: NDArray[np.float32] = field(kw_only=True)
+
+    @property
+    def plain(self) -> Subwords:
+        return Subwords(*self.hashing, self.matrix, self.used)
+
+    def means(
+        self, text: np.ndarray, offsets: np.ndarray
+    ) -> tuple[NDArray[np.float32], np.ndarray]:
+        means, sizes = super().means(text, offsets)
+        means[sizes > 0] += self.shift
+        return means, sizes
+
+    def compose_one(self, word: str) -> NDArray[np.float32]:
+        return self.compose([word])[0]
+
+    def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
+        return super().at(buckets) + self.shift
+
+    def updated(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> Subwords:
+        return _shifted(self.plain.updated(buckets, rows - self.shift), self.shift)
+
+    def state(self) -> State:
+        # Nested, so that a reader that knows no shift fails, and does not leave it out.
+        return {"plain": super().state(), "shift": self.shift}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _shifted, (self.plain, self.shift)
+
+
+def mapped(subwords: Subwords, affine: Callable[[np.ndarray], np.ndarray]) -> Subwords:
+    """Return n-grams whose means are an affine function of the old ones."""
+    if subwords.used is None:
+        return replace(subwords, matrix=affine(subwords.matrix))
+    rows = affine(subwords.at(np.append(subwords.used, np.int32(-1))))  # which is no bucket in use
+    plain = Subwords(*subwords.hashing, rows[:-1] - rows[-1], subwords.used)
+    return _shifted(plain, rows[-1].copy()) if rows[-1].any() else plain
+
+
+def subwords_from_state(state: State, dim: int) -> Subwords:
+    if "shift" not in state:
+        return Subwords.from_state(state, dim)
+    plain = Subwords.from_state(state["plain"], dim)
+    if plain.used is None:
+        raise ValueError("its n-grams have both a shift and a row for every bucket")
+    return _shifted(plain, checked(state["shift"], np.float32, dim))
+
+
+def _shifted(plain: Subwords, shift: NDArray[np.float32]) -> Subwords:
+    return ShiftedSubwords(*plain.hashing, plain.matrix, plain.used, shift=shift)
