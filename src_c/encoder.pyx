@@ -294,25 +294,20 @@ cdef class Encoder:
         )
 
 
-def renumber(
-    int32_t[::1] tokens, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_kept,
-    const int32_t[::1] new_ids, bint keep_empty_lines,
-):
-    """Move `tokens[start:stop]` down to `n_kept` under their new ids; return the new `n_kept`.
+def renumber(int32_t[::1] tokens, const int32_t[::1] new_ids, bint keep_empty_lines):
+    """Give tokens their new ids, and move them up over those that get a negative one.
 
-    A token whose new id is negative is left out.
+    Returns how many remain. A line end at the very start does, since its line may precede it.
     """
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, n_kept = 0
     cdef int32_t token
-    if not 0 <= n_kept <= start <= stop <= tokens.shape[0]:
-        raise ValueError("the range is outside the tokens")
     with nogil:
-        for i in range(start, stop):
+        for i in range(tokens.shape[0]):
             token = tokens[i]
             if <uint32_t>token < <uint64_t>new_ids.shape[0]:
                 tokens[n_kept] = new_ids[token]
                 n_kept += new_ids[token] >= 0
-            elif keep_empty_lines or (n_kept and tokens[n_kept - 1] != LINE_END):
+            elif keep_empty_lines or n_kept == 0 or tokens[n_kept - 1] != LINE_END:
                 tokens[n_kept] = LINE_END
                 n_kept += 1
     return n_kept

@@ -1,8 +1,4 @@
-"""Counts, scores and joins candidates: two words of a line with only connectors between them.
-
-A candidate is known by a 64-bit polynomial hash of its joined spelling, which follows from its
-words' hashes. So `a_b c`, `a b_c` and the word `a_b_c` are counted as the one key that they make.
-"""
+"""Counts, scores and joins the candidates that candidates.pxd lists."""
 
 import numpy as np
 
@@ -13,92 +9,41 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from buffers cimport Buffer, append, as_bytes
+from candidates cimport (
+    AHEAD,
+    BATCH,
+    Candidate,
+    Word,
+    extend,
+    hashed_word,
+    key_of,
+    list_candidates,
+    phrase_key,
+)
 from keys cimport check_offsets
-from rng cimport below, scramble
+from rng cimport below
 from simd cimport prefetch
 
 cdef enum:
-    BATCH = 256  # candidates whose slots are prefetched together
-    AHEAD = 48  # tokens, by which their words are prefetched
+    LENGTH_BITS = 11
+    FILTER_BITS = 16  # for each phrase
 
-cdef uint64_t BASE = 0x9E3779B97F4A7C15ULL
+# A tally's value is a count, a flag, and then the lengths of the first candidate's end words.
+cdef int64_t MIXED = 1LL << 40  # the key also arose with other end words, or as a word
+cdef int64_t COUNT = MIXED - 1
+cdef int64_t ENDS = ~(2 * MIXED - 1)
 
 ctypedef struct Slot:
     uint64_t key  # 0 if the slot is empty
     int64_t value
 
-ctypedef struct Word:
-    uint64_t hash
-    uint64_t tail  # the hash of the delimiter and then the word
-    uint64_t shift  # BASE to the power of the tail's length
-    uint32_t length
-    uint8_t is_connector
-    uint8_t is_word  # neither that nor a line end
-
-ctypedef struct Candidate:
-    uint64_t hash
-    Py_ssize_t first  # places in the text
-    Py_ssize_t last
-
 ctypedef struct Found:
-    uint64_t key
-    int64_t first
-    int64_t last
-    int64_t count
+    Candidate candidate  # with its key as a phrase in place of its hash
     double score
 
 FOUND = np.dtype(
     [("key", "u8"), ("first", "i8"), ("last", "i8"), ("count", "i8"), ("score", "f8")]
 )
-
-
-cdef inline uint64_t extend(uint64_t hash, const uint8_t* text, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(size):
-        hash = hash * BASE + text[i] + 1
-    return hash
-
-
-cdef inline uint64_t key_of(uint64_t hash) noexcept nogil:
-    return scramble(hash) | 1
-
-
-cdef inline uint64_t phrase_key(uint64_t hash, uint64_t first, uint64_t last) noexcept nogil:
-    """The score depends on the end words, so their lengths are part of what a phrase is."""
-    return key_of(hash ^ (first << 32 | last) * BASE)
-
-
-cdef inline Word hashed_word(
-    const uint8_t* text, Py_ssize_t length, const uint8_t* delimiter, Py_ssize_t n_between
-) noexcept nogil:
-    cdef uint64_t hash = extend(0, text, length), power = BASE ** <uint64_t>length
-    cdef uint64_t tail = extend(0, delimiter, n_between) * power + hash
-    return Word(hash, tail, power * BASE ** <uint64_t>n_between, length, False, True)
-
-
-cdef inline int list_candidates(
-    const int32_t* ids, const Word* words, uint32_t n_words, Py_ssize_t* position, Py_ssize_t stop,
-    Py_ssize_t end, Candidate* batch,
-) noexcept nogil:
-    """List up to `BATCH` that start from `position` to `stop` and end before `end`."""
-    cdef Py_ssize_t i = position[0], first = i, keep
-    cdef uint64_t hash = 0, is_open = 0
-    cdef const Word* word
-    cdef int n = 0
-    while i < end and first < stop and n < BATCH:
-        prefetch(words + ids[min(i + AHEAD, end - 1)])
-        word = words + min(<uint32_t>ids[i], n_words)
-        hash = hash * word.shift + word.tail
-        batch[n] = Candidate(hash, first, i)
-        n += is_open & word.is_word
-        # Connectors cannot be predicted, so a mask keeps the state or starts it again.
-        keep = -<Py_ssize_t>(is_open & word.is_connector)
-        hash = (hash & keep) | (word.hash & ~keep)
-        first = (first & keep) | (i & ~keep)
-        is_open = (keep & 1) | word.is_word
-        i += 1
-    position[0] = first if i < end else end
-    return n
 
 
 cdef class Table:
@@ -135,9 +80,12 @@ cdef class Table:
     cdef inline int add(self, uint64_t key, int64_t value) except -1 nogil:
         """Add to a key's value, and return whether the key is new."""
         cdef Slot* slot = self.probe(key)
+        return self.store(slot, key, slot.value + value)
+
+    cdef inline int store(self, Slot* slot, uint64_t key, int64_t value) except -1 nogil:
+        """Fill the slot that `probe` gave, and return whether the key is new."""
         cdef bint is_new = slot.key == 0
-        slot.key = key
-        slot.value += value
+        slot[0] = Slot(key, value)
         self.n_keys += is_new
         if self.n_keys > self.n_slots - self.n_slots // 4:
             with gil:
@@ -164,37 +112,91 @@ cdef class Table:
             for i in range(entries.shape[0]):
                 self.add(entries[i, 0], entries[i, 1])
 
-    def take(self, int64_t least):
-        """Return the rows of `(key, value)` whose value is at least this, and empty the table."""
-        cdef Py_ssize_t i, n = 0
+    def entries(self):
+        """Return the rows of `(key, value)`."""
+        return self.memory[self.memory[:, 0] != 0]
+
+
+cdef class Tally(Table):
+    """Counts candidates, and notes the place at which each one's count reaches `least`."""
+
+    cdef int64_t least
+    cdef Buffer frequent
+
+    def __init__(self, Py_ssize_t n_slots, int64_t least):
+        Table.__init__(self, n_slots)
+        self.least = least
+
+    def __dealloc__(self):
+        free(self.frequent.data)
+
+    cdef inline int count(self, const Candidate* one, uint64_t key, int64_t ends) except -1 nogil:
+        cdef Slot* slot = self.probe(key)
+        cdef int64_t value = (slot.value | (ends & -<int64_t>(slot.key == 0))) + 1
+        if value & COUNT == self.least:
+            append(&self.frequent, one, sizeof(Candidate))
+        return self.store(slot, key, value | (MIXED & -<int64_t>(value & ENDS != ends)))
+
+    def finish(self):
+        """Return the frequent candidates, and empty the table.
+
+        Those whose key arose in one way come as rows for `Scorer.score`. The others come as
+        `(key, count)`, since only a scan of the text finds all their ways.
+        """
+        cdef Candidate* frequent = <Candidate*>self.frequent.data
+        cdef Py_ssize_t i, n_plain = 0, n_mixed = 0, n = self.frequent.size // sizeof(Candidate)
+        cdef int64_t value
         with nogil:
+            for i in range(n):
+                prefetch(self.home(key_of(frequent[min(i + AHEAD, n - 1)].hash)))
+                frequent[n_plain] = frequent[i]
+                value = self.probe(key_of(frequent[i].hash)).value
+                frequent[n_plain].count = value & COUNT
+                n_plain += not value & MIXED
             for i in range(self.n_slots):
-                self.slots[n] = self.slots[i]
-                n += self.slots[n].value >= max(least, 1)
-        entries = self.memory[:n].copy()
+                value = self.slots[i].value
+                if value & MIXED and value & COUNT >= self.least:
+                    self.slots[n_mixed] = Slot(self.slots[i].key, value & COUNT)
+                    n_mixed += 1
+        mixed = self.memory[:n_mixed].copy()
         self.allocate(0)
-        return entries
+        self.frequent.size = n_plain * sizeof(Candidate)
+        plain = np.frombuffer(as_bytes(&self.frequent), np.int64).reshape(-1, 4)
+        self.frequent.size = 0
+        return plain, mixed
 
 
-def index_phrases(
-    const uint8_t[::1] text, const int64_t[::1] offsets, const int32_t[:, ::1] end_lengths
-):
-    """Return a table of each phrase's row plus one, given the bytes in its first and last word."""
-    cdef Py_ssize_t i, n = check_offsets(text, offsets)
-    cdef Table table = Table(4 * n)  # most look-ups miss, and should do so at once
-    cdef uint64_t key
-    if end_lengths.shape[0] != n or end_lengths.shape[1] != 2:
-        raise ValueError("there must be two lengths for each phrase")
-    with nogil:
-        for i in range(n):
-            key = extend(0, &text[offsets[i]], offsets[i + 1] - offsets[i])
-            key = phrase_key(key, end_lengths[i, 0], end_lengths[i, 1])
-            if not table.probe(key).key:
-                table.add(key, i + 1)
-    return table
+cdef class PhraseIndex(Table):
+    """Each phrase's row plus one. Most candidates are none, which a small filter of bits tells."""
+
+    cdef uint8_t[::1] bits
+
+    def __init__(
+        self, const uint8_t[::1] text, const int64_t[::1] offsets, const int32_t[:, ::1] end_lengths
+    ):
+        """`end_lengths` are the bytes in each one's first and last word."""
+        cdef Py_ssize_t i, n = check_offsets(text, offsets)
+        cdef uint64_t key
+        if end_lengths.shape[0] != n or end_lengths.shape[1] != 2:
+            raise ValueError("there must be two lengths for each phrase")
+        Table.__init__(self, 3 * n)
+        self.bits = np.zeros(1 + n * FILTER_BITS // 8, np.uint8)
+        with nogil:
+            for i in range(n):
+                key = extend(0, &text[offsets[i]], offsets[i + 1] - offsets[i])
+                key = phrase_key(key, end_lengths[i, 0], end_lengths[i, 1])
+                if not self.probe(key).key:
+                    self.add(key, i + 1)
+                    self.filter_byte(key)[0] |= 1 << (key >> 1 & 7)
+
+    cdef inline uint8_t* filter_byte(self, uint64_t key) noexcept nogil:
+        return &self.bits[below(key, self.bits.shape[0])]
+
+    cdef inline bint may_hold(self, uint64_t key) noexcept nogil:
+        return self.filter_byte(key)[0] >> (key >> 1 & 7) & 1
 
 
-def join_line(list tokens not None, Table phrases not None, frozenset connectors, str delimiter):
+def join_line(list tokens not None, PhraseIndex phrases not None, connectors, str delimiter):
     """Return one line's strings with its phrases joined, as `Text.join` would join their ids."""
     cdef Py_ssize_t i, length, n_between, start = 0, done = 0, n = len(tokens)
     cdef const uint8_t* between = <const uint8_t*>PyUnicode_AsUTF8AndSize(delimiter, &n_between)
@@ -264,15 +266,22 @@ cdef class Text:
         cdef uint32_t first = self.word_at(candidate.first).length
         return phrase_key(candidate.hash, first, self.word_at(candidate.last).length)
 
+    cdef inline int64_t ends_of(self, const Candidate* candidate) noexcept nogil:
+        """Return the end words' lengths as a tally holds them, or `MIXED` if they do not fit."""
+        cdef int64_t first = self.word_at(candidate.first).length
+        cdef int64_t last = self.word_at(candidate.last).length
+        return MIXED if (first | last) >> LENGTH_BITS else (first << LENGTH_BITS | last) * 2 * MIXED
+
     cdef int check_range(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         if not 0 <= start <= stop <= self.ids.shape[0]:
             raise ValueError("the range is outside the text")
         return 0
 
-    def count(self, Table table not None, Py_ssize_t start, Py_ssize_t stop, tuple part):
+    def count(self, Tally table not None, Py_ssize_t start, Py_ssize_t stop, tuple part):
         """Count the candidates that start in a range, and whose key's high half is in `part`."""
         cdef Candidate[BATCH] batch
         cdef uint64_t[BATCH] keys
+        cdef int[BATCH] kept
         cdef uint64_t low = part[0], width = part[1] - part[0]
         cdef int i, n
         self.check_range(start, stop)
@@ -280,25 +289,28 @@ cdef class Text:
             while start < stop:
                 n = 0
                 for i in range(self.candidates(&start, stop, self.ids.shape[0], batch)):
-                    keys[n] = key_of(batch[i].hash)
+                    keys[n], kept[n] = key_of(batch[i].hash), i
                     n += (keys[n] >> 32) - low < width
                 for i in range(n):
                     prefetch(table.home(keys[i]))
                 for i in range(n):
-                    table.add(keys[i], 1)
+                    table.count(batch + kept[i], keys[i], self.ends_of(batch + kept[i]))
 
-    def count_words(self, Table table not None, int64_t[::1] counts, tuple part):
+    def count_words(self, Tally table not None, int64_t[::1] counts, tuple part):
         """Add the words of `part` to its table, and the candidates that spell one to `counts`."""
         cdef uint64_t key, low = part[0], width = part[1] - part[0]
         cdef Py_ssize_t i
+        cdef Slot* slot
         if counts.shape[0] != self.n_words:
             raise ValueError("there must be a count for each word")
         with nogil:
             for i in range(self.n_words):
+                prefetch(table.home(key_of(self.words[min(i + AHEAD, self.n_words)].hash)))
                 key = key_of(self.words[i].hash)
                 if self.words[i].is_word and (key >> 32) - low < width:
-                    table.add(key, counts[i])
-                    counts[i] = table.probe(key).value
+                    slot = table.probe(key)
+                    counts[i] += slot.value & COUNT
+                    table.store(slot, key, counts[i] | (MIXED if slot.key else 0))
 
     def spell(self, const int64_t[::1] firsts, const int64_t[::1] lasts):
         """Return the `(text, offsets)` of the candidates at these places."""
@@ -319,7 +331,7 @@ cdef class Text:
         finally:
             free(text.data)
 
-    def next_cut(self, Table phrases not None, Py_ssize_t start):
+    def next_cut(self, PhraseIndex phrases not None, Py_ssize_t start):
         """Return a place from `start` on that no phrase can reach across."""
         cdef Candidate[BATCH] batch
         cdef Py_ssize_t previous = -1, end = self.ids.shape[0]
@@ -334,13 +346,31 @@ cdef class Text:
                     return previous
         return end
 
-    def join(self, Table phrases not None, Py_ssize_t start, Py_ssize_t stop, int64_t[::1] changes):
+    cdef inline int keep_phrases(self, PhraseIndex phrases, Candidate* batch, int n) noexcept nogil:
+        """Move the candidates that are phrases up, with their rows plus one as their counts."""
+        cdef int i, n_likely = 0, n_found = 0
+        for i in range(n):
+            batch[i].hash = self.key_as_phrase(batch + i)
+            prefetch(phrases.filter_byte(batch[i].hash))
+        for i in range(n):
+            batch[n_likely] = batch[i]
+            n_likely += phrases.may_hold(batch[i].hash)
+        for i in range(n_likely):
+            prefetch(phrases.home(batch[i].hash))
+        for i in range(n_likely):
+            batch[n_found] = batch[i]
+            batch[n_found].count = phrases.probe(batch[i].hash).value
+            n_found += batch[n_found].count > 0
+        return n_found
+
+    def join(
+        self, PhraseIndex phrases not None, Py_ssize_t start, Py_ssize_t stop, int64_t[::1] changes
+    ):
         """Return a range's ids with its phrases joined from the left, numbered after the words.
 
         How each id's count changes is added to `changes`.
         """
         cdef Candidate[BATCH] batch
-        cdef uint64_t[BATCH] keys
         cdef Py_ssize_t place, id, done = start, size = 0
         cdef int i, n
         self.check_range(start, stop)
@@ -348,13 +378,14 @@ cdef class Text:
         cdef int32_t[::1] ids = joined
         with nogil:
             while start < stop:
-                n = self.candidates(&start, stop, stop, batch)
+                n = self.keep_phrases(phrases, batch, self.candidates(&start, stop, stop, batch))
                 for i in range(n):
-                    keys[i] = self.key_as_phrase(batch + i)
-                    prefetch(phrases.home(keys[i]))
+                    prefetch(&changes[self.n_words + batch[i].count - 1])
+                    prefetch(&changes[self.ids[batch[i].first]])
+                    prefetch(&changes[self.ids[batch[i].last]])
                 for i in range(n):
-                    id = self.n_words + phrases.probe(keys[i]).value - 1
-                    if id < self.n_words or batch[i].first < done:
+                    id = self.n_words + batch[i].count - 1
+                    if batch[i].first < done:
                         continue
                     if id >= changes.shape[0]:
                         with gil:
@@ -373,18 +404,18 @@ cdef class Scorer:
     """Collects the distinct candidates that score above a threshold. Each thread needs its own."""
 
     cdef Text text
-    cdef Table frequent, seen
+    cdef Table seen
     cdef const int64_t[::1] counts
     cdef bint npmi
     cdef double scale, min_count, threshold
     cdef Buffer found
 
     def __init__(
-        self, Text text not None, Table frequent not None, counts, bint npmi, double scale,
-        double min_count, double threshold,
+        self, Text text not None, counts, bint npmi, double scale, double min_count,
+        double threshold,
     ):
         """`scale` is the number of tokens for `npmi`, or else of distinct words and candidates."""
-        self.text, self.frequent, self.counts, self.seen = text, frequent, counts, Table(0)
+        self.text, self.counts, self.seen = text, counts, Table(0)
         self.npmi, self.scale, self.min_count, self.threshold = npmi, scale, min_count, threshold
         if self.counts.shape[0] != text.n_words:
             raise ValueError("there must be a count for each word")
@@ -392,50 +423,61 @@ cdef class Scorer:
     def __dealloc__(self):
         free(self.found.data)
 
-    cdef inline double score(self, double both, double first, double last) noexcept nogil:
+    cdef inline double rate(self, double both, double first, double last) noexcept nogil:
         if not self.npmi:  # Mikolov et al. 2013, equation 6
             return (both - self.min_count) / (first * last) * self.scale
         both, first, last = both / self.scale, first / self.scale, last / self.scale
         return log(both / (first * last)) / -log(both)  # Bouma 2009
 
-    def scan(self, Py_ssize_t start, Py_ssize_t stop):
-        """Score the frequent candidates that start in a range."""
-        cdef Candidate[BATCH] batch
-        cdef int64_t[BATCH] totals
+    cdef int keep_high(self, const Candidate* batch, int n) except -1 nogil:
         cdef const int32_t* ids = &self.text.ids[0]
         cdef Found[BATCH] high
-        cdef Found* one
-        cdef int i, n, n_frequent
+        cdef int i, n_high = 0
+        for i in range(n):
+            prefetch(&self.counts[ids[batch[i].first]])
+            prefetch(&self.counts[ids[batch[i].last]])
+        for i in range(n):
+            high[n_high].candidate = batch[i]
+            high[n_high].score = self.rate(
+                batch[i].count, self.counts[ids[batch[i].first]], self.counts[ids[batch[i].last]]
+            )
+            n_high += high[n_high].score > self.threshold
+        for i in range(n_high):
+            high[i].candidate.hash = self.text.key_as_phrase(&high[i].candidate)
+            prefetch(self.seen.home(high[i].candidate.hash))
+        for i in range(n_high):
+            if self.seen.add(high[i].candidate.hash, 1):
+                append(&self.found, high + i, sizeof(Found))
+        return 0
+
+    def score(self, const int64_t[:, ::1] rows):
+        """Score candidates that a tally of this text gave."""
+        cdef const Candidate* candidates = <const Candidate*>&rows[0, 0]
+        cdef Py_ssize_t i, n = rows.shape[0]
+        if rows.shape[1] * sizeof(int64_t) != sizeof(Candidate):
+            raise ValueError("the rows are not candidates")
+        for i in range(n):
+            self.text.check_range(candidates[i].first, candidates[i].last)
+            self.text.check_range(candidates[i].last, candidates[i].last + 1)
+        with nogil:
+            for i in range((n + BATCH - 1) // BATCH):
+                self.keep_high(candidates + i * BATCH, min(BATCH, n - i * BATCH))
+
+    def scan(self, Table totals not None, Py_ssize_t start, Py_ssize_t stop):
+        """Score the candidates that start in a range, and whose key has one of these totals."""
+        cdef Candidate[BATCH] batch
+        cdef int i, n, n_listed
         self.text.check_range(start, stop)
         with nogil:
             while start < stop:
-                n = self.text.candidates(&start, stop, self.text.ids.shape[0], batch)
-                for i in range(n):
-                    prefetch(self.frequent.home(key_of(batch[i].hash)))
-                n_frequent = 0
-                for i in range(n):
-                    batch[n_frequent] = batch[i]
-                    totals[n_frequent] = self.frequent.probe(key_of(batch[i].hash)).value
-                    n_frequent += totals[n_frequent] > 0
-                for i in range(n_frequent):
-                    prefetch(&self.counts[ids[batch[i].last]])
-                    prefetch(&self.counts[ids[batch[i].first]])
-                n = 0
-                for i in range(n_frequent):
-                    one = high + n
-                    one.first, one.last, one.count = batch[i].first, batch[i].last, totals[i]
-                    one.score = self.score(
-                        one.count, self.counts[ids[one.first]], self.counts[ids[one.last]]
-                    )
-                    one.key = batch[i].hash
-                    n += one.score > self.threshold
-                for i in range(n):
-                    batch[i] = Candidate(high[i].key, high[i].first, high[i].last)
-                    high[i].key = self.text.key_as_phrase(batch + i)
-                    prefetch(self.seen.home(high[i].key))
-                for i in range(n):
-                    if self.seen.add(high[i].key, 1):
-                        append(&self.found, high + i, sizeof(Found))
+                n, n_listed = 0, self.text.candidates(&start, stop, self.text.ids.shape[0], batch)
+                for i in range(n_listed):
+                    prefetch(totals.home(key_of(batch[i].hash)))
+                for i in range(n_listed):
+                    batch[n] = batch[i]
+                    batch[n].count = totals.probe(key_of(batch[i].hash)).value
+                    n += batch[n].count > 0
+                self.keep_high(batch, n)
 
     def result(self):
         """Return a record for each: its key, first and last place, count and score."""

@@ -27,10 +27,5 @@ class Encoder:
     def vocabulary(self) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]: ...
 
 def renumber(
-    tokens: NDArray[np.int32],
-    start: int,
-    stop: int,
-    n_kept: int,
-    new_ids: NDArray[np.int32],
-    keep_empty_lines: bool,
+    tokens: NDArray[np.int32], new_ids: NDArray[np.int32], keep_empty_lines: bool
 ) -> int: ...

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import keytable
 from fastvec._native.keysort import sort_keys
-from fastvec._native.phrases import Scorer, Table, Text
+from fastvec._native.phrases import Scorer, Table, Tally, Text
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.joining import PhraseSet, chunks, hashed
 from fastvec.text.vocabulary import Encoded
@@ -39,11 +39,14 @@ class Finder:
         words = hashed(text, self.connectors, self.delimiter)
         n_threads = min(self.n_threads, max(1, len(chunks(len(text.ids)))))
         counts = text.counts.copy()
-        frequent, n_distinct = self._count(words, len(text.ids), counts, n_threads)
+        plain, mixed, n_distinct = self._count(words, len(text.ids), counts, n_threads)
         scale = int(text.counts.sum()) if self.npmi else n_distinct
         settings = self.npmi, scale, self.min_count, self.threshold
-        scorers = [Scorer(words, frequent, counts, *settings) for _ in range(n_threads)]
-        _scan(Scorer.scan, len(text.ids), scorers)
+        scorers = [Scorer(words, counts, *settings) for _ in range(n_threads)]
+        with map_threads(Scorer.score, plain, scorers) as results:
+            list(results)
+        if mixed.n_keys:
+            _scan(lambda scorer, *span: scorer.scan(mixed, *span), len(text.ids), scorers)
         found = np.concatenate([scorer.result() for scorer in scorers])
         found = found[np.unique(found["key"], return_index=True)[1]]
 
@@ -61,8 +64,8 @@ class Finder:
 
     def _count(
         self, words: Text, n_tokens: int, counts: NDArray[np.int64], n_threads: int
-    ) -> tuple[Table, int]:
-        """Return the candidates that can score, and the number of distinct ones and of words.
+    ) -> tuple[list[NDArray[np.int64]], Table, int]:
+        """Return both kinds of frequent candidate (see `Tally`), and the number of distinct keys.
 
         Each thread reads the whole text for its own part of the keys, and does so again for
         further parts if they do not all fit in memory at once.
@@ -70,37 +73,37 @@ class Finder:
         n_slots = SLOTS_PER_KEY * (_most_candidates(words, n_tokens, n_threads) + len(counts))
         n_parts = n_threads * math.ceil(n_slots * SLOT_BYTES / self.max_memory)
         parts = list(pairwise(N_HASHES * i // n_parts for i in range(n_parts + 1)))
+        size = int(n_slots / n_parts)
         least = self.min_count if self.npmi else self.min_count + 1
 
-        def finish(job: tuple[Table, tuple[int, int]]) -> tuple[int, np.ndarray]:
+        def finish(job: tuple[Tally, tuple[int, int]]) -> tuple[int, np.ndarray, np.ndarray]:
             table, part = job
             words.count_words(table, counts, part)
-            return table.n_keys, table.take(least)
+            return table.n_keys, *table.finish()
 
         results = []
         for first in range(0, n_parts, n_threads):
-            jobs = [(Table(int(n_slots / n_parts)), p) for p in parts[first : first + n_threads]]
+            jobs = [(Tally(size, least), part) for part in parts[first : first + n_threads]]
             for start, stop in chunks(n_tokens, CHUNKS_PER_ROUND):
                 ranged = [(table, start, stop, part) for table, part in jobs]
                 run_threads(lambda job: words.count(*job), ranged, n_threads)
                 self.bar.update(stop - start)
             results += run_threads(finish, jobs, n_threads)
-        n_distinct = sum(n_keys for n_keys, _ in results)
-        frequent = Table(2 * sum(len(entries) for _, entries in results))
-        while results:
-            frequent.update(results.pop()[1])
-        return frequent, n_distinct
+        n_keys, plain, entries = zip(*results, strict=True)
+        mixed = Table(4 * sum(map(len, entries)))  # most look-ups miss, and should do so at once
+        mixed.update(np.concatenate(entries))
+        return list(plain), mixed, sum(n_keys)
 
 
 def _most_candidates(words: Text, n_tokens: int, n_threads: int) -> float:
     """Return a close bound on the distinct candidates, from those in a small part of the keys."""
     if n_tokens <= SAMPLE_TOKENS:
         return n_tokens
-    tables, share = [Table(0) for _ in range(n_threads)], SAMPLE_TOKENS / n_tokens / 16
+    tables, share = [Tally(0, 0) for _ in range(n_threads)], SAMPLE_TOKENS / n_tokens / 16
     part = 0, int(share * N_HASHES)
     _scan(lambda table, start, stop: words.count(table, start, stop, part), n_tokens, tables)
     for table in tables[1:]:
-        tables[0].update(table.take(1))
+        tables[0].update(table.entries())
     return (tables[0].n_keys + 4 * math.sqrt(tables[0].n_keys)) / share
 
 

@@ -14,7 +14,7 @@ from fastvec._native.encoder import Encoder, Tokens, renumber
 from fastvec.core.keys import Keys, unpack
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.spool import Spool
-from fastvec.core.threads import map_threads
+from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.joining import join_passes
 from fastvec.text.sources import BLOCK_BYTES, Block, undecodable
 from fastvec.text.tokenizer import PLAIN, Tokenizer
@@ -71,9 +71,8 @@ def encode(
         raise TypeError("tokens must be all strings or all integers, but this source has both")
 
     keys, counts, new_ids = _merge(encoders, tokenizer, int in found)
-    n_kept = 0
-    for encoder, start, stop in pieces:
-        n_kept = renumber(ids, start, stop, n_kept, new_ids[encoder], keep_empty_lines)
+    parts = [(ids[start:stop], new_ids[encoder]) for encoder, start, stop in pieces]
+    n_kept = _renumber(ids, parts, keep_empty_lines, n_threads if len(ids) > BATCH_TOKENS else 1)
     text = Encoded(ids[:n_kept], keys, counts, Block in found)
     return join_passes(text, tokenizer.phrases, n_threads)
 
@@ -213,3 +212,21 @@ def _spelled(
     ids[rows] = merged.add(*keytable.pack(keys, False), counts[rows])
     text, offsets, counts = merged.vocabulary()
     return (text, offsets[n_dropped:], counts[n_dropped:]), np.maximum(ids - n_dropped, -1)
+
+
+def _renumber(
+    ids: NDArray[np.int32],
+    parts: list[tuple[NDArray[np.int32], NDArray[np.int32]]],
+    keep_empty_lines: bool,
+    n_threads: int,
+) -> int:
+    """Give each part of a text its new ids, close the gaps, and return how many remain."""
+    sizes = run_threads(lambda job: renumber(*job, keep_empty_lines), parts, n_threads)
+    n_kept = 0
+    for (part, _), size in zip(parts, sizes, strict=True):
+        kept = part[:size]
+        if not keep_empty_lines and size and kept[0] < 0 and (not n_kept or ids[n_kept - 1] < 0):
+            kept = kept[1:]
+        ids[n_kept : n_kept + len(kept)] = kept
+        n_kept += len(kept)
+    return n_kept

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import keytable
 from fastvec._native.encoder import Encoder, renumber
-from fastvec._native.phrases import Table, Text, index_phrases, join_line
+from fastvec._native.phrases import PhraseIndex, Text, join_line
 from fastvec.core.container import State, checked
 from fastvec.core.keys import Keys
 from fastvec.core.spool import Spool
@@ -70,8 +70,8 @@ class PhraseSet:
         return PhraseSet.from_state, (self.state(),)
 
     @cached_property
-    def _table(self) -> Table:
-        return index_phrases(self.text, self.offsets, self.end_lengths)
+    def _table(self) -> PhraseIndex:
+        return PhraseIndex(self.text, self.offsets, self.end_lengths)
 
     @cached_property
     def _connector_set(self) -> frozenset[str]:
@@ -118,7 +118,7 @@ class PhraseSet:
             return text
         keys, counts, new_ids = self._vocabulary(text, sum(changes[1:], changes[0]))
         run_threads(
-            lambda job: renumber(ids, *job, job[0], new_ids, True), chunks(len(ids)), n_threads
+            lambda job: renumber(ids[slice(*job)], new_ids, True), chunks(len(ids)), n_threads
         )
         return Encoded(ids, keys, counts, text.split_natively)
 

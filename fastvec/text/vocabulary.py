@@ -18,6 +18,7 @@ MANY_KEYS = 1 << 16
 
 Vocabulary = tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.int64]]
 """The text and offsets of packed keys, and their counts."""
+Group = tuple[Encoder, list[np.ndarray]]
 
 
 class Encoded(NamedTuple):
@@ -30,15 +31,26 @@ class Encoded(NamedTuple):
 
 
 def merge(encoders: list[Encoder]) -> tuple[Vocabulary, list[np.ndarray]]:
-    """Return the vocabulary of all encoders, and each one's ids in it. This changes the first."""
-    first, *others = encoders
-    ids: list[np.ndarray] = [np.arange(len(first))]
-    if not others or len(others[-1]) < MANY_KEYS:
-        ids += [first.add(*other.vocabulary()) for other in others]
-        return first.vocabulary(), ids
-    ids += [first.add(*other.vocabulary()) for other in others[:-1]]
-    merged, last_ids = _append(first, others[-1], len(encoders))
-    return merged, [*ids, last_ids]
+    """Return the vocabulary of all encoders, and each one's ids in it. This changes them."""
+    n_threads = len(encoders) if sum(map(len, encoders)) > MANY_KEYS else 1
+    # Each encoder of a group has its ids in the group's first. Groups merge in pairs.
+    groups: list[Group] = [(encoder, [np.arange(len(encoder))]) for encoder in encoders]
+    while len(groups) > 1:
+        (first, ids), (last, more) = groups[:2]
+        if len(groups) == 2 and len(last) >= MANY_KEYS:
+            merged, rows = _append(first, last, n_threads)
+            return merged, [*ids, *(rows[own] for own in more)]
+        pairs = [groups[i : i + 2] for i in range(0, len(groups), 2)]
+        groups = run_threads(_absorb, pairs, n_threads)
+    return groups[0][0].vocabulary(), groups[0][1]
+
+
+def _absorb(groups: list[Group]) -> Group:
+    (first, ids), *others = groups
+    for other, more in others:
+        rows = first.add(*other.vocabulary())
+        ids = [*ids, *(rows[own] for own in more)]
+    return first, ids
 
 
 def _append(first: Encoder, last: Encoder, n_threads: int) -> tuple[Vocabulary, np.ndarray]:
@@ -74,7 +86,10 @@ def ranked(
 ) -> tuple[Keys, NDArray[np.int64], NDArray[np.int32]]:
     """Return keys and counts by falling count and then by key, and each old id's new one."""
     order = sort_keys(text, offsets, np.arange(len(counts)))
-    order = order[np.argsort(-counts[order], kind="stable")]
+    # NumPy sorts 16 bits by radix, and few counts need more.
+    order = order[np.argsort(~np.minimum(counts, 0xFFFF).astype(np.uint16)[order], kind="stable")]
+    common = order[: np.count_nonzero(counts >= 0xFFFF)]
+    common[:] = common[np.argsort(-counts[common], kind="stable")]
     keys = Keys(*keytable.gather(text, offsets[order], offsets[order + 1]), integer)
     return keys, counts[order], places(order, len(order))
 

@@ -15,7 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastvec as fv
-from fastvec.text import encoding, sources
+from fastvec._native import keytable
+from fastvec._native.encoder import Encoder
+from fastvec.core.keys import unpack
+from fastvec.text import encoding, sources, vocabulary
 from tests.helpers import lines_of, topic_lines
 
 TEXT = "b a c\nc café\nc b\n"
@@ -273,3 +276,23 @@ def test_a_corpus_saves_and_loads(tmp_path):
     assert lines_of(corpus) == LINES
     vectors = fv.Word2Vec(4, min_count=1, subsample=0).fit(corpus).vectors_
     np.testing.assert_array_equal(vectors.embed("B"), vectors["b"])
+
+
+def test_large_counts_are_ranked_too():
+    counts = {"a": 65535, "b": 70000, "c": 65534, "d": 70000, "e": 65536, "f": 1}
+    corpus = fv.Corpus([[key] * count for key, count in counts.items()])
+    assert corpus.keys == list("bdeacf")
+
+
+@pytest.mark.parametrize("many", [2, 1000])
+@pytest.mark.parametrize("n_encoders", [1, 2, 5, 8])
+def test_vocabularies_merge_in_pairs(monkeypatch, rng, n_encoders, many):
+    monkeypatch.setattr(vocabulary, "MANY_KEYS", many)
+    texts = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (n_encoders, 9)).tolist()
+    encoders = [Encoder() for _ in texts]
+    for encoder, letters in zip(encoders, texts, strict=True):
+        encoder.add(*keytable.pack(letters, False), np.ones(9, np.int64))
+    (text, offsets, counts), ids = vocabulary.merge(encoders)
+    keys = unpack(text, offsets)
+    assert dict(zip(keys, counts, strict=True)) == Counter(np.ravel(texts).tolist())
+    assert [[keys[i] for i in own] for own in ids] == [list(dict.fromkeys(t)) for t in texts]

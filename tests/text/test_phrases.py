@@ -252,3 +252,10 @@ def test_a_damaged_file_is_refused(phrases, name, damage, tmp_path):
     write_state(tmp_path / "phrases.fv", "Phrases", state)
     with pytest.raises(ValueError, match=r"damaged|an array has"):
         fv.load(tmp_path / "phrases.fv")["new york"]
+
+
+def test_very_long_words_that_spell_one_key_in_two_ways():
+    a, b, c = "a" * 3000, "b" * 2047, "c" * 3000
+    lines = [[f"{a}_{b}", c]] * 5 + [[a, f"{b}_{c}"]]
+    ours, _ = assert_agrees(lines, 1, "count", min_count=2, threshold=0.1)
+    assert ours[lines[0]] == ours[lines[-1]] == [f"{a}_{b}_{c}"]

@@ -22,10 +22,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import fastvec as fv
-from fastvec._native import terms
-from fastvec._native.encoder import Encoder
 from fastvec.core.container import write_state
-from fastvec.core.keys import unpack
 from fastvec.text import analyzer, vocabulary
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
@@ -150,16 +147,6 @@ def test_many_batches_on_threads(kind, options, rng, monkeypatch):
     monkeypatch.setattr(vocabulary, "MANY_KEYS", 50)
     documents = zipf_documents(rng, 150, 60) + zipf_documents(rng, 5, 3000)
     assert_agrees(kind, documents, documents[::-3], n_jobs=3, ngram_range=(1, 2), **options)
-
-
-def test_the_last_vocabulary_is_appended(monkeypatch):
-    monkeypatch.setattr(vocabulary, "MANY_KEYS", 2)
-    lines, encoders = [("b", "a"), ("c",), ("d", "a", "c", "", "a")], [Encoder() for _ in "123"]
-    for line, encoder in zip(lines, encoders, strict=True):
-        encoder.encode_spans(*terms.pack_tokens((line,)))
-    (text, offsets, counts), ids = vocabulary.merge(encoders)
-    assert (unpack(text, offsets), counts.tolist()) == (["b", "a", "c", "d", ""], [1, 3, 2, 1, 1])
-    assert [part.tolist() for part in ids] == [[0, 1], [2], [3, 1, 2, 4]]
 
 
 def test_a_vocabulary_beyond_the_cache():
