@@ -42,7 +42,7 @@ cdef class Tokens:
         return self.spans.size // sizeof(Span)
 
     def add_line(self, line):
-        """Append a sequence of strings or integers."""
+        """Append a sequence of strings or integers, and return the new length."""
         cdef Span span
         cdef const char* spelled
         for token in line:
@@ -69,6 +69,7 @@ cdef class Tokens:
                 append(&self.spans, &span, sizeof(Span))
         span.length = -1
         append(&self.spans, &span, sizeof(Span))
+        return self.spans.size // sizeof(Span)
 
 
 cdef inline bint is_crowded(uint64_t n_keys, uint64_t mask) noexcept nogil:

@@ -126,33 +126,35 @@ def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Itera
     strings: list[str] = []
     tokens, size = Tokens(), 0
     for line in lines:
-        if type(line) is not list and type(line) is not str:
+        if (kind := type(line)) is not list and kind is not str:
             if isinstance(line, Block):
                 yield line
                 continue
-            line = _as_line(line, encoding)
-        if isinstance(line, str) and native:
-            if len(tokens):
+            line = _as_line(line, encoding, empty="" if strings else [])
+            kind = str if isinstance(line, str) else list
+        if kind is str and native:
+            if not strings and len(tokens):
                 yield tokens
                 tokens = Tokens()
             strings.append(line)
-            size += len(line) + 1
+            if (size := size + len(line) + 1) >= most:
+                yield strings
+                strings, size = [], 0
         else:
             if strings:
                 yield strings
                 strings, size = [], 0
-            tokens.add_line(tokenizer.split_line(line) if isinstance(line, str) else line)
-        if size >= most or len(tokens) >= BATCH_TOKENS:
-            yield strings or tokens
-            strings, tokens, size = [], Tokens(), 0
+            if tokens.add_line(tokenizer.split_line(line) if kind is str else line) >= BATCH_TOKENS:
+                yield tokens
+                tokens = Tokens()
     if strings or len(tokens):
         yield strings or tokens
 
 
-def _as_line(line: Any, encoding: str) -> Any:
+def _as_line(line: Any, encoding: str, empty: Any) -> Any:
     is_nan = isinstance(line, float | np.floating) and math.isnan(line)
     if line is None or is_nan or type(line).__name__ == "NAType":  # a table's empty cell
-        return []
+        return empty
     if isinstance(line, bytes):
         try:
             return line.decode(encoding)

@@ -41,13 +41,13 @@ def table_field(table: Any, field: str | None) -> Iterable[Any]:
         raise ValueError(f"a table needs field=, one of {names}")
     column = table[_match("the table", field, names)]
     if hasattr(column, "to_pylist"):
-        return column.to_pylist()
+        return _arrow_cells(column)
     return (column.dropna() if hasattr(column, "dropna") else column).to_list()
 
 
 def record_field(name: str, records: Iterable[Any], field: str) -> Iterator[Any]:
     for number, record in enumerate(records, 1):
-        if not isinstance(record, Mapping):
+        if type(record) is not dict and not isinstance(record, Mapping):
             raise ValueError(f"field= needs records, but item {number} of {name} is {record!r:.60}")
         if field in record:
             yield record[field]
@@ -69,10 +69,14 @@ def _match(place: str, field: str, names: list[Any]) -> Any:
 
 
 def _json_records(name: str, lines: Iterable[str]) -> Iterator[Any]:
+    decode = json.JSONDecoder().raw_decode  # `loads` adds a third to the time of a short line
     for number, line in enumerate(lines, 1):
-        if line and not line.isspace():
+        if line := line.removeprefix("\ufeff").strip():
             try:
-                yield json.loads(line.removeprefix("\ufeff"))
+                record, end = decode(line)
+                if end < len(line):
+                    raise json.JSONDecodeError("Extra data", line, end)
+                yield record
             except (json.JSONDecodeError, RecursionError) as error:
                 raise ValueError(f"line {number} of {name} is not valid JSON: {error}") from None
 
@@ -83,20 +87,36 @@ def _parquet_field(name: str, file: io.BufferedReader, field: str) -> Iterator[A
         table = parquet.ParquetFile(source)
         column = _match(name, field, table.schema_arrow.names)
         for batch in table.iter_batches(4096, columns=[column]):
-            yield from batch.column(0).to_pylist()
+            yield from _arrow_cells(batch.column(0))
+
+
+def _arrow_cells(column: Any) -> list[Any]:
+    if str(column.type) in ("string", "large_string"):  # this way makes no Arrow object for each
+        return column.to_numpy(zero_copy_only=False).tolist()
+    return column.to_pylist()
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
 def _find_header(name: str, head: list[str], field: str) -> tuple[int, str, list[str]]:
     """Return how many lines lead up to the first row of data, the delimiter, and the header."""
-    widths = set()
+    widths, alone = set(), None
     for number, line in enumerate(head, 1):
         for delimiter in DELIMITERS:
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            cells = _cells(line, delimiter)
             width = delimiter, sum(map(bool, cells))
+            if _matches(field, cells) and width[1] < 2:  # the only column, or else a title
+                alone = alone or (number, delimiter, cells)
             # Below a line of its own shape, this is a row of data that happens to hold the name.
-            if _matches(field, cells) and (width not in widths or width[1] < 2):
-                return number, delimiter, cells
+            elif _matches(field, cells) and width not in widths:
+                below = (_cells(row, delimiter) for row in head[number:] if row.strip())
+                if not alone or len(next(below, [])) == len(cells):
+                    return number, delimiter, cells
             widths.add(width)
+    if alone:
+        return alone
     first = next(line for line in head if line.strip()).strip()
     raise ValueError(f"{name} has no column {field!r}; it begins with {first!r:.200}")
 
@@ -104,18 +124,18 @@ def _find_header(name: str, head: list[str], field: str) -> tuple[int, str, list
 def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> Iterator[str]:
     csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     n_skipped, delimiter, header = _find_header(name, head, field)
-    column = header.index(_match(name, field, header))
+    column, width = header.index(_match(name, field, header)), len(header)
     numbers = itertools.count(n_skipped + 1)
     lines = (
         line for line, _ in zip(itertools.islice(lines, n_skipped, None), numbers, strict=False)
     )
     try:
-        for row in _tab_rows(lines, len(header)) if delimiter == "\t" else _rows(lines, delimiter):
-            if column < len(row) and not any(map(str.strip, row[len(header) :])):
+        for row in _tab_rows(lines, width) if delimiter == "\t" else _rows(lines, delimiter):
+            if len(row) == width or (column < len(row) and not any(map(str.strip, row[width:]))):
                 if row != header:  # files that were joined repeat it
                     yield row[column]
             elif any(map(str.strip, row)):
-                raise csv.Error(f"it has {len(row)} cells, and the header has {len(header)}")
+                raise csv.Error(f"it has {len(row)} cells, and the header has {width}")
     except csv.Error as error:
         raise ValueError(
             f"near line {next(numbers) - 1}, {name} is not valid CSV: {error}; a cell that holds "

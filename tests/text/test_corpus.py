@@ -159,6 +159,7 @@ def test_an_existing_name_wins_over_its_reading_as_a_glob(tmp_path):
         "\ufeffMy export\r\n\r\nid; Text \r\n1;b a c\r\n;\r\n2;c café\r\n3;c b",
         "text\tid\nb a c\t1\nc café\t2\ntext\tid\nc b\t3\n",
         "text\n" + TEXT,
+        "Text\n\nid\ttext\n1\tb a c\n2\tc café\n3\tc b\n",
         'text\tid\n"b a\nc"\t1\n"c café"\t2\nc b\t3\n',
     ],
 )
@@ -181,6 +182,7 @@ def test_a_column_of_a_table(tmp_path, column):
     ("content", "message"),
     [
         ('{"text": "a"}\n{"text": \n', "line 2 .* not valid JSON"),
+        ('{"text": "a"} {"text": "b"}\n', "line 1 .* Extra data"),
         ('{"text": "a"}\n{"body": "b"}\n', "record 2 .* no field 'text'.*body"),
         ("id,body\n1,a\n", "no column 'text'"),
         ("id,text\n1,a, b\n", "line 2, .* 3 cells"),
@@ -193,6 +195,11 @@ def test_a_column_of_a_table(tmp_path, column):
 def test_bad_records_name_their_place(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         fv.Corpus(write(tmp_path / "records", content), field="text")
+
+
+def test_a_lone_column_may_hold_its_own_name(tmp_path):
+    corpus = fv.Corpus(write(tmp_path / "tags.csv", "tags\na\nb|tags\nc\n"), field="tags")
+    assert lines_of(corpus) == [["a"], ["b|tags"], ["c"]]
 
 
 def test_a_stray_zero_byte_is_a_space(tmp_path):
