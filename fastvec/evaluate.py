@@ -9,6 +9,7 @@ counts as a wrong answer or a cosine of 0.
 import math
 import os
 from dataclasses import asdict, dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fastvec.core.files import PathLike
 from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
 from fastvec.formats.testsets import read_analogies, read_pairs
-from fastvec.vectors.analogy import METHODS, rank
+from fastvec.vectors.analogy import METHODS, answer
 from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Vectors
 
@@ -112,7 +113,7 @@ def analogies(
     """Answer each line `a b c d` of a file, whose lines `: name` open sections."""
     check_choice("method", method, METHODS)
     sections = read_analogies(path)
-    words = [word for section in sections.values() for word in section]
+    words = list(chain.from_iterable(sections.values()))
     rows, variants, first_rows = _find_words(vectors, words, limit, fold_case)
     questions = rows.reshape(-1, 4)
     known = questions.min(axis=1) >= 0
@@ -125,9 +126,8 @@ def analogies(
     for block in row_blocks(len(answerable), vectors.dim, BLOCK_VALUES):
         asked = questions[answerable[block]]
         places = np.searchsorted(used, asked[:, :3])
-        units, exclude = directions[places], spellings[places].reshape(len(asked), -1)
-        best, _ = rank(vectors._index, units, 1, 1, method, exclude, limit)
-        answers = best[:, 0]
+        exclude = spellings[places].reshape(len(asked), -1)
+        answers = answer(vectors._index, directions, places, method, exclude, limit)
         correct[answerable[block]] = (answers >= 0) & (first_rows[answers] == asked[:, 3])
 
     def tally(part: slice) -> tuple[int, int, int, int]:

@@ -12,6 +12,9 @@ class Metric(IntEnum):
     MULTIPLY = 3
     DIRECTION = 4
 
+class Terms:
+    def __init__(self, vectors: NDArray[np.float32], places: NDArray[np.int64]) -> None: ...
+
 class Index:
     def __init__(
         self, matrix: np.ndarray, codes: NDArray[np.uint8], directions: NDArray[np.float32]
@@ -26,4 +29,5 @@ class Index:
         excluded: NDArray[np.int64],
         excluded_offsets: NDArray[np.int64],
         ranges: NDArray[np.int64],
+        terms: Terms | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]: ...

@@ -14,6 +14,7 @@ from fastvec.core.threads import count_threads, run_threads
 GROUP = int(kernel.GROUP)
 MAX_DIM = 32_768  # a product of bytes must fit in 32 bits
 QUERY_BLOCK = 192  # their bytes stay in the first cache while the rows stream past
+SUM_BLOCK = 1024  # queries that share the scans of their terms
 BYTES_PER_THREAD = 6 << 20  # a shorter scan is over before another thread has started
 BYTES_PER_RESULT = 6000  # that a scan reads in the time it takes to rank one
 MAX_JOB = 1 << 34  # products; about a tenth of a second, which keeps Ctrl-C prompt
@@ -58,6 +59,7 @@ class SearchIndex:
         n_negative: int = 0,
         exclude: RowLists | None = None,
         limit: int | None = None,
+        terms: tuple[NDArray[np.float32], NDArray[np.int64]] | None = None,
         n_jobs: int | None = -1,
     ) -> Found:
         """Return the rows and scores of the best `k` of the first `limit` rows, for each query.
@@ -65,6 +67,8 @@ class SearchIndex:
         A "euclidean" score is minus the squared distance. For "multiply" and "direction", each
         query is a matrix of examples, as `src_c/vector/search.pyx` describes.
         Ties go to the lower row. Places that exclusions leave empty hold -1 and minus infinity.
+        `terms` are vectors, and for each query the three of them that add up to it. If they are
+        far fewer than the queries, a search by cosine is faster for knowing them.
         """
         queries = queries[:, None] if queries.ndim == 2 else queries
         n, n_rows, size = len(queries), len(self.matrix[:limit]), math.prod(queries.shape[1:])
@@ -78,7 +82,8 @@ class SearchIndex:
         if n_threads > 1 or n_jobs != -1:  # counting the CPUs takes as long as a small scan
             n_threads = min(n_threads, count_threads(n_jobs))
         # Threads that shared a query's rows would each rank `k` of them.
-        n_blocks = max(-(-n // QUERY_BLOCK), min(n, n_threads) if ranking > scanning else 1)
+        n_blocks = -(-n // (QUERY_BLOCK if terms is None else SUM_BLOCK))
+        n_blocks = max(n_blocks, min(n, n_threads) if ranking > scanning or terms else 1)
         if n_blocks > n_threads:  # equal shares for all threads
             n_blocks += -n_blocks % n_threads
         block = -(-n // n_blocks)
@@ -95,6 +100,7 @@ class SearchIndex:
                 excluded,
                 offsets[first : first + block + 1],
                 np.array([[start, min(start + part, n_rows)]]),
+                terms and _own_terms(terms[0], terms[1][first : first + block]),
             )
 
         if block == n and part >= n_rows:
@@ -124,6 +130,11 @@ def merge_best(parts: Sequence[Found], k: int) -> Found:
     rows, scores = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
     best = np.arange(len(rows))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :k]
     return rows[best], scores[best]
+
+
+def _own_terms(vectors: NDArray[np.float32], places: NDArray[np.int64]) -> kernel.Terms:
+    used, own = np.unique(places, return_inverse=True)
+    return kernel.Terms(vectors[used], own.reshape(places.shape))
 
 
 def _pack(lists: RowLists | None, n: int) -> tuple[np.ndarray, np.ndarray]:

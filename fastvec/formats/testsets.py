@@ -4,11 +4,13 @@ import csv
 import math
 import re
 import unicodedata
+from collections import defaultdict
 
 from fastvec.core.files import PathLike, open_single
 
 DELIMITERS = ["\t", ",", ";", "|", " "]
 MAX_TITLE_LINES = 5
+OPENS_SECTION = ":", '":'
 NO_COLUMN_NAME = re.compile(r"\b\d|^[-+]?(nan|inf|infinity|n/?a|null|none|#.*|\W*)$", re.IGNORECASE)
 
 
@@ -18,29 +20,30 @@ def read_analogies(path: PathLike) -> dict[str, list[str]]:
     A list or tuple for each line would keep the garbage collector busy for longer than the search.
     """
     name, lines = _read_lines(path)
-    sections: dict[str, list[str]] = {}
-    section, first_section = "", next((n for n, line in lines.items() if _opens_section(line)), 0)
+    sections: dict[str, list[str]] = defaultdict(list)
+    section = ""
+    first_section = next((n for n, line in lines.items() if line.startswith(OPENS_SECTION)), 0)
     for number, line in lines.items():
-        if _opens_section(line):
+        if line.startswith(OPENS_SECTION):
             section = line.strip('"')[1:].strip(' \t,;"')
             continue
         words = line.split()
         if len(words) != 4:
             splits = (_split(line, delimiter) for delimiter in DELIMITERS)
             words = next((fields for fields in splits if len(fields) == 4), words)
-        if len(words) == 4 and number < first_section:
-            raise ValueError(
-                f"line {number} of {name} is above the first section; begin a title with #"
-            )
         if len(words) == 4:
-            sections.setdefault(section, []).extend(words)
+            if number < first_section:
+                raise ValueError(
+                    f"line {number} of {name} is above the first section; begin a title with #"
+                )
+            sections[section] += words
         elif sections or not number < first_section <= MAX_TITLE_LINES + 1:  # else it is a title
             raise ValueError(
                 f"line {number} of {name} is not four words or ': section': {line!r:.80}"
             )
     if not sections:
         raise ValueError(f"{name} holds no analogy questions")
-    return sections
+    return dict(sections)
 
 
 def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
@@ -76,10 +79,6 @@ def _read_lines(path: PathLike) -> tuple[str, dict[int, str]]:
             raise ValueError(f"{name} is not UTF-8 ({error}); save it as UTF-8") from None
     lines = enumerate(map(str.strip, text.splitlines()), 1)
     return name, {n: line for n, line in lines if line.strip(',;|"') and line[0] != "#"}
-
-
-def _opens_section(line: str) -> bool:
-    return line.startswith((":", '":'))
 
 
 def _split(line: str, delimiter: str) -> list[str]:

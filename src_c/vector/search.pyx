@@ -44,6 +44,8 @@ cdef float ROUNDING = 1e-5  # more than float32 loses in a bound or an exact cos
 cdef float EPSILON = 1e-6  # keeps 3CosMul's quotient finite; gensim's value
 cdef float SAME = 1e-5  # directions with a smaller squared distance are one
 
+ctypedef vfloat[MAX_STRIPS] Strips  # a number for each row of a block
+
 ctypedef struct Direction:  # of a row: about `scale` times its bytes, and within `error` of that
     float norm
     float scale
@@ -94,6 +96,31 @@ cdef inline Direction quantize(
 
 
 @cython.final
+cdef class Terms:
+    """Query `i` as the sum of the three `vectors[places[i]]`. It serves one search at a time."""
+
+    cdef uint8_t[::1] memory
+    cdef const int64_t[:, ::1] places
+    cdef Strips* bounds
+    cdef Query* batch
+    cdef Py_ssize_t n_terms, n_sums, dim
+
+    def __init__(self, const float[:, ::1] vectors, const int64_t[:, ::1] places):
+        cdef Py_ssize_t i, n = vectors.shape[0], dim = vectors.shape[1]
+        if places.shape[1] != 3 or not 0 <= np.min(places) <= np.max(places) < n:
+            raise ValueError(f"each query needs three of the {n} terms")
+        self.places, self.n_terms, self.n_sums, self.dim = places, n, places.shape[0], dim
+        self.memory = np.empty((n + 1) * sizeof(Strips) + n * query_bytes(dim), np.uint8)
+        i = -<size_t>&self.memory[0] % sizeof(vfloat)
+        self.bounds = <Strips*>&self.memory[i]
+        self.batch = <Query*>(self.bounds + n)
+        cdef Matrix given = Matrix(<const char*>&vectors[0, 0], n, dim, False)
+        prepare_all(self.batch, &given, COSINE)
+        for i in range(n):
+            self.batch[i].gain = self.batch[i].direction.norm
+
+
+@cython.final
 cdef class Index:
     """A float32 or float16 matrix with its codes, and `(norms, scales, errors)` for each row."""
 
@@ -131,14 +158,14 @@ cdef class Index:
     def search(
         self, const float[:, :, ::1] queries, Py_ssize_t k, Metric metric, Py_ssize_t n_negative,
         const int64_t[::1] excluded, const int64_t[::1] excluded_offsets,
-        const int64_t[:, ::1] ranges,
+        const int64_t[:, ::1] ranges, Terms terms=None,
     ):
         """Return the `(rows, scores)` of each query's best `k` in the `(start, stop)` ranges.
 
         Queries have the shape (queries, examples, dim).
         Query `i` passes over the sorted `excluded[excluded_offsets[i]:excluded_offsets[i + 1]]`.
         Places left empty hold -1 and minus infinity. Ranges start at multiples of `GROUP`;
-        exclusions, and the order of ties, need them to rise.
+        exclusions, and the order of ties, need them to rise. `terms` only makes it faster.
         """
         cdef Py_ssize_t i, j, n = queries.shape[0], size = queries.shape[1]
         if queries.shape[2] != self.matrix.dim or k < 1:
@@ -150,24 +177,21 @@ cdef class Index:
                 raise ValueError(f"rows {ranges[i, 0]} to {ranges[i, 1]} are no range of groups")
         if excluded_offsets.shape[0] != n + 1 or excluded_offsets[n] > excluded.shape[0]:
             raise ValueError("there must be one list of exclusions for each query")
-        cdef Py_ssize_t width = vector_width(self.matrix.dim)
+        if terms is not None and (metric, n, self.matrix.dim) != (COSINE, terms.n_sums, terms.dim):
+            raise ValueError("terms need the cosine, and must add up to the queries")
         cdef Py_ssize_t room = k + k // 2 + 1
         rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         cdef int64_t[:, ::1] best_rows = rows
         cdef float[:, ::1] best_scores = scores
         cdef uint8_t[::1] memory = np.empty(
-            n * (room * sizeof(Result) + size * (sizeof(Query) + 5 * width)), np.uint8
+            n * (room * sizeof(Result) + size * query_bytes(self.matrix.dim)), np.uint8
         )
         cdef Result* results = <Result*>&memory[0]
         cdef Query* batch = <Query*>(results + n * room)
         cdef Query* query
-        cdef float* units = <float*>(batch + n * size)
         cdef Matrix given = Matrix(<const char*>&queries[0, 0, 0], n * size, self.matrix.dim, False)
         with nogil:
-            for i in range(n * size):
-                batch[i].values = units + i * width
-                batch[i].weights = <uint8_t*>(units + n * size * width) + i * width
-                prepare(&batch[i], &given, i, metric)
+            prepare_all(batch, &given, metric)
             for i in range(n):
                 query = batch + i * size
                 query.best, query.n_best, query.room = results + i * room, 0, room
@@ -179,6 +203,8 @@ cdef class Index:
                     self.scan_blends(
                         batch, n, Blend(metric, size, n_negative), ranges[i, 0], ranges[i, 1]
                     )
+                elif terms is not None:
+                    self.scan_sums(batch, terms, ranges[i, 0], ranges[i, 1])
                 else:
                     self.scan(batch, n, metric, ranges[i, 0], ranges[i, 1])
             for i in range(n):
@@ -213,7 +239,7 @@ cdef class Index:
 
     cdef inline void bound_block(
         self, const Query* batch, int n_queries, Py_ssize_t first, int n_strips, Metric metric,
-        vfloat[MAX_STRIPS]* bounds,
+        Strips* bounds,
     ) noexcept nogil:
         """Set `bounds` to at least each query's score, plus its `shift`, for each row."""
         cdef const uint8_t* codes = &self.codes[first // GROUP, 0, first % GROUP, 0]
@@ -269,6 +295,34 @@ cdef class Index:
                         self.rescore(
                             batch + q, first + s * LANES, passed[q][s], stop, Blend(metric, 1, 0)
                         )
+
+    cdef void scan_sums(
+        self, Query* batch, Terms terms, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
+        """Bound each term once, and each query by the sum of its terms' bounds."""
+        cdef Strips* bounds = terms.bounds
+        cdef const int64_t* own
+        cdef vfloat total, share
+        cdef uint32_t[MAX_STRIPS] passed
+        cdef uint32_t any_passed
+        cdef int together = REGISTERS // 8
+        cdef Py_ssize_t i, s, n_together = terms.n_terms // together * together
+        while start < stop:
+            for i in range(n_together // together):
+                s = i * together
+                self.bound_block(terms.batch + s, together, start, MAX_STRIPS, COSINE, bounds + s)
+            for i in range(n_together, terms.n_terms):
+                self.bound_block(terms.batch + i, 1, start, MAX_STRIPS, COSINE, bounds + i)
+            for i in range(terms.n_sums):
+                own, any_passed = &terms.places[i, 0], 0
+                share = v_fill(1 / batch[i].direction.norm if batch[i].direction.norm else 0)
+                for s in range(MAX_STRIPS):
+                    total = bounds[own[0]][s] + bounds[own[1]][s] + bounds[own[2]][s]
+                    passed[s] = v_reaches(total * share, v_fill(batch[i].worst))
+                    any_passed |= passed[s]
+                for s in range(MAX_STRIPS if any_passed else 0):
+                    self.rescore(batch + i, start + s * LANES, passed[s], stop, Blend(COSINE, 1, 0))
+            start += MAX_STRIPS * LANES
 
     cdef void scan_blends(
         self, Query* batch, Py_ssize_t n, Blend blend, Py_ssize_t start, Py_ssize_t stop
@@ -377,6 +431,20 @@ cdef class Index:
         if square <= SAME:
             return 0
         return (self.score(examples, row, COSINE) - examples[1].along) / sqrtf(square)
+
+
+cdef inline Py_ssize_t query_bytes(Py_ssize_t dim) noexcept nogil:
+    return sizeof(Query) + 5 * vector_width(dim)
+
+
+cdef void prepare_all(Query* batch, const Matrix* given, Metric metric) noexcept nogil:
+    """Make a query of each row, in memory that has `query_bytes` for each."""
+    cdef Py_ssize_t i, n = given.n_rows, width = vector_width(given.dim)
+    cdef float* units = <float*>(batch + n)
+    for i in range(n):
+        batch[i].values = units + i * width
+        batch[i].weights = <uint8_t*>(units + n * width) + i * width
+        prepare(&batch[i], given, i, metric)
 
 
 cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row, Metric metric) noexcept nogil:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fastvec.core.search
-from fastvec.vectors.analogy import rank
+from fastvec.vectors.analogy import answer, rank
 from tests.helpers import unit_rows
 
 
@@ -68,3 +68,17 @@ def test_blended_scores_are_exact(
     close = {"rtol": 1e-3, "atol": 1e-5}
     np.testing.assert_allclose(scores, -np.sort(-exact)[:, :k], **close)
     np.testing.assert_allclose(scores, np.take_along_axis(exact, rows, 1), **close)
+
+
+@pytest.mark.parametrize(("n", "dim"), [(13, 2), (900, 6), (701, 37)])
+def test_questions_that_share_words_get_the_same_answers(kernels, monkeypatch, rng, n, dim):
+    monkeypatch.setattr(fastvec.core.search, "kernel", kernels("search"))
+    monkeypatch.setattr(fastvec.core.search, "MAX_JOB", 1_000_000)
+    monkeypatch.setattr(fastvec.core.search, "SUM_BLOCK", 150)
+    matrix = (rng.standard_normal((n, dim)) + 0.5).astype(np.float32)
+    units = unit_rows(matrix).astype(np.float32)
+    matrix[0] = units[0] = 0
+    asked = np.vstack([rng.integers(12, size=(400, 3)), [[0, 0, 0], [1, 1, 0]]])
+    index = fastvec.core.search.SearchIndex(matrix)
+    one_by_one = rank(index, units[asked], 1, 1, "add", asked, n - 1)[0][:, 0]
+    np.testing.assert_array_equal(answer(index, units, asked, "add", asked, n - 1), one_by_one)
