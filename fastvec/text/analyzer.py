@@ -179,7 +179,7 @@ class Analyzer:
         if self._rules is None:
             return re.findall(self.token_pattern, _as_string(text))
         if alphabet := self._rules.alphabet:
-            packed = terms.pack_texts((self._rules.normalize(text),), False)
+            packed = terms.pack_texts((self._rules.normalize(_as_string(text)),), False)
             return strings(packed, alphabet.split(packed, BETWEEN_STRINGS))
         return self._rules.keys_of(_as_string(text))
 

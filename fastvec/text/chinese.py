@@ -21,7 +21,7 @@ def segmenter(user_dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
     if not user_dictionary:
         return lambda line: rjieba.cut(fold_width(line))
     jieba = rjieba.Jieba()  # its own, so that the words reach no other corpus
-    for entry in user_dictionary:
+    for entry in filter(str.strip, user_dictionary):
         word, *rest = fold_width(entry).split()
         jieba.add_word(word, int(rest[0]) if rest and rest[0].isdecimal() else None, None)
     return lambda line: jieba.cut(fold_width(line))

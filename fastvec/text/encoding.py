@@ -138,6 +138,8 @@ def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Itera
                 tokens = Tokens()
             strings.append(line)
             if (size := size + len(line) + 1) >= most:
+                if is_chinese:
+                    tokenizer.segmented([])  # loads the dictionary once, not in each thread
                 yield strings
                 strings, size = [], 0
         else:
@@ -152,10 +154,11 @@ def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Itera
 
 
 def _as_line(line: Any, encoding: str, empty: Any) -> Any:
+    line = line.as_py() if hasattr(line, "as_py") else line  # a cell of an Arrow column
     is_nan = isinstance(line, float | np.floating) and math.isnan(line)
     if line is None or is_nan or type(line).__name__ == "NAType":  # a table's empty cell
         return empty
-    if isinstance(line, bytes):
+    if isinstance(line, bytes | bytearray):
         try:
             return line.decode(encoding)
         except UnicodeError as error:
@@ -202,7 +205,7 @@ def _spelled(
     rows = np.zeros(0, np.int64) if integer else tokenizer.settled.misfits(text, offsets)
     tokens = unpack(*keytable.gather(text, offsets[rows], offsets[rows + 1]))
     keys = list(map(tokenizer.spell, tokens))
-    stop_keys = [key for key in tokenizer.stop_keys if isinstance(key, str) != integer]
+    stop_keys = tokenizer.stop_ids if integer else [*tokenizer.stop_keys]
     if keys == tokens and not stop_keys:
         return vocabulary, np.arange(len(counts))
     # What is dropped takes the first ids, and is then cut off.

@@ -1,5 +1,6 @@
 """How text becomes words."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from functools import cache, cached_property
 from itertools import filterfalse
 from typing import Any
 
-from fastvec._native.alphabet import Alphabet, Kind
+from fastvec._native.alphabet import Alphabet, Kind, fold_width
 from fastvec.core.checks import check_choice
 from fastvec.core.container import State
 from fastvec.core.files import PathLike, open_single
@@ -20,6 +21,7 @@ WordList = Iterable[Key] | PathLike | None
 
 BUILT_IN = ["whitespace", "words", "chinese"]
 DEBRIS = "\ufeff\0"  # byte-order marks, also inside joined files, and fixed-width padding
+INTEGER = re.compile(r"-?[0-9]+")
 
 
 def _whitespace_kind(character: str) -> Kind:
@@ -54,6 +56,8 @@ def _settled(split: str | None, lowercase: bool) -> Alphabet:
 
 def word_list(name: str, words: WordList) -> tuple[Any, ...]:
     """Return the given words, or the lines of the given file."""
+    if hasattr(words, "columns"):
+        raise TypeError(f"{name} must be a list of words; got a table, so pick its column")
     if words is None or (isinstance(words, Iterable) and not isinstance(words, str)):
         return tuple(() if words is None else words)
     try:
@@ -131,8 +135,17 @@ class Tokenizer:
         return _settled(self.split if isinstance(self.split, str) else None, self.lowercase)
 
     @cached_property
-    def stop_keys(self) -> frozenset[Key]:
-        return frozenset(map(self.normalize, self.stop_words))
+    def stop_keys(self) -> frozenset[str]:
+        words = [word for word in self.stop_words if isinstance(word, str)]
+        if self.split == "chinese":  # the segmenter folds the text
+            words += list(map(fold_width, words))
+        return frozenset(map(self.normalize, words))
+
+    @property
+    def stop_ids(self) -> list[int]:
+        """The stop words of integer tokens, which a file gives as digits."""
+        ids = (int(word) for word in self.stop_words if INTEGER.fullmatch(str(word)))
+        return [number for number in ids if -(2**63) <= number < 2**63]
 
     def keys_of(self, line: str | Iterable[str]) -> list[str]:
         """Return the keys of one text or list of strings. `encode` gives the same for many."""
@@ -147,7 +160,7 @@ class Tokenizer:
     def split_line(self, line: str) -> Iterable[Key]:
         if self.alphabet:
             return self.alphabet.tokens(line)
-        tokens = self._splitter(self._composed(line))
+        tokens = self._splitter(self._composed(line.removeprefix("\ufeff")))
         if isinstance(tokens, str) or not isinstance(tokens, Iterable):
             raise TypeError(f"a tokenizer must return a list of tokens; got {tokens!r:.60}")
         return tokens
@@ -165,10 +178,8 @@ class Tokenizer:
         key = self.normalize(token)
         return "" if self.split == "chinese" and not any(map(str.isalnum, key)) else key
 
-    def normalize(self, token: Any) -> Any:
+    def normalize(self, token: str) -> str:
         """Apply the rules of case and Unicode form."""
-        if not isinstance(token, str):
-            return token
         token = token.lower() if self.lowercase else token
         if token.isascii():
             return token

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -303,3 +304,19 @@ def test_vocabularies_merge_in_pairs(monkeypatch, rng, n_encoders, many):
     keys = unpack(text, offsets)
     assert dict(zip(keys, counts, strict=True)) == Counter(np.ravel(texts).tolist())
     assert [[keys[i] for i in own] for own in ids] == [list(dict.fromkeys(t)) for t in texts]
+
+
+def test_stop_words_match_however_they_are_given(tmp_path):
+    ids = fv.Corpus([[1, 2, -3], [2]], stop_words=write(tmp_path / "stop", "2\n-3\nthe\n"))
+    assert ids.keys == [1]
+    options = {"tokenizer": "chinese", "stop_words": ["ＤＮＡ"], "user_dictionary": [""]}
+    assert fv.Corpus(["研究ＤＮＡ"], **options).keys == ["研究"]
+    with pytest.raises(TypeError, match="pick its column"):
+        fv.Corpus(["a b"], stop_words=pd.DataFrame({"word": ["a"]}))
+
+
+def test_other_forms_of_a_line():
+    assert lines_of(fv.Corpus([bytearray(b"a b")])) == [["a", "b"]]
+    assert lines_of(fv.Corpus(["\ufeffa b"], tokenizer=str.split)) == [["a", "b"]]
+    for cell in "a b", ["a", "b"]:
+        assert lines_of(fv.Corpus(pyarrow.array([cell, None]))) == [["a", "b"]]
