@@ -1,5 +1,6 @@
 """The three ways in which word2vec predicts a word, each as workers and as probabilities."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from fastvec.embed.tree import Tree
 UPDATES_PER_MERGE = 8  # how often a private row's word occurs between merges, on two threads
 MERGE_LEVELS = 10  # rarer rows are not worth a private copy
 PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
+MAX_EXPONENT = 700  # of float64
 MAX_SOFTMAX_BATCH = 128
 BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
 
@@ -84,16 +86,21 @@ class Negative:
             n_ranks=load.owned.step,
         )
 
-    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Turn a context's products with the output rows into log P(word), up to a constant."""
+    def chances(self, scores: NDArray[np.float32]) -> NDArray[np.float64]:
+        """Turn a context's products with the output rows into P(word), up to a factor."""
         # A word is noise only when it is not the target, so its best score is
         # log(P / (1 - P)) - log(negatives * P_noise).
-        return _log_sigmoid(scores + self._log_noise)
+        against = self._noise_surprise - scores
+        shift = max(against.min(), 0)  # so that not all of them vanish
+        if shift:
+            against -= shift
+        np.exp(np.minimum(against, MAX_EXPONENT, out=against), out=against)
+        return 1 / (against + math.exp(-shift))
 
     @cached_property
-    def _log_noise(self) -> NDArray[np.float64]:
+    def _noise_surprise(self) -> NDArray[np.float64]:
         noise = self.negatives * noise_probabilities(self.counts, self.noise_exponent)
-        return np.log(noise.clip(1e-300))
+        return -np.log(noise.clip(1e-300))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,17 +111,21 @@ class Hierarchical:
         return n_pairs * np.log2(1 + len(self.tree.word_steps))
 
     def row_counts(self, counts: np.ndarray) -> np.ndarray:
-        offsets, steps = self.tree.paths()
+        offsets, steps = self._paths
         return np.bincount(steps >> 1, counts.repeat(np.diff(offsets)), len(counts))
 
     def worker_type(self, load: Load) -> Callable[..., Any]:
         levels = merge_levels(load.shares, load.dim, load.n_threads)
-        return partial(word2vec.Worker, paths=self.tree.paths(), merge_levels=levels)
+        return partial(word2vec.Worker, paths=self._paths, merge_levels=levels)
 
-    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        offsets, steps = self.tree.paths()
-        branches = _log_sigmoid(np.stack([-scores, scores], axis=1)).ravel()
-        return np.add.reduceat(branches[steps], offsets[:-1])
+    def chances(self, scores: NDArray[np.float32]) -> NDArray[np.float64]:
+        offsets, steps = self._paths
+        branches = _log_sigmoid(np.stack([-scores, scores], axis=1, dtype=np.float64)).ravel()
+        return np.exp(np.add.reduceat(branches[steps], offsets[:-1]))
+
+    @cached_property
+    def _paths(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+        return self.tree.paths()
 
 
 @dataclass(frozen=True)
@@ -135,8 +146,8 @@ class Softmax:
         batch = BATCH_PAIRS / max(load.shares.max() * n_pairs, 1e-9)
         return partial(softmax.Worker, batch=int(np.clip(batch, 1, MAX_SOFTMAX_BATCH)))
 
-    def log_weights(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        return scores
+    def chances(self, scores: NDArray[np.float32]) -> NDArray[np.float64]:
+        return np.exp(scores - scores.max(), dtype=np.float64)
 
 
 Objective = Negative | Hierarchical | Softmax

@@ -16,7 +16,7 @@ from fastvec.core.memory import check_fits
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.embed.start import Freeze, check_start, frozen_rows, given_rows
-from fastvec.embed.trainer import Trainer
+from fastvec.embed.trainer import Trainer, likeliest
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
 from fastvec.nn.tokens import marks, token_rows, with_marks, word_scores
@@ -148,11 +148,9 @@ class WindowLM(Trainer):
 
     def predict(self, context: Context | Key, k: int = 10) -> list[tuple[Key, float]]:
         """Return the `k` likeliest words for one context, with their probabilities."""
-        check_integer("k", k, 0)
         lone = is_key(context) and not isinstance(context, str)
         chances = self.predict_proba([[context] if lone else context])[0]  # type: ignore[list-item]
-        best = np.argsort(-chances, kind="stable")[:k]
-        return list(zip(self.vectors_.keys().at(best), chances[best].tolist(), strict=True))
+        return likeliest(self.vectors_.keys(), chances, k)
 
     def check_options(self) -> None:
         super().check_options()

@@ -15,7 +15,7 @@ from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objectiv
 from fastvec.embed.growth import Lexicon, Tally
 from fastvec.embed.run import Callback, check_run_options
 from fastvec.embed.start import Freeze, check_start
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, likeliest, no_pairs
 from fastvec.embed.tree import Tree
 from fastvec.formats import fasttext
 from fastvec.text.corpus import Corpus, as_corpus
@@ -134,18 +134,10 @@ class Word2Vec(Trainer):
         Unknown words are passed over, as in training, unless no word is known. A string is split
         by the training tokenizer. The probabilities are those of the text after subsampling.
         """
-        check_integer("k", k, 0)
-        words, fit = self.vectors_, self._fit
+        words = self.vectors_
         rows = known_rows(words, context)
-        scores = fit.outputs @ words.matrix[rows].mean(axis=0)
-        logs = self._objective.log_weights(scores.astype(np.float64))
-        weights = np.exp(logs - logs.max())
-        place = len(weights) - min(max(k, 1), len(weights))
-        best = np.flatnonzero(weights >= np.partition(weights, place)[place])
-        best = best[np.argsort(-weights[best], kind="stable")[:k]]
-        return list(
-            zip(words.keys().at(best), (weights[best] / weights.sum()).tolist(), strict=True)
-        )
+        mean = np.add.reduce(words.matrix.take(rows, axis=0)) / len(rows)
+        return likeliest(words.keys(), self._objective.chances(self._fit.outputs @ mean), k)
 
     def save(self, path: PathLike, format: str = "fv") -> None:
         """Write the whole trainer as `.fv`, or with `format="fasttext"` as fastText's `.bin`."""
