@@ -7,7 +7,6 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from rng cimport below, scramble
-from scratch cimport allocate
 from simd cimport prefetch
 
 cdef enum:
@@ -148,7 +147,7 @@ cdef class Lookup(Layer):
         if weights.n_tiles:
             require(output.gradients.data != NULL, "the gradients")
             self.n_updates, self.sums = TABLE_PIECES, self.floats(weights.n_rows * weights.width)
-            self.used = <uint8_t*>allocate(self.memory, weights.n_rows)
+            self.used = <uint8_t*>self.zeros(weights.n_rows)
         return 0
 
     cdef Entries entries(self, const Batch* batch, Py_ssize_t row) noexcept nogil:
@@ -247,7 +246,7 @@ cdef class Window(Lookup):
         self.size, self.spacing = max(1, left + right), weights.width
         require(min(left, right) >= 0 and self.size * weights.width == output.width, "the window")
         require(0 <= end < weights.n_rows, "the end mark")
-        self.words = <int32_t*>allocate(self.memory, output.n_rows * self.size * sizeof(int32_t))
+        self.words = <int32_t*>self.zeros(output.n_rows * self.size * sizeof(int32_t))
 
     cdef Entries entries(self, const Batch* batch, Py_ssize_t row) noexcept nogil:
         return Entries(self.words + row * self.size, NULL, self.size)

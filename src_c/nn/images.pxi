@@ -37,7 +37,7 @@ cdef class Filters(Affine):
         self.line = (self.width + size - 1) * self.channels
         self.inset = size // 2 * (self.line + self.channels)
         self.frame_size = whole_lines((self.height + size - 1) * self.line)
-        samples, y, x = np.ogrid[:image.n_rows, :self.height, :self.width]
+        samples, y, x = np.indices((image.n_rows, self.height, self.width), sparse=True)
         self.patches = Operand(
             self.floats(image.n_rows * self.frame_size),
             self.table(samples * self.frame_size + y * self.line + x * self.channels),
@@ -49,7 +49,7 @@ cdef class Filters(Affine):
         return 0
 
     cdef const int64_t* pixel_rows(self, Tensor tensor, Py_ssize_t channels) except NULL:
-        rows, pixels = np.ogrid[:tensor.n_rows, :self.height * self.width]
+        rows, pixels = np.indices((tensor.n_rows, self.height * self.width), sparse=True)
         return self.table(rows * odd_lines(tensor.width) + pixels * channels)
 
     cdef void gather(
@@ -180,8 +180,9 @@ cdef class Halving(Layer):
     cdef int arrange(self, Tensor large, Tensor small, tuple shape) except -1:
         height, width, self.channels = shape
         require(min(shape) > 0 and self.channels % LINE_FLOATS == 0, "the shape")
-        y, x, down, across = np.ogrid[:height:2, :width:2, :2, :2]
-        pixels = np.minimum(y + down, height - 1) * width + np.minimum(x + across, width - 1)
+        y, x, down, across = np.indices(((height + 1) // 2, (width + 1) // 2, 2, 2), sparse=True)
+        y, x = np.minimum(2 * y + down, height - 1), np.minimum(2 * x + across, width - 1)
+        pixels = y * width + x
         self.squares, self.n_squares = self.table(pixels * self.channels), pixels.size // 4
         require(height * width * self.channels == large.width, "the large image")
         return require(self.n_squares * self.channels == small.width, "the small image")

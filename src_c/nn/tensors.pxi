@@ -13,6 +13,8 @@ from simd cimport LANES, LINE_FLOATS, v_fill, v_load, v_sqrt, v_store, vfloat
 cdef enum:
     TILE_ROWS = 48  # of weights, whose gradient is made and used while it is in the cache
     TILE_COLUMNS = 256
+    LINE_BYTES = 4 * LINE_FLOATS
+    SMALL_BUFFER = 1 << 20  # bytes
 
 cdef float BETA_1 = 0.9, BETA_2 = 0.999, EPSILON = 1e-8  # Kingma and Ba (2015)
 
@@ -70,8 +72,16 @@ cdef class Owner:
     def __cinit__(self):
         self.memory = []
 
+    cdef void* zeros(self, Py_ssize_t n_bytes) except NULL:
+        """A network has dozens of small buffers, and an array for each would outlast its run."""
+        if n_bytes > SMALL_BUFFER:
+            return allocate(self.memory, n_bytes)
+        cdef bytearray block = bytearray(n_bytes + LINE_BYTES)
+        self.memory.append(block)
+        return <char*>block + (-<size_t><char*>block) % LINE_BYTES
+
     cdef float* floats(self, Py_ssize_t n) except NULL:
-        return <float*>allocate(self.memory, (n + LINE_FLOATS) * sizeof(float))
+        return <float*>self.zeros((n + LINE_FLOATS) * sizeof(float))
 
     cdef int64_t* table(self, offsets) except NULL:
         cdef int64_t[::1] kept = np.ascontiguousarray(offsets, np.int64).ravel()
@@ -79,7 +89,7 @@ cdef class Owner:
         return &kept[0]
 
     cdef int64_t* multiples(self, Py_ssize_t n, Py_ssize_t step) except NULL:
-        cdef int64_t* table = <int64_t*>allocate(self.memory, n * sizeof(int64_t))
+        cdef int64_t* table = <int64_t*>self.zeros(n * sizeof(int64_t))
         cdef Py_ssize_t i
         for i in range(n):
             table[i] = i * step

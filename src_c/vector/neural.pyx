@@ -8,8 +8,6 @@ cimport cython
 from libc.math cimport pow, sqrt
 from libc.stdint cimport int64_t, uint64_t
 
-from scratch cimport allocate
-
 include "nn/product.pxi"
 include "nn/tensors.pxi"
 include "nn/data.pxi"
@@ -64,7 +62,7 @@ cdef class Network(Owner):
         self.n_threads = n_threads
         self.layout, self.n_layers, self.weight_decay = layout, len(layers), weight_decay
         self.memory += layers
-        self.layers = <void**>allocate(self.memory, len(layers) * sizeof(void*))
+        self.layers = <void**>self.zeros(len(layers) * sizeof(void*))
         self.scratch_floats, updates = TILE_ROWS * TILE_COLUMNS, []
         for i, layer in enumerate(layers):
             require(layer is not None and layer.input is not None, "the list")
@@ -74,7 +72,7 @@ cdef class Network(Owner):
             updates += [(i, piece) for piece in range(layer.n_updates)]
         self.updates, self.n_updates = self.table(updates), len(updates)
         self.scratch = self.floats(n_threads * self.scratch_floats)
-        self.n_done = <int64_t*>allocate(self.memory, sizeof(int64_t))
+        self.n_done = <int64_t*>self.zeros(sizeof(int64_t))
         self.turns = self.multiples(1 + n_threads + self.n_updates, 0)
         self.batch.starts = self.multiples(layout.max_samples + 1, 0)
         self.batch.sources = self.multiples(layout.max_steps, 0)
