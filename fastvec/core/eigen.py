@@ -16,6 +16,7 @@ from fastvec.core.threads import blas_for, blas_threads, run_threads
 Product = Callable[[np.ndarray], np.ndarray]
 
 MAX_RESTARTS = 200
+TINY = 16  # rows; choosing a solver and its threads would take longer than solving
 SMALL = 1500  # rows; below that, the projected problem costs more than the products
 CHUNK_ROWS = 2048  # of the basis, for one job
 
@@ -43,6 +44,8 @@ def lanczos_cost(n: int, k: int, product_cost: float) -> float:
 def top_eigen(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigen:
     """Solve by LAPACK, from the lower triangle."""
     n = len(matrix)
+    if n <= TINY:
+        return _largest(*np.linalg.eigh(matrix), k)
     with blas_for(direct_cost(n), n_threads):
         values = np.empty(0)
         if 6 * k < n:
@@ -50,6 +53,10 @@ def top_eigen(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigen:
             values, vectors = scipy.linalg.eigh(matrix, subset_by_index=subset, check_finite=False)
         if len(values) != k:  # bisection can also come back short, inside a cluster
             values, vectors = scipy.linalg.eigh(matrix, driver="evd", check_finite=False)
+    return _largest(values, vectors, k)
+
+
+def _largest(values: np.ndarray, vectors: np.ndarray, k: int) -> Eigen:
     return Eigen(values[::-1][:k].astype(np.float64), vectors[:, ::-1][:, :k].copy())
 
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastvec._native import thin
+from fastvec._native import centring
 from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.products import dense_block
+from fastvec.core.products import dense_block, float_type, threads_for
 from fastvec.core.threads import blas_threads, map_threads
 
 BLOCK_ELEMENTS = 3 << 20
 BLOCK_ROWS = 2048, 16_384  # enough to repay adding a scatter; few enough for float32 sums
+NARROW = int(centring.NARROW)  # columns; up to that, a kernel of ours sums them in float64
+NARROW_BLOCK_ELEMENTS = 1 << 19
 WIDE = 2048  # columns; past that, a scatter for each thread takes too much memory
 SCATTER_COPIES = 4  # in memory at once, while one is summed or factorised
 
@@ -44,22 +46,40 @@ class Moments:
     ) -> "Moments":
         """Sum the rows of dense or CSR matrices that stand side by side.
 
-        `classes` holds each row's class, from 0. Products within a block are taken in `dtype`,
-        and everything else in float64.
+        `classes` holds each row's class, from 0. Products within a block are taken in `dtype`
+        or better, and everything else in float64.
         """
         n, d = views[0].shape[0], sum(view.shape[1] for view in views)
         check_scatter_fits(d)
         if n == 0:
             return cls(np.zeros(n_classes, np.int64), np.zeros((n_classes, d)), np.zeros((d, d)))
 
+        is_narrow = d <= NARROW and classes is None
+
         def work(_: None, rows: slice) -> "Moments":
+            if is_narrow:
+                return cls._of_narrow([view[rows] for view in views])
             own = None if classes is None else classes[rows]
             return cls._of_block([view[rows] for view in views], dtype, own, n_classes)
 
-        blocks = row_blocks(n, 1, min(max(BLOCK_ELEMENTS // d, BLOCK_ROWS[0]), BLOCK_ROWS[1]))
-        ours, theirs = (1, n_threads) if d > WIDE else (n_threads, 1)
+        if is_narrow:
+            blocks = row_blocks(n, d, NARROW_BLOCK_ELEMENTS)
+            if len(blocks) == 1:
+                return work(None, blocks[0])
+        else:
+            blocks = row_blocks(n, 1, min(max(BLOCK_ELEMENTS // d, BLOCK_ROWS[0]), BLOCK_ROWS[1]))
+        ours, theirs = (1, n_threads) if d > WIDE else (threads_for(n * d, n_threads), 1)
         with blas_threads(theirs), map_threads(work, blocks, [None] * ours) as parts:
             return cls.sum(parts)
+
+    @classmethod
+    def _of_narrow(cls, views: list[Any]) -> "Moments":
+        parts = [dense_block(view, float_type(view)) for view in views]
+        block = parts[0] if len(parts) == 1 else np.hstack(parts)
+        means, scatter = np.empty((1, block.shape[1])), np.empty((block.shape[1],) * 2)
+        centring.narrow_scatter(block, means[0], scatter)
+        check_squares(scatter.diagonal().max())
+        return cls(np.array([len(block)]), means, scatter)
 
     @classmethod
     def _of_block(cls, views: list[Any], dtype: DTypeLike, *classes: Any) -> "Moments":
@@ -129,10 +149,16 @@ def centre(
     for view, (start, stop) in zip(views, pairwise(edges), strict=True):
         block = np.ascontiguousarray(dense_block(view, dtype))
         origins, rests = block[members], np.zeros((n_classes, stop - start))
-        thin.centre(block, classes, counts, origins, rests, centred[:, start:stop])
+        centring.centre(block, classes, counts, origins, rests, centred[:, start:stop])
         means[:, start:stop] = origins + rests
     means[counts == 0] = 0
     return counts, means, centred
+
+
+def column_variances(rows: np.ndarray) -> NDArray[np.float64]:
+    if rows.shape[1] > NARROW:
+        return rows.var(axis=0, dtype=np.float64)
+    return Moments.of(rows).scatter.diagonal() / len(rows)  # NumPy would loop over the rows
 
 
 def centred_copy(views: Sequence[Any], *classes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,10 +1,10 @@
 """Products with a caller's matrix, dense or sparse, taken in blocks so that it is never copied."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import DTypeLike
 
 from fastvec._native import thin
@@ -19,11 +19,24 @@ Result = TypeVar("Result")
 CACHED = 1 << 17  # elements of a block that stays in a core's own cache
 LARGEST_BLOCK = 1 << 22
 THIN_BYTES = 256  # of a factor's rows; up to that, our kernel is faster than BLAS
+SHALLOW = 32  # a factor's rows; likewise
+TINY_PRODUCT = 1 << 18  # multiplications; OpenBLAS does as many on the calling thread
+TINY_ROWS = 1024  # NumPy is slow to centre many short rows
+THREAD_VALUES = 1 << 19  # to read or write; fewer take less time than starting a thread
+PRODUCTS_PER_VALUE = 16  # multiplications that take as long as reading a value
 
 
 def float_type(data: Any) -> FloatType:
     """Return the type of results: float32 for float32 data, and float64 for any other."""
     return np.float32 if data.dtype == np.float32 else np.float64
+
+
+def threads_for(n_values: int, n_threads: int) -> int:
+    """Return how many of the threads a pass over so many values repays.
+
+    Callers cut their jobs without regard to it, so that it never changes a result.
+    """
+    return max(1, min(n_threads, n_values // THREAD_VALUES))
 
 
 def run_products(
@@ -36,7 +49,7 @@ def run_products(
 
 def dense_block(block: Any, dtype: DTypeLike, mean: np.ndarray | None = None) -> np.ndarray:
     """Return some rows, less `mean`, as an array that may be a view if there is no mean."""
-    block = block.toarray() if scipy.sparse.issparse(block) else block
+    block = block if isinstance(block, np.ndarray) else block.toarray()
     if mean is None:
         return np.asarray(block, dtype)
     return np.subtract(block, mean.astype(dtype, copy=False), dtype=dtype)
@@ -51,11 +64,9 @@ def padded(matrix: np.ndarray) -> np.ndarray:
     return copy
 
 
-def add_thin(
-    large: np.ndarray, factor: np.ndarray, result: np.ndarray, mean: np.ndarray | None = None
-) -> None:
-    """Add `(large - mean) @ factor` to `result`, for a `padded` factor of a few columns."""
-    thin.add_product(large, np.empty(0, result.dtype) if mean is None else mean, factor, result)
+def add_thin(large: np.ndarray, factor: np.ndarray, result: np.ndarray) -> None:
+    """Add `large @ factor` to `result`, for a `padded` factor of a few columns."""
+    thin.add_product(large, None, factor, result)
 
 
 def empty_result(n_rows: int, n_columns: int, dtype: DTypeLike) -> np.ndarray:
@@ -70,42 +81,56 @@ def project(
     n_threads: int,
     mean: np.ndarray | None = None,
     *,
+    offset: np.ndarray | None = None,
     finish: Callable[[np.ndarray], object] | None = None,
     dtype: DTypeLike | None = None,
 ) -> np.ndarray:
-    """Return `(data - mean) @ matrix`. `finish` may change each block of the result in place.
+    """Return `(data - mean) @ matrix + offset`. `finish` may change each block of it in place.
 
     Dense rows are centred before the product, so that data far from the origin keeps its digits.
     """
     dtype = dtype or float_type(data)
-    (n, d), k = data.shape, matrix.shape[1]
-    if scipy.sparse.issparse(data):
-        return _project_sparse(data, np.ascontiguousarray(matrix, dtype), n_threads, mean, finish)
-    result, matrix = empty_result(n, k, dtype), matrix.astype(dtype, copy=False)
-    is_thin = k * result.itemsize <= THIN_BYTES
-    if is_thin:
-        matrix, size = padded(matrix), 4 * CACHED
+    (n, d), k, matrix = data.shape, matrix.shape[1], matrix.astype(dtype, copy=False)
+    offset = None if offset is None else np.ascontiguousarray(offset, dtype)
+    if not isinstance(data, np.ndarray):
+        return _project_sparse(data, np.ascontiguousarray(matrix), n_threads, mean, offset, finish)
+    result = empty_result(n, k, dtype)
+    if n <= TINY_ROWS and n * d * k <= TINY_PRODUCT:
+        _blas_product(data, mean, matrix, result, offset)
+        if finish:
+            finish(result)
+        return result
+    if is_thin := k * result.itemsize <= THIN_BYTES or (d <= SHALLOW and d * k <= CACHED // 2):
+        product, matrix, size = _thin_product, padded(matrix), 4 * CACHED
+        offset = np.zeros(k, dtype) if offset is None else offset
     else:  # BLAS copies the matrix for each call, which takes more rows to repay as it grows
-        size = min(max(CACHED, 2 * k * max(d, k)), LARGEST_BLOCK)
+        product, size = _blas_product, min(max(CACHED, 2 * k * max(d, k)), LARGEST_BLOCK)
     mean = None if mean is None else np.ascontiguousarray(mean, dtype)
 
     def work(rows: slice) -> None:
-        if is_thin:
-            result[rows] = 0
-            add_thin(dense_block(data[rows], dtype), matrix, result[rows], mean)
-        else:
-            np.matmul(dense_block(data[rows], dtype, mean), matrix, out=result[rows])
+        product(data[rows], mean, matrix, result[rows], offset)
         if finish:
             finish(result[rows])
 
     blocks = row_blocks(n, max(d, k), max(size, 48 * max(d, k)))
-    with blas_for(2 * n * d * k if len(blocks) == 1 else 0, n_threads):
-        run_threads(work, blocks, n_threads)
+    n_values = n * (d + k + d * k // PRODUCTS_PER_VALUE)
+    with nullcontext() if is_thin else blas_for(2 * n * d * k * (len(blocks) == 1), n_threads):
+        run_threads(work, blocks, threads_for(n_values, n_threads))
     return result
 
 
+def _thin_product(rows: Any, mean: Any, matrix: np.ndarray, result: Any, offset: Any) -> None:
+    thin.add_product(np.asarray(rows, result.dtype), mean, matrix, result, offset)
+
+
+def _blas_product(rows: Any, mean: Any, matrix: np.ndarray, result: Any, offset: Any) -> None:
+    np.matmul(dense_block(rows, result.dtype, mean), matrix, out=result)
+    if offset is not None:
+        result += offset
+
+
 def _project_sparse(
-    data: Any, matrix: np.ndarray, n_threads: int, mean: np.ndarray | None, finish: Any
+    data: Any, matrix: np.ndarray, n_threads: int, mean: Any, offset: Any, finish: Any
 ) -> np.ndarray:
     rows = SparseRows.from_scipy(data, matrix.dtype, canonical=False)
     if mean is not None:
@@ -115,6 +140,8 @@ def _project_sparse(
     if mean is not None:
         with blas_threads(1):
             result -= mean.astype(matrix.dtype, copy=False) @ matrix
+    if offset is not None:
+        result += offset
     if finish:
         run_threads(lambda part: finish(result[part]), row_blocks(*result.shape), n_threads)
     return result

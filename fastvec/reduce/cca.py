@@ -86,18 +86,15 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         return scores if y is None else (scores, self._transform_y(self._second_view(y)))
 
     def inverse_transform(self, X: Any, y: Any = None) -> Any:
-        X = project(self._scores(X), self.x_loadings_.T * self._x_std, self._n_threads)
-        X += self._x_mean
+        X = self._restore(self._scores(X), self.x_loadings_, self._x_std, self._x_mean)
         if y is None:
             return X
-        y = project(self._scores(y), self.y_loadings_.T * self._y_std, self._n_threads)
-        y += self.intercept_
-        return X, y
+        return X, self._restore(self._scores(y), self.y_loadings_, self._y_std, self.intercept_)
 
     def predict(self, X: Any, copy: bool = True) -> np.ndarray:
         """Return the `y` whose scores equal those of `X`, as scikit-learn does."""
-        y = project(self._new_rows(X), self.coef_.T, self._n_threads, self._x_mean)
-        y += self.intercept_
+        X = self._new_rows(X)
+        y = project(X, self.coef_.T, self._n_threads, self._x_mean, offset=self.intercept_)
         return y[:, 0] if self._flat_y else y
 
     @property
@@ -211,6 +208,9 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         self._x_std, self._y_std = np.split(stds.astype(dtype), [p])
         check_fits(8 * p * len(y.scales), "coef_", "reduce the views first, with PCA")
         self.coef_ = (self.y_loadings_ * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)
+
+    def _restore(self, scores: Any, loadings: Any, stds: Any, mean: Any) -> np.ndarray:
+        return project(scores, loadings.T * stds, self._n_threads, offset=mean)
 
     def _transform(self, X: Any) -> np.ndarray:
         return project(X, self.x_rotations_ / self._x_std[:, None], self._n_threads, self._x_mean)

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
 from fastvec.core import stored
+from fastvec.core.threads import count_threads
 from fastvec.nn.network import Network, Value
 from fastvec.nn.weights import Shape
+from fastvec.reduce.inputs import is_clean
 from fastvec.reduce.neural import (
     LAST_GAIN,
     RELU_GAIN,
@@ -51,7 +53,9 @@ class ConvAutoencoder(BaseAutoencoder):
     def _read(self, X: Any, fitting: bool) -> Data:
         if isinstance(X, list | tuple) and len(shapes := {np.shape(image) for image in X}) > 1:
             raise ValueError(f"the images must have one shape; got {sorted(shapes)[:2]}")
-        images = check_array(X, allow_nd=True, ensure_2d=False, input_name="X", estimator=self)
+        images = X
+        if not is_clean(X, count_threads(self.n_jobs), n_axes=(3, 4)):
+            images = check_array(X, allow_nd=True, ensure_2d=False, input_name="X", estimator=self)
         if images.ndim not in (3, 4) or not images.size:
             raise ValueError(
                 "expected images as n × height × width, with or without channels last; "

@@ -14,7 +14,7 @@ from fastvec._native import elementwise
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.memory import row_blocks
-from fastvec.core.products import dense_block, float_type, project
+from fastvec.core.products import dense_block, float_type, project, threads_for
 from fastvec.core.threads import blas_threads, run_threads
 from fastvec.reduce.axes import principal_axes
 from fastvec.reduce.components import count_components, describe_shape
@@ -84,9 +84,8 @@ class FastICA(Reducer):
         return super().transform(X)
 
     def inverse_transform(self, X: Any, copy: bool = True) -> np.ndarray:
-        mixed = project(self._scores(X), self.mixing_.T, self._n_threads)
-        mixed += getattr(self, "mean_", 0)
-        return mixed
+        mean = getattr(self, "mean_", None)
+        return project(self._scores(X), self.mixing_.T, self._n_threads, offset=mean)
 
     def _check_options(self) -> None:
         check_choice("algorithm", self.algorithm, ["parallel", "deflation"])
@@ -178,7 +177,7 @@ class FastICA(Reducer):
         parts = row_blocks(n, k, size)
         blocks = [np.ascontiguousarray(dense_block(white[rows], dtype).T) for rows in parts]
         jobs = [blocks[i : i + BLOCKS_PER_JOB] for i in range(0, len(blocks), BLOCKS_PER_JOB)]
-        n_threads = self._n_threads
+        n_threads = threads_for(2 * n * k, self._n_threads)  # and as many sources
 
         def step(rows: np.ndarray) -> np.ndarray:
             narrow = rows.astype(dtype)

@@ -112,9 +112,7 @@ class KernelPCA(Reducer):
             raise NotFittedError("pre-images need a fit with fit_inverse_transform=True")
         if self.kernel == "linear":  # the same ridge regression, in closed form
             shares = self.eigenvalues_ / (self.eigenvalues_ + self.alpha + (self.eigenvalues_ == 0))
-            rows = project(X, (self._matrix * shares).T, self._n_threads)
-            rows += self._mean
-            return rows
+            return project(X, (self._matrix * shares).T, self._n_threads, offset=self._mean)
         kernel = self._kernel(self.dual_coef_.dtype.type)
         rows = kernel.project(X, self.X_transformed_fit_, self.dual_coef_, None, self._n_threads)
         return rows.astype(float_type(X), copy=False)

@@ -82,8 +82,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return a score for each class; with two classes, the log odds of the second."""
-        scores = project(self._new_rows(X), self.coef_.T, self._n_threads, self.xbar_)
-        scores += self._centred_intercept
+        X, offset = self._new_rows(X), self._centred_intercept
+        scores = project(X, self.coef_.T, self._n_threads, self.xbar_, offset=offset)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from fastvec.core import stored
 from fastvec.core.checks import check_integer, check_number
@@ -21,6 +21,7 @@ from fastvec.nn.network import Network, Value
 from fastvec.nn.scaling import MAX_SCALE, mean_and_scale
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
+from fastvec.reduce.inputs import check_fitted
 
 T = TypeVar("T", bound="BaseAutoencoder")
 Widths = int | Sequence[int] | None
@@ -139,7 +140,7 @@ class BaseAutoencoder(Estimator):
     @property
     def weights_(self) -> dict[str, NDArray[np.float32]]:
         """Each layer's weights, with the axes of its input and then those of its output."""
-        check_is_fitted(self)
+        check_fitted(self)
         return self._weights.arrays()
 
     def _read(self, X: Any, fitting: bool) -> Data:
@@ -194,11 +195,11 @@ class BaseAutoencoder(Estimator):
         return network.corrupt(x, rng, self.dropout, self.noise / self.scale_)
 
     def _read_fitted(self, X: Any) -> Data:
-        check_is_fitted(self)
+        check_fitted(self)
         return self._read(X, fitting=False)
 
     def _read_codes(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        check_fitted(self)
         codes = check_array(X, dtype=[np.float64, np.float32], order="C", ensure_min_features=0)
         if codes.shape[1] != self.n_components_:
             raise ValueError(f"a code has {self.n_components_} values; got {codes.shape[1]}")

@@ -17,10 +17,11 @@ from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.estimator import Estimator
 from fastvec.core.memory import check_fits
+from fastvec.core.products import project
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.reduce.inputs import is_clean
+from fastvec.reduce.inputs import checked_scores
 from fastvec.reduce.nmf_data import Dense, Factor, Sparse
 from fastvec.reduce.nmf_solver import NO_PENALTY, Penalty, Problem
 from fastvec.reduce.nmf_start import INITS, start
@@ -120,14 +121,8 @@ class NMF(Estimator):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return `X @ components_`: the data that these rows of W stand for."""
-        check_is_fitted(self)
-        if not (is_clean(X, 1) and X.dtype == self.components_.dtype):
-            X = check_array(X, estimator=self, **INPUT)
-        if X.shape[1] != self.n_components_:
-            raise ValueError(f"X has {X.shape[1]} columns, for {self.n_components_} components")
-        size = X.shape[0] * self.components_.shape[1] * X.dtype.itemsize
-        check_fits(size, "the dense result", "pass fewer rows at a time")
-        return X @ self.components_.astype(X.dtype, copy=False)
+        n_threads = count_threads(self.n_jobs)
+        return project(checked_scores(self, X, n_threads, sparse=True), self.components_, n_threads)
 
     def top_words(self, words: Any = None, k: int = 10) -> list[list[Any]]:
         """Return the `k` heaviest words of each topic, heaviest first, and none without weight.

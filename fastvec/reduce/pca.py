@@ -104,8 +104,7 @@ class PCA(Reducer):
         X, axes = self._scores(X), self.components_
         if self.whiten:
             axes = axes * self._deviations()[:, None]
-        mean = self.mean_
-        return project(X, axes, self._n_threads, finish=lambda rows: np.add(rows, mean, out=rows))
+        return project(X, axes, self._n_threads, offset=self.mean_)
 
     def get_covariance(self) -> np.ndarray:
         """Return the model's covariance: `noise_variance_` in each direction that was not kept."""

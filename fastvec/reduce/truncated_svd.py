@@ -6,6 +6,7 @@ import numpy as np
 
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
+from fastvec.core.moments import column_variances
 from fastvec.core.products import float_type, project
 from fastvec.reduce.axes import principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
@@ -68,7 +69,7 @@ class TruncatedSVD(Reducer):
         self.components_ = np.asfortranarray(axes.components, dtype)
         self.singular_values_ = np.sqrt(axes.squares).astype(dtype)
         scores = self._transform(X)
-        variances = scores.var(axis=0, dtype=np.float64)
+        variances = column_variances(scores)
         self.explained_variance_ = variances.astype(dtype)
         self.explained_variance_ratio_ = (n * variances / (axes.spreads.sum() or np.inf)).astype(
             dtype

@@ -1,9 +1,8 @@
-"""A large dense matrix times a thin one, and the centring of a block of rows.
+"""A large dense matrix times one with few columns, or few rows.
 
-BLAS first copies the large factor into its own layout, which costs more than a thin product does.
+BLAS first copies the large factor into its own layout and clears the result, which costs more
+than such a product does.
 """
-
-from libc.stdint cimport int64_t
 
 from real cimport r_fill, r_lanes, r_load, r_load_some, r_store, r_store_some, real, vreal
 from simd cimport REGISTERS, d_zero, prefetch, v_zero
@@ -11,11 +10,14 @@ from simd cimport REGISTERS, d_zero, prefetch, v_zero
 cdef enum:
     MOST_ROWS = 8
     MOST_VECTORS = 4
+    BAND = 48  # rows that are finished together, so that a wide result is written in order
     ROW_DEPTH = 1024  # terms summed at a time, if the large factor is stored by rows
     COLUMN_DEPTH = 16  # and if by columns, each of which is then a stream from memory
 
 ctypedef struct Product:
     const char* large
+    const char* base  # what the product is added to
+    Py_ssize_t base_step  # in bytes: 0 if all rows share one
     Py_ssize_t row_step  # in bytes
     Py_ssize_t term_step
     Py_ssize_t n_rows
@@ -34,6 +36,7 @@ cdef inline void add_tile(
     cdef vreal[MOST_ROWS * MOST_VECTORS] sums
     cdef vreal[MOST_VECTORS] factors
     cdef vreal x
+    cdef const real* base
     cdef int i, v, lanes = r_lanes(zero), last = n_vectors - 1
     cdef Py_ssize_t j
     for i in range(n_rows):
@@ -52,10 +55,11 @@ cdef inline void add_tile(
         p.large += p.term_step
         thin += p.thin_width
     for i in range(n_rows):
+        base = <const real*>(p.base + i * p.base_step)
         for v in range(last):
-            x = r_load(result + v * lanes, zero)
+            x = r_load(base + v * lanes, zero)
             r_store(result + v * lanes, x + sums[i * MOST_VECTORS + v])
-        x = r_load_some(result + last * lanes, p.n_last, zero)
+        x = r_load_some(base + last * lanes, p.n_last, zero)
         r_store_some(result + last * lanes, x + sums[i * MOST_VECTORS + last], p.n_last)
         result += p.width
 
@@ -68,11 +72,13 @@ cdef inline void add_strip(
     while p.n_rows >= height:
         add_tile(p, origin, thin, result, height, n_vectors, shifted, zero)
         p.large += height * p.row_step
+        p.base += height * p.base_step
         p.n_rows -= height
         result += height * p.width
     for _ in range(p.n_rows):
         add_tile(p, origin, thin, result, 1, n_vectors, shifted, zero)
         p.large += p.row_step
+        p.base += p.base_step
         result += p.width
 
 
@@ -93,81 +99,72 @@ cdef inline void add_strips(
         else:
             add_strip(p, origin, thin + start, result + start, 4, shifted, zero)
         start += n_vectors * lanes
+        p.base += n_vectors * sizeof(vreal)
+
+
+cdef inline void add_band(
+    Product p, const real* origin, const real* thin, real* result, Py_ssize_t run, vreal zero
+) noexcept nogil:
+    """Sum `run` terms at a time."""
+    cdef Py_ssize_t start = 0, depth = p.depth
+    while True:
+        p.depth = min(run, depth - start)
+        if origin:
+            add_strips(p, origin + start, thin + start * p.thin_width, result, True, zero)
+        else:
+            add_strips(p, origin, thin + start * p.thin_width, result, False, zero)
+        p.large += p.depth * p.term_step
+        p.base, p.base_step = <const char*>result, p.width * sizeof(real)
+        start += p.depth
+        if start == depth:
+            return
 
 
 cdef void add_all(
     Product p, const real* origin, const real* thin, real* result, vreal zero
 ) noexcept nogil:
     cdef bint by_rows = p.row_step > p.term_step
-    cdef Py_ssize_t start = 0, depth = p.depth
+    cdef bint is_shallow = p.depth <= p.width
+    cdef Py_ssize_t left = p.n_rows, band = BAND if is_shallow else left
     p.ahead = MOST_ROWS * p.row_step if by_rows else COLUMN_DEPTH * p.term_step
     p.stream_step = p.row_step if by_rows else 0
-    while start < depth:
-        p.depth = min(ROW_DEPTH if by_rows else COLUMN_DEPTH, depth - start)
-        if origin:
-            add_strips(p, origin + start, thin + start * p.thin_width, result, True, zero)
-        else:
-            add_strips(p, origin, thin + start * p.thin_width, result, False, zero)
-        p.large += p.depth * p.term_step
-        start += p.depth
+    while left:
+        p.n_rows = min(band, left)
+        add_band(p, origin, thin, result, ROW_DEPTH if by_rows else COLUMN_DEPTH, zero)
+        p.large += p.n_rows * p.row_step
+        p.base += p.n_rows * p.base_step
+        result += p.n_rows * p.width
+        left -= p.n_rows
 
 
 def add_product(
-    const real[:, :] large, const real[::1] origin, const real[:, ::1] thin, real[:, ::1] result
+    const real[:, :] large, const real[::1] origin, const real[:, ::1] thin, real[:, ::1] result,
+    const real[::1] offset=None,
 ):
-    """Add `(large - origin) @ thin` to `result`. An empty `origin` is zero.
+    """Add `(large - origin) @ thin` to `result` or, given an `offset`, set `result` to their sum.
 
-    The rows of `thin` fill whole cache lines, past the width of the result if need be.
+    An `origin` of None is zero. The rows of `thin` fill whole cache lines, past the width of the
+    result if need be.
     """
     cdef Product p = Product(
-        <const char*>&large[0, 0], large.strides[0], large.strides[1], large.shape[0],
-        large.shape[1], result.shape[1], thin.shape[1], 0, 0, 0,
+        <const char*>&large[0, 0], <const char*>&result[0, 0], result.shape[1] * sizeof(real),
+        large.strides[0], large.strides[1], large.shape[0], large.shape[1], result.shape[1],
+        thin.shape[1], 0, 0, 0,
     )
-    cdef const real* shift = &origin[0] if origin.shape[0] else NULL
-    cdef bint fits = thin.shape[0] == p.depth and result.shape[0] == p.n_rows
-    if not fits or origin.shape[0] not in (0, p.depth):
-        raise ValueError("the factors, the origin and the result do not fit together")
+    cdef const real* shift = &origin[0] if origin is not None else NULL
+    if not (
+        thin.shape[0] == p.depth
+        and result.shape[0] == p.n_rows
+        and (origin is None or origin.shape[0] == p.depth)
+        and (offset is None or offset.shape[0] == p.width)
+    ):
+        raise ValueError("the factors, the origin, the offset and the result do not fit together")
     if p.thin_width < p.width or p.thin_width * sizeof(real) % 64:
         raise ValueError(f"rows of {p.thin_width} are too short, or not padded")
+    if offset is not None:
+        p.base, p.base_step = <const char*>&offset[0], 0
     with nogil:
         if real is float:
             add_all(p, shift, &thin[0, 0], &result[0, 0], v_zero())
         else:
             add_all(p, shift, &thin[0, 0], &result[0, 0], d_zero())
-
-
-def centre(
-    const real[:, ::1] block, const int64_t[::1] classes, const int64_t[::1] counts,
-    const real[:, ::1] origins, double[:, ::1] rests, real[:, :] centred,
-):
-    """Write each row less its class's mean, which is its origin plus its rest.
-
-    `rests` comes as zeros. The rows of `centred` are contiguous.
-    """
-    cdef Py_ssize_t i, j, n = block.shape[0], d = block.shape[1], n_classes = counts.shape[0]
-    cdef const real* row
-    cdef const real* origin
-    cdef double* rest
-    cdef real* target
-    if not (
-        classes.shape[0] == centred.shape[0] == n
-        and origins.shape[0] == rests.shape[0] == n_classes
-        and origins.shape[1] == rests.shape[1] == centred.shape[1] == d
-        and (d == 1 or centred.strides[1] == sizeof(real))
-    ):
-        raise ValueError("the rows, the classes and the results do not fit together")
-    with nogil:
-        for i in range(n):
-            if not 0 <= classes[i] < n_classes:
-                raise ValueError("a class is out of range")
-            row, origin, rest = &block[i, 0], &origins[classes[i], 0], &rests[classes[i], 0]
-            for j in range(d):
-                rest[j] += row[j] - origin[j]
-        for i in range(n_classes):
-            for j in range(d):
-                rests[i, j] /= max(counts[i], 1)
-        for i in range(n):
-            row, origin, rest = &block[i, 0], &origins[classes[i], 0], &rests[classes[i], 0]
-            target = &centred[i, 0]
-            for j in range(d):
-                target[j] = (row[j] - origin[j]) - <real>rest[j]

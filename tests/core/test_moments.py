@@ -27,7 +27,11 @@ def test_parts_add_up_to_the_whole(sizes, n_classes, seed):
 
 @pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
 @pytest.mark.parametrize("classes", [None, np.zeros(1000, int)], ids=["plain", "one class"])
-def test_float32_blocks_keep_their_digits(scale, classes, monkeypatch, rng):
+@pytest.mark.parametrize("narrow", [0, moments.NARROW])
+def test_float32_blocks_keep_their_digits(scale, classes, narrow, monkeypatch, rng):
+    monkeypatch.setattr(moments, "NARROW", narrow)
+    monkeypatch.setattr(moments, "NARROW_BLOCK_ELEMENTS", 900)
+    monkeypatch.setattr("fastvec.core.products.THREAD_VALUES", 1)
     monkeypatch.setattr(moments, "BLOCK_ROWS", (16, 64))
     rows = ((rng.standard_normal((1000, 4)) * [1, 1, 1, 0] + 10_000.1) * scale).astype(np.float32)
     found = Moments.of(rows[:, :1], rows[:, 1:], classes=classes, dtype=np.float32, n_threads=2)
