@@ -1,7 +1,8 @@
-"""Each point's nearest others, on the kernels of `SearchIndex`.
+"""Each point's nearest others.
 
-Points are sorted into cells, and a cell's points scan the nearest cells first. Small inputs scan
-all cells, and are exact. Large ones scan as many as a sample shows to be enough.
+Dense points are sorted into cells, and a cell's points scan the nearest cells first, with the
+kernels of `SearchIndex`. Small inputs scan all cells, and are exact. Large ones scan as many as a
+sample shows to be enough. Sparse points are always scanned whole.
 """
 
 from typing import Any, NamedTuple
@@ -9,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native import nearest
 from fastvec.core.memory import row_blocks
 from fastvec.core.search import GROUP, SearchIndex
+from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import run_threads
 
 CELL = 2 * GROUP
@@ -25,6 +28,15 @@ class Neighbors(NamedTuple):
 
     rows: NDArray[np.int32]
     squares: NDArray[np.float32]
+
+    @classmethod
+    def empty(cls, n: int, k: int) -> "Neighbors":
+        return cls(np.empty((n, k), np.int32), np.empty((n, k), np.float32))
+
+    def keep_sorted(self, part: slice, rows: np.ndarray, squares: np.ndarray) -> None:
+        order = np.argsort(squares, kind="stable")
+        self.rows[part] = np.take_along_axis(rows, order, 1)
+        self.squares[part] = np.take_along_axis(squares, order, 1)
 
 
 def cell_order(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int64]:
@@ -77,7 +89,7 @@ def ordered_neighbors(
             for i, rows in zip(sampled, truth, strict=True)
         ]
         n_scanned = max(int(np.quantile(ranks, RECALL)) + 1, k // CELL + 3)
-    found = Neighbors(np.empty((n, k), np.int32), np.empty((n, k), np.float32))
+    found = Neighbors.empty(n, k)
 
     def search(cell: int) -> None:
         own = slice(*cells[cell])
@@ -98,30 +110,31 @@ def neighbors_among(queries: Any, points: Any, k: int, n_threads: int) -> Neighb
     if isinstance(points, np.ndarray):
         rows, scores = SearchIndex(points).search(queries, k, metric="euclidean", n_jobs=n_threads)
         return Neighbors(rows.astype(np.int32), -scores)
-    own = queries is points
-    queries, points = queries.astype(float), points.astype(float)  # the sum below cancels digits
-    ours, theirs = (np.asarray(m.multiply(m).sum(axis=1)).ravel() for m in (queries, points))
-    transposed = points.T.tocsr()
+    among = nearest.Rows(*SparseRows.from_scipy(points))
+    asked = among if queries is points else nearest.Rows(*SparseRows.from_scipy(queries))
+    found = Neighbors.empty(queries.shape[0], k)
 
-    def squares(rows: slice) -> np.ndarray:
-        return (ours[rows, None] + theirs - 2 * (queries[rows] @ transposed).toarray()).clip(0)
+    def search(part: slice) -> None:
+        rows, squares = found.rows[part], found.squares[part]
+        nearest.search(asked, part.start, among, rows, squares)
+        found.keep_sorted(part, rows, squares)
 
-    return smallest_in_rows(squares, (queries.shape[0], points.shape[0]), k, own, n_threads)
+    run_threads(search, row_blocks(len(found.rows), 1, int(nearest.QUERIES)), n_threads)
+    return found
 
 
 def smallest_in_rows(
     squares_of: Any, shape: tuple[int, int], k: int, skip_diagonal: bool, n_threads: int
 ) -> Neighbors:
     """Pick neighbours from squared distances, which `squares_of` makes for a slice of rows."""
-    found = Neighbors(np.empty((shape[0], k), np.int32), np.empty((shape[0], k), np.float32))
+    found = Neighbors.empty(shape[0], k)
 
     def pick(rows: slice) -> None:
         squares = squares_of(rows)
         if skip_diagonal:
             np.fill_diagonal(squares[:, rows], np.inf)
         best = np.argpartition(squares, k - 1, axis=1)[:, :k]
-        best = np.take_along_axis(best, np.argsort(np.take_along_axis(squares, best, 1)), 1)
-        found.rows[rows], found.squares[rows] = best, np.take_along_axis(squares, best, 1)
+        found.keep_sorted(rows, best, np.take_along_axis(squares, best, 1))
 
     run_threads(pick, row_blocks(*shape, block_size=1 << 21), n_threads)
     return found

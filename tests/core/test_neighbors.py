@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from fastvec.core import neighbors
@@ -28,3 +31,28 @@ def test_large_inputs_keep_their_recall(rng, monkeypatch, dim):
     found, squares = find(rng.standard_normal((4000, dim), np.float32), 30, rng)
     recall = np.mean(found.squares <= np.sort(squares)[:, 29:30] * (1 + 1e-5))
     assert 0.95 <= recall <= 1
+
+
+@given(st.integers(2, 150), st.integers(1, 40), st.floats(0, 1), st.booleans(), st.booleans())
+def test_sparse_rows_are_exact(kernels, monkeypatch, n, d, density, own, is_far):
+    monkeypatch.setattr(neighbors, "nearest", kernels("nearest"))
+    rng, k = np.random.default_rng(n), min(n - 1, d)
+    dense = rng.integers(1, 5, (n + 70, d)) * (rng.random((n + 70, d)) < density)
+    dense[:, 0] += 100_000 * is_far
+    points = scipy.sparse.csr_array(dense[:n], dtype=np.float32)
+    queries = points if own else scipy.sparse.csr_array(dense[n:], dtype=np.float32)
+    squares = cdist(queries.toarray(), points.toarray(), "sqeuclidean")
+    if own:
+        np.fill_diagonal(squares, np.inf)
+    found = neighbors.neighbors_among(queries, points, k, 2)
+    np.testing.assert_array_equal(found.squares, np.sort(squares)[:, :k])
+    np.testing.assert_array_equal(
+        np.sort(found.rows), np.sort(squares.argsort(kind="stable")[:, :k])
+    )
+
+
+def test_sparse_shapes_are_checked():
+    points = scipy.sparse.csr_array(np.eye(3))
+    for queries, k in (points, 3), (points[:, :2], 1):
+        with pytest.raises(ValueError, match="do not fit"):
+            neighbors.neighbors_among(queries, points, k, 1)
