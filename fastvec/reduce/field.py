@@ -5,6 +5,7 @@ single convolution gives both the forces and their normaliser.
 """
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache, reduce
 
 import numpy as np
@@ -12,18 +13,23 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from fastvec._native import mesh
+from fastvec.core.memory import row_blocks
+from fastvec.core.threads import run_threads
 
 SPACINGS = {1: 0.25, 2: 0.3, 3: 0.7}  # by the number of axes; the kernel's own width is 1
 MIN_NODES = 24  # along the longest axis
 MAX_NODES = {1: 1 << 16, 2: 2048, 3: 192}  # past that, the grid grows coarser
 EDGE_NODES = 4
 GAP_NODES = 12  # between the grid and its periodic copies, where the splines' ringing dies out
+SLAB_NODES = 1 << 16  # of a volume, that stay in a core's cache while they are transformed
+FAST = {"workers": 1, "overwrite_x": True}  # SciPy 1.18's rounding depends on the workers' number
 
 
 class Field:
     """The potential of some points. `update` computes it, and `sample` reads it."""
 
-    def __init__(self) -> None:
+    def __init__(self, n_threads: int) -> None:
+        self._n_threads = n_threads
         self._geometry: tuple[float, tuple[int, ...]] = 0, ()
 
     def update(self, points: NDArray[np.float32], n: int, margin: float = 0) -> None:
@@ -48,19 +54,12 @@ class Field:
 
         grid = np.zeros([1] * (3 - n_axes) + nodes, np.float32)
         mesh.spread(points, n, grid, self._origin, spacing)
-        # Axis by axis, which leaves out the lines that are all zeros or are not needed.
-        # One worker, because SciPy 1.18's rounding depends on their number.
-        fast = {"workers": 1, "overwrite_x": True}
-        waves = scipy.fft.rfft(grid, sizes[-1], **fast)
-        for axis in range(-2, -n_axes - 1, -1):
-            waves = scipy.fft.fft(waves, sizes[axis], axis, **fast)
-        waves *= self._spectrum
-        for axis in range(-n_axes, -1):
-            waves = scipy.fft.ifft(waves, axis=axis, **fast)
-            waves = waves.swapaxes(0, axis)[: nodes[axis]].swapaxes(0, axis)
-        self._grid = np.ascontiguousarray(
-            scipy.fft.irfft(waves, sizes[-1], **fast)[..., : nodes[-1]]
-        )
+        if n_axes == 3:
+            self._grid = _convolve_volume(grid, self._spectrum, sizes, self._n_threads)
+        else:
+            waves = _to_waves(grid, sizes)
+            waves *= self._spectrum
+            self._grid = np.ascontiguousarray(_from_waves(waves, sizes, nodes))
 
     def sample(
         self, points: np.ndarray, rows: slice, forces: np.ndarray, totals: np.ndarray
@@ -69,6 +68,44 @@ class Field:
         where = self._grid, self._origin, self._spacing
         mesh.sample(points, rows.start, rows.stop, *where, -0.5, self._ripple, totals[0], forces)
         totals[0, rows] += self._base
+
+
+def _to_waves(grid: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    """Pad the last axis or two to `sizes`, and transform them. Lines of zeros are left out."""
+    waves = scipy.fft.rfft(grid, sizes[-1], **FAST)
+    return scipy.fft.fft(waves, sizes[0], -2, **FAST) if len(sizes) == 2 else waves
+
+
+def _from_waves(waves: np.ndarray, sizes: Sequence[int], nodes: Sequence[int]) -> np.ndarray:
+    """Undo `_to_waves`, for the lines within the first `nodes` alone."""
+    if len(sizes) == 2:
+        waves = scipy.fft.ifft(waves, axis=-2, **FAST)[:, : nodes[0]]
+    return scipy.fft.irfft(waves, sizes[-1], **FAST)[..., : nodes[-1]]
+
+
+def _convolve_volume(
+    grid: np.ndarray, spectrum: np.ndarray, sizes: Sequence[int], n_threads: int
+) -> np.ndarray:
+    """Convolve in place, a slab at a time. The padded volume would be far larger than a cache."""
+    depth, nodes = len(grid), grid.shape[1:]
+    waves = np.empty((depth, *spectrum.shape[1:]), np.complex64)
+
+    def forward(planes: slice) -> None:
+        waves[planes] = _to_waves(grid[planes], sizes[1:])
+
+    def across(lines: slice) -> None:
+        slab = scipy.fft.fft(waves[:, lines], sizes[0], 0, **FAST)
+        slab *= spectrum[:, lines]
+        waves[:, lines] = scipy.fft.ifft(slab, axis=0, **FAST)[:depth]
+
+    def backward(planes: slice) -> None:
+        grid[planes] = _from_waves(waves[planes], sizes[1:], nodes)
+
+    layers = row_blocks(depth, waves[0].size, SLAB_NODES)
+    run_threads(forward, layers, n_threads)
+    run_threads(across, row_blocks(sizes[1], spectrum[:, 0].size, SLAB_NODES), n_threads)
+    run_threads(backward, layers, n_threads)
+    return grid
 
 
 def _next_step(value: float) -> float:
@@ -96,9 +133,13 @@ def _own_field(spacing: float, n_axes: int) -> tuple[float, float]:
 
 def _spectrum(spacing: float, sizes: tuple[int, ...], constant: float) -> NDArray[np.float32]:
     """Return the kernel's transform, divided by the blur of spreading and of sampling."""
-    steps = [(np.fft.fftfreq(size) * size * spacing).astype(np.float32) ** 2 for size in sizes]
-    squares = reduce(np.add.outer, steps)
-    spectrum = scipy.fft.rfftn((-squares if constant else 1) / (1 + squares)).real
-    blurs = [((2 + np.cos(2 * np.pi * np.fft.fftfreq(size))) / 3) ** 2 for size in sizes]
-    blurs[-1] = blurs[-1][: spectrum.shape[-1]]
-    return (spectrum / reduce(np.multiply.outer, blurs)).astype(np.float32)
+    # The kernel is even, so half of each axis holds all of it and of its transform, which is real.
+    halves = [np.arange(size // 2 + 1, dtype=np.float32) for size in sizes]
+    mirrors = [np.minimum(np.arange(size), size - np.arange(size)) for size in sizes]
+    squares = reduce(np.add.outer, [(half * np.float32(spacing)) ** 2 for half in halves])
+    spectrum = (-squares if constant else 1) / (1 + squares)
+    for axis, mirror in enumerate(mirrors):
+        spectrum = scipy.fft.rfft(spectrum.take(mirror, axis), axis=axis).real
+    angles = [2 * np.pi * half / size for half, size in zip(halves, sizes, strict=True)]
+    spectrum = spectrum / reduce(np.multiply.outer, [((2 + np.cos(a)) / 3) ** 2 for a in angles])
+    return spectrum[np.ix_(*mirrors[:-1])]

@@ -62,7 +62,7 @@ class Layout:
         n_jobs = min(8 * n, 16 + 2 * n) if method == "grid" else n
         self.blocks = self._cut(max(n_pairs // MAX_JOB_PAIRS, n_jobs))
         self.samples = self._cut(min(max(1, n // 2), 1 + self.n // SAMPLES_PER_THREAD))
-        self.field = Field()
+        self.field = Field(self.n_threads)
         if method == "grid" and fixed is not None:
             self.field.update(self.sources, self.n_sources, margin=2 * MAX_STEP)
 

@@ -77,6 +77,16 @@ def test_the_grid_agrees_with_exact_forces(rng, n_axes, tolerance, size):
     assert grid.totals[0, :3000].sum() == pytest.approx(exact.totals[0, :3000].sum(), rel=0.01)
 
 
+def test_a_volume_is_the_same_on_any_threads(rng):
+    points, results = layout.by_axis(rng.random((500, 3)) * [30, 20, 40]), []
+    for n_threads in 1, 3:
+        potential, forces = field.Field(n_threads), np.zeros_like(points)
+        potential.update(points, 500)
+        potential.sample(points, slice(0, 500), forces, np.zeros_like(points[:1]))
+        results.append(forces)
+    np.testing.assert_array_equal(*results)
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
 def test_calibration_reaches_the_perplexity(kernels, rng, scale):
     squares = rng.lognormal(0, 2, (50, 37)).astype(np.float32)
