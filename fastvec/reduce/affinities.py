@@ -116,6 +116,9 @@ def _measured(rows: Any, metric: str) -> Any:
     )
     if metric != "cosine":
         return rows
+    values = rows.data if sparse else rows
+    if not 1e-100 < (largest := max(values.max(initial=0), -values.min(initial=0)) or 1) < 1e100:
+        values /= largest  # or their squares would leave the range of a float
     lengths = np.sqrt((rows * rows).sum(axis=1))
     # A zero row gets an axis of its own. At the origin, it would be near to everything.
     is_zero = (lengths == 0)[:, None]

@@ -152,6 +152,14 @@ def test_zero_rows_are_no_hubs_under_cosine(rng, kind):
     )
 
 
+@pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("scale", [1e-170, 1e170])
+def test_cosines_ignore_any_scale(blobs, kind, scale):
+    assert starting_loss(kind(blobs.astype(float) * scale), "cosine") == pytest.approx(
+        starting_loss(blobs, "cosine"), rel=1e-4
+    )
+
+
 @pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array, lambda x: cdist(x, x)])
 def test_an_outlier_or_an_offset_costs_the_others_no_digits(blobs, kind):
     data = blobs.astype(float)
