@@ -142,10 +142,7 @@ def test_the_vocabulary_cut():
 
 def test_a_seed_gives_the_same_bytes_in_another_process():
     code = """
-        from scipy.special import softmax
-
-import fastvec as fv
-from fastvec.embed.objectives import Negative
+        import fastvec as fv
         model = fv.Word2Vec(4, n_jobs=1, random_state=1, subsample=0)
         v = model.fit([["b", "a", "c"]] * 50).vectors_
         print(list(v), v.matrix.tobytes())
