@@ -7,16 +7,12 @@ def merge_copies(
 
 class Parts:
     def __init__(
-        self,
-        matrix: NDArray[np.float32],
-        starts: NDArray[np.int64],
-        parts: NDArray[np.int32],
-        member_starts: NDArray[np.int64],
-        members: NDArray[np.int32],
+        self, matrix: NDArray[np.float32], starts: NDArray[np.int64], parts: NDArray[np.int32]
     ) -> None: ...
     def compose(
         self, words: NDArray[np.int32], vectors: NDArray[np.float32], copies: NDArray[np.float32]
     ) -> None: ...
-    def spread(
-        self, start: int, stop: int, slots: NDArray[np.int32], changes: NDArray[np.float32]
-    ) -> None: ...
+    def list_uses(
+        self, words: NDArray[np.int32], share: int, n_shares: int
+    ) -> NDArray[np.uint64]: ...
+    def spread(self, uses: NDArray[np.uint64], changes: NDArray[np.float32]) -> None: ...

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from fastvec._native import merging
 from fastvec.core.keys import Keys
 from fastvec.core.memory import aligned_zeros, check_fits, padded_rows, row_blocks, unpad
-from fastvec.core.sparse import balanced_ranges
 from fastvec.core.threads import run_threads
 from fastvec.text.subwords import Subwords
 
-JOB_VALUES = 1 << 22
+SHARE_VALUES = 1 << 17  # of changed words; fewer are not worth a thread
 
 
 class NgramRows:
@@ -45,16 +44,12 @@ class NgramRows:
         rows[order] = n_words - 1 + is_first.cumsum()
 
         words = np.arange(n_words, dtype=np.int32)
-        self.members = np.concatenate([words, words.repeat(sizes - 1)[order]])
-        firsts = n_words + np.flatnonzero(is_first)
-        self.member_starts = np.concatenate([words, firsts, [len(self.members)]], dtype=np.int64)
         n_rows = n_words + len(self.buckets)
         check_fits(4 * n_rows * width, "the n-grams", "lower buckets or dim")
         self.matrix = padded_rows(n_rows, width)
-        parts = starts + np.arange(n_words + 1), np.insert(rows, starts[:-1], words)
-        self.parts = merging.Parts(self.matrix, *parts, self.member_starts, self.members)
+        self.sizes, self.rows = sizes, np.insert(rows, starts[:-1], words)
+        self.parts = merging.Parts(self.matrix, starts + np.arange(n_words + 1), self.rows)
         self.before = aligned_zeros(vectors.shape, np.float32)
-        self.slots = np.full(n_words, -1, np.int32)
 
         self.matrix[n_words:, : start.dim] = start.at(self.buckets)
         wanted = vectors[given]
@@ -77,14 +72,14 @@ class NgramRows:
         def subtract(rows: slice) -> None:
             np.subtract(self.vectors[words[rows]], changes[rows], out=changes[rows])
 
-        def spread(parts: slice) -> None:
-            self.parts.spread(parts.start, parts.stop, self.slots, changes)
+        def spread(share: int) -> None:
+            uses = self.parts.list_uses(words, share, n_shares)
+            uses.sort()
+            self.parts.spread(uses, changes)
 
+        n_shares = min(self.n_threads, 1 + changes.size // SHARE_VALUES)
         run_threads(subtract, row_blocks(*changes.shape), self.n_threads)
-        self.slots[words] = np.arange(len(words), dtype=np.int32)
-        jobs = balanced_ranges(self.member_starts, JOB_VALUES // changes.shape[1])
-        run_threads(spread, jobs, self.n_threads)
-        self.slots[words] = -1
+        run_threads(spread, range(n_shares), n_shares)
 
     def finish(self, *, final: bool) -> np.ndarray:
         """Compose every word; return the rows of `buckets`. Training is over if it is `final`."""
@@ -94,7 +89,7 @@ class NgramRows:
 
     def row_counts(self, counts: np.ndarray) -> np.ndarray:
         """Return how often each of `buckets` is used by words with these counts."""
-        return np.add.reduceat(counts[self.members], self.member_starts[len(counts) : -1])
+        return np.bincount(self.rows, counts.repeat(self.sizes))[len(counts) :]
 
     def _compose(self, words: NDArray[np.int32]) -> None:
         def work(rows: slice) -> None:

@@ -8,14 +8,16 @@ and the mean of equal ones. The changes come from workers, or from the words tha
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from rng cimport below, scramble
 from rows cimport check_padded, mean_of_rows, prefetch_row
 from scratch cimport allocate
 from simd cimport LANES, v_fill, v_load, v_store, v_sum, v_zero, vfloat
 
 cdef enum:
     AHEAD = 8  # rows
+    NEIGHBOUR_BITS = 6  # parts go to a share in runs, which are quicker to walk
 
 
 cdef inline void add_damped(
@@ -70,24 +72,20 @@ def merge_copies(float[:, ::1] matrix, const int32_t[::1] rows, list copies):
 
 @cython.final
 cdef class Parts:
-    """Rows of `matrix` that make up words. Word `w` is the mean of `parts[starts[w]:starts[w+1]]`,
-    and part `p` belongs to `members[member_starts[p]:member_starts[p + 1]]`."""
+    """Rows of `matrix` that make up words: `w` is the mean of `parts[starts[w]:starts[w + 1]]`."""
 
     cdef float[:, ::1] matrix
-    cdef const int64_t[::1] starts, member_starts
-    cdef const int32_t[::1] parts, members
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] parts
     cdef Py_ssize_t n_words, most
 
-    def __init__(self, matrix, starts, parts, member_starts, members):
+    def __init__(self, matrix, starts, parts):
         self.matrix, self.starts, self.parts = matrix, starts, parts
-        self.member_starts, self.members = member_starts, members
         self.n_words, self.most = len(starts) - 1, np.diff(starts).max()
-        check_padded(matrix, len(member_starts) - 1, matrix.shape[1])
+        check_padded(matrix, len(matrix), matrix.shape[1])
         check_rows(parts, len(matrix))
-        check_rows(members, self.n_words)
-        for offsets, entries in (starts, parts), (member_starts, members):
-            if offsets[0] != 0 or offsets.max() != len(entries) or np.diff(offsets).min() < 1:
-                raise ValueError("every word needs a part, and every part a word")
+        if starts[0] != 0 or starts.max() != len(parts) or np.diff(starts).min() < 1:
+            raise ValueError("every word needs a part")
 
     def compose(self, const int32_t[::1] words, float[:, ::1] vectors, float[:, ::1] copies):
         """Write the vector of each `words[i]` to `vectors[words[i]]` and to `copies[i]`."""
@@ -106,32 +104,48 @@ cdef class Parts:
                     prefetch_row(rows[k], width)
                 mean_of_rows(rows, n, width, &vectors[words[i], 0], &copies[i, 0])
 
-    def spread(
-        self, Py_ssize_t start, Py_ssize_t stop, const int32_t[::1] slots,
-        const float[:, ::1] changes,
-    ):
-        """Merge into each of these parts its words' changes: `changes[slots[word]]`, if any."""
-        cdef Py_ssize_t i, j, k, width = self.matrix.shape[1], last = self.members.shape[0] - 1
-        cdef size_t slot, n_changes = changes.shape[0]
+    def list_uses(self, const int32_t[::1] words, uint32_t share, uint32_t n_shares):
+        """Return `part << 32 | i` for each part of each `words[i]` that is in this share."""
+        cdef Py_ssize_t i, k, n = 0
+        cdef uint64_t part
+        check_rows(words, self.n_words)
+        for i in range(words.shape[0]):
+            n += self.starts[words[i] + 1] - self.starts[words[i]]
+        found = np.empty(n, np.uint64)
+        cdef uint64_t[::1] uses = found
+        with nogil:
+            n = 0
+            for i in range(words.shape[0]):
+                for k in range(self.starts[words[i]], self.starts[words[i] + 1]):
+                    part = self.parts[k]
+                    uses[n] = part << 32 | i
+                    n += below(scramble(part >> NEIGHBOUR_BITS), n_shares) == share
+        return found[:n]
+
+    def spread(self, const uint64_t[::1] uses, const float[:, ::1] changes):
+        """Merge `changes[i]` into the part of each use. Those of one part must be adjacent."""
+        cdef Py_ssize_t i, j, width = self.matrix.shape[1], last = uses.shape[0] - 1
         cdef list memory = []
         cdef float* total = <float*>allocate(memory, width * sizeof(float))
-        cdef vfloat x, squares
-        cdef bint changed
-        check_padded(changes, n_changes, width)
-        if slots.shape[0] != self.n_words or not 0 <= start <= stop <= self.matrix.shape[0]:
-            raise ValueError("the slots or the parts are for another vocabulary")
+        cdef const float* change
+        cdef uint64_t coming
+        cdef vfloat x, squares = v_zero()
+        check_padded(changes, changes.shape[0], width)
         with nogil:
-            for i in range(start, stop):
-                changed, squares = False, v_zero()
-                for k in range(self.member_starts[i], self.member_starts[i + 1]):
-                    slot = slots[self.members[min(k + AHEAD, last)]]
-                    prefetch_row(&changes[slot if slot < n_changes else 0, 0], width)
-                    slot = slots[self.members[k]]
-                    if slot < n_changes:
-                        changed = True
-                        for j in range(width // LANES):
-                            x = v_load(&changes[slot, j * LANES])
-                            squares = squares + x * x
-                            v_store(total + j * LANES, v_load(total + j * LANES) + x)
-                if changed:
-                    add_damped(&self.matrix[i, 0], total, v_sum(squares), width)
+            for i in range(last + 1):
+                if uses[i] >> 32 >= <size_t>self.matrix.shape[0] or (
+                    <uint32_t>uses[i] >= <size_t>changes.shape[0]
+                ):
+                    raise ValueError("a use is of another vocabulary")
+            for i in range(last + 1):
+                coming = uses[min(i + AHEAD, last)]
+                prefetch_row(&self.matrix[coming >> 32, 0], width)
+                prefetch_row(&changes[<uint32_t>coming, 0], width)
+                change = &changes[<uint32_t>uses[i], 0]
+                for j in range(width // LANES):
+                    x = v_load(change + j * LANES)
+                    squares = squares + x * x
+                    v_store(total + j * LANES, v_load(total + j * LANES) + x)
+                if i == last or uses[i + 1] >> 32 != uses[i] >> 32:
+                    add_damped(&self.matrix[uses[i] >> 32, 0], total, v_sum(squares), width)
+                    squares = v_zero()

@@ -27,14 +27,8 @@ def test_parts_compose_words_and_take_their_changes(kernels, rng):
     uses = rng.integers(3, size=(5, 7)) + np.eye(5, 7, dtype=int)
     uses[0] += 1
     matrix = rng.standard_normal((7, 80), np.float32)
-    lists = [
-        array
-        for table in (uses, uses.T)
-        for array in (
-            np.append(0, table.sum(axis=1).cumsum()),
-            np.concatenate([np.arange(len(row), dtype=np.int32).repeat(row) for row in table]),
-        )
-    ]
+    starts = np.append(0, uses.sum(axis=1).cumsum())
+    lists = starts, np.concatenate([np.arange(7, dtype=np.int32).repeat(row) for row in uses])
     parts, words = kernels("merging").Parts(matrix, *lists), np.array([1, 4], np.int32)
     vectors, copies = np.zeros((5, 80), np.float32), np.zeros((2, 80), np.float32)
     parts.compose(words, vectors, copies)
@@ -42,8 +36,19 @@ def test_parts_compose_words_and_take_their_changes(kernels, rng):
     np.testing.assert_array_equal(vectors[words], copies)
 
     expected = matrix + [merged(copies.repeat(column, axis=0)) for column in uses[words].T]
-    parts.spread(0, 7, np.array([-1, 0, -1, -1, 1], np.int32), copies)
+    parts.spread(np.sort(parts.list_uses(words, 0, 1)), copies)
     np.testing.assert_allclose(matrix, expected, atol=1e-5)
+
+
+def test_each_part_is_in_one_share(kernels, rng):
+    rows, words = rng.integers(2000, size=300, dtype=np.int32), np.arange(0, 100, 2, dtype=np.int32)
+    parts = kernels("merging").Parts(np.zeros((2000, 16), np.float32), np.arange(0, 301, 3), rows)
+    shares = [parts.list_uses(words, share, 3) for share in range(3)]
+    expected = rows.reshape(-1, 3)[words].astype(np.int64) << 32 | np.arange(50)[:, None]
+    assert sorted(np.concatenate(shares)) == sorted(expected.ravel())
+    owned = [set(uses >> np.uint64(32)) for uses in shares]
+    assert all(owned)
+    assert sum(map(len, owned)) == len(set.union(*owned))
 
 
 @given(st.lists(st.integers(-1, 6), max_size=30), st.integers(1, 9), st.integers(0, 4))
