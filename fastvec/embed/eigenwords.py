@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,10 +13,10 @@ from fastvec.core.container import State, checked
 from fastvec.core.keys import Key
 from fastvec.core.memory import check_fits, padded_rows
 from fastvec.core.progress import progress_bar
-from fastvec.core.sparse import SparseRows
 from fastvec.core.svd import RANK_TOLERANCE, Factors, randomized_svd
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.counting import MIN_MEMORY, count_here, count_on_cluster, plan_counting
+from fastvec.embed.stacks import LocalRows, Rows
 from fastvec.embed.tally import Layout
 from fastvec.embed.trainer import Trainer, word_vectors
 from fastvec.text.corpus import Corpus, as_corpus
@@ -120,8 +121,8 @@ class Eigenwords(Trainer):
                 f"at most {rank}; lower dim or min_count, or add text"
             )
 
-    def _count(self, corpus: Corpus) -> list[SparseRows]:
-        """Return each layout's counts to their power, or on a cluster stand-ins for them."""
+    def _count(self, corpus: Corpus) -> list[Rows]:
+        """Return each layout's counts to their power."""
         budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
         counting = plan_counting(corpus, self._layouts(), budget, self)
         if self.client is not None:
@@ -132,7 +133,7 @@ class Eigenwords(Trainer):
         counts = count_here(corpus, counting, self)
         for matrix in counts:
             matrix.values[:] **= self.count_power
-        return counts
+        return [LocalRows((matrix,), matrix.n_columns) for matrix in counts]
 
     def _layouts(self) -> list[Layout]:
         """Words by left and by right contexts; then the rows of blocks that the SVD needs."""
@@ -143,7 +144,7 @@ class Eigenwords(Trainer):
         # Words i places to the left of a token and j to its right are i + j apart.
         return sides + [{s * (i + j): (1.0, j - 1) for j in near} for s in (1, -1) for i in near]
 
-    def _one_step(self, counts: list[SparseRows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
+    def _one_step(self, counts: list[Rows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
         by_left, by_right, *transposed = counts
         n_contexts, n_threads = by_left.n_columns, count_threads(self.n_jobs)
 
@@ -157,14 +158,9 @@ class Eigenwords(Trainer):
         contexts /= 2 * self.window
         return words, values, contexts[:n_contexts], contexts[n_contexts:], None
 
-    def _two_step(self, counts: list[SparseRows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
+    def _two_step(self, counts: list[Rows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
         n_threads, dim = count_threads(self.n_jobs), self.dim
-        across = counts[0].stack(counts[2 : 2 + self.window])
-        transposed = counts[0].stack(counts[2 + self.window :])
-        del counts[2:]
-        left, between, right = self._correlate(
-            lambda dense: across.multiply(dense, n_threads), across.row_sums(), transposed, bar
-        )
+        left, between, right = self._correlate_contexts(counts, bar)
         self._check_rank(int((between > RANK_TOLERANCE).sum()), corpus)
 
         # Each word's summed states, and so its covariance with them.
@@ -186,9 +182,15 @@ class Eigenwords(Trainer):
         words *= scales * np.float32(np.sqrt(totals.sum()))
         return words, values.clip(max=1), left / self.window, right / self.window, between
 
-    def _correlate(
-        self, times: Any, row_sums: np.ndarray, transposed: SparseRows, bar: Any
-    ) -> Factors:
+    def _correlate_contexts(self, counts: list[Rows], bar: Any) -> Factors:
+        """Return the CCA of left with right contexts. Their counts leave the list, and memory."""
+        across = counts[0].stack(counts[2 : 2 + self.window])
+        transposed = counts[0].stack(counts[2 + self.window :])
+        del counts[2:]
+        times = partial(across.multiply, n_threads=count_threads(self.n_jobs))
+        return self._correlate(times, across.row_sums(), transposed, bar)
+
+    def _correlate(self, times: Any, row_sums: np.ndarray, transposed: Rows, bar: Any) -> Factors:
         """Return the CCA of two one-hot views from their counts, as white projections."""
         n_threads, column_sums = count_threads(self.n_jobs), transposed.row_sums()
         total = max(row_sums.sum(), 1)

@@ -99,7 +99,7 @@ class Keeper:
 
 @dataclass(frozen=True)
 class KeptRows:
-    """Some layouts' counts, one below the other. It offers the products that `SparseRows` does."""
+    """Some layouts' counts, one below the other. They are `stacks.Rows`."""
 
     crew: Crew
     layouts: tuple[int, ...]
