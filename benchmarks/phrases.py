@@ -85,7 +85,7 @@ def budgets(setup: Setup) -> dict[str, Figures]:
     path = write_tenfold(setup)
     return {
         f"`max_memory={budget!r}`": measure(find_fastvec, path, budget, setup.threads)
-        for budget in ("1GB", "250MB")
+        for budget in ("1GB", "2GB", "250MB")
     }
 
 

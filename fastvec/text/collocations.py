@@ -48,7 +48,8 @@ class Finder:
         if mixed.n_keys:
             _scan(lambda scorer, *span: scorer.scan(mixed, *span), len(text.ids), scorers)
         found = np.concatenate([scorer.result() for scorer in scorers])
-        found = found[np.unique(found["key"], return_index=True)[1]]
+        if mixed.n_keys:  # of which several threads may have found the same
+            found = found[np.unique(found["key"], return_index=True)[1]]
 
         spellings, offsets = words.spell(found["first"].copy(), found["last"].copy())
         order = sort_keys(spellings, offsets, np.arange(len(found)))

@@ -21,7 +21,7 @@ from fastvec.text.tokenizer import PLAIN, Tokenizer
 from fastvec.text.vocabulary import MAX_MEMORY, Encoded, Vocabulary, merge, ranked
 
 BATCH_TOKENS = 1 << 17
-CHINESE_CHARACTERS = 1 << 12  # in a batch: segmenting is slow, so short texts gain from threads too
+CHINESE_CHARACTERS = 1 << 14  # in a batch, which takes about a millisecond to segment
 FEW_LINES = 64
 LITTLE_TEXT = 8000  # characters or tokens
 BETWEEN_STRINGS = b"\xff"  # in no UTF-8, so a string's own line breaks can stay mere spaces

@@ -15,7 +15,7 @@ from fastvec.core.container import State, checked
 from fastvec.core.keys import Keys
 from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads, run_threads
-from fastvec.text.vocabulary import MAX_MEMORY, Encoded, ranked
+from fastvec.text.vocabulary import MAX_MEMORY, Encoded, appended, ranked
 
 CHUNK_TOKENS = 1 << 17
 
@@ -116,22 +116,23 @@ class PhraseSet:
             ids = spool.array()
         if len(ids) == n_tokens:
             return text
-        keys, counts, new_ids = self._vocabulary(text, sum(changes[1:], changes[0]))
+        keys, counts, new_ids = self._vocabulary(text, sum(changes[1:], changes[0]), n_threads)
         run_threads(
             lambda job: renumber(ids[slice(*job)], new_ids, True), chunks(len(ids)), n_threads
         )
         return Encoded(ids, keys, counts, text.split_natively)
 
     def _vocabulary(
-        self, text: Encoded, changes: NDArray[np.int64]
+        self, text: Encoded, changes: NDArray[np.int64], n_threads: int
     ) -> tuple[Keys, NDArray[np.int64], NDArray[np.int32]]:
         """Return the keys that remain, their counts, and the new id of each word and phrase."""
         n_words, merged = len(text.keys), Encoder()
-        words = merged.add(text.keys.text, text.keys.offsets, text.counts + changes[:n_words])
         used = np.flatnonzero(changes[n_words:] > 0)
         spelled = keytable.gather(self.text, self.offsets[used], self.offsets[used + 1])
         phrases = merged.add(*spelled, changes[n_words + used])
-        keys, counts, ranks = ranked(*merged.vocabulary(), False)
+        remaining = text.keys.text, text.keys.offsets, text.counts + changes[:n_words]
+        vocabulary, words = appended(merged, remaining, n_threads)
+        keys, counts, ranks = ranked(*vocabulary, False)
         new_ids = np.zeros(len(changes), np.int32)
         new_ids[:n_words], new_ids[n_words + used] = ranks[words], ranks[phrases]
         return keys, counts, new_ids

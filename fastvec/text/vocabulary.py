@@ -38,7 +38,7 @@ def merge(encoders: list[Encoder]) -> tuple[Vocabulary, list[np.ndarray]]:
     while len(groups) > 1:
         (first, ids), (last, more) = groups[:2]
         if len(groups) == 2 and len(last) >= MANY_KEYS:
-            merged, rows = _append(first, last, n_threads)
+            merged, rows = appended(first, last.vocabulary(), n_threads)
             return merged, [*ids, *(rows[own] for own in more)]
         pairs = [groups[i : i + 2] for i in range(0, len(groups), 2)]
         groups = run_threads(_absorb, pairs, n_threads)
@@ -53,17 +53,15 @@ def _absorb(groups: list[Group]) -> Group:
     return first, ids
 
 
-def _append(first: Encoder, last: Encoder, n_threads: int) -> tuple[Vocabulary, np.ndarray]:
-    """No later key is looked up among the last one's, so the table need not grow for them."""
-    (text, offsets, counts), (more, edges, more_counts) = run_threads(
-        Encoder.vocabulary, [first, last], n_threads
-    )
+def appended(first: Encoder, last: Vocabulary, n_threads: int) -> tuple[Vocabulary, np.ndarray]:
+    """Return both vocabularies as one, and the last's ids in it, without growing a table."""
+    (text, offsets, counts), (more, edges, more_counts) = first.vocabulary(), last
 
     def find(start: int) -> np.ndarray:
         part = edges[start : start + MANY_KEYS + 1]
         return first.find_spans(more, np.column_stack([part[:-1], np.diff(part)]))
 
-    ids = np.concatenate(run_threads(find, range(0, len(last), MANY_KEYS), n_threads))
+    ids = np.concatenate(run_threads(find, range(0, len(more_counts), MANY_KEYS), n_threads))
     new = np.flatnonzero(ids < 0)
     ids[new] = np.arange(len(first), len(first) + len(new), dtype=np.int32)
     totals = np.zeros(len(first) + len(new), np.int64)
@@ -84,14 +82,17 @@ def places(order: NDArray[np.int64], n_ids: int) -> NDArray[np.int32]:
 def ranked(
     text: NDArray[np.uint8], offsets: NDArray[np.int64], counts: NDArray[np.int64], integer: bool
 ) -> tuple[Keys, NDArray[np.int64], NDArray[np.int32]]:
-    """Return keys and counts by falling count and then by key, and each old id's new one."""
-    order = sort_keys(text, offsets, np.arange(len(counts)))
+    """Return keys and counts by falling count and then by key, and each old id's new one.
+
+    A key with a count of 0 is left out.
+    """
+    order = sort_keys(text, offsets, np.flatnonzero(counts))
     # NumPy sorts 16 bits by radix, and few counts need more.
     order = order[np.argsort(~np.minimum(counts, 0xFFFF).astype(np.uint16)[order], kind="stable")]
     common = order[: np.count_nonzero(counts >= 0xFFFF)]
     common[:] = common[np.argsort(-counts[common], kind="stable")]
     keys = Keys(*keytable.gather(text, offsets[order], offsets[order + 1]), integer)
-    return keys, counts[order], places(order, len(order))
+    return keys, counts[order], places(order, len(counts))
 
 
 def renumbered(ids: NDArray[np.int32], rows: np.ndarray) -> NDArray[np.int32]:
