@@ -140,7 +140,7 @@ class Run:
 
 def _digest(arrays: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256()
-    for array in arrays:
+    for array in map(np.asarray, arrays):
         digest.update(array.nbytes.to_bytes(8, "little"))
         for piece in byte_pieces(array):
             digest.update(piece)
