@@ -1,5 +1,7 @@
 """Time and memory of each trainer and reducer, on its usual input and on ten times that."""
 
+import resource
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,11 +23,21 @@ def tenfold(setup: Setup) -> Path:
     return path if path.exists() else write_tenfold(setup)
 
 
+def _user_seconds() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_utime
+
+
+def spent(work: Callable[..., object], *arguments: Any) -> Figures:
+    """Also record the processor's time outside the system, which excludes faults and writes."""
+    before = _user_seconds()
+    with timed() as figures:
+        work(*arguments)
+    return figures | {"user seconds": _user_seconds() - before}
+
+
 def train(kind: str, options: dict[str, Any], text: Path, threads: int) -> Figures:
     model = getattr(fv, kind)(n_jobs=threads, progress=False, **options)
-    with timed() as figures:
-        model.fit(text)
-    return figures
+    return spent(model.fit, text)
 
 
 def trainer(kind: str, texts: Any = (wiki, tenfold), **options: Any) -> Case:
@@ -53,9 +65,7 @@ def reduce(kind: str, options: dict[str, Any], source: Any, setup: Setup, times:
     model, data = getattr(fv, kind)(n_jobs=setup.threads, **options), source(setup, times)
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
-    with timed() as figures:
-        model.fit_transform(*data)
-    return figures
+    return spent(model.fit_transform, *data)
 
 
 def reducer(kind: str, k: int, source: Any = images, **options: Any) -> Case:

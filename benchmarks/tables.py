@@ -53,13 +53,14 @@ def _ranking(results: Figures) -> Rows:
 
 
 def _growth(results: Figures) -> Rows:
-    rows = [["case", "time", "at ten times", "growth", "megabytes", "at ten times", "growth"]]
-    rows.append(["---"] + ["---:"] * 6)
+    times = ["time", "at ten times", "growth", "growth of user time"]
+    rows = [["case", *times, "megabytes", "at ten times", "growth"], ["---"] + ["---:"] * 7]
     for name, case in results.items():
         once, tenfold = both = case["contenders"].values()
-        growths = [f"{tenfold[n] / once[n]:.1f}×" for n in ("seconds", "megabytes")]
-        sizes = [_cell("megabytes", figures) for figures in both]
-        rows.append([name, *map(_time, both), growths[0], *sizes, growths[1]])
+        figures = "seconds", "user seconds", "megabytes"
+        *slower, larger = [f"{tenfold[n] / once[n]:.1f}×" if n in once else "" for n in figures]
+        sizes = [_cell("megabytes", run) for run in both]
+        rows.append([name, *map(_time, both), *slower, *sizes, larger])
     return rows
 
 
