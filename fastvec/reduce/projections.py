@@ -10,21 +10,16 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataDimensionalityWarning
 
-from fastvec._native import scatter, sparse
 from fastvec.core import stored
 from fastvec.core.checks import check_integer, check_number
-from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.products import CACHED, FloatType, empty_result, float_type, project
-from fastvec.core.sparse import SparseRows, balanced_ranges
-from fastvec.core.threads import map_threads, run_threads
+from fastvec.core.memory import check_fits
+from fastvec.core.products import FloatType, float_type, project
+from fastvec.core.sparse import SparseRows
 from fastvec.reduce.randomness import random_matrix, seed_of
 from fastvec.reduce.reducer import Reducer
+from fastvec.reduce.signs import MAX_WIDTH, STRIP, SignMatrix
 
-MAX_COMPONENTS = 2**30 - 1  # a code holds a column and a sign in 31 bits
 FEWEST_ENTRIES = 4  # for each feature, by default
-JOB_ADDITIONS = 1 << 21
-STRIP = 64  # dense rows that are multiplied together
-STRIPS_PER_JOB = 16
 
 
 def johnson_lindenstrauss_min_dim(n_samples: ArrayLike, *, eps: ArrayLike = 0.1) -> Any:
@@ -62,7 +57,7 @@ class _Projection(Reducer):
 
     def _check_options(self) -> None:
         if self.n_components != "auto":
-            check_integer("n_components", self.n_components, 1, MAX_COMPONENTS)
+            check_integer("n_components", self.n_components, 1, MAX_WIDTH)
         check_number("eps", self.eps, above=0, high=1)
 
     def _fit(self, X: Any) -> None:
@@ -145,7 +140,7 @@ class SparseRandomProjection(_Projection):
     _kind = "SparseRandomProjection"
     _stored: ClassVar = {
         **_Projection._stored,
-        "_codes": stored.array("d", None, kinds="i"),  # as the kernel describes them
+        "_codes": stored.array("d", None, kinds="i"),  # of a `SignMatrix`
         "_dtype": stored.plain(type),
     }
 
@@ -170,11 +165,11 @@ class SparseRandomProjection(_Projection):
 
     @property
     def components_(self) -> Any:
-        return scipy.sparse.csr_matrix(self._by_feature(self._dtype).transposed().to_scipy())
+        return scipy.sparse.csr_matrix(self._signs.to_rows(self._dtype).transposed().to_scipy())
 
     @property
     def density_(self) -> float:
-        return self._codes.shape[1] / self.n_components_
+        return self._signs.per_row / self.n_components_
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -186,101 +181,23 @@ class SparseRandomProjection(_Projection):
             count = min(k, max(FEWEST_ENTRIES, math.ceil(k**0.5 / 2)))
         else:
             count = max(1, round(float(self.density) * k))
-        check_fits(16 * d * count, "the projection", "lower n_components or density")
-        # A feature has one entry in each of `count` runs of the components.
-        edges = (2 * (np.arange(count + 1) * k // count)).astype(np.uint32)
-        codes = np.random.default_rng(seed_of(self.random_state)).integers(
-            2**32, size=(d, count), dtype=np.uint32
-        )
-        codes %= np.diff(edges)
-        codes += edges[:-1]
-        self._codes, self._dtype = codes.view(np.int32), dtype
+        self._codes = SignMatrix.draw(d, k, count, seed_of(self.random_state)).codes
+        self._dtype = dtype
 
-    def _by_feature(self, dtype: FloatType) -> SparseRows:
-        (d, count), codes = self._codes.shape, self._codes.ravel()
-        values = (np.array([1, -1]) * count**-0.5).astype(dtype)[codes & 1]
-        return SparseRows(np.arange(d + 1) * count, codes >> 1, values, self.n_components_)
+    @property
+    def _signs(self) -> SignMatrix:
+        return SignMatrix(self._codes, self.n_components_)
 
     def _transform(self, X: Any) -> Any:
         dtype, is_dense = float_type(X), not scipy.sparse.issparse(X)
         if is_dense and len(X) >= STRIP // 4:
-            return self._transform_dense(X)
+            return self._signs.multiply_dense(X, self._n_threads)
         given = scipy.sparse.csr_array(X.astype(dtype)) if is_dense else X
         rows = SparseRows.from_scipy(given, dtype, canonical=False)
         if is_dense or self.dense_output:
-            return self._scatter_dense(rows)
-        result = self._scatter_sparse(rows).to_scipy()
+            return self._signs.multiply_to_dense(rows, self._n_threads)
+        result = self._signs.multiply_to_sparse(rows, self._n_threads).to_scipy()
         return scipy.sparse.csr_matrix(result) if scipy.sparse.isspmatrix(X) else result
-
-    def _transform_dense(self, X: np.ndarray) -> np.ndarray:
-        """Turn strips of rows on their side, so that an entry adds whole vectors."""
-        (n, d), dtype = X.shape, float_type(X)
-        matrix, result = (
-            self._by_feature(dtype).transposed(),
-            empty_result(n, self.n_components_, dtype),
-        )
-        height = STRIP if STRIP * d <= CACHED else STRIP // 4
-
-        def work(strips: list[slice]) -> None:
-            for rows in strips:
-                strip = np.ascontiguousarray(X[rows].T, dtype)
-                sums = np.empty((self.n_components_, strip.shape[1]), dtype)
-                sparse.multiply(matrix.row_starts, matrix.columns, matrix.values, strip, sums)
-                result[rows] = sums.T
-
-        strips = row_blocks(n, 1, height)
-        run_threads(
-            work, [strips[s] for s in row_blocks(len(strips), 1, STRIPS_PER_JOB)], self._n_threads
-        )
-        return result
-
-    def _jobs(self, rows: SparseRows) -> list[slice]:
-        work = rows.row_starts * self._codes.shape[1]
-        return balanced_ranges(
-            work + np.arange(len(work)) * (self.n_components_ // 4), JOB_ADDITIONS
-        )
-
-    def _run(self, kernel: Any, rows: SparseRows, part: slice, *results: np.ndarray) -> None:
-        starts, scale = rows.row_starts[part.start : part.stop + 1], self._codes.shape[1] ** -0.5
-        slots = np.zeros(2 * self.n_components_, rows.values.dtype)
-        kernel(starts, rows.columns, rows.values, self._codes, scale, slots, *results)
-
-    def _scatter_dense(self, rows: SparseRows) -> np.ndarray:
-        result = empty_result(rows.shape[0], self.n_components_, rows.values.dtype)
-
-        def work(part: slice) -> None:
-            self._run(scatter.to_dense, rows, part, result[part])
-
-        run_threads(work, self._jobs(rows), self._n_threads)
-        return result
-
-    def _scatter_sparse(self, rows: SparseRows) -> SparseRows:
-        k, dtype = self.n_components_, rows.values.dtype
-        most = np.minimum(np.diff(rows.row_starts) * self._codes.shape[1], k)
-        size = int(most.sum())
-        check_fits(size * (4 + dtype.itemsize), "the result", "pass fewer rows at a time")
-        starts = np.zeros(len(most) + 1, np.int64)
-        columns, values = np.empty(size, np.int32), np.empty(size, dtype)
-
-        def work(_: None, part: slice) -> tuple[Any, ...]:
-            room = most[part].sum() + 1
-            found = (
-                np.empty(len(most[part]), np.int64),
-                np.empty(room, np.int32),
-                np.empty(room, dtype),
-            )
-            self._run(scatter.to_sparse, rows, part, *found)
-            return part, *found
-
-        with map_threads(work, self._jobs(rows), [None] * self._n_threads) as results:
-            for part, ends, found_columns, found_values in results:
-                start, count = starts[part.start], ends[-1]
-                starts[part.start + 1 : part.stop + 1] = start + ends
-                columns[start : start + count] = found_columns[:count]
-                values[start : start + count] = found_values[:count]
-        for array in columns, values:
-            array.resize(starts[-1], refcheck=False)
-        return SparseRows(starts, columns, values, k)
 
     def _check_stored(self) -> None:
         super()._check_stored()
@@ -289,6 +206,6 @@ class SparseRandomProjection(_Projection):
             raise ValueError("its projection has the wrong type")
         if (
             len(codes) != self.n_features_in_
-            or not 0 <= codes.min() <= codes.max() < 2 * k <= 2 * MAX_COMPONENTS
+            or not 0 <= codes.min() <= codes.max() < 2 * k <= 2 * MAX_WIDTH
         ):
             raise ValueError("its projection has an entry outside its shape")

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import euclidean_distances, laplacian_kernel, rbf_
 
 import fastvec as fv
 from fastvec.core.container import write_state
-from fastvec.reduce import projections
+from fastvec.reduce import signs
 
 PROJECTIONS = [fv.GaussianRandomProjection, fv.SparseRandomProjection]
 
@@ -65,8 +65,8 @@ def test_float32_stays_and_sparse_equals_dense(kind, rng):
 def test_each_sparse_route_multiplies_by_the_components(
     kernels, monkeypatch, n, k, density, filled, wide
 ):
-    monkeypatch.setattr(projections, "scatter", kernels("scatter"))
-    monkeypatch.setattr(projections, "JOB_ADDITIONS", 3000)
+    monkeypatch.setattr(signs, "scatter", kernels("scatter"))
+    monkeypatch.setattr(signs, "JOB_ADDITIONS", 3000)
     rows = scipy.sparse.random(n, 37, filled, "csr", "d" if wide else "f", np.random.default_rng(n))
     model = fv.SparseRandomProjection(k, density=density, random_state=k).fit(rows)
     matrix, found = model.components_.toarray(), model.transform(rows)
