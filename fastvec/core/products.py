@@ -22,7 +22,7 @@ THIN_BYTES = 256  # of a factor's rows; up to that, our kernel is faster than BL
 SHALLOW = 32  # a factor's rows; likewise
 TINY_PRODUCT = 1 << 18  # multiplications; OpenBLAS does as many on the calling thread
 TINY_ROWS = 1024  # NumPy is slow to centre many short rows
-THREAD_VALUES = 1 << 19  # to read or write; fewer take less time than starting a thread
+THREAD_VALUES = 1 << 20  # to read or write; fewer take less time than starting a thread
 PRODUCTS_PER_VALUE = 16  # multiplications that take as long as reading a value
 
 

@@ -16,6 +16,8 @@ from fastvec.nn.weights import Shape, Weights
 
 THREAD_PRODUCTS = 1 << 20  # in a batch's forward pass; fewer do not pay for another thread
 THREAD_STEPS = 4  # likewise
+START_COST = 32  # in `THREAD_PRODUCTS`, over a whole run, that repay starting a thread
+LEARNING_COST = 3  # of a batch, in forward passes
 CALL_PRODUCTS = 1 << 30  # between two looks at the progress bar and Ctrl-C
 CALL_BATCHES = 512
 POOL_SIZE = 1 << 13  # of the random numbers behind noise and dropout
@@ -218,6 +220,8 @@ class Network:
         n_threads = max(1, min(self.n_threads, useful))
         if self._kernel is None:
             self._kernel = neural.Network(self._layout, self._layers, n_threads, self.weight_decay)
+        products = self._products * (len(edges) - 1) * (LEARNING_COST if rate else 1)
+        n_threads = max(1, min(n_threads, products // (START_COST * THREAD_PRODUCTS)))
         step = max(1, min(CALL_BATCHES, CALL_PRODUCTS * n_threads // (1 + self._products)))
         for first in range(0, len(edges) - 1, step):
             part = edges[first : first + step + 1]

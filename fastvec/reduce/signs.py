@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import scatter, sparse
 from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.products import CACHED, FloatType, empty_result, float_type
+from fastvec.core.products import CACHED, FloatType, empty_result, float_type, threads_for
 from fastvec.core.sparse import SparseRows, balanced_ranges
 from fastvec.core.threads import map_threads, run_threads
 
@@ -64,22 +64,13 @@ class SignMatrix(NamedTuple):
         )
         return result
 
-    def _jobs(self, rows: SparseRows) -> list[slice]:
-        work = rows.row_starts * self.per_row
-        return balanced_ranges(work + np.arange(len(work)) * (self.width // 4), JOB_ADDITIONS)
-
-    def _run(self, kernel: Any, rows: SparseRows, part: slice, *results: np.ndarray) -> None:
-        starts, scale = rows.row_starts[part.start : part.stop + 1], self.per_row**-0.5
-        slots = np.zeros(2 * self.width, rows.values.dtype)
-        kernel(starts, rows.columns, rows.values, self.codes, scale, slots, *results)
-
     def multiply_to_dense(self, rows: SparseRows, n_threads: int) -> np.ndarray:
         result = empty_result(rows.shape[0], self.width, rows.values.dtype)
 
         def work(part: slice) -> None:
             self._run(scatter.to_dense, rows, part, result[part])
 
-        run_threads(work, self._jobs(rows), n_threads)
+        run_threads(work, *self._share(rows, n_threads))
         return result
 
     def multiply_to_sparse(self, rows: SparseRows, n_threads: int) -> SparseRows:
@@ -90,17 +81,17 @@ class SignMatrix(NamedTuple):
         starts = np.zeros(len(most) + 1, np.int64)
         columns, values = np.empty(size, np.int32), np.empty(size, dtype)
 
-        def work(_: None, part: slice) -> tuple[Any, ...]:
-            room = most[part].sum() + 1
-            found = (
-                np.empty(len(most[part]), np.int64),
-                np.empty(room, np.int32),
-                np.empty(room, dtype),
-            )
-            self._run(scatter.to_sparse, rows, part, *found)
-            return part, *found
+        def job(part: slice) -> tuple[Any, ...]:
+            # Made by the calling thread, whose heap has pages ready. A new thread's has none.
+            ends, room = np.empty(len(most[part]), np.int64), most[part].sum() + 1
+            return part, ends, np.empty(room, np.int32), np.empty(room, dtype)
 
-        with map_threads(work, self._jobs(rows), [None] * n_threads) as results:
+        def work(_: None, job: tuple[Any, ...]) -> tuple[Any, ...]:
+            self._run(scatter.to_sparse, rows, *job)
+            return job
+
+        parts, n_threads = self._share(rows, n_threads)
+        with map_threads(work, map(job, parts), [None] * n_threads) as results:
             for part, ends, found_columns, found_values in results:
                 start, count = starts[part.start], ends[-1]
                 starts[part.start + 1 : part.stop + 1] = start + ends
@@ -109,3 +100,14 @@ class SignMatrix(NamedTuple):
         for array in columns, values:
             array.resize(starts[-1], refcheck=False)
         return SparseRows(starts, columns, values, k)
+
+    def _share(self, rows: SparseRows, n_threads: int) -> tuple[list[slice], int]:
+        """Return runs of rows with about equal work, and the threads that they repay."""
+        additions = rows.row_starts * self.per_row
+        additions += np.arange(len(additions)) * (self.width // 4)
+        return balanced_ranges(additions, JOB_ADDITIONS), threads_for(additions[-1] // 2, n_threads)
+
+    def _run(self, kernel: Any, rows: SparseRows, part: slice, *results: np.ndarray) -> None:
+        starts, scale = rows.row_starts[part.start : part.stop + 1], self.per_row**-0.5
+        slots = np.zeros(2 * self.width, rows.values.dtype)
+        kernel(starts, rows.columns, rows.values, self.codes, scale, slots, *results)

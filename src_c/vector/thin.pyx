@@ -10,7 +10,7 @@ from simd cimport REGISTERS, d_zero, prefetch, v_zero
 cdef enum:
     MOST_ROWS = 8
     MOST_VECTORS = 4
-    BAND = 48  # rows that are finished together, so that a wide result is written in order
+    BAND = 192  # rows of a wide result, which stay in the cache until all its strips are done
     ROW_DEPTH = 1024  # terms summed at a time, if the large factor is stored by rows
     COLUMN_DEPTH = 16  # and if by columns, each of which is then a stream from memory
 

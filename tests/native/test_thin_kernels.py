@@ -10,7 +10,7 @@ LAYOUTS = st.sampled_from([np.asarray, np.asfortranarray, lambda a: a[::-1].copy
 
 
 @given(
-    st.integers(1, 110),
+    st.integers(1, 30) | st.integers(185, 400),
     st.sampled_from([0, 1, 17, 40, 1030]),
     st.integers(1, 70),
     DTYPES,

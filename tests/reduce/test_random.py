@@ -67,6 +67,7 @@ def test_each_sparse_route_multiplies_by_the_components(
 ):
     monkeypatch.setattr(signs, "scatter", kernels("scatter"))
     monkeypatch.setattr(signs, "JOB_ADDITIONS", 3000)
+    monkeypatch.setattr("fastvec.core.products.THREAD_VALUES", 1)
     rows = scipy.sparse.random(n, 37, filled, "csr", "d" if wide else "f", np.random.default_rng(n))
     model = fv.SparseRandomProjection(k, density=density, random_state=k).fit(rows)
     matrix, found = model.components_.toarray(), model.transform(rows)
