@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 
-from fastvec.core import packing
+from fastvec.core import packing, renaming
 from fastvec.core.files import open_single, replacing
 from fastvec.core.spool import Spool
 
@@ -58,3 +58,18 @@ def test_compressed_streams_read_back_as_one(tmp_path, monkeypatch, rng, suffix,
     with open_single(path) as (_, file):
         assert file.read() == data
     assert path.stat().st_size
+
+
+def test_gzip_still_finds_repeats_where_there_are_some(tmp_path, rng):
+    with replacing(tmp_path / "file.gz") as file:
+        file.write(rng.bytes(500) * 200)
+    assert (tmp_path / "file.gz").stat().st_size < 2000
+
+
+def test_a_replacement_that_is_sent_in_pieces_is_whole(tmp_path, monkeypatch, rng):
+    monkeypatch.setattr(renaming, "SEND_BYTES", 4096)
+    path, data = tmp_path / "file", rng.bytes(100_001)
+    path.write_text("old")
+    with replacing(path) as file:
+        file.writelines([data[:5], data[5:]])
+    assert path.read_bytes() == data
