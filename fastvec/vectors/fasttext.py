@@ -1,12 +1,13 @@
 """Between finished word vectors and fastText's rows, of which a word is the mean."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from fastvec.core.files import PathLike, replacing
 from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits, row_blocks
+from fastvec.core.threads import count_threads, map_threads
 from fastvec.formats import fasttext
 from fastvec.text.subwords import Subwords
 from fastvec.vectors.table import VectorTable, check_finite
@@ -28,23 +29,26 @@ def save_fasttext(
         raise ValueError(f"fastText ends a key at a zero byte, so {key!r} cannot be saved")
     hashing, blocks = subwords.hashing if subwords else (0, 0, 0), row_blocks(len(keys), table.dim)
 
-    def inputs() -> Iterator[np.ndarray]:
-        for rows in blocks:
-            own = table._values[rows].astype(np.float32)
-            if subwords:
-                means, n_ngrams = _ngram_means(subwords, keys, rows, False)
-                own += n_ngrams * (own - means)
-            yield own
-        for buckets in row_blocks(hashing[2], table.dim):
-            assert subwords
-            yield subwords.at(np.arange(buckets.start, buckets.stop, dtype=np.int32))
+    def own_rows(rows: slice) -> np.ndarray:
+        own = table._values[rows].astype(np.float32)
+        if subwords:
+            means, n_ngrams = _ngram_means(subwords, keys, rows, False)
+            own += n_ngrams * (own - means)
+        return own
 
+    def ngram_rows(buckets: slice) -> np.ndarray:
+        assert subwords
+        return subwords.at(np.arange(buckets.start, buckets.stop, dtype=np.int32))
+
+    jobs = [partial(own_rows, rows) for rows in blocks]
+    jobs += [partial(ngram_rows, buckets) for buckets in row_blocks(hashing[2], table.dim)]
     zeros = np.broadcast_to(np.float32(0), table._values.shape)
     counts = np.ones(len(keys), np.int64) if table.counts is None else table.counts.clip(1)
     layout = table.dim, hashing, settings or fasttext.Settings()
-    with replacing(path) as file:
+    threads = [None] * count_threads(-1)
+    with replacing(path) as file, map_threads(lambda _, job: job(), jobs, threads) as inputs:
         output_blocks = ((zeros if outputs is None else outputs)[rows] for rows in blocks)
-        fasttext.write(file, keys, counts, *layout, inputs(), output_blocks)
+        fasttext.write(file, keys, counts, *layout, inputs, output_blocks)
 
 
 def compose_fasttext(model: fasttext.Model) -> tuple[np.ndarray, Subwords | None]:

@@ -158,13 +158,9 @@ class Vectors(VectorTable):
 
     def to_pandas(self) -> Any:
         """Return a `DataFrame` with the keys as its index."""
-        import pandas
+        from fastvec.vectors import frames
 
-        try:
-            index = pandas.Index(self._keys[:])
-        except UnicodeEncodeError:  # pandas' own strings must be valid UTF-8
-            index = pandas.Index(self._keys[:], object)
-        return pandas.DataFrame(self._values.astype(np.float32), index, copy=False)
+        return frames.data_frame(self._keys, self._values)
 
     def to_gensim(self) -> Any:
         """Return a copy as gensim's `KeyedVectors`."""

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas
 import pytest
 
 import fastvec as fv
@@ -194,6 +195,12 @@ def test_any_keys_index_a_data_frame(keys):
     frame = fv.Vectors(keys, [[1, 2], [3, 4]]).astype("float16").to_pandas()
     assert (frame.index.tolist(), frame.to_numpy().dtype) == (keys, np.float32)
     assert frame.loc[keys[1]].tolist() == [3, 4]
+
+
+def test_a_data_frame_is_the_one_that_pandas_would_make(vectors):
+    wanted = pandas.DataFrame(vectors.matrix, list(vectors))
+    pandas.testing.assert_frame_equal(vectors.to_pandas(), wanted)
+    assert vectors.head(0).to_pandas().shape == (0, 17)
 
 
 @pytest.mark.parametrize("k", [1, 2, 7, 300, 1000])
