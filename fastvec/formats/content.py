@@ -12,6 +12,7 @@ from fastvec.core.spool import Spool
 ALL = sys.maxsize
 STEP = 1 << 22
 MAX_MEMORY = 64 << 20
+HUGE_PAGE = 1 << 21  # reading one byte may map this much around it
 
 
 class Content:
@@ -44,8 +45,8 @@ class Content:
         """Stop holding a mapped range in this process's memory. It can still be read."""
         source = getattr(self.data.base, "obj", None)
         if isinstance(source, mmap.mmap):
-            start -= start % mmap.PAGESIZE
-            source.madvise(mmap.MADV_DONTNEED, start, stop - start)
+            start -= start % HUGE_PAGE
+            source.madvise(mmap.MADV_DONTNEED, start, stop + -stop % HUGE_PAGE - start)
 
     def head(self, size: int) -> bytes:
         return self.read(size)[:size].tobytes()

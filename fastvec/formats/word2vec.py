@@ -17,7 +17,7 @@ from fastvec.formats.content import ALL, Content
 Rows = tuple[Keys, NDArray[np.float32]]
 
 HEAD_BYTES = 1 << 21  # holds a first row of any allowed length
-BLOCK_BYTES = 1 << 20  # of the file, that a thread holds in memory at a time
+BLOCK_BYTES = 1 << 21  # of the file, that a thread holds in memory at a time
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*")
 HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
 NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
