@@ -1,4 +1,5 @@
 // Draws `content` from page.py, writes the names that fit in the view, and adds a search box.
+content.figure.config.plotGlPixelRatio = Math.min(2, devicePixelRatio); // plotly always takes 2
 Plotly.newPlot("picture", content.figure).then((plot) => {
   const { names, writesNames } = content;
   if (!names.length) return;

@@ -1,5 +1,4 @@
 import itertools
-import os
 import shutil
 from xml.etree import ElementTree
 
@@ -11,6 +10,7 @@ import fastvec as fv
 from fastvec.cli import main
 from fastvec.plot import static
 from tests.helpers import topic_lines
+from tests.plot.browser import open_browser
 
 ODD = ["</script>", "<b>", "$x$", "_a&amp;b", "<img src=x onerror=alert(1)>", "{plot_id}%{x}"]
 
@@ -123,19 +123,7 @@ def test_the_command(tmp_path, vectors, capsys, options, n):
 def browser():
     if not (shutil.which("chromium") and shutil.which("chromedriver")):
         pytest.skip("chromium and chromedriver are not installed")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    flags = (
-        "headless enable-unsafe-swiftshader use-angle=swiftshader window-size=1100,900 no-first-run"
-    )
-    quiet = "disable-background-networking disable-component-update disable-sync disable-quic"
-    for flag in [*flags.split(), *quiet.split(), *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.implicitly_wait(10)
+    with open_browser() as driver:
         yield driver
 
 
