@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import fastvec as fv
 from tests.helpers import topic_lines
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -46,6 +47,12 @@ def test_chinese_is_segmented_and_mapped(tmp_path, rng):
     assert set(re.search("爸爸 : 妈妈 :: 儿子 : (.*)", printed)[1].split()) < {*words[3:], "的"}
     assert re.search("all, among 9 keys .*/1 +100%", printed)
     assert (tmp_path / "map.html").exists()
+
+
+@pytest.fixture
+def vectors(rng):
+    """Enough of them that their file is mapped, and not read."""
+    return fv.Vectors([f"w{i}" for i in range(3000)], rng.standard_normal((3000, 32)))
 
 
 @pytest.fixture
