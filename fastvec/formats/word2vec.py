@@ -133,7 +133,8 @@ def _find(
         if not len(spans := spans[:asked]):
             break
         stop = int(spans[-1, 1]) + trailing
-        content.release(start, stop)
+        if not trailing:  # text; a binary file is no larger than the matrix that will replace it
+            content.release(start, stop)
         found.append(spans)
         n_found, step, start = n_found + len(spans), _rows_in_block(spans, trailing), stop
     return np.concatenate(found)
