@@ -13,10 +13,9 @@ from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.products import dense_block, float_type, threads_for
 from fastvec.core.threads import blas_threads, map_threads
 
-BLOCK_ELEMENTS = 3 << 20
+BLOCK_ELEMENTS = 1 << 20
 BLOCK_ROWS = 2048, 16_384  # enough to repay adding a scatter; few enough for float32 sums
 NARROW = int(centring.NARROW)  # columns; up to that, a kernel of ours sums them in float64
-NARROW_BLOCK_ELEMENTS = 1 << 19
 WIDE = 2048  # columns; past that, a scatter for each thread takes too much memory
 SCATTER_COPIES = 4  # in memory at once, while one is summed or factorised
 
@@ -63,7 +62,7 @@ class Moments:
             return cls._of_block([view[rows] for view in views], dtype, own, n_classes)
 
         if is_narrow:
-            blocks = row_blocks(n, d, NARROW_BLOCK_ELEMENTS)
+            blocks = row_blocks(n, d, BLOCK_ELEMENTS)
             if len(blocks) == 1:
                 return work(None, blocks[0])
         else:

@@ -30,7 +30,7 @@ def test_parts_add_up_to_the_whole(sizes, n_classes, seed):
 @pytest.mark.parametrize("narrow", [0, moments.NARROW])
 def test_float32_blocks_keep_their_digits(scale, classes, narrow, monkeypatch, rng):
     monkeypatch.setattr(moments, "NARROW", narrow)
-    monkeypatch.setattr(moments, "NARROW_BLOCK_ELEMENTS", 900)
+    monkeypatch.setattr(moments, "BLOCK_ELEMENTS", 900)
     monkeypatch.setattr("fastvec.core.products.THREAD_VALUES", 1)
     monkeypatch.setattr(moments, "BLOCK_ROWS", (16, 64))
     rows = ((rng.standard_normal((1000, 4)) * [1, 1, 1, 0] + 10_000.1) * scale).astype(np.float32)
