@@ -119,6 +119,21 @@ def project(
     return result
 
 
+def expand(scores: Any, components: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return `scores @ components`, where the work is little more than writing the result.
+
+    That is over so soon that BLAS's waiting threads beat ours, which must first start.
+    """
+    (n, k), d, dtype = scores.shape, components.shape[1], float_type(scores)
+    if n * d < THREAD_VALUES or not isinstance(scores, np.ndarray):
+        return project(scores, components, n_threads)
+    result, components = empty_result(n, d, dtype), components.astype(dtype, copy=False)
+    with blas_threads(n_threads):
+        for rows in row_blocks(n, max(k, d), 4 * LARGEST_BLOCK):  # for Ctrl-C
+            _blas_product(scores[rows], None, components, result[rows], None)
+    return result
+
+
 def _thin_product(rows: Any, mean: Any, matrix: np.ndarray, result: Any, offset: Any) -> None:
     thin.add_product(np.asarray(rows, result.dtype), mean, matrix, result, offset)
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.moments import column_variances
-from fastvec.core.products import float_type, project
+from fastvec.core.products import expand, float_type, project
 from fastvec.reduce.axes import principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
 from fastvec.reduce.reducer import Reducer
@@ -54,7 +54,7 @@ class TruncatedSVD(Reducer):
         self.n_jobs = n_jobs
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        return project(self._scores(X), self.components_, self._n_threads)
+        return expand(self._scores(X), self.components_, self._n_threads)
 
     def _check_options(self) -> None:
         check_integer("n_components", self.n_components, 1)

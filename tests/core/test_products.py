@@ -25,3 +25,14 @@ def test_every_route_gives_the_product_on_any_threads(shape, dtype, form, rng, m
     assert one.dtype == products.float_type(data)
     np.testing.assert_allclose(one, -((data - mean) @ matrix + offset), atol=2e-4)
     np.testing.assert_array_equal(one, three)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_expanding_scores(dtype, form, rng, monkeypatch):
+    monkeypatch.setattr(products, "THREAD_VALUES", 1)
+    monkeypatch.setattr(products, "LARGEST_BLOCK", 500)
+    scores, components = rng.poisson(1, (130, 3)).astype(dtype), rng.random((3, 40))
+    found = products.expand(form(scores), components, 2)
+    assert found.dtype == products.float_type(scores)
+    np.testing.assert_allclose(found, scores @ components, rtol=1e-6)
