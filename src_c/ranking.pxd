@@ -32,6 +32,14 @@ cdef inline int32_t row_in(Result result) noexcept nogil:
     return ~<int32_t>result
 
 
+cdef inline Result insert(Result* results, Py_ssize_t k, Result new) noexcept nogil:
+    """Put a result among `k` that run from best to worst, and return the worst that stays."""
+    cdef Py_ssize_t i
+    for i in range(k):
+        results[i], new = max(results[i], new), min(results[i], new)
+    return results[k - 1]
+
+
 cdef inline Result keep_best(Result* results, Py_ssize_t n, Py_ssize_t k) noexcept nogil:
     """Move the best `k` of `n` distinct results to the front, and return the worst of those."""
     cdef Py_ssize_t i, n_better, start = 0

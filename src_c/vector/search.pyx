@@ -13,7 +13,7 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from matrix cimport Matrix, as_matrix, load
-from ranking cimport Result, keep_best, result_of, row_in, score_in
+from ranking cimport Result, insert, keep_best, result_of, row_in, score_in
 from rows cimport vector_width
 from simd cimport (
     LANES, MAX_WEIGHT, REGISTERS, lowest_bit, prefetch, v_abs, v_at_least, v_dot_bytes, v_fill,
@@ -39,6 +39,7 @@ cdef enum:
     MAX_STRIPS = 4  # vectors of rows in a block
     MAX_QUERIES = 6
     PREFETCH_BYTES = 4096
+    MAX_SORTED = 32  # results that are kept in order; more are gathered, and thinned out in rounds
 
 cdef float ROUNDING = 1e-5  # more than float32 loses in a bound or an exact cosine
 cdef float EPSILON = 1e-6  # keeps 3CosMul's quotient finite; gensim's value
@@ -60,7 +61,7 @@ ctypedef struct Query:  # or one example of it, of which the first holds the res
     float along  # of DIRECTION's second example: its cosine with the first
     int32_t offset  # takes `CODE_ZERO` back out of a product
     float worst  # the score to beat
-    Result* best  # in no order; when they fill their room, only `k` are kept
+    Result* best
     Py_ssize_t n_best
     Py_ssize_t room
     Py_ssize_t k
@@ -179,7 +180,7 @@ cdef class Index:
             raise ValueError("there must be one list of exclusions for each query")
         if terms is not None and (metric, n, self.matrix.dim) != (COSINE, terms.n_sums, terms.dim):
             raise ValueError("terms need the cosine, and must add up to the queries")
-        cdef Py_ssize_t room = k + k // 2 + 1
+        cdef Py_ssize_t room = k + k // 2
         rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
         cdef int64_t[:, ::1] best_rows = rows
         cdef float[:, ::1] best_scores = scores
@@ -194,7 +195,10 @@ cdef class Index:
             prepare_all(batch, &given, metric)
             for i in range(n):
                 query = batch + i * size
-                query.best, query.n_best, query.room = results + i * room, 0, room
+                query.best, query.room = results + i * room, room
+                query.n_best = k if k <= MAX_SORTED else 0
+                for j in range(k):
+                    query.best[j] = result_of(-INFINITY, -1)
                 query.k, query.worst = k, -INFINITY
                 query.excluded = &excluded[excluded_offsets[i]]
                 query.excluded_end = &excluded[excluded_offsets[i + 1]]
@@ -212,9 +216,7 @@ cdef class Index:
                 if query.n_best > k:
                     keep_best(query.best, query.n_best, k)
                 for j in range(k):  # complements, so that the best sort first
-                    best_rows[i, j] = ~(
-                        query.best[j] if j < query.n_best else result_of(-INFINITY, -1)
-                    )
+                    best_rows[i, j] = ~query.best[j]
         rows.sort()
         for i in range(n):
             unpack(batch + i * size, metric, &best_rows[i, 0], &best_scores[i, 0])
@@ -395,7 +397,9 @@ cdef class Index:
                 score = self.score_direction(query, row)
             else:
                 score = self.score(query, row, blend.metric)
-            if score > query.worst:
+            if score > query.worst and query.k <= MAX_SORTED:
+                query.worst = score_in(insert(query.best, query.k, result_of(score, row)))
+            elif score > query.worst:
                 query.best[query.n_best] = result_of(score, row)
                 query.n_best += 1
                 if query.n_best == query.room:

@@ -203,7 +203,7 @@ def test_a_data_frame_is_the_one_that_pandas_would_make(vectors):
     assert vectors.head(0).to_pandas().shape == (0, 17)
 
 
-@pytest.mark.parametrize("k", [1, 2, 7, 300, 1000])
+@pytest.mark.parametrize("k", [1, 32, 33, 300, 1000])
 @pytest.mark.parametrize("order", [np.sort, np.negative, np.sign])
 def test_rising_and_tied_scores_are_ranked_exactly(rng, order, k):
     scores = order(rng.integers(-500, 500, 1000))
