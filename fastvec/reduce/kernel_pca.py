@@ -52,6 +52,7 @@ class KernelPCA(Reducer):
 
     _kind = "KernelPCA"
     _stored: ClassVar = {
+        "n_features_in_": stored.length("d"),
         "eigenvalues_": stored.floats("k"),
         "eigenvectors_": stored.floats(None, "k"),
         "gamma_": stored.plain(float),
@@ -106,9 +107,8 @@ class KernelPCA(Reducer):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return approximate pre-images of scores."""
         X = self._scores(X)
-        if not self.fit_inverse_transform or (
-            self.kernel != "linear" and not hasattr(self, "dual_coef_")
-        ):
+        parts = () if self.kernel == "linear" else ("X_transformed_fit_", "dual_coef_")
+        if not self.fit_inverse_transform or any(getattr(self, p, None) is None for p in parts):
             raise NotFittedError("pre-images need a fit with fit_inverse_transform=True")
         if self.kernel == "linear":  # the same ridge regression, in closed form
             shares = self.eigenvalues_ / (self.eigenvalues_ + self.alpha + (self.eigenvalues_ == 0))

@@ -9,6 +9,7 @@ import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataDimensionalityWarning
+from sklearn.utils.validation import check_is_fitted
 
 from fastvec.core import stored
 from fastvec.core.checks import check_integer, check_number
@@ -19,6 +20,7 @@ from fastvec.reduce.randomness import random_matrix, seed_of
 from fastvec.reduce.reducer import Reducer
 from fastvec.reduce.signs import MAX_WIDTH, STRIP, SignMatrix
 
+NAME_BYTES = 100  # a string, and its places in a list and an array
 FEWEST_ENTRIES = 4  # for each feature, by default
 
 
@@ -89,6 +91,12 @@ class _Projection(Reducer):
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return a name for each component. A sparse projection can have too many to name."""
+        check_is_fitted(self)
+        check_fits(NAME_BYTES * self.n_components_, "the names", "lower n_components")
+        return super().get_feature_names_out(input_features)
 
 
 class GaussianRandomProjection(_Projection):

@@ -85,15 +85,13 @@ def mutate_container(data, rng):
     """Damaged bytes mostly break the JSON, so most cases keep it valid and reach what is inside."""
     if rng.random() < 0.1:
         return mutate_bytes(data, rng)
-    end = 8 + int.from_bytes(data[:8], "little")
-    header = json.loads(data[8:end])
+    header, end = _header(data)
     if rng.random() < 0.05:
         _mutate_value(header, rng)
         text = json.dumps(header).encode()
         text += b" " * (-len(text) % 8)
         return len(text).to_bytes(8, "little") + text + data[end:]
-    metadata, arrays = header["__metadata__"], dict(sorted(safetensors.numpy.load(data).items()))
-    state = json.loads(metadata["state"])
+    arrays, state = _contents(data)
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         if not arrays or rng.random() < 0.4:
             _mutate_value(state, rng)
@@ -108,8 +106,36 @@ def mutate_container(data, rng):
         else:
             name = rng.choice(list(arrays))
             arrays[name] = _mutate_array(arrays[name], rng)
+    return _with_contents(data, arrays, state)
+
+
+def omissions(data):
+    """Yield a `.fv` file without each of its values and arrays in turn, or with a null there."""
+    arrays, state = _contents(data)
+    for holder, key in list(_places(state)):
+        before, holder[key] = holder.copy(), None
+        yield _with_contents(data, arrays, state)
+        del holder[key]
+        yield _with_contents(data, arrays, state)
+        holder.clear()
+        (holder.update if isinstance(holder, dict) else holder.extend)(before)
+    for name in arrays:
+        yield _with_contents(data, {key: arrays[key] for key in arrays if key != name}, state)
+
+
+def _header(data):
+    end = 8 + int.from_bytes(data[:8], "little")
+    return json.loads(data[8:end]), end
+
+
+def _contents(data):
+    state = json.loads(_header(data)[0]["__metadata__"]["state"])
+    return dict(sorted(safetensors.numpy.load(data).items())), state
+
+
+def _with_contents(data, arrays, state):
     file = io.BytesIO()
-    write_tensors(file, arrays, metadata | {"state": json.dumps(state)})
+    write_tensors(file, arrays, _header(data)[0]["__metadata__"] | {"state": json.dumps(state)})
     return file.getvalue()
 
 

@@ -27,6 +27,7 @@ LINES = [
 IMAGES = np.arange(24.0).reshape(4, 2, 3) % 5
 QUICK = {"epochs": 1, "n_jobs": 1, "progress": False}
 SMALL = {"min_count": 1, "random_state": 0, **QUICK}
+KERNELS = ["linear", "rbf"]
 PHRASES = {"min_count": 1, "threshold": 0.01, "passes": 2}
 
 
@@ -203,6 +204,7 @@ def containers(folder):
     models += [fv.Word2Vec(2, subsample=0, **SMALL).fit(phrased)]
     models += [fv.TSNE(**quick).fit(scipy.sparse.csr_array(rows))]
     models += [fv.TSNE(method="grid", metric="cosine", **quick).fit(rows)]
+    models += [fv.KernelPCA(2, kernel=k, fit_inverse_transform=True).fit(rows) for k in KERNELS]
     files = [path.read_bytes() for path in sorted(STORED.glob("*.fv"))]
     seeds = [((STORED / "word2vec.checkpoint").read_bytes(), _resume)]
     for number, data in enumerate(files + [_saved(model, folder) for model in models]):

@@ -1,8 +1,13 @@
+import random
+from contextlib import contextmanager
+
 import pytest
 
 import fastvec as fv
 from fastvec.loading import KINDS
-from tests.fuzz.targets import STORED, TARGETS
+from tests.fuzz.__main__ import is_clear
+from tests.fuzz.mutations import omissions
+from tests.fuzz.targets import STORED, TARGETS, containers
 from tests.helpers import run_python
 
 
@@ -15,6 +20,26 @@ def test_a_short_campaign_finds_nothing(target):
     report = run_python(code)
     assert report.endswith(" 0 findings\n"), report
     assert int(report.split()[-4]) > 50  # many damaged files open, and so are used
+
+
+def test_a_stored_model_without_any_one_value_works_or_is_refused(tmp_path):
+    for number, (data, use) in enumerate(containers(tmp_path)):
+        for damaged in omissions(data):
+            (path := tmp_path / f"case{number}").unlink(missing_ok=True)
+            path.write_bytes(damaged)
+            with allowing_clear_errors():
+                for call in use(path, random.Random(0)):
+                    with allowing_clear_errors():
+                        call()
+
+
+@contextmanager
+def allowing_clear_errors():
+    try:
+        yield
+    except Exception as error:
+        if not is_clear(error):
+            raise
 
 
 def test_a_file_of_every_kind_is_stored():

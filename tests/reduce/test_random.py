@@ -108,3 +108,12 @@ def test_features_approach_the_kernel(kernel, exact, dtype, k, rng):
     assert model.gamma_ == pytest.approx(1 / 9 / (rows.var() if kernel == "rbf" else rows.std()))
     # Each of the k terms has a variance of at most 1.
     assert abs(features @ features.T - exact(rows, gamma=model.gamma_)).max() < 5 / k**0.5
+
+
+def test_too_many_components_to_name(monkeypatch):
+    model = fv.SparseRandomProjection(10**6, density=1e-6)
+    with pytest.warns(UserWarning, match="components"):
+        model.fit(np.ones((2, 3)))
+    monkeypatch.setattr("fastvec.core.memory.installed_memory", lambda: 10**7)
+    with pytest.raises(MemoryError, match="the names would take"):
+        model.get_feature_names_out()
