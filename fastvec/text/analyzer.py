@@ -23,6 +23,7 @@ Spans = tuple[NDArray[np.uint8], NDArray[np.int64]]
 
 BATCH_CHARACTERS = 1 << 19
 TOKEN_CHARACTERS = 6  # about, with its space
+OBJECT_CHARACTERS = 32  # what a token counts as if it is an object, so that a batch fits the cache
 # A pattern that matches whole runs of one class of characters, such as \b\w\w+\b or [a-z]{3,}.
 RUN_PATTERN = re.compile(
     r"(?:\(\?u\))?(?P<edge>\\b)?(?P<class>\\[wdS]|\[(?:[^][\\]|\\.)+\])(?P<more>(?P=class)*)"
@@ -191,7 +192,7 @@ class Analyzer:
         low, high = self.ngram_range
         per_word = 1 if self.by_words or self._alphabet is None else TOKEN_CHARACTERS
         most = BATCH_CHARACTERS // (per_word * min(high - low + 1, 64))
-        most //= TOKEN_CHARACTERS if self._alphabet is None else 1
+        most //= OBJECT_CHARACTERS if self._alphabet is None else 1
         plain = self._alphabet and self.input == "content" and not (self._cleans or self._rules)
         prepare: Callable[[Any], Any] = self._text_of if self._alphabet else self._tokens_of
         batch, size = [], 0
