@@ -17,6 +17,7 @@ from fastvec.distributed.cluster import Cluster
 from fastvec.distributed.merging import merge_in_tree
 from fastvec.text.encoding import encode
 from fastvec.text.sources import Named, find_files, read_source
+from fastvec.text.spans import Span, cut_files
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Encoded, ranked, renumbered
 
@@ -77,7 +78,11 @@ def read_shards(
     if hasattr(source, "to_delayed"):
         parts = cluster.client.compute(source.to_delayed())
     else:
-        parts = [Named(name) for name in _find_everywhere(source, cluster)]
+        names = _find_everywhere(source, cluster)
+        parts = list(map(Named, names))
+        if field is None and rules.alphabet is not None:
+            n_readers = sum(cluster.workers.values())
+            (parts,) = cluster.gather([cluster.submit(cut_files, names, encoding, n_readers)])
     # A tokenizer drops a lambda when it is pickled, but Dask can send one.
     reading = replace(rules, split=None), rules.split, encoding, field
     pieces = [cluster.submit(_read, part, *reading) for part in parts]
@@ -132,6 +137,8 @@ def _find(patterns: list[str]) -> Any:
 
 def _read(part: Any, rules: Tokenizer, split: Any, encoding: str, field: str | None) -> Encoded:
     rules = replace(rules, split=split)
+    if isinstance(part, Span):
+        return encode(part.blocks(), rules, 1)
     source = iter(part) if type(part) is list else part  # lines, even if they name files
     lines: Iterable[Any] = read_source(source, field, encoding, blocks=rules.alphabet is not None)
     return encode(lines, rules, 1, encoding=encoding)
@@ -180,6 +187,8 @@ def _whole_lines(ids: NDArray[np.int32], start: int, stop: int) -> NDArray[np.in
     def next_line(place: int) -> int:
         if not 0 < place < len(ids):
             return max(place, 0)
-        return place + int((ids[place - 1 :] < 0).argmax())
+        rest = ids[place - 1 :]
+        block = next(part for part in row_blocks(len(rest), 1) if rest[part].min() < 0)
+        return place + block.start + int((rest[block] < 0).argmax())
 
     return ids[next_line(start) : next_line(stop)]

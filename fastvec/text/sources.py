@@ -142,17 +142,18 @@ def _read_text(name: str, file: io.BufferedReader, encoding: str, blocks: bool) 
             "that, unpack it if it is a tar archive, or use fv.load if fastvec saved it"
         )
     if utf8 and blocks:
-        yield from _cut_blocks(name, iter(lambda: file.read(BLOCK_BYTES), b""))
+        yield from cut_blocks(name, iter(lambda: file.read(BLOCK_BYTES), b""))
         return
     text = io.TextIOWrapper(file, "utf-8-sig" if utf8 else encoding)
     if blocks:
-        yield from _cut_blocks(name, iter(lambda: text.read(BLOCK_BYTES).encode(), b""))
+        yield from cut_blocks(name, iter(lambda: text.read(BLOCK_BYTES).encode(), b""))
     else:
         yield from (line.removesuffix("\n") for line in text)
 
 
-def _cut_blocks(name: str, pieces: Iterator[bytes]) -> Iterator[Block]:
-    rest, offset = b"", 0
+def cut_blocks(name: str, pieces: Iterator[bytes], offset: int = 0) -> Iterator[Block]:
+    """Join and cut a file's bytes, from `offset` on, so that each block ends between words."""
+    rest = b""
     for piece in pieces:
         cut = 1 + (piece.rfind(b" ") if b" " in piece else max(map(piece.rfind, b"\n\r\t")))
         if cut:

@@ -6,6 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.bag
+import distributed
 import numpy as np
 import pytest
 from sklearn.base import clone
@@ -13,6 +14,7 @@ from sklearn.base import clone
 import fastvec as fv
 from fastvec.cli import main
 from fastvec.distributed.crew import Crew
+from fastvec.text.spans import MIN_SPAN
 from tests.helpers import topic_lines, topic_purity
 
 WIDE_TOPICS = 60
@@ -47,6 +49,15 @@ def test_workers_read_the_same_corpus(client, files):
     assert "ids" not in vars(corpus)
     same_corpus(corpus, fv.Corpus(files, stop_words=["t0w0"]))
     same_corpus(pickle.loads(pickle.dumps(corpus)), corpus)
+
+
+def test_workers_share_one_large_file(client, tmp_path):
+    line = " ".join(f"w{i}" for i in range(700)).encode()
+    (path := tmp_path / "large.txt").write_bytes((line + b"\r\n") * (MIN_SPAN // len(line) + 1))
+    with distributed.get_task_stream(client) as stream:
+        corpus = fv.Corpus(path, client=client)
+    assert sum(task["key"].startswith("read-") for task in stream.data) == 2
+    same_corpus(corpus, fv.Corpus(path))
 
 
 @pytest.mark.parametrize(
