@@ -34,6 +34,6 @@ print(f"accuracy on {len(test):,} unseen reviews: {classifier.score(test, test_y
 
 rows = features.transform(test[:MAPPED])
 points = fv.TSNE(metric="cosine", random_state=0).fit_transform(rows)
-names = [f"{text:.50}" for text in test[:MAPPED]] if args.output.suffix == ".html" else None
-fv.plot.points(points, test_y[:MAPPED], names=names).save(args.output)
+names = [f"{text:.50}" for text in test[:MAPPED]]
+fv.plot.points(points, test_y[:MAPPED], names=names, write_names=False).save(args.output)
 print(f"map: {args.output}")

@@ -7,9 +7,13 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
 
+# The plain types come first, since asking an abstract class takes several times as long.
+INTEGERS = int, Integral
+NUMBERS = float, int, Real
+
 
 def check_integer(name: str, value: object, low: int, high: float = math.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool) or not isinstance(value, INTEGERS):
         raise TypeError(f"{name} must be an integer; got {value!r}")
     if not low <= int(value) <= high:
         allowed = f"at least {low}" if high == math.inf else f"between {low} and {high:,}"
@@ -25,7 +29,7 @@ def check_number(
     low: float = -math.inf,
     high: float = math.inf,
 ) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if isinstance(value, bool) or not isinstance(value, NUMBERS):
         raise TypeError(f"{name} must be a number; got {value!r}")
     number = float(value)
     if not (math.isfinite(number) and above < number and low <= number <= high):

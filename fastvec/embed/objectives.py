@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import vocabulary, word2vec
+from fastvec._native import word2vec, wordtables
 from fastvec.embed.tree import Tree
 
 UPDATES_PER_MERGE = 8  # how often a private row's word occurs between merges, on two threads
@@ -79,7 +79,7 @@ class Negative:
         noise = noise_probabilities(self.counts[load.owned], self.noise_exponent)
         return partial(
             word2vec.Worker,
-            noise=vocabulary.alias_table(noise),
+            noise=wordtables.alias_table(noise),
             negatives=self.negatives,
             merge_levels=merge_levels(load.shares, load.dim, load.n_threads),
             rank=load.owned.start,

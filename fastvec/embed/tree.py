@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import vocabulary
+from fastvec._native import wordtables
 
 
 class Tree(NamedTuple):
@@ -16,11 +16,11 @@ class Tree(NamedTuple):
 
     @classmethod
     def huffman(cls, counts: NDArray[np.int64]) -> "Tree":
-        return cls(*vocabulary.huffman_tree(counts))
+        return cls(*wordtables.huffman_tree(counts))
 
     def paths(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
         """Return `(offsets, steps)`: word `i` is reached by `steps[offsets[i]:offsets[i + 1]]`."""
-        return vocabulary.tree_paths(*self)
+        return wordtables.tree_paths(*self)
 
     def grown(self, counts: NDArray[np.int64]) -> "Tree":
         """Return a tree with a leaf for every count, in which the old nodes keep their meaning.

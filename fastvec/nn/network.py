@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import neural, vocabulary
+from fastvec._native import neural, wordtables
 from fastvec.core.memory import aligned_zeros, check_fits
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import run_threads
@@ -193,7 +193,7 @@ class Network:
                 self.weights[f"{name}_bias"][:, 0] = np.log(shares)
             if n_draws is not None and 2 * n_draws < len(counts):
                 draws = shares**NOISE_EXPONENT / (shares**NOISE_EXPONENT).sum()
-                noise = vocabulary.alias_table(draws)
+                noise = wordtables.alias_table(draws)
                 rates = np.stack([shares, draws], axis=1, dtype=np.float32)
                 n_scored = min(n_scored, self._max_steps + n_draws)
             self._reserve(n_scored * self._max_steps)

@@ -133,5 +133,5 @@ def _shares(table: VectorTable, rows: NDArray[np.int64]) -> np.ndarray:
     if table.counts is None or not len(table):
         shares = 1 / ((np.abs(rows) + 1) * (np.log(max(len(table), 1)) + np.euler_gamma))
     else:
-        shares = table.counts[rows] / max(table.counts.sum(), 1)
+        shares = table.counts[rows] / max(table._n_tokens, 1)
     return shares * (rows >= 0)

@@ -71,6 +71,10 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         return self._wrap(self._keys, values, self._counts, self._tokenizer)
 
     @cached_property
+    def _n_tokens(self) -> int:
+        return 0 if self._counts is None else int(self._counts.sum())
+
+    @cached_property
     def matrix(self) -> NDArray[np.float32]:
         """The vectors as rows of read-only float32."""
         return _frozen(self._values.astype(np.float32, copy=False))

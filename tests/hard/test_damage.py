@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec._native import ngrams, vocabulary
+from fastvec._native import ngrams, wordtables
 from fastvec._native.encoder import Encoder
 from fastvec.core import stored
 from fastvec.formats.csv_layout import NUMBER, NUMERAL
@@ -33,7 +33,7 @@ def test_row_starts_whose_differences_overflow():
 def test_a_tree_that_is_one_long_chain():
     nodes = 2 * np.arange(1500, dtype=np.int32)
     with pytest.raises(ValueError, match="tree is damaged"):
-        vocabulary.tree_paths(np.append(nodes + 1, nodes[-1]), np.roll(nodes, 1))
+        wordtables.tree_paths(np.append(nodes + 1, nodes[-1]), np.roll(nodes, 1))
 
 
 @pytest.mark.parametrize(

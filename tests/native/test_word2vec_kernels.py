@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastvec._native.vocabulary import alias_table
+from fastvec._native.wordtables import alias_table
 from fastvec.core.memory import padded_rows
 from fastvec.embed.objectives import merge_levels
 from fastvec.embed.tree import Tree
