@@ -1,6 +1,5 @@
 """The three ways in which word2vec predicts a word, each as workers and as probabilities."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native import word2vec, wordtables
+from fastvec.embed.prediction import Logits
 from fastvec.embed.tree import Tree
 
 UPDATES_PER_MERGE = 8  # how often a private row's word occurs between merges, on two threads
 MERGE_LEVELS = 10  # rarer rows are not worth a private copy
 PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
-MAX_EXPONENT = 700  # of float64
 MAX_SOFTMAX_BATCH = 128
 BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
 
@@ -44,7 +43,7 @@ def noise_probabilities(counts: NDArray[np.int64], exponent: float) -> NDArray[n
     return weights / weights.sum()
 
 
-def _log_sigmoid(x: NDArray[np.float64]) -> NDArray[np.float64]:
+def _log_sigmoid(x: NDArray[np.float32]) -> NDArray[np.float32]:
     """`np.logaddexp` takes one value at a time."""
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
@@ -86,21 +85,16 @@ class Negative:
             n_ranks=load.owned.step,
         )
 
-    def chances(self, scores: NDArray[np.float32]) -> NDArray[np.float64]:
-        """Turn a context's products with the output rows into P(word), up to a factor."""
+    def logits(self, scores: NDArray[np.float32]) -> Logits:
+        """Turn a context's products with the output rows into what gives P(word)."""
         # A word is noise only when it is not the target, so its best score is
         # log(P / (1 - P)) - log(negatives * P_noise).
-        against = self._noise_surprise - scores
-        shift = max(against.min(), 0)  # so that not all of them vanish
-        if shift:
-            against -= shift
-        np.exp(np.minimum(against, MAX_EXPONENT, out=against), out=against)
-        return 1 / (against + math.exp(-shift))
+        return Logits(scores + self._log_noise, sigmoid=True)
 
     @cached_property
-    def _noise_surprise(self) -> NDArray[np.float64]:
+    def _log_noise(self) -> NDArray[np.float32]:
         noise = self.negatives * noise_probabilities(self.counts, self.noise_exponent)
-        return -np.log(noise.clip(1e-300))
+        return np.log(noise.clip(1e-300)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +112,10 @@ class Hierarchical:
         levels = merge_levels(load.shares, load.dim, load.n_threads)
         return partial(word2vec.Worker, paths=self._paths, merge_levels=levels)
 
-    def chances(self, scores: NDArray[np.float32]) -> NDArray[np.float64]:
+    def logits(self, scores: NDArray[np.float32]) -> Logits:
         offsets, steps = self._paths
-        branches = _log_sigmoid(np.stack([-scores, scores], axis=1, dtype=np.float64)).ravel()
-        return np.exp(np.add.reduceat(branches[steps], offsets[:-1]))
+        branches = _log_sigmoid(np.stack([-scores, scores], axis=1)).ravel()
+        return Logits(np.add.reduceat(branches[steps], offsets[:-1]))
 
     @cached_property
     def _paths(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
@@ -146,8 +140,8 @@ class Softmax:
         batch = BATCH_PAIRS / max(load.shares.max() * n_pairs, 1e-9)
         return partial(softmax.Worker, batch=int(np.clip(batch, 1, MAX_SOFTMAX_BATCH)))
 
-    def chances(self, scores: NDArray[np.float32]) -> NDArray[np.float64]:
-        return np.exp(scores - scores.max(), dtype=np.float64)
+    def logits(self, scores: NDArray[np.float32]) -> Logits:
+        return Logits(scores)
 
 
 Objective = Negative | Hierarchical | Softmax

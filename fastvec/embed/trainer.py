@@ -7,7 +7,7 @@ import numpy as np
 
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Saveable, State
-from fastvec.core.keys import Key, Keys, as_list
+from fastvec.core.keys import as_list
 from fastvec.core.memory import row_blocks
 from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress
@@ -106,14 +106,6 @@ def word_vectors(corpus: Corpus, matrix: np.ndarray) -> Vectors:
     """Wrap the rows of a corpus's commonest words, without a copy."""
     n = len(matrix)
     return Vectors._wrap(corpus.keys.first(n), matrix, corpus.counts[:n].copy(), corpus._tokenizer)
-
-
-def likeliest(keys: Keys, chances: np.ndarray, k: int) -> list[tuple[Key, float]]:
-    """Return the `k` keys with the highest chances, each with its share. Ties go by row."""
-    place = len(chances) - min(max(check_integer("k", k, 0), 1), len(chances))
-    best = (chances >= np.partition(chances, place)[place]).nonzero()[0]
-    best = best[(-chances[best]).argsort(kind="stable")[:k]]
-    return list(zip(keys.at(best), (chances[best] / chances.sum()).tolist(), strict=True))
 
 
 def random_start(matrix: np.ndarray, dim: int, rng: np.random.Generator) -> None:

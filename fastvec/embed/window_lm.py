@@ -15,8 +15,9 @@ from fastvec.core.keys import Key, Keys, is_key
 from fastvec.core.memory import check_fits
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import count_threads
+from fastvec.embed.prediction import Logits
 from fastvec.embed.start import Freeze, check_start, frozen_rows, given_rows
-from fastvec.embed.trainer import Trainer, likeliest
+from fastvec.embed.trainer import Trainer
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
 from fastvec.nn.tokens import marks, token_rows, with_marks, word_scores
@@ -126,6 +127,29 @@ class WindowLM(Trainer):
 
         A context is a text or list of tokens: the line so far, then exactly `right` later words.
         """
+        return softmax(self._logits(contexts), axis=1)
+
+    def predict(self, context: Context | Key, k: int = 10) -> list[tuple[Key, float]]:
+        """Return the `k` likeliest words for one context, with their probabilities."""
+        lone = is_key(context) and not isinstance(context, str)
+        (logits,) = self._logits([[context] if lone else context])  # type: ignore[list-item]
+        return Logits(logits).likeliest(self.vectors_.keys(), k)
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_training(self)
+        check_start(self.init, self.freeze, self.dim)
+        check_integer("left", self.left, 0, MAX_SIDE)
+        if check_integer("right", self.right, 0, MAX_SIDE) + self.left == 0:
+            raise ValueError("left=0 and right=0 leave no word to predict from")
+        check_integer("hidden", self.hidden, 1, MAX_WIDTH)
+        check_integer("batch_size", self.batch_size, 1, MAX_BATCH)
+        check_number("learning_rate", self.learning_rate, above=0)
+        check_number("weight_decay", self.weight_decay, low=0)
+        if self.negatives is not None:
+            check_integer("negatives (None scores every word)", self.negatives, 1, MAX_BATCH)
+
+    def _logits(self, contexts: Iterable[Context]) -> NDArray[np.float32]:
         keys, right = self.vectors_.keys(), self._fitted_options["right"]
         if isinstance(contexts, str):
             raise TypeError(f"expected a list of contexts; got the string {contexts!r:.60}")
@@ -144,27 +168,7 @@ class WindowLM(Trainer):
         network = self._network(len(tokens))
         states = network.write(self._fitted()._states(network, tokens, keys))
         network.run(gaps)
-        return softmax(word_scores(self._weights, "output", states[gaps]), axis=1)
-
-    def predict(self, context: Context | Key, k: int = 10) -> list[tuple[Key, float]]:
-        """Return the `k` likeliest words for one context, with their probabilities."""
-        lone = is_key(context) and not isinstance(context, str)
-        chances = self.predict_proba([[context] if lone else context])[0]  # type: ignore[list-item]
-        return likeliest(self.vectors_.keys(), chances, k)
-
-    def check_options(self) -> None:
-        super().check_options()
-        check_training(self)
-        check_start(self.init, self.freeze, self.dim)
-        check_integer("left", self.left, 0, MAX_SIDE)
-        if check_integer("right", self.right, 0, MAX_SIDE) + self.left == 0:
-            raise ValueError("left=0 and right=0 leave no word to predict from")
-        check_integer("hidden", self.hidden, 1, MAX_WIDTH)
-        check_integer("batch_size", self.batch_size, 1, MAX_BATCH)
-        check_number("learning_rate", self.learning_rate, above=0)
-        check_number("weight_decay", self.weight_decay, low=0)
-        if self.negatives is not None:
-            check_integer("negatives (None scores every word)", self.negatives, 1, MAX_BATCH)
+        return word_scores(self._weights, "output", states[gaps])
 
     def _states(
         self,

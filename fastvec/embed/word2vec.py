@@ -15,7 +15,7 @@ from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objectiv
 from fastvec.embed.growth import Lexicon, Tally
 from fastvec.embed.run import Callback, check_run_options
 from fastvec.embed.start import Freeze, check_start
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, likeliest, no_pairs
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
 from fastvec.embed.tree import Tree
 from fastvec.formats import fasttext
 from fastvec.text.corpus import Corpus, as_corpus
@@ -137,7 +137,7 @@ class Word2Vec(Trainer):
         words = self.vectors_
         rows = known_rows(words, context)
         mean = np.add.reduce(words.matrix.take(rows, axis=0)) / len(rows)
-        return likeliest(words.keys(), self._objective.chances(self._fit.outputs @ mean), k)
+        return self._objective.logits(self._fit.outputs @ mean).likeliest(words.keys(), k)
 
     def save(self, path: PathLike, format: str = "fv") -> None:
         """Write the whole trainer as `.fv`, or with `format="fasttext"` as fastText's `.bin`."""

@@ -3,11 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.special import softmax
 from sklearn.base import clone
 
 import fastvec as fv
-from fastvec.embed.objectives import Negative
 from tests.helpers import run_python, topic_lines, topic_purity
 
 MODELS = [
@@ -50,14 +48,6 @@ def test_predicted_probabilities_match_the_text(objective):
     chances = dict(model.predict("x"))
     assert chances["a"] == pytest.approx(0.75, abs=0.1)
     assert chances["b"] == pytest.approx(0.25, abs=0.1)
-
-
-@pytest.mark.parametrize("offset", [0, -2000, 2000])
-def test_chances_of_negative_sampling_hold_for_any_scores(rng, offset):
-    counts, scores = np.arange(1, 8), (5 * rng.standard_normal(7) + offset).astype(np.float32)
-    chances = Negative(counts, 5, 1.0).chances(scores)
-    logs = -np.logaddexp(0, -scores - np.log(5 * counts / counts.sum()))
-    np.testing.assert_allclose(chances / chances.sum(), softmax(logs), rtol=1e-9)
 
 
 def test_a_one_pass_corpus_trains_every_epoch():

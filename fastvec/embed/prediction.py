@@ -1,0 +1,23 @@
+"""A model's prediction of one word."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import chances
+from fastvec.core.checks import check_integer
+from fastvec.core.keys import Key, Keys
+
+
+class Logits(NamedTuple):
+    """A word's probability is in proportion to the exponential of its value, or to its sigmoid."""
+
+    values: NDArray[np.float32]
+    sigmoid: bool = False
+
+    def likeliest(self, keys: Keys, k: int) -> list[tuple[Key, float]]:
+        """Return the `k` likeliest keys with their probabilities. Ties go to the earlier key."""
+        k = min(check_integer("k", k, 0), len(keys))
+        rows, shares = chances.likeliest(self.values, k, self.sigmoid)
+        return list(zip(keys.at(rows), shares.tolist(), strict=True))
