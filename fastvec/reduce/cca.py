@@ -190,6 +190,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     ) -> None:
         """`cross` is the covariance between the views' eigenvectors."""
         k, p, dtype = self.n_components, len(x.scales), dtypes[0]
+        wide = np.result_type(*dtypes).type  # `y`'s parts serve its scores, and predictions too
         x_white, y_white = ((view.values + self.ridge) ** -0.5 for view in (x, y))
         left, _, right = np.linalg.svd(cross * x_white[:, None] * y_white, full_matrices=False)
         a, b = left[:, :k] * x_white[:, None], right[:k].T * y_white[:, None]
@@ -199,13 +200,14 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         x_parts, y_parts = _describe(x, a, stds[:p]), _describe(y, b, stds[p:])
         signs = signs_of(x_parts[0].T)
         x_parts, y_parts = (
-            [pad_columns(m * signs, k, dtype) for m in ms] for ms in (x_parts, y_parts)
+            [pad_columns(m * signs, k, kind) for m in parts]
+            for parts, kind in [(x_parts, dtype), (y_parts, wide)]
         )
         self.x_weights_, self.x_loadings_, self.x_rotations_ = x_parts
         self.y_weights_, self.y_loadings_, self.y_rotations_ = y_parts
         self.correlations_ = pad_columns(correlations, k, dtype)
-        self._x_mean, self.intercept_ = mean[:p].astype(dtype), mean[p:].astype(dtypes[1])
-        self._x_std, self._y_std = np.split(stds.astype(dtype), [p])
+        self._x_mean, self.intercept_ = mean[:p].astype(dtype), mean[p:].astype(wide)
+        self._x_std, self._y_std = stds[:p].astype(dtype), stds[p:].astype(wide)
         check_fits(8 * p * len(y.scales), "coef_", "reduce the views first, with PCA")
         self.coef_ = (self.y_loadings_ * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)
 

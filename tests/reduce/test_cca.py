@@ -84,3 +84,16 @@ def test_views_that_do_not_match(views):
         fv.CCA().fit(views[0], views[1][1:])
     with pytest.raises(ValueError, match="y has 7 columns"):
         fv.CCA().fit(*views).transform(views[0], views[0])
+
+
+def test_views_of_different_types_lose_no_digits(rng):
+    X, noise = rng.standard_normal((2000, 3)), rng.standard_normal((2, 2000))
+    far = (X / 2 + 1e6 + 0.03).astype(np.float32)
+    predicted = fv.CCA(3).fit(X, far).predict(X)
+    np.testing.assert_allclose(predicted.mean(axis=0), far.mean(axis=0, dtype=float), rtol=1e-12)
+
+    close = np.column_stack([noise[0], 1.7 * noise[0] + 3e-7 * X[:, 0], X[:, 1] + noise[1]])
+    model = fv.CCA(2).fit(X.astype(np.float32), close)
+    x_scores, y_scores = model.transform(X.astype(np.float32), close)
+    found = np.corrcoef(x_scores[:, 0], y_scores[:, 0])[0, 1]
+    assert found == pytest.approx(model.correlations_[0], abs=1e-4)
