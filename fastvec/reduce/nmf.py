@@ -17,7 +17,7 @@ from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.estimator import Estimator
 from fastvec.core.memory import check_fits
-from fastvec.core.products import expand
+from fastvec.core.products import project
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_threads, count_threads
@@ -122,7 +122,7 @@ class NMF(Estimator):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return `X @ components_`: the data that these rows of W stand for."""
         n_threads = count_threads(self.n_jobs)
-        return expand(checked_scores(self, X, n_threads, sparse=True), self.components_, n_threads)
+        return project(checked_scores(self, X, n_threads, sparse=True), self.components_, n_threads)
 
     def top_words(self, words: Any = None, k: int = 10) -> list[list[Any]]:
         """Return the `k` heaviest words of each topic, heaviest first, and none without weight.

@@ -277,3 +277,9 @@ def test_the_stored_file_opens():
     model = fv.load(STORED)
     np.testing.assert_allclose(model.components_, [[1, 0, 2], [0, 3, 0]])
     np.testing.assert_allclose(model.transform([[2, 3, 4]]), [[2, 1]])
+
+
+def test_a_large_reconstruction_is_the_same_on_any_threads(rng):
+    model, scores = fv.NMF(20, random_state=0).fit(rng.random((50, 211))), rng.random((10_001, 20))
+    one, two = (model.set_params(n_jobs=n).inverse_transform(scores) for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
