@@ -100,6 +100,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
+def _is_title(cells: list[str], lines_to_header: list[str]) -> bool:
+    return len(cells) == 1 and not any(map(str.strip, lines_to_header))
+
+
 def _find_header(name: str, head: list[str], field: str) -> tuple[int, str, list[str]]:
     """Return how many lines lead up to the first row of data, the delimiter, and the header."""
     widths, alone = set(), None
@@ -112,7 +116,10 @@ def _find_header(name: str, head: list[str], field: str) -> tuple[int, str, list
             # Below a line of its own shape, this is a row of data that happens to hold the name.
             elif _matches(field, cells) and width not in widths:
                 below = (_cells(row, delimiter) for row in head[number:] if row.strip())
-                if not alone or len(next(below, [])) == len(cells):
+                if not alone or (
+                    _is_title(alone[2], head[alone[0] : number - 1])
+                    and len(next(below, [])) == len(cells)
+                ):
                     return number, delimiter, cells
             widths.add(width)
     if alone:

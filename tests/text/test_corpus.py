@@ -320,3 +320,16 @@ def test_other_forms_of_a_line():
     assert lines_of(fv.Corpus(["\ufeffa b"], tokenizer=str.split)) == [["a", "b"]]
     for cell in "a b", ["a", "b"]:
         assert lines_of(fv.Corpus(pyarrow.array([cell, None]))) == [["a", "b"]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "index"),
+    [
+        (["good phone", "fast delivery", "call; text; email", "audio; video; photo"], False),
+        (["text", "hello world"], True),
+        (["first line\nsee, text\nmore, lines", "last"], False),
+    ],
+)
+def test_a_row_below_a_lone_column_is_not_its_header(tmp_path, rows, index):
+    pd.DataFrame({"text": rows}).to_csv(tmp_path / "t.csv", index=index)
+    assert fv.Corpus(tmp_path / "t.csv", field="text").keys == fv.Corpus(rows).keys
