@@ -101,6 +101,8 @@ def loss(*models: Any, title: str = "", **named: Any) -> Picture:
 def _listed(values: Any) -> list[Any] | None:
     if values is None:
         return None
+    if getattr(values, "shape", ())[1:] == (1,):  # a table of one column
+        values = np.asarray(values)[:, 0]
     if getattr(values, "ndim", 1) != 1:
         raise ValueError(f"labels and names must have one axis; got shape {np.shape(values)}")
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":

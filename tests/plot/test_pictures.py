@@ -104,6 +104,11 @@ def test_bad_points(arguments, message):
         fv.plot.points(*arguments)
 
 
+def test_names_may_be_a_table_of_one_column():
+    names = pandas.DataFrame({"name": ["a", "b"]})
+    assert fv.plot.points(np.eye(2), names=names).names == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     ("options", "n"),
     [("--top 50", 50), ("--near w1 w2 -k 1", 4), ("--pair w1 w2", 2), ("--words w1 w2 w3", 3)],
