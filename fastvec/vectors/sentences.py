@@ -38,7 +38,8 @@ def choose_tokenizer(
     table: VectorTable, split: str | Splitter | None, lowercase: bool | None
 ) -> Tokenizer:
     """Return the training tokenizer, with whatever the caller overrides."""
-    rules = AS_WRITTEN if table._tokenizer == UNKNOWN else table._tokenizer
+    as_written = table._tokenizer == UNKNOWN and not table._keys_are_nfc
+    rules = AS_WRITTEN if as_written else table._tokenizer
     return rules.overridden(split, lowercase)
 
 

@@ -1,5 +1,6 @@
 """How a set of vectors is held: keys, a matrix, and what a file adds to them."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ from fastvec.core.keys import Key, Keys, as_keys, as_list, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.search import MAX_DIM, SearchIndex
 from fastvec.text.subwords import Subwords
-from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.text.tokenizer import PLAIN, UNKNOWN, Tokenizer
 from fastvec.vectors.shifted import subwords_from_state
 from fastvec.vectors.units import unit
 
@@ -87,6 +88,13 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     @property
     def dim(self) -> int:
         return self._values.shape[1]
+
+    @cached_property
+    def _keys_are_nfc(self) -> bool:
+        if (keys := self._keys).integer:
+            return True
+        doubtful = keys.at(PLAIN.settled.misfits(keys.text, keys.offsets))
+        return all(unicodedata.is_normalized("NFC", str(key)) for key in doubtful)
 
     @cached_property
     def _index(self) -> SearchIndex:

@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -114,3 +115,12 @@ def test_a_text_gets_the_same_row_alone_as_among_many(subwords, weighting):
     many = vectors.embed(texts * 20, weighting=weighting)[: len(texts)]
     assert many[0].any()
     np.testing.assert_array_equal(vectors.embed(texts, weighting=weighting), many)
+
+
+def test_text_is_composed_for_loaded_vectors_whose_keys_are(tmp_path):
+    split, text = re.compile(r"\w+").findall, ["cafe\u0301 tre\u0300s"]
+    corpus = fv.Corpus(["un caf\u00e9 tr\u00e8s chaud"] * 50, tokenizer=split)
+    fv.Word2Vec(4, subsample=0).fit(corpus).vectors_.save(tmp_path / "v.fv")
+    vectors = fv.load(tmp_path / "v.fv")
+    expected = vectors[["caf\u00e9", "tr\u00e8s"]].mean(axis=0)
+    np.testing.assert_allclose(vectors.embed(text, tokenizer=split)[0], expected, rtol=1e-5)
