@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import fastvec
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.container import Origin, is_container, read_state
+from fastvec.core.container import HEADER_ERRORS, Origin, is_container, read_state
 from fastvec.core.files import PEEK, PathLike, is_regular, open_single, seekable
 from fastvec.vectors.vectors import Vectors
 
@@ -53,7 +53,7 @@ def _open_container(name: str, file: IO[bytes], limit: int | None) -> Any:
                 f"it holds a {kind!r:.40}, which this version of fastvec does not know"
             )
         loaded = getattr(fastvec, kind)._from_state(state)
-    except (LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+    except HEADER_ERRORS as error:
         raise ValueError(f"its header is damaged ({type(error).__name__}: {error})") from None
     if limit is not None:
         loaded = getattr(loaded, "vectors_", loaded)

@@ -15,6 +15,8 @@ ALIGNMENT = 64
 MAX_HEADER = 100_000_000  # safetensors' own limit
 PIECE_BYTES = 1 << 26
 MAX_UNMAPPED = 1 << 18  # a smaller file is read, which is sooner, and keeps no descriptor open
+# What a header of the wrong structure raises, beside `ValueError`.
+HEADER_ERRORS = LookupError, TypeError, AttributeError, OverflowError, RecursionError
 DTYPES = {
     "U8": "u1",
     "I32": "<i4",
@@ -108,7 +110,7 @@ def byte_pieces(array: np.ndarray) -> list[memoryview]:
 
 
 def read_state(file: IO[bytes]) -> tuple[str, State]:
-    """Map a file and return its kind and state. Raises `ValueError`, without the file's name."""
+    """Map a file and return its kind and state. Its errors lack the file's name."""
     data: bytes | mmap.mmap
     if (size := os.fstat(file.fileno()).st_size) <= MAX_UNMAPPED:
         data = os.pread(file.fileno(), size, 0)

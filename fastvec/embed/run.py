@@ -12,6 +12,7 @@ import numpy as np
 
 from fastvec.core.checks import check_integer
 from fastvec.core.container import (
+    HEADER_ERRORS,
     State,
     byte_pieces,
     checked,
@@ -75,7 +76,7 @@ class Run:
         if os.path.exists(os.path.expanduser(self.path)):
             try:
                 self._resume(self.path, follows)
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
+            except (ValueError, *HEADER_ERRORS) as error:
                 raise ValueError(
                     f"cannot resume from {os.fspath(self.path)}: {error}; "
                     "delete it or name another checkpoint"

@@ -69,3 +69,13 @@ def test_patterns_for_cells_do_not_backtrack(run):
     cell = "1" + run * 10**6 + "x"  # hours of work for a quadratic pattern
     assert not NUMBER.fullmatch(cell)
     assert not NUMERAL.fullmatch(cell)
+
+
+@pytest.mark.parametrize("version", ["Infinity", "[" * 5000], ids=["infinite", "nested"])
+def test_a_checkpoint_is_refused_as_any_other_damaged_file_is(tmp_path, version):
+    header = f'{{"__metadata__":{{"fastvec":{version}}}}}'.encode()
+    (path := tmp_path / "run").write_bytes(len(header).to_bytes(8, "little") + header)
+    with pytest.raises(ValueError, match="header is damaged"):
+        fv.load(path)
+    with pytest.raises(ValueError, match="cannot resume"):
+        fv.Word2Vec(2, checkpoint=path).fit(["a b"] * 9)
