@@ -75,7 +75,7 @@ def test_patterns_for_cells_do_not_backtrack(run):
 def test_a_checkpoint_is_refused_as_any_other_damaged_file_is(tmp_path, version):
     header = f'{{"__metadata__":{{"fastvec":{version}}}}}'.encode()
     (path := tmp_path / "run").write_bytes(len(header).to_bytes(8, "little") + header)
-    with pytest.raises(ValueError, match="header is damaged"):
+    with pytest.raises(ValueError, match="cannot load"):
         fv.load(path)
     with pytest.raises(ValueError, match="cannot resume"):
         fv.Word2Vec(2, checkpoint=path).fit(["a b"] * 9)

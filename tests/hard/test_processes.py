@@ -29,13 +29,17 @@ def test_ctrl_c_at_any_point_leaves_nothing_behind(tmp_path):
                     time.sleep(0.001)
             pools = [pool["num_threads"] for pool in threadpool_info()]
             return threading.active_count(), pools, sorted(os.listdir(folder))
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        def interrupt(*_):
+            arrived.append(True)  # the timer reads zero some time before this
+            raise KeyboardInterrupt
+        signal.signal(signal.SIGALRM, interrupt)
         before = surroundings()
         for name, call in calls.items():
             for delay in 0.0005, 0.002, 0.005, 0.02:
+                arrived = []
                 try:
                     signal.setitimer(signal.ITIMER_REAL, delay)
-                    while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    while not arrived:
                         call()
                 except KeyboardInterrupt:
                     print("stopped")
