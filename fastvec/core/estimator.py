@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastvec.core import stored
 from fastvec.core.container import Saveable, State
+from fastvec.core.memory import realigned
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Saveable):
@@ -55,6 +56,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     @property
     def _n_features_out(self) -> int:
         return self.components_.shape[0]
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__({name: realigned(value) for name, value in state.items()})
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native import keytable
 from fastvec.core.container import State, checked, never_falls
+from fastvec.core.memory import rebuilt
 
 Key = str | int
 KEY_TYPES = str, int, np.integer
@@ -101,7 +102,7 @@ class Keys(Sequence[Key], Set[Key]):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Keys, (self.text, self.offsets, self.integer, self.slots)
+        return rebuilt, (Keys, self.text, self.offsets, self.integer, self.slots)
 
     @classmethod
     def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:

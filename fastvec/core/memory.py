@@ -2,8 +2,10 @@
 
 import math
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,6 +22,27 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     block = np.zeros(size + 2 * CACHE_LINE, np.uint8)
     start = -block.ctypes.data % CACHE_LINE
     return block[start : start + size].view(dtype).reshape(shape)
+
+
+def realigned(value: Any) -> Any:
+    """Return an array, or containers of them, with a copy of any that is misaligned.
+
+    Dask leaves an array wherever it falls in a message, which need not be a multiple of its type.
+    """
+    if isinstance(value, np.ndarray):
+        return value if value.flags.aligned else value.copy("K")
+    if type(value) in (list, tuple) and value and not isinstance(value[0], str | int):
+        return type(value)(map(realigned, value))
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*map(realigned, value))
+    if type(value) is dict and any(isinstance(x, np.ndarray) for x in value.values()):
+        return {key: realigned(item) for key, item in value.items()}
+    return value
+
+
+def rebuilt(make: Callable[..., Any], *parts: Any) -> Any:
+    """For `__reduce__`: call `make` with parts that the kernels can read."""
+    return make(*map(realigned, parts))
 
 
 def padded_rows(n_rows: int, dim: int, dtype: DTypeLike = np.float32) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvec._native import thin
-from fastvec.core.memory import CACHE_LINE, check_fits, padded_rows, row_blocks
+from fastvec.core.memory import CACHE_LINE, check_fits, padded_rows, realigned, row_blocks
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_for, blas_threads, run_threads
 
@@ -51,7 +51,7 @@ def dense_block(block: Any, dtype: DTypeLike, mean: np.ndarray | None = None) ->
     """Return some rows, less `mean`, as an array that may be a view if there is no mean."""
     block = block if isinstance(block, np.ndarray) else block.toarray()
     if mean is None:
-        return np.asarray(block, dtype)
+        return realigned(np.asarray(block, dtype))
     return np.subtract(block, mean.astype(dtype, copy=False), dtype=dtype)
 
 
@@ -135,7 +135,7 @@ def expand(scores: Any, components: np.ndarray, n_threads: int) -> np.ndarray:
 
 
 def _thin_product(rows: Any, mean: Any, matrix: np.ndarray, result: Any, offset: Any) -> None:
-    thin.add_product(np.asarray(rows, result.dtype), mean, matrix, result, offset)
+    thin.add_product(dense_block(rows, result.dtype), mean, matrix, result, offset)
 
 
 def _blas_product(rows: Any, mean: Any, matrix: np.ndarray, result: Any, offset: Any) -> None:

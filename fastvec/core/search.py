@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import search as kernel
 from fastvec.core.container import State, checked
-from fastvec.core.memory import aligned_zeros, row_blocks
+from fastvec.core.memory import aligned_zeros, realigned, row_blocks
 from fastvec.core.threads import count_threads, run_threads
 
 GROUP = int(kernel.GROUP)
@@ -34,6 +34,7 @@ class SearchIndex:
     """A float32 or float16 matrix, with its norms and the bytes that a scan reads."""
 
     def __init__(self, matrix: np.ndarray, state: State | None = None) -> None:
+        matrix = realigned(matrix)
         n_groups, dim = -(-len(matrix) // GROUP), matrix.shape[1]
         if state is None:
             self.codes = aligned_zeros((n_groups, -(-dim // 4), GROUP, 4), np.uint8)
@@ -70,7 +71,7 @@ class SearchIndex:
         `terms` are vectors, and for each query the three of them that add up to it. If they are
         far fewer than the queries, a search by cosine is faster for knowing them.
         """
-        queries = queries[:, None] if queries.ndim == 2 else queries
+        queries = realigned(queries[:, None] if queries.ndim == 2 else queries)
         n, n_rows, size = len(queries), len(self.matrix[:limit]), math.prod(queries.shape[1:])
         k = min(k, n_rows)
         if n == 0 or k == 0:

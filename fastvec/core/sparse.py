@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native import sparse as kernel
 from fastvec.core.container import never_falls
-from fastvec.core.memory import LINE_FLOATS, aligned_zeros
+from fastvec.core.memory import LINE_FLOATS, aligned_zeros, realigned
 from fastvec.core.threads import run_threads
 
 JOB_PRODUCTS = 1 << 23
@@ -42,7 +42,7 @@ class SparseRows(NamedTuple):
             raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
         if matrix.indptr[0] < 0 or not never_falls(matrix.indptr):
             raise ValueError("the sparse matrix is damaged: its rows are out of order")
-        return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
+        return realigned(cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1]))
 
     @classmethod
     def stack(cls, parts: "list[SparseRows]") -> "SparseRows":

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import fastvec
 from fastvec.core.checks import import_extra
+from fastvec.core.memory import realigned
 
 T = TypeVar("T")
 
@@ -96,6 +97,8 @@ class Cluster:
         with warnings.catch_warnings():
             # Only a text that is in the client's memory is sent so, to outlive any worker.
             warnings.filterwarnings("ignore", "Sending large graph")
+            if arguments:  # `survey` has none, and must run where there is no fastvec
+                function, arguments = _call_aligned, (function, *arguments)
             return self.client.submit(function, *arguments, key=key, **place)
 
     def send(self, value: Any, address: str) -> Any:
@@ -109,7 +112,7 @@ class Cluster:
         from distributed import KilledWorker
 
         try:
-            return self._watch(lambda: self.client.gather(futures), needed)
+            return self._watch(lambda: realigned(self.client.gather(futures)), needed)
         except BaseException as error:
             if needed:  # such calls are bound to their workers, and are of no further use
                 with suppress(Exception):  # the scheduler may be what is gone
@@ -146,3 +149,7 @@ class Cluster:
                 )
             time.sleep(POLL_SECONDS)
         return workers
+
+
+def _call_aligned(function: Callable[..., T], *arguments: Any) -> T:
+    return function(*map(realigned, arguments))

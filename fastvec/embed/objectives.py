@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native import word2vec, wordtables
+from fastvec.core.memory import rebuilt
 from fastvec.embed.prediction import Logits
 from fastvec.embed.tree import Tree
 
@@ -100,6 +101,9 @@ class Negative:
 @dataclass(frozen=True, eq=False)
 class Hierarchical:
     tree: Tree
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuilt, (Hierarchical, self.tree)
 
     def rows_per_word(self, n_pairs: int) -> float:
         return n_pairs * np.log2(1 + len(self.tree.word_steps))

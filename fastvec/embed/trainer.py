@@ -8,7 +8,7 @@ import numpy as np
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Saveable, State
 from fastvec.core.keys import as_list
-from fastvec.core.memory import row_blocks
+from fastvec.core.memory import realigned, row_blocks
 from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress
 from fastvec.core.search import MAX_DIM
@@ -57,6 +57,9 @@ class Trainer(Options, Saveable):
     def __getstate__(self) -> State:
         """A copy in another process could not use this one's connection to a cluster."""
         return {name: None if name == "client" else x for name, x in vars(self).items()}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update({name: realigned(value) for name, value in state.items()})
 
     def __sklearn_clone__(self: T) -> T:
         return type(self)(**self.get_params())

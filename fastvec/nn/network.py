@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native import neural, wordtables
-from fastvec.core.memory import aligned_zeros, check_fits
+from fastvec.core.memory import aligned_zeros, check_fits, realigned
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import run_threads
 from fastvec.nn.batches import Batches
@@ -72,7 +72,7 @@ class Network:
         if isinstance(data, SparseRows):
             return self._add(neural.ReadSparse(neural.Sparse(*data), x.tensor), x)
         mean = np.zeros(data.shape[1]) if mean is None else mean
-        return self._add(neural.Read(data, mean, scale, x.tensor), x)
+        return self._add(neural.Read(realigned(data), mean, scale, x.tensor), x)
 
     def write(self, x: Value) -> NDArray[np.float32]:
         """Return the matrix that `run` fills with the rows of `x`."""

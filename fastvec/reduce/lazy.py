@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastvec.core.memory import realigned
 from fastvec.core.moments import Moments, check_scatter_fits
 from fastvec.core.products import float_type
 from fastvec.distributed.merging import merge_in_tree
@@ -22,7 +23,7 @@ def lazy_moments(X: Any, view: Any = None, classes: Any = None, n_classes: int =
     check_scatter_fits(X.shape[1] + (0 if view is None else view.shape[1]))
     blocks = X.to_delayed().ravel()
     views, groups = (
-        [None] * len(blocks) if array is None else _aligned(array, X).to_delayed().ravel()
+        [None] * len(blocks) if array is None else _chunked_like(array, X).to_delayed().ravel()
         for array in (view, classes)
     )
     parts = [
@@ -70,7 +71,7 @@ def _whole_rows(X: Any) -> Any:
     return X.rechunk({1: -1})
 
 
-def _aligned(array: Any, X: Any) -> Any:
+def _chunked_like(array: Any, X: Any) -> Any:
     import dask.array
 
     if not array.shape[0] == X.shape[0]:
@@ -83,7 +84,7 @@ def _aligned(array: Any, X: Any) -> Any:
 
 def _moments(rows: Any, view: Any, classes: Any, n_classes: int) -> Moments:
     views = [rows] if view is None else [rows, view]
-    return Moments.of(*views, classes=classes, n_classes=n_classes)
+    return Moments.of(*views, classes=realigned(classes), n_classes=n_classes)
 
 
 def _apply(rows: Any, model: Any, method: str, empty: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastvec.core.checks import check_choice
 from fastvec.core.container import Saveable, State, checked, never_falls
 from fastvec.core.keys import Keys
+from fastvec.core.memory import rebuilt
 from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.text.chinese import check_segmented
@@ -123,7 +124,7 @@ class Corpus(Saveable):
         return self._shards
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._of, (self._encoded(), self._tokenizer)
+        return rebuilt, (self._of, self._encoded(), self._tokenizer)
 
     def _encoded(self) -> Encoded:
         return Encoded(self.ids, self.keys, self.counts)

@@ -13,6 +13,7 @@ from fastvec._native.encoder import Encoder, renumber
 from fastvec._native.phrases import PhraseIndex, Text, join_line
 from fastvec.core.container import State, checked
 from fastvec.core.keys import Keys
+from fastvec.core.memory import rebuilt
 from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.vocabulary import MAX_MEMORY, Encoded, appended, ranked
@@ -67,7 +68,7 @@ class PhraseSet:
         return len(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return PhraseSet.from_state, (self.state(),)
+        return rebuilt, (PhraseSet.from_state, self.state())
 
     @cached_property
     def _table(self) -> PhraseIndex:

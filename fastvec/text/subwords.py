@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastvec._native import keytable, ngrams, pooling
 from fastvec.core.checks import check_integer
 from fastvec.core.container import State, checked
+from fastvec.core.memory import rebuilt
 from fastvec.core.threads import count_threads, run_threads
 
 MAX_BUCKETS = 2**31 - 1
@@ -77,7 +78,7 @@ class Subwords:
         return pooling.Composer(self.matrix, self.used, *self.hashing)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Subwords, (*self.hashing, self.matrix, self.used)
+        return rebuilt, (Subwords, *self.hashing, self.matrix, self.used)
 
     def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
         """Return the rows of these buckets."""

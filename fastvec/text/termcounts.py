@@ -14,6 +14,7 @@ from fastvec._native.keysort import sort_keys
 from fastvec._native.termrows import Rows
 from fastvec.core.container import State, checked, never_falls
 from fastvec.core.keys import unpack
+from fastvec.core.memory import rebuilt
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.analyzer import Analyzer, Spans, strings
 from fastvec.text.chinese import has_han, starts_han, too_long, unsegmented
@@ -54,7 +55,7 @@ class Terms:
         return len(self.offsets) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Terms, (self.text, self.offsets)
+        return rebuilt, (Terms, self.text, self.offsets)
 
     def take(self, rows: NDArray[np.int64]) -> "Terms":
         return Terms(*keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1]))

@@ -12,7 +12,7 @@ from fastvec._native.values import center, narrow
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.container import Origin, Saveable, State, checked, read_state
 from fastvec.core.keys import Key, Keys, as_keys, as_list, is_key
-from fastvec.core.memory import row_blocks
+from fastvec.core.memory import rebuilt, row_blocks
 from fastvec.core.search import MAX_DIM, SearchIndex
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import PLAIN, UNKNOWN, Tokenizer
@@ -226,7 +226,8 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     def __reduce__(self) -> tuple[Any, ...]:
         if self._origin and self._origin.is_current():
             return _reopen, (type(self), self._origin)
-        return self._wrap, (self._keys, self._values, self._counts, self._tokenizer, self._subwords)
+        parts = self._keys, self._values, self._counts, self._tokenizer, self._subwords
+        return rebuilt, (self._wrap, *parts)
 
     def __deepcopy__(self: T, memo: Any) -> T:
         return self
