@@ -1,5 +1,6 @@
 """Input past each limit is refused with little memory, and offsets pass 2**31."""
 
+import os
 import struct
 
 import numpy as np
@@ -68,7 +69,10 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
             except (ValueError, MemoryError) as error:
                 print(error)
     """
-    for (call, wanted), message in zip(REFUSED.items(), run_python(code).splitlines(), strict=True):
+    # AddressSanitizer would hold on to what each call frees, and fill the cap with that.
+    options = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"
+    messages = run_python(code, ASAN_OPTIONS=options).splitlines()
+    for (call, wanted), message in zip(REFUSED.items(), messages, strict=True):
         assert wanted in message, call
 
 

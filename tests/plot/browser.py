@@ -18,6 +18,8 @@ def open_browser() -> Any:
     for flag in [*FLAGS.split(), *["no-sandbox"] * (os.geteuid() == 0)]:
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
-    driver = webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
+    plain = os.environ | {"LD_PRELOAD": ""}  # the driver aborts under a sanitizer's library
+    service = webdriver.ChromeService(shutil.which("chromedriver"), env=plain)
+    driver = webdriver.Chrome(options, service)
     driver.implicitly_wait(10)
     return driver
