@@ -13,7 +13,7 @@ from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.products import dense_block, float_type, threads_for
 from fastvec.core.threads import blas_threads, map_threads
 
-BLOCK_ELEMENTS = 1 << 20
+BLOCK_ELEMENTS = 5 << 18  # over the 4 MiB from which NumPy asks for huge pages
 BLOCK_ROWS = 2048, 16_384  # enough to repay adding a scatter; few enough for float32 sums
 NARROW = int(centring.NARROW)  # columns; up to that, a kernel of ours sums them in float64
 WIDE = 2048  # columns; past that, a scatter for each thread takes too much memory
