@@ -60,6 +60,10 @@ def read_source(source: Source, field: str | None, encoding: str, blocks: bool) 
     return lines if field is None else record_field("the source", lines, field)
 
 
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
 def undecodable(name: str, error: UnicodeError, offset: int | None = None) -> ValueError:
     """Explain a decoding error. `offset` is where in the file its bytes begin, if that is known."""
     detail = str(error)
@@ -134,7 +138,7 @@ def _read_files(
 
 
 def _read_text(name: str, file: io.BufferedReader, encoding: str, blocks: bool) -> Iterator[Any]:
-    utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+    utf8 = is_utf8(encoding)
     head = file.peek(512)[:512]
     if utf8 and head.count(0) > len(head) / 5:
         raise ValueError(

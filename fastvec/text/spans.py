@@ -1,13 +1,12 @@
 """Cuts large text files between lines, so that several workers can read one."""
 
-import codecs
 import os
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from fastvec.core.files import is_regular, open_members
-from fastvec.text.sources import BLOCK_BYTES, Block, Named, cut_blocks, read_source
+from fastvec.text.sources import BLOCK_BYTES, Block, Named, cut_blocks, is_utf8, read_source
 
 MIN_SPAN = 1 << 24  # bytes; each span has a vocabulary to merge
 MAX_SPAN = 1 << 28
@@ -43,8 +42,7 @@ def cut_files(names: list[str], encoding: str, n_readers: int) -> list[Span | Na
 
 def _is_plain(name: str, encoding: str) -> bool:
     next(read_source(Named(name), None, encoding, blocks=True), None)  # refuses what is not text
-    is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-    return is_utf8 and all(is_regular(file) for _, file in open_members(name))
+    return is_utf8(encoding) and all(is_regular(file) for _, file in open_members(name))
 
 
 def _line_starts(name: str, size: int, n_spans: int) -> list[int]:
