@@ -44,15 +44,6 @@ class SparseRows(NamedTuple):
             raise ValueError("the sparse matrix is damaged: its rows are out of order")
         return realigned(cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1]))
 
-    @classmethod
-    def stack(cls, parts: "list[SparseRows]") -> "SparseRows":
-        """Put matrices of one width below each other."""
-        if len(parts) == 1:
-            return parts[0]
-        lengths = np.concatenate([[0], *(np.diff(part.row_starts) for part in parts)])
-        columns, values = (np.concatenate([part[i] for part in parts]) for i in (1, 2))
-        return cls(lengths.cumsum(), columns, values, parts[0].n_columns)
-
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
 

@@ -70,12 +70,15 @@ def _count_entries(matrices: list[SparseRows]) -> int:
 def gather_rows(cluster: Cluster, parts: list[Any], keepers: np.ndarray) -> SparseRows:
     """Bring the first layout's matrix to this process."""
     matrices = [layouts[0] for layouts in cluster.gather(parts)]
+    if len(matrices) == 1:
+        return matrices[0]
     lengths = sum(np.diff(matrix.row_starts) for matrix in matrices)
-    whole = SparseRows.stack(matrices)._replace(row_starts=np.append(0, np.cumsum(lengths)))
-    for rank, matrix in enumerate(matrices if len(matrices) > 1 else []):
+    starts = np.append(0, np.cumsum(lengths))
+    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for rank, matrix in enumerate(matrices):
         is_kept = (keepers == rank).repeat(lengths)
-        whole.columns[is_kept], whole.values[is_kept] = matrix.columns, matrix.values
-    return whole
+        columns[is_kept], values[is_kept] = matrix.columns, matrix.values
+    return SparseRows(starts, columns, values, matrices[0].n_columns)
 
 
 class Keeper:
