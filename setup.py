@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sysconfig
 from pathlib import Path
 
@@ -17,6 +18,7 @@ PACKAGE = "fastvec._native"
 FLAGS = [
     "-O3",
     "-g0",
+    "-fno-fast-math",
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-ffp-contract=fast",
@@ -29,11 +31,28 @@ if TARGET.endswith("universal2"):  # macOS: the flags of the two architectures d
     TARGET = platform.machine()
     os.environ["ARCHFLAGS"] = f"-arch {TARGET}"
 if TARGET.endswith("x86_64"):
-    INSTRUCTION_SETS = {"avx512": AVX512, "avx2": AVX2, "baseline": []}
+    FLAGS += ["-march=x86-64", "-mtune=generic"]  # some compilers assume a later processor
+    INSTRUCTION_SETS = {
+        "avx512": ["-DFASTVEC_AVX512", *AVX512],
+        "avx2": ["-DFASTVEC_AVX2", *AVX2],
+        "baseline": [],
+    }
 elif TARGET.endswith(("aarch64", "arm64")):
     INSTRUCTION_SETS = {"neon": ["-DFASTVEC_NEON"], "baseline": []}
 else:
     INSTRUCTION_SETS = {"baseline": []}
+
+# These patterns match the flags that are dropped from CC, CFLAGS, LDFLAGS and Python's own. A later
+# flag cannot undo them all: -march leaves -mavx2 in force, and linking with -Ofast makes the whole
+# process round tiny numbers to zero.
+UNSAFE_MATH = re.compile(
+    r"-Ofast|-f(fast-math|unsafe-math-optimizations|finite-math-only|associative-math"
+    r"|reciprocal-math|no-signed-zeros|no-honor-\w+|approx-func|single-precision-constant"
+    r"|fp-model=.*|denormal-fp-math=.*)"
+)
+ADDS_INSTRUCTIONS = re.compile(
+    r"-m(arch|cpu|fpmath|recip)=.*|-m(?!(32|64|x32|llvm|retpoline|.*frame-pointer)$)[^=]+"
+)
 
 DIRECTIVES = {
     "language_level": 3,
@@ -88,7 +107,21 @@ def extensions() -> list[Extension]:
     ]
 
 
+def is_allowed(flag: str) -> bool:
+    """Return whether a flag from the environment leaves the instructions and results alone."""
+    chosen_at_import = len(INSTRUCTION_SETS) > 1  # other processors may need the user's -march
+    return not (
+        UNSAFE_MATH.fullmatch(flag) or (chosen_at_import and ADDS_INSTRUCTIONS.fullmatch(flag))
+    )
+
+
 class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        for step in ("compiler_so", "linker_so"):
+            command = getattr(self.compiler, step)
+            self.compiler.set_executable(step, list(filter(is_allowed, command)))
+        super().build_extensions()
+
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
         if self.inplace:

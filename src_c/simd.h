@@ -2,6 +2,9 @@
  *
  * setup.py compiles each kernel once per instruction set. Arithmetic uses the vector extensions
  * of GCC and Clang, which every set shares; intrinsics appear only where those fall short.
+ *
+ * The build names the set with FASTVEC_AVX512, FASTVEC_AVX2 or FASTVEC_NEON, and none means the
+ * baseline. The compiler's own macros would also follow a user's flags.
  */
 #ifndef FASTVEC_SIMD_H
 #define FASTVEC_SIMD_H
@@ -10,10 +13,14 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__AVX512F__)
+#if defined(__FAST_MATH__) || __FINITE_MATH_ONLY__
+#error "The kernels rely on NaN and on the order of sums. Build them without -ffast-math."
+#endif
+
+#if defined(FASTVEC_AVX512)
 #define LANES 16
 #define REGISTERS 32
-#elif defined(__AVX2__)
+#elif defined(FASTVEC_AVX2)
 #define LANES 8
 #define REGISTERS 16
 #elif defined(FASTVEC_NEON)
@@ -24,7 +31,7 @@
 #define REGISTERS 16
 #endif
 
-#if defined(__AVX2__)
+#if defined(FASTVEC_AVX512) || defined(FASTVEC_AVX2)
 #include <immintrin.h>
 #define X86(name) X86_NAME(LANES, name)
 #define X86_NAME(lanes, name) X86_PASTE(lanes, name)

@@ -1,0 +1,63 @@
+"""The build, under the flags that users and distributions put in their environment."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# It stands in for the kernels, which take minutes to build. Its loop invites the widest registers.
+PROBE = """
+#include "simd.h"
+int lanes(void) { return LANES; }
+int is_nan(float x) { return x != x; }
+float rounded(float x) { return v_round(v_fill(x))[0]; }
+void add(float *a, float *b, int n) { for (int i = 0; i < n; i++) a[i] += b[i] * b[i]; }
+void dot(vint *x) { x[0] = v_dot_bytes(x[0], x[1], x[2]); }
+uint64_t shift(uint64_t x, int n) { return x << n | highest_bit(x); }
+"""
+BUILD = """
+import runpy, setuptools, Cython.Build
+from pathlib import Path
+
+def translate(modules, **options):
+    modules[-1].sources = ["probe.c"]
+    return modules[-1:]
+
+Cython.Build.cythonize = translate
+runpy.run_path("setup.py")
+"""
+
+
+def build(folder, **environment):
+    """Return the machine code of the probe for each instruction set, built by setup.py."""
+    (folder / "src_c/vector").mkdir(parents=True)
+    (folder / "src_c/vector/probe.pyx").touch()
+    (folder / "probe.c").write_text(PROBE)
+    shutil.copy(ROOT / "setup.py", folder)
+    shutil.copy(ROOT / "src_c/simd.h", folder / "src_c")
+    command = [sys.executable, "-c", BUILD, "-q", "build_ext", "--build-lib", "lib"]
+    subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
+    return {
+        path.parent.name: subprocess.check_output(["objdump", "-d", path.name], cwd=path.parent)
+        for path in folder.glob("lib/**/*.so")
+    }
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it reads x86 instructions"
+)
+def test_flags_from_the_environment_do_not_change_the_kernels(tmp_path):
+    pytest.importorskip("Cython")
+    flags = "-march=skylake-avx512 -mavx512vbmi -mbmi2 -mlzcnt -Ofast -ffast-math -mfpmath=387"
+    plain = build(tmp_path / "plain", CFLAGS="-O2", LDFLAGS="")
+    assert build(tmp_path / "tuned", CFLAGS=flags, LDFLAGS="-ffast-math") == plain
+    assert b"vpdpbusd" in plain["avx512"]
+    assert b"%ymm" in plain["avx2"]
+    assert not re.search(b"vpdpbusd|%zmm", plain["avx2"])
+    assert not re.search(b"%[yz]mm|shlx|lzcnt", plain["baseline"])
