@@ -13,20 +13,27 @@ from fastvec.vectors.vectors import Vectors
 KINDS = [name for name in fastvec.__all__ if name[0].isupper() and name != "TextEmbedder"]
 
 
-def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
+def load(
+    path: PathLike, limit: int | None = None, key_type: type = str, *, verify: bool = False
+) -> Any:
     """Open a file or URL, compressed or not.
 
     A `.fv` file gives back the kind of object that was saved, mapped and not read. word2vec text
     and binary, GloVe text and fastText's `.vec` and `.bin` give `Vectors`. `limit` keeps only the
     first vectors, of a trainer too. `key_type=int` reads keys without a type as integers.
+
+    `verify=True` compares all of a `.fv` file with its checksums, and raises `ValueError` if it is
+    damaged. That always happens to a file that is read and not mapped: a small or compressed one,
+    a URL or a pipe. For example, `fv.load("vectors.fv", verify=True)` checks a fresh download.
     """
     check_choice("key_type", key_type, [str, int])
+    check_choice("verify", verify, [False, True])
     if limit is not None:
         limit = check_integer("limit", limit, 0)
     with open_single(path) as (name, file):
         try:
             if is_container(file.peek(PEEK)):
-                loaded = _open_container(name, file, limit)
+                loaded = _open_container(name, file, limit, verify)
             else:
                 from fastvec.vectors.files import read
 
@@ -42,10 +49,10 @@ def load(path: PathLike, limit: int | None = None, key_type: type = str) -> Any:
     return loaded
 
 
-def _open_container(name: str, file: IO[bytes], limit: int | None) -> Any:
+def _open_container(name: str, file: IO[bytes], limit: int | None, verify: bool) -> Any:
     try:
         with seekable(file) as local:
-            kind, state = read_state(local)
+            kind, state = read_state(local, verify=verify or not is_regular(file))
         if kind == "Checkpoint":
             raise ValueError("it is a checkpoint; pass it as checkpoint= to the run that wrote it")
         if kind not in KINDS:

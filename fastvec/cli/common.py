@@ -29,9 +29,9 @@ def add_vectors(parser: ArgumentParser) -> None:
     parser.add_argument("--limit", type=int, help="use only this many of the first rows")
 
 
-def open_vectors(path: str, limit: int | None = None) -> "fv.Vectors":
+def open_vectors(path: str, limit: int | None = None, verify: bool = False) -> "fv.Vectors":
     """Open vectors, or those of a saved trainer."""
-    loaded = fv.load(path, limit)
+    loaded = fv.load(path, limit, verify=verify)
     vectors = getattr(loaded, "vectors_", loaded)
     if not isinstance(vectors, fv.Vectors):
         raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")

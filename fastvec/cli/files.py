@@ -44,7 +44,7 @@ def debias(args: Namespace) -> Output:
     from fastvec.text.tokenizer import word_list
 
     check_outputs(args, [args.vectors, args.keep, args.neutral])
-    before = open_vectors(args.vectors, args.limit)
+    before = open_vectors(args.vectors, args.limit, verify=True)
     pairs, equal = ([as_keys(before, pair) for pair in sets] for sets in (args.pair, args.equal))
     keep = as_keys(before, word_list("--keep", args.keep))
     neutral = args.neutral and as_keys(before, word_list("--neutral", args.neutral))
@@ -65,14 +65,14 @@ def debias(args: Namespace) -> Output:
 def convert(args: Namespace) -> Output:
     """Write vectors in another format."""
     check_outputs(args, [args.vectors])
-    vectors = open_vectors(args.vectors, args.limit)
+    vectors = open_vectors(args.vectors, args.limit, verify=True)
     (vectors.astype(args.dtype) if args.dtype else vectors).save(args.output, args.format)
     return saved(vectors, args.output)
 
 
 def info(args: Namespace) -> Output:
-    """Describe a file."""
-    loaded = fv.load(args.file)
+    """Describe a file, and compare it with its checksums."""
+    loaded = fv.load(args.file, verify=True)
     facts: dict[str, Any] = {"kind": type(loaded).__name__}
     if hasattr(loaded, "embedding_"):
         facts |= {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from fastvec.core import stored
+from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Saveable, State
 from fastvec.core.memory import realigned
 
@@ -102,6 +103,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @classmethod
     def _from_state(cls, state: State) -> Any:
+        verify_mapped(state)  # The rules read the arrays in any case.
         model = cls(**{name: stored.decode(value) for name, value in state["options"].items()})
         for name in model._rules().keys() & state["fitted"].keys():
             setattr(model, name, stored.decode(state["fitted"][name]))

@@ -117,7 +117,7 @@ class Run:
             if not is_container(file.peek(PEEK)):
                 raise ValueError("it is not a checkpoint")
             with seekable(file) as local:
-                kind, state = read_state(local)
+                kind, state = read_state(local, verify=True)
         if kind != KIND:
             raise ValueError(f"it holds a {kind!r:.40}, not a checkpoint")
         if hashlib.sha256(state["identity"].encode()).hexdigest() == follows:

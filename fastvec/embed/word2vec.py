@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from fastvec.core.checks import check_choice, check_integer, check_number
+from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import State, checked
 from fastvec.core.files import PathLike
 from fastvec.core.keys import Key
@@ -106,6 +107,7 @@ class Word2Vec(Trainer):
         for name in FIXED_OPTIONS:
             if (fitted := self._fitted_options[name]) != (given := self._plain_options()[name]):
                 raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
+        verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
         corpus, earlier = self._further_text(source), self._fit
         lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab)
         n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.checks import check_choice
+from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Saveable, State, checked, never_falls
 from fastvec.core.keys import Keys
 from fastvec.core.memory import rebuilt
@@ -134,6 +135,7 @@ class Corpus(Saveable):
         done = self._tokenizer.phrases
         if passes[: len(done)] != done:
             raise ValueError("this Corpus has other phrases joined already; pass the plain one")
+        verify_mapped(self.counts)
         text = join_passes(self._encoded(), passes[len(done) :], n_threads)
         return self._of(text, replace(self._tokenizer, phrases=passes))
 
@@ -181,11 +183,10 @@ def as_corpus(
 ) -> Corpus:
     if hasattr(source, "tocsr") or hasattr(getattr(source, "matrix", None), "tocsr"):
         raise TypeError("this needs text; only GloVe trains on a matrix of counts")
-    return (
-        source
-        if isinstance(source, Corpus)
-        else Corpus._read(source, rules, client, n_jobs, progress)
-    )
+    if not isinstance(source, Corpus):
+        return Corpus._read(source, rules, client, n_jobs, progress)
+    verify_mapped(source.counts)  # Training reads all of a loaded corpus.
+    return source
 
 
 def _is_for_workers(source: Any) -> bool:

@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 
 from fastvec.core.checks import check_choice
+from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Saveable
 from fastvec.core.files import PathLike, plain_suffix, replacing
 from fastvec.core.keys import Keys
@@ -36,6 +37,7 @@ def choose_format(path: PathLike, format: str | None) -> str:
 def save(table: VectorTable, path: PathLike, format: str | None) -> None:
     format, keys, values = choose_format(path, format), table.keys(), table._values
     rules = table._tokenizer
+    verify_mapped(values)
     keys.check()
     if format == "fv":
         Saveable.save(table, path)

@@ -8,11 +8,12 @@ import lzma
 import re
 import struct
 import zipfile
+import zlib
 
 import numpy as np
 import safetensors.numpy
 
-from fastvec.core.container import DTYPES, write_tensors
+from fastvec.core.container import CHECKSUMS, DTYPES, write_checksummed, write_tensors
 
 EDGES = [0, 1, 2, 3, 7, 16, 17, 64, 65, 255, 1000, 32_768, 32_769, 10**6]
 EDGES += [2**bits - less for bits in (20, 30, 31, 32, 62, 63) for less in (0, 1)]
@@ -82,15 +83,18 @@ def sometimes_packed(data, rng):
 
 
 def mutate_container(data, rng):
-    """Damaged bytes mostly break the JSON, so most cases keep it valid and reach what is inside."""
+    """Damaged bytes mostly break the JSON, so most cases keep it valid and reach what is inside.
+
+    They also get right checksums, as a file that was made with ill will would have.
+    """
     if rng.random() < 0.1:
         return mutate_bytes(data, rng)
-    header, end = _header(data)
+    header, _ = _header(data)
     if rng.random() < 0.05:
         _mutate_value(header, rng)
         text = json.dumps(header).encode()
         text += b" " * (-len(text) % 8)
-        return len(text).to_bytes(8, "little") + text + data[end:]
+        return _with_header(data, len(text).to_bytes(8, "little") + text)
     arrays, state = _contents(data)
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         if not arrays or rng.random() < 0.4:
@@ -130,12 +134,29 @@ def _header(data):
 
 def _contents(data):
     state = json.loads(_header(data)[0]["__metadata__"]["state"])
-    return dict(sorted(safetensors.numpy.load(data).items())), state
+    arrays = safetensors.numpy.load(data)
+    arrays.pop(CHECKSUMS, None)
+    return dict(sorted(arrays.items())), state
+
+
+def with_header_checksum(data):
+    """Return a `.fv` file whose header was edited, with the checksum of the new header."""
+    return _with_header(data, data[: _header(data)[1]])
+
+
+def _with_header(data, new):
+    header, end = _header(data)
+    body = bytearray(data[end:])
+    if CHECKSUMS in header:
+        struct.pack_into("<I", body, header[CHECKSUMS]["data_offsets"][0], zlib.crc32(new))
+    return new + body
 
 
 def _with_contents(data, arrays, state):
     file = io.BytesIO()
-    write_tensors(file, arrays, _header(data)[0]["__metadata__"] | {"state": json.dumps(state)})
+    header, _ = _header(data)
+    write = write_checksummed if CHECKSUMS in header else write_tensors
+    write(file, arrays, header["__metadata__"] | {"state": json.dumps(state)})
     return file.getvalue()
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import fastvec as fv
 from fastvec.core import container
+from tests.fuzz.mutations import with_header_checksum
 from tests.helpers import run_python
 
 
@@ -73,13 +74,13 @@ def test_float16_storage(path, vectors):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"fastvec":"1"', b'"fastvec":"9"', "version 9; upgrade"),
+        (b'"fastvec":"2"', b'"fastvec":"9"', "version 9; upgrade"),
         (b'"kind":"Vectors"', b'"kind":"load"   ', "holds a 'load'"),
         (b'"shape":[300,17]', b'"shape":[17,300]', "shape"),
     ],
 )
 def test_a_header_is_checked(path, old, new, message):
-    path.write_bytes(path.read_bytes().replace(old, new))
+    path.write_bytes(with_header_checksum(path.read_bytes().replace(old, new)))
     with pytest.raises(ValueError, match=message):
         fv.load(path)
 
