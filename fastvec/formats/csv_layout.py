@@ -1,6 +1,5 @@
 """What the first rows of a CSV file say about it: separator, header, and which columns are text."""
 
-import csv
 import re
 from collections import Counter
 from itertools import pairwise
@@ -9,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastvec._native import cells as kernel
+from fastvec.core.csv_cells import NUMBER, CsvError, read_rows, unescape_formula
 
 SEPARATORS = "\t;|, "  # of two that fit, the first wins: a comma may be a decimal mark
 HEAD_ROWS = 100
 HEAD_BYTES = 1 << 16
 LONG_ROWS = 4  # that are looked at past those bytes
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 # These are meant as numbers, and so are errors, not names or labels.
 NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*(([eE][+-]?\d+|[%$€£)])[\s%$€£)]*)?")
 MISSING = re.compile(r"[-+?.]?|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
@@ -32,10 +31,9 @@ class Layout(NamedTuple):
 
 def split(row: np.ndarray, separator: str) -> list[str]:
     text = row.tobytes().decode(errors="surrogateescape")
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
     try:
-        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # a line end of another kind
+        cells = next(read_rows([text], separator))
+    except CsvError:  # a line end of another kind
         cells = text.split(separator)
     return [cell.strip() for cell in cells]
 
@@ -65,7 +63,7 @@ def find_layout(data: np.ndarray, has_header: bool | None) -> Layout:
     header = None
     if has_header:
         header = [rows[start][0].removeprefix("#").lstrip(), *rows[start][1:]]  # NumPy's comment
-        header = header[separator == " " and not header[0] :]
+        header = list(map(unescape_formula, header[separator == " " and not header[0] :]))
         if len(header) == width - 1 and is_text[0] and header[0]:
             header.insert(0, "")
         header += [""] * (width - len(header))

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from fastvec._native import cells as kernel
 from fastvec._native import keytable
+from fastvec.core.csv_cells import escape_formula, escape_formulas, unescape_formula
 from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.threads import count_threads, run_threads
@@ -20,6 +21,8 @@ from fastvec.formats.word2vec import write_rows
 
 LABEL_NAMES = {"", "class", "id", "index", "key", "label", "labels", "target", "unnamed: 0"}
 TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
+# A spreadsheet may split at another separator than the file's, and so find a formula inside a cell.
+NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]|^\s|\s$')
 
 Column = tuple[str, Any]
 """A name, and a value for each row. Without a header, the name is the column's number."""
@@ -103,23 +106,23 @@ def _texts(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> list[str]
         joined[start:stop].strip().decode(errors="surrogateescape")
         for start, stop in pairwise(offsets.tolist())
     )
-    return [c[1:-1].replace('""', '"') if c[:1] == c[-1:] == '"' else c for c in cells]
+    unquoted = (c[1:-1].replace('""', '"') if c[:1] == c[-1:] == '"' else c for c in cells)
+    return list(map(unescape_formula, unquoted))
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
 
 
 def write(file: IO[bytes], cells: Cells, separator: str) -> None:
     """Write the kept columns, then the matrix with the digits of a float32."""
-    special = re.compile(rf'[{separator}"\r\n]|^\s|\s$')
-
-    def quoted(cell: object) -> str:
-        text = str(cell)
-        return '"' + text.replace('"', '""') + '"' if special.search(text) else text
-
     if max(cells.matrix.max(), -cells.matrix.min()) > np.finfo(np.float32).max:
         raise ValueError("the result is too large for float32, and so for CSV; write a .npy file")
     if cells.names:
-        header = separator.join(map(quoted, [*(name for name, _ in cells.kept), *cells.names]))
+        names = [*(name for name, _ in cells.kept), *cells.names]
+        header = separator.join(_quoted(escape_formula(name)) for name in names)
         file.write(f"{header}\n".encode(errors="surrogateescape"))
-    columns = [map(quoted, values) for _, values in cells.kept]
+    columns = [map(_quoted, escape_formulas(values)) for _, values in cells.kept]
     starts = [separator.join(row) or '""' for row in zip(*columns, strict=True)]
     keys = Keys(*keytable.pack(starts, False)) if starts else None
     write_rows(file, keys, cells.matrix, False, separator.encode())

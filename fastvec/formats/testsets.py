@@ -1,11 +1,11 @@
 """Analogy questions and scored word pairs, as text files."""
 
-import csv
 import math
 import re
 import unicodedata
 from collections import defaultdict
 
+from fastvec.core.csv_cells import read_rows
 from fastvec.core.files import PathLike, open_single
 
 DELIMITERS = ["\t", ",", ";", "|", " "]
@@ -82,7 +82,7 @@ def _read_lines(path: PathLike) -> tuple[str, dict[int, str]]:
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    cells = next(read_rows([line], delimiter))
     return [cell.strip() for cell in cells if cell.strip()]
 
 

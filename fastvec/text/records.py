@@ -1,6 +1,5 @@
 """One field of each record in JSON Lines, CSV, Parquet or a table in memory."""
 
-import csv
 import io
 import itertools
 import json
@@ -8,11 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from fastvec.core.checks import import_extra
+from fastvec.core.csv_cells import CsvError, read_rows, unescape_formula
 from fastvec.core.files import seekable
 
 DELIMITERS = ",\t;|"
 HEADER_SEARCH = 50  # lines: a title and notes may come first
-MAX_CELL = 2**31 - 1
 
 
 def file_field(name: str, file: io.BufferedReader, field: str, encoding: str) -> Iterator[Any]:
@@ -20,7 +19,11 @@ def file_field(name: str, file: io.BufferedReader, field: str, encoding: str) ->
     if file.peek(4).startswith(b"PAR1"):
         yield from _parquet_field(name, file, field)
         return
-    text = io.TextIOWrapper(file, encoding, newline="")
+    with io.TextIOWrapper(file, encoding, newline="") as text:
+        yield from _text_field(name, text, field)
+
+
+def _text_field(name: str, text: Iterator[str], field: str) -> Iterator[Any]:
     head = list(itertools.islice(text, HEADER_SEARCH))
     head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
     lines = itertools.chain(head, text)
@@ -97,7 +100,7 @@ def _arrow_cells(column: Any) -> list[Any]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    return list(map(unescape_formula, next(read_rows([line], delimiter))))
 
 
 def _is_title(cells: list[str], lines_to_header: list[str]) -> bool:
@@ -129,7 +132,6 @@ def _find_header(name: str, head: list[str], field: str) -> tuple[int, str, list
 
 
 def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> Iterator[str]:
-    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
     n_skipped, delimiter, header = _find_header(name, head, field)
     column, width = header.index(_match(name, field, header)), len(header)
     numbers = itertools.count(n_skipped + 1)
@@ -140,10 +142,10 @@ def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> 
         for row in _tab_rows(lines, width) if delimiter == "\t" else _rows(lines, delimiter):
             if len(row) == width or (column < len(row) and not any(map(str.strip, row[width:]))):
                 if row != header:  # files that were joined repeat it
-                    yield row[column]
+                    yield unescape_formula(row[column])
             elif any(map(str.strip, row)):
-                raise csv.Error(f"it has {len(row)} cells, and the header has {width}")
-    except csv.Error as error:
+                raise CsvError(f"it has {len(row)} cells, and the header has {width}")
+    except CsvError as error:
         raise ValueError(
             f"near line {next(numbers) - 1}, {name} is not valid CSV: {error}; a cell that holds "
             f"{delimiter!r} or a quotation mark must be quoted"
@@ -151,7 +153,7 @@ def _csv_field(name: str, head: list[str], lines: Iterator[str], field: str) -> 
 
 
 def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    return read_rows(lines, delimiter, strict=True)
 
 
 def _tab_rows(lines: Iterable[str], width: int) -> Iterator[list[str]]:
@@ -163,7 +165,7 @@ def _tab_rows(lines: Iterable[str], width: int) -> Iterator[list[str]]:
     for line, following in pairs:
         try:
             yield next(_rows([line], "\t"))
-        except csv.Error:
+        except CsvError:
             if line.count("\t") == width - 1 and (
                 not following or following.count("\t") == width - 1
             ):

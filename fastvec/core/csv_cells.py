@@ -1,0 +1,50 @@
+"""Cells of CSV and TSV files: reading any length, and keeping text from becoming a formula."""
+
+import importlib.util
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+MAX_CELL = 2**31 - 1
+# A spreadsheet runs a cell that begins with one of these signs, and shows it as text after an
+# apostrophe. Text that has apostrophes before the sign gets one more, so that reading can undo it.
+FORMULA = re.compile(r"""'*[\s"]*[-=+@－＝＋＠]""")
+NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+
+
+def _private_parser() -> Any:
+    """Return our own instance of Python's CSV parser, so that the program keeps its cell limit."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(MAX_CELL)
+    return parser
+
+
+_parser = _private_parser()
+CsvError: type[Exception] = _parser.Error
+
+
+def read_rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:
+    """Yield the cells of each row. With `strict`, a stray quotation mark raises `CsvError`."""
+    return _parser.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def escape_formula(text: str) -> str:
+    """Return text as a cell that a spreadsheet does not run."""
+    return "'" + text if FORMULA.match(text) else text
+
+
+def escape_formulas(column: Iterable[object]) -> list[str]:
+    """Return a column as such cells. One of numbers alone, such as the labels -1 and 1, stays."""
+    texts = list(map(str, column))
+    if all(map(NUMBER.fullmatch, filter(None, texts))):
+        return texts
+    return list(map(escape_formula, texts))
+
+
+def unescape_formula(cell: str) -> str:
+    """Undo `escape_formula`."""
+    return cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
