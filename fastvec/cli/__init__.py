@@ -3,15 +3,19 @@
 import argparse
 import gc
 import importlib
+import io
 import json
 import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from typing import NoReturn, TextIO
 
 import fastvec
 from fastvec.cli import c_tool
+from fastvec.cli.common import output_identity
+from fastvec.core.paths import identity
 from fastvec.core.tables import printable
 
 USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportError, MemoryError)
@@ -25,7 +29,9 @@ COMMANDS = {
     "pictures": ["plot"],
     "reduce": ["reduce"],
 }
+OUTPUT_OPTIONS = ["output", "view_output", "save_model", "save_vocab"]
 OBJECTS_PER_COLLECTION = 1_000_000
+BROKEN_PIPE = 141  # the status of a program that SIGPIPE ends
 
 
 class Parser(argparse.ArgumentParser):
@@ -41,6 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # would take a fifth of a short command's time.
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     status = _run(sys.argv[1:])
+    if status == BROKEN_PIPE:  # Python would complain as it flushes the output at exit
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
     gc.freeze()
     return status
 
@@ -67,18 +76,33 @@ def _run(words: list[str]) -> int:
             args, unknown = _parser(words).parse_known_args(words)
             if unknown:
                 args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-            data, text = args.run(args)
+            for_results, for_warnings = _message_streams(args)
+            with redirect_stdout(for_results), redirect_stderr(for_warnings):
+                data, text = args.run(args)
         if args.json or text:
-            print(json.dumps(data) if args.json else text, flush=True)
+            print(json.dumps(data) if args.json else text, file=for_results, flush=True)
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # the reader has all that it wants; stop Python complaining at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except BrokenPipeError:  # the reader has all that it wants
+        return BROKEN_PIPE
     except USER_ERRORS as error:
         _say("error", error)
         return 1
     return 0
+
+
+def _message_streams(args: argparse.Namespace) -> tuple[TextIO, TextIO]:
+    """Return where to print results and warnings: never into a stream that receives a file."""
+    named = filter(None, map(vars(args).get, OUTPUT_OPTIONS))
+    outputs = set(map(output_identity, named)) - {None}
+
+    def is_output(stream: TextIO | None) -> bool:
+        with suppress(io.UnsupportedOperation):  # the stream is in memory
+            return stream is not None and identity(stream.fileno()) in outputs
+        return False
+
+    for_warnings = io.StringIO() if is_output(sys.stderr) else sys.stderr
+    return for_warnings if is_output(sys.stdout) else sys.stdout, for_warnings
 
 
 def _say(kind: str, message: object) -> None:

@@ -1,11 +1,11 @@
 """What the commands share."""
 
-import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import fastvec as fv
+from fastvec.core import paths
 from fastvec.core.tables import printable
 
 Output = tuple[Any, str]
@@ -56,20 +56,42 @@ def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:
 
 def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | None) -> None:
     """Refuse before the work an output that could not be saved, or would replace a needed file."""
-    from fastvec.vectors.files import choose_format
+    from fastvec.core.files import check_writable, check_writable_folder
+    from fastvec.vectors.files import FOLDER_FILES, choose_format
 
-    is_folder = choose_format(args.output, args.format) in ("projector", "model2vec")
-    check_paths(inputs, [None if is_folder else args.output, *others])
+    names = FOLDER_FILES.get(choose_format(args.output, args.format))
+    if names is None:
+        return check_paths(inputs, [args.output, *others])
+    check_writable_folder(args.output, names)
+    for path in filter(None, others):
+        check_writable(path)
+    members = [paths.join(args.output, name) for name in names]
+    _check_distinct(inputs, [args.output, *members, *others])
 
 
-def check_paths(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+def check_paths(inputs: Iterable[str | None], outputs: list[str | None]) -> None:
+    """Do the same for outputs that are single files, in any format."""
     from fastvec.core.files import check_writable
 
-    taken = {os.path.realpath(path) for path in inputs if path and os.path.isfile(path)}
     for path in filter(None, outputs):
         check_writable(path)
-        if os.path.realpath(path) in taken:
+    _check_distinct(inputs, outputs)
+
+
+def output_identity(path: str) -> Hashable | None:
+    descriptor = paths.output_descriptor(path)
+    return paths.identity(path if descriptor is None else descriptor)
+
+
+def _check_distinct(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+    # An option such as --labels may name something that is not a file.
+    files = [path for path in inputs if path and (paths.is_url(path) or paths.exists(path))]
+    taken = {paths.identity(path): path for path in files}
+    for path in filter(None, outputs):
+        file = output_identity(path)
+        if file is not None and file in taken:
+            also = "" if taken[file] == path else f" (also as {taken[file]})"
             raise ValueError(
-                f"{path} is named twice, and would be overwritten; choose another output"
+                f"{path} is named twice{also}, and would be overwritten; choose another output"
             )
-        taken.add(os.path.realpath(path))
+        taken[file] = path

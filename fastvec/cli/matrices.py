@@ -14,10 +14,11 @@ from sklearn.utils import get_tags
 
 import fastvec as fv
 from fastvec.cli.common import open_vectors
-from fastvec.core.files import is_regular, open_single, plain_suffix, replacing
+from fastvec.core.csv_cells import NUMBER, unescape_formula
+from fastvec.core.files import is_regular, open_seekable, open_single, plain_suffix, replacing
 from fastvec.core.memory import check_fits
+from fastvec.core.paths import exists, is_stream, resolve
 from fastvec.formats import csv_table
-from fastvec.formats.csv_layout import NUMBER
 from fastvec.formats.csv_table import Cells, Column
 from fastvec.vectors.files import SUFFIXES
 
@@ -56,7 +57,7 @@ def read(
         return _read_vectors(path)
     try:
         if suffix == ".npz":
-            table = _read_archive(os.path.expanduser(path), array)
+            table = _read_archive(path, array)
         else:
             with open_single(path) as (_, file):
                 if suffix != ".npy":
@@ -65,6 +66,7 @@ def read(
                     table = Table(np.lib.format.open_memmap(file.name, "r"))
                 else:
                     table = Table(np.lib.format.read_array(file, allow_pickle=False))
+                    file.read(1)  # a compressed file's checksum comes after its last value
     except DAMAGE as error:
         raise ValueError(f"cannot read {path}: {error}") from None
     if not table.values.ndim:
@@ -73,9 +75,10 @@ def read(
 
 
 def _read_archive(path: str, wanted: str | None) -> Table:
-    with open(path, "rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+    with open_seekable(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if {"format", "shape", "data"} <= set(archive):
-            matrix = scipy.sparse.load_npz(path)
+            file.seek(0)
+            matrix = scipy.sparse.load_npz(file)
             if hasattr(matrix, "check_format"):  # before SciPy's own kernels trust its indices
                 matrix.check_format()
                 if (np.diff(matrix.indptr) < 0).any():
@@ -101,7 +104,7 @@ def _read_archive(path: str, wanted: str | None) -> Table:
 
 
 def _read_vectors(path: str) -> Table:
-    if os.path.isfile(path):  # a pipe can be read only once
+    if os.path.isfile(resolve(path)):  # a pipe can be read only once
         with open_single(path) as (_, file):
             rows = [line.split() for line in file.read(1 << 16).decode("latin-1").splitlines()]
         if rows and len(rows[0]) > 2 and all(NUMBER.fullmatch(row[0]) for row in rows if row):
@@ -130,7 +133,7 @@ def prepared(table: Table, path: str, model: Any, dtype: str | None) -> Any:
 def labels_of(table: Table, name: str) -> np.ndarray:
     """Return the kept column of this name, or else the labels in the file."""
     labels = table.column(name)
-    if labels is None and not os.path.exists(name):
+    if labels is None and not exists(name):
         raise ValueError(f"--labels {name} is neither a column of the input nor a file")
     labels = np.asarray(_read_labels(name, table.values.shape[0]) if labels is None else labels[:])
     if labels.dtype.kind == "U" and (labels == "").any():
@@ -145,12 +148,18 @@ def _read_labels(path: str, n_rows: int) -> Any:
     with open_single(path) as (_, file):
         lines = file.read().decode("utf-8-sig", "surrogateescape").splitlines()
     labels = [line.strip() for line in lines if line.strip()]
+    if plain_suffix(path) in SEPARATORS:
+        labels = list(map(unescape_formula, labels))
     has_header = len(labels) == n_rows + 1 and labels.count(labels[0]) == 1
     return labels[has_header:]
 
 
+def _output_suffix(path: str) -> str:
+    return plain_suffix(path) or (".csv" if is_stream(path) else "")
+
+
 def check_suffix(path: str) -> None:
-    if plain_suffix(path) not in OUTPUTS:
+    if _output_suffix(path) not in OUTPUTS:
         raise ValueError(f"cannot tell a format from {path!r}; end it in {', '.join(OUTPUTS)}")
     if plain_suffix(path) == ".npz" and not path.lower().endswith(".npz"):
         raise ValueError(f"cannot write {path}: a .npz file is an archive already")
@@ -171,7 +180,7 @@ def as_dense(values: Any, remedy: str) -> np.ndarray:
 
 
 def write(path: str, table: Table) -> None:
-    suffix, values = plain_suffix(path), table.values
+    suffix, values = _output_suffix(path), table.values
     if scipy.sparse.issparse(values):
         if suffix == ".npz" and not table.kept:
             with replacing(path) as file:

@@ -4,14 +4,16 @@ from argparse import Namespace
 from typing import Any
 
 import fastvec as fv
-from fastvec.cli.common import Output, add_command, add_vectors, as_keys, open_vectors
+from fastvec.cli.common import Output, add_command, add_vectors, as_keys, check_paths, open_vectors
 from fastvec.core.tables import printable
 
 
 def register(commands: Any) -> None:
     parser = add_command(commands, plot)
     add_vectors(parser)
-    parser.add_argument("-o", "--output", required=True, help="a .png, .svg or .html file")
+    parser.add_argument(
+        "-o", "--output", required=True, help="a .png, .svg or .html file, or - for PNG on stdout"
+    )
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--top", type=int, default=2000, help="how many words (default: 2000)")
     shown.add_argument("--words", nargs="+", metavar="WORD", help="map these")
@@ -27,6 +29,7 @@ def plot(args: Namespace) -> Output:
     from fastvec.plot.picture import check_picture_path
 
     check_picture_path(args.output)
+    check_paths([args.vectors], [args.output])
     vectors = open_vectors(args.vectors, args.limit)
     options = {"title": args.title, "random_state": args.random_state}
     if args.pair:

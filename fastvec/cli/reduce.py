@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import os
 import time
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import fastvec as fv
 from fastvec.cli.common import Output, add_command, check_paths
+from fastvec.core.paths import exists
 from fastvec.core.tables import printable
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def register(commands: Any) -> None:
     parser = add_command(commands, reduce)
     parser.allow_abbrev = False
     parser.add_argument("input", help="a .npy, .npz, .csv or .tsv file, or one of vectors")
-    parser.add_argument("-o", "--output", help="its suffix gives the format")
+    parser.add_argument("-o", "--output", help="its suffix gives the format; - is CSV on stdout")
     parser.add_argument("--model", default="pca", help=f"{', '.join(MODELS)}, or a saved .fv file")
     parser.add_argument("--save-model", metavar="FILE", help="save the fitted model, as .fv")
     parser.add_argument("--labels", metavar="NAME", help="lda: a column, or a file with one a row")
@@ -143,7 +143,7 @@ def _choose_model(args: Namespace, is_saved: bool) -> Any:
         given = vars(args).items()
         options = {name.removeprefix(PREFIX): x for name, x in given if name.startswith(PREFIX)}
         model = getattr(fv, str(_class_name(args.model)))(**options)
-    elif "." not in args.model and not os.path.exists(args.model):
+    elif "." not in args.model and not exists(args.model):
         raise ValueError(f"--model must be a file or one of {', '.join(MODELS)}; got {args.model}")
     else:
         model = fv.load(args.model)

@@ -18,6 +18,7 @@ from fastvec.cli.common import (
     source_files,
 )
 from fastvec.core.checks import import_extra
+from fastvec.core.paths import identity, is_stream
 
 MODELS = {
     "word2vec": "Word2Vec",
@@ -84,7 +85,9 @@ MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
 def register(commands: Any) -> None:
     parser = add_command(commands, train)
     parser.add_argument("sources", nargs="+", help=SOURCES_HELP)
-    parser.add_argument("-o", "--output", required=True, help="where to save the vectors")
+    parser.add_argument(
+        "-o", "--output", required=True, help="where to save the vectors: a path, a URL or -"
+    )
     parser.add_argument("--format", help=FORMAT_HELP)
     parser.add_argument("--model", choices=MODELS, help="default: word2vec")
     parser.add_argument("--update", metavar="FILE", help="go on training a saved word2vec model")
@@ -117,7 +120,9 @@ def train(args: Namespace) -> Output:
     inputs = [*files, *map(given.get, ["stop_words", "user_dictionary", "connector_words", "init"])]
     outputs = [args.save_model, args.save_vocab, given.get("checkpoint")]
     # An update may be saved in place of the model that it came from.
-    check_outputs(args, inputs + [args.update] * (args.update != args.save_model), *outputs)
+    if not (args.update and args.save_model and _replaces(args.save_model, args.update)):
+        inputs.append(args.update)
+    check_outputs(args, inputs, *outputs)
     with _connect(args.scheduler, model):
         corpus = _corpus(args, args.sources if args.scheduler else files, model)
         vectors = (model.partial_fit if args.update else model.fit)(corpus).vectors_
@@ -133,6 +138,10 @@ def train(args: Namespace) -> Output:
     seconds = time.perf_counter() - start
     text = f"read {corpus.n_tokens:,} words and {text} in {seconds:.1f} s"
     return data | {"tokens": corpus.n_tokens, "seconds": seconds}, text
+
+
+def _replaces(output: str, file: str) -> bool:
+    return not is_stream(output) and identity(output) == identity(file)
 
 
 def _files(source: str, scheduler: str | None) -> list[str]:

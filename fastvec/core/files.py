@@ -1,33 +1,27 @@
 """Opening inputs, wherever they are and however they are packed; replacing outputs safely."""
 
 import errno
+import fcntl
 import io
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from fastvec.core import paths
 from fastvec.core.packing import PACKERS, packing
-from fastvec.core.renaming import renamed_when_whole
+from fastvec.core.paths import PathLike, is_url
+from fastvec.core.renaming import mark_in_use, may_write, renamed_when_whole
+from fastvec.core.unpacking import find_codec, unpacked
 
-PathLike = str | os.PathLike[str]
-
-SIGNATURE = re.compile(  # the groups have fsspec's names
-    rb"(?P<gzip>\x1f\x8b\x08)"
-    rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
-    rb"|(?P<xz>\xfd7zXZ\x00)"
-    rb"|(?P<zstd>\x28\xb5\x2f\xfd)"
-    rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
-)
+READ_ONLY_URLS = *paths.WEB_URLS, "zip://", "tar://"
+FOLDED_URL = re.compile(r"[a-z][a-z0-9]+:/(?!/)")  # pathlib turns s3://bucket into s3:/bucket
 UNWRITABLE_SUFFIXES = ".zip", ".zst"
 PEEK = 64
-
-
-def is_url(name: str) -> bool:
-    return "://" in name and not os.path.exists(name)
 
 
 def plain_suffix(name: str) -> str:
@@ -63,12 +57,24 @@ def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
 
 
 @contextmanager
+def open_seekable(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file or URL without unpacking it, for a reader that moves about in it."""
+    with _open_packed(paths.resolve(path)) as file, seekable(file) as local:
+        yield local
+
+
+def _open_packed(name: str) -> AbstractContextManager[io.BufferedReader]:
+    return _open_url(name) if is_url(name) else open(name, "rb")
+
+
+@contextmanager
 def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
-    name = os.path.expanduser(path)
+    name = paths.resolve(path)
     with ExitStack() as stack:
-        file = stack.enter_context(_open_url(name) if is_url(name) else open(name, "rb"))  # noqa: SIM115
-        signature = SIGNATURE.match(file.peek(PEEK))
-        kind = signature and signature.lastgroup
+        file = stack.enter_context(_open_packed(name))
+        if is_regular(file):
+            mark_in_use(file)
+        kind = find_codec(name, file.peek(PEEK))
         if kind is None:
             yield {name: lambda: file}
         elif kind == "zip":
@@ -87,11 +93,7 @@ def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReade
                 if not member.filename.endswith("/") and not is_hidden(member.filename)
             }
         else:
-            from fsspec.compression import compr
-
-            if kind not in compr:
-                raise ImportError(f"reading {name} needs `pip install backports.zstd`")
-            yield {name: lambda: _buffered(name, compr[kind](file, mode="rb"))}
+            yield {name: lambda: _buffered(name, unpacked(name, file, kind))}
 
 
 def is_regular(file: IO[bytes]) -> bool:
@@ -119,14 +121,21 @@ def seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """Write a file under a temporary name and rename it, so that a failure loses nothing.
+    """Give a file to write to. A path or URL keeps its earlier content if the block fails.
 
-    A name that ends in .gz, .bz2 or .xz is compressed.
+    `-`, /dev/stdout, /dev/fd/N, pipes and devices are written as streams. A name that ends in
+    .gz, .bz2 or .xz is compressed.
     """
-    name = os.path.expanduser(path)
+    check_writable(path)
+    name = paths.resolve(path)
     suffix = os.path.splitext(name)[1].lower()
-    check_writable(name)
-    with _naming_failure(name), renamed_when_whole(name) as file:
+    if is_url(name):
+        destination = _uploaded_when_whole(name)
+    elif paths.is_stream(path):
+        destination = _streamed(path)
+    else:
+        destination = renamed_when_whole(name)
+    with _naming_failure(name), destination as file:
         if suffix in PACKERS:
             with packing(file, suffix) as packed:
                 yield packed
@@ -134,18 +143,115 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
             yield file
 
 
+@contextmanager
+def replacing_in(folder: PathLike, names: Sequence[str]) -> Iterator[list[IO[bytes]]]:
+    """Give a file for each name in a folder. None is replaced until all have been written."""
+    check_writable_folder(folder, names)
+    name = paths.resolve(folder)
+    if is_url(name):
+        system, inner = paths.file_system(name)
+        system.makedirs(inner, exist_ok=True)
+    else:
+        os.makedirs(name, exist_ok=True)
+    with ExitStack() as stack:
+        files = [stack.enter_context(replacing(paths.join(folder, own))) for own in names]
+        yield files
+        for file in files:
+            file.flush()
+
+
 def check_writable(path: PathLike) -> None:
     """Raise now the error that saving to this path would raise after the work."""
-    name = os.path.expanduser(path)
-    folder = os.path.dirname(os.path.realpath(name))
+    name = paths.resolve(path)
     if name.lower().endswith(UNWRITABLE_SUFFIXES):
         raise ValueError(f"cannot write {name}: to compress a file, end it in .gz, .bz2 or .xz")
-    if os.path.isdir(name):
+    if is_url(name):
+        system, inner = _writable_system(name)
+        if system.isdir(inner):
+            raise IsADirectoryError(f"cannot write {name}: it is a folder")
+        return
+    if (descriptor := paths.output_descriptor(path)) is not None:
+        with _naming_failure(name):
+            if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
+                raise PermissionError(f"cannot write {name}: it is open only for reading")
+        return
+    _refuse_folded_url(name)
+    target = name if os.path.exists(name) else os.path.realpath(name)
+    folder = os.path.dirname(target)
+    if os.path.isdir(target):
         raise IsADirectoryError(f"cannot write {name}: it is a folder")
-    if not os.path.isdir(folder) and not os.path.exists(name):
+    if not os.path.exists(target) and not os.path.isdir(folder):
         raise FileNotFoundError(f"cannot write {name}: its folder does not exist on this machine")
-    if not os.access(name if os.path.exists(name) else folder, os.W_OK):
+    if not may_write(target if os.path.exists(target) else folder):
         raise PermissionError(f"cannot write {name}: permission denied")
+
+
+def check_writable_folder(folder: PathLike, names: Sequence[str]) -> None:
+    """Raise now the error that saving these files in a folder, new or not, would raise."""
+    name = paths.resolve(folder)
+    if is_url(name):
+        _writable_system(name)
+        return
+    _refuse_folded_url(name)
+    nearest = os.path.realpath(name)
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if paths.is_stream(folder) or not os.path.isdir(nearest):
+        raise NotADirectoryError(f"cannot write {name}: this format needs a folder")
+    if os.path.isdir(name):
+        for own in names:
+            check_writable(paths.join(folder, own))
+    elif not may_write(nearest):
+        raise PermissionError(f"cannot write {name}: permission denied")
+
+
+def _refuse_folded_url(name: str) -> None:
+    if FOLDED_URL.match(name) and not os.path.exists(name.partition("/")[0]):
+        raise ValueError(f"cannot write {name}: pass a URL as a string, with both of its slashes")
+
+
+def _writable_system(url: str) -> tuple[Any, str]:
+    if any(part.startswith(READ_ONLY_URLS) for part in url.split("::")):
+        raise ValueError(f"cannot write {url}: URLs of this kind can only be read")
+    return paths.file_system(url)
+
+
+@contextmanager
+def _uploaded_when_whole(url: str) -> Iterator[IO[bytes]]:
+    """Write a local copy first, because fsspec publishes whatever a file holds when it closes."""
+    import tempfile
+
+    system, path = paths.file_system(url)
+    with tempfile.NamedTemporaryFile(prefix="fastvec-") as copy:
+        with naming_full_temporary_folder(), open(copy.name, "wb") as file:
+            yield file
+        try:
+            system.put_file(copy.name, path)
+        except NotImplementedError:
+            raise ValueError(f"cannot write {url}: URLs of this kind can only be read") from None
+
+
+@contextmanager
+def _streamed(path: PathLike) -> Iterator[IO[bytes]]:
+    descriptor = paths.output_descriptor(path)
+    if descriptor is None:
+        raw = _Unseekable(paths.resolve(path), "wb")
+    else:
+        for printed in filter(None, [sys.__stdout__, sys.__stderr__]):
+            printed.flush()  # what the program has printed comes first
+        raw = _Unseekable(descriptor, "wb", closefd=False)
+    with io.BufferedWriter(raw) as file:
+        yield file
+
+
+class _Unseekable(io.FileIO):
+    """Makes NumPy and zipfile write in order. A seek fails in a pipe, and is lost after `>>`."""
+
+    def seekable(self) -> bool:
+        return False
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 @contextmanager
@@ -173,16 +279,27 @@ def naming_full_temporary_folder() -> Iterator[None]:
 
 @contextmanager
 def _open_url(url: str) -> Iterator[io.BufferedReader]:
-    import fsspec
-
     from fastvec.core.checks import import_extra
 
-    streaming = url.startswith(("http://", "https://"))  # not every server answers for a range
+    streaming = url.startswith(paths.WEB_URLS)  # not every server answers for a range
     if streaming:
         import_extra("aiohttp", "http")
-    system, path = fsspec.url_to_fs(url)
+    system, path = open_file_system(url)
     with system.open(path, "rb", **({"block_size": 0} if streaming else {})) as file:
         yield _buffered(url, file)
+
+
+def open_file_system(url: str) -> tuple[Any, str]:
+    """Return what `paths.file_system` does, and name the cause if it is a damaged archive."""
+    import lzma
+    import tarfile
+    import zipfile
+    import zlib
+
+    try:
+        return paths.file_system(url)
+    except (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"{url} is damaged or cut short: {error}") from error
 
 
 @contextmanager

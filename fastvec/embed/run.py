@@ -21,6 +21,7 @@ from fastvec.core.container import (
     write_state,
 )
 from fastvec.core.files import PEEK, PathLike, check_writable, open_single, seekable
+from fastvec.core.paths import exists, is_stream
 from fastvec.vectors.vectors import Vectors
 
 Callback = Callable[[int, float, Vectors], object]
@@ -37,6 +38,8 @@ def check_run_options(checkpoint: object, callback: object) -> None:
         raise TypeError(f"callback must be a function; got {callback!r:.60}")
     if checkpoint is not None:
         check_writable(checkpoint)
+        if is_stream(checkpoint):
+            raise ValueError(f"checkpoint must be a file that can be read again; got {checkpoint}")
 
 
 class Run:
@@ -73,7 +76,7 @@ class Run:
         identity |= {"text": _digest(text), "init, freeze or earlier fit": _digest(start)}
         self._identity = json.dumps(identity, default=np.generic.item)
         self.name = hashlib.sha256(self._identity.encode()).hexdigest()
-        if os.path.exists(os.path.expanduser(self.path)):
+        if exists(self.path):
             try:
                 self._resume(self.path, follows)
             except (ValueError, *HEADER_ERRORS) as error:

@@ -1,15 +1,14 @@
 """The folder that `model2vec.StaticModel.from_pretrained` loads."""
 
 import json
-import os
-from contextlib import ExitStack
 
 import numpy as np
 
 from fastvec.core.container import write_tensors
-from fastvec.core.files import PathLike, replacing
+from fastvec.core.files import PathLike, replacing_in
 from fastvec.core.keys import Keys
 
+FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 UNKNOWN = "[UNK]"
 WORD = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_\x{200c}\x{200d}][\p{L}\p{N}][\p{L}\p{N}\p{M}]*)*"
 
@@ -48,9 +47,7 @@ def write(
     except UnicodeEncodeError as error:
         near = error.object[max(0, error.start - 10) : error.end]
         raise ValueError(f"model2vec needs UTF-8 keys, and the one at {near!r} is not") from None
-    os.makedirs(folder, exist_ok=True)
-    with ExitStack() as stack:  # no file is renamed until all are written
-        for name, text in texts.items():
-            stack.enter_context(replacing(os.path.join(folder, name))).write(text)
-        file = stack.enter_context(replacing(os.path.join(folder, "model.safetensors")))
+    with replacing_in(folder, FILES) as (config, tokenizer, file):
+        config.write(texts["config.json"])
+        tokenizer.write(texts["tokenizer.json"])
         write_tensors(file, {"embeddings": matrix}, {})

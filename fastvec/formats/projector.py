@@ -1,13 +1,15 @@
 """The pair of files that the TensorBoard projector loads."""
 
-import os
 import re
 
 import numpy as np
 
-from fastvec.core.files import PathLike, replacing
+from fastvec.core.csv_cells import escape_formulas
+from fastvec.core.files import PathLike, replacing_in
 from fastvec.core.keys import Keys
 from fastvec.formats.word2vec import write_rows
+
+FILES = ["metadata.tsv", "vectors.tsv"]
 
 
 def write(folder: PathLike, keys: Keys, matrix: np.ndarray) -> None:
@@ -18,10 +20,7 @@ def write(folder: PathLike, keys: Keys, matrix: np.ndarray) -> None:
     for label in labels:
         if re.search(r"[\t\r\n]|^[\s\ufeff]*$", label):
             raise ValueError(f"the projector format cannot hold the key {label!r}; rename it")
-    os.makedirs(folder, exist_ok=True)
-    with (
-        replacing(os.path.join(folder, "metadata.tsv")) as metadata,
-        replacing(os.path.join(folder, "vectors.tsv")) as vectors,
-    ):
+    lines = "".join(f"{label}\n" for label in escape_formulas(labels))
+    with replacing_in(folder, FILES) as (metadata, vectors):
         write_rows(vectors, None, matrix, False, b"\t")
-        metadata.write("".join(f"{label}\n" for label in labels).encode(errors="surrogateescape"))
+        metadata.write(lines.encode(errors="surrogateescape"))

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastvec.core.checks import import_extra
 from fastvec.core.files import PathLike, check_writable, replacing
+from fastvec.core.paths import is_stream
 from fastvec.core.tables import printable
 
 SUFFIXES = [".png", ".svg", ".html"]
@@ -132,8 +133,8 @@ def _is_missing(label: object) -> bool:
 
 
 def check_picture_path(path: PathLike) -> str:
-    """Return the suffix of a path that a picture can be saved to."""
-    suffix = os.path.splitext(path)[1].lower()
+    """Return the suffix of a path that a picture can be saved to. A stream without one gets PNG."""
+    suffix = os.path.splitext(path)[1].lower() or (".png" if is_stream(path) else "")
     if suffix not in SUFFIXES:
         raise ValueError(
             f"a picture's name must end in {', '.join(SUFFIXES)}; got {os.fspath(path)!r}"

@@ -8,7 +8,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from fastvec.core.files import PathLike, is_hidden, is_url, open_members, plain_suffix
+from fastvec.core.files import PathLike, is_hidden, open_file_system, open_members, plain_suffix
+from fastvec.core.paths import is_url, resolve
 from fastvec.text.records import file_field, record_field, table_field
 
 Source = PathLike | Iterable[Any]
@@ -79,7 +80,7 @@ def undecodable(name: str, error: UnicodeError, offset: int | None = None) -> Va
 
 def find_files(pattern: PathLike) -> list[str]:
     """Return the files that a name, folder, glob or URL stands for, in sorted order."""
-    name = os.path.expanduser(pattern)
+    name = resolve(pattern)
     if is_url(name):
         return _find_remote(name)
     files = []
@@ -99,9 +100,7 @@ def find_files(pattern: PathLike) -> list[str]:
 def _find_remote(url: str) -> list[str]:
     if url.startswith(("http://", "https://")):
         return [url]
-    import fsspec
-
-    system, path = fsspec.url_to_fs(url)
+    system, path = open_file_system(url)
     if system.isfile(path):
         return [url]
     if system.isdir(path):
@@ -148,11 +147,11 @@ def _read_text(name: str, file: io.BufferedReader, encoding: str, blocks: bool) 
     if utf8 and blocks:
         yield from cut_blocks(name, iter(lambda: file.read(BLOCK_BYTES), b""))
         return
-    text = io.TextIOWrapper(file, "utf-8-sig" if utf8 else encoding)
-    if blocks:
-        yield from cut_blocks(name, iter(lambda: text.read(BLOCK_BYTES).encode(), b""))
-    else:
-        yield from (line.removesuffix("\n") for line in text)
+    with io.TextIOWrapper(file, "utf-8-sig" if utf8 else encoding) as text:
+        if blocks:
+            yield from cut_blocks(name, iter(lambda: text.read(BLOCK_BYTES).encode(), b""))
+        else:
+            yield from (line.removesuffix("\n") for line in text)
 
 
 def cut_blocks(name: str, pieces: Iterator[bytes], offset: int = 0) -> Iterator[Block]:

@@ -12,6 +12,7 @@ from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Saveable
 from fastvec.core.files import PathLike, plain_suffix, replacing
 from fastvec.core.keys import Keys
+from fastvec.core.paths import is_stream
 from fastvec.formats import fasttext, model2vec, projector, word2vec
 from fastvec.formats.content import Content
 from fastvec.text.tokenizer import UNKNOWN
@@ -20,11 +21,14 @@ from fastvec.vectors.table import T, VectorTable
 
 FORMATS = ["fv", "text", "binary", "glove", "fasttext", "spacy", "projector", "model2vec"]
 SUFFIXES = {".fv": "fv", ".txt": "text", ".vec": "text", ".bin": "binary"}
+FOLDER_FILES = {"projector": projector.FILES, "model2vec": model2vec.FILES}
 INTEGER = re.compile(r"[-+]?[0-9]{1,64}")
 
 
 def choose_format(path: PathLike, format: str | None) -> str:
     format = format or SUFFIXES.get(plain_suffix(os.fspath(path)))
+    if format is None and is_stream(path):
+        return "text"
     if format is None:
         raise ValueError(
             f"cannot tell a format from the name {os.fspath(path)!r}; end it in "
@@ -44,11 +48,10 @@ def save(table: VectorTable, path: PathLike, format: str | None) -> None:
     elif format == "fasttext":
         save_fasttext(table, path)
     elif format == "projector":
-        projector.write(os.path.expanduser(path), keys, values)
+        projector.write(path, keys, values)
     elif format == "model2vec":
         words = rules.split in ("words", "chinese")
-        folder = os.path.expanduser(path)
-        model2vec.write(folder, keys, values, words=words, lowercase=rules.lowercase)
+        model2vec.write(path, keys, values, words=words, lowercase=rules.lowercase)
     else:
         word2vec.check_keys(keys, format, allow_spaces=format in ("glove", "spacy"))
         with replacing(path) as file:

@@ -1,0 +1,94 @@
+"""What a name stands for: a file on this machine, a URL of fsspec's, or an open stream."""
+
+import os
+import re
+import stat
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+PathLike = str | os.PathLike[str]
+
+URL = re.compile(r"([\w+.-]+::)*[\w+.-]+://")
+LOCAL_URLS = "file://", "local://"
+WEB_URLS = "http://", "https://"
+DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")
+STANDARD_OUTPUT = 1
+MAX_LINKS = 40  # Linux follows no more than these either
+
+
+def is_url(name: str) -> bool:
+    return bool(URL.match(name))
+
+
+def file_system(url: str) -> tuple[Any, str]:
+    """Return fsspec's file system for a URL, and the path inside it."""
+    import fsspec
+
+    return fsspec.url_to_fs(url)
+
+
+def resolve(path: PathLike) -> str:
+    """Return a name with `~` expanded, and with a `file://` URL turned into its plain path."""
+    name = os.path.expanduser(path)
+    return file_system(name)[1] if name.startswith(LOCAL_URLS) else name
+
+
+def exists(path: PathLike) -> bool:
+    name = resolve(path)
+    if is_url(name):
+        system, inner = file_system(name)
+        return system.exists(inner)
+    return os.path.exists(name)
+
+
+def join(folder: PathLike, name: str) -> str:
+    """Return the path or URL of a file in a folder."""
+    return os.path.join(resolve(folder), name)
+
+
+def output_descriptor(path: PathLike) -> int | None:
+    """Return the file descriptor that an output such as `-`, /dev/stdout or /dev/fd/3 names.
+
+    Opening such a name again would lose the shell's position in the file, and its `>>`.
+    """
+    if path == "-":
+        return STANDARD_OUTPUT
+    name = resolve(path)
+    for _ in range(MAX_LINKS):
+        folder = os.path.realpath(os.path.dirname(name))
+        found = DESCRIPTOR.fullmatch(os.path.join(folder, os.path.basename(name)))
+        if found and found[1] in (None, str(os.getpid())):
+            return int(found[2])
+        if not os.path.islink(name):
+            break
+        name = os.path.join(folder, os.readlink(name))
+    return None
+
+
+def is_stream(path: PathLike) -> bool:
+    """Return whether an output is a descriptor, a pipe or a device, which cannot be replaced."""
+    name = resolve(path)
+    is_special = os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
+    return is_special or output_descriptor(path) is not None
+
+
+def identity(path: PathLike | int) -> Hashable | None:
+    """Return a value that is equal for all names and descriptors of one file, new or not.
+
+    A member of an archive has the archive's. A terminal or /dev/null holds nothing, and has None.
+    """
+    if not isinstance(path, int):
+        name = resolve(path)
+        if name.startswith(WEB_URLS):
+            return name
+        if is_url(name) and "::" in name:
+            return identity(name.rpartition("::")[2])
+        if is_url(name):
+            system, inner = file_system(name)
+            return system.unstrip_protocol(os.path.normpath(inner))
+        path = name if os.path.exists(name) else os.path.realpath(name)
+    with suppress(OSError):
+        status = os.stat(path)
+        return None if stat.S_ISCHR(status.st_mode) else (status.st_dev, status.st_ino)
+    return path
