@@ -12,7 +12,7 @@ def mean_rows(
 class Composer:
     def __init__(
         self,
-        matrix: NDArray[np.float32],
+        matrix: np.ndarray,
         used: NDArray[np.int32] | None,
         shortest: int,
         longest: int,

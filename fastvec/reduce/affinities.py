@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastvec._native.affinities import calibrate
 from fastvec.core.checks import check_number
 from fastvec.core.container import State, checked, never_falls
+from fastvec.core.lengths import rescaled_rows
 from fastvec.core.memory import row_blocks
 from fastvec.core.neighbors import (
     Neighbors,
@@ -116,9 +117,7 @@ def _measured(rows: Any, metric: str) -> Any:
     )
     if metric != "cosine":
         return rows
-    values = rows.data if sparse else rows
-    if not 1e-100 < (largest := max(values.max(initial=0), -values.min(initial=0)) or 1) < 1e100:
-        values /= largest  # or their squares would leave the range of a float
+    rows = rescaled_rows(rows)
     lengths = np.sqrt((rows * rows).sum(axis=1))
     # A zero row gets an axis of its own. At the origin, it would be near to everything.
     is_zero = (lengths == 0)[:, None]

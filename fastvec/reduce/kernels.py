@@ -9,6 +9,7 @@ import scipy.sparse
 from scipy.spatial.distance import cdist
 
 from fastvec._native import elementwise
+from fastvec.core.lengths import rescaled_rows
 from fastvec.core.memory import check_fits, padded_rows, row_blocks
 from fastvec.core.products import (
     FloatType,
@@ -45,6 +46,10 @@ class Kernel:
     origin: np.ndarray | None = None
 
     def prepare(self, rows: Any) -> Points:
+        if self.name == "cosine":
+            is_sparse = scipy.sparse.issparse(rows)
+            wide = scipy.sparse.csr_array(rows, dtype=float) if is_sparse else rows.astype(float)
+            rows = rescaled_rows(wide)
         if scipy.sparse.issparse(rows) and self.origin is None and not callable(self.name):
             rows = scipy.sparse.csr_array(rows, dtype=self.dtype)
             squares = rows.multiply(rows).sum(axis=1)

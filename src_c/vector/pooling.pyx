@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from libc.float cimport FLT_MAX
+from libc.math cimport fabsf
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -20,22 +22,26 @@ cdef enum:
 
 cdef int mean_of(
     const Matrix* source, const int32_t* rows, const float* weights, Py_ssize_t n_rows,
-    Py_ssize_t readable, bint absent_count, Buffer* scratch, float* mean,
+    Py_ssize_t readable, bint absent_count, Buffer* scratch, float* mean, float scale=1,
 ) except -1 nogil:
-    """Write a mean of `n_rows`, or zeros. A row outside the matrix is zero if `absent_count`."""
+    """Write a mean of `n_rows`, or zeros. A row outside the matrix is zero if `absent_count`.
+
+    The rows are summed times `scale`, which does not change the result.
+    """
     cdef Py_ssize_t i, column, n = 0, dim = source.dim, width = vector_width(dim)
     cdef Py_ssize_t row_bytes = dim * (2 if source.half else 4)
     cdef Py_ssize_t size = width * (sizeof(double) + sizeof(float))
     cdef double* total = <double*>memset(reserve(scratch, size), 0, size)
     cdef float* run = <float*>(total + width)
     cdef vfloat weight
+    cdef int overflows = 0
     for i in range(n_rows):
         if i + AHEAD < readable:
             for column in range(0, row_bytes, 64):
                 prefetch(source.data + rows[i + AHEAD] * row_bytes + column)
         if 0 <= rows[i] < source.n_rows:
             n += 1
-            weight = v_fill(weights[i] if weights else 1)
+            weight = v_fill(scale * weights[i] if weights else scale)
             for column in range(width // LANES):
                 v_store(
                     run + column * LANES,
@@ -45,9 +51,12 @@ cdef int mean_of(
             for column in range(dim):
                 total[column] += run[column]
                 run[column] = 0
-    n = max(n_rows if absent_count else n, 1)
+    cdef double divisor = <double>scale * max(n_rows if absent_count else n, 1)
     for column in range(dim):
-        mean[column] = total[column] / n
+        mean[column] = total[column] / divisor
+        overflows |= not fabsf(mean[column]) <= FLT_MAX
+    if overflows and scale == 1:  # at this scale, no run of finite rows can overflow
+        mean_of(source, rows, weights, n_rows, readable, absent_count, scratch, mean, 0.5 / RUN)
     return 0
 
 

@@ -7,8 +7,8 @@ copies bounds every score from above, and only rows that could enter the top k a
 import numpy as np
 
 cimport cython
-from libc.float cimport FLT_MIN
-from libc.math cimport INFINITY, sqrtf
+from libc.float cimport FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, sqrt, sqrtf
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
@@ -44,6 +44,11 @@ cdef enum:
 cdef float ROUNDING = 1e-5  # more than float32 loses in a bound or an exact cosine
 cdef float EPSILON = 1e-6  # keeps 3CosMul's quotient finite; gensim's value
 cdef float SAME = 1e-5  # directions with a smaller squared distance are one
+# Outside these norms, float32 products overflow or lose digits, so sums are taken in float64.
+cdef float MIN_NORM = 1e-30
+cdef float MAX_NORM = 1e37
+# A unit vector times this has a finite product with any finite row of up to 2 ** 16 values.
+cdef float SAFE_LENGTH = 1.0 / 256
 
 ctypedef vfloat[MAX_STRIPS] Strips  # a number for each row of a block
 
@@ -53,9 +58,10 @@ ctypedef struct Direction:  # of a row: about `scale` times its bytes, and withi
     float error
 
 ctypedef struct Query:  # or one example of it, of which the first holds the results
-    float* values  # at unit length, but for EUCLIDEAN
+    float* values  # at length `gain`, but as given for EUCLIDEAN
     uint8_t* weights
     Direction direction
+    double norm  # that of `direction`, in a type that always holds it
     float gain  # with `shift`, turns a product with the unit query into a score
     float shift
     float along  # of DIRECTION's second example: its cosine with the first
@@ -94,6 +100,22 @@ cdef inline Direction quantize(
     if length == 0:
         return Direction(0, 0, 0)
     return Direction(length / levels * peak, 1 / length, sqrtf(v_sum(errors)) / length)
+
+
+cdef inline bint is_extreme(float norm) noexcept nogil:
+    return norm != 0 and not MIN_NORM <= norm <= MAX_NORM
+
+
+cdef double wide_product(const Matrix* matrix, Py_ssize_t row, const float* other) noexcept nogil:
+    """Return a row's product with a padded vector, or with itself if that is NULL, in float64."""
+    cdef float[LANES] values
+    cdef double total = 0
+    cdef Py_ssize_t i, lane
+    for i in range(vector_width(matrix.dim) // LANES):
+        v_store(values, load(matrix, row, i * LANES))
+        for lane in range(LANES):
+            total += <double>values[lane] * (other[i * LANES + lane] if other else values[lane])
+    return total
 
 
 @cython.final
@@ -248,6 +270,7 @@ cdef class Index:
         cdef vint[MAX_QUERIES][MAX_STRIPS] sums
         cdef vint[MAX_STRIPS] strips
         cdef int32_t weights
+        cdef uint32_t huge
         cdef vfloat bound, scales, errors, norms, penalties
         cdef Py_ssize_t quad
         cdef int q, s
@@ -276,6 +299,10 @@ cdef class Index:
                 bound = errors + norms * v_fill(batch[q].direction.error)
                 bound += v_to_floats(sums[q][s]) * scales * v_fill(batch[q].direction.scale)
                 bounds[q][s] = bound * v_fill(batch[q].gain) - penalties
+            if metric == DOT:  # the bound of a huge row may be NaN, so it is always scored
+                huge = v_reaches(v_load(&self.directions[0, first + s * LANES]), v_fill(MAX_NORM))
+                for q in range(n_queries if huge else 0):
+                    bounds[q][s] = v_select(huge, v_fill(INFINITY), bounds[q][s])
 
     cdef inline void scan_block(
         self, Query* batch, int n_queries, Py_ssize_t first, int n_strips, Py_ssize_t stop,
@@ -409,6 +436,8 @@ cdef class Index:
     cdef inline float score(self, const Query* query, Py_ssize_t row, Metric metric) noexcept nogil:
         cdef vfloat x, y, total = v_zero()
         cdef Py_ssize_t i
+        if metric != EUCLIDEAN and is_extreme(self.directions[0, row]):
+            return self.score_extreme(query, row, metric)
         for i in range(vector_width(self.matrix.dim) // LANES):
             x, y = load(&self.matrix, row, i * LANES), v_load(query.values + i * LANES)
             total = total - (x - y) * (x - y) if metric == EUCLIDEAN else total + x * y
@@ -416,6 +445,14 @@ cdef class Index:
         if metric == COSINE and score != 0:
             return max(-1, min(1, score / self.directions[0, row]))
         return score
+
+    cdef float score_extreme(
+        self, const Query* query, Py_ssize_t row, Metric metric
+    ) noexcept nogil:
+        cdef double product = wide_product(&self.matrix, row, query.values)
+        if metric == DOT:  # minus infinity would mark an empty place
+            return max(product, -FLT_MAX)
+        return max(-1, min(1, product / sqrt(wide_product(&self.matrix, row, NULL))))
 
     cdef float score_product(
         self, const Query* examples, Blend blend, Py_ssize_t row
@@ -463,8 +500,16 @@ cdef void prepare(Query* query, const Matrix* given, Py_ssize_t row, Metric metr
     query.gain, query.shift = 1, 0
     if metric == EUCLIDEAN:  # -|r - q|^2 = 2 |q| (r . q / |q|) - |r|^2 - |q|^2
         query.gain, query.shift, norm = 2 * norm, (1 - ROUNDING) * norm * norm, 1
+    query.norm = sqrt(wide_product(given, row, NULL)) if is_extreme(norm) else norm
+    cdef float divisor = norm if norm and not is_extreme(norm) else 1
     for i in range(width // LANES):
-        v_store(query.values + i * LANES, load(given, row, i * LANES) / v_fill(norm if norm else 1))
+        v_store(query.values + i * LANES, load(given, row, i * LANES) / v_fill(divisor))
+    for i in range(width if is_extreme(norm) else 0):
+        query.values[i] = query.values[i] / query.norm
+    if metric == DOT and norm < 1:  # at unit length, a score could overflow where its own does not
+        query.gain = SAFE_LENGTH
+        for i in range(width):
+            query.values[i] *= SAFE_LENGTH
     query.along = 0
     for i in range(given.dim if metric == DIRECTION and row % 2 else 0):
         query.along += query.values[i] * (query - 1).values[i]
@@ -476,4 +521,4 @@ cdef void unpack(const Query* query, Metric metric, int64_t* rows, float* scores
     for i in range(query.k):
         scores[i], rows[i] = score_in(~rows[i]), row_in(~rows[i])
         if metric == DOT and rows[i] >= 0:
-            scores[i] *= query.direction.norm
+            scores[i] = scores[i] * (query.norm / query.gain)
