@@ -50,6 +50,15 @@ cdef inline object spell(key, bint integer, Spelling* spelled):
         return None
 
 
+cdef inline bint may_change_in_nfc(const uint8_t* text, Py_ssize_t length) noexcept nogil:
+    """Return False if UTF-8 text is surely in NFC: all Latin, basic Cyrillic or common Han."""
+    cdef Py_ssize_t i
+    for i in range(length):
+        if text[i] >= 0xCC and not (0xD0 <= text[i] <= 0xD1 or 0xE4 <= text[i] <= 0xE9):
+            return True
+    return False
+
+
 def pack(list keys, bint integer):
     """Return the `(text, offsets)` of a list of keys."""
     cdef Buffer text = Buffer(NULL, 0, 0)
@@ -99,6 +108,7 @@ cdef class KeyTable:
     cdef const int32_t[::1] slots
     cdef Py_ssize_t n_keys
     cdef bint integer
+    cdef dict rows_by_nfc  # of the keys that are not in NFC; built when it is first needed
 
     def __init__(self, text, offsets, slots, bint integer):
         if len(offsets) == 0 or len(slots) == 0 or len(slots) & (len(slots) - 1):
@@ -171,11 +181,37 @@ cdef class KeyTable:
         return self.slots[slot]
 
     cpdef Py_ssize_t find(self, key) except DAMAGED:
-        """Return the row of a key or else of its NFC form, which training stores; or -1."""
+        """Return the row of a key, or else of one that Unicode holds to be equivalent, or -1.
+
+        Among equivalent keys the one in NFC is preferred, and then the first.
+        """
         cdef Py_ssize_t row = self.find_exactly(key)
-        if row == ABSENT and isinstance(key, str) and not key.isascii():
-            return self.find_exactly(unicodedata.normalize("NFC", key))
-        return row
+        if row != ABSENT or self.integer or not isinstance(key, str):
+            return row
+        if key.isascii():
+            # Only these ASCII characters have another spelling, such as the Kelvin sign.
+            if "K" not in key and ";" not in key and "`" not in key:
+                return ABSENT
+        else:
+            key = unicodedata.normalize("NFC", key)
+            row = self.find_exactly(key)
+        return self.unnormalized().get(key, ABSENT) if row == ABSENT else row
+
+    cpdef dict unnormalized(self):
+        """Return the first row of the keys that are not in NFC, by their NFC form."""
+        if self.rows_by_nfc is not None:
+            return self.rows_by_nfc
+        cdef dict found = {}
+        cdef Py_ssize_t row, length
+        for row in range(0 if self.integer else self.n_keys):
+            length = self.length(row)
+            if length == DAMAGED or may_change_in_nfc(&self.text[self.offsets[row]], length):
+                key = self.key(row)
+                normalized = unicodedata.normalize("NFC", key)
+                if normalized != key:
+                    found.setdefault(normalized, row)
+        self.rows_by_nfc = found
+        return found
 
     def find_all(self, list keys):
         """Return `find` of each key."""

@@ -13,6 +13,7 @@ from fastvec.core.memory import rebuilt
 
 Key = str | int
 KEY_TYPES = str, int, np.integer
+SETS = set, frozenset  # whose order follows the hash seed, and so differs between processes
 MAX_KEYS = 2**30
 SPELLING_SEARCH = 200_000  # keys, commonest first
 
@@ -39,7 +40,11 @@ class MissingKey(KeyError):
 
 
 class Keys(Sequence[Key], Set[Key]):
-    """Distinct strings or integers in row order: a sequence and a set, with no object per key."""
+    """Distinct strings or integers in row order: a sequence and a set, with no object per key.
+
+    Every look-up follows one rule. A string finds the key with the same bytes, or failing that a
+    key that Unicode holds to be equivalent, such as "é" in one character or in two.
+    """
 
     def __init__(
         self,
@@ -63,6 +68,7 @@ class Keys(Sequence[Key], Set[Key]):
         if isinstance(keys, str):
             raise TypeError(f"expected a list of keys; got the string {keys!r}")
         if not isinstance(keys, Keys):
+            check_ordered("keys", keys, "rows")
             _check_count(length_hint(keys))
             listed = as_list(keys)
             integer = bool(listed) and not isinstance(listed[0], str)
@@ -104,9 +110,30 @@ class Keys(Sequence[Key], Set[Key]):
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuilt, (Keys, self.text, self.offsets, self.integer, self.slots)
 
+    def __sub__(self, other: Iterable[Any]) -> set[Key]:
+        kept = np.ones(len(self) + 1, bool)  # the last place takes the keys that are absent
+        kept[self.find(other)] = False
+        return set(self.at(np.flatnonzero(kept[:-1])))
+
     @classmethod
     def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:
         return set(keys)
+
+    @property
+    def are_nfc(self) -> bool:
+        """Whether every key is in Unicode's form NFC, as training leaves it."""
+        return not self._table.unnormalized()
+
+    def listed(self, keys: Any) -> list[Any]:
+        """Return a key or keys as a list. A set takes the stored order, with absent keys last."""
+        if not isinstance(keys, SETS):
+            return as_keys(keys)
+        members = list(keys)
+        rows = self._table.find_all(members)
+        order = np.argsort(rows).tolist()
+        n_absent = np.count_nonzero(rows < 0)
+        absent = as_list({members[i] for i in order[:n_absent]})
+        return [members[i] for i in order[n_absent:]] + absent
 
     def row(self, key: object) -> int:
         """Return a key's row, or raise `KeyError`."""
@@ -123,11 +150,11 @@ class Keys(Sequence[Key], Set[Key]):
         """Return the row of each key, or -1."""
         if type(keys) is Keys:
             return self._table.find_table(keys._table)
-        return self._table.find_all(as_list(keys))
+        return self._table.find_all(self.listed(keys) if isinstance(keys, SETS) else as_list(keys))
 
     def rows(self, keys: Key | Iterable[object]) -> NDArray[np.int64]:
         """Return the row of each key, or raise `KeyError`."""
-        listed = as_keys(keys)
+        listed = self.listed(keys)
         rows = self._table.find_all(listed)
         if len(rows) and rows.min() < 0:
             raise MissingKey(listed[rows.argmin()], self)
@@ -209,7 +236,27 @@ def is_key(value: object) -> bool:
 
 
 def as_list(values: Iterable[Any]) -> list[Any]:
+    """Return the values as a list. A set is sorted, so that every process gets the same list."""
+    if isinstance(values, SETS):
+        return sorted(values, key=_sort_key)
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def _sort_key(value: Any) -> tuple[int, Any]:
+    """Order numbers, strings, collections of them, and anything else by its `repr`."""
+    if isinstance(value, int | float | np.integer):
+        return 0, value
+    if isinstance(value, str):
+        return 1, value
+    if isinstance(value, tuple | frozenset):
+        return 2, list(map(_sort_key, as_list(value)))
+    return 3, repr(value)
+
+
+def check_ordered(name: str, values: object, partners: str) -> None:
+    """Refuse a set where each value belongs to one of a list of `partners`."""
+    if isinstance(values, SETS) and len(values) > 1:
+        raise TypeError(f"{name} must be in the order of their {partners}, but a set has no order")
 
 
 def as_keys(keys: Any) -> list[Any]:

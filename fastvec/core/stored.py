@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from fastvec.core.container import DTYPES, checked, never_falls
+from fastvec.core.keys import as_list
 
 Length = str | int | None
 Rule = Callable[[Any, dict[str, int]], None]
@@ -109,7 +110,7 @@ def encode(value: Any) -> Any:
         return {"type": "dict", "keys": encode([*value]), "values": encode([*value.values()])}
     for name, kind in COLLECTIONS.items():
         if isinstance(value, kind):
-            return {"type": name, **_encode_items(list(value))}  # type: ignore[call-overload]
+            return {"type": name, **_encode_items(as_list(value))}  # type: ignore[arg-type]
     is_type = isinstance(value, np.dtype) or value in (int, float, bool)
     if is_type or (isinstance(value, type) and issubclass(value, np.generic)):
         return {"type": "dtype", "name": np.dtype(value).name}

@@ -1,6 +1,7 @@
 """The folder that `model2vec.StaticModel.from_pretrained` loads."""
 
 import json
+import unicodedata
 
 import numpy as np
 
@@ -17,7 +18,7 @@ def write(
     folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowercase: bool
 ) -> None:
     """With `words`, the exported tokenizer drops punctuation; otherwise it splits at spaces."""
-    vocabulary = {str(key): row for row, key in enumerate(keys)}
+    vocabulary = {_reachable(str(key), row, keys): row for row, key in enumerate(keys)}
     if vocabulary.setdefault(UNKNOWN, len(keys)) == len(keys):
         matrix = np.concatenate([matrix, np.zeros((1, matrix.shape[1]), matrix.dtype)])
     normalizers: list[dict] = [{"type": "Lowercase"}] * lowercase + [{"type": "NFC"}]
@@ -51,3 +52,9 @@ def write(
         config.write(texts["config.json"])
         tokenizer.write(texts["tokenizer.json"])
         write_tensors(file, {"embeddings": matrix}, {})
+
+
+def _reachable(key: str, row: int, keys: Keys) -> str:
+    """Return a key in NFC, as the exported tokenizer asks for it, unless that is another key."""
+    normalized = unicodedata.normalize("NFC", key)
+    return normalized if normalized != key and keys.find_one(normalized) == row else key

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import fastvec as fv
 from fastvec.core.checks import check_integer
-from fastvec.core.keys import Key, as_keys, as_list
+from fastvec.core.keys import Key, as_list, check_ordered
 from fastvec.core.svd import principal_scores
 from fastvec.plot.picture import Picture
 from fastvec.vectors.units import unit
@@ -47,7 +47,9 @@ def words(
 ) -> Picture:
     """Map the first `top` words, or `keys`, by t-SNE on their cosines, or at the given `points`."""
     top = check_integer("top", top, 1) if points is None else len(np.asarray(points))
-    names = vectors.keys()[:top] if keys is None else as_keys(keys)
+    names = vectors.keys()[:top] if keys is None else vectors.keys().listed(keys)
+    if points is not None or labels is not None:
+        check_ordered("keys", keys, "points or labels")
     if points is None and len(names) < MIN_TSNE:
         points = _flatten(vectors, names)
     elif points is None:
@@ -62,9 +64,10 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
 
     The horizontal axis is the mean arrow, and the vertical one the words' widest spread across it.
     """
-    listed = list(pairs)
+    listed = as_list(pairs)
     if not listed or any(isinstance(pair, str) or len(pair) != 2 for pair in listed):
         raise ValueError(f"expected a list of pairs of keys; got {listed!r:.80}")
+    listed = list(map(vectors.keys().listed, listed))
     names = list(dict.fromkeys(key for pair in listed for key in pair))
     arrows = [(names.index(a), names.index(b)) for a, b in listed]
     units, (tails, heads) = unit(vectors[names]), np.transpose(arrows)
@@ -101,6 +104,7 @@ def loss(*models: Any, title: str = "", **named: Any) -> Picture:
 def _listed(values: Any) -> list[Any] | None:
     if values is None:
         return None
+    check_ordered("labels and names", values, "points")
     if getattr(values, "shape", ())[1:] == (1,):  # a table of one column
         values = np.asarray(values)[:, 0]
     if getattr(values, "ndim", 1) != 1:
