@@ -2,12 +2,13 @@
 
 The conventions are gensim's, so the figures can be compared. Only the first `limit` keys take
 part. With `fold_case`, words are compared in upper case, and of keys that then look alike the
-first stands for all. An item with an unknown word is left out, or with `skip_unknown=False`
-counts as a wrong answer or a cosine of 0.
+first stands for all. Words match keys in any Unicode form, as in a look-up. An item with an
+unknown word is left out, or with `skip_unknown=False` counts as a wrong answer or a cosine of 0.
 """
 
 import math
 import os
+import unicodedata
 from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any
@@ -39,8 +40,9 @@ class AnalogyScore:
     total: int
 
     @property
-    def accuracy(self) -> float:
-        return self.correct / max(self.scored, 1)
+    def accuracy(self) -> float | None:
+        """The share of scored questions that were answered correctly; None if there are none."""
+        return self.correct / self.scored if self.scored else None
 
     @property
     def coverage(self) -> float:
@@ -48,8 +50,10 @@ class AnalogyScore:
         return self.known / self.total
 
     @property
-    def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for the accuracy."""
+    def interval(self) -> tuple[float, float] | None:
+        """Wilson's 95% interval for the accuracy, if there is one."""
+        if self.accuracy is None:
+            return None
         n, square = self.scored, Z_95**2
         centre = (self.correct + square / 2) / (n + square)
         half = Z_95 * math.sqrt(self.correct * (1 - self.accuracy) + square / 4) / (n + square)
@@ -73,9 +77,11 @@ class AnalogyReport(AnalogyScore):
         rows = [["section", "accuracy", "95% interval", "correct", "coverage"]]
         named = [(name, score) for name, score in self.sections.items() if name]
         for name, score in [*named, (f"all, among {self.n_candidates:,} keys", self)]:
-            figures = [f"{score.accuracy:.1%}", "{:.1%} - {:.1%}".format(*score.interval)]
+            figures = ["-", "-"]
+            if score.interval:
+                figures = [f"{score.accuracy:.1%}", "{:.1%} - {:.1%}".format(*score.interval)]
             tally = [f"{score.correct}/{score.scored}", f"{score.coverage:.0%}"]
-            rows.append([name, *(figures if score.scored else ["-", "-"]), *tally])
+            rows.append([name, *figures, *tally])
         return format_table(rows)
 
 
@@ -168,7 +174,7 @@ def similarity(
     centre = math.atanh(max(-1 + 1e-12, min(1 - 1e-12, spearman)))
     half = Z_95 * math.sqrt(SPEARMAN_VARIANCE / (len(scores) - 3)) if len(scores) > 3 else math.inf
     interval = math.tanh(centre - half), math.tanh(centre + half)
-    pearson = float(np.corrcoef(scores, cosines)[0, 1])
+    pearson = float(np.corrcoef(scores / np.abs(scores).max(), cosines)[0, 1])
     return SimilarityReport(spearman, interval, pearson, int(known.sum()), len(pairs))
 
 
@@ -183,18 +189,28 @@ def _find_words(
         )
     if limit is not None:
         check_integer("limit", limit, 1)
-    fold = str.upper if fold_case else str
-    folded = {word: fold(word) for word in set(words)}
+    if not fold_case:
+        keys = vectors.keys().first(limit or len(vectors)).as_strings()
+        rows = keys.find(words)
+        return rows, {row: [row] for row in rows[rows >= 0].tolist()}, np.arange(len(keys))
+    folded = {word: _folded(word) for word in set(words)}
     groups: dict[str, list[int]] = {form: [] for form in folded.values()}
     candidates = vectors.keys()[:limit]
     first_rows = np.arange(len(candidates))
-    for row, form in enumerate(map(fold, map(str, candidates))):
+    for row, form in enumerate(map(_folded, map(str, candidates))):
         if form in groups:
             groups[form].append(row)
             first_rows[row] = groups[form][0]
     row_of = {word: [*groups[form], -1][0] for word, form in folded.items()}
     rows = np.fromiter(map(row_of.__getitem__, words), np.int64, len(words))
     return rows, {group[0]: group for group in groups.values() if group}, first_rows
+
+
+def _folded(word: str) -> str:
+    """Return a form that words share if they differ only in case, or in Unicode form."""
+    if word.isascii():
+        return word.upper()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", word).upper())
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

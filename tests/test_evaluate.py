@@ -1,8 +1,8 @@
-import numpy as np
 import pytest
 import scipy.stats
 
 import fastvec as fv
+from fastvec.cli import main
 
 ABC = fv.Vectors(list("abc"), [[1, 0], [1, 1], [0, 1]])
 PAIRS = "a\tb\t5\na\tc\t1\nb\tc\t4\na\tzz\t2\n"
@@ -120,6 +120,30 @@ def test_no_line_is_silently_dropped(file, judge, text, message):
         getattr(fv.evaluate, judge)(ABC, file(text))
 
 
-def test_nothing_answerable_scores_zero(file):
-    report = fv.evaluate.analogies(ABC, file(": 首都\n雅典 希腊 北京 中国"))
-    assert (report.accuracy, report.coverage, np.round(report.interval).tolist()) == (0, 0, [0, 1])
+def test_a_section_with_nothing_to_score_has_no_score(file):
+    path = file(": 首都\n雅典 希腊 北京 中国\n: known\na b b c")
+    report = fv.evaluate.analogies(ABC, path)
+    empty = report.to_dict()["sections"]["首都"]
+    assert (empty["accuracy"], empty["interval"], empty["coverage"]) == (None, None, 0)
+    assert report.accuracy == 1
+    assert str(report).splitlines()[1].split()[1:3] == ["-", "-"]
+    assert fv.evaluate.analogies(ABC, path, skip_unknown=False).sections["首都"].accuracy == 0
+
+
+def test_the_command_fails_if_nothing_is_scored(file, tmp_path, capsys):
+    path = file("w x y z")
+    assert fv.evaluate.analogies(ABC, path).accuracy is None
+    ABC.save(tmp_path / "v.fv")
+    assert main(["evaluate", str(tmp_path / "v.fv"), path]) != 0
+    assert "know no question" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("first", ["#love", "##ing", ":)", ":D", ":smile:"])
+@pytest.mark.parametrize("head", ["", "#A title of sorts\n: s\n# a b c\n#note\n"])
+def test_an_item_may_start_with_a_hashtag_or_emoticon(file, first, head):
+    vectors = fv.Vectors([first, "b", "c"], ABC.matrix)
+    report = fv.evaluate.analogies(vectors, file(f"{head}{first} b b c"))
+    assert (report.correct, report.total) == (1, 1)
+    pairs = f"#word word score\n# b c 1\n{first} b 5\n{first} c 1\n#the end"
+    report = fv.evaluate.similarity(vectors, file(pairs))
+    assert (report.known, report.total) == (2, 2)

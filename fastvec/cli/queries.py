@@ -58,6 +58,9 @@ def evaluate(args: Namespace) -> Output:
         else fv.evaluate.similarity(vectors, path, limit, **options)
         for path in args.sets
     }
+    for path, report in reports.items():
+        if getattr(report, "scored", None) == 0:
+            raise ValueError(f"the vectors know no question of the {report.total:,} in {path}")
     text = "\n\n".join(f"{printable(path)}\n{report}" for path, report in reports.items())
     return {path: report.to_dict() for path, report in reports.items()}, text
 

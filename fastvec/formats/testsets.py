@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from collections import defaultdict
 
 from fastvec.core.csv_cells import read_rows
@@ -11,6 +10,8 @@ from fastvec.core.files import PathLike, open_single
 DELIMITERS = ["\t", ",", ";", "|", " "]
 MAX_TITLE_LINES = 5
 OPENS_SECTION = ":", '":'
+COMMENT = re.compile(r"#+(\s|$)")  # other lines that begin with # may begin with a hashtag
+EMOTICON = re.compile(r":([^\w\s]\S?|\w|\S+:)")  # such as :) or :D or :smile:
 NO_COLUMN_NAME = re.compile(r"\b\d|^[-+]?(nan|inf|infinity|n/?a|null|none|#.*|\W*)$", re.IGNORECASE)
 
 
@@ -22,15 +23,14 @@ def read_analogies(path: PathLike) -> dict[str, list[str]]:
     name, lines = _read_lines(path)
     sections: dict[str, list[str]] = defaultdict(list)
     section = ""
-    first_section = next((n for n, line in lines.items() if line.startswith(OPENS_SECTION)), 0)
+    first_section = next((n for n, line in lines.items() if _opens_section(line)), 0)
     for number, line in lines.items():
-        if line.startswith(OPENS_SECTION):
+        if line.startswith(OPENS_SECTION) and _opens_section(line):
             section = line.strip('"')[1:].strip(' \t,;"')
             continue
-        words = line.split()
-        if len(words) != 4:
-            splits = (_split(line, delimiter) for delimiter in DELIMITERS)
-            words = next((fields for fields in splits if len(fields) == 4), words)
+        words = _question_words(line)
+        if line[0] == "#" and (len(words) != 4 or number < first_section):
+            continue
         if len(words) == 4:
             if number < first_section:
                 raise ValueError(
@@ -50,9 +50,9 @@ def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
     """Return each line's two words and score. Only a title and a header may lack them."""
     name, lines = _read_lines(path)
     pairs: list[tuple[str, str, float]] = []
+    lines = {n: line for n, line in lines.items() if line[0] != "#" or _find_pair(line)}
     for place, (number, line) in enumerate(lines.items()):
-        pair = next(filter(None, (_as_pair(_split(line, d)) for d in DELIMITERS)), None)
-        if pair:
+        if pair := _find_pair(line):
             pairs.append(pair)
         elif (
             pairs
@@ -67,18 +67,38 @@ def read_pairs(path: PathLike) -> list[tuple[str, str, float]]:
 
 def holds_analogies(path: PathLike) -> bool:
     """Tell the two kinds of file apart."""
-    lines = list(_read_lines(path)[1].values())[-3:]
-    return not any(_as_pair(_split(line, d)) for line in lines for d in DELIMITERS)
+    lines = list(_read_lines(path)[1].values())
+    plain = [line for line in lines if line[0] != "#"]  # the others may be comments
+    return not any(map(_find_pair, plain[-3:] + lines[-3:]))
+
+
+def _opens_section(line: str) -> bool:
+    if not line.startswith(OPENS_SECTION):
+        return False
+    words = _question_words(line)
+    return len(words) != 4 or not EMOTICON.fullmatch(words[0])
+
+
+def _question_words(line: str) -> list[str]:
+    words = line.split()
+    if len(words) == 4:
+        return words
+    splits = (_split(line, delimiter) for delimiter in DELIMITERS)
+    return next((fields for fields in splits if len(fields) == 4), words)
+
+
+def _find_pair(line: str) -> tuple[str, str, float] | None:
+    return next(filter(None, (_as_pair(_split(line, d)) for d in DELIMITERS)), None)
 
 
 def _read_lines(path: PathLike) -> tuple[str, dict[int, str]]:
     with open_single(path) as (name, file):
         try:
-            text = unicodedata.normalize("NFC", file.read().decode("utf-8-sig"))
+            text = file.read().decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise ValueError(f"{name} is not UTF-8 ({error}); save it as UTF-8") from None
     lines = enumerate(map(str.strip, text.splitlines()), 1)
-    return name, {n: line for n, line in lines if line.strip(',;|"') and line[0] != "#"}
+    return name, {n: line for n, line in lines if line.strip(',;|"') and not COMMENT.match(line)}
 
 
 def _split(line: str, delimiter: str) -> list[str]:
