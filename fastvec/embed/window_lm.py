@@ -23,10 +23,12 @@ from fastvec.nn.network import Network, Value
 from fastvec.nn.tokens import marks, token_rows, with_marks, word_scores
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
+from fastvec.text.columns import check_not_texts, only_column
 from fastvec.text.corpus import Corpus, as_corpus
-from fastvec.text.encoding import encode
+from fastvec.text.encoding import check_texts, encode
 from fastvec.text.sources import Source, read_source
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.text.vocabulary import Encoded
 from fastvec.vectors.vectors import Vectors
 
 MAX_SIDE = 1000
@@ -153,7 +155,10 @@ class WindowLM(Trainer):
         keys, right = self.vectors_.keys(), self._fitted_options["right"]
         if isinstance(contexts, str):
             raise TypeError(f"expected a list of contexts; got the string {contexts!r:.60}")
+        contexts = only_column(contexts)
+        check_texts(contexts)
         text = encode(contexts, self.vectors_._tokenizer.or_whitespace(), 1, keep_empty_lines=True)
+        _check_tokens(keys, text)
         ends = np.flatnonzero(text.ids < 0)
         if not len(ends):
             return np.empty((0, len(keys)), np.float32)
@@ -210,6 +215,7 @@ class WindowLM(Trainer):
             rules = tokenizer.or_whitespace()
             lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
             source = encode(lines, rules, count_threads(self.n_jobs), encoding=encoding)
+            _check_tokens(keys, source)
         elif source._tokenizer.phrases != tokenizer.phrases:
             source = source._joined(tokenizer.phrases, count_threads(self.n_jobs))
         if not len(source.ids):
@@ -229,3 +235,9 @@ class WindowLM(Trainer):
         model._scorer(np.zeros(1, np.int32))  # takes in every matrix, and checks its shape
         model.loss_curve_, model.validation_curve_ = state["loss_curve"], state["validation_curve"]
         return model
+
+
+def _check_tokens(keys: Keys, text: Encoded) -> None:
+    """Refuse rows of whole texts, each of which would count as one unknown word."""
+    if not text.split_natively and not text.keys.integer:
+        check_not_texts(keys, text.keys[:], text.ids[text.ids >= 0], keys.find(text.keys))

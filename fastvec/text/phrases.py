@@ -15,6 +15,7 @@ from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.text.collocations import Finder
+from fastvec.text.columns import check_one_text_column, only_column
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.encoding import check_texts, encode, keys_of_few
 from fastvec.text.sources import Source
@@ -99,7 +100,9 @@ class Phrases(Options, Saveable):
             return few
         if isinstance(lines, str):
             raise TypeError("apply takes a list or column of texts; for one, use phrases[text]")
+        lines = only_column(lines)
         check_texts(lines)
+        check_one_text_column(lines)
         text = encode(lines, rules, count_threads(self.n_jobs), keep_empty_lines=True)
         tokens = np.array([*text.keys[:], None], object)[text.ids]
         ends = np.flatnonzero(text.ids < 0).tolist()

@@ -9,7 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fastvec.core.files import PathLike, is_hidden, open_file_system, open_members, plain_suffix
+from fastvec.core.keys import SETS, as_list
 from fastvec.core.paths import is_url, resolve
+from fastvec.text.columns import check_one_text_column, only_column
 from fastvec.text.records import file_field, record_field, table_field
 
 Source = PathLike | Iterable[Any]
@@ -44,8 +46,13 @@ def read_source(source: Source, field: str | None, encoding: str, blocks: bool) 
         raise ValueError(f"encoding must name a text encoding; got {encoding!r}") from None
     if isinstance(source, str | os.PathLike):
         return _read_files([source], field, encoding, blocks)
+    if field is None:
+        source = only_column(source)
+        check_one_text_column(source)
     if hasattr(source, "columns"):
         return iter(table_field(source, field))
+    if isinstance(source, SETS):
+        source = as_list(source)
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise TypeError(f"expected a path, or an iterable of lines; got {type(source).__name__}")
     if isinstance(source, list | tuple) and source and all(map(_names_file, source)):

@@ -1,5 +1,6 @@
 """How text becomes words."""
 
+import copy
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -12,7 +13,7 @@ from fastvec._native.alphabet import Alphabet, Kind, fold_width
 from fastvec.core.checks import check_choice
 from fastvec.core.container import State
 from fastvec.core.files import PathLike, open_single
-from fastvec.core.keys import Key, is_key
+from fastvec.core.keys import SETS, Key, as_list, is_key
 from fastvec.text.chinese import segmenter
 from fastvec.text.joining import PhraseSet
 
@@ -59,7 +60,7 @@ def word_list(name: str, words: WordList) -> tuple[Any, ...]:
     if hasattr(words, "columns"):
         raise TypeError(f"{name} must be a list of words; got a table, so pick its column")
     if words is None or (isinstance(words, Iterable) and not isinstance(words, str)):
-        return tuple(() if words is None else words)
+        return tuple(() if words is None else as_list(words) if isinstance(words, SETS) else words)
     try:
         with open_single(words) as (_, file):
             lines = file.read().decode("utf-8-sig").splitlines()
@@ -68,6 +69,20 @@ def word_list(name: str, words: WordList) -> tuple[Any, ...]:
             f"{name} must be a list of words or a UTF-8 file of them: {error}"
         ) from None
     return tuple(filter(None, map(str.strip, lines)))
+
+
+def _by_value(function: Splitter) -> Any:
+    """Return what pickles as a function's own code, or else None: an unknown tokenizer."""
+    import pickle
+
+    from joblib import wrap_non_picklable_objects
+
+    wrapped = wrap_non_picklable_objects(function, keep_wrapper=False)
+    try:
+        pickle.dumps(wrapped)
+    except (pickle.PicklingError, AttributeError, TypeError):  # it holds a lock or a native object
+        return None
+    return wrapped
 
 
 @dataclass(frozen=True)
@@ -163,7 +178,7 @@ class Tokenizer:
         tokens = self._splitter(self._composed(line.removeprefix("\ufeff")))
         if isinstance(tokens, str) or not isinstance(tokens, Iterable):
             raise TypeError(f"a tokenizer must return a list of tokens; got {tokens!r:.60}")
-        return tokens
+        return as_list(tokens) if isinstance(tokens, SETS) else tokens
 
     def segmented(self, lines: list[str]) -> str:
         """Return Chinese lines as one text with spaces between the words.
@@ -205,11 +220,16 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         import pickle
 
+        split, *options = (getattr(self, name) for name in self.__dataclass_fields__)
         try:
-            pickle.dumps(self.split)
+            pickle.dumps(split)
         except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, say
-            return Tokenizer.from_state, (self.state(),)
-        return Tokenizer, tuple(getattr(self, name) for name in self.__dataclass_fields__)
+            split = _by_value(split)
+        return Tokenizer, (split, *options)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Tokenizer":
+        """Copy the phrases, which may lie in a file, and share the function."""
+        return replace(self, phrases=copy.deepcopy(self.phrases, memo))
 
     def state(self) -> State:
         """Return what a file can hold. A function is code, so it is never saved."""

@@ -1,6 +1,6 @@
 """A vector for a whole text, from the vectors of its words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import replace
 from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from fastvec.core.keys import Keys, MissingKey, as_list, is_key
 from fastvec.core.pooling import mean_rows
 from fastvec.core.threads import count_threads
 from fastvec.text.chinese import check_segmented, has_han, may_be_clause
+from fastvec.text.columns import check_not_texts, only_column
 from fastvec.text.encoding import check_texts, encode, keys_of_few
 from fastvec.text.tokenizer import UNKNOWN, Splitter, Tokenizer
 from fastvec.vectors.table import VectorTable
@@ -21,7 +22,7 @@ from fastvec.vectors.table import VectorTable
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
 IN_ORDER = slice(None)
 FEW_WORDS = 64  # which are quicker to look up one at a time
-# Other programs' keys may be in any Unicode form. A look-up tries a token as it is, and then NFC.
+# Other programs' keys may be in any Unicode form. A look-up finds the one that a token spells.
 AS_WRITTEN = replace(UNKNOWN, nfc=False)
 
 
@@ -38,7 +39,7 @@ def choose_tokenizer(
     table: VectorTable, split: str | Splitter | None, lowercase: bool | None
 ) -> Tokenizer:
     """Return the training tokenizer, with whatever the caller overrides."""
-    as_written = table._tokenizer == UNKNOWN and not table._keys_are_nfc
+    as_written = table._tokenizer == UNKNOWN and not table.keys().are_nfc
     rules = AS_WRITTEN if as_written else table._tokenizer
     return rules.overridden(split, lowercase)
 
@@ -48,6 +49,8 @@ def embed(
 ) -> NDArray[np.float32]:
     check_choice("weighting", weighting, ["mean", "sif"])
     keys, n_threads = table.keys(), count_threads(n_jobs)
+    if rules.split is not None or hasattr(texts, "columns"):  # or an array's cells are tokens
+        texts = only_column(texts)
     text = _read(texts, rules, n_threads)
     if text.words and isinstance(text.words[0], str) == keys.integer:
         raise MissingKey(text.words[0], keys)
@@ -55,6 +58,8 @@ def embed(
     has_unknown = -1 in rows.tolist()
     if has_unknown:
         _check_segmented(keys, text, rows)
+        if not text.split_natively and not (callable(rules.split) and _are_strings(texts)):
+            check_not_texts(keys, text.words, text.ids, rows)
         if rules.phrases and not table._subwords:
             text = _split_unknown_phrases(table, rules, text)
             rows = keys.find(text.words)
@@ -79,6 +84,11 @@ def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
     ends = np.flatnonzero(text.ids < 0)
     offsets = np.append(0, ends - np.arange(len(ends)))
     return Texts(text.keys[:], text.ids[text.ids >= 0], offsets, text.split_natively)
+
+
+def _are_strings(texts: Any) -> bool:
+    """Say whether texts came as strings. One that can be read only once is taken to have."""
+    return isinstance(next(iter(texts), ""), str) if isinstance(texts, Sized) else True
 
 
 def _check_segmented(keys: Keys, text: Texts, rows: NDArray[np.int64]) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastvec.core.keys import SETS, as_list
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.vectors import Vectors
 
@@ -35,6 +36,7 @@ class TextEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.n_jobs = n_jobs
 
     def fit(self, X: Iterable[Any], y: object = None) -> "TextEmbedder":
+        X = as_list(X) if isinstance(X, SETS) else X
         self._learn(self._embed(X if self.weighting == "sif" else []))
         return self
 
@@ -58,7 +60,8 @@ class TextEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
     def _learn(self, rows: NDArray[np.float32]) -> None:
         self._n_features_out, self.common_component_ = rows.shape[1], None
         if self.weighting == "sif" and rows.any():
-            self.common_component_ = np.linalg.eigh(rows.T @ rows)[1][:, -1]
+            scaled = rows / np.abs(rows).max()  # or the squares could leave the range of float32
+            self.common_component_ = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
 
     def _remove_common(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         if self.common_component_ is not None:
