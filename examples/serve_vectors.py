@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000, help="0 takes a free one")
     args = parser.parse_args()
 
-    # Mapped vectors pickle as a reference to their file, so each worker maps the same pages.
+    # multiprocessing sends these vectors as a reference to their file, so workers share its pages.
     vectors = fv.load(args.vectors)
     if not isinstance(vectors, fv.Vectors):
         parser.error(f"{args.vectors} holds a {type(vectors).__name__}, not vectors")

@@ -17,9 +17,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native import angles
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.keys import Key, as_keys, as_list, is_key
+from fastvec.core.keys import SETS, Key, Keys, as_list, check_ordered, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
+from fastvec.vectors import unseen
+from fastvec.vectors.table import check_finite
 from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Neighbors, Vectors
 
@@ -27,6 +29,7 @@ __all__ = [
     "BiasReport",
     "Extremes",
     "WeatResult",
+    "axis",
     "debias",
     "direction",
     "equalize",
@@ -86,17 +89,21 @@ def direction(
 
     "mean" averages the pairs' differences. "pca" takes the principal components of the centred
     pairs, or larger sets; with `n_components` above 1 they are the rows of a matrix.
+    For two lists of words that each stand for one end, use `axis`.
     """
     check_choice("method", method, ["mean", "pca"])
     check_integer("n_components", n_components, 1)
-    groups = [vectors[words].astype(np.float64) for words in _as_sets(pairs)]
+    groups = [vectors[words].astype(np.float64) for words in _as_sets(vectors, pairs)]
     if not groups:
         raise ValueError("a direction needs at least one pair")
     toward = np.mean([group[0] - group[1:].mean(axis=0) for group in groups], axis=0)
     size = max(np.linalg.norm(group, axis=1).max() for group in groups)
     if method == "mean":
         if n_components > 1 or any(len(group) > 2 for group in groups):
-            raise ValueError('several components, or sets of over two words, need method="pca"')
+            raise ValueError(
+                'several components, or sets of over two words, need method="pca"; for two lists '
+                "that each stand for one end, use bias.axis(vectors, toward, away)"
+            )
         if np.linalg.norm(toward) <= NEGLIGIBLE * size:
             raise ValueError("the pairs give no direction: their differences are zero or cancel")
         return unit(toward / size)
@@ -108,51 +115,63 @@ def direction(
     return unit(axes[0] if n_components == 1 else axes)
 
 
+def axis(
+    vectors: Vectors, toward: Key | Iterable[Key], away: Key | Iterable[Key]
+) -> NDArray[np.float32]:
+    """Return the unit direction from the mean of the `away` words to that of the `toward` words.
+
+    Each pole is a key or a collection of keys, and the two may differ in size. Longer vectors
+    count for more, so pass `vectors.normalize()` to give every word the same weight.
+
+        sentiment = fv.bias.axis(vectors, ["good", "great"], ["bad", "awful", "poor"])
+        fv.bias.scores(vectors, ["superb", "dull"], sentiment)
+    """
+    poles = [vectors[vectors.keys().listed(pole)].astype(np.float64) for pole in (toward, away)]
+    if not all(map(len, poles)):
+        raise ValueError("toward and away each need at least one key")
+    difference = poles[0].mean(axis=0) - poles[1].mean(axis=0)
+    size = max(np.linalg.norm(pole, axis=1).max() for pole in poles)
+    if np.linalg.norm(difference) <= NEGLIGIBLE * size:
+        raise ValueError("toward and away give no direction: they have the same mean")
+    return unit(difference / size)
+
+
 def scores(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> NDArray[np.float32]:
     """Return each key's cosine with a single direction."""
-    return unit(np.atleast_2d(vectors[keys])) @ _axis(vectors, direction)
+    return unit(np.atleast_2d(vectors[keys])) @ _single(vectors, direction)
 
 
 def rank(
     vectors: Vectors, direction: ArrayLike, k: int = 10, *, among: Iterable[Key] | None = None
 ) -> Extremes:
     """Return the `k` keys that lie farthest along a direction and against it, with cosines."""
-    axis = _axis(vectors, direction)
-    keys, _, cosines = vectors.search(np.array([axis, -axis]), k, among=among)
+    single = _single(vectors, direction)
+    keys, _, cosines = vectors.search(np.array([single, -single]), k, among=among)
     toward, away = cosines[0].tolist(), (-cosines[1]).tolist()
     return Extremes(list(zip(keys[0], toward, strict=True)), list(zip(keys[1], away, strict=True)))
 
 
 def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> Vectors:
-    """Return the vectors with the part along `direction` taken out of those of `keys`."""
-    matrix = vectors.matrix.copy()
-    angles.remove(matrix, vectors.keys().rows(keys), _basis(vectors, direction), NEGLIGIBLE)
-    return vectors._with(matrix)
+    """Return the vectors with the part along `direction` taken out of those of `keys`.
+
+    If `keys` covers every stored key, the unseen words of subword vectors are neutralised too.
+    """
+    basis, listed = _basis(vectors, direction), vectors.keys().listed(keys)
+    names, matrix = _editable(vectors, listed)
+    rows = names.rows(listed)
+    angles.remove(matrix, rows, basis, NEGLIGIBLE)
+    if vectors._subwords and np.isin(np.arange(len(vectors)), rows).all():
+        return _edited(vectors, names, matrix, _projection(basis))
+    return _edited(vectors, names, matrix)
 
 
 def equalize(vectors: Vectors, sets: Sets, direction: ArrayLike) -> Vectors:
     """Return the vectors with the words of each set at unit length, differing only along
     `direction`, so that every neutralised word is equally close to all of them."""
-    basis, matrix = _basis(vectors, direction), vectors.matrix.copy()
-    seen: set[Key] = set()
-    for words in {frozenset(words): words for words in _as_sets(sets)}.values():
-        if len(words) > len(basis) + 1:
-            raise ValueError(
-                f"equalising {words} needs a subspace of {len(words) - 1} dimensions, and this has "
-                f'{len(basis)}; use direction(..., method="pca", n_components={len(words) - 1})'
-            )
-        if shared := seen.intersection(words):
-            raise ValueError(f"{shared.pop()!r} is in two sets, and one would undo the other")
-        seen.update(words)
-        rows = vectors.keys().rows(words)
-        units = unit(matrix[rows]).astype(np.float64)
-        mean = units.mean(axis=0)
-        common, own = mean - mean @ basis.T @ basis, (units - mean) @ basis.T
-        lengths = np.linalg.norm(own, axis=1, keepdims=True)
-        if np.linalg.matrix_rank(own, NEGLIGIBLE) < len(words) - 1 or lengths.min() < NEGLIGIBLE:
-            raise ValueError(f"{words} do not differ along the direction, so they would collapse")
-        matrix[rows] = common + math.sqrt(max(0, 1 - common @ common)) * (own / lengths) @ basis
-    return vectors._with(matrix)
+    basis, listed = _basis(vectors, direction), _as_sets(vectors, sets)
+    names, matrix = _editable(vectors, list(itertools.chain(*listed)))
+    _equalize(names, matrix, listed, basis)
+    return _edited(vectors, names, matrix)
 
 
 def debias(
@@ -168,18 +187,29 @@ def debias(
     """Normalise, find the direction of `pairs`, neutralise, and equalise `pairs` and `equal`.
 
     The `neutral` keys are neutralised. By default that is all keys but those in `keep`, which
-    carry the direction by their meaning, and which the vectors need not all know.
+    carry the direction by their meaning, and which the vectors need not all know. That default
+    includes the unseen words of subword vectors.
     """
-    units, pairs = vectors.normalize(), _as_sets(pairs)
-    sets = pairs + _as_sets(equal)
-    axes = direction(units, pairs, method=method, n_components=n_components)
-    chosen = np.full(len(units), neutral is None)
-    chosen[units.keys().rows(() if neutral is None else neutral)] = True
-    spared = units.keys().find([*as_keys(keep), *itertools.chain(*sets)])
-    chosen[spared[spared >= 0]] = False
-    matrix = units.matrix.copy()
-    angles.remove(matrix, np.flatnonzero(chosen), _basis(units, axes), NEGLIGIBLE)
-    return equalize(units._with(unit(matrix)), sets, axes)
+    pairs = _as_sets(vectors, pairs)
+    sets = pairs + _as_sets(vectors, equal)
+    spared = [*vectors.keys().listed(keep), *itertools.chain(*sets)]
+    named = [] if neutral is None else vectors.keys().listed(neutral)
+    names, matrix = _editable(vectors, spared + named)
+    angles.scale_to_unit(matrix, matrix)
+    axes = direction(Vectors._wrap(names, matrix), pairs, method=method, n_components=n_components)
+    basis = _basis(vectors, axes)
+
+    chosen = np.full(len(names), neutral is None)
+    chosen[names.rows(named)] = True
+    steps: list[unseen.Step] = [unseen.Normalize()]
+    if vectors._subwords and chosen[: len(vectors)].all():
+        steps = [_projection(basis), unseen.Normalize()]
+    spared_rows = names.find(spared)
+    chosen[spared_rows[spared_rows >= 0]] = False
+    angles.remove(matrix, np.flatnonzero(chosen), basis, NEGLIGIBLE)
+    angles.scale_to_unit(matrix, matrix)
+    _equalize(names, matrix, sets, basis)
+    return _edited(vectors, names, matrix, *steps)
 
 
 def weat(
@@ -199,7 +229,7 @@ def weat(
     the targets that lean at least as much: of all splits, or of `n_permutations` if there are more.
     """
     check_integer("n_permutations", n_permutations, 1)
-    lists = [as_keys(keys) for keys in (x, y, a, b)]
+    lists = [vectors.keys().listed(keys) for keys in (x, y, a, b)]
     missing = [key for keys in lists for key in keys if skip_unknown and key not in vectors]
     groups = [unit(vectors[[key for key in keys if key not in missing]]) for keys in lists]
     if not all(map(len, groups)):
@@ -233,22 +263,76 @@ def report(
     weat_sets: Sequence[Sequence[Key]] | None = None,
 ) -> BiasReport:
     """Compare `keys` along a direction, and optionally WEAT's `(x, y, a, b)`, in two sets."""
-    listed = as_keys(keys)
+    listed = before.keys().listed(keys)
     if not listed:
         raise ValueError("a report needs at least one key")
     old, new = scores(before, listed, direction), scores(after, listed, direction)
+    check_ordered("weat_sets", weat_sets, "roles")
     tests = None if weat_sets is None else (weat(before, *weat_sets), weat(after, *weat_sets))
     sizes = float(np.abs(old).mean()), float(np.abs(new).mean())
     return BiasReport(listed, old.tolist(), new.tolist(), sizes, tests)
 
 
-def _as_sets(sets: Any) -> list[Any]:
-    listed = as_list(sets)
+def _as_sets(vectors: Vectors, sets: Any) -> list[Any]:
+    """Return a pair or set of keys, or several, as a list of lists."""
+    keys = vectors.keys()
+    listed = keys.listed(sets) if isinstance(sets, SETS) else as_list(sets)
     listed = [listed] if listed and all(map(is_key, listed)) else listed
     for words in listed:
         if isinstance(sets, str) or is_key(words) or not 2 <= len(set(words)) == len(words):
             raise ValueError(f"a pair or set needs two or more different keys; got {words!r}")
-    return list(map(as_list, listed))
+    return list(map(keys.listed, listed))
+
+
+def _editable(vectors: Vectors, named: list[Key]) -> tuple[Keys, NDArray[np.float32]]:
+    """Return the keys and a copy of their rows, followed by the `named` words that are unseen."""
+    keys = vectors.keys()
+    if not vectors._subwords:
+        return keys, vectors._values.astype(np.float32)
+    absent = [key for key in named if isinstance(key, str) and key not in keys]
+    words = list(dict.fromkeys(map(vectors._spelled, absent)))
+    names = keys.followed_by(Keys.of(words)) if words else keys
+    return names, np.concatenate([vectors._values, vectors[words]])
+
+
+def _edited(
+    vectors: Vectors, names: Keys, matrix: NDArray[np.float32], *steps: unseen.Step
+) -> Vectors:
+    """Return vectors from what `_editable` gave. `steps` apply to all other unseen words."""
+    check_finite(names, matrix)
+    n = len(vectors)
+    if len(names) > n:
+        steps = *steps, unseen.Override(Keys.of(names[n:]), matrix[n:].copy())
+    return vectors._with(matrix[:n], *steps)
+
+
+def _projection(basis: NDArray[np.float64]) -> unseen.Affine:
+    """Return the step that takes the span of an orthonormal basis out of a vector."""
+    return unseen.Affine.linear(np.eye(basis.shape[1]) - basis.T @ basis)
+
+
+def _equalize(
+    keys: Keys, matrix: NDArray[np.float32], sets: list[Any], basis: NDArray[np.float64]
+) -> None:
+    """Equalise the rows of each set in place."""
+    seen: set[int] = set()
+    for members, words in {frozenset(keys.rows(s).tolist()): s for s in sets}.items():
+        if len(words) > len(basis) + 1:
+            raise ValueError(
+                f"equalising {words} needs a subspace of {len(words) - 1} dimensions, and this has "
+                f'{len(basis)}; use direction(..., method="pca", n_components={len(words) - 1})'
+            )
+        if shared := seen & members:
+            raise ValueError(f"{keys[min(shared)]!r} is in two sets, and one would undo the other")
+        seen |= members
+        rows = keys.rows(words)
+        units = unit(matrix[rows]).astype(np.float64)
+        mean = units.mean(axis=0)
+        common, own = mean - mean @ basis.T @ basis, (units - mean) @ basis.T
+        lengths = np.linalg.norm(own, axis=1, keepdims=True)
+        if np.linalg.matrix_rank(own, NEGLIGIBLE) < len(words) - 1 or lengths.min() < NEGLIGIBLE:
+            raise ValueError(f"{words} do not differ along the direction, so they would collapse")
+        matrix[rows] = common + math.sqrt(max(0, 1 - common @ common)) * (own / lengths) @ basis
 
 
 def _basis(vectors: Vectors, direction: ArrayLike) -> NDArray[np.float64]:
@@ -265,7 +349,7 @@ def _basis(vectors: Vectors, direction: ArrayLike) -> NDArray[np.float64]:
     return np.ascontiguousarray(axes[spreads > NEGLIGIBLE * spreads[0]])
 
 
-def _axis(vectors: Vectors, direction: ArrayLike) -> NDArray[np.float32]:
+def _single(vectors: Vectors, direction: ArrayLike) -> NDArray[np.float32]:
     basis = _basis(vectors, direction)
     if len(basis) > 1:
         raise ValueError("this needs a single direction; pass one row of the subspace")

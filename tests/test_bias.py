@@ -109,3 +109,23 @@ def test_weat_matches_its_definition(vectors):
 def test_a_lone_candidate_is_a_word_and_not_its_letters():
     vectors = fv.Vectors(["h", "e", "he"], np.eye(3))
     assert fv.bias.rank(vectors, [0, 0, 1], among="he").toward == [("he", 1)]
+
+
+def test_an_axis_runs_between_the_means_of_two_poles(vectors):
+    toward, away = ["w0", "w1"], ["w2", "w3", "w4"]
+    wanted = unit_rows(vectors[toward].mean(axis=0) - vectors[away].mean(axis=0))
+    np.testing.assert_allclose(fv.bias.axis(vectors, toward, away), wanted, atol=1e-6)
+    np.testing.assert_allclose(fv.bias.axis(vectors, set(away), toward), -wanted, atol=1e-6)
+    single = fv.bias.direction(vectors, ("w0", "w1"))
+    np.testing.assert_allclose(fv.bias.axis(vectors, "w0", "w1"), single, atol=1e-6)
+
+
+def test_poles_that_give_no_axis_are_refused(vectors):
+    with pytest.raises(ValueError, match="at least one key"):
+        fv.bias.axis(vectors, [], ["w1"])
+    with pytest.raises(ValueError, match="same mean"):
+        fv.bias.axis(vectors, ["w1", "w2"], ["w2", "w1"])
+    with pytest.raises(KeyError, match="absent"):
+        fv.bias.axis(vectors, ["w1", "absent"], ["w2"])
+    with pytest.raises(ValueError, match=r"bias\.axis"):
+        fv.bias.direction(vectors, [["w0", "w1", "w2"], ["w3", "w4", "w5"]])

@@ -1,6 +1,7 @@
 """Matrices laid out for the kernels."""
 
 import math
+import mmap
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,13 @@ def realigned(value: Any) -> Any:
     if type(value) is dict and any(isinstance(x, np.ndarray) for x in value.values()):
         return {key: realigned(item) for key, item in value.items()}
     return value
+
+
+def is_mapped(array: Any) -> bool:
+    """Say whether an array's values lie in a mapped file."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.obj if isinstance(array, memoryview) else array.base
+    return isinstance(array, mmap.mmap)
 
 
 def rebuilt(make: Callable[..., Any], *parts: Any) -> Any:

@@ -22,6 +22,7 @@ from fastvec.embed.trainer import check_not_diverged, random_start
 from fastvec.embed.tree import Tree
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.vectors.unseen import as_ngrams
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -156,15 +157,16 @@ def _temper(
 def _start_ngrams(options: "Word2Vec", start: Vectors | None) -> Subwords:
     assert options.subwords
     hashing = int(options.subwords[0]), int(options.subwords[1]), int(options.buckets)
-    if start is None or not start._subwords:
+    ngrams = None if start is None else as_ngrams(start._subwords, start.keys())
+    if ngrams is None:
         return Subwords.zeros(*hashing, options.dim)
-    if start._subwords.hashing != hashing:
-        shortest, longest, n_buckets = start._subwords.hashing
+    if ngrams.hashing != hashing:
+        shortest, longest, n_buckets = ngrams.hashing
         raise ValueError(
             f"init's n-grams need subwords=({shortest}, {longest}) and buckets={n_buckets}; "
             "pass those, or init=fv.Vectors(v.keys(), v.matrix) to start without them"
         )
-    return start._subwords
+    return ngrams.astype(np.float32)
 
 
 def _text_arrays(words: Tally, tokens: "NDArray[np.int32] | Shards") -> Iterator[np.ndarray]:

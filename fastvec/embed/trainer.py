@@ -1,5 +1,6 @@
 """What the trainers share: options, the vocabulary cut, and saving."""
 
+import copy
 import dataclasses
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -62,7 +63,10 @@ class Trainer(Options, Saveable):
         vars(self).update({name: realigned(value) for name, value in state.items()})
 
     def __sklearn_clone__(self: T) -> T:
-        return type(self)(**self.get_params())
+        options = self.get_params()
+        if "init" in options:  # a copy depends on no file
+            options["init"] = copy.deepcopy(options["init"])
+        return type(self)(**options)
 
     def check_options(self) -> None:
         """Raise an error for any senseless option. `fit` does so before it reads anything."""

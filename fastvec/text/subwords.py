@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native import keytable, ngrams, pooling
 from fastvec.core.checks import check_integer
 from fastvec.core.container import State, checked
 from fastvec.core.memory import rebuilt
+from fastvec.core.precision import checked_vectors, stored_as
 from fastvec.core.threads import count_threads, run_threads
 
 MAX_BUCKETS = 2**31 - 1
@@ -29,7 +30,7 @@ class Subwords:
     shortest: int
     longest: int
     n_buckets: int
-    matrix: NDArray[np.float32]
+    matrix: np.ndarray  # float32 or float16
     used: NDArray[np.int32] | None = None
 
     def __post_init__(self) -> None:
@@ -80,6 +81,13 @@ class Subwords:
     def __reduce__(self) -> tuple[Any, ...]:
         return rebuilt, (Subwords, *self.hashing, self.matrix, self.used)
 
+    def astype(self, dtype: DTypeLike) -> "Subwords":
+        """Return these n-grams with their rows stored as float32 or float16."""
+        matrix = stored_as(self.matrix, dtype)
+        if matrix is None:
+            raise ValueError(f"the n-grams' rows hold a value too large for {np.dtype(dtype)}")
+        return replace(self, matrix=matrix)
+
     def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
         """Return the rows of these buckets."""
         found = np.zeros((len(buckets), self.dim), np.float32)
@@ -94,7 +102,9 @@ class Subwords:
             return replace(self, matrix=rows, used=buckets)
         used = None if self.used is None else np.union1d(self.used, buckets)
         grown = replace(
-            self, matrix=self.matrix.copy() if used is None else self.at(used), used=used
+            self,
+            matrix=self.matrix.astype(np.float32) if used is None else self.at(used),
+            used=used,
         )
         grown.matrix[grown._find(buckets)[0]] = rows
         return grown
@@ -114,10 +124,10 @@ class Subwords:
         return lengths | {"n_buckets": self.n_buckets, "used": self.used, "rows": self.matrix}
 
     @classmethod
-    def from_state(cls, state: State, dim: int) -> "Subwords":
+    def from_state(cls, state: State, dim: int | None) -> "Subwords":
         lengths = [check_integer(n, state[n], -(2**31), 2**31 - 1) for n in ("shortest", "longest")]
         if "matrix" in state:
-            matrix = checked(state["matrix"], np.float32, None, dim)
+            matrix = checked_vectors(state["matrix"], None, dim)
             n_buckets = check_integer("n_buckets", len(matrix), 1, MAX_BUCKETS)
             return cls(lengths[0], lengths[1], n_buckets, matrix)
         used = checked(state["used"], np.int32, None)
@@ -126,6 +136,6 @@ class Subwords:
             lengths[0],
             lengths[1],
             n_buckets,
-            checked(state["rows"], np.float32, len(used), dim),
+            checked_vectors(state["rows"], len(used), dim),
             used,
         )

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from fastvec.core.checks import check_integer
 from fastvec.core.keys import Key
 from fastvec.core.memory import row_blocks
+from fastvec.vectors.table import check_finite
 from fastvec.vectors.units import unit
+from fastvec.vectors.unseen import Affine
 from fastvec.vectors.vectors import Neighbors, Vectors
 
 
@@ -27,7 +29,8 @@ class Alignment:
         rows, target_rows = _shared_rows(self.vectors, self.target, among)
         distances = np.empty(len(rows), np.float32)
         for block in row_blocks(len(rows), self.vectors.dim):
-            ours, theirs = self.vectors.matrix[rows[block]], self.target.matrix[target_rows[block]]
+            ours = self.vectors._values[rows[block]]
+            theirs = self.target._values[target_rows[block]]
             distances[block] = 1 - np.einsum("ij,ij->i", unit(ours), unit(theirs))
         top = np.argsort(-distances, kind="stable")[:k]
         return list(zip(self.vectors.keys().at(rows[top]), distances[top].tolist(), strict=True))
@@ -48,10 +51,13 @@ def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -
         )
     cross = np.zeros((source.dim, source.dim))
     for block in row_blocks(len(rows), source.dim):
-        cross += unit(source.matrix[rows[block]]).T @ unit(target.matrix[target_rows[block]])
+        cross += unit(source._values[rows[block]]).T @ unit(target._values[target_rows[block]])
     left, _, right = np.linalg.svd(cross)
     rotation = (left @ right).astype(np.float32)
-    return Alignment(source._with(source.matrix @ rotation), rotation, target)
+    with np.errstate(over="ignore", invalid="ignore"):  # check_finite names the key
+        turned = source._float32() @ rotation
+    check_finite(source.keys(), turned)
+    return Alignment(source._with(turned, Affine.linear(rotation)), rotation, target)
 
 
 def _shared_rows(
@@ -60,5 +66,5 @@ def _shared_rows(
     if keys is None:
         found = target.keys().find(source.keys())
         return np.flatnonzero(found >= 0), found[found >= 0]
-    rows = source.keys().rows(keys)
-    return rows, target.keys().rows(source.keys().at(rows))
+    listed = source.keys().listed(keys)
+    return source.keys().rows(listed), target.keys().rows(listed)

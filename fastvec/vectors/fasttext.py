@@ -10,6 +10,7 @@ from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.formats import fasttext
 from fastvec.text.subwords import Subwords
+from fastvec.vectors import unseen
 from fastvec.vectors.table import VectorTable, check_finite
 
 
@@ -21,7 +22,13 @@ def save_fasttext(
 ) -> None:
     """Write a `.bin`. Each word gets the own row that makes fastText compose its vector."""
     table.keys().check()
-    keys, subwords = table.keys().as_strings(), table._subwords
+    subwords = unseen.as_ngrams(table._subwords, table.keys())
+    if table._subwords and not subwords:
+        unseen.warn_of_lost_words("fastText cannot transform a mean of n-grams in this way")
+    # An unseen word that was given a vector of its own can keep that only as a stored word.
+    if named := [word for word in unseen.overridden_words(table._subwords) if word not in table]:
+        table = table.extend(named, table[named])
+    keys = table.keys().as_strings()
     if not len(keys):
         raise ValueError("fastText cannot open a model without words")
     if not keys.text[: keys.offsets[-1]].all():

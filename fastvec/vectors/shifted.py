@@ -1,13 +1,13 @@
 """N-grams after a map that moves the origin, as PCA does: the buckets not in use move too."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from fastvec.core.container import State, checked
+from fastvec.core.memory import row_blocks
 from fastvec.text.subwords import Subwords
 
 
@@ -45,22 +45,33 @@ class ShiftedSubwords(Subwords):
         return _shifted, (self.plain, self.shift)
 
 
-def mapped(subwords: Subwords, affine: Callable[[np.ndarray], np.ndarray]) -> Subwords:
-    """Return n-grams whose means are an affine function of the old ones."""
-    if subwords.used is None:
-        return replace(subwords, matrix=affine(subwords.matrix))
-    rows = affine(subwords.at(np.append(subwords.used, np.int32(-1))))  # which is no bucket in use
-    plain = Subwords(*subwords.hashing, rows[:-1] - rows[-1], subwords.used)
-    return _shifted(plain, rows[-1].copy()) if rows[-1].any() else plain
+def mapped(
+    subwords: Subwords, matrix: np.ndarray | None, shift: np.ndarray, dtype: DTypeLike
+) -> Subwords:
+    """Return n-grams whose means are `means @ matrix + shift`, with their rows in `dtype`."""
+    if isinstance(subwords, ShiftedSubwords):
+        shift = shift + (subwords.shift if matrix is None else subwords.shift @ matrix)
+    rows = np.empty((len(subwords.matrix), len(shift)), np.float32)
+    factor = None if matrix is None else matrix.astype(np.float32)
+    for block in row_blocks(*subwords.matrix.shape):
+        old = subwords.matrix[block].astype(np.float32, copy=False)
+        rows[block] = old if factor is None else old @ factor
+    has_every_bucket = subwords.used is None
+    if has_every_bucket:
+        rows += shift.astype(np.float32)
+    plain = Subwords(*subwords.hashing, rows, subwords.used).astype(dtype)
+    if has_every_bucket or not shift.any():
+        return plain
+    return _shifted(plain, shift.astype(np.float32))
 
 
-def subwords_from_state(state: State, dim: int) -> Subwords:
+def subwords_from_state(state: State, dim: int | None) -> Subwords:
     if "shift" not in state:
         return Subwords.from_state(state, dim)
     plain = Subwords.from_state(state["plain"], dim)
     if plain.used is None:
         raise ValueError("its n-grams have both a shift and a row for every bucket")
-    return _shifted(plain, checked(state["shift"], np.float32, dim))
+    return _shifted(plain, checked(state["shift"], np.float32, plain.dim).copy())
 
 
 def _shifted(plain: Subwords, shift: NDArray[np.float32]) -> Subwords:

@@ -1,22 +1,25 @@
 """How a set of vectors is held: keys, a matrix, and what a file adds to them."""
 
+import copy
+import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from fastvec._native.values import center, narrow
+from fastvec._native.values import center
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.container import Origin, Saveable, State, checked, read_state
-from fastvec.core.keys import Key, Keys, as_keys, as_list, is_key
-from fastvec.core.memory import rebuilt, row_blocks
+from fastvec.core.container import Origin, Saveable, State, checked
+from fastvec.core.keys import Key, Keys, is_key
+from fastvec.core.memory import is_mapped, rebuilt, row_blocks
+from fastvec.core.precision import checked_vectors, stored_as
 from fastvec.core.search import MAX_DIM, SearchIndex
-from fastvec.text.subwords import Subwords
-from fastvec.text.tokenizer import PLAIN, UNKNOWN, Tokenizer
-from fastvec.vectors.shifted import subwords_from_state
+from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.vectors import transfer, unseen
 from fastvec.vectors.units import unit
 
 T = TypeVar("T", bound="VectorTable")
@@ -38,6 +41,8 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
                 f"got shape {values.shape}"
             )
         check_finite(keys, values)
+        if (row := vanished_row(matrix, values)) is not None:
+            raise ValueError(f"the vector of {keys[row]!r} is too small for float32; scale it up")
         if counts is not None:
             with np.errstate(invalid="ignore"):
                 given, counts = counts, np.array(counts).astype(np.int64)
@@ -51,12 +56,13 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         values: np.ndarray,
         counts: Any = None,
         tokenizer: Tokenizer = UNKNOWN,
-        subwords: Subwords | None = None,
+        subwords: unseen.Composer | None = None,
     ) -> None:
         self._keys, self._values, self._tokenizer = keys, _frozen(values), tokenizer
         self._counts = None if counts is None else _frozen(counts)
         self._subwords = subwords
-        self._origin: Origin | None = None
+        self._origin: Origin | None = None  # the file that holds exactly these vectors
+        self._unmapped: Callable[[], Any] = lambda: None  # a weak reference to a copy in memory
 
     @classmethod
     def _wrap(cls: type[T], *parts: Any) -> T:
@@ -65,11 +71,18 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         table._set(*parts)
         return table
 
-    def _with(self: T, values: np.ndarray) -> T:
-        """Return the same keys with other vectors, which the old n-grams would not match."""
-        values = np.ascontiguousarray(values, np.float32)
-        check_finite(self._keys, values)
-        return self._wrap(self._keys, values, self._counts, self._tokenizer)
+    def _with(self: T, values: NDArray[np.float32], *steps: unseen.Step) -> T:
+        """Return the same keys with other finite vectors, which are stored in the same type.
+
+        `steps` do to an unseen word what was done to the stored ones.
+        """
+        values = _in_type(self._keys, values, self._values.dtype)
+        subwords = self._subwords and unseen.followed_by(self._subwords, *steps)
+        return self._wrap(self._keys, values, self._counts, self._tokenizer, subwords)
+
+    def _float32(self) -> NDArray[np.float32]:
+        """Return `matrix` without keeping it, since that would undo what float16 saves."""
+        return self._values.astype(np.float32, copy=False)
 
     @cached_property
     def _n_tokens(self) -> int:
@@ -78,7 +91,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     @cached_property
     def matrix(self) -> NDArray[np.float32]:
         """The vectors as rows of read-only float32."""
-        return _frozen(self._values.astype(np.float32, copy=False))
+        return _frozen(self._float32())
 
     @property
     def counts(self) -> NDArray[np.int64] | None:
@@ -88,13 +101,6 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     @property
     def dim(self) -> int:
         return self._values.shape[1]
-
-    @cached_property
-    def _keys_are_nfc(self) -> bool:
-        if (keys := self._keys).integer:
-            return True
-        doubtful = keys.at(PLAIN.settled.misfits(keys.text, keys.offsets))
-        return all(unicodedata.is_normalized("NFC", str(key)) for key in doubtful)
 
     @cached_property
     def _index(self) -> SearchIndex:
@@ -118,11 +124,11 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         if (row := self._keys.find_one(key)) >= 0:
             return np.asarray(self._values[row], np.float32)
         if self._subwords and isinstance(key, str):
-            return self._subwords.compose_one(key)
+            return self._subwords.compose_one(self._spelled(key))
         if isinstance(key, slice):
             raise TypeError("vectors are looked up by key; use head(n) or matrix for rows")
         if not isinstance(key, str) and isinstance(key, Iterable):
-            return self._look_up(as_list(key))
+            return self._look_up(self._keys.listed(key))
         return self._look_up([key])[0]
 
     def _look_up(self, keys: list[Any]) -> NDArray[np.float32]:
@@ -131,8 +137,15 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         rows = self._keys.find(keys)
         found = np.empty((len(keys), self.dim), np.float32)
         found[rows >= 0] = self._values[rows[rows >= 0]]
-        found[rows < 0] = self._subwords.compose([keys[i] for i in np.flatnonzero(rows < 0)])
+        if words := [self._spelled(keys[i]) for i in np.flatnonzero(rows < 0).tolist()]:
+            found[rows < 0] = self._subwords.compose(words)
         return found
+
+    def _spelled(self, word: str) -> str:
+        """Return an unseen word in NFC if the n-grams were learned from text in that form."""
+        if word.isascii() or not self._keys.are_nfc:
+            return word
+        return unicodedata.normalize("NFC", word)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, VectorTable):
@@ -143,7 +156,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         return f"<{type(self).__name__}: {len(self):,} keys, {self.dim} dimensions>"
 
     def subset(self: T, keys: Iterable[Key]) -> T:
-        """Return the vectors of these keys, in this order."""
+        """Return the vectors of these keys, in their order. A set keeps the stored order."""
         rows = self._keys.rows(keys)
         return self._take(Keys.of(self._keys.take(rows)), rows)
 
@@ -158,7 +171,8 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     def extend(self: T, keys: "Iterable[Key] | VectorTable", matrix: ArrayLike | None = None) -> T:
         """Return these vectors followed by new ones: keys and their rows, or another set."""
         if matrix is not None:
-            new = VectorTable(as_keys(keys), np.atleast_2d(matrix) if is_key(keys) else matrix)
+            given: Any = ([keys], np.atleast_2d(matrix)) if is_key(keys) else (keys, matrix)
+            new = VectorTable(*given)
         elif isinstance(keys, VectorTable):
             new = keys
         else:
@@ -171,32 +185,36 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         if self._counts is not None:
             added = np.zeros(len(new), np.int64) if new.counts is None else new.counts
             counts = np.concatenate([self._counts, added])
-        values = np.concatenate([self._values, new._values])
+        values = np.concatenate(
+            [self._values, _in_type(new._keys, new._values, self._values.dtype)]
+        )
         keys = Keys.of(self._keys.followed_by(new._keys))
         return self._wrap(keys, values, counts, self._tokenizer, self._subwords)
 
     def normalize(self: T) -> T:
         """Return the vectors at unit length. Zero vectors stay zero."""
-        return self._wrap(self._keys, unit(self._values), self._counts, self._tokenizer)
+        return self._with(unit(self._values), unseen.Normalize())
 
     def center(self: T) -> T:
-        """Return the vectors less their mean."""
+        """Return the vectors less the mean of the stored ones."""
         centred = np.empty(self._values.shape, np.float32)
-        if not center(self.matrix, centred):
+        if not center(self._float32(), centred):
             check_finite(self._keys, centred)
-        return self._wrap(self._keys, centred, self._counts, self._tokenizer)
+        if not self._subwords:
+            return self._with(centred)
+        mean = self._values.sum(axis=0, dtype=np.float64) / max(len(self), 1)
+        return self._with(centred, unseen.Affine(None, -mean))
 
     def astype(self: T, dtype: DTypeLike) -> T:
-        """Return the vectors stored as "float32" or, in half the space, "float16"."""
+        """Return the vectors stored as "float32" or, in half the space, "float16".
+
+        N-grams take the type too, and so does every set that is made from the result.
+        """
         name = np.dtype(dtype).name
         check_choice("dtype", name, ["float32", "float16"])
-        if name == "float16" and self._values.dtype != name:
-            values = np.empty(self._values.shape, name)
-            if not narrow(self._values.ravel(), values.ravel().view(np.uint16)):
-                check_finite(self._keys, values)
-        else:
-            values = self._values.astype(name)
-        return self._wrap(self._keys, values, self._counts, self._tokenizer, self._subwords)
+        values = _in_type(self._keys, self._values, name)
+        subwords = self._subwords and self._subwords.astype(name)
+        return self._wrap(self._keys, values, self._counts, self._tokenizer, subwords)
 
     def _state(self) -> State:
         return {
@@ -211,26 +229,52 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     @classmethod
     def _from_state(cls: type[T], state: State) -> T:
         keys, matrix, counts = Keys.from_state(state["keys"]), state["matrix"], state["counts"]
-        checked(matrix, np.float16 if matrix.dtype == np.float16 else np.float32, len(keys), None)
+        checked_vectors(matrix, len(keys), None)
         check_integer("the dimension", matrix.shape[1], 1, MAX_DIM)
         table = cls._wrap(
             keys,
             matrix,
             None if counts is None else checked(counts, np.int64, len(keys)),
             Tokenizer.from_state(state["tokenizer"]),
-            state["subwords"] and subwords_from_state(state["subwords"], matrix.shape[1]),
+            state["subwords"] and unseen.composer_from_state(state["subwords"], matrix.shape[1]),
         )
         table._index = SearchIndex(matrix, state["search"])
         return table
 
+    def _parts(self) -> tuple[Any, ...]:
+        return self._keys, self._values, self._counts, self._tokenizer, self._subwords
+
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._origin and self._origin.is_current():
-            return _reopen, (type(self), self._origin)
-        parts = self._keys, self._values, self._counts, self._tokenizer, self._subwords
-        return rebuilt, (self._wrap, *parts)
+        origin = self._origin
+        if origin and transfer.is_for_a_worker(sys._getframe().f_back) and origin.is_current():
+            return _reopen, (type(self), origin, self._open_file.path)
+        return rebuilt, (self._wrap, *self._parts())
+
+    @cached_property
+    def _open_file(self) -> transfer.OpenFile:
+        assert self._origin
+        return transfer.OpenFile(self._origin.path)
 
     def __deepcopy__(self: T, memo: Any) -> T:
-        return self
+        """Return equal vectors that depend on no file.
+
+        Vectors never change, so all copies share one set of arrays, as a grid search's clones need.
+        """
+        if not self._uses_a_file():
+            return self
+        if (twin := self._unmapped()) is None:
+            twin = self._wrap(*copy.deepcopy(self._parts(), memo))
+            twin._origin = self._origin
+            self._unmapped = weakref.ref(twin)
+        return twin
+
+    def _uses_a_file(self) -> bool:
+        arrays = [self._values, self._keys.text, self._counts]
+        arrays += [phrases.text for phrases in self._tokenizer.phrases]
+        if self._subwords:
+            ngrams = unseen.parts(self._subwords)[0]
+            arrays += [ngrams.matrix, ngrams.used]
+        return any(map(is_mapped, arrays))
 
     def __copy__(self: T) -> T:
         return self
@@ -245,16 +289,33 @@ def check_finite(keys: Keys, values: np.ndarray) -> None:
             )
 
 
+def vanished_row(given: Any, values: NDArray[np.float32]) -> int | None:
+    """Return a row that rounding to float32 has made zero, which has lost its direction."""
+    if getattr(given, "dtype", None) == np.float32:
+        return None
+    zeros = np.flatnonzero(values[:, 0] == 0)
+    zeros = zeros[~values[zeros].any(axis=1)]
+    if not len(zeros):
+        return None
+    lost = zeros[np.atleast_2d(np.asarray(given, np.float64))[zeros].any(axis=1)]
+    return int(lost[0]) if len(lost) else None
+
+
 def _frozen(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
 
 
-def _reopen(cls: type[T], origin: Origin) -> T:
-    with open(origin.path, "rb") as file:
-        if Origin.of(origin.path, file) != origin:
-            raise ValueError(f"{origin.path} has changed since these vectors were pickled")
-        table = cls._from_state(read_state(file)[1])
+def _reopen(cls: type[T], origin: Origin, *other_paths: str) -> T:
+    table = cls._from_state(transfer.read_again(origin, *other_paths))
     table._origin = origin
     return table
+
+
+def _in_type(keys: Keys, values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    stored = stored_as(values, dtype)
+    if stored is None:
+        key = keys[int(np.abs(values).max(axis=1).argmax())]
+        raise ValueError(f"the vector of {key!r} holds a value too large for float16")
+    return stored

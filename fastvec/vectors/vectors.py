@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike, NDArray
 from fastvec._native.angles import cosine
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.files import PathLike
-from fastvec.core.keys import Key, as_keys, as_list, is_key
+from fastvec.core.keys import Key, as_keys, check_ordered, is_key
 from fastvec.core.search import SearchIndex
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
-from fastvec.vectors.table import VectorTable
+from fastvec.vectors.table import VectorTable, vanished_row
 from fastvec.vectors.units import unit
 
 Query = Key | Iterable[Any] | ArrayLike
@@ -73,7 +73,7 @@ class Vectors(VectorTable):
 
     def odd_one_out(self, keys: Iterable[Key]) -> Key:
         """Return the key whose direction is farthest from the mean direction of all."""
-        listed = as_list(keys)
+        listed = self._keys.listed(keys)
         if isinstance(keys, str) or len(listed) < 3:
             raise ValueError(f"odd_one_out needs a list of at least three keys; got {keys!r}")
         units = unit(self[listed])
@@ -99,6 +99,7 @@ class Vectors(VectorTable):
         index, candidates = self._candidates(among)
         excluded = None
         if exclude is not None:
+            check_ordered("the lists in exclude", exclude, "queries")
             excluded = [_places(self._keys.find(as_keys(keys)), candidates) for keys in exclude]
             if isinstance(exclude, str) or len(excluded) != len(matrix):
                 raise ValueError(f"exclude needs a list of keys for each of {len(matrix)} queries")
@@ -118,8 +119,9 @@ class Vectors(VectorTable):
     ) -> NDArray[np.float32]:
         """Return a row for each text or list of tokens: the mean of its known words, or zeros.
 
-        Texts are split as in training, unless `tokenizer` or `lowercase` says otherwise.
-        `weighting="sif"` gives common words less weight. One string gives one vector.
+        A table or array of one column holds texts too. They are split as in training, unless
+        `tokenizer` or `lowercase` says otherwise. `weighting="sif"` gives common words less weight.
+        One string gives one vector.
         """
         from fastvec.vectors import sentences
 
@@ -191,7 +193,7 @@ class Vectors(VectorTable):
         if not isinstance(query, Iterable):
             raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
         if not (hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f"):
-            query = as_list(query)
+            query = self._keys.listed(query)
             if all(map(is_key, query)):
                 return self._look_up(query), query
             if not any(isinstance(item, float | np.floating) for item in query):
@@ -203,7 +205,9 @@ class Vectors(VectorTable):
         if matrix.ndim != 2 or matrix.shape[1] != self.dim:
             raise ValueError(f"expected vectors of {self.dim} values; got shape {np.shape(query)}")
         if not np.isfinite(matrix).all():
-            raise ValueError("the query holds NaN or infinity")
+            raise ValueError("the query holds NaN, infinity or a value too large for float32")
+        if vanished_row(query, matrix) is not None:
+            raise ValueError("the query is too small for float32; scale it up")
         return matrix, []
 
     def _some(self, query: Any) -> tuple[NDArray[np.float32], list[Key]]:
@@ -213,7 +217,10 @@ class Vectors(VectorTable):
         return matrix, keys
 
     def _mean(self, query: Any) -> NDArray[np.float32]:
-        return self[query] if is_key(query) else self._some(query)[0].mean(axis=0)
+        if is_key(query):
+            return self[query]
+        matrix = self._some(query)[0]
+        return (np.add.reduce(matrix, dtype=np.float64) / len(matrix)).astype(np.float32)
 
     def _candidates(self, among: Iterable[Key] | None) -> tuple[SearchIndex, np.ndarray | None]:
         if among is None:

@@ -40,14 +40,12 @@ def test_any_transformer_serves(vectors):
         vectors.reduce(10)
 
 
-def test_unseen_words_follow_a_linear_reducer_only(vectors, rng, tmp_path):
+def test_unseen_words_follow_a_row_for_every_bucket(vectors, rng, tmp_path):
     vectors._subwords = Subwords(3, 5, 50, rng.random((50, 17), np.float32))
     pca = fv.PCA(4, whiten=True)
     vectors.reduce(pca).save(tmp_path / "small.fv")
     wanted = pca.transform(vectors[["unseen"]])
     np.testing.assert_allclose(fv.load(tmp_path / "small.fv")[["unseen"]], wanted, atol=1e-5)
-    with pytest.raises(KeyError):
-        vectors.reduce(fv.RandomFourierFeatures(4))["unseen"]
 
 
 @pytest.fixture

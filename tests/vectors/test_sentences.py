@@ -50,7 +50,6 @@ def test_an_unknown_tokenizer_is_asked_for(tmp_path):
     by_function.save(tmp_path / "v.fv")
     for vectors in (
         fv.load(tmp_path / "v.fv"),
-        pickle.loads(pickle.dumps(by_function)),
         train([["a", "b"]] * 9),
     ):
         with pytest.raises(ValueError, match="pass tokenizer="):
@@ -70,8 +69,9 @@ def test_the_transformer_works_in_a_pipeline(weighting):
     assert embedder.set_output(transform="pandas").transform(texts).shape == (800, 8)
 
 
-def test_a_pickle_keeps_a_tokenizer_that_can_be_pickled():
-    vectors = train(["a b"] * 9, tokenizer=str.split)
+@pytest.mark.parametrize("tokenizer", [str.split, lambda text: text.split()])
+def test_a_pickle_keeps_a_tokenizer_that_is_a_function(tokenizer):
+    vectors = train(["a b"] * 9, tokenizer=tokenizer)
     np.testing.assert_array_equal(
         pickle.loads(pickle.dumps(vectors)).embed("a b"), vectors.embed("a b")
     )

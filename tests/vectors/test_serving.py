@@ -1,5 +1,4 @@
 import os
-import pickle
 
 import numpy as np
 import pytest
@@ -44,20 +43,6 @@ def test_every_array_is_mapped_and_aligned(path, monkeypatch):
         assert not array.flags.writeable
         assert array.flags.aligned
     assert loaded._index.codes.ctypes.data % 64 == 0
-
-
-def test_a_pickle_is_small_and_never_opens_a_changed_file(path, vectors):
-    loaded = fv.load(path)
-    small = pickle.dumps(loaded)
-    assert len(small) < 500
-    assert pickle.loads(small) == vectors
-    vectors.center().save(path)
-    with pytest.raises(ValueError, match="has changed"):
-        pickle.loads(small)
-    assert loaded == vectors
-    assert pickle.loads(pickle.dumps(loaded)) == vectors
-    os.unlink(path)
-    assert pickle.loads(pickle.dumps(loaded)).most_similar("w1") == vectors.most_similar("w1")
 
 
 def test_float16_storage(path, vectors):
