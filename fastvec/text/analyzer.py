@@ -14,7 +14,6 @@ from fastvec._native import terms
 from fastvec._native.alphabet import Alphabet, Kind
 from fastvec._native.encoder import Encoder
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.text.columns import only_column
 from fastvec.text.encoding import BETWEEN_STRINGS, check_texts
 from fastvec.text.sources import undecodable
 from fastvec.text.tokenizer import BUILT_IN, Tokenizer
@@ -185,17 +184,10 @@ class Analyzer:
             return strings(packed, alphabet.split(packed, BETWEEN_STRINGS))
         return self._rules.keys_of(_as_string(text))
 
-    @property
-    def _may_take_rows(self) -> bool:
-        """Whether a caller's function gets each document, which may then be a row of an array."""
-        return any(map(callable, (self.analyzer, self.preprocessor, self.tokenizer)))
-
     def batches(self, documents: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
         """Group the documents in order, as strings or as tuples of tokens, for `words`."""
         if isinstance(documents, str | bytes):
             raise ValueError("expected an iterable of documents; got one string")
-        if not self._may_take_rows or hasattr(documents, "columns"):
-            documents = only_column(documents)
         check_texts(documents)
         low, high = self.ngram_range
         per_word = 1 if self.by_words or self._alphabet is None else TOKEN_CHARACTERS

@@ -1,6 +1,6 @@
 """A vector for a whole text, from the vectors of its words."""
 
-from collections.abc import Iterable, Sized
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import accumulate, chain, compress
 from typing import Any, NamedTuple
@@ -88,7 +88,7 @@ def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
 
 def _are_strings(texts: Any) -> bool:
     """Say whether texts came as strings. One that can be read only once is taken to have."""
-    return isinstance(next(iter(texts), ""), str) if isinstance(texts, Sized) else True
+    return isinstance(next(iter(texts), ""), str) if isinstance(texts, Collection) else True
 
 
 def _check_segmented(keys: Keys, text: Texts, rows: NDArray[np.int64]) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastvec._native.values import center
 from fastvec.core.checks import check_choice, check_integer
+from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Origin, Saveable, State, checked
 from fastvec.core.keys import Key, Keys, is_key
 from fastvec.core.memory import is_mapped, rebuilt, row_blocks
@@ -241,14 +242,17 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         table._index = SearchIndex(matrix, state["search"])
         return table
 
-    def _parts(self) -> tuple[Any, ...]:
+    def _verified_parts(self) -> tuple[Any, ...]:
+        """Return what `_wrap` takes. A copy has no checksums, so a file's are compared now."""
+        for array in self._mapped_arrays():
+            verify_mapped(array)
         return self._keys, self._values, self._counts, self._tokenizer, self._subwords
 
     def __reduce__(self) -> tuple[Any, ...]:
         origin = self._origin
         if origin and transfer.is_for_a_worker(sys._getframe().f_back) and origin.is_current():
             return _reopen, (type(self), origin, self._open_file.path)
-        return rebuilt, (self._wrap, *self._parts())
+        return rebuilt, (self._wrap, *self._verified_parts())
 
     @cached_property
     def _open_file(self) -> transfer.OpenFile:
@@ -260,21 +264,21 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
         Vectors never change, so all copies share one set of arrays, as a grid search's clones need.
         """
-        if not self._uses_a_file():
+        if not self._mapped_arrays():
             return self
         if (twin := self._unmapped()) is None:
-            twin = self._wrap(*copy.deepcopy(self._parts(), memo))
+            twin = self._wrap(*copy.deepcopy(self._verified_parts(), memo))
             twin._origin = self._origin
             self._unmapped = weakref.ref(twin)
         return twin
 
-    def _uses_a_file(self) -> bool:
+    def _mapped_arrays(self) -> list[Any]:
         arrays = [self._values, self._keys.text, self._counts]
         arrays += [phrases.text for phrases in self._tokenizer.phrases]
         if self._subwords:
             ngrams = unseen.parts(self._subwords)[0]
             arrays += [ngrams.matrix, ngrams.used]
-        return any(map(is_mapped, arrays))
+        return list(filter(is_mapped, arrays))
 
     def __copy__(self: T) -> T:
         return self

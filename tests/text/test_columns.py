@@ -1,4 +1,4 @@
-"""A table or array of one column holds texts, in every call that takes texts."""
+"""A table or array of one column holds texts. No call takes its rows for tokens."""
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,6 @@ def calls():
         "TextEmbedder": fv.TextEmbedder(vectors, weighting="sif").fit_transform,
         "predict_proba": model.predict_proba,
         "perplexity": model.perplexity,
-        "TfidfVectorizer": lambda texts: fv.TfidfVectorizer().fit_transform(texts).toarray(),
         "Phrases.apply": phrases.apply,
         "Phrases.transform": lambda texts: lines_of(phrases.transform(texts)),
         "Corpus": lambda texts: lines_of(fv.Corpus(texts)),
@@ -50,9 +49,15 @@ def test_rows_of_whole_texts_are_not_taken_for_unknown_tokens(calls, name):
             calls[name](rows)
 
 
+@pytest.mark.parametrize("column", COLUMNS, ids=["objects", "strings", "pandas", "arrow"])
+def test_the_vectorizers_refuse_a_second_axis(column):
+    with pytest.raises(TypeError, match=r"pick its column|must be a string"):
+        fv.TfidfVectorizer().fit(column)
+
+
 def test_several_columns_of_texts_are_refused(calls):
     for call in calls.values():
-        with pytest.raises((ValueError, TypeError), match=r"is a text|must be a string"):
+        with pytest.raises(ValueError, match="is a text"):
             call(np.column_stack([TEXTS, TEXTS]))
     assert lines_of(fv.Corpus(np.array([["new york", "rome"]]))) == [["new york", "rome"]]
 

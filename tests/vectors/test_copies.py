@@ -99,6 +99,15 @@ def test_pipelines_and_clones_outlive_the_file(path, vectors, derive):
     assert clones[0].vectors.most_similar("w1") == wanted.most_similar("w1")
 
 
+@pytest.mark.parametrize("copier", COPIERS)
+def test_damage_is_not_copied(path, copier):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match="damaged"):
+        copier(fv.load(path))
+
+
 def test_clones_share_one_copy(path, vectors):
     embedder = fv.TextEmbedder(fv.load(path))
     first = clone(embedder)

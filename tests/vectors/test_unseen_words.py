@@ -159,7 +159,7 @@ def test_training_starts_from_the_transformed_ngrams(trained, name):
 def test_stored_steps_still_apply():
     """Every n-gram is (3, 4) in float16, and so (0.6, 0.8) once normalised. Centring subtracts
     (0.5, 0.5), "named" then loses its first value, and a kernel PCA comes last."""
-    loaded = fv.load(Path(__file__).parents[1] / "stored/steps/transformed-subwords.fv")
+    loaded = fv.load(Path(__file__).parents[1] / "stored/format-2/transformed-subwords.fv")
     reducer = fv.KernelPCA(1, kernel="rbf", gamma=1).fit([[0.5, -0.5], [-0.5, 0.5]])
     sign = np.sign(reducer.transform([[0.5, -0.5]]) * loaded["a"])
     wanted = sign * reducer.transform([[0.1, 0.3], [0, 0.3]])
