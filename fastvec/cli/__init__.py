@@ -17,6 +17,7 @@ from fastvec.cli import c_tool
 from fastvec.cli.common import output_identity
 from fastvec.core.paths import identity
 from fastvec.core.tables import printable
+from fastvec.core.threads import ThreadLimit
 
 USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportError, MemoryError)
 # Each module's commands. Only the one that is asked for is imported.
@@ -77,7 +78,9 @@ def _run(words: list[str]) -> int:
             if unknown:
                 args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
             for_results, for_warnings = _message_streams(args)
-            with redirect_stdout(for_results), redirect_stderr(for_warnings):
+            n_jobs = vars(args).get("n_jobs")
+            limit = ThreadLimit(-1 if n_jobs is None else n_jobs)  # for reading and writing too
+            with limit, redirect_stdout(for_results), redirect_stderr(for_warnings):
                 data, text = args.run(args)
         if args.json or text:
             print(json.dumps(data) if args.json else text, file=for_results, flush=True)

@@ -7,6 +7,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
 
+from fastvec.core.resources import installed_memory
+
 # The plain types come first, since asking an abstract class takes several times as long.
 INTEGERS = int, Integral
 NUMBERS = float, int, Real
@@ -40,7 +42,11 @@ def check_number(
 
 
 def check_bytes(name: str, value: object, low: int) -> int:
-    """Accept a number of bytes, or a size such as "300MB" or "1.5 GiB"."""
+    """Accept a number of bytes, or a size such as "300MB" or "1.5 GiB".
+
+    It is a budget, past which work goes to disk. So it is lowered to a share of the memory that the
+    process may use, where the whole would get the process killed.
+    """
     if isinstance(value, str):
         match = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
         if not match:
@@ -48,7 +54,8 @@ def check_bytes(name: str, value: object, low: int) -> int:
                 f"{name} must be a number of bytes or a size like '2GB'; got {value!r}"
             )
         value = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
-    return int(check_number(f"{name}, in bytes,", value, low=low))
+    budget = int(check_number(f"{name}, in bytes,", value, low=low))
+    return min(budget, max(low, installed_memory() // 2))
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

@@ -18,6 +18,7 @@ from fastvec.core.checksums import (
     with_checksums,
 )
 from fastvec.core.files import PathLike, replacing
+from fastvec.core.threads import ThreadLimit
 
 FORMAT_VERSION = 2
 CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
@@ -68,7 +69,8 @@ class Saveable:
 
     def save(self, path: PathLike) -> None:
         """Write a `.fv` file. If that fails, an earlier file at `path` stays whole."""
-        write_state(path, self._kind, self._state())
+        with ThreadLimit(getattr(self, "n_jobs", -1)):
+            write_state(path, self._kind, self._state())
 
     def _state(self) -> State:
         raise NotImplementedError

@@ -12,6 +12,7 @@ from fastvec.core import stored
 from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Saveable, State
 from fastvec.core.memory import realigned
+from fastvec.core.threads import ThreadLimit
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, Saveable):
@@ -49,7 +50,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             for name in before if reset else ():
                 if name.endswith("_") or name in self._stored:
                     delattr(self, name)
-            yield
+            with ThreadLimit(getattr(self, "n_jobs", -1)):
+                yield
         except BaseException:
             self.__dict__ = before
             raise

@@ -2,19 +2,16 @@
 
 import math
 import mmap
-import os
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastvec.core.resources import installed_memory
+
 CACHE_LINE = 64
 LINE_FLOATS = CACHE_LINE // 4
-# Where cgroups 2 and 1 keep the memory that a container may use.
-LIMIT_FILES = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -73,20 +70,10 @@ def row_blocks(n_rows: int, n_columns: int, block_size: int = 1 << 18) -> list[s
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
-@cache
-def installed_memory() -> int:
-    """Return the machine's memory, or a container's share of it."""
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in LIMIT_FILES:
-        with suppress(OSError, ValueError), open(path) as file:  # it is missing, or says "max"
-            sizes.append(int(file.read()))
-    return min(sizes)
-
-
 def check_fits(n_bytes: int, what: str, remedy: str) -> None:
     """Refuse work that needs more than the machine's memory, before the system has to kill it."""
     if n_bytes > (installed := installed_memory()):
         raise MemoryError(
-            f"{what} would take {n_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{what} would take {n_bytes / 1e9:,.1f} GB, and this process may use "
             f"{installed / 1e9:,.1f} GB; {remedy}"
         )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvec.core.files import naming_full_temporary_folder
-from fastvec.core.memory import installed_memory
+from fastvec.core.resources import installed_memory
 
 SMALL = 1 << 20  # bytes
 

@@ -1,17 +1,18 @@
 """Python threads around `nogil` kernels. They live for one call, so fork stays safe."""
 
 import itertools
-import math
 import os
 import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 from fastvec.core.checks import check_integer
+from fastvec.core.resources import usable_cpus
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -19,28 +20,10 @@ State = TypeVar("State")
 
 MAX_THREADS = 4096
 LONG_CALL_FLOPS = 1e10
-# Where cgroups 2 and 1 keep the CPU time that a container may use, and the period it is for.
-QUOTA_FILES = [
-    ["/sys/fs/cgroup/cpu.max"],
-    ["/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"],
-]
 
+_call_limit = ContextVar("thread limit of the running call", default=MAX_THREADS)
 _blas_lock = threading.Lock()
 _blas_counts: dict[object, list[int]] = {}  # for each library, by the call that asked
-
-
-@cache
-def cpu_quota() -> int:
-    for paths in QUOTA_FILES:
-        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-            fields = []
-            for path in paths:
-                with open(path) as file:
-                    fields += file.read().split()
-            quota, period = map(int, fields)
-            if quota > 0:
-                return math.ceil(quota / period)
-    return MAX_THREADS
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -51,8 +34,23 @@ def count_threads(n_jobs: int | None) -> int:
         raise ValueError("n_jobs must not be 0; pass a number of threads, or -1 for every CPU")
     if n_jobs > 0:
         return int(n_jobs)
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(usable or 1, cpu_quota()) + 1 + n_jobs)
+    return max(1, min(usable_cpus() + 1 + n_jobs, _call_limit.get()))
+
+
+class ThreadLimit:
+    """Holds the steps that have no `n_jobs` of their own, and so ask for -1, to the caller's.
+
+    Use it in a `with` block. It is a class, since a generator would slow the shortest queries.
+    """
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_threads = _call_limit.get() if n_jobs == -1 else count_threads(n_jobs)
+
+    def __enter__(self) -> None:
+        self._token = _call_limit.set(self._n_threads)
+
+    def __exit__(self, *exception: object) -> None:
+        _call_limit.reset(self._token)
 
 
 def map_threads(
@@ -86,7 +84,7 @@ def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: i
             waiting.clear()
             errors.append(error)
 
-    helpers = [threading.Thread(target=serve) for _ in range(min(n_threads, len(jobs)) - 1)]
+    helpers = [_thread(serve) for _ in range(min(n_threads, len(jobs)) - 1)]
     try:
         for helper in helpers:
             helper.start()
@@ -121,7 +119,7 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
             raise error
         return result
 
-    threads = [threading.Thread(target=serve, args=(state,), daemon=True) for state in states]
+    threads = [_thread(serve, state, daemon=True) for state in states]
     replies: deque[queue.SimpleQueue[Any]] = deque()
     try:
         for thread in threads:
@@ -138,6 +136,19 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
         for _ in threads:
             inbox.put(None)
         _join(threads)
+
+
+def _thread(
+    run: Callable[..., None], *arguments: Any, daemon: bool | None = None
+) -> threading.Thread:
+    """Return a thread that has this one's `ThreadLimit`."""
+    limit = _call_limit.get()
+
+    def run_limited() -> None:
+        _call_limit.set(limit)
+        run(*arguments)
+
+    return threading.Thread(target=run_limited, daemon=daemon)
 
 
 def _join(threads: list[threading.Thread]) -> None:
@@ -160,7 +171,8 @@ def blas_threads(n_threads: int) -> Iterator[None]:
     """Have BLAS use this many threads, so that ours do not multiply them.
 
     The setting belongs to the process. Of overlapping calls the latest holds, and the last to end
-    puts back what the first found.
+    puts back what the first found. That is also the most that any call gets, since a lower number
+    there comes from the user's OPENBLAS_NUM_THREADS or threadpoolctl.
     """
     libraries, call = _blas_libraries(), object()
     n_threads = min(n_threads, count_threads(-1))  # its threads spin, and would starve each other
@@ -174,7 +186,7 @@ def blas_threads(n_threads: int) -> Iterator[None]:
         with _blas_lock:
             if not _blas_counts:
                 _blas_counts["before"] = [library.get_num_threads() for library in libraries]
-            _blas_counts[call] = [n_threads] * len(libraries)
+            _blas_counts[call] = [min(n_threads, found) for found in _blas_counts["before"]]
             apply_latest()
         yield
     finally:

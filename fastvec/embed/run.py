@@ -22,6 +22,7 @@ from fastvec.core.container import (
 )
 from fastvec.core.files import PEEK, PathLike, check_writable, open_single, seekable
 from fastvec.core.paths import exists, is_stream
+from fastvec.core.threads import ThreadLimit
 from fastvec.vectors.vectors import Vectors
 
 Callback = Callable[[int, float, Vectors], object]
@@ -65,6 +66,7 @@ class Run:
         self.seed = (
             secrets.randbits(63) if trainer.random_state is None else int(trainer.random_state)
         )
+        self._n_jobs = trainer.n_jobs
         self.losses: list[float] = []
         self.position, self.totals, self.name = 0, np.zeros(2), None
         self._saved_weights: State = {}
@@ -105,7 +107,8 @@ class Run:
         if self.path is not None:
             progress = {"losses": self.losses, "position": self.position, "totals": self.totals}
             state = {"identity": self._identity, "seed": self.seed, "weights": weights}
-            write_state(self.path, KIND, state | progress)
+            with ThreadLimit(self._n_jobs):
+                write_state(self.path, KIND, state | progress)
         self._saved_at = time.monotonic()
 
     def end_epoch(self, weights: dict[str, np.ndarray], vectors: Callable[[], Vectors]) -> bool:

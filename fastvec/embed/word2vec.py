@@ -11,7 +11,7 @@ from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import State, checked
 from fastvec.core.files import PathLike
 from fastvec.core.keys import Key
-from fastvec.core.threads import count_threads
+from fastvec.core.threads import ThreadLimit, count_threads
 from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
 from fastvec.embed.growth import Lexicon, Tally
 from fastvec.embed.run import Callback, check_run_options
@@ -157,7 +157,9 @@ class Word2Vec(Trainer):
             options.subsample,
         )
         # fastText builds a tree of its own, which our nodes would not fit.
-        return save_fasttext(words, path, None if self._fit.tree else self._fit.outputs, settings)
+        outputs = None if self._fit.tree else self._fit.outputs
+        with ThreadLimit(self.n_jobs):
+            return save_fasttext(words, path, outputs, settings)
 
     def check_options(self) -> None:
         super().check_options()

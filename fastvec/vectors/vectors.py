@@ -11,6 +11,7 @@ from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.files import PathLike
 from fastvec.core.keys import Key, as_keys, check_ordered, is_key
 from fastvec.core.search import SearchIndex
+from fastvec.core.threads import ThreadLimit
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
 from fastvec.vectors.table import VectorTable, vanished_row
@@ -95,8 +96,9 @@ class Vectors(VectorTable):
         """
         check_choice("metric", metric, ["cosine", "dot"])
         check_integer("k", k, 0)
-        matrix = self._resolve(queries)[0]
-        index, candidates = self._candidates(among)
+        with ThreadLimit(n_jobs):  # these may compose unseen words, and build the search codes
+            matrix = self._resolve(queries)[0]
+            index, candidates = self._candidates(among)
         excluded = None
         if exclude is not None:
             check_ordered("the lists in exclude", exclude, "queries")
@@ -126,9 +128,10 @@ class Vectors(VectorTable):
         from fastvec.vectors import sentences
 
         rules = sentences.choose_tokenizer(self, tokenizer, lowercase)
-        if isinstance(texts, str):
-            return sentences.embed(self, [texts], rules, weighting, n_jobs)[0]
-        return sentences.embed(self, texts, rules, weighting, n_jobs)
+        with ThreadLimit(n_jobs):
+            if isinstance(texts, str):
+                return sentences.embed(self, [texts], rules, weighting, n_jobs)[0]
+            return sentences.embed(self, texts, rules, weighting, n_jobs)
 
     def one_hot(self, keys: Key | Iterable[Key]) -> Any:
         """Return a sparse row for each key, so that `one_hot(keys) @ matrix` is `self[keys]`."""

@@ -1,7 +1,12 @@
+import shlex
 import threading
 
+import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
+import fastvec as fv
+from fastvec.cli import main
 from fastvec.core import threads
 from tests.helpers import run_python
 
@@ -24,16 +29,6 @@ def test_a_workers_error_reaches_the_caller_and_no_thread_is_left():
     assert threading.active_count() == before
 
 
-@pytest.mark.parametrize(("quota", "expected"), [("max 100000", 64), ("150000 100000", 2)])
-def test_a_container_quota_limits_the_default(tmp_path, monkeypatch, quota, expected):
-    (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(threads, "QUOTA_FILES", [[tmp_path / "cpu.max"]])
-    monkeypatch.setattr(threads, "cpu_quota", threads.cpu_quota.__wrapped__)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    assert threads.count_threads(-1) == expected
-    assert threads.count_threads(-2) == expected - 1
-
-
 def test_affinity_limits_the_default():
     code = """
         import os
@@ -51,19 +46,65 @@ def test_the_instruction_set_can_be_forced():
         run_python(code, FASTVEC_ISA="mmx")
 
 
-def test_overlapping_blas_limits_put_back_what_they_found(monkeypatch):
-    monkeypatch.setattr(threads, "count_threads", lambda n_jobs: 8)
+def blas_counts():
+    return {library.get_num_threads() for library in threads._blas_libraries()}
 
-    def counts():
-        return [library.get_num_threads() for library in threads._blas_libraries()]
 
-    before, first, second = counts(), threads.blas_threads(3), threads.blas_threads(5)
+@pytest.fixture
+def eight_cpus(monkeypatch):
+    monkeypatch.setattr(threads, "usable_cpus", lambda: 8)
+    threads._blas_libraries()
+    with threadpool_limits(8, "blas"):
+        yield
+
+
+@pytest.mark.usefixtures("eight_cpus")
+def test_overlapping_blas_limits_put_back_what_they_found():
+    first, second = threads.blas_threads(3), threads.blas_threads(5)
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
-    assert counts() == [5] * len(before)
-    second.__exit__(None, None, None)
-    assert counts() == before
+    assert blas_counts() == {5}
+    second.__exit__(ValueError, ValueError(), None)
+    assert blas_counts() == {8}
+
+
+@pytest.mark.usefixtures("eight_cpus")
+def test_blas_stays_within_the_users_own_limit():
+    with threadpool_limits(1, "blas"), threads.blas_threads(4):
+        assert blas_counts() == {1}
+
+
+@pytest.mark.usefixtures("eight_cpus")
+def test_a_calls_limit_reaches_its_threads_and_ends_with_it():
+    with threads.ThreadLimit(3), threads.ThreadLimit(-1):
+        assert set(threads.run_threads(threads.count_threads, [-1, -2] * 500, 3)) == {3}
+    assert threads.count_threads(-2) == 7
+
+
+@pytest.mark.usefixtures("eight_cpus")
+def test_one_job_starts_no_thread(tmp_path, monkeypatch, rng):
+    def refuse(thread):
+        raise AssertionError("a thread was started")
+
+    lines = [" ".join(f"w{i}" for i in line) for line in rng.integers(25_000, size=(1000, 50))]
+    unseen = [f"x{i}" for i in range(20_000)]
+    (tmp_path / "c.txt").write_text("\n".join(lines))
+    np.savetxt(tmp_path / "x.csv", rng.integers(9, size=(3000, 100)), "%d", ",")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+
+    options = {"epochs": 1, "min_count": 1, "subwords": (3, 3), "buckets": 1000, "n_jobs": 1}
+    model = fv.Word2Vec(64, checkpoint="run.gz", **options).fit(lines)
+    assert model.vectors_.search("w1", 1, among=model.vectors_.keys(), n_jobs=1).rows.size == 1
+    assert model.vectors_.search(unseen, 1, among=model.vectors_.keys()[:2], n_jobs=1).rows.size
+    assert model.vectors_.embed(" ".join(unseen), n_jobs=1).any()
+    model.save("model.fv")
+    model.save("model.bin", "fasttext")
+    assert (
+        main(shlex.split("train c.txt -o v.txt --epochs 1 --min-count 1 --dim 30 --n-jobs 1")) == 0
+    )
+    assert main(shlex.split("reduce x.csv -o y.csv --n-jobs 1")) == 0
 
 
 def test_blas_gets_no_more_threads_than_there_are_cpus():

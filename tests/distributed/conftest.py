@@ -1,5 +1,7 @@
 import logging
+import os
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 
@@ -11,6 +13,7 @@ def local_client(n_workers, **options):
     """Real worker processes on the loopback address."""
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
+        mock.patch.dict(os.environ),  # Dask leaves its workers' limits on threads there
         distributed.LocalCluster(
             n_workers=n_workers, silence_logs=logging.CRITICAL, **settings | options
         ) as cluster,

@@ -76,13 +76,6 @@ def test_input_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
         assert wanted in message, call
 
 
-def test_a_container_limits_the_memory(tmp_path, monkeypatch):
-    (tmp_path / "none").write_text("max\n")
-    (tmp_path / "limit").write_text("12345\n")
-    monkeypatch.setattr(memory, "LIMIT_FILES", [tmp_path / n for n in ("none", "limit", "absent")])
-    assert memory.installed_memory.__wrapped__() == 12345
-
-
 @pytest.mark.parametrize("format", ["text", "binary", "fasttext"])
 def test_a_file_that_is_larger_than_the_memory(tmp_path, vectors, monkeypatch, format):
     vectors.save(tmp_path / "file", format)
