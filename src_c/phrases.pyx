@@ -21,8 +21,9 @@ from candidates cimport (
     phrase_key,
 )
 from keys cimport check_offsets
-from rng cimport below
+from rng cimport below, scramble
 from simd cimport prefetch
+from siphash cimport Salt, read_salt, siphash
 
 cdef enum:
     LENGTH_BITS = 11
@@ -166,34 +167,83 @@ cdef class Tally(Table):
         return plain, mixed
 
 
-cdef class PhraseIndex(Table):
-    """Each phrase's row plus one. Most candidates are none, which a small filter of bits tells."""
+cdef inline uint64_t salted(Salt salt, uint64_t hash) noexcept nogil:
+    """Return a candidate's hash as it is saved. The polynomial alone would give its text away."""
+    return siphash(salt, <const uint8_t*>&hash, sizeof(hash))
 
-    cdef uint8_t[::1] bits
+
+def phrase_hashes(bytes salt, const uint8_t[::1] text, const int64_t[::1] offsets):
+    """Return the salted hash of each packed phrase."""
+    cdef Salt key = read_salt(salt)
+    cdef Py_ssize_t i, n = check_offsets(text, offsets)
+    result = np.empty(n, np.int64)
+    cdef int64_t[::1] hashes = result
+    with nogil:
+        for i in range(n):
+            hashes[i] = salted(key, extend(0, &text[offsets[i]], offsets[i + 1] - offsets[i]))
+    return result
+
+
+cdef inline uint64_t filter_bit(Salt salt, uint64_t hash, uint32_t n_bytes) noexcept nogil:
+    """Return the bit that stands for a candidate in a Bloom filter."""
+    cdef uint64_t mixed = scramble(hash ^ salt.low)
+    return <uint64_t>below(mixed, n_bytes) << 3 | mixed & 7
+
+
+def phrase_filter(bytes salt, const uint8_t[::1] text, const int64_t[::1] offsets):
+    """Return a Bloom filter of packed phrases. About one in 16 other candidates passes it."""
+    cdef Salt key = read_salt(salt)
+    cdef Py_ssize_t i, n = check_offsets(text, offsets)
+    cdef uint64_t hash, bit
+    result = np.zeros(1 + n * FILTER_BITS // 8, np.uint8)
+    cdef uint8_t[::1] bits = result
+    with nogil:
+        for i in range(n):
+            hash = extend(0, &text[offsets[i]], offsets[i + 1] - offsets[i])
+            bit = filter_bit(key, hash, bits.shape[0])
+            bits[bit >> 3] |= 1 << (bit & 7)
+    return result
+
+
+cdef class PhraseIndex(Table):
+    """Each phrase's row plus one.
+
+    Most candidates are no phrase. A Bloom filter tells that before their salted hash is computed.
+    """
+
+    cdef const uint8_t[::1] bits
+    cdef Salt salt
+    cdef Py_ssize_t n_phrases
 
     def __init__(
-        self, const uint8_t[::1] text, const int64_t[::1] offsets, const int32_t[:, ::1] end_lengths
+        self, bytes salt, const int64_t[::1] hashes, const int32_t[:, ::1] end_lengths, bloom_filter
     ):
         """`end_lengths` are the bytes in each one's first and last word."""
-        cdef Py_ssize_t i, n = check_offsets(text, offsets)
+        cdef Py_ssize_t i, n = hashes.shape[0]
         cdef uint64_t key
         if end_lengths.shape[0] != n or end_lengths.shape[1] != 2:
             raise ValueError("there must be two lengths for each phrase")
+        if len(bloom_filter) == 0:
+            raise ValueError("the phrases are damaged")
         Table.__init__(self, 3 * n)
-        self.bits = np.zeros(1 + n * FILTER_BITS // 8, np.uint8)
+        self.bits = bloom_filter
+        self.salt = read_salt(salt)
+        self.n_phrases = n
         with nogil:
             for i in range(n):
-                key = extend(0, &text[offsets[i]], offsets[i + 1] - offsets[i])
-                key = phrase_key(key, end_lengths[i, 0], end_lengths[i, 1])
+                key = phrase_key(hashes[i], end_lengths[i, 0], end_lengths[i, 1])
                 if not self.probe(key).key:
                     self.add(key, i + 1)
-                    self.filter_byte(key)[0] |= 1 << (key >> 1 & 7)
 
-    cdef inline uint8_t* filter_byte(self, uint64_t key) noexcept nogil:
-        return &self.bits[below(key, self.bits.shape[0])]
+    cdef inline uint64_t key(self, uint64_t hash, Word* first, Word* last) noexcept nogil:
+        """Return the key under which a candidate with this hash and these end words would be."""
+        return phrase_key(salted(self.salt, hash), first.length, last.length)
 
-    cdef inline bint may_hold(self, uint64_t key) noexcept nogil:
-        return self.filter_byte(key)[0] >> (key >> 1 & 7) & 1
+    cdef inline uint64_t bit_of(self, uint64_t hash) noexcept nogil:
+        return filter_bit(self.salt, hash, self.bits.shape[0])
+
+    cdef inline bint is_set(self, uint64_t bit) noexcept nogil:
+        return self.bits[bit >> 3] >> (bit & 7) & 1
 
 
 def join_line(list tokens not None, PhraseIndex phrases not None, connectors, str delimiter):
@@ -210,13 +260,15 @@ def join_line(list tokens not None, PhraseIndex phrases not None, connectors, st
     for i, token in enumerate(tokens[:n]):
         text = <const uint8_t*>PyUnicode_AsUTF8AndSize(token, &length)
         words[i], ids[i] = hashed_word(text, length, between, n_between), i
-        if connectors and token in connectors:
+        if connectors is not None and token in connectors:
             words[i].is_connector, words[i].is_word = True, False
     joined = []
     while start < n:
         for i in range(list_candidates(ids, words, n, &start, n, n, batch)):
             pair = batch[i]
-            key = phrase_key(pair.hash, words[pair.first].length, words[pair.last].length)
+            if not phrases.is_set(phrases.bit_of(pair.hash)):
+                continue
+            key = phrases.key(pair.hash, words + pair.first, words + pair.last)
             if pair.first >= done and phrases.probe(key).key:
                 joined += tokens[done:pair.first]
                 done = pair.last + 1
@@ -265,6 +317,9 @@ cdef class Text:
     cdef inline uint64_t key_as_phrase(self, const Candidate* candidate) noexcept nogil:
         cdef uint32_t first = self.word_at(candidate.first).length
         return phrase_key(candidate.hash, first, self.word_at(candidate.last).length)
+
+    cdef inline uint64_t key_in(self, PhraseIndex phrases, const Candidate* one) noexcept nogil:
+        return phrases.key(one.hash, self.word_at(one.first), self.word_at(one.last))
 
     cdef inline int64_t ends_of(self, const Candidate* candidate) noexcept nogil:
         """Return the end words' lengths as a tally holds them, or `MIXED` if they do not fit."""
@@ -342,20 +397,22 @@ cdef class Text:
                 if 0 <= previous != batch[i].first:
                     return batch[i].first
                 previous = batch[i].last
-                if not phrases.probe(self.key_as_phrase(batch + i)).key:
+                if not phrases.probe(self.key_in(phrases, batch + i)).key:
                     return previous
         return end
 
     cdef inline int keep_phrases(self, PhraseIndex phrases, Candidate* batch, int n) noexcept nogil:
         """Move the candidates that are phrases up, with their rows plus one as their counts."""
+        cdef uint64_t[BATCH] bits
         cdef int i, n_likely = 0, n_found = 0
         for i in range(n):
-            batch[i].hash = self.key_as_phrase(batch + i)
-            prefetch(phrases.filter_byte(batch[i].hash))
+            bits[i] = phrases.bit_of(batch[i].hash)
+            prefetch(&phrases.bits[bits[i] >> 3])
         for i in range(n):
             batch[n_likely] = batch[i]
-            n_likely += phrases.may_hold(batch[i].hash)
+            n_likely += phrases.is_set(bits[i])
         for i in range(n_likely):
+            batch[i].hash = self.key_in(phrases, batch + i)
             prefetch(phrases.home(batch[i].hash))
         for i in range(n_likely):
             batch[n_found] = batch[i]
@@ -364,16 +421,22 @@ cdef class Text:
         return n_found
 
     def join(
-        self, PhraseIndex phrases not None, Py_ssize_t start, Py_ssize_t stop, int64_t[::1] changes
+        self, PhraseIndex phrases not None, Py_ssize_t start, Py_ssize_t stop, int64_t[::1] changes,
+        int64_t[:, ::1] places,
     ):
         """Return a range's ids with its phrases joined from the left, numbered after the words.
 
-        How each id's count changes is added to `changes`.
+        How each id's count changes is added to `changes`. A phrase that had none yet gets the first
+        and last place of an occurrence in `places`, from which it can be spelled.
         """
         cdef Candidate[BATCH] batch
         cdef Py_ssize_t place, id, done = start, size = 0
         cdef int i, n
         self.check_range(start, stop)
+        if changes.shape[0] != self.n_words + phrases.n_phrases:
+            raise ValueError("there must be a change for each word and phrase")
+        if places.shape[0] != phrases.n_phrases or places.shape[1] != 2:
+            raise ValueError("there must be two places for each phrase")
         joined = np.empty(stop - start, np.int32)
         cdef int32_t[::1] ids = joined
         with nogil:
@@ -387,9 +450,9 @@ cdef class Text:
                     id = self.n_words + batch[i].count - 1
                     if batch[i].first < done:
                         continue
-                    if id >= changes.shape[0]:
-                        with gil:
-                            raise ValueError("there must be a change for each word and phrase")
+                    if changes[id] == 0:
+                        places[id - self.n_words, 0] = batch[i].first
+                        places[id - self.n_words, 1] = batch[i].last
                     memcpy(&ids[size], &self.ids[done], (batch[i].first - done) * sizeof(int32_t))
                     size += batch[i].first - done + 1
                     ids[size - 1], done = id, batch[i].last + 1

@@ -85,3 +85,22 @@ def test_a_checkpoint(tmp_path):
     )
     model.fit(["cat sat", "dog ran"] * 50)
     assert seen == [3, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["vectors", "items", "corpus", "pca", "tfidfvectorizer"])
+def test_format_2_holds_what_format_1_did(name):
+    old = fv.load(STORED / f"{name}.fv")
+    new = fv.load(STORED.with_name("format-2") / f"{name}.fv", verify=True)
+    unsalted = {"tokenizer": None}  # Each load gives old stop words another salt.
+    np.testing.assert_equal(new._state() | unsalted, old._state() | unsalted)
+
+
+@pytest.mark.parametrize("folder", ["format-1-removed-text", "format-2"])
+def test_stop_words_phrases_a_user_dictionary_and_waiting_words(folder):
+    phrases = fv.load(STORED.with_name(folder) / "phrases.fv")
+    assert phrases.phrases_ == pytest.approx({"new_york": 1, "top_secret": 1})
+    assert phrases["top alice secret欧阳铁柱"] == ["top_secret", "欧阳铁柱"]
+    model = fv.load(STORED.with_name(folder) / "word2vec.fv")
+    model.partial_fit(phrases.transform(["hunter2 cat, top secret dog欧阳铁柱"] * 4))
+    added = dict(zip(model.vectors_.keys()[5:], model.vectors_.counts[5:], strict=True))
+    assert added == {"top_secret": 7, "hunter2": 5, "欧阳铁柱": 5}

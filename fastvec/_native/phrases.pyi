@@ -1,3 +1,5 @@
+from collections.abc import Container
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,13 +13,24 @@ class Tally(Table):
     def __init__(self, n_slots: int, least: int) -> None: ...
     def finish(self) -> tuple[NDArray[np.int64], NDArray[np.uint64]]: ...
 
+def phrase_hashes(
+    salt: bytes, text: NDArray[np.uint8], offsets: NDArray[np.int64]
+) -> NDArray[np.int64]: ...
+def phrase_filter(
+    salt: bytes, text: NDArray[np.uint8], offsets: NDArray[np.int64]
+) -> NDArray[np.uint8]: ...
+
 class PhraseIndex(Table):
     def __init__(
-        self, text: NDArray[np.uint8], offsets: NDArray[np.int64], end_lengths: NDArray[np.int32]
+        self,
+        salt: bytes,
+        hashes: NDArray[np.int64],
+        end_lengths: NDArray[np.int32],
+        bloom_filter: NDArray[np.uint8],
     ) -> None: ...
 
 def join_line(
-    tokens: list[str], phrases: PhraseIndex, connectors: frozenset[str], delimiter: str
+    tokens: list[str], phrases: PhraseIndex, connectors: Container[str] | None, delimiter: str
 ) -> list[str]: ...
 
 class Text:
@@ -38,7 +51,12 @@ class Text:
     ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]: ...
     def next_cut(self, phrases: PhraseIndex, start: int) -> int: ...
     def join(
-        self, phrases: PhraseIndex, start: int, stop: int, changes: NDArray[np.int64]
+        self,
+        phrases: PhraseIndex,
+        start: int,
+        stop: int,
+        changes: NDArray[np.int64],
+        places: NDArray[np.int64],
     ) -> NDArray[np.int32]: ...
 
 class Scorer:

@@ -3,7 +3,7 @@
 import mmap
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ def block_ranges(start: int, stop: int) -> list[tuple[int, int]]:
 
 def with_checksums(
     blocks: Iterable[memoryview], n_bytes: int
-) -> "closing[Iterator[tuple[memoryview, int]]]":
+) -> AbstractContextManager[Iterator[tuple[memoryview, int]]]:
     """Give each block with its checksum, in order, for use in a `with` statement.
 
     Other threads compute the checksums of later blocks while the caller writes an earlier one.

@@ -13,7 +13,7 @@ from fastvec.core.files import PathLike
 from fastvec.core.keys import Key
 from fastvec.core.threads import ThreadLimit, count_threads
 from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
-from fastvec.embed.growth import Lexicon, Tally
+from fastvec.embed.growth import HashedTally, Lexicon, Tally
 from fastvec.embed.run import Callback, check_run_options
 from fastvec.embed.start import Freeze, check_start
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
@@ -109,13 +109,17 @@ class Word2Vec(Trainer):
                 raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
         verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
         corpus, earlier = self._further_text(source), self._fit
-        lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab)
+        rules = self.vectors_._tokenizer
+        lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab, rules)
         n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
         tokens = renumbered(tokens, rows) if self.client is None else tokens.renumbered(rows)
         counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
-        fit = fit_word2vec(self, tokens, lexicon, counts, self.vectors_._tokenizer, earlier)
+        fit = fit_word2vec(self, tokens, lexicon, counts, rules, earlier)
         if not any(fit.losses):  # no two words met, so the new ones wait, and only counts change
-            lexicon, old = earlier.lexicon.grown(corpus, self.min_count, 1)[0], earlier.vectors
+            lexicon, old = (
+                earlier.lexicon.grown(corpus, self.min_count, 1, rules)[0],
+                earlier.vectors,
+            )
             parts = old.keys(), old._values, lexicon.words.counts, old._tokenizer, old._subwords
             fit = Fit(
                 Vectors._wrap(*parts), earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name
@@ -245,13 +249,11 @@ class Word2Vec(Trainer):
         words = Tally(vectors.keys(), checked(vectors.counts, np.int64, len(vectors)))
         if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
             raise ValueError("its vectors do not fit its options")
-        waiting: Any = state.get("waiting")
-        waiting = Tally.from_state(waiting) if waiting else words.take(np.arange(0))
         if model.objective == "hierarchical":
             tree = Tree(**state["tree"]) if "tree" in state else Tree.huffman(words.counts)
             checked(tree.paths()[0], np.int64, len(vectors) + 1)
         outputs = checked(state["outputs"], np.float32, *vectors.matrix.shape)
-        lexicon = Lexicon(words, waiting)
+        lexicon = Lexicon(words, HashedTally.from_state(state.get("waiting")))
         return model._keep(
             Fit(vectors, outputs, lexicon, tree, state["loss_curve"], state.get("run"))
         )

@@ -1,30 +1,13 @@
-"""Chinese word segmentation, and noticing text that needs it."""
+"""Noticing Chinese text that has not been segmented into words."""
 
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.alphabet import fold_width
-from fastvec.core.checks import import_extra
 from fastvec.core.keys import Keys
 
 LONGEST_COMMON_WORD = 4  # characters; about 1% of segmented news lies in longer words
-
-
-@lru_cache(maxsize=4)
-def segmenter(user_dictionary: tuple[str, ...]) -> Callable[[str], list[str]]:
-    """Return a function that splits a line. Entries are jieba's: `word [count] [tag]`."""
-    rjieba = import_extra("rjieba", "chinese")
-    if not user_dictionary:
-        return lambda line: rjieba.cut(fold_width(line))
-    jieba = rjieba.Jieba()  # its own, so that the words reach no other corpus
-    for entry in filter(str.strip, user_dictionary):
-        word, *rest = fold_width(entry).split()
-        jieba.add_word(word, int(rest[0]) if rest and rest[0].isdecimal() else None, None)
-    return lambda line: jieba.cut(fold_width(line))
 
 
 def starts_han(text: NDArray[np.uint8]) -> NDArray[np.bool_]:

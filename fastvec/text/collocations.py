@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastvec._native import keytable
 from fastvec._native.keysort import sort_keys
 from fastvec._native.phrases import Scorer, Table, Tally, Text
+from fastvec.core.keys import Keys
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.joining import PhraseSet, chunks, hashed
 from fastvec.text.vocabulary import Encoded
@@ -21,6 +22,13 @@ SLOT_BYTES = 16
 SLOTS_PER_KEY = 1.6
 SAMPLE_TOKENS = 1 << 19
 CHUNKS_PER_ROUND = 32  # between two chances for Ctrl-C
+
+
+class Scored(NamedTuple):
+    """The phrases of one pass, spelled out and best first. A key may come more than once."""
+
+    keys: Keys
+    scores: NDArray[np.float64]
 
 
 @dataclass
@@ -34,9 +42,9 @@ class Finder:
     n_threads: int
     bar: Any
 
-    def find(self, text: Encoded) -> tuple[PhraseSet, NDArray[np.float64]]:
-        """Return the phrases of a text, and their scores."""
-        words = hashed(text, self.connectors, self.delimiter)
+    def find(self, text: Encoded) -> tuple[PhraseSet, Scored]:
+        """Return the phrases of a text: hashed for joining, and spelled out with their scores."""
+        words = hashed(text, text.keys.find(self.connectors), self.delimiter)
         n_threads = min(self.n_threads, max(1, len(chunks(len(text.ids)))))
         counts = text.counts.copy()
         plain, mixed, n_distinct = self._count(words, len(text.ids), counts, n_threads)
@@ -55,13 +63,14 @@ class Finder:
         order = sort_keys(spellings, offsets, np.arange(len(found)))
         order = order[np.argsort(-found["score"][order], kind="stable")]
         ends = text.ids[np.column_stack([found["first"], found["last"]])[order]]
-        phrases = PhraseSet(
-            *keytable.gather(spellings, offsets[order], offsets[order + 1]),
+        packed = keytable.gather(spellings, offsets[order], offsets[order + 1])
+        phrases = PhraseSet.of(
+            *packed,
             np.diff(text.keys.offsets).astype(np.int32)[ends],
             self.connectors,
             self.delimiter,
         )
-        return phrases, found["score"][order]
+        return phrases, Scored(Keys(*packed), found["score"][order])
 
     def _count(
         self, words: Text, n_tokens: int, counts: NDArray[np.int64], n_threads: int

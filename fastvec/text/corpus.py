@@ -17,9 +17,18 @@ from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.text.chinese import check_segmented
 from fastvec.text.encoding import encode
+from fastvec.text.hashed_keys import salt_of
 from fastvec.text.joining import PhraseSet, join_passes
 from fastvec.text.sources import Source, read_source
-from fastvec.text.tokenizer import BUILT_IN, PLAIN, Splitter, Tokenizer, WordList
+from fastvec.text.tokenizer import (
+    BUILT_IN,
+    PLAIN,
+    Splitter,
+    Tokenizer,
+    WordList,
+    hash_stop_words,
+    word_list,
+)
 from fastvec.text.vocabulary import Encoded
 
 if TYPE_CHECKING:
@@ -67,10 +76,14 @@ class Corpus(Saveable):
     ) -> None:
         if tokenizer is None:
             check_choice("tokenizer", tokenizer, BUILT_IN)
+        stop_words = word_list("stop_words", stop_words)
         rules = Tokenizer.of(tokenizer, lowercase, stop_words, user_dictionary)
         vars(self).update(
             vars(self._read(source, rules, client, n_jobs, progress, encoding, field))
         )
+        if stop_words:  # A salt from the text, in place of a random one, makes files repeatable.
+            hashed = hash_stop_words(stop_words, salt_of(self.keys.text, self.counts))
+            self._tokenizer = replace(self._tokenizer, stop_words=hashed)
 
     @classmethod
     def _read(

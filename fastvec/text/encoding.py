@@ -192,8 +192,10 @@ def _merge(
 ) -> tuple[Keys, NDArray[np.int64], dict[Encoder, NDArray[np.int32]]]:
     """Return the final keys and counts, and the final id of each encoder's ids (-1: dropped)."""
     vocabulary, merged_ids = merge(encoders)
-    vocabulary, spelled_ids = _spelled(vocabulary, tokenizer, integer)
-    keys, counts, ranks = ranked(*vocabulary, integer)
+    (text, offsets, counts), spelled_ids = _spelled(vocabulary, tokenizer, integer)
+    if tokenizer.stop_words:
+        counts = np.where(tokenizer.is_stop_word(text, offsets, integer), 0, counts)
+    keys, counts, ranks = ranked(text, offsets, counts, integer)
     final = ranks[spelled_ids]
     return keys, counts, {one: final[ids] for one, ids in zip(encoders, merged_ids, strict=True)}
 
@@ -206,18 +208,16 @@ def _spelled(
     rows = np.zeros(0, np.int64) if integer else tokenizer.settled.misfits(text, offsets)
     tokens = unpack(*keytable.gather(text, offsets[rows], offsets[rows + 1]))
     keys = list(map(tokenizer.spell, tokens))
-    stop_keys = tokenizer.stop_ids if integer else [*tokenizer.stop_keys]
-    if keys == tokens and not stop_keys:
+    if keys == tokens:
         return vocabulary, np.arange(len(counts))
-    # What is dropped takes the first ids, and is then cut off.
-    merged, dropped = Encoder(), stop_keys + [""] * (not integer)
-    merged.add(*keytable.pack(dropped, integer), np.ones(len(dropped), np.int64))
-    n_dropped, unchanged = len(merged), counts.copy()
+    # The empty key, which stands for what is no word, takes the first id and is then cut off.
+    merged, unchanged = Encoder(), counts.copy()
+    merged.add(*keytable.pack([""], False), np.ones(1, np.int64))
     unchanged[rows] = 0
     ids = merged.add(text, offsets, unchanged)
     ids[rows] = merged.add(*keytable.pack(keys, False), counts[rows])
     text, offsets, counts = merged.vocabulary()
-    return (text, offsets[n_dropped:], counts[n_dropped:]), np.maximum(ids - n_dropped, -1)
+    return (text, offsets[1:], counts[1:]), np.maximum(ids - 1, -1)
 
 
 def _renumber(

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastvec.core.checks import check_bytes, check_choice, check_integer, check_number
 from fastvec.core.container import Saveable, State, checked
-from fastvec.core.keys import unpack
+from fastvec.core.keys import Keys
 from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
-from fastvec.text.collocations import Finder
+from fastvec.text.collocations import Finder, Scored
 from fastvec.text.columns import check_one_text_column, only_column
 from fastvec.text.corpus import Corpus, as_corpus
 from fastvec.text.encoding import check_texts, encode, keys_of_few
@@ -117,9 +117,9 @@ class Phrases(Options, Saveable):
     @cached_property
     def phrases_(self) -> dict[str, float]:
         """The score of each phrase of every pass, best first."""
-        sets = self._rules().phrases[-len(self._scores) :]
-        names = [name for found in sets for name in unpack(found.text, found.offsets)]
-        scores = np.concatenate(self._scores)
+        self._rules()  # This raises before a fit.
+        names = [str(name) for found in self._found for name in found.keys]
+        scores = np.concatenate([found.scores for found in self._found])
         best: dict[str, float] = {}
         for row in np.argsort(-scores, kind="stable").tolist():
             best.setdefault(names[row], float(scores[row]))
@@ -146,7 +146,7 @@ class Phrases(Options, Saveable):
         corpus.count_words(0, None)
         if corpus.keys.integer:
             raise TypeError("phrases join strings, and these tokens are integers; convert them")
-        sets, scores = corpus._tokenizer.phrases, list[np.ndarray]()
+        sets, found = corpus._tokenizer.phrases, list[Scored]()
         with progress_bar(self.progress, "phrases", None, "words") as bar:
             finder = Finder(
                 self.scoring == "npmi",
@@ -160,21 +160,23 @@ class Phrases(Options, Saveable):
             )
             for _ in range(self.passes):
                 corpus = corpus._joined(sets, n_threads)
-                found, values = finder.find(corpus._encoded())
-                sets, scores = (*sets, found), [*scores, values]
+                phrases, scored = finder.find(corpus._encoded())
+                sets = (*sets, phrases)
+                found.append(scored)
         listed = sorted(connectors) or None  # not a file's name, which may mean nothing later
         options = self.get_params() | {"connector_words": listed}
-        self._set(dataclasses.replace(corpus._tokenizer, phrases=sets), scores, options)
+        self._set(dataclasses.replace(corpus._tokenizer, phrases=sets), found, options)
         return corpus
 
-    def _set(self, tokenizer: Tokenizer, scores: list[np.ndarray], options: State) -> None:
+    def _set(self, tokenizer: Tokenizer, found: list[Scored], options: State) -> None:
         vars(self).pop("phrases_", None)
-        self._tokenizer, self._scores, self._fitted_options = tokenizer, scores, options
+        self._tokenizer, self._found, self._fitted_options = tokenizer, found, options
 
     def _state(self) -> State:
         return {
             "tokenizer": self._rules().state(),
-            "scores": {str(i): scores for i, scores in enumerate(self._scores)},
+            "keys": {str(i): found.keys.state() for i, found in enumerate(self._found)},
+            "scores": {str(i): found.scores for i, found in enumerate(self._found)},
             "options": self._fitted_options,
         }
 
@@ -182,9 +184,13 @@ class Phrases(Options, Saveable):
     def _from_state(cls, state: State) -> "Phrases":
         model, tokenizer = cls(**state["options"]), Tokenizer.from_state(state["tokenizer"])
         model.check_options()
-        sets = tokenizer.phrases[-model.passes :]
-        scores = [
-            checked(state["scores"][str(i)], np.float64, len(sets[i])) for i in range(model.passes)
-        ]
-        model._set(tokenizer, scores, state["options"])
+        found, first_pass = [], len(tokenizer.phrases) - model.passes
+        for i in range(model.passes):
+            joined = state["tokenizer"]["phrases"][str(first_pass + i)]
+            if "text" in joined:  # Files of format 1 have the spellings in the tokenizer.
+                keys = Keys(joined["text"], joined["offsets"])
+            else:
+                keys = Keys.from_state(state["keys"][str(i)])
+            found.append(Scored(keys, checked(state["scores"][str(i)], np.float64, len(keys))))
+        model._set(tokenizer, found, state["options"])
         return model

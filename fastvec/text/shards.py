@@ -83,8 +83,9 @@ def read_shards(
         if field is None and rules.alphabet is not None:
             n_readers = sum(cluster.workers.values())
             (parts,) = cluster.gather([cluster.submit(cut_files, names, encoding, n_readers)])
-    # A tokenizer drops a lambda when it is pickled, but Dask can send one.
-    reading = replace(rules, split=None), rules.split, encoding, field
+    # A tokenizer's own pickle is made for keeping. Dask can send these fields as they are.
+    fields = {"split": rules.split, "user_dictionary": rules.user_dictionary}
+    reading = replace(rules, split=None, user_dictionary=()), fields, encoding, field
     pieces = [cluster.submit(_read, part, *reading) for part in parts]
     stamps = []
     with progress_bar(progress, "reading", len(pieces), "parts") as bar:
@@ -135,8 +136,8 @@ def _find(patterns: list[str]) -> Any:
         return error
 
 
-def _read(part: Any, rules: Tokenizer, split: Any, encoding: str, field: str | None) -> Encoded:
-    rules = replace(rules, split=split)
+def _read(part: Any, rules: Tokenizer, fields: Any, encoding: str, field: str | None) -> Encoded:
+    rules = replace(rules, **fields)
     if isinstance(part, Span):
         return encode(part.blocks(), rules, 1)
     source = iter(part) if type(part) is list else part  # lines, even if they name files

@@ -21,6 +21,32 @@ from fastvec.text.chinese import has_han, starts_han, too_long, unsegmented
 from fastvec.text.vocabulary import merge, places
 
 
+def _noting_change(name: str) -> Callable[..., Any]:
+    def method(self: "Columns", /, *arguments: Any, **options: Any) -> Any:
+        self.is_changed = True
+        return getattr(dict, name)(self, *arguments, **options)
+
+    return method
+
+
+class Columns(dict[str, int]):
+    """A vectorizer's `vocabulary_`, which notes when it is changed in place."""
+
+    is_changed = False
+
+    __setitem__ = _noting_change("__setitem__")
+    __delitem__ = _noting_change("__delitem__")
+    __ior__ = _noting_change("__ior__")
+    clear = _noting_change("clear")
+    pop = _noting_change("pop")
+    popitem = _noting_change("popitem")
+    setdefault = _noting_change("setdefault")
+    update = _noting_change("update")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 class Terms:
     """The term of each column, packed. There is no object per term until `names` is asked for."""
 
@@ -55,7 +81,15 @@ class Terms:
         return len(self.offsets) - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.apply_changes()
         return rebuilt, (Terms, self.text, self.offsets)
+
+    def apply_changes(self) -> None:
+        """Pack the terms anew if `columns` has been changed in place."""
+        columns = vars(self).get("columns")
+        if columns is not None and columns.is_changed:
+            self.__dict__ = vars(Terms.of(columns)) | {"columns": columns}
+            columns.is_changed = False
 
     def take(self, rows: NDArray[np.int64]) -> "Terms":
         return Terms(*keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1]))
@@ -64,8 +98,8 @@ class Terms:
         return unpack(self.text, self.offsets)
 
     @cached_property
-    def columns(self) -> dict[str, int]:
-        return dict(zip(self.names(), range(len(self)), strict=True))
+    def columns(self) -> Columns:
+        return Columns(zip(self.names(), range(len(self)), strict=True))
 
     @cached_property
     def table(self) -> Encoder:

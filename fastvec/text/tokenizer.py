@@ -1,7 +1,7 @@
 """How text becomes words."""
 
 import copy
-import re
+import os
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,20 +9,24 @@ from functools import cache, cached_property
 from itertools import filterfalse
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastvec._native.alphabet import Alphabet, Kind, fold_width
 from fastvec.core.checks import check_choice
 from fastvec.core.container import State
 from fastvec.core.files import PathLike, open_single
 from fastvec.core.keys import SETS, Key, as_list, is_key
-from fastvec.text.chinese import segmenter
+from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
 from fastvec.text.joining import PhraseSet
+from fastvec.text.segmenter import Entries, HashedDictionary, hashed_dictionary, segmenter
+from fastvec.text.stop_words import SPELLINGS, StopWords
 
 Splitter = Callable[[str], Iterable[Key]]
 WordList = Iterable[Key] | PathLike | None
 
 BUILT_IN = ["whitespace", "words", "chinese"]
 DEBRIS = "\ufeff\0"  # byte-order marks, also inside joined files, and fixed-width padding
-INTEGER = re.compile(r"-?[0-9]+")
 
 
 def _whitespace_kind(character: str) -> Kind:
@@ -85,14 +89,30 @@ def _by_value(function: Splitter) -> Any:
     return wrapped
 
 
+def hash_stop_words(words: tuple[Key, ...], salt: bytes) -> StopWords | None:
+    """Return the hashes of stop words in every spelling, or None if there are none."""
+    if not words:
+        return None
+    strings = [word for word in words if isinstance(word, str)]
+    with_folded = [*{*strings, *map(fold_width, strings)}]  # The Chinese segmenter folds its text.
+    keys = {}
+    for split, lowercase in SPELLINGS:
+        normalize = Tokenizer(split, lowercase).normalize
+        keys[split, lowercase] = [*map(normalize, with_folded if split == "chinese" else strings)]
+    return StopWords.of(salt, words, keys)
+
+
 @dataclass(frozen=True)
 class Tokenizer:
-    """A way to split text, the spelling rules for each token, and the phrases to join then."""
+    """A way to split text, the spelling rules for each token, and the phrases to join then.
+
+    It is saved and pickled with every set of vectors, so it writes no word as readable text.
+    """
 
     split: str | Splitter | None = "whitespace"  # None if it is unknown
     lowercase: bool = False
-    stop_words: tuple[Key, ...] = ()
-    user_dictionary: tuple[str, ...] = ()
+    stop_words: StopWords | None = None
+    user_dictionary: Entries | HashedDictionary = ()
     phrases: tuple[PhraseSet, ...] = ()  # one for each pass
     nfc: bool = True  # False only to look up another program's keys, and so never saved
 
@@ -112,7 +132,9 @@ class Tokenizer:
         lists = word_list("stop_words", stop_words), word_list("user_dictionary", user_dictionary)
         if not (all(map(is_key, lists[0])) and all(isinstance(word, str) for word in lists[1])):
             raise TypeError(f"stop_words and user_dictionary must list words; got {lists!r:.100}")
-        return cls(split, bool(lowercase), *lists)
+        return cls(
+            split, bool(lowercase), hash_stop_words(lists[0], os.urandom(SALT_BYTES)), lists[1]
+        )
 
     def or_whitespace(self) -> "Tokenizer":
         """Return these rules, with white space in place of an unknown way to split."""
@@ -150,24 +172,25 @@ class Tokenizer:
         return _settled(self.split if isinstance(self.split, str) else None, self.lowercase)
 
     @cached_property
-    def stop_keys(self) -> frozenset[str]:
-        words = [word for word in self.stop_words if isinstance(word, str)]
-        if self.split == "chinese":  # the segmenter folds the text
-            words += list(map(fold_width, words))
-        return frozenset(map(self.normalize, words))
+    def stop_keys(self) -> HashedKeys:
+        """The stop words as these rules spell them."""
+        if not self.stop_words:
+            return HashedKeys(bytes(SALT_BYTES), np.zeros(0, np.int64))
+        return self.stop_words.strings(self.split, self.lowercase)
 
-    @property
-    def stop_ids(self) -> list[int]:
-        """The stop words of integer tokens, which a file gives as digits."""
-        ids = (int(word) for word in self.stop_words if INTEGER.fullmatch(str(word)))
-        return [number for number in ids if -(2**63) <= number < 2**63]
+    def is_stop_word(
+        self, text: NDArray[np.uint8], offsets: NDArray[np.int64], integer: bool
+    ) -> NDArray[np.bool_]:
+        """Mark the stop words among packed keys."""
+        keys = self.stop_words.integers() if integer and self.stop_words else self.stop_keys
+        return keys.find(text, offsets) >= 0
 
     def keys_of(self, line: str | Iterable[str]) -> list[str]:
         """Return the keys of one text or list of strings. `encode` gives the same for many."""
         tokens = self.split_line(line) if isinstance(line, str) else line
         keys = self.settled.mended(tokens, self.spell)
         if self.stop_words:
-            keys = list(filterfalse(self.stop_keys.__contains__, keys))
+            keys = list(filterfalse(self.stop_keys.index.__contains__, keys))
         for phrases in self.phrases:
             keys = phrases.join_line(keys)
         return keys
@@ -220,29 +243,58 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         import pickle
 
-        split, *options = (getattr(self, name) for name in self.__dataclass_fields__)
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         try:
-            pickle.dumps(split)
+            pickle.dumps(self.split)
         except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, say
-            split = _by_value(split)
-        return Tokenizer, (split, *options)
+            fields["split"] = _by_value(fields["split"])
+        fields["user_dictionary"] = hashed_dictionary(self.user_dictionary) or ()
+        return Tokenizer, tuple(fields.values())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Tokenizer":
-        """Copy the phrases, which may lie in a file, and share the function."""
-        return replace(self, phrases=copy.deepcopy(self.phrases, memo))
+        """Copy the hashes, which may lie in a file, and share the function."""
+        names = "stop_words", "user_dictionary", "phrases"
+        return replace(self, **{name: copy.deepcopy(getattr(self, name), memo) for name in names})
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return an array of each part that may lie in a mapped file."""
+        arrays: list[np.ndarray] = [phrases.end_lengths for phrases in self.phrases]
+        if self.stop_words:
+            arrays.append(self.stop_words.spellings)
+        if isinstance(self.user_dictionary, HashedDictionary):
+            arrays.append(self.user_dictionary.counts)
+        return arrays
 
     def state(self) -> State:
         """Return what a file can hold. A function is code, so it is never saved."""
-        state = {name: getattr(self, name) for name in self.__dataclass_fields__ if name != "nfc"}
-        state["phrases"] = {str(i): phrases.state() for i, phrases in enumerate(self.phrases)}
-        return state | {"split": None if callable(self.split) else self.split}
+        dictionary = hashed_dictionary(self.user_dictionary)
+        return {
+            "split": None if callable(self.split) else self.split,
+            "lowercase": self.lowercase,
+            "stop_words": self.stop_words.state() if self.stop_words else [],
+            "user_dictionary": dictionary.state() if dictionary else [],
+            "phrases": {str(i): phrases.state() for i, phrases in enumerate(self.phrases)},
+        }
 
     @staticmethod
     def from_state(state: State) -> "Tokenizer":
-        words = list(state["stop_words"]), list(state["user_dictionary"]) or None
+        # Files of format 1 have lists of words in place of both kinds of hashes.
+        stop_words, dictionary = state["stop_words"], state["user_dictionary"]
+        plain = Tokenizer.of(
+            state["split"],
+            state["lowercase"],
+            None if isinstance(stop_words, dict) else list(stop_words),
+            None if isinstance(dictionary, dict) else list(dictionary) or None,
+        )
         passes = state.get("phrases", {})
-        phrases = tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
-        return replace(Tokenizer.of(state["split"], state["lowercase"], *words), phrases=phrases)
+        parts: State = {
+            "phrases": tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
+        }
+        if isinstance(stop_words, dict):
+            parts["stop_words"] = StopWords.from_state(stop_words)
+        if isinstance(dictionary, dict):
+            parts["user_dictionary"] = HashedDictionary.from_state(dictionary)
+        return replace(plain, **parts)
 
 
 PLAIN = Tokenizer()

@@ -41,7 +41,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     sets the threads.
 
     Attributes:
-        vocabulary_: the column of each term. It is built on first use.
+        vocabulary_: the column of each term. It is built on first use, and may be changed.
         fixed_vocabulary_: whether the terms were given as `vocabulary`.
     """
 
@@ -130,6 +130,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
             if self.vocabulary is None:
                 raise self._not_fitted()
             self.vocabulary_ = self.vocabulary
+        self._terms.apply_changes()
         return self._terms
 
     def _not_fitted(self) -> NotFittedError:
@@ -293,6 +294,12 @@ class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):  # type: ign
         if self.use_idf:
             self._check_weights()
         return super()._matrix(blocks)
+
+    def _state(self) -> State:
+        state = super()._state()
+        if self.use_idf:
+            self._check_weights()
+        return state
 
     def _check_weights(self) -> None:
         if not hasattr(self, "idf_"):

@@ -122,7 +122,7 @@ def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
         if not table._tokenizer.phrases and -1 not in rows.tolist():  # keys are spelled already
             return rows
     rules = table._tokenizer.or_whitespace()
-    text = _read([sentence], replace(rules, stop_words=()) if rules.stop_words else rules, 1)
+    text = _read([sentence], replace(rules, stop_words=None) if rules.stop_words else rules, 1)
     return table.keys().find(text.words)[text.ids]
 
 

@@ -274,7 +274,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def _mapped_arrays(self) -> list[Any]:
         arrays = [self._values, self._keys.text, self._counts]
-        arrays += [phrases.text for phrases in self._tokenizer.phrases]
+        arrays += self._tokenizer.arrays()
         if self._subwords:
             ngrams = unseen.parts(self._subwords)[0]
             arrays += [ngrams.matrix, ngrams.used]

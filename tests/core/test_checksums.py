@@ -2,6 +2,7 @@ import gzip
 import json
 import zlib
 
+import fsspec
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -73,7 +74,9 @@ def test_a_file_that_is_read_is_checked(mapped):
     flip(mapped, "search.codes")
     packed = mapped.with_suffix(".gz")
     packed.write_bytes(gzip.compress(mapped.read_bytes(), 0))
-    for source in packed, mapped.as_uri():
+    with fsspec.open("memory://damaged.fv", "wb") as file:
+        file.write(mapped.read_bytes())
+    for source in packed, "memory://damaged.fv":
         with pytest.raises(ValueError, match="checksum"):
             fv.load(source)
 

@@ -205,7 +205,7 @@ def containers(folder):
     models += [fv.TSNE(**quick).fit(scipy.sparse.csr_array(rows))]
     models += [fv.TSNE(method="grid", metric="cosine", **quick).fit(rows)]
     models += [fv.KernelPCA(2, kernel=k, fit_inverse_transform=True).fit(rows) for k in KERNELS]
-    files = [path.read_bytes() for path in sorted(STORED.glob("*.fv"))]
+    files = [path.read_bytes() for path in sorted(STORED.parent.glob("*/*.fv"))]
     seeds = [((STORED / "word2vec.checkpoint").read_bytes(), _resume)]
     for number, data in enumerate(files + [_saved(model, folder) for model in models]):
         (path := folder / f"{number}.fv").write_bytes(data)

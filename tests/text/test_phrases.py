@@ -243,15 +243,16 @@ def test_misuse_is_named(phrases, corpus):
         phrases.transform(corpus, tokenizer="words")
 
 
-@pytest.mark.parametrize("name", ["offsets", "end_lengths", "text"])
+@pytest.mark.parametrize("name", ["hashes", "end_lengths", "offsets", "text"])
 @pytest.mark.parametrize("damage", [lambda array: array[1:], lambda array: array.astype(float)])
 def test_a_damaged_file_is_refused(phrases, name, damage, tmp_path):
     state = phrases._state()
     first = state["tokenizer"]["phrases"]["0"]
-    first[name] = damage(first[name])
+    (holder,) = (part for part in (first, first["phrases"], state["keys"]["0"]) if name in part)
+    holder[name] = damage(holder[name])
     write_state(tmp_path / "phrases.fv", "Phrases", state)
     with pytest.raises(ValueError, match=r"damaged|an array has"):
-        fv.load(tmp_path / "phrases.fv")["new york"]
+        list(fv.load(tmp_path / "phrases.fv").phrases_)
 
 
 def test_very_long_words_that_spell_one_key_in_two_ways():

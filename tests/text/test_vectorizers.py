@@ -346,3 +346,15 @@ def test_a_damaged_file_is_refused(offsets, tmp_path):
     write_state(tmp_path / "model.fv", "TfidfVectorizer", state)
     with pytest.raises(ValueError, match="cannot load"):
         fv.load(tmp_path / "model.fv")
+
+
+def test_a_change_to_the_vocabulary_in_place_takes_effect():
+    model = fv.CountVectorizer().fit(["aa bb"])
+    columns = model.vocabulary_
+    columns["cc"] = columns.pop("aa")
+    assert model.transform(["aa cc cc bb"]).toarray().tolist() == [[2, 1]]
+    columns.update(dd=2)
+    assert model.get_feature_names_out().tolist() == ["cc", "bb", "dd"]
+    del columns["cc"]
+    with pytest.raises(ValueError, match="each column from 0 to 1"):
+        model.transform(["bb"])

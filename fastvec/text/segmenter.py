@@ -1,0 +1,133 @@
+"""Chinese word segmentation by jieba, with a user dictionary as text or as salted hashes."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import keytable
+from fastvec._native.alphabet import fold_width
+from fastvec.core.checks import import_extra
+from fastvec.core.container import State, checked
+from fastvec.core.memory import rebuilt
+from fastvec.text.hashed_keys import HashedKeys, salt_of
+
+PLACEHOLDER = " \0"  # a word that no text matches, since jieba never looks across a space
+MAX_COUNT = 1 << 53
+
+Entries = tuple[str, ...]
+"""A user dictionary as it is given, in jieba's form: `word [count] [tag]`."""
+
+
+@dataclass(frozen=True, repr=False)
+class HashedDictionary:
+    """A user dictionary as it is saved. Its words may have been removed from the vocabulary.
+
+    Attributes:
+        lengths: the distinct lengths of the words, in bytes.
+        counts: for each word, its count in jieba's own dictionary, and then in the user's.
+    """
+
+    words: HashedKeys
+    lengths: NDArray[np.int64] = field(compare=False)
+    counts: NDArray[np.int64] = field(compare=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuilt, (HashedDictionary, self.words, self.lengths, self.counts)
+
+    def state(self) -> State:
+        return self.words.state() | {"lengths": self.lengths, "counts": self.counts}
+
+    @classmethod
+    def from_state(cls, state: State) -> "HashedDictionary":
+        words = HashedKeys.from_state(state)
+        counts = checked(state["counts"], np.int64, len(words), 2)
+        if (counts < 0).any() or counts.sum(dtype=float) > MAX_COUNT:
+            raise ValueError("the user dictionary is damaged")
+        return cls(words, checked(state["lengths"], np.int64, None), counts)
+
+
+def hashed_dictionary(dictionary: Entries | HashedDictionary) -> HashedDictionary | None:
+    """Return a user dictionary in the form that is saved, or None if it is empty."""
+    if isinstance(dictionary, HashedDictionary):
+        return dictionary
+    return _load_entries(dictionary)[1] if dictionary else None
+
+
+@lru_cache(maxsize=4)
+def segmenter(dictionary: Entries | HashedDictionary) -> Callable[[str], list[str]]:
+    """Return a function that splits a line."""
+    rjieba = import_extra("rjieba", "chinese")
+    if isinstance(dictionary, HashedDictionary):
+        cut = _HashedSegmenter(rjieba.Jieba(), dictionary).cut
+    else:
+        cut = _load_entries(dictionary)[0].cut if dictionary else rjieba.cut
+    return lambda line: cut(fold_width(line))
+
+
+@lru_cache(maxsize=4)
+def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
+    """Return a jieba that has these entries, and their hashes with the counts that it gave them."""
+    jieba = import_extra("rjieba", "chinese").Jieba()  # Its words must reach no other corpus.
+    counts: dict[str, list[int]] = {}
+    for entry in filter(str.strip, entries):
+        word, *rest = fold_width(entry).split()
+        if word not in counts:
+            # For a word that it knows, jieba suggests one more than the count that it has.
+            counts[word] = [jieba.suggest_freq(word) - 1 if jieba.has_word(word) else 0, 0]
+        given = int(rest[0]) if rest and rest[0].isdecimal() else None
+        counts[word][1] = jieba.add_word(word, given, None)
+    text, offsets = keytable.pack(list(counts), False)
+    table = np.array(list(counts.values()), np.int64).reshape(-1, 2)
+    words = HashedKeys.of(salt_of(text, offsets, table), text, offsets)
+    return jieba, HashedDictionary(words, np.unique(np.diff(offsets)), table)
+
+
+class _HashedSegmenter:
+    """Adds each word of a hashed dictionary to jieba when a text first spells it out.
+
+    A word that a text lacks affects it only through the total of all counts, by which jieba
+    divides. A placeholder holds the counts of the words that are still to come.
+    """
+
+    def __init__(self, jieba: Any, dictionary: HashedDictionary) -> None:
+        self._jieba = jieba
+        self._dictionary = dictionary
+        self._is_missing = np.ones(len(dictionary.words), np.uint8)
+        self._missing_total = int(np.diff(dictionary.counts).sum())
+        self._update_placeholder()
+        # Many threads may cut at once, but words can be added only while none does.
+        self._entrance = threading.Lock()
+        self._finished = threading.Condition()
+        self._n_cutting = 0
+
+    def cut(self, text: str) -> list[str]:
+        index, lengths = self._dictionary.words.index, self._dictionary.lengths
+        new_words = index.find_substrings(text.encode(), lengths, self._is_missing)
+        with self._entrance, self._finished:
+            if new_words:
+                self._finished.wait_for(lambda: self._n_cutting == 0)
+                self._add(new_words)
+            self._n_cutting += 1
+        try:
+            return self._jieba.cut(text)
+        finally:
+            with self._finished:
+                self._n_cutting -= 1
+                self._finished.notify()
+
+    def _add(self, words: dict[int, str]) -> None:
+        for row, word in words.items():
+            if self._is_missing[row]:  # Another thread may have added it meanwhile.
+                old_count, count = self._dictionary.counts[row].tolist()
+                self._jieba.add_word(word, count, None)
+                self._is_missing[row] = False
+                self._missing_total -= count - old_count
+        self._update_placeholder()
+
+    def _update_placeholder(self) -> None:
+        self._jieba.add_word(PLACEHOLDER, max(self._missing_total, 0), None)

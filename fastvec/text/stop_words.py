@@ -1,0 +1,77 @@
+"""Stop words as salted hashes, so that a model drops them without holding their text."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native import keytable
+from fastvec._native.hashing import salted_hashes
+from fastvec.core.container import State, checked
+from fastvec.core.keys import Key
+from fastvec.text.hashed_keys import HashedKeys
+
+INTEGER = re.compile(r"-?[0-9]+")
+
+Spelling = tuple[str | None, bool]
+"""The `split` and `lowercase` of a tokenizer, on which the key of a word depends."""
+
+# Files number the spellings in this order, with integer tokens after them.
+SPELLINGS: list[Spelling] = [
+    (split, lowercase) for split in (None, "words", "chinese") for lowercase in (False, True)
+]
+INTEGER_BIT = len(SPELLINGS)
+
+
+@dataclass(frozen=True, repr=False)
+class StopWords:
+    """The keys of the stop words in every spelling, since `embed` can override the tokenizer.
+
+    Attributes:
+        spellings: for each key, a bit for each spelling in which it is a stop word.
+    """
+
+    keys: HashedKeys
+    spellings: NDArray[np.uint8] = field(compare=False)
+
+    @classmethod
+    def of(
+        cls, salt: bytes, words: Iterable[Key], keys: Mapping[Spelling, list[str]]
+    ) -> "StopWords":
+        """Hash the `keys` that words have in each spelling, and the words that are integers."""
+        packed = [keytable.pack(keys[spelling], False) for spelling in SPELLINGS]
+        packed.append(keytable.pack(_integers(words), True))
+        groups = [salted_hashes(salt, *group) for group in packed]
+        hashes = np.unique(np.concatenate(groups))
+        spellings = np.zeros(len(hashes), np.uint8)
+        for bit, group in enumerate(groups):
+            spellings[np.searchsorted(hashes, group)] |= 1 << bit
+        return cls(HashedKeys(salt, hashes), spellings)
+
+    def strings(self, split: object, lowercase: bool) -> HashedKeys:
+        """Return the stop words as a tokenizer with these options spells them."""
+        spelling = split if split in ("words", "chinese") else None, lowercase
+        return self._with_bit(SPELLINGS.index(spelling))
+
+    def integers(self) -> HashedKeys:
+        """Return the stop words of integer tokens."""
+        return self._with_bit(INTEGER_BIT)
+
+    def _with_bit(self, bit: int) -> HashedKeys:
+        return HashedKeys(self.keys.salt, self.keys.hashes[self.spellings & (1 << bit) != 0])
+
+    def state(self) -> State:
+        return self.keys.state() | {"spellings": self.spellings}
+
+    @classmethod
+    def from_state(cls, state: State) -> "StopWords":
+        keys = HashedKeys.from_state(state)
+        return cls(keys, checked(state["spellings"], np.uint8, len(keys)))
+
+
+def _integers(words: Iterable[Key]) -> list[int]:
+    """Return the words that are 64-bit integers, or digits that spell one, as a file gives them."""
+    numbers = (int(word) for word in words if INTEGER.fullmatch(str(word)))
+    return [number for number in numbers if -(2**63) <= number < 2**63]
