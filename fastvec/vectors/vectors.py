@@ -12,6 +12,7 @@ from fastvec.core.files import PathLike
 from fastvec.core.keys import Key, as_keys, check_ordered, is_key
 from fastvec.core.search import SearchIndex
 from fastvec.core.threads import ThreadLimit
+from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
 from fastvec.vectors.table import VectorTable, vanished_row
@@ -145,7 +146,8 @@ class Vectors(VectorTable):
         """Return the same keys with their vectors reduced by a scikit-learn transformer.
 
         A new reducer is fitted to these vectors, with `y` if it needs one, and stays fitted. A
-        fitted one is only applied, so that several sets can share its axes.
+        fitted one is only applied, so that several sets can share its axes. The unseen words of
+        subword vectors go through it too.
         """
         from fastvec.vectors import reduction
 
@@ -181,11 +183,15 @@ class Vectors(VectorTable):
 
     @classmethod
     def from_gensim(cls, source: Any) -> "Vectors":
-        """Copy gensim's `KeyedVectors`, or those of one of its models."""
+        """Copy gensim's `KeyedVectors`, or those of one of its models, with any n-grams."""
         source = getattr(source, "wv", source)
         counts = source.expandos.get("count")
         invented = np.array_equal(counts, np.arange(len(source), 0, -1))  # for a file without any
-        return cls(source.index_to_key, source.vectors, None if invented else counts)
+        vectors = cls(source.index_to_key, source.vectors, None if invented else counts)
+        if getattr(source, "bucket", 0) and source.max_n >= max(source.min_n, 1):  # FastText
+            rows = np.array(source.vectors_ngrams, np.float32, order="C")
+            vectors._subwords = Subwords(source.min_n, source.max_n, len(rows), rows)
+        return vectors
 
     def _resolve(self, query: Any) -> tuple[NDArray[np.float32], list[Key]]:
         """Return a query's vectors as a matrix, and the keys among it."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from gensim.models import FastText
 from sklearn import decomposition, manifold, preprocessing
 from sklearn.pipeline import make_pipeline
 
@@ -154,6 +155,11 @@ def test_training_starts_from_the_transformed_ngrams(trained, name):
     model = fv.Word2Vec(8, subwords=(2, 4), buckets=5000, init=start, learning_rate=1e-9)
     found = model.fit(topic_lines(300)).vectors_[UNSEEN]
     np.testing.assert_allclose(unit_rows(found), unit_rows(start[UNSEEN]), atol=1e-3)
+
+
+def test_gensims_ngrams_come_along():
+    model = FastText(topic_lines(50), vector_size=8, bucket=500, epochs=1, workers=1)
+    np.testing.assert_allclose(fv.Vectors.from_gensim(model)[UNSEEN], model.wv[UNSEEN], atol=1e-6)
 
 
 def test_stored_steps_still_apply():
