@@ -154,7 +154,7 @@ class Keys(Sequence[Key], Set[Key]):
 
     def rows(self, keys: Key | Iterable[object]) -> NDArray[np.int64]:
         """Return the row of each key, or raise `KeyError`."""
-        listed = self.listed(keys)
+        listed = keys if type(keys) is list else self.listed(keys)
         rows = self._table.find_all(listed)
         if len(rows) and rows.min() < 0:
             raise MissingKey(listed[rows.argmin()], self)

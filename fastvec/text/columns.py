@@ -10,6 +10,7 @@ from fastvec.core.keys import Keys
 from fastvec.text.records import table_field
 
 SPACE = ord(" ")
+PHRASE_SHARE = 0.001  # of the keys; fewer with a space are strays, as in some published files
 N_SAMPLED = 100  # rows
 TEXT_WORDS = 3  # a cell with fewer is more likely a name, such as "new york"
 
@@ -50,16 +51,17 @@ def check_not_texts(
 ) -> None:
     """Refuse tokens that are whole texts, as the rows of a table of texts give.
 
-    `words[ids]` are the tokens, and `rows` has each word's row in `keys`, or -1. A phrase may be a
-    key, so only unknown tokens that hold known words are suspect, and only if they are many.
+    `words[ids]` are the tokens, and `rows` has each word's row in `keys`, or -1. The suspects are
+    unknown tokens that hold known words. They pass if they are few, or if keys are phrases too.
     """
-    if keys.integer:
+    if keys.integer or " " not in "".join(words):
         return
     suspects = [i for i in np.flatnonzero(rows < 0).tolist() if _holds_keys(words[i], keys)]
     if not suspects:
         return
     counts = np.bincount(np.arange(len(words))[ids], minlength=len(words))
-    if 3 * counts[suspects].sum() >= counts.sum() and not (keys.text == SPACE).any():
+    has_phrases = np.count_nonzero(keys.text == SPACE) > PHRASE_SHARE * len(keys)
+    if 3 * counts[suspects].sum() >= counts.sum() and not has_phrases:
         raise ValueError(
             f"a row or list is read as tokens, but {words[suspects[0]]!r:.60} is a text; pass "
             "one string for each text, or a table of one column"

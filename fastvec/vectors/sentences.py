@@ -49,7 +49,7 @@ def embed(
 ) -> NDArray[np.float32]:
     check_choice("weighting", weighting, ["mean", "sif"])
     keys, n_threads = table.keys(), count_threads(n_jobs)
-    if rules.split is not None or hasattr(texts, "columns"):  # or an array's cells are tokens
+    if type(texts) is not list and (rules.split or not _is_column_of_tokens(texts, keys)):
         texts = only_column(texts)
     text = _read(texts, rules, n_threads)
     if text.words and isinstance(text.words[0], str) == keys.integer:
@@ -84,6 +84,14 @@ def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
     ends = np.flatnonzero(text.ids < 0)
     offsets = np.append(0, ends - np.arange(len(ends)))
     return Texts(text.keys[:], text.ids[text.ids >= 0], offsets, text.split_natively)
+
+
+def _is_column_of_tokens(texts: Any, keys: Keys) -> bool:
+    """Say whether an array has one token in each row, and so needs no tokenizer."""
+    if not isinstance(texts, np.ndarray) or texts.shape[1:] != (1,):
+        return False
+    cells = texts.ravel().tolist()
+    return all(isinstance(cell, str) and (" " not in cell or cell in keys) for cell in cells)
 
 
 def _are_strings(texts: Any) -> bool:

@@ -129,7 +129,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         if isinstance(key, slice):
             raise TypeError("vectors are looked up by key; use head(n) or matrix for rows")
         if not isinstance(key, str) and isinstance(key, Iterable):
-            return self._look_up(self._keys.listed(key))
+            return self._look_up(key if type(key) is list else self._keys.listed(key))
         return self._look_up([key])[0]
 
     def _look_up(self, keys: list[Any]) -> NDArray[np.float32]:
@@ -295,13 +295,13 @@ def check_finite(keys: Keys, values: np.ndarray) -> None:
 
 def vanished_row(given: Any, values: NDArray[np.float32]) -> int | None:
     """Return a row that rounding to float32 has made zero, which has lost its direction."""
-    if getattr(given, "dtype", None) == np.float32:
+    if np.count_nonzero(values[:, 0]) == len(values):
         return None
     zeros = np.flatnonzero(values[:, 0] == 0)
     zeros = zeros[~values[zeros].any(axis=1)]
     if not len(zeros):
         return None
-    lost = zeros[np.atleast_2d(np.asarray(given, np.float64))[zeros].any(axis=1)]
+    lost = zeros[np.atleast_2d(given)[zeros].astype(np.float64).any(axis=1)]
     return int(lost[0]) if len(lost) else None
 
 

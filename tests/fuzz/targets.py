@@ -17,6 +17,7 @@ import scipy.sparse
 import fastvec as fv
 from fastvec.core.files import open_single
 from fastvec.formats import csv_table
+from fastvec.vectors.unseen import parts
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 LINES = [
@@ -67,7 +68,7 @@ def _use_vectors(vectors, path):
     yield lambda: vectors.head(2).normalize().extend(vectors.subset(list(vectors)[2:]))
     for format in "text", "binary", "fv":
         yield partial(vectors.save, path.with_name("copy"), format)
-    if not vectors._subwords or vectors._subwords.n_buckets < 10_000:  # each gets a row
+    if not vectors._subwords or parts(vectors._subwords)[0].n_buckets < 10_000:  # a row each
         yield partial(vectors.save, path.with_name("copy"), "fasttext")
 
 

@@ -65,7 +65,10 @@ def test_several_columns_of_texts_are_refused(calls):
 def test_rows_of_tokens_stay_tokens():
     vectors = fv.Vectors(["new york", "new", "rome"], [[1, 0], [0, 1], [3, 0]])
     assert vectors.embed(np.array([["new york", "rome"]])).tolist() == [[2, 0]]
-    assert vectors.embed(np.array([["new york"], ["new delhi"]])).tolist() == [[1, 0], [0, 0]]
+    assert vectors.embed(np.array([["new york"], ["oslo"]])).tolist() == [[1, 0], [0, 0]]
+    assert not vectors.embed([["new delhi"]]).any()
+    with pytest.raises(ValueError, match="pass tokenizer="):
+        vectors.embed(np.array([["a new film"]]))
     assert fv.Vectors([7], [[1, 2]]).embed(np.array([[7]])).tolist() == [[1, 2]]
     assert not fv.Vectors(["a"], [[1, 2]]).embed([["no known word"]]).any()
 
