@@ -58,8 +58,9 @@ class Cluster:
     def live_workers(self) -> dict[str, int]:
         cause = None
         try:
-            if self.client.status == "running":
-                workers = self.client.scheduler_info(n_workers=-1)["workers"]
+            if self.client.status == "running" and (scheduler := self.client.scheduler):
+                # `scheduler_info` returns a shared copy, which the client cuts to five workers.
+                workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
                 # One that is being retired stays listed, but runs nothing more.
                 staying = (a for a in sorted(workers) if "clos" not in workers[a]["status"])
                 return {address: workers[address]["nthreads"] for address in staying}

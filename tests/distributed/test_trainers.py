@@ -238,3 +238,11 @@ def test_a_checkpoint_knows_its_text_on_any_cluster(client, new_client, tmp_path
         assert fv.Word2Vec(**options, client=other).fit(lines).vectors_ == first
     with pytest.raises(ValueError, match="another text"):
         fv.Word2Vec(**options, client=client).fit(lines[::-1])
+
+
+def test_a_poll_does_not_depend_on_the_clients_own_short_list(client, monkeypatch):
+    from fastvec.distributed.cluster import Cluster
+
+    monkeypatch.setattr(client, "scheduler_info", lambda **_: {"workers": {}})
+    monkeypatch.setattr("fastvec.distributed.cluster.PATIENCE_SECONDS", 0)
+    assert len(Cluster(client).live_workers()) == 3
