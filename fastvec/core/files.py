@@ -59,7 +59,7 @@ def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
 @contextmanager
 def open_seekable(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file or URL without unpacking it, for a reader that moves about in it."""
-    with _open_packed(paths.resolve(path)) as file, seekable(file) as local:
+    with _open_packed(os.path.expanduser(path)) as file, seekable(file) as local:
         yield local
 
 
@@ -69,7 +69,7 @@ def _open_packed(name: str) -> AbstractContextManager[io.BufferedReader]:
 
 @contextmanager
 def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
-    name = paths.resolve(path)
+    name = os.path.expanduser(path)
     with ExitStack() as stack:
         file = stack.enter_context(_open_packed(name))
         if is_regular(file):

@@ -30,9 +30,12 @@ def progress_bar(progress: Progress, label: str, total: int | None, unit: str) -
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not progress:
         return Silent()
-    from tqdm import tqdm
+    from tqdm.std import TqdmDefaultWriteLock, tqdm
 
     class Bar(tqdm):
         monitor_interval = 0  # its thread would outlive the call
+
+    # tqdm's usual lock also spans processes, and making it would fix their start method.
+    Bar.set_lock(TqdmDefaultWriteLock.th_lock)
 
     return Bar(desc=label, total=total, unit=f" {unit}", unit_scale=True, dynamic_ncols=True)

@@ -74,9 +74,14 @@ class Picture:
             from fastvec.plot.page import page
 
             return page(self)
-        figure, file = self.figure(), io.BytesIO()
-        with import_extra("matplotlib", "plot").rc_context({"svg.fonttype": "none"}):
-            figure.savefig(file, format=suffix[1:], **(QUICK_PNG if suffix == ".png" else {}))
+        import_extra("matplotlib", "plot")
+        from fastvec.plot.static import saving
+
+        file = io.BytesIO()
+        with saving():
+            self.figure().savefig(
+                file, format=suffix[1:], **(QUICK_PNG if suffix == ".png" else {})
+            )
         return file.getvalue()
 
     def _repr_png_(self) -> bytes:

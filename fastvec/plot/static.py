@@ -3,6 +3,8 @@
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -78,6 +80,18 @@ def draw(picture: Picture) -> Figure:
     plot.apply_aspect()
     _write_names(plot, picture, texts, style | {"size": 11 if len(texts) <= 100 else 7.5})
     return figure
+
+
+@contextmanager
+def saving() -> Iterator[None]:
+    """Keep text as text in SVG, and afterwards take back any font that drawing added."""
+    fonts = font_manager.fontManager.ttflist
+    n_fonts = len(fonts)
+    try:
+        with rc_context({"svg.fonttype": "none"}):
+            yield
+    finally:
+        del fonts[n_fonts:]
 
 
 def _frame(plot: Any, picture: Picture) -> None:

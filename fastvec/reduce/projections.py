@@ -16,6 +16,7 @@ from fastvec.core.checks import check_integer, check_number
 from fastvec.core.memory import check_fits
 from fastvec.core.products import FloatType, float_type, project
 from fastvec.core.sparse import SparseRows
+from fastvec.core.threads import blas_threads
 from fastvec.reduce.randomness import random_matrix, seed_of
 from fastvec.reduce.reducer import Reducer
 from fastvec.reduce.signs import MAX_WIDTH, STRIP, SignMatrix
@@ -86,7 +87,8 @@ class _Projection(Reducer):
         size = 32 * self.n_components_ * self.n_features_in_
         check_fits(size, "the inverse of the projection", "ask for fewer components")
         matrix = self.components_
-        return scipy.linalg.pinv(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
+        with blas_threads(self._n_threads):
+            return scipy.linalg.pinv(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
 
     @property
     def _n_features_out(self) -> int:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fastvec.core.files import PathLike, is_hidden, open_file_system, open_members, plain_suffix
 from fastvec.core.keys import SETS, as_list
-from fastvec.core.paths import is_url, resolve
+from fastvec.core.paths import is_url
 from fastvec.text.columns import check_one_text_column, only_column
 from fastvec.text.records import file_field, record_field, table_field
 
@@ -87,7 +87,7 @@ def undecodable(name: str, error: UnicodeError, offset: int | None = None) -> Va
 
 def find_files(pattern: PathLike) -> list[str]:
     """Return the files that a name, folder, glob or URL stands for, in sorted order."""
-    name = resolve(pattern)
+    name = os.path.expanduser(pattern)
     if is_url(name):
         return _find_remote(name)
     files = []

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from fastvec.core.keys import SETS, as_list
+from fastvec.core.threads import blas_threads, count_threads
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.vectors import Vectors
 
@@ -61,11 +62,13 @@ class TextEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self._n_features_out, self.common_component_ = rows.shape[1], None
         if self.weighting == "sif" and rows.any():
             scaled = rows / np.abs(rows).max()  # or the squares could leave the range of float32
-            self.common_component_ = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
+            with blas_threads(count_threads(self.n_jobs)):
+                self.common_component_ = np.linalg.eigh(scaled.T @ scaled)[1][:, -1]
 
     def _remove_common(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         if self.common_component_ is not None:
-            rows -= np.outer(rows @ self.common_component_, self.common_component_)
+            with blas_threads(1):
+                rows -= np.outer(rows @ self.common_component_, self.common_component_)
         return rows
 
     def __sklearn_tags__(self) -> Any:
