@@ -8,8 +8,14 @@ from libc.string cimport memchr, memcpy
 
 from buffers cimport Buffer, append, as_bytes
 from decimals cimport MAX_FLOAT_TEXT, Decimals, fill_tables, parse_float, write_float
+from doubles cimport MAX_DOUBLE_TEXT, WidePowers, fill_wide_powers, write_double
 from signals cimport heed_signals
 
+ctypedef fused real:
+    float
+    double
+
+cdef WidePowers wide_powers
 cdef Decimals tables
 fill_tables(&tables)
 
@@ -139,14 +145,22 @@ cdef int check_ranges(
 
 
 def write_rows(
-    const uint8_t[::1] text, const int64_t[:, ::1] keys, const float[:, ::1] matrix, bint binary,
+    const uint8_t[::1] text, const int64_t[:, ::1] keys, const real[:, ::1] matrix, bint binary,
     uint8_t separator,
 ):
-    """Return the lines of a file: each key, which may be empty, then its values."""
+    """Return the lines of a file: each key, which may be empty, then its values.
+
+    Values that are written as text must be finite.
+    """
     cdef Py_ssize_t i, j, length, dim = matrix.shape[1], size = 0
+    cdef Py_ssize_t max_text = <int>MAX_FLOAT_TEXT
+    if real is double:
+        max_text = <int>MAX_DOUBLE_TEXT
+        if not wide_powers.is_filled:
+            fill_wide_powers(&wide_powers)
     check_ranges(keys, text.shape[0], matrix.shape[0], 0)
     for i in range(keys.shape[0]):
-        size += keys[i, 1] - keys[i, 0] + 2 + dim * (4 if binary else 1 + MAX_FLOAT_TEXT)
+        size += keys[i, 1] - keys[i, 0] + 2 + dim * (sizeof(real) if binary else 1 + max_text)
     written = np.empty(size + 2 * MAX_FLOAT_TEXT, np.uint8)
     cdef uint8_t[::1] memory = written
     cdef uint8_t* place = &memory[0]
@@ -157,12 +171,16 @@ def write_rows(
             place += length
             if binary:
                 place[0] = separator
-                memcpy(place + 1, &matrix[i, 0], 4 * dim)
-                place += 1 + 4 * dim
+                memcpy(place + 1, &matrix[i, 0], sizeof(real) * dim)
+                place += 1 + sizeof(real) * dim
             else:
                 for j in range(dim):
                     place[0] = separator
-                    place = write_float(&tables, matrix[i, j], place + (j > 0 or length > 0))
+                    place += j > 0 or length > 0
+                    if real is float:
+                        place = write_float(&tables, matrix[i, j], place)
+                    else:
+                        place = write_double(&tables, &wide_powers, matrix[i, j], place)
             place[0] = NEWLINE
             place += 1
     return written[:place - &memory[0]]

@@ -115,9 +115,9 @@ def _quoted(text: str) -> str:
 
 
 def write(file: IO[bytes], cells: Cells, separator: str) -> None:
-    """Write the kept columns, then the matrix with the digits of a float32."""
-    if max(cells.matrix.max(), -cells.matrix.min()) > np.finfo(np.float32).max:
-        raise ValueError("the result is too large for float32, and so for CSV; write a .npy file")
+    """Write the kept columns, then the matrix with all the digits of its type."""
+    if not np.isfinite([cells.matrix.min(), cells.matrix.max()]).all():
+        raise ValueError("the result holds NaN or infinity")
     if cells.names:
         names = [*(name for name, _ in cells.kept), *cells.names]
         header = separator.join(_quoted(escape_formula(name)) for name in names)
@@ -125,4 +125,5 @@ def write(file: IO[bytes], cells: Cells, separator: str) -> None:
     columns = [map(_quoted, escape_formulas(values)) for _, values in cells.kept]
     starts = [separator.join(row) or '""' for row in zip(*columns, strict=True)]
     keys = Keys(*keytable.pack(starts, False)) if starts else None
-    write_rows(file, keys, cells.matrix, False, separator.encode())
+    dtype = np.float32 if cells.matrix.dtype == np.float32 else np.float64
+    write_rows(file, keys, cells.matrix, False, separator.encode(), dtype)

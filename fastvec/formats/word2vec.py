@@ -66,14 +66,19 @@ def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, head
 
 
 def write_rows(
-    file: IO[bytes], keys: Keys | None, matrix: np.ndarray, binary: bool, separator: bytes
+    file: IO[bytes],
+    keys: Keys | None,
+    matrix: np.ndarray,
+    binary: bool,
+    separator: bytes,
+    dtype: type = np.float32,
 ) -> None:
     text = keys.text if keys else np.empty(0, np.uint8)
     offsets = keys.offsets if keys else np.zeros(len(matrix) + 1, np.int64)
     spans = np.stack([offsets[:-1], offsets[1:]], axis=1)
 
     def work(_: None, rows: slice) -> np.ndarray:
-        values = matrix[rows].astype(np.float32, copy=False)
+        values = np.ascontiguousarray(matrix[rows], dtype)
         return vectorfile.write_rows(text, spans[rows], values, binary, ord(separator))
 
     with map_threads(work, row_blocks(*matrix.shape), [None] * count_threads(-1)) as pieces:

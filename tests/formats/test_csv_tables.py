@@ -140,3 +140,23 @@ def test_any_text_is_read_or_refused(text):
         return
     assert np.isfinite(cells.matrix).all()
     assert all(len(values) == len(cells.matrix) for _, values in cells.kept)
+
+
+def test_doubles_are_written_exactly(rng):
+    powers = np.r_[10.0 ** np.arange(-323, 309), 2.0 ** np.arange(-1074, 1024)]
+    any_bits = rng.integers(2**63 - 2**52, size=20_000).view(np.float64)
+    values = np.r_[0, powers, np.nextafter(powers, 0), any_bits, rng.lognormal(0, 9, 20_000)]
+    matrix, file = np.c_[values, -values], io.BytesIO()
+    csv_table.write(file, Cells(matrix, None, []), ",")
+    lines = file.getvalue().splitlines()
+    assert [list(map(float, line.split(b","))) for line in lines] == matrix.tolist()
+    assert {b"0,-0", b"1000,-1000", b"0.25,-0.25"} < set(lines)
+
+
+@given(
+    st.lists(st.text("=+-@'\" \ta1#", max_size=4), min_size=1, max_size=5), st.sampled_from(",\t")
+)
+def test_labels_like_formulas_are_read_back(labels, separator):
+    matrix, file = np.full((len(labels), 2), 1.5), io.BytesIO()
+    csv_table.write(file, Cells(matrix, ["x", "y"], [("label", labels)]), separator)
+    assert read(file.getvalue()).kept == [("label", labels)]

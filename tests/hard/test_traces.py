@@ -8,10 +8,12 @@ CODE = """
     # Importing these is the program's own affair: some of them set variables and filters.
     import fsspec, matplotlib.figure, matplotlib.font_manager, numpy as np, plotly.tools
     import scipy.stats, sklearn.metrics, sklearn.decomposition, tqdm
-    from threadpoolctl import threadpool_info
+    from threadpoolctl import ThreadpoolController
     import fastvec as fv
     from fastvec.cli import main
     from tests.hard.calls import long_calls
+
+    pools = ThreadpoolController()
 
     def open_files():
         paths = (os.path.realpath(f"/dev/fd/{number}") for number in os.listdir("/dev/fd"))
@@ -19,7 +21,6 @@ CODE = """
         return sorted(path for path in paths if os.path.exists(path) and "font" not in path)
 
     def state():
-        gc.collect()
         return {
             "csv": csv.field_size_limit(),
             "files": open_files(),
@@ -31,7 +32,7 @@ CODE = """
             "fonts": len(matplotlib.font_manager.fontManager.ttflist),
             "pyplot": "matplotlib.pyplot" in sys.modules,
             "random": (random.getstate(), pickle.dumps(np.random.get_state())),
-            "blas": [pool["num_threads"] for pool in threadpool_info()],
+            "blas": [pool["num_threads"] for pool in pools.info()],
             "threads": threading.active_count(),
             "start method": multiprocessing.get_start_method(allow_none=True),
             "logging": list(logging.root.handlers),
@@ -68,6 +69,7 @@ CODE = """
         call()
         changed = [part for part, value in state().items() if value != before[part]]
         assert not changed, (name, changed)
+    gc.collect()
 """
 
 
