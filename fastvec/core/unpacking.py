@@ -1,7 +1,6 @@
 """Decompressing, so that a file that is cut short or damaged is an error with every codec."""
 
 import importlib
-import io
 import os
 import re
 from collections.abc import Callable
@@ -60,7 +59,7 @@ def unpacked(name: str, file: IO[bytes], codec: str) -> Any:
     raise ImportError(f"reading {name} needs `pip install backports.zstd`")
 
 
-class _Frames(io.IOBase):
+class _Frames:
     """Reads joined frames, with a new decompressor for each.
 
     The codecs' own file classes can stop without an error: Python's take a damaged later frame
@@ -84,6 +83,9 @@ class _Frames(io.IOBase):
                 raise EOFError("it ends inside a compressed frame")
             if data := self._decompressor.decompress(packed, size):
                 return data
+
+    def close(self) -> None:
+        """Leave the compressed file open, for whoever opened it."""
 
     def _start_of_next_frame(self) -> bytes:
         """Skip zero bytes, which xz and tape tools put after a frame as padding."""

@@ -78,7 +78,7 @@ def write_rows(
     spans = np.stack([offsets[:-1], offsets[1:]], axis=1)
 
     def work(_: None, rows: slice) -> np.ndarray:
-        values = np.ascontiguousarray(matrix[rows], dtype)
+        values: np.ndarray = np.ascontiguousarray(matrix[rows], dtype)
         return vectorfile.write_rows(text, spans[rows], values, binary, ord(separator))
 
     with map_threads(work, row_blocks(*matrix.shape), [None] * count_threads(-1)) as pieces:
