@@ -21,12 +21,12 @@ from threadpoolctl import threadpool_limits
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, median_time, timed
-from fastvec.reduce.kernel_pca import LANDMARKS
 
 Data = tuple[Any, Any]  # X and y
 Judge = Callable[[Any, Any, Any, Any], float]  # the error of a model and its scores on X and y
 
 ACCURATE = 1e-3  # a peer with a larger error than both this and twice fastvec's is no match
+LANDMARKS = 2000
 N_PAIRS = 20_000
 SHORT = 2  # seconds; a shorter run is repeated in its process
 GAMMA = 1 / (784 * 90.0**2)  # scikit-learn's "scale" for the images
@@ -227,7 +227,9 @@ CASES: dict[str, Case] = {
         images, judge_features, FOURIER, 1000, None, PIXELS * 2 * 1000, gamma=GAMMA
     ),
     "PCA, scaling": partial(scaling, model=fv.PCA(50)),
-    "kernel PCA, scaling": partial(scaling, model=fv.KernelPCA(50, kernel="rbf", gamma=GAMMA)),
+    "kernel PCA, scaling": partial(
+        scaling, model=fv.KernelPCA(50, kernel="rbf", gamma=GAMMA, n_landmarks=LANDMARKS)
+    ),
     "small PCA": case(small, judge_axes, "PCA", 5, PCA_SOLVERS),
     "small SVD": case(small, judge_axes, "TruncatedSVD", 5, SVD_SOLVERS),
     "small kernel PCA": case(small, judge_kernel, "KernelPCA", 5, KERNEL_SOLVERS, kernel="rbf"),

@@ -61,22 +61,31 @@ def _largest(values: np.ndarray, vectors: np.ndarray, k: int) -> Eigen:
 
 
 def lanczos(
-    times: Product, n: int, k: int, dtype: DTypeLike, n_threads: int, tol: float = 0.0
+    times: Product,
+    n: int,
+    k: int,
+    dtype: DTypeLike,
+    n_threads: int,
+    tol: float = 0.0,
+    *,
+    atol: float = 0.0,
+    width: int | None = None,
 ) -> Eigen:
     """Solve by block Lanczos with thick restarts (Wu and Simon 2000).
 
     It runs until each residual is below `tol` times its eigenvalue, or eps^(2/3) if that is more.
-    The start is fixed, so the result is the same each time.
+    A residual below `atol` counts as zero. The start is fixed, so the result is the same each time.
+    `width` is the number of vectors in a product; more of them take fewer products.
     """
-    width = 4 if n < SMALL else CACHE_LINE // np.dtype(dtype).itemsize
+    width = width or (4 if n < SMALL else CACHE_LINE // np.dtype(dtype).itemsize)
     eps = float(np.finfo(dtype).eps)
     tol = max(tol, eps ** (2 / 3))
     with blas_threads(1):
         while n >= k + 6 * width:
-            found = _Krylov(n, k, width, dtype, n_threads).solve(times, tol)
+            found = _Krylov(n, k, width, dtype, n_threads).solve(times, tol, atol)
             # A block finds only as many copies of a repeated value as it has columns.
             values = found.values
-            close = 10 * (tol * abs(values) + eps * abs(values).max())
+            close = 10 * (tol * abs(values) + eps * abs(values).max() + atol)
             spans = values[: max(0, k - width + 1)] - values[width - 1 :]
             if not (
                 (spans <= close[width - 1 :]) & (values - values[-1] > close)[width - 1 :]
@@ -99,7 +108,7 @@ class _Krylov:
         self.size, self.chunks = 0, row_blocks(n, 1, CHUNK_ROWS)
         self.eps, self.rng = float(np.finfo(self.basis.dtype).eps), np.random.default_rng(0)
 
-    def solve(self, times: Product, tol: float) -> Eigen:
+    def solve(self, times: Product, tol: float, atol: float) -> Eigen:
         k, width, (capacity, n) = self.k, self.width, self.basis.shape
         block = self._orthonormal(self._noise(n), np.zeros((0, width)))[0]
         scale, coupled, next_check, restarts = 0.0, 0, 2 * k + 2 * width, 0
@@ -120,7 +129,7 @@ class _Krylov:
             values, vectors = top_eigen(self.projected[: self.size, : self.size], kept)
             residuals = np.linalg.norm(coupling @ vectors[start:, :k], axis=0)
             allowed = tol * abs(values[:k]) + self.eps * max(abs(values).max(), 1e-3)
-            excess = (residuals / allowed).max()
+            excess = (residuals / (allowed + atol / scale)).max()
             if excess <= 1 or restarts == MAX_RESTARTS:
                 if excess > 1:
                     message = "the eigenvectors did not converge; raise tol"

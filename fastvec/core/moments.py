@@ -11,12 +11,14 @@ from numpy.typing import DTypeLike, NDArray
 from fastvec._native import centring
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.products import dense_block, float_type, threads_for
+from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import blas_threads, map_threads
 
 BLOCK_ELEMENTS = 5 << 18  # over the 4 MiB from which NumPy asks for huge pages
 BLOCK_ROWS = 2048, 16_384  # enough to repay adding a scatter; few enough for float32 sums
 NARROW = int(centring.NARROW)  # columns; up to that, a kernel of ours sums them in float64
 WIDE = 2048  # columns; past that, a scatter for each thread takes too much memory
+SPARSE = 0.03  # of the entries; up to that, a sparse product is faster than a dense one
 SCATTER_COPIES = 4  # in memory at once, while one is summed or factorised
 
 
@@ -70,6 +72,33 @@ class Moments:
         ours, theirs = (1, n_threads) if d > WIDE else (threads_for(n * d, n_threads), 1)
         with blas_threads(theirs), map_threads(work, blocks, [None] * ours) as parts:
             return cls.sum(parts)
+
+    @classmethod
+    def of_sparse(cls, matrix: Any, n_threads: int = 1) -> "Moments":
+        """Sum CSR rows in float64, without filling them in if they have few entries.
+
+        The mean is subtracted after the product, which costs digits only in a column that most
+        rows store. Those columns are centred first.
+        """
+        n, d = matrix.shape
+        if matrix.nnz > SPARSE * n * d:
+            return cls.of(matrix, n_threads=n_threads)
+        check_scatter_fits(d)
+        rows = SparseRows.from_scipy(matrix, np.float64).to_scipy()
+        is_common = np.bincount(rows.indices, minlength=d) > n / 2
+        with np.errstate(all="ignore"):
+            mean = rows.sum(axis=0) / n
+            scatter = (rows.T @ rows).toarray()
+            scatter -= n * np.outer(mean, mean)
+            if is_common.any():
+                _, means, common = centre([rows[:, is_common]], np.float64)
+                mean[is_common] = means[0]
+                products = rows.T @ common - np.outer(mean, common.sum(axis=0))
+                products[is_common] = common.T @ common
+                scatter[:, is_common] = products
+                scatter[is_common] = products.T
+        check_squares(scatter.diagonal().max())
+        return cls(np.array([n]), mean[None], scatter)
 
     @classmethod
     def _of_narrow(cls, views: list[Any]) -> "Moments":

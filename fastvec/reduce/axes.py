@@ -1,80 +1,55 @@
 """The leading right singular vectors of a matrix, centred or not, by the cheapest exact route.
 
 Squaring a matrix is fast, but buries its small singular values in rounding. So each route checks
-its result against the noise, and goes on in higher precision if that is too close.
+its result against the noise, and goes on in higher precision or unsquared if that is too close.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
-from numpy.typing import NDArray
 
 from fastvec.core.eigen import direct_cost, lanczos, lanczos_cost, top_eigen
 from fastvec.core.memory import check_fits, row_blocks
 from fastvec.core.moments import SCATTER_COPIES, Moments, check_squares, is_in_range, squares_of
-from fastvec.core.products import CACHED, LARGEST_BLOCK, FloatType, dense_block, float_type, project
-from fastvec.core.threads import blas_for, blas_threads, map_threads
-from fastvec.reduce.components import signs_of
-from fastvec.reduce.operators import operator_of
-
-EPS = float(np.finfo(np.float64).eps)
-MARGIN = 1e4  # an eigenvalue is trusted if it is this many times its rounding error
-
-
-class Axes(NamedTuple):
-    """Falling squared singular values, which are zero past the rank, and a unit row for each."""
-
-    squares: NDArray[np.float64]
-    components: np.ndarray
-    mean: NDArray[np.float64]
-    spreads: NDArray[np.float64]  # each column's sum of squares about its mean
-    moments: Moments | None = None  # if the route summed them
+from fastvec.core.products import LARGEST_BLOCK, FloatType, float_type, project
+from fastvec.core.scatter_root import ScatterRoot
+from fastvec.core.threads import blas_for, blas_threads
+from fastvec.reduce.deflation import deflated_axes, residual_squares
+from fastvec.reduce.operators import Operator, operator_of
+from fastvec.reduce.spectrum import (
+    EPS,
+    MARGIN,
+    SQUARED_RANGE,
+    Axes,
+    Request,
+    column_squares,
+    count_for_share,
+    data_rounding,
+    finished,
+    is_rest_resolved,
+    unsquared_svd,
+    without_noise,
+)
 
 
 def precisions(data: Any) -> list[FloatType]:
     return [np.float32, np.float64] if data.dtype == np.float32 else [np.float64]
 
 
-def principal_axes(
-    data: Any,
-    k: int,
-    n_threads: int,
-    *,
-    centred: bool = True,
-    direct: bool = False,
-    tol: float = 0,
-    share: float = 1,
-) -> Axes:
-    """Return `k` axes of dense or CSR data. `direct` rules out iteration.
-
-    Only the axes that explain `share` of the variance are sure to be accurate.
-    """
+def principal_axes(data: Any, request: Request, n_threads: int) -> Axes:
+    """Return the axes of dense or CSR data."""
     n, d = data.shape
     with blas_threads(1):
-        iterate = not direct and prefers_iteration(data, k)
-        if centred and 1 < k == n < d:  # the last axis has no variance to find it by
-            return _with_empty_axis(_from_products(data, k - 1, n_threads, centred, iterate, tol))
-        if iterate or n < d:
-            return _from_products(data, k, n_threads, centred, iterate, tol)
-        for dtype in precisions(data):
-            moments = Moments.of(data, dtype=dtype, n_threads=n_threads)
-            axes = axes_of_moments(moments, k, float_type(data), n_threads, centred)
-            doubtful = np.flatnonzero(~_is_resolved(axes, dtype)[: count_for_share(axes, share)])
-            if not len(doubtful):
-                return axes
-        if _are_settled(data, axes, doubtful, n_threads, centred):
-            return axes
-        return _from_triangle(data, axes, n_threads, centred)
-
-
-def count_for_share(axes: Axes, share: float) -> int:
-    """Return how many axes explain more than this share of the variance; 1 takes them all."""
-    if share == 1:
-        return len(axes.squares)
-    enough = np.searchsorted(axes.squares.cumsum(), share * axes.spreads.sum(), side="right") + 1
-    return int(max(1, min(enough, np.count_nonzero(axes.squares))))
+        iterate = not request.direct and prefers_iteration(data, request.k)
+        if request.centred and 1 < request.k == n < d:  # the last has no variance to find it by
+            fewer = request._replace(k=n - 1, with_rest=False)
+            axes = _with_empty_axis(_from_products(data, fewer, iterate, n_threads))
+        elif iterate or n < d:
+            axes = _from_products(data, request, iterate, n_threads)
+        else:
+            axes = _from_scatter(data, request, n_threads)
+    return finished(axes, n, float_type(data), request.centred)
 
 
 def prefers_iteration(data: Any, k: int) -> bool:
@@ -86,43 +61,98 @@ def prefers_iteration(data: Any, k: int) -> bool:
     return lanczos_cost(small, k, product) < gram + direct_cost(small)
 
 
-def axes_of_moments(
-    moments: Moments, k: int, data_type: FloatType, n_threads: int, centred: bool = True
-) -> Axes:
-    matrix, mean, d = moments.scatter, moments.mean, len(moments.scatter)
+def _from_scatter(data: Any, request: Request, n_threads: int) -> Axes:
+    for dtype in precisions(data):
+        moments = Moments.of(data, dtype=dtype, n_threads=n_threads)
+        axes = axes_of_moments(moments, request, n_threads)
+        if is_resolved(axes, moments.count, request, dtype):
+            return axes
+    if request.k == data.shape[1] and _are_settled(data, axes, request.centred, n_threads):
+        return axes
+    return axes_of_root(ScatterRoot.of(data, n_threads=n_threads), request, n_threads)
+
+
+def axes_of_moments(moments: Moments, request: Request, n_threads: int) -> Axes:
+    """Solve the scatter's eigenproblem. `is_resolved` says whether the result can be trusted."""
+    matrix, mean = moments.scatter, moments.mean
+    d, k = len(matrix), request.k
     check_squares(squares_of(mean, moments.count))
-    if not centred:
+    if not request.centred:
         matrix = matrix + moments.count * np.outer(mean, mean)
     if lanczos_cost(d, k, 30.0 * d * d) < direct_cost(d) / 2:
         found = lanczos(lambda x: project(matrix, x, n_threads), d, k, np.float64, n_threads, 1e-14)
     else:
         found = top_eigen(matrix, k, n_threads)
-    axes = Axes(found.values, found.vectors.T, mean, moments.scatter.diagonal(), moments)
-    return _tidy(axes, moments.count, data_type, 2 * EPS * np.sqrt(d))
+    rest = max(0.0, float(matrix.trace() - found.values.sum())) if k < d else 0.0
+    axes = Axes(found.values, found.vectors.T, rest, mean, moments.scatter.diagonal(), moments)
+    return without_noise(axes, 2 * EPS * np.sqrt(d) * found.values[0])
 
 
-def _is_resolved(axes: Axes, dtype: FloatType) -> np.ndarray:
-    """A product's error grows with the columns that an axis uses, and LAPACK's with the first."""
-    weights = axes.components**2
-    noise = np.finfo(dtype).eps * (weights @ axes.spreads) + EPS * axes.squares[0]
-    is_constant = (axes.squares == 0) & (weights @ (axes.spreads == 0) > 1 - 1e-9)
-    return (axes.squares >= MARGIN * noise) | is_constant
+def is_resolved(axes: Axes, n: int, request: Request, dtype: FloatType = np.float64) -> bool:
+    """Say whether axes from a scatter of `dtype` products stand clear of its rounding.
+
+    The products' error grows with the columns that an axis uses. It can also push a direction down
+    and out of those that were found, so the largest column counts unless all were found.
+    """
+    d = len(axes.mean)
+    wanted = axes.first(count_for_share(axes, request.share))
+    if request.with_rest and len(wanted.squares) < d and not is_rest_resolved(wanted, dtype):
+        return False
+    used = wanted.components**2 @ axes.spreads if len(wanted.squares) == d else axes.spreads.max()
+    floor = MARGIN * np.finfo(dtype).eps * used + SQUARED_RANGE * axes.squares[0]
+    n_varying = np.count_nonzero(column_squares(axes, n, request.centred))
+    return bool((wanted.squares >= floor)[:n_varying].all())
 
 
-def _are_settled(data: Any, axes: Axes, which: np.ndarray, n_threads: int, centred: bool) -> bool:
-    """Say whether a QR would gain nothing along some axes.
+def _are_settled(data: Any, axes: Axes, centred: bool, n_threads: int) -> bool:
+    """Say whether a QR would gain nothing along the faint axes of a whole spectrum.
 
     It would not if the data's own rounding there is above LAPACK's, or if the data has nothing
     there, as with one-hot columns.
     """
-    matrix, mean, total = axes.components[which].T, axes.mean if centred else None, 0.0
-    if (_rounding(axes, data.shape[0], float_type(data)) @ matrix**2 > EPS * axes.squares[0]).all():
+    n, d = data.shape
+    sizes = column_squares(axes, n, centred)
+    is_faint = axes.squares < 2 * SQUARED_RANGE * axes.squares[0]
+    matrix = axes.components[is_faint].T
+    rounding = data_rounding(axes, n, float_type(data)) @ matrix**2
+    is_constant = (sizes == 0) @ matrix**2 > 1 - 1e-9
+    if (is_constant | (rounding > EPS * axes.squares[0])).all():
         return True
-    if axes.squares[which].any():
+    if axes.squares[is_faint].any():
         return False
-    for rows in row_blocks(data.shape[0], len(which), LARGEST_BLOCK):
+    mean = axes.mean if centred else None
+    total = 0.0
+    for rows in row_blocks(n, matrix.shape[1], LARGEST_BLOCK):
         total += (project(data[rows], matrix, n_threads, mean, dtype=np.float64) ** 2).sum()
-    return total <= (100 * EPS) ** 2 * len(matrix) * axes.squares[0]
+    smallest = sizes[sizes > 0].min()
+    return total <= min((100 * EPS) ** 2 * d * axes.squares[0], EPS * smallest)
+
+
+def axes_of_root(root: ScatterRoot, request: Request, n_threads: int) -> Axes:
+    """Take the SVD of a scatter's square root, which loses no more than the data's own SVD."""
+    factor = root.factor
+    spreads = np.einsum("ij,ij->j", factor, factor)
+    check_squares(spreads.sum() + squares_of(root.mean, root.count))
+    if not request.centred:
+        factor = np.vstack([factor, root.mean * np.sqrt(root.count)])
+    n, d = factor.shape
+    if request.k < n < d:
+        iterate = not request.direct and prefers_iteration(factor, request.k)
+        axes = _from_products(factor, request._replace(centred=False), iterate, n_threads)
+    else:
+        factor = np.vstack([factor, np.zeros((max(0, request.k - n), d))])
+        axes = _from_svd(factor, request.k, root.mean, spreads, n_threads)
+    return axes._replace(
+        rest=axes.rest + root.dropped, mean=root.mean, spreads=spreads, summary=root
+    )
+
+
+def _from_svd(
+    matrix: np.ndarray, k: int, mean: np.ndarray, spreads: np.ndarray, n_threads: int
+) -> Axes:
+    with blas_for(8.0 * matrix.size * min(matrix.shape), n_threads):
+        squares, components, noise = unsquared_svd(matrix)
+    return without_noise(Axes(squares, components, 0.0, mean, spreads), noise).first(k)
 
 
 def _with_empty_axis(axes: Axes) -> Axes:
@@ -131,85 +161,51 @@ def _with_empty_axis(axes: Axes) -> Axes:
     for _ in range(2):
         last -= last @ rows.T @ rows
     components = np.vstack([rows, last / np.linalg.norm(last)])
-    return axes._replace(squares=np.append(axes.squares, 0), components=components)
+    return axes._replace(squares=np.append(axes.squares, 0), components=components, rest=0.0)
 
 
-def _rounding(axes: Axes, n: int, data_type: FloatType) -> np.ndarray:
-    """Return the sum of squares that a few roundings of the data would give each column."""
-    eps = float(np.finfo(data_type).eps)
-    return n * (eps * axes.mean) ** 2 / 4 + (4 * eps) ** 2 * axes.spreads
-
-
-def _tidy(axes: Axes, n: int, data_type: FloatType, solver_noise: float) -> Axes:
-    """Fix the signs, and zero what the rounding of the data or of the solver could explain."""
-    rounding, components = _rounding(axes, n, data_type), axes.components
-    components *= signs_of(components)[:, None]
-    noise = np.full(len(components), solver_noise * axes.squares[0])
-    faint = axes.squares <= noise + rounding.max()
-    noise[faint] += components[faint] ** 2 @ rounding
-    squares = np.where(axes.squares > noise, axes.squares, 0)
-    if (np.diff(squares) > 0).any():
-        order = np.argsort(-squares, kind="stable")
-        squares, components = squares[order], components[order]
-    return axes._replace(squares=squares, components=components)
-
-
-def _from_triangle(data: Any, rough: Axes, n_threads: int, centred: bool) -> Axes:
-    """Take the SVD of R in `data = QR`, built a block at a time. Nothing is squared."""
-    (n, d), k = data.shape, len(rough.squares)
-
-    def triangle(_: None, rows: slice) -> np.ndarray:
-        block = dense_block(data[rows], np.float64, rough.mean if centred else None)
-        return _triangle(block)
-
-    blocks = row_blocks(n, d, max(CACHED, 8 * d * d))
-    with map_threads(triangle, blocks, [None] * n_threads) as triangles:
-        stack = [next(triangles)]
-        for part in triangles:
-            stack = [_triangle(np.vstack(stack)), part] if len(stack) > 7 else [*stack, part]
-    with blas_for(direct_cost(d), n_threads):
-        _, values, components = _svd(np.vstack(stack))
-    axes = rough._replace(squares=values[:k] ** 2, components=components[:k])
-    return _tidy(axes, n, float_type(data), 16 * d * EPS**2)
-
-
-def _triangle(matrix: np.ndarray) -> Any:
-    return np.linalg.qr(matrix, "r")
-
-
-def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return scipy.linalg.svd(matrix, full_matrices=False, check_finite=False)
-
-
-def _from_products(
-    data: Any, k: int, n_threads: int, centred: bool, iterate: bool, tol: float
-) -> Axes:
+def _from_products(data: Any, request: Request, iterate: bool, n_threads: int) -> Axes:
     """Solve on the shorter side of the matrix, and carry the result over if that is its rows."""
-    n, d = data.shape
+    (n, d), k = data.shape, request.k
     check_fits(24 * k * (n + d), f"{k:,} components", "set n_components to fewer")
     if not iterate:
         what = f"the products of {n:,} rows with each other"
         check_fits(SCATTER_COPIES * 8 * n * n, what, "set n_components to fewer")
+    has_rest = k < min(n - request.centred, d)
     for dtype in precisions(data):
-        matrix = operator_of(data, dtype, centred, n_threads)
+        matrix = operator_of(data, dtype, request.centred, n_threads)
         if dtype == np.float32 and not is_in_range(matrix.size):
             continue
         if iterate:
-            squares, vectors = lanczos(matrix.squared_times, min(n, d), k, dtype, n_threads, tol)
+            found = lanczos(matrix.squared_times, min(n, d), k, dtype, n_threads, request.tol)
         else:
-            gram = matrix.gram()
-            squares, vectors = top_eigen(gram, k, n_threads)
-        resolved = squares[-1] > MARGIN / 10 * np.finfo(dtype).eps * squares[0]
-        if resolved:
-            break
-    if not resolved and not iterate and k < n:
-        vectors = top_eigen(gram, n, n_threads).vectors  # with all, the next SVD is the matrix's
-    if resolved and n < d:
-        vectors = matrix.transposed_times(vectors / np.sqrt(squares).astype(dtype))
-    elif not resolved:
-        image = matrix.transposed_times(vectors) if n < d else matrix.times(vectors)
-        with blas_for(len(image) * 8.0 * k * k, n_threads):
-            left, values, rotation = _svd(image)
-        squares, vectors = values[:k] ** 2, left[:, :k] if n < d else vectors @ rotation.T
-    axes = Axes(squares, vectors.T, matrix.mean, matrix.spreads)
-    return _tidy(axes, n, float_type(data), EPS if iterate else 16 * d * EPS**2)
+            found = top_eigen(matrix.gram(), k, n_threads)
+        if not matrix.column_squares.any():  # all that Lanczos found is its own noise
+            found.values[:] = 0
+        squares, vectors = found
+        if squares[-1] <= _least_trusted(matrix, squares[0]):
+            continue
+        if n < d:
+            vectors = matrix.transposed_times(vectors / np.sqrt(squares).astype(dtype))
+        rest = max(0.0, float(matrix.column_squares.sum() - squares.sum())) if has_rest else 0.0
+        axes = Axes(squares, vectors.T, rest, matrix.mean, matrix.spreads)
+        if not (request.with_rest and has_rest) or is_rest_resolved(axes, dtype):
+            return axes
+        if dtype == np.float64:
+            return axes._replace(rest=residual_squares(matrix, axes))
+    if not iterate:
+        check_fits(32 * n * d, f"the SVD of {n:,} x {d:,} values", "set n_components to fewer")
+        rows = matrix.dense_rows(slice(None), slice(None))
+        return _from_svd(rows, k, matrix.mean, matrix.spreads, n_threads)
+    axes = deflated_axes(matrix, found, request.tol)
+    return axes._replace(rest=residual_squares(matrix, axes)) if request.with_rest else axes
+
+
+def _least_trusted(matrix: Operator, largest: float) -> float:
+    """Return the smallest eigenvalue of the squared matrix that stands clear of its rounding."""
+    if matrix.dtype == np.float64:
+        return SQUARED_RANGE * largest
+    # Centring by a rounded mean leaves the same error in each row, which acts as one more axis.
+    offset = matrix.mean - matrix.mean.astype(np.float32) if matrix.centred else np.zeros(1)
+    noise = np.finfo(np.float32).eps * largest + squares_of(offset, matrix.data.shape[0])
+    return float(MARGIN / 10 * noise)

@@ -11,14 +11,19 @@ from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.memory import check_fits
 from fastvec.core.moments import Moments, centred_copy
 from fastvec.core.products import FloatType, float_type, project
+from fastvec.core.scatter_root import ScatterRoot
 from fastvec.core.threads import blas_for, blas_threads
 from fastvec.reduce.components import count_components, pad_columns, signs_of
 from fastvec.reduce.covariance import Covariance, deviations, invertible_moments
 from fastvec.reduce.inputs import TYPES
-from fastvec.reduce.lazy import is_lazy, lazy_moments, lazy_transform
+from fastvec.reduce.lazy import is_lazy, lazy_moments, lazy_root, lazy_transform
 from fastvec.reduce.reducer import Reducer
+from fastvec.reduce.spectrum import SQUARED_RANGE
 
 ViewTypes = tuple[FloatType, FloatType]
+
+# The deviation of standardised features below which a direction counts as rounding.
+ROUNDING: dict[FloatType, float] = {np.float32: 1e-5, np.float64: 1e-10}
 
 
 class CCA(RegressorMixin, MultiOutputMixin, Reducer):
@@ -115,7 +120,11 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     def _fit_lazy(self, X: Any, y: Any) -> None:
         view = _columns(y) if is_lazy(y) else self._second_view(y)
         moments = lazy_moments(X, view)
-        self._fit_moments(moments, X.shape[1], (float_type(X), float_type(view)), np.ndim(y) == 1)
+        p, dtypes = X.shape[1], (float_type(X), float_type(view))
+        self._check_size(moments.count, p, view.shape[1])
+        self.n_features_in_, self._flat_y = p, np.ndim(y) == 1
+        if not self._fit_moments(moments, [X, view]):
+            self._fit_root(lazy_root(X, view), p, dtypes)
 
     def _fit_given(self, X: Any, y: Any) -> tuple[np.ndarray, None]:
         X, is_flat, y = self._training_rows(X), np.asarray(y).ndim == 1, self._second_view(y)
@@ -126,8 +135,8 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         with blas_threads(1):
             if max(p, q) > n:
                 self._fit_wide(X, y, dtypes)
-            else:
-                self._fit_moments(invertible_moments([X, y], self._n_threads), p, dtypes)
+            elif not self._fit_moments(invertible_moments([X, y], self._n_threads), [X, y]):
+                self._fit_root(ScatterRoot.of(X, y, n_threads=self._n_threads), p, dtypes)
         self._flat_y = is_flat
         return X, None
 
@@ -135,15 +144,9 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         reason = f"n_samples={n}, n_features={p} and {q} columns of y"
         count_components(self.n_components, min(n, p, q), reason)
 
-    def _fit_moments(
-        self, moments: Moments, p: int, dtypes: ViewTypes, flat_y: bool = False
-    ) -> None:
-        """Finish a fit from the moments of `X`, of `p` columns, beside `y`.
-
-        Call it inside `_fitting`.
-        """
-        self._check_size(moments.count, p, len(moments.scatter) - p)
-        self.n_features_in_, self._flat_y = p, flat_y
+    def _fit_moments(self, moments: Moments, rows: list[Any]) -> bool:
+        """Fit from the moments of the two views' rows, and say whether those sufficed."""
+        p, dtypes = rows[0].shape[1], (float_type(rows[0]), float_type(rows[1]))
         matrix = moments.scatter / max(moments.count - 1, 1)
         stds = deviations(matrix.diagonal())
         scales = self._solver_scales(stds)
@@ -151,8 +154,41 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
             Covariance.of_matrix(matrix[part, part], scales[part], floor, self._n_threads)
             for part, floor in self._views(p, dtypes)
         )
+        means = np.split(moments.mean, [p])
+        if not self.ridge and not all(map(self._is_resolved, (x, y), rows, means)):
+            return False
         cross = x.vectors.T @ (matrix[:p, p:] / x.scales[:, None] / y.scales) @ y.vectors
         self._solve(x, y, cross, moments.mean, stds, dtypes)
+        return True
+
+    def _is_resolved(self, view: Covariance, rows: Any, mean: np.ndarray) -> bool:
+        """Say whether squaring a view has buried none of its directions in rounding.
+
+        The directions that were left out must be empty in the rows, as with one-hot columns.
+        """
+        if float_type(rows) == np.float32:  # its own rounding is coarser
+            return True
+        if (view.values < SQUARED_RANGE * view.values.max(initial=0)).any():
+            return False
+        if len(view.values) == len(mean):
+            return True
+        probe = np.random.default_rng(0).standard_normal((len(mean), 1))
+        probe -= view.vectors @ (view.vectors.T @ probe)
+        probe /= view.scales[:, None]
+        scores = (
+            (rows - mean) @ probe if is_lazy(rows) else project(rows, probe, self._n_threads, mean)
+        )
+        return bool(scores.std() <= ROUNDING[np.float64])
+
+    def _fit_root(self, root: ScatterRoot, p: int, dtypes: ViewTypes) -> None:
+        factor = root.factor / np.sqrt(root.count - 1)
+        stds = deviations(np.einsum("ij,ij->j", factor, factor))
+        views, scores = [], []
+        for part, floor in self._views(p, dtypes):
+            view = Covariance.of_factor(factor[:, part], stds[part], floor)
+            views.append(view)
+            scores.append(factor[:, part] / view.scales @ view.vectors)
+        self._solve(views[0], views[1], scores[0].T @ scores[1], root.mean, stds, dtypes)
 
     def _fit_wide(self, X: np.ndarray, y: np.ndarray, dtypes: ViewTypes) -> None:
         n, p = X.shape
@@ -176,7 +212,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     def _views(self, p: int, dtypes: ViewTypes) -> list[tuple[slice, float]]:
         """Return each view's columns, and the variance that rounding gives them once they are
         standardised. A ridge outweighs that."""
-        floors = [0.0 if self.ridge else (100 * float(np.finfo(t).eps)) ** 2 for t in dtypes]
+        floors = [0.0 if self.ridge else ROUNDING[dtype] ** 2 for dtype in dtypes]
         return [(slice(p), floors[0]), (slice(p, None), floors[1])]
 
     def _solve(

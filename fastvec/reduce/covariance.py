@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
+import scipy.special
 from numpy.typing import NDArray
 
 from fastvec.core.eigen import top_eigen
 from fastvec.core.memory import row_blocks
 from fastvec.core.moments import Moments
 from fastvec.core.products import dense_block
-from fastvec.reduce.axes import MARGIN
+from fastvec.reduce.spectrum import MARGIN
 
-LEAST_SHRINKAGE = 1e-6
+RIDGES = np.logspace(2, -12, 29)  # tried for a singular covariance of standardised features
 
 
 class Covariance(NamedTuple):
@@ -42,6 +43,13 @@ class Covariance(NamedTuple):
         rows = centred / (scales * divisor**0.5)
         _, values, left = cls.of_matrix(rows @ rows.T, np.ones(len(rows)), floor, n_threads)
         return cls(scales, values, rows.T @ (left / np.sqrt(values)))
+
+    @classmethod
+    def of_factor(cls, factor: np.ndarray, scales: np.ndarray, floor: float) -> "Covariance":
+        """For a square root of the covariance, whose SVD resolves twice as many digits."""
+        _, lengths, rows = scipy.linalg.svd(factor / scales, full_matrices=False)
+        kept = lengths**2 > floor
+        return cls(scales, lengths[kept] ** 2, rows[kept].T)
 
 
 def deviations(variances: np.ndarray) -> NDArray[np.float64]:
@@ -79,8 +87,49 @@ def ledoit_wolf(rows: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> n
     return (1 - shrinkage) * covariance + np.diag(shrinkage * level * scales**2)
 
 
-def oracle_shrinkage(values: np.ndarray, d: int, n: int) -> float:
-    """Return the shrinkage of Chen et al. (2010), which needs only the eigenvalues."""
-    trace, size = values.sum(), (values**2).sum()
-    distance = (n + 1) * (size - trace**2 / d)
-    return float(np.clip((size + trace**2) / distance, LEAST_SHRINKAGE, 1)) if distance > 0 else 1.0
+def degrees_of_freedom(rows: Any, n_classes: int, rank: int) -> int:
+    """Return those of a covariance within classes, for an array or a Dask array of rows.
+
+    Repeated rows add none. That matters where the rows, and not the columns, limit the rank.
+    """
+    n, d = rows.shape
+    degrees = n - n_classes
+    sample = np.asarray(rows[:: max(1, n // (8 * (rank + n_classes)))])
+    has_few_rows = len({row.tobytes() for row in sample}) <= rank + n_classes
+    is_wide = d > degrees and 2 * rank > degrees
+    return max(rank, 1) if has_few_rows or is_wide else max(rank, degrees)
+
+
+def best_shrinkage(
+    values: np.ndarray, gaps: np.ndarray, counts: np.ndarray, priors: np.ndarray, degrees: int
+) -> float:
+    """Return the shrinkage with which discriminants are expected to err least on new rows.
+
+    For each pair of classes, the margin and the variance along their discriminant are corrected
+    for the fit's optimism by the rows' mean leverage, as in generalised cross-validation.
+
+    Parameters:
+        values: the eigenvalues of the covariance within the classes.
+        gaps: each class's mean along the eigenvectors.
+        degrees: the degrees of freedom of that covariance, which are at least its rank.
+    """
+    n = counts.sum()
+    first, second = np.triu_indices(len(counts), 1)
+    spare = degrees - np.count_nonzero(values)
+
+    def pair_distances(weights: np.ndarray) -> np.ndarray:
+        products = (gaps * weights) @ gaps.T
+        return products[first, first] + products[second, second] - 2 * products[first, second]
+
+    def log_error(ridge: float) -> float:
+        inverse = 1 / (values + ridge)
+        unexplained = (spare + ridge * inverse[values > 0].sum()) / degrees  # 1 - leverage
+        noise = n * (1 - unexplained) / unexplained  # a new row's squared Mahalanobis length
+        margins = pair_distances(inverse) - noise * (1 / counts[first] + 1 / counts[second])
+        variances = pair_distances(values * inverse**2) * n / degrees / unexplained**2
+        separations = margins.clip(0) / np.sqrt(variances.clip(1e-100))
+        errors = scipy.special.log_ndtr(-separations / 2)
+        return float(scipy.special.logsumexp(errors, b=priors[first] + priors[second]))
+
+    ridge = min(RIDGES, key=log_error)
+    return float(ridge / (1 + ridge))

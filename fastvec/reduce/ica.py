@@ -19,6 +19,7 @@ from fastvec.core.threads import blas_threads, run_threads
 from fastvec.reduce.axes import principal_axes
 from fastvec.reduce.components import count_components, describe_shape
 from fastvec.reduce.reducer import Reducer
+from fastvec.reduce.spectrum import Request
 
 BLOCK_ELEMENTS = 1 << 16  # a block and its sources stay in a core's cache
 BLOCKS_PER_JOB = 4
@@ -112,7 +113,7 @@ class FastICA(Reducer):
                 unmixing = self._unmix(X)
                 self.components_, self.mixing_ = unmixing.astype(dtype), unmixing.T.astype(dtype)
                 return self._transform(X)
-            axes = principal_axes(X, k, self._n_threads)
+            axes = principal_axes(X, Request(k), self._n_threads)
             rank = int(np.count_nonzero(axes.squares))
             if rank == 0:
                 raise ValueError("X is constant, so it has no sources")

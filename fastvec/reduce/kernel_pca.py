@@ -1,5 +1,6 @@
 """Kernel PCA (Schölkopf, Smola and Müller 1998), with pre-images (Bakır et al. 2004)."""
 
+import math
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,18 +13,27 @@ from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.eigen import Eigen, direct_cost, lanczos, lanczos_cost, top_eigen
 from fastvec.core.memory import row_blocks
 from fastvec.core.moments import is_in_range
-from fastvec.core.products import FloatType, dense_block, float_type, project
+from fastvec.core.products import LARGEST_BLOCK, FloatType, dense_block, float_type, project
+from fastvec.core.resources import installed_memory
 from fastvec.core.threads import blas_for, blas_threads
 from fastvec.reduce.axes import precisions, principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, pad_columns, signs_of
 from fastvec.reduce.kernels import NAMES, Kernel, KernelMatrix, check_values
 from fastvec.reduce.randomness import seed_of
 from fastvec.reduce.reducer import Reducer
+from fastvec.reduce.spectrum import EPS, Request
 
-MAX_EXACT = 20_000  # rows
-LANDMARKS = 2000
-FEWEST_FEATURES = 512  # of the landmarks' own eigenvectors, among which components are sought
-FEATURES_PER_COMPONENT = 8
+MAX_EXACT = 20_000  # rows; past that, landmarks are tried first
+LANDMARKS = 2000, 4000, 8000  # tried in turn
+ROWS_PER_LANDMARK = 10  # at least; with fewer, the exact solution takes about as long
+CHECKED_ROWS = 1000  # on which the landmarks' eigenvectors meet the true kernel
+MAX_RESIDUAL = 0.0075  # of each eigenvalue, for landmarks to be kept
+RECOMPUTED_TOL = 1e-5  # the least `tol` where each product must compute the kernel again
+ORIGIN_ROWS = 63  # whose median is subtracted from the rows of an RBF kernel
+# Components are sought among the landmarks' own eigenvectors: at least this many and, as far as
+# memory allows, a quarter of them and all whose eigenvalue is this share of the last wanted one.
+FEWEST_FEATURES = 512
+FEATURE_RANGE = 0.03
 MARGIN = 30  # a float32 eigenvalue is trusted if it is this many times the bound on its error
 
 
@@ -36,8 +46,9 @@ class KernelPCA(Reducer):
             rows and `kernel_params`.
         gamma: by default `1 / n_features`.
         n_landmarks: approximate the kernel through this many random rows (Williams and Seeger
-            2001). "auto" is exact up to 20,000 rows, and None always. The linear and precomputed
-            kernels are always exact.
+            2001). None is exact. "auto" is exact up to 20,000 rows; past that it tries landmarks,
+            and keeps them only if a check against the true kernel finds every eigenpair within
+            1%. The linear and precomputed kernels are always exact.
         fit_inverse_transform: learn pre-images, by kernel ridge regression with the ridge `alpha`.
         eigen_solver: "dense" rules out iteration. With any other, the cheaper route is taken.
         tol: where an iteration stops: the residual relative to each eigenvalue.
@@ -57,8 +68,8 @@ class KernelPCA(Reducer):
         "eigenvectors_": stored.floats(None, "k"),
         "gamma_": stored.plain(float),
         "X_fit_": stored.nullable(stored.floats("m", "d", sparse=True)),
-        "X_transformed_fit_": stored.optional(stored.floats("m", "k")),
-        "dual_coef_": stored.optional(stored.floats("m", "d")),
+        "X_transformed_fit_": stored.optional(stored.floats("p", "k")),
+        "dual_coef_": stored.optional(stored.floats("p", "d")),
         # Scores are (values - _mean) @ _matrix: the kernel's values with X_fit_, or the input's.
         "_mean": stored.floats("m"),
         "_matrix": stored.floats("m", "k"),
@@ -145,66 +156,110 @@ class KernelPCA(Reducer):
         k = count_components(self.n_components, n, f"n_samples={n}")
         self.gamma_ = 1 / d if self.gamma is None else float(self.gamma)
         self.X_fit_ = self._origin = None
-        chosen = self._choose_rows(n)
         with blas_threads(1):
-            if self.kernel == "precomputed":
-                _check_symmetric(X)
-            elif self.kernel != "linear":
-                self.X_fit_ = X[chosen].astype(dtype, copy=False)
-                if self.kernel == "rbf" and not scipy.sparse.issparse(X):
-                    self._origin = self.X_fit_.mean(axis=0, dtype=np.float64).astype(dtype)
             if self.kernel == "linear":
                 found = self._fit_features(X, k)
-            elif len(chosen) < n:
-                found = self._fit_landmarks(X, k)
-            else:
+            elif self.kernel == "precomputed":
+                _check_symmetric(X)
                 found = self._fit_exact(X, k)
+            else:
+                found = self._fit_kernel(X, k)
             self._keep(found, k, dtype)
             scores = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
             if self.fit_inverse_transform and self.kernel != "linear":
-                self._fit_preimages(scores[chosen])
+                self._fit_preimages(scores, X)
         return scores
 
-    def _choose_rows(self, n: int) -> np.ndarray:
-        count = self.n_landmarks
-        if count == "auto":
-            count = n if n <= MAX_EXACT else max(LANDMARKS, 2 * (self.n_components or 0))
-        if count is None or int(count) >= n or self.kernel in ("linear", "precomputed"):
-            return np.arange(n)
-        count_components(self.n_components, int(count), f"{count} landmarks")
-        rng = np.random.default_rng(seed_of(self.random_state))
-        return np.sort(rng.choice(n, int(count), replace=False))
+    def _fit_kernel(self, X: Any, k: int) -> Eigen:
+        """Solve through landmarks where they are asked for or prove accurate, or else exactly."""
+        n, dtype = X.shape[0], float_type(X)
+        if self.kernel == "rbf" and not scipy.sparse.issparse(X):
+            # The median stays among the rows, where one wild value would drag the mean away.
+            sample = X[:: math.ceil(n / ORIGIN_ROWS)].astype(dtype)
+            self._origin = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
+        for count in self._landmark_counts(n, k):
+            order = self._shuffled(n)
+            self.X_fit_ = X[np.sort(order[:count])].astype(dtype, copy=False)
+            found, missed = self._fit_landmarks(X, k)
+            if self.n_landmarks != "auto":
+                return found
+            error = self._landmark_error(X, found, missed, order[-CHECKED_ROWS:])
+            if error <= MAX_RESIDUAL:
+                return found
+            if error > MAX_RESIDUAL * (LANDMARKS[-1] / count) ** 2:  # more would not do either
+                break
+        self.X_fit_ = X.astype(dtype)
+        return self._fit_exact(X, k)
+
+    def _landmark_counts(self, n: int, k: int) -> list[int]:
+        if self.n_landmarks == "auto":
+            counts = LANDMARKS if n > MAX_EXACT else ()
+            return [count for count in counts if 2 * k <= count <= n / ROWS_PER_LANDMARK]
+        if self.n_landmarks is None or (count := int(self.n_landmarks)) >= n:
+            return []
+        count_components(self.n_components, count, f"{count} landmarks")
+        return [count]
+
+    def _shuffled(self, n: int) -> np.ndarray:
+        return np.random.default_rng(seed_of(self.random_state)).permutation(n)
+
+    def _landmark_error(self, X: Any, found: Eigen, missed: float, sample: np.ndarray) -> float:
+        """Estimate the largest residual of an eigenpair in the true kernel, over its eigenvalue.
+
+        The residual bounds the eigenvalue's error, and is measured on a sample of the rows. A row
+        far from all landmarks may be a component by itself, so each row's length is checked too.
+        """
+        n, rank = X.shape[0], np.count_nonzero(found.values)
+        if rank == 0:
+            return np.inf
+        kernel = self._kernel(np.float64, self._origin)
+        values, vectors = found.values[:rank], found.vectors[:, :rank].astype(np.float64)
+        vectors -= vectors.mean(axis=0)
+        images = kernel.project(X[sample], X, vectors, None, self._n_threads)
+        # Centring the kernel would subtract one number from each image, which `std` ignores.
+        residuals = np.sqrt(n) * (images - vectors[sample] * values).std(axis=0) / values
+        # Components that came out as zero must be next to nothing beside the last of the others.
+        last = values[-1] if rank == len(found.values) else values[-1] / n
+        return float(max(residuals.max(), missed / last))
 
     def _fit_features(self, features: Any, k: int) -> Eigen:
         """Where the feature space is at hand, its PCA gives the kernel matrix's eigenvectors."""
         direct, k = self.eigen_solver == "dense", min(k, *features.shape)
-        axes = principal_axes(features, k, self._n_threads, direct=direct, tol=self.tol)
+        axes = principal_axes(features, Request(k, direct=direct, tol=self.tol), self._n_threads)
         self._mean = axes.mean.astype(float_type(features))
         self._matrix = axes.components.T.astype(float_type(features))
         scores = project(features, self._matrix, self._n_threads, self._mean)
         scores /= np.sqrt(np.where(axes.squares > 0, axes.squares, np.inf))
         return Eigen(axes.squares, scores)
 
-    def _fit_landmarks(self, X: Any, k: int) -> Eigen:
+    def _fit_landmarks(self, X: Any, k: int) -> tuple[Eigen, float]:
+        """Also return the largest squared length that the landmarks miss of any row's features."""
         kernel = self._kernel(np.float64, self._origin)
         among = KernelMatrix(kernel, self.X_fit_, self._n_threads).whole()
         check_values(among)
-        most = min(len(among), max(FEWEST_FEATURES, FEATURES_PER_COMPONENT * k))
-        values, vectors = top_eigen(among, most, self._n_threads)
+        values, vectors = top_eigen(among, len(among), self._n_threads)
         error = len(among) * abs(among).max()  # times eps, this bounds an eigenvalue's error
+        n_large = np.count_nonzero(values > FEATURE_RANGE * values[min(k, len(values) - 1)])
+        n_wanted = max(int(n_large), len(among) // 4)
+        n_affordable = installed_memory() // 4 // (8 * X.shape[0])
+        values = values[: max(FEWEST_FEATURES, 2 * k, min(n_wanted, n_affordable))]
         dtype = self._precisions(self.X_fit_)[0]
         if is_in_range(error) and values[-1] > MARGIN * float(np.finfo(dtype).eps) * error:
             kernel = self._kernel(dtype, self._origin)
-        kept = max(1, np.count_nonzero(values > MARGIN * np.finfo(np.float64).eps * error))
-        whitening = vectors[:, :kept] / np.sqrt(np.where(values > 0, values, np.inf)[:kept])
+        values = values[: max(1, np.count_nonzero(values > MARGIN * EPS * error))]
+        vectors = vectors[:, : len(values)]
+        whitening = vectors / np.sqrt(np.where(values > 0, values, np.inf))
         rough = among.mean(axis=0).astype(kernel.dtype)  # subtracted early, for the digits
-        found = self._fit_features(
-            kernel.project(X, self.X_fit_, whitening, rough, self._n_threads), k
-        )
-        mean = rough + vectors[:, :kept] @ (np.sqrt(values[:kept].clip(0)) * self._mean)
+        features = kernel.project(X, self.X_fit_, whitening, rough, self._n_threads)
+        found = self._fit_features(features, k)
+        mean = rough + vectors @ (np.sqrt(values.clip(0)) * self._mean)
         self._mean = mean.astype(kernel.dtype)
         self._matrix = (whitening @ self._matrix).astype(kernel.dtype)
-        return found
+        if self.n_landmarks != "auto":
+            return found, np.inf
+        features += rough @ whitening
+        missed = kernel.diagonal(X) - np.einsum("ij,ij->i", features, features)
+        return found, float(missed.max())
 
     def _fit_exact(self, X: Any, k: int) -> Eigen:
         n = X.shape[0]
@@ -219,7 +274,7 @@ class KernelPCA(Reducer):
             check_values(self._mean)
             matrix.centre(self._mean)
             if iterate:
-                values, vectors = lanczos(matrix.times, n, k, dtype, self._n_threads, self.tol)
+                values, vectors = self._iterate(matrix, k)
             else:
                 values, vectors = top_eigen(matrix.whole(), k, self._n_threads)
             del matrix
@@ -235,6 +290,14 @@ class KernelPCA(Reducer):
         self._matrix = ((vectors - vectors.mean(axis=0, dtype=np.float64)) / lengths).astype(dtype)
         return Eigen(values, vectors)
 
+    def _iterate(self, matrix: KernelMatrix, k: int) -> Eigen:
+        tol, width = self.tol, None
+        if not matrix.is_stored:
+            # Long rows make the kernel costly, and a wider block then shares that cost.
+            tol = max(tol, RECOMPUTED_TOL)
+            width = 64 if self.n_features_in_ > 128 else 16
+        return lanczos(matrix.times, matrix.n, k, matrix.dtype, self._n_threads, tol, width=width)
+
     def _keep(self, found: Eigen, k: int, dtype: FloatType) -> None:
         rank = int(np.count_nonzero(found.values))
         width = rank if self.n_components is None or self.remove_zero_eig else k
@@ -244,18 +307,41 @@ class KernelPCA(Reducer):
         self.eigenvectors_ = pad_columns(found.vectors[:, :rank] * signs, width, dtype)
         self._matrix = pad_columns(self._matrix[:, :rank] * signs, width, self._matrix.dtype.type)
 
-    def _fit_preimages(self, scores: np.ndarray) -> None:
-        matrix = KernelMatrix(self._kernel(np.float64), scores, self._n_threads).whole()
+    def _fit_preimages(self, scores: np.ndarray, X: Any) -> None:
+        """Regress the rows on their scores: exactly, or past a size through landmarks.
+
+        The scores have few dimensions, so landmarks span their kernel well, and every row counts.
+        """
+        n, kernel = len(scores), self._kernel(np.float64)
+        count = self.X_fit_.shape[0]  # type: ignore[union-attr]
+        if self.n_landmarks == "auto" and n > MAX_EXACT:
+            count = LANDMARKS[1]
+        basis = scores if count >= n else scores[self._shuffled(n)[:count]]
+        matrix = KernelMatrix(kernel, basis, self._n_threads).whole()
         check_values(matrix)
+        self.X_transformed_fit_ = basis
+        if count >= n:
+            self.dual_coef_ = self._ridge(matrix, dense_block(X, np.float64))
+            return
+        values, vectors = top_eigen(matrix, count, self._n_threads)
+        kept = values > MARGIN * EPS * values[0]
+        whitening = vectors[:, kept] / np.sqrt(values[kept])
+        gram, cross = np.zeros((kept.sum(),) * 2), np.zeros((kept.sum(), X.shape[1]))
+        for rows in row_blocks(n, count, 4 * LARGEST_BLOCK):
+            features = kernel.project(scores[rows], basis, whitening, None, self._n_threads)
+            gram += features.T @ features
+            cross += features.T @ X[rows]
+        self.dual_coef_ = whitening @ self._ridge(gram, cross)
+
+    def _ridge(self, matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Add `alpha` to the diagonal of `matrix`, in place, and solve for the targets."""
         matrix.flat[:: len(matrix) + 1] += self.alpha
-        targets = dense_block(self.X_fit_, np.float64)
         with blas_for(len(matrix) ** 3, self._n_threads):
             try:
                 factor = scipy.linalg.cho_factor(matrix.T, check_finite=False)
-                self.dual_coef_ = scipy.linalg.cho_solve(factor, targets, check_finite=False)
+                return scipy.linalg.cho_solve(factor, targets, check_finite=False)
             except np.linalg.LinAlgError:  # a sigmoid kernel, or no ridge
-                self.dual_coef_ = scipy.linalg.lstsq(matrix, targets, lapack_driver="gelsy")[0]
-        self.X_transformed_fit_ = scores
+                return scipy.linalg.lstsq(matrix, targets, lapack_driver="gelsy")[0]
 
     def _transform(self, X: Any) -> np.ndarray:
         dtype = np.result_type(float_type(X), self._matrix).type

@@ -19,11 +19,14 @@ from fastvec.core.products import (
     padded,
     run_products,
 )
+from fastvec.core.resources import installed_memory
+from fastvec.core.threads import blas_threads, map_threads
 
 NAMES = ["linear", "rbf", "poly", "sigmoid", "cosine", "precomputed"]
 TILE = 512  # rows and columns
 # The most gamma |x|^2 for float32. A distance is a difference of such terms, and keeps their error.
 FLOAT32_REACH = 100
+MAX_STORED = 1700 << 20  # bytes of a kernel matrix: all that 20,000 rows take in float64
 
 
 class Points(NamedTuple):
@@ -94,6 +97,16 @@ class Kernel:
                 else:
                     _raise_to(tile, self.degree)
 
+    def diagonal(self, data: Any) -> np.ndarray:
+        """Return each row's value with itself, at the cost of a few values for each row."""
+        parts = []
+        for rows in row_blocks(data.shape[0], 1, 1 if callable(self.name) else TILE // 8):
+            points = self.prepare(data[rows])
+            tile = np.empty((len(points.squares),) * 2, self.dtype)
+            self.between(points, points, tile)
+            parts.append(tile.diagonal())
+        return np.concatenate(parts)
+
     def project(
         self, data: Any, basis: Any, matrix: np.ndarray, mean: np.ndarray | None, n_threads: int
     ) -> np.ndarray:
@@ -131,73 +144,97 @@ def check_values(values: np.ndarray) -> None:
 
 
 class KernelMatrix:
-    """The tiles on and below the diagonal, in strips of rows. With "precomputed", `data` is it."""
+    """The tiles on and above the diagonal, in strips of columns. With "precomputed", `data` is it.
+
+    The first strips are stored, as many as `MAX_STORED` allows. The tiles of the others are
+    computed again for each product, so that any number of rows fits in memory.
+    """
 
     def __init__(self, kernel: Kernel, data: Any, n_threads: int) -> None:
-        self.n, self.dtype, self.n_threads = data.shape[0], kernel.dtype, n_threads
-        size = self.n * (self.n + TILE) // 2 * np.dtype(self.dtype).itemsize
-        check_fits(size, f"the kernel matrix of {self.n:,} rows", "set n_landmarks")
+        self.kernel, self.data, self.n_threads = kernel, data, n_threads
+        self.n, self.dtype = data.shape[0], kernel.dtype
         self.parts = row_blocks(self.n, 1, TILE)
-        self.longest_first = range(len(self.parts))[::-1]
-        points = [] if kernel.name == "precomputed" else [p for _, p in kernel.tiles(data)]
+        self.points = [] if kernel.name == "precomputed" else [p for _, p in kernel.tiles(data)]
+        self.offsets: np.ndarray | None = None  # of `centre`
+        sizes = np.cumsum([part.stop * (part.stop - part.start) for part in self.parts])
+        room = min(MAX_STORED, installed_memory() // 4) // np.dtype(self.dtype).itemsize
+        n_stored = max(1, int(np.count_nonzero(sizes <= room)))
+        self.is_stored = n_stored == len(self.parts)
 
         def build(i: int) -> np.ndarray:
-            rows = self.parts[i]
-            strip = np.empty((rows.stop, rows.stop - rows.start), self.dtype)
-            for j, columns in enumerate(self.parts[: i + 1]):
-                if points:
-                    kernel.between(points[j], points[i], strip[columns])
-                else:
-                    strip[columns] = dense_block(data[columns, rows], self.dtype)
+            own = self.parts[i]
+            strip = np.empty((own.stop, own.stop - own.start), self.dtype)
+            for j, rows in enumerate(self.parts[: i + 1]):
+                self._compute(j, i, strip[rows])
             return strip
 
-        self.strips = self._each(build)[::-1]
+        self.strips = run_products(build, range(n_stored)[::-1], n_threads)[::-1]
 
-    def _each(self, work: Callable[[int], Any]) -> list[Any]:
-        return run_products(work, self.longest_first, self.n_threads)
+    def _compute(self, j: int, i: int, tile: np.ndarray) -> None:
+        if self.points:
+            self.kernel.between(self.points[j], self.points[i], tile)
+        else:
+            tile[:] = dense_block(self.data[self.parts[j], self.parts[i]], self.dtype)
+        if self.offsets is not None:
+            self._centre_tile(j, i, tile, self.offsets)
+
+    def _centre_tile(self, j: int, i: int, tile: np.ndarray, offsets: np.ndarray) -> None:
+        tile -= offsets[self.parts[j], None]
+        tile -= offsets[self.parts[i]]
+
+    def _tile(self, j: int, i: int) -> np.ndarray:
+        """Return the values between the rows of the parts `j` and `i`, for `j <= i`."""
+        rows, columns = self.parts[j], self.parts[i]
+        if i < len(self.strips):
+            return self.strips[i][rows]
+        tile = np.empty((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
+        self._compute(j, i, tile)
+        return tile
 
     def times(self, factor: np.ndarray) -> np.ndarray:
-        if len(self.strips) == 1:
+        if len(self.parts) == 1:
             with np.errstate(all="ignore"):
                 return self.strips[0] @ factor
         width, factor = factor.shape[1], padded(factor)
 
-        def work(i: int) -> np.ndarray:
-            strip, own = self.strips[i], self.parts[i]
+        def work(_: None, i: int) -> np.ndarray:
+            own = self.parts[i]
             result = padded_rows(own.stop, width, self.dtype)
-            add_thin(strip[own], factor[own], result[own])
-            for part in row_blocks(own.start, 1, TILE // 2):
-                add_thin(strip[part], factor[own], result[part])
-                add_thin(strip[part].T, factor[part], result[own])
+            add_thin(self._tile(i, i), factor[own], result[own])
+            for j, rows in enumerate(self.parts[:i]):
+                tile = self._tile(j, i)
+                for half in row_blocks(len(tile), 1, TILE // 2):  # it stays cached for both uses
+                    add_thin(tile[half], factor[own], result[rows][half])
+                    add_thin(tile[half].T, factor[rows][half], result[own])
             return result
 
-        total, *others = self._each(work)
-        for part in others:
-            total[: len(part)] += part
+        longest_first = range(len(self.parts))[::-1]
+        with blas_threads(1), map_threads(work, longest_first, [None] * self.n_threads) as results:
+            total = next(results)
+            for part in results:
+                total[: len(part)] += part
         return total[:, :width]
 
     def centre(self, means: np.ndarray) -> None:
         """Subtract the means of the rows and of the columns, and add back the overall mean."""
-        offsets = means - means.mean() / 2
+        offsets = self.offsets = means - means.mean() / 2
 
         def work(i: int) -> None:
-            for part in self.parts[: i + 1]:
-                tile = self.strips[i][part]
-                tile -= offsets[part, None]
-                tile -= offsets[self.parts[i]]
+            for j in range(i + 1):
+                self._centre_tile(j, i, self._tile(j, i), offsets)
 
-        self._each(work)
+        run_products(work, range(len(self.strips))[::-1], self.n_threads)
 
     def diagonal(self) -> np.ndarray:
-        return np.concatenate([strip[-strip.shape[1] :].diagonal() for strip in self.strips])
+        return np.concatenate([self._tile(i, i).diagonal().copy() for i in range(len(self.parts))])
 
     def whole(self) -> np.ndarray:
         size = 4 * self.n**2 * np.dtype(self.dtype).itemsize
-        check_fits(
-            size, f"the kernel matrix of {self.n:,} rows", "set n_components and n_landmarks"
-        )
+        check_fits(size, f"the kernel matrix of {self.n:,} rows", "set n_components or n_landmarks")
         matrix = np.empty((self.n, self.n), self.dtype)
-        for part, strip in zip(self.parts, self.strips, strict=True):
-            matrix[: part.stop, part] = strip
-            matrix[part, : part.start] = strip[: part.start].T
+        for i, own in enumerate(self.parts):
+            for j, rows in enumerate(self.parts[:i]):
+                matrix[rows, own] = self._tile(j, i)
+                matrix[own, rows] = matrix[rows, own].T
+            matrix[own, own] = self._tile(i, i)
         return matrix

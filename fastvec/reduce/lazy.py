@@ -8,6 +8,7 @@ import numpy as np
 from fastvec.core.memory import realigned
 from fastvec.core.moments import Moments, check_scatter_fits
 from fastvec.core.products import float_type
+from fastvec.core.scatter_root import ScatterRoot
 from fastvec.distributed.merging import merge_in_tree
 
 
@@ -31,9 +32,32 @@ def lazy_moments(X: Any, view: Any = None, classes: Any = None, n_classes: int =
         for given in zip(blocks, views, groups, strict=True)
     ]
     moments = merge_in_tree(parts, dask.delayed(Moments.sum)).compute()
-    if moments.count < 2:
-        raise ValueError(f"X has {moments.count} rows, and a fit needs at least 2")
+    _check_count(moments.count)
     return moments
+
+
+def lazy_root(X: Any, view: Any = None) -> ScatterRoot:
+    """Factorise the rows of `X`, beside those of a second `view`. Only the factors travel."""
+    import dask
+
+    X = _whole_rows(X)
+    views = [X] if view is None else [X, _chunked_like(view, X)]
+    blocks = zip(*(array.to_delayed().ravel() for array in views), strict=True)
+    parts = [dask.delayed(ScatterRoot.of)(*given) for given in blocks]
+    root = merge_in_tree(parts, dask.delayed(ScatterRoot.sum)).compute()
+    _check_count(root.count)
+    return root
+
+
+def with_known_rows(X: Any) -> Any:
+    """Return the array in blocks of whole rows, which are counted if Dask has not done so."""
+    X = _whole_rows(X)
+    return X.copy().compute_chunk_sizes() if np.isnan(X.shape[0]) else X
+
+
+def _check_count(n_rows: int) -> None:
+    if n_rows < 2:
+        raise ValueError(f"X has {n_rows} rows, and a fit needs at least 2")
 
 
 def lazy_classes(y: Any) -> tuple[np.ndarray, Any]:

@@ -13,19 +13,24 @@ from sklearn.utils.validation import validate_data
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.moments import Moments, centred_copy, check_scatter_fits
-from fastvec.core.products import FloatType, float_type, project
+from fastvec.core.products import float_type, project
 from fastvec.core.threads import blas_for, blas_threads
 from fastvec.reduce.components import check_variance_fits, count_components, signs_of
 from fastvec.reduce.covariance import (
     Covariance,
+    best_shrinkage,
+    degrees_of_freedom,
     deviations,
     invertible_moments,
     ledoit_wolf,
-    oracle_shrinkage,
 )
 from fastvec.reduce.inputs import formats
 from fastvec.reduce.lazy import lazy_classes, lazy_moments
 from fastvec.reduce.reducer import Reducer
+
+# No direction sets classes more deviations apart, so that float32 scores keep the other directions.
+MAX_SEPARATION = 100
+SIGNIFICANT = 10  # an F statistic that chance seldom reaches
 
 
 class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
@@ -34,11 +39,13 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
     Parameters:
         shrinkage: how far to pull the covariance towards a multiple of the identity, from 0 to 1,
             or "auto" for Ledoit and Wolf's choice. None shrinks only if the classes differ in a
-            direction in which no class varies, as they do with more features than rows.
+            direction in which no class varies, as they do with more features than rows, and then
+            only as far as that lowers the expected error on new rows.
         priors: the classes' probabilities; by default their shares of the rows.
         solver: "svd" pools the rows' scatter, and the others weigh each class's by its prior.
             Each gives `transform`, and takes any shrinkage.
-        tol: the deviation of standardised features below which a direction counts as empty.
+        tol: the deviation of standardised features below which a direction is dropped, unless
+            the classes clearly differ along it.
         covariance_estimator: an estimator whose `covariance_` stands in for each class's own.
     """
 
@@ -120,8 +127,9 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         if y.dtype.kind not in "iub":
             check_classification_targets(y)
         labels, classes = np.unique(y, return_inverse=True)
-        (n, d), dtype = X.shape, float_type(X)
-        self._set_classes(labels, np.bincount(classes), d)
+        n, d = X.shape
+        counts = np.bincount(classes)
+        self._set_classes(labels, counts, d)
         with blas_threads(1):
             if self._needs_rows():
                 self._fit_each_class(X, classes)
@@ -129,12 +137,12 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
                 means, centred, squares = centred_copy([X], classes, len(labels))
                 scales = self._scales(squares / n, means)
                 with blas_for(4.0 * n * n * d, self._n_threads):
-                    within = Covariance.of_rows(centred, n, scales, self._floor(), self._n_threads)
-                self._solve(means, within, n, dtype)
+                    within = Covariance.of_rows(centred, n, scales, self.tol**2, self._n_threads)
+                self._solve(means, within, counts, X)
             else:
                 options = {"classes": classes, "n_classes": len(labels)}
                 moments = invertible_moments([X], self._n_threads, **options)
-                self._fit_covariance(moments.means, moments.scatter / n, n, dtype)
+                self._fit_covariance(moments.means, moments.scatter / n, counts, X)
 
     def _fit_lazy(self, X: Any, y: Any) -> None:
         if y is None:
@@ -150,7 +158,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         moments = lazy_moments(X, classes=classes, n_classes=len(labels))
         n, self.n_features_in_ = moments.count, X.shape[1]
         self._set_classes(labels, moments.counts, X.shape[1])
-        self._fit_covariance(moments.means, moments.scatter / n, n, float_type(X))
+        self._fit_covariance(moments.means, moments.scatter / n, moments.counts, X)
 
     def _needs_rows(self) -> bool:
         is_weighted = self.priors is not None and self.solver != "svd"
@@ -190,24 +198,21 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             elif self.shrinkage == "auto":
                 covariance = ledoit_wolf(rows, means[i], covariance)
             pooled += weights[i] * covariance
-        self._fit_covariance(means, pooled, n, float_type(X))
+        self._fit_covariance(means, pooled, counts, X)
 
     def _fit_covariance(
-        self, means: np.ndarray, matrix: np.ndarray, n: int, dtype: FloatType
+        self, means: np.ndarray, matrix: np.ndarray, counts: np.ndarray, X: Any
     ) -> None:
         scales = self._scales(matrix.diagonal(), means)
-        within = Covariance.of_matrix(matrix, scales, self._floor(), self._n_threads)
-        shrinkage = self._solve(means, within, n, dtype)
+        within = Covariance.of_matrix(matrix, scales, 0.0, self._n_threads)
+        shrinkage = self._solve(means, within, counts, X)
         if self._keeps_covariance():
             matrix = (1 - shrinkage) * matrix + np.diag(shrinkage * scales**2)
-            check_variance_fits(matrix.diagonal().max(), dtype)
-            self.covariance_ = matrix.astype(dtype)
+            check_variance_fits(matrix.diagonal().max(), float_type(X))
+            self.covariance_ = matrix.astype(float_type(X))
 
     def _given_shrinkage(self) -> float:
         return 0.0 if self.shrinkage in (None, "auto") else float(self.shrinkage)
-
-    def _floor(self) -> float:
-        return 0.0 if self._given_shrinkage() else self.tol**2
 
     def _scales(self, variances: np.ndarray, means: np.ndarray) -> np.ndarray:
         """Return the deviations that shrinkage pulls towards."""
@@ -215,27 +220,51 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             return deviations(np.full(len(variances), variances.mean()))
         return deviations(np.where(variances > 0, variances, (means - means[0]).var(axis=0)))
 
-    def _solve(self, means: np.ndarray, within: Covariance, n: int, dtype: FloatType) -> float:
+    def _directions(self, within: Covariance, gaps: np.ndarray, n: int) -> Covariance:
+        """Return the eigenpairs that discriminants may use, given the classes' centred means.
+
+        A direction in which the classes differ, but no class varies, has an eigenvalue of zero.
+        """
+        scales, values, vectors = within
+        shrinkage = self._given_shrinkage()
+        empty = np.zeros((len(scales), 0))
+        if len(values) < len(scales) and (shrinkage or self.shrinkage is None):
+            outside = gaps
+            for _ in range(2):  # the second pass removes the rounding of the first
+                outside = outside - outside @ vectors @ vectors.T
+            _, lengths, rows = scipy.linalg.svd(outside, full_matrices=False)
+            least = 1e-12 * abs(gaps).max() if shrinkage else 10 * max(self.tol, 1e-7)
+            empty = rows[lengths > least].T
+        is_faint = values <= self.tol**2
+        if is_faint.any() and not (shrinkage or empty.size):
+            between = self.priors_ @ (gaps @ vectors) ** 2
+            is_telling = n * between > SIGNIFICANT * (len(gaps) - 1) * values
+            # With few rows for each feature, chance alone makes some eigenvalues tiny.
+            kept = ~is_faint | (is_telling & (n - len(gaps) > 2 * len(values)))
+            values, vectors = values[kept], vectors[:, kept]
+        if empty.size:
+            values = np.append(values, np.zeros(empty.shape[1]))
+            vectors = np.hstack([vectors, empty])
+        return Covariance(scales, values, vectors)
+
+    def _solve(self, means: np.ndarray, within: Covariance, counts: np.ndarray, X: Any) -> float:
         """Set the discriminants and the classifier, and return the shrinkage that was used."""
-        priors, d = self.priors_, means.shape[1]
+        priors, dtype = self.priors_, float_type(X)
         middle = means[0] + priors @ (means - means[0])
-        gaps, shrinkage = (means - middle) / within.scales, self._given_shrinkage()
-
-        def outside(rows: np.ndarray) -> np.ndarray:
-            return rows - rows @ within.vectors @ within.vectors.T
-
-        is_singular = len(within.values) < d
-        if (
-            self.shrinkage is None
-            and is_singular
-            and abs(outside(gaps)).max() > 10 * max(self.tol, 1e-7)
-        ):
-            shrinkage = oracle_shrinkage(within.values, d, n - len(means))
-        weights = ((1 - shrinkage) * within.values + shrinkage) ** -0.5
+        gaps = (means - middle) / within.scales
+        _, values, vectors = self._directions(within, gaps, int(counts.sum()))
+        along = gaps @ vectors
+        shrinkage = self._given_shrinkage()
+        if self.shrinkage is None and not values.all():
+            degrees = degrees_of_freedom(X, len(means), len(within.values))
+            shrinkage = best_shrinkage(values, along, counts, priors, degrees)
+        variances = (1 - shrinkage) * values + shrinkage
+        if self.shrinkage is None:
+            least = (np.ptp(along, axis=0) / MAX_SEPARATION) ** 2
+            variances = np.where(values > 0, variances, np.maximum(variances, least))
 
         def whiten(rows: np.ndarray) -> np.ndarray:
-            inside = (rows @ within.vectors * weights) @ within.vectors.T
-            return inside + outside(rows) / shrinkage**0.5 if is_singular and shrinkage else inside
+            return (rows @ vectors / np.sqrt(variances)) @ vectors.T
 
         white = whiten(gaps)
         _, values, axes = scipy.linalg.svd(np.sqrt(priors)[:, None] * white, full_matrices=False)

@@ -32,11 +32,21 @@ class Operator:
 
     def __init__(self, data: Any, dtype: FloatType, centred: bool, n_threads: int) -> None:
         self.data, self.dtype, self.n_threads = data, dtype, n_threads
+        self.centred = centred
         with np.errstate(over="ignore", invalid="ignore"):
             self._measure()
             self.size = self.spreads.sum() + squares_of(self.mean, data.shape[0])
             check_squares(self.size)
             self.origin = self._centre().astype(dtype) if centred else None
+
+    @property
+    def column_squares(self) -> NDArray[np.float64]:
+        return self.spreads if self.centred else self.spreads + self.data.shape[0] * self.mean**2
+
+    def dense_rows(self, rows: slice, columns: slice | np.ndarray) -> NDArray[np.float64]:
+        """Return a part of the matrix itself, in float64."""
+        mean = self.mean[columns] if self.centred else None
+        return dense_block(self.data[rows][:, columns], np.float64, mean)
 
     def _measure(self) -> None:
         raise NotImplementedError

@@ -1,31 +1,38 @@
 """Principal component analysis, with the likelihood of Tipping and Bishop (1999)."""
 
+import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+import scipy.sparse
 from scipy.special import gammaln
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
-from fastvec.core.container import State, checked
+from fastvec.core.container import State
 from fastvec.core.memory import row_blocks
-from fastvec.core.moments import Moments, check_scatter_fits
+from fastvec.core.moments import check_scatter_fits
 from fastvec.core.products import FloatType, dense_block, float_type, project
-from fastvec.reduce.axes import (
-    Axes,
-    axes_of_moments,
-    count_for_share,
-    prefers_iteration,
-    principal_axes,
-)
+from fastvec.core.scatter_root import ScatterRoot
+from fastvec.reduce.axes import prefers_iteration, principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
-from fastvec.reduce.lazy import is_lazy, lazy_moments
+from fastvec.reduce.incremental import (
+    Summary,
+    axes_with_batch,
+    root_of_axes,
+    summarise,
+    summary_from_state,
+    summary_state,
+)
+from fastvec.reduce.lazy import is_lazy, with_known_rows
 from fastvec.reduce.reducer import Reducer
+from fastvec.reduce.spectrum import Axes, Request, count_for_share, finished
 
 DIRECT_SOLVERS = ["full", "covariance_eigh"]
 FIRST_GUESS = 32  # components, when an iteration must reach a share of the variance
+MAX_SUMMARY = 4096**2  # values that `fit` keeps only so that `partial_fit` can go on exactly
 
 
 class PCA(Reducer):
@@ -35,7 +42,7 @@ class PCA(Reducer):
         n_components: a number, a share of the variance below 1, "mle", or None for all.
         whiten: scale each component to variance 1. One without variance gives zeros.
         svd_solver: "full" and "covariance_eigh" rule out iteration. With any other, the cheapest
-            route is taken. All are accurate.
+            route is taken. All give the same result, up to rounding.
         tol: where an iteration stops: the residual relative to each eigenvalue.
 
     `copy`, `iterated_power`, `n_oversamples`, `power_iteration_normalizer` and `random_state`
@@ -53,7 +60,9 @@ class PCA(Reducer):
         "n_components_": stored.length("k"),
         "n_samples_": stored.plain(int),
     }
-    _moments: Moments | None
+    # What `partial_fit` adds to. Where a fit needed no summary, a copy of the rows stands in until
+    # one is asked for. None means that only the components are left.
+    _history: Any = None
 
     def __init__(
         self,
@@ -81,22 +90,22 @@ class PCA(Reducer):
         self.n_jobs = n_jobs
 
     def partial_fit(self, X: Any, y: object = None) -> "PCA":
-        """Add rows, as few as one. The result is that of one fit to all the rows so far."""
+        """Add rows, as few as one. The result is that of one fit to all the rows so far.
+
+        The exception is a model that `fit` made from a matrix too large to summarise, with over
+        4,096 features. It goes on from its components, as `IncrementalPCA` does, and warns.
+        """
         is_first = not hasattr(self, "components_")
         with self._fitting(reset=is_first):
             if is_lazy(X):
                 validate_data(self, X, reset=is_first, skip_check_array=True)
             else:
                 X = self._training_rows(X, reset=is_first)
-            if not is_first and self._moments is None:
-                raise ValueError(
-                    "this fit was on wide or sparse data, and did not sum the covariance that "
-                    "partial_fit adds to; use partial_fit from the first batch on"
-                )
-            moments = lazy_moments(X) if is_lazy(X) else Moments.of(X, n_threads=self._n_threads)
-            if not is_first and self._moments is not None:
-                moments += self._moments
-            self._fit_moments(moments, float_type(X if is_first else self.components_))
+            if is_first:
+                self._add_batch(None, X, float_type(X))
+            else:
+                earlier = self._summary() or self._summary_of_components()
+                self._add_batch(earlier, X, float_type(self.components_))
         return self
 
     def inverse_transform(self, X: Any) -> np.ndarray:
@@ -151,31 +160,69 @@ class PCA(Reducer):
         )
         check_number("tol", self.tol, low=0)
 
+    def _request(self, k: int) -> Request:
+        is_share = isinstance(self.n_components, float | np.floating)
+        return Request(
+            k,
+            share=float(self.n_components) if is_share else 1.0,  # type: ignore[arg-type]
+            with_rest=True,
+            direct=self.svd_solver in DIRECT_SOLVERS,
+            tol=self.tol,
+        )
+
     def _fit(self, X: Any) -> None:
-        (n, d), direct = X.shape, self.svd_solver in DIRECT_SOLVERS
-        k = most = self._most_components(min(n, d), n, d)
-        share = self.n_components if isinstance(self.n_components, float | np.floating) else 0
-        if share and not direct and prefers_iteration(X, 4 * FIRST_GUESS):
-            k = FIRST_GUESS
+        n, d = X.shape
+        most = self._most_components(min(n, d), n, d)
+        request = self._request(most)
+        can_summarise = min(n, d) * d <= MAX_SUMMARY
+        if can_summarise and X.size > 2 * MAX_SUMMARY and not scipy.sparse.issparse(X):
+            # The rows are too many to copy, and their covariance costs little more than iterating.
+            request = request._replace(direct=True)
+        if request.share < 1 and not request.direct and prefers_iteration(X, 4 * FIRST_GUESS):
+            request = request._replace(k=FIRST_GUESS)
         while True:
-            axes = principal_axes(
-                X, k, self._n_threads, direct=direct, tol=self.tol, share=float(share or 1)
-            )
-            missing = share * axes.spreads.sum() - axes.squares.sum()
-            if k == most or missing < 0 or axes.squares[-1] == 0:
-                return self._keep(axes, n, float_type(X))
-            k = max(2 * k, k + int(missing / axes.squares[-1]))
-            k = k if k < most and prefers_iteration(X, k) else most
+            axes = principal_axes(X, request, self._n_threads)
+            missing = request.share * axes.total - axes.squares.sum()
+            if request.k == most or missing < 0 or axes.squares[-1] == 0:
+                break
+            k = max(2 * request.k, request.k + int(missing / axes.squares[-1]))
+            request = request._replace(k=k if k < most and prefers_iteration(X, k) else most)
+        self._keep(axes, n, float_type(X))
+        if axes.summary is None and can_summarise:
+            self._history = X.copy()
 
     def _fit_lazy(self, X: Any, y: Any) -> None:
-        self._fit_moments(lazy_moments(X), float_type(X))
+        self._add_batch(None, X, float_type(X))
 
-    def _fit_moments(self, moments: Moments, dtype: FloatType) -> None:
-        """Finish a fit from the moments of rows of `dtype`. Call it inside `_fitting`."""
-        n, d = moments.count, len(moments.scatter)
-        self.n_features_in_ = d
-        k = self._most_components(min(n, d) if self.n_components is None else d, n, d)
-        self._keep(axes_of_moments(moments, k, dtype, self._n_threads), n, dtype)
+    def _add_batch(self, earlier: Summary | None, X: Any, dtype: FloatType) -> None:
+        X = with_known_rows(X) if is_lazy(X) else X
+        n = X.shape[0] + (earlier.count if earlier else 0)
+        d = self.n_features_in_ = X.shape[1]
+        most = d if isinstance(self.n_components, Integral) else min(n, d)
+        request = self._request(self._most_components(most, n, d))
+        axes = axes_with_batch(earlier, X, request, self._n_threads)
+        self._keep(finished(axes, n, dtype, centred=True), n, dtype)
+        if isinstance(earlier, ScatterRoot) and earlier.dropped:
+            self._history = root_of_axes(axes.first(self.n_components_), n)
+
+    def _summary(self) -> Summary | None:
+        """Return the summary of the rows so far, and make it if a copy of them stands in."""
+        if not isinstance(self._history, Summary | None):
+            request = self._request(self.n_components_)._replace(share=1.0)
+            self._history = summarise(self._history, request, self._n_threads)
+        return self._history
+
+    def _summary_of_components(self) -> ScatterRoot:
+        n, (k, d) = self.n_samples_, self.components_.shape
+        dropped = self.noise_variance_ * (min(n, d) - k) * max(n - 1, 1)
+        if dropped:
+            message = (
+                f"the fit to {n:,} x {d:,} values kept only its components, so partial_fit is "
+                "approximate, as IncrementalPCA is; for the exact result, fit all the rows again"
+            )
+            warnings.warn(message, stacklevel=3)
+        factor = self.components_ * self.singular_values_.astype(np.float64)[:, None]
+        return ScatterRoot(n, self.mean_.astype(np.float64), factor, dropped)
 
     def _most_components(self, most: int, n: int, d: int) -> int:
         if self.n_components == "mle" and n < d:
@@ -184,23 +231,23 @@ class PCA(Reducer):
         return count_components(number, most, describe_shape(n, d))
 
     def _keep(self, axes: Axes, n: int, dtype: FloatType) -> None:
-        k, d = axes.components.shape
-        degrees, total = max(n - 1, 1), axes.spreads.sum()
-        ratios = axes.squares / (total or 1)
         if self.n_components == "mle":
-            k = likeliest_rank(axes.squares, n)
+            axes = axes.first(likeliest_rank(axes.squares, n))
         elif isinstance(self.n_components, float | np.floating):
-            k = count_for_share(axes, float(self.n_components))
-        squares = axes.squares[:k]
-        check_variance_fits(squares[0] / degrees, dtype)
-        self.components_ = axes.components[:k].astype(dtype, order="F")
+            axes = axes.first(count_for_share(axes, float(self.n_components)))
+        k, d = axes.components.shape
+        degrees = max(n - 1, 1)
+        check_variance_fits(axes.squares[0] / degrees, dtype)
+        self.components_ = axes.components.astype(dtype, order="F")
         self.mean_ = axes.mean.astype(dtype)
-        self.singular_values_ = np.sqrt(squares).astype(dtype)
-        self.explained_variance_ = (squares / degrees).astype(dtype)
-        self.explained_variance_ratio_ = ratios[:k].astype(dtype)
-        n_left, rest = min(n, d) - k, total - squares.sum()
-        self.noise_variance_ = max(0.0, float(rest / degrees / n_left)) if n_left > 0 else 0.0
-        self.n_components_, self.n_samples_, self._moments = k, n, axes.moments
+        self.singular_values_ = np.sqrt(axes.squares).astype(dtype)
+        self.explained_variance_ = (axes.squares / degrees).astype(dtype)
+        self.explained_variance_ratio_ = (axes.squares / (axes.total or 1)).astype(dtype)
+        n_left = min(n, d) - k
+        self.noise_variance_ = axes.rest / degrees / n_left if n_left > 0 else 0.0
+        self.n_components_ = k
+        self.n_samples_ = n
+        self._history = axes.summary
 
     def _transform(self, X: Any) -> np.ndarray:
         scores = project(X, self.components_.T, self._n_threads, self.mean_)
@@ -229,22 +276,26 @@ class PCA(Reducer):
         matrix.flat[:: d + 1] += across
         return matrix
 
+    def _stored_summary(self) -> Summary | None:
+        """Return the summary in a form that does not give away the rows."""
+        summary = self._summary()
+        return summary.triangular() if isinstance(summary, ScatterRoot) else summary
+
+    def __getstate__(self) -> State:
+        state = dict(super().__getstate__())
+        if "_history" in state:
+            state["_history"] = self._stored_summary()
+        return state
+
     def _state(self) -> State:
         state = super()._state()
-        return state if self._moments is None else {**state, "moments": vars(self._moments)}
+        summary = self._stored_summary()
+        return state if summary is None else {**state, **summary_state(summary)}
 
     @classmethod
     def _from_state(cls, state: State) -> "PCA":
         model = super()._from_state(state)
-        model._moments, d = None, len(model.mean_)
-        if "moments" in state:
-            moments = model._moments = Moments(**state["moments"])
-            means, scatter = checked(moments.means, np.float64, 1, d), moments.scatter
-            is_finite = (
-                np.isfinite(means).all() and np.isfinite(checked(scatter, np.float64, d, d)).all()
-            )
-            if not is_finite or not 0 < checked(moments.counts, np.int64, 1)[0] == model.n_samples_:
-                raise ValueError("its moments are damaged")
+        model._history = summary_from_state(state, model.n_samples_, len(model.mean_))
         return model
 
 

@@ -11,6 +11,7 @@ from fastvec.core.products import expand, float_type, project
 from fastvec.reduce.axes import principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
 from fastvec.reduce.reducer import Reducer
+from fastvec.reduce.spectrum import Request
 
 
 class TruncatedSVD(Reducer):
@@ -64,7 +65,7 @@ class TruncatedSVD(Reducer):
     def _fit(self, X: Any) -> np.ndarray:
         n, dtype = X.shape[0], float_type(X)
         k = count_components(self.n_components, min(X.shape), describe_shape(*X.shape))
-        axes = principal_axes(X, k, self._n_threads, centred=False, tol=self.tol)
+        axes = principal_axes(X, Request(k, centred=False, tol=self.tol), self._n_threads)
         check_variance_fits(axes.spreads.sum() / n, dtype)
         self.components_ = np.asfortranarray(axes.components, dtype)
         self.singular_values_ = np.sqrt(axes.squares).astype(dtype)

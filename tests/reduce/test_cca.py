@@ -4,7 +4,6 @@ import scipy.linalg
 from sklearn import cross_decomposition
 
 import fastvec as fv
-from fastvec.core.moments import Moments
 
 
 @pytest.fixture
@@ -71,12 +70,13 @@ def test_each_view_keeps_the_digits_of_its_own_type(views):
     assert fv.CCA(3).fit(X, dependent).correlations_[2] == 0
 
 
-def test_a_fit_from_moments_alone(views):
-    model, (X, y) = fv.CCA(), views
-    with model._fitting():
-        moments = Moments.of(X[:9], y[:9]) + Moments.of(X[9:], y[9:])
-        model._fit_moments(moments, 7, (np.float64, np.float64))
-    np.testing.assert_allclose(model.transform(X, y), fv.CCA().fit_transform(X, y), atol=1e-9)
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_signal_in_the_gap_between_two_unix_times(is_lazy, rng):
+    start, y = 1.7e9 + rng.uniform(0, 3e7, 500), rng.standard_normal((500, 2))
+    X = np.column_stack([start, start + 0.1 * y[:, 0], rng.standard_normal(500)])
+    given = pytest.importorskip("dask.array").from_array(X, (200, -1)) if is_lazy else X
+    scores = fv.CCA(1).fit(given, y).transform(X)
+    assert abs(np.corrcoef(scores[:, 0], y[:, 0])[0, 1]) > 0.999
 
 
 def test_views_that_do_not_match(views):

@@ -18,6 +18,13 @@ def small_tiles(monkeypatch):
     monkeypatch.setattr(kernels, "TILE", 64)
 
 
+def try_landmarks(monkeypatch):
+    monkeypatch.setattr(kernel_pca, "MAX_EXACT", 500)
+    monkeypatch.setattr(kernel_pca, "LANDMARKS", (100, 200))
+    monkeypatch.setattr(kernel_pca, "ROWS_PER_LANDMARK", 6)
+    monkeypatch.setattr(kernel_pca, "CHECKED_ROWS", 100)
+
+
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "sigmoid", "cosine"])
 @pytest.mark.parametrize("iterate", [False, True])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-7), (np.float32, 2e-3)])
@@ -81,19 +88,61 @@ def test_float32_rows_far_from_the_others(far, form, n_landmarks, rng):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_landmarks_take_over_and_approach_the_exact_result(dtype, monkeypatch):
+def test_accurate_landmarks_are_kept(dtype, monkeypatch):
     rows = make_circles(600, noise=0.05, factor=0.3, random_state=0)[0].astype(dtype) * [1, 0.8]
     options = {"kernel": "rbf", "gamma": 2, "fit_inverse_transform": True, "alpha": 1e-3}
     rows = rows.astype(dtype)
     exact = fv.KernelPCA(5, **options).fit_transform(rows)
-    monkeypatch.setattr(kernel_pca, "MAX_EXACT", 500)
-    monkeypatch.setattr(kernel_pca, "LANDMARKS", 100)
+    try_landmarks(monkeypatch)
     model = fv.KernelPCA(5, random_state=0, **options)
     scores = model.fit_transform(rows)
     assert len(model.X_fit_) == 100
     np.testing.assert_allclose(abs(scores), abs(exact), atol=0.01)
     np.testing.assert_allclose(model.transform(rows), scores, atol=1e-4)
     assert abs(model.inverse_transform(scores) - rows).mean() < 0.05
+
+
+@pytest.mark.parametrize("data", ["narrow kernel", "outlier"])
+@pytest.mark.parametrize("seed", range(3))
+def test_inaccurate_landmarks_are_not_kept(data, seed, monkeypatch, rng):
+    try_landmarks(monkeypatch)
+    if data == "narrow kernel":
+        rows = rng.standard_normal((700, 10)) * np.linspace(1.5, 4.5, 10)
+    else:  # the far row is the second component, and no other row shows it
+        rows = rng.standard_normal((700, 2)) * [0.2, 0.01]
+        rows[5] = 100
+    expected = decomposition.KernelPCA(3, kernel="rbf").fit(rows).eigenvalues_
+    model = fv.KernelPCA(3, kernel="rbf", random_state=seed).fit(rows)
+    np.testing.assert_allclose(model.eigenvalues_, expected, rtol=0.005)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "precomputed"])
+@pytest.mark.parametrize("solver", ["auto", "dense"])
+def test_a_kernel_too_large_to_store(kernel, solver, monkeypatch):
+    rows = rbf_kernel(TRAIN) if kernel == "precomputed" else TRAIN
+    monkeypatch.setattr(kernels, "MAX_STORED", 100_000)
+    monkeypatch.setattr(kernel_pca, "lanczos_cost", lambda *_: 0)
+    scores = fv.KernelPCA(4, kernel=kernel, eigen_solver=solver).fit_transform(rows)
+    expected = decomposition.KernelPCA(4, kernel=kernel).fit_transform(rows)
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
+
+
+def test_one_wild_value_leaves_the_other_distances(rng):
+    rows = rng.standard_normal((200, 3))
+    rows[0, 0] = 1000
+    expected = decomposition.KernelPCA(3, kernel="rbf").fit(rows).eigenvalues_
+    rows[0, 0] = 1e13
+    np.testing.assert_allclose(fv.KernelPCA(3, kernel="rbf").fit(rows).eigenvalues_, expected)
+
+
+def test_preimages_through_landmarks_learn_from_every_row(rng, tmp_path):
+    rows = rng.standard_normal((600, 2))
+    options = {"kernel": "rbf", "gamma": 0.1, "fit_inverse_transform": True, "random_state": 0}
+    exact = fv.KernelPCA(3, **options)
+    expected = exact.inverse_transform(exact.fit_transform(rows))
+    fv.KernelPCA(3, n_landmarks=60, **options).fit(rows).save(tmp_path / "model.fv")
+    model = fv.load(tmp_path / "model.fv")
+    np.testing.assert_allclose(model.inverse_transform(model.transform(rows)), expected, atol=0.01)
 
 
 def test_errors_name_their_cause():

@@ -81,6 +81,39 @@ def test_more_features_than_rows(rng):
         np.testing.assert_allclose(thin, square, atol=1e-7)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_noise", [0, 100])
+def test_a_flag_for_a_rare_class_leaves_the_other_directions_alone(dtype, n_noise, rng):
+    y = np.arange(2000) % 2
+    y[::25] = 2
+    level, noise = rng.standard_normal((2, 2000))
+    other = level + 0.002 * (noise + 4 * (y == 1))
+    X = np.column_stack([level, other, y == 2, rng.standard_normal((2000, n_noise))]).astype(dtype)
+    predicted = LDA().fit(X[:1000], y[:1000]).predict(X[1000:])
+    assert (predicted == y[1000:]).mean() > 0.96
+    assert ((predicted == 2) == (y[1000:] == 2)).all()
+
+
+def test_faint_differences_beside_large_factors_with_few_rows(rng):
+    y = np.arange(1060) % 2
+    faint = 0.5 * rng.standard_normal((2, 200))[y] + rng.standard_normal((1060, 200))
+    X = 0.002 * faint + rng.standard_normal((1060, 5)) @ rng.standard_normal((5, 200)) / 3
+    assert LDA().fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.99
+
+
+def test_repeated_rows_do_not_count_as_evidence(rng):
+    y = np.arange(1095) % 2
+    X = 0.4 * rng.standard_normal((2, 100))[y] + rng.standard_normal((1095, 100))
+    assert LDA().fit(np.tile(X[:95], (3, 1)), np.tile(y[:95], 3)).score(X[95:], y[95:]) > 0.95
+
+
+def test_the_gap_between_two_unix_times_tells_the_class(rng):
+    y = np.arange(1000) % 2
+    start = 1.7e9 + rng.uniform(0, 3e7, 1000)
+    X = np.column_stack([start, start + 60 * (rng.standard_normal(1000) + 5 * y)])
+    assert LDA().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.98
+
+
 def test_a_repeated_feature_changes_nothing():
     X, y = WINE
     wider = np.column_stack([X, X[:, 0] + X[:, 1]]).astype(np.float32)

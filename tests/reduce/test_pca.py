@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,8 +9,7 @@ from sklearn import decomposition
 from sklearn.datasets import load_breast_cancer, load_digits
 
 import fastvec as fv
-from fastvec.core.moments import Moments
-from fastvec.reduce import axes
+from fastvec.reduce import axes, pca
 
 DIGITS = load_digits().data
 ATTRIBUTES = ["components_", "singular_values_", "explained_variance_", "explained_variance_ratio_"]
@@ -30,6 +31,11 @@ def planted(values, shape, rng):
 @pytest.fixture(params=["direct", "iterative"])
 def route(request, monkeypatch):
     monkeypatch.setattr(axes, "prefers_iteration", lambda *_: request.param == "iterative")
+    monkeypatch.setattr(
+        pca,
+        "principal_axes",
+        lambda rows, wanted, n: axes.principal_axes(rows, wanted._replace(direct=False), n),
+    )
 
 
 @pytest.mark.parametrize("rows", [DIGITS, DIGITS[:40], load_breast_cancer().data], ids=len)
@@ -172,17 +178,124 @@ def test_batches_go_on_after_a_fit_a_failure_and_a_file(tmp_path):
         model.partial_fit(DIGITS * 1e200)
     model.partial_fit(scipy.sparse.csr_array(DIGITS[100:]))
     np.testing.assert_allclose(model.components_, fv.PCA(4).fit(DIGITS).components_, atol=1e-9)
-    with pytest.raises(ValueError, match="from the first batch"):
-        fv.PCA(4).fit(DIGITS[:10]).partial_fit(DIGITS)
 
 
-def test_a_fit_from_moments_alone():
-    model = fv.PCA(0.9)
-    with model._fitting():
-        model._fit_moments(Moments.of(DIGITS[:7]) + Moments.of(DIGITS[7:]), np.float64)
-    np.testing.assert_allclose(
-        model.transform(DIGITS), fv.PCA(0.9).fit_transform(DIGITS), atol=1e-8
-    )
+def times_beside_noise(n, d, rng, unit=1):
+    """Return rows with a column of Unix times, and the variances along all their axes."""
+    rows = 0.3 * rng.standard_normal((n, d))
+    times = rng.uniform(0, 365 * 86400, n)
+    basis = np.linalg.qr(np.column_stack([np.ones(n), times]))[0]
+    small = np.linalg.svd(rows - basis @ (basis.T @ rows), compute_uv=False)[: min(d, n - 1)]
+    variances = np.append(times.var(ddof=1) * unit**2, small**2 / (n - 1))
+    return np.insert(rows, d // 2, (times + 1.7e9) * unit, axis=1), variances
+
+
+def in_batches(model, rows):
+    for start in range(0, rows.shape[0], 70):
+        model.partial_fit(rows[start : start + 70])
+    return model
+
+
+def as_dask(model, rows):
+    return model.fit(pytest.importorskip("dask.array").from_array(rows, (70, -1)))
+
+
+FITS = {
+    "dense": fv.PCA.fit,
+    "sparse": lambda model, rows: model.fit(scipy.sparse.csr_array(rows)),
+    "batches": in_batches,
+    "continued": lambda model, rows: model.fit(rows[:80]).partial_fit(rows[80:]),
+    "dask": as_dask,
+}
+
+
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("shape", [(500, 40), (100, 150)])
+@pytest.mark.parametrize("unit", [1, 1e9], ids=["seconds", "nanoseconds"])
+def test_small_directions_beside_unix_times(fit, shape, unit, route, rng):
+    rows, variances = times_beside_noise(*shape, rng, unit)
+    model = FITS[fit](fv.PCA(3, whiten=True), rows)
+    np.testing.assert_allclose(model.explained_variance_, variances[:3], rtol=1e-6)
+    assert model.noise_variance_ == pytest.approx(variances[3:].mean(), rel=1e-6)
+    np.testing.assert_allclose(np.cov(model.transform(rows).T), np.eye(3), atol=1e-6)
+    model = FITS[fit](fv.PCA(1), rows)
+    assert model.noise_variance_ == pytest.approx(variances[1:].mean(), rel=1e-6)
+
+
+@pytest.mark.parametrize("fit", FITS)
+def test_small_directions_beside_one_that_all_columns_share(fit, route, rng):
+    rows = rng.standard_normal((300, 60)) + 1e9 * rng.standard_normal((300, 1))
+    ours, theirs = FITS[fit](fv.PCA(3), rows), decomposition.PCA(3, svd_solver="full").fit(rows)
+    np.testing.assert_allclose(ours.explained_variance_, theirs.explained_variance_, rtol=1e-4)
+    assert ours.noise_variance_ == pytest.approx(theirs.noise_variance_, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_float32_finds_the_difference_of_two_large_columns(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_normal((2000, 30)) * [2, 2, *[1] * 28]
+    rows[:, :2] += 2e4 * rng.standard_normal((2000, 1))
+    rows = rows.astype(np.float32)
+    expected = decomposition.PCA(2, svd_solver="full").fit(rows.astype(float)).explained_variance_
+    np.testing.assert_allclose(fv.PCA(2).fit(rows).explained_variance_, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-100, 1, 1e100])
+@pytest.mark.parametrize("shape", [(40, 17), (40, 90)])
+def test_more_components_than_the_rank_of_graded_columns(scale, shape, route, rng):
+    rows = np.outer(rng.standard_normal(shape[0]), 10 ** rng.uniform(-6, 6, shape[1])) * scale
+    rows[:, 3] = 0
+    model = fv.TruncatedSVD(12).fit(rows)
+    length = np.linalg.norm(rows)
+    np.testing.assert_allclose(model.singular_values_, [length] + [0] * 11, atol=1e-14 * length)
+    np.testing.assert_allclose(model.components_ @ model.components_.T, np.eye(12), atol=1e-9)
+
+
+def test_a_rounded_mean_adds_no_component(rng):
+    rows = (1e6 + 0.2 * rng.standard_normal((40, 3000))).astype(np.float32)
+    expected = decomposition.PCA(2, svd_solver="full").fit(rows.astype(float)).explained_variance_
+    np.testing.assert_allclose(fv.PCA(2).fit(rows).explained_variance_, expected, rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1000, 400), (60, 400)])
+@pytest.mark.parametrize("density", [1, 0.01])
+@pytest.mark.parametrize("via", ["memory", "file", "pickle"])
+def test_any_fit_can_be_continued(shape, density, via, rng, tmp_path):
+    rows = rng.random(shape) * (rng.random(shape) < density)
+    rows[:, 0] += 1e6
+    form = np.array if density == 1 else scipy.sparse.csr_array
+    first = form(rows[:-20])
+    model = fv.PCA(2).fit(first)
+    first *= 0
+    if via == "file":
+        model.save(tmp_path / "pca.fv")
+        model = fv.load(tmp_path / "pca.fv")
+    elif via == "pickle":
+        model = pickle.loads(pickle.dumps(model))
+    model.partial_fit(form(rows[-20:]))
+    whole = decomposition.PCA(2, svd_solver="full").fit(rows)
+    for name in [*ATTRIBUTES, "mean_", "noise_variance_"]:
+        np.testing.assert_allclose(getattr(model, name), getattr(whole, name), atol=1e-7)
+
+
+def test_a_stored_model_holds_no_rows(rng, tmp_path):
+    rows = rng.random((20, 100))
+    model = fv.PCA(2).fit(rows)
+    model.save(tmp_path / "pca.fv")
+    for copy in fv.load(tmp_path / "pca.fv"), pickle.loads(pickle.dumps(model)):
+        assert not np.tril(copy._history.factor, -1).any()
+
+
+def test_a_fit_too_large_to_summarise_goes_on_from_its_components(monkeypatch, rng):
+    monkeypatch.setattr(pca, "MAX_SUMMARY", 0)
+    rows = rng.standard_normal((60, 3)) @ rng.standard_normal((3, 200)) + rng.random((60, 200))
+    model, theirs = fv.PCA(3).fit(rows[:20]), decomposition.IncrementalPCA(3, batch_size=20)
+    with pytest.warns(UserWarning, match="approximate"):
+        model.partial_fit(rows[20:40])
+    model.partial_fit(rows[40:])
+    theirs.fit(rows)
+    for name in ATTRIBUTES:
+        np.testing.assert_allclose(getattr(model, name), getattr(theirs, name), atol=1e-9)
 
 
 @pytest.mark.parametrize("wanted", [0, -1, 1.0, 2.5, "all", True])
