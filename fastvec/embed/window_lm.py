@@ -14,7 +14,7 @@ from fastvec.core.container import State
 from fastvec.core.keys import Key, Keys, is_key
 from fastvec.core.memory import check_fits
 from fastvec.core.progress import progress_bar
-from fastvec.core.threads import count_threads
+from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.prediction import Logits
 from fastvec.embed.start import Freeze, check_start, frozen_rows, given_rows
 from fastvec.embed.trainer import Trainer
@@ -173,7 +173,8 @@ class WindowLM(Trainer):
         network = self._network(len(tokens))
         states = network.write(self._fitted()._states(network, tokens, keys))
         network.run(gaps)
-        return word_scores(self._weights, "output", states[gaps])
+        with blas_threads(count_threads(self.n_jobs)):
+            return word_scores(self._weights, "output", states[gaps])
 
     def _states(
         self,

@@ -16,6 +16,7 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.moments import check_scatter_fits
 from fastvec.core.products import FloatType, dense_block, float_type, project
 from fastvec.core.scatter_root import ScatterRoot
+from fastvec.core.threads import blas_threads
 from fastvec.reduce.axes import prefers_iteration, principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, describe_shape
 from fastvec.reduce.incremental import (
@@ -130,9 +131,10 @@ class PCA(Reducer):
         (k, d), distances = self.components_.shape, []
         for rows in row_blocks(*X.shape):
             block = dense_block(X[rows], np.float64, self.mean_)
-            scores = block @ self.components_.T
-            rest = ((block - scores @ self.components_) ** 2).sum(axis=1) if k < d else 0
-            distances.append(scores**2 @ (1 / variances) + rest / noise)
+            with blas_threads(self._n_threads):
+                scores = block @ self.components_.T
+                rest = ((block - scores @ self.components_) ** 2).sum(axis=1) if k < d else 0
+                distances.append(scores**2 @ (1 / variances) + rest / noise)
         volume = np.log(variances).sum() + (d - k) * np.log(noise) + d * np.log(2 * np.pi)
         return (-(np.concatenate(distances) + volume) / 2).astype(float_type(X))
 
@@ -272,14 +274,17 @@ class PCA(Reducer):
         k, d = self.components_.shape
         check_scatter_fits(d)
         across = across if k < d else 0.0
-        matrix = (self.components_.T * (along - across).astype(self.mean_.dtype)) @ self.components_
+        scaled = self.components_.T * (along - across).astype(self.mean_.dtype)
+        with blas_threads(self._n_threads):
+            matrix = scaled @ self.components_
         matrix.flat[:: d + 1] += across
         return matrix
 
     def _stored_summary(self) -> Summary | None:
         """Return the summary in a form that does not give away the rows."""
-        summary = self._summary()
-        return summary.triangular() if isinstance(summary, ScatterRoot) else summary
+        with blas_threads(self._n_threads):
+            summary = self._summary()
+            return summary.triangular() if isinstance(summary, ScatterRoot) else summary
 
     def __getstate__(self) -> State:
         state = dict(super().__getstate__())

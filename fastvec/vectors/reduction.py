@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastvec
 from fastvec.core.memory import row_blocks
+from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.vectors import unseen
 from fastvec.vectors.table import T
 
@@ -42,8 +43,9 @@ def with_reduced(table: T, reducer: Any, rows: Any) -> T:
         reduced._subwords = None
         return reduced
     sample = table._values[:: max(1, len(table) // N_PROBES)].astype(np.float32)
-    reduced = table._with(values, *_as_steps(reducer, sample))
-    reduced._subwords = reduced._subwords and unseen.folded(reduced._subwords)
+    with ThreadLimit(getattr(reducer, "n_jobs", -1)), blas_threads(count_threads(-1)):
+        reduced = table._with(values, *_as_steps(reducer, sample))
+        reduced._subwords = reduced._subwords and unseen.folded(reduced._subwords)
     return reduced
 
 

@@ -51,7 +51,7 @@ def test_the_environment_limits_the_default(monkeypatch, name):
 
 
 def test_joblibs_workers_share_the_cpus():
-    with joblib.parallel_config("loky", inner_max_num_threads=1):
+    with joblib.parallel_backend("loky", inner_max_num_threads=1):
         assert joblib.Parallel(2)(joblib.delayed(count_threads)(-1) for _ in range(2)) == [1, 1]
 
 

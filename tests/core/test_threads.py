@@ -107,6 +107,23 @@ def test_one_job_starts_no_thread(tmp_path, monkeypatch, rng):
     assert main(shlex.split("reduce x.csv -o y.csv --n-jobs 1")) == 0
 
 
+@pytest.mark.usefixtures("eight_cpus")
+def test_one_job_gives_blas_one_thread_in_every_method(rng):
+    class Watched(np.ndarray):
+        def __array_ufunc__(self, ufunc, method, *inputs):
+            if ufunc is np.matmul:
+                counts.append(blas_counts())
+                return ufunc(*map(np.asarray, inputs))
+            return ufunc(*map(np.asarray, inputs)).view(Watched)
+
+    counts, rows = [], rng.random((20, 5))
+    model = fv.PCA(2, n_jobs=1).fit(rows)
+    model.components_ = model.components_.view(Watched)
+    model.score(rows)
+    model.get_precision()
+    assert counts == [{1}] * 3
+
+
 def test_blas_gets_no_more_threads_than_there_are_cpus():
     with threads.blas_threads(999):
         counts = {library.get_num_threads() for library in threads._blas_libraries()}
