@@ -1,6 +1,7 @@
 """Word2vec (Mikolov et al. 2013), with fastText's subwords (Bojanowski et al. 2017)."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import State, checked
 from fastvec.core.files import PathLike
 from fastvec.core.keys import Key
-from fastvec.core.threads import ThreadLimit, count_threads
+from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.embed.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
 from fastvec.embed.growth import HashedTally, Lexicon, Tally
 from fastvec.embed.run import Callback, check_run_options
@@ -143,7 +144,10 @@ class Word2Vec(Trainer):
         words = self.vectors_
         rows = known_rows(words, context)
         mean = np.add.reduce(words.matrix.take(rows, axis=0)) / len(rows)
-        return self._objective.logits(self._fit.outputs @ mean).likeliest(words.keys(), k)
+        # Setting BLAS's threads takes as long as a small prediction, so the default leaves them.
+        with nullcontext() if self.n_jobs == -1 else blas_threads(count_threads(self.n_jobs)):
+            scores = self._fit.outputs @ mean
+        return self._objective.logits(scores).likeliest(words.keys(), k)
 
     def save(self, path: PathLike, format: str = "fv") -> None:
         """Write the whole trainer as `.fv`, or with `format="fasttext"` as fastText's `.bin`."""
