@@ -24,7 +24,7 @@ from fastvec.core.threads import blas_threads, count_threads
 from fastvec.reduce.inputs import checked_scores
 from fastvec.reduce.nmf_data import Dense, Factor, Sparse
 from fastvec.reduce.nmf_solver import NO_PENALTY, Penalty, Problem
-from fastvec.reduce.nmf_start import INITS, start
+from fastvec.reduce.nmf_start import INITS, descend_from_default, start
 
 POWERS = {"frobenius": 2, "kullback-leibler": 1, 2: 2, 1: 1}  # how each loss grows with the data
 USUAL_SIZES = 2.0**-24, 2.0**24  # other data is scaled, so that float32 can hold its squares
@@ -41,11 +41,12 @@ class NMF(Estimator):
             custom H.
         init: "nndsvd", "nndsvda", "nndsvdar", "random", or "custom" for the `W` and `H` given to
             `fit`. None is NNDSVD with small values for its zeros; for many dense rows, it is a fit
-            to a sample of them.
+            to a sample of them. None gives the same result for every `random_state`.
         solver: "cd" (coordinate descent), "pg" (projected gradient) or "mu" (multiplicative).
             "auto" is "cd", or "mu" for the KL loss, which has no other.
         beta_loss: "frobenius" or "kullback-leibler".
-        tol: stop when ten iterations (KL: four) lower the loss by less than this share of it.
+        tol: stop when ten iterations (KL: four) lower the loss by less than this share of it,
+            or of the part of the squared error that the fit has removed, if that is less.
         alpha_W, alpha_H, l1_ratio: penalties, in scikit-learn's units.
         verbose: show a progress bar.
         shuffle: visit the coordinates in a new order each time.
@@ -114,6 +115,8 @@ class NMF(Estimator):
         with blas_threads(1):
             problem, root = self._problem(X)
             h_root = _root_scale(min(abs(float(self.components_.max())), 1e154) ** 2)
+            if self.alpha_W:  # Scaling up an H that a penalty has crushed would overflow W's.
+                h_root = max(h_root, root * USUAL_SIZES[0])
             h = Factor.of(self.components_.T / h_root, X.dtype).solved
             unit = root**2 / h_root
             problem = replace(problem, w_penalty=self._penalty(self.alpha_W, len(h), root, unit))
@@ -161,11 +164,13 @@ class NMF(Estimator):
                 shuffler=rng if self.shuffle else None,
             )
             with progress_bar(bool(self.verbose), "NMF", self.max_iter, "iterations") as bar:
-                if given:
-                    w, h = (Factor.of(part / root, X.dtype) for part in given)
+                if self.init is None:
+                    found = descend_from_default(problem, k, self.max_iter, self.tol, bar.update)
                 else:
-                    w, h = start(problem, self.init, k, self.max_iter, self.tol, rng)
-                self.n_iter_, converged = problem.descend(w, h, self.max_iter, self.tol, bar.update)
+                    custom = [Factor.of(part / root, X.dtype) for part in given]
+                    w, h = custom or start(problem, self.init, k, rng)
+                    found = problem.descend(w, h, self.max_iter, self.tol, bar.update)
+                w, h, _, self.n_iter_, converged = found
                 loss = problem.finish(w, h.solved)
             self.components_, self.n_components_ = _restored(h.solved.T, root), k
             self.reconstruction_err_ = math.sqrt(2 * loss) * root ** POWERS[self.beta_loss]

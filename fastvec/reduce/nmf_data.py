@@ -1,20 +1,17 @@
 """Passes over a dense or a sparse matrix that improve the factors of its NMF."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastvec._native import nmf as kernel
 from fastvec._native import sparse as sparse_kernel
 from fastvec.core.memory import aligned_zeros, row_blocks
-from fastvec.core.products import LARGEST_BLOCK, project
+from fastvec.core.products import project
 from fastvec.core.sparse import SparseRows, balanced_ranges
-from fastvec.core.svd import Factors, randomized_svd
 from fastvec.core.threads import run_threads
 
-POWER_STEPS = 2  # of the SVD that gives a start
 JOB_PRODUCTS = 1 << 25
 SPARSE_JOB_PRODUCTS = 1 << 22
 
@@ -26,7 +23,7 @@ class Factor(NamedTuple):
     ahead: np.ndarray  # carried on by momentum; the next iteration starts here
 
     @classmethod
-    def of(cls, start: np.ndarray, dtype: np.dtype) -> "Factor":
+    def of(cls, start: np.ndarray, dtype: DTypeLike) -> "Factor":
         factor = cls(*(aligned_zeros(start.shape, dtype) for _ in range(2)))
         factor.solved[:] = factor.ahead[:] = start
         return factor
@@ -39,17 +36,26 @@ class Totals(NamedTuple):
 
 
 class Dense:
-    """A contiguous matrix. Jobs do not depend on the threads, and so neither do results."""
+    """A contiguous matrix. Jobs do not depend on the threads, and so neither do results.
 
-    def __init__(self, matrix: np.ndarray, n_threads: int) -> None:
+    The work is done in `dtype`, to which each job converts its own rows.
+    """
+
+    def __init__(self, matrix: np.ndarray, n_threads: int, dtype: DTypeLike | None = None) -> None:
         self.matrix, self.n_threads = matrix, n_threads
-        self.shape, self.dtype = matrix.shape, matrix.dtype
+        self.shape, self.dtype = matrix.shape, np.dtype(dtype or matrix.dtype)
+
+    def in_float64(self) -> "Dense":
+        return Dense(self.matrix, self.n_threads, np.float64)
+
+    def take(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.matrix[rows].astype(self.dtype, copy=False)
 
     def totals(self, power: int) -> Totals:
         sums, ones = np.empty(self.shape[0]), np.ones(self.shape[1], self.dtype)
 
         def work(rows: slice) -> tuple[float, float]:
-            block = self.matrix[rows]
+            block = self.take(rows)
             with np.errstate(all="ignore"):
                 sums[rows] = block @ ones if power == 1 else np.einsum("ij,ij->i", block, block)
             return block.min(), block.max()
@@ -57,17 +63,14 @@ class Dense:
         ends = np.array(run_threads(work, row_blocks(*self.shape), self.n_threads))
         return Totals(float(ends.min()), float(ends.max()), sums)
 
-    def singular(self, k: int, rng: np.random.Generator) -> Factors:
-        matrix, jobs, n_threads = self.matrix, self._jobs(2 * k), self.n_threads
+    def times(self, thin: np.ndarray) -> np.ndarray:
+        product = project(self.matrix, thin, self.n_threads, dtype=self.dtype)
+        return product.astype(thin.dtype, copy=False)
 
-        def times(thin: np.ndarray) -> np.ndarray:
-            return project(matrix, thin, n_threads).astype(np.float32, copy=False)
-
-        def transposed_times(thin: np.ndarray) -> np.ndarray:
-            parts = run_threads(lambda rows: thin[rows].T @ matrix[rows], jobs, n_threads)
-            return np.sum(parts, axis=0).T.astype(np.float32, order="C")
-
-        return randomized_svd(times, transposed_times, self.shape, k, POWER_STEPS, rng)
+    def transposed_times(self, thin: np.ndarray) -> np.ndarray:
+        jobs = self._jobs(thin.shape[1])
+        parts = run_threads(lambda rows: thin[rows].T @ self.take(rows), jobs, self.n_threads)
+        return np.sum(parts, axis=0).T.astype(thin.dtype, order="C")
 
     def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:
         """Improve W, and prepare for `improve_columns` unless it is improved `alone`.
@@ -77,7 +80,7 @@ class Dense:
 
         def work(rows: slice) -> tuple[float, Any]:
             sums = None if alone else np.empty_like(h)
-            parts = w.ahead[rows], w.solved[rows], self.matrix[rows]
+            parts = w.ahead[rows], w.solved[rows], self.take(rows)
             return kernel.dense_pass(update, *parts, h, sums), sums
 
         results = run_threads(work, self._jobs(h.shape[1], alone), self.n_threads)
@@ -93,18 +96,6 @@ class Dense:
 
         jobs = row_blocks(self.shape[1], w.shape[1] ** 2, JOB_PRODUCTS // 8)
         run_threads(work, jobs, self.n_threads)
-
-    def squared_error(self, w: np.ndarray, h: np.ndarray) -> float:
-        def work(rows: slice) -> float:
-            gaps = self.matrix[rows] - w[rows] @ h.T
-            return float(np.vdot(gaps, gaps))
-
-        return sum(run_threads(work, row_blocks(*self.shape), self.n_threads))
-
-    def in_float64(self) -> Iterator[tuple[slice, "Dense"]]:
-        """Yield runs of rows, and a copy of each."""
-        for rows in row_blocks(self.shape[0], self.shape[1], LARGEST_BLOCK):
-            yield rows, Dense(self.matrix[rows].astype(np.float64), self.n_threads)
 
     def _jobs(self, k: int, alone: bool = False) -> list[slice]:
         # A job with sums as large as H takes many more rows than H has. One without may sweep long.
@@ -131,23 +122,23 @@ class Sparse:
             sums = self.matrix._replace(values=values**power).row_sums()
         return Totals(float(values.min(initial=0)), float(values.max(initial=0)), sums)
 
-    def singular(self, k: int, rng: np.random.Generator) -> Factors:
-        singles = (
-            matrix._replace(values=matrix.values.astype(np.float32, copy=False))
-            for matrix in (self.matrix, self.transposed)
-        )
-        times, transposed_times = (partial(m.multiply, n_threads=self.n_threads) for m in singles)
-        return randomized_svd(times, transposed_times, self.shape, k, POWER_STEPS, rng)
+    def in_float64(self) -> "Sparse":
+        return Sparse(_converted(self.matrix, np.float64), self.n_threads)
+
+    def take(self, rows: slice | np.ndarray) -> Any:
+        return self.matrix.to_scipy()[rows]
+
+    def times(self, thin: np.ndarray) -> np.ndarray:
+        return _converted(self.matrix, thin.dtype).multiply(thin, self.n_threads)
+
+    def transposed_times(self, thin: np.ndarray) -> np.ndarray:
+        return _converted(self.transposed, thin.dtype).multiply(thin, self.n_threads)
 
     def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:
         return self._improve(self.matrix, w, h, update)
 
     def improve_columns(self, h: Factor, w: np.ndarray, update: kernel.Update) -> None:
         self._improve(self.transposed, h, w, update)
-
-    def in_float64(self) -> Iterator[tuple[slice, "Sparse"]]:
-        matrix = self.matrix._replace(values=self.matrix.values.astype(np.float64))
-        yield slice(None), Sparse(matrix, self.n_threads)
 
     def _improve(
         self, matrix: SparseRows, own: Factor, other: np.ndarray, update: kernel.Update
@@ -166,3 +157,7 @@ class Sparse:
         costs = matrix.row_starts + k * np.arange(len(matrix.row_starts))
         jobs = balanced_ranges(costs, max(SPARSE_JOB_PRODUCTS // max(k, 16), 64 * k))
         return sum(run_threads(work, jobs, self.n_threads))
+
+
+def _converted(matrix: SparseRows, dtype: DTypeLike) -> SparseRows:
+    return matrix._replace(values=matrix.values.astype(dtype, copy=False))

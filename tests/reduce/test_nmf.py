@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
 from fastvec.core.container import read_state, write_state
+from fastvec.reduce import nmf_solver
 
 KL = "kullback-leibler"
 METHODS = [{"solver": "cd"}, {"solver": "pg"}, {"solver": "mu"}, {"beta_loss": KL}]
@@ -283,3 +284,89 @@ def test_a_large_reconstruction_is_the_same_on_any_threads(rng):
     model, scores = fv.NMF(20, random_state=0).fit(rng.random((50, 211))), rng.random((10_001, 20))
     one, two = (model.set_params(n_jobs=n).inverse_transform(scores) for n in (1, 2))
     np.testing.assert_array_equal(one, two)
+
+
+def parts(rng, n_rows=200):
+    """Return a matrix of rank 4, plus noise with a deviation of 0.029."""
+    return rng.random((n_rows, 4)) ** 3 @ rng.random((4, 30)) ** 3 + 0.1 * rng.random((n_rows, 30))
+
+
+@each_method
+@each_layout
+@pytest.mark.parametrize(("dtype", "value"), [("f4", 1e6), ("f8", 1e6), ("f8", 1e10)])
+def test_one_huge_value_costs_one_component_and_no_more(rng, method, layout, dtype, value):
+    X = parts(rng).astype(dtype)
+    clean = fv.NMF(4, **method).fit(X).reconstruction_err_
+    X[3, 4] = value
+    model = fv.NMF(5, **method)
+    W = model.fit_transform(layout(X))
+    assert model.reconstruction_err_ == pytest.approx((2 * loss(X, W, model)) ** 0.5, 1e-3)
+    assert model.reconstruction_err_ < 1.05 * clean
+
+
+@pytest.mark.parametrize("method", METHODS[:3], ids=["cd", "pg", "mu"])
+@each_layout
+@each_type
+@pytest.mark.parametrize("kind", ["mean", "column", "row"])
+def test_large_parts_of_the_data_do_not_end_the_fit(rng, method, layout, dtype, kind):
+    X = parts(rng)
+    clean = fv.NMF(4, **method).fit(X).reconstruction_err_
+    X[{"mean": np.s_[:], "column": np.s_[:, 3], "row": np.s_[3]}[kind]] += 1e4
+    X = X.astype(dtype)
+    model = fv.NMF(5, **method).fit(layout(X))
+    assert model.reconstruction_err_ < 1.05 * clean
+    assert (2 * loss(X, model.transform(layout(X)), model)) ** 0.5 < 1.05 * clean
+
+
+@pytest.mark.parametrize("beta_loss", ["frobenius", KL])
+@each_layout
+@pytest.mark.parametrize("offset", [1e2, 1e6])
+def test_transform_tells_nearly_parallel_components_apart(rng, beta_loss, layout, offset):
+    W, H = rng.random((20, 3)), offset + rng.random((3, 30))
+    model = fv.NMF(init="custom", beta_loss=beta_loss, max_iter=1).fit(W @ H, W=W, H=H)
+    model.components_ = H
+    np.testing.assert_allclose(model.transform(layout(W @ H)), W, atol=0.01)
+
+
+def test_one_huge_value_does_not_fill_the_sample(rng):
+    X = parts(rng, 16_000)
+    clean = fv.NMF(4).fit(X).reconstruction_err_
+    X[3, 4] = 1e6
+    assert fv.NMF(5).fit(X).reconstruction_err_ < 1.05 * clean
+
+
+def test_topics_depend_neither_on_the_seed_nor_on_the_order_of_the_columns(rng):
+    X = scipy.sparse.random_array((600, 400), density=0.05, rng=rng, format="csr")
+    first, second = (fv.NMF(8, random_state=seed).fit(X).components_ for seed in (0, 1))
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(fv.NMF(8).fit(X[:, ::-1]).components_[:, ::-1], first, atol=0.05)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 7])
+def test_one_hot_columns_do_not_trap_the_fit(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.random((300, 5)) ** 3 @ rng.random((5, 40)) ** 3 + 0.1 * rng.random((300, 40))
+    X = np.column_stack([X, rng.random(300) < 0.02, np.eye(3)[rng.integers(3, size=300)]])
+    theirs = peer(7, METHODS[0]).fit(X).reconstruction_err_
+    assert fv.NMF(7).fit(X).reconstruction_err_ < 1.01 * theirs
+
+
+@each_method
+@pytest.mark.parametrize("max_iter", [1, 3, 200])
+def test_a_start_at_the_minimum_is_no_error(rng, method, max_iter):
+    W, H = (rng.random(shape) * (rng.random(shape) < 0.6) for shape in [(40, 3), (3, 20)])
+    model = fv.NMF(init="custom", max_iter=max_iter, **method)
+    np.testing.assert_allclose(model.fit_transform(W @ H, W=W, H=H), W, atol=1e-3)
+
+
+def test_a_run_that_ends_worse_than_it_began_is_an_error(monkeypatch):
+    # No option can make these solvers climb, so their floor is raised until it ruins each step.
+    monkeypatch.setitem(nmf_solver.SWEEPS, "kl", (1, 5.0))
+    with pytest.raises(ValueError, match="ended higher than it began"):
+        fv.NMF(3, beta_loss=KL).fit(DIGITS)
+
+
+def test_components_that_a_penalty_has_crushed_can_transform():
+    X = 1e-12 * np.ones((2, 3), np.float32)
+    model = fv.NMF(9, solver="mu", alpha_W=0.1, max_iter=1).fit(X)
+    assert np.isfinite(model.transform(X)).all()
