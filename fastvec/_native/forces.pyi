@@ -28,6 +28,16 @@ def repel(
     start: int,
     stop: int,
 ) -> None: ...
+def repel_near(
+    points: _Points,
+    runs: NDArray[np.int64],
+    cells: NDArray[np.int64],
+    radius: float,
+    forces: _Points,
+    totals: _Points,
+    start: int,
+    stop: int,
+) -> None: ...
 def gaussian_totals(
     targets: _Points, sources: _Points, n_sources: int, log_totals: _Points, start: int, stop: int
 ) -> None: ...

@@ -15,8 +15,12 @@ from numpy.typing import NDArray
 from fastvec._native import mesh
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
+from fastvec.reduce.near_field import NearField, near_kernel
 
 SPACINGS = {1: 0.25, 2: 0.3, 3: 0.7}  # by the number of axes; the kernel's own width is 1
+# A volume may be coarser still, if pairs within `NEAR_NODES` spacings are summed exactly.
+NEAR_SPACINGS, NEAR_NODES = (1.4, 1.0, 0.7), 4
+MAX_NEAR_PAIRS = 5000  # for each point, which keeps the time linear; a denser cloud is smooth
 MIN_NODES = 24  # along the longest axis
 MAX_NODES = {1: 1 << 16, 2: 2048, 3: 192}  # past that, the grid grows coarser
 EDGE_NODES = 4
@@ -30,26 +34,28 @@ class Field:
 
     def __init__(self, n_threads: int) -> None:
         self._n_threads = n_threads
-        self._geometry: tuple[float, tuple[int, ...]] = 0, ()
+        self._geometry: tuple[float, tuple[int, ...], float] = 0, (), 0
+        self.near: NearField | None = None  # what the caller must add to the samples
 
     def update(self, points: NDArray[np.float32], n: int, margin: float = 0) -> None:
         """Cover the first `n` points, and a `margin` if others will be sampled."""
         low, high = points[:, :n].min(axis=1) - margin, points[:, :n].max(axis=1) + margin
         n_axes, span = len(points), max(float((high - low).max()), 1e-12)
-        spacing = min(SPACINGS[n_axes], _next_step(span / MIN_NODES) / 2)
-        self._spacing = spacing = max(spacing, _next_step(span / MAX_NODES[n_axes]))
+        spacing, self.near = _choose_spacing(points, n, span, with_near=n_axes == 3 and not margin)
+        self._spacing = spacing
         self._origin = (low - np.float32(1.5 * spacing)).astype(np.float32)
         nodes = [math.ceil(length / spacing) + EDGE_NODES for length in high - low]
         # Sizes and spacings move in steps, so that the kernel is seldom transformed anew.
         sizes = tuple(
             scipy.fft.next_fast_len(-(-(2 * m + GAP_NODES) // 16) * 16, real=True) for m in nodes
         )
-        if self._geometry != (spacing, sizes):
-            self._geometry = spacing, sizes
+        radius = self.near.radius if self.near else 0.0
+        if self._geometry != (spacing, sizes, radius):
+            self._geometry = spacing, sizes, radius
             # In a tight cloud the kernel is all but 1, and that constant would take every digit.
             self._constant = float(span < 1)
-            self._spectrum = _spectrum(spacing, sizes, self._constant)
-        own_potential, self._ripple = (0.0, 0.0) if margin else _own_field(spacing, n_axes)
+            self._spectrum = _spectrum(spacing, sizes, self._constant, radius)
+        own_potential, self._ripple = (0.0, 0.0) if margin else _own_field(spacing, n_axes, radius)
         self._base = n * self._constant - own_potential
 
         grid = np.zeros([1] * (3 - n_axes) + nodes, np.float32)
@@ -68,6 +74,19 @@ class Field:
         where = self._grid, self._origin, self._spacing
         mesh.sample(points, rows.start, rows.stop, *where, -0.5, self._ripple, totals[0], forces)
         totals[0, rows] += self._base
+
+
+def _choose_spacing(
+    points: NDArray[np.float32], n: int, span: float, with_near: bool
+) -> tuple[float, NearField | None]:
+    """Return the grid's spacing and, if that is too coarse for close pairs, their field."""
+    widest, finest = _next_step(span / MIN_NODES) / 2, _next_step(span / MAX_NODES[len(points)])
+    if with_near and widest > SPACINGS[2]:
+        for spacing in dict.fromkeys(max(min(s, widest), finest) for s in NEAR_SPACINGS):
+            near = NearField(points, n, NEAR_NODES * spacing)
+            if near.n_pairs <= MAX_NEAR_PAIRS * n:
+                return spacing, near
+    return max(min(SPACINGS[len(points)], widest), finest), None
 
 
 def _to_waves(grid: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
@@ -113,7 +132,7 @@ def _next_step(value: float) -> float:
 
 
 @lru_cache(maxsize=256)
-def _own_field(spacing: float, n_axes: int) -> tuple[float, float]:
+def _own_field(spacing: float, n_axes: int, radius: float) -> tuple[float, float]:
     """Measure the potential and the ripple of force that a point gives itself through the grid.
 
     Left in, the ripple traps points in their cells, and the loss ends about 1% higher.
@@ -125,19 +144,25 @@ def _own_field(spacing: float, n_axes: int) -> tuple[float, float]:
     )
     grid, force = np.zeros((1,) * (3 - n_axes) + sizes, np.float32), np.zeros_like(point)
     mesh.spread(point, 1, grid, origin, spacing)
-    grid[:] = scipy.fft.irfftn(scipy.fft.rfftn(grid.reshape(sizes)) * _spectrum(spacing, sizes, 1))
+    spectrum = _spectrum(spacing, sizes, 1, radius)
+    grid[:] = scipy.fft.irfftn(scipy.fft.rfftn(grid.reshape(sizes)) * spectrum)
     value = np.zeros(1, np.float32)
     mesh.sample(point, 0, 1, grid, origin, spacing, -0.5, 0, value, force)
     return 1 + float(value[0]), float(force[0, 0]) / (t * (1 - t) * (1 - 2 * t))
 
 
-def _spectrum(spacing: float, sizes: tuple[int, ...], constant: float) -> NDArray[np.float32]:
-    """Return the kernel's transform, divided by the blur of spreading and of sampling."""
+def _spectrum(
+    spacing: float, sizes: tuple[int, ...], constant: float, radius: float
+) -> NDArray[np.float32]:
+    """Return the kernel's transform, divided by the blur of spreading and of sampling.
+
+    The kernel's part within `radius` is left to `NearField`.
+    """
     # The kernel is even, so half of each axis holds all of it and of its transform, which is real.
     halves = [np.arange(size // 2 + 1, dtype=np.float32) for size in sizes]
     mirrors = [np.minimum(np.arange(size), size - np.arange(size)) for size in sizes]
     squares = reduce(np.add.outer, [(half * np.float32(spacing)) ** 2 for half in halves])
-    spectrum = (-squares if constant else 1) / (1 + squares)
+    spectrum = (-squares if constant else 1) / (1 + squares) - near_kernel(squares, radius)
     for axis, mirror in enumerate(mirrors):
         spectrum = scipy.fft.rfft(spectrum.take(mirror, axis), axis=axis).real
     angles = [2 * np.pi * half / size for half, size in zip(halves, sizes, strict=True)]

@@ -17,6 +17,7 @@ from fastvec.reduce.field import Field
 PADDING = int(forces.PADDING)
 MOMENTUM = 0.8
 MAX_STEP = 5.0
+MAX_PULL = 2.0  # a point whose affinities sum to more takes shorter steps; the mean sum is 1
 START_SIZE = 1e-4  # the first axis's standard deviation
 PAIRS_PER_THREAD = 1_000_000  # fewer take less time than starting a thread
 EDGE_COST = 6  # in pairs
@@ -62,6 +63,9 @@ class Layout:
         n_jobs = min(8 * n, 16 + 2 * n) if method == "grid" else n
         self.blocks = self._cut(max(n_pairs // MAX_JOB_PAIRS, n_jobs))
         self.samples = self._cut(min(max(1, n // 2), 1 + self.n // SAMPLES_PER_THREAD))
+        # A hub is pulled by so many points that a full step would throw it past them all.
+        self.mobilities = np.ones_like(self.totals)
+        self.mobilities[0, : self.n] = MAX_PULL / affinities.row_sums().clip(MAX_PULL)
         self.field = Field(self.n_threads)
         if method == "grid" and fixed is not None:
             self.field.update(self.sources, self.n_sources, margin=2 * MAX_STEP)
@@ -110,6 +114,8 @@ class Layout:
     def step(self, rate: float, exaggeration: float = 1) -> None:
         """`rate` is relative to a point's own gradient, whose affinities sum to about 1."""
         push_rate = rate * self.gradient()[0]
+        self.pulls *= self.mobilities
+        self.pushes *= self.mobilities
         state = self.points, self.velocities, self.gains, self.pulls, self.pushes
         forces.step(*state, rate * exaggeration, push_rate, MOMENTUM, MAX_STEP)
 
@@ -127,6 +133,8 @@ class Layout:
             self.field.update(self.points, self.n)
         sample = partial(self.field.sample, self.points, forces=self.pushes, totals=self.totals)
         run_threads(sample, self.samples, len(self.samples))
+        if self.field.near:
+            self.field.near.add(self.pushes, self.totals, self.n_threads)
 
     def _cut(self, n_blocks: int) -> list[slice]:
         size = -(-self.n // (n_blocks * PADDING)) * PADDING

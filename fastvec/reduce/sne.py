@@ -25,11 +25,12 @@ Callback = Callable[[int, float, NDArray[np.float32]], object]
 CALLBACK_EVERY = 50
 RECENTRE_EVERY = 10
 MAX_EARLY_STEPS = 250
-MAX_EXACT = {1: 3000, 2: 11_000, 3: 70_000}  # points, by axes: past that, the grid is faster
+MAX_EXACT = {1: 3000, 2: 11_000, 3: 25_000}  # points, by axes: past that, the grid is faster
 BYTES_PER_EDGE = 32
 NEW_PERPLEXITY = 5  # a new point has no later steps to sort out far neighbours
 NEW_STEPS = 100
 NEW_RATE = 0.1
+ALLOWED_RISE = 0.02  # of the loss, in nats; data without structure ends about where it began
 METHODS = ["exact", "grid", "gaussian"]
 INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32, np.uint8]}
 
@@ -140,10 +141,18 @@ class TSNE(Estimator):
             del found
             entropy = (_entropy(affinities.values) if entropy is None else entropy) / n
             layout, places = Layout(affinities, start[order], method, n_threads), np.argsort(order)
+            first_loss = layout.gradient(with_loss=True)[1] - entropy
             n_steps = self._optimise(layout, entropy, places, bar)
             loss = layout.gradient(with_loss=True)[1] - entropy
-        if not np.isfinite(loss):
-            raise ValueError(f"the map diverged with learning_rate={self.learning_rate}; lower it")
+        # Exaggeration undoes part of a good start on purpose, and so does a run stopped within it.
+        # Such a start may lose half of its lead over a map with all points in one place.
+        collapsed_loss = np.log(n - 1) - entropy
+        worst = max(first_loss, (first_loss + collapsed_loss) / 2) + ALLOWED_RISE
+        if not np.isfinite(loss) or (loss > worst and n_steps == self.max_iter):
+            raise ValueError(
+                f"the map diverged with learning_rate={self.learning_rate}: its loss rose from "
+                f"{first_loss:.3g} to {loss:.3g}; lower learning_rate, or raise max_iter"
+            )
         self.embedding_ = layout.embedding()[places].astype(_result_type(data), copy=False)
         self.kl_divergence_, self.n_iter_, self.method_ = max(float(loss), 0.0), n_steps, method
         self._space, self._new_perplexity = space, min(self.perplexity, NEW_PERPLEXITY)

@@ -181,6 +181,58 @@ cdef inline vfloat decay(vfloat exponent) noexcept nogil:
     return v_exp(v_at_least(exponent, v_fill(LOWEST_EXPONENT)))
 
 
+def repel_near(
+    const float[:, ::1] points, const int64_t[:, :, ::1] runs, const int64_t[::1] cells,
+    float radius, float[:, ::1] forces, float[:, ::1] totals, Py_ssize_t start, Py_ssize_t stop,
+):
+    """Do what `repel` does in three dimensions, for the kernel's part that ends at `radius`.
+
+    With `u = 1 + r^2`, that part is `(1 - u / (1 + radius^2))^3 / u`. Each point meets itself too.
+    `runs[cells[i]]` lists the starts and stops of the runs of points that may be near point `i`.
+    """
+    cdef Points y = as_points(points, 3, stop), f = as_points(forces, 3, stop)
+    cdef float* potentials = as_points(totals, 1, stop).values
+    cdef vfloat[MAX_AXES] gaps, sums
+    cdef vfloat u, inverse, taper, shared, weight, total
+    cdef vfloat fall = v_fill(1 / (1 + radius * radius))
+    cdef float[PADDING] ones
+    cdef Py_ssize_t i, j, run, end
+    cdef int axis
+    if not 0 <= start <= stop <= cells.shape[0] or runs.shape[2] != 2:
+        raise ValueError("the cells do not fit the points")
+    for i in range(PADDING):
+        ones[i] = 1
+    with nogil:
+        for i in range(start, stop):
+            if not 0 <= cells[i] < runs.shape[0]:
+                raise ValueError("a point's cell has no runs")
+            total = v_zero()
+            for axis in range(3):
+                sums[axis] = v_zero()
+            for run in range(runs.shape[1]):
+                j = max(runs[cells[i], run, 0], 0)
+                end = min(runs[cells[i], run, 1], y.stride)
+                while j < end:
+                    u = v_fill(1)
+                    for axis in range(3):
+                        gaps[axis] = v_fill(at(y, axis, i)[0]) - v_load_some(
+                            at(y, axis, j), end - j
+                        )
+                        u = u + gaps[axis] * gaps[axis]
+                    inverse = v_reciprocal(u)
+                    # Lanes past the end of the run get a taper of zero.
+                    taper = v_at_least(v_load_some(&ones[0], end - j) - u * fall, v_zero())
+                    shared = taper * taper * inverse
+                    total = total + shared * taper
+                    weight = shared * (taper * inverse + v_fill(3) * fall)
+                    for axis in range(3):
+                        sums[axis] = sums[axis] + weight * gaps[axis]
+                    j += LANES
+            potentials[i] = v_sum(total)
+            for axis in range(3):
+                at(f, axis, i)[0] = v_sum(sums[axis])
+
+
 def gaussian_totals(
     const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
     float[:, ::1] log_totals, Py_ssize_t start, Py_ssize_t stop,

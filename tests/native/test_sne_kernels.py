@@ -6,13 +6,14 @@ import scipy.sparse
 import scipy.special
 
 from fastvec.core.sparse import SparseRows
-from fastvec.reduce import field, layout
+from fastvec.reduce import field, layout, near_field
 from tests.helpers import finite_gradient
 
 
 @pytest.fixture(autouse=True)
 def instruction_set(kernels, monkeypatch):
     monkeypatch.setattr(layout, "forces", kernels("forces"))
+    monkeypatch.setattr(near_field, "forces", kernels("forces"))
     monkeypatch.setattr(field, "mesh", kernels("mesh"))
 
 
@@ -61,7 +62,7 @@ def test_forces_on_new_points(rng, method):
     np.testing.assert_allclose(gradient_of(p, y, method, fixed)[0], expected, atol=0.02)
 
 
-@pytest.mark.parametrize(("n_axes", "tolerance"), [(1, 0.02), (2, 0.05), (3, 0.1)])
+@pytest.mark.parametrize(("n_axes", "tolerance"), [(1, 0.02), (2, 0.05), (3, 0.02)])
 @pytest.mark.parametrize("size", [1e-4, 0.3, 8])
 def test_the_grid_agrees_with_exact_forces(rng, n_axes, tolerance, size):
     y = size * (

@@ -192,3 +192,33 @@ def test_column_names_survive_saving_and_a_failed_fit(tmp_path, blobs):
     model.save(tmp_path / "map.fv")
     with pytest.raises(ValueError, match="same order"):
         fv.load(tmp_path / "map.fv").transform(frame[frame.columns[::-1]])
+
+
+@pytest.mark.parametrize("kind", [fv.TSNE, fv.SNE])
+@pytest.mark.parametrize("seed", range(3))
+def test_points_that_are_everyones_neighbours_do_not_spoil_the_map(rng, kind, seed):
+    data = rng.standard_normal((400, 200))
+    data[:3] *= 0.1
+    collapsed = kind(max_iter=1, learning_rate=1e-9).fit(data).kl_divergence_
+    assert kind(random_state=seed).fit(data).kl_divergence_ < collapsed - 0.15
+
+
+@pytest.mark.parametrize("kind", [fv.TSNE, fv.SNE])
+def test_a_map_that_ends_worse_than_it_began_is_an_error(rng, kind):
+    data = rng.standard_normal((100, 300))
+    model = kind(random_state=0).fit(data)
+    before = model.embedding_
+    with pytest.raises(ValueError, match="diverged with learning_rate=1000000"):
+        model.set_params(learning_rate=1e6).fit(data)
+    assert model.embedding_ is before
+
+
+@pytest.mark.parametrize("kind", [fv.TSNE, fv.SNE])
+def test_short_runs_and_warm_starts_are_no_errors(blobs, kind):
+    done = kind(random_state=0).fit(blobs)
+    for max_iter in 1, 10, 100:
+        again = kind(init=done.embedding_, max_iter=max_iter).fit(blobs)
+        assert again.kl_divergence_ < done.kl_divergence_ + 0.2
+    stopped = kind(init=done.embedding_, early_exaggeration=50, callback=lambda *_: True).fit(blobs)
+    assert stopped.n_iter_ == 50
+    assert stopped.kl_divergence_ > done.kl_divergence_
