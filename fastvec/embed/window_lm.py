@@ -1,6 +1,5 @@
 """The feed-forward language model of Bengio et al. (2003)."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -20,7 +19,7 @@ from fastvec.embed.start import Freeze, check_start, frozen_rows, given_rows
 from fastvec.embed.trainer import Trainer
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
-from fastvec.nn.tokens import marks, token_rows, with_marks, word_scores
+from fastvec.nn.tokens import marks, token_rows, unigram_loss, with_marks, word_scores
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
 from fastvec.text.columns import check_not_texts, only_column
@@ -102,7 +101,7 @@ class WindowLM(Trainer):
         if self.init is not None:
             places, vectors = given_rows(self.init, keys)
             weights["embedding"][places] = vectors
-        task = Task(self.learning_rate, LEAST_EPOCHS, LEAST_STEPS, math.log(len(keys)))
+        task = Task(self.learning_rate, LEAST_EPOCHS, LEAST_STEPS, unigram_loss(counts))
         history = train(network, self, task, samples, held, rng)
 
         self._finish(Vectors._wrap(keys, weights["embedding"].copy(), counts, corpus._tokenizer))

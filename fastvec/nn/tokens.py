@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import entr
 
 from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
@@ -42,6 +43,11 @@ def token_rows(vocabulary: Keys, text: Any) -> NDArray[np.int32]:
             raise ValueError("the corpus is damaged: it has an id without a key")
         tokens[block] = table[text.ids[block]]
     return tokens
+
+
+def unigram_loss(counts: np.ndarray) -> float:
+    """Return the mean of -log P under a model that knows only how often each token occurs."""
+    return float(entr(counts / counts.sum()).sum())
 
 
 def word_scores(weights: Weights, name: str, states: np.ndarray) -> NDArray[np.float32]:

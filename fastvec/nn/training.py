@@ -17,7 +17,9 @@ MAX_WIDTH = 1 << 20  # of a layer
 MAX_AUTO_EPOCHS = 500
 WARM_STEPS, MOST_WARM = 300, 0.3  # the rise of the rate, and its largest share of a run
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 10, 5000  # for validation_fraction="auto"
-DIVERGED = 10  # times the loss of a model that knows nothing
+N_PROBED = 256  # samples whose loss is compared before and after training
+ALLOWED_RISE = 0.02  # share of the loss; a run with nothing to learn ends about where it began
+LEAST_RISE = 1e-3  # for a loss that starts near zero
 
 Samples = NDArray[np.int64]
 
@@ -28,7 +30,7 @@ class Task(NamedTuple):
     learning_rate: float
     least_epochs: int  # these two set the length of a run with epochs=None
     least_steps: int
-    ignorant_loss: float  # for one step of a sample
+    ignorant_loss: float  # for one step of a sample, by a model that knows only the mean or counts
     unit: float = 1  # losses are reported times this
     noisy_validation: bool = False
 
@@ -83,7 +85,10 @@ def train(
     held: Samples,
     rng: np.random.Generator,
 ) -> History:
-    """Train with a model's options. The weights end as those of the best epoch on `held`."""
+    """Train with a model's options. The weights end as those of the best epoch on `held`.
+
+    Raises ValueError if they fit the training samples worse than the first weights did.
+    """
     n_batches = len(network.batches.edges(samples)) - 1
     epochs = model.epochs or max(
         task.least_epochs, min(-(-task.least_steps // n_batches), MAX_AUTO_EPOCHS)
@@ -95,6 +100,12 @@ def train(
     def mean_loss(chosen: Samples, **options: Any) -> float:
         return float(network.run(chosen, **options).sum()) / network.batches.count_steps(chosen)
 
+    def validation_loss(chosen: Samples) -> float:
+        noise = np.random.default_rng(validation_seed) if task.noisy_validation else None
+        return mean_loss(chosen, rng=noise)
+
+    probe = samples[:N_PROBED].copy()
+    first_loss = validation_loss(probe)
     with progress_bar(model.progress, "training", epochs * len(samples), "samples") as bar:
         report = partial(_report, bar, task.learning_rate)
         for epoch in range(epochs):
@@ -105,8 +116,7 @@ def train(
             history.losses.append(mean_loss(samples, rate=rate, rng=rng, report=report))
             status = f"loss {history.losses[-1] * task.unit:.4g}"
             if len(held):
-                noise = np.random.default_rng(validation_seed) if task.noisy_validation else None
-                history.validation_losses.append(loss := mean_loss(held, rng=noise))
+                history.validation_losses.append(loss := validation_loss(held))
                 status += f", held out {loss * task.unit:.4g}"
             bar.set_postfix_str(status, refresh=False)
             if epoch == 0 or not len(held) or loss <= history.validation_losses[best]:
@@ -115,13 +125,24 @@ def train(
                     best_matrices = {name: matrix.copy() for name, matrix in matrices.items()}
             elif epoch - best >= patience:
                 break
-    # An epoch's loss misses its last step, so the last weights get a check of their own.
-    final = mean_loss(samples[: network.batches.size])
-    worst = DIVERGED * max(task.ignorant_loss, 1)
-    if not math.isfinite(final) or (final > worst and mean_loss(samples) > worst):
+    # The probe is few samples, so a rise on it must be confirmed on all of them. A run that went
+    # wrong after a good epoch has not failed, since that epoch is kept.
+    has_good_epoch = len(held) and history.validation_losses[best] < min(
+        first_loss, task.ignorant_loss
+    )
+    if (
+        not has_good_epoch
+        and _has_risen(validation_loss(probe), first_loss)
+        and _has_risen(validation_loss(samples), task.ignorant_loss)
+    ):
         raise _diverged(task.learning_rate)
     matrices.update(best_matrices)
     return History(*([loss * task.unit for loss in curve] for curve in history))
+
+
+def _has_risen(loss: float, reference: float) -> bool:
+    """A loss of NaN counts as having risen."""
+    return not loss <= (1 + ALLOWED_RISE) * reference + LEAST_RISE
 
 
 def _report(bar: Any, learning_rate: float, losses: np.ndarray) -> None:

@@ -12,7 +12,7 @@ from fastvec.core.products import float_type
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import count_threads
 from fastvec.nn.network import Network, Value
-from fastvec.nn.scaling import as_scale, norm
+from fastvec.nn.scaling import as_scale, norm, outlier_factors
 from fastvec.nn.weights import Shape
 from fastvec.reduce.inputs import checked_rows
 from fastvec.reduce.neural import (
@@ -66,6 +66,8 @@ class Autoencoder(BaseAutoencoder):
         if fitting:
             if self.noise:
                 raise ValueError("noise would make sparse rows dense; denoise with dropout instead")
+            reaches = abs(matrix).max(axis=1).toarray().ravel()
+            matrix.data *= outlier_factors(reaches).repeat(np.diff(matrix.indptr))
             self.mean_ = np.zeros(X.shape[1])
             self.scale_ = as_scale(norm(matrix.data), X.shape[0] * X.shape[1])
         with np.errstate(over="ignore"):

@@ -18,7 +18,7 @@ from fastvec.core.progress import Progress
 from fastvec.core.threads import count_threads
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
-from fastvec.nn.scaling import MAX_SCALE, mean_and_scale
+from fastvec.nn.scaling import MAX_SCALE, mean_and_scale, shrink_outliers
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
 from fastvec.reduce.inputs import check_fitted
@@ -108,7 +108,14 @@ class BaseAutoencoder(Estimator):
             network = Network(self._weights, batches, count_threads(self.n_jobs), learns=True)
             self._add_loss(network, data, rng)
             split = hold_out(batches.n_samples, self.validation_fraction, rng)
-            task = Task(self.learning_rate_, LEAST_EPOCHS, LEAST_STEPS, *self._loss_scale(), True)
+            task = Task(
+                self.learning_rate_,
+                LEAST_EPOCHS,
+                LEAST_STEPS,
+                self._ignorant_loss(data),
+                self._loss_unit(),
+                noisy_validation=True,
+            )
             self.loss_curve_, self.validation_curve_ = train(network, self, task, *split, rng)
         return self
 
@@ -168,19 +175,24 @@ class BaseAutoencoder(Estimator):
         guess = self._decode(network, self._encode(network, data, rng))
         network.squared_error(guess, network.read(data.rows, self.mean_, self.scale_))
 
-    def _loss_scale(self) -> tuple[float, float]:
-        """Return a step's loss under an ignorant model, and the factor to the data's units."""
-        return len(self.mean_), self.scale_**2 / len(self.mean_)
+    def _ignorant_loss(self, data: Data) -> float:
+        """Return a step's loss under a model that answers with `mean_`."""
+        return len(self.mean_)
+
+    def _loss_unit(self) -> float:
+        """Return the factor from the network's loss to one in the data's units."""
+        return self.scale_**2 / len(self.mean_)
 
     def _scores(self, data: Data) -> NDArray[np.float64]:
         network = self._network(data.batches(self.batch_size_))
         self._add_loss(network, data)
-        return -_finite(network.run()) * self._loss_scale()[1]
+        return -_finite(network.run()) * self._loss_unit()
 
     def _dense_data(self, X: np.ndarray, fitting: bool, bounds: Any = None) -> Data:
         dtype = X.dtype if X.dtype == np.uint8 else np.result_type(X, np.float32)
         rows = np.require(X, dtype if dtype.itemsize < 8 else np.float64, ["C", "ALIGNED"])
         if fitting:
+            rows = shrink_outliers(rows, bounds)
             self.mean_, self.scale_ = mean_and_scale(rows)
         return Data(rows, float_type(X), bounds)
 

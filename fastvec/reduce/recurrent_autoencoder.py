@@ -1,6 +1,5 @@
 """The recurrent autoencoder, for sequences of values or of tokens."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -16,7 +15,7 @@ from fastvec.core.threads import count_threads
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import GATES, Network, Value
 from fastvec.nn.sequences import as_sequences, empty_sequence, holds_tokens, value_rows
-from fastvec.nn.tokens import marks, token_rows, with_marks, word_scores
+from fastvec.nn.tokens import marks, token_rows, unigram_loss, with_marks, word_scores
 from fastvec.nn.training import MAX_WIDTH
 from fastvec.nn.weights import Shape
 from fastvec.reduce.neural import LAST_GAIN, BaseAutoencoder, Data, Generator
@@ -226,8 +225,13 @@ class RecurrentAutoencoder(BaseAutoencoder):
     def _usual_rate(self) -> float:
         return super()._usual_rate() if self.cell_ == "gru" else 0.002
 
-    def _loss_scale(self) -> tuple[float, float]:
-        return super()._loss_scale() if self.vocabulary_ is None else (math.log(len(self._keys)), 1)
+    def _ignorant_loss(self, data: Data) -> float:
+        if self.vocabulary_ is None:
+            return super()._ignorant_loss(data)
+        return unigram_loss(np.bincount(data.rows))
+
+    def _loss_unit(self) -> float:
+        return super()._loss_unit() if self.vocabulary_ is None else 1
 
     def _blank(self) -> Data:
         check_choice("its cell", self.cell_, GATES)

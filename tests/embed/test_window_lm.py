@@ -138,3 +138,18 @@ def test_wrong_input_is_named(model):
         with pytest.raises((ValueError, TypeError), match=message):
             attempt()
     assert model.predict_proba([]).shape == (0, len(model.vectors_))
+
+
+def test_a_model_worse_than_the_counts_alone_is_an_error(rng):
+    lines = rng.integers(50, size=(100, 10))
+    model = fv.WindowLM(4, hidden=8, epochs=1, learning_rate=1, random_state=0)
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(lines)
+
+
+@pytest.mark.parametrize("n_words", [1, 2, 50])
+@pytest.mark.parametrize("options", [{"learning_rate": 1e-20}, {"epochs": 1}, {"patience": 1}])
+def test_random_text_is_no_error(rng, n_words, options):
+    lines = rng.integers(n_words, size=(100, 10))
+    model = fv.WindowLM(4, hidden=8, random_state=0, **options).fit(lines)
+    assert model.perplexity(lines) < n_words + 2

@@ -257,3 +257,36 @@ def test_a_very_long_sequence_among_short_ones(rng):
 def test_wrong_sequences(sequences, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fv.RecurrentAutoencoder().fit(sequences)
+
+
+@pytest.mark.parametrize("kind", ["dense", "sparse", "images", "sequences"])
+def test_one_huge_value_does_not_spoil_the_other_samples(kind):
+    rows = load_digits().data[:400]
+    model, shaped = {
+        "dense": (fv.Autoencoder(hidden=32), np.asarray),
+        "sparse": (fv.Autoencoder(hidden=32), scipy.sparse.csr_array),
+        "images": (fv.ConvAutoencoder(filters=4, hidden=32), lambda x: x.reshape(-1, 8, 8)),
+        "sequences": (fv.RecurrentAutoencoder(hidden=16), lambda x: x.reshape(-1, 8, 8)),
+    }[kind]
+    model.set_params(epochs=60, random_state=0, progress=False)
+    clean = -model.fit(shaped(rows)).score(shaped(rows[1:]))
+    rows[0, 20] = 999_999
+    scores = model.fit(shaped(rows)).score_samples(shaped(rows))
+    assert -scores[1:].mean() < 1.3 * clean
+    assert scores.argmin() == 0
+    assert rows[0, 20] == 999_999
+
+
+def test_a_run_that_ends_worse_than_it_began_is_an_error(rng):
+    """This rate leaves a finite loss, a few times that of the mean."""
+    rows = rng.standard_normal((90, 10))
+    model = fv.Autoencoder(2, hidden=8, epochs=1, learning_rate=0.7, random_state=0)
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(rows)
+
+
+@pytest.mark.parametrize("options", [{"learning_rate": 1e-20}, {"epochs": 1}, {"noise": 30}, {}])
+def test_data_with_nothing_to_learn_is_no_error(rng, options):
+    rows = rng.standard_normal((300, 40))
+    model = fv.Autoencoder(1, **{"hidden": 8, "epochs": 20, "random_state": 0} | options)
+    assert -model.fit(rows).score(rows) < 1.2
