@@ -111,7 +111,10 @@ class Recurrent(Twin):
 
 
 class Window(Twin):
-    """Takes rows of context words and then the target. Given `counts`, training samples words."""
+    """Takes rows of context words and then the target.
+
+    Given `counts`, tables have sparse gradients. Given `n_draws` too, training samples words.
+    """
 
     def __init__(
         self,
@@ -132,13 +135,13 @@ class Window(Twin):
             self.shares = torch.tensor(counts / counts.sum(), dtype=torch.float32)
             self.noise = self.shares**0.75 / (self.shares**0.75).sum()
             self.cumulative = self.noise.cumsum(0)[:-1]
-        else:
-            self.tables = []
+        if not n_draws:  # every output row is used in every step
+            self.tables = [self.embedding] if self.sparse else []
 
     def forward(self, rows: Tensor) -> Tensor:
         words = functional.embedding(rows[:, :-1], self.embedding, sparse=self.sparse)
         states, targets = self.layers(words.flatten(1)), rows[:, -1]
-        if not (self.sparse and self.training):
+        if not (self.n_draws and self.training):
             scores = functional.linear(states, self.output, self.bias[:, 0])
             return functional.cross_entropy(scores, targets)
         draws = torch.searchsorted(self.cumulative, torch.rand(self.n_draws))
