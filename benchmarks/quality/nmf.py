@@ -22,7 +22,7 @@ import fastvec as fv
 from benchmarks.quality.comparison import Case, Scores
 from benchmarks.quality.matrices import DISTORTIONS, duplicate_rows, topic_counts
 from benchmarks.quality.setup import Setup
-from fastvec.reduce.nmf_start import FEWEST_ROWS, FEWEST_ROWS_EACH, SAMPLE_SHARE
+from fastvec.reduce.nmf_start import FEWEST_ROWS, FEWEST_ROWS_EACH, MAX_DIRECT_SIDE, SAMPLE_SHARE
 
 KL = "kullback-leibler"
 METHODS: dict[str, dict[str, Any]] = {
@@ -153,7 +153,10 @@ def cases(setup: Setup) -> dict[str, Case]:
         found[f"{method}, more components than the rank"] = case(partial(parts, noise=0), 10)
         for k in 12, 13:  # the SVD has no more components than columns
             found[f"{method}, {k} components of 12 columns"] = case(partial(parts, 100, 12), k)
-        for n_columns in 28, 29:  # the SVD goes from LAPACK to Lanczos
+        for n_columns in (
+            MAX_DIRECT_SIDE,
+            MAX_DIRECT_SIDE + 1,
+        ):  # the SVD goes from LAPACK to Lanczos
             found[f"{method}, {n_columns} columns"] = case(partial(parts, 300, n_columns))
         for noise in 0.02, 0.05:  # the closer fit goes on in float64
             found[f"{method}, float32 with noise of {noise}"] = case(

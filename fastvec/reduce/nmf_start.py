@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from fastvec.core.eigen import lanczos
+from fastvec.core.eigen import lanczos, top_eigen
 from fastvec.reduce.nmf_data import Dense, Factor, Sparse
 from fastvec.reduce.nmf_solver import Descent, Problem
 
 INITS = [None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"]
 SVD_TOLERANCE = 1e-3  # a rougher SVD leads to other components, and on average to a higher loss
+MAX_DIRECT_SIDE, MAX_DIRECT_LENGTH = 100, 20_000  # of a matrix for which LAPACK beats Lanczos
 POWER_STEPS, OVERSAMPLING = 7, 10  # of the SVD in float64, as in scikit-learn
 FILL = 0.1  # share of the weakest component's mean that is added to the default start
 LEAST = 1e-3  # of a component's mean: multiplicative updates would never move a zero
@@ -122,17 +123,18 @@ def _weakest_mean(part: np.ndarray) -> float:
 
 
 def _svd(data: Dense | Sparse, k: int) -> Triplets:
-    """Return the leading singular triplets, by Lanczos's method on the smaller Gram matrix."""
+    """Return the leading singular triplets, from the eigenvectors of the smaller Gram matrix."""
     is_tall = data.shape[0] >= data.shape[1]
     inner, outer = (data.times, data.transposed_times)[:: 1 if is_tall else -1]
-    squares, short = lanczos(
-        lambda block: outer(inner(np.ascontiguousarray(block))),
-        min(data.shape),
-        k,
-        np.float32,
-        data.n_threads,
-        SVD_TOLERANCE,
-    )
+    size = min(data.shape)
+
+    def gram_times(block: np.ndarray) -> np.ndarray:
+        return outer(inner(np.ascontiguousarray(block)))
+
+    if size <= MAX_DIRECT_SIDE and max(data.shape) <= MAX_DIRECT_LENGTH:
+        squares, short = top_eigen(gram_times(np.eye(size, dtype=np.float32)), k)
+    else:
+        squares, short = lanczos(gram_times, size, k, np.float32, data.n_threads, SVD_TOLERANCE)
     if not squares[-1] > LEAST_VALUE_FLOAT32**2 * squares[0]:
         return _svd_in_float64(data, k)
     values = np.sqrt(squares)
