@@ -17,7 +17,13 @@ from scipy.special import entr, log_softmax, softmax
 
 import fastvec as fv
 from benchmarks.quality.comparison import Case, Scores
-from benchmarks.quality.matrices import DISTORTIONS, clusters, duplicate_rows, topic_counts
+from benchmarks.quality.matrices import (
+    DISTORTIONS,
+    UNIX_TIME,
+    clusters,
+    duplicate_rows,
+    topic_counts,
+)
 from benchmarks.quality.setup import Setup
 from fastvec.core import neighbors
 from fastvec.core.memory import row_blocks
@@ -207,6 +213,12 @@ def with_hubs(n_rows: int) -> np.ndarray:
     return rows
 
 
+def sparse_with_dates(n_rows: int) -> sp.csr_array:
+    """Return what a column transformer makes of a table with a Unix time on one of three days."""
+    days = np.random.default_rng(1).integers(3, size=n_rows)
+    return sp.csr_array(np.column_stack([blobs(n_rows).clip(0), UNIX_TIME + 86_400 * days]))
+
+
 def images(setup: Setup, n_rows: int) -> np.ndarray:
     assert setup.data is not None
     return fv.PCA(30).fit_transform(np.load(setup.data / "fashion.npz")["x"][:n_rows])
@@ -228,6 +240,7 @@ def cases(setup: Setup) -> dict[str, Case]:
     for metric in "euclidean", "cosine":
         judge = Judge(lambda: topic_counts(0, 400, 300)[0], metric=metric)
         found[f"t-SNE, sparse, {metric}"] = tsne_case(judge)
+    found["t-SNE, sparse, dates"] = tsne_case(Judge(partial(sparse_with_dates, 400)))
     found["t-SNE, cosine"] = tsne_case(Judge(partial(blobs, 400), metric="cosine"))
     found["t-SNE, precomputed"] = tsne_case(
         Judge(lambda: cdist(blobs(400), blobs(400)), metric="precomputed")

@@ -2,7 +2,8 @@
 
 The queries become a dense table with a row for each column that they use, and a lane for each of
 them. So an entry of the matrix meets all the queries in a few vector operations. Sums are in
-float64, since a squared distance is a difference of much larger terms.
+float64, since a squared distance is a difference of much larger terms. Where even that leaves too
+few digits, as a column of Unix times does, the two rows are subtracted entry by entry.
 """
 
 from libc.math cimport INFINITY
@@ -18,9 +19,14 @@ cpdef enum:
 cdef enum:
     VECTORS = 8  # sums held in registers
 
+# Shares of two rows' squared lengths: a bound on the rounding of their squared distance, and the
+# least such distance that keeps enough digits.
+cdef double ROUNDING = 1e-14
+cdef double LEAST_SHARE = 1e-9
+
 
 cdef class Rows:
-    """`SparseRows` of float32 with distinct columns, and each row's squared length."""
+    """`SparseRows` of float32 with sorted, distinct columns, and each row's squared length."""
 
     cdef const int64_t[::1] starts
     cdef const int32_t[::1] columns
@@ -92,6 +98,22 @@ cdef class Table:
                 d_store(products + strip + v * DOUBLE_LANES, sums[v])
 
 
+cdef double subtract_rows(Rows a, Py_ssize_t a_row, Rows b, Py_ssize_t b_row) noexcept nogil:
+    """Return the squared distance between two rows, by merging their entries."""
+    cdef Py_ssize_t i = a.starts[a_row], a_end = a.starts[a_row + 1]
+    cdef Py_ssize_t j = b.starts[b_row], b_end = b.starts[b_row + 1]
+    cdef double gap, total = 0
+    cdef bint in_a, in_b
+    while i < a_end or j < b_end:
+        in_a = i < a_end and (j == b_end or a.columns[i] <= b.columns[j])
+        in_b = j < b_end and (i == a_end or b.columns[j] <= a.columns[i])
+        gap = (<double>a.values[i] if in_a else 0) - (<double>b.values[j] if in_b else 0)
+        total += gap * gap
+        i += in_a
+        j += in_b
+    return total
+
+
 def search(
     Rows queries not None, Py_ssize_t first, Rows points not None, int32_t[:, ::1] rows,
     float[:, ::1] squares,
@@ -116,6 +138,7 @@ def search(
     cdef Py_ssize_t[QUERIES] n_kept
     cdef double[QUERIES] products
     cdef float[QUERIES] found, limits
+    cdef double both, square
     cdef const double* lengths = queries.squares + first
     with nogil:
         for query in range(n):
@@ -123,14 +146,21 @@ def search(
         for point in range(points.n_rows):
             table.multiply(points, point, products)
             for query in range(n):
-                found[query] = lengths[query] + points.squares[point] - 2 * products[query]
+                both = lengths[query] + points.squares[point]
+                found[query] = (1 - ROUNDING) * both - 2 * products[query]  # a lower bound
             for query in range(n):
                 if found[query] >= limits[query] and n_kept[query] >= k:
                     continue
                 if own and point == first + query:
                     continue
+                if limits[query] == 0:  # nothing is nearer than the twins that are kept
+                    continue
+                both = lengths[query] + points.squares[point]
+                square = both - 2 * products[query]
+                if square < LEAST_SHARE * both:
+                    square = subtract_rows(queries, first + query, points, point)
                 best = kept + query * 2 * k
-                best[n_kept[query]] = result_of(-max(found[query], 0), point)
+                best[n_kept[query]] = result_of(-<float>square, point)
                 n_kept[query] += 1
                 if n_kept[query] == 2 * k:
                     n_kept[query], limits[query] = k, -score_in(keep_best(best, 2 * k, k))

@@ -56,3 +56,14 @@ def test_sparse_shapes_are_checked():
     for queries, k in (points, 3), (points[:, :2], 1):
         with pytest.raises(ValueError, match="do not fit"):
             neighbors.neighbors_among(queries, points, k, 1)
+
+
+def test_a_sparse_column_of_unix_times_costs_the_others_no_digits(rng, kernels, monkeypatch):
+    monkeypatch.setattr(neighbors, "nearest", kernels("nearest"))
+    dense = rng.random((200, 9), np.float32) * (rng.random((200, 9)) < 0.5)
+    dense[:, 4] = 1.7e9 + 86_400 * rng.integers(3, size=200)
+    squares = cdist(dense, dense, "sqeuclidean")
+    np.fill_diagonal(squares, np.inf)
+    points = scipy.sparse.csr_array(dense)
+    found = neighbors.neighbors_among(points, points, 10, 2)
+    np.testing.assert_allclose(found.squares, np.sort(squares)[:, :10], rtol=1e-5)
