@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native import angles
 from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.keys import SETS, Key, Keys, as_list, check_ordered, is_key
+from fastvec.core.keys import SETS, Key, Keys, as_list, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.tables import format_table
 from fastvec.vectors import unseen
@@ -267,7 +267,6 @@ def report(
     if not listed:
         raise ValueError("a report needs at least one key")
     old, new = scores(before, listed, direction), scores(after, listed, direction)
-    check_ordered("weat_sets", weat_sets, "roles")
     tests = None if weat_sets is None else (weat(before, *weat_sets), weat(after, *weat_sets))
     sizes = float(np.abs(old).mean()), float(np.abs(new).mean())
     return BiasReport(listed, old.tolist(), new.tolist(), sizes, tests)

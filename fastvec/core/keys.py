@@ -68,9 +68,8 @@ class Keys(Sequence[Key], Set[Key]):
         if isinstance(keys, str):
             raise TypeError(f"expected a list of keys; got the string {keys!r}")
         if not isinstance(keys, Keys):
-            check_ordered("keys", keys, "rows")
             _check_count(length_hint(keys))
-            listed = as_list(keys)
+            listed = as_iterated(keys)
             integer = bool(listed) and not isinstance(listed[0], str)
             keys = cls(*keytable.pack(listed, integer), integer)
         if len(keys.repeats):
@@ -113,11 +112,10 @@ class Keys(Sequence[Key], Set[Key]):
     def __sub__(self, other: Iterable[Any]) -> set[Key]:
         kept = np.ones(len(self) + 1, bool)  # the last place takes the keys that are absent
         kept[self.find(other)] = False
-        return set(self.at(np.flatnonzero(kept[:-1])))
+        return KeySet(self.at(np.flatnonzero(kept[:-1])), self)
 
-    @classmethod
-    def _from_iterable(cls, keys: Iterable[Any]) -> set[Any]:
-        return set(keys)
+    def _from_iterable(self, keys: Iterable[Any]) -> set[Any]:
+        return KeySet(keys, self)
 
     @property
     def are_nfc(self) -> bool:
@@ -128,7 +126,7 @@ class Keys(Sequence[Key], Set[Key]):
         """Return a key or keys as a list. A set takes the stored order, with absent keys last."""
         if not isinstance(keys, SETS):
             return as_keys(keys)
-        members = list(keys)
+        members = list(set(keys))  # The copy keeps a `KeySet` from calling this method again.
         rows = self._table.find_all(members)
         order = np.argsort(rows).tolist()
         n_absent = np.count_nonzero(rows < 0)
@@ -150,11 +148,11 @@ class Keys(Sequence[Key], Set[Key]):
         """Return the row of each key, or -1."""
         if type(keys) is Keys:
             return self._table.find_table(keys._table)
-        return self._table.find_all(self.listed(keys) if isinstance(keys, SETS) else as_list(keys))
+        return self._table.find_all(as_iterated(keys))
 
     def rows(self, keys: Key | Iterable[object]) -> NDArray[np.int64]:
         """Return the row of each key, or raise `KeyError`."""
-        listed = keys if type(keys) is list else self.listed(keys)
+        listed = keys if type(keys) is list else as_keys(keys)
         rows = self._table.find_all(listed)
         if len(rows) and rows.min() < 0:
             raise MissingKey(listed[rows.argmin()], self)
@@ -216,6 +214,24 @@ class Keys(Sequence[Key], Set[Key]):
         )
 
 
+class KeySet(set[Any]):
+    """The result of `-`, `&`, `|` or `^` on `Keys`: a set that iterates in their order."""
+
+    def __init__(self, members: Iterable[Any], order: Keys) -> None:
+        super().__init__(members)
+        self._order = order
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._order.listed(self))
+
+    def __repr__(self) -> str:
+        return repr(set(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle as a plain set, since `order` holds the keys that were taken out."""
+        return set, (list(self),)
+
+
 def _check_count(n_keys: int) -> None:
     if n_keys > MAX_KEYS:
         raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {n_keys:,}")
@@ -235,11 +251,14 @@ def is_key(value: object) -> bool:
     return isinstance(value, KEY_TYPES)
 
 
+def as_iterated(values: Iterable[Any]) -> list[Any]:
+    """Return the values as a loop meets them, which is how a caller pairs them with rows."""
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
 def as_list(values: Iterable[Any]) -> list[Any]:
     """Return the values as a list. A set is sorted, so that every process gets the same list."""
-    if isinstance(values, SETS):
-        return sorted(values, key=_sort_key)
-    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+    return sorted(values, key=_sort_key) if isinstance(values, SETS) else as_iterated(values)
 
 
 def _sort_key(value: Any) -> tuple[int, Any]:
@@ -253,12 +272,6 @@ def _sort_key(value: Any) -> tuple[int, Any]:
     return 3, repr(value)
 
 
-def check_ordered(name: str, values: object, partners: str) -> None:
-    """Refuse a set where each value belongs to one of a list of `partners`."""
-    if isinstance(values, SETS) and len(values) > 1:
-        raise TypeError(f"{name} must be in the order of their {partners}, but a set has no order")
-
-
 def as_keys(keys: Any) -> list[Any]:
     """Return keys as a list. A lone key is a list of one, and not of its letters."""
-    return [keys] if is_key(keys) else as_list(keys)
+    return [keys] if is_key(keys) else as_iterated(keys)

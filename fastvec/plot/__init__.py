@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import fastvec as fv
 from fastvec.core.checks import check_integer
-from fastvec.core.keys import Key, as_list, check_ordered
+from fastvec.core.keys import Key, as_iterated, as_keys, as_list
 from fastvec.core.svd import principal_scores
 from fastvec.plot.picture import Picture
 from fastvec.vectors.units import unit
@@ -47,9 +47,8 @@ def words(
 ) -> Picture:
     """Map the first `top` words, or `keys`, by t-SNE on their cosines, or at the given `points`."""
     top = check_integer("top", top, 1) if points is None else len(np.asarray(points))
-    names = vectors.keys()[:top] if keys is None else vectors.keys().listed(keys)
-    if points is not None or labels is not None:
-        check_ordered("keys", keys, "points or labels")
+    listed = vectors.keys().listed if points is None and labels is None else as_keys
+    names = vectors.keys()[:top] if keys is None else listed(keys)
     if points is None and len(names) < MIN_TSNE:
         points = _flatten(vectors, names)
     elif points is None:
@@ -104,14 +103,13 @@ def loss(*models: Any, title: str = "", **named: Any) -> Picture:
 def _listed(values: Any) -> list[Any] | None:
     if values is None:
         return None
-    check_ordered("labels and names", values, "points")
     if getattr(values, "shape", ())[1:] == (1,):  # a table of one column
         values = np.asarray(values)[:, 0]
     if getattr(values, "ndim", 1) != 1:
         raise ValueError(f"labels and names must have one axis; got shape {np.shape(values)}")
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":
         return list(values)  # `tolist` would turn fine dates into integers
-    return as_list(values)
+    return as_iterated(values)
 
 
 def _flatten(vectors: Vectors, keys: list[Key]) -> np.ndarray:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastvec._native import keytable
 from fastvec._native.encoder import Encoder, Tokens, renumber
-from fastvec.core.keys import Keys, check_ordered, unpack
+from fastvec.core.keys import Keys, unpack
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads, run_threads
@@ -79,7 +79,6 @@ def encode(
 
 def check_texts(texts: Any) -> None:
     """Refuse what would be taken for texts only by mistake, such as the names of its columns."""
-    check_ordered("texts", texts, "results")
     if hasattr(texts, "columns"):
         raise TypeError("expected texts; got a table, so pick its column of text")
     if isinstance(texts, Mapping | os.PathLike | bytes) or hasattr(texts, "n_tokens"):

@@ -21,7 +21,6 @@ from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.container import State
 from fastvec.core.estimator import Estimator
-from fastvec.core.keys import SETS
 from fastvec.core.threads import count_threads
 from fastvec.text import termcounts
 from fastvec.text.analyzer import Analyzer, stop_list, strings
@@ -68,7 +67,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
 
     def fit(self, raw_documents: Iterable[Any], y: object = None) -> Any:
         """Learn the vocabulary, replacing any earlier fit."""
-        self._fit(list(raw_documents) if isinstance(raw_documents, SETS) else raw_documents)
+        self._fit(raw_documents)
         return self
 
     def fit_transform(self, raw_documents: Iterable[Any], y: object = None) -> Any:

@@ -15,7 +15,7 @@ from fastvec._native.values import center
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.checksums import verify_mapped
 from fastvec.core.container import Origin, Saveable, State, checked
-from fastvec.core.keys import Key, Keys, is_key
+from fastvec.core.keys import Key, Keys, as_keys, is_key
 from fastvec.core.memory import is_mapped, rebuilt, row_blocks
 from fastvec.core.precision import checked_vectors, stored_as
 from fastvec.core.search import MAX_DIM, SearchIndex
@@ -129,7 +129,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         if isinstance(key, slice):
             raise TypeError("vectors are looked up by key; use head(n) or matrix for rows")
         if not isinstance(key, str) and isinstance(key, Iterable):
-            return self._look_up(key if type(key) is list else self._keys.listed(key))
+            return self._look_up(key if type(key) is list else as_keys(key))
         return self._look_up([key])[0]
 
     def _look_up(self, keys: list[Any]) -> NDArray[np.float32]:
@@ -158,7 +158,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def subset(self: T, keys: Iterable[Key]) -> T:
         """Return the vectors of these keys, in their order. A set keeps the stored order."""
-        rows = self._keys.rows(keys)
+        rows = self._keys.rows(self._keys.listed(keys))
         return self._take(Keys.of(self._keys.take(rows)), rows)
 
     def head(self: T, n: int) -> T:

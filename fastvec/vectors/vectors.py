@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastvec._native.angles import cosine
 from fastvec.core.checks import check_choice, check_integer
 from fastvec.core.files import PathLike
-from fastvec.core.keys import Key, as_keys, check_ordered, is_key
+from fastvec.core.keys import SETS, Key, as_keys, is_key
 from fastvec.core.search import SearchIndex
 from fastvec.core.threads import ThreadLimit
 from fastvec.text.subwords import Subwords
@@ -98,11 +98,10 @@ class Vectors(VectorTable):
         check_choice("metric", metric, ["cosine", "dot"])
         check_integer("k", k, 0)
         with ThreadLimit(n_jobs):  # these may compose unseen words, and build the search codes
-            matrix = self._resolve(queries)[0]
+            matrix = self._resolve(list(queries) if isinstance(queries, SETS) else queries)[0]
             index, candidates = self._candidates(among)
         excluded = None
         if exclude is not None:
-            check_ordered("the lists in exclude", exclude, "queries")
             excluded = [_places(self._keys.find(as_keys(keys)), candidates) for keys in exclude]
             if isinstance(exclude, str) or len(excluded) != len(matrix):
                 raise ValueError(f"exclude needs a list of keys for each of {len(matrix)} queries")
