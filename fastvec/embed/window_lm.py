@@ -240,4 +240,4 @@ class WindowLM(Trainer):
 def _check_tokens(keys: Keys, text: Encoded) -> None:
     """Refuse rows of whole texts, each of which would count as one unknown word."""
     if not text.split_natively and not text.keys.integer:
-        check_not_texts(keys, text.keys[:], text.ids[text.ids >= 0], keys.find(text.keys))
+        check_not_texts(keys, text.keys[:], text.ids[text.ids >= 0], int((text.ids < 0).sum()))

@@ -1,5 +1,6 @@
 """Texts that come as a table or an array of one column, as scikit-learn's steps pass them on."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ from fastvec.text.records import table_field
 
 SPACE = ord(" ")
 PHRASE_SHARE = 0.001  # of the keys; fewer with a space are strays, as in some published files
-N_SAMPLED = 100  # rows
+N_SAMPLED = 20_000  # cells
+SHARED_TOKENS = 0.1  # of the distinct long cells; a title may repeat a text now and then
 TEXT_WORDS = 3  # a cell with fewer is more likely a name, such as "new york"
 
 
@@ -34,41 +36,57 @@ def only_column(texts: Any) -> Any:
 
 
 def check_one_text_column(rows: Any) -> None:
-    """Refuse an array whose rows would be read as tokens, if one of its columns holds texts."""
-    if not isinstance(rows, np.ndarray) or rows.ndim != 2:
+    """Refuse an array whose rows would be read as tokens, if one of its columns holds texts.
+
+    Long tokens, such as the names of products in baskets, differ from texts in that they come
+    back in other columns.
+    """
+    if not isinstance(rows, np.ndarray) or rows.ndim != 2 or rows.dtype.kind not in "OUT":
         return
-    for column in rows[:N_SAMPLED, :N_SAMPLED].T.tolist():
-        texts = [x for x in column if isinstance(x, str) and len(x.split()) >= TEXT_WORDS]
-        if 2 * len(texts) > len(column):
+    columns = rows[: max(1, N_SAMPLED // max(1, rows.shape[1]))].T.tolist()
+    texts = [list(filter(_is_long, column)) for column in columns]
+    n_columns_with = Counter(text for column in texts for text in set(column))
+    n_shared = sum(n_columns > 1 for n_columns in n_columns_with.values())
+    is_copied = len(set(map(tuple, texts))) == 1
+    if n_shared > SHARED_TOKENS * len(n_columns_with) and not is_copied:
+        return
+    for column, long_cells in zip(columns, texts, strict=True):
+        if 2 * len(long_cells) > len(column):
             raise ValueError(
-                f"the rows of an array are read as tokens, but {texts[0]!r:.60} is a text; pass "
-                "one column of texts, or the array's tolist() if each cell is one token"
+                f"the rows of an array are read as tokens, but {long_cells[0]!r:.60} is a text; "
+                "pass one column of texts, or the array's tolist() if each cell is one token"
             )
 
 
 def check_not_texts(
-    keys: Keys, words: Sequence[Any], ids: NDArray[np.int32] | slice, rows: NDArray[np.int64]
+    keys: Keys, words: Sequence[Any], ids: NDArray[np.int32] | slice, n_rows: int
 ) -> None:
     """Refuse tokens that are whole texts, as the rows of a table of texts give.
 
-    `words[ids]` are the tokens, and `rows` has each word's row in `keys`, or -1. The suspects are
-    unknown tokens that hold known words. They pass if they are few, or if keys are phrases too.
+    `words[ids]` are the tokens of `n_rows` rows. The suspects are unknown tokens that hold known
+    words. They pass if they are few, if they may be names, or if the keys are phrases too.
     """
     if keys.integer or " " not in "".join(words):
         return
-    suspects = [i for i in np.flatnonzero(rows < 0).tolist() if _holds_keys(words[i], keys)]
-    if not suspects:
-        return
     counts = np.bincount(np.arange(len(words))[ids], minlength=len(words))
-    has_phrases = np.count_nonzero(keys.text == SPACE) > PHRASE_SHARE * len(keys)
-    if 3 * counts[suspects].sum() >= counts.sum() and not has_phrases:
+    suspects = [i for i, word in enumerate(words) if _holds_keys(word, keys)]
+    is_column = counts.sum() <= n_rows
+    if not (is_column and n_rows > 1):
+        suspects = [i for i in suspects if _is_long(words[i])]
+    if not suspects or 2 * counts[suspects].sum() < counts.sum():
+        return
+    if np.count_nonzero(keys.text == SPACE) <= PHRASE_SHARE * len(keys):
         raise ValueError(
             f"a row or list is read as tokens, but {words[suspects[0]]!r:.60} is a text; pass "
             "one string for each text, or a table of one column"
         )
 
 
+def _is_long(cell: object) -> bool:
+    return isinstance(cell, str) and len(cell.split(None, TEXT_WORDS)) >= TEXT_WORDS
+
+
 def _holds_keys(token: str, keys: Keys) -> bool:
-    if " " not in token.strip():
+    if " " not in token.strip() or token in keys:
         return False
     return any(word in keys or word.lower() in keys for word in token.split())

@@ -42,8 +42,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
                 f"got shape {values.shape}"
             )
         check_finite(keys, values)
-        if (row := vanished_row(matrix, values)) is not None:
-            raise ValueError(f"the vector of {keys[row]!r} is too small for float32; scale it up")
+        check_not_vanished("the matrix", matrix, values)
         if counts is not None:
             with np.errstate(invalid="ignore"):
                 given, counts = counts, np.array(counts).astype(np.int64)
@@ -293,16 +292,10 @@ def check_finite(keys: Keys, values: np.ndarray) -> None:
             )
 
 
-def vanished_row(given: Any, values: NDArray[np.float32]) -> int | None:
-    """Return a row that rounding to float32 has made zero, which has lost its direction."""
-    if np.count_nonzero(values[:, 0]) == len(values):
-        return None
-    zeros = np.flatnonzero(values[:, 0] == 0)
-    zeros = zeros[~values[zeros].any(axis=1)]
-    if not len(zeros):
-        return None
-    lost = zeros[np.atleast_2d(given)[zeros].astype(np.float64).any(axis=1)]
-    return int(lost[0]) if len(lost) else None
+def check_not_vanished(name: str, given: Any, values: NDArray[np.float32]) -> None:
+    """Refuse values that rounding to float32 has made all zero. A tiny row among others is noise."""
+    if not values[:1].any() and not values.any() and np.asarray(given, np.float64).any():
+        raise ValueError(f"{name} is too small for float32; scale it up")
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from fastvec.core.threads import ThreadLimit
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
-from fastvec.vectors.table import VectorTable, vanished_row
+from fastvec.vectors.table import VectorTable, check_not_vanished
 from fastvec.vectors.units import unit
 
 Query = Key | Iterable[Any] | ArrayLike
@@ -214,8 +214,7 @@ class Vectors(VectorTable):
             raise ValueError(f"expected vectors of {self.dim} values; got shape {np.shape(query)}")
         if not np.isfinite(matrix).all():
             raise ValueError("the query holds NaN, infinity or a value too large for float32")
-        if vanished_row(query, matrix) is not None:
-            raise ValueError("the query is too small for float32; scale it up")
+        check_not_vanished("the query", query, matrix)
         return matrix, []
 
     def _some(self, query: Any) -> tuple[NDArray[np.float32], list[Key]]:

@@ -73,6 +73,19 @@ def test_rows_of_tokens_stay_tokens():
     assert not fv.Vectors(["a"], [[1, 2]]).embed([["no known word"]]).any()
 
 
+def test_unknown_names_among_tokens_are_skipped():
+    vectors = fv.Vectors(["new", "is", "big"], [[1, 0], [0, 1], [0, 3]])
+    for name in "new york", "new york city":
+        assert vectors.embed([[name, "is", "big"]]).tolist() == [[0, 2]]
+    assert vectors.embed([["new york", "big"]]).tolist() == [[0, 3]]
+    assert not vectors.embed([["new york"]]).any()
+
+
+def test_an_array_of_long_names_holds_tokens(rng):
+    baskets = rng.choice([f"organic whole milk {i}" for i in range(50)], (100, 4))
+    assert lines_of(fv.Corpus(baskets)) == baskets.tolist()
+
+
 def test_a_pipeline_may_fill_in_missing_texts_first(calls):
     imputer = SimpleImputer(strategy="constant", fill_value="")
     embedder = fv.TextEmbedder(calls["embed"].__self__)

@@ -60,8 +60,9 @@ def test_the_common_component_does_not_depend_on_scale(vectors, scale):
     np.testing.assert_allclose(found / scale, wanted, atol=1e-4)
 
 
-def test_a_vector_that_float32_would_make_zero_is_refused(vectors):
-    with pytest.raises(ValueError, match="'b' is too small"):
+def test_values_that_float32_would_make_all_zero_are_refused(vectors):
+    assert fv.Vectors(["a", "b"], [[0, 1], [1e-60, 0]])["b"].tolist() == [0, 0]
+    with pytest.raises(ValueError, match="matrix is too small"):
         fv.Vectors(["a", "b"], [[0, 0], [1e-60, 0]])
     with pytest.raises(ValueError, match="too small"):
         vectors.most_similar(np.full(17, 1e-60))
