@@ -5,7 +5,6 @@ import fcntl
 import io
 import os
 import stat
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -58,20 +57,11 @@ def mark_in_use(file: IO[bytes]) -> None:
 
 def _replace(temporary: str, target: str) -> None:
     """Rename the new file if nobody's access changes by that, or else copy it into the old one."""
-    is_linked = os.stat(target).st_nlink > 1
-    if not is_linked and _rename(temporary, target):
-        return
-    if _overwrite(temporary, target):
-        return
-    if not (is_linked and _rename(temporary, target)):
+    if not _rename(temporary, target) and not _overwrite(temporary, target):
         raise PermissionError(
             f"cannot write {target}: a program has it open, and a new file in its place could not "
             "get the same owner and permissions; close it there, or save under another name"
         )
-    warnings.warn(
-        f"a program has {target} open, so its other hard links keep the earlier content",
-        stacklevel=2,
-    )
 
 
 def _rename(temporary: str, target: str) -> bool:

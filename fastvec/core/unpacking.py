@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
@@ -22,6 +23,7 @@ FIRST_BYTES = {
     ".zst": b"\x28\xb5\x2f",
     ".zip": b"PK",
 }
+PADDING = b"\0\r\n "  # xz and tape tools put zero bytes after a frame, and shell scripts a line end
 READ_BYTES = 1 << 16
 ZSTANDARD_BYTES = 1 << 11  # these unpack to at most 64 MiB
 
@@ -31,7 +33,13 @@ def find_codec(name: str, head: bytes) -> str | None:
     if signature := SIGNATURE.match(head):
         return signature.lastgroup
     expected = FIRST_BYTES.get(os.path.splitext(name)[1].lower())
-    if expected and len(head) < SIGNATURE_BYTES and expected.startswith(head[: len(expected)]):
+    if (
+        expected and not head
+    ):  # Jobs that have nothing to write leave such files among their shards.
+        warnings.warn(
+            f"{name} has no bytes; unless it is meant to be empty, it is cut short", stacklevel=2
+        )
+    elif expected and len(head) < SIGNATURE_BYTES and expected.startswith(head[: len(expected)]):
         raise ValueError(f"{name} is damaged or cut short: it has only {len(head)} bytes")
     return None
 
@@ -88,10 +96,10 @@ class _Frames:
         """Leave the compressed file open, for whoever opened it."""
 
     def _start_of_next_frame(self) -> bytes:
-        """Skip zero bytes, which xz and tape tools put after a frame as padding."""
-        packed = self._decompressor.unused_data.lstrip(b"\0")
+        """Return the first bytes after any padding, or none at the end of the file."""
+        packed = self._decompressor.unused_data.lstrip(PADDING)
         while not packed and (piece := self._file.read(READ_BYTES)):
-            packed = piece.lstrip(b"\0")
+            packed = piece.lstrip(PADDING)
         return packed
 
 

@@ -127,31 +127,20 @@ def test_another_users_file_is_not_overwritten_under_its_readers(shared, large):
     assert shared.read_bytes() == b"new"
 
 
-@pytest.mark.parametrize("data", [b"", b"new", b"longer than the old content"])
-def test_hard_links_stay_one_file(tmp_path, data):
-    (tmp_path / "a").write_bytes(b"the old content")
+def test_a_backup_by_a_hard_link_keeps_its_content(tmp_path):
+    (tmp_path / "a").write_bytes(b"old")
     os.link(tmp_path / "a", tmp_path / "b")
-    write(tmp_path / "a", data)
-    assert (tmp_path / "a").samefile(tmp_path / "b")
-    assert ((tmp_path / "b").read_bytes(), sorted(os.listdir(tmp_path))) == (data, ["a", "b"])
+    write(tmp_path / "a")
+    assert [(tmp_path / name).read_bytes() for name in "ab"] == [b"new", b"old"]
 
 
-def test_a_hard_link_is_not_overwritten_under_its_readers(tmp_path, large):
-    large.save(tmp_path / "a.fv")
-    os.link(tmp_path / "a.fv", tmp_path / "b.fv")
-    mapped = fv.load(tmp_path / "b.fv")
-    with pytest.warns(UserWarning, match="other hard links keep the earlier content"):
-        mapped.head(3).save(tmp_path / "a.fv")
-    assert (mapped, fv.load(tmp_path / "a.fv")) == (large, large.head(3))
-
-
-def test_a_full_disk_leaves_a_linked_file_whole(tmp_path, monkeypatch):
+def test_a_full_disk_leaves_whole_a_file_that_must_be_overwritten(tmp_path, monkeypatch):
     def fill_up(descriptor, data, offset, pwrite=os.pwrite):
         pwrite(descriptor, data[:5], offset)
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (tmp_path / "a").write_bytes(b"old")
-    os.link(tmp_path / "a", tmp_path / "b")
+    monkeypatch.setattr(renaming, "copy_access", lambda *_: False)
     monkeypatch.setattr(os, "pwrite", fill_up)
     with pytest.raises(OSError, match="No space"):
         write(tmp_path / "a", bytes(100))

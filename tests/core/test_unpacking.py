@@ -39,7 +39,7 @@ def read(path, data):
 def test_a_cut_inside_any_frame_is_an_error(tmp_path, codec):
     path, frame = tmp_path / f"file.{codec[0]}", codec[1](TEXT)
     assert read(path, frame * 2) == TEXT * 2
-    for size in set(range(2 * len(frame))) - {len(frame)}:
+    for size in set(range(1, 2 * len(frame))) - {len(frame)}:
         with pytest.raises(ValueError, match="damaged or cut short"):
             read(path, (frame * 2)[:size])
 
@@ -55,12 +55,23 @@ def test_long_empty_and_padded_frames_are_read_whole(tmp_path, codec, rng):
     assert read(tmp_path / "file", bytes(4).join(map(codec[1], parts))) == b"".join(parts)
 
 
+def test_a_line_end_after_the_last_frame_is_no_damage(tmp_path):
+    assert read(tmp_path / "file.bz2", bz2.compress(TEXT) + b"\r\n") == TEXT
+
+
+def test_an_empty_shard_does_not_stop_a_corpus(tmp_path):
+    (tmp_path / "0.gz").touch()
+    (tmp_path / "1.gz").write_bytes(gzip.compress(TEXT))
+    with pytest.warns(UserWarning, match="0.gz has no bytes"):
+        assert fv.Corpus(tmp_path).n_tokens == 120
+
+
 def test_no_cut_of_a_saved_gzip_file_is_valid(tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "STREAM_BYTES", 100)
     with replacing(tmp_path / "file.gz") as file:
         file.write(TEXT)
     data = (tmp_path / "file.gz").read_bytes()
-    for size in range(len(data)):
+    for size in range(1, len(data)):
         with pytest.raises(ValueError, match="damaged or cut short"):
             read(tmp_path / "file.gz", data[:size])
 
