@@ -33,9 +33,7 @@ def find_codec(name: str, head: bytes) -> str | None:
     if signature := SIGNATURE.match(head):
         return signature.lastgroup
     expected = FIRST_BYTES.get(os.path.splitext(name)[1].lower())
-    if (
-        expected and not head
-    ):  # Jobs that have nothing to write leave such files among their shards.
+    if expected and not head:  # A job with nothing to write leaves such a shard.
         warnings.warn(
             f"{name} has no bytes; unless it is meant to be empty, it is cut short", stacklevel=2
         )

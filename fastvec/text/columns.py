@@ -13,7 +13,7 @@ from fastvec.text.records import table_field
 SPACE = ord(" ")
 PHRASE_SHARE = 0.001  # of the keys; fewer with a space are strays, as in some published files
 N_SAMPLED = 20_000  # cells
-SHARED_TOKENS = 0.1  # of the distinct long cells; a title may repeat a text now and then
+TEXT_SHARE = 0.2  # of the tokens, as in a table with one text among five columns
 TEXT_WORDS = 3  # a cell with fewer is more likely a name, such as "new york"
 
 
@@ -46,9 +46,9 @@ def check_one_text_column(rows: Any) -> None:
     columns = rows[: max(1, N_SAMPLED // max(1, rows.shape[1]))].T.tolist()
     texts = [list(filter(_is_long, column)) for column in columns]
     n_columns_with = Counter(text for column in texts for text in set(column))
-    n_shared = sum(n_columns > 1 for n_columns in n_columns_with.values())
+    is_shared = [n_columns_with[text] > 1 for column in texts for text in column]
     is_copied = len(set(map(tuple, texts))) == 1
-    if n_shared > SHARED_TOKENS * len(n_columns_with) and not is_copied:
+    if 2 * sum(is_shared) > len(is_shared) and not is_copied:
         return
     for column, long_cells in zip(columns, texts, strict=True):
         if 2 * len(long_cells) > len(column):
@@ -73,7 +73,8 @@ def check_not_texts(
     is_column = counts.sum() <= n_rows
     if not (is_column and n_rows > 1):
         suspects = [i for i in suspects if _is_long(words[i])]
-    if not suspects or 2 * counts[suspects].sum() < counts.sum():
+    n_known = counts[keys.find(words) >= 0].sum()
+    if not suspects or counts[suspects].sum() < max(n_known, TEXT_SHARE * counts.sum()):
         return
     if np.count_nonzero(keys.text == SPACE) <= PHRASE_SHARE * len(keys):
         raise ValueError(

@@ -293,7 +293,7 @@ def check_finite(keys: Keys, values: np.ndarray) -> None:
 
 
 def check_not_vanished(name: str, given: Any, values: NDArray[np.float32]) -> None:
-    """Refuse values that rounding to float32 has made all zero. A tiny row among others is noise."""
+    """Refuse values that float32 has made all zero. A tiny row among others is only noise."""
     if not values[:1].any() and not values.any() and np.asarray(given, np.float64).any():
         raise ValueError(f"{name} is too small for float32; scale it up")
 
