@@ -1,6 +1,7 @@
 """Files that earlier versions wrote. They are never rewritten, and must always open whole."""
 
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -104,3 +105,11 @@ def test_stop_words_phrases_a_user_dictionary_and_waiting_words(folder):
     model.partial_fit(phrases.transform(["hunter2 cat, top secret dog欧阳铁柱"] * 4))
     added = dict(zip(model.vectors_.keys()[5:], model.vectors_.counts[5:], strict=True))
     assert added == {"top_secret": 7, "hunter2": 5, "欧阳铁柱": 5}
+
+
+def test_pickles_from_the_time_of_format_1():
+    phrases, model = pickle.loads((STORED.with_name("pickles") / "text-models.pickle").read_bytes())
+    assert list(phrases.phrases_) == ["new_york"]
+    assert phrases["The new york"] == ["new_york"]
+    np.testing.assert_array_equal(model.vectors_.embed("The new york"), model.vectors_["new_york"])
+    assert model.partial_fit(["rare cat"] * 4).vectors_.counts[-1] == 5

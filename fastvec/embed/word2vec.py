@@ -169,6 +169,13 @@ class Word2Vec(Trainer):
         with ThreadLimit(self.n_jobs):
             return save_fasttext(words, path, outputs, settings)
 
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__(state)
+        if "_fit" in state and isinstance(self._fit.lexicon.waiting, Tally):
+            # Pickles from the time of format 1 spell the waiting words out.
+            words, waiting = self._fit.lexicon
+            self._fit = self._fit._replace(lexicon=Lexicon(words, HashedTally.of(*waiting)))
+
     def check_options(self) -> None:
         super().check_options()
         check_choice("architecture", self.architecture, DEFAULT_RATES)

@@ -50,6 +50,7 @@ class PhraseSet:
         phrases: the `phrase_hashes` of the joined spellings.
         end_lengths: the bytes in each one's first and last word.
         bloom_filter: the `phrase_filter` of the joined spellings.
+        spellings: the packed text of a set from format 1, for `Phrases`. It is never saved.
     """
 
     phrases: HashedKeys
@@ -57,6 +58,7 @@ class PhraseSet:
     bloom_filter: NDArray[np.uint8] = dataclasses.field(compare=False)
     connectors: HashedKeys
     delimiter: str
+    spellings: tuple[np.ndarray, np.ndarray] | None = dataclasses.field(default=None, compare=False)
 
     @staticmethod
     def of(
@@ -81,7 +83,7 @@ class PhraseSet:
         return f"<{len(self):,} phrases>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = (getattr(self, field.name) for field in dataclasses.fields(self))
+        parts = self.phrases, self.end_lengths, self.bloom_filter, self.connectors, self.delimiter
         return rebuilt, (PhraseSet, *parts)
 
     @cached_property
@@ -161,7 +163,8 @@ class PhraseSet:
         if "text" in state:  # Files of format 1 spell the phrases and connectors out.
             offsets = checked(state["offsets"], np.int64, len(end_lengths) + 1)
             text = checked(state["text"], np.uint8, None)
-            return PhraseSet.of(text, offsets, end_lengths, tuple(connectors), delimiter)
+            found = PhraseSet.of(text, offsets, end_lengths, tuple(connectors), delimiter)
+            return dataclasses.replace(found, spellings=(text, offsets))
         phrases = HashedKeys.from_state(state["phrases"])
         checked(phrases.hashes, np.int64, len(end_lengths))
         bloom_filter = checked(state["bloom_filter"], np.uint8, None)

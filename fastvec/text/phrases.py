@@ -172,6 +172,12 @@ class Phrases(Options, Saveable):
         vars(self).pop("phrases_", None)
         self._tokenizer, self._found, self._fitted_options = tokenizer, found, options
 
+    def __setstate__(self, state: State) -> None:
+        if scores := state.pop("_scores", None):  # The pickle is from the time of format 1.
+            passes = zip(state["_tokenizer"].phrases[-len(scores) :], scores, strict=True)
+            state["_found"] = [Scored(Keys(*found.spellings), values) for found, values in passes]
+        vars(self).update(state)
+
     def _state(self) -> State:
         return {
             "tokenizer": self._rules().state(),
@@ -186,11 +192,8 @@ class Phrases(Options, Saveable):
         model.check_options()
         found, first_pass = [], len(tokenizer.phrases) - model.passes
         for i in range(model.passes):
-            joined = state["tokenizer"]["phrases"][str(first_pass + i)]
-            if "text" in joined:  # Files of format 1 have the spellings in the tokenizer.
-                keys = Keys(joined["text"], joined["offsets"])
-            else:
-                keys = Keys.from_state(state["keys"][str(i)])
+            spellings = tokenizer.phrases[first_pass + i].spellings
+            keys = Keys(*spellings) if spellings else Keys.from_state(state["keys"][str(i)])
             found.append(Scored(keys, checked(state["scores"][str(i)], np.float64, len(keys))))
         model._set(tokenizer, found, state["options"])
         return model

@@ -116,6 +116,11 @@ class Tokenizer:
     phrases: tuple[PhraseSet, ...] = ()  # one for each pass
     nfc: bool = True  # False only to look up another program's keys, and so never saved
 
+    def __post_init__(self) -> None:
+        if isinstance(self.stop_words, tuple):  # Pickles from the time of format 1 have the words.
+            hashed = hash_stop_words(self.stop_words, os.urandom(SALT_BYTES))
+            object.__setattr__(self, "stop_words", hashed)
+
     @classmethod
     def of(
         cls,
