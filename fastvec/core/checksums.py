@@ -1,7 +1,6 @@
 """The CRC-32 checksums of a `.fv` file: one for its header, and one for each block of an array."""
 
 import mmap
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.crc import crc32
 from fastvec.core.threads import count_threads, map_threads
 
 BLOCK_BYTES = 1 << 22  # part of the file format
@@ -60,7 +60,7 @@ def with_checksums(
     Other threads compute the checksums of later blocks while the caller writes an earlier one.
     """
     n_threads = 1 if n_bytes <= BLOCK_BYTES else min(count_threads(-1), MAX_THREADS)
-    return map_threads(lambda _, block: (block, zlib.crc32(block)), blocks, range(n_threads))
+    return map_threads(lambda _, block: (block, crc32(block)), blocks, range(n_threads))
 
 
 def verify_mapped(value: Any) -> None:
