@@ -17,6 +17,8 @@ from fastvec.core.memory import rebuilt
 from fastvec.text.hashed_keys import HashedKeys, salt_of
 
 PLACEHOLDER = " \0"  # a word that no text matches, since jieba never looks across a space
+PROBE = "\0"  # a character that is no part of any word
+PROBE_COUNT = 1 << 33
 MAX_COUNT = 1 << 53
 
 Entries = tuple[str, ...]
@@ -73,12 +75,9 @@ def segmenter(dictionary: Entries | HashedDictionary) -> Callable[[str], list[st
 def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
     """Return a jieba that has these entries, and their hashes with the counts that it gave them."""
     jieba = import_extra("rjieba", "chinese").Jieba()  # Its words must reach no other corpus.
-    counts: dict[str, list[int]] = {}
-    for entry in filter(str.strip, entries):
-        word, *rest = fold_width(entry).split()
-        if word not in counts:
-            # For a word that it knows, jieba suggests one more than the count that it has.
-            counts[word] = [jieba.suggest_freq(word) - 1 if jieba.has_word(word) else 0, 0]
+    fields = [fold_width(entry).split() for entry in filter(str.strip, entries)]
+    counts = {word: [_own_count(jieba, word), 0] for word, *_ in fields}
+    for word, *rest in fields:
         given = int(rest[0]) if rest and rest[0].isdecimal() else None
         counts[word][1] = jieba.add_word(word, given, None)
     text, offsets = keytable.pack(list(counts), False)
@@ -87,11 +86,35 @@ def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
     return jieba, HashedDictionary(words, np.unique(np.diff(offsets)), table)
 
 
+def _own_count(jieba: Any, word: str) -> int:
+    """Return the count of a word in jieba's dictionary: what the total loses without it."""
+    if not jieba.has_word(word):
+        return 0
+    total = _total_count(jieba)
+    jieba.add_word(word, 0, None)
+    count = total - _total_count(jieba)
+    jieba.add_word(word, count, None)
+    return count
+
+
+def _total_count(jieba: Any) -> int:
+    """Return the exact total of jieba's counts, which it reveals only through its suggestions.
+
+    For four words of count `c` in a row it suggests `floor(c**4 / total**3) + 1`. With a `c` that
+    is most of the total, that changes by 3 when the total changes by 1.
+    """
+    jieba.add_word(PROBE, PROBE_COUNT, None)
+    suggested = jieba.suggest_freq(PROBE * 4)
+    jieba.add_word(PROBE, 0, None)
+    return round(PROBE_COUNT * (PROBE_COUNT / (suggested - 0.5)) ** (1 / 3)) - PROBE_COUNT
+
+
 class _HashedSegmenter:
     """Adds each word of a hashed dictionary to jieba when a text first spells it out.
 
     A word that a text lacks affects it only through the total of all counts, by which jieba
-    divides. A placeholder holds the counts of the words that are still to come.
+    divides. A placeholder holds the counts of the words that are still to come. The total must be
+    exact, since its rounding decides between segmentations of equal probability.
     """
 
     def __init__(self, jieba: Any, dictionary: HashedDictionary) -> None:
@@ -130,4 +153,5 @@ class _HashedSegmenter:
         self._update_placeholder()
 
     def _update_placeholder(self) -> None:
-        self._jieba.add_word(PLACEHOLDER, max(self._missing_total, 0), None)
+        # Entries can also lower counts. jieba's total is unsigned, and wraps around at 2**64.
+        self._jieba.add_word(PLACEHOLDER, self._missing_total % 2**64, None)
