@@ -219,6 +219,25 @@ def test_a_hashed_user_dictionary_segments_as_the_plain_one(tmp_path):
             assert list(pool.map(copy.__getitem__, lines)) == lines_of(corpus)
 
 
+@pytest.mark.parametrize("entries", [["的 5", "中国 3"], ["的", "一个 200000", "中将 800"]])
+def test_a_hashed_user_dictionary_breaks_ties_as_the_plain_one(entries, tmp_path):
+    runs = [letter * n for letter in "哈呵好慢天看谢高" for n in (3, 5, 7, 9)]
+    lines = [run + end for end in ("", "的一个中将", "中国", "北京") for run in runs]
+    corpus = fv.Corpus(lines, tokenizer="chinese", user_dictionary=entries)
+    fv.Phrases(min_count=10**6).fit(corpus).save(tmp_path / "phrases.fv")
+    assert list(map(fv.load(tmp_path / "phrases.fv").__getitem__, lines)) == lines_of(corpus)
+
+
+def test_unseen_words_named_to_bias_are_not_in_a_subset(tmp_path):
+    vectors = trained(subwords=(2, 4), buckets=99).vectors_
+    fair = fv.bias.debias(vectors, [("t0w0", "t1w1")], keep=[SECRET])
+    for part in fair.head(5), fair.subset(["t0w0"]).center():
+        part.save(tmp_path / "v.fv")
+        assert SECRET.encode() not in (tmp_path / "v.fv").read_bytes() + pickle.dumps(part)
+        np.testing.assert_array_equal(fv.load(tmp_path / "v.fv")[SECRET], part[SECRET])
+    np.testing.assert_array_equal(fair.head(5)[SECRET], fair[SECRET])
+
+
 def test_salts_differ_between_texts_and_repeat_for_the_same(tmp_path):
     files = []
     for lines in LINES, LINES, LINES[1:]:

@@ -75,10 +75,13 @@ def _as_steps(reducer: Any, sample: np.ndarray) -> list[unseen.Step]:
         return [unseen.Normalize()]
     if affine := _as_affine(reducer, sample):
         return [affine]
-    kind, model = type(reducer).__name__, copy.deepcopy(reducer)
-    if kind in fastvec.__all__ and type(reducer) is getattr(fastvec, kind):
-        with suppress(ValueError):  # an option, such as a kernel, is a function
-            return [unseen.StoredTransform(kind, model._state(), model._n_features_out)]
+    model = copy.deepcopy(reducer)
+    if getattr(model, "_kind", None) in fastvec.__all__:
+        with suppress(ValueError):  # An option is a function, or only a subclass takes it.
+            step = unseen.StoredTransform(model._kind, model._state(), model._n_features_out)
+            is_subclass = type(model) is not getattr(fastvec, model._kind)
+            if not is_subclass or _agree(step.apply(sample, []), transform(model, sample)):
+                return [step]
     return [unseen.Transform(model)]
 
 

@@ -166,7 +166,8 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def _take(self: T, keys: Keys, rows: slice | np.ndarray) -> T:
         counts = None if self._counts is None else self._counts[rows]
-        return self._wrap(keys, self._values[rows], counts, self._tokenizer, self._subwords)
+        subwords = self._subwords and unseen.without_text(self._subwords)
+        return self._wrap(keys, self._values[rows], counts, self._tokenizer, subwords)
 
     def extend(self: T, keys: "Iterable[Key] | VectorTable", matrix: ArrayLike | None = None) -> T:
         """Return these vectors followed by new ones: keys and their rows, or another set."""

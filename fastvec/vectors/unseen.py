@@ -21,6 +21,7 @@ from fastvec.core.container import HEADER_ERRORS, State, checked
 from fastvec.core.keys import Keys
 from fastvec.core.memory import realigned
 from fastvec.core.search import MAX_DIM
+from fastvec.text.hashed_keys import HashedKeys, salt_of
 from fastvec.text.subwords import Subwords
 from fastvec.vectors.shifted import mapped, subwords_from_state
 from fastvec.vectors.units import unit
@@ -61,14 +62,26 @@ class Normalize:
 
 @dataclass(frozen=True, eq=False)
 class Override:
-    """Gives new rows to unseen words that a call named, as `bias.neutralize` may."""
+    """Gives new rows to unseen words that a call named, as `bias.neutralize` may.
 
-    keys: Keys
+    Once the user has chosen which keys remain, the words are kept only as hashes.
+    """
+
+    keys: Keys | HashedKeys
     rows: Rows
 
     def apply(self, rows: Rows, words: list[str]) -> Rows:
-        found = self.keys.find(words)
+        if isinstance(self.keys, Keys):
+            found = self.keys.find(words)
+        else:
+            found = self.keys.find(*keytable.pack(words, False))
         return np.where(found[:, None] >= 0, self.rows[found], rows)
+
+    def hashed(self) -> "Override":
+        if isinstance(self.keys, HashedKeys):
+            return self
+        salt = salt_of(self.keys.text, self.rows)
+        return replace(self, keys=HashedKeys.of(salt, self.keys.text, self.keys.offsets))
 
     def state(self) -> State:
         return {"step": "override", "keys": self.keys.state(), "rows": self.rows}
@@ -159,6 +172,13 @@ def parts(composer: Composer) -> tuple[Subwords, tuple[Step, ...]]:
     return (composer, ()) if isinstance(composer, Subwords) else (composer.ngrams, composer.steps)
 
 
+def without_text(composer: Composer) -> Composer:
+    """Return a composer that gives the same vectors, and holds no word as text."""
+    ngrams, steps = parts(composer)
+    hashed = [step.hashed() if isinstance(step, Override) else step for step in steps]
+    return followed_by(ngrams, *hashed)
+
+
 def folded(composer: Composer) -> Composer:
     """Apply the first steps to the n-grams' rows, as far as they are affine, if that saves room."""
     ngrams, steps = parts(composer)
@@ -200,7 +220,8 @@ def as_ngrams(composer: Composer | None, keys: Keys) -> Subwords | None:
 
 def overridden_words(composer: Composer | None) -> list[Any]:
     steps = parts(composer)[1] if composer else ()
-    return [*dict.fromkeys(key for s in steps if isinstance(s, Override) for key in s.keys)]
+    named = [step.keys for step in steps if isinstance(step, Override)]
+    return [*dict.fromkeys(key for keys in named if isinstance(keys, Keys) for key in keys)]
 
 
 def warn_of_lost_words(reason: str) -> None:
@@ -232,7 +253,8 @@ def _step_from_state(state: State, dim: int) -> tuple[Step, int]:
     if state["step"] == "normalize":
         return Normalize(), dim
     if state["step"] == "override":
-        keys = Keys.from_state(state["keys"])
+        named = state["keys"]
+        keys = HashedKeys.from_state(named) if "salt" in named else Keys.from_state(named)
         check_integer("the number of overridden words", len(keys), 1)
         return Override(keys, checked(state["rows"], np.float32, len(keys), dim)), dim
     if state["step"] == "transform":

@@ -21,6 +21,10 @@ class RenamedPCA(fv.PCA):
     pass
 
 
+class RenamedKernelPCA(fv.KernelPCA):
+    pass
+
+
 class ClippedPCA(decomposition.PCA):
     def transform(self, X):
         return super().transform(X).clip(-0.05, 0.05)
@@ -65,6 +69,7 @@ NORMALIZED = {
 NONLINEAR = {
     "chain": lambda v: v.normalize().center().reduce(fv.PCA(5)).normalize(),
     "kernel": reduced_by(lambda: fv.KernelPCA(4, kernel="rbf")),
+    "kernel subclass": reduced_by(lambda: RenamedKernelPCA(4, kernel="rbf")),
     "fourier": reduced_by(lambda: fv.RandomFourierFeatures(12)),
 }
 ALL = AFFINE | NORMALIZED | NONLINEAR
