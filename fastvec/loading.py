@@ -1,5 +1,6 @@
 """`fv.load`: opens any supported file by its content."""
 
+import io
 import os
 from typing import IO, Any
 
@@ -31,21 +32,26 @@ def load(
     if limit is not None:
         limit = check_integer("limit", limit, 0)
     with open_single(path) as (name, file):
-        try:
-            if is_container(file.peek(PEEK)):
-                loaded = _open_container(name, file, limit, verify)
-            else:
-                from fastvec.vectors.files import read
+        return load_opened(name, file, limit, key_type, verify)
 
-                loaded = read(Vectors, name, file, limit)
-            if key_type is int and isinstance(loaded, Vectors) and not loaded.keys().integer:
-                from fastvec.vectors.files import with_integer_keys
 
-                loaded = with_integer_keys(loaded)
-        except ValueError as error:
-            raise ValueError(
-                f"cannot load {name}: {str(error).removeprefix(name + ' is ')}"
-            ) from None
+def load_opened(
+    name: str, file: io.BufferedReader, limit: int | None, key_type: type, verify: bool
+) -> Any:
+    """Do what `load` does, with what `open_single` gave."""
+    try:
+        if is_container(file.peek(PEEK)):
+            loaded = _open_container(name, file, limit, verify)
+        else:
+            from fastvec.vectors.files import read
+
+            loaded = read(Vectors, name, file, limit)
+        if key_type is int and isinstance(loaded, Vectors) and not loaded.keys().integer:
+            from fastvec.vectors.files import with_integer_keys
+
+            loaded = with_integer_keys(loaded)
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {str(error).removeprefix(name + ' is ')}") from None
     return loaded
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import mmap
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any, ClassVar, NamedTuple
@@ -22,6 +23,7 @@ from fastvec.core.threads import ThreadLimit
 
 FORMAT_VERSION = 2
 CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
+VERSION_ENTRY = re.compile(rb'{"__metadata__":{"fastvec":"(\d+)"')  # how every header begins
 ALIGNMENT = 64
 MAX_HEADER = 100_000_000  # safetensors' own limit
 MAX_UNMAPPED = 1 << 18  # a smaller file is read, which is sooner, and keeps no descriptor open
@@ -82,6 +84,12 @@ class Saveable:
 
 def is_container(head: bytes) -> bool:
     return head[8:9] == b"{" and head[4:8] == bytes(4)
+
+
+def has_checksums(head: bytes) -> bool:
+    """Say whether these are the first bytes of a `.fv` file of version 2 or later."""
+    found = VERSION_ENTRY.match(head, 8)
+    return found is not None and int(found[1]) > 1
 
 
 def write_state(path: PathLike, kind: str, state: State) -> None:

@@ -215,7 +215,7 @@ class Keys(Sequence[Key], Set[Key]):
 
 
 class KeySet(set[Any]):
-    """The result of `-`, `&`, `|` or `^` on `Keys`: a set that iterates in their order."""
+    """The result of `-`, `&` or `|` on `Keys`: a set that iterates in their order."""
 
     def __init__(self, members: Iterable[Any], order: Keys) -> None:
         super().__init__(members)

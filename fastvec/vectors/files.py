@@ -85,7 +85,7 @@ def without_repeats(table: T, name: str) -> T:
     warnings.warn(
         f"{name} repeats {len(keys.repeats):,} of its keys, such as {keys[keys.repeats[0]]!r} in "
         f"row {keys.repeats[0] + 1:,}; the first vector of each is kept",
-        stacklevel=5,
+        stacklevel=6,
     )
     rows = np.delete(np.arange(len(keys)), keys.repeats)
     return table._take(keys.take(rows), rows)

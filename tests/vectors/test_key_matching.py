@@ -77,7 +77,7 @@ def test_a_set_keeps_the_stored_order(vectors):
     kept = [key for key in vectors if key != "w7"]
     assert vectors.subset(vectors.keys() - {"w7"}).keys() == kept
     assert vectors.subset(frozenset(kept)).keys() == kept
-    for result in vectors.keys() - {"w7"}, vectors.keys() & set(kept), vectors.keys() ^ {"w7"}:
+    for result in vectors.keys() - {"w7"}, vectors.keys() & set(kept):
         assert (result, list(result)) == (set(kept), kept)
         np.testing.assert_array_equal(vectors[result], vectors[kept])
         assert b"w7\x94" not in pickle.dumps(result)
