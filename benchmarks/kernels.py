@@ -89,7 +89,9 @@ def repulsion(setup: Setup, n: int = 10_000) -> Work:
 
 def attraction(setup: Setup, n: int = 70_000) -> Work:
     data = fashion(setup, n)
-    order, found = Space.of(data, "euclidean").own_neighbors(data, 30, 1, np.random.default_rng(0))
+    _, order, found = Space.of(data, "euclidean").own_neighbors(
+        data, 30, 1, np.random.default_rng(0)
+    )
     graph, points = joint(conditional(found, 30, n, 1)), by_axis(data[order, :2])
     pulls = np.zeros_like(points)
     seconds = fastest(partial(forces.attract, *graph[:3], points, points, pulls, 0, n, True, False))

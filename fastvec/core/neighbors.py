@@ -33,6 +33,12 @@ class Neighbors(NamedTuple):
     def empty(cls, n: int, k: int) -> "Neighbors":
         return cls(np.empty((n, k), np.int32), np.empty((n, k), np.float32))
 
+    def without(self, own: np.ndarray) -> "Neighbors":
+        """Return one neighbour fewer for each point, by leaving out its own row."""
+        others = self.rows != own[:, None]
+        others[others.all(axis=1), -1] = False  # twins have crowded the point itself out
+        return Neighbors(*(part[others].reshape(len(own), -1) for part in self))
+
     def keep_sorted(self, part: slice, rows: np.ndarray, squares: np.ndarray) -> None:
         order = np.argsort(squares, kind="stable")
         self.rows[part] = np.take_along_axis(rows, order, 1)
@@ -94,12 +100,8 @@ def ordered_neighbors(
     def search(cell: int) -> None:
         own = slice(*cells[cell])
         rows, scores = index.nearest_in(points[own], k + 1, cells[by_distance(cell)[:n_scanned]])
-        others = rows != np.arange(own.start, own.stop)[:, None]
-        others[others.all(axis=1), -1] = False  # twins have crowded the point itself out
-        found.rows[own], found.squares[own] = (
-            rows[others].reshape(-1, k),
-            -scores[others].reshape(-1, k),
-        )
+        others = Neighbors(rows.astype(np.int32), -scores).without(np.arange(own.start, own.stop))
+        found.rows[own], found.squares[own] = others
 
     run_threads(search, range(len(cells)), n_threads)
     return found

@@ -1,11 +1,10 @@
 """From data to the similarities that t-SNE and SNE try to keep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from fastvec._native.affinities import calibrate
 from fastvec.core.checks import check_number
@@ -19,6 +18,8 @@ from fastvec.core.neighbors import (
     ordered_neighbors,
     smallest_in_rows,
 )
+from fastvec.core.precise_neighbors import blurred_rows, precise_neighbors, search_groups
+from fastvec.core.products import FloatType
 from fastvec.core.sparse import SparseRows
 from fastvec.core.threads import run_threads
 
@@ -29,8 +30,11 @@ FARTHEST = 1e12
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """The training points as float32, with a typical one near the origin and of about unit size,
-    so that distances keep their digits. With precomputed distances there are none."""
+    """The training points, with a typical one near the origin and of about unit size.
+
+    They are float32 unless that would blur the detail of a far group. With precomputed distances
+    there are none.
+    """
 
     metric: str
     points: Any = None
@@ -49,34 +53,53 @@ class Space:
             scale = _typical(np.abs(sample - shift).max(axis=1))
         return cls(metric, cls(metric, None, shift, scale).prepare(data), shift, scale)
 
-    def prepare(self, data: Any) -> Any:
+    def prepare(self, data: Any, dtype: FloatType = np.float32) -> Any:
         if self.shift is None:
             rows = _measured(scipy.sparse.csr_array(data), self.metric)
-            rows.data = _scaled(rows.data, self.scale)
+            rows.data = _scaled(rows.data, self.scale, dtype)
             return rows
-        prepared = np.empty((data.shape[0], len(self.shift)), np.float32)
+        prepared = np.empty((data.shape[0], len(self.shift)), dtype)
         for block in row_blocks(*data.shape):
             rows = data[block].toarray() if scipy.sparse.issparse(data) else data[block]
-            prepared[block] = _scaled(_measured(rows, self.metric) - self.shift, self.scale)
+            prepared[block] = _scaled(_measured(rows, self.metric) - self.shift, self.scale, dtype)
         return prepared
 
     def own_neighbors(
         self, data: Any, perplexity: float, n_threads: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, Neighbors]:
-        """Return an order of the training points, and their neighbours, numbered in that order."""
+    ) -> tuple["Space", np.ndarray, Neighbors]:
+        """Find the training points' neighbours.
+
+        Return the space in the precision that they needed, an order of the points, and the
+        neighbours, numbered in that order.
+        """
         order, k = np.arange(data.shape[0]), count_neighbors(perplexity, data.shape[0] - 1)
         if self.metric == "precomputed":
-            return order, _given_neighbors(data, perplexity, True, n_threads)
+            return self, order, _given_neighbors(data, perplexity, True, n_threads)
         if self.shift is None:
-            return order, self._as_metric(neighbors_among(self.points, self.points, k, n_threads))
-        order = cell_order(self.points, rng)  # which also keeps the forces' reads close together
-        return order, self._as_metric(ordered_neighbors(self.points[order], k, n_threads, rng))
+            points = self.points
+            found = neighbors_among(points, points, k, n_threads)
+        else:
+            order = cell_order(self.points, rng)  # which also keeps the forces' reads close
+            points = self.points[order]
+            found = ordered_neighbors(points, k, n_threads, rng)
+
+        def precise(rows: np.ndarray) -> Any:
+            return self.prepare(data[order[rows]], np.float64)
+
+        space = self
+        if len(blurred := blurred_rows(found, points, precise, precise)):
+            space = replace(self, points=self.prepare(data, np.float64))
+            points = space.points[order]
+            search_groups(found, blurred, points, points, n_threads, skip_own=True)
+        return space, order, self._as_metric(found)
 
     def new_neighbors(self, data: Any, perplexity: float, n_threads: int) -> Neighbors:
         if self.metric == "precomputed":
             return _given_neighbors(data, perplexity, False, n_threads)
         k = count_neighbors(perplexity, self.points.shape[0])
-        return self._as_metric(neighbors_among(self.prepare(data), self.points, k, n_threads))
+        dtype = self.points.dtype.type
+        search = precise_neighbors if dtype == np.float64 else neighbors_among
+        return self._as_metric(search(self.prepare(data, dtype), self.points, k, n_threads))
 
     def _as_metric(self, found: Neighbors) -> Neighbors:
         if self.metric == "cosine":  # between unit vectors, |a - b|^2 = 2 (1 - cos)
@@ -86,7 +109,7 @@ class Space:
     def state(self) -> State:
         points = self.points
         if scipy.sparse.issparse(points):
-            points = SparseRows.from_scipy(points)._asdict()
+            points = SparseRows.from_scipy(points, points.dtype)._asdict()
         return vars(self) | {"points": points}
 
     @classmethod
@@ -98,7 +121,8 @@ class Space:
                 raise ValueError("its sparse points are damaged")
             points.check_format()
         elif points is not None:
-            checked(points, np.float32, None, len(checked(shift, np.float64, None)))
+            dtype = np.float64 if getattr(points, "dtype", None) == np.float64 else np.float32
+            checked(points, dtype, None, len(checked(shift, np.float64, None)))
         if (points is None) != (state["metric"] == "precomputed"):
             raise ValueError("its points do not fit its metric")
         check_number("its scale", state["scale"], above=0)
@@ -132,9 +156,9 @@ def _typical(values: np.ndarray) -> float:
     return float(np.median(sizes)) if len(sizes) else 1.0
 
 
-def _scaled(values: np.ndarray, scale: float) -> NDArray[np.float32]:
+def _scaled(values: np.ndarray, scale: float, dtype: FloatType = np.float32) -> np.ndarray:
     reach = np.float64(FARTHEST * scale)
-    return (values.astype(float, copy=False).clip(-reach, reach) / scale).astype(np.float32)
+    return (values.astype(float, copy=False).clip(-reach, reach) / scale).astype(dtype)
 
 
 def conditional(found: Neighbors, perplexity: float, n_sources: int, n_threads: int) -> SparseRows:

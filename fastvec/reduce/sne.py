@@ -133,7 +133,7 @@ class TSNE(Estimator):
         ):
             space = Space.of(data, self.metric)
             start = self._start(space, n, rng)
-            order, found = space.own_neighbors(data, self.perplexity, n_threads, rng)
+            space, order, found = space.own_neighbors(data, self.perplexity, n_threads, rng)
             affinities = conditional(found, self.perplexity, n, n_threads)
             # SNE's loss is over the conditionals, and t-SNE's over their symmetric mean.
             entropy = _entropy(affinities.values) if method == "gaussian" else None

@@ -222,3 +222,15 @@ def test_short_runs_and_warm_starts_are_no_errors(blobs, kind):
     stopped = kind(init=done.embedding_, early_exaggeration=50, callback=lambda *_: True).fit(blobs)
     assert stopped.n_iter_ == 50
     assert stopped.kl_divergence_ > done.kl_divergence_
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("offsets", [(0, 1e8), (0, 1e12, 1e12 + 1e6)])
+def test_far_groups_keep_their_detail(blobs, offsets, form, tmp_path):
+    rows = np.vstack([blobs[:200].astype(float) + offset for offset in offsets])
+    fv.TSNE(random_state=0, max_iter=300).fit(form(rows)).save(tmp_path / "map.fv")
+    model = fv.load(tmp_path / "map.fv")
+    for part, offset in zip(np.split(model.embedding_, len(offsets)), offsets, strict=True):
+        assert purity(part, LABELS[:200]) > 0.98
+        placed = model.transform(form(blobs[200:].astype(float) + offset))
+        assert purity(placed, LABELS[200:], among=part) > 0.98
