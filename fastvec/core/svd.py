@@ -65,7 +65,10 @@ def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], N
 
 
 def principal_scores(points: Any, k: int, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Return dense or sparse float32 rows along their first `k` principal axes."""
+    """Return dense or sparse float32 rows along their first `k` principal axes, roughly.
+
+    An axis below `RANK_TOLERANCE` gives zeros, so this suits only a start that gets noise anyway.
+    """
     mean = np.asarray(points.mean(axis=0), np.float32).ravel()
     left, values, _ = randomized_svd(
         lambda x: points @ x - mean @ x,

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 import fastvec as fv
 from fastvec.core.checks import check_integer
 from fastvec.core.keys import Key, as_iterated, as_keys, as_list
-from fastvec.core.svd import principal_scores
 from fastvec.plot.picture import Picture
 from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Vectors
@@ -71,7 +70,7 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
     arrows = [(names.index(a), names.index(b)) for a, b in listed]
     units, (tails, heads) = unit(vectors[names]), np.transpose(arrows)
     axis = unit((units[heads] - units[tails]).sum(axis=0))
-    across = principal_scores(units - np.outer(units @ axis, axis), 1, np.random.default_rng(0))
+    across = _principal_scores(units - np.outer(units @ axis, axis), 1)
     return Picture(np.column_stack([units @ axis, across]), None, names, arrows, title=title)
 
 
@@ -115,4 +114,10 @@ def _listed(values: Any) -> list[Any] | None:
 def _flatten(vectors: Vectors, keys: list[Key]) -> np.ndarray:
     if len(keys) < 2:
         raise ValueError(f"a map needs at least two words; got {len(keys)}")
-    return principal_scores(unit(vectors[keys]), 2, np.random.default_rng(0))
+    return _principal_scores(unit(vectors[keys]), 2)
+
+
+def _principal_scores(rows: np.ndarray, k: int) -> np.ndarray:
+    """Return `k` columns of scores, with zeros for the axes that the rows lack."""
+    scores = fv.PCA(min(k, *rows.shape)).fit_transform(rows)
+    return np.pad(scores, [(0, 0), (0, k - scores.shape[1])])

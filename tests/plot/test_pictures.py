@@ -180,3 +180,9 @@ def test_search_zoom_and_hover_on_a_large_page(browser, tmp_path, rng):
     )
     pointer.pause(0.5).move_by_offset(1, 0).perform()
     assert shown(browser, ".hovertext") == ["<b>Last"]
+
+
+def test_few_words_keep_a_small_axis_beside_a_large_one():
+    matrix = np.array([[1, 0, 1e-4], [1, 0, -1e-4], [0, 1, 1e-4], [0, 1, -1e-4]])
+    picture = fv.plot.words(fv.Vectors(list("abcd"), matrix))
+    np.testing.assert_allclose(abs(picture.points[:, 1]), 1e-4, rtol=1e-3)
