@@ -1,30 +1,32 @@
-"""Kernel PCA (Schölkopf, Smola and Müller 1998), with pre-images (Bakır et al. 2004)."""
+"""Kernel PCA (Schölkopf, Smola and Müller 1998), with pre-images."""
 
 import math
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.linalg
 import scipy.sparse
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastvec.core import stored
 from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.eigen import Eigen, direct_cost, lanczos, lanczos_cost, top_eigen
 from fastvec.core.memory import row_blocks
 from fastvec.core.moments import is_in_range
-from fastvec.core.products import LARGEST_BLOCK, FloatType, dense_block, float_type, project
+from fastvec.core.products import FloatType, dense_block, float_type, project
 from fastvec.core.resources import installed_memory
-from fastvec.core.threads import blas_for, blas_threads
+from fastvec.core.threads import blas_threads
 from fastvec.reduce.axes import precisions, principal_axes
 from fastvec.reduce.components import check_variance_fits, count_components, pad_columns, signs_of
 from fastvec.reduce.kernels import NAMES, Kernel, KernelMatrix, check_values
+from fastvec.reduce.preimages import Preimages, Regression
 from fastvec.reduce.randomness import seed_of
 from fastvec.reduce.reducer import Reducer
 from fastvec.reduce.spectrum import EPS, Request
 
 MAX_EXACT = 20_000  # rows; past that, landmarks are tried first
 LANDMARKS = 2000, 4000, 8000  # tried in turn
+PREIMAGE_LANDMARKS = 500, 2000, 4000  # scores have few dimensions, so fewer span their kernel
 ROWS_PER_LANDMARK = 10  # at least; with fewer, the exact solution takes about as long
 CHECKED_ROWS = 1000  # on which the landmarks' eigenvectors meet the true kernel
 MAX_RESIDUAL = 0.0075  # of each eigenvalue, for landmarks to be kept
@@ -308,40 +310,15 @@ class KernelPCA(Reducer):
         self._matrix = pad_columns(self._matrix[:, :rank] * signs, width, self._matrix.dtype.type)
 
     def _fit_preimages(self, scores: np.ndarray, X: Any) -> None:
-        """Regress the rows on their scores: exactly, or past a size through landmarks.
-
-        The scores have few dimensions, so landmarks span their kernel well, and every row counts.
-        """
-        n, kernel = len(scores), self._kernel(np.float64)
+        """Solve through landmarks where they are asked for or prove accurate, or else exactly."""
+        n, order = len(scores), self._shuffled(len(scores))
+        problem = Regression(self._kernel(np.float64), scores, X, self.alpha, self._n_threads)
         count = self.X_fit_.shape[0]  # type: ignore[union-attr]
         if self.n_landmarks == "auto" and n > MAX_EXACT:
-            count = LANDMARKS[1]
-        basis = scores if count >= n else scores[self._shuffled(n)[:count]]
-        matrix = KernelMatrix(kernel, basis, self._n_threads).whole()
-        check_values(matrix)
-        self.X_transformed_fit_ = basis
-        if count >= n:
-            self.dual_coef_ = self._ridge(matrix, dense_block(X, np.float64))
-            return
-        values, vectors = top_eigen(matrix, count, self._n_threads)
-        kept = values > MARGIN * EPS * values[0]
-        whitening = vectors[:, kept] / np.sqrt(values[kept])
-        gram, cross = np.zeros((kept.sum(),) * 2), np.zeros((kept.sum(), X.shape[1]))
-        for rows in row_blocks(n, count, 4 * LARGEST_BLOCK):
-            features = kernel.project(scores[rows], basis, whitening, None, self._n_threads)
-            gram += features.T @ features
-            cross += features.T @ X[rows]
-        self.dual_coef_ = whitening @ self._ridge(gram, cross)
-
-    def _ridge(self, matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Add `alpha` to the diagonal of `matrix`, in place, and solve for the targets."""
-        matrix.flat[:: len(matrix) + 1] += self.alpha
-        with blas_for(len(matrix) ** 3, self._n_threads):
-            try:
-                factor = scipy.linalg.cho_factor(matrix.T, check_finite=False)
-                return scipy.linalg.cho_solve(factor, targets, check_finite=False)
-            except np.linalg.LinAlgError:  # a sigmoid kernel, or no ridge
-                return scipy.linalg.lstsq(matrix, targets, lapack_driver="gelsy")[0]
+            found = _checked_preimages(problem, order)
+        else:
+            found = problem.through(order[:count]) if count < n else problem.exact()
+        self.X_transformed_fit_, self.dual_coef_ = found
 
     def _transform(self, X: Any) -> np.ndarray:
         dtype = np.result_type(float_type(X), self._matrix).type
@@ -360,6 +337,25 @@ class KernelPCA(Reducer):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
+
+
+def _checked_preimages(problem: Regression, order: np.ndarray) -> Preimages:
+    """Try more and more landmarks from a random `order` of the rows, and then all the rows."""
+    if not problem.alpha:  # the exact system is singular, so there is nothing to compare with
+        return problem.through(order[: PREIMAGE_LANDMARKS[-1]])
+    for count in PREIMAGE_LANDMARKS:
+        found = problem.through(order[:count])
+        if (error := problem.error(found, order[-CHECKED_ROWS:])) <= MAX_RESIDUAL:
+            return found
+    try:
+        return problem.exact()
+    except MemoryError:
+        message = (
+            f"exact pre-images of {len(order):,} rows do not fit in memory, and those through "
+            f"{count:,} landmarks may be off by up to {error:.0%}; raise alpha, or lower gamma"
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return found
 
 
 def _check_symmetric(matrix: Any) -> None:

@@ -33,7 +33,9 @@ from fastvec.reduce.spectrum import Axes, Request, count_for_share, finished
 
 DIRECT_SOLVERS = ["full", "covariance_eigh"]
 FIRST_GUESS = 32  # components, when an iteration must reach a share of the variance
-MAX_SUMMARY = 4096**2  # values that `fit` keeps only so that `partial_fit` can go on exactly
+# The most values that `fit` keeps only so that `partial_fit` can go on exactly.
+MAX_SUMMARY = 4096**2
+MAX_COPIED = 4 * MAX_SUMMARY  # of rows whose summary would be larger than that
 
 
 class PCA(Reducer):
@@ -94,7 +96,8 @@ class PCA(Reducer):
         """Add rows, as few as one. The result is that of one fit to all the rows so far.
 
         The exception is a model that `fit` made from a matrix too large to summarise, with over
-        4,096 features. It goes on from its components, as `IncrementalPCA` does, and warns.
+        4,096 features, if it has been stored or the matrix had over 67 million values. It goes on
+        from its components, as `IncrementalPCA` does, and warns.
         """
         is_first = not hasattr(self, "components_")
         with self._fitting(reset=is_first):
@@ -104,6 +107,8 @@ class PCA(Reducer):
                 X = self._training_rows(X, reset=is_first)
             if is_first:
                 self._add_batch(None, X, float_type(X))
+            elif self._has_rows() and not _can_summarise(self._history):
+                self._fit_again(X.compute() if is_lazy(X) else X)
             else:
                 earlier = self._summary() or self._summary_of_components()
                 self._add_batch(earlier, X, float_type(self.components_))
@@ -176,7 +181,7 @@ class PCA(Reducer):
         n, d = X.shape
         most = self._most_components(min(n, d), n, d)
         request = self._request(most)
-        can_summarise = min(n, d) * d <= MAX_SUMMARY
+        can_summarise = _can_summarise(X)
         if can_summarise and X.size > 2 * MAX_SUMMARY and not scipy.sparse.issparse(X):
             # The rows are too many to copy, and their covariance costs little more than iterating.
             request = request._replace(direct=True)
@@ -190,8 +195,20 @@ class PCA(Reducer):
             k = max(2 * request.k, request.k + int(missing / axes.squares[-1]))
             request = request._replace(k=k if k < most and prefers_iteration(X, k) else most)
         self._keep(axes, n, float_type(X))
-        if axes.summary is None and can_summarise:
+        if axes.summary is None and (can_summarise or X.size <= MAX_COPIED):
             self._history = X.copy()
+
+    def _has_rows(self) -> bool:
+        return not isinstance(self._history, Summary | None)
+
+    def _fit_again(self, batch: Any) -> None:
+        """Fit the copy of the earlier rows and a batch together."""
+        parts = [self._history, batch.astype(float_type(self._history), copy=False)]
+        if any(map(scipy.sparse.issparse, parts)):
+            rows = scipy.sparse.vstack(list(map(scipy.sparse.csr_array, parts)), format="csr")
+        else:
+            rows = np.vstack(parts)
+        self._fit(rows)
 
     def _fit_lazy(self, X: Any, y: Any) -> None:
         self._add_batch(None, X, float_type(X))
@@ -209,7 +226,9 @@ class PCA(Reducer):
 
     def _summary(self) -> Summary | None:
         """Return the summary of the rows so far, and make it if a copy of them stands in."""
-        if not isinstance(self._history, Summary | None):
+        if self._has_rows():
+            if not _can_summarise(self._history):
+                return None
             request = self._request(self.n_components_)._replace(share=1.0)
             self._history = summarise(self._history, request, self._n_threads)
         return self._history
@@ -302,6 +321,11 @@ class PCA(Reducer):
         model = super()._from_state(state)
         model._history = summary_from_state(state, model.n_samples_, len(model.mean_))
         return model
+
+
+def _can_summarise(rows: Any) -> bool:
+    n, d = rows.shape
+    return min(n, d) * d <= MAX_SUMMARY
 
 
 def likeliest_rank(squares: np.ndarray, n: int) -> int:

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse
 from sklearn import decomposition
 from sklearn.datasets import load_digits, make_circles
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 
 import fastvec as fv
@@ -21,6 +21,7 @@ def small_tiles(monkeypatch):
 def try_landmarks(monkeypatch):
     monkeypatch.setattr(kernel_pca, "MAX_EXACT", 500)
     monkeypatch.setattr(kernel_pca, "LANDMARKS", (100, 200))
+    monkeypatch.setattr(kernel_pca, "PREIMAGE_LANDMARKS", (50, 100))
     monkeypatch.setattr(kernel_pca, "ROWS_PER_LANDMARK", 6)
     monkeypatch.setattr(kernel_pca, "CHECKED_ROWS", 100)
 
@@ -143,6 +144,29 @@ def test_preimages_through_landmarks_learn_from_every_row(rng, tmp_path):
     fv.KernelPCA(3, n_landmarks=60, **options).fit(rows).save(tmp_path / "model.fv")
     model = fv.load(tmp_path / "model.fv")
     np.testing.assert_allclose(model.inverse_transform(model.transform(rows)), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("gamma", "n_basis"), [(0.05, 50), (3, 600)])
+def test_preimages_keep_only_accurate_landmarks(gamma, n_basis, form, monkeypatch, rng):
+    try_landmarks(monkeypatch)
+    rows = rng.standard_normal((600, 2))
+    options = {"kernel": "rbf", "gamma": gamma, "alpha": 0.01, "fit_inverse_transform": True}
+    exact = decomposition.KernelPCA(12, **options)
+    expected = exact.inverse_transform(exact.fit_transform(rows))
+    model = fv.KernelPCA(12, random_state=0, **options)
+    found = model.inverse_transform(model.fit_transform(form(rows)))
+    assert len(model.X_transformed_fit_) == n_basis
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(rows)
+
+
+def test_inaccurate_preimages_warn_if_exact_ones_cannot_fit(monkeypatch, rng):
+    try_landmarks(monkeypatch)
+    monkeypatch.setattr("fastvec.core.memory.installed_memory", lambda: 8_000_000)
+    model = fv.KernelPCA(12, kernel="rbf", gamma=3, alpha=0.01, fit_inverse_transform=True)
+    monkeypatch.setattr(kernel_pca, "lanczos_cost", lambda *_: 0)
+    with pytest.warns(ConvergenceWarning, match="100 landmarks may be off"):
+        model.fit(rng.standard_normal((600, 2)))
 
 
 def test_errors_name_their_cause():

@@ -286,8 +286,22 @@ def test_a_stored_model_holds_no_rows(rng, tmp_path):
         assert not np.tril(copy._history.factor, -1).any()
 
 
-def test_a_fit_too_large_to_summarise_goes_on_from_its_components(monkeypatch, rng):
+@pytest.mark.parametrize("first", [np.array, scipy.sparse.csr_array])
+@pytest.mark.parametrize("later", [np.array, scipy.sparse.csr_matrix])
+def test_a_fit_too_large_to_summarise_goes_on_from_its_rows(first, later, monkeypatch, rng):
     monkeypatch.setattr(pca, "MAX_SUMMARY", 0)
+    rows = rng.random((60, 200))
+    model = fv.PCA(3).fit(first(rows[:20]))
+    assert pickle.loads(pickle.dumps(model))._history is None
+    model.partial_fit(later(rows[20:59])).partial_fit(later(rows[59:]))
+    whole = decomposition.PCA(3, svd_solver="full").fit(rows)
+    for name in [*ATTRIBUTES, "mean_", "noise_variance_"]:
+        np.testing.assert_allclose(getattr(model, name), getattr(whole, name), atol=1e-7)
+
+
+def test_a_fit_too_large_to_copy_goes_on_from_its_components(monkeypatch, rng):
+    monkeypatch.setattr(pca, "MAX_SUMMARY", 0)
+    monkeypatch.setattr(pca, "MAX_COPIED", 0)
     rows = rng.standard_normal((60, 3)) @ rng.standard_normal((3, 200)) + rng.random((60, 200))
     model, theirs = fv.PCA(3).fit(rows[:20]), decomposition.IncrementalPCA(3, batch_size=20)
     with pytest.warns(UserWarning, match="approximate"):
