@@ -26,6 +26,7 @@ from fastvec.core.threads import run_threads
 N_SAMPLED = 1000
 # In typical distances. What lies beyond is taken to lie here, so that squares stay finite.
 FARTHEST = 1e12
+LARGEST_SQUARE = 1e15  # that can be squared again in float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,9 @@ class Space:
 
     def _as_metric(self, found: Neighbors) -> Neighbors:
         if self.metric == "cosine":  # between unit vectors, |a - b|^2 = 2 (1 - cos)
+            # Calibration ignores the scale of a row, and a far point's own would overflow.
+            reach = found.squares[:, -1:].copy()
+            np.divide(found.squares, reach, out=found.squares, where=reach > LARGEST_SQUARE)
             np.square(found.squares, out=found.squares)
         return found
 

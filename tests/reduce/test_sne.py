@@ -234,3 +234,10 @@ def test_far_groups_keep_their_detail(blobs, offsets, form, tmp_path):
         assert purity(part, LABELS[:200]) > 0.98
         placed = model.transform(form(blobs[200:].astype(float) + offset))
         assert purity(placed, LABELS[200:], among=part) > 0.98
+
+
+@pytest.mark.parametrize("kind", [fv.TSNE, fv.SNE])
+def test_one_far_direction_among_nearly_parallel_rows(blobs, kind):
+    rows = 1 + 1e-12 * blobs.astype(float)
+    rows[0] = -1
+    assert purity(kind(metric="cosine", random_state=0).fit_transform(rows)) > 0.95
