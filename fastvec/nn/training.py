@@ -16,6 +16,7 @@ MAX_BATCH = 1 << 20
 MAX_WIDTH = 1 << 20  # of a layer
 MAX_AUTO_EPOCHS = 500
 WARM_STEPS, MOST_WARM = 300, 0.3  # the rise of the rate, and its largest share of a run
+FEWEST_STEPS = 10  # a shorter run has no time to undo Adam's first step at the default rate
 HELD_SHARE, FEWEST_HELD, MOST_HELD = 0.1, 10, 5000  # for validation_fraction="auto"
 N_PROBED = 256  # samples whose loss is compared before and after training
 ALLOWED_RISE = 0.02  # share of the loss; a run with nothing to learn ends about where it began
@@ -93,6 +94,9 @@ def train(
     epochs = model.epochs or max(
         task.least_epochs, min(-(-task.least_steps // n_batches), MAX_AUTO_EPOCHS)
     )
+    peak = task.learning_rate
+    if model.learning_rate is None:
+        peak *= min(1, epochs * n_batches / FEWEST_STEPS)
     patience = model.patience or max(2, epochs // 4)
     history, matrices = History([], []), network.weights.matrices
     best, best_matrices, validation_seed = 0, {}, rng.integers(2**63)
@@ -110,9 +114,7 @@ def train(
         report = partial(_report, bar, task.learning_rate)
         for epoch in range(epochs):
             rng.shuffle(samples)
-            rate = partial(
-                rate_at, epoch=epoch, epochs=epochs, n_batches=n_batches, peak=task.learning_rate
-            )
+            rate = partial(rate_at, epoch=epoch, epochs=epochs, n_batches=n_batches, peak=peak)
             history.losses.append(mean_loss(samples, rate=rate, rng=rng, report=report))
             status = f"loss {history.losses[-1] * task.unit:.4g}"
             if len(held):
@@ -130,10 +132,11 @@ def train(
     has_good_epoch = len(held) and history.validation_losses[best] < min(
         first_loss, task.ignorant_loss
     )
+    chance = 1 + 1 / len(samples)  # noisy input makes the loss of very few samples vary this much
     if (
         not has_good_epoch
         and _has_risen(validation_loss(probe), first_loss)
-        and _has_risen(validation_loss(samples), task.ignorant_loss)
+        and _has_risen(validation_loss(samples), chance * task.ignorant_loss)
     ):
         raise _diverged(task.learning_rate)
     matrices.update(best_matrices)

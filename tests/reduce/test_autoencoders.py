@@ -290,3 +290,10 @@ def test_data_with_nothing_to_learn_is_no_error(rng, options):
     rows = rng.standard_normal((300, 40))
     model = fv.Autoencoder(1, **{"hidden": 8, "epochs": 20, "random_state": 0} | options)
     assert -model.fit(rows).score(rows) < 1.2
+
+
+@pytest.mark.parametrize("shape", [(8, 5), (35, 300), (150, 20)])
+def test_a_single_step_does_not_overshoot(shape, rng):
+    rows = np.outer(rng.random(shape[0]), rng.random(shape[1]))
+    model = fv.Autoencoder(2, epochs=1, random_state=0).fit(rows)
+    assert -model.score(rows) < 1.2 * rows.var(axis=0).mean()
