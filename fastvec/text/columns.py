@@ -59,7 +59,11 @@ def check_one_text_column(rows: Any) -> None:
 
 
 def check_not_texts(
-    keys: Keys, words: Sequence[Any], ids: NDArray[np.int32] | slice, n_rows: int
+    keys: Keys,
+    words: Sequence[Any],
+    ids: NDArray[np.int32] | slice,
+    n_rows: int,
+    has_subwords: bool = False,
 ) -> None:
     """Refuse tokens that are whole texts, as the rows of a table of texts give.
 
@@ -70,10 +74,11 @@ def check_not_texts(
         return
     counts = np.bincount(np.arange(len(words))[ids], minlength=len(words))
     suspects = [i for i, word in enumerate(words) if _holds_keys(word, keys)]
-    is_column = counts.sum() <= n_rows
-    if not (is_column and n_rows > 1):
-        suspects = [i for i in suspects if _is_long(words[i])]
     n_known = counts[keys.find(words) >= 0].sum()
+    # Short suspects may be names. They count only where many rows would come out as zeros.
+    is_table = n_rows > 1 and (counts.sum() <= n_rows or not n_known)
+    if has_subwords or not is_table:
+        suspects = [i for i in suspects if _is_long(words[i])]
     if not suspects or counts[suspects].sum() < max(n_known, TEXT_SHARE * counts.sum()):
         return
     if np.count_nonzero(keys.text == SPACE) <= PHRASE_SHARE * len(keys):

@@ -59,7 +59,8 @@ def embed(
     if has_unknown:
         _check_segmented(keys, text, rows)
         if not text.split_natively and not (callable(rules.split) and _are_strings(texts)):
-            check_not_texts(keys, text.words, text.ids, len(text.offsets) - 1)
+            n_rows = len(text.offsets) - 1
+            check_not_texts(keys, text.words, text.ids, n_rows, bool(table._subwords))
         if rules.phrases and not table._subwords:
             text = _split_unknown_phrases(table, rules, text)
             rows = keys.find(text.words)

@@ -79,6 +79,14 @@ def test_unknown_names_among_tokens_are_skipped():
         assert vectors.embed([[name, "is", "big"]]).tolist() == [[0, 2]]
     assert vectors.embed([["new york", "big"]]).tolist() == [[0, 3]]
     assert not vectors.embed([["new york"]]).any()
+    with pytest.raises(ValueError, match="is a text"):
+        vectors.embed([["is new", "is big"], ["big news", "new film"]])
+
+
+def test_subwords_give_vectors_to_a_list_of_names():
+    vectors = fv.Word2Vec(4, subwords=(2, 3), buckets=99, subsample=0).fit(TEXTS).vectors_
+    names = ["t0w0 t0w1", "t1w0 t1w1"]
+    np.testing.assert_allclose(vectors.embed([[name] for name in names]), vectors[names])
 
 
 def test_an_array_of_long_names_holds_tokens(rng):
