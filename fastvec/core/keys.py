@@ -114,7 +114,7 @@ class Keys(Sequence[Key], Set[Key]):
         kept[self.find(other)] = False
         return KeySet(self.at(np.flatnonzero(kept[:-1])), self)
 
-    def _from_iterable(self, keys: Iterable[Any]) -> set[Any]:
+    def _from_iterable(self, keys: Iterable[Any]) -> set[Any]:  # type: ignore[override]
         return KeySet(keys, self)
 
     @property

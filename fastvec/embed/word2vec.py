@@ -171,10 +171,11 @@ class Word2Vec(Trainer):
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
-        if "_fit" in state and isinstance(self._fit.lexicon.waiting, Tally):
+        fit = state.get("_fit")
+        if fit and isinstance(fit.lexicon.waiting, Tally):
             # Pickles from the time of format 1 spell the waiting words out.
-            words, waiting = self._fit.lexicon
-            self._fit = self._fit._replace(lexicon=Lexicon(words, HashedTally.of(*waiting)))
+            lexicon = Lexicon(fit.lexicon.words, HashedTally.of(*fit.lexicon.waiting))
+            self._fit: Fit = self._fit._replace(lexicon=lexicon)
 
     def check_options(self) -> None:
         super().check_options()
