@@ -22,6 +22,9 @@ class Fit:
         x_max: float,
         alpha: float,
         rate: float,
+        log_offset: float,
+        start_weight: float,
+        heavy_weight: float,
     ) -> None: ...
     def start(self, words: NDArray[np.int64], contexts: NDArray[np.int64]) -> None: ...
     def loss(self) -> float: ...

@@ -10,6 +10,7 @@ from fastvec.core.memory import aligned_zeros, padded_rows
 from fastvec.core.sparse import SparseRows
 from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads
+from fastvec.embed.count_scale import measure_counts, slowing_weights
 
 MAX_GROUP = 1 << 14  # words
 MIN_GROUP = 256  # in a smaller one, a batch of entries would often meet one row twice
@@ -40,6 +41,7 @@ class Grid(NamedTuple):
     learning_rate: float
     max_memory: int
     seed: int
+    start_product: float  # bounds the product of two rows at the start
 
     @property
     def n_groups(self) -> int:
@@ -66,11 +68,23 @@ class Blocks:
     def __init__(self, counts: SparseRows, weights: Weights, grid: Grid, n_threads: int) -> None:
         self.grid, self.n_threads = grid, min(n_threads, max(1, grid.n_groups // 2))
         entries, block_starts = self._deal(counts)
-        options = grid.dim, grid.x_max, grid.alpha, grid.learning_rate
+        scale = measure_counts(entries, grid.x_max, grid.alpha)
+        n_rows = max(1, int(np.count_nonzero(np.diff(counts.row_starts))))
         self.fit = kernel.Fit(
-            entries, block_starts, weights[0], weights[1], grid.n_groups, *options
+            entries,
+            block_starts,
+            weights.weights,
+            weights.scalars,
+            grid.n_groups,
+            grid.dim,
+            scale.x_max,
+            grid.alpha,
+            grid.learning_rate,
+            scale.log_offset,
+            *slowing_weights(scale.mean_weight, len(entries) / n_rows, grid.n_words),
         )
         self.n_entries = len(entries)
+        self.start_loss = self.n_entries * scale.loss_bound(grid.start_product)
         per_block = max(1, np.diff(block_starts).max()) * grid.dim
         self.per_job = max(1, int(JOB_PRODUCTS / per_block))
 

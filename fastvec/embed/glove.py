@@ -31,6 +31,7 @@ from fastvec.embed.trainer import (
     MAX_WINDOW,
     Trainer,
     check_not_diverged,
+    check_not_worse,
     random_start,
 )
 from fastvec.text.corpus import as_corpus
@@ -148,7 +149,7 @@ class GloVe(Trainer):
         run = Run(self, [words.keys.text, *text], start)
         del text
         options = self.dim, self.x_max, self.alpha, self.learning_rate
-        grid = Grid(len(words.keys), *options, self._budget // 2, run.seed)
+        grid = Grid(len(words.keys), *options, self._budget // 2, run.seed, self._start_product())
         state, places = self._start(words.keys, grid), grid.places()
         run.restore(state._asdict())
         blocks: Any
@@ -165,7 +166,7 @@ class GloVe(Trainer):
                 state.weights[:, places[rows], : self.dim].sum(axis=0, out=matrix[rows])
             return Vectors._wrap(words.keys, matrix, *words[1:])
 
-        n_entries = blocks.n_entries
+        n_entries, start_loss = blocks.n_entries, blocks.start_loss
         watched = state.weights if run.is_watched else state.weights[:, : grid.group_size]
         with progress_bar(self.progress, "training", self.epochs * n_entries, "pairs") as bar:
             bar.update(len(run.losses) * n_entries)
@@ -176,7 +177,15 @@ class GloVe(Trainer):
                 if run.end_epoch(state._asdict(), vectors):
                     break
         check_not_diverged(self.learning_rate, state.weights)
+        check_not_worse(self.learning_rate, start_loss / n_entries, run.losses[-1])
         return vectors(), run.losses
+
+    def _start_product(self) -> float:
+        """Return the largest squared length of a starting row, which bounds their products."""
+        if self.init is None:
+            return 1 / self.dim
+        rows = self.init.matrix
+        return max(1 / self.dim, np.einsum("ij,ij->i", rows, rows, dtype=float).max(initial=0) / 4)
 
     def _start(self, keys: Keys, grid: Grid) -> Weights:
         weights, scalars = grid.zeros()

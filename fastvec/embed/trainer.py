@@ -20,6 +20,7 @@ from fastvec.vectors.vectors import Vectors
 T = TypeVar("T", bound="Trainer")
 UNSAVED = {"init", "checkpoint", "callback", "client"}  # they belong to one process
 MAX_WINDOW = 10_000
+LOSS_NOISE = 1.15  # on a text with nothing to learn, SGD ends a few percent above its start
 MAX_WEIGHT = 1e4  # trained weights stay near 1; past this, a run has blown up
 
 
@@ -125,6 +126,15 @@ def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:
     if not all(-MAX_WEIGHT < matrix.min() <= matrix.max() < MAX_WEIGHT for matrix in matrices):
         raise ValueError(
             f"training diverged with learning_rate={learning_rate:g}; use a lower learning_rate"
+        )
+
+
+def check_not_worse(learning_rate: float, start_loss: float, end_loss: float) -> None:
+    """Refuse a run that ends with a higher loss than it began with, beyond the noise of SGD."""
+    if not end_loss <= LOSS_NOISE * start_loss:
+        raise ValueError(
+            f"training diverged with learning_rate={learning_rate:g}: the loss rose from "
+            f"{start_loss:.3g} to {end_loss:.3g}; use a lower learning_rate"
         )
 
 

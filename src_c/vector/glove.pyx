@@ -3,6 +3,10 @@
 Words are dealt into groups, and the counts are stored by (word group, context group). A block
 waits for the block before it in its word group and in its context group, so every row sees the
 same updates in the same order on any number of threads.
+
+The rate suits text, where most pairs are rare and have a small weight. A row whose pairs are all
+heavy would overshoot at that rate, and keep the overshoot as noise in the directions that the
+counts do not constrain. So each row tracks the mean weight of its pairs, and slows down with it.
 """
 
 import numpy as np
@@ -30,6 +34,9 @@ cdef extern from * nogil:
 cdef enum:
     BATCH = 16  # entries scored together, so that the scalar work is done in vectors too
     SPINS = 20000  # some ten microseconds; a block takes not much longer
+    MOST_SLOWING = 12  # which takes the default rate down to Stanford's
+    BIAS_SLOWING = 4  # for a mean weight of 1; a batch may hold one row several times
+    WEIGHT_MEMORY = 32  # about so many pairs make up a row's mean weight
 
 ctypedef struct Entry:  # eight bytes; the ids count from the start of their groups
     uint16_t word
@@ -40,7 +47,7 @@ ctypedef struct Scalars:  # of one row
     float bias
     float squares  # AdaGrad's sum, of the mean over the row's values
     float bias_squares
-    float unused
+    float extra_weight  # how far the mean weight of its recent pairs is above `start_weight`
 
 ctypedef struct Side:  # one group of words, or of contexts
     float* rows
@@ -92,14 +99,16 @@ cdef class Fit:
     """The state of a run, which threads share. `weights` and `scalars` change in place.
 
     Their first axis is words, then contexts; rows go group by group. `scalars` holds each row's
-    bias, its sum of squared gradients and that of its bias, which both start at 1.
+    bias, its sum of squared gradients and that of its bias, which both start at 1, and its extra
+    weight, which starts at 0. `log_offset` is taken off every logarithm of a count. A row's mean
+    weight begins at `start_weight`; past `heavy_weight`, its rate falls with the square of it.
     """
 
     cdef const uint64_t[::1] entries
     cdef const int64_t[::1] block_starts
     cdef float[:, :, ::1] weights, scalars
     cdef Py_ssize_t n_groups, group_size, width, stride
-    cdef float x_max, alpha, rate, per_value
+    cdef float x_max, alpha, rate, per_value, log_offset, start_weight, heavy_weight
     cdef int64_t[:, ::1] groups, turns  # of each block: its two groups, and its turn in each
     cdef int64_t[:, ::1] turns_done
     cdef double[::1] losses
@@ -108,7 +117,8 @@ cdef class Fit:
     def __init__(
         self, const uint64_t[::1] entries, const int64_t[::1] block_starts,
         float[:, :, ::1] weights, float[:, :, ::1] scalars, Py_ssize_t n_groups, Py_ssize_t dim,
-        float x_max, float alpha, float rate,
+        float x_max, float alpha, float rate, float log_offset, float start_weight,
+        float heavy_weight,
     ):
         check_padded(weights[1], scalars.shape[1], dim)
         if not (weights.shape[0] == scalars.shape[0] == 2 and scalars.shape[2] == 4):
@@ -120,6 +130,8 @@ cdef class Fit:
         self.n_groups, self.group_size = n_groups, weights.shape[1] // n_groups
         self.width, self.stride = vector_width(dim), weights.shape[2]
         self.x_max, self.alpha, self.rate, self.per_value = x_max, alpha, rate, 1.0 / dim
+        self.log_offset = log_offset
+        self.start_weight, self.heavy_weight = start_weight, heavy_weight
 
     def start(self, const int64_t[::1] words, const int64_t[::1] contexts):
         """Line up blocks, each as its word group and its context group."""
@@ -180,13 +192,13 @@ cdef class Fit:
         cdef Py_ssize_t column, width = self.width, stride = self.stride
         cdef int i, k, side, n = min(n_left, BATCH)
         cdef Entry entry
-        cdef float[BATCH] counts, errors
-        cdef float[2][BATCH] biases, squares, bias_squares, steps, bias_steps
+        cdef float[BATCH] counts, errors, extra_weights
+        cdef float[2][BATCH] biases, squares, bias_squares, row_weights, steps, bias_steps
         cdef vfloat[3][BATCH] sums  # word . context, |context|^2, |word|^2
         cdef Scalars* scalars
         cdef float* word
         cdef float* context
-        cdef vfloat x, y, error, gradient, loss = v_zero()
+        cdef vfloat x, y, error, weight, gradient, slowing, loss = v_zero()
         for i in range(BATCH):
             entry = entries[min(i, n - 1)]
             word, context = words.rows + entry.word * stride, contexts.rows + entry.context * stride
@@ -195,23 +207,30 @@ cdef class Fit:
                 scalars = contexts.scalars + entry.context if side else words.scalars + entry.word
                 biases[side][i], squares[side][i] = scalars.bias, scalars.squares
                 bias_squares[side][i] = scalars.bias_squares
+                row_weights[side][i] = scalars.extra_weight
             multiply_rows(word, context, width, &sums[0][i], &sums[2][i], &sums[1][i])
         for k in range(BATCH // LANES):
             i = k * LANES
             x = v_log(v_load(counts + i))
-            error = v_sums(&sums[0][i], LANES) + v_load(biases[0] + i) + v_load(biases[1] + i) - x
+            error = v_sums(&sums[0][i], LANES) + v_load(biases[0] + i) + v_load(biases[1] + i)
+            error = error - (x - v_fill(self.log_offset))
             x = v_at_most((x - v_log(v_fill(self.x_max))) * v_fill(self.alpha), v_zero())
-            gradient = v_exp(v_at_least(x, v_fill(-80))) * error
-            gradient = v_select(((1 << n) - 1) >> i, gradient, v_zero())
+            weight = v_exp(v_at_least(x, v_fill(-80)))
+            v_store(extra_weights + i, weight - v_fill(self.start_weight))
+            gradient = v_select(((1 << n) - 1) >> i, weight * error, v_zero())
             loss = loss + gradient * error
             v_store(errors + i, gradient * gradient)
             for side in range(2):
+                weight = v_load(row_weights[side] + i) + v_fill(self.start_weight)
+                slowing = weight * v_fill(1 / self.heavy_weight)
+                slowing = v_at_most(slowing * slowing, v_fill(MOST_SLOWING))
                 # A step's own gradient counts in its divisor, which bounds the step.
                 x = gradient * gradient * v_sums(&sums[1 + side][i], LANES) * v_fill(self.per_value)
-                y = v_sqrt(v_load(squares[side] + i) + x)
+                y = v_at_least(v_sqrt(v_load(squares[side] + i) + x), slowing)
                 v_store(steps[side] + i, v_fill(-self.rate) * gradient / y)
                 v_store(squares[side] + i, x)
                 y = v_sqrt(v_load(bias_squares[side] + i) + gradient * gradient)
+                y = v_at_least(y, weight * v_fill(BIAS_SLOWING))
                 v_store(bias_steps[side] + i, gradient / y)
         for i in range(n):
             entry = entries[i]
@@ -221,6 +240,7 @@ cdef class Fit:
                 scalars.bias -= bias_steps[side][i]
                 scalars.squares += squares[side][i]
                 scalars.bias_squares += errors[i]
+                scalars.extra_weight += (extra_weights[i] - scalars.extra_weight) / WEIGHT_MEMORY
             entry = entries[min(i + BATCH, n_left - 1)]
             column = 0
             while column < width:

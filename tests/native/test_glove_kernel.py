@@ -16,7 +16,7 @@ def loss_of(counts, parameters):
     return (np.minimum(1, (counts / X_MAX) ** ALPHA) * errors**2).sum()
 
 
-def one_epoch(kernel, counts, parameters, rate, squares):
+def one_epoch(kernel, counts, parameters, rate, squares, mean_weight=0, log_offset=0):
     _, n, dim = parameters[..., :-1].shape
     weights = padded_rows(2 * n, dim).reshape(2, n, -1)
     scalars = aligned_zeros((2, n, 4), np.float32)
@@ -24,7 +24,8 @@ def one_epoch(kernel, counts, parameters, rate, squares):
     scalars[..., 1:3] = squares
     rows = SparseRows.from_scipy(scipy.sparse.csr_array(counts))
     entries, sizes = kernel.deal_entries(*rows[:3], 0, 0, 1)
-    fit = kernel.Fit(entries, np.array([0, *sizes]), weights, scalars, 1, dim, X_MAX, ALPHA, rate)
+    options = X_MAX, ALPHA, rate, log_offset, mean_weight, 0.05
+    fit = kernel.Fit(entries, np.array([0, *sizes]), weights, scalars, 1, dim, *options)
     fit.start(np.array([0]), np.array([0]))
     assert fit.train(5) == np.count_nonzero(counts)
     return np.concatenate([weights[..., :dim], scalars[..., :1]], axis=2), scalars, fit.loss()
@@ -52,3 +53,24 @@ def test_adagrad_keeps_one_sum_for_each_row(kernels, rng):
     np.testing.assert_allclose(scalars[..., 1], squares, rtol=1e-4)
     steps = 0.1 * gradient[..., :-1] / np.sqrt(squares)[..., None]
     np.testing.assert_allclose(after[..., :-1], parameters[..., :-1] - steps, atol=1e-5)
+
+
+@pytest.mark.parametrize(("mean_weight", "slowing"), [(0.02, 1), (0.1, 4), (1, 12)])
+def test_a_row_of_heavy_pairs_takes_shorter_steps(kernels, rng, mean_weight, slowing):
+    counts, parameters = np.diag(rng.uniform(2, 10, 20)), rng.standard_normal((2, 20, 10)) / 10
+    after, scalars, _ = one_epoch(kernels("glove"), counts, parameters, 0.1, 1, mean_weight)
+    gradient = finite_gradient(lambda p: loss_of(counts, p), parameters) / 2
+    divisors = np.maximum(np.sqrt(1 + (gradient[..., :-1] ** 2).mean(axis=2)), slowing)
+    steps = 0.1 * gradient[..., :-1] / divisors[..., None]
+    np.testing.assert_allclose(after[..., :-1], parameters[..., :-1] - steps, atol=1e-5)
+    bias_steps = gradient[..., -1] / np.maximum(np.hypot(1, gradient[..., -1]), 4 * mean_weight)
+    np.testing.assert_allclose(after[..., -1], parameters[..., -1] - bias_steps, atol=1e-5)
+    weights = np.minimum(1, (counts.diagonal() / X_MAX) ** ALPHA)
+    np.testing.assert_allclose(scalars[..., 3], [(weights - mean_weight) / 32] * 2, atol=1e-6)
+
+
+def test_the_offset_comes_off_each_logarithm(kernels, rng):
+    counts, parameters = np.diag(rng.uniform(10, 20, 20)), rng.standard_normal((2, 20, 10))
+    plain = one_epoch(kernels("glove"), counts, parameters, 0.1, 1)[0]
+    scaled = one_epoch(kernels("glove"), counts * 1e9, parameters, 0.1, 1, log_offset=np.log(1e9))
+    np.testing.assert_allclose(scaled[0], plain, atol=1e-4)

@@ -52,6 +52,9 @@ class Member:
         loss, self.loss = self.loss, 0.0
         return [rows.copy() for rows in self._share(WORDS, self.rank)], loss
 
+    def start_loss(self) -> float:
+        return self.blocks.start_loss
+
     def _share(self, side: int, rank: int) -> Rows:
         return _share(self.weights, self.grid, side, rank, self.size)
 
@@ -65,6 +68,11 @@ class ClusterBlocks:
         self.counts, self.n_entries, self.weights, self.grid = counts, n_entries, weights, grid
         self.contexts: list[Any] = []  # the groups that each member meets next
         self.crew = Crew(cluster, len(counts), self._start)
+
+    @property
+    def start_loss(self) -> float:
+        crew = self.crew
+        return sum(crew.run(lambda: crew.gather(crew.call("start_loss"))))
 
     def train_epoch(self, epoch: int, advance: Callable[[int], object]) -> float:
         crew = self.crew
