@@ -1,6 +1,8 @@
 """Arithmetic on padded rows: every `width` is a multiple of LANES."""
 
-from simd cimport LANES, LINE_FLOATS, prefetch_to_write, v_fill, v_load, v_store, v_zero, vfloat
+from simd cimport (
+    LANES, LINE_FLOATS, prefetch_to_write, v_fill, v_load, v_store, v_sum, v_zero, vfloat,
+)
 
 
 cdef inline Py_ssize_t vector_width(Py_ssize_t dim) noexcept nogil:
@@ -12,6 +14,15 @@ cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil
     while column < width:
         prefetch_to_write(row + column)
         column += LINE_FLOATS
+
+
+cdef inline float squared_length(const float* row, Py_ssize_t width) noexcept nogil:
+    cdef vfloat x, total = v_zero()
+    cdef Py_ssize_t i
+    for i in range(width // LANES):
+        x = v_load(row + i * LANES)
+        total = total + x * x
+    return v_sum(total)
 
 
 cdef inline void mean_of_columns(

@@ -1,7 +1,11 @@
 """One step of logistic regression between a few input rows and a few output rows.
 
-Every pair is scored, then every row moves once. Scores and sums stay in registers, so a step
-costs little more than its multiplications.
+Every pair is scored first, and then the inputs step in turn. Scores and output rows stay in
+registers, so a step costs little more than its multiplications.
+
+Each input steps along the output rows as the inputs before it have moved them, as in plain SGD.
+If all stepped along the old rows, the outputs would outgrow the inputs in just those directions
+that a window's words have in common, which blurs the very structure that is to be learned.
 """
 
 from libc.math cimport M_LN2
@@ -86,7 +90,7 @@ cdef inline void update_columns(
     const Tile* tile, int n_outputs, int n_vectors, Py_ssize_t column, const float* gradients
 ) noexcept nogil:
     cdef vfloat[TILE_OUTPUTS][2] y
-    cdef vfloat[TILE_OUTPUTS][2] change
+    cdef vfloat[TILE_OUTPUTS][2] before
     cdef vfloat[2] x
     cdef vfloat[2] moved
     cdef vfloat gradient
@@ -96,7 +100,7 @@ cdef inline void update_columns(
     for j in range(n_outputs):
         for v in range(n_vectors):
             y[j][v] = v_load(tile.outputs[j] + column + v * LANES)
-            change[j][v] = v_zero()
+            before[j][v] = y[j][v]
             if (column + v * LANES) % LINE_FLOATS == 0:
                 prefetch_to_write(tile.outputs[PREFETCH_AHEAD + j] + column + v * LANES)
     for i in range(tile.n_inputs):
@@ -109,14 +113,14 @@ cdef inline void update_columns(
             gradient = v_fill(own[j])
             for v in range(n_vectors):
                 moved[v] = moved[v] + gradient * y[j][v]
-                change[j][v] = change[j][v] + gradient * x[v]
+                y[j][v] = y[j][v] + gradient * x[v]
         for v in range(n_vectors):
             v_store(row + v * LANES, moved[v])
     for j in range(n_outputs):
         for v in range(n_vectors):
             # Read again, because a word may be drawn twice.
             row = tile.outputs[j] + column + v * LANES
-            v_store(row, v_load(row) + change[j][v])
+            v_store(row, v_load(row) + (y[j][v] - before[j][v]))
 
 
 cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noexcept nogil:

@@ -1,9 +1,17 @@
+from typing import Protocol
+
 import numpy as np
 from numpy.typing import NDArray
 
 PLAN_STEPS: int
 WHOLE_LINE_CONTEXTS: int
 WHOLE_LINE_REACH: int
+
+class _HotRows(Protocol):
+    @property
+    def levels(self) -> NDArray[np.int64]: ...
+    @property
+    def curvatures(self) -> NDArray[np.float32]: ...
 
 class _TextWorker:
     def train(
@@ -26,7 +34,8 @@ class Worker(_TextWorker):
         window: int,
         cbow: bool,
         max_segment: int,
-        merge_levels: NDArray[np.int64],
+        hot_inputs: _HotRows | None = None,
+        hot_outputs: _HotRows | None = None,
         noise: NDArray[np.uint32] | None = None,
         negatives: int = 0,
         paths: tuple[NDArray[np.int64], NDArray[np.uint32]] | None = None,

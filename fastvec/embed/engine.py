@@ -55,7 +55,8 @@ class LocalEngine:
             self.pace = merging_pace(schedule, n_owners, STALE_TOKENS, STALE_JOBS)
             self.workers, self.n_threads = Owners(task, inputs, outputs, n_owners), n_owners
             return
-        n_threads, per_job = 1 if repeatable else n_threads, schedule.per_job
+        n_threads = 1 if repeatable else task.count_threads(n_threads)
+        per_job = schedule.per_job
         n_jobs = -(-schedule.n_segments // per_job)
         if ngrams:
             crowding = max(1, min(n_threads, n_jobs) // 2)

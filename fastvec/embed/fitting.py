@@ -18,7 +18,7 @@ from fastvec.embed.run import Run
 from fastvec.embed.schedule import Schedule
 from fastvec.embed.start import frozen_rows, given_rows
 from fastvec.embed.team import Task, count_work
-from fastvec.embed.trainer import check_not_diverged, random_start
+from fastvec.embed.trainer import check_not_diverged, check_not_worse, random_start
 from fastvec.embed.tree import Tree
 from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import Tokenizer
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
 SUBWORD_RATE = 0.05  # as in fastText
+COMMON_LENGTH = 3  # of the direction that all output rows start with
 
 
 class Fit(NamedTuple):
@@ -115,6 +116,8 @@ class Weights:
         self.inputs, self.outputs = padded_rows(n_words, dim), padded_rows(n_words, dim)
         self.arrays = {"inputs": self.inputs, "outputs": self.outputs}
         random_start(self.inputs[n_old:], dim, rng)
+        if options.objective == "negative" and not earlier and options.init is None:
+            _start_outputs(self.outputs, options, rng)
         given = np.arange(n_words) < n_old
         if options.init is not None:
             places, rows = given_rows(options.init, words.keys)
@@ -140,6 +143,30 @@ class Weights:
         if self.earlier:
             _temper(matrix, self.earlier.vectors.matrix, *self.counts)
         return Vectors._wrap(self.words.keys, matrix, self.words.counts, tokenizer, subwords)
+
+
+def _first_rate(options: "Word2Vec") -> float:
+    usual = SUBWORD_RATE if options.subwords else DEFAULT_RATES[options.architecture]
+    return options.learning_rate or usual
+
+
+def _start_outputs(outputs: np.ndarray, options: "Word2Vec", rng: np.random.Generator) -> None:
+    """Start the output rows of negative sampling away from zero.
+
+    The objective needs every score lowered by about `log(negatives)`. From zero, inputs and outputs
+    would grow a common direction of equal length for that, and all word vectors would look alike.
+    Outputs that start with a long common direction spare the inputs most of theirs.
+
+    A single pass also gets a random part, to leave the saddle point at the origin at once. A text
+    that is seen several times generalises better without it.
+    """
+    dim = options.dim
+    # A step's curvature is the rate times the squared length, so a higher rate starts shorter.
+    length = min(1, np.sqrt(DEFAULT_RATES["skipgram"] / _first_rate(options)))
+    if options.epochs == 1:
+        random_start(outputs, dim, rng)  # whose rows have a length of 1 / sqrt(3 dim)
+        outputs *= np.float32(length * np.sqrt(3 * dim))
+    outputs[:, :dim] += np.float32(length * COMMON_LENGTH / np.sqrt(dim))
 
 
 def _temper(
@@ -194,14 +221,17 @@ def _task(
     seed: int,
 ) -> Task:
     cbow = options.architecture == "cbow"
-    usual_rate = SUBWORD_RATE if options.subwords else DEFAULT_RATES[options.architecture]
     n_contexts, n_pairs = count_work(options.window, cbow)
     cost = padded_rows(0, options.dim).shape[1] * (n_contexts + objective.rows_per_word(n_pairs))
-    schedule = Schedule(n_tokens, options.epochs, cost, options.learning_rate or usual_rate, seed)
+    schedule = Schedule(n_tokens, options.epochs, cost, _first_rate(options), seed)
     keep = keep_probabilities(words.counts, options.subsample)
-    shares = keep * text_counts / ((keep * text_counts).sum() or 1)
+    n_kept = float(keep @ text_counts)
+    shares = keep * text_counts / (n_kept or 1)
     limits = (keep * (2**32 - 1)).astype(np.uint32)
-    return Task(objective, schedule, options.dim, options.window, cbow, limits, shares, frozen)
+    n_words = n_kept * options.epochs
+    return Task(
+        objective, schedule, options.dim, options.window, cbow, limits, shares, n_words, frozen
+    )
 
 
 def _run_epochs(
@@ -217,6 +247,13 @@ def _run_epochs(
         if needed:
             check_not_diverged(schedule.rate, *weights.arrays.values())
 
+    def probe_loss() -> float:
+        engine.train(schedule.probe)
+        loss, n_predictions = engine.collect(False)
+        return loss / max(n_predictions, 1)
+
+    if run.start_loss is None:
+        run.start_loss = probe_loss()
     per_segment = schedule.n_tokens / schedule.n_segments
     with progress_bar(
         options.progress, "training", options.epochs * schedule.n_tokens, "words"
@@ -235,3 +272,4 @@ def _run_epochs(
             collect(run.is_watched or epoch == options.epochs - 1)
             if run.end_epoch(weights.arrays, lambda: weights.vectors(tokenizer, final=False)):
                 break
+    check_not_worse(schedule.rate, run.start_loss, probe_loss())

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from fastvec._native import word2vec, wordtables
 from fastvec.core.memory import rebuilt
+from fastvec.embed.hot_rows import HotRows, plan_hot_rows
 from fastvec.embed.prediction import Logits
 from fastvec.embed.tree import Tree
 
-UPDATES_PER_MERGE = 8  # how often a private row's word occurs between merges, on two threads
-MERGE_LEVELS = 10  # rarer rows are not worth a private copy
-PRIVATE_BYTES = 2 << 20  # at most, for a thread's copy of one matrix
+NODE_CURVATURE = 0.2  # of the logistic loss at a node of the tree, which is 0.25 at most
 MAX_SOFTMAX_BATCH = 128
 BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
 
@@ -25,9 +24,14 @@ class Load(NamedTuple):
 
     shares: NDArray[np.float64]  # word frequencies after subsampling
     dim: int
+    n_contexts: int  # of each word
     n_pairs: int  # predictions for each word
+    n_words: float  # in the whole run, after subsampling
     n_threads: int
     owned: slice  # the words to predict
+
+    def hot_rows(self, shares: NDArray[np.float64], curvature: float) -> HotRows:
+        return plan_hot_rows(shares, curvature, self.dim, self.n_words, self.n_threads)
 
 
 def keep_probabilities(counts: NDArray[np.int64], subsample: float) -> NDArray[np.float64]:
@@ -49,18 +53,6 @@ def _log_sigmoid(x: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
-def merge_levels(shares: NDArray[np.float64], dim: int, n_threads: int) -> NDArray[np.int64]:
-    """Return how many rows are due at each level of `word2vec.Worker`'s merges."""
-    most = PRIVATE_BYTES // (4 * dim) if n_threads > 1 else 0
-    # Each further thread makes a private row staler. With the figures for two threads, sixteen
-    # lose four points of analogy accuracy; with these they lose none.
-    crowding = max(1, n_threads / 2)
-    n_levels = max(3, MERGE_LEVELS - int(np.ceil(5 / 3 * np.log2(crowding))))
-    words_between = int(word2vec.PLAN_STEPS) * 2 ** np.arange(n_levels)
-    least_shares = max(2, UPDATES_PER_MERGE / crowding) / words_between
-    return np.searchsorted(np.sort(-shares[:most]), -least_shares, side="right")
-
-
 @dataclass(frozen=True, eq=False)
 class Negative:
     counts: NDArray[np.int64]
@@ -77,11 +69,15 @@ class Negative:
 
     def worker_type(self, load: Load) -> Callable[..., Any]:
         noise = noise_probabilities(self.counts[load.owned], self.noise_exponent)
+        # A prediction's curvature is about 1, half from its target and half from its noise words.
+        targets = load.shares[load.owned]
+        uses = (targets / (targets.sum() or 1) + noise) / 2
         return partial(
             word2vec.Worker,
             noise=wordtables.alias_table(noise),
             negatives=self.negatives,
-            merge_levels=merge_levels(load.shares, load.dim, load.n_threads),
+            hot_inputs=load.hot_rows(load.shares, load.n_contexts / load.owned.step),
+            hot_outputs=load.hot_rows(uses, load.n_pairs),
             rank=load.owned.start,
             n_ranks=load.owned.step,
         )
@@ -113,8 +109,13 @@ class Hierarchical:
         return np.bincount(steps >> 1, counts.repeat(np.diff(offsets)), len(counts))
 
     def worker_type(self, load: Load) -> Callable[..., Any]:
-        levels = merge_levels(load.shares, load.dim, load.n_threads)
-        return partial(word2vec.Worker, paths=self._paths, merge_levels=levels)
+        nodes = self.row_counts(load.shares)  # sums to the mean length of a path
+        return partial(
+            word2vec.Worker,
+            paths=self._paths,
+            hot_inputs=load.hot_rows(load.shares, NODE_CURVATURE * nodes.sum() * load.n_contexts),
+            hot_outputs=load.hot_rows(nodes, NODE_CURVATURE * load.n_pairs),
+        )
 
     def logits(self, scores: NDArray[np.float32]) -> Logits:
         offsets, steps = self._paths

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastvec._native import merging
 from fastvec.core.memory import aligned_zeros, row_blocks
 from fastvec.core.threads import run_threads
+from fastvec.embed.hot_rows import perplexity
 from fastvec.embed.objectives import Negative, noise_probabilities
 from fastvec.embed.schedule import Pace, Round, Schedule, Stretch
 from fastvec.embed.team import Task, Team, Totals
@@ -28,7 +29,7 @@ def count_owners(task: Task, n_workers: int) -> int:
     if not isinstance(task.objective, Negative):
         return 1
     noise = noise_probabilities(task.objective.counts, task.objective.noise_exponent)
-    n_words = min(np.exp(-(p * np.log(p.clip(1e-300))).sum()) for p in (task.shares, noise))
+    n_words = min(perplexity(task.shares), perplexity(noise))
     by_text = math.isqrt(task.schedule.n_tokens * task.schedule.epochs // TOKENS_PER_SQUARED_OWNER)
     return max(1, min(n_workers, by_text, int(n_words / WORDS_PER_OWNER)))
 
@@ -57,6 +58,7 @@ class Owner:
         self.copies = aligned_zeros((len(task.keep), outputs.shape[1]), np.float32)
         self.slots = np.zeros(len(task.keep), np.int32)
         owned = slice(rank, None, n_owners)
+        n_threads = task.count_threads(n_threads)
         self.team = Team(task, self.copies, self.outputs, n_threads, owned, slots=self.slots)
 
     def train(self, stretch: Stretch, round: Round, words: NDArray[np.int32]) -> Totals:

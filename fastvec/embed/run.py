@@ -50,6 +50,7 @@ class Run:
 
     Attributes:
         losses: of the finished epochs.
+        start_loss: of the weights that the run began with, if the trainer has measured it.
         position: how much of the next is done.
         totals: its sum of losses so far, and the number of terms.
     """
@@ -68,6 +69,7 @@ class Run:
         )
         self._n_jobs = trainer.n_jobs
         self.losses: list[float] = []
+        self.start_loss: float | None = None
         self.position, self.totals, self.name = 0, np.zeros(2), None
         self._saved_weights: State = {}
         self._saved_at = time.monotonic()
@@ -106,6 +108,7 @@ class Run:
     def save(self, weights: dict[str, np.ndarray]) -> None:
         if self.path is not None:
             progress = {"losses": self.losses, "position": self.position, "totals": self.totals}
+            progress["start_loss"] = self.start_loss
             state = {"identity": self._identity, "seed": self.seed, "weights": weights}
             with ThreadLimit(self._n_jobs):
                 write_state(self.path, KIND, state | progress)
@@ -141,6 +144,7 @@ class Run:
         self.seed = check_integer("its seed", state["seed"], 0)
         self.position = check_integer("its position", state["position"], 0)
         self.losses = [float(loss) for loss in state["losses"]]
+        self.start_loss = None if state.get("start_loss") is None else float(state["start_loss"])
         self.totals = checked(state["totals"], np.float64, 2).copy()
         self._saved_weights = dict(state["weights"])
 

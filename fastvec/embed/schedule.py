@@ -11,6 +11,9 @@ from fastvec._native import excerpts
 JOB_PRODUCTS = 4e8  # of two floats; some ten milliseconds, which keeps Ctrl-C prompt
 MIN_SEGMENTS = 4096  # visiting this many in random order mixes the topics of a corpus
 MIN_SEGMENT = 128  # tokens
+SINGLE_PASS_FALL = 0.2  # one epoch holds its first rate until this share of the text is left
+MAX_HELD_RATE = 0.05  # a higher rate may diverge if it is held, so it falls to this first
+PROBE_SEGMENTS = 16
 FINAL_RATE = 1e-4  # as a share of the first
 
 
@@ -70,6 +73,11 @@ class Schedule:
         self.per_job = job_tokens // self.segment
         self._orders: dict[int, tuple[int, np.ndarray]] = {}  # of each shard, in the latest epoch
 
+    @property
+    def probe(self) -> Round:
+        """A round that is outside the run and has a rate of 0, to measure the loss on a sample."""
+        return Round(self.epochs, 0, min(PROBE_SEGMENTS, self.n_segments))
+
     def rounds(self, epoch: int, start: int, pace: Pace) -> Iterator[Round]:
         """Yield the rounds of an epoch from segment `start` on."""
         while start < self.n_segments:
@@ -88,8 +96,14 @@ class Schedule:
         first, stop = ((place * n + lead) // self.n_segments for place in round[1:])
         starts = self._orders[shard][1][first:stop] * self.segment
         segments = np.stack([starts, np.minimum(starts + self.segment, len(tokens))], axis=1)
-        done = (round.epoch + np.arange(first, stop) / max(n, 1)) / self.epochs
-        rates = self.rate * np.maximum(1 - done, FINAL_RATE)
+        epochs_left = self.epochs - round.epoch - np.arange(first, stop) / max(n, 1)
+        rates = self.rate * np.maximum(epochs_left / self.epochs, FINAL_RATE)
+        if round == self.probe:
+            rates[:] = 0
+        elif self.epochs == 1:
+            # A single pass meets only fresh text, so a held rate gains more than its noise costs.
+            held = np.minimum(rates / SINGLE_PASS_FALL, min(self.rate, MAX_HELD_RATE))
+            rates = np.maximum(rates, held)
         return Stretch(tokens, segments, rates.astype(np.float32))
 
     def jobs(

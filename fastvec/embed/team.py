@@ -1,5 +1,6 @@
 """Threads that train word2vec on the same matrices, without locks."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,10 +8,12 @@ from numpy.typing import NDArray
 
 from fastvec._native import word2vec
 from fastvec.core.threads import map_threads
-from fastvec.embed.objectives import Load, Objective
+from fastvec.embed.hot_rows import count_hogwild_threads
+from fastvec.embed.objectives import Load, Objective, Softmax
 from fastvec.embed.schedule import Round, Schedule, Stretch
 
 EVERY_WORD = slice(0, None, 1)
+LEAST_JOBS = 4  # for each thread; jobs that run side by side blur the fall of the rate
 
 Totals = NDArray[np.float64]
 """A sum of losses, and the number of predictions in it."""
@@ -26,12 +29,21 @@ class Task(NamedTuple):
     cbow: bool
     keep: NDArray[np.uint32]  # each word's chance to survive subsampling, out of 2**32 - 1
     shares: NDArray[np.float64]  # of the text after that
+    n_words: float  # that survive it, in the whole run
     frozen: NDArray[np.bool_]
 
     @property
     def reach(self) -> int:
         """How far past a segment to take text for its windows, which pass over dropped words."""
         return word2vec.WHOLE_LINE_REACH if self.window is None else 8 * self.window
+
+    def count_threads(self, n_threads: int) -> int:
+        """Return how many of the threads should race on this run."""
+        n_jobs = math.ceil(self.schedule.n_segments / self.schedule.per_job)
+        n_threads = max(1, min(n_threads, n_jobs * self.schedule.epochs // LEAST_JOBS))
+        if isinstance(self.objective, Softmax):  # which has no private rows
+            return n_threads
+        return count_hogwild_threads(self.shares, self.dim, self.n_words, n_threads)
 
 
 def count_work(window: int | None, cbow: bool) -> tuple[int, int]:
@@ -56,7 +68,8 @@ class Team:
         **options: Any,
     ) -> None:
         self.schedule, self.rank, self.per_job = task.schedule, owned.start, task.schedule.per_job
-        load = Load(task.shares, task.dim, count_work(task.window, task.cbow)[1], n_threads, owned)
+        work = count_work(task.window, task.cbow)
+        load = Load(task.shares, task.dim, *work, task.n_words, n_threads, owned)
         new_worker = task.objective.worker_type(load)
         options |= {
             "dim": task.dim,

@@ -11,7 +11,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from rng cimport below, scramble
-from rows cimport check_padded, mean_of_rows, prefetch_row
+from rows cimport check_padded, mean_of_rows, prefetch_row, squared_length
 from scratch cimport allocate
 from simd cimport LANES, v_fill, v_load, v_store, v_sum, v_zero, vfloat
 
@@ -24,13 +24,9 @@ cdef inline void add_damped(
     float* row, float* total, float squares, Py_ssize_t width
 ) noexcept nogil:
     """Add a sum of changes, whose squared lengths sum to `squares`, and clear it."""
-    cdef vfloat x, size = v_zero()
     cdef Py_ssize_t i
-    for i in range(width // LANES):
-        x = v_load(total + i * LANES)
-        size = size + x * x
-    cdef float length = v_sum(size)
-    x = v_fill(squares / length if length > squares else 1)
+    cdef float length = squared_length(total, width)
+    cdef vfloat x = v_fill(squares / length if length > squares else 1)
     for i in range(width // LANES):
         v_store(row + i * LANES, v_load(row + i * LANES) + x * v_load(total + i * LANES))
         v_store(total + i * LANES, v_zero())

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, uint32_t
 
 from blas cimport multiply
-from hot_rows cimport HotRows
+from hot_rows cimport shared_rows
 from inputs cimport input_row, new_inputs
 from rows cimport check_padded, mean_of_rows, move_rows, vector_width
 from scratch cimport allocate
@@ -77,8 +77,9 @@ cdef class Worker(TextWorker):
         super().__init__(keep, dim, window, cbow, max_segment)
         self.memory.append(inputs)
         self.outputs, self.batch, self.most = outputs, batch, 1 + most_contexts(window)
-        cdef HotRows rows = HotRows(&inputs[0, 0], NULL, NULL, inputs.shape[1], 0)
-        self.inputs = new_inputs(rows, keep.shape[0], None, frozen, self.most, self.memory)
+        self.inputs = new_inputs(
+            shared_rows(inputs), keep.shape[0], None, frozen, self.most, self.memory
+        )
         self.n_contexts = <int*>allocate(self.memory, batch * sizeof(int))
         self.words = <int32_t*>allocate(self.memory, batch * self.most * sizeof(int32_t))
         self.rows = <float**>allocate(self.memory, self.most * sizeof(float*))

@@ -6,12 +6,11 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from hot_rows cimport HotRows, merge_rows, row_of
+from hot_rows cimport HotRows, merge_rows, new_hot_rows, note_partner, row_of
 from inputs cimport Inputs, input_row, new_inputs, stored_row
 from noise cimport STREAM_LENGTH, USES, Noise, next_noise, restart_noise
 from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row
 from scratch cimport allocate
-from simd cimport lowest_bit
 from tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
 )
@@ -32,14 +31,27 @@ cdef enum:
     CBOW_BATCH = 4  # a step is one long chain of waits, so a few that are independent overlap
     NOISE_LAG = 13  # in windows' worth of fresh draws: one draw returns about 40 windows later
 
+cdef float USUAL_RATE = 0.05  # the highest default, at which a whole tile is stable
+cdef float TILE_RATE = 0.4  # past that, the rates of a tile's inputs may add up to this
+
+
+cdef inline int count_repeats(const int32_t* words, int n_words) noexcept nogil:
+    """Count the words that equal an earlier one. A few that only hash alike count too."""
+    cdef uint64_t bit, seen = 0
+    cdef int i, n_repeats = 0
+    for i in range(n_words):
+        bit = <uint64_t>1 << (words[i] & 63)
+        n_repeats += (seen & bit) != 0
+        seen |= bit
+    return n_repeats
+
 
 @cython.final
 cdef class Worker(TextWorker):
     """Moves `inputs` and `outputs` in place; call `flush` at the end.
 
-    Give either `noise`, an alias table, or `paths`, a Huffman tree. The first `merge_levels[i]`
-    rows are merged with the other threads' every `2**i * PLAN_STEPS` words; later rows are shared
-    directly.
+    Give either `noise`, an alias table, or `paths`, a Huffman tree. `hot_inputs` and
+    `hot_outputs` plan this thread's private rows; the other rows are shared directly.
 
     With `n_ranks`, it predicts only the words `rank::n_ranks`, and `outputs` and `noise` are for
     those alone. `slots` holds each word's row of `inputs`, and `frozen` marks words that stay.
@@ -47,25 +59,27 @@ cdef class Worker(TextWorker):
 
     cdef HotRows outputs
     cdef uint32_t rank, n_ranks
-    cdef const int64_t[::1] merge_levels
     cdef int negatives
     cdef Noise noise
     cdef const int64_t[::1] path_offsets
     cdef const uint32_t[::1] path_steps
-    cdef uint64_t n_plans
+    cdef uint64_t n_plans  # since the last flush
+    cdef float latest_rate
+    cdef int most_inputs  # that may step from the same scores at that rate
     cdef Window[PLAN_STEPS] windows
     cdef Window* windows_end
     cdef int* group_sizes  # output rows for each group of a window's contexts
     cdef float** planned_rows
     cdef uint8_t* planned_labels
     cdef float** contexts
+    cdef int32_t* context_words  # of the latest window
     cdef float* means
 
     def __init__(
         self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
-        Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment,
-        const int64_t[::1] merge_levels, noise=None, int negatives=0, paths=None, frozen=None,
-        slots=None, uint32_t rank=0, uint32_t n_ranks=1,
+        Py_ssize_t dim, int window, bint cbow, Py_ssize_t max_segment, hot_inputs=None,
+        hot_outputs=None, noise=None, int negatives=0, paths=None, frozen=None, slots=None,
+        uint32_t rank=0, uint32_t n_ranks=1,
     ):
         if rank >= n_ranks or (paths and n_ranks > 1):
             raise ValueError("there is no such rank, or a tree is to be split between ranks")
@@ -73,10 +87,11 @@ cdef class Worker(TextWorker):
         check_padded(outputs, (keep.shape[0] - rank - 1) // n_ranks + 1, dim)
         super().__init__(keep, dim, window, cbow, max_segment)
         self.memory += [inputs, outputs, noise]
-        self.merge_levels, self.rank, self.n_ranks = merge_levels, rank, n_ranks
-        self.outputs = self.hot_rows(outputs)
+        self.rank, self.n_ranks = rank, n_ranks
+        self.outputs = new_hot_rows(outputs, hot_outputs, self.memory)
         self.inputs = new_inputs(
-            self.hot_rows(inputs), keep.shape[0], slots, frozen, most_contexts(window), self.memory
+            new_hot_rows(inputs, hot_inputs, self.memory), keep.shape[0], slots, frozen,
+            most_contexts(window), self.memory
         )
 
         cdef Py_ssize_t n_groups = self.count_groups(most_contexts(window))
@@ -89,6 +104,7 @@ cdef class Worker(TextWorker):
         self.planned_labels = <uint8_t*>allocate(self.memory, n_rows)
         self.group_sizes = <int*>allocate(self.memory, PLAN_STEPS * n_groups * sizeof(int))
         self.contexts = <float**>allocate(self.memory, n_contexts * sizeof(float*))
+        self.context_words = <int32_t*>allocate(self.memory, n_contexts * sizeof(int32_t))
         self.means = <float*>allocate(self.memory, 2 * CBOW_BATCH * self.width * sizeof(float))
 
     cdef Py_ssize_t use_noise(
@@ -111,38 +127,36 @@ cdef class Worker(TextWorker):
             raise ValueError("the tree is for another vocabulary")
         return np.diff(self.path_offsets).max()
 
-    cdef HotRows hot_rows(self, float[:, ::1] matrix) except *:
-        cdef Py_ssize_t n_hot = min(np.max(self.merge_levels), matrix.shape[0])
-        cdef Py_ssize_t size = n_hot * matrix.shape[1] * sizeof(float)
-        cdef HotRows rows = HotRows(
-            &matrix[0, 0], <float*>allocate(self.memory, size), <float*>allocate(self.memory, size),
-            matrix.shape[1], n_hot,
-        )
-        memcpy(rows.private, rows.shared, size)
-        memcpy(rows.merged, rows.private, size)
-        return rows
-
     cdef void start_job(self) noexcept nogil:
         if self.negatives:
             restart_noise(&self.noise, &self.rng)
 
     cdef void train_segment(self, float rate) noexcept nogil:
         cdef int n_steps
+        self.latest_rate = rate
+        self.most_inputs = TILE_INPUTS if rate <= USUAL_RATE else max(1, <int>(TILE_RATE / rate))
         while (n_steps := self.plan()):
             if self.cbow:
                 self.run_cbow(n_steps, rate)
             else:
                 self.run_skipgram(n_steps, rate)
             self.n_plans += 1
-            self.merge(lowest_bit(self.n_plans))
+            self.note_partners()
+            self.merge(False)
 
     def flush(self):
-        self.merge(self.merge_levels.shape[0])
+        self.merge(True)
+        self.n_plans = 0
 
-    cdef void merge(self, Py_ssize_t level) noexcept nogil:
-        cdef Py_ssize_t n_rows = self.merge_levels[min(level, self.merge_levels.shape[0] - 1)]
-        merge_rows(&self.inputs.rows, n_rows)
-        merge_rows(&self.outputs, n_rows)
+    cdef inline void note_partners(self) noexcept nogil:
+        """Sample the length of an input and of an output, which set each other's curvature."""
+        cdef const float* output = self.planned_rows[self.n_plans % self.group_sizes[0]]
+        note_partner(&self.inputs.rows, output, self.width)
+        note_partner(&self.outputs, self.means if self.cbow else self.contexts[0], self.width)
+
+    cdef void merge(self, bint everything) noexcept nogil:
+        merge_rows(&self.inputs.rows, self.n_plans, self.latest_rate, everything)
+        merge_rows(&self.outputs, self.n_plans, self.latest_rate, everything)
 
     cdef inline int count_groups(self, int n_contexts) noexcept nogil:
         return 1 if self.cbow else (n_contexts + TILE_INPUTS - 1) // TILE_INPUTS
@@ -192,6 +206,7 @@ cdef class Worker(TextWorker):
         """List the input rows of a window, and prefetch those that a later window will need."""
         cdef const int32_t* words = self.segment.words
         cdef Inputs inputs = self.inputs
+        cdef int32_t word
         cdef int i, n_contexts = count_contexts(&self.text, window)
         if self.n_ranks == 1:
             i = window.centre + self.text.window + LOOK_AHEAD
@@ -200,24 +215,42 @@ cdef class Worker(TextWorker):
             for i in range(max(window[2].start, window[1].stop), window[2].stop):
                 prefetch_row(stored_row(&inputs, words[i]), self.width)
         for i in range(n_contexts):
-            rows[i] = input_row(&inputs, words[context_place(window, i, n_contexts, &self.rng)], i)
+            word = words[context_place(window, i, n_contexts, &self.rng)]
+            self.context_words[i], rows[i] = word, input_row(&inputs, word, i)
         return n_contexts
 
     cdef void run_skipgram(self, int n_steps, float rate) noexcept nogil:
         cdef Tile tile = Tile(NULL, self.planned_rows, 0, 0, self.width, rate)
         cdef const int* group_size = self.group_sizes
         cdef Loss loss = no_loss()
-        cdef int step, n_left
+        cdef int step, n_left, n_inputs
         for step in range(n_steps):
             n_left = self.gather_contexts(&self.windows[step], self.contexts)
             tile.inputs = self.contexts
             while n_left:
-                tile.n_inputs = min(n_left, TILE_INPUTS)
-                self.predict(&tile, group_size[0], &loss)
-                tile.inputs += tile.n_inputs
-                n_left -= tile.n_inputs
+                n_inputs = min(n_left, TILE_INPUTS)
+                self.predict_group(&tile, n_inputs, group_size[0], &loss)
+                n_left -= n_inputs
                 group_size += 1
         self.loss += total_loss(&loss)
+
+    cdef inline void predict_group(
+        self, Tile* tile, int n_inputs, int n_outputs, Loss* loss
+    ) noexcept nogil:
+        """Train the next inputs against the next planned rows, and move past both.
+
+        A row that fills a tile would take many steps from one stale score, and overshoot. So
+        inputs that are mostly repeats go two at a time, and a high rate takes fewer too.
+        """
+        cdef float** outputs = tile.outputs
+        cdef const int32_t* words = self.context_words + (tile.inputs - self.contexts)
+        cdef int most = 2 if 2 * count_repeats(words, n_inputs) >= n_inputs else TILE_INPUTS
+        most = min(most, self.most_inputs)
+        while n_inputs:
+            tile.n_inputs, tile.outputs = min(n_inputs, most), outputs
+            self.predict(tile, n_outputs, loss)
+            tile.inputs += tile.n_inputs
+            n_inputs -= tile.n_inputs
 
     cdef void run_cbow(self, int n_steps, float rate) noexcept nogil:
         cdef float* mean

@@ -56,7 +56,8 @@ def test_owners_predict_every_pair_once(small_owners, monkeypatch, topics):
 
     monkeypatch.setattr(engine.LocalEngine, "collect", spy)
     fv.Word2Vec(4, subsample=0, window=1, epochs=1, n_jobs=5, random_state=0).fit(topics)
-    assert collected == [("Owners", 2000 * 22)]
+    _, epoch, _ = collected  # The loss is probed before and after.
+    assert epoch == ("Owners", 2000 * 22)
 
 
 def test_a_seed_on_a_small_vocabulary_uses_one_thread(monkeypatch, topics):

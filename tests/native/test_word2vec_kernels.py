@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fastvec._native.wordtables import alias_table
 from fastvec.core.memory import padded_rows
-from fastvec.embed.objectives import merge_levels
+from fastvec.embed.hot_rows import HotRows
 from fastvec.embed.tree import Tree
 from tests.helpers import finite_gradient
 
@@ -31,8 +31,6 @@ def run(module, tokens, weights, *, rate=RATE, segments=None, keep=KEEP_ALL, **o
     padded = [padded_rows(n_words, dim) for _ in range(2)]
     for matrix, values in zip(padded, weights, strict=True):
         matrix[:, :dim] = values
-    if "batch" not in options:
-        options.setdefault("merge_levels", np.array([0]))
     tokens, keep = np.array(tokens, np.int32), np.full(n_words, keep, np.uint32)
     worker = module.Worker(keep, *padded, dim=dim, max_segment=len(tokens), **options)
     segments = np.array(segments or [(0, len(tokens))])
@@ -143,30 +141,61 @@ def test_private_rows_reach_the_shared_matrix(kernels, rng):
         "rate": 0.01,
     }
     shared = run(kernels("word2vec"), tokens, weights, **options)[0]
-    private = run(kernels("word2vec"), tokens, weights, merge_levels=np.array([1, 4]), **options)[0]
+    hot = HotRows(np.array([1, 4]), np.ones(4, np.float32))
+    private = run(kernels("word2vec"), tokens, weights, hot_inputs=hot, hot_outputs=hot, **options)[
+        0
+    ]
     np.testing.assert_allclose(private, shared, atol=1e-4)
 
 
-def test_a_change_that_two_threads_made_counts_once(kernels, rng):
-    weights, tokens = start(rng, 2, 16), np.array([0, 1, -1], np.int32)
+@pytest.mark.parametrize("curvature", [0, 20, 1e9])
+def test_a_merge_keeps_less_of_the_other_threads_change_under_more_curvature(
+    kernels, rng, curvature
+):
+    weights, tokens, rate = start(rng, 2, 16), np.array([0, 1, -1], np.int32), 0.5
     options = {"paths": huffman_paths(np.array([2, 1])), "window": 1, "cbow": False}
-    alone = run(kernels("word2vec"), tokens, weights, rate=0.5, **options)[0]
+    alone = run(kernels("word2vec"), tokens, weights, rate=rate, **options)[0]
     shared = [padded_rows(2, 16) for _ in range(2)]
     shared[0][:], shared[1][:] = weights
-    options |= {"dim": 16, "max_segment": 3, "merge_levels": np.array([0, 2])}
+    hot = HotRows(np.array([0, 2]), np.full(2, curvature, np.float32))
+    options |= {"dim": 16, "max_segment": 3, "hot_inputs": hot, "hot_outputs": hot}
     keep = np.full(2, KEEP_ALL, np.uint32)
     workers = [kernels("word2vec").Worker(keep, *shared, **options) for _ in range(2)]
     for worker in workers:
-        worker.train(tokens, np.array([[0, 3]]), np.array([0.5], np.float32), 1)
-    for worker in workers:
+        worker.train(tokens, np.array([[0, 3]]), np.array([rate], np.float32), 1)
+    for worker in workers + workers:  # A second flush has nothing to add, and undoes nothing.
         worker.flush()
-    np.testing.assert_allclose(shared, alone, atol=1e-6)
+    # One sample of a partner counts for an eighth: the tree's only node, and the last context.
+    partner_squares = (np.array([alone[1, 0], alone[0, 0]]) ** 2).sum(axis=1) / 8
+    kept = 1 / (1 + rate * curvature * partner_squares)
+    np.testing.assert_allclose(shared, alone + kept[:, None, None] * (alone - weights), atol=1e-6)
 
 
-def test_more_threads_keep_fewer_private_rows():
-    shares = 0.1 / np.arange(1, 50_000)
-    one, two, sixteen = (merge_levels(shares, 100, n)[-1] for n in (1, 2, 16))
-    assert one == 0 < sixteen < two / 5
+def window_step(weights, contexts, path, rate, group):
+    """One window of hierarchical skip-gram, in which each `group` of contexts is scored at once."""
+    nodes, labels = path // 2, path % 2
+    for first in range(0, len(contexts), group):
+        scored = contexts[first : first + group]
+        steps = rate * (labels - 1 / (1 + np.exp(-weights[0][scored] @ weights[1][nodes].T)))
+        for word, step in zip(scored, steps, strict=True):
+            before = weights[0][word].copy()
+            weights[0][word] += step @ weights[1][nodes]
+            weights[1][nodes] += np.outer(step, before)
+
+
+@pytest.mark.parametrize("dim", [5, 48])
+@pytest.mark.parametrize(
+    ("contexts", "rate", "group"),
+    [([1, 2, 3, 4, 5, 1], 0.05, 6), ([1, 1, 1, 2, 2, 1], 0.05, 2), ([1, 2, 3, 4, 5], 0.125, 3)],
+)
+def test_contexts_step_in_turn_and_repeated_ones_are_scored_again(
+    kernels, rng, dim, contexts, rate, group
+):
+    weights, (offsets, steps) = start(rng, 6, dim), huffman_paths(np.arange(6, 0, -1))
+    options = {"paths": (offsets, steps), "window": 0, "cbow": False, "segments": [(0, 1)]}
+    after = run(kernels("word2vec"), [0, *contexts, -1], weights, rate=rate, **options)[0]
+    window_step(weights, contexts, steps[: offsets[1]].astype(int), rate, group)
+    np.testing.assert_allclose(after, weights, atol=1e-5)
 
 
 @given(st.lists(st.integers(1, 10**9), min_size=1, max_size=40))
