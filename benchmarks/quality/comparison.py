@@ -22,6 +22,7 @@ class Case:
         ours: takes a seed and a number of threads, and returns fastvec's scores.
         peer: takes a seed, and returns the peer's scores under the same names.
         resolution: the least spread that is assumed, since a few seeds can agree by chance.
+            It is a number, or a function of the score's name.
         n_peer_seeds: fewer than all, for a peer that takes minutes. Its runs are then reused
             when fastvec gets fresh seeds.
         in_ci: whether the tests run it too. It must then be seeded, quick and need no data folder.
@@ -29,7 +30,7 @@ class Case:
 
     ours: Callable[[int, int], Scores]
     peer: Callable[[int], Scores]
-    resolution: float = 0.01
+    resolution: float | Callable[[str], float] = 0.01
     n_peer_seeds: int | None = None
     in_ci: bool = False
 
@@ -65,7 +66,8 @@ def compare(case: Case, seeds: Sequence[int], threads: Iterable[int]) -> list[Co
         for score in peer_runs[0]:
             ours = [run[score] for run in our_runs]
             peer = [run[score] for run in peer_runs]
-            spread = float(max(np.ptp(ours), np.ptp(peer), case.resolution))
+            least = case.resolution(score) if callable(case.resolution) else case.resolution
+            spread = float(max(np.ptp(ours), np.ptp(peer), least))
             means = float(np.mean(ours)), float(np.mean(peer))
             comparisons.append(Comparison(score, n_threads, *means, spread))
     return comparisons

@@ -1,0 +1,99 @@
+"""GloVe beside Stanford's program, and eigenwords beside a fully converged SVD."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+from unittest import mock
+
+import fastvec as fv
+from benchmarks.quality import corpora
+from benchmarks.quality.comparison import Case, Scores
+from benchmarks.quality.corpora import Text, prepared, topics
+from benchmarks.quality.setup import Setup
+from benchmarks.quality.shapes import large_shapes, small_shapes
+from benchmarks.quality.stanford import fit_stanford
+
+CONVERGED_ITERATIONS = 30
+EIGENWORDS_DIMS = {"10 words": 2, "20 words": 3, "64 words": 7}  # These have a lower rank than 9.
+# Stanford's program would take minutes for each of the other large texts.
+LARGE = {"large, 100 words", "large, repeated lines", "large, graph walks", "large, Wikipedia"}
+OPTIONS: dict[str, list[Any]] = {"dim": [8, 300], "x_max": [1, 10_000], "alpha": [0, 1]}
+
+
+@lru_cache(1)
+def counted(
+    make_text: Callable[[], Text], window: int, min_count: int, scale: float
+) -> "fv.Cooccurrence":
+    counts = fv.cooccurrence(prepared(make_text)[1], window, min_count=min_count, progress=False)
+    counts.matrix.data *= scale
+    return counts
+
+
+def glove_case(
+    setup: Setup,
+    make_text: Callable[[], Text],
+    *,
+    scale: float = 1,
+    n_peer_seeds: int | None = None,
+    **options: Any,
+) -> Case:
+    same = fv.GloVe(**options)
+    count = partial(counted, make_text, same.window, same.min_count, scale)
+
+    def ours(seed: int, n_threads: int) -> Scores:
+        model = fv.GloVe(n_jobs=n_threads, random_state=seed, progress=False, **options)
+        return prepared(make_text)[0].score(model.fit(count()).vectors_)
+
+    def peer(seed: int) -> Scores:
+        if setup.glove is None:
+            raise SystemExit("the GloVe cases need --glove, the folder of Stanford's programs")
+        counts = count()
+        matrix = fit_stanford(setup.glove, counts, same, seed)
+        return prepared(make_text)[0].score(fv.Vectors(counts.keys, matrix, counts.counts))
+
+    return Case(ours, peer, corpora.resolution, n_peer_seeds)
+
+
+def eigenwords_case(make_text: Callable[[], Text], in_ci: bool = False, **options: Any) -> Case:
+    def ours(seed: int, n_threads: int) -> Scores:
+        text, corpus = prepared(make_text)
+        model = fv.Eigenwords(n_jobs=n_threads, random_state=seed, progress=False, **options)
+        return text.score(model.fit(corpus).vectors_)
+
+    def peer(seed: int) -> Scores:
+        with mock.patch("fastvec.embed.eigenwords.N_ITERATIONS", CONVERGED_ITERATIONS):
+            return ours(seed, 1)
+
+    return Case(ours, peer, corpora.resolution, in_ci=in_ci)
+
+
+def cases(setup: Setup) -> dict[str, Case]:
+    small, large = small_shapes(setup.data), large_shapes(setup.data)
+    glove = partial(glove_case, setup)
+    found = {}
+    for name, shape in small.items():
+        found[f"GloVe, {name}"] = glove(shape.text, epochs=shape.options.get("epochs", 15))
+    for name in sorted(LARGE):
+        found[f"GloVe, {name}"] = glove(large[name].text, n_peer_seeds=1)
+    found["GloVe, large, a million words"] = glove(
+        large["large, a million words"].text, n_peer_seeds=1, window=1, min_count=1, dim=32
+    )
+    whole = partial(corpora.wikipedia, setup.data)
+    found["GloVe, Wikipedia, one epoch"] = glove(whole, n_peer_seeds=1, epochs=1)
+    few_words = partial(topics, 100, 5, 5000)
+    for scale in (1e-9, 1e-3, 1e3, 1e9, 1e30):
+        found[f"GloVe, counts times {scale:g}"] = glove(few_words, scale=scale)
+    for option, values in OPTIONS.items():
+        for value in values:
+            found[f"GloVe, {option}={value}"] = glove(few_words, **{option: value})
+    for method in ("two-step", "one-step"):
+        for name, shape in small.items():
+            if "epoch" not in name:
+                found[f"eigenwords, {method}, {name}"] = eigenwords_case(
+                    shape.text, name == "500 words", dim=EIGENWORDS_DIMS.get(name, 9), method=method
+                )
+        for name in ["large, graph walks", "large, baskets", "large, Wikipedia"]:
+            found[f"eigenwords, {method}, {name}"] = eigenwords_case(
+                large[name].text, method=method
+            )
+    return found
