@@ -56,8 +56,9 @@ cdef inline HotRows new_hot_rows(float[:, ::1] matrix, plan, list memory) except
 
 
 cdef inline float* row_of(const HotRows* rows, uint32_t id) noexcept nogil:
-    cdef float* matrix = rows.private if id < rows.n_hot else rows.shared
-    return matrix + id * rows.stride
+    # The matrix is chosen by arithmetic, because compilers would otherwise emit a random branch.
+    cdef size_t distance = <size_t>rows.private - <size_t>rows.shared
+    return <float*>(<size_t>rows.shared + (distance & -<size_t>(id < rows.n_hot))) + id * rows.stride
 
 
 cdef inline void note_partner(HotRows* rows, const float* partner, Py_ssize_t width) noexcept nogil:

@@ -14,6 +14,8 @@ from simd cimport prefetch
 cdef enum:
     NOISE_BATCH = 256  # fresh draws
     USES = 3
+    REPEAT_REACH = 5  # a draw is marked if it may equal one of so many before it
+    REPEAT_BIT = 30  # of the mark, above the bits of any word
     STREAM_LENGTH = USES * NOISE_BATCH
 
 ctypedef struct Noise:
@@ -51,14 +53,25 @@ cdef inline void restart_noise(Noise* noise, uint64_t* rng) noexcept nogil:
 
 cdef inline void refill_noise(const Noise* noise, uint64_t* rng) noexcept nogil:
     """Fill the stream, with fresh draws spread evenly through it."""
-    cdef int i, use, lag = noise.lag
+    cdef uint32_t[STREAM_LENGTH] words
+    cdef uint32_t is_repeat
+    cdef uint32_t* stream = noise.stream
+    cdef int i, use, distance, lag = noise.lag
     draw_batch(noise, rng)
     for use in range(USES):
         for i in range(NOISE_BATCH):
-            noise.stream[i * USES + use] = noise.history[use * lag + i]
+            words[i * USES + use] = noise.history[use * lag + i]
+    for i in range(REPEAT_REACH):  # These follow the last stream, which is gone.
+        stream[i] = words[i] | 1 << REPEAT_BIT
+    for i in range(REPEAT_REACH, STREAM_LENGTH):
+        is_repeat = 0
+        for distance in range(1, 1 + REPEAT_REACH):
+            is_repeat |= words[i] == words[i - distance]
+        stream[i] = words[i] | is_repeat << REPEAT_BIT
 
 
 cdef inline uint32_t next_noise(Noise* noise, uint64_t* rng) noexcept nogil:
+    """Return the next word, with its `REPEAT_BIT`."""
     if noise.n_left == 0:
         refill_noise(noise, rng)
         noise.n_left = STREAM_LENGTH

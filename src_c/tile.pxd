@@ -20,13 +20,13 @@ cdef enum:
     TILE_INPUTS = 16  # more would add up too many stale gradients on one output row
     TILE_PAIRS = 8
     TILE_OUTPUTS = 6  # two inputs by six outputs fill the sixteen registers of AVX2
-    PAIR_SLOTS = 16  # floats that hold the gradients of two input rows
+    PAIR_SLOTS = 16  # floats that hold the scores of two input rows
     SCORE_LIMIT = 20  # a sigmoid is flat in float32 long before
     PREFETCH_AHEAD = 12  # output rows
 
 ctypedef struct Tile:
     float** inputs
-    float** outputs  # followed by the rows of later tiles, which are prefetched
+    float** outputs  # all different, and followed by the rows of later tiles, which are prefetched
     int n_inputs
     uint32_t labels  # bit j is set if output j is a true example
     Py_ssize_t width  # of a row in use: a multiple of LANES
@@ -70,9 +70,9 @@ cdef inline void score_rows(
 
 
 cdef inline void to_gradients(
-    const Tile* tile, int n_inputs, int n_outputs, float* scores, Loss* loss
+    const Tile* tile, int n_inputs, int n_outputs, const float* scores, float* gradients, Loss* loss
 ) noexcept nogil:
-    """Replace the scores of one or two inputs by rate * (label - sigmoid(score))."""
+    """Write rate * (label - sigmoid(score)) for one or two inputs, and fill the last vector."""
     cdef vfloat sign, score, odds, power, one = v_fill(1)
     cdef int i, n_pairs = n_inputs * n_outputs
     cdef uint32_t labels = tile.labels | tile.labels << n_outputs, used = (1 << n_pairs) - 1
@@ -80,7 +80,7 @@ cdef inline void to_gradients(
         sign = v_select(labels >> i * LANES, -one, one)
         score = v_at_most(sign * v_load(scores + i * LANES), v_fill(SCORE_LIMIT))
         odds = v_exp(v_at_least(score, v_fill(-SCORE_LIMIT)))  # against the label
-        v_store(scores + i * LANES, sign * v_fill(-tile.rate) * odds / (one + odds))
+        v_store(gradients + i * LANES, sign * v_fill(-tile.rate) * odds / (one + odds))
         loss.mantissa = loss.mantissa * v_select(used >> i * LANES, one + odds, one)
         loss.mantissa = v_frexp(loss.mantissa, &power)
         loss.power = loss.power + power
@@ -90,27 +90,24 @@ cdef inline void update_columns(
     const Tile* tile, int n_outputs, int n_vectors, Py_ssize_t column, const float* gradients
 ) noexcept nogil:
     cdef vfloat[TILE_OUTPUTS][2] y
-    cdef vfloat[TILE_OUTPUTS][2] before
     cdef vfloat[2] x
     cdef vfloat[2] moved
     cdef vfloat gradient
     cdef float* row
-    cdef const float* own
-    cdef int i, j, v
+    cdef Py_ssize_t i
+    cdef int j, v
     for j in range(n_outputs):
         for v in range(n_vectors):
             y[j][v] = v_load(tile.outputs[j] + column + v * LANES)
-            before[j][v] = y[j][v]
             if (column + v * LANES) % LINE_FLOATS == 0:
                 prefetch_to_write(tile.outputs[PREFETCH_AHEAD + j] + column + v * LANES)
     for i in range(tile.n_inputs):
         row = tile.inputs[i] + column
-        own = gradients + (i >> 1) * PAIR_SLOTS + (i & 1) * n_outputs
         for v in range(n_vectors):
             x[v] = v_load(row + v * LANES)
             moved[v] = x[v]
         for j in range(n_outputs):
-            gradient = v_fill(own[j])
+            gradient = v_fill(gradients[i * n_outputs + j])
             for v in range(n_vectors):
                 moved[v] = moved[v] + gradient * y[j][v]
                 y[j][v] = y[j][v] + gradient * x[v]
@@ -118,15 +115,14 @@ cdef inline void update_columns(
             v_store(row + v * LANES, moved[v])
     for j in range(n_outputs):
         for v in range(n_vectors):
-            # Read again, because a word may be drawn twice.
-            row = tile.outputs[j] + column + v * LANES
-            v_store(row, v_load(row) + (y[j][v] - before[j][v]))
+            v_store(tile.outputs[j] + column + v * LANES, y[j][v])
 
 
 cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noexcept nogil:
     cdef Tile tile = shared[0]  # copies, which stores to the rows cannot alias
     cdef Loss loss = total[0]
     cdef float[TILE_PAIRS][PAIR_SLOTS] pairs
+    cdef float[TILE_PAIRS * PAIR_SLOTS] gradients  # input by input
     cdef int i, n_pairs = tile.n_inputs >> 1, n_vectors = REGISTERS // 16
     cdef Py_ssize_t column = 0
     # Separate loops let the long chains of one pair's sigmoids overlap with the next pair's.
@@ -134,15 +130,17 @@ cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noe
         score_rows(&tile, tile.inputs + 2 * i, 2, n_outputs, pairs[i])
     if tile.n_inputs & 1:
         score_rows(&tile, tile.inputs + 2 * n_pairs, 1, n_outputs, pairs[n_pairs])
-        to_gradients(&tile, 1, n_outputs, pairs[n_pairs], &loss)
     for i in range(n_pairs):
-        to_gradients(&tile, 2, n_outputs, pairs[i], &loss)
+        to_gradients(&tile, 2, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
+    if tile.n_inputs & 1:
+        i = n_pairs
+        to_gradients(&tile, 1, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
     total[0] = loss
     while column + n_vectors * LANES <= tile.width:
-        update_columns(&tile, n_outputs, n_vectors, column, pairs[0])
+        update_columns(&tile, n_outputs, n_vectors, column, gradients)
         column += n_vectors * LANES
     if column < tile.width:
-        update_columns(&tile, n_outputs, 1, column, pairs[0])
+        update_columns(&tile, n_outputs, 1, column, gradients)
 
 
 cdef inline void train_tile(const Tile* tile, int n_outputs, Loss* loss) noexcept nogil:

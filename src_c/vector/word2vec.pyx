@@ -8,9 +8,10 @@ from libc.string cimport memcpy
 
 from hot_rows cimport HotRows, merge_rows, new_hot_rows, note_partner, row_of
 from inputs cimport Inputs, input_row, new_inputs, stored_row
-from noise cimport STREAM_LENGTH, USES, Noise, next_noise, restart_noise
+from noise cimport REPEAT_BIT, STREAM_LENGTH, USES, Noise, next_noise, restart_noise
 from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row
 from scratch cimport allocate
+from simd cimport lowest_bit
 from tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
 )
@@ -28,22 +29,12 @@ cpdef enum:
 
 cdef enum:
     PLAN_ROWS = 4096
+    NEW_TILE = 2  # added to the label of a row that may already be in the tile before it
     CBOW_BATCH = 4  # a step is one long chain of waits, so a few that are independent overlap
     NOISE_LAG = 13  # in windows' worth of fresh draws: one draw returns about 40 windows later
 
 cdef float USUAL_RATE = 0.05  # the highest default, at which a whole tile is stable
 cdef float TILE_RATE = 0.4  # past that, the rates of a tile's inputs may add up to this
-
-
-cdef inline int count_repeats(const int32_t* words, int n_words) noexcept nogil:
-    """Count the words that equal an earlier one. A few that only hash alike count too."""
-    cdef uint64_t bit, seen = 0
-    cdef int i, n_repeats = 0
-    for i in range(n_words):
-        bit = <uint64_t>1 << (words[i] & 63)
-        n_repeats += (seen & bit) != 0
-        seen |= bit
-    return n_repeats
 
 
 @cython.final
@@ -72,7 +63,6 @@ cdef class Worker(TextWorker):
     cdef float** planned_rows
     cdef uint8_t* planned_labels
     cdef float** contexts
-    cdef int32_t* context_words  # of the latest window
     cdef float* means
 
     def __init__(
@@ -104,7 +94,6 @@ cdef class Worker(TextWorker):
         self.planned_labels = <uint8_t*>allocate(self.memory, n_rows)
         self.group_sizes = <int*>allocate(self.memory, PLAN_STEPS * n_groups * sizeof(int))
         self.contexts = <float**>allocate(self.memory, n_contexts * sizeof(float*))
-        self.context_words = <int32_t*>allocate(self.memory, n_contexts * sizeof(int32_t))
         self.means = <float*>allocate(self.memory, 2 * CBOW_BATCH * self.width * sizeof(float))
 
     cdef Py_ssize_t use_noise(
@@ -189,7 +178,9 @@ cdef class Worker(TextWorker):
                     n_rows += 1
                     for _ in range(self.negatives):
                         drawn = next_noise(&noise, &rng)
-                        rows[n_rows], labels[n_rows] = row_of(&outputs, drawn), 0
+                        labels[n_rows] = (drawn >> REPEAT_BIT) * NEW_TILE
+                        drawn &= (1 << REPEAT_BIT) - 1
+                        rows[n_rows] = row_of(&outputs, drawn)
                         n_rows += drawn != word
                 else:
                     for i in range(self.path_offsets[word], self.path_offsets[word + 1]):
@@ -202,11 +193,17 @@ cdef class Worker(TextWorker):
         self.segment, self.noise, self.rng, self.windows_end = segment, noise, rng, window
         return window - &self.windows[0]
 
-    cdef inline int gather_contexts(self, const Window* window, float** rows) noexcept nogil:
-        """List the input rows of a window, and prefetch those that a later window will need."""
+    cdef inline int gather_contexts(
+        self, const Window* window, float** rows, int* n_repeats
+    ) noexcept nogil:
+        """List the input rows of a window, and prefetch those that a later window will need.
+
+        `n_repeats`, unless it is NULL, is raised for each row that its tile already holds.
+        """
         cdef const int32_t* words = self.segment.words
         cdef Inputs inputs = self.inputs
         cdef int32_t word
+        cdef uint64_t seen = 0
         cdef int i, n_contexts = count_contexts(&self.text, window)
         if self.n_ranks == 1:
             i = window.centre + self.text.window + LOOK_AHEAD
@@ -216,41 +213,36 @@ cdef class Worker(TextWorker):
                 prefetch_row(stored_row(&inputs, words[i]), self.width)
         for i in range(n_contexts):
             word = words[context_place(window, i, n_contexts, &self.rng)]
-            self.context_words[i], rows[i] = word, input_row(&inputs, word, i)
+            rows[i] = input_row(&inputs, word, i)
+            if n_repeats:  # Each word sets one of 64 bits, so a few that only hash alike count too.
+                seen = seen if i % TILE_INPUTS else 0
+                n_repeats[0] += seen >> (word & 63) & 1
+                seen |= <uint64_t>1 << (word & 63)
         return n_contexts
 
     cdef void run_skipgram(self, int n_steps, float rate) noexcept nogil:
         cdef Tile tile = Tile(NULL, self.planned_rows, 0, 0, self.width, rate)
         cdef const int* group_size = self.group_sizes
         cdef Loss loss = no_loss()
-        cdef int step, n_left, n_inputs
+        cdef float** outputs
+        cdef int step, n_left, n_in_group, n_repeats, most
         for step in range(n_steps):
-            n_left = self.gather_contexts(&self.windows[step], self.contexts)
+            n_repeats = 0
+            n_left = self.gather_contexts(&self.windows[step], self.contexts, &n_repeats)
+            # A row that fills a tile would take many steps from one stale score, and overshoot.
+            # So contexts that are mostly repeats go two at a time.
+            most = min(self.most_inputs, 2 if 2 * n_repeats >= max(n_left, 4) else TILE_INPUTS)
             tile.inputs = self.contexts
             while n_left:
-                n_inputs = min(n_left, TILE_INPUTS)
-                self.predict_group(&tile, n_inputs, group_size[0], &loss)
-                n_left -= n_inputs
+                outputs, n_in_group = tile.outputs, min(n_left, TILE_INPUTS)
+                n_left -= n_in_group
+                while n_in_group:
+                    tile.n_inputs, tile.outputs = min(n_in_group, most), outputs
+                    self.predict(&tile, group_size[0], &loss)
+                    tile.inputs += tile.n_inputs
+                    n_in_group -= tile.n_inputs
                 group_size += 1
         self.loss += total_loss(&loss)
-
-    cdef inline void predict_group(
-        self, Tile* tile, int n_inputs, int n_outputs, Loss* loss
-    ) noexcept nogil:
-        """Train the next inputs against the next planned rows, and move past both.
-
-        A row that fills a tile would take many steps from one stale score, and overshoot. So
-        inputs that are mostly repeats go two at a time, and a high rate takes fewer too.
-        """
-        cdef float** outputs = tile.outputs
-        cdef const int32_t* words = self.context_words + (tile.inputs - self.contexts)
-        cdef int most = 2 if 2 * count_repeats(words, n_inputs) >= n_inputs else TILE_INPUTS
-        most = min(most, self.most_inputs)
-        while n_inputs:
-            tile.n_inputs, tile.outputs = min(n_inputs, most), outputs
-            self.predict(tile, n_outputs, loss)
-            tile.inputs += tile.n_inputs
-            n_inputs -= tile.n_inputs
 
     cdef void run_cbow(self, int n_steps, float rate) noexcept nogil:
         cdef float* mean
@@ -264,7 +256,7 @@ cdef class Worker(TextWorker):
             n_batch = min(n_steps - step, CBOW_BATCH)
             for i in range(n_batch):
                 mean, rows = self.means + 2 * i * width, self.contexts + i * most
-                n_contexts[i] = self.gather_contexts(&self.windows[step + i], rows)
+                n_contexts[i] = self.gather_contexts(&self.windows[step + i], rows, NULL)
                 mean_of_rows(rows, n_contexts[i], width, mean, mean + width)
             for i in range(n_batch):
                 mean = self.means + 2 * i * width
@@ -277,12 +269,14 @@ cdef class Worker(TextWorker):
 
     cdef void predict(self, Tile* tile, int n_outputs, Loss* loss) noexcept nogil:
         """Train the tile's inputs against the next planned rows, and move past those."""
-        cdef uint64_t labels
+        cdef uint64_t labels, ends
         cdef int size
         while n_outputs:
-            size = min(n_outputs, TILE_OUTPUTS)
             memcpy(&labels, self.planned_labels + (tile.outputs - self.planned_rows), 8)
+            ends = labels & 0x0101010101010100ULL * NEW_TILE | <uint64_t>1 << 8 * TILE_OUTPUTS
+            size = min(n_outputs, lowest_bit(ends) // 8)
             # The product gathers the low bit of each byte into the top byte.
+            labels &= 0x0101010101010101ULL
             tile.labels = ((labels * 0x0102040810204080ULL) >> 56) & ((1 << size) - 1)
             train_tile(tile, size, loss)
             tile.outputs += size
