@@ -56,12 +56,15 @@ cdef inline HotRows new_hot_rows(float[:, ::1] matrix, plan, list memory) except
 
 
 cdef inline float* row_of(const HotRows* rows, uint32_t id) noexcept nogil:
-    # The matrix is chosen by arithmetic, because compilers would otherwise emit a random branch.
+    # Arithmetic picks the matrix, because a compiler would emit an unpredictable branch.
     cdef size_t distance = <size_t>rows.private - <size_t>rows.shared
-    return <float*>(<size_t>rows.shared + (distance & -<size_t>(id < rows.n_hot))) + id * rows.stride
+    distance &= -<size_t>(id < rows.n_hot)
+    return <float*>(<size_t>rows.shared + distance) + id * rows.stride
 
 
-cdef inline void note_partner(HotRows* rows, const float* partner, Py_ssize_t width) noexcept nogil:
+cdef inline void note_partner(
+    HotRows* rows, const float* partner, Py_ssize_t width
+) noexcept nogil:
     cdef float square = squared_length(partner, width)
     rows.partner_square += (square - rows.partner_square) / PARTNER_SAMPLES
 

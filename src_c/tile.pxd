@@ -26,11 +26,13 @@ cdef enum:
 
 ctypedef struct Tile:
     float** inputs
-    float** outputs  # all different, and followed by the rows of later tiles, which are prefetched
+    float** sources  # what the outputs see of the inputs: the same rows, or copies of them
+    float** outputs  # followed by the rows of later tiles, which are prefetched
     int n_inputs
     uint32_t labels  # bit j is set if output j is a true example
     Py_ssize_t width  # of a row in use: a multiple of LANES
     float rate
+    bint may_repeat  # whether two outputs can be one row
 
 # The loss is the logarithm of a running product, which costs far less than a sum of logarithms.
 ctypedef struct Loss:
@@ -87,25 +89,29 @@ cdef inline void to_gradients(
 
 
 cdef inline void update_columns(
-    const Tile* tile, int n_outputs, int n_vectors, Py_ssize_t column, const float* gradients
+    const Tile* tile, int n_outputs, int n_vectors, Py_ssize_t column, const float* gradients,
+    bint may_repeat,
 ) noexcept nogil:
     cdef vfloat[TILE_OUTPUTS][2] y
+    cdef vfloat[TILE_OUTPUTS][2] before
     cdef vfloat[2] x
     cdef vfloat[2] moved
     cdef vfloat gradient
     cdef float* row
+    cdef const float* source
     cdef Py_ssize_t i
     cdef int j, v
     for j in range(n_outputs):
         for v in range(n_vectors):
             y[j][v] = v_load(tile.outputs[j] + column + v * LANES)
+            before[j][v] = y[j][v]
             if (column + v * LANES) % LINE_FLOATS == 0:
                 prefetch_to_write(tile.outputs[PREFETCH_AHEAD + j] + column + v * LANES)
     for i in range(tile.n_inputs):
-        row = tile.inputs[i] + column
+        row, source = tile.inputs[i] + column, tile.sources[i] + column
         for v in range(n_vectors):
-            x[v] = v_load(row + v * LANES)
-            moved[v] = x[v]
+            x[v] = v_load(source + v * LANES)
+            moved[v] = v_load(row + v * LANES)
         for j in range(n_outputs):
             gradient = v_fill(gradients[i * n_outputs + j])
             for v in range(n_vectors):
@@ -115,7 +121,8 @@ cdef inline void update_columns(
             v_store(row + v * LANES, moved[v])
     for j in range(n_outputs):
         for v in range(n_vectors):
-            v_store(tile.outputs[j] + column + v * LANES, y[j][v])
+            row = tile.outputs[j] + column + v * LANES
+            v_store(row, v_load(row) + (y[j][v] - before[j][v]) if may_repeat else y[j][v])
 
 
 cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noexcept nogil:
@@ -127,20 +134,22 @@ cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noe
     cdef Py_ssize_t column = 0
     # Separate loops let the long chains of one pair's sigmoids overlap with the next pair's.
     for i in range(n_pairs):
-        score_rows(&tile, tile.inputs + 2 * i, 2, n_outputs, pairs[i])
+        score_rows(&tile, tile.sources + 2 * i, 2, n_outputs, pairs[i])
     if tile.n_inputs & 1:
-        score_rows(&tile, tile.inputs + 2 * n_pairs, 1, n_outputs, pairs[n_pairs])
+        score_rows(&tile, tile.sources + 2 * n_pairs, 1, n_outputs, pairs[n_pairs])
     for i in range(n_pairs):
         to_gradients(&tile, 2, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
     if tile.n_inputs & 1:
         i = n_pairs
         to_gradients(&tile, 1, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
     total[0] = loss
-    while column + n_vectors * LANES <= tile.width:
-        update_columns(&tile, n_outputs, n_vectors, column, gradients)
+    while not tile.may_repeat and column + n_vectors * LANES <= tile.width:
+        update_columns(&tile, n_outputs, n_vectors, column, gradients, False)
         column += n_vectors * LANES
-    if column < tile.width:
-        update_columns(&tile, n_outputs, 1, column, gradients)
+    # Adding a change to a row takes more registers than storing it, and so one vector at a time.
+    while column < tile.width:
+        update_columns(&tile, n_outputs, 1, column, gradients, True)
+        column += LANES
 
 
 cdef inline void train_tile(const Tile* tile, int n_outputs, Loss* loss) noexcept nogil:

@@ -36,7 +36,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="the first of the seeds")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' scores")
     parser.add_argument("--verbose", action="store_true", help="write all scores to stderr")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     setup = Setup(args.data, args.glove)
     patterns = [name if "/" in name else f"{name}/*" for name in args.patterns]
     n_shortfalls = n_cases = 0

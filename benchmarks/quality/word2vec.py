@@ -133,6 +133,12 @@ def cases(setup: Setup) -> dict[str, Case]:
     for option, values in OPTIONS.items():
         for value in values:
             found[f"skip-gram, {option}={value}"] = case(SPARSE_TOPICS, **{option: value})
+    for method in ("skip-gram", "CBOW"):
+        for negatives in (1, 15):
+            options = {**METHODS[method], "negatives": negatives}
+            found[f"{method}, 20 words, negatives={negatives}"] = case(
+                small["20 words"].text, **options
+            )
     for name in ["20 words", "repeated tokens", "graph walks"]:
         options = {**small[name].options, "objective": "softmax"}
         found[f"softmax, {name}"] = case(small[name].text, **options)

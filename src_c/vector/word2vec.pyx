@@ -11,7 +11,6 @@ from inputs cimport Inputs, input_row, new_inputs, stored_row
 from noise cimport REPEAT_BIT, STREAM_LENGTH, USES, Noise, next_noise, restart_noise
 from rows cimport check_padded, mean_of_rows, move_rows, prefetch_row
 from scratch cimport allocate
-from simd cimport lowest_bit
 from tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
 )
@@ -29,7 +28,7 @@ cpdef enum:
 
 cdef enum:
     PLAN_ROWS = 4096
-    NEW_TILE = 2  # added to the label of a row that may already be in the tile before it
+    MAY_REPEAT = 2  # added to the label of a row that may equal one of the few before it
     CBOW_BATCH = 4  # a step is one long chain of waits, so a few that are independent overlap
     NOISE_LAG = 13  # in windows' worth of fresh draws: one draw returns about 40 windows later
 
@@ -64,6 +63,7 @@ cdef class Worker(TextWorker):
     cdef uint8_t* planned_labels
     cdef float** contexts
     cdef float* means
+    cdef (float*)[TILE_INPUTS] input_copies
 
     def __init__(
         self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
@@ -95,6 +95,10 @@ cdef class Worker(TextWorker):
         self.group_sizes = <int*>allocate(self.memory, PLAN_STEPS * n_groups * sizeof(int))
         self.contexts = <float**>allocate(self.memory, n_contexts * sizeof(float*))
         self.means = <float*>allocate(self.memory, 2 * CBOW_BATCH * self.width * sizeof(float))
+        cdef int i
+        cdef float* copies = <float*>allocate(self.memory, TILE_INPUTS * self.width * sizeof(float))
+        for i in range(TILE_INPUTS):
+            self.input_copies[i] = copies + i * self.width
 
     cdef Py_ssize_t use_noise(
         self, const uint32_t[:, ::1] table, Py_ssize_t n_words, int negatives, Py_ssize_t n_groups
@@ -178,7 +182,7 @@ cdef class Worker(TextWorker):
                     n_rows += 1
                     for _ in range(self.negatives):
                         drawn = next_noise(&noise, &rng)
-                        labels[n_rows] = (drawn >> REPEAT_BIT) * NEW_TILE
+                        labels[n_rows] = (drawn >> REPEAT_BIT) * MAY_REPEAT
                         drawn &= (1 << REPEAT_BIT) - 1
                         rows[n_rows] = row_of(&outputs, drawn)
                         n_rows += drawn != word
@@ -221,7 +225,7 @@ cdef class Worker(TextWorker):
         return n_contexts
 
     cdef void run_skipgram(self, int n_steps, float rate) noexcept nogil:
-        cdef Tile tile = Tile(NULL, self.planned_rows, 0, 0, self.width, rate)
+        cdef Tile tile = Tile(NULL, NULL, self.planned_rows, 0, 0, self.width, rate, False)
         cdef const int* group_size = self.group_sizes
         cdef Loss loss = no_loss()
         cdef float** outputs
@@ -247,7 +251,7 @@ cdef class Worker(TextWorker):
     cdef void run_cbow(self, int n_steps, float rate) noexcept nogil:
         cdef float* mean
         cdef float** rows
-        cdef Tile tile = Tile(&mean, self.planned_rows, 1, 0, self.width, rate)
+        cdef Tile tile = Tile(&mean, NULL, self.planned_rows, 1, 0, self.width, rate, False)
         cdef int[CBOW_BATCH] n_contexts
         cdef Loss loss = no_loss()
         cdef Py_ssize_t width = self.width, most = most_contexts(self.text.window)
@@ -268,13 +272,23 @@ cdef class Worker(TextWorker):
         self.loss += total_loss(&loss)
 
     cdef void predict(self, Tile* tile, int n_outputs, Loss* loss) noexcept nogil:
-        """Train the tile's inputs against the next planned rows, and move past those."""
-        cdef uint64_t labels, ends
-        cdef int size
+        """Train the tile's inputs against the next planned rows, and move past those.
+
+        Where the noise words fill several tiles, all of them see the inputs as they were before the
+        first, as in the C tool. Otherwise the target's tile would swing the inputs one way and the
+        others swing them back, which lengthens the direction that all words have in common.
+        """
+        cdef uint64_t labels
+        cdef int i, size
+        tile.sources = tile.inputs
+        if self.negatives and n_outputs > TILE_OUTPUTS:
+            tile.sources = &self.input_copies[0]
+            for i in range(tile.n_inputs):
+                memcpy(tile.sources[i], tile.inputs[i], self.width * sizeof(float))
         while n_outputs:
             memcpy(&labels, self.planned_labels + (tile.outputs - self.planned_rows), 8)
-            ends = labels & 0x0101010101010100ULL * NEW_TILE | <uint64_t>1 << 8 * TILE_OUTPUTS
-            size = min(n_outputs, lowest_bit(ends) // 8)
+            size = min(n_outputs, TILE_OUTPUTS)
+            tile.may_repeat = (labels & 0x010101010100ULL * MAY_REPEAT) != 0
             # The product gathers the low bit of each byte into the top byte.
             labels &= 0x0101010101010101ULL
             tile.labels = ((labels * 0x0102040810204080ULL) >> 56) & ((1 << size) - 1)

@@ -70,8 +70,10 @@ def test_a_rate_that_plain_sgd_can_take_trains():
     assert scores(topics(n_lines=1000), fv.Word2Vec(learning_rate=0.3))["purity"] > 0.98
 
 
-def test_unrelated_words_of_a_small_vocabulary_point_apart():
-    assert scores(topics(20, 4, 100_000, 20), fv.Word2Vec(n_jobs=2))["dispersion"] > 0.8
+@pytest.mark.parametrize(("negatives", "dispersion"), [(5, 0.8), (15, 0.78)])
+def test_unrelated_words_of_a_small_vocabulary_point_apart(negatives, dispersion):
+    model = fv.Word2Vec(negatives=negatives, n_jobs=2)
+    assert scores(topics(20, 4, 100_000, 20), model)["dispersion"] > dispersion
 
 
 @pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
