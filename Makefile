@@ -4,7 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 KERNELS := $(shell find src_c -type f)
 
-.PHONY: demo test lint packages sanitize benchmark clean
+.PHONY: demo test lint packages sanitize benchmark quality clean
 
 demo: .venv/built
 	$(BIN)/fastvec demo
@@ -28,6 +28,11 @@ sanitize: .venv/built .venv/extra-test
 # make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]
 benchmark: .venv/built .venv/extra-benchmark .venv/torch
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
+
+# make quality DATA=folder ARGS="--glove folder [pattern ...]"
+# BLAS's threads slow the peers down on such small matrices.
+quality: .venv/built .venv/extra-benchmark .venv/torch
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality $(DATA) $(ARGS)
 
 clean:
 	rm -rf .venv build dist fastvec.egg-info

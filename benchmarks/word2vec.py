@@ -114,6 +114,7 @@ CASES: dict[str, Case] = {
     "300 dimensions": partial(training, dim=300),
     "15 negatives": partial(training, negatives=15),
     "one epoch": partial(training, epochs=1),
+    "one epoch, 200 dimensions": partial(training, epochs=1, dim=200),
     "reviews": partial(training, text=reviews),
     "10,000 tokens": tiny_training,
     "reading": reading,
