@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
 SUBWORD_RATE = 0.05  # as in fastText
+PROBE_NOISE = 20  # in nats; some ten deviations of the loss of one prediction
 COMMON_LENGTH = 3  # of the direction that all output rows start with
 
 
@@ -223,7 +224,7 @@ def _task(
     cbow = options.architecture == "cbow"
     n_contexts, n_pairs = count_work(options.window, cbow)
     cost = padded_rows(0, options.dim).shape[1] * (n_contexts + objective.rows_per_word(n_pairs))
-    schedule = Schedule(n_tokens, options.epochs, cost, _first_rate(options), seed)
+    schedule = Schedule(n_tokens, options.epochs, cost, _first_rate(options), n_pairs, seed)
     keep = keep_probabilities(words.counts, options.subsample)
     n_kept = float(keep @ text_counts)
     shares = keep * text_counts / (n_kept or 1)
@@ -247,13 +248,15 @@ def _run_epochs(
         if needed:
             check_not_diverged(schedule.rate, *weights.arrays.values())
 
-    def probe_loss() -> float:
+    def probe() -> tuple[float, float]:
+        """Return the mean loss on a sample of the text, and how far chance alone may move it."""
         engine.train(schedule.probe)
         loss, n_predictions = engine.collect(False)
-        return loss / max(n_predictions, 1)
+        n_predictions = max(n_predictions, 1)
+        return loss / n_predictions, PROBE_NOISE / np.sqrt(n_predictions)
 
     if run.start_loss is None:
-        run.start_loss = probe_loss()
+        run.start_loss = probe()[0]
     per_segment = schedule.n_tokens / schedule.n_segments
     with progress_bar(
         options.progress, "training", options.epochs * schedule.n_tokens, "words"
@@ -272,4 +275,4 @@ def _run_epochs(
             collect(run.is_watched or epoch == options.epochs - 1)
             if run.end_epoch(weights.arrays, lambda: weights.vectors(tokenizer, final=False)):
                 break
-    check_not_worse(schedule.rate, run.start_loss, probe_loss())
+    check_not_worse(schedule.rate, run.start_loss, *probe())

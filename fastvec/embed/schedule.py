@@ -11,8 +11,10 @@ from fastvec._native import excerpts
 JOB_PRODUCTS = 4e8  # of two floats; some ten milliseconds, which keeps Ctrl-C prompt
 MIN_SEGMENTS = 4096  # visiting this many in random order mixes the topics of a corpus
 MIN_SEGMENT = 128  # tokens
+MIN_RATES = 64  # a segment has one rate, so a tiny run gets shorter ones to let the rate fall
 SINGLE_PASS_FALL = 0.2  # one epoch holds its first rate until this share of the text is left
 MAX_HELD_RATE = 0.05  # a higher rate may diverge if it is held, so it falls to this first
+MAX_HELD_STEP = 0.3  # the same bound for the summed rates of a word's pairs
 PROBE_SEGMENTS = 16
 FINAL_RATE = 1e-4  # as a share of the first
 
@@ -60,15 +62,20 @@ class Stretch(NamedTuple):
 
 
 class Schedule:
-    """Cuts a run into rounds. `cost` estimates the products of two floats that a token takes.
+    """Cuts a run into rounds. `cost` estimates the products of two floats that a token takes,
+    and `n_pairs` the predictions that it makes.
 
     What a round does depends only on the seed and on where the round is, so a run can resume.
     """
 
-    def __init__(self, n_tokens: int, epochs: int, cost: float, rate: float, seed: int) -> None:
+    def __init__(
+        self, n_tokens: int, epochs: int, cost: float, rate: float, n_pairs: int, seed: int
+    ) -> None:
         self.n_tokens, self.epochs, self.rate, self.seed = n_tokens, epochs, rate, seed
+        self.held_rate = min(rate, MAX_HELD_RATE, MAX_HELD_STEP / n_pairs)
         job_tokens = max(1, int(JOB_PRODUCTS / cost))
-        self.segment = min(max(MIN_SEGMENT, n_tokens // MIN_SEGMENTS), job_tokens)
+        shortest = min(MIN_SEGMENT, 1 + n_tokens * epochs // MIN_RATES)
+        self.segment = min(max(shortest, n_tokens // MIN_SEGMENTS), job_tokens)
         self.n_segments = -(-n_tokens // self.segment)
         self.per_job = job_tokens // self.segment
         self._orders: dict[int, tuple[int, np.ndarray]] = {}  # of each shard, in the latest epoch
@@ -102,7 +109,7 @@ class Schedule:
             rates[:] = 0
         elif self.epochs == 1:
             # A single pass meets only fresh text, so a held rate gains more than its noise costs.
-            held = np.minimum(rates / SINGLE_PASS_FALL, min(self.rate, MAX_HELD_RATE))
+            held = np.minimum(rates / SINGLE_PASS_FALL, self.held_rate)
             rates = np.maximum(rates, held)
         return Stretch(tokens, segments, rates.astype(np.float32))
 

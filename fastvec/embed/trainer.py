@@ -129,9 +129,11 @@ def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:
         )
 
 
-def check_not_worse(learning_rate: float, start_loss: float, end_loss: float) -> None:
+def check_not_worse(
+    learning_rate: float, start_loss: float, end_loss: float, slack: float = 0
+) -> None:
     """Refuse a run that ends with a higher loss than it began with, beyond the noise of SGD."""
-    if not end_loss <= LOSS_NOISE * start_loss:
+    if not end_loss <= LOSS_NOISE * start_loss + slack:
         raise ValueError(
             f"training diverged with learning_rate={learning_rate:g}: the loss rose from "
             f"{start_loss:.3g} to {end_loss:.3g}; use a lower learning_rate"

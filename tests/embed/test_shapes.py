@@ -155,12 +155,19 @@ def test_a_run_that_diverged_is_still_an_error_when_it_resumes(tmp_path):
 @pytest.mark.parametrize("n_words", [2, 3, 50, 2000])
 @pytest.mark.parametrize(
     "options",
-    [{"negatives": 1}, {"objective": "hierarchical"}, {"objective": "softmax", "window": 20}],
+    [
+        {"negatives": 1},
+        {"window": None},
+        {"objective": "hierarchical"},
+        {"objective": "softmax", "window": 20},
+    ],
 )
 def test_a_text_with_nothing_to_learn_is_no_error(rng, n_words, options):
     corpus = fv.Corpus(rng.integers(n_words, size=(200, 50)))
     model = fv.Word2Vec(min_count=1, subsample=0, epochs=1, **options).fit(corpus)
-    assert np.isfinite(model.partial_fit([[0, 1, 1]]).vectors_.matrix).all()
+    assert np.isfinite(
+        model.partial_fit([[0, 1, 1]]).partial_fit(rng.integers(2, size=(2, 50))).vectors_.matrix
+    ).all()
 
 
 @pytest.mark.parametrize("n_words", [1, 2, 4, 30])
