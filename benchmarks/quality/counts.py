@@ -88,7 +88,8 @@ def cases(setup: Setup) -> dict[str, Case]:
             found[f"GloVe, {option}={value}"] = glove(few_words, **{option: value})
     for method in ("two-step", "one-step"):
         for name, shape in small.items():
-            if "epoch" not in name:
+            # The two-step method needs words with a context on both sides.
+            if "epoch" not in name and (method, name) != ("two-step", "two-token lines"):
                 found[f"eigenwords, {method}, {name}"] = eigenwords_case(
                     shape.text, name == "500 words", dim=EIGENWORDS_DIMS.get(name, 9), method=method
                 )

@@ -39,7 +39,8 @@ class Eigenwords(Trainer):
             the words; "one-step" correlates the words with both contexts at once.
         count_power: counts are raised to this power first; 1 gives plain CCA.
         regularization: is added to each variance, as a share of their mean.
-        scaling: each dimension is multiplied by its correlation to this power.
+        scaling: each dimension is multiplied by its correlation to this power. At 0, dimensions
+            that hold only noise count as much as the others.
         client: a `distributed.Client`, to count and multiply on its cluster.
         max_memory: past this many bytes, counting spills to disk.
         vectors_: the result of `fit`.
@@ -56,7 +57,7 @@ class Eigenwords(Trainer):
     method: Literal["two-step", "one-step"] = "two-step"
     count_power: float = 0.5
     regularization: float = 1.0
-    scaling: float = 0.0
+    scaling: float = 0.5
     client: Any = None
     max_memory: int | str = "1GB"
 
@@ -160,6 +161,11 @@ class Eigenwords(Trainer):
 
     def _two_step(self, counts: list[Rows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
         n_threads, dim = count_threads(self.n_jobs), self.dim
+        if not any(block.row_sums().any() for block in counts[2:]):
+            raise ValueError(
+                'no word has a context on both sides, which method="two-step" needs; '
+                'for lines of two words, pass method="one-step"'
+            )
         left, between, right = self._correlate_contexts(counts, bar)
         self._check_rank(int((between > RANK_TOLERANCE).sum()), corpus)
 

@@ -66,6 +66,16 @@ def test_word2vec_keeps_the_groups_of_repetitive_text(make_text, options, purity
     assert scores(make_text(), fv.Word2Vec(n_jobs=2, random_state=0, **options))["purity"] > purity
 
 
+@pytest.mark.parametrize("method", ["two-step", "one-step"])
+def test_eigenwords_keep_the_groups_among_many_dimensions_of_noise(method):
+    assert scores(topics(), fv.Eigenwords(method=method))["purity"] > 0.99
+
+
+def test_two_step_eigenwords_name_the_remedy_for_lines_of_two_words():
+    with pytest.raises(ValueError, match='pass method="one-step"'):
+        fv.Eigenwords().fit(topics(length=2).lines)
+
+
 def test_a_rate_that_plain_sgd_can_take_trains():
     assert scores(topics(n_lines=1000), fv.Word2Vec(learning_rate=0.3))["purity"] > 0.98
 
