@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import fastvec as fv
 from benchmarks.quality import corpora
@@ -51,8 +52,8 @@ OPTIONS: dict[str, list[Any]] = {
     "window": [1, 50],
     "negatives": [1, 25],
     "noise_exponent": [-0.5, 0],
-    "subsample": [0, 1e-4],
-    "learning_rate": [0.005, 0.2],
+    "subsample": [0],
+    "learning_rate": [0.2],
 }
 
 
@@ -106,8 +107,9 @@ def case(
         return both(fit(None, n_threads) if n_threads > 1 else seeded, seeded)
 
     def peer(seed: int) -> Scores:
-        if options.get("objective") == "softmax":  # No peer has it, so one thread stands in.
-            return ours(seed, 1)
+        if options.get("objective") == "softmax":  # No peer has it, so plain SGD stands in.
+            with mock.patch("fastvec.embed.objectives.MAX_SOFTMAX_BATCH", 1):
+                return ours(seed, 1)
         text = prepared(make_text)[0]
         scores = text.score(fit_gensim(text.lines, seed, fv.Word2Vec(**options)))
         return both(scores, scores)
@@ -133,6 +135,11 @@ def cases(setup: Setup) -> dict[str, Case]:
     for option, values in OPTIONS.items():
         for value in values:
             found[f"skip-gram, {option}={value}"] = case(SPARSE_TOPICS, **{option: value})
+    # These need more epochs for either program to leave its random start.
+    for option, value in [("subsample", 1e-4), ("learning_rate", 0.005)]:
+        found[f"skip-gram, {option}={value}, 25 epochs"] = case(
+            SPARSE_TOPICS, epochs=25, **{option: value}
+        )
     for method in ("skip-gram", "CBOW"):
         for negatives in (1, 15):
             options = {**METHODS[method], "negatives": negatives}
@@ -140,8 +147,8 @@ def cases(setup: Setup) -> dict[str, Case]:
                 small["20 words"].text, **options
             )
     for name in ["20 words", "repeated tokens", "graph walks"]:
-        options = {**small[name].options, "objective": "softmax"}
-        found[f"softmax, {name}"] = case(small[name].text, **options)
+        options = {**small[name].options, "objective": "softmax", "dim": 32}
+        found[f"softmax, {name}"] = case(small[name].text, n_peer_seeds=1, **options)
     whole = partial(corpora.wikipedia, setup.data)
     for dim in (100, 200):
         name = f"skip-gram, Wikipedia, one epoch, {dim} dimensions"

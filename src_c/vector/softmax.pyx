@@ -18,6 +18,7 @@ cpdef enum:
     FULL_RATE_TARGETS = 20  # more share that many steps' worth of rate; their sum would overshoot
 
 cdef enum:
+    MOST_USES = 3  # of one centre in a batch, since its stale steps add up
     LOWEST_EXPONENT = -30  # smaller terms change nothing, and would end as slow denormals
 
 
@@ -53,7 +54,7 @@ cdef double to_gradient(
 
 @cython.final
 cdef class Worker(TextWorker):
-    """Trains `batch` windows at a time.
+    """Trains up to `batch` windows at a time.
 
     In skip-gram the centre predicts its contexts, so that they all share one softmax.
     """
@@ -97,7 +98,7 @@ cdef class Worker(TextWorker):
     cdef int plan(self) noexcept nogil:
         cdef Window window
         cdef int32_t* words
-        cdef int i, n, step = 0
+        cdef int i, n, n_uses, step = 0
         while step < self.batch and next_window(&self.text, &self.segment, &self.rng, &window):
             words, n = self.words + step * self.most, count_contexts(&self.text, &window)
             words[0] = self.segment.words[window.centre]
@@ -105,6 +106,11 @@ cdef class Worker(TextWorker):
                 words[1 + i] = self.segment.words[context_place(&window, i, n, &self.rng)]
             self.n_contexts[step] = n
             step += 1
+            n_uses = 0
+            for i in range(step):
+                n_uses += self.words[i * self.most] == words[0]
+            if n_uses == MOST_USES:
+                break
         return step
 
     cdef int gather_inputs(self, int step) noexcept nogil:

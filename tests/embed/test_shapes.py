@@ -56,6 +56,7 @@ def test_glove_slows_down_only_for_the_rows_with_heavy_counts():
     [
         (partial(topics, n_lines=2000, token_repeats=10), {}, 0.95),
         (partial(topics, n_lines=2000, token_repeats=10), {"subwords": (3, 6)}, 0.96),
+        (partial(topics, 100, 5, 300, token_repeats=10), {"objective": "softmax", "dim": 16}, 0.9),
         (partial(topics, n_lines=2000), {"epochs": 100}, 0.975),
         (partial(topics, n_lines=1000, line_repeats=20), {"objective": "hierarchical"}, 0.98),
         (graph_walks, {"window": 10}, 0.735),
