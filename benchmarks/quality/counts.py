@@ -13,7 +13,7 @@ from benchmarks.quality.setup import Setup
 from benchmarks.quality.shapes import large_shapes, small_shapes
 from benchmarks.quality.stanford import fit_stanford
 
-CONVERGED_ITERATIONS = 30
+CONVERGED_ITERATIONS = {"two-step": 30, "one-step": 30}
 EIGENWORDS_DIMS = {"10 words": 2, "20 words": 3, "64 words": 7}  # These have a lower rank than 9.
 # Stanford's program would take minutes for each of the other large texts.
 LARGE = {"large, 100 words", "large, repeated lines", "large, graph walks", "large, Wikipedia"}

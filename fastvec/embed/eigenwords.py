@@ -24,7 +24,8 @@ from fastvec.text.sources import Source
 from fastvec.vectors.sentences import token_rows
 
 MAX_WINDOW = 20
-N_ITERATIONS = 3
+# Power iterations of the SVD. The spectrum of words against contexts is flatter, and needs more.
+N_ITERATIONS = {"two-step": 3, "one-step": 8}
 
 
 @dataclass(eq=False, repr=False)
@@ -69,9 +70,10 @@ class Eigenwords(Trainer):
         self._check_rank(n_words - 1, corpus)
         check_fits(32 * self.window * n_words * self.dim, "the projections", "lower dim or window")
         counts = self._count(corpus)
+        n_products = 2 * N_ITERATIONS[self.method] + 2
         with (
             blas_threads(count_threads(self.n_jobs)),
-            progress_bar(self.progress, "factorising", 2 * N_ITERATIONS + 2, "products") as bar,
+            progress_bar(self.progress, "factorising", n_products, "products") as bar,
         ):
             solve = self._two_step if self.method == "two-step" else self._one_step
             words, correlations, left, right, between = solve(counts, corpus, bar)
@@ -220,7 +222,7 @@ class Eigenwords(Trainer):
             whitened(lambda dense: transposed.multiply(dense, n_threads), rows, row_sums, columns),
             (len(rows), len(columns)),
             self.dim,
-            N_ITERATIONS,
+            N_ITERATIONS[self.method],
             np.random.default_rng(self.random_state),
         )
         size = np.float32(np.sqrt(total))
