@@ -13,7 +13,7 @@ from simd cimport prefetch
 
 cdef enum:
     NOISE_BATCH = 256  # fresh draws
-    USES = 3
+    USES = 8
     REPEAT_REACH = 8  # a draw is marked if it may equal one of so many before it, as in a tile
     REPEAT_BIT = 30  # of the mark, above the bits of any word
     STREAM_LENGTH = USES * NOISE_BATCH

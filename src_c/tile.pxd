@@ -146,6 +146,9 @@ cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noe
     while not tile.may_repeat and column + n_vectors * LANES <= tile.width:
         update_columns(&tile, n_outputs, n_vectors, column, gradients, False)
         column += n_vectors * LANES
+    if not tile.may_repeat and column < tile.width:
+        update_columns(&tile, n_outputs, 1, column, gradients, False)
+        return
     # Adding a change to a row takes more registers than storing it, and so one vector at a time.
     while column < tile.width:
         update_columns(&tile, n_outputs, 1, column, gradients, True)

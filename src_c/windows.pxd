@@ -26,6 +26,7 @@ ctypedef struct Segment:
     int stop
     int line_start
     int line_stop
+    int reach  # of the latest window
 
 ctypedef struct Window:
     int centre
@@ -86,14 +87,17 @@ cdef inline void load_segment(
         words[n] = text.tokens[i]
         n += survives(text, text.tokens[i], &state)
     words[n] = LINE_END
+    segment.reach = below(random_bits(&state), text.window)
     rng[0] = state
 
 
-cdef inline bint next_window(
-    const Text* text, Segment* segment, uint64_t* rng, Window* window
-) noexcept nogil:
-    """Advance to the next word that has a context; return False when none is left."""
-    cdef int centre, reach
+cdef inline bint next_window(const Text* text, Segment* segment, Window* window) noexcept nogil:
+    """Advance to the next word that has a context; return False when none is left.
+
+    The reach goes round from 1 to the window, from a random start in each segment. Every word has
+    a uniform reach, as with a draw of its own, but the processor can predict the loops over it.
+    """
+    cdef int centre
     while segment.first < segment.stop:
         centre = segment.first
         segment.first += 1
@@ -106,9 +110,9 @@ cdef inline bint next_window(
             continue
         window[0] = Window(centre, segment.line_start, segment.line_stop)
         if text.window:
-            reach = 1 + below(random_bits(rng), text.window)
-            window.start = max(window.start, centre - reach)
-            window.stop = min(window.stop, centre + reach + 1)
+            segment.reach = segment.reach + 1 if segment.reach < text.window else 1
+            window.start = max(window.start, centre - segment.reach)
+            window.stop = min(window.stop, centre + segment.reach + 1)
         return True
     return False
 

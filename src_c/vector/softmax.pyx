@@ -68,6 +68,7 @@ cdef class Worker(TextWorker):
     cdef float* before
     cdef float* after
     cdef float* scores
+    cdef float* overlaps  # the products of the windows' gradients with each other
 
     def __init__(
         self, const uint32_t[::1] keep, float[:, ::1] inputs, float[:, ::1] outputs, *,
@@ -86,6 +87,7 @@ cdef class Worker(TextWorker):
         self.rows = <float**>allocate(self.memory, self.most * sizeof(float*))
         self.before = <float*>allocate(self.memory, batch * self.width * sizeof(float))
         self.after = <float*>allocate(self.memory, batch * self.width * sizeof(float))
+        self.overlaps = <float*>allocate(self.memory, batch * batch * sizeof(float))
         self.scores = <float*>allocate(
             self.memory, batch * vector_width(keep.shape[0]) * sizeof(float)
         )
@@ -99,7 +101,7 @@ cdef class Worker(TextWorker):
         cdef Window window
         cdef int32_t* words
         cdef int i, n, n_uses, step = 0
-        while step < self.batch and next_window(&self.text, &self.segment, &self.rng, &window):
+        while step < self.batch and next_window(&self.text, &self.segment, &window):
             words, n = self.words + step * self.most, count_contexts(&self.text, &window)
             words[0] = self.segment.words[window.centre]
             for i in range(n):
@@ -118,6 +120,23 @@ cdef class Worker(TextWorker):
         for i in range(n):
             self.rows[i] = input_row(&self.inputs, self.words[step * self.most + self.cbow + i], i)
         return n
+
+    cdef void step_in_turn(self, int n) noexcept nogil:
+        """Add to each input's step what the earlier inputs' changes to the outputs would have.
+
+        Without it, the outputs would outgrow the inputs, as tile.pxd explains.
+        """
+        cdef Py_ssize_t i, j, width = self.width, stride = vector_width(self.text.n_words)
+        multiply(
+            b"N", b"T", n, n, self.text.n_words, self.scores, stride, self.scores, stride,
+            0, self.overlaps, n,
+        )
+        for i in range(n):
+            for j in range(i, n):
+                self.overlaps[i * n + j] = 0
+        multiply(
+            b"N", b"N", n, width, n, self.overlaps, n, self.before, width, 1, self.after, width
+        )
 
     cdef void run(self, int n_steps, float rate) noexcept nogil:
         cdef Py_ssize_t step, width = self.width, n_words = self.text.n_words
@@ -143,6 +162,7 @@ cdef class Worker(TextWorker):
             b"N", b"N", n_steps, width, n_words, self.scores, score_stride, outputs, stride,
             1, self.after, width,
         )
+        self.step_in_turn(n_steps)
         multiply(
             b"T", b"N", n_words, width, n_steps, self.scores, score_stride, self.before, width,
             1, outputs, stride,

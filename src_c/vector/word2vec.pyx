@@ -30,7 +30,7 @@ cdef enum:
     PLAN_ROWS = 4096
     MAY_REPEAT = 2  # added to the label of a row that may equal one of the few before it
     CBOW_BATCH = 4  # a step is one long chain of waits, so a few that are independent overlap
-    NOISE_LAG = 13  # in windows' worth of fresh draws: one draw returns about 40 windows later
+    NOISE_LAG = 5  # in windows' worth of fresh draws: one draw returns about 40 windows later
 
 cdef float USUAL_RATE = 0.05  # the highest default, at which a whole tile is stable
 cdef float TILE_RATE = 0.4  # past that, the rates of a tile's inputs may add up to this
@@ -168,7 +168,7 @@ cdef class Worker(TextWorker):
         cdef int first, n_rows = 0
         cdef Py_ssize_t i
         while window < self.windows + PLAN_STEPS and n_rows < PLAN_ROWS:
-            if not next_window(&self.text, &segment, &rng, window):
+            if not next_window(&self.text, &segment, window):
                 break
             word = segment.words[window.centre]
             if self.n_ranks > 1:
