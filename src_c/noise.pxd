@@ -14,6 +14,7 @@ from simd cimport prefetch
 cdef enum:
     NOISE_BATCH = 256  # fresh draws
     USES = 8
+    FEW_WORDS = 1000  # Their rows stay in the cache anyway, so every draw is fresh.
     REPEAT_REACH = 8  # a draw is marked if it may equal one of so many before it, as in a tile
     REPEAT_BIT = 30  # of the mark, above the bits of any word
     STREAM_LENGTH = USES * NOISE_BATCH
@@ -56,9 +57,11 @@ cdef inline void refill_noise(const Noise* noise, uint64_t* rng) noexcept nogil:
     cdef uint32_t[STREAM_LENGTH] words
     cdef uint32_t is_repeat
     cdef uint32_t* stream = noise.stream
-    cdef int i, use, distance, lag = noise.lag
+    cdef int i, use, distance, lag = noise.lag if noise.n_words > FEW_WORDS else 0
     draw_batch(noise, rng)
     for use in range(USES):
+        if use and noise.n_words <= FEW_WORDS:
+            draw_batch(noise, rng)
         for i in range(NOISE_BATCH):
             words[i * USES + use] = noise.history[use * lag + i]
     for i in range(REPEAT_REACH):  # These follow the last stream, which is gone.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastvec._native import excerpts
 from fastvec.embed.ngram_rows import NgramRows
 from fastvec.embed.owners import Owners, count_owners, merging_pace
-from fastvec.embed.schedule import Pace, Round, Schedule, Stretch
+from fastvec.embed.schedule import Pace, Round, Stretch
 from fastvec.embed.team import Task, Team, Totals
 
 JOBS_PER_THREAD = 64  # in a round; threads idle while its last jobs end
@@ -17,6 +17,7 @@ MAX_OWNERS = 4  # eight are a fifth faster, but lower the word-pair scores
 STALE_TOKENS = 1_000_000
 STALE_JOBS = 50
 LONG_RUN = 70_000_000  # tokens over all epochs, from which subwords can afford such rounds
+WELL_TRAINED = 300  # uses of the median word, over all epochs
 SHORT_ROUND = 2500  # tokens; a shorter one gains little, and is mostly overhead
 # With subwords, that is a dozen jobs between two passes over the n-grams, too few to share.
 # So four or more racing threads get longer rounds and shorter jobs, by up to these factors.
@@ -24,14 +25,15 @@ MAX_ROUND_FACTOR = 2
 MAX_JOB_FACTOR = 4
 
 
-def _subword_round(schedule: Schedule, crowding: int) -> int:
+def _subword_round(task: Task, crowding: int) -> int:
     """Return the most tokens in a round with subwords.
 
     Words learn from each other's n-grams only between rounds. The shorter the run, the more its
-    vectors rest on that, and so the more rounds it gets.
+    vectors rest on that, and so the more rounds it gets. Where most words are well trained by
+    themselves, many merges would only blur them.
     """
-    share = schedule.n_tokens * schedule.epochs / LONG_RUN
-    if share >= 1:
+    share = task.schedule.n_tokens * task.schedule.epochs / LONG_RUN
+    if share >= 1 or task.n_words * np.median(task.shares) >= WELL_TRAINED:
         return STALE_TOKENS * min(crowding, MAX_ROUND_FACTOR)
     return max(SHORT_ROUND, int(STALE_TOKENS * share**2.5))
 
@@ -74,7 +76,7 @@ class LocalEngine:
         n_jobs = -(-schedule.n_segments // per_job)
         if ngrams:
             crowding = max(1, min(n_threads, n_jobs) // 2)
-            longest = _subword_round(schedule, crowding)
+            longest = _subword_round(task, crowding)
             self.pace = merging_pace(schedule, 2, longest, STALE_JOBS)
             per_job = max(1, per_job // min(crowding, MAX_JOB_FACTOR))
             n_jobs = min(max(2, n_jobs), -(-max(1, self.pace.longest) // per_job))
