@@ -20,7 +20,7 @@ def distinct_words(n_tokens: float) -> float:
 
 def project(n: int, link_bytes: float) -> list[float]:
     """Return the rounds, and the seconds of training, transfer and scheduling."""
-    schedule = Schedule(int(TOKENS), 1, COST, 0.025, 6, 0)
+    schedule = Schedule(int(TOKENS), 1, COST, 0.025, 0)
     rounds = schedule.rounds(0, 0, merging_pace(schedule, n, MAX_TOKENS, MAX_JOBS * n))
     sizes = [(round.stop - round.start) * schedule.segment for round in rounds]
     received = sum(4 * size + 2 * ROW_BYTES * distinct_words(size) for size in sizes) * (n - 1) / n

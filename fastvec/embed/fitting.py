@@ -15,7 +15,7 @@ from fastvec.embed.growth import Lexicon, Tally
 from fastvec.embed.ngram_rows import NgramRows
 from fastvec.embed.objectives import Hierarchical, Negative, Objective, Softmax, keep_probabilities
 from fastvec.embed.run import Run
-from fastvec.embed.schedule import Schedule
+from fastvec.embed.schedule import Schedule, stable_rate
 from fastvec.embed.start import frozen_rows, given_rows
 from fastvec.embed.team import Task, count_work
 from fastvec.embed.trainer import check_not_diverged, check_not_worse, random_start
@@ -158,13 +158,13 @@ def _start_outputs(outputs: np.ndarray, options: "Word2Vec", rng: np.random.Gene
     would grow a common direction of equal length for that, and all word vectors would look alike.
     Outputs that start with a long common direction spare the inputs most of theirs.
 
-    A single pass also gets a random part, to leave the saddle point at the origin at once. A text
-    that is seen several times generalises better without it.
+    A single pass without subwords also gets a random part, to leave the saddle point at the origin
+    at once. A text that is seen several times generalises better without it.
     """
     dim = options.dim
     # A step's curvature is the rate times the squared length, so a higher rate starts shorter.
     length = min(1, np.sqrt(DEFAULT_RATES["skipgram"] / _first_rate(options)))
-    if options.epochs == 1:
+    if options.epochs == 1 and not options.subwords:
         random_start(outputs, dim, rng)  # whose rows have a length of 1 / sqrt(3 dim)
         outputs *= np.float32(length * np.sqrt(3 * dim))
     outputs[:, :dim] += np.float32(length * COMMON_LENGTH / np.sqrt(dim))
@@ -224,7 +224,10 @@ def _task(
     cbow = options.architecture == "cbow"
     n_contexts, n_pairs = count_work(options.window, cbow)
     cost = padded_rows(0, options.dim).shape[1] * (n_contexts + objective.rows_per_word(n_pairs))
-    schedule = Schedule(n_tokens, options.epochs, cost, _first_rate(options), n_pairs, seed)
+    rate = _first_rate(options)
+    # N-grams that many words share overshoot at a held rate, and need the whole fall to settle.
+    held_rate = 0 if options.subwords else stable_rate(rate, n_pairs)
+    schedule = Schedule(n_tokens, options.epochs, cost, rate, seed, held_rate)
     keep = keep_probabilities(words.counts, options.subsample)
     n_kept = float(keep @ text_counts)
     shares = keep * text_counts / (n_kept or 1)

@@ -61,18 +61,24 @@ class Stretch(NamedTuple):
         return Stretch(np.concatenate(tokens), moved[order], np.concatenate(rates)[order])
 
 
+def stable_rate(rate: float, n_pairs: int) -> float:
+    """Return the highest rate up to `rate` that can be held, with so many predictions a word."""
+    return min(rate, MAX_HELD_RATE, MAX_HELD_STEP / n_pairs)
+
+
 class Schedule:
-    """Cuts a run into rounds. `cost` estimates the products of two floats that a token takes,
-    and `n_pairs` the predictions that it makes.
+    """Cuts a run into rounds. `cost` estimates the products of two floats that a token takes.
+
+    The rate falls linearly, but a single epoch stays at `held_rate` or above until near its end.
 
     What a round does depends only on the seed and on where the round is, so a run can resume.
     """
 
     def __init__(
-        self, n_tokens: int, epochs: int, cost: float, rate: float, n_pairs: int, seed: int
+        self, n_tokens: int, epochs: int, cost: float, rate: float, seed: int, held_rate: float = 0
     ) -> None:
         self.n_tokens, self.epochs, self.rate, self.seed = n_tokens, epochs, rate, seed
-        self.held_rate = min(rate, MAX_HELD_RATE, MAX_HELD_STEP / n_pairs)
+        self.held_rate = held_rate
         job_tokens = max(1, int(JOB_PRODUCTS / cost))
         shortest = min(MIN_SEGMENT, 1 + n_tokens * epochs // MIN_RATES)
         self.segment = min(max(shortest, n_tokens // MIN_SEGMENTS), job_tokens)

@@ -48,7 +48,7 @@ class Word2Vec(Trainer):
         noise_exponent: they are drawn in proportion to this power of their count.
         subsample: words with a larger share of the text are thinned out; 0 keeps all.
         learning_rate: where the linear fall starts; None is 0.025, or 0.05 for CBOW or subwords.
-            A single epoch holds it, up to 0.05, until the last fifth of the text.
+            A single epoch without subwords holds it, up to 0.05, until the last fifth of the text.
         subwords: the shortest and longest character n-grams that make up a word, such as (3, 6).
         buckets: n-grams are hashed into this many, of which only those in use take memory.
         init: vectors to start from; words that they lack start at random.

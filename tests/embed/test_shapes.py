@@ -186,3 +186,9 @@ def test_a_text_with_nothing_to_learn_is_no_error(rng, n_words, options):
 def test_counts_with_nothing_to_learn_are_fitted(n_words, count):
     model = fv.GloVe(x_max=1).fit(scipy.sparse.csr_array(np.full((n_words, n_words), count)))
     assert model.loss_curve_[-1] <= max(model.loss_curve_[0] / 10, 1e-4)
+
+
+def test_one_epoch_of_random_words_that_share_their_ngrams_lowers_the_loss(rng):
+    lines = [[f"w{i}" for i in line] for line in rng.integers(25_000, size=(1000, 50))]
+    model = fv.Word2Vec(64, epochs=1, min_count=1, subwords=(3, 3), buckets=1000).fit(lines)
+    assert model.loss_curve_[0] < 6 * np.log(2)
