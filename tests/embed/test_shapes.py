@@ -132,34 +132,42 @@ def test_prose_gets_every_thread_and_a_few_words_get_one():
     assert count_hogwild_threads(np.full(500, 1 / 500), 100, 1e9, 8) == 8
 
 
+@pytest.fixture
+def any_weights(monkeypatch):
+    """Lift the bound on the weights, so that only the loss can show a divergence."""
+    monkeypatch.setattr("fastvec.embed.trainer.MAX_WEIGHT", 1e30)
+
+
 @pytest.mark.parametrize(
     "model",
     [
-        fv.Word2Vec(learning_rate=0.8, epochs=1),
+        fv.Word2Vec(learning_rate=0.9, epochs=1),
         fv.Word2Vec(learning_rate=0.4, objective="hierarchical"),
         fv.Word2Vec(learning_rate=0.6, architecture="cbow"),
         fv.GloVe(learning_rate=5),
     ],
     ids=repr,
 )
-def test_a_run_that_ends_worse_than_it_began_is_an_error(model):
+def test_a_run_that_ends_worse_than_it_began_is_an_error(any_weights, model):
     with pytest.raises(ValueError, match=r"loss rose from [\d.]+ to .*lower learning_rate"):
         model.fit(topics(n_lines=1000).lines)
 
 
-def test_an_update_that_makes_the_model_worse_is_an_error_and_changes_nothing():
+def test_an_update_that_ends_too_high_is_an_error_and_changes_nothing(monkeypatch):
     lines = topics(n_lines=1000).lines
     model = fv.Word2Vec().fit(lines)
     before = model.vectors_
+    monkeypatch.setattr("fastvec.embed.trainer.LOSS_NOISE", 0.1)  # which no run can meet
     with pytest.raises(ValueError, match="loss rose"):
-        model.set_params(learning_rate=0.7, epochs=1).partial_fit(lines)
+        model.partial_fit(lines)
     assert model.vectors_ is before
 
 
-def test_a_run_that_diverged_is_still_an_error_when_it_resumes(tmp_path):
-    model = fv.Word2Vec(learning_rate=0.8, epochs=1, checkpoint=tmp_path / "run")
+def test_a_resumed_run_is_judged_by_the_loss_that_it_first_began_with(monkeypatch, tmp_path):
+    monkeypatch.setattr("fastvec.embed.trainer.LOSS_NOISE", 0.1)
+    model = fv.Word2Vec(checkpoint=tmp_path / "run")
     for _ in range(2):
-        with pytest.raises(ValueError, match="loss rose"):
+        with pytest.raises(ValueError, match=r"loss rose from 4\.1"):  # 6 log 2, for scores of 0
             model.fit(topics(n_lines=1000).lines)
 
 

@@ -21,7 +21,7 @@ def answers(stored, asked):
     v = fv.Vectors(stored, MATRIX)
     a, b, c, d, e = asked
     axis = fv.bias.axis(v, [a, b], [c])
-    start = fv.Word2Vec(3, init=v, freeze=asked, min_count=1).fit([asked] * 9).vectors_
+    start = fv.Word2Vec(3, init=v, freeze=asked, min_count=1, subsample=0).fit([asked] * 9).vectors_
     return [
         [key in v for key in asked],
         v[asked],
