@@ -119,6 +119,11 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
             raise error
         return result
 
+    def stop() -> None:
+        stopped.set()
+        for _ in states:
+            inbox.put(None)
+
     threads = [_thread(serve, state, daemon=True) for state in states]
     replies: deque[queue.SimpleQueue[Any]] = deque()
     try:
@@ -131,10 +136,9 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
                 yield collect()
         while replies:
             yield collect()
+        stop()  # Ctrl-C could skip the call below, and leave the threads waiting for ever.
     finally:
-        stopped.set()
-        for _ in threads:
-            inbox.put(None)
+        stop()
         _join(threads)
 
 
