@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
 SUBWORD_RATE = 0.05  # as in fastText
 PROBE_NOISE = 20  # in nats; some ten deviations of the loss of one prediction
+NGRAM_START_SCALE = 4  # the mean of some 16 random n-grams is then as long as a plain word's start
 COMMON_LENGTH = 3  # of the direction that all output rows start with
 
 
@@ -131,6 +132,9 @@ class Weights:
             n_threads = count_threads(options.n_jobs)
             self.ngrams = NgramRows(start, words.keys, self.inputs, given, frozen, n_threads)
             self.arrays["parts"] = self.ngrams.matrix
+            if not earlier and options.init is None:
+                # A random start makes words that share n-grams alike from the first step.
+                random_start(self.ngrams.matrix[n_words:], dim, rng, NGRAM_START_SCALE)
 
     def vectors(self, tokenizer: Tokenizer, *, final: bool) -> Vectors:
         """Return a copy, or if training is over take the matrices' memory."""

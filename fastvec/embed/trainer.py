@@ -116,10 +116,11 @@ def word_vectors(corpus: Corpus, matrix: np.ndarray) -> Vectors:
     return Vectors._wrap(corpus.keys.first(n), matrix, corpus.counts[:n].copy(), corpus._tokenizer)
 
 
-def random_start(matrix: np.ndarray, dim: int, rng: np.random.Generator) -> None:
-    """Fill the first `dim` columns uniformly from -1 / dim to 1 / dim."""
+def random_start(matrix: np.ndarray, dim: int, rng: np.random.Generator, scale: float = 1) -> None:
+    """Fill the first `dim` columns uniformly from `-scale / dim` to `scale / dim`."""
     for rows in row_blocks(len(matrix), dim):
-        matrix[rows, :dim] = (2 * rng.random((rows.stop - rows.start, dim), np.float32) - 1) / dim
+        uniform = rng.random((rows.stop - rows.start, dim), np.float32)
+        matrix[rows, :dim] = (2 * uniform - 1) / (dim / scale)
 
 
 def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:

@@ -111,3 +111,10 @@ def test_integer_keys_and_divergence_are_errors():
         fv.Word2Vec(**SMALL).fit([[1, 2]] * 10)
     with pytest.raises(ValueError, match="learning_rate"):
         fv.Word2Vec(learning_rate=1e6, **SMALL).fit([["a", "b", "c"]] * 1000)
+
+
+def test_words_that_share_n_grams_start_alike():
+    lines = [["walking", "xylophone"], ["walkings", "qqqzzz"]] * 5
+    model = fv.Word2Vec(subwords=(3, 6), subsample=0, learning_rate=1e-9).fit(lines)
+    assert model.vectors_.similarity("walking", "walkings") > 0.5
+    assert abs(model.vectors_.similarity("walking", "qqqzzz")) < 0.3
