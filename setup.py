@@ -1,4 +1,8 @@
-"""Build the kernels: `src_c/*.pyx` once, and `src_c/vector/*.pyx` once per instruction set."""
+"""Build each `src_c/SUBJECT/NAME.pyx` into the module `fastvec._native.SUBJECT.NAME`.
+
+The modules in `VECTORIZED` are built once for each instruction set. With `FASTVEC_ISA` set, they
+are built for that one alone, which is enough for development.
+"""
 
 import os
 import platform
@@ -13,6 +17,28 @@ from setuptools.command.build_ext import build_ext
 SOURCES = Path("src_c")
 GENERATED = Path("build/cython")
 PACKAGE = "fastvec._native"
+VECTORIZED = {
+    "cooccurrence.glove",
+    "linalg.cosine",
+    "linalg.elementwise",
+    "linalg.moments",
+    "linalg.pooling",
+    "linalg.skinny_gemm",
+    "linalg.sparse_matmul",
+    "manifold.affinities",
+    "manifold.grid_interp",
+    "manifold.tsne_forces",
+    "nmf.nmf",
+    "nn.neural",
+    "projection.sparse_jl",
+    "search.exact_topk",
+    "search.softmax_topk",
+    "search.sparse_knn",
+    "vectors.convert",
+    "word2vec.full_softmax",
+    "word2vec.merge_updates",
+    "word2vec.word2vec",
+}
 
 # No -march=native and no -ffast-math: a wheel must run anywhere, and NaN must stay NaN.
 FLAGS = [
@@ -68,10 +94,14 @@ def extension(name: str, sources: list[Path], flags: list[str]) -> Extension:
     return Extension(
         f"{PACKAGE}.{name}",
         list(map(str, sources)),
-        include_dirs=[str(SOURCES)],
-        depends=[str(SOURCES / "simd.h")],
+        include_dirs=[str(SOURCES / "common")],
+        depends=[str(SOURCES / "common/simd.h")],
         extra_compile_args=[*FLAGS, *flags],
     )
+
+
+def kernel_name(source: Path) -> str:
+    return f"{source.parent.name}.{source.stem}"
 
 
 def variant(module: Extension, isa: str) -> Extension:
@@ -80,30 +110,32 @@ def variant(module: Extension, isa: str) -> Extension:
     alias = translated.with_name(f"{translated.stem}_{isa}.c")
     if not alias.exists():
         alias.write_text(f'#include "{translated.name}"\n')
-    built = extension(f"{isa}.{translated.stem}", [alias], INSTRUCTION_SETS[isa])
+    built = extension(f"{isa}.{kernel_name(translated)}", [alias], INSTRUCTION_SETS[isa])
     built.depends.append(str(translated))
     return built
 
 
 def extensions() -> list[Extension]:
     sources = sorted(SOURCES.rglob("*.pyx"))
-    vectorised = {f"{PACKAGE}.{path.stem}" for path in sources if path.parent != SOURCES}
+    vectorized = {f"{PACKAGE}.{name}" for name in VECTORIZED}
     # Memoryview support is compiled once, not into every module: that halves the build.
     # Cython also enters it in sys.modules under its last name, which must shadow nobody's module.
     runtime = extension("_fastvec_cython", [], [])
     translated = cythonize(
-        [runtime, *(extension(path.stem, [path], []) for path in sources)],
+        [runtime, *(extension(kernel_name(path), [path], []) for path in sources)],
         build_dir=str(GENERATED),
         include_path=[str(SOURCES)],
+        nthreads=os.cpu_count(),
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=runtime.name,
     )
-    plain = [module for module in translated if module.name not in vectorised]
+    plain = [module for module in translated if module.name not in vectorized]
     return plain + [
         variant(module, isa)
         for module in translated
-        if module.name in vectorised
+        if module.name in vectorized
         for isa in INSTRUCTION_SETS
+        if isa == (os.environ.get("FASTVEC_ISA") or isa)
     ]
 
 
@@ -125,9 +157,10 @@ class BuildKernels(build_ext):
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
         if self.inplace:
-            for isa in INSTRUCTION_SETS:
-                Path(*PACKAGE.split("."), isa).mkdir(exist_ok=True)
+            for module in self.extensions:
+                Path(*module.name.split(".")).parent.mkdir(parents=True, exist_ok=True)
         super().run()
 
 
-setup(ext_modules=extensions(), cmdclass={"build_ext": BuildKernels})
+if __name__ == "__main__":  # Cython's worker processes may import this file.
+    setup(ext_modules=extensions(), cmdclass={"build_ext": BuildKernels})

@@ -49,7 +49,7 @@ def train_stanford(setup: Setup) -> Figures:
 
 
 def train_fastvec(setup: Setup) -> Figures:
-    with timed("fastvec.embed.glove") as figures:
+    with timed("fastvec.embed.glove.glove") as figures:
         model = fv.GloVe(n_jobs=setup.threads, progress=False).fit(setup.data / "wiki.txt")
         model.vectors_.save(setup.scratch / "ours.txt")  # as Stanford's last program does
     return figures | quality(model.vectors_, setup.data)
@@ -66,7 +66,7 @@ def count_fastvec(setup: Setup, max_memory: str) -> Figures:
     from scipy.sparse import csr_array
 
     options = {"max_memory": max_memory, "n_jobs": setup.threads, "progress": False}
-    with timed("fastvec.embed.counting") as figures:
+    with timed("fastvec.embed.cooccurrence.cooccurrence") as figures:
         matrix, keys = fv.cooccurrence(setup.data / "wiki.txt", **options)
     lines = (setup.scratch / "vocab.txt").read_text().splitlines()
     rows = keys.rows([line.split()[0] for line in lines]).astype(np.int32)

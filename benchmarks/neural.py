@@ -14,7 +14,7 @@ from fastvec.core.threads import blas_threads
 N_TRAIN = 60_000
 NOISE = 0.3 * 255
 PCA_SIZES = [16, 32, 48, 64, 96, 128, 192, 256]
-MODULES = "fastvec.embed.window_lm", "fastvec.reduce.neural"
+MODULES = "fastvec.embed.window_lm", "fastvec.reduce.autoencoders.base"
 SHAPES = {"Autoencoder": (784,), "ConvAutoencoder": (28, 28, 1), "RecurrentAutoencoder": (28, 28)}
 TWINS = dict(zip(SHAPES, ["Dense", "Convolutional", "Recurrent"], strict=True))
 # Otherwise glibc may hand PyTorch's tensors back to the system after each step, which is slow.

@@ -41,7 +41,7 @@ def join_gensim(path: Path, options: dict[str, Any], result: Path) -> Figures:
 
 
 def join_fastvec(path: Path, options: dict[str, Any], result: Path | None = None) -> Figures:
-    with timed("fastvec.text.phrases") as figures:
+    with timed("fastvec.text.phrases.phrases") as figures:
         corpus = fv.Corpus(path, n_jobs=options["n_jobs"])
         corpus = fv.Phrases(progress=False, **options).fit_transform(corpus)
     if result:
@@ -76,7 +76,7 @@ def tenfold(setup: Setup) -> dict[str, Figures]:
 
 def find_fastvec(path: Path, max_memory: str, threads: int) -> Figures:
     corpus = fv.Corpus(path, n_jobs=threads)
-    with timed("fastvec.text.phrases") as figures:
+    with timed("fastvec.text.phrases.phrases") as figures:
         fv.Phrases(max_memory=max_memory, n_jobs=threads, progress=False).fit(corpus)
     return figures
 

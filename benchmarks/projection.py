@@ -3,9 +3,9 @@
 python -m benchmarks.projection
 """
 
-from fastvec.embed.cluster.word2vec import MAX_JOBS, MAX_TOKENS
-from fastvec.embed.owners import merging_pace
-from fastvec.embed.schedule import Schedule
+from fastvec.embed.sgd.dask import MAX_JOBS, MAX_TOKENS
+from fastvec.embed.sgd.schedule import Schedule
+from fastvec.embed.sgd.sharded import merging_pace
 
 TOKENS, WORDS, ROW_BYTES, COST = 100e9, 3e6, 448, 112 * 42
 TOKENS_A_SECOND = 30e6  # on one machine: as measured on 16 cores

@@ -42,7 +42,7 @@ def nearest(points: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Any
 
 def embed(program: str, path: Path, metric: str, threads: int) -> Figures:
     points, options = np.load(path), {"metric": metric, "n_jobs": threads, "random_state": 0}
-    with timed("openTSNE", "sklearn.manifold", "fastvec.reduce.sne") as figures:
+    with timed("openTSNE", "sklearn.manifold", "fastvec.reduce.manifold.tsne") as figures:
         if program == "fastvec":
             embedding = fv.TSNE(progress=False, **options).fit_transform(points)
         elif program == SKLEARN:

@@ -56,7 +56,7 @@ def fit_gensim(path: Path, threads: int, options: dict[str, Any]) -> Any:
 
 def train(fit: Callable[..., Any], path: Path, setup: Setup, options: dict[str, Any]) -> Figures:
     peer = ["gensim.models"] if fit is fit_gensim else []
-    with timed("fastvec.embed.word2vec", *peer) as figures:
+    with timed("fastvec.embed.word2vec.word2vec", *peer) as figures:
         model = fit(path, setup.threads, options)
     return figures | quality(fv.Vectors.from_gensim(model) if peer else model.vectors_, setup.data)
 
@@ -92,7 +92,7 @@ def read_gensim(path: Path, threads: int) -> Figures:
 
 
 def read_fastvec(path: Path, threads: int) -> Figures:
-    with timed("fastvec.text.corpus") as figures:
+    with timed("fastvec.text.corpus.corpus") as figures:
         fv.Corpus(path, n_jobs=threads)
     return figures
 

@@ -5,9 +5,9 @@ import os
 from typing import IO, Any
 
 import fastvec
-from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.container import HEADER_ERRORS, Origin, is_container, read_state
-from fastvec.core.files import PEEK, PathLike, is_regular, open_single, seekable
+from fastvec.core.validation import check_choice, check_integer
+from fastvec.io.container import HEADER_ERRORS, FileVersion, is_container, read_state
+from fastvec.io.files import PEEK, PathLike, is_regular_file, open_single, seekable
 from fastvec.vectors.vectors import Vectors
 
 # A file can only pick from these public classes, so loading runs no code of its choosing.
@@ -58,7 +58,7 @@ def load_opened(
 def _open_container(name: str, file: IO[bytes], limit: int | None, verify: bool) -> Any:
     try:
         with seekable(file) as local:
-            kind, state = read_state(local, verify=verify or not is_regular(file))
+            kind, state = read_state(local, verify=verify or not is_regular_file(file))
         if kind == "Checkpoint":
             raise ValueError("it is a checkpoint; pass it as checkpoint= to the run that wrote it")
         if kind not in KINDS:
@@ -73,6 +73,6 @@ def _open_container(name: str, file: IO[bytes], limit: int | None, verify: bool)
         if not isinstance(loaded, Vectors):
             raise ValueError(f"limit applies to vectors, and it holds a {kind}")
         return loaded.head(limit)
-    if isinstance(loaded, Vectors) and is_regular(file) and os.path.isfile(name):
-        loaded._origin = Origin.of(name, file)
+    if isinstance(loaded, Vectors) and is_regular_file(file) and os.path.isfile(name):
+        loaded._origin = FileVersion.of(name, file)
     return loaded

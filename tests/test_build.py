@@ -26,25 +26,26 @@ import runpy, setuptools, Cython.Build
 from pathlib import Path
 
 def translate(modules, **options):
-    modules[-1].sources = ["probe.c"]
+    modules[-1].sources = ["linalg/cosine.c"]
     return modules[-1:]
 
 Cython.Build.cythonize = translate
-runpy.run_path("setup.py")
+runpy.run_path("setup.py", run_name="__main__")
 """
 
 
 def build(folder, **environment):
     """Return the machine code of the probe for each instruction set, built by setup.py."""
-    (folder / "src_c/vector").mkdir(parents=True)
-    (folder / "src_c/vector/probe.pyx").touch()
-    (folder / "probe.c").write_text(PROBE)
+    for name in ("src_c/common", "src_c/linalg", "linalg"):
+        (folder / name).mkdir(parents=True)
+    (folder / "src_c/linalg/cosine.pyx").touch()
+    (folder / "linalg/cosine.c").write_text(PROBE)
     shutil.copy(ROOT / "setup.py", folder)
-    shutil.copy(ROOT / "src_c/simd.h", folder / "src_c")
+    shutil.copy(ROOT / "src_c/common/simd.h", folder / "src_c/common")
     command = [sys.executable, "-c", BUILD, "-q", "build_ext", "--build-lib", "lib"]
     subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
     return {
-        path.parent.name: subprocess.check_output(["objdump", "-d", path.name], cwd=path.parent)
+        path.parents[1].name: subprocess.check_output(["objdump", "-d", path.name], cwd=path.parent)
         for path in folder.glob("lib/**/*.so")
     }
 

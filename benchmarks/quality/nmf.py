@@ -22,7 +22,12 @@ import fastvec as fv
 from benchmarks.quality.comparison import Case, Scores
 from benchmarks.quality.matrices import DISTORTIONS, duplicate_rows, topic_counts
 from benchmarks.quality.setup import Setup
-from fastvec.reduce.nmf_start import FEWEST_ROWS, FEWEST_ROWS_EACH, MAX_DIRECT_SIDE, SAMPLE_SHARE
+from fastvec.reduce.nmf.initialization import (
+    FEWEST_ROWS,
+    FEWEST_ROWS_EACH,
+    MAX_DIRECT_SIDE,
+    SAMPLE_SHARE,
+)
 
 KL = "kullback-leibler"
 METHODS: dict[str, dict[str, Any]] = {

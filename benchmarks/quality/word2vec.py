@@ -108,7 +108,7 @@ def case(
 
     def peer(seed: int) -> Scores:
         if options.get("objective") == "softmax":  # No peer has it, so plain SGD stands in.
-            with mock.patch("fastvec.embed.objectives.MAX_SOFTMAX_BATCH", 1):
+            with mock.patch("fastvec.embed.sgd.objectives.MAX_SOFTMAX_BATCH", 1):
                 return ours(seed, 1)
         text = prepared(make_text)[0]
         scores = text.score(fit_gensim(text.lines, seed, fv.Word2Vec(**options)))

@@ -1,8 +1,12 @@
-"""The compiled kernels. Vector kernels come from the folder of the chosen instruction set."""
+"""The compiled kernels, in a namespace package for each subject.
+
+The SIMD kernels of a subject lie under the folder of each instruction set. Import adds the chosen
+folder to this package's path, which merges its subjects with the ones here.
+"""
 
 import os
 
-from fastvec._native.cpu import instruction_sets
+from fastvec._native.common.cpu import instruction_sets
 
 SUPPORTED = instruction_sets()
 ISA = os.environ.get("FASTVEC_ISA") or SUPPORTED[0]

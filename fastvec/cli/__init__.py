@@ -15,9 +15,9 @@ from typing import NoReturn, TextIO
 import fastvec
 from fastvec.cli import c_tool
 from fastvec.cli.common import output_identity
-from fastvec.core.paths import identity
-from fastvec.core.tables import printable
+from fastvec.core.formatting import printable
 from fastvec.core.threads import ThreadLimit
+from fastvec.io.paths import identity
 
 USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportError, MemoryError)
 # Each module's commands. Only the one that is asked for is imported.
@@ -25,9 +25,9 @@ COMMANDS = {
     "demo": ["demo"],
     "train": ["train"],
     "queries": ["similar", "analogy", "evaluate"],
-    "language": ["perplexity", "predict"],
+    "language_model": ["perplexity", "predict"],
     "files": ["debias", "convert", "info"],
-    "pictures": ["plot"],
+    "plot": ["plot"],
     "reduce": ["reduce"],
 }
 OUTPUT_OPTIONS = ["output", "view_output", "save_model", "save_vocab"]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import fastvec as fv
-from fastvec.core import paths
-from fastvec.core.tables import printable
+from fastvec.core.formatting import printable
+from fastvec.io import paths
 
 Output = tuple[Any, str]
 """What a command prints with `--json`, and without."""
@@ -39,7 +39,7 @@ def open_vectors(path: str, limit: int | None = None, verify: bool = False) -> "
 
 
 def source_files(source: str) -> list[str]:
-    from fastvec.text.sources import find_files
+    from fastvec.text.sources.reading import find_files
 
     return ["/dev/stdin"] if source == "-" else find_files(source)
 
@@ -56,7 +56,7 @@ def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:
 
 def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | None) -> None:
     """Refuse before the work an output that could not be saved, or would replace a needed file."""
-    from fastvec.core.files import check_writable, check_writable_folder
+    from fastvec.io.files import check_writable, check_writable_folder
     from fastvec.vectors.files import FOLDER_FILES, choose_format
 
     names = FOLDER_FILES.get(choose_format(args.output, args.format))
@@ -71,7 +71,7 @@ def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | 
 
 def check_paths(inputs: Iterable[str | None], outputs: list[str | None]) -> None:
     """Do the same for outputs that are single files, in any format."""
-    from fastvec.core.files import check_writable
+    from fastvec.io.files import check_writable
 
     for path in filter(None, outputs):
         check_writable(path)

@@ -15,7 +15,7 @@ from fastvec.cli.common import (
     open_vectors,
     saved,
 )
-from fastvec.core.tables import printable
+from fastvec.core.formatting import printable
 
 
 def register(commands: Any) -> None:
@@ -72,8 +72,8 @@ def convert(args: Namespace) -> Output:
 
 def info(args: Namespace) -> Output:
     """Describe a file, and compare it with its checksums."""
-    from fastvec.core.container import has_checksums
-    from fastvec.core.files import PEEK, open_single
+    from fastvec.io.container import has_checksums
+    from fastvec.io.files import PEEK, open_single
     from fastvec.loading import load_opened
 
     with open_single(args.file) as (name, file):  # A pipe can be opened only once.

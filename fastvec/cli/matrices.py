@@ -14,12 +14,18 @@ from sklearn.utils import get_tags
 
 import fastvec as fv
 from fastvec.cli.common import open_vectors
-from fastvec.core.csv_cells import NUMBER, unescape_formula
-from fastvec.core.files import is_regular, open_seekable, open_single, plain_suffix, replacing
-from fastvec.core.memory import check_fits
-from fastvec.core.paths import exists, is_stream, resolve
-from fastvec.formats import csv_table
-from fastvec.formats.csv_table import Cells, Column
+from fastvec.core.memory import check_fits_memory
+from fastvec.io.csv_cells import NUMBER, unescape_formula
+from fastvec.io.files import (
+    atomic_output,
+    is_regular_file,
+    open_seekable,
+    open_single,
+    uncompressed_suffix,
+)
+from fastvec.io.formats import csv_table
+from fastvec.io.formats.csv_table import Cells, Column
+from fastvec.io.paths import exists, is_stream, resolve
 from fastvec.vectors.files import SUFFIXES
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -50,7 +56,7 @@ def read(
     array: str | None = None,
     dtype: str | None = None,
 ) -> Table:
-    suffix = plain_suffix(path)
+    suffix = uncompressed_suffix(path)
     if array is not None and suffix != ".npz":
         raise ValueError(f"--array picks from a .npz file, and {path} is none")
     if suffix not in (".npy", ".npz", *SEPARATORS):
@@ -62,7 +68,7 @@ def read(
             with open_single(path) as (_, file):
                 if suffix != ".npy":
                     table = Table(*csv_table.read(file, keep, has_header, dtype or "float64"))
-                elif is_regular(file):
+                elif is_regular_file(file):
                     table = Table(np.lib.format.open_memmap(file.name, "r"))
                 else:
                     table = Table(np.lib.format.read_array(file, allow_pickle=False))
@@ -143,31 +149,31 @@ def labels_of(table: Table, name: str) -> np.ndarray:
 
 def _read_labels(path: str, n_rows: int) -> Any:
     """Read an array, or a label on each line, below a header if there is one line too many."""
-    if plain_suffix(path) in (".npy", ".npz"):
+    if uncompressed_suffix(path) in (".npy", ".npz"):
         return read(path, []).values
     with open_single(path) as (_, file):
         lines = file.read().decode("utf-8-sig", "surrogateescape").splitlines()
     labels = [line.strip() for line in lines if line.strip()]
-    if plain_suffix(path) in SEPARATORS:
+    if uncompressed_suffix(path) in SEPARATORS:
         labels = list(map(unescape_formula, labels))
     has_header = len(labels) == n_rows + 1 and labels.count(labels[0]) == 1
     return labels[has_header:]
 
 
 def _output_suffix(path: str) -> str:
-    return plain_suffix(path) or (".csv" if is_stream(path) else "")
+    return uncompressed_suffix(path) or (".csv" if is_stream(path) else "")
 
 
 def check_suffix(path: str) -> None:
     if _output_suffix(path) not in OUTPUTS:
         raise ValueError(f"cannot tell a format from {path!r}; end it in {', '.join(OUTPUTS)}")
-    if plain_suffix(path) == ".npz" and not path.lower().endswith(".npz"):
+    if uncompressed_suffix(path) == ".npz" and not path.lower().endswith(".npz"):
         raise ValueError(f"cannot write {path}: a .npz file is an archive already")
 
 
 def check_keys(path: str, table: Table) -> None:
     """Refuse before the work a table that cannot be written as vectors."""
-    if plain_suffix(path) in SUFFIXES and table.kept and table.vectors is None:
+    if uncompressed_suffix(path) in SUFFIXES and table.kept and table.vectors is None:
         name, keys = table.kept[0]
         if len(set(keys)) < len(keys):
             raise ValueError(f"{path} needs keys, and the column {name!r} repeats; write a .csv")
@@ -175,7 +181,7 @@ def check_keys(path: str, table: Table) -> None:
 
 def as_dense(values: Any, remedy: str) -> np.ndarray:
     size = values.shape[0] * values.shape[1] * values.dtype.itemsize
-    check_fits(size, "the matrix with its zeros", remedy)
+    check_fits_memory(size, "the matrix with its zeros", remedy)
     return values.toarray()
 
 
@@ -183,13 +189,13 @@ def write(path: str, table: Table) -> None:
     suffix, values = _output_suffix(path), table.values
     if scipy.sparse.issparse(values):
         if suffix == ".npz" and not table.kept:
-            with replacing(path) as file:
+            with atomic_output(path) as file:
                 return scipy.sparse.save_npz(file, values, compressed=False)
         values = as_dense(values, "write a .npz file")
     if suffix in SUFFIXES:
         keys = table.kept[0][1] if table.kept else range(len(values))
         return (table.vectors or fv.Vectors(keys, values)).save(path)
-    with replacing(path) as file:
+    with atomic_output(path) as file:
         if suffix == ".npy":
             np.save(file, values)
         elif suffix == ".npz":

@@ -5,7 +5,7 @@ from typing import Any
 
 import fastvec as fv
 from fastvec.cli.common import Output, add_command, add_vectors, as_keys, open_vectors
-from fastvec.core.tables import format_table, printable
+from fastvec.core.formatting import format_table, printable
 
 
 def register(commands: Any) -> None:
@@ -47,7 +47,7 @@ def analogy(args: Namespace) -> Output:
 
 def evaluate(args: Namespace) -> Output:
     """Score vectors on analogies and word pairs."""
-    from fastvec.formats.testsets import holds_analogies
+    from fastvec.io.formats.evaluation_sets import holds_analogies
 
     limit = fv.evaluate.DEFAULT_LIMIT if args.limit is None else args.limit
     vectors = open_vectors(args.vectors, limit)

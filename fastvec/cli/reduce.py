@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import fastvec as fv
 from fastvec.cli.common import Output, add_command, check_paths
-from fastvec.core.paths import exists
-from fastvec.core.tables import printable
+from fastvec.core.formatting import printable
+from fastvec.io.paths import exists
 
 if TYPE_CHECKING:
     from fastvec.cli.matrices import Table
@@ -182,12 +182,14 @@ def _in_fitted_order(table: "Table", model: Any, path: str) -> "Table":
 
 
 def _with_rows(table: "Table", model: Any, rows: Any, path: str) -> "Table":
-    from fastvec.core.files import plain_suffix
+    from fastvec.io.files import uncompressed_suffix
 
     has_header = table.names or any(not name.isdecimal() for name, _ in table.kept)
     names = list(model.get_feature_names_out()) if has_header else None
     vectors = None
-    if table.vectors and plain_suffix(path) == ".fv":  # no other has room for more than the rows
+    if (
+        table.vectors and uncompressed_suffix(path) == ".fv"
+    ):  # no other has room for more than the rows
         from fastvec.vectors.reduction import with_reduced
 
         vectors = with_reduced(table.vectors, model, rows)

@@ -17,8 +17,8 @@ from fastvec.cli.common import (
     saved,
     source_files,
 )
-from fastvec.core.checks import import_extra
-from fastvec.core.paths import identity, is_stream
+from fastvec.core.validation import import_extra
+from fastvec.io.paths import identity, is_stream
 
 MODELS = {
     "word2vec": "Word2Vec",
@@ -113,7 +113,7 @@ def train(args: Namespace) -> Output:
 
     The word2vec C tool's flags (-train, -output, -size, ...) are accepted too.
     """
-    from fastvec.core.files import replacing
+    from fastvec.io.files import atomic_output
 
     start, given, model = time.perf_counter(), vars(args), _model(args)
     files = [name for source in args.sources for name in _files(source, args.scheduler)]
@@ -131,7 +131,7 @@ def train(args: Namespace) -> Output:
     if args.save_model:
         model.save(args.save_model)
     if args.save_vocab:
-        with replacing(args.save_vocab) as file:
+        with atomic_output(args.save_vocab) as file:
             lines = map("{} {}\n".format, vectors, vectors.counts)
             file.write("".join(lines).encode(errors="surrogateescape"))
     data, text = saved(vectors, args.output)
@@ -188,7 +188,7 @@ def _connect(scheduler: str | None, model: Any) -> Iterator[None]:
 
 
 def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
-    from fastvec.text.sources import Named
+    from fastvec.text.sources.reading import Named
 
     options = {name: x for name, x in vars(args).items() if name in [*TEXT_OPTIONS, "lowercase"]}
     running = {"n_jobs": model.n_jobs, "progress": model.progress}

@@ -1,1 +1,1 @@
-"""What every other package stands on: threads, files, keys and the model container."""
+"""What every other package stands on: threads, memory, keys, progress and validation."""

@@ -7,9 +7,9 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastvec._native import keytable
-from fastvec.core.container import State, checked, never_falls
+from fastvec._native.keys import key_table
 from fastvec.core.memory import rebuilt
+from fastvec.core.state import State, checked_array, is_sorted
 
 Key = str | int
 KEY_TYPES = str, int, np.integer
@@ -57,7 +57,7 @@ class Keys(Sequence[Key], Set[Key]):
         self.text, self.offsets, self.integer = text, offsets, integer
         self.repeats: NDArray[np.int64] = np.empty(0, np.int64)  # rows whose key came before
         self.slots = np.full(_count_slots(offsets), -1, np.int32) if slots is None else slots
-        self._table = keytable.KeyTable(text, offsets, self.slots, integer)
+        self._table = key_table.KeyTable(text, offsets, self.slots, integer)
         self.find_one = self._table.find  # a key's row, or -1
         if slots is None:
             self.repeats = self._table.index(self.slots, 0)
@@ -71,7 +71,7 @@ class Keys(Sequence[Key], Set[Key]):
             _check_count(length_hint(keys))
             listed = as_iterated(keys)
             integer = bool(listed) and not isinstance(listed[0], str)
-            keys = cls(*keytable.pack(listed, integer), integer)
+            keys = cls(*key_table.pack(listed, integer), integer)
         if len(keys.repeats):
             raise ValueError(f"keys must differ, but {keys[keys.repeats[0]]!r} is repeated")
         return keys
@@ -166,7 +166,7 @@ class Keys(Sequence[Key], Set[Key]):
         return self._table.key_lists(rows)
 
     def take(self, rows: NDArray[np.integer]) -> "Keys":
-        packed = keytable.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
+        packed = key_table.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
         return Keys(*packed, self.integer)
 
     def followed_by(self, other: "Keys") -> "Keys":
@@ -198,7 +198,7 @@ class Keys(Sequence[Key], Set[Key]):
 
     def check(self) -> None:
         """Raise if a file's keys are damaged. Opening it does not read them, so as to be quick."""
-        if self.offsets[0] or self.offsets[-1] > len(self.text) or not never_falls(self.offsets):
+        if self.offsets[0] or self.offsets[-1] > len(self.text) or not is_sorted(self.offsets):
             raise ValueError("the table of keys is damaged")
 
     def state(self) -> State:
@@ -207,10 +207,10 @@ class Keys(Sequence[Key], Set[Key]):
     @classmethod
     def from_state(cls, state: State) -> "Keys":
         return cls(
-            checked(state["text"], np.uint8, None),
-            checked(state["offsets"], np.int64, None),
+            checked_array(state["text"], np.uint8, None),
+            checked_array(state["offsets"], np.int64, None),
             bool(state["integer"]),
-            checked(state["slots"], np.int32, None),
+            checked_array(state["slots"], np.int32, None),
         )
 
 
@@ -243,7 +243,7 @@ def _count_slots(offsets: np.ndarray) -> int:
 
 def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:
     """Return packed strings as a list, without building a table to look them up in."""
-    table = keytable.KeyTable(text, offsets, np.full(1, -1, np.int32), False)
+    table = key_table.KeyTable(text, offsets, np.full(1, -1, np.int32), False)
     return table.keys(np.arange(len(offsets) - 1))
 
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from fastvec.core.resources import installed_memory
 
 CACHE_LINE = 64
-LINE_FLOATS = CACHE_LINE // 4
+CACHE_LINE_FLOATS = CACHE_LINE // 4
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
@@ -70,7 +70,7 @@ def row_blocks(n_rows: int, n_columns: int, block_size: int = 1 << 18) -> list[s
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
-def check_fits(n_bytes: int, what: str, remedy: str) -> None:
+def check_fits_memory(n_bytes: int, what: str, remedy: str) -> None:
     """Refuse work that needs more than the machine's memory, before the system has to kill it."""
     if n_bytes > (installed := installed_memory()):
         raise MemoryError(

@@ -3,15 +3,15 @@
 import sys
 from typing import Any, Literal
 
-from fastvec.core.checks import check_choice
+from fastvec.core.validation import check_choice
 
 Progress = bool | Literal["auto"]
 
 
-class Silent:
+class SilentBar:
     """Stands in for a bar, so that a quiet run does not import tqdm."""
 
-    def __enter__(self) -> "Silent":
+    def __enter__(self) -> "SilentBar":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -29,7 +29,7 @@ def progress_bar(progress: Progress, label: str, total: int | None, unit: str) -
     if progress == "auto":
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not progress:
-        return Silent()
+        return SilentBar()
     from tqdm.std import TqdmDefaultWriteLock, tqdm
 
     class Bar(tqdm):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 
-from fastvec._native.cpu import set_variables
+from fastvec._native.common.cpu import set_variables
 
 PROCESS_FOLDER = "/proc/self"
 # Each of these limits all the threads of a process. Those of one library, such as

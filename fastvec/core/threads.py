@@ -11,8 +11,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
-from fastvec.core.checks import check_integer
 from fastvec.core.resources import usable_cpus
+from fastvec.core.validation import check_integer
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

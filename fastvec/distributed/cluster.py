@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import fastvec
-from fastvec.core.checks import import_extra
 from fastvec.core.memory import realigned
+from fastvec.core.validation import import_extra
 
 T = TypeVar("T")
 

@@ -8,19 +8,24 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.checks import check_bytes, check_choice, check_integer, check_number
-from fastvec.core.container import State, checked
 from fastvec.core.keys import Key
-from fastvec.core.memory import check_fits, padded_rows
+from fastvec.core.memory import check_fits_memory, padded_rows
 from fastvec.core.progress import progress_bar
-from fastvec.core.svd import RANK_TOLERANCE, Factors, randomized_svd
+from fastvec.core.state import State, checked_array
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.embed.counting import MIN_MEMORY, count_here, count_on_cluster, plan_counting
-from fastvec.embed.stacks import LocalRows, Rows
-from fastvec.embed.tally import Layout
+from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
+from fastvec.embed.cooccurrence.cooccurrence import (
+    MIN_MEMORY,
+    count_here,
+    count_on_cluster,
+    plan_counting,
+)
+from fastvec.embed.cooccurrence.counting import Layout
+from fastvec.embed.cooccurrence.stacked_rows import LocalRows, Rows
 from fastvec.embed.trainer import Trainer, word_vectors
-from fastvec.text.corpus import Corpus, as_corpus
-from fastvec.text.sources import Source
+from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, randomized_svd
+from fastvec.text.corpus.corpus import Corpus, as_corpus
+from fastvec.text.sources.reading import Source
 from fastvec.vectors.sentences import token_rows
 
 MAX_WINDOW = 20
@@ -68,7 +73,9 @@ class Eigenwords(Trainer):
         corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
         n_words = corpus.count_words(self.min_count, self.max_vocab)
         self._check_rank(n_words - 1, corpus)
-        check_fits(32 * self.window * n_words * self.dim, "the projections", "lower dim or window")
+        check_fits_memory(
+            32 * self.window * n_words * self.dim, "the projections", "lower dim or window"
+        )
         counts = self._count(corpus)
         n_products = 2 * N_ITERATIONS[self.method] + 2
         with (
@@ -129,7 +136,7 @@ class Eigenwords(Trainer):
         budget = check_bytes("max_memory", self.max_memory, MIN_MEMORY)
         counting = plan_counting(corpus, self._layouts(), budget, self)
         if self.client is not None:
-            from fastvec.embed.cluster.counts import KeptRows
+            from fastvec.embed.cooccurrence.dask import KeptRows
 
             kept = count_on_cluster(corpus, counting, self, self.client, counting.n_words)
             return KeptRows.of(kept.cluster, kept.parts, counting, self.count_power)
@@ -190,7 +197,7 @@ class Eigenwords(Trainer):
         words *= scales * np.float32(np.sqrt(totals.sum()))
         return words, values.clip(max=1), left / self.window, right / self.window, between
 
-    def _correlate_contexts(self, counts: list[Rows], bar: Any) -> Factors:
+    def _correlate_contexts(self, counts: list[Rows], bar: Any) -> SvdFactors:
         """Return the CCA of left with right contexts. Their counts leave the list, and memory."""
         across = counts[0].stack(counts[2 : 2 + self.window])
         transposed = counts[0].stack(counts[2 + self.window :])
@@ -198,7 +205,9 @@ class Eigenwords(Trainer):
         times = partial(across.multiply, n_threads=count_threads(self.n_jobs))
         return self._correlate(times, across.row_sums(), transposed, bar)
 
-    def _correlate(self, times: Any, row_sums: np.ndarray, transposed: Rows, bar: Any) -> Factors:
+    def _correlate(
+        self, times: Any, row_sums: np.ndarray, transposed: Rows, bar: Any
+    ) -> SvdFactors:
         """Return the CCA of two one-hot views from their counts, as white projections."""
         n_threads, column_sums = count_threads(self.n_jobs), transposed.row_sums()
         total = max(row_sums.sum(), 1)
@@ -226,7 +235,7 @@ class Eigenwords(Trainer):
             np.random.default_rng(self.random_state),
         )
         size = np.float32(np.sqrt(total))
-        return Factors(left * (size * rows), values.clip(max=1), right * (size * columns))
+        return SvdFactors(left * (size * rows), values.clip(max=1), right * (size * columns))
 
     def _scales(self, sums: np.ndarray) -> NDArray[np.float32]:
         """Return 1 / sqrt(variance) as a column, or 0 where there are no counts."""
@@ -241,8 +250,8 @@ class Eigenwords(Trainer):
     def _from_state(cls, state: State) -> "Eigenwords":
         model = super()._from_state(state)
         shape = None, *model.vectors_.matrix.shape
-        model.correlations_ = checked(state["correlations"], np.float64, shape[2])
+        model.correlations_ = checked_array(state["correlations"], np.float64, shape[2])
         model.context_correlations_ = state["context_correlations"]
-        model.left_projection_ = checked(state["left_projection"], np.float32, *shape)
-        model.right_projection_ = checked(state["right_projection"], np.float32, *shape)
+        model.left_projection_ = checked_array(state["left_projection"], np.float32, *shape)
+        model.right_projection_ = checked_array(state["right_projection"], np.float32, *shape)
         return model

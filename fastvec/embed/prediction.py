@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import chances
-from fastvec.core.checks import check_integer
+from fastvec._native.search import softmax_topk
 from fastvec.core.keys import Key, Keys
+from fastvec.core.validation import check_integer
 
 
 class Logits(NamedTuple):
@@ -19,5 +19,5 @@ class Logits(NamedTuple):
     def likeliest(self, keys: Keys, k: int) -> list[tuple[Key, float]]:
         """Return the `k` likeliest keys with their probabilities. Ties go to the earlier key."""
         k = min(check_integer("k", k, 0), len(keys))
-        rows, shares = chances.likeliest(self.values, k, self.sigmoid)
+        rows, shares = softmax_topk.likeliest(self.values, k, self.sigmoid)
         return list(zip(keys.at(rows), shares.tolist(), strict=True))

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.container import Saveable, State
+from fastvec.base.parameters import NotFittedError, Options
 from fastvec.core.keys import as_list
 from fastvec.core.memory import realigned, row_blocks
-from fastvec.core.options import NotFittedError, Options
 from fastvec.core.progress import Progress
-from fastvec.core.search import MAX_DIM
+from fastvec.core.state import State
 from fastvec.core.threads import count_threads
-from fastvec.text.corpus import Corpus
+from fastvec.core.validation import MAX_DIM, check_choice, check_integer
+from fastvec.io.container import Saveable
+from fastvec.text.corpus.corpus import Corpus
 from fastvec.vectors.vectors import Vectors
 
 T = TypeVar("T", bound="Trainer")

@@ -8,24 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from fastvec.core.checks import check_integer, check_number
-from fastvec.core.container import State
 from fastvec.core.keys import Key, Keys, is_key
-from fastvec.core.memory import check_fits
+from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
+from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
+from fastvec.core.validation import check_integer, check_number
 from fastvec.embed.prediction import Logits
-from fastvec.embed.start import Freeze, check_start, frozen_rows, given_rows
+from fastvec.embed.pretrained import Freeze, check_start, frozen_rows, given_rows
 from fastvec.embed.trainer import Trainer
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
 from fastvec.nn.tokens import marks, token_rows, unigram_loss, with_marks, word_scores
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
-from fastvec.text.columns import check_not_texts, only_column
-from fastvec.text.corpus import Corpus, as_corpus
+from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.encoding import check_texts, encode
-from fastvec.text.sources import Source, read_source
+from fastvec.text.sources.columns import check_not_texts, only_column
+from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Encoded
 from fastvec.vectors.vectors import Vectors
@@ -86,7 +86,9 @@ class WindowLM(Trainer):
         corpus = as_corpus(source, self.n_jobs, self.progress)
         keys = with_marks(corpus.keys, corpus.count_words(self.min_count, self.max_vocab))
         tokens, rng = token_rows(keys, corpus), np.random.default_rng(self.random_state)
-        check_fits(24 * len(tokens), "the order of the tokens", "train on a part of the text")
+        check_fits_memory(
+            24 * len(tokens), "the order of the tokens", "train on a part of the text"
+        )
         counts = np.bincount(tokens, minlength=len(keys))
         fraction = self.validation_fraction if validation is None else 0
         samples, held = hold_out(len(tokens), fraction, rng)
@@ -166,7 +168,7 @@ class WindowLM(Trainer):
                 f"with right={right}, a context must end with {right} later words (pad with "
                 f"{keys[marks(keys)[0]]!r} at the end of a line); got {lengths.min()}"
             )
-        check_fits(12 * len(ends) * len(keys), "the probabilities", "pass fewer contexts")
+        check_fits_memory(12 * len(ends) * len(keys), "the probabilities", "pass fewer contexts")
         tokens = np.insert(token_rows(keys, text), ends - right, marks(keys)[1])  # the gaps
         gaps = ends - right + np.arange(len(ends))
         network = self._network(len(tokens))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import neural, wordtables
-from fastvec.core.memory import aligned_zeros, check_fits, realigned
-from fastvec.core.sparse import SparseRows
+from fastvec._native.nn import neural
+from fastvec._native.word2vec import alias
+from fastvec.core.memory import aligned_zeros, check_fits_memory, realigned
 from fastvec.core.threads import run_threads
+from fastvec.linalg.sparse import SparseRows
 from fastvec.nn.batches import Batches
 from fastvec.nn.weights import Shape, Weights
 
@@ -77,7 +78,7 @@ class Network:
     def write(self, x: Value) -> NDArray[np.float32]:
         """Return the matrix that `run` fills with the rows of `x`."""
         n_rows = self.batches.n_samples if x.tensor.per_sample else self.batches.n_steps
-        check_fits(4 * n_rows * x.shape.size, "the result", "ask for fewer rows at a time")
+        check_fits_memory(4 * n_rows * x.shape.size, "the result", "ask for fewer rows at a time")
         result = np.empty((n_rows, math.prod(x.shape.axes)), np.float32)
         self._add(neural.Write(x.tensor, result), x)
         return result
@@ -193,7 +194,7 @@ class Network:
                 self.weights[f"{name}_bias"][:, 0] = np.log(shares)
             if n_draws is not None and 2 * n_draws < len(counts):
                 draws = shares**NOISE_EXPONENT / (shares**NOISE_EXPONENT).sum()
-                noise = wordtables.alias_table(draws)
+                noise = alias.alias_table(draws)
                 rates = np.stack([shares, draws], axis=1, dtype=np.float32)
                 n_scored = min(n_scored, self._max_steps + n_draws)
             self._reserve(n_scored * self._max_steps)
@@ -259,7 +260,7 @@ class Network:
 
     def _reserve(self, n_floats: int) -> None:
         self._floats += n_floats
-        check_fits(4 * self._floats, "one batch", "lower batch_size, or use smaller samples")
+        check_fits_memory(4 * self._floats, "one batch", "lower batch_size, or use smaller samples")
 
     def _add(self, layer: neural.Layer, y: Value, products: int = 0) -> Value:
         self._layers.append(layer)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.checks import check_choice, check_integer, check_number
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import count_threads
+from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.nn.network import Network
 
 MAX_BATCH = 1 << 20

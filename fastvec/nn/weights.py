@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.container import checked
-from fastvec.core.memory import LINE_FLOATS, aligned_zeros, check_fits, realigned
+from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros, check_fits_memory, realigned
+from fastvec.core.state import checked_array
 
 TRAINING_COPIES = 5  # of a matrix: itself, its transpose, Adam's two moments, and the best so far
 
@@ -25,7 +25,7 @@ class Shape(NamedTuple):
     @classmethod
     def of(cls, *axes: int) -> "Shape":
         """The last axis fills whole cache lines."""
-        return cls(axes, (*axes[:-1], -(-axes[-1] // LINE_FLOATS) * LINE_FLOATS))
+        return cls(axes, (*axes[:-1], -(-axes[-1] // CACHE_LINE_FLOATS) * CACHE_LINE_FLOATS))
 
     @classmethod
     def exact(cls, *axes: int) -> "Shape":
@@ -55,15 +55,17 @@ class Weights:
             return self.matrices[name]
         axes = rows.axes + columns.axes
         if self.rng is None:
-            start = checked(self.stored.pop(name), np.float32, *axes)
+            start = checked_array(self.stored.pop(name), np.float32, *axes)
             if not np.isfinite(start).all():
                 raise ValueError(f"the weights of {name} hold NaN or infinity")
         else:
             n_bytes = TRAINING_COPIES * 4 * rows.size * columns.size
-            check_fits(n_bytes, f"training the weights of {name}", "use smaller layers")
+            check_fits_memory(n_bytes, f"training the weights of {name}", "use smaller layers")
             start = (self.rng.random(axes, np.float32) - 0.5) * (math.sqrt(12) * spread)
         # An odd number of lines in a row spreads each column over all the sets of a cache.
-        self.matrices[name] = aligned_zeros((rows.size, columns.size | LINE_FLOATS), np.float32)
+        self.matrices[name] = aligned_zeros(
+            (rows.size, columns.size | CACHE_LINE_FLOATS), np.float32
+        )
         self.shapes[name] = rows, columns
         self[name][...] = start
         return self.matrices[name]

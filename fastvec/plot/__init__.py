@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import fastvec as fv
-from fastvec.core.checks import check_integer
 from fastvec.core.keys import Key, as_iterated, as_keys, as_list
+from fastvec.core.validation import check_integer
+from fastvec.linalg.norms import l2_normalize
 from fastvec.plot.picture import Picture
-from fastvec.vectors.units import unit
 from fastvec.vectors.vectors import Vectors
 
 __all__ = ["Picture", "analogies", "bias", "loss", "points", "words"]
@@ -68,8 +68,8 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
     listed = list(map(vectors.keys().listed, listed))
     names = list(dict.fromkeys(key for pair in listed for key in pair))
     arrows = [(names.index(a), names.index(b)) for a, b in listed]
-    units, (tails, heads) = unit(vectors[names]), np.transpose(arrows)
-    axis = unit((units[heads] - units[tails]).sum(axis=0))
+    units, (tails, heads) = l2_normalize(vectors[names]), np.transpose(arrows)
+    axis = l2_normalize((units[heads] - units[tails]).sum(axis=0))
     across = _principal_scores(units - np.outer(units @ axis, axis), 1)
     return Picture(np.column_stack([units @ axis, across]), None, names, arrows, title=title)
 
@@ -114,7 +114,7 @@ def _listed(values: Any) -> list[Any] | None:
 def _flatten(vectors: Vectors, keys: list[Key]) -> np.ndarray:
     if len(keys) < 2:
         raise ValueError(f"a map needs at least two words; got {len(keys)}")
-    return _principal_scores(unit(vectors[keys]), 2)
+    return _principal_scores(l2_normalize(vectors[keys]), 2)
 
 
 def _principal_scores(rows: np.ndarray, k: int) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from plotly.offline import get_plotlyjs
 
-from fastvec.core.tables import printable
-from fastvec.plot.picture import Picture
+from fastvec.core.formatting import printable
+from fastvec.plot.scene import Scene
 
 HEAD = """<!doctype html>
 <meta charset="utf-8">
@@ -26,17 +26,17 @@ CONFIG = {
 }
 
 
-def page(picture: Picture) -> bytes:
-    texts = np.array(picture.texts(), object)
+def page(scene: Scene) -> bytes:
+    texts = np.array(scene.texts(), object)
     named = np.flatnonzero(texts != "")
     content = {  # for page.js
-        "figure": _figure(picture, texts),
+        "figure": _figure(scene, texts),
         "names": texts[named].tolist(),
-        "places": _packed(picture.points[named]),
-        "writesNames": picture.write_names,
+        "places": _packed(scene.points[named]),
+        "writesNames": scene.write_names,
     }
     data = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")  # as in </script>
-    head = HEAD.format(title=html.escape(printable(picture.title) or "fastvec"))
+    head = HEAD.format(title=html.escape(printable(scene.title) or "fastvec"))
     return b"".join([f"{head}<script>const content = {data}</script>\n".encode(), _scripts()])
 
 
@@ -47,13 +47,13 @@ def _scripts() -> bytes:
     return f"<script>{get_plotlyjs()}</script>\n<script>{ours}</script>\n".encode()
 
 
-def _figure(picture: Picture, texts: np.ndarray) -> dict[str, Any]:
-    (classes, colors, members), shades = picture.classes(), picture.shades()
-    has_legend, traces = picture.has_legend(len(classes)), []
+def _figure(scene: Scene, texts: np.ndarray) -> dict[str, Any]:
+    (classes, colors, members), shades = scene.classes(), scene.shades()
+    has_legend, traces = scene.has_legend(len(classes)), []
     for number in range(len(classes) if has_legend else 1):
         rows = np.flatnonzero(members == number) if has_legend else np.arange(len(members))
         marker: dict[str, Any] = {
-            "size": 1 + picture.dot_size(),
+            "size": 1 + scene.dot_size(),
             "color": colors[number],
             "opacity": 0.7,
         }
@@ -61,30 +61,30 @@ def _figure(picture: Picture, texts: np.ndarray) -> dict[str, Any]:
             marker |= {"color": _packed(shades), "colorscale": "Viridis", "showscale": True}
         elif not has_legend and len(classes) > 1:
             marker["color"] = np.array(colors)[members].tolist()
-        shown = rows[:1] if has_legend and picture.names is None else rows
+        shown = rows[:1] if has_legend and scene.names is None else rows
         hover = list(map(_hover, texts[shown], np.array(classes, object)[members[shown]]))
         traces.append(
             {
                 "type": "scattergl" if len(members) > 1000 else "scatter",
-                "mode": "lines+markers" if picture.lines else "markers",
-                "x": _packed(picture.points[rows, 0]),
-                "y": _packed(picture.points[rows, 1]),
+                "mode": "lines+markers" if scene.lines else "markers",
+                "x": _packed(scene.points[rows, 0]),
+                "y": _packed(scene.points[rows, 1]),
                 "name": _plain(classes[number]),
                 "text": hover[0] if len(set(hover)) == 1 else hover,
-                "hoverinfo": "text" if picture.axes is None else "x+y+text",
+                "hoverinfo": "text" if scene.axes is None else "x+y+text",
                 "marker": marker,
             }
         )
     layout = {
-        "title": {"text": _plain(printable(picture.title))},
+        "title": {"text": _plain(printable(scene.title))},
         "showlegend": has_legend,
         "legend": {"itemsizing": "constant"},
         "dragmode": "pan",
         "hovermode": "closest",
         "margin": {"l": 60, "r": 20, "t": 50, "b": 50},
-        "xaxis": _axis(picture, 0),
-        "yaxis": _axis(picture, 1) | ({"scaleanchor": "x"} if picture.axes is None else {}),
-        "annotations": [_arrow(*picture.points[list(ends)].tolist()) for ends in picture.arrows],
+        "xaxis": _axis(scene, 0),
+        "yaxis": _axis(scene, 1) | ({"scaleanchor": "x"} if scene.axes is None else {}),
+        "annotations": [_arrow(*scene.points[list(ends)].tolist()) for ends in scene.arrows],
     }
     return {"data": traces, "layout": layout, "config": CONFIG}
 
@@ -99,8 +99,8 @@ def _packed(values: np.ndarray) -> dict[str, str]:
     return {"dtype": "f8", "bdata": base64.b64encode(values.astype("<f8").tobytes()).decode()}
 
 
-def _axis(picture: Picture, number: int) -> dict[str, Any]:
-    title = picture.axes[number] if picture.axes else ""
+def _axis(scene: Scene, number: int) -> dict[str, Any]:
+    title = scene.axes[number] if scene.axes else ""
     return {"visible": bool(title), "title": {"text": title}}
 
 

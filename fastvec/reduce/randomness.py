@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from fastvec.core.checks import check_integer
-from fastvec.core.memory import check_fits, row_blocks
-from fastvec.core.products import FloatType
+from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import run_threads
+from fastvec.core.validation import check_integer
+from fastvec.linalg.matmul import FloatType
 
 
 def seed_of(random_state: Any) -> int:
@@ -28,7 +28,9 @@ def random_matrix(
 ) -> np.ndarray:
     """Return normal or Cauchy numbers, the same for either type and any number of threads."""
     size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    check_fits(size, f"a random matrix of {shape[0]:,} x {shape[1]:,}", "ask for fewer components")
+    check_fits_memory(
+        size, f"a random matrix of {shape[0]:,} x {shape[1]:,}", "ask for fewer components"
+    )
     matrix = np.empty(shape, dtype)
 
     def fill(rows: slice) -> None:

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastvec.core.estimator import Estimator
+from fastvec.base.estimator import Estimator
+from fastvec.base.inputs import check_fitted, checked_rows, checked_scores
 from fastvec.core.threads import count_threads
-from fastvec.reduce.inputs import check_fitted, checked_rows, checked_scores
-from fastvec.reduce.lazy import is_lazy, lazy_transform
+from fastvec.distributed.arrays import dask_transform, is_dask_array
 
 
 class Reducer(Estimator):
@@ -19,14 +19,14 @@ class Reducer(Estimator):
 
     def fit(self, X: Any, y: Any = None) -> Any:
         with self._fitting():
-            if is_lazy(X):
+            if is_dask_array(X):
                 self._fit_lazy(X, y)
             else:
                 self._fit_given(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        if is_lazy(X):
+        if is_dask_array(X):
             return self.fit(X, y).transform(X)
         with self._fitting():
             X, scores = self._fit_given(X, y)
@@ -34,9 +34,9 @@ class Reducer(Estimator):
 
     def transform(self, X: Any) -> Any:
         """Return the scores of the rows; for a Dask array, as one that is computed later."""
-        if is_lazy(X):
+        if is_dask_array(X):
             check_fitted(self)
-            return lazy_transform(self, "_transform", X, self.n_features_in_)
+            return dask_transform(self, "_transform", X, self.n_features_in_)
         return self._transform(self._new_rows(X))
 
     def _fit_given(self, X: Any, y: Any) -> tuple[Any, np.ndarray | None]:

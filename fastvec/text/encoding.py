@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import keytable
-from fastvec._native.encoder import Encoder, Tokens, renumber
+from fastvec._native.keys import key_table
+from fastvec._native.text.encoder import Encoder, Tokens, renumber
 from fastvec.core.keys import Keys, unpack
 from fastvec.core.progress import Progress, progress_bar
-from fastvec.core.spool import Spool
 from fastvec.core.threads import map_threads, run_threads
-from fastvec.text.joining import join_passes
-from fastvec.text.sources import BLOCK_BYTES, Block, undecodable
+from fastvec.io.spill_array import SpillArray
+from fastvec.text.phrases.phrase_set import join_passes
+from fastvec.text.sources.reading import BLOCK_BYTES, Block, undecodable
 from fastvec.text.tokenizer import PLAIN, Tokenizer
 from fastvec.text.vocabulary import MAX_MEMORY, Encoded, Vocabulary, merge, ranked
 
@@ -58,7 +58,7 @@ def encode(
     pieces = []
     with (
         _naming_surrogates(),
-        Spool(np.int32, MAX_MEMORY) as spool,
+        SpillArray(np.int32, MAX_MEMORY) as spool,
         progress_bar(progress, "reading", None, "words") as bar,
         map_threads(work, _batches(lines, tokenizer, encoding), encoders) as results,
     ):
@@ -205,16 +205,16 @@ def _spelled(
     """Return the keys that tokens are stored under, and each token's id there (-1: dropped)."""
     text, offsets, counts = vocabulary
     rows = np.zeros(0, np.int64) if integer else tokenizer.settled.misfits(text, offsets)
-    tokens = unpack(*keytable.gather(text, offsets[rows], offsets[rows + 1]))
+    tokens = unpack(*key_table.gather(text, offsets[rows], offsets[rows + 1]))
     keys = list(map(tokenizer.spell, tokens))
     if keys == tokens:
         return vocabulary, np.arange(len(counts))
     # The empty key, which stands for what is no word, takes the first id and is then cut off.
     merged, unchanged = Encoder(), counts.copy()
-    merged.add(*keytable.pack([""], False), np.ones(1, np.int64))
+    merged.add(*key_table.pack([""], False), np.ones(1, np.int64))
     unchanged[rows] = 0
     ids = merged.add(text, offsets, unchanged)
-    ids[rows] = merged.add(*keytable.pack(keys, False), counts[rows])
+    ids[rows] = merged.add(*key_table.pack(keys, False), counts[rows])
     text, offsets, counts = merged.vocabulary()
     return (text, offsets[1:], counts[1:]), np.maximum(ids - 1, -1)
 

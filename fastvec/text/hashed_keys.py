@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.hashing import HashIndex, salted_hashes
-from fastvec.core.container import State, checked
+from fastvec._native.keys.salted_hash import HashIndex, salted_hashes
 from fastvec.core.memory import rebuilt
+from fastvec.core.state import State, checked_array
 
 SALT_BYTES = 16
 
@@ -70,4 +70,4 @@ class HashedKeys:
     def from_state(cls, state: State) -> "HashedKeys":
         if len(salt := bytes.fromhex(state["salt"])) != SALT_BYTES:
             raise ValueError("a salt is damaged")
-        return cls(salt, checked(state["hashes"], np.int64, None))
+        return cls(salt, checked_array(state["hashes"], np.int64, None))

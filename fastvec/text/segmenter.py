@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import keytable
-from fastvec._native.alphabet import fold_width
-from fastvec.core.checks import import_extra
-from fastvec.core.container import State, checked
+from fastvec._native.keys import key_table
+from fastvec._native.text.alphabet import fold_width
 from fastvec.core.memory import rebuilt
+from fastvec.core.state import State, checked_array
+from fastvec.core.validation import import_extra
 from fastvec.text.hashed_keys import HashedKeys, salt_of
 
 PLACEHOLDER = " \0"  # a word that no text matches, since jieba never looks across a space
@@ -47,10 +47,10 @@ class HashedDictionary:
     @classmethod
     def from_state(cls, state: State) -> "HashedDictionary":
         words = HashedKeys.from_state(state)
-        counts = checked(state["counts"], np.int64, len(words), 2)
+        counts = checked_array(state["counts"], np.int64, len(words), 2)
         if (counts < 0).any() or counts.sum(dtype=float) > MAX_COUNT:
             raise ValueError("the user dictionary is damaged")
-        return cls(words, checked(state["lengths"], np.int64, None), counts)
+        return cls(words, checked_array(state["lengths"], np.int64, None), counts)
 
 
 def hashed_dictionary(dictionary: Entries | HashedDictionary) -> HashedDictionary | None:
@@ -80,7 +80,7 @@ def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
     for word, *rest in fields:
         given = int(rest[0]) if rest and rest[0].isdecimal() else None
         counts[word][1] = jieba.add_word(word, given, None)
-    text, offsets = keytable.pack(list(counts), False)
+    text, offsets = key_table.pack(list(counts), False)
     table = np.array(list(counts.values()), np.int64).reshape(-1, 2)
     words = HashedKeys.of(salt_of(text, offsets, table), text, offsets)
     return jieba, HashedDictionary(words, np.unique(np.diff(offsets)), table)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import keytable
-from fastvec._native.hashing import salted_hashes
-from fastvec.core.container import State, checked
+from fastvec._native.keys import key_table
+from fastvec._native.keys.salted_hash import salted_hashes
 from fastvec.core.keys import Key
+from fastvec.core.state import State, checked_array
 from fastvec.text.hashed_keys import HashedKeys
 
 INTEGER = re.compile(r"-?[0-9]+")
@@ -41,8 +41,8 @@ class StopWords:
         cls, salt: bytes, words: Iterable[Key], keys: Mapping[Spelling, list[str]]
     ) -> "StopWords":
         """Hash the `keys` that words have in each spelling, and the words that are integers."""
-        packed = [keytable.pack(keys[spelling], False) for spelling in SPELLINGS]
-        packed.append(keytable.pack(_integers(words), True))
+        packed = [key_table.pack(keys[spelling], False) for spelling in SPELLINGS]
+        packed.append(key_table.pack(_integers(words), True))
         groups = [salted_hashes(salt, *group) for group in packed]
         hashes = np.unique(np.concatenate(groups))
         spellings = np.zeros(len(hashes), np.uint8)
@@ -68,7 +68,7 @@ class StopWords:
     @classmethod
     def from_state(cls, state: State) -> "StopWords":
         keys = HashedKeys.from_state(state)
-        return cls(keys, checked(state["spellings"], np.uint8, len(keys)))
+        return cls(keys, checked_array(state["spellings"], np.uint8, len(keys)))
 
 
 def _integers(words: Iterable[Key]) -> list[int]:

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.alphabet import Alphabet, Kind, fold_width
-from fastvec.core.checks import check_choice
-from fastvec.core.container import State
-from fastvec.core.files import PathLike, open_single
+from fastvec._native.text.alphabet import Alphabet, Kind, fold_width
 from fastvec.core.keys import SETS, Key, as_list, is_key
+from fastvec.core.state import State
+from fastvec.core.validation import check_choice
+from fastvec.io.files import PathLike, open_single
 from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
-from fastvec.text.joining import PhraseSet
+from fastvec.text.phrases.phrase_set import PhraseSet
 from fastvec.text.segmenter import Entries, HashedDictionary, hashed_dictionary, segmenter
 from fastvec.text.stop_words import SPELLINGS, StopWords
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import keytable
-from fastvec._native.encoder import Encoder
-from fastvec._native.keysort import sort_keys
+from fastvec._native.keys import key_table
+from fastvec._native.keys.key_sort import sort_keys
+from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
-from fastvec.core.spool import Spool
 from fastvec.core.threads import run_threads
+from fastvec.io.spill_array import SpillArray
 
 MAX_MEMORY = 32 << 20  # bytes of ids; more go to a mapped temporary file
 MANY_KEYS = 1 << 16
@@ -67,7 +67,7 @@ def appended(first: Encoder, last: Vocabulary, n_threads: int) -> tuple[Vocabula
     totals = np.zeros(len(first) + len(new), np.int64)
     totals[ids] = more_counts
     totals[: len(first)] += counts
-    more, edges = keytable.gather(more, edges[new], edges[1:][new])
+    more, edges = key_table.gather(more, edges[new], edges[1:][new])
     offsets = np.concatenate([offsets, edges[1:] + len(text)])
     return (np.concatenate([text, more]), offsets, totals), ids
 
@@ -91,14 +91,14 @@ def ranked(
     order = order[np.argsort(~np.minimum(counts, 0xFFFF).astype(np.uint16)[order], kind="stable")]
     common = order[: np.count_nonzero(counts >= 0xFFFF)]
     common[:] = common[np.argsort(-counts[common], kind="stable")]
-    keys = Keys(*keytable.gather(text, offsets[order], offsets[order + 1]), integer)
+    keys = Keys(*key_table.gather(text, offsets[order], offsets[order + 1]), integer)
     return keys, counts[order], places(order, len(counts))
 
 
 def renumbered(ids: NDArray[np.int32], rows: np.ndarray) -> NDArray[np.int32]:
     """Return a text with `rows[i]` for each word `i`."""
     table = np.append(rows, np.int32(-1)).astype(np.int32)  # a line end picks the last entry
-    with Spool(np.int32, MAX_MEMORY) as spool:
+    with SpillArray(np.int32, MAX_MEMORY) as spool:
         for part in row_blocks(len(ids), 1):
             spool.append(table[ids[part].clip(-1, len(rows) - 1)])
         return spool.array()

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.checks import check_integer
 from fastvec.core.keys import Key
 from fastvec.core.memory import row_blocks
-from fastvec.vectors.table import check_finite
-from fastvec.vectors.units import unit
-from fastvec.vectors.unseen import Affine
+from fastvec.core.validation import check_integer
+from fastvec.linalg.norms import l2_normalize
+from fastvec.vectors.storage import check_finite
+from fastvec.vectors.subwords.transformed import Affine
 from fastvec.vectors.vectors import Neighbors, Vectors
 
 
@@ -31,7 +31,7 @@ class Alignment:
         for block in row_blocks(len(rows), self.vectors.dim):
             ours = self.vectors._values[rows[block]]
             theirs = self.target._values[target_rows[block]]
-            distances[block] = 1 - np.einsum("ij,ij->i", unit(ours), unit(theirs))
+            distances[block] = 1 - np.einsum("ij,ij->i", l2_normalize(ours), l2_normalize(theirs))
         top = np.argsort(-distances, kind="stable")[:k]
         return list(zip(self.vectors.keys().at(rows[top]), distances[top].tolist(), strict=True))
 
@@ -51,7 +51,9 @@ def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -
         )
     cross = np.zeros((source.dim, source.dim))
     for block in row_blocks(len(rows), source.dim):
-        cross += unit(source._values[rows[block]]).T @ unit(target._values[target_rows[block]])
+        cross += l2_normalize(source._values[rows[block]]).T @ l2_normalize(
+            target._values[target_rows[block]]
+        )
     left, _, right = np.linalg.svd(cross)
     rotation = (left @ right).astype(np.float32)
     with np.errstate(over="ignore", invalid="ignore"):  # check_finite names the key

@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.search import Found, RowLists, SearchIndex
+from fastvec.search.exact import ExactIndex, Found, RowLists
 
 METHODS = ["add", "multiply", "direction"]
 
 
 def rank(
-    index: SearchIndex,
+    index: ExactIndex,
     examples: NDArray[np.float32],
     n_negative: int,
     k: int,
@@ -33,7 +33,7 @@ def rank(
 
 
 def answer(
-    index: SearchIndex,
+    index: ExactIndex,
     units: NDArray[np.float32],
     questions: NDArray[np.int64],
     method: str,

@@ -7,17 +7,17 @@ import warnings
 
 import numpy as np
 
-from fastvec.core.checks import check_choice
-from fastvec.core.checksums import verify_mapped
-from fastvec.core.container import Saveable
-from fastvec.core.files import PathLike, plain_suffix, replacing
 from fastvec.core.keys import Keys
-from fastvec.core.paths import is_stream
-from fastvec.formats import fasttext, model2vec, projector, word2vec
-from fastvec.formats.content import Content
+from fastvec.core.validation import check_choice
+from fastvec.io.checksums import verify_mapped
+from fastvec.io.container import Saveable
+from fastvec.io.files import PathLike, atomic_output, uncompressed_suffix
+from fastvec.io.formats import fasttext, model2vec, projector, word2vec
+from fastvec.io.formats.content import Content
+from fastvec.io.paths import is_stream
 from fastvec.text.tokenizer import UNKNOWN
-from fastvec.vectors.fasttext import compose_fasttext, save_fasttext
-from fastvec.vectors.table import T, VectorTable
+from fastvec.vectors.storage import T, VectorTable
+from fastvec.vectors.subwords.fasttext import compose_fasttext, save_fasttext
 
 FORMATS = ["fv", "text", "binary", "glove", "fasttext", "spacy", "projector", "model2vec"]
 SUFFIXES = {".fv": "fv", ".txt": "text", ".vec": "text", ".bin": "binary"}
@@ -26,7 +26,7 @@ INTEGER = re.compile(r"[-+]?[0-9]{1,64}")
 
 
 def choose_format(path: PathLike, format: str | None) -> str:
-    format = format or SUFFIXES.get(plain_suffix(os.fspath(path)))
+    format = format or SUFFIXES.get(uncompressed_suffix(os.fspath(path)))
     if format is None and is_stream(path):
         return "text"
     if format is None:
@@ -54,7 +54,7 @@ def save(table: VectorTable, path: PathLike, format: str | None) -> None:
         model2vec.write(path, keys, values, words=words, lowercase=rules.lowercase)
     else:
         word2vec.check_keys(keys, format, allow_spaces=format in ("glove", "spacy"))
-        with replacing(path) as file:
+        with atomic_output(path) as file:
             word2vec.write(file, keys, values, binary=format == "binary", header=format != "glove")
 
 

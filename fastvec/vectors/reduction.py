@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import Normalizer
@@ -15,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 import fastvec
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
-from fastvec.vectors import unseen
-from fastvec.vectors.table import T
+from fastvec.vectors.dense_transform import as_dense, transform
+from fastvec.vectors.storage import T
+from fastvec.vectors.subwords import transformed
 
 N_PROBES = 32  # stored vectors on which a transformer is tested for being affine
 PROBE_SCALES = 1, -1, 1 / 16, 16  # which also show clipping and thresholds
@@ -37,7 +37,7 @@ def reduce(table: T, reducer: Any, y: Any) -> T:
 
 def with_reduced(table: T, reducer: Any, rows: Any) -> T:
     """Return the table's keys with `rows`, which the fitted reducer made of its matrix."""
-    values = type(table)(table.keys(), _dense(rows))._values
+    values = type(table)(table.keys(), as_dense(rows))._values
     if not table._subwords or not hasattr(reducer, "transform"):  # without it, no new point fits
         reduced = table._with(values)
         reduced._subwords = None
@@ -45,47 +45,37 @@ def with_reduced(table: T, reducer: Any, rows: Any) -> T:
     sample = table._values[:: max(1, len(table) // N_PROBES)].astype(np.float32)
     with ThreadLimit(getattr(reducer, "n_jobs", -1)), blas_threads(count_threads(-1)):
         reduced = table._with(values, *_as_steps(reducer, sample))
-        reduced._subwords = reduced._subwords and unseen.folded(reduced._subwords)
+        reduced._subwords = reduced._subwords and transformed.folded(reduced._subwords)
     return reduced
 
 
-def transform(reducer: Any, rows: np.ndarray) -> np.ndarray:
-    """Return a fitted transformer's result as dense float32."""
-    given: Any = rows.copy()  # a transformer may work in place
-    if hasattr(reducer, "feature_names_in_"):  # as after an earlier step that gives tables
-        import pandas
-
-        given = pandas.DataFrame(given, columns=reducer.feature_names_in_)
-    return _dense(reducer.transform(given))
-
-
-def _as_steps(reducer: Any, sample: np.ndarray) -> list[unseen.Step]:
+def _as_steps(reducer: Any, sample: np.ndarray) -> list[transformed.Step]:
     """Return steps that do what a fitted transformer does, where possible as plain data.
 
     `sample` has some rows of its input. The steps do not change when it is fitted again.
     """
     if type(reducer) is Pipeline:
-        steps: list[unseen.Step] = []
+        steps: list[transformed.Step] = []
         for _, part in reducer.steps:
             if hasattr(part, "transform"):  # and is not "passthrough"
                 steps += _as_steps(part, sample)
                 sample = transform(part, sample)
         return steps
     if type(reducer) is Normalizer and reducer.norm == "l2":
-        return [unseen.Normalize()]
+        return [transformed.Normalize()]
     if affine := _as_affine(reducer, sample):
         return [affine]
     model = copy.deepcopy(reducer)
     if getattr(model, "_kind", None) in fastvec.__all__:
         with suppress(ValueError):  # An option is a function, or only a subclass takes it.
-            step = unseen.StoredTransform(model._kind, model._state(), model._n_features_out)
+            step = transformed.StoredTransform(model._kind, model._state(), model._n_features_out)
             is_subclass = type(model) is not getattr(fastvec, model._kind)
             if not is_subclass or _agree(step.apply(sample, []), transform(model, sample)):
                 return [step]
-    return [unseen.Transform(model)]
+    return [transformed.Transform(model)]
 
 
-def _as_affine(reducer: Any, sample: np.ndarray) -> unseen.Affine | None:
+def _as_affine(reducer: Any, sample: np.ndarray) -> transformed.Affine | None:
     """Return the affine map that a transformer computes, or None if it computes none.
 
     The class does not tell, since a subclass may override `transform`. So the map is tested on
@@ -105,7 +95,7 @@ def _as_affine(reducer: Any, sample: np.ndarray) -> unseen.Affine | None:
             axes = (reach * np.eye(b.stop - b.start, dim, b.start, np.float32) for b in blocks)
             matrix = (np.vstack([transform(reducer, rows) for rows in axes]) - shift) / reach
             found = [rows @ matrix + shift for rows in probes]
-            return unseen.Affine(matrix, shift) if all(map(_agree, found, images)) else None
+            return transformed.Affine(matrix, shift) if all(map(_agree, found, images)) else None
     except ValueError:  # as NMF raises for negative values
         return None
 
@@ -122,8 +112,3 @@ def _is_fitted(reducer: Any) -> bool:
     except NotFittedError:
         return False
     return True
-
-
-def _dense(rows: Any) -> np.ndarray:
-    with np.errstate(over="ignore"):  # the table names the key
-        return np.ascontiguousarray(rows.toarray() if scipy.sparse.issparse(rows) else rows, "f4")

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native import keytable
-from fastvec.core.checks import check_choice
+from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys, MissingKey, as_list, is_key
-from fastvec.core.pooling import mean_rows
 from fastvec.core.threads import count_threads
+from fastvec.core.validation import check_choice
+from fastvec.linalg.pooling import mean_rows
 from fastvec.text.chinese import check_segmented, has_han, may_be_clause
-from fastvec.text.columns import check_not_texts, only_column
 from fastvec.text.encoding import check_texts, encode, keys_of_few
+from fastvec.text.sources.columns import check_not_texts, only_column
 from fastvec.text.tokenizer import UNKNOWN, Splitter, Tokenizer
-from fastvec.vectors.table import VectorTable
+from fastvec.vectors.storage import VectorTable
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
 IN_ORDER = slice(None)
@@ -107,7 +107,7 @@ def _check_segmented(keys: Keys, text: Texts, rows: NDArray[np.int64]) -> None:
     unknown = compress(text.words, (rows < 0).tolist())
     if any(map(may_be_clause, unknown)) and has_han(keys.text[:1000]):
         counts = np.bincount(np.arange(len(rows))[text.ids], minlength=len(rows))
-        check_segmented(Keys(*keytable.pack(text.words, False)), counts, rows < 0)
+        check_segmented(Keys(*key_table.pack(text.words, False)), counts, rows < 0)
 
 
 def _split_unknown_phrases(table: VectorTable, rules: Tokenizer, text: Texts) -> Texts:

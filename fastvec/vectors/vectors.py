@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastvec._native.angles import cosine
-from fastvec.core.checks import check_choice, check_integer
-from fastvec.core.files import PathLike
+from fastvec._native.linalg.cosine import cosine
 from fastvec.core.keys import SETS, Key, as_keys, is_key
-from fastvec.core.search import SearchIndex
 from fastvec.core.threads import ThreadLimit
-from fastvec.text.subwords import Subwords
+from fastvec.core.validation import check_choice, check_integer
+from fastvec.io.files import PathLike
+from fastvec.linalg.norms import l2_normalize
+from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import Splitter
 from fastvec.vectors.analogy import METHODS, rank
-from fastvec.vectors.table import VectorTable, check_not_vanished
-from fastvec.vectors.units import unit
+from fastvec.vectors.storage import VectorTable, check_not_vanished
+from fastvec.vectors.subwords.subwords import Subwords
 
 Query = Key | Iterable[Any] | ArrayLike
 """A key, a vector, or several of either. Integers are always keys, and floats vectors."""
@@ -78,7 +78,7 @@ class Vectors(VectorTable):
         listed = self._keys.listed(keys)
         if isinstance(keys, str) or len(listed) < 3:
             raise ValueError(f"odd_one_out needs a list of at least three keys; got {keys!r}")
-        units = unit(self[listed])
+        units = l2_normalize(self[listed])
         return listed[int((units @ units.mean(axis=0)).argmin())]
 
     def search(
@@ -229,11 +229,11 @@ class Vectors(VectorTable):
         matrix = self._some(query)[0]
         return (np.add.reduce(matrix, dtype=np.float64) / len(matrix)).astype(np.float32)
 
-    def _candidates(self, among: Iterable[Key] | None) -> tuple[SearchIndex, np.ndarray | None]:
+    def _candidates(self, among: Iterable[Key] | None) -> tuple[ExactIndex, np.ndarray | None]:
         if among is None:
             return self._index, None
         rows = np.unique(self._keys.rows(among))
-        return SearchIndex(self._values[rows]), rows
+        return ExactIndex(self._values[rows]), rows
 
     def _rank(
         self, positive: Any, negative: Any, k: int, method: str, among: Iterable[Key] | None
@@ -248,7 +248,7 @@ class Vectors(VectorTable):
             minus, minus_keys = self._resolve(negative)
             plus, plus_keys = (self._resolve if len(minus) else self._some)(positive)
             excluded = [_places(self._keys.find(plus_keys + minus_keys), candidates)]
-            examples = unit(np.concatenate([minus, plus]))[None]
+            examples = l2_normalize(np.concatenate([minus, plus]))[None]
             rows, scores = rank(index, examples, len(minus), k, method, excluded)
         found = rows[rows >= 0]
         keys = self._keys.at(found if candidates is None else candidates[found])

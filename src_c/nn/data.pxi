@@ -6,8 +6,8 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from rng cimport below, scramble
-from simd cimport prefetch
+from common.rng cimport below, scramble
+from common.simd cimport prefetch
 
 cdef enum:
     TABLE_PIECES = 8  # threads share a table's update by the remainder of the row's number

@@ -3,8 +3,8 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from rng cimport below, random_bits, scramble
-from simd cimport (
+from common.rng cimport below, random_bits, scramble
+from common.simd cimport (
     LANES, LINE_FLOATS, v_at_least, v_load, v_load_some, v_reaches, v_select, v_store, v_sum,
     v_zero, vfloat,
 )

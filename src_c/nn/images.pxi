@@ -6,7 +6,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from simd cimport (
+from common.simd cimport (
     LANES, LINE_FLOATS, v_at_least, v_fill, v_load, v_reaches, v_select, v_store, v_zero, vfloat,
 )
 

@@ -4,7 +4,7 @@
 
 from libc.stdint cimport int64_t
 
-from simd cimport (
+from common.simd cimport (
     LANES, LINE_FLOATS, REGISTERS, prefetch_to_write, v_fill, v_load, v_select, v_store, v_zero,
     vfloat,
 )

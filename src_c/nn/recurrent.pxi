@@ -4,8 +4,8 @@ cimport cython
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from rows cimport prefetch_row
-from simd cimport LANES, v_at_least, v_at_most, v_exp, v_fill, v_load, v_store, vfloat
+from common.rows cimport prefetch_row
+from common.simd cimport LANES, v_at_least, v_at_most, v_exp, v_fill, v_load, v_store, vfloat
 
 cdef enum:
     GRADIENT_LIMIT = 1000  # on a state's gradient, which can grow with every step back in time

@@ -7,8 +7,8 @@ from libc.float cimport FLT_MAX
 from libc.math cimport expm1f, logf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from rng cimport below, random_bits
-from simd cimport (
+from common.rng cimport below, random_bits
+from common.simd cimport (
     LANES, LINE_FLOATS, v_at_least, v_exp, v_fill, v_load, v_log, v_store, v_zero, vfloat,
 )
 

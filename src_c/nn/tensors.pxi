@@ -5,10 +5,10 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from lines cimport odd_lines, whole_lines
-from rows cimport prefetch_row
-from scratch cimport allocate
-from simd cimport LANES, LINE_FLOATS, v_fill, v_load, v_sqrt, v_store, vfloat
+from common.cache_lines cimport odd_lines, whole_lines
+from common.rows cimport prefetch_row
+from common.scratch cimport allocate
+from common.simd cimport LANES, LINE_FLOATS, v_fill, v_load, v_sqrt, v_store, vfloat
 
 cdef enum:
     TILE_ROWS = 48  # of weights, whose gradient is made and used while it is in the cache

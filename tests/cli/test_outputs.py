@@ -15,7 +15,7 @@ import pytest
 
 import fastvec as fv
 from fastvec.cli import main, matrices
-from fastvec.core.files import replacing
+from fastvec.io.files import atomic_output
 from fastvec.vectors.files import FORMATS
 from tests.helpers import topic_lines
 
@@ -122,7 +122,7 @@ def test_arrays_models_pictures_and_checkpoints_go_to_urls(memory):
 
 def test_a_failed_save_leaves_a_url_as_it_was(memory):
     def write():
-        with replacing("memory://bucket/file") as file:
+        with atomic_output("memory://bucket/file") as file:
             file.write(b"new")
             raise KeyboardInterrupt
 

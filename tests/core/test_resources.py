@@ -8,8 +8,8 @@ import joblib
 import pytest
 
 from fastvec.core import resources
-from fastvec.core.checks import check_bytes
 from fastvec.core.threads import count_threads
+from fastvec.core.validation import check_bytes
 
 NO_V1_LIMIT = 9223372036854771712
 

@@ -40,7 +40,7 @@ def test_affinity_limits_the_default():
 
 
 def test_the_instruction_set_can_be_forced():
-    code = "from fastvec._native import search; print(search.__file__)"
+    code = "from fastvec._native.linalg import cosine; print(cosine.__file__)"
     assert "baseline" in run_python(code, FASTVEC_ISA="baseline")
     with pytest.raises(AssertionError, match="FASTVEC_ISA is 'mmx'"):
         run_python(code, FASTVEC_ISA="mmx")

@@ -13,8 +13,8 @@ from sklearn.base import clone
 
 import fastvec as fv
 from fastvec.cli import main
-from fastvec.distributed.crew import Crew
-from fastvec.text.spans import MIN_SPAN
+from fastvec.distributed.actor_group import ActorGroup
+from fastvec.text.sources.file_splits import MIN_SPAN
 from tests.helpers import topic_lines, topic_purity
 
 WIDE_TOPICS = 60
@@ -126,7 +126,7 @@ def test_a_killed_worker_changes_nothing(
     text = np.where(wide.ids < 0, "\n", wide.ids.astype(str))
     (tmp_path / "text").write_text(" ".join(text))
     whole = new(client=client, random_state=0).fit(tmp_path / "text")
-    calls, call = [], Crew.call
+    calls, call = [], ActorGroup.call
     caplog.set_level("WARNING")
 
     def call_and_kill(crew, *arguments):
@@ -135,7 +135,7 @@ def test_a_killed_worker_changes_nothing(
             os.kill(client.run(os.getpid)[crew.seats[1]], signal.SIGKILL)
         return call(crew, *arguments)
 
-    monkeypatch.setattr(Crew, "call", call_and_kill)
+    monkeypatch.setattr(ActorGroup, "call", call_and_kill)
     assert new(client=client, random_state=0).fit(tmp_path / "text").vectors_ == whole.vectors_
     assert "going back to the last snapshot" in caplog.text
 

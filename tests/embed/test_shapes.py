@@ -11,9 +11,9 @@ import scipy.sparse
 
 import fastvec as fv
 from benchmarks.quality.corpora import graph_walks, topics
-from fastvec.embed import team
-from fastvec.embed.engine import LocalEngine
-from fastvec.embed.hot_rows import count_hogwild_threads, merge_levels
+from fastvec.embed.sgd import hogwild
+from fastvec.embed.sgd.engine import LocalEngine
+from fastvec.embed.sgd.hot_rows import count_hogwild_threads, merge_levels
 
 ZIPF = 1 / np.arange(100, 70_000) / (1 / np.arange(100, 70_000)).sum()
 
@@ -101,9 +101,11 @@ def test_threads_with_private_rows_keep_the_quality_of_one(monkeypatch, architec
 
     text = topics(n_lines=2000, token_repeats=10)
     alone = scores(text, fv.Word2Vec(architecture=architecture, n_jobs=1))
-    monkeypatch.setattr("fastvec.embed.hot_rows.LEAST_MERGES", 1)  # so that every row is private
+    monkeypatch.setattr(
+        "fastvec.embed.sgd.hot_rows.LEAST_MERGES", 1
+    )  # so that every row is private
     monkeypatch.setattr(LocalEngine, "__init__", with_team_of(n_threads))
-    monkeypatch.setattr(team.Team, "train", take_turns)
+    monkeypatch.setattr(hogwild.Hogwild, "train", take_turns)
     together = scores(text, fv.Word2Vec(architecture=architecture))
     assert together["purity"] > alone["purity"] - 0.03
     assert together["dispersion"] > alone["dispersion"] - 0.1
@@ -114,7 +116,7 @@ def with_team_of(n_threads):
 
     def init(self, task, tokens, inputs, outputs, *rest):
         start(self, task, tokens, inputs, outputs, *rest)
-        self.workers = team.Team(task, inputs, outputs, n_threads)
+        self.workers = hogwild.Hogwild(task, inputs, outputs, n_threads)
 
     return init
 

@@ -13,7 +13,7 @@ import zlib
 import numpy as np
 import safetensors.numpy
 
-from fastvec.core.container import CHECKSUMS, DTYPES, write_checksummed, write_tensors
+from fastvec.io.container import CHECKSUMS, DTYPES, write_checksummed, write_tensors
 
 EDGES = [0, 1, 2, 3, 7, 16, 17, 64, 65, 255, 1000, 32_768, 32_769, 10**6]
 EDGES += [2**bits - less for bits in (20, 30, 31, 32, 62, 63) for less in (0, 1)]

@@ -15,9 +15,9 @@ import numpy as np
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.core.files import open_single
-from fastvec.formats import csv_table
-from fastvec.vectors.unseen import parts
+from fastvec.io.files import open_single
+from fastvec.io.formats import csv_table
+from fastvec.vectors.subwords.transformed import parts
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 LINES = [

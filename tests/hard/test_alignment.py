@@ -8,7 +8,7 @@ import scipy.sparse
 
 import fastvec as fv
 from fastvec.core.memory import realigned
-from fastvec.core.sparse import SparseRows
+from fastvec.linalg.sparse import SparseRows
 
 SEEDED = {"random_state": 0}
 MODELS = [

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec._native import ngrams, wordtables
-from fastvec._native.encoder import Encoder
-from fastvec.core import stored
-from fastvec.formats.csv_layout import NUMBER, NUMERAL
+from fastvec._native.text.encoder import Encoder
+from fastvec._native.vectors import ngrams
+from fastvec._native.word2vec import huffman
+from fastvec.base import schema
+from fastvec.io.formats.csv_layout import NUMBER, NUMERAL
 
 
 @pytest.mark.parametrize("offsets", [[0, 1 << 40, 2], [-9, 1, 2], [0, 2, 1], []])
@@ -27,13 +28,13 @@ def test_row_starts_whose_differences_overflow():
     starts = np.array([0, 2**31 - 1, -2, 1], np.int32)
     state = {"data": np.ones(1), "indices": np.zeros(1, np.int32), "indptr": starts}
     with pytest.raises(ValueError, match=r"damaged|non-decreasing"):
-        stored.decode({"type": "csr_array", "shape": [3, 3], **state})
+        schema.decode({"type": "csr_array", "shape": [3, 3], **state})
 
 
 def test_a_tree_that_is_one_long_chain():
     nodes = 2 * np.arange(1500, dtype=np.int32)
     with pytest.raises(ValueError, match="tree is damaged"):
-        wordtables.tree_paths(np.append(nodes + 1, nodes[-1]), np.roll(nodes, 1))
+        huffman.tree_paths(np.append(nodes + 1, nodes[-1]), np.roll(nodes, 1))
 
 
 @pytest.mark.parametrize(

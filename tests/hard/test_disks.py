@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.core.files import replacing
-from fastvec.formats import content
+from fastvec.io.files import atomic_output
+from fastvec.io.formats import content
 from fastvec.text import encoding
 from fastvec.vectors.files import FORMATS
 from tests.helpers import topic_lines
@@ -65,8 +65,8 @@ def test_a_kill_during_a_save_leaves_the_earlier_file(tmp_path):
     (tmp_path / "file").write_text("old")
     code = """if True:
         import os, signal, sys
-        from fastvec.core.files import replacing
-        with replacing(sys.argv[1]) as file:
+        from fastvec.io.files import atomic_output
+        with atomic_output(sys.argv[1]) as file:
             file.write(bytes(100_000))
             os.kill(os.getpid(), signal.SIGKILL)
     """
@@ -87,7 +87,7 @@ def test_saving_needs_neither_unnamed_files_nor_links(tmp_path, monkeypatch, mis
     (path := tmp_path / "file.gz").touch(0o600)
     with monkeypatch.context() as patch:
         patch.setattr(os, missing, refuse)
-        with replacing(path) as file:
+        with atomic_output(path) as file:
             file.write(b"new")
     assert (os.listdir(tmp_path), path.stat().st_mode & 0o777) == (["file.gz"], 0o600)
     assert gzip.decompress(path.read_bytes()) == b"new"

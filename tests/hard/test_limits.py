@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.core import container, memory
+from fastvec.core import memory
 from fastvec.core.keys import Keys
+from fastvec.io import container
 from tests.helpers import run_python
 
 REFUSED = {

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.core.container import read_state, write_state
+from fastvec.io.container import read_state, write_state
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 IMAGES = np.arange(24.0).reshape(4, 2, 3) % 5

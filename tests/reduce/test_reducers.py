@@ -17,8 +17,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
-from fastvec.core import memory, stored
-from fastvec.core.container import write_state
+from fastvec.base import schema
+from fastvec.core import memory
+from fastvec.io.container import write_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -127,7 +128,7 @@ def test_saving_and_pickling(model, tmp_path):
 def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
     state = model.fit(X, Y)._state()
     for name, value in state["fitted"].items():
-        if isinstance(value := stored.decode(value), np.ndarray):
+        if isinstance(value := schema.decode(value), np.ndarray):
             write_state(
                 tmp_path / "bad.fv",
                 model._kind,
@@ -193,7 +194,7 @@ def test_a_mapped_file_is_not_copied(name, rng, tmp_path):
 
 
 def test_threads_do_not_change_the_result(model, rng, monkeypatch):
-    monkeypatch.setattr("fastvec.core.products.THREAD_VALUES", 1)
+    monkeypatch.setattr("fastvec.linalg.matmul.THREAD_VALUES", 1)
     rows = rng.laplace(size=(1100 if isinstance(model, fv.KernelPCA) else 40_000, 20))
     labels = np.arange(len(rows)) % 3
     one, three = (model.set_params(n_jobs=n).fit(rows, labels).transform(rows) for n in (1, 3))

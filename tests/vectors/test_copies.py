@@ -18,7 +18,7 @@ from joblib.externals.loky.backend import reduction as loky
 from sklearn.base import clone
 
 import fastvec as fv
-from fastvec.core import container
+from fastvec.io import container
 
 STORED = sorted((Path(__file__).parents[1] / "stored").glob("*/*.fv"))
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.reduce.affinities import Space
+from fastvec.reduce.manifold.affinities import Space
 from tests.helpers import unit_rows
 
 SCALES = [3e38, 1e30, 1e20, 1e-25, 1e-36, 1e-42]
@@ -21,8 +21,8 @@ def matrix(request, rng):
 
 @pytest.fixture
 def _each_instruction_set(kernels, monkeypatch):
-    monkeypatch.setattr("fastvec.core.search.kernel", kernels("search"))
-    monkeypatch.setattr("fastvec.core.pooling.pooling", kernels("pooling"))
+    monkeypatch.setattr("fastvec.search.exact.kernel", kernels("search.exact_topk"))
+    monkeypatch.setattr("fastvec.linalg.pooling.pooling", kernels("linalg.pooling"))
 
 
 @pytest.mark.usefixtures("_each_instruction_set")

@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer
 
 import fastvec as fv
-from fastvec.text.subwords import Subwords
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.vectors.subwords.subwords import Subwords
 from tests.helpers import topic_lines
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.core import container
+from fastvec.io import container
 from tests.fuzz.mutations import with_header_checksum
 from tests.helpers import run_python
 

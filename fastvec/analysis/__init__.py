@@ -1,0 +1,1 @@
+"""Judging vectors: `fv.evaluate` and `fv.bias`."""

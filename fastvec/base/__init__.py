@@ -1,0 +1,1 @@
+"""What every estimator shares: its parameters, its input checks and its saved schema."""

@@ -1,0 +1,1 @@
+"""Co-occurrence counts, on this machine or on a cluster."""

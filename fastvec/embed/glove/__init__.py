@@ -1,0 +1,5 @@
+"""`GloVe`: vectors fitted to co-occurrence counts."""
+
+from fastvec._old_pickles import moved_names
+
+__getattr__ = moved_names(__name__)

@@ -1,0 +1,1 @@
+"""Stochastic gradient descent on embedding rows: schedule, objectives and parallel engines."""

@@ -1,0 +1,5 @@
+"""`Word2Vec`: skip-gram and CBOW."""
+
+from fastvec._old_pickles import moved_names
+
+__getattr__ = moved_names(__name__)

@@ -1,0 +1,246 @@
+"""The `.fv` file: arrays in the safetensors layout, and everything else as JSON in its header."""
+
+import json
+import math
+import mmap
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from fastvec.core.state import State
+from fastvec.core.threads import ThreadLimit
+from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
+from fastvec.io.files import PathLike, atomic_output
+
+FORMAT_VERSION = 2
+CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
+VERSION_ENTRY = re.compile(rb'{"__metadata__":{"fastvec":"(\d+)"')  # how every header begins
+ALIGNMENT = 64
+MAX_HEADER = 100_000_000  # safetensors' own limit
+MAX_UNMAPPED = 1 << 18  # a smaller file is read, which is sooner, and keeps no descriptor open
+# What a header of the wrong structure raises, beside `ValueError`.
+HEADER_ERRORS = LookupError, TypeError, AttributeError, OverflowError, RecursionError
+DTYPES = {
+    "U8": "u1",
+    "I32": "<i4",
+    "I64": "<i8",
+    "F16": "<f2",
+    "F32": "<f4",
+    "F64": "<f8",
+}
+
+
+class FileVersion(NamedTuple):
+    """Which file, and which version of it, was mapped."""
+
+    path: str
+    stamp: tuple[int, ...]
+
+    @classmethod
+    def of(cls, path: str, file: IO[bytes]) -> "FileVersion":
+        status = os.fstat(file.fileno())
+        return cls(
+            os.path.realpath(path),
+            (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns),
+        )
+
+    def is_current(self) -> bool:
+        try:
+            with open(self.path, "rb") as file:
+                return FileVersion.of(self.path, file) == self
+        except OSError:
+            return False
+
+
+class Saveable:
+    """An object that `fv.load` can open again."""
+
+    _kind: ClassVar[str]  # its name in the file, which subclasses inherit
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.fv` file. If that fails, an earlier file at `path` stays whole."""
+        with ThreadLimit(getattr(self, "n_jobs", -1)):
+            write_state(path, self._kind, self._state())
+
+    def _state(self) -> State:
+        raise NotImplementedError
+
+    @classmethod
+    def _from_state(cls, state: State) -> Any:
+        raise NotImplementedError
+
+
+def is_container(head: bytes) -> bool:
+    return head[8:9] == b"{" and head[4:8] == bytes(4)
+
+
+def has_checksums(head: bytes) -> bool:
+    """Say whether these are the first bytes of a `.fv` file of version 2 or later."""
+    found = VERSION_ENTRY.match(head, 8)
+    return found is not None and int(found[1]) > 1
+
+
+def write_state(path: PathLike, kind: str, state: State) -> None:
+    verify_mapped(state)  # New checksums must not vouch for the damage in an older file.
+    arrays: dict[str, np.ndarray] = {}
+    values = json.dumps(_split(state, "", arrays), allow_nan=False, default=np.generic.item)
+    metadata = {"fastvec": str(FORMAT_VERSION), "kind": kind, "state": values}
+    with atomic_output(path) as file:
+        write_checksummed(file, arrays, metadata)
+
+
+def write_tensors(file: IO[bytes], arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
+    """Write a plain safetensors file."""
+    arrays = _in_file_order(arrays)
+    file.write(_header(arrays, metadata))
+    for block in _blocks(arrays):
+        file.write(block)
+
+
+def write_checksummed(
+    file: IO[bytes], arrays: dict[str, np.ndarray], metadata: dict[str, str]
+) -> None:
+    """Write a safetensors file whose last array holds the checksums of all that comes before.
+
+    They come last so that the file can be written in one pass, also to a pipe.
+    """
+    arrays = _in_file_order(arrays)
+    n_blocks = sum(len(block_ranges(0, array.nbytes)) for array in arrays.values())
+    checksums = np.zeros(1 + n_blocks, "<u4")
+    as_bytes = checksums.view(np.uint8)  # which need no alignment
+    header = _header(arrays | {CHECKSUMS: as_bytes}, metadata)
+    checksums[0] = zlib.crc32(header)
+    file.write(header)
+    n_bytes = sum(array.nbytes for array in arrays.values())
+    with with_checksums(_blocks(arrays), n_bytes) as results:
+        for number, (block, checksum) in enumerate(results, 1):
+            checksums[number] = checksum
+            file.write(block)
+    file.write(as_bytes.data)
+
+
+def _in_file_order(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The layout allows no gaps, so this order is what keeps every array aligned."""
+    return dict(sorted(arrays.items(), key=lambda item: -math.gcd(item[1].nbytes, ALIGNMENT)))
+
+
+def _header(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
+    """Return the bytes that precede these arrays in a file."""
+    header: State = {"__metadata__": metadata}
+    codes = {np.dtype(dtype): code for code, dtype in DTYPES.items()}
+    offset = 0
+    for name, array in arrays.items():
+        span = [offset, offset := offset + array.nbytes]
+        header[name] = {"dtype": codes[array.dtype], "shape": array.shape, "data_offsets": span}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % ALIGNMENT)
+    if 8 + len(text) > MAX_HEADER:
+        raise ValueError(
+            f"the header would take {len(text):,} bytes, and a .fv file allows {MAX_HEADER:,}; "
+            "shorten the lists among the options"
+        )
+    return len(text).to_bytes(8, "little") + text
+
+
+def _blocks(arrays: dict[str, np.ndarray]) -> Iterator[memoryview]:
+    for array in arrays.values():
+        yield from byte_pieces(array)
+
+
+def byte_pieces(array: np.ndarray) -> list[memoryview]:
+    """Return an array's bytes, in blocks between which Ctrl-C can act."""
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    return [data[start:stop] for start, stop in block_ranges(0, len(data))]
+
+
+def read_state(file: IO[bytes], verify: bool = False) -> tuple[str, State]:
+    """Map a file and return its kind and state. Its errors lack the file's name.
+
+    The header is always compared with its checksum. The arrays are with `verify`, and in a file
+    that is small enough to be read.
+    """
+    data: bytes | MappedFile
+    if (size := os.fstat(file.fileno()).st_size) <= MAX_UNMAPPED:
+        data = os.pread(file.fileno(), size, 0)
+    else:
+        data = MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+    metadata, entries, start = _read_header(data)
+    arrays = {name: _read_array(data, start, name, entry) for name, entry in entries.items()}
+    if int(metadata["fastvec"]) > 1 or CHECKSUMS in arrays:
+        checksums = _read_checksums(data, start, entries, arrays.pop(CHECKSUMS))
+        if isinstance(data, MappedFile) and not verify:
+            data.unverified = checksums
+        else:
+            checksums.verify(data)
+
+    state = json.loads(metadata["state"])
+    for name, array in arrays.items():
+        *parents, leaf = name.split(".")
+        branch = state
+        for parent in parents:
+            branch = branch[parent]
+        branch[leaf] = array
+    return metadata["kind"], state
+
+
+def _read_header(data: bytes | mmap.mmap) -> tuple[State, State, int]:
+    """Return a file's metadata, the entry of each array, and where the arrays start."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    if start > len(data):
+        raise ValueError("it is cut short inside its header")
+    if start > MAX_HEADER:
+        raise ValueError(f"its header has {start:,} bytes, and the limit is {MAX_HEADER:,}")
+    try:
+        entries = json.loads(data[8:start])
+    except ValueError as error:
+        raise ValueError(f"its header is damaged ({error})") from None
+    metadata = entries.pop("__metadata__", {})
+    if "fastvec" not in metadata:
+        raise ValueError("it is a safetensors file that fastvec did not write")
+    if int(metadata["fastvec"]) > FORMAT_VERSION:
+        raise ValueError(f"it has format version {metadata['fastvec']}; upgrade fastvec to open it")
+    return metadata, entries, start
+
+
+def _read_array(data: bytes | mmap.mmap, start: int, name: str, entry: State) -> np.ndarray:
+    begin, end = entry["data_offsets"]
+    dtype = np.dtype(DTYPES[entry["dtype"]])
+    if start + end > len(data):
+        raise ValueError(f"it is cut short: {name} ends at byte {start + end:,} of {len(data):,}")
+    if begin < 0 or (start + begin) % dtype.itemsize or end < begin:
+        raise ValueError(f"the place of {name} is impossible")
+    array = np.frombuffer(data, np.uint8, end - begin, start + begin)
+    return array.view(dtype).reshape(entry["shape"])
+
+
+def _read_checksums(
+    data: bytes | mmap.mmap, start: int, entries: State, stored: np.ndarray
+) -> Checksums:
+    """Verify the header and the size of a file, and return the checksums of its other arrays."""
+    values = stored.view("<u4").copy()  # A view would keep a mapped file open, by a cycle.
+    if zlib.crc32(data[:start]) != values[0]:
+        raise ValueError("its header is damaged: it does not match its checksum")
+    ranges = {}
+    for name, entry in entries.items():
+        begin, end = entry["data_offsets"]
+        ranges[name] = start + begin, start + end
+    if n_extra := len(data) - ranges.pop(CHECKSUMS)[1]:
+        raise ValueError(f"it is damaged: {n_extra:,} bytes follow its end")
+    return Checksums(ranges, values[1:])
+
+
+def _split(state: State, prefix: str, arrays: dict[str, np.ndarray]) -> State:
+    """Move the arrays of `state` to `arrays`, under dotted names, and return the rest."""
+    values = {}
+    for name, value in state.items():
+        if isinstance(value, np.ndarray):
+            arrays[prefix + name] = value
+        elif isinstance(value, dict):
+            values[name] = _split(value, f"{prefix}{name}.", arrays)
+        else:
+            values[name] = value
+    return values

@@ -1,0 +1,130 @@
+"""Decompressing, so that a file that is cut short or damaged is an error with every codec."""
+
+import importlib
+import os
+import re
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, Any
+
+SIGNATURE = re.compile(
+    rb"(?P<gzip>\x1f\x8b\x08)"
+    rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
+    rb"|(?P<xz>\xfd7zXZ\x00)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd starts with a skippable frame
+    rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
+)
+SIGNATURE_BYTES = 10
+FIRST_BYTES = {
+    ".gz": b"\x1f\x8b",
+    ".bz2": b"BZh",
+    ".xz": b"\xfd7zXZ",
+    ".zst": b"\x28\xb5\x2f",
+    ".zip": b"PK",
+}
+PADDING = b"\0\r\n "  # xz and tape tools put zero bytes after a frame, and shell scripts a line end
+READ_BYTES = 1 << 16
+ZSTANDARD_BYTES = 1 << 11  # these unpack to at most 64 MiB
+
+
+def find_codec(name: str, head: bytes) -> str | None:
+    """Return the group of `SIGNATURE` that a file begins with, or None if it is plain."""
+    if signature := SIGNATURE.match(head):
+        return signature.lastgroup
+    expected = FIRST_BYTES.get(os.path.splitext(name)[1].lower())
+    if expected and not head:  # A job with nothing to write leaves such a shard.
+        warnings.warn(
+            f"{name} has no bytes; unless it is meant to be empty, it is cut short", stacklevel=2
+        )
+    elif expected and len(head) < SIGNATURE_BYTES and expected.startswith(head[: len(expected)]):
+        raise ValueError(f"{name} is damaged or cut short: it has only {len(head)} bytes")
+    return None
+
+
+def decompressed(name: str, file: IO[bytes], codec: str) -> Any:
+    """Return a file of the bytes that `file` holds compressed."""
+    if codec == "gzip":
+        from fsspec.compression import compr  # it takes the faster isal, if that is installed
+
+        return compr["gzip"](file, mode="rb")
+    if codec == "bz2":
+        import bz2
+
+        return _Frames(file, bz2.BZ2Decompressor)
+    if codec == "xz":
+        import lzma
+
+        return _Frames(file, lzma.LZMADecompressor)
+    for module in ("compression.zstd", "backports.zstd"):
+        with suppress(ImportError):
+            return _Frames(file, importlib.import_module(module).ZstdDecompressor)
+    with suppress(ImportError):
+        context = importlib.import_module("zstandard").ZstdDecompressor()
+        return _Frames(file, lambda: _ZstandardFrame(context.decompressobj()))
+    raise ImportError(f"reading {name} needs `pip install backports.zstd`")
+
+
+class _Frames:
+    """Reads joined frames, with a new decompressor for each.
+
+    The codecs' own file classes can stop without an error: Python's take a damaged later frame
+    for the end of the file, and zstandard's takes any end of the file for the end of a frame.
+    """
+
+    def __init__(self, file: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
+        self._file = file
+        self._new_decompressor = new_decompressor
+        self._decompressor = new_decompressor()
+
+    def read(self, size: int) -> bytes:
+        """Return at most `size` bytes, and none only after the last frame."""
+        while True:
+            packed = b""
+            if self._decompressor.eof:
+                if not (packed := self._start_of_next_frame()):
+                    return b""
+                self._decompressor = self._new_decompressor()
+            elif self._decompressor.needs_input and not (packed := self._file.read(READ_BYTES)):
+                raise EOFError("it ends inside a compressed frame")
+            if data := self._decompressor.decompress(packed, size):
+                return data
+
+    def close(self) -> None:
+        """Leave the compressed file open, for whoever opened it."""
+
+    def _start_of_next_frame(self) -> bytes:
+        """Return the first bytes after any padding, or none at the end of the file."""
+        packed = self._decompressor.unused_data.lstrip(PADDING)
+        while not packed and (piece := self._file.read(READ_BYTES)):
+            packed = piece.lstrip(PADDING)
+        return packed
+
+
+class _ZstandardFrame:
+    """Gives zstandard's decompressor, whose output has no bound, the interface of Python's own."""
+
+    def __init__(self, decompressor: Any) -> None:
+        self._decompressor = decompressor
+        self._input = self._output = memoryview(b"")
+
+    @property
+    def eof(self) -> bool:
+        return self._decompressor.eof and not self._output
+
+    @property
+    def needs_input(self) -> bool:
+        return not self._input and not self._output
+
+    @property
+    def unused_data(self) -> bytes:
+        return self._decompressor.unused_data + self._input
+
+    def decompress(self, packed: bytes, size: int) -> bytes:
+        self._input = self._input or memoryview(packed)
+        if not self._output:
+            self._output = memoryview(self._decompressor.decompress(self._input[:ZSTANDARD_BYTES]))
+            self._input = self._input[ZSTANDARD_BYTES:]
+        data = self._output[:size].tobytes()
+        self._output = self._output[size:]
+        return data

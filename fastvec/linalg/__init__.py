@@ -1,0 +1,1 @@
+"""Matrix products, moments, eigensolvers and SVDs that several methods share."""

@@ -1,0 +1,81 @@
+"""Truncated SVD of a matrix that is known only by its products (Halko et al. 2011)."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.memory import padded_rows, row_blocks
+
+Product = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+
+OVERSAMPLING = 20  # extra columns, at least
+RANK_TOLERANCE = 1e-3  # of the largest singular value; less drowns in a float32 Gram matrix
+
+
+class SvdFactors(NamedTuple):
+    """`left * values @ right.T`, with falling values. Past the matrix's rank, all are zero."""
+
+    left: NDArray[np.float32]
+    values: NDArray[np.float64]
+    right: NDArray[np.float32]
+
+
+def randomized_svd(
+    times: Product,
+    transposed_times: Product,
+    shape: tuple[int, int],
+    k: int,
+    n_iterations: int,
+    rng: np.random.Generator,
+) -> SvdFactors:
+    """The products get matrices whose rows fill whole cache lines, and may overwrite them.
+
+    The result is exact once the sketch is as wide as the matrix's rank.
+    """
+    sketch = padded_rows(shape[1], min(k + OVERSAMPLING, max(k, min(shape))))
+    rng.random(dtype=np.float32, out=sketch)
+    sketch -= 0.5
+    for _ in range(n_iterations + 1):
+        left = times(sketch)
+        # A second pass repairs what the first lost to rounding, if the sketch was ill-conditioned.
+        for _ in range(2):
+            values = orthonormalize(left)[0]
+            if values[values > 0].min(initial=np.inf) > 0.05 * values[0]:
+                break
+        sketch = transposed_times(left.copy())
+        values, rotation = orthonormalize(sketch)
+    left, right = left @ rotation[:, :k], np.ascontiguousarray(sketch[:, :k])
+    signs = np.where(right.max(axis=0) >= -right.min(axis=0), 1, -1).astype(np.float32)
+    return SvdFactors(left * (signs * (values[:k] > 0)), values[:k], right * signs)
+
+
+def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """Replace a tall matrix by its left singular vectors; return its values and right vectors."""
+    blocks = row_blocks(len(columns), columns.shape[1], 1 << 20)
+    gram = np.sum([columns[rows].T @ columns[rows] for rows in blocks], axis=0, dtype=np.float64)
+    squares, vectors = np.linalg.eigh(gram)
+    values, vectors = np.sqrt(squares.clip(0))[::-1], vectors[:, ::-1]
+    values = values * (values > RANK_TOLERANCE * values[0])
+    whitening = (vectors / np.where(values > 0, values, np.inf)).astype(np.float32)
+    for rows in blocks:
+        columns[rows] = columns[rows] @ whitening
+    return values, vectors.astype(np.float32)
+
+
+def principal_scores(points: Any, k: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return dense or sparse float32 rows along their first `k` principal axes, roughly.
+
+    An axis below `RANK_TOLERANCE` gives zeros, so this suits only a start that gets noise anyway.
+    """
+    mean = np.asarray(points.mean(axis=0), np.float32).ravel()
+    left, values, _ = randomized_svd(
+        lambda x: points @ x - mean @ x,
+        lambda x: points.T @ x - np.outer(mean, x.sum(axis=0)),
+        points.shape,
+        k,
+        2,
+        rng,
+    )
+    return left * values.astype(np.float32)

@@ -1,0 +1,1 @@
+"""The dense, convolutional and recurrent autoencoders."""

@@ -1,0 +1,1 @@
+"""Kernel PCA and random Fourier features."""

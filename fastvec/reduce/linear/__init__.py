@@ -1,0 +1,1 @@
+"""Linear reducers: PCA, the truncated SVD, ICA, LDA and CCA."""

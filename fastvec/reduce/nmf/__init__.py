@@ -1,0 +1,5 @@
+"""Non-negative matrix factorization."""
+
+from fastvec._old_pickles import moved_names
+
+__getattr__ = moved_names(__name__)

@@ -1,0 +1,1 @@
+"""Gaussian and sparse random projections."""

@@ -1,0 +1,1 @@
+"""Nearest neighbours: exact top-k search, and the k-nearest-neighbour graph."""

@@ -1,0 +1,1 @@
+"""Where text comes from: files, records, tables and Python objects."""

@@ -1,0 +1,98 @@
+"""Texts that come as a table or an array of one column, as scikit-learn's steps pass them on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.keys import Keys
+from fastvec.text.sources.records import table_field
+
+SPACE = ord(" ")
+PHRASE_SHARE = 0.001  # of the keys; fewer with a space are strays, as in some published files
+N_SAMPLED = 20_000  # cells
+TEXT_SHARE = 0.2  # of the tokens, as in a table with one text among five columns
+TEXT_WORDS = 3  # a cell with fewer is more likely a name, such as "new york"
+
+
+def only_column(texts: Any) -> Any:
+    """Return the cells of a table or array that has one column, and anything else as it is.
+
+    An array of numbers keeps its rows, each of which is a list of one integer token.
+    """
+    if getattr(texts, "shape", ())[1:] != (1,):
+        return texts
+    if hasattr(texts, "iloc"):
+        return texts.iloc[:, 0]
+    if hasattr(texts, "columns"):  # Arrow or Polars
+        return table_field(texts, getattr(texts, "column_names", texts.columns)[0])
+    if isinstance(texts, np.ndarray) and texts.dtype.kind in "OSUT":
+        cells = np.asarray(texts)[:, 0]
+        if not (len(cells) and isinstance(cells[0], int | np.integer)):
+            return cells
+    return texts
+
+
+def check_one_text_column(rows: Any) -> None:
+    """Refuse an array whose rows would be read as tokens, if one of its columns holds texts.
+
+    Long tokens, such as the names of products in baskets, differ from texts in that they come
+    back in other columns.
+    """
+    if not isinstance(rows, np.ndarray) or rows.ndim != 2 or rows.dtype.kind not in "OUT":
+        return
+    columns = rows[: max(1, N_SAMPLED // max(1, rows.shape[1]))].T.tolist()
+    texts = [list(filter(_is_long, column)) for column in columns]
+    n_columns_with = Counter(text for column in texts for text in set(column))
+    is_shared = [n_columns_with[text] > 1 for column in texts for text in column]
+    is_copied = len(set(map(tuple, texts))) == 1
+    if 2 * sum(is_shared) > len(is_shared) and not is_copied:
+        return
+    for column, long_cells in zip(columns, texts, strict=True):
+        if 2 * len(long_cells) > len(column):
+            raise ValueError(
+                f"the rows of an array are read as tokens, but {long_cells[0]!r:.60} is a text; "
+                "pass one column of texts, or the array's tolist() if each cell is one token"
+            )
+
+
+def check_not_texts(
+    keys: Keys,
+    words: Sequence[Any],
+    ids: NDArray[np.int32] | slice,
+    n_rows: int,
+    has_subwords: bool = False,
+) -> None:
+    """Refuse tokens that are whole texts, as the rows of a table of texts give.
+
+    `words[ids]` are the tokens of `n_rows` rows. The suspects are unknown tokens that hold known
+    words. They pass if they are few, if they may be names, or if the keys are phrases too.
+    """
+    if keys.integer or " " not in "".join(words):
+        return
+    counts = np.bincount(np.arange(len(words))[ids], minlength=len(words))
+    suspects = [i for i, word in enumerate(words) if _holds_keys(word, keys)]
+    n_known = counts[keys.find(words) >= 0].sum()
+    # Short suspects may be names. They count only where many rows would come out as zeros.
+    is_table = n_rows > 1 and (counts.sum() <= n_rows or not n_known)
+    if has_subwords or not is_table:
+        suspects = [i for i in suspects if _is_long(words[i])]
+    if not suspects or counts[suspects].sum() < max(n_known, TEXT_SHARE * counts.sum()):
+        return
+    if np.count_nonzero(keys.text == SPACE) <= PHRASE_SHARE * len(keys):
+        raise ValueError(
+            f"a row or list is read as tokens, but {words[suspects[0]]!r:.60} is a text; pass "
+            "one string for each text, or a table of one column"
+        )
+
+
+def _is_long(cell: object) -> bool:
+    return isinstance(cell, str) and len(cell.split(None, TEXT_WORDS)) >= TEXT_WORDS
+
+
+def _holds_keys(token: str, keys: Keys) -> bool:
+    if " " not in token.strip() or token in keys:
+        return False
+    return any(word in keys or word.lower() in keys for word in token.split())

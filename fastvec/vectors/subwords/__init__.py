@@ -1,0 +1,1 @@
+"""Vectors for unseen words, from their character n-grams."""

@@ -1,0 +1,50 @@
+"""Sends vectors that came from a file to a worker process as a reference to that file.
+
+Any other pickle may outlive the file, or leave the machine, and so holds the data.
+"""
+
+import os
+import weakref
+from contextlib import suppress
+from types import FrameType
+
+from fastvec.core.state import State
+from fastvec.io.container import FileVersion, read_state
+
+# The modules that pickle messages for `multiprocessing`, `concurrent.futures` and joblib's workers.
+# Registering with their picklers would mean importing them in every process that opens a file.
+WORKER_PICKLERS = ("multiprocessing.reduction", "loky.backend.reduction")
+CONTENT = slice(3)  # of a stamp: inode, size and time of writing, which renaming and chmod keep
+
+
+class OpenFile:
+    """Keeps a file open, since it may be replaced or deleted while a message waits in a queue."""
+
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    @property
+    def path(self) -> str:
+        """A path that, on Linux, leads other processes to the file while this object lives."""
+        return f"/proc/{os.getpid()}/fd/{self._descriptor}"
+
+
+def is_for_a_worker(caller: FrameType | None) -> bool:
+    """Say whether the frame that asks for a pickle is sending it to a process on this machine."""
+    while caller and "cloudpickle" in caller.f_globals.get("__name__", ""):  # loky pickles with it
+        caller = caller.f_back
+    return caller is not None and caller.f_globals.get("__name__", "").endswith(WORKER_PICKLERS)
+
+
+def read_again(origin: FileVersion, *other_paths: str) -> State:
+    """Map the version of a file that was sent, by its own path or by another that leads to it."""
+    for path in origin.path, *other_paths:
+        with suppress(OSError):
+            # A closed descriptor's number may have gone to a pipe, and opening that could block.
+            if os.stat(path).st_ino != origin.stamp[0]:
+                continue
+            with open(path, "rb") as file:
+                if FileVersion.of(path, file).stamp[CONTENT] == origin.stamp[CONTENT]:
+                    return read_state(file)[1]
+    raise ValueError(f"{origin.path} has changed since a reference to its vectors was sent")

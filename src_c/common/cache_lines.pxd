@@ -1,0 +1,12 @@
+"""Counts of floats, rounded up to cache lines."""
+
+from common.simd cimport LINE_FLOATS
+
+
+cdef inline Py_ssize_t whole_lines(Py_ssize_t n) noexcept nogil:
+    return (n + LINE_FLOATS - 1) // LINE_FLOATS * LINE_FLOATS
+
+
+cdef inline Py_ssize_t odd_lines(Py_ssize_t n) noexcept nogil:
+    """A stride that spreads a column over all the sets of a cache."""
+    return whole_lines(n) | LINE_FLOATS

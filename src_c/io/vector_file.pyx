@@ -1,0 +1,186 @@
+"""Rows of word2vec and GloVe files, parsed and written without the GIL."""
+
+import numpy as np
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdlib cimport free
+from libc.string cimport memchr, memcpy
+
+from common.buffers cimport Buffer, append, as_bytes
+from io.float32_text cimport MAX_FLOAT_TEXT, Decimals, fill_tables, parse_float, write_float
+from io.float64_text cimport MAX_DOUBLE_TEXT, WidePowers, fill_wide_powers, write_double
+from common.signals cimport heed_signals
+
+ctypedef fused real:
+    float
+    double
+
+cdef WidePowers wide_powers
+cdef Decimals tables
+fill_tables(&tables)
+
+cdef enum:
+    SPACE = 0x20
+    TAB = 0x09
+    NEWLINE = 0x0A
+    RETURN = 0x0D
+
+
+cdef inline bint is_blank(uint8_t byte) noexcept nogil:
+    return byte == SPACE or byte == TAB or byte == RETURN
+
+
+def find_lines(const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint8_t line_end):
+    """Return the `(start, stop)` of up to `limit` lines that are not blank, less final blanks."""
+    cdef Buffer found = Buffer(NULL, 0, 0)
+    cdef int64_t[2] line
+    cdef Py_ssize_t size = data.shape[0], heeded = 0
+    cdef const uint8_t* end
+    try:
+        with nogil:
+            while 0 <= start < size and found.size // <Py_ssize_t>sizeof(line) < limit:
+                heed_signals(start, &heeded)
+                end = <const uint8_t*>memchr(&data[start], line_end, size - start)
+                line[0], line[1] = start, end - &data[0] if end else size
+                start = line[1] + 1
+                while line[1] > line[0] and is_blank(data[line[1] - 1]):
+                    line[1] -= 1
+                if line[1] > line[0]:
+                    append(&found, line, sizeof(line))
+        return np.frombuffer(as_bytes(&found), np.int64).reshape(-1, 2)
+    finally:
+        free(found.data)
+
+
+cdef inline bint parse_values(
+    const uint8_t* text, const uint8_t* end, uint8_t separator, float* row, Py_ssize_t dim
+) noexcept nogil:
+    """Parse `dim` finite numbers that fill the text, each after a separator; say if it worked."""
+    cdef Py_ssize_t i
+    for i in range(dim):
+        if text == end or not (text[0] == separator or is_blank(text[0])):
+            return False
+        text += 1
+        while text < end and is_blank(text[0]):
+            text += 1
+        text = parse_float(&tables, text, end, row + i)
+        if text == NULL:
+            return False
+    return text == end
+
+
+def parse_text(
+    const uint8_t[::1] data, const int64_t[:, ::1] lines, uint8_t separator, float[:, ::1] matrix,
+    int64_t[::1] key_stops,
+):
+    """Parse lines whose key ends at the first separator. Any other line gets -1 in `key_stops`."""
+    cdef Py_ssize_t i, dim = matrix.shape[1]
+    cdef const uint8_t* line
+    cdef const uint8_t* end
+    cdef const uint8_t* key_end
+    check_ranges(lines, data.shape[0], matrix.shape[0], 0)
+    if key_stops.shape[0] != lines.shape[0]:
+        raise ValueError("key_stops needs one place for each line")
+    with nogil:
+        for i in range(lines.shape[0]):
+            line, end = &data[lines[i, 0]], &data[0] + lines[i, 1]
+            key_end = <const uint8_t*>memchr(line, separator, end - line)
+            key_stops[i] = -1
+            if key_end and parse_values(key_end, end, separator, &matrix[i, 0], dim):
+                key_stops[i] = key_end - &data[0]
+
+
+def find_keys(
+    const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint8_t key_end,
+    Py_ssize_t payload,
+):
+    """Return the `(start, stop)` of up to `limit` keys, each followed by `key_end` and bytes."""
+    cdef Buffer found = Buffer(NULL, 0, 0)
+    cdef int64_t[2] key
+    cdef Py_ssize_t size = data.shape[0], heeded = 0
+    cdef const uint8_t* end
+    try:
+        with nogil:
+            while 0 <= start < size and found.size // <Py_ssize_t>sizeof(key) < limit:
+                heed_signals(start, &heeded)
+                start += data[start] == NEWLINE  # the C tool ends a row with one; gensim does not
+                end = <const uint8_t*>memchr(&data[0] + start, key_end, size - start)
+                if end == NULL or payload > size - (end + 1 - &data[0]):
+                    break
+                key[0], key[1] = start, end - &data[0]
+                append(&found, key, sizeof(key))
+                start = key[1] + 1 + payload
+        return np.frombuffer(as_bytes(&found), np.int64).reshape(-1, 2)
+    finally:
+        free(found.data)
+
+
+def copy_binary(const uint8_t[::1] data, const int64_t[:, ::1] keys, float[:, ::1] matrix):
+    """Copy the values that follow each key; return the first row that is not finite, or -1."""
+    cdef Py_ssize_t i, j, dim = matrix.shape[1], bad_row = -1
+    cdef uint32_t highest
+    check_ranges(keys, data.shape[0], matrix.shape[0], 1 + 4 * dim)
+    with nogil:
+        for i in range(keys.shape[0]):
+            memcpy(&matrix[i, 0], &data[keys[i, 1] + 1], 4 * dim)
+            highest = 0
+            for j in range(dim):  # an exponent of all ones carries into the sign bit
+                highest |= ((<uint32_t*>&matrix[i, 0])[j] & 0x7F800000) + 0x00800000
+            if highest >> 31:
+                bad_row = i
+                break
+    return bad_row
+
+
+cdef int check_ranges(
+    const int64_t[:, ::1] ranges, Py_ssize_t size, Py_ssize_t n_rows, Py_ssize_t trailing
+) except -1:
+    cdef Py_ssize_t i
+    if ranges.shape[0] != n_rows or ranges.shape[1] != 2:
+        raise ValueError("there must be one (start, stop) for each row")
+    for i in range(n_rows):
+        if not 0 <= ranges[i, 0] <= ranges[i, 1] <= size - trailing:
+            raise ValueError(f"range {i} is outside the data")
+    return 0
+
+
+def write_rows(
+    const uint8_t[::1] text, const int64_t[:, ::1] keys, const real[:, ::1] matrix, bint binary,
+    uint8_t separator,
+):
+    """Return the lines of a file: each key, which may be empty, then its values.
+
+    Values that are written as text must be finite.
+    """
+    cdef Py_ssize_t i, j, length, dim = matrix.shape[1], size = 0
+    cdef Py_ssize_t max_text = <int>MAX_FLOAT_TEXT
+    if real is double:
+        max_text = <int>MAX_DOUBLE_TEXT
+        if not wide_powers.is_filled:
+            fill_wide_powers(&wide_powers)
+    check_ranges(keys, text.shape[0], matrix.shape[0], 0)
+    for i in range(keys.shape[0]):
+        size += keys[i, 1] - keys[i, 0] + 2 + dim * (sizeof(real) if binary else 1 + max_text)
+    written = np.empty(size + 2 * MAX_FLOAT_TEXT, np.uint8)
+    cdef uint8_t[::1] memory = written
+    cdef uint8_t* place = &memory[0]
+    with nogil:
+        for i in range(keys.shape[0]):
+            length = keys[i, 1] - keys[i, 0]
+            memcpy(place, &text[keys[i, 0]], length)
+            place += length
+            if binary:
+                place[0] = separator
+                memcpy(place + 1, &matrix[i, 0], sizeof(real) * dim)
+                place += 1 + sizeof(real) * dim
+            else:
+                for j in range(dim):
+                    place[0] = separator
+                    place += j > 0 or length > 0
+                    if real is float:
+                        place = write_float(&tables, matrix[i, j], place)
+                    else:
+                        place = write_double(&tables, &wide_powers, matrix[i, j], place)
+            place[0] = NEWLINE
+            place += 1
+    return written[:place - &memory[0]]

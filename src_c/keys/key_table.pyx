@@ -1,0 +1,267 @@
+"""Keys packed in flat arrays, so that a mapped file needs no object per key."""
+
+import unicodedata
+
+import numpy as np
+
+cimport cython
+from cpython.number cimport PyIndex_Check
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DecodeUTF8
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdlib cimport free
+from libc.string cimport memcmp, memcpy
+
+from common.buffers cimport Buffer, append, as_bytes
+from keys.keys cimport INTEGER_BYTES, first_bytes, hash_key, read_integer, spell_integer
+
+
+cdef extern from "Python.h":
+    const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* length) except NULL
+
+
+cdef enum:
+    ABSENT = -1
+    DAMAGED = -2
+
+ctypedef struct Spelling:
+    const uint8_t* text
+    Py_ssize_t length
+    uint8_t[INTEGER_BYTES] digits
+
+
+cdef inline object spell(key, bint integer, Spelling* spelled):
+    """Find a key's bytes. Return the object that owns them, or None if no such table holds it."""
+    try:
+        if integer:
+            if not PyIndex_Check(key) or isinstance(key, (bool, np.ndarray)):
+                return None
+            spell_integer(key, spelled.digits)
+            spelled.text, spelled.length = spelled.digits, INTEGER_BYTES
+            return key
+        if not isinstance(key, str):
+            return None
+        try:
+            spelled.text = <const uint8_t*>PyUnicode_AsUTF8AndSize(key, &spelled.length)
+        except UnicodeEncodeError:
+            key = PyUnicode_AsEncodedString(key, "utf-8", "surrogateescape")
+            spelled.text, spelled.length = <bytes>key, len(key)
+        return key
+    except (OverflowError, UnicodeEncodeError):
+        return None
+
+
+cdef inline bint may_change_in_nfc(const uint8_t* text, Py_ssize_t length) noexcept nogil:
+    """Return False if UTF-8 text is surely in NFC: all Latin, basic Cyrillic or common Han."""
+    cdef Py_ssize_t i
+    for i in range(length):
+        if text[i] >= 0xCC and not (0xD0 <= text[i] <= 0xD1 or 0xE4 <= text[i] <= 0xE9):
+            return True
+    return False
+
+
+def pack(list keys, bint integer):
+    """Return the `(text, offsets)` of a list of keys."""
+    cdef Buffer text = Buffer(NULL, 0, 0)
+    cdef Spelling spelled
+    cdef Py_ssize_t i
+    keys = keys[:]  # which no other thread can change
+    all_offsets = np.zeros(len(keys) + 1, np.int64)
+    cdef int64_t[::1] offsets = all_offsets
+    try:
+        for i, key in enumerate(keys):
+            owner = spell(key, integer, &spelled)
+            if owner is None:
+                raise TypeError(f"keys must be all strings or all 64-bit integers; got {key!r}")
+            append(&text, spelled.text, spelled.length)
+            offsets[i + 1] = text.size
+        return np.frombuffer(as_bytes(&text), np.uint8), all_offsets
+    finally:
+        free(text.data)
+
+
+def gather(const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops):
+    """Return the `(text, offsets)` of the given ranges of bytes."""
+    cdef Py_ssize_t i, n = starts.shape[0]
+    all_offsets = np.zeros(n + 1, np.int64)
+    cdef int64_t[::1] offsets = all_offsets
+    for i in range(n):
+        if n != stops.shape[0] or not 0 <= starts[i] <= stops[i] <= text.shape[0]:
+            raise ValueError("the table of keys is damaged")
+        offsets[i + 1] = offsets[i] + stops[i] - starts[i]
+    gathered = np.empty(offsets[n], np.uint8)
+    cdef uint8_t[::1] target = gathered
+    with nogil:
+        for i in range(n):
+            memcpy(&target[offsets[i]], &text[starts[i]], stops[i] - starts[i])
+    return gathered, all_offsets
+
+
+@cython.final
+cdef class KeyTable:
+    """Key `i` is `text[offsets[i]:offsets[i + 1]]`; `slots` is an open-addressed table of rows.
+
+    The arrays may come from a damaged file, so every access checks its bounds.
+    """
+
+    cdef const uint8_t[::1] text
+    cdef const int64_t[::1] offsets
+    cdef const int32_t[::1] slots
+    cdef Py_ssize_t n_keys
+    cdef bint integer
+    cdef dict rows_by_nfc  # of the keys that are not in NFC; built when it is first needed
+
+    def __init__(self, text, offsets, slots, bint integer):
+        if len(offsets) == 0 or len(slots) == 0 or len(slots) & (len(slots) - 1):
+            raise ValueError("the table of keys is damaged")
+        self.text, self.offsets, self.slots = text, offsets, slots
+        self.n_keys, self.integer = len(offsets) - 1, integer
+
+    cdef inline Py_ssize_t length(self, Py_ssize_t row) noexcept nogil:
+        cdef int64_t start = self.offsets[row], stop = self.offsets[row + 1]
+        if not 0 <= start <= stop <= self.text.shape[0]:
+            return DAMAGED
+        return DAMAGED if self.integer and stop - start != INTEGER_BYTES else stop - start
+
+    cdef Py_ssize_t probe(self, const uint8_t* key, Py_ssize_t length) noexcept nogil:
+        """Return the slot that holds the key, or the empty one where it belongs."""
+        cdef uint64_t mask = self.slots.shape[0] - 1
+        cdef uint64_t slot = hash_key(key, length, first_bytes(key, length)) & mask
+        cdef int32_t row
+        for _ in range(self.slots.shape[0]):
+            row = self.slots[slot]
+            if row == ABSENT:
+                return slot
+            if not 0 <= row < self.n_keys:
+                break
+            if self.length(row) == length:
+                if memcmp(&self.text[self.offsets[row]], key, length) == 0:
+                    return slot
+            slot = (slot + 1) & mask
+        return DAMAGED
+
+    def index(self, int32_t[::1] slots, Py_ssize_t first):
+        """Enter the rows from `first` on in this table's own `slots`, which hold those before.
+
+        Return the rows whose key came earlier too.
+        """
+        cdef Py_ssize_t row, slot
+        cdef Buffer repeats = Buffer(NULL, 0, 0)
+        if &slots[0] != &self.slots[0] or slots.shape[0] <= self.n_keys:
+            raise ValueError("slots must be the table's own, and more than its keys")
+        try:
+            with nogil:
+                for row in range(max(first, 0), self.n_keys):
+                    slot = self.slot_of(self, row)
+                    if slots[slot] == ABSENT:
+                        slots[slot] = row
+                    else:
+                        append(&repeats, &row, sizeof(row))
+            return np.frombuffer(as_bytes(&repeats), np.intp)
+        finally:
+            free(repeats.data)
+
+    cdef inline Py_ssize_t slot_of(self, KeyTable source, Py_ssize_t row) except DAMAGED nogil:
+        """Probe for the key of a row of some table."""
+        cdef Py_ssize_t slot = DAMAGED, length = source.length(row)
+        if length != DAMAGED:
+            slot = self.probe(&source.text[source.offsets[row]], length)
+        if slot == DAMAGED:
+            with gil:
+                raise ValueError("the table of keys is damaged")
+        return slot
+
+    cdef Py_ssize_t find_exactly(self, key) except DAMAGED:
+        cdef Spelling spelled
+        owner = spell(key, self.integer, &spelled)
+        if owner is None:
+            return ABSENT
+        cdef Py_ssize_t slot = self.probe(spelled.text, spelled.length)
+        if slot == DAMAGED:
+            raise ValueError("the table of keys is damaged")
+        return self.slots[slot]
+
+    cpdef Py_ssize_t find(self, key) except DAMAGED:
+        """Return the row of a key, or else of one that Unicode holds to be equivalent, or -1.
+
+        Among equivalent keys the one in NFC is preferred, and then the first.
+        """
+        cdef Py_ssize_t row = self.find_exactly(key)
+        if row != ABSENT or self.integer or not isinstance(key, str):
+            return row
+        if key.isascii():
+            # Only these ASCII characters have another spelling, such as the Kelvin sign.
+            if "K" not in key and ";" not in key and "`" not in key:
+                return ABSENT
+        else:
+            key = unicodedata.normalize("NFC", key)
+            row = self.find_exactly(key)
+        return self.unnormalized().get(key, ABSENT) if row == ABSENT else row
+
+    cpdef dict unnormalized(self):
+        """Return the first row of the keys that are not in NFC, by their NFC form."""
+        if self.rows_by_nfc is not None:
+            return self.rows_by_nfc
+        cdef dict found = {}
+        cdef Py_ssize_t row, length
+        for row in range(0 if self.integer else self.n_keys):
+            length = self.length(row)
+            if length == DAMAGED or may_change_in_nfc(&self.text[self.offsets[row]], length):
+                key = self.key(row)
+                normalized = unicodedata.normalize("NFC", key)
+                if normalized != key:
+                    found.setdefault(normalized, row)
+        self.rows_by_nfc = found
+        return found
+
+    def find_all(self, list keys):
+        """Return `find` of each key."""
+        found = np.empty(len(keys), np.int64)
+        cdef int64_t[::1] rows = found
+        cdef Py_ssize_t i
+        for i in range(rows.shape[0]):
+            rows[i] = self.find(keys[i])
+        return found
+
+    def find_table(self, KeyTable other not None):
+        """Return `find` of each key of another table. Only those that are absent are decoded."""
+        found = np.full(other.n_keys, ABSENT, np.int64)
+        cdef int64_t[::1] rows = found
+        cdef Py_ssize_t i
+        for i in range(other.n_keys if other.integer == self.integer else 0):
+            rows[i] = self.slots[self.slot_of(other, i)]
+            if rows[i] == ABSENT:
+                rows[i] = self.find(other.key(i))
+        return found
+
+    cpdef key(self, Py_ssize_t row):
+        """Return the key of a row."""
+        if not 0 <= row < self.n_keys:
+            raise IndexError(f"there is no row {row} among {self.n_keys}")
+        cdef Py_ssize_t length = self.length(row)
+        if length == DAMAGED:
+            raise ValueError("the table of keys is damaged")
+        cdef const uint8_t* spelled = &self.text[self.offsets[row]]
+        if self.integer:
+            return read_integer(spelled)
+        return PyUnicode_DecodeUTF8(<const char*>spelled, length, "surrogateescape")
+
+    def keys(self, const int64_t[::1] rows):
+        """Return `key` of each row."""
+        cdef Py_ssize_t i
+        return [self.key(rows[i]) for i in range(rows.shape[0])]
+
+    def key_lists(self, const int64_t[:, ::1] rows):
+        """Return a list of keys for each row of a matrix, passing over negative numbers."""
+        cdef Py_ssize_t i, j
+        cdef list lists = [], keys, decoded = None
+        if rows.shape[0] * rows.shape[1] > 2 * self.n_keys:  # each is then decoded only once
+            decoded = [self.key(i) for i in range(self.n_keys)]
+        for i in range(rows.shape[0]):
+            keys = []
+            for j in range(rows.shape[1]):
+                if decoded is not None and 0 <= rows[i, j] < self.n_keys:
+                    keys.append(decoded[rows[i, j]])
+                elif rows[i, j] >= 0:
+                    keys.append(self.key(rows[i, j]))
+            lists.append(keys)
+        return lists

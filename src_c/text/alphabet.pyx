@@ -1,0 +1,138 @@
+"""Sets of characters: to split text by, or to find the few tokens that need Python's rules."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from cpython.mem cimport PyMem_Free
+from cpython.unicode cimport (
+    PyUnicode_4BYTE_KIND,
+    PyUnicode_AsUCS4Copy,
+    PyUnicode_DecodeUTF8,
+    PyUnicode_FromKindAndData,
+    PyUnicode_FromObject,
+)
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+
+from keys.keys cimport check_offsets
+from common.signals cimport heed_signals
+from text.spans cimport Span
+from text.splitting cimport (
+    BATCH,
+    JOINER,
+    LETTER,
+    MARK,
+    N_CODE_POINTS,
+    SPACE,
+    UNKNOWN,
+    Kinds,
+    classify_bytes,
+    kind_of,
+    kinds_of,
+    read_character,
+    split,
+)
+
+Kind = IntEnum("Kind", {"SPACE": SPACE, "LETTER": LETTER, "MARK": MARK, "JOINER": JOINER})
+
+
+cdef class Alphabet:
+    """The kind of each character, asked of `classify` when the character first appears."""
+
+    cdef readonly object kinds, classify
+    cdef Kinds table
+
+    def __cinit__(self, classify):
+        self.kinds, self.classify = np.full(N_CODE_POINTS, UNKNOWN, np.uint8), classify
+        self.table = kinds_of(self)
+
+    def split(self, const uint8_t[::1] text, bytes breaks not None):
+        """Return the `(start, length)` of each token, and of -1 for each byte in `breaks`."""
+        cdef uint8_t[256] of_byte
+        cdef Py_ssize_t position = 0, n_spans = 0, heeded = 0
+        classify_bytes(&self.table, breaks, of_byte)
+        found = np.empty((text.shape[0] + 1, 2), np.int64)  # unused pages are never touched
+        cdef int64_t[:, ::1] spans = found
+        with nogil:
+            while position < text.shape[0]:
+                n_spans += split(
+                    &text[0], text.shape[0], &position, of_byte, &self.table,
+                    <Span*>&spans[n_spans, 0],
+                )
+                heed_signals(position, &heeded)
+        return found[:n_spans]
+
+    def tokens(self, line):
+        """Return the tokens of one string."""
+        cdef bytes text = str.encode(line)
+        cdef const char* data = text
+        cdef uint8_t[256] of_byte
+        cdef Span[BATCH] spans
+        cdef Py_ssize_t i, position = 0
+        classify_bytes(&self.table, b"", of_byte)
+        found = []
+        while position < len(text):
+            for i in range(split(text, len(text), &position, of_byte, &self.table, spans)):
+                found.append(PyUnicode_DecodeUTF8(data + spans[i].start, spans[i].length, NULL))
+        return found
+
+    def misfits(self, const uint8_t[::1] text, const int64_t[::1] offsets):
+        """Return the rows of the packed keys that hold anything but letters."""
+        cdef Py_ssize_t row, i, n = 0, n_keys = check_offsets(text, offsets)
+        cdef uint32_t code
+        cdef int width
+        found = np.empty(n_keys, np.int64)
+        cdef int64_t[::1] rows = found
+        with nogil:
+            for row in range(n_keys):
+                i = offsets[row]
+                while i < offsets[row + 1]:
+                    code, width = text[i], 1
+                    if code >= 0x80:
+                        width = read_character(&text[i], offsets[row + 1] - i, &code)
+                    if width == 0 or kind_of(&self.table, code) != LETTER:
+                        rows[n] = row
+                        n += 1
+                        break
+                    i += width
+        return found[:n]
+
+    def mended(self, tokens, mend):
+        """Return a list of strings, with `mend(token)` for each misfit, and none that is empty."""
+        cdef str token
+        cdef Py_UCS4 code
+        found = []
+        for given in tokens:
+            token = PyUnicode_FromObject(given)
+            for code in token:
+                if kind_of(&self.table, code) != LETTER:
+                    token.encode()  # which refuses half of a character
+                    token = mend(token)
+                    break
+            if token:
+                found.append(token)
+        return found
+
+    def letters(self, text):
+        """Return a string without what is not a letter."""
+        cdef Py_ssize_t i, n = 0, length = str.__len__(text)
+        cdef Py_UCS4* codes = PyUnicode_AsUCS4Copy(text)
+        try:
+            for i in range(length):
+                codes[n] = codes[i]
+                n += kind_of(&self.table, codes[i]) == LETTER
+            return PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, codes, n)
+        finally:
+            PyMem_Free(codes)
+
+
+def fold_width(text):
+    """Replace full-width letters, digits and signs by their ASCII forms."""
+    cdef Py_ssize_t i, length = str.__len__(text)
+    cdef uint32_t* codes = <uint32_t*>PyUnicode_AsUCS4Copy(text)
+    for i in range(length):
+        codes[i] -= 0xFEE0 if 0xFF01 <= codes[i] <= 0xFF5E else 0
+    try:
+        return PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, codes, length)
+    finally:
+        PyMem_Free(codes)

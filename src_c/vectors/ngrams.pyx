@@ -1,0 +1,32 @@
+"""Lists the buckets of words' character n-grams."""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdlib cimport free
+
+from common.buffers cimport Buffer, as_bytes
+from keys.keys cimport check_offsets
+from vectors.subwords cimport Hashing, add_ngrams, checked_hashing
+
+
+def hash_ngrams(
+    const uint8_t[::1] text, const int64_t[::1] offsets, int shortest, int longest,
+    uint32_t n_buckets,
+):
+    """Return `(buckets, starts)`: word `i` has `buckets[starts[i]:starts[i + 1]]`."""
+    cdef Buffer found = Buffer(NULL, 0, 0)
+    cdef Py_ssize_t i, length
+    cdef Hashing hashing = checked_hashing(shortest, longest, n_buckets)
+    check_offsets(text, offsets)
+    all_starts = np.zeros(offsets.shape[0], np.int64)
+    cdef int64_t[::1] starts = all_starts
+    try:
+        with nogil:
+            for i in range(offsets.shape[0] - 1):
+                length = offsets[i + 1] - offsets[i]
+                add_ngrams(&text[offsets[i]], length, hashing, &found)
+                starts[i + 1] = found.size // sizeof(int32_t)
+        return np.frombuffer(as_bytes(&found), np.int32), all_starts
+    finally:
+        free(found.data)

@@ -1,0 +1,109 @@
+"""The gradients of t-SNE and SNE against their losses, and the grid against exact forces."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+import scipy.special
+
+from fastvec.linalg.sparse import SparseRows
+from fastvec.reduce.manifold import fft_repulsion, near_repulsion, optimizer
+from tests.helpers import finite_gradient
+
+
+@pytest.fixture(autouse=True)
+def instruction_set(kernels, monkeypatch):
+    monkeypatch.setattr(optimizer, "tsne_forces", kernels("manifold.tsne_forces"))
+    monkeypatch.setattr(near_repulsion, "tsne_forces", kernels("manifold.tsne_forces"))
+    monkeypatch.setattr(fft_repulsion, "grid_interp", kernels("manifold.grid_interp"))
+
+
+def random_affinities(rng, n, n_sources):
+    p = rng.random((n, n_sources)) * (rng.random((n, n_sources)) < 0.5) * (1 - np.eye(n, n_sources))
+    return p / p.sum(axis=1, keepdims=True)
+
+
+def gradient_of(p, y, method, fixed=None):
+    state = optimizer.Optimizer(
+        SparseRows.from_scipy(scipy.sparse.csr_array(p)), y, method, 2, fixed
+    )
+    factor, loss = state.gradient(with_loss=True)
+    pulls = state.pulls.copy()
+    state.gradient()
+    np.testing.assert_allclose(state.pulls, pulls, atol=1e-6)
+    return (state.pulls - factor * state.pushes)[:, : len(y)].T, loss, state
+
+
+def cross_entropy(p, y, method, fixed=None):
+    squares = ((y[:, None] - (y if fixed is None else fixed)) ** 2).sum(axis=2)
+    logs = -squares if method == "gaussian" else -np.log1p(squares)
+    others = logs if fixed is not None else np.where(np.eye(len(y)), -np.inf, logs)
+    if method == "gaussian" or fixed is not None:
+        return -(p * (logs - scipy.special.logsumexp(others, axis=1, keepdims=True))).sum()
+    return -(p * (logs - scipy.special.logsumexp(others) + np.log(len(y)))).sum()
+
+
+@pytest.mark.parametrize("method", ["exact", "gaussian"])
+@pytest.mark.parametrize("n_axes", [1, 2, 3])
+def test_forces_are_the_gradient_of_the_loss(rng, method, n_axes):
+    p, y = random_affinities(rng, 45, 45), 2 * rng.standard_normal((45, n_axes))
+    p = (p + p.T) / 2 if method == "exact" else p
+    gradient, loss, _ = gradient_of((p + p.T) / 2, y, method)
+    expected = finite_gradient(lambda points: cross_entropy(p, points, method), y) / 4
+    np.testing.assert_allclose(gradient, expected, atol=2e-3 * abs(expected).max())
+    assert loss == pytest.approx(cross_entropy(p, y, method) / 45, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["exact", "grid", "gaussian"])
+def test_forces_on_new_points(rng, method):
+    p, y, fixed = (
+        random_affinities(rng, 5, 50),
+        rng.standard_normal((5, 2)),
+        rng.standard_normal((50, 2)),
+    )
+    expected = finite_gradient(lambda points: cross_entropy(p, points, method, fixed), y) / 2
+    np.testing.assert_allclose(gradient_of(p, y, method, fixed)[0], expected, atol=0.02)
+
+
+@pytest.mark.parametrize(("n_axes", "tolerance"), [(1, 0.02), (2, 0.05), (3, 0.02)])
+@pytest.mark.parametrize("size", [1e-4, 0.3, 8])
+def test_the_grid_agrees_with_exact_forces(rng, n_axes, tolerance, size):
+    y = size * (
+        rng.standard_normal((10, n_axes)).repeat(300, 0) + 0.2 * rng.standard_normal((3000, n_axes))
+    )
+    exact, grid = (
+        gradient_of(scipy.sparse.eye(3000), y, method)[2] for method in ("exact", "grid")
+    )
+    error = np.linalg.norm((grid.pushes - exact.pushes)[:, :3000]) / np.linalg.norm(
+        exact.pushes[:, :3000]
+    )
+    assert error < tolerance
+    assert grid.totals[0, :3000].sum() == pytest.approx(exact.totals[0, :3000].sum(), rel=0.01)
+
+
+def test_a_volume_is_the_same_on_any_threads(rng):
+    points, results = optimizer.by_axis(rng.random((500, 3)) * [30, 20, 40]), []
+    for n_threads in 1, 3:
+        potential, forces = fft_repulsion.FftRepulsion(n_threads), np.zeros_like(points)
+        potential.update(points, 500)
+        potential.sample(points, slice(0, 500), forces, np.zeros_like(points[:1]))
+        results.append(forces)
+    np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
+def test_calibration_reaches_the_perplexity(kernels, rng, scale):
+    squares = rng.lognormal(0, 2, (50, 37)).astype(np.float32)
+    squares[:, 30:] = np.inf
+    p = squares * np.float32(scale)
+    kernels("manifold.affinities").calibrate(p, 10)
+    np.testing.assert_allclose(np.exp(scipy.special.entr(p).sum(axis=1)), 10, rtol=1e-3)
+    np.testing.assert_allclose(p.sum(axis=1), 1, rtol=1e-5)
+    assert not p[:, 30:].any()
+    near = p[0] > 1e-10
+    assert np.corrcoef(np.log(p[0, near]), squares[0, near])[0, 1] == pytest.approx(-1)
+
+
+def test_equal_distances_get_equal_probabilities(kernels):
+    p = np.zeros((1, 20), np.float32)
+    kernels("manifold.affinities").calibrate(p, 5)
+    np.testing.assert_allclose(p, 1 / 20)
