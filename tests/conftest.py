@@ -1,6 +1,7 @@
 import functools
 import http.server
 import importlib
+import os
 import random
 import secrets
 import threading
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fastvec as fv
-from fastvec._native import SUPPORTED
+from fastvec._native import ISA, SUPPORTED
 
 settings.register_profile(
     "quick",
@@ -36,9 +37,9 @@ def _fixed_entropy(request, monkeypatch):
     np.random.seed(entropy.getrandbits(32))  # noqa: NPY002, scikit-learn draws from it
 
 
-@pytest.fixture(params=SUPPORTED)
+@pytest.fixture(params=[ISA] if os.environ.get("FASTVEC_ISA") else SUPPORTED)
 def kernels(request):
-    """Import a vector kernel, built for each instruction set that this CPU has."""
+    """Import a SIMD kernel for each instruction set that this CPU has, or for the chosen one."""
     return lambda name: importlib.import_module(f"fastvec._native.{request.param}.{name}")
 
 
