@@ -14,6 +14,11 @@ CACHE_LINE = 64
 CACHE_LINE_FLOATS = CACHE_LINE // 4
 
 
+def ceil_div(dividend: int, divisor: int) -> int:
+    """Divide integers, rounding up."""
+    return (dividend + divisor - 1) // divisor
+
+
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return zeros that start on a cache line. NumPy asks for huge pages when they are many."""
     size = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
@@ -53,7 +58,7 @@ def rebuilt(make: Callable[..., Any], *parts: Any) -> Any:
 def padded_rows(n_rows: int, dim: int, dtype: DTypeLike = np.float32) -> np.ndarray:
     """Return zero rows of at least `dim` floats, each filling whole cache lines."""
     line = CACHE_LINE // np.dtype(dtype).itemsize
-    return aligned_zeros((n_rows, -(-dim // line) * line), dtype)
+    return aligned_zeros((n_rows, ceil_div(dim, line) * line), dtype)
 
 
 def unpad(padded: np.ndarray, dim: int) -> np.ndarray:
