@@ -10,7 +10,7 @@ demo: .venv/built
 	$(BIN)/fastvec demo
 
 # make test [ARGS="tests/text -k phrases"]
-test: .venv/built .venv/extra-test .venv/torch
+test: .venv/built-all .venv/extra-test .venv/torch
 	$(BIN)/python -m pytest -q $(ARGS)
 
 lint: .venv/built .venv/extra-lint
@@ -44,12 +44,17 @@ clean:
 	touch $@
 
 .venv/installed: .venv/created pyproject.toml
-	$(BIN)/pip install -q "setuptools>=77" "Cython>=3.3" scipy
-	$(BIN)/pip install -q --no-build-isolation -e .
+	$(BIN)/pip install -q --no-compile "setuptools>=77" "Cython>=3.3" scipy
+	FASTVEC_BUILD_ISA=host $(BIN)/pip install -q --no-compile --no-build-isolation -e .
 	touch $@
 	touch .venv/built
 
+# The kernels for this processor. The tests also need those of the other instruction sets.
 .venv/built: .venv/installed setup.py $(KERNELS)
+	FASTVEC_BUILD_ISA=host $(BIN)/python setup.py -q build_ext --inplace
+	touch $@
+
+.venv/built-all: .venv/built
 	$(BIN)/python setup.py -q build_ext --inplace
 	touch $@
 

@@ -1,12 +1,14 @@
 """Build each `src_c/SUBJECT/NAME.pyx` into the module `fastvec._native.SUBJECT.NAME`.
 
-The modules in `VECTORIZED` are built once for each instruction set. With `FASTVEC_ISA` set, they
-are built for that one alone, which is enough for development.
+The modules in `VECTORIZED` are built once for each instruction set. For development, one is enough:
+set `FASTVEC_BUILD_ISA` to its name, or to `host` for the best that this processor runs.
 """
 
 import os
 import platform
 import re
+import shlex
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -115,7 +117,30 @@ def variant(module: Extension, isa: str) -> Extension:
     return built
 
 
+def host_runs(isa: str) -> bool:
+    """Return whether the compiler finds all the features of `isa` on this processor."""
+    needed = {f"__{flag[2:].upper()}__" for flag in INSTRUCTION_SETS[isa] if flag.startswith("-m")}
+    if not needed:
+        return True
+    compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+    command = [*compiler, "-march=native", "-dM", "-E", "-x", "c", os.devnull]
+    return needed <= set(subprocess.check_output(command, text=True).split())
+
+
+def wanted_instruction_sets() -> list[str]:
+    wanted = os.environ.get("FASTVEC_BUILD_ISA")
+    if not wanted:
+        return list(INSTRUCTION_SETS)
+    if wanted == "host":
+        return [next(filter(host_runs, INSTRUCTION_SETS))]
+    if wanted not in INSTRUCTION_SETS:
+        choices = ", ".join(["host", *INSTRUCTION_SETS])
+        raise ValueError(f"FASTVEC_BUILD_ISA must be one of {choices}; got {wanted!r}")
+    return [wanted]
+
+
 def extensions() -> list[Extension]:
+    instruction_sets = wanted_instruction_sets()
     sources = sorted(SOURCES.rglob("*.pyx"))
     vectorized = {f"{PACKAGE}.{name}" for name in VECTORIZED}
     # Memoryview support is compiled once, not into every module: that halves the build.
@@ -134,8 +159,7 @@ def extensions() -> list[Extension]:
         variant(module, isa)
         for module in translated
         if module.name in vectorized
-        for isa in INSTRUCTION_SETS
-        if isa == (os.environ.get("FASTVEC_ISA") or isa)
+        for isa in instruction_sets
     ]
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from fastvec._native.common.cpu import instruction_sets
+
 ROOT = Path(__file__).parent.parent
 # It stands in for the kernels, which take minutes to build. Its loop invites the widest registers.
 PROBE = """
@@ -43,16 +45,25 @@ def build(folder, **environment):
     shutil.copy(ROOT / "setup.py", folder)
     shutil.copy(ROOT / "src_c/common/simd.h", folder / "src_c/common")
     command = [sys.executable, "-c", BUILD, "-q", "build_ext", "--build-lib", "lib"]
-    subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
+    subprocess.run(
+        command, cwd=folder, env=os.environ | {"FASTVEC_BUILD_ISA": ""} | environment, check=True
+    )
     return {
         path.parents[1].name: subprocess.check_output(["objdump", "-d", path.name], cwd=path.parent)
         for path in folder.glob("lib/**/*.so")
     }
 
 
-@pytest.mark.skipif(
+pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="it reads x86 instructions"
 )
+
+
+def test_a_development_build_has_only_the_instruction_set_that_import_picks(tmp_path):
+    pytest.importorskip("Cython")
+    assert list(build(tmp_path, FASTVEC_BUILD_ISA="host")) == instruction_sets()[:1]
+
+
 def test_flags_from_the_environment_do_not_change_the_kernels(tmp_path):
     pytest.importorskip("Cython")
     flags = "-march=skylake-avx512 -mavx512vbmi -mbmi2 -mlzcnt -Ofast -ffast-math -mfpmath=387"
