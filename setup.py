@@ -38,7 +38,7 @@ VECTORIZED = {
     "search.sparse_knn",
     "vectors.convert",
     "word2vec.full_softmax",
-    "word2vec.merge_updates",
+    "sgd.merge_updates",
     "word2vec.word2vec",
 }
 

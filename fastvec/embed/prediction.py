@@ -16,7 +16,7 @@ class Logits(NamedTuple):
     values: NDArray[np.float32]
     sigmoid: bool = False
 
-    def likeliest(self, keys: Keys, k: int) -> list[tuple[Key, float]]:
+    def top_k(self, keys: Keys, k: int) -> list[tuple[Key, float]]:
         """Return the `k` likeliest keys with their probabilities. Ties go to the earlier key."""
         k = min(check_integer("k", k, 0), len(keys))
         rows, shares = softmax_topk.likeliest(self.values, k, self.sigmoid)

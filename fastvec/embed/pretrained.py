@@ -12,7 +12,7 @@ Freeze = bool | Collection[Key]
 """Keys whose vectors must not move; True is every key that starts from a vector."""
 
 
-def check_start(init: object, freeze: object, dim: int) -> None:
+def check_init(init: object, freeze: object, dim: int) -> None:
     if init is not None and not isinstance(init, Vectors):
         raise TypeError(f"init must be Vectors, as fv.load gives; got {type(init).__name__}")
     if init is not None and init.dim != dim:
@@ -21,7 +21,7 @@ def check_start(init: object, freeze: object, dim: int) -> None:
         raise TypeError(f"freeze must be True, False or a list of keys; got {freeze!r:.60}")
 
 
-def given_rows(init: Vectors, keys: Keys) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+def pretrained_rows(init: Vectors, keys: Keys) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """Return which of `keys` are in `init`, as their places, and the vectors that they start at."""
     rows = init.keys().find(keys)
     places = np.flatnonzero(rows >= 0)
@@ -30,7 +30,7 @@ def given_rows(init: Vectors, keys: Keys) -> tuple[NDArray[np.int64], NDArray[np
     return places, init._values[rows[places]].astype(np.float32, copy=False)
 
 
-def frozen_rows(freeze: Freeze, keys: Keys, *starts: Vectors | None) -> NDArray[np.bool_]:
+def frozen_mask(freeze: Freeze, keys: Keys, *starts: Vectors | None) -> NDArray[np.bool_]:
     """Mark the frozen ones among `keys`, each of which needs a vector in one of the `starts`.
 
     True stands for the keys of the first start that is not None.

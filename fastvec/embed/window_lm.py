@@ -15,7 +15,7 @@ from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_integer, check_number
 from fastvec.embed.prediction import Logits
-from fastvec.embed.pretrained import Freeze, check_start, frozen_rows, given_rows
+from fastvec.embed.pretrained import Freeze, check_init, frozen_mask, pretrained_rows
 from fastvec.embed.trainer import Trainer
 from fastvec.nn.batches import Batches
 from fastvec.nn.network import Network, Value
@@ -98,10 +98,10 @@ class WindowLM(Trainer):
 
         weights, batches = Weights(rng), Batches(len(tokens), None, self.batch_size)
         network = Network(weights, batches, count_threads(self.n_jobs), True, self.weight_decay)
-        states = self._states(network, tokens, keys, rng, frozen_rows(self.freeze, keys, self.init))
+        states = self._states(network, tokens, keys, rng, frozen_mask(self.freeze, keys, self.init))
         network.softmax("output", states, tokens, counts, self.negatives)
         if self.init is not None:
-            places, vectors = given_rows(self.init, keys)
+            places, vectors = pretrained_rows(self.init, keys)
             weights["embedding"][places] = vectors
         task = Task(self.learning_rate, LEAST_EPOCHS, LEAST_STEPS, unigram_loss(counts))
         history = train(network, self, task, samples, held, rng)
@@ -136,12 +136,12 @@ class WindowLM(Trainer):
         """Return the `k` likeliest words for one context, with their probabilities."""
         lone = is_key(context) and not isinstance(context, str)
         (logits,) = self._logits([[context] if lone else context])  # type: ignore[list-item]
-        return Logits(logits).likeliest(self.vectors_.keys(), k)
+        return Logits(logits).top_k(self.vectors_.keys(), k)
 
     def check_options(self) -> None:
         super().check_options()
         check_training(self)
-        check_start(self.init, self.freeze, self.dim)
+        check_init(self.init, self.freeze, self.dim)
         check_integer("left", self.left, 0, MAX_SIDE)
         if check_integer("right", self.right, 0, MAX_SIDE) + self.left == 0:
             raise ValueError("left=0 and right=0 leave no word to predict from")

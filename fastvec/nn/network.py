@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.nn import neural
-from fastvec._native.word2vec import alias
+from fastvec._native.sgd import alias
 from fastvec.core.memory import aligned_zeros, check_fits_memory, realigned
 from fastvec.core.threads import run_threads
 from fastvec.linalg.sparse import SparseRows

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import fastvec as fv
+from fastvec._native.sgd import huffman
 from fastvec._native.text.encoder import Encoder
 from fastvec._native.vectors import ngrams
-from fastvec._native.word2vec import huffman
 from fastvec.base import schema
 from fastvec.io.formats.csv_layout import NUMBER, NUMERAL
 

@@ -24,7 +24,7 @@ from fastvec.embed.cooccurrence.cooccurrence import (
     window_layout,
 )
 from fastvec.embed.glove.blocks import Blocks, Grid, Weights, group_bits
-from fastvec.embed.pretrained import check_start, given_rows
+from fastvec.embed.pretrained import check_init, pretrained_rows
 from fastvec.embed.trainer import (
     MAX_WINDOW,
     Trainer,
@@ -109,7 +109,7 @@ class GloVe(Trainer):
         check_number("alpha", self.alpha, low=0, high=100)
         check_number("learning_rate", self.learning_rate, above=0, high=1e30)
         check_bytes("max_memory", self.max_memory, MIN_MEMORY)
-        check_start(self.init, False, self.dim)
+        check_init(self.init, False, self.dim)
         check_run_options(self.checkpoint, self.callback)
 
     @property
@@ -196,7 +196,7 @@ class GloVe(Trainer):
         )
         scalars[:, :, 1:3] = 1
         if self.init is not None:
-            known, rows = given_rows(self.init, keys)
+            known, rows = pretrained_rows(self.init, keys)
             weights[:, grid.places()[known], : self.dim] = rows / 2
         return Weights(weights, scalars)
 

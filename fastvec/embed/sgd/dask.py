@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastvec._native.word2vec import gather_segments
+from fastvec._native.sgd import gather_segments
 from fastvec.distributed.actor_group import ActorGroup
 from fastvec.embed.sgd.hogwild import Task, Totals
 from fastvec.embed.sgd.schedule import Round, Schedule, Stretch

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import gather_segments
+from fastvec._native.sgd import gather_segments
 from fastvec.embed.sgd.hogwild import Hogwild, Task, Totals
 from fastvec.embed.sgd.ngram_rows import NgramRows
 from fastvec.embed.sgd.schedule import Pace, Round, Stretch

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import huffman
+from fastvec._native.sgd import huffman
 
 
 class HuffmanTree(NamedTuple):

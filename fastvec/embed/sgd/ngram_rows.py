@@ -8,7 +8,7 @@ words are composed, trained as plain word vectors, and their changes are then pa
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import merge_updates
+from fastvec._native.sgd import merge_updates
 from fastvec.core.keys import Keys
 from fastvec.core.memory import aligned_zeros, check_fits_memory, padded_rows, row_blocks, unpad
 from fastvec.core.threads import run_threads

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import alias, word2vec
+from fastvec._native.sgd import alias
+from fastvec._native.word2vec import word2vec
 from fastvec.core.memory import rebuilt
 from fastvec.embed.prediction import Logits
 from fastvec.embed.sgd.hot_rows import HotRows, plan_hot_rows

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import gather_segments
+from fastvec._native.sgd import gather_segments
 
 JOB_PRODUCTS = 4e8  # of two floats; some ten milliseconds, which keeps Ctrl-C prompt
 MIN_SEGMENTS = 4096  # visiting this many in random order mixes the topics of a corpus

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import merge_updates
+from fastvec._native.sgd import merge_updates
 from fastvec.core.memory import aligned_zeros, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.embed.sgd.hogwild import Hogwild, Task, Totals

@@ -11,7 +11,7 @@ from fastvec.core.memory import check_fits_memory, padded_rows, row_blocks, unpa
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.checkpoint import Run
-from fastvec.embed.pretrained import frozen_rows, given_rows
+from fastvec.embed.pretrained import frozen_mask, pretrained_rows
 from fastvec.embed.sgd.engine import Engine, LocalEngine
 from fastvec.embed.sgd.hogwild import Task, count_work
 from fastvec.embed.sgd.huffman import HuffmanTree
@@ -78,7 +78,7 @@ def fit_word2vec(
     check_fits_memory(
         8 * len(words.keys) * options.dim, "the weights", "raise min_count or lower dim"
     )
-    frozen = frozen_rows(options.freeze, words.keys, options.init, earlier and earlier.vectors)
+    frozen = frozen_mask(options.freeze, words.keys, options.init, earlier and earlier.vectors)
     text = _text_arrays(words, tokens)
     run = Run(options, text, _start_arrays(options, frozen, earlier), earlier and earlier.name)
     weights = Weights(options, words, text_counts, frozen, earlier, np.random.default_rng(run.seed))
@@ -132,7 +132,7 @@ class Weights:
             _start_outputs(self.outputs, options, rng)
         given = np.arange(n_words) < n_old
         if options.init is not None:
-            places, rows = given_rows(options.init, words.keys)
+            places, rows = pretrained_rows(options.init, words.keys)
             self.inputs[places, :dim], given[places] = rows, True
         if earlier:
             self.inputs[:n_old, :dim] = earlier.vectors.matrix

@@ -12,7 +12,7 @@ from fastvec.core.state import State, checked_array
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.checkpoint import check_run_options
-from fastvec.embed.pretrained import check_start
+from fastvec.embed.pretrained import check_init
 from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.embed.trainer import MAX_WINDOW, no_pairs
 from fastvec.embed.word2vec.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
@@ -132,7 +132,7 @@ class Word2Vec(Word2VecParameters):
         # Setting BLAS's threads takes as long as a small prediction, so the default leaves them.
         with nullcontext() if self.n_jobs == -1 else blas_threads(count_threads(self.n_jobs)):
             scores = self._fit.outputs @ mean
-        return self._objective.logits(scores).likeliest(words.keys(), k)
+        return self._objective.logits(scores).top_k(words.keys(), k)
 
     def save(self, path: PathLike, format: str = "fv") -> None:
         """Write the whole trainer as `.fv`, or with `format="fasttext"` as fastText's `.bin`."""
@@ -187,7 +187,7 @@ class Word2Vec(Word2VecParameters):
             shortest = check_integer("subwords' shortest length", self.subwords[0], 1, MAX_NGRAM)
             check_integer("subwords' longest length", self.subwords[1], shortest, MAX_NGRAM)
         check_integer("buckets", self.buckets, 1, MAX_BUCKETS)
-        check_start(self.init, self.freeze, self.dim)
+        check_init(self.init, self.freeze, self.dim)
         check_run_options(self.checkpoint, self.callback)
         if self.client is not None and (self.subwords or self.objective != "negative"):
             option = "subwords" if self.subwords else f"objective={self.objective!r}"

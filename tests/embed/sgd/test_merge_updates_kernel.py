@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastvec._native.word2vec import gather_segments
+from fastvec._native.sgd import gather_segments
 
 
 def merged(changes):
@@ -19,7 +19,7 @@ def test_copies_merge_by_the_rule(kernels, rng, n_copies):
     expected = matrix.copy()
     expected[rows] += [merged(changes[:, i]) for i in range(3)]
     np.testing.assert_allclose(expected[0] - matrix[0], changes[0, 1], atol=1e-5)  # counts once
-    kernels("word2vec.merge_updates").merge_copies(matrix, rows, list(matrix[rows] + changes))
+    kernels("sgd.merge_updates").merge_copies(matrix, rows, list(matrix[rows] + changes))
     np.testing.assert_allclose(matrix, expected, atol=1e-5)
 
 
@@ -30,7 +30,7 @@ def test_parts_compose_words_and_take_their_changes(kernels, rng):
     starts = np.append(0, uses.sum(axis=1).cumsum())
     lists = starts, np.concatenate([np.arange(7, dtype=np.int32).repeat(row) for row in uses])
     parts, words = (
-        kernels("word2vec.merge_updates").Parts(matrix, *lists),
+        kernels("sgd.merge_updates").Parts(matrix, *lists),
         np.array([1, 4], np.int32),
     )
     vectors, copies = np.zeros((5, 80), np.float32), np.zeros((2, 80), np.float32)
@@ -45,7 +45,7 @@ def test_parts_compose_words_and_take_their_changes(kernels, rng):
 
 def test_each_part_is_in_one_share(kernels, rng):
     rows, words = rng.integers(2000, size=300, dtype=np.int32), np.arange(0, 100, 2, dtype=np.int32)
-    parts = kernels("word2vec.merge_updates").Parts(
+    parts = kernels("sgd.merge_updates").Parts(
         np.zeros((2000, 16), np.float32), np.arange(0, 301, 3), rows
     )
     shares = [parts.list_uses(words, share, 3) for share in range(3)]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastvec._native.word2vec.alias import alias_table
+from fastvec._native.sgd.alias import alias_table
 from fastvec.core.memory import padded_rows
 from fastvec.embed.sgd.hot_rows import HotRows
 from fastvec.embed.sgd.huffman import HuffmanTree
