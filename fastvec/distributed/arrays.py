@@ -43,7 +43,7 @@ def dask_scatter_root(X: Any, view: Any = None) -> ScatterRoot:
     X = _whole_rows(X)
     views = [X] if view is None else [X, _chunked_like(view, X)]
     blocks = zip(*(array.to_delayed().ravel() for array in views), strict=True)
-    parts = [dask.delayed(ScatterRoot.of)(*given) for given in blocks]
+    parts = [dask.delayed(ScatterRoot.from_rows)(*given) for given in blocks]
     root = tree_reduce(parts, dask.delayed(ScatterRoot.sum)).compute()
     _check_count(root.count)
     return root
@@ -108,7 +108,7 @@ def _chunked_like(array: Any, X: Any) -> Any:
 
 def _moments(rows: Any, view: Any, classes: Any, n_classes: int) -> Moments:
     views = [rows] if view is None else [rows, view]
-    return Moments.of(*views, classes=realigned(classes), n_classes=n_classes)
+    return Moments.from_rows(*views, classes=realigned(classes), n_classes=n_classes)
 
 
 def _apply(rows: Any, model: Any, method: str, empty: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +30,45 @@ from fastvec.vectors.sentences import token_rows
 MAX_WINDOW = 20
 # Power iterations of the SVD. The spectrum of words against contexts is flatter, and needs more.
 N_ITERATIONS = {"two-step": 3, "one-step": 8}
+
+
+@dataclass(frozen=True)
+class WhitenedCounts:
+    """The `LinearOperator` whose SVD is the CCA of two one-hot views, made from their counts.
+
+    Its products overwrite their argument, as `randomized_svd` allows, and advance `bar`.
+    """
+
+    parts: list[Rows]  # of the count matrix, side by side and of equal width
+    transposed: Rows  # the whole count matrix, transposed
+    row_shares: NDArray[np.float32]  # of the total count
+    column_shares: NDArray[np.float32]
+    row_scales: NDArray[np.float32]  # 1 / sqrt(variance), as a column
+    column_scales: NDArray[np.float32]
+    bar: Any
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_scales), len(self.column_scales)
+
+    def matmat(self, block: np.ndarray) -> np.ndarray:
+        block *= self.column_scales
+        block -= self.column_shares @ block  # Centring removes the trivial first component.
+        pieces = np.split(block, len(self.parts))
+        product = self.parts[0].matmat(pieces[0])
+        for part, piece in zip(self.parts[1:], pieces[1:], strict=True):
+            product += part.matmat(piece)
+        product *= self.row_scales
+        self.bar.update(1)
+        return product
+
+    def rmatmat(self, block: np.ndarray) -> np.ndarray:
+        block *= self.row_scales
+        block -= self.row_shares @ block
+        product = self.transposed.matmat(block)
+        product *= self.column_scales
+        self.bar.update(1)
+        return product
 
 
 @dataclass(eq=False, repr=False)
@@ -143,7 +181,7 @@ class Eigenwords(Trainer):
         counts = count_here(corpus, counting, self)
         for matrix in counts:
             matrix.values[:] **= self.count_power
-        return [LocalRows((matrix,), matrix.n_columns) for matrix in counts]
+        return [LocalRows((matrix,), count_threads(self.n_jobs)) for matrix in counts]
 
     def _layouts(self) -> list[Layout]:
         """Words by left and by right contexts; then the rows of blocks that the SVD needs."""
@@ -156,20 +194,15 @@ class Eigenwords(Trainer):
 
     def _one_step(self, counts: list[Rows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
         by_left, by_right, *transposed = counts
-        n_contexts, n_threads = by_left.n_columns, count_threads(self.n_jobs)
-
-        def times(dense: np.ndarray) -> np.ndarray:
-            product = by_left.multiply(dense[:n_contexts], n_threads)
-            product += by_right.multiply(dense[n_contexts:], n_threads)
-            return product
-
-        sums = by_left.row_sums() + by_right.row_sums()
-        words, values, contexts = self._correlate(times, sums, by_left.stack(transposed), bar)
+        n_contexts = by_left.shape[1]
+        words, values, contexts = self._correlate(
+            [by_left, by_right], by_left.stack(transposed), bar
+        )
         contexts /= 2 * self.window
         return words, values, contexts[:n_contexts], contexts[n_contexts:], None
 
     def _two_step(self, counts: list[Rows], corpus: Corpus, bar: Any) -> tuple[Any, ...]:
-        n_threads, dim = count_threads(self.n_jobs), self.dim
+        dim = self.dim
         if not any(block.row_sums().any() for block in counts[2:]):
             raise ValueError(
                 'no word has a context on both sides, which method="two-step" needs; '
@@ -183,7 +216,7 @@ class Eigenwords(Trainer):
         for side, projection in zip(counts, (left, right), strict=True):
             padded = padded_rows(*projection.shape)
             padded[:, :dim] = projection
-            halves.append(side.multiply(padded, n_threads)[:, :dim])
+            halves.append(side.matmat(padded)[:, :dim])
         # A state's covariance is [[I, C], [C, I]], so sums and differences of halves are white.
         white = np.hstack([halves[0] + halves[1], halves[0] - halves[1]])
         variances = 2 * np.concatenate([1 + between, 1 - between]).clip(RANK_TOLERANCE)
@@ -202,34 +235,25 @@ class Eigenwords(Trainer):
         across = counts[0].stack(counts[2 : 2 + self.window])
         transposed = counts[0].stack(counts[2 + self.window :])
         del counts[2:]
-        times = partial(across.multiply, n_threads=count_threads(self.n_jobs))
-        return self._correlate(times, across.row_sums(), transposed, bar)
+        return self._correlate([across], transposed, bar)
 
-    def _correlate(
-        self, times: Any, row_sums: np.ndarray, transposed: Rows, bar: Any
-    ) -> SvdFactors:
+    def _correlate(self, parts: list[Rows], transposed: Rows, bar: Any) -> SvdFactors:
         """Return the CCA of two one-hot views from their counts, as white projections."""
-        n_threads, column_sums = count_threads(self.n_jobs), transposed.row_sums()
+        row_sums = np.sum([part.row_sums() for part in parts], axis=0)
+        column_sums = transposed.row_sums()
         total = max(row_sums.sum(), 1)
         rows, columns = self._scales(row_sums), self._scales(column_sums)
-
-        def whitened(product: Any, inner: np.ndarray, sums: np.ndarray, outer: np.ndarray) -> Any:
-            shares = (sums / total).astype(np.float32)
-
-            def apply(dense: np.ndarray) -> np.ndarray:
-                dense *= inner
-                dense -= shares @ dense  # centring removes the trivial first component
-                result = product(dense)
-                result *= outer
-                bar.update(1)
-                return result
-
-            return apply
-
+        whitened = WhitenedCounts(
+            parts,
+            transposed,
+            row_shares=(row_sums / total).astype(np.float32),
+            column_shares=(column_sums / total).astype(np.float32),
+            row_scales=rows,
+            column_scales=columns,
+            bar=bar,
+        )
         left, values, right = randomized_svd(
-            whitened(times, columns, column_sums, rows),
-            whitened(lambda dense: transposed.multiply(dense, n_threads), rows, row_sums, columns),
-            (len(rows), len(columns)),
+            whitened,
             self.dim,
             N_ITERATIONS[self.method],
             np.random.default_rng(self.random_state),

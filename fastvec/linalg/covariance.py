@@ -9,7 +9,7 @@ import scipy.special
 from numpy.typing import NDArray
 
 from fastvec.core.memory import row_blocks
-from fastvec.linalg.eigen import top_eigen
+from fastvec.linalg.eigen import top_eigenpairs
 from fastvec.linalg.matmul import dense_block
 from fastvec.linalg.moments import Moments
 from fastvec.linalg.spectrum import MARGIN
@@ -31,7 +31,7 @@ class Covariance(NamedTuple):
     def of_matrix(
         cls, matrix: np.ndarray, scales: np.ndarray, floor: float, n_threads: int
     ) -> "Covariance":
-        values, vectors = top_eigen(matrix / scales / scales[:, None], len(matrix), n_threads)
+        values, vectors = top_eigenpairs(matrix / scales / scales[:, None], len(matrix), n_threads)
         kept = values > max(floor, 10 * np.finfo(np.float64).eps * values[0] * len(values) ** 0.5)
         return cls(scales, values[kept], vectors[:, kept])
 
@@ -68,11 +68,11 @@ def suits_float32(matrix: np.ndarray) -> bool:
 def invertible_moments(views: list[Any], n_threads: int, **classes: Any) -> Moments:
     """Sum in float32 if the views have that type, and each one's scatter then suits it."""
     if all(view.dtype == np.float32 for view in views):
-        moments = Moments.of(*views, dtype=np.float32, n_threads=n_threads, **classes)
+        moments = Moments.from_rows(*views, dtype=np.float32, n_threads=n_threads, **classes)
         edges = pairwise(np.cumsum([0, *(view.shape[1] for view in views)]))
         if all(suits_float32(moments.scatter[a:b, a:b]) for a, b in edges):
             return moments
-    return Moments.of(*views, n_threads=n_threads, **classes)
+    return Moments.from_rows(*views, n_threads=n_threads, **classes)
 
 
 def ledoit_wolf(rows: np.ndarray, mean: np.ndarray, covariance: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The largest eigenvalues of a symmetric matrix, given whole or known only by its products."""
 
 import warnings
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastvec.core.memory import CACHE_LINE, aligned_zeros, check_fits_memory, row_blocks
 from fastvec.core.threads import blas_for, blas_threads, run_threads
 from fastvec.linalg.matmul import CACHED, add_skinny_product, project, with_padded_rows
-
-Product = Callable[[np.ndarray], np.ndarray]
+from fastvec.linalg.operators import LinearOperator
 
 MAX_RESTARTS = 200
 TINY = 16  # rows; choosing a solver and its threads would take longer than solving
@@ -41,7 +39,7 @@ def lanczos_cost(n: int, k: int, product_cost: float) -> float:
     return n_vectors * (product_cost + 10.0 * n * n_vectors + 2e6) + 4 * direct_cost(n_vectors)
 
 
-def top_eigen(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigenpairs:
+def top_eigenpairs(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigenpairs:
     """Solve by LAPACK, from the lower triangle."""
     n = len(matrix)
     if n <= TINY:
@@ -61,8 +59,7 @@ def _largest(values: np.ndarray, vectors: np.ndarray, k: int) -> Eigenpairs:
 
 
 def lanczos(
-    times: Product,
-    n: int,
+    operator: LinearOperator,
     k: int,
     dtype: DTypeLike,
     n_threads: int,
@@ -77,12 +74,13 @@ def lanczos(
     A residual below `atol` counts as zero. The start is fixed, so the result is the same each time.
     `width` is the number of vectors in a product; more of them take fewer products.
     """
+    n = operator.shape[0]
     width = width or (4 if n < SMALL else CACHE_LINE // np.dtype(dtype).itemsize)
     eps = float(np.finfo(dtype).eps)
     tol = max(tol, eps ** (2 / 3))
     with blas_threads(1):
         while n >= k + 6 * width:
-            found = _Krylov(n, k, width, dtype, n_threads).solve(times, tol, atol)
+            found = _Krylov(n, k, width, dtype, n_threads).solve(operator, tol, atol)
             # A block finds only as many copies of a repeated value as it has columns.
             values = found.values
             close = 10 * (tol * abs(values) + eps * abs(values).max() + atol)
@@ -92,7 +90,7 @@ def lanczos(
             ).any():
                 return found
             width *= 2
-    return top_eigen(times(np.eye(n, dtype=dtype)), k, n_threads)
+    return top_eigenpairs(operator.matmat(np.eye(n, dtype=dtype)), k, n_threads)
 
 
 class _Krylov:
@@ -108,14 +106,14 @@ class _Krylov:
         self.size, self.chunks = 0, row_blocks(n, 1, CHUNK_ROWS)
         self.eps, self.rng = float(np.finfo(self.basis.dtype).eps), np.random.default_rng(0)
 
-    def solve(self, times: Product, tol: float, atol: float) -> Eigenpairs:
+    def solve(self, operator: LinearOperator, tol: float, atol: float) -> Eigenpairs:
         k, width, (capacity, n) = self.k, self.width, self.basis.shape
         block = self._orthonormal(self._noise(n), np.zeros((0, width)))[0]
         scale, coupled, next_check, restarts = 0.0, 0, 2 * k + 2 * width, 0
         while True:
             start, self.size = self.size, self.size + width
             self.basis[start : self.size] = block.T
-            block = np.ascontiguousarray(times(block))
+            block = np.ascontiguousarray(operator.matmat(block))
             scale = scale or float(abs(block).max()) or 1.0  # keeps squares within range
             block /= scale
             column = np.zeros((self.size, width))
@@ -126,7 +124,7 @@ class _Krylov:
             if self.size < next_check and not is_full:
                 continue
             kept = min(k + max(k // 3, width), capacity - 2 * width) if is_full else k
-            values, vectors = top_eigen(self.projected[: self.size, : self.size], kept)
+            values, vectors = top_eigenpairs(self.projected[: self.size, : self.size], kept)
             residuals = np.linalg.norm(coupling @ vectors[start:, :k], axis=0)
             allowed = tol * abs(values[:k]) + self.eps * max(abs(values).max(), 1e-3)
             excess = (residuals / (allowed + atol / scale)).max()

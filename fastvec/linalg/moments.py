@@ -37,7 +37,7 @@ class Moments:
     scatter: np.ndarray
 
     @classmethod
-    def of(
+    def from_rows(
         cls,
         *views: Any,
         classes: np.ndarray | None = None,
@@ -82,7 +82,7 @@ class Moments:
         """
         n, d = matrix.shape
         if matrix.nnz > SPARSE * n * d:
-            return cls.of(matrix, n_threads=n_threads)
+            return cls.from_rows(matrix, n_threads=n_threads)
         check_scatter_fits(d)
         rows = SparseRows.from_scipy(matrix, np.float64).to_scipy()
         is_common = np.bincount(rows.indices, minlength=d) > n / 2
@@ -186,7 +186,7 @@ def center(
 def column_variances(rows: np.ndarray) -> NDArray[np.float64]:
     if rows.shape[1] > NARROW:
         return rows.var(axis=0, dtype=np.float64)
-    return Moments.of(rows).scatter.diagonal() / len(rows)  # NumPy would loop over the rows
+    return Moments.from_rows(rows).scatter.diagonal() / len(rows)  # NumPy would loop over the rows
 
 
 def centered_copy(views: Sequence[Any], *classes: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

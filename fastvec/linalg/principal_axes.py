@@ -4,6 +4,7 @@ Squaring a matrix is fast, but buries its small singular values in rounding. So 
 its result against the noise, and goes on in higher precision or unsquared if that is too close.
 """
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ import scipy.sparse
 
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import blas_for, blas_threads
+from fastvec.linalg.data_operator import DataOperator, operator_of
 from fastvec.linalg.deflation import deflated_axes, residual_squares
-from fastvec.linalg.eigen import direct_cost, lanczos, lanczos_cost, top_eigen
+from fastvec.linalg.eigen import direct_cost, lanczos, lanczos_cost, top_eigenpairs
 from fastvec.linalg.matmul import LARGEST_BLOCK, FloatType, project, result_dtype
 from fastvec.linalg.moments import SCATTER_COPIES, Moments, check_squares, is_in_range, squares_of
-from fastvec.linalg.operators import Operator, operator_of
+from fastvec.linalg.operators import GramOperator, SymmetricOperator, as_tall
 from fastvec.linalg.scatter_root import ScatterRoot
 from fastvec.linalg.spectrum import (
     EPS,
@@ -31,6 +33,21 @@ from fastvec.linalg.spectrum import (
     unsquared_svd,
     without_noise,
 )
+
+
+@dataclass(frozen=True)
+class _ScatterOperator(SymmetricOperator):
+    """A scatter matrix whose products run on several threads."""
+
+    scatter: np.ndarray
+    n_threads: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.scatter.shape
+
+    def matmat(self, block: np.ndarray) -> np.ndarray:
+        return project(self.scatter, block, self.n_threads)
 
 
 def precisions(data: Any) -> list[FloatType]:
@@ -63,13 +80,13 @@ def prefers_iteration(data: Any, k: int) -> bool:
 
 def _from_scatter(data: Any, request: Request, n_threads: int) -> Axes:
     for dtype in precisions(data):
-        moments = Moments.of(data, dtype=dtype, n_threads=n_threads)
+        moments = Moments.from_rows(data, dtype=dtype, n_threads=n_threads)
         axes = axes_of_moments(moments, request, n_threads)
         if is_resolved(axes, moments.count, request, dtype):
             return axes
     if request.k == data.shape[1] and _are_settled(data, axes, request.centred, n_threads):
         return axes
-    return axes_of_root(ScatterRoot.of(data, n_threads=n_threads), request, n_threads)
+    return axes_of_root(ScatterRoot.from_rows(data, n_threads=n_threads), request, n_threads)
 
 
 def axes_of_moments(moments: Moments, request: Request, n_threads: int) -> Axes:
@@ -80,9 +97,9 @@ def axes_of_moments(moments: Moments, request: Request, n_threads: int) -> Axes:
     if not request.centred:
         matrix = matrix + moments.count * np.outer(mean, mean)
     if lanczos_cost(d, k, 30.0 * d * d) < direct_cost(d) / 2:
-        found = lanczos(lambda x: project(matrix, x, n_threads), d, k, np.float64, n_threads, 1e-14)
+        found = lanczos(_ScatterOperator(matrix, n_threads), k, np.float64, n_threads, 1e-14)
     else:
-        found = top_eigen(matrix, k, n_threads)
+        found = top_eigenpairs(matrix, k, n_threads)
     rest = max(0.0, float(matrix.trace() - found.values.sum())) if k < d else 0.0
     axes = Axes(found.values, found.vectors.T, rest, mean, moments.scatter.diagonal(), moments)
     return without_noise(axes, 2 * EPS * np.sqrt(d) * found.values[0])
@@ -177,16 +194,16 @@ def _from_products(data: Any, request: Request, iterate: bool, n_threads: int) -
         if dtype == np.float32 and not is_in_range(matrix.size):
             continue
         if iterate:
-            found = lanczos(matrix.squared_times, min(n, d), k, dtype, n_threads, request.tol)
+            found = lanczos(GramOperator(as_tall(matrix)), k, dtype, n_threads, request.tol)
         else:
-            found = top_eigen(matrix.gram(), k, n_threads)
+            found = top_eigenpairs(matrix.gram(), k, n_threads)
         if not matrix.column_squares.any():  # all that Lanczos found is its own noise
             found.values[:] = 0
         squares, vectors = found
         if squares[-1] <= _least_trusted(matrix, squares[0]):
             continue
         if n < d:
-            vectors = matrix.transposed_times(vectors / np.sqrt(squares).astype(dtype))
+            vectors = matrix.rmatmat(vectors / np.sqrt(squares).astype(dtype))
         rest = max(0.0, float(matrix.column_squares.sum() - squares.sum())) if has_rest else 0.0
         axes = Axes(squares, vectors.T, rest, matrix.mean, matrix.spreads)
         if not (request.with_rest and has_rest) or is_rest_resolved(axes, dtype):
@@ -203,7 +220,7 @@ def _from_products(data: Any, request: Request, iterate: bool, n_threads: int) -
     return axes._replace(rest=residual_squares(matrix, axes)) if request.with_rest else axes
 
 
-def _least_trusted(matrix: Operator, largest: float) -> float:
+def _least_trusted(matrix: DataOperator, largest: float) -> float:
     """Return the smallest eigenvalue of the squared matrix that stands clear of its rounding."""
     if matrix.dtype == np.float64:
         return SQUARED_RANGE * largest

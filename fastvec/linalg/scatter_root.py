@@ -31,7 +31,7 @@ class ScatterRoot:
     dropped: float = 0.0
 
     @classmethod
-    def of(cls, *views: Any, n_threads: int = 1) -> "ScatterRoot":
+    def from_rows(cls, *views: Any, n_threads: int = 1) -> "ScatterRoot":
         """Summarise the rows of dense or CSR matrices that stand side by side."""
         n = views[0].shape[0]
         d = sum(view.shape[1] for view in views)

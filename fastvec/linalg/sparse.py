@@ -73,7 +73,7 @@ class SparseRows(NamedTuple):
         shift = np.where(is_full, mean, 0).astype(self.values.dtype)
         return rows._replace(values=rows.values - shift[rows.columns]), mean - shift
 
-    def transposed(self) -> "SparseRows":
+    def transpose(self) -> "SparseRows":
         columns = self.to_scipy().tocsc()
         starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
         return SparseRows(starts, rows, columns.data, self.shape[0])

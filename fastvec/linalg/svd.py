@@ -1,14 +1,13 @@
 """Truncated SVD of a matrix that is known only by its products (Halko et al. 2011)."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import padded_rows, row_blocks
-
-Product = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+from fastvec.linalg.operators import LinearOperator
 
 OVERSAMPLING = 20  # extra columns, at least
 RANK_TOLERANCE = 1e-3  # of the largest singular value; less drowns in a float32 Gram matrix
@@ -23,9 +22,7 @@ class SvdFactors(NamedTuple):
 
 
 def randomized_svd(
-    times: Product,
-    transposed_times: Product,
-    shape: tuple[int, int],
+    operator: LinearOperator,
     k: int,
     n_iterations: int,
     rng: np.random.Generator,
@@ -34,17 +31,18 @@ def randomized_svd(
 
     The result is exact once the sketch is as wide as the matrix's rank.
     """
+    shape = operator.shape
     sketch = padded_rows(shape[1], min(k + OVERSAMPLING, max(k, min(shape))))
     rng.random(dtype=np.float32, out=sketch)
     sketch -= 0.5
     for _ in range(n_iterations + 1):
-        left = times(sketch)
+        left = operator.matmat(sketch)
         # A second pass repairs what the first lost to rounding, if the sketch was ill-conditioned.
         for _ in range(2):
             values = orthonormalize(left)[0]
             if values[values > 0].min(initial=np.inf) > 0.05 * values[0]:
                 break
-        sketch = transposed_times(left.copy())
+        sketch = operator.rmatmat(left.copy())
         values, rotation = orthonormalize(sketch)
     left, right = left @ rotation[:, :k], np.ascontiguousarray(sketch[:, :k])
     signs = np.where(right.max(axis=0) >= -right.min(axis=0), 1, -1).astype(np.float32)
@@ -64,18 +62,29 @@ def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], N
     return values, vectors.astype(np.float32)
 
 
+@dataclass(frozen=True)
+class _CenteredOperator:
+    """A dense or sparse matrix less its column means, which are subtracted after each product."""
+
+    matrix: Any
+    mean: NDArray[np.float32]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    def matmat(self, block: np.ndarray) -> np.ndarray:
+        return self.matrix @ block - self.mean @ block
+
+    def rmatmat(self, block: np.ndarray) -> np.ndarray:
+        return self.matrix.T @ block - np.outer(self.mean, block.sum(axis=0))
+
+
 def principal_scores(points: Any, k: int, rng: np.random.Generator) -> NDArray[np.float32]:
     """Return dense or sparse float32 rows along their first `k` principal axes, roughly.
 
     An axis below `RANK_TOLERANCE` gives zeros, so this suits only a start that gets noise anyway.
     """
     mean = np.asarray(points.mean(axis=0), np.float32).ravel()
-    left, values, _ = randomized_svd(
-        lambda x: points @ x - mean @ x,
-        lambda x: points.T @ x - np.outer(mean, x.sum(axis=0)),
-        points.shape,
-        k,
-        2,
-        rng,
-    )
+    left, values, _ = randomized_svd(_CenteredOperator(points, mean), k, n_iterations=2, rng=rng)
     return left * values.astype(np.float32)

@@ -2,14 +2,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.exceptions import ConvergenceWarning
 
 from fastvec.linalg import eigen
 
 
+def diagonal_operator(diagonal):
+    return aslinearoperator(diags_array(diagonal))
+
+
 def check(diagonal, k, dtype):
     matrix = diagonal[:, None].astype(dtype)
-    values, vectors = eigen.lanczos(lambda x: matrix * x, len(diagonal), k, dtype, 2)
+    values, vectors = eigen.lanczos(diagonal_operator(matrix[:, 0]), k, dtype, 2)
     error = 10 * np.finfo(dtype).eps ** (2 / 3)
     size = error * abs(diagonal).max()
     np.testing.assert_allclose(values, np.sort(diagonal)[::-1][:k], rtol=0, atol=size)
@@ -35,6 +41,6 @@ def test_a_flat_spectrum_takes_restarts(dtype):
 
 def test_stopping_early_warns(monkeypatch):
     monkeypatch.setattr(eigen, "MAX_RESTARTS", 0)
-    diagonal = np.linspace(0, 1, 1000)[:, None]
+    diagonal = np.linspace(0, 1, 1000)
     with pytest.warns(ConvergenceWarning):
-        eigen.lanczos(lambda x: diagonal * x, 1000, 2, np.float64, 1)
+        eigen.lanczos(diagonal_operator(diagonal), 2, np.float64, 1)

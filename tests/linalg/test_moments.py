@@ -17,7 +17,9 @@ def test_parts_add_up_to_the_whole(sizes, n_classes, seed):
     rows, classes = rng.random((sum(sizes), 3)) + 1e6, rng.integers(n_classes, size=sum(sizes))
     parts = np.split(np.arange(len(rows)), np.cumsum(sizes)[:-1])
     total = Moments.sum(
-        pickle.loads(pickle.dumps(Moments.of(rows[i], classes=classes[i], n_classes=n_classes)))
+        pickle.loads(
+            pickle.dumps(Moments.from_rows(rows[i], classes=classes[i], n_classes=n_classes))
+        )
         for i in parts
     )
     assert total.counts.tolist() == np.bincount(classes, minlength=n_classes).tolist()
@@ -36,7 +38,9 @@ def test_float32_blocks_keep_their_digits(scale, classes, narrow, monkeypatch, r
     monkeypatch.setattr("fastvec.linalg.matmul.THREAD_VALUES", 1)
     monkeypatch.setattr(moments, "BLOCK_ROWS", (16, 64))
     rows = ((rng.standard_normal((1000, 4)) * [1, 1, 1, 0] + 10_000.1) * scale).astype(np.float32)
-    found = Moments.of(rows[:, :1], rows[:, 1:], classes=classes, dtype=np.float32, n_threads=2)
+    found = Moments.from_rows(
+        rows[:, :1], rows[:, 1:], classes=classes, dtype=np.float32, n_threads=2
+    )
     np.testing.assert_allclose(found.scatter / 999, np.cov(rows.T), atol=1e-6 * scale**2)
     assert not found.scatter[3].any()
 
@@ -53,12 +57,16 @@ def test_sparse_rows_keep_the_digits_of_a_full_column(rng):
 def test_roots_add_up_to_the_whole(sizes, rng):
     rows = rng.random((sum(sizes), 6)) * [1, 1e9, 0, 1e-9, 1, 1]
     first, *others = np.split(rows, np.cumsum(sizes)[:-1])
-    parts = [ScatterRoot.of_moments(Moments.of(first)) if len(first) else ScatterRoot.of(first)]
-    total = ScatterRoot.sum([*parts, *map(ScatterRoot.of, others)]).moments()
+    parts = [
+        ScatterRoot.of_moments(Moments.from_rows(first))
+        if len(first)
+        else ScatterRoot.from_rows(first)
+    ]
+    total = ScatterRoot.sum([*parts, *map(ScatterRoot.from_rows, others)]).moments()
     np.testing.assert_allclose(total.scatter / (len(rows) - 1), np.cov(rows.T), rtol=1e-9)
     np.testing.assert_allclose(total.mean, rows.mean(axis=0))
 
 
 def test_different_widths_do_not_merge():
     with pytest.raises(ValueError, match="cannot merge"):
-        Moments.of(np.eye(2)) + Moments.of(np.eye(3))
+        Moments.from_rows(np.eye(2)) + Moments.from_rows(np.eye(3))

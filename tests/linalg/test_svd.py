@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+from scipy.sparse.linalg import aslinearoperator
 
 from fastvec.linalg.svd import randomized_svd
 
 
 def factorise(matrix, k, rng):
     matrix = matrix.astype(np.float32)
-    return randomized_svd(lambda x: matrix @ x, lambda x: matrix.T @ x, matrix.shape, k, 4, rng)
+    return randomized_svd(aslinearoperator(matrix), k, 4, rng)
 
 
 def with_spectrum(values, shape, rng):

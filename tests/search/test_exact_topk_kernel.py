@@ -84,7 +84,7 @@ def test_sparse_times_dense(kernels, monkeypatch, rng, width, dtype):
     rows = fastvec.linalg.sparse.SparseRows.from_scipy(matrix, dtype)
     error = 50 * np.finfo(dtype).eps
     np.testing.assert_allclose(rows.multiply(dense, 2), matrix @ dense, atol=error)
-    np.testing.assert_allclose(rows.transposed().to_scipy().toarray(), matrix.T.toarray(), 1e-6)
+    np.testing.assert_allclose(rows.transpose().to_scipy().toarray(), matrix.T.toarray(), 1e-6)
     np.testing.assert_allclose(rows.row_sums(), matrix.toarray().sum(axis=1), atol=1e-5)
 
 

@@ -122,6 +122,10 @@ class KeptRows:
         widths = map(counting.n_columns, counting.layouts)
         return [cls(crew, (i,), counting.n_words, width) for i, width in enumerate(widths)]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.layouts) * self.n_words, self.n_columns
+
     @staticmethod
     def stack(parts: "list[KeptRows]") -> "KeptRows":
         return replace(parts[0], layouts=tuple(i for part in parts for i in part.layouts))
@@ -131,7 +135,7 @@ class KeptRows:
             lambda: self.crew.call("row_sums", [(self.layouts,)] * self.crew.size)
         )
 
-    def multiply(self, dense: np.ndarray, n_threads: int) -> np.ndarray:
+    def matmat(self, dense: np.ndarray) -> np.ndarray:
         crew = self.crew
 
         def start() -> list[Any]:

@@ -9,24 +9,32 @@ from fastvec.linalg.sparse import SparseRows
 
 
 class Rows(Protocol):
-    """Counts that lie in this process, or on a cluster."""
+    """Counts that lie in this process, or on a cluster.
+
+    They have the `shape` and `matmat` of a `LinearOperator`. Their transpose is counted separately.
+    """
 
     @property
-    def n_columns(self) -> int: ...
+    def shape(self) -> tuple[int, int]: ...
 
     def stack(self, parts: list[Any]) -> "Rows":
         """Put matrices of this kind, and of one width, below each other."""
 
     def row_sums(self) -> np.ndarray: ...
 
-    def multiply(self, dense: np.ndarray, n_threads: int) -> np.ndarray: ...
+    def matmat(self, dense: np.ndarray) -> np.ndarray: ...
 
 
 class LocalRows(NamedTuple):
     """Matrices of one shape."""
 
     matrices: tuple[SparseRows, ...]
-    n_columns: int
+    n_threads: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n_rows, n_columns = self.matrices[0].shape
+        return len(self.matrices) * n_rows, n_columns
 
     @staticmethod
     def stack(parts: "list[LocalRows]") -> "LocalRows":
@@ -35,9 +43,9 @@ class LocalRows(NamedTuple):
     def row_sums(self) -> np.ndarray:
         return np.concatenate([matrix.row_sums() for matrix in self.matrices])
 
-    def multiply(self, dense: np.ndarray, n_threads: int) -> np.ndarray:
+    def matmat(self, dense: np.ndarray) -> np.ndarray:
         shape = len(self.matrices), self.matrices[0].shape[0], dense.shape[1]
         product = aligned_zeros(shape, dense.dtype)
         for matrix, block in zip(self.matrices, product, strict=True):
-            matrix.multiply(dense, n_threads, block)
+            matrix.multiply(dense, self.n_threads, block)
         return product.reshape(-1, dense.shape[1])

@@ -7,8 +7,8 @@ import numpy as np
 from fastvec._native.linalg import elementwise
 from fastvec.base import schema
 from fastvec.core.validation import check_choice, check_integer, check_number
+from fastvec.linalg.data_operator import operator_of
 from fastvec.linalg.matmul import project, result_dtype
-from fastvec.linalg.operators import operator_of
 from fastvec.reduce.randomness import random_matrix, seed_of
 from fastvec.reduce.reducer import Reducer
 

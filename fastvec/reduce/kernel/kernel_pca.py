@@ -19,7 +19,7 @@ from fastvec.linalg.components import (
     count_components,
     pad_columns,
 )
-from fastvec.linalg.eigen import Eigenpairs, direct_cost, lanczos, lanczos_cost, top_eigen
+from fastvec.linalg.eigen import Eigenpairs, direct_cost, lanczos, lanczos_cost, top_eigenpairs
 from fastvec.linalg.matmul import FloatType, dense_block, project, result_dtype
 from fastvec.linalg.moments import is_in_range
 from fastvec.linalg.principal_axes import precisions, principal_axes
@@ -246,7 +246,7 @@ class KernelPCA(Reducer):
         kernel = self._kernel(np.float64, self._origin)
         among = KernelMatrix(kernel, self.X_fit_, self._n_threads).whole()
         check_values(among)
-        values, vectors = top_eigen(among, len(among), self._n_threads)
+        values, vectors = top_eigenpairs(among, len(among), self._n_threads)
         error = len(among) * abs(among).max()  # times eps, this bounds an eigenvalue's error
         n_large = np.count_nonzero(values > FEATURE_RANGE * values[min(k, len(values) - 1)])
         n_wanted = max(int(n_large), len(among) // 4)
@@ -276,7 +276,7 @@ class KernelPCA(Reducer):
         # A whole spectrum always reaches down into float32's rounding.
         for dtype in [np.float64] if k == n else self._precisions(X):
             matrix = KernelMatrix(self._kernel(dtype, self._origin), X, self._n_threads)
-            self._mean = matrix.times(np.full((n, 1), 1 / n, dtype))[:, 0].copy()
+            self._mean = matrix.matmat(np.full((n, 1), 1 / n, dtype))[:, 0].copy()
             size = float(np.maximum(abs(matrix.diagonal()).mean(), abs(self._mean).max()))
             if dtype == np.float32 and not is_in_range(size):
                 continue
@@ -285,7 +285,7 @@ class KernelPCA(Reducer):
             if iterate:
                 values, vectors = self._iterate(matrix, k)
             else:
-                values, vectors = top_eigen(matrix.whole(), k, self._n_threads)
+                values, vectors = top_eigenpairs(matrix.whole(), k, self._n_threads)
             del matrix
             error = float(np.finfo(dtype).eps) * n * size
             if values[-1] > MARGIN * error:
@@ -305,7 +305,7 @@ class KernelPCA(Reducer):
             # Long rows make the kernel costly, and a wider block then shares that cost.
             tol = max(tol, RECOMPUTED_TOL)
             width = 64 if self.n_features_in_ > 128 else 16
-        return lanczos(matrix.times, matrix.n, k, matrix.dtype, self._n_threads, tol, width=width)
+        return lanczos(matrix, k, matrix.dtype, self._n_threads, tol, width=width)
 
     def _keep(self, found: Eigenpairs, k: int, dtype: FloatType) -> None:
         rank = int(np.count_nonzero(found.values))

@@ -21,6 +21,7 @@ from fastvec.linalg.matmul import (
     with_padded_rows,
 )
 from fastvec.linalg.norms import rescaled_rows
+from fastvec.linalg.operators import SymmetricOperator
 
 NAMES = ["linear", "rbf", "poly", "sigmoid", "cosine", "precomputed"]
 TILE = 512  # rows and columns
@@ -143,7 +144,7 @@ def check_values(values: np.ndarray) -> None:
         )
 
 
-class KernelMatrix:
+class KernelMatrix(SymmetricOperator):
     """The tiles on and above the diagonal, in strips of columns. With "precomputed", `data` is it.
 
     The first strips are stored, as many as `MAX_STORED` allows. The tiles of the others are
@@ -170,6 +171,10 @@ class KernelMatrix:
 
         self.strips = run_blas_jobs(build, range(n_stored)[::-1], n_threads)[::-1]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n, self.n
+
     def _compute(self, j: int, i: int, tile: np.ndarray) -> None:
         if self.points:
             self.kernel.between(self.points[j], self.points[i], tile)
@@ -191,7 +196,7 @@ class KernelMatrix:
         self._compute(j, i, tile)
         return tile
 
-    def times(self, factor: np.ndarray) -> np.ndarray:
+    def matmat(self, factor: np.ndarray) -> np.ndarray:
         if len(self.parts) == 1:
             with np.errstate(all="ignore"):
                 return self.strips[0] @ factor

@@ -7,7 +7,7 @@ import scipy.linalg
 
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import blas_for
-from fastvec.linalg.eigen import top_eigen
+from fastvec.linalg.eigen import top_eigenpairs
 from fastvec.linalg.matmul import LARGEST_BLOCK, dense_block
 from fastvec.linalg.spectrum import EPS
 from fastvec.reduce.kernel.kernels import Kernel, KernelMatrix, check_values
@@ -38,7 +38,7 @@ class Regression(NamedTuple):
     def through(self, landmarks: np.ndarray) -> Preimages:
         """Solve with a basis function for each of these rows. All rows count as examples."""
         basis = self.scores[landmarks]
-        values, vectors = top_eigen(self._kernel_among(basis), len(basis), self.n_threads)
+        values, vectors = top_eigenpairs(self._kernel_among(basis), len(basis), self.n_threads)
         kept = values > LEAST_EIGENVALUE * values[0]
         whitening = vectors[:, kept] / np.sqrt(values[kept])
         gram = np.zeros((kept.sum(), kept.sum()))

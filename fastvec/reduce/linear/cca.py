@@ -141,7 +141,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
             if max(p, q) > n:
                 self._fit_wide(X, y, dtypes)
             elif not self._fit_moments(invertible_moments([X, y], self._n_threads), [X, y]):
-                self._fit_root(ScatterRoot.of(X, y, n_threads=self._n_threads), p, dtypes)
+                self._fit_root(ScatterRoot.from_rows(X, y, n_threads=self._n_threads), p, dtypes)
         self._flat_y = is_flat
         return X, None
 

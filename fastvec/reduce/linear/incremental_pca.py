@@ -39,7 +39,7 @@ def axes_with_batch(earlier: Summary | None, batch: Any, request: Request, n_thr
         root = (
             dask_scatter_root(batch)
             if is_dask_array(batch)
-            else ScatterRoot.of(batch, n_threads=n_threads)
+            else ScatterRoot.from_rows(batch, n_threads=n_threads)
         )
         if isinstance(earlier, Moments):
             earlier = ScatterRoot.of_moments(earlier)
@@ -51,7 +51,7 @@ def axes_with_batch(earlier: Summary | None, batch: Any, request: Request, n_thr
 def summarise(rows: Any, request: Request, n_threads: int) -> Summary:
     """Return the summary that `axes_with_batch` would leave after these rows."""
     if rows.shape[0] < rows.shape[1]:
-        return ScatterRoot.of(rows, n_threads=n_threads)
+        return ScatterRoot.from_rows(rows, n_threads=n_threads)
     summary = axes_with_batch(None, rows, request, n_threads).summary
     assert summary is not None
     return summary
@@ -62,7 +62,7 @@ def _moments_of(batch: Any, n_threads: int) -> Moments:
         return dask_moments(batch)
     if scipy.sparse.issparse(batch):
         return Moments.of_sparse(batch, n_threads)
-    return Moments.of(batch, n_threads=n_threads)
+    return Moments.from_rows(batch, n_threads=n_threads)
 
 
 def root_of_axes(axes: Axes, n: int) -> ScatterRoot:

@@ -191,7 +191,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         weights = counts / n if self.solver == "svd" else self.priors_
         for i, members in enumerate(np.split(np.argsort(classes), counts.cumsum()[:-1])):
             rows = X[members]
-            moments = Moments.of(rows, n_threads=self._n_threads)
+            moments = Moments.from_rows(rows, n_threads=self._n_threads)
             means[i], covariance = moments.mean, moments.scatter / len(rows)
             if self.covariance_estimator is not None:
                 covariance = clone(self.covariance_estimator, safe=False).fit(rows).covariance_

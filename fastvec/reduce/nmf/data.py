@@ -63,11 +63,11 @@ class Dense:
         ends = np.array(run_threads(work, row_blocks(*self.shape), self.n_threads))
         return Totals(float(ends.min()), float(ends.max()), sums)
 
-    def times(self, thin: np.ndarray) -> np.ndarray:
+    def matmat(self, thin: np.ndarray) -> np.ndarray:
         product = project(self.matrix, thin, self.n_threads, dtype=self.dtype)
         return product.astype(thin.dtype, copy=False)
 
-    def transposed_times(self, thin: np.ndarray) -> np.ndarray:
+    def rmatmat(self, thin: np.ndarray) -> np.ndarray:
         jobs = self._jobs(thin.shape[1])
         parts = run_threads(lambda rows: thin[rows].T @ self.take(rows), jobs, self.n_threads)
         return np.sum(parts, axis=0).T.astype(thin.dtype, order="C")
@@ -113,7 +113,7 @@ class Sparse:
 
     @property
     def transposed(self) -> SparseRows:
-        self._transposed = self._transposed or self.matrix.transposed()
+        self._transposed = self._transposed or self.matrix.transpose()
         return self._transposed
 
     def totals(self, power: int) -> Totals:
@@ -128,10 +128,10 @@ class Sparse:
     def take(self, rows: slice | np.ndarray) -> Any:
         return self.matrix.to_scipy()[rows]
 
-    def times(self, thin: np.ndarray) -> np.ndarray:
+    def matmat(self, thin: np.ndarray) -> np.ndarray:
         return _converted(self.matrix, thin.dtype).multiply(thin, self.n_threads)
 
-    def transposed_times(self, thin: np.ndarray) -> np.ndarray:
+    def rmatmat(self, thin: np.ndarray) -> np.ndarray:
         return _converted(self.transposed, thin.dtype).multiply(thin, self.n_threads)
 
     def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.linalg
 
-from fastvec.linalg.eigen import lanczos, top_eigen
+from fastvec.linalg.eigen import lanczos, top_eigenpairs
+from fastvec.linalg.operators import GramOperator, as_tall
 from fastvec.reduce.nmf.data import Dense, Factor, Sparse
 from fastvec.reduce.nmf.solver import Descent, Problem
 
@@ -95,9 +96,9 @@ def _may_be_stuck(
     w, h = (part.solved.astype(data.dtype, copy=False) for part in (found.w, found.h))
     right = np.random.default_rng(0).standard_normal((len(h), 1)).astype(data.dtype)
     for _ in range(RESIDUAL_STEPS):
-        left = data.times(right) - w @ (h.T @ right)
+        left = data.matmat(right) - w @ (h.T @ right)
         left /= scipy.linalg.norm(left.ravel()) or 1
-        right = data.transposed_times(left) - h @ (w.T @ left)
+        right = data.rmatmat(left) - h @ (w.T @ left)
     return scipy.linalg.norm(right.ravel()) ** 2 / 2 > LEFT_OVER * found.loss
 
 
@@ -125,20 +126,17 @@ def _weakest_mean(part: np.ndarray) -> float:
 def _svd(data: Dense | Sparse, k: int) -> Triplets:
     """Return the leading singular triplets, from the eigenvectors of the smaller Gram matrix."""
     is_tall = data.shape[0] >= data.shape[1]
-    inner, outer = (data.times, data.transposed_times)[:: 1 if is_tall else -1]
+    tall = as_tall(data)
+    gram = GramOperator(tall)
     size = min(data.shape)
-
-    def gram_times(block: np.ndarray) -> np.ndarray:
-        return outer(inner(np.ascontiguousarray(block)))
-
     if size <= MAX_DIRECT_SIDE and max(data.shape) <= MAX_DIRECT_LENGTH:
-        squares, short = top_eigen(gram_times(np.eye(size, dtype=np.float32)), k)
+        squares, short = top_eigenpairs(gram.matmat(np.eye(size, dtype=np.float32)), k)
     else:
-        squares, short = lanczos(gram_times, size, k, np.float32, data.n_threads, SVD_TOLERANCE)
+        squares, short = lanczos(gram, k, np.float32, data.n_threads, SVD_TOLERANCE)
     if not squares[-1] > LEAST_VALUE_FLOAT32**2 * squares[0]:
         return _svd_in_float64(data, k)
     values = np.sqrt(squares)
-    long = inner(np.ascontiguousarray(short / values, np.float32))
+    long = tall.matmat(np.ascontiguousarray(short / values, np.float32))
     return (long, values, short) if is_tall else (short, values, long)
 
 
@@ -147,8 +145,8 @@ def _svd_in_float64(data: Dense | Sparse, k: int) -> Triplets:
     data, rng = data.in_float64(), np.random.default_rng(0)
     right = rng.standard_normal((data.shape[1], min(k + OVERSAMPLING, *data.shape)))
     for _ in range(POWER_STEPS + 1):
-        left = scipy.linalg.qr(data.times(np.ascontiguousarray(right)), mode="economic")[0]
-        product = data.transposed_times(np.ascontiguousarray(left))
+        left = scipy.linalg.qr(data.matmat(np.ascontiguousarray(right)), mode="economic")[0]
+        product = data.rmatmat(np.ascontiguousarray(left))
         right, values, rotation = scipy.linalg.svd(product, full_matrices=False)
     values[values < LEAST_VALUE_FLOAT64 * values[0]] = 0
     return left @ rotation[:k].T, values[:k], right[:, :k]

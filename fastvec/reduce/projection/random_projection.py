@@ -175,7 +175,7 @@ class SparseRandomProjection(_Projection):
 
     @property
     def components_(self) -> Any:
-        return scipy.sparse.csr_matrix(self._signs.to_rows(self._dtype).transposed().to_scipy())
+        return scipy.sparse.csr_matrix(self._signs.to_rows(self._dtype).transpose().to_scipy())
 
     @property
     def density_(self) -> float:

@@ -47,7 +47,7 @@ class SignMatrix(NamedTuple):
         """Turn strips of rows on their side, so that an entry adds whole vectors."""
         (n, d), dtype = X.shape, result_dtype(X)
         matrix, result = (
-            self.to_rows(dtype).transposed(),
+            self.to_rows(dtype).transpose(),
             empty_result(n, self.width, dtype),
         )
         height = STRIP if STRIP * d <= CACHED else STRIP // 4
