@@ -8,6 +8,7 @@ import fastvec
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.container import HEADER_ERRORS, FileVersion, is_container, read_state
 from fastvec.io.files import PEEK, PathLike, is_regular_file, open_single, seekable
+from fastvec.vectors.internal import set_source_file
 from fastvec.vectors.vectors import Vectors
 
 # A file can only pick from these public classes, so loading runs no code of its choosing.
@@ -74,5 +75,5 @@ def _open_container(name: str, file: IO[bytes], limit: int | None, verify: bool)
             raise ValueError(f"limit applies to vectors, and it holds a {kind}")
         return loaded.head(limit)
     if isinstance(loaded, Vectors) and is_regular_file(file) and os.path.isfile(name):
-        loaded._origin = FileVersion.of(name, file)
+        set_source_file(loaded, FileVersion.of(name, file))
     return loaded

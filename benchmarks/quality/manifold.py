@@ -251,7 +251,11 @@ def cases(setup: Setup) -> dict[str, Case]:
     for n_rows in 91, 92, 800, 1500:
         found[f"t-SNE, {n_rows:,} images"] = tsne_case(Judge(partial(images, setup, n_rows)))
     # Repulsion goes from exact to the grid, and neighbours from exact to approximate.
-    for n_axes, limit in (1, tsne.MAX_EXACT[1]), (2, tsne.MAX_EXACT[2]), (2, knn_graph.MAX_EXACT):
+    for n_axes, limit in (
+        (1, tsne.MAX_EXACT[1]),
+        (2, tsne.MAX_EXACT[2]),
+        (2, knn_graph.MAX_EXACT_POINTS),
+    ):
         for n_rows in limit, limit + 1:
             judge = Judge(partial(images, setup, n_rows))
             found[f"t-SNE, {n_rows:,} images in {n_axes}-D"] = tsne_case(judge, n_axes, 210)

@@ -21,6 +21,13 @@ from fastvec.core.keys import SETS, Key, Keys, as_list, is_key
 from fastvec.core.memory import row_blocks
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.linalg.norms import l2_normalize
+from fastvec.vectors.internal import (
+    copy_matrix,
+    subwords_of,
+    unseen_spelling,
+    with_matrix,
+    wrap_vectors,
+)
 from fastvec.vectors.storage import check_finite
 from fastvec.vectors.subwords import transformed
 from fastvec.vectors.vectors import Neighbors, Vectors
@@ -160,7 +167,7 @@ def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> V
     names, matrix = _editable(vectors, listed)
     rows = names.rows(listed)
     cosine.remove(matrix, rows, basis, NEGLIGIBLE)
-    if vectors._subwords and np.isin(np.arange(len(vectors)), rows).all():
+    if subwords_of(vectors) and np.isin(np.arange(len(vectors)), rows).all():
         return _edited(vectors, names, matrix, _projection(basis))
     return _edited(vectors, names, matrix)
 
@@ -196,13 +203,13 @@ def debias(
     named = [] if neutral is None else vectors.keys().listed(neutral)
     names, matrix = _editable(vectors, spared + named)
     cosine.scale_to_unit(matrix, matrix)
-    axes = direction(Vectors._wrap(names, matrix), pairs, method=method, n_components=n_components)
+    axes = direction(wrap_vectors(names, matrix), pairs, method=method, n_components=n_components)
     basis = _basis(vectors, axes)
 
     chosen = np.full(len(names), neutral is None)
     chosen[names.rows(named)] = True
     steps: list[transformed.Step] = [transformed.Normalize()]
-    if vectors._subwords and chosen[: len(vectors)].all():
+    if subwords_of(vectors) and chosen[: len(vectors)].all():
         steps = [_projection(basis), transformed.Normalize()]
     spared_rows = names.find(spared)
     chosen[spared_rows[spared_rows >= 0]] = False
@@ -286,12 +293,12 @@ def _as_sets(vectors: Vectors, sets: Any) -> list[Any]:
 def _editable(vectors: Vectors, named: list[Key]) -> tuple[Keys, NDArray[np.float32]]:
     """Return the keys and a copy of their rows, followed by the `named` words that are unseen."""
     keys = vectors.keys()
-    if not vectors._subwords:
-        return keys, vectors._values.astype(np.float32)
+    if not subwords_of(vectors):
+        return keys, copy_matrix(vectors)
     absent = [key for key in named if isinstance(key, str) and key not in keys]
-    words = list(dict.fromkeys(map(vectors._spelled, absent)))
+    words = list(dict.fromkeys(unseen_spelling(vectors, word) for word in absent))
     names = keys.followed_by(Keys.of(words)) if words else keys
-    return names, np.concatenate([vectors._values, vectors[words]])
+    return names, np.concatenate([copy_matrix(vectors), vectors[words]])
 
 
 def _edited(
@@ -302,7 +309,7 @@ def _edited(
     n = len(vectors)
     if len(names) > n:
         steps = *steps, transformed.Override(Keys.of(names[n:]), matrix[n:].copy())
-    return vectors._with(matrix[:n], *steps)
+    return with_matrix(vectors, matrix[:n], *steps)
 
 
 def _projection(basis: NDArray[np.float64]) -> transformed.Affine:

@@ -22,6 +22,7 @@ from fastvec.io.files import PathLike
 from fastvec.io.formats.evaluation_sets import read_analogies, read_pairs
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.analogy import METHODS, answer
+from fastvec.vectors.internal import index_of, read_rows
 from fastvec.vectors.vectors import Vectors
 
 __all__ = ["AnalogyReport", "AnalogyScore", "SimilarityReport", "analogies", "similarity"]
@@ -126,14 +127,14 @@ def analogies(
     correct = np.zeros(len(questions), bool)
     answerable = np.flatnonzero(known)
     used = np.array(sorted(variants), np.int64)
-    directions = l2_normalize(vectors._values[used])
+    directions = l2_normalize(read_rows(vectors, used))
     most = max(map(len, variants.values()), default=0)
     spellings = np.array([(variants[row] * most)[:most] for row in used.tolist()], np.int64)
     for block in row_blocks(len(answerable), vectors.dim, BLOCK_VALUES):
         asked = questions[answerable[block]]
         places = np.searchsorted(used, asked[:, :3])
         exclude = spellings[places].reshape(len(asked), -1)
-        answers = answer(vectors._index, directions, places, method, exclude, limit)
+        answers = answer(index_of(vectors), directions, places, method, exclude, limit)
         correct[answerable[block]] = (answers >= 0) & (first_rows[answers] == asked[:, 3])
 
     def tally(part: slice) -> tuple[int, int, int, int]:
@@ -162,7 +163,7 @@ def similarity(
     known = (rows >= 0).all(axis=1)
     scores = np.array([pair[2] for pair in pairs])
     cosines: np.ndarray = np.zeros(len(pairs))
-    cosines[known] = l2_normalize(vectors._values[rows[known]]).prod(axis=1).sum(axis=1)
+    cosines[known] = l2_normalize(read_rows(vectors, rows[known])).prod(axis=1).sum(axis=1)
     if skip_unknown:
         scores, cosines = scores[known], cosines[known]
     if len(set(scores)) < 2 or len(set(cosines)) < 2:

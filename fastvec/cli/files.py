@@ -16,6 +16,7 @@ from fastvec.cli.common import (
     saved,
 )
 from fastvec.core.formatting import printable
+from fastvec.vectors.internal import storage_name, subwords_of, tokenizer_of
 
 
 def register(commands: Any) -> None:
@@ -91,13 +92,15 @@ def info(args: Namespace) -> Output:
     if isinstance(loaded, fv.Vectors) or hasattr(loaded, "vectors_"):
         holder = getattr(loaded, "vectors_", loaded)
         keys = holder.keys()
-        facts |= {"dim": holder.dim, "dtype": holder._values.dtype.name}
-        facts["subwords"] = holder._subwords is not None
+        facts |= {"dim": holder.dim, "dtype": storage_name(holder)}
+        facts["subwords"] = subwords_of(holder) is not None
+        tokenizer = tokenizer_of(holder)
     else:
         holder, keys = loaded, loaded.keys
+        tokenizer = loaded._tokenizer
     facts |= {"keys": len(keys), "key_type": "int" if keys.integer else "str", "first": keys[:5]}
     facts["tokens"] = None if holder.counts is None else int(holder.counts.sum())
-    facts |= {"tokenizer": holder._tokenizer.split, "lowercase": holder._tokenizer.lowercase}
+    facts |= {"tokenizer": tokenizer.split, "lowercase": tokenizer.lowercase}
     if holder is not loaded:
         facts["options"] = loaded.get_params()
     return _described(facts)

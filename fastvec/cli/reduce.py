@@ -190,9 +190,9 @@ def _with_rows(table: "Table", model: Any, rows: Any, path: str) -> "Table":
     if (
         table.vectors and uncompressed_suffix(path) == ".fv"
     ):  # no other has room for more than the rows
-        from fastvec.vectors.reduction import with_reduced
+        from fastvec.vectors.reduction import with_reduced_rows
 
-        vectors = with_reduced(table.vectors, model, rows)
+        vectors = with_reduced_rows(table.vectors, model, rows)
     return replace(table, values=rows, names=names, vectors=vectors)
 
 

@@ -19,6 +19,7 @@ from fastvec.cli.common import (
 )
 from fastvec.core.validation import import_extra
 from fastvec.io.paths import identity, is_stream
+from fastvec.vectors.internal import tokenizer_of
 
 MODELS = {
     "word2vec": "Word2Vec",
@@ -202,7 +203,7 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
         if options or not isinstance(corpus, fv.Corpus):
             raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
     elif args.update:
-        rules = model.vectors_._tokenizer
+        rules = tokenizer_of(model.vectors_)
         if (
             options.keys() - {"encoding", "field", *["tokenizer"] * (rules.split is None)}
             or joining

@@ -25,7 +25,7 @@ from fastvec.embed.trainer import Trainer, word_vectors
 from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, randomized_svd
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
-from fastvec.vectors.sentences import token_rows
+from fastvec.vectors.sentences import find_token_rows
 
 MAX_WINDOW = 20
 # Power iterations of the SVD. The spectrum of words against contexts is flatter, and needs more.
@@ -136,7 +136,7 @@ class Eigenwords(Trainer):
 
         Unknown words get a state too, but as in training they are not part of any context.
         """
-        rows = token_rows(self.vectors_, sentence)
+        rows = find_token_rows(self.vectors_, sentence)
         known = rows[rows >= 0]
         after = np.cumsum(rows >= 0)  # where in `known` each token's right context begins
         before = after - (rows >= 0) - 1

@@ -19,5 +19,5 @@ class Logits(NamedTuple):
     def top_k(self, keys: Keys, k: int) -> list[tuple[Key, float]]:
         """Return the `k` likeliest keys with their probabilities. Ties go to the earlier key."""
         k = min(check_integer("k", k, 0), len(keys))
-        rows, shares = softmax_topk.likeliest(self.values, k, self.sigmoid)
+        rows, shares = softmax_topk.top_probabilities(self.values, k, self.sigmoid)
         return list(zip(keys.at(rows), shares.tolist(), strict=True))

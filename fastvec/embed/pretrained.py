@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Key, Keys, MissingKey, as_list
+from fastvec.vectors.internal import read_rows
 from fastvec.vectors.vectors import Vectors
 
 Freeze = bool | Collection[Key]
@@ -27,7 +28,7 @@ def pretrained_rows(init: Vectors, keys: Keys) -> tuple[NDArray[np.int64], NDArr
     places = np.flatnonzero(rows >= 0)
     if not len(places):
         raise ValueError("init has none of the words that are being trained")
-    return places, init._values[rows[places]].astype(np.float32, copy=False)
+    return places, read_rows(init, rows[places])
 
 
 def frozen_mask(freeze: Freeze, keys: Keys, *starts: Vectors | None) -> NDArray[np.bool_]:

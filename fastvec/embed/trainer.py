@@ -15,6 +15,7 @@ from fastvec.core.threads import count_threads
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.container import Saveable
 from fastvec.text.corpus.corpus import Corpus
+from fastvec.vectors.internal import wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
 T = TypeVar("T", bound="Trainer")
@@ -113,7 +114,9 @@ class Trainer(Options, Saveable):
 def word_vectors(corpus: Corpus, matrix: np.ndarray) -> Vectors:
     """Wrap the rows of a corpus's commonest words, without a copy."""
     n = len(matrix)
-    return Vectors._wrap(corpus.keys.first(n), matrix, corpus.counts[:n].copy(), corpus._tokenizer)
+    return wrap_vectors(
+        corpus.keys.first(n), matrix, counts=corpus.counts[:n].copy(), tokenizer=corpus._tokenizer
+    )
 
 
 def random_start(matrix: np.ndarray, dim: int, rng: np.random.Generator, scale: float = 1) -> None:

@@ -28,6 +28,7 @@ from fastvec.text.sources.columns import check_not_texts, only_column
 from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Encoded
+from fastvec.vectors.internal import tokenizer_of, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
 MAX_SIDE = 1000
@@ -106,7 +107,8 @@ class WindowLM(Trainer):
         task = Task(self.learning_rate, LEAST_EPOCHS, LEAST_STEPS, unigram_loss(counts))
         history = train(network, self, task, samples, held, rng)
 
-        self._finish(Vectors._wrap(keys, weights["embedding"].copy(), counts, corpus._tokenizer))
+        matrix = weights["embedding"].copy()
+        self._finish(wrap_vectors(keys, matrix, counts=counts, tokenizer=corpus._tokenizer))
         self._weights, (self.loss_curve_, self.validation_curve_) = weights, history
         return self
 
@@ -118,7 +120,7 @@ class WindowLM(Trainer):
         It is exactly normalised. With `right > 0` it is a pseudo-perplexity.
         """
         words = self.vectors_
-        tokens = self._read(source, words.keys(), words._tokenizer, encoding, field)
+        tokens = self._read(source, words.keys(), tokenizer_of(words), encoding, field)
         network = self._scorer(tokens)
         with progress_bar(self.progress, "scoring", len(tokens), "words") as bar:
             loss = network.run(report=lambda losses: bar.update(len(losses))).mean()
@@ -158,7 +160,9 @@ class WindowLM(Trainer):
             raise TypeError(f"expected a list of contexts; got the string {contexts!r:.60}")
         contexts = only_column(contexts)
         check_texts(contexts)
-        text = encode(contexts, self.vectors_._tokenizer.or_whitespace(), 1, keep_empty_lines=True)
+        text = encode(
+            contexts, tokenizer_of(self.vectors_).or_whitespace(), 1, keep_empty_lines=True
+        )
         _check_tokens(keys, text)
         ends = np.flatnonzero(text.ids < 0)
         if not len(ends):

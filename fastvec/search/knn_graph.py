@@ -17,35 +17,35 @@ from fastvec.linalg.sparse import SparseRows
 from fastvec.search.exact import GROUP, ExactIndex
 
 CELL = 2 * GROUP
-MAX_EXACT = 20_000  # points; below this, passing over far cells saves little
+MAX_EXACT_POINTS = 20_000  # points; below this, passing over far cells saves little
 RECALL = 0.99  # on the sample; at 0.975, t-SNE's loss ends about 1% higher
 N_SAMPLED = 1000
 SPLIT_SAMPLE = 1024
 
 
-class Neighbors(NamedTuple):
+class KnnGraph(NamedTuple):
     """For each point, nearest first: the others' rows, and the squared distances to them."""
 
     rows: NDArray[np.int32]
-    squares: NDArray[np.float32]
+    squared_distances: NDArray[np.float32]
 
     @classmethod
-    def empty(cls, n: int, k: int) -> "Neighbors":
+    def empty(cls, n: int, k: int) -> "KnnGraph":
         return cls(np.empty((n, k), np.int32), np.empty((n, k), np.float32))
 
-    def without(self, own: np.ndarray) -> "Neighbors":
+    def without(self, own: np.ndarray) -> "KnnGraph":
         """Return one neighbour fewer for each point, by leaving out its own row."""
         others = self.rows != own[:, None]
         others[others.all(axis=1), -1] = False  # twins have crowded the point itself out
-        return Neighbors(*(part[others].reshape(len(own), -1) for part in self))
+        return KnnGraph(*(part[others].reshape(len(own), -1) for part in self))
 
     def keep_sorted(self, part: slice, rows: np.ndarray, squares: np.ndarray) -> None:
         order = np.argsort(squares, kind="stable")
         self.rows[part] = np.take_along_axis(rows, order, 1)
-        self.squares[part] = np.take_along_axis(squares, order, 1)
+        self.squared_distances[part] = np.take_along_axis(squares, order, 1)
 
 
-def cell_order(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int64]:
+def kd_tree_order(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int64]:
     """Return an order in which each `CELL` points lie close together, by repeated 2-means."""
     order, parts = np.arange(len(points)), [(0, len(points))]
     while parts:
@@ -71,10 +71,10 @@ def cell_order(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray
     return order
 
 
-def ordered_neighbors(
+def ivf_knn_graph(
     points: NDArray[np.float32], k: int, n_threads: int, rng: np.random.Generator
-) -> Neighbors:
-    """Find the `k` nearest others of points that are in `cell_order`."""
+) -> KnnGraph:
+    """Find the `k` nearest others of points that are in `kd_tree_order`."""
     n, index = len(points), ExactIndex(points)
     starts = np.arange(0, n, CELL)
     cells = np.stack([starts, np.minimum(starts + CELL, n)], axis=1)
@@ -87,7 +87,7 @@ def ordered_neighbors(
         return np.argsort(distances)
 
     n_scanned = len(cells)
-    if n > MAX_EXACT:
+    if n > MAX_EXACT_POINTS:
         sampled = rng.choice(n, min(n, N_SAMPLED), replace=False)
         truth = index.search(points[sampled], k + 1, metric="euclidean", n_jobs=n_threads)[0]
         ranks = [
@@ -95,29 +95,29 @@ def ordered_neighbors(
             for i, rows in zip(sampled, truth, strict=True)
         ]
         n_scanned = max(int(np.quantile(ranks, RECALL)) + 1, k // CELL + 3)
-    found = Neighbors.empty(n, k)
+    found = KnnGraph.empty(n, k)
 
     def search(cell: int) -> None:
         own = slice(*cells[cell])
         rows, scores = index.nearest_in(points[own], k + 1, cells[by_distance(cell)[:n_scanned]])
-        others = Neighbors(rows.astype(np.int32), -scores).without(np.arange(own.start, own.stop))
-        found.rows[own], found.squares[own] = others
+        others = KnnGraph(rows.astype(np.int32), -scores).without(np.arange(own.start, own.stop))
+        found.rows[own], found.squared_distances[own] = others
 
     run_threads(search, range(len(cells)), n_threads)
     return found
 
 
-def neighbors_among(queries: Any, points: Any, k: int, n_threads: int) -> Neighbors:
+def exact_knn(queries: Any, points: Any, k: int, n_threads: int) -> KnnGraph:
     """Find each query's `k` nearest points exactly. Sparse `points` as queries skip themselves."""
     if isinstance(points, np.ndarray):
         rows, scores = ExactIndex(points).search(queries, k, metric="euclidean", n_jobs=n_threads)
-        return Neighbors(rows.astype(np.int32), -scores)
+        return KnnGraph(rows.astype(np.int32), -scores)
     among = sparse_knn.Rows(*SparseRows.from_scipy(points))
     asked = among if queries is points else sparse_knn.Rows(*SparseRows.from_scipy(queries))
-    found = Neighbors.empty(queries.shape[0], k)
+    found = KnnGraph.empty(queries.shape[0], k)
 
     def search(part: slice) -> None:
-        rows, squares = found.rows[part], found.squares[part]
+        rows, squares = found.rows[part], found.squared_distances[part]
         sparse_knn.search(asked, part.start, among, rows, squares)
         found.keep_sorted(part, rows, squares)
 
@@ -125,11 +125,11 @@ def neighbors_among(queries: Any, points: Any, k: int, n_threads: int) -> Neighb
     return found
 
 
-def smallest_in_rows(
+def knn_from_distances(
     squares_of: Any, shape: tuple[int, int], k: int, skip_diagonal: bool, n_threads: int
-) -> Neighbors:
+) -> KnnGraph:
     """Pick neighbours from squared distances, which `squares_of` makes for a slice of rows."""
-    found = Neighbors.empty(shape[0], k)
+    found = KnnGraph.empty(shape[0], k)
 
     def pick(rows: slice) -> None:
         squares = squares_of(rows)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from fastvec.core.memory import row_blocks
-from fastvec.search.knn_graph import Neighbors, neighbors_among
+from fastvec.search.knn_graph import KnnGraph, exact_knn
 
 # Shares of a point's length: the distance that keeps under three digits, and a group's radius.
 LEAST_REACH, GROUP_RADIUS = 3e-5, 1e-2
@@ -19,9 +19,11 @@ MAX_ERROR = 1e-3  # of a distance
 Rows = Callable[[np.ndarray], Any]  # returns the float64 points with these numbers
 
 
-def blurred_rows(found: Neighbors, queries: Any, query_rows: Rows, point_rows: Rows) -> np.ndarray:
+def find_imprecise_queries(
+    found: KnnGraph, queries: Any, query_rows: Rows, point_rows: Rows
+) -> np.ndarray:
     """Return the queries whose distance to their last neighbour is wrong in float32."""
-    reaches = np.sqrt(found.squares[:, -1])
+    reaches = np.sqrt(found.squared_distances[:, -1])
     suspects = np.flatnonzero(reaches < LEAST_REACH * _lengths(queries))
     if not len(suspects):
         return suspects
@@ -33,20 +35,20 @@ def blurred_rows(found: Neighbors, queries: Any, query_rows: Rows, point_rows: R
     return suspects[is_wrong]
 
 
-def precise_neighbors(queries: Any, points: Any, k: int, n_threads: int) -> Neighbors:
+def precise_knn(queries: Any, points: Any, k: int, n_threads: int) -> KnnGraph:
     """Find each float64 query's `k` nearest float64 points."""
-    found = neighbors_among(queries.astype(np.float32), points.astype(np.float32), k, n_threads)
-    blurred = blurred_rows(found, queries, queries.__getitem__, points.__getitem__)
-    search_groups(found, blurred, queries, points, n_threads, skip_own=False)
+    found = exact_knn(queries.astype(np.float32), points.astype(np.float32), k, n_threads)
+    blurred = find_imprecise_queries(found, queries, queries.__getitem__, points.__getitem__)
+    refine_distant_clusters(found, blurred, queries, points, n_threads, skip_own=False)
     return found
 
 
-def search_groups(
-    found: Neighbors, blurred: np.ndarray, queries: Any, points: Any, n_threads: int, skip_own: bool
+def refine_distant_clusters(
+    found: KnnGraph, blurred: np.ndarray, queries: Any, points: Any, n_threads: int, skip_own: bool
 ) -> None:
     """Correct `found` for each group that has a blurred query, from float64 queries and points."""
     k = found.rows.shape[1]
-    is_pending = np.sqrt(found.squares[:, -1]) < 2 * LEAST_REACH * _lengths(queries)
+    is_pending = np.sqrt(found.squared_distances[:, -1]) < 2 * LEAST_REACH * _lengths(queries)
     for first in blurred:
         if not is_pending[first]:
             continue
@@ -56,11 +58,11 @@ def search_groups(
         group = pending[_lengths(_moved(queries[pending], origin)) <= radius]
         moved = _moved(points, origin)
         near = np.flatnonzero(_lengths(moved) <= 2 * radius)
-        local = precise_neighbors(
-            _moved(queries[group], origin), moved[near], k + skip_own, n_threads
-        )
+        local = precise_knn(_moved(queries[group], origin), moved[near], k + skip_own, n_threads)
         local.rows[:] = near[local.rows]
-        found.rows[group], found.squares[group] = local.without(group) if skip_own else local
+        found.rows[group], found.squared_distances[group] = (
+            local.without(group) if skip_own else local
+        )
         is_pending[group] = False
 
 

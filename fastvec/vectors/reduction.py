@@ -32,10 +32,12 @@ def reduce(table: T, reducer: Any, y: Any) -> T:
         rows = reducer.transform(table._float32())
     else:
         raise ValueError("the reducer is fitted already, so y would go unused; pass a new reducer")
-    return with_reduced(table, reducer, rows[0] if isinstance(rows, tuple) else rows)  # CCA's pair
+    return with_reduced_rows(
+        table, reducer, rows[0] if isinstance(rows, tuple) else rows
+    )  # CCA's pair
 
 
-def with_reduced(table: T, reducer: Any, rows: Any) -> T:
+def with_reduced_rows(table: T, reducer: Any, rows: Any) -> T:
     """Return the table's keys with `rows`, which the fitted reducer made of its matrix."""
     values = type(table)(table.keys(), as_dense(rows))._values
     if not table._subwords or not hasattr(reducer, "transform"):  # without it, no new point fits

@@ -123,7 +123,7 @@ def _split_unknown_phrases(table: VectorTable, rules: Tokenizer, text: Texts) ->
     return text._replace(words=list(chain(*groups)), ids=ids, offsets=starts[text.offsets])
 
 
-def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
+def find_token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
     """Return the row of each token of a text or list, or -1, spelled as in training."""
     if not isinstance(sentence, str):
         sentence = as_list(sentence)
@@ -135,12 +135,12 @@ def token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
     return table.keys().find(text.words)[text.ids]
 
 
-def known_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:
+def find_context_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:
     """Return the rows of the known words of a key, text or list; raise if there are none."""
     if is_key(context) and (context in table or not isinstance(context, str)):
         return table.keys().rows(context)
     context = context if isinstance(context, str) else as_list(context)
-    rows = token_rows(table, context)
+    rows = find_token_rows(table, context)
     if not len(rows):
         raise ValueError(f"the context has no words: {context!r}")
     if rows.max() < 0:

@@ -283,7 +283,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         arrays = [self._values, self._keys.text, self._counts]
         arrays += self._tokenizer.arrays()
         if self._subwords:
-            ngrams = transformed.parts(self._subwords)[0]
+            ngrams = transformed.ngrams_and_steps(self._subwords)[0]
             arrays += [ngrams.matrix, ngrams.used]
         return list(filter(is_mapped, arrays))
 

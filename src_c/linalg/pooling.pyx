@@ -13,7 +13,7 @@ from keys.keys cimport check_offsets
 from common.matrix cimport Matrix, as_matrix, load
 from common.rows cimport vector_width
 from common.simd cimport LANES, prefetch, v_fill, v_load, v_store, vfloat
-from vectors.subwords cimport Hashing, add_ngrams, checked_hashing
+from vectors.subwords cimport NgramHashing, append_ngram_buckets, make_hashing
 
 cdef enum:
     AHEAD = 6  # rows
@@ -100,11 +100,11 @@ cdef class Composer:
     cdef object matrix  # which `source` points into
     cdef Matrix source
     cdef const int32_t[::1] used
-    cdef Hashing hashing
+    cdef NgramHashing hashing
 
     def __init__(self, matrix, used, shortest, longest, n_buckets):
         self.matrix, self.source, self.used = matrix, as_matrix(matrix), used
-        self.hashing = checked_hashing(shortest, longest, n_buckets)
+        self.hashing = make_hashing(shortest, longest, n_buckets)
 
     cdef void find_rows(self, const int32_t* buckets, Py_ssize_t n, int32_t* rows) noexcept nogil:
         """All the binary searches take each step together, so that their cache misses overlap."""
@@ -125,7 +125,7 @@ cdef class Composer:
     ) except -1 nogil:
         """Write the mean, and return the number of n-grams."""
         ngrams.size = 0
-        add_ngrams(word, length, self.hashing, ngrams)
+        append_ngram_buckets(word, length, self.hashing, ngrams)
         cdef Py_ssize_t n = ngrams.size // sizeof(int32_t)
         cdef int32_t* rows = <int32_t*>ngrams.data
         if self.used is not None:

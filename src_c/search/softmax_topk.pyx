@@ -51,7 +51,7 @@ cdef double total(const float* logits, Py_ssize_t n, float shift, float floor) n
     return found + v_sum(sums)
 
 
-def likeliest(const float[::1] logits, Py_ssize_t k, bint sigmoid):
+def top_probabilities(const float[::1] logits, Py_ssize_t k, bint sigmoid):
     """Return the rows of the highest `k` logits, and their shares. Ties go to the lower row.
 
     Shares are in proportion to the exponential of a logit, or to its `sigmoid`.

@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 
 from common.buffers cimport Buffer, as_bytes
 from keys.keys cimport check_offsets
-from vectors.subwords cimport Hashing, add_ngrams, checked_hashing
+from vectors.subwords cimport NgramHashing, append_ngram_buckets, make_hashing
 
 
 def hash_ngrams(
@@ -17,7 +17,7 @@ def hash_ngrams(
     """Return `(buckets, starts)`: word `i` has `buckets[starts[i]:starts[i + 1]]`."""
     cdef Buffer found = Buffer(NULL, 0, 0)
     cdef Py_ssize_t i, length
-    cdef Hashing hashing = checked_hashing(shortest, longest, n_buckets)
+    cdef NgramHashing hashing = make_hashing(shortest, longest, n_buckets)
     check_offsets(text, offsets)
     all_starts = np.zeros(offsets.shape[0], np.int64)
     cdef int64_t[::1] starts = all_starts
@@ -25,7 +25,7 @@ def hash_ngrams(
         with nogil:
             for i in range(offsets.shape[0] - 1):
                 length = offsets[i + 1] - offsets[i]
-                add_ngrams(&text[offsets[i]], length, hashing, &found)
+                append_ngram_buckets(&text[offsets[i]], length, hashing, &found)
                 starts[i + 1] = found.size // sizeof(int32_t)
         return np.frombuffer(as_bytes(&found), np.int32), all_starts
     finally:

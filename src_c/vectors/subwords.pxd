@@ -4,16 +4,16 @@ from libc.stdint cimport int8_t, uint8_t, uint32_t
 
 from common.buffers cimport Buffer, append
 
-ctypedef struct Hashing:
+ctypedef struct NgramHashing:
     int shortest  # characters
     int longest
     uint32_t n_buckets
 
 
-cdef inline Hashing checked_hashing(int shortest, int longest, uint32_t n_buckets) except *:
+cdef inline NgramHashing make_hashing(int shortest, int longest, uint32_t n_buckets) except *:
     if n_buckets == 0:
         raise ValueError("there are no buckets")
-    return Hashing(shortest, longest, n_buckets)
+    return NgramHashing(shortest, longest, n_buckets)
 
 
 cdef inline uint8_t byte_at(const uint8_t* word, Py_ssize_t length, Py_ssize_t i) noexcept nogil:
@@ -21,8 +21,8 @@ cdef inline uint8_t byte_at(const uint8_t* word, Py_ssize_t length, Py_ssize_t i
     return c"<" if i == 0 else c">" if i > length else word[i - 1]
 
 
-cdef inline int add_ngrams(
-    const uint8_t* word, Py_ssize_t length, Hashing hashing, Buffer* buckets
+cdef inline int append_ngram_buckets(
+    const uint8_t* word, Py_ssize_t length, NgramHashing hashing, Buffer* buckets
 ) except -1 nogil:
     cdef Py_ssize_t start, i
     cdef uint32_t state, bucket

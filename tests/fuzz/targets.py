@@ -17,7 +17,8 @@ import scipy.sparse
 import fastvec as fv
 from fastvec.io.files import open_single
 from fastvec.io.formats import csv_table
-from fastvec.vectors.subwords.transformed import parts
+from fastvec.vectors.internal import subwords_of
+from fastvec.vectors.subwords.transformed import ngrams_and_steps
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 LINES = [
@@ -68,7 +69,8 @@ def _use_vectors(vectors, path):
     yield lambda: vectors.head(2).normalize().extend(vectors.subset(list(vectors)[2:]))
     for format in "text", "binary", "fv":
         yield partial(vectors.save, path.with_name("copy"), format)
-    if not vectors._subwords or parts(vectors._subwords)[0].n_buckets < 10_000:  # a row each
+    subwords = subwords_of(vectors)
+    if not subwords or ngrams_and_steps(subwords)[0].n_buckets < 10_000:  # a row each
         yield partial(vectors.save, path.with_name("copy"), "fasttext")
 
 

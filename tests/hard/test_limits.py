@@ -10,6 +10,7 @@ import fastvec as fv
 from fastvec.core import memory
 from fastvec.core.keys import Keys
 from fastvec.io import container
+from fastvec.vectors.internal import wrap_vectors
 from tests.helpers import run_python
 
 REFUSED = {
@@ -96,6 +97,6 @@ def test_the_last_row_of_a_matrix_with_over_two_billion_values(tmp_path):
     n, dim = 2**16 + 64, 2**15
     matrix = np.memmap(tmp_path / "matrix", np.float32, "w+", shape=(n, dim))
     matrix[-1] = np.arange(dim)
-    vectors = fv.Vectors._wrap(Keys.of(range(n)), np.asarray(matrix))
+    vectors = wrap_vectors(Keys.of(range(n)), np.asarray(matrix))
     np.testing.assert_array_equal(vectors.embed([[n - 1]])[0], np.arange(dim))
     assert vectors.most_similar(np.arange(float(dim)), 1, among=[0, n - 1])[0][0] == n - 1

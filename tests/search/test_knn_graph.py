@@ -9,11 +9,11 @@ from fastvec.search import knn_graph
 
 
 def find(points, k, rng):
-    order = knn_graph.cell_order(points, rng)
+    order = knn_graph.kd_tree_order(points, rng)
     assert sorted(order) == list(range(len(points)))
     squares = cdist(points[order], points[order], "sqeuclidean")
     np.fill_diagonal(squares, np.inf)
-    return knn_graph.ordered_neighbors(points[order], k, 2, rng), squares
+    return knn_graph.ivf_knn_graph(points[order], k, 2, rng), squares
 
 
 @pytest.mark.parametrize("n", [3, 128, 129, 700])
@@ -21,15 +21,19 @@ def find(points, k, rng):
 def test_small_inputs_are_exact(rng, n, twins):
     points = rng.standard_normal((n, 7), np.float32)
     found, squares = find(points[np.arange(n) % 2] if twins else points, min(n - 1, 20), rng)
-    np.testing.assert_allclose(found.squares, np.sort(squares)[:, : min(n - 1, 20)], rtol=1e-5)
-    np.testing.assert_allclose(found.squares, np.take_along_axis(squares, found.rows, 1), rtol=1e-5)
+    np.testing.assert_allclose(
+        found.squared_distances, np.sort(squares)[:, : min(n - 1, 20)], rtol=1e-5
+    )
+    np.testing.assert_allclose(
+        found.squared_distances, np.take_along_axis(squares, found.rows, 1), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("dim", [3, 40])
 def test_large_inputs_keep_their_recall(rng, monkeypatch, dim):
-    monkeypatch.setattr(knn_graph, "MAX_EXACT", 0)
+    monkeypatch.setattr(knn_graph, "MAX_EXACT_POINTS", 0)
     found, squares = find(rng.standard_normal((4000, dim), np.float32), 30, rng)
-    recall = np.mean(found.squares <= np.sort(squares)[:, 29:30] * (1 + 1e-5))
+    recall = np.mean(found.squared_distances <= np.sort(squares)[:, 29:30] * (1 + 1e-5))
     assert 0.95 <= recall <= 1
 
 
@@ -44,8 +48,8 @@ def test_sparse_rows_are_exact(kernels, monkeypatch, n, d, density, own, is_far)
     squares = cdist(queries.toarray(), points.toarray(), "sqeuclidean")
     if own:
         np.fill_diagonal(squares, np.inf)
-    found = knn_graph.neighbors_among(queries, points, k, 2)
-    np.testing.assert_array_equal(found.squares, np.sort(squares)[:, :k])
+    found = knn_graph.exact_knn(queries, points, k, 2)
+    np.testing.assert_array_equal(found.squared_distances, np.sort(squares)[:, :k])
     np.testing.assert_array_equal(
         np.sort(found.rows), np.sort(squares.argsort(kind="stable")[:, :k])
     )
@@ -55,7 +59,7 @@ def test_sparse_shapes_are_checked():
     points = scipy.sparse.csr_array(np.eye(3))
     for queries, k in (points, 3), (points[:, :2], 1):
         with pytest.raises(ValueError, match="do not fit"):
-            knn_graph.neighbors_among(queries, points, k, 1)
+            knn_graph.exact_knn(queries, points, k, 1)
 
 
 def test_a_sparse_column_of_unix_times_costs_the_others_no_digits(rng, kernels, monkeypatch):
@@ -65,5 +69,5 @@ def test_a_sparse_column_of_unix_times_costs_the_others_no_digits(rng, kernels, 
     squares = cdist(dense, dense, "sqeuclidean")
     np.fill_diagonal(squares, np.inf)
     points = scipy.sparse.csr_array(dense)
-    found = knn_graph.neighbors_among(points, points, 10, 2)
-    np.testing.assert_allclose(found.squares, np.sort(squares)[:, :10], rtol=1e-5)
+    found = knn_graph.exact_knn(points, points, 10, 2)
+    np.testing.assert_allclose(found.squared_distances, np.sort(squares)[:, :10], rtol=1e-5)

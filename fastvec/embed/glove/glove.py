@@ -36,6 +36,7 @@ from fastvec.io.files import PathLike
 from fastvec.linalg.sparse import SparseRows
 from fastvec.text.corpus.corpus import as_corpus
 from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.vectors.internal import fingerprint_arrays, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
 Counts = list[SparseRows] | KeptCounts
@@ -144,7 +145,7 @@ class GloVe(Trainer):
         check_fits_memory(
             12 * len(words.keys) * self.dim, "the weights", "raise min_count or lower dim"
         )
-        start = [] if self.init is None else [self.init.keys().text, self.init._values]
+        start = [] if self.init is None else fingerprint_arrays(self.init)
         text: Any = (
             (words.counts, counts.n_entries) if isinstance(counts, KeptCounts) else counts[0]
         )
@@ -166,7 +167,7 @@ class GloVe(Trainer):
             matrix = np.empty((len(places), self.dim), np.float32)
             for rows in row_blocks(*matrix.shape):
                 state.weights[:, places[rows], : self.dim].sum(axis=0, out=matrix[rows])
-            return Vectors._wrap(words.keys, matrix, *words[1:])
+            return wrap_vectors(words.keys, matrix, counts=words.counts, tokenizer=words.tokenizer)
 
         n_entries, start_loss = blocks.n_entries, blocks.start_loss
         watched = state.weights if run.is_watched else state.weights[:, : grid.group_size]

@@ -35,7 +35,7 @@ class NgramRows:
     ) -> None:
         self.start, self.vectors, self.frozen, self.n_threads = start, vectors, frozen, n_threads
         n_words, width = vectors.shape
-        buckets, starts = start.hash(keys.text, keys.offsets)
+        buckets, starts = start.hash_ngrams(keys.text, keys.offsets)
         sizes = np.diff(starts) + 1
         # Sorting packed pairs is ten times as fast as an argsort.
         pairs = np.sort(buckets.astype(np.int64) << 32 | np.arange(len(buckets)))
@@ -51,7 +51,7 @@ class NgramRows:
         self.parts = merge_updates.Parts(self.matrix, starts + np.arange(n_words + 1), self.rows)
         self.before = aligned_zeros(vectors.shape, np.float32)
 
-        self.matrix[n_words:, : start.dim] = start.at(self.buckets)
+        self.matrix[n_words:, : start.dim] = start.bucket_rows(self.buckets)
         wanted = vectors[given]
         self._compose(words[given])  # while the own rows are zero
         self.matrix[:n_words] = vectors

@@ -28,8 +28,9 @@ from fastvec.embed.trainer import check_not_diverged, check_not_worse, random_st
 from fastvec.embed.word2vec.lexicon import Lexicon, Tally
 from fastvec.embed.word2vec.parameters import Word2VecParameters
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.vectors.internal import fingerprint_arrays, subwords_of, wrap_vectors
 from fastvec.vectors.subwords.subwords import Subwords
-from fastvec.vectors.subwords.transformed import as_ngrams
+from fastvec.vectors.subwords.transformed import as_plain_subwords
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -152,12 +153,22 @@ class Weights:
         if ngrams := self.ngrams:
             rows = ngrams.finish(final=final)
             if self.earlier:
-                _temper(rows, ngrams.start.at(ngrams.buckets), *map(ngrams.row_counts, self.counts))
-            subwords = ngrams.start.updated(ngrams.buckets, rows)
+                _temper(
+                    rows,
+                    ngrams.start.bucket_rows(ngrams.buckets),
+                    *map(ngrams.row_counts, self.counts),
+                )
+            subwords = ngrams.start.with_bucket_rows(ngrams.buckets, rows)
         matrix = unpad(self.inputs if final else self.inputs.copy(), self.dim)
         if self.earlier:
             _temper(matrix, self.earlier.vectors.matrix, *self.counts)
-        return Vectors._wrap(self.words.keys, matrix, self.words.counts, tokenizer, subwords)
+        return wrap_vectors(
+            self.words.keys,
+            matrix,
+            counts=self.words.counts,
+            tokenizer=tokenizer,
+            subwords=subwords,
+        )
 
 
 def _first_rate(options: Word2VecParameters) -> float:
@@ -201,7 +212,7 @@ def _temper(
 def _start_ngrams(options: Word2VecParameters, start: Vectors | None) -> Subwords:
     assert options.subwords
     hashing = int(options.subwords[0]), int(options.subwords[1]), int(options.buckets)
-    ngrams = None if start is None else as_ngrams(start._subwords, start.keys())
+    ngrams = None if start is None else as_plain_subwords(subwords_of(start), start.keys())
     if ngrams is None:
         return Subwords.zeros(*hashing, options.dim)
     if ngrams.hashing != hashing:
@@ -225,7 +236,7 @@ def _start_arrays(
     if earlier:
         yield earlier.vectors.matrix
     if options.init is not None:
-        yield from (options.init.keys().text, options.init._values)
+        yield from fingerprint_arrays(options.init)
 
 
 def _task(

@@ -24,8 +24,9 @@ from fastvec.io.formats import fasttext
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 from fastvec.text.vocabulary import renumbered
-from fastvec.vectors.files import save_fasttext
-from fastvec.vectors.sentences import known_rows
+from fastvec.vectors.internal import tokenizer_of, with_counts, wrap_vectors
+from fastvec.vectors.sentences import find_context_rows
+from fastvec.vectors.subwords.fasttext import save_fasttext
 from fastvec.vectors.subwords.subwords import MAX_BUCKETS, MAX_NGRAM
 from fastvec.vectors.vectors import Vectors
 
@@ -95,7 +96,7 @@ class Word2Vec(Word2VecParameters):
                 raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
         verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
         corpus, earlier = self._further_text(source), self._fit
-        rules = self.vectors_._tokenizer
+        rules = tokenizer_of(self.vectors_)
         lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab, rules)
         n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
         tokens = renumbered(tokens, rows) if self.client is None else tokens.renumbered(rows)
@@ -106,10 +107,8 @@ class Word2Vec(Word2VecParameters):
                 earlier.lexicon.grown(corpus, self.min_count, 1, rules)[0],
                 earlier.vectors,
             )
-            parts = old.keys(), old._values, lexicon.words.counts, old._tokenizer, old._subwords
-            fit = Fit(
-                Vectors._wrap(*parts), earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name
-            )
+            vectors = with_counts(old, lexicon.words.counts)
+            fit = Fit(vectors, earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name)
         return self._keep(fit)
 
     @property
@@ -118,7 +117,9 @@ class Word2Vec(Word2VecParameters):
         words = self.vectors_
         if self._fit.tree:
             raise AttributeError("the hierarchical objective has rows for tree nodes, not words")
-        return Vectors._wrap(words.keys(), self._fit.outputs, words.counts, words._tokenizer)
+        return wrap_vectors(
+            words.keys(), self._fit.outputs, counts=words.counts, tokenizer=tokenizer_of(words)
+        )
 
     def predict(self, context: Key | Iterable[Key], k: int = 10) -> list[tuple[Key, float]]:
         """Return the `k` likeliest words amid the given ones, with their probabilities.
@@ -127,7 +128,7 @@ class Word2Vec(Word2VecParameters):
         by the training tokenizer. The probabilities are those of the text after subsampling.
         """
         words = self.vectors_
-        rows = known_rows(words, context)
+        rows = find_context_rows(words, context)
         mean = np.add.reduce(words.matrix.take(rows, axis=0)) / len(rows)
         # Setting BLAS's threads takes as long as a small prediction, so the default leaves them.
         with nullcontext() if self.n_jobs == -1 else blas_threads(count_threads(self.n_jobs)):
@@ -194,7 +195,7 @@ class Word2Vec(Word2VecParameters):
             raise ValueError(f"client= trains plain negative sampling only, and not {option}")
 
     def _further_text(self, source: Corpus | Source) -> Corpus:
-        rules = self.vectors_._tokenizer
+        rules = tokenizer_of(self.vectors_)
         corpus = as_corpus(source, self.n_jobs, self.progress, self.client, rules)
         theirs = corpus._tokenizer
         is_comparable = isinstance(rules.split, str) and isinstance(theirs.split, str)

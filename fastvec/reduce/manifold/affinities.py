@@ -15,13 +15,13 @@ from fastvec.linalg.matmul import FloatType
 from fastvec.linalg.norms import rescaled_rows
 from fastvec.linalg.sparse import SparseRows
 from fastvec.search.knn_graph import (
-    Neighbors,
-    cell_order,
-    neighbors_among,
-    ordered_neighbors,
-    smallest_in_rows,
+    KnnGraph,
+    exact_knn,
+    ivf_knn_graph,
+    kd_tree_order,
+    knn_from_distances,
 )
-from fastvec.search.precise_knn import blurred_rows, precise_neighbors, search_groups
+from fastvec.search.precise_knn import find_imprecise_queries, precise_knn, refine_distant_clusters
 
 N_SAMPLED = 1000
 # In typical distances. What lies beyond is taken to lie here, so that squares stay finite.
@@ -67,7 +67,7 @@ class Space:
 
     def own_neighbors(
         self, data: Any, perplexity: float, n_threads: int, rng: np.random.Generator
-    ) -> tuple["Space", np.ndarray, Neighbors]:
+    ) -> tuple["Space", np.ndarray, KnnGraph]:
         """Find the training points' neighbours.
 
         Return the space in the precision that they needed, an order of the points, and the
@@ -78,36 +78,41 @@ class Space:
             return self, order, _given_neighbors(data, perplexity, True, n_threads)
         if self.shift is None:
             points = self.points
-            found = neighbors_among(points, points, k, n_threads)
+            found = exact_knn(points, points, k, n_threads)
         else:
-            order = cell_order(self.points, rng)  # which also keeps the forces' reads close
+            order = kd_tree_order(self.points, rng)  # which also keeps the forces' reads close
             points = self.points[order]
-            found = ordered_neighbors(points, k, n_threads, rng)
+            found = ivf_knn_graph(points, k, n_threads, rng)
 
         def precise(rows: np.ndarray) -> Any:
             return self.prepare(data[order[rows]], np.float64)
 
         space = self
-        if len(blurred := blurred_rows(found, points, precise, precise)):
+        if len(blurred := find_imprecise_queries(found, points, precise, precise)):
             space = replace(self, points=self.prepare(data, np.float64))
             points = space.points[order]
-            search_groups(found, blurred, points, points, n_threads, skip_own=True)
+            refine_distant_clusters(found, blurred, points, points, n_threads, skip_own=True)
         return space, order, self._as_metric(found)
 
-    def new_neighbors(self, data: Any, perplexity: float, n_threads: int) -> Neighbors:
+    def new_neighbors(self, data: Any, perplexity: float, n_threads: int) -> KnnGraph:
         if self.metric == "precomputed":
             return _given_neighbors(data, perplexity, False, n_threads)
         k = count_neighbors(perplexity, self.points.shape[0])
         dtype = self.points.dtype.type
-        search = precise_neighbors if dtype == np.float64 else neighbors_among
+        search = precise_knn if dtype == np.float64 else exact_knn
         return self._as_metric(search(self.prepare(data, dtype), self.points, k, n_threads))
 
-    def _as_metric(self, found: Neighbors) -> Neighbors:
+    def _as_metric(self, found: KnnGraph) -> KnnGraph:
         if self.metric == "cosine":  # between unit vectors, |a - b|^2 = 2 (1 - cos)
             # Calibration ignores the scale of a row, and a far point's own would overflow.
-            reach = found.squares[:, -1:].copy()
-            np.divide(found.squares, reach, out=found.squares, where=reach > LARGEST_SQUARE)
-            np.square(found.squares, out=found.squares)
+            reach = found.squared_distances[:, -1:].copy()
+            np.divide(
+                found.squared_distances,
+                reach,
+                out=found.squared_distances,
+                where=reach > LARGEST_SQUARE,
+            )
+            np.square(found.squared_distances, out=found.squared_distances)
         return found
 
     def state(self) -> State:
@@ -165,13 +170,17 @@ def _scaled(values: np.ndarray, scale: float, dtype: FloatType = np.float32) -> 
     return (values.astype(float, copy=False).clip(-reach, reach) / scale).astype(dtype)
 
 
-def conditional(found: Neighbors, perplexity: float, n_sources: int, n_threads: int) -> SparseRows:
+def conditional(found: KnnGraph, perplexity: float, n_sources: int, n_threads: int) -> SparseRows:
     """Return p(j|i), in the memory of the distances."""
     n, k = found.rows.shape
     run_threads(
-        lambda rows: calibrate(found.squares[rows], perplexity), row_blocks(n, k), n_threads
+        lambda rows: calibrate(found.squared_distances[rows], perplexity),
+        row_blocks(n, k),
+        n_threads,
     )
-    return SparseRows(np.arange(n + 1) * k, found.rows.ravel(), found.squares.ravel(), n_sources)
+    return SparseRows(
+        np.arange(n + 1) * k, found.rows.ravel(), found.squared_distances.ravel(), n_sources
+    )
 
 
 def joint(given: SparseRows) -> SparseRows:
@@ -182,7 +191,7 @@ def joint(given: SparseRows) -> SparseRows:
     return SparseRows.from_scipy(matrix, canonical=False)
 
 
-def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: int) -> Neighbors:
+def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: int) -> KnnGraph:
     """Take a dense matrix of distances, or a sparse graph that stores those of the neighbours."""
     (n, n_sources), sparse = distances.shape, scipy.sparse.issparse(distances)
     if own and n != n_sources:
@@ -200,7 +209,7 @@ def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: in
             )
             return _scaled(distances[rows] / np.where(reach > 0, reach, 1e-30), 1) ** 2
 
-        return smallest_in_rows(squares_of, distances.shape, k, own, n_threads)
+        return knn_from_distances(squares_of, distances.shape, k, own, n_threads)
     rows = np.repeat(np.arange(n), np.diff(distances.indptr))
     kept = np.flatnonzero((rows != distances.indices) | (not own))
     kept = kept[np.lexsort([values[kept], rows[kept]])]
@@ -214,4 +223,4 @@ def _given_neighbors(distances: Any, perplexity: float, own: bool, n_threads: in
     picks = kept[(lengths.cumsum() - lengths)[:, None] + np.minimum(places, lengths[:, None] - 1)]
     squares = _scaled(values[picks], _typical(values[picks[:, 0]])) ** 2
     squares[places >= lengths[:, None]] = np.inf
-    return Neighbors(distances.indices[picks].astype(np.int32), squares)
+    return KnnGraph(distances.indices[picks].astype(np.int32), squares)

@@ -22,7 +22,7 @@ def save_fasttext(
 ) -> None:
     """Write a `.bin`. Each word gets the own row that makes fastText compose its vector."""
     table.keys().check()
-    subwords = transformed.as_ngrams(table._subwords, table.keys())
+    subwords = transformed.as_plain_subwords(table._subwords, table.keys())
     if table._subwords and not subwords:
         transformed.warn_of_lost_words("fastText cannot transform a mean of n-grams in this way")
     # An unseen word that was given a vector of its own can keep that only as a stored word.
@@ -47,7 +47,7 @@ def save_fasttext(
 
     def ngram_rows(buckets: slice) -> np.ndarray:
         assert subwords
-        return subwords.at(np.arange(buckets.start, buckets.stop, dtype=np.int32))
+        return subwords.bucket_rows(np.arange(buckets.start, buckets.stop, dtype=np.int32))
 
     jobs = [partial(own_rows, rows) for rows in blocks]
     jobs += [partial(ngram_rows, buckets) for buckets in row_blocks(hashing[2], table.dim)]

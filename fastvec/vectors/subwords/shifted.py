@@ -31,11 +31,11 @@ class ShiftedSubwords(Subwords):
     def compose_one(self, word: str) -> NDArray[np.float32]:
         return self.compose([word])[0]
 
-    def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
-        return super().at(buckets) + self.shift
+    def bucket_rows(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
+        return super().bucket_rows(buckets) + self.shift
 
-    def updated(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> Subwords:
-        return _shifted(self.plain.updated(buckets, rows - self.shift), self.shift)
+    def with_bucket_rows(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> Subwords:
+        return _shifted(self.plain.with_bucket_rows(buckets, rows - self.shift), self.shift)
 
     def state(self) -> State:
         # Nested, so that a reader that knows no shift fails, and does not leave it out.

@@ -52,7 +52,7 @@ class Subwords:
     def hashing(self) -> tuple[int, int, int]:
         return self.shortest, self.longest, self.n_buckets
 
-    def hash(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def hash_ngrams(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the buckets of all n-grams of packed words, and where each word's begin."""
         return ngrams.hash_ngrams(text, offsets, *self.hashing)
 
@@ -90,7 +90,7 @@ class Subwords:
             raise ValueError(f"the n-grams' rows hold a value too large for {np.dtype(dtype)}")
         return replace(self, matrix=matrix)
 
-    def at(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
+    def bucket_rows(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
         """Return the rows of these buckets."""
         found = np.zeros((len(buckets), self.dim), np.float32)
         if len(self.matrix):
@@ -98,14 +98,14 @@ class Subwords:
             found[stored] = self.matrix[rows[stored]]
         return found
 
-    def updated(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> "Subwords":
+    def with_bucket_rows(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> "Subwords":
         """Return these n-grams with new rows for some sorted buckets."""
         if not len(self.matrix):
             return replace(self, matrix=rows, used=buckets)
         used = None if self.used is None else np.union1d(self.used, buckets)
         grown = replace(
             self,
-            matrix=self.matrix.astype(np.float32) if used is None else self.at(used),
+            matrix=self.matrix.astype(np.float32) if used is None else self.bucket_rows(used),
             used=used,
         )
         grown.matrix[grown._find(buckets)[0]] = rows

@@ -166,24 +166,24 @@ Composer = Subwords | TransformedSubwords
 
 def followed_by(composer: Composer, *steps: Step) -> Composer:
     """Return a composer whose vectors go through further steps."""
-    ngrams, earlier = parts(composer)
+    ngrams, earlier = ngrams_and_steps(composer)
     return TransformedSubwords(ngrams, earlier + steps) if steps else composer
 
 
-def parts(composer: Composer) -> tuple[Subwords, tuple[Step, ...]]:
+def ngrams_and_steps(composer: Composer) -> tuple[Subwords, tuple[Step, ...]]:
     return (composer, ()) if isinstance(composer, Subwords) else (composer.ngrams, composer.steps)
 
 
 def without_text(composer: Composer) -> Composer:
     """Return a composer that gives the same vectors, and holds no word as text."""
-    ngrams, steps = parts(composer)
+    ngrams, steps = ngrams_and_steps(composer)
     hashed = [step.hashed() if isinstance(step, Override) else step for step in steps]
     return followed_by(ngrams, *hashed)
 
 
 def folded(composer: Composer) -> Composer:
     """Apply the first steps to the n-grams' rows, as far as they are affine, if that saves room."""
-    ngrams, steps = parts(composer)
+    ngrams, steps = ngrams_and_steps(composer)
     leading: list[Affine] = []
     for step in steps:
         if not isinstance(step, Affine):
@@ -195,7 +195,7 @@ def folded(composer: Composer) -> Composer:
     return followed_by(rows, *steps[len(leading) :])
 
 
-def as_ngrams(composer: Composer | None, keys: Keys) -> Subwords | None:
+def as_plain_subwords(composer: Composer | None, keys: Keys) -> Subwords | None:
     """Return n-grams whose plain mean points as the composer's vector does, or None if none can.
 
     Training and fastText know no steps. Unit length becomes a factor that fits a typical one of
@@ -221,7 +221,7 @@ def as_ngrams(composer: Composer | None, keys: Keys) -> Subwords | None:
 
 
 def overridden_words(composer: Composer | None) -> list[Any]:
-    steps = parts(composer)[1] if composer else ()
+    steps = ngrams_and_steps(composer)[1] if composer else ()
     named = [step.keys for step in steps if isinstance(step, Override)]
     return [*dict.fromkeys(key for keys in named if isinstance(keys, Keys) for key in keys)]
 

@@ -1,0 +1,90 @@
+"""What the rest of fastvec may do with `Vectors`, beyond the public methods.
+
+Code outside this package uses these functions, and never a private member of `Vectors`. It thus
+need not know how the rows are stored.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.keys import Keys
+from fastvec.io.container import FileVersion
+from fastvec.search.exact import ExactIndex
+from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.vectors.subwords.transformed import Composer, Step
+from fastvec.vectors.vectors import Vectors
+
+
+def wrap_vectors(
+    keys: Keys,
+    matrix: NDArray[np.float32],
+    *,
+    counts: NDArray[np.int64] | None = None,
+    tokenizer: Tokenizer = UNKNOWN,
+    subwords: Composer | None = None,
+) -> Vectors:
+    """Return vectors that take over these arrays, with no check and no copy.
+
+    `matrix` must be finite and C-contiguous, with a row for each key.
+    """
+    return Vectors._wrap(keys, matrix, counts, tokenizer, subwords)
+
+
+def with_matrix(vectors: Vectors, matrix: NDArray[np.float32], *steps: Step) -> Vectors:
+    """Return the same keys with the rows of a finite `matrix`, in the same kind of storage.
+
+    `steps` do to the vector of an unseen word what was done to the stored rows.
+    """
+    return vectors._with(matrix, *steps)
+
+
+def with_counts(vectors: Vectors, counts: NDArray[np.int64]) -> Vectors:
+    """Return the same vectors with another count for each key."""
+    return Vectors._wrap(
+        vectors.keys(), vectors._values, counts, vectors._tokenizer, vectors._subwords
+    )
+
+
+def read_rows(vectors: Vectors, rows: NDArray[np.integer]) -> NDArray[np.float32]:
+    """Return a new float32 matrix of the rows with these numbers."""
+    return vectors._values[rows].astype(np.float32, copy=False)
+
+
+def copy_matrix(vectors: Vectors) -> NDArray[np.float32]:
+    """Return a writable float32 copy of all rows."""
+    return vectors._values.astype(np.float32)
+
+
+def storage_name(vectors: Vectors) -> str:
+    """Return how the rows are stored, such as "float16"."""
+    return vectors._values.dtype.name
+
+
+def fingerprint_arrays(vectors: Vectors) -> list[np.ndarray]:
+    """Return arrays whose bytes identify the keys and their rows. They are only for hashing."""
+    return [vectors.keys().text, vectors._values]
+
+
+def index_of(vectors: Vectors) -> ExactIndex:
+    """Return the structure that searches the rows. It is built on first use."""
+    return vectors._index
+
+
+def tokenizer_of(vectors: Vectors) -> Tokenizer:
+    """Return the tokenizer of the training text, which is `UNKNOWN` for another program's file."""
+    return vectors._tokenizer
+
+
+def subwords_of(vectors: Vectors) -> Composer | None:
+    """Return what composes the vectors of unseen words, or None without n-grams."""
+    return vectors._subwords
+
+
+def unseen_spelling(vectors: Vectors, word: str) -> str:
+    """Return an unseen word in the Unicode form from which its n-grams are taken."""
+    return vectors._spelled(word)
+
+
+def set_source_file(vectors: Vectors, version: FileVersion) -> None:
+    """Record the file that holds exactly these vectors, so that worker processes can map it."""
+    vectors._origin = version
