@@ -13,6 +13,7 @@ from types import ModuleType
 # Both sides are relative to `fastvec`. A module that still exists, but has lost a name that is
 # listed here, sets `__getattr__ = moved_names(__name__)`.
 MOVED_NAMES = {
+    "core.memory.rebuilt": "core.memory.call_aligned",
     "core.moments.Moments": "linalg.moments.Moments",
     "core.scatter_root.ScatterRoot": "linalg.scatter_root.ScatterRoot",
     "embed.counting.Cooccurrence": "embed.cooccurrence.cooccurrence.Cooccurrence",

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from fastvec.base import schema
-from fastvec.core.memory import realigned
+from fastvec.core.memory import align_arrays
 from fastvec.core.state import State
 from fastvec.core.threads import ThreadLimit
 from fastvec.io.checksums import verify_mapped
@@ -62,7 +62,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self.components_.shape[0]
 
     def __setstate__(self, state: State) -> None:
-        super().__setstate__({name: realigned(value) for name, value in state.items()})
+        super().__setstate__(align_arrays(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

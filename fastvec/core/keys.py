@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native.keys import key_table
-from fastvec.core.memory import rebuilt
+from fastvec.core.memory import call_aligned
 from fastvec.core.state import State, checked_array, is_sorted
 
 Key = str | int
@@ -107,7 +107,7 @@ class Keys(Sequence[Key], Set[Key]):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (Keys, self.text, self.offsets, self.integer, self.slots)
+        return call_aligned, (Keys, self.text, self.offsets, self.integer, self.slots)
 
     def __sub__(self, other: Iterable[Any]) -> set[Key]:
         kept = np.ones(len(self) + 1, bool)  # the last place takes the keys that are absent

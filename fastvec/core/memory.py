@@ -2,16 +2,24 @@
 
 import math
 import mmap
+import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastvec._old_pickles import moved_names
 from fastvec.core.resources import installed_memory
+
+T = TypeVar("T")
 
 CACHE_LINE = 64
 CACHE_LINE_FLOATS = CACHE_LINE // 4
+SCALAR_TYPES = frozenset([str, bytes, int, float, bool, type(None)])
+
+if not TYPE_CHECKING:  # A type checker would accept any name from this module.
+    __getattr__ = moved_names(__name__)
 
 
 def ceil_div(dividend: int, divisor: int) -> int:
@@ -27,19 +35,43 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return block[start : start + size].view(dtype).reshape(shape)
 
 
-def realigned(value: Any) -> Any:
-    """Return an array, or containers of them, with a copy of any that is misaligned.
+def align_arrays(value: T) -> T:
+    """Return `value` with a copy of every array in it whose address does not suit its type.
 
-    Dask leaves an array wherever it falls in a message, which need not be a multiple of its type.
+    Kernels must not read such arrays. Dask makes them, since it leaves an array wherever it falls
+    in a message. This looks inside lists, tuples and dictionaries, which are copied if an item
+    changes, and inside fastvec's own objects, whose attributes are replaced in place.
     """
+    return _align(value, set())
+
+
+def call_aligned(function: Callable[..., T], *arguments: Any) -> T:
+    """Call `function` after `align_arrays` on its arguments. Dask tasks and pickles start here."""
+    return function(*align_arrays(arguments))
+
+
+def _align(value: Any, visited: set[int]) -> Any:
+    """Do the work of `align_arrays`. `visited` has the ids of the objects met so far."""
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy("K")
-    if type(value) in (list, tuple) and value and not isinstance(value[0], str | int):
-        return type(value)(map(realigned, value))
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*map(realigned, value))
-    if type(value) is dict and any(isinstance(x, np.ndarray) for x in value.values()):
-        return {key: realigned(item) for key, item in value.items()}
+    kind = type(value)
+    is_named_tuple = isinstance(value, tuple) and hasattr(value, "_fields")
+    if kind in (list, tuple, dict) or is_named_tuple:
+        items = value.values() if kind is dict else value
+        if SCALAR_TYPES.issuperset(map(type, items)):  # This passes quickly over a vocabulary.
+            return value
+        aligned = [_align(item, visited) for item in items]
+        if all(map(operator.is_, aligned, items)):
+            return value
+        if kind is dict:
+            return dict(zip(value, aligned, strict=True))
+        return kind(*aligned) if is_named_tuple else kind(aligned)
+    is_ours = kind.__module__.startswith("fastvec.") and hasattr(value, "__dict__")
+    if is_ours and id(value) not in visited:
+        visited.add(id(value))
+        attributes = vars(value).copy()  # Another thread may fill a cached property meanwhile.
+        if (replaced := _align(attributes, visited)) is not attributes:
+            vars(value).update(replaced)
     return value
 
 
@@ -48,11 +80,6 @@ def is_mapped(array: Any) -> bool:
     while isinstance(array, np.ndarray | memoryview):
         array = array.obj if isinstance(array, memoryview) else array.base
     return isinstance(array, mmap.mmap)
-
-
-def rebuilt(make: Callable[..., Any], *parts: Any) -> Any:
-    """For `__reduce__`: call `make` with parts that the kernels can read."""
-    return make(*map(realigned, parts))
 
 
 def padded_rows(n_rows: int, dim: int, dtype: DTypeLike = np.float32) -> np.ndarray:

@@ -105,6 +105,11 @@ class ActorGroup:
 class _Held:
     """Dask takes this for a small object, and so never moves the member to disk."""
 
+    __slots__ = (
+        "member",
+        "n_calls",
+    )  # These keep `align_arrays` from searching the member.
+
     def __init__(self, member: Any) -> None:
         self.member, self.n_calls = member, 0
 

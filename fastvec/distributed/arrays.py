@@ -1,11 +1,13 @@
 """Dask arrays: their moments are summed, and their rows transformed, block by block."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastvec.core.memory import realigned
+from fastvec.core.memory import align_arrays, call_aligned
 from fastvec.distributed.tree_reduce import tree_reduce
 from fastvec.linalg.matmul import result_dtype
 from fastvec.linalg.moments import Moments, check_scatter_fits
@@ -18,8 +20,6 @@ def is_dask_array(array: object) -> bool:
 
 def dask_moments(X: Any, view: Any = None, classes: Any = None, n_classes: int = 1) -> Moments:
     """Sum the rows of `X`, beside those of a second `view` or in `classes`. Only sums travel."""
-    import dask
-
     X = _whole_rows(X)
     check_scatter_fits(X.shape[1] + (0 if view is None else view.shape[1]))
     blocks = X.to_delayed().ravel()
@@ -28,23 +28,21 @@ def dask_moments(X: Any, view: Any = None, classes: Any = None, n_classes: int =
         for array in (view, classes)
     )
     parts = [
-        dask.delayed(_moments)(*given, n_classes)
+        _aligned_task(_moments)(*given, n_classes)
         for given in zip(blocks, views, groups, strict=True)
     ]
-    moments = tree_reduce(parts, dask.delayed(Moments.sum)).compute()
+    moments = align_arrays(tree_reduce(parts, _aligned_task(Moments.sum)).compute())
     _check_count(moments.count)
     return moments
 
 
 def dask_scatter_root(X: Any, view: Any = None) -> ScatterRoot:
     """Factorise the rows of `X`, beside those of a second `view`. Only the factors travel."""
-    import dask
-
     X = _whole_rows(X)
     views = [X] if view is None else [X, _chunked_like(view, X)]
     blocks = zip(*(array.to_delayed().ravel() for array in views), strict=True)
-    parts = [dask.delayed(ScatterRoot.from_rows)(*given) for given in blocks]
-    root = tree_reduce(parts, dask.delayed(ScatterRoot.sum)).compute()
+    parts = [_aligned_task(ScatterRoot.from_rows)(*given) for given in blocks]
+    root = align_arrays(tree_reduce(parts, _aligned_task(ScatterRoot.sum)).compute())
     _check_count(root.count)
     return root
 
@@ -87,6 +85,13 @@ def dask_transform(model: Any, method: str, X: Any, n_inputs: int) -> Any:
     return X.map_blocks(_apply, dask.delayed(fitted), method, meta, chunks=chunks, meta=meta)
 
 
+def _aligned_task(function: Callable[..., Any]) -> Any:
+    """Return `dask.delayed(function)`, whose tasks align the arrays that Dask hands them."""
+    import dask
+
+    return dask.delayed(partial(call_aligned, function))
+
+
 def _whole_rows(X: Any) -> Any:
     if X.ndim != 2 or not X.shape[1] > 0:
         raise ValueError(f"expected rows of a known number of features; got shape {X.shape}")
@@ -108,7 +113,7 @@ def _chunked_like(array: Any, X: Any) -> Any:
 
 def _moments(rows: Any, view: Any, classes: Any, n_classes: int) -> Moments:
     views = [rows] if view is None else [rows, view]
-    return Moments.from_rows(*views, classes=realigned(classes), n_classes=n_classes)
+    return Moments.from_rows(*views, classes=classes, n_classes=n_classes)
 
 
 def _apply(rows: Any, model: Any, method: str, empty: np.ndarray) -> np.ndarray:
@@ -116,4 +121,4 @@ def _apply(rows: Any, model: Any, method: str, empty: np.ndarray) -> np.ndarray:
         return empty
     if not np.isfinite(rows.data if hasattr(rows, "tocsr") else rows).all():
         raise ValueError("the array holds NaN or infinity")
-    return getattr(model, method)(rows).astype(empty.dtype, copy=False)
+    return getattr(model, method)(align_arrays(rows)).astype(empty.dtype, copy=False)

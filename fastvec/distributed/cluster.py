@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import fastvec
-from fastvec.core.memory import realigned
+from fastvec.core.memory import align_arrays, call_aligned
 from fastvec.core.validation import import_extra
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ class Cluster:
             # Only a text that is in the client's memory is sent so, to outlive any worker.
             warnings.filterwarnings("ignore", "Sending large graph")
             if arguments:  # `survey` has none, and must run where there is no fastvec
-                function, arguments = _call_aligned, (function, *arguments)
+                function, arguments = call_aligned, (function, *arguments)
             return self.client.submit(function, *arguments, key=key, **place)
 
     def send(self, value: Any, address: str) -> Any:
@@ -113,7 +113,7 @@ class Cluster:
         from distributed import KilledWorker
 
         try:
-            return self._watch(lambda: realigned(self.client.gather(futures)), needed)
+            return self._watch(lambda: align_arrays(self.client.gather(futures)), needed)
         except BaseException as error:
             if needed:  # such calls are bound to their workers, and are of no further use
                 with suppress(Exception):  # the scheduler may be what is gone
@@ -150,7 +150,3 @@ class Cluster:
                 )
             time.sleep(POLL_SECONDS)
         return workers
-
-
-def _call_aligned(function: Callable[..., T], *arguments: Any) -> T:
-    return function(*map(realigned, arguments))

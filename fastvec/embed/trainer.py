@@ -8,7 +8,7 @@ import numpy as np
 
 from fastvec.base.parameters import NotFittedError, Options
 from fastvec.core.keys import as_list
-from fastvec.core.memory import realigned, row_blocks
+from fastvec.core.memory import align_arrays, row_blocks
 from fastvec.core.progress import Progress
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
@@ -62,7 +62,7 @@ class Trainer(Options, Saveable):
         return {name: None if name == "client" else x for name, x in vars(self).items()}
 
     def __setstate__(self, state: State) -> None:
-        vars(self).update({name: realigned(value) for name, value in state.items()})
+        vars(self).update(align_arrays(state))
 
     def __sklearn_clone__(self: T) -> T:
         options = self.get_params()

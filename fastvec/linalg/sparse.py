@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native.linalg import sparse_matmul as kernel
-from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros, realigned
+from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros
 from fastvec.core.state import is_sorted
 from fastvec.core.threads import run_threads
 
@@ -36,13 +36,13 @@ class SparseRows(NamedTuple):
             matrix = matrix.copy()
             matrix.sum_duplicates()
         with np.errstate(over="ignore"):
-            values = np.ascontiguousarray(matrix.data, dtype)
-        columns = np.ascontiguousarray(matrix.indices, np.int32)
+            values = np.require(matrix.data, dtype, ["C", "ALIGNED"])
+        columns = np.require(matrix.indices, np.int32, ["C", "ALIGNED"])
         if len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
             raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
         if matrix.indptr[0] < 0 or not is_sorted(matrix.indptr):
             raise ValueError("the sparse matrix is damaged: its rows are out of order")
-        return realigned(cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1]))
+        return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros, check_fits_memory, realigned
+from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros, check_fits_memory
 from fastvec.core.state import checked_array
 
 TRAINING_COPIES = 5  # of a matrix: itself, its transpose, Adam's two moments, and the best so far
@@ -45,9 +45,6 @@ class Weights:
         self.rng, self.stored = rng, dict(stored or {})
         self.matrices: dict[str, NDArray[np.float32]] = {}
         self.shapes: dict[str, tuple[Shape, Shape]] = {}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, matrices=realigned(state["matrices"]))
 
     def matrix(self, name: str, rows: Shape, columns: Shape, spread: float) -> NDArray[np.float32]:
         """Return a padded matrix. A new one is uniform, with a standard deviation of `spread`."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.search import exact_topk as kernel
-from fastvec.core.memory import aligned_zeros, realigned, row_blocks
+from fastvec.core.memory import align_arrays, aligned_zeros, row_blocks
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads, run_threads
 
@@ -33,7 +33,7 @@ class ExactIndex:
     """A float32 or float16 matrix, with its norms and the bytes that a scan reads."""
 
     def __init__(self, matrix: np.ndarray, state: State | None = None) -> None:
-        matrix = realigned(matrix)
+        matrix = align_arrays(matrix)
         n_groups, dim = -(-len(matrix) // GROUP), matrix.shape[1]
         if state is None:
             self.codes = aligned_zeros((n_groups, -(-dim // 4), GROUP, 4), np.uint8)
@@ -70,7 +70,7 @@ class ExactIndex:
         `terms` are vectors, and for each query the three of them that add up to it. If they are
         far fewer than the queries, a search by cosine is faster for knowing them.
         """
-        queries = realigned(queries[:, None] if queries.ndim == 2 else queries)
+        queries = align_arrays(queries[:, None] if queries.ndim == 2 else queries)
         n, n_rows, size = len(queries), len(self.matrix[:limit]), math.prod(queries.shape[1:])
         k = min(k, n_rows)
         if n == 0 or k == 0:

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.keys.salted_hash import HashIndex, salted_hashes
-from fastvec.core.memory import rebuilt
 from fastvec.core.state import State, checked_array
 
 SALT_BYTES = 16
@@ -50,7 +49,7 @@ class HashedKeys:
         return hash(self.salt)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (HashedKeys, self.salt, self.hashes)
+        return HashedKeys, (self.salt, self.hashes)
 
     @cached_property
     def index(self) -> HashIndex:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
 from fastvec._native.text.alphabet import fold_width
-from fastvec.core.memory import rebuilt
 from fastvec.core.state import State, checked_array
 from fastvec.core.validation import import_extra
 from fastvec.text.hashed_keys import HashedKeys, salt_of
@@ -37,9 +36,6 @@ class HashedDictionary:
     words: HashedKeys
     lengths: NDArray[np.int64] = field(compare=False)
     counts: NDArray[np.int64] = field(compare=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (HashedDictionary, self.words, self.lengths, self.counts)
 
     def state(self) -> State:
         return self.words.state() | {"lengths": self.lengths, "counts": self.counts}

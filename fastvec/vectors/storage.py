@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastvec._native.vectors.convert import center
 from fastvec.core.keys import Key, Keys, as_keys, is_key
-from fastvec.core.memory import is_mapped, rebuilt, row_blocks
+from fastvec.core.memory import call_aligned, is_mapped, row_blocks
 from fastvec.core.state import State, checked_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.checksums import verify_mapped
@@ -259,7 +259,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
             and origin.is_current()
         ):
             return _reopen, (type(self), origin, self._open_file.path)
-        return rebuilt, (self._wrap, *self._verified_parts())
+        return call_aligned, (self._wrap, *self._verified_parts())
 
     @cached_property
     def _open_file(self) -> worker_transfer.OpenFile:

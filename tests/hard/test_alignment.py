@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.core.memory import realigned
+from fastvec.core.memory import align_arrays
 from fastvec.linalg.sparse import SparseRows
 
 SEEDED = {"random_state": 0}
@@ -37,7 +37,7 @@ def shifted(value):
 def test_only_misaligned_arrays_are_copied():
     whole, odd = np.arange(5), shifted(np.arange(5))
     assert not odd.flags.aligned
-    found = realigned([None, (whole, SparseRows(odd, odd, odd, 5))])
+    found = align_arrays([None, (whole, SparseRows(odd, odd, odd, 5))])
     assert found[1][0] is whole
     assert all(array.flags.aligned and (array == whole).all() for array in found[1][1][:3])
 

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from fastvec._native.sgd import alias
 from fastvec._native.word2vec import word2vec
-from fastvec.core.memory import rebuilt
 from fastvec.embed.prediction import Logits
 from fastvec.embed.sgd.hot_rows import HotRows, plan_hot_rows
 from fastvec.embed.sgd.huffman import HuffmanTree
@@ -98,9 +97,6 @@ class Negative:
 @dataclass(frozen=True, eq=False)
 class Hierarchical:
     tree: HuffmanTree
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (Hierarchical, self.tree)
 
     def rows_per_word(self, n_pairs: int) -> float:
         return n_pairs * np.log2(1 + len(self.tree.word_steps))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
-from fastvec.core.memory import rebuilt
+from fastvec.core.memory import call_aligned
 from fastvec.core.progress import Progress
 from fastvec.core.state import State, checked_array, is_sorted
 from fastvec.core.threads import count_threads
@@ -139,7 +139,7 @@ class Corpus(Saveable):
         return self._shards
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (self._of, self._encoded(), self._tokenizer)
+        return call_aligned, (self._of, self._encoded(), self._tokenizer)
 
     def _encoded(self) -> Encoded:
         return Encoded(self.ids, self.keys, self.counts)

@@ -12,7 +12,6 @@ from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder, renumber
 from fastvec._native.text.phrases import PhraseIndex, Text, join_line, phrase_filter, phrase_hashes
 from fastvec.core.keys import Keys
-from fastvec.core.memory import rebuilt
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.io.spill_array import SpillArray
@@ -84,7 +83,7 @@ class PhraseSet:
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = self.phrases, self.end_lengths, self.bloom_filter, self.connectors, self.delimiter
-        return rebuilt, (PhraseSet, *parts)
+        return PhraseSet, parts
 
     @cached_property
     def _table(self) -> PhraseIndex:

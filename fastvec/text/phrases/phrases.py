@@ -10,6 +10,7 @@ import numpy as np
 
 from fastvec.base.parameters import NotFittedError, Options
 from fastvec.core.keys import Keys
+from fastvec.core.memory import align_arrays
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads
@@ -177,7 +178,7 @@ class Phrases(Options, Saveable):
         if scores := state.pop("_scores", None):  # The pickle is from the time of format 1.
             passes = zip(state["_tokenizer"].phrases[-len(scores) :], scores, strict=True)
             state["_found"] = [Scored(Keys(*found.spellings), values) for found, values in passes]
-        vars(self).update(state)
+        vars(self).update(align_arrays(state))
 
     def _state(self) -> State:
         return {

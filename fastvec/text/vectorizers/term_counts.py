@@ -13,7 +13,6 @@ from fastvec._native.keys.key_sort import sort_keys
 from fastvec._native.text.encoder import Encoder
 from fastvec._native.text.term_rows import Rows
 from fastvec.core.keys import unpack
-from fastvec.core.memory import rebuilt
 from fastvec.core.state import State, checked_array, is_sorted
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.chinese import has_han, starts_han, too_long, unsegmented
@@ -82,7 +81,7 @@ class Terms:
 
     def __reduce__(self) -> tuple[Any, ...]:
         self.apply_changes()
-        return rebuilt, (Terms, self.text, self.offsets)
+        return Terms, (self.text, self.offsets)
 
     def apply_changes(self) -> None:
         """Pack the terms anew if `columns` has been changed in place."""

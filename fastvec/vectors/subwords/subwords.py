@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike, NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.linalg import pooling
 from fastvec._native.vectors import ngrams
-from fastvec.core.memory import rebuilt
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.validation import check_integer
@@ -81,7 +80,7 @@ class Subwords:
         return pooling.Composer(self.matrix, self.used, *self.hashing)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (Subwords, *self.hashing, self.matrix, self.used)
+        return Subwords, (*self.hashing, self.matrix, self.used)
 
     def astype(self, dtype: DTypeLike) -> "Subwords":
         """Return these n-grams with their rows stored as float32 or float16."""

@@ -17,7 +17,6 @@ from numpy.typing import DTypeLike, NDArray
 import fastvec
 from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys
-from fastvec.core.memory import realigned
 from fastvec.core.state import State, checked_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.container import HEADER_ERRORS
@@ -113,7 +112,7 @@ class StoredTransform:
     @cached_property
     def model(self) -> Any:
         try:
-            return getattr(fastvec, self.kind)._from_state(realigned(self.saved))
+            return getattr(fastvec, self.kind)._from_state(self.saved)
         except HEADER_ERRORS as error:
             raise ValueError(f"the {self.kind} of these vectors is damaged: {error!r}") from None
 
