@@ -56,7 +56,7 @@ def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:
 
 def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | None) -> None:
     """Refuse before the work an output that could not be saved, or would replace a needed file."""
-    from fastvec.io.files import check_writable, check_writable_folder
+    from fastvec.io.outputs import check_writable, check_writable_folder
     from fastvec.vectors.files import FOLDER_FILES, choose_format
 
     names = FOLDER_FILES.get(choose_format(args.output, args.format))
@@ -71,7 +71,7 @@ def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | 
 
 def check_paths(inputs: Iterable[str | None], outputs: list[str | None]) -> None:
     """Do the same for outputs that are single files, in any format."""
-    from fastvec.io.files import check_writable
+    from fastvec.io.outputs import check_writable
 
     for path in filter(None, outputs):
         check_writable(path)

@@ -16,15 +16,10 @@ import fastvec as fv
 from fastvec.cli.common import open_vectors
 from fastvec.core.memory import check_fits_memory
 from fastvec.io.csv_cells import NUMBER, unescape_formula
-from fastvec.io.files import (
-    atomic_output,
-    is_regular_file,
-    open_seekable,
-    open_single,
-    uncompressed_suffix,
-)
+from fastvec.io.files import is_regular_file, open_seekable, open_single, uncompressed_suffix
 from fastvec.io.formats import csv_table
-from fastvec.io.formats.csv_table import Cells, Column
+from fastvec.io.formats.csv_table import Column, CsvTable
+from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import exists, is_stream, resolve
 from fastvec.vectors.files import SUFFIXES
 
@@ -201,7 +196,7 @@ def write(path: str, table: Table) -> None:
         elif suffix == ".npz":
             _write_archive(file, [("x", values), *table.kept])
         else:
-            csv_table.write(file, Cells(values, table.names, table.kept), SEPARATORS[suffix])
+            csv_table.write(file, CsvTable(values, table.names, table.kept), SEPARATORS[suffix])
 
 
 def _write_archive(file: Any, arrays: list[Column]) -> None:

@@ -114,7 +114,7 @@ def train(args: Namespace) -> Output:
 
     The word2vec C tool's flags (-train, -output, -size, ...) are accepted too.
     """
-    from fastvec.io.files import atomic_output
+    from fastvec.io.outputs import atomic_output
 
     start, given, model = time.perf_counter(), vars(args), _model(args)
     files = [name for source in args.sources for name in _files(source, args.scheduler)]

@@ -201,7 +201,7 @@ def blas_threads(n_threads: int) -> Iterator[None]:
                     _blas_counts.clear()
 
 
-def blas_for(flops: float, n_threads: int) -> Any:
+def blas_threads_for(flops: float, n_threads: int) -> Any:
     """Give BLAS the threads for one long call. After a short one they would spin in our way."""
     return blas_threads(n_threads if flops > LONG_CALL_FLOPS else 1)
 

@@ -24,7 +24,7 @@ class ActorGroup:
 
     def __init__(self, cluster: Cluster, size: int, start: Callable[[], None]) -> None:
         self.cluster, self.size, self._start = cluster, size, start
-        self.seats: list[str] = []
+        self.addresses: list[str] = []
         self._steps: list[Callable[[], Any]] = []
         self._n_losses = 0
 
@@ -32,11 +32,11 @@ class ActorGroup:
         """Take a step of the job, which may use all the methods below."""
         while True:
             try:
-                if not self.seats:
+                if not self.addresses:
                     self._begin()
                 result = step()
             except WorkerLost as error:
-                self.seats, self._n_losses = [], self._n_losses + 1
+                self.addresses, self._n_losses = [], self._n_losses + 1
                 if self._n_losses > MAX_LOSSES:
                     raise RuntimeError(
                         f"workers were lost {self._n_losses} times at the same point ({error}); "
@@ -52,20 +52,20 @@ class ActorGroup:
         state = self.run(step)
         self._steps, self._n_losses = [], 0
         self._latest = [None] * self.size
-        if len(set(self.seats)) < min(self.size, len(self.cluster.live_workers())):
-            self.seats = []  # a lost worker has been replaced
+        if len(set(self.addresses)) < min(self.size, len(self.cluster.live_workers())):
+            self.addresses = []  # a lost worker has been replaced
         return state
 
-    def hire(self, make: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> None:
+    def create_actors(self, make: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> None:
         self._members = [
             self.cluster.submit(_hire, make, *given, on=seat)
-            for given, seat in zip(arguments, self.seats, strict=True)
+            for given, seat in zip(arguments, self.addresses, strict=True)
         ]
         self._latest, self._n_calls = [None] * self.size, 0
 
     def send(self, values: Sequence[Any]) -> list[Any]:
         """Put a value on each member's worker."""
-        return [self.cluster.send(*pair) for pair in zip(values, self.seats, strict=True)]
+        return [self.cluster.send(*pair) for pair in zip(values, self.addresses, strict=True)]
 
     def call(self, method: str, arguments: Sequence[tuple[Any, ...]] = ()) -> list[Any]:
         """Start a method on each member, after its earlier calls. Arguments may hold futures."""
@@ -75,28 +75,32 @@ class ActorGroup:
                 _call, held, earlier, self._n_calls, method, *given, on=address, name=method
             )
             for held, earlier, address, given in zip(
-                self._members, self._latest, self.seats, arguments or [()] * self.size, strict=True
+                self._members,
+                self._latest,
+                self.addresses,
+                arguments or [()] * self.size,
+                strict=True,
             )
         ]
         return self._latest
 
-    def pick(self, results: list[Any], rank: int, index: int) -> Any:
+    def select_item(self, results: list[Any], rank: int, index: int) -> Any:
         """Take an item out of one member's result where it lies, so that only the item travels."""
-        return self.cluster.submit(operator.getitem, results[rank], index, on=self.seats[rank])
+        return self.cluster.submit(operator.getitem, results[rank], index, on=self.addresses[rank])
 
     def exchange(self, results: list[Any]) -> list[list[Any]]:
         """Give each member its item of every other's result, and None in place of its own."""
         ranks = range(self.size)
-        return [[None if i == j else self.pick(results, i, j) for i in ranks] for j in ranks]
+        return [[None if i == j else self.select_item(results, i, j) for i in ranks] for j in ranks]
 
     def gather(self, futures: list[Any]) -> list[Any]:
-        return self.cluster.gather(futures, self.seats)
+        return self.cluster.gather(futures, self.addresses)
 
     def _begin(self) -> None:
-        self.cluster.survey()
+        self.cluster.find_workers()
         if (n_idle := len(self.cluster.workers) - self.size) > 0:
             LOG.warning("this job is too small to share further, so %d workers stay idle", n_idle)
-        self.seats = list(itertools.islice(itertools.cycle(self.cluster.workers), self.size))
+        self.addresses = list(itertools.islice(itertools.cycle(self.cluster.workers), self.size))
         self._start()
         for step in self._steps:
             step()

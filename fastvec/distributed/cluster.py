@@ -35,9 +35,9 @@ class Cluster:
                 f"client must be a distributed.Client, not asynchronous; got {client!r:.60}"
             )
         self.client = client
-        self.survey()
+        self.find_workers()
 
-    def survey(self) -> None:
+    def find_workers(self) -> None:
         """Find the workers, and check that they run this version."""
 
         def version() -> str | None:  # local, so that it is sent whole and needs no fastvec
@@ -47,7 +47,7 @@ class Cluster:
                 return None
             return fastvec.__version__
 
-        versions = self.on_each(version)
+        versions = self.run_on_each_worker(version)
         for address, found in versions.items():
             if found != fastvec.__version__:
                 raise RuntimeError(
@@ -70,7 +70,7 @@ class Cluster:
             "cannot reach the Dask scheduler: it is down, or the client is closed"
         ) from cause
 
-    def on_each(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
+    def run_on_each_worker(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
         """Find the workers, and return what a short call gives on each."""
         while True:
             self.workers = self._wait_for_workers()

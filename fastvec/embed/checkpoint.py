@@ -13,9 +13,10 @@ import numpy as np
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
-from fastvec.io.container import HEADER_ERRORS, byte_pieces, is_container, read_state, write_state
-from fastvec.io.files import PEEK, PathLike, check_writable, open_single, seekable
-from fastvec.io.paths import exists, is_stream
+from fastvec.io.container import HEADER_ERRORS, byte_blocks, is_container, read_state, write_state
+from fastvec.io.files import PEEK, open_single, seekable
+from fastvec.io.outputs import check_writable
+from fastvec.io.paths import PathLike, exists, is_stream
 from fastvec.vectors.vectors import Vectors
 
 Callback = Callable[[int, float, Vectors], object]
@@ -146,6 +147,6 @@ def _digest(arrays: Iterable[np.ndarray]) -> str:
     digest = hashlib.sha256()
     for array in map(np.asarray, arrays):
         digest.update(array.nbytes.to_bytes(8, "little"))
-        for piece in byte_pieces(array):
+        for piece in byte_blocks(array):
             digest.update(piece)
     return digest.hexdigest()

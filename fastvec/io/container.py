@@ -14,7 +14,8 @@ import numpy as np
 from fastvec.core.state import State
 from fastvec.core.threads import ThreadLimit
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
-from fastvec.io.files import PathLike, atomic_output
+from fastvec.io.outputs import atomic_output
+from fastvec.io.paths import PathLike
 
 FORMAT_VERSION = 2
 CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
@@ -148,10 +149,10 @@ def _header(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
 
 def _blocks(arrays: dict[str, np.ndarray]) -> Iterator[memoryview]:
     for array in arrays.values():
-        yield from byte_pieces(array)
+        yield from byte_blocks(array)
 
 
-def byte_pieces(array: np.ndarray) -> list[memoryview]:
+def byte_blocks(array: np.ndarray) -> list[memoryview]:
     """Return an array's bytes, in blocks between which Ctrl-C can act."""
     data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     return [data[start:stop] for start, stop in block_ranges(0, len(data))]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvec.core.resources import installed_memory
-from fastvec.io.files import naming_full_temporary_folder
+from fastvec.io.files import explain_full_temporary_folder
 
 SMALL = 1 << 20  # bytes
 
@@ -53,7 +53,7 @@ class SpillArray:
     def _write(self, *pieces: np.ndarray) -> None:
         import tempfile
 
-        with naming_full_temporary_folder():
+        with explain_full_temporary_folder():
             self._file = self._file or tempfile.TemporaryFile(prefix="fastvec-")  # noqa: SIM115
             for piece in pieces:
                 self._file.write(piece.data)

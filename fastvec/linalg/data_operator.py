@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from fastvec.core.memory import row_blocks
-from fastvec.core.threads import blas_for
+from fastvec.core.threads import blas_threads_for
 from fastvec.linalg.matmul import (
     CACHED,
     THIN_BYTES,
@@ -109,7 +109,7 @@ class DenseOperator(DataOperator):
     def gram(self) -> np.ndarray:
         n, d = self.data.shape
         gram = np.zeros((n, n))
-        with blas_for(float(n) * n * d, self.n_threads):
+        with blas_threads_for(float(n) * n * d, self.n_threads):
             for columns in row_blocks(d, 1, 4096):
                 block = self._columns(columns)
                 gram += block @ block.T

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
 from fastvec.core.memory import CACHE_LINE, aligned_zeros, check_fits_memory, row_blocks
-from fastvec.core.threads import blas_for, blas_threads, run_threads
+from fastvec.core.threads import blas_threads, blas_threads_for, run_threads
 from fastvec.linalg.matmul import CACHED, add_skinny_product, project, with_padded_rows
 from fastvec.linalg.operators import LinearOperator
 
@@ -44,7 +44,7 @@ def top_eigenpairs(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigenpairs
     n = len(matrix)
     if n <= TINY:
         return _largest(*np.linalg.eigh(matrix), k)
-    with blas_for(direct_cost(n), n_threads):
+    with blas_threads_for(direct_cost(n), n_threads):
         values = np.empty(0)
         if 6 * k < n:
             subset = n - k, n - 1

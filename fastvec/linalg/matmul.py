@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from fastvec._native.linalg import skinny_gemm
 from fastvec.core.memory import CACHE_LINE, align_arrays, check_fits_memory, padded_rows, row_blocks
-from fastvec.core.threads import blas_for, blas_threads, run_threads
+from fastvec.core.threads import blas_threads, blas_threads_for, run_threads
 from fastvec.linalg.sparse import SparseRows
 
 FloatType = type[np.floating[Any]]
@@ -114,7 +114,11 @@ def project(
 
     blocks = row_blocks(n, max(d, k), max(size, 48 * max(d, k)))
     n_values = n * (d + k + d * k // PRODUCTS_PER_VALUE)
-    with nullcontext() if is_thin else blas_for(2 * n * d * k * (len(blocks) == 1), n_threads):
+    with (
+        nullcontext()
+        if is_thin
+        else blas_threads_for(2 * n * d * k * (len(blocks) == 1), n_threads)
+    ):
         run_threads(work, blocks, threads_for(n_values, n_threads))
     return result
 

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from fastvec.core.memory import check_fits_memory, row_blocks
-from fastvec.core.threads import blas_for, blas_threads
+from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.linalg.data_operator import DataOperator, operator_of
 from fastvec.linalg.deflation import deflated_axes, residual_squares
 from fastvec.linalg.eigen import direct_cost, lanczos, lanczos_cost, top_eigenpairs
@@ -167,7 +167,7 @@ def axes_of_root(root: ScatterRoot, request: Request, n_threads: int) -> Axes:
 def _from_svd(
     matrix: np.ndarray, k: int, mean: np.ndarray, spreads: np.ndarray, n_threads: int
 ) -> Axes:
-    with blas_for(8.0 * matrix.size * min(matrix.shape), n_threads):
+    with blas_threads_for(8.0 * matrix.size * min(matrix.shape), n_threads):
         squares, components, noise = unsquared_svd(matrix)
     return without_noise(Axes(squares, components, 0.0, mean, spreads), noise).first(k)
 

@@ -5,8 +5,8 @@ import os
 from typing import Any
 
 from fastvec.core.validation import import_extra
-from fastvec.io.files import PathLike, atomic_output, check_writable
-from fastvec.io.paths import is_stream
+from fastvec.io.outputs import atomic_output, check_writable
+from fastvec.io.paths import PathLike, is_stream
 from fastvec.plot.scene import Scene
 
 SUFFIXES = [".png", ".svg", ".html"]

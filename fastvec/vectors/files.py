@@ -11,10 +11,11 @@ from fastvec.core.keys import Keys
 from fastvec.core.validation import check_choice
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import Saveable
-from fastvec.io.files import PathLike, atomic_output, uncompressed_suffix
+from fastvec.io.files import uncompressed_suffix
 from fastvec.io.formats import fasttext, model2vec, projector, word2vec
-from fastvec.io.formats.content import Content
-from fastvec.io.paths import is_stream
+from fastvec.io.formats.file_buffer import FileBuffer
+from fastvec.io.outputs import atomic_output
+from fastvec.io.paths import PathLike, is_stream
 from fastvec.text.tokenizer import UNKNOWN
 from fastvec.vectors.storage import T, VectorTable
 from fastvec.vectors.subwords.fasttext import compose_fasttext, save_fasttext
@@ -61,7 +62,7 @@ def save(table: VectorTable, path: PathLike, format: str | None) -> None:
 def read(cls: type[T], name: str, file: io.BufferedReader, limit: int | None) -> T:
     """Read any format but `.fv`. Raises `ValueError`, without the file's name."""
     counts = subwords = None
-    with Content(file) as content:
+    with FileBuffer(file) as content:
         if fasttext.is_model(content.head(64)):
             model = fasttext.read(content.read(), limit)
             keys, counts, (matrix, subwords) = model.keys, model.counts, compose_fasttext(model)

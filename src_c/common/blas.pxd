@@ -3,7 +3,7 @@ from scipy.linalg.cython_blas cimport dgemm, sgemm
 from common.real cimport real
 
 
-cdef inline void multiply(
+cdef inline void gemm(
     const char* transpose_a, const char* transpose_b, int m, int n, int k, const real* a,
     int stride_a, const real* b, int stride_b, double keep, real* c, int stride_c,
 ) noexcept nogil:

@@ -3,10 +3,10 @@
 from common.simd cimport LINE_FLOATS
 
 
-cdef inline Py_ssize_t whole_lines(Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t pad_to_cache_lines(Py_ssize_t n) noexcept nogil:
     return (n + LINE_FLOATS - 1) // LINE_FLOATS * LINE_FLOATS
 
 
-cdef inline Py_ssize_t odd_lines(Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t odd_line_stride(Py_ssize_t n) noexcept nogil:
     """A stride that spreads a column over all the sets of a cache."""
-    return whole_lines(n) | LINE_FLOATS
+    return pad_to_cache_lines(n) | LINE_FLOATS

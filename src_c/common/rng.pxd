@@ -1,7 +1,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 
-cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
+cdef inline uint64_t mix_bits(uint64_t x) noexcept nogil:
     """SplitMix64's output function (Steele, Lea and Flood 2014)."""
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9ULL
     x = (x ^ (x >> 27)) * 0x94D049BB133111EBULL
@@ -10,9 +10,9 @@ cdef inline uint64_t scramble(uint64_t x) noexcept nogil:
 
 cdef inline uint64_t random_bits(uint64_t* state) noexcept nogil:
     state[0] += 0x9E3779B97F4A7C15ULL
-    return scramble(state[0])
+    return mix_bits(state[0])
 
 
-cdef inline uint32_t below(uint64_t bits, uint32_t bound) noexcept nogil:
+cdef inline uint32_t random_below(uint64_t bits, uint32_t bound) noexcept nogil:
     """Map the high half of `bits` to a uniform integer in [0, bound)."""
     return <uint32_t>(((bits >> 32) * bound) >> 32)

@@ -55,7 +55,7 @@ cdef inline void mean_of_rows(
         column += 4 * LANES
 
 
-cdef inline void move_rows(
+cdef inline void add_change_to_rows(
     float** rows, int n_rows, Py_ssize_t width, float* after, const float* before
 ) noexcept nogil:
     """Add `after - before` to each row. Overwrites `after`."""

@@ -164,7 +164,7 @@ OP vfloat v_sqrt(vfloat x) {
 OP vfloat v_abs(vfloat x) { return (vfloat)((vuint)x & 0x7fffffff); }
 
 /* Bit i is set where a[i] >= b[i]. */
-OP uint32_t v_reaches(vfloat a, vfloat b) {
+OP uint32_t v_mask_ge(vfloat a, vfloat b) {
 #if LANES == 16
     return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
 #elif defined(X86)

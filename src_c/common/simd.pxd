@@ -32,7 +32,7 @@ cdef extern from "simd.h" nogil:
     vfloat v_gather(const float* table, const int32_t* places, Py_ssize_t count)
     vfloat v_sqrt(vfloat x)
     vfloat v_abs(vfloat x)
-    uint32_t v_reaches(vfloat a, vfloat b)
+    uint32_t v_mask_ge(vfloat a, vfloat b)
     vfloat v_load_some(const float* source, Py_ssize_t count)
     void v_store_some(float* target, vfloat x, Py_ssize_t count)
     vfloat v_load_halves(const uint16_t* source, Py_ssize_t count)

@@ -15,7 +15,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from posix.time cimport nanosleep, timespec
 
-from common.rng cimport below, random_bits
+from common.rng cimport random_below, random_bits
 from common.rows cimport check_padded, vector_width
 from common.simd cimport (
     LANES, prefetch_to_write, v_at_least, v_at_most, v_exp, v_fill, v_load, v_log, v_select,
@@ -88,7 +88,7 @@ def deal_entries(
             row += n_groups
         for row in range(n_groups):
             for i in range(1, sizes[row]):
-                j = below(random_bits(&seed), i + 1)
+                j = random_below(random_bits(&seed), i + 1)
                 block[i], block[j] = block[j], block[i]
             block += sizes[row]
     return dealt, all_sizes

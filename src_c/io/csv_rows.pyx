@@ -9,7 +9,7 @@ from libc.string cimport memchr
 
 from common.buffers cimport Buffer, append, as_bytes
 from io.float32_text cimport Decimals, fill_tables, parse_double
-from common.signals cimport heed_signals
+from common.signals cimport check_signals
 
 ctypedef fused real:
     float
@@ -73,7 +73,7 @@ def find_rows(const uint8_t[::1] data, uint8_t separator, uint8_t line_end):
         with nogil:
             while text < end:
                 text = skip_blanks(text, end, 0 if separator == SPACE else separator)
-                heed_signals(text - first, &heeded)
+                check_signals(text - first, &heeded)
                 if next_end == NULL or next_end < text:
                     next_end = <const uint8_t*>memchr(text, line_end, end - text)
                     next_end = next_end if next_end else end

@@ -9,7 +9,7 @@ from libc.string cimport memchr, memcpy
 from common.buffers cimport Buffer, append, as_bytes
 from io.float32_text cimport MAX_FLOAT_TEXT, Decimals, fill_tables, parse_float, write_float
 from io.float64_text cimport MAX_DOUBLE_TEXT, WidePowers, fill_wide_powers, write_double
-from common.signals cimport heed_signals
+from common.signals cimport check_signals
 
 ctypedef fused real:
     float
@@ -39,7 +39,7 @@ def find_lines(const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint
     try:
         with nogil:
             while 0 <= start < size and found.size // <Py_ssize_t>sizeof(line) < limit:
-                heed_signals(start, &heeded)
+                check_signals(start, &heeded)
                 end = <const uint8_t*>memchr(&data[start], line_end, size - start)
                 line[0], line[1] = start, end - &data[0] if end else size
                 start = line[1] + 1
@@ -102,7 +102,7 @@ def find_keys(
     try:
         with nogil:
             while 0 <= start < size and found.size // <Py_ssize_t>sizeof(key) < limit:
-                heed_signals(start, &heeded)
+                check_signals(start, &heeded)
                 start += data[start] == NEWLINE  # the C tool ends a row with one; gensim does not
                 end = <const uint8_t*>memchr(&data[0] + start, key_end, size - start)
                 if end == NULL or payload > size - (end + 1 - &data[0]):

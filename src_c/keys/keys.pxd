@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from common.rng cimport scramble
+from common.rng cimport mix_bits
 
 
 cdef inline Py_ssize_t check_offsets(const uint8_t[::1] text, const int64_t[::1] offsets) except -1:
@@ -31,10 +31,10 @@ cdef inline uint64_t hash_key(
     const uint8_t* key, Py_ssize_t length, uint64_t head
 ) noexcept nogil:
     """Hash a key whose `first_bytes` are `head`. Saved look-up tables depend on every bit."""
-    cdef uint64_t state = scramble(head + <uint64_t>length * 0x9E3779B97F4A7C15ULL)
+    cdef uint64_t state = mix_bits(head + <uint64_t>length * 0x9E3779B97F4A7C15ULL)
     cdef Py_ssize_t i = 8
     while i < length:
-        state = scramble(state ^ first_bytes(key + i, length - i))
+        state = mix_bits(state ^ first_bytes(key + i, length - i))
         i += 8
     return state
 

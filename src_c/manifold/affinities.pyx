@@ -5,7 +5,7 @@ import numpy as np
 from libc.math cimport INFINITY, expf, fabsf, logf
 
 from common.simd cimport (
-    LANES, v_at_most, v_exp, v_fill, v_load, v_reaches, v_select, v_store, v_sum, v_zero, vfloat,
+    LANES, v_at_most, v_exp, v_fill, v_load, v_mask_ge, v_select, v_store, v_sum, v_zero, vfloat,
 )
 
 cdef enum:
@@ -49,7 +49,7 @@ cdef float fit_weights(
         sums = firsts = seconds = v_zero()
         for i in range(n_vectors):
             x = v_at_most(v_load(gaps + i * LANES) * v_fill(expf(guess)), limit)
-            weight = v_select(v_reaches(x, limit), v_zero(), v_exp(-x))
+            weight = v_select(v_mask_ge(x, limit), v_zero(), v_exp(-x))
             v_store(weights + i * LANES, weight)
             sums, firsts, seconds = sums + weight, firsts + weight * x, seconds + weight * x * x
         total = v_sum(sums)

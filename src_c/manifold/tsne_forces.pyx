@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from common.simd cimport (
-    LANES, v_at_least, v_at_most, v_exp, v_fill, v_gather, v_load, v_load_some, v_log, v_reaches,
+    LANES, v_at_least, v_at_most, v_exp, v_fill, v_gather, v_load, v_load_some, v_log, v_mask_ge,
     v_reciprocal, v_select, v_sqrt, v_store, v_sum, v_zero, vfloat,
 )
 
@@ -306,7 +306,7 @@ def step(
                 gradient = v_fill(pull_rate) * v_load(at(a, axis, i))
                 gradient = gradient - v_fill(push_rate) * v_load(at(r, axis, i))
                 gain, velocity = v_load(at(g, axis, i)), v_load(at(v, axis, i))
-                overshot = v_reaches(gradient * velocity, v_zero())
+                overshot = v_mask_ge(gradient * velocity, v_zero())
                 gain = v_select(overshot, gain * v_fill(0.8) + v_fill(0.01), gain + v_fill(0.2))
                 velocity = v_fill(momentum) * velocity - gain * gradient
                 squares = squares + velocity * velocity

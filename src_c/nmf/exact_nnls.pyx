@@ -9,7 +9,7 @@ import numpy as np
 from libc.math cimport INFINITY, log, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from common.blas cimport multiply
+from common.blas cimport gemm
 from common.real cimport real
 
 cdef enum:
@@ -229,7 +229,7 @@ cdef class Divergence:
                 self.weighted[i, j] = weight * self.h[self.columns[i], j]
         cdef const double* weighted = &self.weighted[0, 0]
         cdef double* hessian = &self.model.hessian[0, 0]
-        multiply(b"T", b"N", k, k, self.n_entries, weighted, k, weighted, k, 0, hessian, k)
+        gemm(b"T", b"N", k, k, self.n_entries, weighted, k, weighted, k, 0, hessian, k)
         for j in range(k):
             self.model.hessian[j, j] += self.l2
             self.model.gradient[j] = self.slopes[j]

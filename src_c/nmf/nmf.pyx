@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
-from common.blas cimport multiply
-from common.cache_lines cimport whole_lines
+from common.blas cimport gemm
+from common.cache_lines cimport pad_to_cache_lines
 from nmf.nnls cimport (
     COORDINATES, DIVERGENCE, GRADIENT, MULTIPLICATIVE, N_TILES, TILE_BYTES, Method, Rule, improve,
     tiny,
@@ -177,7 +177,7 @@ def summarize(const real[:, ::1] factor, bint divergence):
             n = min(RUN, factor.shape[0] - start)
             if not divergence:
                 left = &factor[start, 0]
-            multiply(b"T", b"N", m, k, n, left, m, &factor[start, 0], k, 0, part, k)
+            gemm(b"T", b"N", m, k, n, left, m, &factor[start, 0], k, 0, part, k)
             for i in range(m * k):
                 (&totals[0, 0])[i] += part[i]
             start += n
@@ -202,8 +202,9 @@ def dense_pass(
     if with_sums and (sums.shape[0] != d or sums.shape[1] != k):
         raise ValueError("the sums do not fit the other factor")
     cdef Py_ssize_t step = SMALL_PRODUCT // (k * d) // 16 * 16
-    step = step if 32 <= step < 256 else min(256, whole_lines(n_rows))
-    cdef Py_ssize_t n_scratch = N_TILES * TILE_BYTES * k // sizeof(real), n_h = whole_lines(k * d)
+    step = step if 32 <= step < 256 else min(256, pad_to_cache_lines(n_rows))
+    cdef Py_ssize_t n_scratch = N_TILES * TILE_BYTES * k // sizeof(real)
+    cdef Py_ssize_t n_h = pad_to_cache_lines(k * d)
     owner = []
     cdef real* scratch = <real*>allocate(
         owner, sizeof(real) * (n_scratch + 2 * n_h + step * (k + d * divergence))
@@ -220,17 +221,17 @@ def dense_pass(
             n, source = min(step, n_rows - i), &data[i, 0]
             if divergence:
                 source = ratios
-                multiply(b"N", b"N", n, d, k, &rows[i, 0], k, h, d, 0, ratios, d)
+                gemm(b"N", b"N", n, d, k, &rows[i, 0], k, h, d, 0, ratios, d)
                 total += divide(&data[i, 0], ratios, n * d, True)
-            multiply(b"N", b"T", n, k, d, source, d, h, d, 0, products, k)
+            gemm(b"N", b"T", n, k, d, source, d, h, d, 0, products, k)
             agreement = improve_rows(&rule, &rows[i, 0], &solved[i, 0], products, n, scratch)
             if not divergence:
                 total += agreement
             elif with_sums:
-                multiply(b"N", b"N", n, d, k, &solved[i, 0], k, h, d, 0, ratios, d)
+                gemm(b"N", b"N", n, d, k, &solved[i, 0], k, h, d, 0, ratios, d)
                 divide(&data[i, 0], ratios, n * d, False)
             if with_sums:
-                multiply(b"T", b"N", k, d, n, &solved[i, 0], k, source, d, 1, h_products, d)
+                gemm(b"T", b"N", k, d, n, &solved[i, 0], k, source, d, 1, h_products, d)
             i += n
         if with_sums:
             transpose(h_products, k, d, &sums[0, 0])
@@ -313,7 +314,7 @@ def ratio_products(
     if not 0 <= first <= first + size <= columns.shape[0] == values.shape[0]:
         raise ValueError("the rows do not fit the entries")
     owner = []
-    cdef Py_ssize_t n_scratch = 2 * whole_lines(k)
+    cdef Py_ssize_t n_scratch = 2 * pad_to_cache_lines(k)
     cdef real* scratch = <real*>allocate(owner, sizeof(real) * (n_scratch + size))
     cdef real* fitted = scratch + n_scratch
     cdef const real* x = &values[first]

@@ -6,7 +6,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from common.rng cimport below, scramble
+from common.rng cimport random_below, mix_bits
 from common.simd cimport prefetch
 
 cdef enum:
@@ -159,7 +159,7 @@ cdef class Lookup(Layer):
         cdef float value = entries.values[i] if entries.values else 1
         if not (batch.corrupting and self.dropout):
             return value
-        if below(scramble(batch.seed + (row << 32) + i), 1 << 24) < self.dropout * (1 << 24):
+        if random_below(mix_bits(batch.seed + (row << 32) + i), 1 << 24) < self.dropout * (1 << 24):
             return 0
         return value / (1 - self.dropout)
 

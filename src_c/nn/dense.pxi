@@ -3,9 +3,9 @@
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from common.rng cimport below, random_bits, scramble
+from common.rng cimport random_below, random_bits, mix_bits
 from common.simd cimport (
-    LANES, LINE_FLOATS, v_at_least, v_load, v_load_some, v_reaches, v_select, v_store, v_sum,
+    LANES, LINE_FLOATS, v_at_least, v_load, v_load_some, v_mask_ge, v_select, v_store, v_sum,
     v_zero, vfloat,
 )
 
@@ -95,7 +95,7 @@ cdef class Rectify(Layer):
         for row in range(rows.start, rows.stop):
             x, gradient = self.input.value(row), self.input.gradient(row)
             for j from 0 <= j < self.input.width by LANES:
-                off = v_reaches(v_zero(), v_load(x + j))
+                off = v_mask_ge(v_zero(), v_load(x + j))
                 v_store(gradient + j, v_select(off, v_zero(), v_load(gradient + j)))
 
 
@@ -116,7 +116,7 @@ cdef class Corrupt(Layer):
         uint64_t salt,
     ):
         self.connect(tensor, tensor)
-        require(whole_lines(size) == tensor.width, "the size")
+        require(pad_to_cache_lines(size) == tensor.width, "the size")
         require(LINE_FLOATS < factors.shape[0] == terms.shape[0] < 1 << 30, "the pools")
         self.size, self.factors, self.terms, self.salt = size, factors, terms, salt
 
@@ -130,11 +130,11 @@ cdef class Corrupt(Layer):
         cdef float* x
         cdef vfloat result
         for row in range(rows.start, rows.stop if shard.batch.corrupting else 0):
-            state = scramble((shard.batch.seed ^ self.salt) + row)
+            state = mix_bits((shard.batch.seed ^ self.salt) + row)
             for line from 0 <= line < self.size by LINE_FLOATS:
                 bits, x = random_bits(&state), target.data + target.rows[row] + line
-                factors = &self.factors[below(bits, n_places)]
-                terms = &self.terms[below(bits << 32, n_places)]
+                factors = &self.factors[random_below(bits, n_places)]
+                terms = &self.terms[random_below(bits << 32, n_places)]
                 for j from 0 <= j < min(LINE_FLOATS, self.size - line) by LANES:
                     result = v_load(x + j) * v_load(factors + j)
                     if add:

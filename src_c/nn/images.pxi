@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from common.simd cimport (
-    LANES, LINE_FLOATS, v_at_least, v_fill, v_load, v_reaches, v_select, v_store, v_zero, vfloat,
+    LANES, LINE_FLOATS, v_at_least, v_fill, v_load, v_mask_ge, v_select, v_store, v_zero, vfloat,
 )
 
 cdef enum:
@@ -30,13 +30,15 @@ cdef class Filters(Affine):
     ) except -1:
         self.height, self.width, self.channels = shape
         require(min(shape) > 0 and size > 0 and size % 2, "the shape and the filters' size")
-        require(whole_lines(self.height * self.width * self.channels) == image.width, "the image")
+        require(
+            pad_to_cache_lines(self.height * self.width * self.channels) == image.width, "the image"
+        )
         require(self.height * self.width * weights.width == maps.width, "the maps")
         self.n_taps = size * size * self.channels
         weights.expect(self.n_taps, weights.width)
         self.line = (self.width + size - 1) * self.channels
         self.inset = size // 2 * (self.line + self.channels)
-        self.frame_size = whole_lines((self.height + size - 1) * self.line)
+        self.frame_size = pad_to_cache_lines((self.height + size - 1) * self.line)
         samples, y, x = np.indices((image.n_rows, self.height, self.width), sparse=True)
         self.patches = Operand(
             self.floats(image.n_rows * self.frame_size),
@@ -44,13 +46,13 @@ cdef class Filters(Affine):
             self.table(np.arange(size)[:, None] * self.line + np.arange(size * self.channels)),
         )
         self.map_rows = self.pixel_rows(maps, weights.width)
-        self.block_rows = self.multiples(PATCH_BLOCK, odd_lines(self.n_taps))
-        self.scratch_floats = self.frame_size + PATCH_BLOCK * odd_lines(self.n_taps)
+        self.block_rows = self.multiples(PATCH_BLOCK, odd_line_stride(self.n_taps))
+        self.scratch_floats = self.frame_size + PATCH_BLOCK * odd_line_stride(self.n_taps)
         return 0
 
     cdef const int64_t* pixel_rows(self, Tensor tensor, Py_ssize_t channels) except NULL:
         rows, pixels = np.indices((tensor.n_rows, self.height * self.width), sparse=True)
-        return self.table(rows * odd_lines(tensor.width) + pixels * channels)
+        return self.table(rows * odd_line_stride(tensor.width) + pixels * channels)
 
     cdef void gather(
         self, Py_ssize_t row, const float* image, float* all_maps, const float* bias
@@ -78,7 +80,7 @@ cdef class Filters(Affine):
             n, corners = min(PATCH_BLOCK, n_pixels - first), self.patches.rows + first
             multiply(
                 Operand(maps, self.map_rows + first, counting), self.weights.flipped, block, n,
-                self.weights.width, whole_lines(self.n_taps), NULL, False,
+                self.weights.width, pad_to_cache_lines(self.n_taps), NULL, False,
             )
             if self.channels % LANES:
                 for tap in range(self.n_taps):
@@ -134,7 +136,7 @@ cdef class TransposedConvolution(Filters):
     ):
         self.connect(input, output)
         self.arrange(output, input, weights, shape, size)
-        bias.expect(1, whole_lines(self.channels))
+        bias.expect(1, pad_to_cache_lines(self.channels))
         cdef Operand maps = Operand(input.values.data, self.map_rows, NULL)
         self.hold(weights, bias, self.patches, maps, self.height * self.width)
         # With few channels, the bias's padding gets other pixels' errors, but is never read.
@@ -228,7 +230,7 @@ cdef class MaxPool(Halving):
                     best = v_load(self.output.value(row) + i * channels + c)
                     gradient = v_load(self.output.gradient(row) + i * channels + c)
                     for k in range(4):
-                        wins = v_reaches(v_load(large + squares[4 * i + k] + c), best)
+                        wins = v_mask_ge(v_load(large + squares[4 * i + k] + c), best)
                         shares[k] = v_select(wins, gradient, v_zero())
                         gradient = v_select(wins, v_zero(), gradient)
                     for k in range(3, -1, -1):  # so that a pixel named twice keeps its first share

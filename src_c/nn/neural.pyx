@@ -68,7 +68,7 @@ cdef class Network(Owner):
             require(layer is not None and layer.input is not None, "the list")
             require(layer.input.layout is layout, "the layout")
             self.layers[i] = <void*>layer
-            self.scratch_floats = max(self.scratch_floats, whole_lines(layer.scratch_floats))
+            self.scratch_floats = max(self.scratch_floats, pad_to_cache_lines(layer.scratch_floats))
             updates += [(i, piece) for piece in range(layer.n_updates)]
         self.updates, self.n_updates = self.table(updates), len(updates)
         self.scratch = self.floats(n_threads * self.scratch_floats)

@@ -7,7 +7,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport expm1f, logf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from common.rng cimport below, random_bits
+from common.rng cimport random_below, random_bits
 from common.simd cimport (
     LANES, LINE_FLOATS, v_at_least, v_exp, v_fill, v_load, v_log, v_store, v_zero, vfloat,
 )
@@ -87,7 +87,7 @@ cdef class Softmax(Layer):
                 word = self.tokens[batch.sources[i]]
             else:
                 bits = random_bits(&state)
-                word = below(bits, self.weights.n_rows)
+                word = random_below(bits, self.weights.n_rows)
                 word = word if <uint32_t>bits < self.noise[word, 0] else self.noise[word, 1]
             if self.ranks[word] < 0:
                 self.ranks[word], self.chosen[self.n_chosen] = self.n_chosen, word
@@ -109,7 +109,9 @@ cdef class Softmax(Layer):
         cdef Span rows = self.input.span(shard)
         cdef Py_ssize_t first
         # The gap lets each shard write whole cache lines.
-        cdef Py_ssize_t shift = whole_lines(rows.start) - rows.start + LINE_FLOATS * shard.number
+        cdef Py_ssize_t shift = (
+            pad_to_cache_lines(rows.start) - rows.start + LINE_FLOATS * shard.number
+        )
         for first from rows.start <= first < rows.stop by GROUP:
             self.score(shard, first, min(GROUP, rows.stop - first), first + shift)
 
@@ -117,7 +119,8 @@ cdef class Softmax(Layer):
         self, const Shard* shard, Py_ssize_t first, Py_ssize_t n_steps, Py_ssize_t place
     ) noexcept nogil:
         """Find the losses of a group; in training, also its errors and its input's gradient."""
-        cdef Py_ssize_t i, j, block, n_words, lanes = whole_lines(n_steps), width = self.input.width
+        cdef Py_ssize_t i, j, block, n_words, lanes = pad_to_cache_lines(n_steps)
+        cdef Py_ssize_t width = self.input.width
         cdef Operand steps = Operand(shard.scratch, self.group.rows, NULL)
         cdef Operand scores = Operand(shard.scratch + width * GROUP, self.group.rows, NULL)
         cdef Py_ssize_t[GROUP] targets

@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
-from common.cache_lines cimport odd_lines, whole_lines
+from common.cache_lines cimport odd_line_stride, pad_to_cache_lines
 from common.rows cimport prefetch_row
 from common.scratch cimport allocate
 from common.simd cimport LANES, LINE_FLOATS, v_fill, v_load, v_sqrt, v_store, vfloat
@@ -96,7 +96,7 @@ cdef class Owner:
         return table
 
     cdef Operand matrix(self, Py_ssize_t n_rows, Py_ssize_t width) except *:
-        cdef Py_ssize_t stride = odd_lines(width)
+        cdef Py_ssize_t stride = odd_line_stride(width)
         return Operand(
             self.floats(n_rows * stride), self.multiples(n_rows, stride), self.multiples(width, 1)
         )
@@ -146,11 +146,11 @@ cdef class Tensor(Owner):
 
     def __init__(self, Layout layout not None, Py_ssize_t size, bint per_sample, bint learns):
         require(size > 0, "the size")
-        self.layout, self.width, self.per_sample = layout, whole_lines(size), per_sample
+        self.layout, self.width, self.per_sample = layout, pad_to_cache_lines(size), per_sample
         self.n_rows = layout.max_samples if per_sample else layout.max_steps
         self.n_sources = layout.n_samples if per_sample else layout.n_steps
         self.values = self.gradients = self.matrix(self.n_rows, self.width)
-        self.gradients.data = self.floats(self.n_rows * odd_lines(size)) if learns else NULL
+        self.gradients.data = self.floats(self.n_rows * odd_line_stride(size)) if learns else NULL
 
     cdef inline float* value(self, Py_ssize_t row) noexcept nogil:
         return self.values.data + self.values.rows[row]

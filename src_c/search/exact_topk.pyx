@@ -17,7 +17,7 @@ from search.topk cimport Result, insert, keep_best, result_of, row_in, score_in
 from common.rows cimport vector_width
 from common.simd cimport (
     LANES, MAX_WEIGHT, REGISTERS, lowest_bit, prefetch, v_abs, v_at_least, v_dot_bytes, v_fill,
-    v_fill_ints, v_load, v_load_codes, v_max, v_reaches, v_round, v_select, v_sqrt,
+    v_fill_ints, v_load, v_load_codes, v_max, v_mask_ge, v_round, v_select, v_sqrt,
     v_store, v_store_bytes, v_sum, v_to_floats, v_zero, vfloat, vint,
 )
 
@@ -300,7 +300,7 @@ cdef class Index:
                 bound += v_to_floats(sums[q][s]) * scales * v_fill(batch[q].direction.scale)
                 bounds[q][s] = bound * v_fill(batch[q].gain) - penalties
             if metric == DOT:  # the bound of a huge row may be NaN, so it is always scored
-                huge = v_reaches(v_load(&self.directions[0, first + s * LANES]), v_fill(MAX_NORM))
+                huge = v_mask_ge(v_load(&self.directions[0, first + s * LANES]), v_fill(MAX_NORM))
                 for q in range(n_queries if huge else 0):
                     bounds[q][s] = v_select(huge, v_fill(INFINITY), bounds[q][s])
 
@@ -315,7 +315,7 @@ cdef class Index:
         self.bound_block(batch, n_queries, first, n_strips, metric, bounds)
         for s in range(n_strips):
             for q in range(n_queries):
-                passed[q][s] = v_reaches(bounds[q][s], v_fill(batch[q].worst + batch[q].shift))
+                passed[q][s] = v_mask_ge(bounds[q][s], v_fill(batch[q].worst + batch[q].shift))
                 any_passed |= passed[q][s]
         if any_passed:
             for q in range(n_queries):
@@ -347,7 +347,7 @@ cdef class Index:
                 share = v_fill(1 / batch[i].direction.norm if batch[i].direction.norm else 0)
                 for s in range(MAX_STRIPS):
                     total = bounds[own[0]][s] + bounds[own[1]][s] + bounds[own[2]][s]
-                    passed[s] = v_reaches(total * share, v_fill(batch[i].worst))
+                    passed[s] = v_mask_ge(total * share, v_fill(batch[i].worst))
                     any_passed |= passed[s]
                 for s in range(MAX_STRIPS if any_passed else 0):
                     self.rescore(batch + i, start + s * LANES, passed[s], stop, Blend(COSINE, 1, 0))
@@ -368,7 +368,7 @@ cdef class Index:
                 else:
                     self.bound_directions(query, start, bounds)
                 for s in range(MAX_STRIPS):
-                    if (passed := v_reaches(bounds[s], v_fill(query.worst))):
+                    if (passed := v_mask_ge(bounds[s], v_fill(query.worst))):
                         self.rescore(query, start + s * LANES, passed, stop, blend)
             start += MAX_STRIPS * LANES
 
@@ -400,7 +400,7 @@ cdef class Index:
         for s in range(2):
             self.bound_block(examples + s, 1, first, MAX_STRIPS, COSINE, cosines + s)
         for s in range(MAX_STRIPS):
-            is_zero = v_reaches(v_zero(), v_load(&self.directions[0, first + s * LANES]))
+            is_zero = v_mask_ge(v_zero(), v_load(&self.directions[0, first + s * LANES]))
             squares = v_select(is_zero, v_zero(), v_fill(1)) - cosines[1][s] - cosines[1][s]
             squares = v_at_least(squares + v_fill(examples[1].direction.norm > 0), v_fill(SAME))
             bounds[s] = v_at_least(cosines[0][s] - v_fill(examples[1].along), v_zero())

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint32_t
 
 from search.topk cimport Result, keep_best, result_of, row_in, score_in
 from common.simd cimport (
-    LANES, lowest_bit, v_at_least, v_at_most, v_exp, v_fill, v_load_some, v_reaches, v_select,
+    LANES, lowest_bit, v_at_least, v_at_most, v_exp, v_fill, v_load_some, v_mask_ge, v_select,
     v_sum, v_zero, vfloat,
 )
 
@@ -27,7 +27,7 @@ cdef void select(const float* logits, Py_ssize_t n, Result* best, Py_ssize_t k) 
     cdef uint32_t lanes
     for i from 0 <= i < n by LANES:
         # A NaN passes too, so that `k` are always found.
-        lanes = v_reaches(v_fill(least), v_load_some(logits + i, n - i)) if n_kept >= k else 0
+        lanes = v_mask_ge(v_fill(least), v_load_some(logits + i, n - i)) if n_kept >= k else 0
         lanes = ~lanes & first_lanes(n - i)
         while lanes:
             row = i + lowest_bit(lanes)

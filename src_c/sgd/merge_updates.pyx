@@ -10,7 +10,7 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from common.rng cimport below, scramble
+from common.rng cimport random_below, mix_bits
 from common.rows cimport check_padded, mean_of_rows, prefetch_row, squared_length
 from common.scratch cimport allocate
 from common.simd cimport LANES, v_fill, v_load, v_store, v_sum, v_zero, vfloat
@@ -115,7 +115,7 @@ cdef class Parts:
                 for k in range(self.starts[words[i]], self.starts[words[i] + 1]):
                     part = self.parts[k]
                     uses[n] = part << 32 | i
-                    n += below(scramble(part >> NEIGHBOUR_BITS), n_shares) == share
+                    n += random_below(mix_bits(part >> NEIGHBOUR_BITS), n_shares) == share
         return found[:n]
 
     def spread(self, const uint64_t[::1] uses, const float[:, ::1] changes):

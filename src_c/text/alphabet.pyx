@@ -15,7 +15,7 @@ from cpython.unicode cimport (
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from keys.keys cimport check_offsets
-from common.signals cimport heed_signals
+from common.signals cimport check_signals
 from text.spans cimport Span
 from text.splitting cimport (
     BATCH,
@@ -59,7 +59,7 @@ cdef class Alphabet:
                     &text[0], text.shape[0], &position, of_byte, &self.table,
                     <Span*>&spans[n_spans, 0],
                 )
-                heed_signals(position, &heeded)
+                check_signals(position, &heeded)
         return found[:n_spans]
 
     def tokens(self, line):

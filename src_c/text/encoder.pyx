@@ -10,7 +10,7 @@ from libc.string cimport memcmp, memcpy
 
 from common.buffers cimport Buffer, append, as_bytes, reserve
 from keys.keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, spell_integer
-from common.signals cimport heed_signals
+from common.signals cimport check_signals
 from common.simd cimport prefetch
 from text.spans cimport Span, checked_spans
 from text.splitting cimport BATCH, Kinds, classify_bytes, kinds_of, split
@@ -220,7 +220,7 @@ cdef class Encoder:
                     text, size, spans + done, min(BATCH, n_spans - done), &ids[done], counts
                 )
                 done += BATCH
-                heed_signals(done * sizeof(Span), &heeded)
+                check_signals(done * sizeof(Span), &heeded)
         return encoded
 
     def encode_tokens(self, Tokens tokens not None):
@@ -256,7 +256,7 @@ cdef class Encoder:
                 n_spans = split(&text[0], text.shape[0], &position, of_byte, &kinds, spans)
                 self.encode_batch(&text[0], text.shape[0], spans, n_spans, &ids[n_ids], ONES)
                 n_ids += n_spans
-                heed_signals(position, &heeded)
+                check_signals(position, &heeded)
         return encoded[:n_ids]
 
     def add(self, const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] counts):

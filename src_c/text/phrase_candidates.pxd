@@ -6,7 +6,7 @@ words' hashes. So `a_b c`, `a b_c` and the word `a_b_c` are counted as the one k
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from common.rng cimport scramble
+from common.rng cimport mix_bits
 from common.simd cimport prefetch
 
 cdef enum:
@@ -40,7 +40,7 @@ cdef inline uint64_t extend(uint64_t hash, const uint8_t* text, Py_ssize_t size)
 
 
 cdef inline uint64_t key_of(uint64_t hash) noexcept nogil:
-    return scramble(hash) | 1
+    return mix_bits(hash) | 1
 
 
 cdef inline uint64_t phrase_key(uint64_t hash, uint64_t first, uint64_t last) noexcept nogil:

@@ -21,7 +21,7 @@ from text.phrase_candidates cimport (
     phrase_key,
 )
 from keys.keys cimport check_offsets
-from common.rng cimport below, scramble
+from common.rng cimport random_below, mix_bits
 from common.simd cimport prefetch
 from keys.siphash cimport Salt, read_salt, siphash
 
@@ -68,7 +68,8 @@ cdef class Table:
         return 0
 
     cdef inline Slot* home(self, uint64_t key) noexcept nogil:
-        return self.slots + below(key << 32, self.n_slots)  # the high half picks the partition
+        # The high half of the key picks the partition.
+        return self.slots + random_below(key << 32, self.n_slots)
 
     cdef inline Slot* probe(self, uint64_t key) noexcept nogil:
         cdef Slot* slot = self.home(key)
@@ -186,8 +187,8 @@ def phrase_hashes(bytes salt, const uint8_t[::1] text, const int64_t[::1] offset
 
 cdef inline uint64_t filter_bit(Salt salt, uint64_t hash, uint32_t n_bytes) noexcept nogil:
     """Return the bit that stands for a candidate in a Bloom filter."""
-    cdef uint64_t mixed = scramble(hash ^ salt.low)
-    return <uint64_t>below(mixed, n_bytes) << 3 | mixed & 7
+    cdef uint64_t mixed = mix_bits(hash ^ salt.low)
+    return <uint64_t>random_below(mixed, n_bytes) << 3 | mixed & 7
 
 
 def phrase_filter(bytes salt, const uint8_t[::1] text, const int64_t[::1] offsets):

@@ -4,10 +4,10 @@ cimport cython
 from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t, uint32_t
 
-from common.blas cimport multiply
+from common.blas cimport gemm
 from word2vec.hot_rows cimport shared_rows
 from word2vec.input_rows cimport input_row, new_inputs
-from common.rows cimport check_padded, mean_of_rows, move_rows, vector_width
+from common.rows cimport check_padded, mean_of_rows, add_change_to_rows, vector_width
 from common.scratch cimport allocate
 from common.simd cimport (
     LANES, v_at_least, v_exp, v_fill, v_load, v_max, v_store, v_sum, v_zero, vfloat,
@@ -129,14 +129,14 @@ cdef class Worker(TextWorker):
         Without it, the outputs would outgrow the inputs, as sgns_tile.pxd explains.
         """
         cdef Py_ssize_t i, j, width = self.width, stride = vector_width(self.text.n_words)
-        multiply(
+        gemm(
             b"N", b"T", n, n, self.text.n_words, self.scores, stride, self.scores, stride,
             0, self.overlaps, n,
         )
         for i in range(n):
             for j in range(i, n):
                 self.overlaps[i * n + j] = 0
-        multiply(
+        gemm(
             b"N", b"N", n, width, n, self.overlaps, n, self.before, width, 1, self.after, width
         )
 
@@ -148,7 +148,7 @@ cdef class Worker(TextWorker):
         for step in range(n_steps):
             n = self.gather_inputs(step)
             mean_of_rows(self.rows, n, width, self.before + step * width, self.after + step * width)
-        multiply(
+        gemm(
             b"N", b"T", n_steps, n_words, width, self.before, width, outputs, stride,
             0, self.scores, score_stride,
         )
@@ -160,15 +160,17 @@ cdef class Worker(TextWorker):
                 rate * min(n, FULL_RATE_TARGETS) / n,
             )
             self.n_predictions += n
-        multiply(
+        gemm(
             b"N", b"N", n_steps, width, n_words, self.scores, score_stride, outputs, stride,
             1, self.after, width,
         )
         self.step_in_turn(n_steps)
-        multiply(
+        gemm(
             b"T", b"N", n_words, width, n_steps, self.scores, score_stride, self.before, width,
             1, outputs, stride,
         )
         for step in range(n_steps):
             n = self.gather_inputs(step)
-            move_rows(self.rows, n, width, self.after + step * width, self.before + step * width)
+            add_change_to_rows(
+                self.rows, n, width, self.after + step * width, self.before + step * width
+            )

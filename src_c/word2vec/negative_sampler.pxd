@@ -8,7 +8,7 @@ contexts (reuse in neighbouring windows costs accuracy), and the distribution is
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memmove
 
-from common.rng cimport below, random_bits
+from common.rng cimport random_below, random_bits
 from common.simd cimport prefetch
 
 cdef enum:
@@ -38,7 +38,7 @@ cdef inline void draw_batch(const Noise* noise, uint64_t* rng) noexcept nogil:
     memmove(noise.history, noise.history + NOISE_BATCH, n_old * sizeof(uint32_t))
     for i in range(NOISE_BATCH):
         bits = random_bits(&state)
-        drawn[i], coins[i] = below(bits, noise.n_words), <uint32_t>bits
+        drawn[i], coins[i] = random_below(bits, noise.n_words), <uint32_t>bits
         prefetch(noise.alias_table + 2 * <uint64_t>drawn[i])
     for i in range(NOISE_BATCH):
         entry = noise.alias_table + 2 * <uint64_t>drawn[i]

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from common.rng cimport below, random_bits
+from common.rng cimport random_below, random_bits
 from text.tokens cimport LINE_END
 
 cdef enum:
@@ -87,7 +87,7 @@ cdef inline void load_segment(
         words[n] = text.tokens[i]
         n += survives(text, text.tokens[i], &state)
     words[n] = LINE_END
-    segment.reach = below(random_bits(&state), text.window)
+    segment.reach = random_below(random_bits(&state), text.window)
     rng[0] = state
 
 
@@ -131,6 +131,6 @@ cdef inline int context_place(
     """Return where in the segment context `i` is. A long line is sampled."""
     cdef int n_others = window.stop - window.start - 1
     cdef int place = window.start + (
-        i if n_contexts == n_others else <int>below(random_bits(rng), n_others)
+        i if n_contexts == n_others else <int>random_below(random_bits(rng), n_others)
     )
     return place + (place >= window.centre)

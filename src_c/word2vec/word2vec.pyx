@@ -11,7 +11,7 @@ from word2vec.input_rows cimport Inputs, input_row, new_inputs, stored_row
 from word2vec.negative_sampler cimport (
     REPEAT_BIT, STREAM_LENGTH, USES, Noise, next_noise, restart_noise,
 )
-from common.rows cimport check_padded, mean_of_rows, move_rows, prefetch_row
+from common.rows cimport check_padded, mean_of_rows, add_change_to_rows, prefetch_row
 from common.scratch cimport allocate
 from word2vec.sgns_tile cimport (
     PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Loss, Tile, no_loss, total_loss, train_tile,
@@ -269,7 +269,7 @@ cdef class Worker(TextWorker):
                 self.predict(&tile, self.group_sizes[step + i], &loss)
             for i in range(n_batch):
                 mean, rows = self.means + 2 * i * width, self.contexts + i * most
-                move_rows(rows, n_contexts[i], width, mean, mean + width)
+                add_change_to_rows(rows, n_contexts[i], width, mean, mean + width)
             step += n_batch
         self.loss += total_loss(&loss)
 

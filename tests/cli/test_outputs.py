@@ -15,7 +15,7 @@ import pytest
 
 import fastvec as fv
 from fastvec.cli import main, matrices
-from fastvec.io.files import atomic_output
+from fastvec.io.outputs import atomic_output
 from fastvec.vectors.files import FORMATS
 from tests.helpers import topic_lines
 

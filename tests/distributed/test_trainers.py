@@ -132,7 +132,7 @@ def test_a_killed_worker_changes_nothing(
     def call_and_kill(crew, *arguments):
         calls.append(None)
         if len(calls) == fatal_call:
-            os.kill(client.run(os.getpid)[crew.seats[1]], signal.SIGKILL)
+            os.kill(client.run(os.getpid)[crew.addresses[1]], signal.SIGKILL)
         return call(crew, *arguments)
 
     monkeypatch.setattr(ActorGroup, "call", call_and_kill)

@@ -142,7 +142,7 @@ def csv(folder):
     seeds, labels = [], ("label", ["x", 'say "y"', "a,b\nc", "é"])
     for separator in ",;\t":
         for names, kept in (None, []), (list("abcdef"), [labels]):
-            cells, file = csv_table.Cells(IMAGES.reshape(4, 6) / 3, names, kept), io.BytesIO()
+            cells, file = csv_table.CsvTable(IMAGES.reshape(4, 6) / 3, names, kept), io.BytesIO()
             csv_table.write(file, cells, separator)
             seeds.append((file.getvalue(), _read_table))
     return seeds

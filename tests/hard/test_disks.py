@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.io.files import atomic_output
-from fastvec.io.formats import content
+from fastvec.io.formats import file_buffer
+from fastvec.io.outputs import atomic_output
 from fastvec.text import encoding
 from fastvec.vectors.files import FORMATS
 from tests.helpers import topic_lines
@@ -47,7 +47,7 @@ def test_a_full_disk_leaves_the_earlier_files(tmp_path, vectors, format, room):
 
 def test_a_full_temporary_folder_is_named(tmp_path, vectors, monkeypatch):
     monkeypatch.setattr(encoding, "MAX_MEMORY", 0)
-    monkeypatch.setattr(content, "MAX_MEMORY", 0)
+    monkeypatch.setattr(file_buffer, "MAX_MEMORY", 0)
     vectors.save(tmp_path / "v.fv.gz")
     vectors.save(tmp_path / "v.txt.gz")
     corpus = fv.Corpus(np.random.default_rng(0).integers(9000, size=(3000, 100)))
@@ -65,7 +65,7 @@ def test_a_kill_during_a_save_leaves_the_earlier_file(tmp_path):
     (tmp_path / "file").write_text("old")
     code = """if True:
         import os, signal, sys
-        from fastvec.io.files import atomic_output
+        from fastvec.io.outputs import atomic_output
         with atomic_output(sys.argv[1]) as file:
             file.write(bytes(100_000))
             os.kill(os.getpid(), signal.SIGKILL)

@@ -14,7 +14,8 @@ import pytest
 import fastvec as fv
 from fastvec.cli import matrices
 from fastvec.io import compression
-from fastvec.io.files import atomic_output, open_single
+from fastvec.io.files import open_single
+from fastvec.io.outputs import atomic_output
 
 TEXT = b"".join(b"w%d 1 %d\n" % (i, i * i) for i in range(40))
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from fastvec.io import atomic_write, compression
-from fastvec.io.files import atomic_output, open_single
+from fastvec.io.files import open_single
+from fastvec.io.outputs import atomic_output
 from fastvec.io.spill_array import SpillArray
 
 

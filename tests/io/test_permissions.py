@@ -12,7 +12,7 @@ import pytest
 
 import fastvec as fv
 from fastvec.io import atomic_write
-from fastvec.io.files import atomic_output
+from fastvec.io.outputs import atomic_output
 from fastvec.vectors.files import FORMATS
 
 OWNER, GROUP, MEMBER = 1234, 4321, 5678

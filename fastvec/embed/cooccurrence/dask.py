@@ -116,7 +116,9 @@ class KeptRows:
         """Return a matrix for each layout, from parts that have every `len(parts)`th row."""
 
         def start() -> None:
-            crew.hire(Keeper, [(part, rank, len(parts), power) for rank, part in enumerate(parts)])
+            crew.create_actors(
+                Keeper, [(part, rank, len(parts), power) for rank, part in enumerate(parts)]
+            )
 
         crew = ActorGroup(cluster, len(parts), start)
         widths = map(counting.n_columns, counting.layouts)
@@ -139,7 +141,7 @@ class KeptRows:
         crew = self.crew
 
         def start() -> list[Any]:
-            sent = crew.cluster.send(dense, crew.seats[0])  # the others fetch it from there
+            sent = crew.cluster.send(dense, crew.addresses[0])  # the others fetch it from there
             return crew.call("multiply", [(self.layouts, sent)] * crew.size)
 
         return self._assemble(start)

@@ -98,8 +98,8 @@ class ClusterBlocks:
     def _start(self) -> None:
         crew, ranks = self.crew, range(self.crew.size)
         words = crew.send([self._share(WORDS, rank) for rank in ranks])
-        threads = [crew.cluster.workers[seat] for seat in crew.seats]
-        crew.hire(
+        threads = [crew.cluster.workers[seat] for seat in crew.addresses]
+        crew.create_actors(
             Member, [(self.counts[r], words[r], self.grid, r, crew.size, threads[r]) for r in ranks]
         )
         self.contexts = crew.send([self._share(CONTEXTS, rank) for rank in ranks])

@@ -111,8 +111,10 @@ class ClusterEngine:
     def _start(self) -> None:
         crew, start = self.crew, time.monotonic()
         starts = crew.send([(self.task, *self._share(rank)) for rank in range(crew.size)])
-        threads = [1 if self.repeatable else crew.cluster.workers[seat] for seat in crew.seats]
-        crew.hire(Member, [(x, rank, crew.size, threads[rank]) for rank, x in enumerate(starts)])
+        threads = [1 if self.repeatable else crew.cluster.workers[seat] for seat in crew.addresses]
+        crew.create_actors(
+            Member, [(x, rank, crew.size, threads[rank]) for rank, x in enumerate(starts)]
+        )
         self._settle(start)
 
     def _settle(self, start: float) -> None:
@@ -131,5 +133,5 @@ class ClusterEngine:
         served = crew.call("serve", [(returned, pieces) for returned in self.returned])
         trained = crew.call("train", [(round, served)] * crew.size)
         self.returned = crew.exchange(trained)
-        earlier, self.unseen = self.unseen, [crew.pick(trained, 0, -1)]
+        earlier, self.unseen = self.unseen, [crew.select_item(trained, 0, -1)]
         return crew.gather(earlier)[0] if earlier else np.zeros(2)

@@ -141,7 +141,7 @@ class Word2Vec(Word2VecParameters):
         if format == "fv":
             return super().save(path)
         words, options = self.vectors_, Word2Vec(**self._fitted_options)
-        settings = fasttext.Settings(
+        settings = fasttext.TrainingSettings(
             options.window or MAX_WINDOW,
             options.epochs,
             options.min_count,

@@ -15,8 +15,8 @@ from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.io.csv_cells import escape_formula, escape_formulas, unescape_formula
-from fastvec.io.formats.content import Content
 from fastvec.io.formats.csv_layout import CsvLayout, find_layout, split
+from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.formats.word2vec import write_rows
 
 LABEL_NAMES = {"", "class", "id", "index", "key", "label", "labels", "target", "unnamed: 0"}
@@ -28,7 +28,7 @@ Column = tuple[str, Any]
 """A name, and a value for each row. Without a header, the name is the column's number."""
 
 
-class Cells(NamedTuple):
+class CsvTable(NamedTuple):
     matrix: np.ndarray
     names: list[str] | None  # of the matrix's columns, if there is a header
     kept: list[Column]
@@ -36,12 +36,12 @@ class Cells(NamedTuple):
 
 def read(
     file: io.BufferedReader, keep: list[str], has_header: bool | None, dtype: DTypeLike
-) -> Cells:
+) -> CsvTable:
     """Set aside columns of text, of ids, and those in `keep`, where the file has them.
 
     Raises `ValueError`, without the file's name.
     """
-    with Content(file) as content:
+    with FileBuffer(file) as content:
         data = content.read()
         if data[:2].tobytes() in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
             data = np.frombuffer(str(data.data, "utf-16").encode(), np.uint8)
@@ -57,7 +57,7 @@ def read(
         ]
     if any(TOTAL.match(values[-1]) for _, values in kept) and _ends_in_sums(matrix):
         raise ValueError("its last row is the total of the others; remove it")
-    return Cells(matrix, layout.header and [names[i] for i in np.flatnonzero(~is_kept)], kept)
+    return CsvTable(matrix, layout.header and [names[i] for i in np.flatnonzero(~is_kept)], kept)
 
 
 def _parse(
@@ -114,7 +114,7 @@ def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
 
 
-def write(file: IO[bytes], cells: Cells, separator: str) -> None:
+def write(file: IO[bytes], cells: CsvTable, separator: str) -> None:
     """Write the kept columns, then the matrix with all the digits of its type."""
     if not np.isfinite([cells.matrix.min(), cells.matrix.max()]).all():
         raise ValueError("the result holds NaN or infinity")

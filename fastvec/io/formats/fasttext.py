@@ -22,7 +22,7 @@ ARGUMENTS = struct.Struct("<12id")
 ENTRY_BYTES = 9  # after a word: its count and its type
 
 
-class Model(NamedTuple):
+class FastTextModel(NamedTuple):
     keys: Keys
     counts: NDArray[np.int64]
     word_rows: NDArray[np.float32]
@@ -32,7 +32,7 @@ class Model(NamedTuple):
     line_end_has_ngrams: bool  # `</s>` has, in older versions
 
 
-class Settings(NamedTuple):
+class TrainingSettings(NamedTuple):
     """How a model was trained; these are fastText's defaults."""
 
     window: int = 5
@@ -52,7 +52,7 @@ def is_model(head: bytes) -> bool:
     return 0 < dim <= MAX_DIM and 1 <= loss <= 4 and 1 <= model <= 3
 
 
-def read(data: NDArray[np.uint8], limit: int | None) -> Model:
+def read(data: NDArray[np.uint8], limit: int | None) -> FastTextModel:
     """Raises `ValueError`, without the file's name. The arrays are views of `data`."""
     position = 0
 
@@ -97,7 +97,9 @@ def read(data: NDArray[np.uint8], limit: int | None) -> Model:
     if longest <= 0 or (version == 11 and model == SUPERVISED):
         n_buckets = 0
     keys, ngram_rows = Keys(*key_table.gather(data, starts, stops)), matrix[n_words:][:n_buckets]
-    return Model(keys, counts, matrix[: len(keys)], ngram_rows, shortest, longest, version < 12)
+    return FastTextModel(
+        keys, counts, matrix[: len(keys)], ngram_rows, shortest, longest, version < 12
+    )
 
 
 def write(
@@ -106,7 +108,7 @@ def write(
     counts: NDArray[np.int64],
     dim: int,
     hashing: tuple[int, int, int],
-    settings: Settings,
+    settings: TrainingSettings,
     inputs: Iterable[np.ndarray],
     outputs: Iterable[np.ndarray],
 ) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fastvec.core.keys import Keys
 from fastvec.io.container import write_tensors
-from fastvec.io.files import PathLike, atomic_outputs
+from fastvec.io.outputs import atomic_outputs
+from fastvec.io.paths import PathLike
 
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 UNKNOWN = "[UNK]"

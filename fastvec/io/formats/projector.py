@@ -6,8 +6,9 @@ import numpy as np
 
 from fastvec.core.keys import Keys
 from fastvec.io.csv_cells import escape_formulas
-from fastvec.io.files import PathLike, atomic_outputs
 from fastvec.io.formats.word2vec import write_rows
+from fastvec.io.outputs import atomic_outputs
+from fastvec.io.paths import PathLike
 
 FILES = ["metadata.tsv", "vectors.tsv"]
 

@@ -13,7 +13,7 @@ from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.core.validation import MAX_DIM
-from fastvec.io.formats.content import ALL, Content
+from fastvec.io.formats.file_buffer import ALL, FileBuffer
 
 Rows = tuple[Keys, NDArray[np.float32]]
 
@@ -26,7 +26,7 @@ CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 FIELD = re.compile(rb"[^ \t]+")
 
 
-def read(content: Content, limit: int | None) -> Rows:
+def read(content: FileBuffer, limit: int | None) -> Rows:
     """Read any of these formats. Raises `ValueError`, without the file's name."""
     head = content.head(HEAD_BYTES)
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):
@@ -120,7 +120,7 @@ def _is_text(sample: bytes) -> bool:
 
 
 def _find(
-    content: Content,
+    content: FileBuffer,
     find: Callable[[np.ndarray, int, int], np.ndarray],
     start: int,
     most: int,
@@ -151,7 +151,7 @@ def _rows_in_block(spans: np.ndarray, trailing: int) -> int:
 
 
 def _fill(
-    content: Content,
+    content: FileBuffer,
     spans: np.ndarray,
     trailing: int,
     dim: int,
@@ -184,7 +184,7 @@ def _goes_on(n_rows: int) -> ValueError:
     return ValueError(f"it goes on after row {n_rows:,}, the last that its header promises")
 
 
-def _read_binary(content: Content, start: int, n_rows: int, dim: int, limit: int | None) -> Rows:
+def _read_binary(content: FileBuffer, start: int, n_rows: int, dim: int, limit: int | None) -> Rows:
     def find(data: np.ndarray, start: int, n: int) -> np.ndarray:
         return vector_file.find_keys(data, start, n, ord(" "), 4 * dim)
 
@@ -205,7 +205,7 @@ def _read_binary(content: Content, start: int, n_rows: int, dim: int, limit: int
 
 
 def _read_text(
-    content: Content,
+    content: FileBuffer,
     start: int,
     n_rows: int | None,
     dim: int,

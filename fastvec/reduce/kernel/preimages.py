@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from fastvec.core.memory import row_blocks
-from fastvec.core.threads import blas_for
+from fastvec.core.threads import blas_threads_for
 from fastvec.linalg.eigen import top_eigenpairs
 from fastvec.linalg.matmul import LARGEST_BLOCK, dense_block
 from fastvec.linalg.spectrum import EPS
@@ -75,7 +75,7 @@ class Regression(NamedTuple):
     def _ridge(self, matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Add `alpha` to the diagonal of `matrix`, in place, and solve for the targets."""
         matrix.flat[:: len(matrix) + 1] += self.alpha
-        with blas_for(len(matrix) ** 3, self.n_threads):
+        with blas_threads_for(len(matrix) ** 3, self.n_threads):
             try:
                 factor = scipy.linalg.cho_factor(matrix.T, check_finite=False)
                 return scipy.linalg.cho_solve(factor, targets, check_finite=False)

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from fastvec.base import schema
 from fastvec.base.inputs import TYPES
 from fastvec.core.memory import check_fits_memory
-from fastvec.core.threads import blas_for, blas_threads
+from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import (
     dask_moments,
@@ -203,7 +203,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         stds = deviations(squares / (n - 1))
         scales = self._solver_scales(stds)
         views, scores = [], []
-        with blas_for(4.0 * n * rows.size, self._n_threads):
+        with blas_threads_for(4.0 * n * rows.size, self._n_threads):
             for part, floor in self._views(p, dtypes):
                 view = Covariance.of_rows(
                     rows[:, part], n - 1, scales[part], floor, self._n_threads

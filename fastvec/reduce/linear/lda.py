@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from fastvec.base import schema
 from fastvec.base.inputs import formats
-from fastvec.core.threads import blas_for, blas_threads
+from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import dask_classes, dask_moments
 from fastvec.linalg.components import check_variance_fits, component_signs, count_components
@@ -136,7 +136,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             elif d > n and not self._keeps_covariance():
                 means, centred, squares = centered_copy([X], classes, len(labels))
                 scales = self._scales(squares / n, means)
-                with blas_for(4.0 * n * n * d, self._n_threads):
+                with blas_threads_for(4.0 * n * n * d, self._n_threads):
                     within = Covariance.of_rows(centred, n, scales, self.tol**2, self._n_threads)
                 self._solve(means, within, counts, X)
             else:

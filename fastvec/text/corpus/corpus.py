@@ -135,7 +135,7 @@ class Corpus(Saveable):
 
         if self._shards is None or self._shards.cluster.client is not client:
             return Shards.of(self.ids, client)
-        self._shards.cluster.survey()
+        self._shards.cluster.find_workers()
         return self._shards
 
     def __reduce__(self) -> tuple[Any, ...]:

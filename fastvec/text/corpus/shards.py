@@ -113,7 +113,7 @@ def _find_everywhere(source: Any, cluster: Cluster) -> list[str]:
     """Return the files of a source, which must be the same for every worker."""
     names = map(os.path.expanduser, source if isinstance(source, list | tuple) else [source])
     patterns = [name if is_url(name) else os.path.abspath(name) for name in names]
-    found = cluster.on_each(_find, patterns)
+    found = cluster.run_on_each_worker(_find, patterns)
     for address, files in found.items():
         if isinstance(files, FileNotFoundError):
             raise FileNotFoundError(

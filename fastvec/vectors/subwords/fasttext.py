@@ -7,8 +7,9 @@ import numpy as np
 from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, map_threads
-from fastvec.io.files import PathLike, atomic_output
 from fastvec.io.formats import fasttext
+from fastvec.io.outputs import atomic_output
+from fastvec.io.paths import PathLike
 from fastvec.vectors.storage import VectorTable, check_finite
 from fastvec.vectors.subwords import transformed
 from fastvec.vectors.subwords.subwords import Subwords
@@ -18,7 +19,7 @@ def save_fasttext(
     table: VectorTable,
     path: PathLike,
     outputs: np.ndarray | None = None,
-    settings: fasttext.Settings | None = None,
+    settings: fasttext.TrainingSettings | None = None,
 ) -> None:
     """Write a `.bin`. Each word gets the own row that makes fastText compose its vector."""
     table.keys().check()
@@ -53,14 +54,14 @@ def save_fasttext(
     jobs += [partial(ngram_rows, buckets) for buckets in row_blocks(hashing[2], table.dim)]
     zeros = np.broadcast_to(np.float32(0), table._values.shape)
     counts = np.ones(len(keys), np.int64) if table.counts is None else table.counts.clip(1)
-    layout = table.dim, hashing, settings or fasttext.Settings()
+    layout = table.dim, hashing, settings or fasttext.TrainingSettings()
     threads = [None] * count_threads(-1)
     with atomic_output(path) as file, map_threads(lambda _, job: job(), jobs, threads) as inputs:
         output_blocks = ((zeros if outputs is None else outputs)[rows] for rows in blocks)
         fasttext.write(file, keys, counts, *layout, inputs, output_blocks)
 
 
-def compose_fasttext(model: fasttext.Model) -> tuple[np.ndarray, Subwords | None]:
+def compose_fasttext(model: fasttext.FastTextModel) -> tuple[np.ndarray, Subwords | None]:
     """Return the finished word vectors: the mean of a word's own row and its n-grams'."""
     size = model.word_rows.nbytes + model.ngram_rows.nbytes
     check_fits_memory(size, "this fastText model", "load its .vec file, which has no n-grams")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastvec.io.formats import csv_table
-from fastvec.io.formats.csv_table import Cells
+from fastvec.io.formats.csv_table import CsvTable
 
 CLEAN = "name,a,b\nann,1.5,-2\nbob,3,4e2\ncy,0.25,7\n"
 VALUES = [[1.5, -2], [3, 400], [0.25, 7]]
@@ -101,7 +101,7 @@ def test_a_wrong_cell_is_named(text, message):
 def test_rows_may_be_longer_than_the_part_that_is_examined(rng):
     matrix, file = rng.random((7, 9000), np.float32), io.BytesIO()
     names = [f"gene {i}" for i in range(9000)]
-    csv_table.write(file, Cells(matrix, names, []), "\t")
+    csv_table.write(file, CsvTable(matrix, names, []), "\t")
     cells = read(b"A title\n" + file.getvalue(), dtype="float32")
     assert cells.names == names
     np.testing.assert_array_equal(cells.matrix, matrix)
@@ -124,7 +124,7 @@ def test_doubles_are_read_to_their_last_bits(numbers):
 def test_any_labels_are_written_and_read_back(labels, separator):
     matrix = np.random.default_rng(0).standard_normal((len(labels), 3), np.float32)
     file = io.BytesIO()
-    csv_table.write(file, Cells(matrix, ["x", "y", "z"], [("label", labels)]), separator)
+    csv_table.write(file, CsvTable(matrix, ["x", "y", "z"], [("label", labels)]), separator)
     rows = csv.reader(io.StringIO(file.getvalue().decode(), newline=""), delimiter=separator)
     assert [row[0] for row in rows] == ["label", *labels]
     cells = read(file.getvalue(), dtype="float32")
@@ -147,7 +147,7 @@ def test_doubles_are_written_exactly(rng):
     any_bits = rng.integers(2**63 - 2**52, size=20_000).view(np.float64)
     values = np.r_[0, powers, np.nextafter(powers, 0), any_bits, rng.lognormal(0, 9, 20_000)]
     matrix, file = np.c_[values, -values], io.BytesIO()
-    csv_table.write(file, Cells(matrix, None, []), ",")
+    csv_table.write(file, CsvTable(matrix, None, []), ",")
     lines = file.getvalue().splitlines()
     assert [list(map(float, line.split(b","))) for line in lines] == matrix.tolist()
     assert {b"0,-0", b"1000,-1000", b"0.25,-0.25"} < set(lines)
@@ -158,5 +158,5 @@ def test_doubles_are_written_exactly(rng):
 )
 def test_labels_like_formulas_are_read_back(labels, separator):
     matrix, file = np.full((len(labels), 2), 1.5), io.BytesIO()
-    csv_table.write(file, Cells(matrix, ["x", "y"], [("label", labels)]), separator)
+    csv_table.write(file, CsvTable(matrix, ["x", "y"], [("label", labels)]), separator)
     assert read(file.getvalue()).kept == [("label", labels)]

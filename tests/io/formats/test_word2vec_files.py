@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastvec as fv
-from fastvec.io.formats import content, word2vec
+from fastvec.io.formats import file_buffer, word2vec
 
 CLEAN = "2 3\nthe 0.1 -2 3e-5\ncafé 4 5 6\n"
 EXPECTED = fv.Vectors(["the", "café"], [[0.1, -2, 3e-5], [4, 5, 6]])
@@ -169,7 +169,7 @@ def test_stanfords_extra_row_and_repeated_keys(load):
 @pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.fv", "v.vec.gz", "v.bin.xz", "v.fv.bz2"])
 @pytest.mark.parametrize("limit", [0, 1, 100, 300, 1000, None])
 def test_limit(tmp_path, vectors, monkeypatch, name, limit):
-    monkeypatch.setattr(content, "STEP", 500)
+    monkeypatch.setattr(file_buffer, "STEP", 500)
     monkeypatch.setattr(word2vec, "HEAD_BYTES", 500)
     monkeypatch.setattr(word2vec, "BLOCK_BYTES", 700)
     vectors.save(tmp_path / name)
@@ -209,7 +209,7 @@ def test_keys_with_spaces_and_the_first_bad_row_in_a_file_of_many_blocks(
     tmp_path, vectors, monkeypatch, load, name
 ):
     monkeypatch.setattr(word2vec, "BLOCK_BYTES", 700)
-    monkeypatch.setattr(content, "MAX_MEMORY", 0)
+    monkeypatch.setattr(file_buffer, "MAX_MEMORY", 0)
     spaced = fv.Vectors([f"a {key}" for key in vectors], vectors.matrix)
     spaced.save(tmp_path / name, "glove")
     assert fv.load(tmp_path / name) == spaced

@@ -15,7 +15,7 @@ MAX_MEMORY = 64 << 20
 HUGE_PAGE = 1 << 21  # reading one byte may map this much around it
 
 
-class Content:
+class FileBuffer:
     def __init__(self, file: io.BufferedReader) -> None:
         self._file, self._spool = file, SpillArray(np.uint8, MAX_MEMORY)
         self.complete = is_regular_file(file) and bool(file.peek(1))
@@ -25,7 +25,7 @@ class Content:
                 mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8
             )
 
-    def __enter__(self) -> "Content":
+    def __enter__(self) -> "FileBuffer":
         return self
 
     def __exit__(self, *exception: object) -> None:
