@@ -51,6 +51,7 @@ MOVED_NAMES = {
     "text.termcounts.Terms": "text.vectorizers.term_counts.Terms",
     "text.vectorizers.CountVectorizer": "CountVectorizer",
     "text.vectorizers.TfidfVectorizer": "TfidfVectorizer",
+    "text.vocabulary.Encoded": "text.encoded_text.PickledText",
     "vectors.shifted._shifted": "vectors.subwords.shifted._shifted",
     "vectors.transformer.TextEmbedder": "TextEmbedder",
     "vectors.unseen.Affine": "vectors.subwords.transformed.Affine",

@@ -133,7 +133,9 @@ def axis(
         sentiment = fv.bias.axis(vectors, ["good", "great"], ["bad", "awful", "poor"])
         fv.bias.scores(vectors, ["superb", "dull"], sentiment)
     """
-    poles = [vectors[vectors.keys().listed(pole)].astype(np.float64) for pole in (toward, away)]
+    poles = [
+        vectors[vectors.keys().list_in_order(pole)].astype(np.float64) for pole in (toward, away)
+    ]
     if not all(map(len, poles)):
         raise ValueError("toward and away each need at least one key")
     difference = poles[0].mean(axis=0) - poles[1].mean(axis=0)
@@ -163,7 +165,7 @@ def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> V
 
     If `keys` covers every stored key, the unseen words of subword vectors are neutralised too.
     """
-    basis, listed = _basis(vectors, direction), vectors.keys().listed(keys)
+    basis, listed = _basis(vectors, direction), vectors.keys().list_in_order(keys)
     names, matrix = _editable(vectors, listed)
     rows = names.rows(listed)
     cosine.remove(matrix, rows, basis, NEGLIGIBLE)
@@ -199,8 +201,8 @@ def debias(
     """
     pairs = _as_sets(vectors, pairs)
     sets = pairs + _as_sets(vectors, equal)
-    spared = [*vectors.keys().listed(keep), *itertools.chain(*sets)]
-    named = [] if neutral is None else vectors.keys().listed(neutral)
+    spared = [*vectors.keys().list_in_order(keep), *itertools.chain(*sets)]
+    named = [] if neutral is None else vectors.keys().list_in_order(neutral)
     names, matrix = _editable(vectors, spared + named)
     cosine.scale_to_unit(matrix, matrix)
     axes = direction(wrap_vectors(names, matrix), pairs, method=method, n_components=n_components)
@@ -236,7 +238,7 @@ def weat(
     the targets that lean at least as much: of all splits, or of `n_permutations` if there are more.
     """
     check_integer("n_permutations", n_permutations, 1)
-    lists = [vectors.keys().listed(keys) for keys in (x, y, a, b)]
+    lists = [vectors.keys().list_in_order(keys) for keys in (x, y, a, b)]
     missing = [key for keys in lists for key in keys if skip_unknown and key not in vectors]
     groups = [l2_normalize(vectors[[key for key in keys if key not in missing]]) for keys in lists]
     if not all(map(len, groups)):
@@ -270,7 +272,7 @@ def report(
     weat_sets: Sequence[Sequence[Key]] | None = None,
 ) -> BiasReport:
     """Compare `keys` along a direction, and optionally WEAT's `(x, y, a, b)`, in two sets."""
-    listed = before.keys().listed(keys)
+    listed = before.keys().list_in_order(keys)
     if not listed:
         raise ValueError("a report needs at least one key")
     old, new = scores(before, listed, direction), scores(after, listed, direction)
@@ -282,12 +284,12 @@ def report(
 def _as_sets(vectors: Vectors, sets: Any) -> list[Any]:
     """Return a pair or set of keys, or several, as a list of lists."""
     keys = vectors.keys()
-    listed = keys.listed(sets) if isinstance(sets, SETS) else as_list(sets)
+    listed = keys.list_in_order(sets) if isinstance(sets, SETS) else as_list(sets)
     listed = [listed] if listed and all(map(is_key, listed)) else listed
     for words in listed:
         if isinstance(sets, str) or is_key(words) or not 2 <= len(set(words)) == len(words):
             raise ValueError(f"a pair or set needs two or more different keys; got {words!r}")
-    return list(map(keys.listed, listed))
+    return list(map(keys.list_in_order, listed))
 
 
 def _editable(vectors: Vectors, named: list[Key]) -> tuple[Keys, NDArray[np.float32]]:
@@ -297,7 +299,7 @@ def _editable(vectors: Vectors, named: list[Key]) -> tuple[Keys, NDArray[np.floa
         return keys, copy_matrix(vectors)
     absent = [key for key in named if isinstance(key, str) and key not in keys]
     words = list(dict.fromkeys(unseen_spelling(vectors, word) for word in absent))
-    names = keys.followed_by(Keys.of(words)) if words else keys
+    names = keys.concatenate(Keys.of(words)) if words else keys
     return names, np.concatenate([copy_matrix(vectors), vectors[words]])
 
 

@@ -42,13 +42,13 @@ def register(commands: Any) -> None:
 
 def debias(args: Namespace) -> Output:
     """Remove a direction of bias, and report the change."""
-    from fastvec.text.tokenizer import word_list
+    from fastvec.text.tokenizer import read_word_list
 
     check_outputs(args, [args.vectors, args.keep, args.neutral])
     before = open_vectors(args.vectors, args.limit, verify=True)
     pairs, equal = ([as_keys(before, pair) for pair in sets] for sets in (args.pair, args.equal))
-    keep = as_keys(before, word_list("--keep", args.keep))
-    neutral = args.neutral and as_keys(before, word_list("--neutral", args.neutral))
+    keep = as_keys(before, read_word_list("--keep", args.keep))
+    neutral = args.neutral and as_keys(before, read_word_list("--neutral", args.neutral))
     after = fv.bias.debias(
         before, pairs, equal=equal, keep=keep, neutral=neutral, method=args.method
     )

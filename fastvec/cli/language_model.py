@@ -25,11 +25,11 @@ def register(commands: Any) -> None:
 
 def perplexity(args: Namespace) -> Output:
     """Measure how well a language model predicts a text."""
-    from fastvec.text.sources.reading import Named
+    from fastvec.text.sources.reading import FileName
 
     model = _open_model(args.model)
     files = [name for source in args.sources for name in source_files(source)]
-    value = model.perplexity(map(Named, files), encoding=args.encoding, field=args.field)
+    value = model.perplexity(map(FileName, files), encoding=args.encoding, field=args.field)
     name = "pseudo-perplexity" if model.right else "perplexity"
     return {name: value}, f"{name} {value:.2f}"
 

@@ -189,7 +189,7 @@ def _connect(scheduler: str | None, model: Any) -> Iterator[None]:
 
 
 def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
-    from fastvec.text.sources.reading import Named
+    from fastvec.text.sources.reading import FileName
 
     options = {name: x for name, x in vars(args).items() if name in [*TEXT_OPTIONS, "lowercase"]}
     running = {"n_jobs": model.n_jobs, "progress": model.progress}
@@ -197,7 +197,7 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
     phrases = fv.Phrases(**joining, **running) if joining else None
     if phrases is not None:
         phrases.check_options()
-    client, paths = getattr(model, "client", None), list(map(Named, files))
+    client, paths = getattr(model, "client", None), list(map(FileName, files))
     if len(files) == 1 and files[0].endswith(".fv"):
         corpus = fv.load(files[0])
         if options or not isinstance(corpus, fv.Corpus):
@@ -211,7 +211,7 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
             raise ValueError(
                 "--update splits text as the model did; only --encoding and --field apply"
             )
-        rules = rules.overridden(options.pop("tokenizer", None))
+        rules = rules.with_overrides(options.pop("tokenizer", None))
         corpus = fv.Corpus._read(paths, rules, client, **running, **options)
     else:
         corpus = fv.Corpus(paths, client=client, **running, **options)

@@ -122,7 +122,7 @@ class Keys(Sequence[Key], Set[Key]):
         """Whether every key is in Unicode's form NFC, as training leaves it."""
         return not self._table.unnormalized()
 
-    def listed(self, keys: Any) -> list[Any]:
+    def list_in_order(self, keys: Any) -> list[Any]:
         """Return a key or keys as a list. A set takes the stored order, with absent keys last."""
         if not isinstance(keys, SETS):
             return as_keys(keys)
@@ -169,7 +169,7 @@ class Keys(Sequence[Key], Set[Key]):
         packed = key_table.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
         return Keys(*packed, self.integer)
 
-    def followed_by(self, other: "Keys") -> "Keys":
+    def concatenate(self, other: "Keys") -> "Keys":
         if self.integer != other.integer:  # an error, unless one of them is empty
             return Keys.of([*self, *other])
         ours, theirs = self.text[: self.offsets[-1]], other.text[other.offsets[0] :]
@@ -222,7 +222,7 @@ class KeySet(set[Any]):
         self._order = order
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._order.listed(self))
+        return iter(self._order.list_in_order(self))
 
     def __repr__(self) -> str:
         return repr(set(self))

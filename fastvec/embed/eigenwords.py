@@ -109,7 +109,7 @@ class Eigenwords(Trainer):
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
         self.check_options()
         corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-        n_words = corpus.count_words(self.min_count, self.max_vocab)
+        n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
         self._check_rank(n_words - 1, corpus)
         check_fits_memory(
             32 * self.window * n_words * self.dim, "the projections", "lower dim or window"

@@ -23,11 +23,11 @@ from fastvec.nn.tokens import marks, token_rows, unigram_loss, with_marks, word_
 from fastvec.nn.training import MAX_BATCH, MAX_WIDTH, Task, check_training, hold_out, train
 from fastvec.nn.weights import Shape, Weights
 from fastvec.text.corpus.corpus import Corpus, as_corpus
+from fastvec.text.encoded_text import EncodedText
 from fastvec.text.encoding import check_texts, encode
-from fastvec.text.sources.columns import check_not_texts, only_column
+from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
 from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.tokenizer import Tokenizer
-from fastvec.text.vocabulary import Encoded
 from fastvec.vectors.internal import tokenizer_of, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
@@ -85,7 +85,9 @@ class WindowLM(Trainer):
         """Train on a text. A `validation` text is held out in place of a part of it."""
         self.check_options()
         corpus = as_corpus(source, self.n_jobs, self.progress)
-        keys = with_marks(corpus.keys, corpus.count_words(self.min_count, self.max_vocab))
+        keys = with_marks(
+            corpus.keys, corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
+        )
         tokens, rng = token_rows(keys, corpus), np.random.default_rng(self.random_state)
         check_fits_memory(
             24 * len(tokens), "the order of the tokens", "train on a part of the text"
@@ -158,7 +160,7 @@ class WindowLM(Trainer):
         keys, right = self.vectors_.keys(), self._fitted_options["right"]
         if isinstance(contexts, str):
             raise TypeError(f"expected a list of contexts; got the string {contexts!r:.60}")
-        contexts = only_column(contexts)
+        contexts = unwrap_single_column(contexts)
         check_texts(contexts)
         text = encode(
             contexts, tokenizer_of(self.vectors_).or_whitespace(), 1, keep_empty_lines=True
@@ -223,7 +225,7 @@ class WindowLM(Trainer):
             source = encode(lines, rules, count_threads(self.n_jobs), encoding=encoding)
             _check_tokens(keys, source)
         elif source._tokenizer.phrases != tokenizer.phrases:
-            source = source._joined(tokenizer.phrases, count_threads(self.n_jobs))
+            source = source._join_phrases(tokenizer.phrases, count_threads(self.n_jobs))
         if not len(source.ids):
             raise ValueError("the text to score is empty: its source gave no tokens")
         return token_rows(keys, source)
@@ -243,7 +245,9 @@ class WindowLM(Trainer):
         return model
 
 
-def _check_tokens(keys: Keys, text: Encoded) -> None:
+def _check_tokens(keys: Keys, text: EncodedText) -> None:
     """Refuse rows of whole texts, each of which would count as one unknown word."""
     if not text.split_natively and not text.keys.integer:
-        check_not_texts(keys, text.keys[:], text.ids[text.ids >= 0], int((text.ids < 0).sum()))
+        check_tokens_are_not_texts(
+            keys, text.keys[:], text.ids[text.ids >= 0], int((text.ids < 0).sum())
+        )

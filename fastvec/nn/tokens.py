@@ -30,7 +30,7 @@ def marks(vocabulary: Keys) -> tuple[int, int]:
 
 
 def token_rows(vocabulary: Keys, text: Any) -> NDArray[np.int32]:
-    """Turn a `Corpus` or `Encoded` into rows of the vocabulary, with the end mark after a line."""
+    """Turn a `Corpus` or `EncodedText` into vocabulary rows, with the end mark after a line."""
     if len(text.keys) and text.keys.integer != vocabulary.integer:
         kind = "integers" if vocabulary.integer else "strings"
         raise TypeError(f"this model's tokens are {kind}; got {text.keys[0]!r}")

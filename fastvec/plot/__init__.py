@@ -46,7 +46,7 @@ def words(
 ) -> Picture:
     """Map the first `top` words, or `keys`, by t-SNE on their cosines, or at the given `points`."""
     top = check_integer("top", top, 1) if points is None else len(np.asarray(points))
-    listed = vectors.keys().listed if points is None and labels is None else as_keys
+    listed = vectors.keys().list_in_order if points is None and labels is None else as_keys
     names = vectors.keys()[:top] if keys is None else listed(keys)
     if points is None and len(names) < MIN_TSNE:
         points = _flatten(vectors, names)
@@ -65,7 +65,7 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
     listed = as_list(pairs)
     if not listed or any(isinstance(pair, str) or len(pair) != 2 for pair in listed):
         raise ValueError(f"expected a list of pairs of keys; got {listed!r:.80}")
-    listed = list(map(vectors.keys().listed, listed))
+    listed = list(map(vectors.keys().list_in_order, listed))
     names = list(dict.fromkeys(key for pair in listed for key in pair))
     arrows = [(names.index(a), names.index(b)) for a, b in listed]
     units, (tails, heads) = l2_normalize(vectors[names]), np.transpose(arrows)

@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder, Tokens, renumber
-from fastvec.core.keys import Keys, unpack
+from fastvec.core.keys import unpack
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.io.spill_array import SpillArray
+from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText
 from fastvec.text.phrases.phrase_set import join_passes
 from fastvec.text.sources.reading import BLOCK_BYTES, Block, undecodable
-from fastvec.text.tokenizer import PLAIN, Tokenizer
-from fastvec.text.vocabulary import MAX_MEMORY, Encoded, Vocabulary, merge, ranked
+from fastvec.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
+from fastvec.text.vocabulary import Vocabulary
+from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
 
 BATCH_TOKENS = 1 << 17
 CHINESE_CHARACTERS = 1 << 14  # in a batch, which takes about a millisecond to segment
@@ -38,7 +40,7 @@ def encode(
     encoding: str = "utf-8",
     keep_empty_lines: bool = False,
     progress: Progress = False,
-) -> Encoded:
+) -> EncodedText:
     """Encode strings, token sequences and `Block`s. Each thread numbers words its own way first.
 
     Any phrases of the tokenizer are joined.
@@ -58,7 +60,7 @@ def encode(
     pieces = []
     with (
         _naming_surrogates(),
-        SpillArray(np.int32, MAX_MEMORY) as spool,
+        SpillArray(np.int32, MAX_IDS_IN_MEMORY) as spool,
         progress_bar(progress, "reading", None, "words") as bar,
         map_threads(work, _batches(lines, tokenizer, encoding), encoders) as results,
     ):
@@ -70,10 +72,10 @@ def encode(
     if {str, int} <= found:
         raise TypeError("tokens must be all strings or all integers, but this source has both")
 
-    keys, counts, new_ids = _merge(encoders, tokenizer, int in found)
+    vocabulary, new_ids = _merge(encoders, tokenizer, int in found)
     parts = [(ids[start:stop], new_ids[encoder]) for encoder, start, stop in pieces]
     n_kept = _renumber(ids, parts, keep_empty_lines, n_threads if len(ids) > BATCH_TOKENS else 1)
-    text = Encoded(ids[:n_kept], keys, counts, Block in found)
+    text = EncodedText(ids[:n_kept], vocabulary, Block in found)
     return join_passes(text, tokenizer.phrases, n_threads)
 
 
@@ -88,7 +90,7 @@ def check_texts(texts: Any) -> None:
         )
 
 
-def keys_of_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
+def tokenize_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
     """Return the keys of each line, if there is too little text to pay for `encode`'s tables.
 
     The result is also None for whatever is odd, which `encode` converts or explains.
@@ -173,7 +175,7 @@ def _as_line(line: Any, encoding: str, empty: Any) -> Any:
 
 
 def _encode_text(encoder: Encoder, batch: Block | list[str], tokenizer: Tokenizer) -> np.ndarray:
-    alphabet = tokenizer.alphabet or PLAIN.alphabet
+    alphabet = tokenizer.alphabet or DEFAULT_TOKENIZER.alphabet
     assert alphabet is not None
     if not isinstance(batch, Block):
         if tokenizer.split == "chinese":
@@ -188,20 +190,20 @@ def _encode_text(encoder: Encoder, batch: Block | list[str], tokenizer: Tokenize
 
 def _merge(
     encoders: list[Encoder], tokenizer: Tokenizer, integer: bool
-) -> tuple[Keys, NDArray[np.int64], dict[Encoder, NDArray[np.int32]]]:
+) -> tuple[Vocabulary, dict[Encoder, NDArray[np.int32]]]:
     """Return the final keys and counts, and the final id of each encoder's ids (-1: dropped)."""
-    vocabulary, merged_ids = merge(encoders)
+    vocabulary, merged_ids = merge_encoders(encoders)
     (text, offsets, counts), spelled_ids = _spelled(vocabulary, tokenizer, integer)
     if tokenizer.stop_words:
         counts = np.where(tokenizer.is_stop_word(text, offsets, integer), 0, counts)
-    keys, counts, ranks = ranked(text, offsets, counts, integer)
+    ranked, ranks = sort_by_count(PackedCounts(text, offsets, counts), integer=integer)
     final = ranks[spelled_ids]
-    return keys, counts, {one: final[ids] for one, ids in zip(encoders, merged_ids, strict=True)}
+    return ranked, {one: final[ids] for one, ids in zip(encoders, merged_ids, strict=True)}
 
 
 def _spelled(
-    vocabulary: Vocabulary, tokenizer: Tokenizer, integer: bool
-) -> tuple[Vocabulary, np.ndarray]:
+    vocabulary: PackedCounts, tokenizer: Tokenizer, integer: bool
+) -> tuple[PackedCounts, np.ndarray]:
     """Return the keys that tokens are stored under, and each token's id there (-1: dropped)."""
     text, offsets, counts = vocabulary
     rows = np.zeros(0, np.int64) if integer else tokenizer.settled.misfits(text, offsets)
@@ -215,8 +217,8 @@ def _spelled(
     unchanged[rows] = 0
     ids = merged.add(text, offsets, unchanged)
     ids[rows] = merged.add(*key_table.pack(keys, False), counts[rows])
-    text, offsets, counts = merged.vocabulary()
-    return (text, offsets[1:], counts[1:]), np.maximum(ids - 1, -1)
+    text, offsets, counts = merged.packed_counts()
+    return PackedCounts(text, offsets[1:], counts[1:]), np.maximum(ids - 1, -1)
 
 
 def _renumber(

@@ -14,7 +14,7 @@ from fastvec.core.state import State, checked_array
 SALT_BYTES = 16
 
 
-def salt_of(*arrays: np.ndarray) -> bytes:
+def derive_salt(*arrays: np.ndarray) -> bytes:
     """Return a salt that depends on these data, so that equal runs still save equal bytes."""
     digest = hashlib.sha256(b"fastvec salt")
     for array in arrays:

@@ -13,7 +13,7 @@ from fastvec._native.keys import key_table
 from fastvec._native.text.alphabet import fold_width
 from fastvec.core.state import State, checked_array
 from fastvec.core.validation import import_extra
-from fastvec.text.hashed_keys import HashedKeys, salt_of
+from fastvec.text.hashed_keys import HashedKeys, derive_salt
 
 PLACEHOLDER = " \0"  # a word that no text matches, since jieba never looks across a space
 PROBE = "\0"  # a character that is no part of any word
@@ -78,7 +78,7 @@ def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
         counts[word][1] = jieba.add_word(word, given, None)
     text, offsets = key_table.pack(list(counts), False)
     table = np.array(list(counts.values()), np.int64).reshape(-1, 2)
-    words = HashedKeys.of(salt_of(text, offsets, table), text, offsets)
+    words = HashedKeys.of(derive_salt(text, offsets, table), text, offsets)
     return jieba, HashedDictionary(words, np.unique(np.diff(offsets)), table)
 
 

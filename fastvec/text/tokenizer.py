@@ -22,7 +22,7 @@ from fastvec.text.phrases.phrase_set import PhraseSet
 from fastvec.text.segmenter import Entries, HashedDictionary, hashed_dictionary, segmenter
 from fastvec.text.stop_words import SPELLINGS, StopWords
 
-Splitter = Callable[[str], Iterable[Key]]
+SplitFunction = Callable[[str], Iterable[Key]]
 WordList = Iterable[Key] | PathLike | None
 
 BUILT_IN = ["whitespace", "words", "chinese"]
@@ -59,7 +59,7 @@ def _settled(split: str | None, lowercase: bool) -> Alphabet:
     return Alphabet(lambda c: Kind.LETTER if stands_alone(c) and spell(c) == c else Kind.SPACE)
 
 
-def word_list(name: str, words: WordList) -> tuple[Any, ...]:
+def read_word_list(name: str, words: WordList) -> tuple[Any, ...]:
     """Return the given words, or the lines of the given file."""
     if hasattr(words, "columns"):
         raise TypeError(f"{name} must be a list of words; got a table, so pick its column")
@@ -75,7 +75,7 @@ def word_list(name: str, words: WordList) -> tuple[Any, ...]:
     return tuple(filter(None, map(str.strip, lines)))
 
 
-def _by_value(function: Splitter) -> Any:
+def _by_value(function: SplitFunction) -> Any:
     """Return what pickles as a function's own code, or else None: an unknown tokenizer."""
     import pickle
 
@@ -109,7 +109,7 @@ class Tokenizer:
     It is saved and pickled with every set of vectors, so it writes no word as readable text.
     """
 
-    split: str | Splitter | None = "whitespace"  # None if it is unknown
+    split: str | SplitFunction | None = "whitespace"  # None if it is unknown
     lowercase: bool = False
     stop_words: StopWords | None = None
     user_dictionary: Entries | HashedDictionary = ()
@@ -124,7 +124,7 @@ class Tokenizer:
     @classmethod
     def of(
         cls,
-        split: str | Splitter | None,
+        split: str | SplitFunction | None,
         lowercase: bool = False,
         stop_words: WordList = None,
         user_dictionary: WordList = None,
@@ -134,7 +134,10 @@ class Tokenizer:
             check_choice("tokenizer", split, BUILT_IN)
         if user_dictionary is not None and split != "chinese":
             raise ValueError('user_dictionary needs tokenizer="chinese"')
-        lists = word_list("stop_words", stop_words), word_list("user_dictionary", user_dictionary)
+        lists = (
+            read_word_list("stop_words", stop_words),
+            read_word_list("user_dictionary", user_dictionary),
+        )
         if not (all(map(is_key, lists[0])) and all(isinstance(word, str) for word in lists[1])):
             raise TypeError(f"stop_words and user_dictionary must list words; got {lists!r:.100}")
         return cls(
@@ -143,10 +146,10 @@ class Tokenizer:
 
     def or_whitespace(self) -> "Tokenizer":
         """Return these rules, with white space in place of an unknown way to split."""
-        return self if self.split else self.overridden("whitespace")
+        return self if self.split else self.with_overrides("whitespace")
 
-    def overridden(
-        self, split: str | Splitter | None, lowercase: bool | None = None
+    def with_overrides(
+        self, split: str | SplitFunction | None, lowercase: bool | None = None
     ) -> "Tokenizer":
         """Return these rules with what a caller gives in their place. None changes nothing."""
         if split is None and lowercase is None:
@@ -234,7 +237,7 @@ class Tokenizer:
         return unicodedata.normalize("NFC", text) if self.nfc else text
 
     @cached_property
-    def _splitter(self) -> Splitter:
+    def _splitter(self) -> SplitFunction:
         if callable(self.split):
             return self.split
         if self.split is None:
@@ -302,5 +305,5 @@ class Tokenizer:
         return replace(plain, **parts)
 
 
-PLAIN = Tokenizer()
-UNKNOWN = Tokenizer(None)
+DEFAULT_TOKENIZER = Tokenizer()
+UNKNOWN_TOKENIZER = Tokenizer(None)

@@ -68,5 +68,5 @@ def _shared_rows(
     if keys is None:
         found = target.keys().find(source.keys())
         return np.flatnonzero(found >= 0), found[found >= 0]
-    listed = source.keys().listed(keys)
+    listed = source.keys().list_in_order(keys)
     return source.keys().rows(listed), target.keys().rows(listed)

@@ -16,7 +16,7 @@ from fastvec.io.formats import fasttext, model2vec, projector, word2vec
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike, is_stream
-from fastvec.text.tokenizer import UNKNOWN
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.storage import T, VectorTable
 from fastvec.vectors.subwords.fasttext import compose_fasttext, save_fasttext
 
@@ -68,7 +68,7 @@ def read(cls: type[T], name: str, file: io.BufferedReader, limit: int | None) ->
             keys, counts, (matrix, subwords) = model.keys, model.counts, compose_fasttext(model)
         else:
             keys, matrix = word2vec.read(content, limit)
-    return without_repeats(cls._wrap(keys, matrix, counts, UNKNOWN, subwords), name)
+    return without_repeats(cls._wrap(keys, matrix, counts, UNKNOWN_TOKENIZER, subwords), name)
 
 
 def with_integer_keys(table: T) -> T:

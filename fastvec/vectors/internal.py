@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastvec.core.keys import Keys
 from fastvec.io.container import FileVersion
 from fastvec.search.exact import ExactIndex
-from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.subwords.transformed import Composer, Step
 from fastvec.vectors.vectors import Vectors
 
@@ -20,7 +20,7 @@ def wrap_vectors(
     matrix: NDArray[np.float32],
     *,
     counts: NDArray[np.int64] | None = None,
-    tokenizer: Tokenizer = UNKNOWN,
+    tokenizer: Tokenizer = UNKNOWN_TOKENIZER,
     subwords: Composer | None = None,
 ) -> Vectors:
     """Return vectors that take over these arrays, with no check and no copy.
@@ -71,7 +71,7 @@ def index_of(vectors: Vectors) -> ExactIndex:
 
 
 def tokenizer_of(vectors: Vectors) -> Tokenizer:
-    """Return the tokenizer of the training text, which is `UNKNOWN` for another program's file."""
+    """Return the tokenizer of the training text, or `UNKNOWN_TOKENIZER` if it is unknown."""
     return vectors._tokenizer
 
 

@@ -14,16 +14,16 @@ from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice
 from fastvec.linalg.pooling import mean_rows
 from fastvec.text.chinese import check_segmented, has_han, may_be_clause
-from fastvec.text.encoding import check_texts, encode, keys_of_few
-from fastvec.text.sources.columns import check_not_texts, only_column
-from fastvec.text.tokenizer import UNKNOWN, Splitter, Tokenizer
+from fastvec.text.encoding import check_texts, encode, tokenize_few
+from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, SplitFunction, Tokenizer
 from fastvec.vectors.storage import VectorTable
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
 IN_ORDER = slice(None)
 FEW_WORDS = 64  # which are quicker to look up one at a time
 # Other programs' keys may be in any Unicode form. A look-up finds the one that a token spells.
-AS_WRITTEN = replace(UNKNOWN, nfc=False)
+AS_WRITTEN = replace(UNKNOWN_TOKENIZER, nfc=False)
 
 
 class Texts(NamedTuple):
@@ -36,12 +36,12 @@ class Texts(NamedTuple):
 
 
 def choose_tokenizer(
-    table: VectorTable, split: str | Splitter | None, lowercase: bool | None
+    table: VectorTable, split: str | SplitFunction | None, lowercase: bool | None
 ) -> Tokenizer:
     """Return the training tokenizer, with whatever the caller overrides."""
-    as_written = table._tokenizer == UNKNOWN and not table.keys().are_nfc
+    as_written = table._tokenizer == UNKNOWN_TOKENIZER and not table.keys().are_nfc
     rules = AS_WRITTEN if as_written else table._tokenizer
-    return rules.overridden(split, lowercase)
+    return rules.with_overrides(split, lowercase)
 
 
 def embed(
@@ -50,7 +50,7 @@ def embed(
     check_choice("weighting", weighting, ["mean", "sif"])
     keys, n_threads = table.keys(), count_threads(n_jobs)
     if type(texts) is not list and (rules.split or not _is_column_of_tokens(texts, keys)):
-        texts = only_column(texts)
+        texts = unwrap_single_column(texts)
     text = _read(texts, rules, n_threads)
     if text.words and isinstance(text.words[0], str) == keys.integer:
         raise MissingKey(text.words[0], keys)
@@ -60,7 +60,7 @@ def embed(
         _check_segmented(keys, text, rows)
         if not text.split_natively and not (callable(rules.split) and _are_strings(texts)):
             n_rows = len(text.offsets) - 1
-            check_not_texts(keys, text.words, text.ids, n_rows, bool(table._subwords))
+            check_tokens_are_not_texts(keys, text.words, text.ids, n_rows, bool(table._subwords))
         if rules.phrases and not table._subwords:
             text = _split_unknown_phrases(table, rules, text)
             rows = keys.find(text.words)
@@ -76,7 +76,7 @@ def embed(
 
 
 def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
-    if (lines := keys_of_few(texts, rules)) is not None:
+    if (lines := tokenize_few(texts, rules)) is not None:
         offsets = np.array([0, *accumulate(map(len, lines))], np.int64)
         split_natively = rules.alphabet is not None and str in map(type, texts)
         return Texts(list(chain(*lines)), IN_ORDER, offsets, split_natively)

@@ -20,7 +20,7 @@ from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import FileVersion, Saveable
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
-from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors import worker_transfer
 from fastvec.vectors.precision import checked_vectors, stored_as
 from fastvec.vectors.subwords import transformed
@@ -57,7 +57,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         keys: Keys,
         values: np.ndarray,
         counts: Any = None,
-        tokenizer: Tokenizer = UNKNOWN,
+        tokenizer: Tokenizer = UNKNOWN_TOKENIZER,
         subwords: transformed.Composer | None = None,
     ) -> None:
         self._keys, self._values, self._tokenizer = keys, _frozen(values), tokenizer
@@ -159,7 +159,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def subset(self: T, keys: Iterable[Key]) -> T:
         """Return the vectors of these keys, in their order. A set keeps the stored order."""
-        rows = self._keys.rows(self._keys.listed(keys))
+        rows = self._keys.rows(self._keys.list_in_order(keys))
         return self._take(Keys.of(self._keys.take(rows)), rows)
 
     def head(self: T, n: int) -> T:
@@ -191,7 +191,7 @@ class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
         values = np.concatenate(
             [self._values, _in_type(new._keys, new._values, self._values.dtype)]
         )
-        keys = Keys.of(self._keys.followed_by(new._keys))
+        keys = Keys.of(self._keys.concatenate(new._keys))
         return self._wrap(keys, values, counts, self._tokenizer, self._subwords)
 
     def normalize(self: T) -> T:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastvec.core.keys import SETS, as_list
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.text.tokenizer import Splitter
+from fastvec.text.tokenizer import SplitFunction
 from fastvec.vectors.vectors import Vectors
 
 
@@ -25,7 +25,7 @@ class TextEmbedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self,
         vectors: Vectors,
         *,
-        tokenizer: str | Splitter | None = None,
+        tokenizer: str | SplitFunction | None = None,
         lowercase: bool | None = None,
         weighting: str = "mean",
         n_jobs: int | None = -1,

@@ -13,7 +13,7 @@ from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.files import PathLike
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
-from fastvec.text.tokenizer import Splitter
+from fastvec.text.tokenizer import SplitFunction
 from fastvec.vectors.analogy import METHODS, rank
 from fastvec.vectors.storage import VectorTable, check_not_vanished
 from fastvec.vectors.subwords.subwords import Subwords
@@ -75,7 +75,7 @@ class Vectors(VectorTable):
 
     def odd_one_out(self, keys: Iterable[Key]) -> Key:
         """Return the key whose direction is farthest from the mean direction of all."""
-        listed = self._keys.listed(keys)
+        listed = self._keys.list_in_order(keys)
         if isinstance(keys, str) or len(listed) < 3:
             raise ValueError(f"odd_one_out needs a list of at least three keys; got {keys!r}")
         units = l2_normalize(self[listed])
@@ -113,7 +113,7 @@ class Vectors(VectorTable):
     def embed(
         self,
         texts: str | Iterable[str | Sequence[Key]],
-        tokenizer: str | Splitter | None = None,
+        tokenizer: str | SplitFunction | None = None,
         *,
         lowercase: bool | None = None,
         weighting: str = "mean",
@@ -201,7 +201,7 @@ class Vectors(VectorTable):
         if not isinstance(query, Iterable):
             raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
         if not (hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f"):
-            query = self._keys.listed(query)
+            query = self._keys.list_in_order(query)
             if all(map(is_key, query)):
                 return self._look_up(query), query
             if not any(isinstance(item, float | np.floating) for item in query):

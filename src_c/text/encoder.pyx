@@ -286,7 +286,7 @@ cdef class Encoder:
                 first += BATCH
         return found
 
-    def vocabulary(self):
+    def packed_counts(self):
         """Return the `(text, offsets, counts)` of the keys, by id."""
         return (
             np.frombuffer(as_bytes(&self.text), np.uint8),

@@ -11,7 +11,7 @@ WORDS = st.lists(st.text("ae\u0301é\udcd1", max_size=3), max_size=12, unique=Tr
 @given(WORDS, WORDS)
 def test_joined_keys_equal_those_indexed_at_once(first, second):
     ours, theirs = Keys.of(first), Keys.of(second)
-    joined = ours.followed_by(theirs)
+    joined = ours.concatenate(theirs)
     whole = Keys(joined.text, joined.offsets)
     assert (joined[:], ours[:]) == (first + second, first)
     np.testing.assert_array_equal(joined.slots, whole.slots)
@@ -28,4 +28,4 @@ def test_keys_are_not_added_to_a_damaged_table():
     keys = Keys.of(["a", "b", "c", "d", "e"])
     keys.slots[:] = 99
     with pytest.raises(ValueError, match="damaged"):
-        keys.followed_by(Keys.of(["f"]))
+        keys.concatenate(Keys.of(["f"]))

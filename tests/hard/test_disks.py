@@ -46,7 +46,7 @@ def test_a_full_disk_leaves_the_earlier_files(tmp_path, vectors, format, room):
 
 
 def test_a_full_temporary_folder_is_named(tmp_path, vectors, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_MEMORY", 0)
+    monkeypatch.setattr(encoding, "MAX_IDS_IN_MEMORY", 0)
     monkeypatch.setattr(file_buffer, "MAX_MEMORY", 0)
     vectors.save(tmp_path / "v.fv.gz")
     vectors.save(tmp_path / "v.txt.gz")

@@ -25,7 +25,7 @@ def test_a_line_alone_is_split_and_spelled_as_among_many(split, lines, lowercase
     for line in lines:
         tokens = rules.split_line(line) if isinstance(line, str) else line
         expected.append([k for k in map(rules.spell, tokens) if k and k not in rules.stop_keys])
-    assert encoding.keys_of_few(lines, rules) == expected
+    assert encoding.tokenize_few(lines, rules) == expected
     text = encoding.encode(lines, rules, 1)
     assert lines_of(text) == list(filter(None, expected))
     assert text.counts.sum() == sum(map(len, expected))

@@ -88,7 +88,7 @@ def window_layout(window: int, context: str, weighting: str) -> Layout:
 def plan_counting(
     corpus: Corpus, layouts: Sequence[Layout], budget: int, options: Trainer
 ) -> PairCounter:
-    n_words = corpus.count_words(options.min_count, options.max_vocab)
+    n_words = corpus._vocabulary.count_frequent(options.min_count, options.max_vocab)
     return PairCounter(layouts, n_words, corpus.n_tokens, budget)
 
 
@@ -117,7 +117,7 @@ def count_on_cluster(
     """Count so that the rows of each group, `row % n_groups`, have one keeper."""
     from fastvec.embed.cooccurrence.dask import count_entries, count_shards
 
-    shards = corpus._on_cluster(client)
+    shards = corpus._shards_on(client)
     keepers = np.arange(counting.n_words, dtype=np.int32) % n_groups % len(shards.cluster.workers)
     parts, n_entries = count_shards(shards, counting, keepers), 0
     with progress_bar(options.progress, "counting", len(parts), "parts") as bar:

@@ -35,7 +35,7 @@ from fastvec.embed.trainer import (
 from fastvec.io.files import PathLike
 from fastvec.linalg.sparse import SparseRows
 from fastvec.text.corpus.corpus import as_corpus
-from fastvec.text.tokenizer import UNKNOWN, Tokenizer
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.internal import fingerprint_arrays, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
@@ -45,7 +45,7 @@ Counts = list[SparseRows] | KeptCounts
 class Words(NamedTuple):
     keys: Keys
     counts: np.ndarray | None = None
-    tokenizer: Tokenizer = UNKNOWN
+    tokenizer: Tokenizer = UNKNOWN_TOKENIZER
 
 
 @dataclass(eq=False, repr=False)

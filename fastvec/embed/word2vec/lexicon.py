@@ -9,7 +9,7 @@ from fastvec._native.keys.salted_hash import salted_hashes
 from fastvec.core.keys import Keys
 from fastvec.core.state import State, checked_array
 from fastvec.text.corpus.corpus import Corpus
-from fastvec.text.hashed_keys import HashedKeys, salt_of
+from fastvec.text.hashed_keys import HashedKeys, derive_salt
 from fastvec.text.tokenizer import Tokenizer
 
 
@@ -29,7 +29,7 @@ class HashedTally(NamedTuple):
     @classmethod
     def of(cls, keys: Keys, counts: NDArray[np.int64], first: int = 0) -> "HashedTally":
         """Hash the keys from row `first` on."""
-        hashed = HashedKeys.of(salt_of(keys.text, counts), keys.text, keys.offsets[first:])
+        hashed = HashedKeys.of(derive_salt(keys.text, counts), keys.text, keys.offsets[first:])
         return cls(hashed, counts[first:].copy())
 
     def state(self) -> State:
@@ -88,7 +88,7 @@ class Lexicon(NamedTuple):
 
         joining = np.flatnonzero((n_old <= rows) & (rows < n_words))
         new_keys = keys.take(joining[np.argsort(rows[joining])])
-        words = Tally(self.words.keys.followed_by(new_keys), counts[order[:n_words]])
+        words = Tally(self.words.keys.concatenate(new_keys), counts[order[:n_words]])
         waiting = HashedKeys(self.waiting.keys.salt, hashes[order[n_words:] - n_old])
         return Lexicon(words, HashedTally(waiting, counts[order[n_words:]])), rows
 

@@ -22,8 +22,8 @@ from fastvec.io.checksums import verify_mapped
 from fastvec.io.files import PathLike
 from fastvec.io.formats import fasttext
 from fastvec.text.corpus.corpus import Corpus, as_corpus
+from fastvec.text.encoded_text import map_ids
 from fastvec.text.sources.reading import Source
-from fastvec.text.vocabulary import renumbered
 from fastvec.vectors.internal import tokenizer_of, with_counts, wrap_vectors
 from fastvec.vectors.sentences import find_context_rows
 from fastvec.vectors.subwords.fasttext import save_fasttext
@@ -68,7 +68,7 @@ class Word2Vec(Word2VecParameters):
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
         self.check_options()
         corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-        n_words = corpus.count_words(self.min_count, self.max_vocab)
+        n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
         if n_words < 2:
             raise ValueError(
                 f"only {corpus.keys[0]!r} is left by min_count={self.min_count} and "
@@ -99,7 +99,7 @@ class Word2Vec(Word2VecParameters):
         rules = tokenizer_of(self.vectors_)
         lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab, rules)
         n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
-        tokens = renumbered(tokens, rows) if self.client is None else tokens.renumbered(rows)
+        tokens = map_ids(tokens, rows) if self.client is None else tokens.map_ids(rows)
         counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
         fit = fit_word2vec(self, tokens, lexicon, counts, rules, earlier)
         if not any(fit.losses):  # no two words met, so the new ones wait, and only counts change
@@ -204,15 +204,15 @@ class Word2Vec(Word2VecParameters):
                 f"the model's text was read with tokenizer={rules.split!r} and "
                 f"lowercase={rules.lowercase}; make this Corpus with the same"
             )
-        corpus.count_words(0, None)  # refuses an empty text
+        corpus._vocabulary.check_not_empty()
         if len(corpus.ids if corpus._shards is None else corpus._shards) == 2 * corpus.n_tokens:
             raise no_pairs(self.min_count)
         if theirs.phrases == rules.phrases:
             return corpus
-        return corpus._joined(rules.phrases, count_threads(self.n_jobs))
+        return corpus._join_phrases(rules.phrases, count_threads(self.n_jobs))
 
     def _tokens(self, corpus: Corpus) -> Any:
-        return corpus.ids if self.client is None else corpus._on_cluster(self.client)
+        return corpus.ids if self.client is None else corpus._shards_on(self.client)
 
     def _keep(self, fit: Fit) -> "Word2Vec":
         self._finish(fit.vectors)

@@ -17,20 +17,21 @@ from fastvec.core.validation import check_choice
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import Saveable
 from fastvec.text.chinese import check_segmented
+from fastvec.text.encoded_text import EncodedText
 from fastvec.text.encoding import encode
-from fastvec.text.hashed_keys import salt_of
+from fastvec.text.hashed_keys import derive_salt
 from fastvec.text.phrases.phrase_set import PhraseSet, join_passes
 from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.tokenizer import (
     BUILT_IN,
-    PLAIN,
-    Splitter,
+    DEFAULT_TOKENIZER,
+    SplitFunction,
     Tokenizer,
     WordList,
     hash_stop_words,
-    word_list,
+    read_word_list,
 )
-from fastvec.text.vocabulary import Encoded
+from fastvec.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from fastvec.text.corpus.shards import Shards
@@ -65,7 +66,7 @@ class Corpus(Saveable):
         self,
         source: Source,
         *,
-        tokenizer: str | Splitter = "whitespace",
+        tokenizer: str | SplitFunction = "whitespace",
         lowercase: bool = False,
         encoding: str = "utf-8",
         field: str | None = None,
@@ -77,13 +78,13 @@ class Corpus(Saveable):
     ) -> None:
         if tokenizer is None:
             check_choice("tokenizer", tokenizer, BUILT_IN)
-        stop_words = word_list("stop_words", stop_words)
+        stop_words = read_word_list("stop_words", stop_words)
         rules = Tokenizer.of(tokenizer, lowercase, stop_words, user_dictionary)
         vars(self).update(
             vars(self._read(source, rules, client, n_jobs, progress, encoding, field))
         )
         if stop_words:  # A salt from the text, in place of a random one, makes files repeatable.
-            hashed = hash_stop_words(stop_words, salt_of(self.keys.text, self.counts))
+            hashed = hash_stop_words(stop_words, derive_salt(self.keys.text, self.counts))
             self._tokenizer = replace(self._tokenizer, stop_words=hashed)
 
     @classmethod
@@ -115,7 +116,9 @@ class Corpus(Saveable):
         return cls._of(join_passes(text, unjoined, n_threads), rules, shards)
 
     @classmethod
-    def _of(cls, text: Encoded, tokenizer: Tokenizer, shards: "Shards | None" = None) -> "Corpus":
+    def _of(
+        cls, text: EncodedText, tokenizer: Tokenizer, shards: "Shards | None" = None
+    ) -> "Corpus":
         corpus = cls.__new__(cls)
         text.ids.flags.writeable = text.counts.flags.writeable = False
         corpus.keys, corpus.counts, corpus.n_tokens = text.keys, text.counts, int(text.counts.sum())
@@ -130,7 +133,7 @@ class Corpus(Saveable):
         assert self._shards is not None
         return self._shards.gather()
 
-    def _on_cluster(self, client: Any) -> "Shards":
+    def _shards_on(self, client: Any) -> "Shards":
         from fastvec.text.corpus.shards import Shards
 
         if self._shards is None or self._shards.cluster.client is not client:
@@ -141,10 +144,10 @@ class Corpus(Saveable):
     def __reduce__(self) -> tuple[Any, ...]:
         return call_aligned, (self._of, self._encoded(), self._tokenizer)
 
-    def _encoded(self) -> Encoded:
-        return Encoded(self.ids, self.keys, self.counts)
+    def _encoded(self) -> EncodedText:
+        return EncodedText(self.ids, self._vocabulary)
 
-    def _joined(self, passes: tuple[PhraseSet, ...], n_threads: int) -> "Corpus":
+    def _join_phrases(self, passes: tuple[PhraseSet, ...], n_threads: int) -> "Corpus":
         """Return this text with the phrases of all these passes, some of which it may have had."""
         done = self._tokenizer.phrases
         if passes[: len(done)] != done:
@@ -156,16 +159,9 @@ class Corpus(Saveable):
     def __repr__(self) -> str:
         return f"<Corpus: {self.n_tokens:,} tokens, {len(self.keys):,} distinct>"
 
-    def count_words(self, min_count: int, max_vocab: int | None) -> int:
-        """Return how many of the first keys make the vocabulary; raise if none does."""
-        if self.n_tokens == 0:
-            raise ValueError("the corpus is empty: its source gave no tokens")
-        if self.counts[0] < min_count:
-            raise ValueError(
-                f"min_count={min_count} removes every word: the commonest, {self.keys[0]!r}, has "
-                f"a count of {self.counts[0]}; lower min_count or add text"
-            )
-        return min(int(np.count_nonzero(self.counts >= min_count)), max_vocab or len(self.keys))
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.keys, self.counts)
 
     def _state(self) -> State:
         return {
@@ -185,7 +181,9 @@ class Corpus(Saveable):
         ids = checked_array(state["ids"], np.int32, None)
         if counts.sum(dtype=float) > len(ids):
             raise ValueError("the counts do not fit the text")
-        return cls._of(Encoded(ids, keys, counts), Tokenizer.from_state(state["tokenizer"]))
+        return cls._of(
+            EncodedText(ids, Vocabulary(keys, counts)), Tokenizer.from_state(state["tokenizer"])
+        )
 
 
 def as_corpus(
@@ -193,7 +191,7 @@ def as_corpus(
     n_jobs: int | None,
     progress: Progress,
     client: Any = None,
-    rules: Tokenizer = PLAIN,
+    rules: Tokenizer = DEFAULT_TOKENIZER,
 ) -> Corpus:
     if hasattr(source, "tocsr") or hasattr(getattr(source, "matrix", None), "tocsr"):
         raise TypeError("this needs text; only GloVe trains on a matrix of counts")

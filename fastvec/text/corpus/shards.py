@@ -15,11 +15,12 @@ from fastvec.core.progress import Progress, progress_bar
 from fastvec.distributed.cluster import Cluster
 from fastvec.distributed.tree_reduce import tree_reduce
 from fastvec.io.files import is_url
+from fastvec.text.encoded_text import EncodedText, map_ids
 from fastvec.text.encoding import encode
 from fastvec.text.sources.file_splits import Span, cut_files
-from fastvec.text.sources.reading import Named, find_files, read_source
+from fastvec.text.sources.reading import FileName, find_files, read_source
 from fastvec.text.tokenizer import Tokenizer
-from fastvec.text.vocabulary import Encoded, ranked, renumbered
+from fastvec.text.word_counts import PackedCounts, sort_by_count
 
 NO_IDS = np.zeros(0, np.int32)
 
@@ -49,8 +50,8 @@ class Shards:
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         return [self.cluster.submit(function, shard, *arguments) for shard in self.futures]
 
-    def renumbered(self, rows: NDArray[np.int32]) -> "Shards":
-        return replace(self, futures=self.map(renumbered, self.cluster.submit(np.asarray, rows)))
+    def map_ids(self, rows: NDArray[np.int32]) -> "Shards":
+        return replace(self, futures=self.map(map_ids, self.cluster.submit(np.asarray, rows)))
 
     def checksum(self) -> int:
         """Return a number that depends on the order of the ids, but not on where shards end."""
@@ -72,14 +73,14 @@ def read_shards(
     progress: Progress,
     encoding: str = "utf-8",
     field: str | None = None,
-) -> tuple[Shards, Encoded]:
+) -> tuple[Shards, EncodedText]:
     """Return the text, and its vocabulary without any ids. Only that passes through the client."""
     cluster = Cluster(client)
     if hasattr(source, "to_delayed"):
         parts = cluster.client.compute(source.to_delayed())
     else:
         names = _find_everywhere(source, cluster)
-        parts = list(map(Named, names))
+        parts = list(map(FileName, names))
         if field is None and rules.alphabet is not None:
             n_readers = sum(cluster.workers.values())
             (parts,) = cluster.gather([cluster.submit(cut_files, names, encoding, n_readers)])
@@ -136,7 +137,9 @@ def _find(patterns: list[str]) -> Any:
         return error
 
 
-def _read(part: Any, rules: Tokenizer, fields: Any, encoding: str, field: str | None) -> Encoded:
+def _read(
+    part: Any, rules: Tokenizer, fields: Any, encoding: str, field: str | None
+) -> EncodedText:
     rules = replace(rules, **fields)
     if isinstance(part, Span):
         return encode(part.blocks(), rules, 1)
@@ -145,31 +148,31 @@ def _read(part: Any, rules: Tokenizer, fields: Any, encoding: str, field: str | 
     return encode(lines, rules, 1, encoding=encoding)
 
 
-def _stamp(piece: Encoded) -> tuple[int, int]:
+def _stamp(piece: EncodedText) -> tuple[int, int]:
     return len(piece.ids), zlib.crc32(piece.ids.data, zlib.crc32(piece.keys.text.data))
 
 
-def _vocabulary(piece: Encoded) -> Encoded:
+def _vocabulary(piece: EncodedText) -> EncodedText:
     return piece._replace(ids=NO_IDS)
 
 
-def _merge(*vocabularies: Encoded) -> Encoded:
+def _merge(*vocabularies: EncodedText) -> EncodedText:
     kinds = {part.keys.integer for part in vocabularies if len(part.keys)}
     if len(kinds) > 1:
         raise TypeError("tokens must be all strings or all integers, but this source has both")
     encoder = Encoder()
     for part in vocabularies:
         encoder.add(part.keys.text, part.keys.offsets, part.counts)
-    keys, counts, _ = ranked(*encoder.vocabulary(), True in kinds)
-    return Encoded(NO_IDS, keys, counts, any(part.split_natively for part in vocabularies))
+    vocabulary, _ = sort_by_count(PackedCounts.from_encoder(encoder), integer=True in kinds)
+    return EncodedText(NO_IDS, vocabulary, any(part.split_natively for part in vocabularies))
 
 
-def _renumber(piece: Encoded, stamp: tuple[int, int], merged: Encoded) -> NDArray[np.int32]:
+def _renumber(piece: EncodedText, stamp: tuple[int, int], merged: EncodedText) -> NDArray[np.int32]:
     if _stamp(piece) != stamp:
         raise ValueError(
             "a lost worker's text was read again, and has changed since the first time"
         )
-    return renumbered(piece.ids, merged.keys.find(piece.keys))
+    return map_ids(piece.ids, merged.keys.find(piece.keys))
 
 
 def _sums(ids: NDArray[np.int32]) -> tuple[int, int, int]:

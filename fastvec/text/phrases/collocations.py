@@ -14,8 +14,8 @@ from fastvec._native.keys.key_sort import sort_keys
 from fastvec._native.text.phrases import Scorer, Table, Tally, Text
 from fastvec.core.keys import Keys
 from fastvec.core.threads import map_threads, run_threads
+from fastvec.text.encoded_text import EncodedText
 from fastvec.text.phrases.phrase_set import PhraseSet, chunks, hashed
-from fastvec.text.vocabulary import Encoded
 
 N_HASHES = 1 << 32  # a table counts the keys whose high half is in its part of this range
 SLOT_BYTES = 16
@@ -42,7 +42,7 @@ class Finder:
     n_threads: int
     bar: Any
 
-    def find(self, text: Encoded) -> tuple[PhraseSet, Scored]:
+    def find(self, text: EncodedText) -> tuple[PhraseSet, Scored]:
         """Return the phrases of a text: hashed for joining, and spelled out with their scores."""
         words = hashed(text, text.keys.find(self.connectors), self.delimiter)
         n_threads = min(self.n_threads, max(1, len(chunks(len(text.ids)))))

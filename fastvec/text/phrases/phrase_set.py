@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder, renumber
 from fastvec._native.text.phrases import PhraseIndex, Text, join_line, phrase_filter, phrase_hashes
-from fastvec.core.keys import Keys
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.io.spill_array import SpillArray
-from fastvec.text.hashed_keys import HashedKeys, salt_of
-from fastvec.text.vocabulary import MAX_MEMORY, Encoded, appended, ranked
+from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText
+from fastvec.text.hashed_keys import HashedKeys, derive_salt
+from fastvec.text.vocabulary import Vocabulary
+from fastvec.text.word_counts import PackedCounts, add_counts, sort_by_count
 
 CHUNK_TOKENS = 1 << 17
 
 
-def join_passes(text: Encoded, passes: Iterable["PhraseSet"], n_threads: int) -> Encoded:
+def join_passes(text: EncodedText, passes: Iterable["PhraseSet"], n_threads: int) -> EncodedText:
     for phrases in passes:
         text = phrases.join(text, n_threads)
     return text
@@ -33,7 +34,7 @@ def chunks(n_tokens: int, n_chunks: int = 1) -> list[tuple[int, int]]:
     return [(start, min(start + step, n_tokens)) for start in range(0, n_tokens, step)]
 
 
-def hashed(text: Encoded, connector_rows: NDArray[np.int64], delimiter: str) -> Text:
+def hashed(text: EncodedText, connector_rows: NDArray[np.int64], delimiter: str) -> Text:
     keys = text.keys
     return Text(text.ids, keys.text, keys.offsets, connector_rows, delimiter.encode())
 
@@ -69,7 +70,7 @@ class PhraseSet:
     ) -> "PhraseSet":
         """Hash packed phrases. Equal phrases give equal sets."""
         packed_connectors = key_table.pack(list(connectors), False)
-        salt = salt_of(text, offsets, end_lengths, *packed_connectors)
+        salt = derive_salt(text, offsets, end_lengths, *packed_connectors)
         phrases = HashedKeys(salt, phrase_hashes(salt, text, offsets))
         hashed_connectors = HashedKeys.of(salt, *packed_connectors)
         bloom_filter = phrase_filter(salt, text, offsets)
@@ -107,7 +108,7 @@ class PhraseSet:
         connectors = self.connectors.index if self.connectors else None
         return join_line(keys, self._table, connectors, self.delimiter)
 
-    def join(self, text: Encoded, n_threads: int) -> Encoded:
+    def join(self, text: EncodedText, n_threads: int) -> EncodedText:
         """Return a text in which each phrase is one token. Of two that overlap, the left wins."""
         if text.keys.integer or not len(self):
             return text
@@ -127,7 +128,7 @@ class PhraseSet:
         changes = np.zeros((n_threads, n_words + len(self)), np.int64)
         places = np.zeros((n_threads, len(self), 2), np.int64)
         with (
-            SpillArray(np.int32, MAX_MEMORY) as spool,
+            SpillArray(np.int32, MAX_IDS_IN_MEMORY) as spool,
             map_threads(work, ranges(), range(n_threads)) as pieces,
         ):
             for piece in pieces:
@@ -138,11 +139,11 @@ class PhraseSet:
         used = np.flatnonzero(changes[:, n_words:].any(axis=0))
         finders = changes[:, n_words + used].argmax(axis=0)  # a thread that met each phrase
         spelled = words.spell(places[finders, used, 0], places[finders, used, 1])
-        keys, counts, new_ids = _vocabulary(text, changes.sum(axis=0), used, spelled, n_threads)
+        vocabulary, new_ids = _vocabulary(text, changes.sum(axis=0), used, spelled, n_threads)
         run_threads(
             lambda job: renumber(ids[slice(*job)], new_ids, True), chunks(len(ids)), n_threads
         )
-        return Encoded(ids, keys, counts, text.split_natively)
+        return text._replace(ids=ids, vocabulary=vocabulary)
 
     def state(self) -> State:
         return {
@@ -172,21 +173,21 @@ class PhraseSet:
 
 
 def _vocabulary(
-    text: Encoded,
+    text: EncodedText,
     changes: NDArray[np.int64],
     used: NDArray[np.int64],
     spelled: tuple[NDArray[np.uint8], NDArray[np.int64]],
     n_threads: int,
-) -> tuple[Keys, NDArray[np.int64], NDArray[np.int32]]:
+) -> tuple[Vocabulary, NDArray[np.int32]]:
     """Return the keys that remain, their counts, and the new id of each word and phrase.
 
     `used` are the rows of the phrases that were joined, and `spelled` is their packed text.
     """
     n_words, merged = len(text.keys), Encoder()
     phrases = merged.add(*spelled, changes[n_words + used])
-    remaining = text.keys.text, text.keys.offsets, text.counts + changes[:n_words]
-    vocabulary, words = appended(merged, remaining, n_threads)
-    keys, counts, ranks = ranked(*vocabulary, False)
+    remaining = PackedCounts(text.keys.text, text.keys.offsets, text.counts + changes[:n_words])
+    packed, words = add_counts(merged, remaining, n_threads)
+    vocabulary, ranks = sort_by_count(packed, integer=False)
     new_ids = np.zeros(len(changes), np.int32)
     new_ids[:n_words], new_ids[n_words + used] = ranks[words], ranks[phrases]
-    return keys, counts, new_ids
+    return vocabulary, new_ids

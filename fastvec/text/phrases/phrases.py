@@ -17,11 +17,11 @@ from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
 from fastvec.io.container import Saveable
 from fastvec.text.corpus.corpus import Corpus, as_corpus
-from fastvec.text.encoding import check_texts, encode, keys_of_few
+from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.phrases.collocations import Finder, Scored
-from fastvec.text.sources.columns import check_one_text_column, only_column
+from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
 from fastvec.text.sources.reading import Source
-from fastvec.text.tokenizer import Splitter, Tokenizer, WordList, word_list
+from fastvec.text.tokenizer import SplitFunction, Tokenizer, WordList, read_word_list
 
 THRESHOLDS = {"count": 10.0, "npmi": 0.5}
 ENGLISH = "a an and at by for from in of on or the to with without"
@@ -81,28 +81,30 @@ class Phrases(Options, Saveable):
         """Find the phrases and return the text with them joined, reading it once."""
         return self.transform(self._fit(source))
 
-    def transform(self, source: Source | Corpus, tokenizer: str | Splitter | None = None) -> Corpus:
+    def transform(
+        self, source: Source | Corpus, tokenizer: str | SplitFunction | None = None
+    ) -> Corpus:
         """Return a `Corpus` with the phrases joined. What is trained on it joins them in `embed`.
 
         Any other source is split as in `fit`, unless `tokenizer` says otherwise.
         """
-        rules, n_threads = self._rules().overridden(tokenizer), count_threads(self.n_jobs)
+        rules, n_threads = self._rules().with_overrides(tokenizer), count_threads(self.n_jobs)
         if not isinstance(source, Corpus):
             return as_corpus(source, self.n_jobs, self.progress, rules=rules)
         if tokenizer is not None:
             raise ValueError("a Corpus is split already, so it takes no tokenizer")
-        return source._joined(rules.phrases, n_threads)
+        return source._join_phrases(rules.phrases, n_threads)
 
     def apply(
-        self, lines: Iterable[str | Sequence[str]], tokenizer: str | Splitter | None = None
+        self, lines: Iterable[str | Sequence[str]], tokenizer: str | SplitFunction | None = None
     ) -> list[list[Any]]:
         """Return the tokens of each text or list of tokens, with the phrases joined."""
-        rules = self._rules().overridden(tokenizer)
-        if (few := keys_of_few(lines, rules)) is not None:
+        rules = self._rules().with_overrides(tokenizer)
+        if (few := tokenize_few(lines, rules)) is not None:
             return few
         if isinstance(lines, str):
             raise TypeError("apply takes a list or column of texts; for one, use phrases[text]")
-        lines = only_column(lines)
+        lines = unwrap_single_column(lines)
         check_texts(lines)
         check_one_text_column(lines)
         text = encode(lines, rules, count_threads(self.n_jobs), keep_empty_lines=True)
@@ -135,7 +137,7 @@ class Phrases(Options, Saveable):
     def _connectors(self) -> tuple[str, ...]:
         if isinstance(self.connector_words, str) and self.connector_words == "english":
             return tuple(ENGLISH.split())
-        words = word_list("connector_words", self.connector_words)
+        words = read_word_list("connector_words", self.connector_words)
         if not all(isinstance(word, str) for word in words):
             raise TypeError(f"connector_words must be strings; got {words!r:.100}")
         return words
@@ -145,7 +147,7 @@ class Phrases(Options, Saveable):
         self.check_options()
         connectors, n_threads = self._connectors(), count_threads(self.n_jobs)
         corpus = as_corpus(source, self.n_jobs, self.progress)
-        corpus.count_words(0, None)
+        corpus._vocabulary.check_not_empty()
         if corpus.keys.integer:
             raise TypeError("phrases join strings, and these tokens are integers; convert them")
         sets, found = corpus._tokenizer.phrases, list[Scored]()
@@ -161,7 +163,7 @@ class Phrases(Options, Saveable):
                 bar,
             )
             for _ in range(self.passes):
-                corpus = corpus._joined(sets, n_threads)
+                corpus = corpus._join_phrases(sets, n_threads)
                 phrases, scored = finder.find(corpus._encoded())
                 sets = (*sets, phrases)
                 found.append(scored)

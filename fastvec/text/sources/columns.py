@@ -17,7 +17,7 @@ TEXT_SHARE = 0.2  # of the tokens, as in a table with one text among five column
 TEXT_WORDS = 3  # a cell with fewer is more likely a name, such as "new york"
 
 
-def only_column(texts: Any) -> Any:
+def unwrap_single_column(texts: Any) -> Any:
     """Return the cells of a table or array that has one column, and anything else as it is.
 
     An array of numbers keeps its rows, each of which is a list of one integer token.
@@ -58,7 +58,7 @@ def check_one_text_column(rows: Any) -> None:
             )
 
 
-def check_not_texts(
+def check_tokens_are_not_texts(
     keys: Keys,
     words: Sequence[Any],
     ids: NDArray[np.int32] | slice,

@@ -17,7 +17,7 @@ from fastvec.io.files import (
     uncompressed_suffix,
 )
 from fastvec.io.paths import is_url
-from fastvec.text.sources.columns import check_one_text_column, only_column
+from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
 from fastvec.text.sources.records import file_field, record_field, table_field
 
 Source = PathLike | Iterable[Any]
@@ -27,7 +27,7 @@ MAX_RUN = 1 << 24  # bytes without ASCII white space
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 
 
-class Named(NamedTuple):
+class FileName(NamedTuple):
     """A file's name or URL as a path object. `pathlib` would fold the slashes of a URL."""
 
     name: str
@@ -53,7 +53,7 @@ def read_source(source: Source, field: str | None, encoding: str, blocks: bool) 
     if isinstance(source, str | os.PathLike):
         return _read_files([source], field, encoding, blocks)
     if field is None:
-        source = only_column(source)
+        source = unwrap_single_column(source)
         check_one_text_column(source)
     if hasattr(source, "columns"):
         return iter(table_field(source, field))

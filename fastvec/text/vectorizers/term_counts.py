@@ -17,7 +17,7 @@ from fastvec.core.state import State, checked_array, is_sorted
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.text.chinese import has_han, starts_han, too_long, unsegmented
 from fastvec.text.vectorizers.analyzer import Analyzer, Spans, strings
-from fastvec.text.vocabulary import merge, places
+from fastvec.text.word_counts import invert_order, merge_encoders
 
 
 def _noting_change(name: str) -> Callable[..., Any]:
@@ -195,13 +195,13 @@ def count_all(
 
     encoders = [Encoder() for _ in range(n_threads)]
     pieces = _analyze(analyzer, documents, encode, list(range(n_threads)), _HanRuns())
-    (text, offsets, totals), merged_ids = merge(encoders)
+    (text, offsets, totals), merged_ids = merge_encoders(encoders)
     encoders.clear()
     if not len(totals):
         raise ValueError("empty vocabulary: the documents hold no terms, or only stop words")
     least = min_df(sum(int(np.count_nonzero(ids < 0)) for _, ids in pieces))
     order = sort_keys(text, offsets, np.flatnonzero(totals >= least))
-    columns = places(order, len(totals))
+    columns = invert_order(order, len(totals))
     new_ids = [columns[ids] for ids in merged_ids]
     blocks = run_threads(lambda p: Rows(p[1], len(order), new_ids[p[0]]), pieces, n_threads)
     return blocks, Terms(text, offsets).take(order), totals[order]
@@ -220,7 +220,7 @@ def document_counts(blocks: list[Rows], n_terms: int, n_threads: int) -> NDArray
 
 
 def keep_columns(blocks: list[Rows], kept: NDArray[np.int64], n_terms: int, n_threads: int) -> None:
-    new_columns = places(kept, n_terms)
+    new_columns = invert_order(kept, n_terms)
     run_threads(lambda block: block.keep(new_columns, len(kept)), blocks, n_threads)
 
 

@@ -21,7 +21,7 @@ from fastvec.core.state import State, checked_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.container import HEADER_ERRORS
 from fastvec.linalg.norms import l2_normalize
-from fastvec.text.hashed_keys import HashedKeys, salt_of
+from fastvec.text.hashed_keys import HashedKeys, derive_salt
 from fastvec.vectors.subwords.shifted import mapped, subwords_from_state
 from fastvec.vectors.subwords.subwords import Subwords
 
@@ -79,7 +79,7 @@ class Override:
     def hashed(self) -> "Override":
         if isinstance(self.keys, HashedKeys):
             return self
-        salt = salt_of(self.keys.text, self.rows)
+        salt = derive_salt(self.keys.text, self.rows)
         return replace(self, keys=HashedKeys.of(salt, self.keys.text, self.keys.offsets))
 
     def state(self) -> State:

@@ -19,7 +19,7 @@ import fastvec as fv
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import unpack
-from fastvec.text import encoding, vocabulary
+from fastvec.text import encoding, word_counts
 from fastvec.text.sources import reading
 from tests.helpers import lines_of, topic_lines
 
@@ -113,7 +113,7 @@ def test_blocks_threads_and_spilling_change_nothing(tmp_path, monkeypatch, n_job
         (reading, "BLOCK_BYTES"),
         (encoding, "BLOCK_BYTES"),
         (encoding, "BATCH_TOKENS"),
-        (encoding, "MAX_MEMORY"),
+        (encoding, "MAX_IDS_IN_MEMORY"),
     ]:
         monkeypatch.setattr(module, name, 5000)
     texts = list(map(" ".join, lines))
@@ -296,12 +296,12 @@ def test_large_counts_are_ranked_too():
 @pytest.mark.parametrize("many", [2, 1000])
 @pytest.mark.parametrize("n_encoders", [1, 2, 5, 8])
 def test_vocabularies_merge_in_pairs(monkeypatch, rng, n_encoders, many):
-    monkeypatch.setattr(vocabulary, "MANY_KEYS", many)
+    monkeypatch.setattr(word_counts, "MIN_PARALLEL_KEYS", many)
     texts = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (n_encoders, 9)).tolist()
     encoders = [Encoder() for _ in texts]
     for encoder, letters in zip(encoders, texts, strict=True):
         encoder.add(*key_table.pack(letters, False), np.ones(9, np.int64))
-    (text, offsets, counts), ids = vocabulary.merge(encoders)
+    (text, offsets, counts), ids = word_counts.merge_encoders(encoders)
     keys = unpack(text, offsets)
     assert dict(zip(keys, counts, strict=True)) == Counter(np.ravel(texts).tolist())
     assert [[keys[i] for i in own] for own in ids] == [list(dict.fromkeys(t)) for t in texts]

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from fastvec.text.encoding import encode
 from fastvec.text.sources import file_splits
-from fastvec.text.sources.reading import Named, read_source
-from fastvec.text.tokenizer import PLAIN
+from fastvec.text.sources.reading import FileName, read_source
+from fastvec.text.tokenizer import DEFAULT_TOKENIZER
 
 PIECES = ["a", "é", "word ", " ", "\n", "\r\n", "\r", "\ufeff", "a long line " * 3]
 
@@ -19,7 +19,7 @@ def _short_spans(monkeypatch):
 
 
 def tokens(blocks):
-    text = encode(blocks, PLAIN, 1)
+    text = encode(blocks, DEFAULT_TOKENIZER, 1)
     return [text.keys[i] if i >= 0 else None for i in text.ids.tolist()]
 
 
@@ -38,8 +38,8 @@ def test_only_plain_utf8_is_cut(tmp_path):
         (tmp_path / name).write_bytes(data)
     plain, packed = (str(tmp_path / name) for name in files)
     assert len(file_splits.cut_files([plain], "UTF8", 4)) == 4
-    assert file_splits.cut_files([plain], "latin-1", 4) == [Named(plain)]
-    assert file_splits.cut_files([packed], "utf-8", 4) == [Named(packed)]
+    assert file_splits.cut_files([plain], "latin-1", 4) == [FileName(plain)]
+    assert file_splits.cut_files([packed], "utf-8", 4) == [FileName(packed)]
 
 
 def test_errors_are_those_of_the_whole_file(tmp_path):

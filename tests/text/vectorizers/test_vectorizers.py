@@ -23,7 +23,7 @@ from sklearn.pipeline import make_pipeline
 
 import fastvec as fv
 from fastvec.io.container import write_state
-from fastvec.text import vocabulary
+from fastvec.text import word_counts
 from fastvec.text.vectorizers import analyzer
 
 STORED = Path(__file__).parents[2] / "stored/format-1"
@@ -145,7 +145,7 @@ def test_weights_agree(norm, flipped):
 )
 def test_many_batches_on_threads(kind, options, rng, monkeypatch):
     monkeypatch.setattr(analyzer, "BATCH_CHARACTERS", 5000)
-    monkeypatch.setattr(vocabulary, "MANY_KEYS", 50)
+    monkeypatch.setattr(word_counts, "MIN_PARALLEL_KEYS", 50)
     documents = zipf_documents(rng, 150, 60) + zipf_documents(rng, 5, 3000)
     assert_agrees(kind, documents, documents[::-3], n_jobs=3, ngram_range=(1, 2), **options)
 
