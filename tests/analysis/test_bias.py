@@ -102,7 +102,7 @@ def test_weat_matches_its_definition(vectors):
     assert result.p_value == pytest.approx(np.mean(sums >= sums[0]))
     sampled = fv.bias.weat(vectors, [*x, "new"], y, a, b, n_permutations=900, skip_unknown=True)
     assert (sampled.p_value, sampled.missing) == (pytest.approx(result.p_value, abs=0.06), ["new"])
-    with pytest.raises(KeyError, match="new"):
+    with pytest.raises(KeyError, match="'new'"):
         fv.bias.weat(vectors, [*x, "new"], y, a, b)
 
 

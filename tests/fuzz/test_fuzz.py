@@ -23,14 +23,19 @@ def test_a_short_campaign_finds_nothing(target):
 
 
 def test_a_stored_model_without_any_one_value_works_or_is_refused(tmp_path):
+    n_cases = n_calls_that_worked = 0
     for number, (data, use) in enumerate(containers(tmp_path)):
         for damaged in omissions(data):
             (path := tmp_path / f"case{number}").unlink(missing_ok=True)
             path.write_bytes(damaged)
+            n_cases += 1
             with allowing_clear_errors():
                 for call in use(path, random.Random(0)):
                     with allowing_clear_errors():
                         call()
+                        n_calls_that_worked += 1
+    assert n_cases > 1000
+    assert n_calls_that_worked > 1000  # Many values are optional, so those files open and are used.
 
 
 @contextmanager

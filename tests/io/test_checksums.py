@@ -67,7 +67,7 @@ def test_a_mapped_file_is_checked_on_request(mapped, array, capsys):
         with pytest.raises(ValueError, match=f"large.fv.*{array}.*checksum"):
             fv.load(mapped, limit, verify=True)
     assert main(["info", str(mapped)]) != 0
-    assert "checksum" in capsys.readouterr().err
+    assert "their checksum" in capsys.readouterr().err
 
 
 def test_a_file_that_is_read_is_checked(mapped):

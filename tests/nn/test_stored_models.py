@@ -45,6 +45,7 @@ def test_whole(name):
 def test_an_edited_file_is_refused_or_still_works(name, tmp_path):
     with open(STORED / f"{name}.fv", "rb") as file:
         kind, state = read_state(file)
+    n_scored = n_refused = 0
     for *parents, leaf in places(state):
         edited = branch = copy.deepcopy(state)
         for parent in parents:
@@ -57,7 +58,10 @@ def test_an_edited_file_is_refused_or_still_works(name, tmp_path):
             try:
                 model = fv.load(tmp_path / "edited.fv")
             except ValueError:
+                n_refused += 1
                 continue
             assert "weights" not in parents or new.shape == old.shape
             if not {"tokenizer", "options", "integer"} & {*parents, leaf}:  # those change its input
                 assert not np.isnan(score(model, FILES[name][1])), (parents, leaf, new)
+                n_scored += 1
+    assert min(n_scored, n_refused) >= 10

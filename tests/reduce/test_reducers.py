@@ -168,6 +168,7 @@ def test_extreme_scales_give_finite_scores_or_an_error(model, scale, shape, rng)
     try:
         scores = model.fit(rows, np.arange(len(rows)) % 3).transform(rows)
     except ValueError as error:
+        assert scale != 1e-12  # No reducer has cause to refuse that.
         assert any(cause in str(error) for cause in ["too large", "constant", "NaN"])  # noqa: PT017
     else:
         assert np.isfinite(scores).all()

@@ -132,14 +132,17 @@ def test_any_labels_are_written_and_read_back(labels, separator):
     np.testing.assert_array_equal(cells.matrix, matrix)
 
 
-@given(st.text('12.,;" \n\ra', max_size=25))
-def test_any_text_is_read_or_refused(text):
-    try:
-        cells = read(text)
-    except ValueError:
-        return
-    assert np.isfinite(cells.matrix).all()
-    assert all(len(values) == len(cells.matrix) for _, values in cells.kept)
+def test_any_text_is_read_or_refused(rng):
+    n_read = 0
+    for _ in range(400):
+        try:
+            cells = read("".join(rng.choice(list('1122.,;" \n\ra'), rng.integers(25))))
+        except ValueError:
+            continue
+        n_read += 1
+        assert np.isfinite(cells.matrix).all()
+        assert all(len(values) == len(cells.matrix) for _, values in cells.kept)
+    assert 20 < n_read < 380
 
 
 def test_doubles_are_written_exactly(rng):

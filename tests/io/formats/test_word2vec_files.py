@@ -1,6 +1,8 @@
 import bz2
 import gzip
+import itertools
 import os
+import re
 import struct
 import zipfile
 
@@ -112,21 +114,29 @@ def test_spaces_inside_a_glove_key(load, tmp_path, key):
     assert fv.load(tmp_path / "copy") == loaded.subset([key, "b"])
 
 
-@given(
-    st.lists(st.text(" \n\t1.aé\ufeff\x1f", max_size=4), min_size=1, max_size=3, unique=True),
-    st.sampled_from(["text", "binary", "glove"]),
-)
-def test_a_key_loads_back_or_saving_refuses_it(tmp_path, keys, format):
-    vectors, path = fv.Vectors(keys, np.ones((len(keys), 1))), tmp_path / "file"
-    path.write_text("old")
-    try:
-        vectors.save(path, format)
-    except ValueError as error:
-        outcome = any(repr(key) in str(error) for key in keys) and path.read_text() == "old"
-    else:
-        outcome = fv.load(path) == vectors
-    assert outcome
-    assert os.listdir(tmp_path) == ["file"]
+@pytest.mark.parametrize("format", ["text", "binary", "glove"])
+def test_a_key_loads_back_or_saving_refuses_it(tmp_path, format):
+    path, outcomes = tmp_path / "file", set()
+
+    @given(
+        st.lists(st.text(" \n\t1.aé\ufeff\x1f", max_size=4), min_size=1, max_size=3, unique=True)
+    )
+    def save_and_load(keys):
+        vectors = fv.Vectors(keys, np.ones((len(keys), 1)))
+        path.write_text("old")
+        try:
+            vectors.save(path, format)
+        except ValueError as error:
+            outcomes.add("refused")
+            assert any(repr(key) in str(error) for key in keys)  # noqa: PT017
+            assert path.read_text() == "old"
+        else:
+            outcomes.add("saved")
+            assert fv.load(path) == vectors
+        assert os.listdir(tmp_path) == ["file"]
+
+    save_and_load()
+    assert outcomes == {"refused", "saved"}
 
 
 @pytest.mark.parametrize(
@@ -218,15 +228,23 @@ def test_keys_with_spaces_and_the_first_bad_row_in_a_file_of_many_blocks(
 
 
 @pytest.mark.filterwarnings("ignore:.*repeats")
-@pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.fv"])
-@given(data=st.data())
-def test_a_damaged_file_loads_or_raises_value_error(tmp_path, load, name, data):
+@pytest.mark.parametrize("name", ["v.txt", "v.bin"])
+def test_a_damaged_file_loads_or_is_refused_with_a_reason(tmp_path, load, name, rng):
     EXPECTED.save(tmp_path / name)
-    damaged = bytearray((tmp_path / name).read_bytes())
-    for _ in range(3):
-        damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
-    try:
-        loaded = load(bytes(damaged[: data.draw(st.sampled_from([None, None, -1, 9, 30]))]))
-        assert len(list(loaded)) == len(loaded.matrix)
-    except ValueError as error:
-        assert "file" in str(error) or "damaged" in str(error)  # noqa: PT017
+    whole = (tmp_path / name).read_bytes()
+    n_loaded, messages = 0, []
+    for place, size in itertools.product(range(len(whole)), [None, None, None, -1, 9]):
+        damaged = bytearray(whole)
+        damaged[place] = rng.integers(256)
+        try:
+            loaded = load(bytes(damaged[:size]))
+        except ValueError as error:
+            messages.append(str(error).removeprefix(f"cannot load {tmp_path / 'file'}: "))
+        else:
+            n_loaded += 1
+            assert loaded.matrix.shape == (len(list(loaded)), loaded.dim)
+            assert np.isfinite(loaded.matrix).all()
+    assert min(n_loaded, len(messages)) >= 10
+    assert [
+        text for text in messages if not re.match(r"it is |it goes on |its vectors |row \d", text)
+    ] == []

@@ -225,7 +225,9 @@ def test_it_warns_when_iterations_run_out():
 
 
 @each_layout
-@pytest.mark.parametrize(("bad", "message"), [(-1, "Negative"), (np.nan, "NaN"), (np.inf, "inf")])
+@pytest.mark.parametrize(
+    ("bad", "message"), [(-1, "Negative"), (np.nan, "NaN"), (np.inf, "infinity")]
+)
 def test_bad_values_are_refused_and_the_fit_is_kept(layout, bad, message):
     model, X = fv.NMF(2).fit(DIGITS), DIGITS.copy()
     before, X[7, 3] = model.components_, bad

@@ -226,7 +226,7 @@ def test_integer_tokens_stay_integers():
         ([Path("missing")], {}, FileNotFoundError, "missing"),
         ([["a", 1]], {}, TypeError, "all strings or all integers"),
         ([[1.5]], {}, TypeError, "1.5"),
-        ([[2**64]], {}, ValueError, "64"),
+        ([[2**64]], {}, ValueError, "64 signed bits"),
         ([1, 2], {}, TypeError, "a line must be"),
         (5, {}, TypeError, "iterable"),
         (["a"], {"tokenizer": "word"}, ValueError, "tokenizer must be one of"),

@@ -251,7 +251,7 @@ def test_a_damaged_file_is_refused(phrases, name, damage, tmp_path):
     (holder,) = (part for part in (first, first["phrases"], state["keys"]["0"]) if name in part)
     holder[name] = damage(holder[name])
     write_state(tmp_path / "phrases.fv", "Phrases", state)
-    with pytest.raises(ValueError, match=r"damaged|an array has"):
+    with pytest.raises(ValueError, match=r"is damaged|an array has"):
         list(fv.load(tmp_path / "phrases.fv").phrases_)
 
 
