@@ -100,7 +100,7 @@ def info(args: Namespace) -> Output:
         tokenizer = loaded._tokenizer
     facts |= {"keys": len(keys), "key_type": "int" if keys.integer else "str", "first": keys[:5]}
     facts["tokens"] = None if holder.counts is None else int(holder.counts.sum())
-    facts |= {"tokenizer": tokenizer.split, "lowercase": tokenizer.lowercase}
+    facts |= {"tokenizer": tokenizer.splitter.name, "lowercase": tokenizer.lowercase}
     if holder is not loaded:
         facts["options"] = loaded.get_params()
     return _described(facts)

@@ -205,7 +205,7 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
     elif args.update:
         rules = tokenizer_of(model.vectors_)
         if (
-            options.keys() - {"encoding", "field", *["tokenizer"] * (rules.split is None)}
+            options.keys() - {"encoding", "field", *["tokenizer"] * (not rules.splitter.is_known)}
             or joining
         ):
             raise ValueError(

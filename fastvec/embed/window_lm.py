@@ -221,7 +221,7 @@ class WindowLM(Trainer):
         """Return the tokens of another text, split as the training text was."""
         if not isinstance(source, Corpus):
             rules = tokenizer.or_whitespace()
-            lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
+            lines = read_source(source, field, encoding, blocks=rules.splits_natively)
             source = encode(lines, rules, count_threads(self.n_jobs), encoding=encoding)
             _check_tokens(keys, source)
         elif source._tokenizer.phrases != tokenizer.phrases:

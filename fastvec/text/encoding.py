@@ -17,16 +17,14 @@ from fastvec.core.threads import map_threads, run_threads
 from fastvec.io.spill_array import SpillArray
 from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText
 from fastvec.text.phrases.phrase_set import join_passes
-from fastvec.text.sources.reading import BLOCK_BYTES, Block, undecodable
-from fastvec.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
+from fastvec.text.sources.reading import Block, undecodable
+from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
 
 BATCH_TOKENS = 1 << 17
-CHINESE_CHARACTERS = 1 << 14  # in a batch, which takes about a millisecond to segment
 FEW_LINES = 64
 LITTLE_TEXT = 8000  # characters or tokens
-BETWEEN_STRINGS = b"\xff"  # in no UTF-8, so a string's own line breaks can stay mere spaces
 PLAIN_LINES = (str, list, tuple)
 
 Batch = Block | list[str] | Tokens
@@ -54,7 +52,7 @@ def encode(
             return encoder, encoder.encode_tokens(batch)
         ids = _encode_text(encoder, batch, tokenizer)
         if (ids >= 0).any():
-            found.update({str, Block} if tokenizer.alphabet else {str})
+            found.update({str, Block} if tokenizer.splits_natively else {str})
         return encoder, ids
 
     pieces = []
@@ -102,7 +100,7 @@ def tokenize_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
         if type(line) not in PLAIN_LINES or (size := size + len(line)) > LITTLE_TEXT:
             return None
     try:
-        return list(map(tokenizer.keys_of, lines))
+        return list(map(tokenizer.tokenize, lines))
     except (TypeError, UnicodeEncodeError):
         return None
 
@@ -122,9 +120,7 @@ def _naming_surrogates() -> Iterator[None]:
 
 def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:
     """Group lines in order. A caller's tokenizer runs here, on the caller's own thread."""
-    is_chinese = tokenizer.split == "chinese"
-    native = is_chinese or tokenizer.alphabet is not None
-    most = CHINESE_CHARACTERS if is_chinese else BLOCK_BYTES
+    most = tokenizer.splitter.batch_characters
     strings: list[str] = []
     tokens, size = Tokens(), 0
     for line in lines:
@@ -134,14 +130,13 @@ def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Itera
                 continue
             line = _as_line(line, encoding, empty="" if strings else [])
             kind = str if isinstance(line, str) else list
-        if kind is str and native:
+        if kind is str and most:
             if not strings and len(tokens):
                 yield tokens
                 tokens = Tokens()
             strings.append(line)
             if (size := size + len(line) + 1) >= most:
-                if is_chinese:
-                    tokenizer.segmented([])  # loads the dictionary once, not in each thread
+                tokenizer.splitter.load()
                 yield strings
                 strings, size = [], 0
         else:
@@ -175,13 +170,10 @@ def _as_line(line: Any, encoding: str, empty: Any) -> Any:
 
 
 def _encode_text(encoder: Encoder, batch: Block | list[str], tokenizer: Tokenizer) -> np.ndarray:
-    alphabet = tokenizer.alphabet or DEFAULT_TOKENIZER.alphabet
-    assert alphabet is not None
     if not isinstance(batch, Block):
-        if tokenizer.split == "chinese":
-            return encoder.encode_text(tokenizer.segmented(batch).encode(), alphabet, b"\n")
-        text = BETWEEN_STRINGS.join([*map(str.encode, batch), b""])
-        return encoder.encode_text(text, alphabet, BETWEEN_STRINGS)
+        return tokenizer.encode_lines(encoder, batch)
+    alphabet = tokenizer.splitter.alphabet
+    assert alphabet is not None
     try:
         return encoder.encode_text(batch.data, alphabet, b"\n\r")
     except UnicodeDecodeError as error:
@@ -206,7 +198,11 @@ def _spelled(
 ) -> tuple[PackedCounts, np.ndarray]:
     """Return the keys that tokens are stored under, and each token's id there (-1: dropped)."""
     text, offsets, counts = vocabulary
-    rows = np.zeros(0, np.int64) if integer else tokenizer.settled.misfits(text, offsets)
+    rows = (
+        np.zeros(0, np.int64)
+        if integer
+        else tokenizer.stable_characters.keys_with_other_characters(text, offsets)
+    )
     tokens = unpack(*key_table.gather(text, offsets[rows], offsets[rows + 1]))
     keys = list(map(tokenizer.spell, tokens))
     if keys == tokens:

@@ -49,7 +49,7 @@ class HashedDictionary:
         return cls(words, checked_array(state["lengths"], np.int64, None), counts)
 
 
-def hashed_dictionary(dictionary: Entries | HashedDictionary) -> HashedDictionary | None:
+def hash_dictionary(dictionary: Entries | HashedDictionary) -> HashedDictionary | None:
     """Return a user dictionary in the form that is saved, or None if it is empty."""
     if isinstance(dictionary, HashedDictionary):
         return dictionary
@@ -57,22 +57,21 @@ def hashed_dictionary(dictionary: Entries | HashedDictionary) -> HashedDictionar
 
 
 @lru_cache(maxsize=4)
-def segmenter(dictionary: Entries | HashedDictionary) -> Callable[[str], list[str]]:
-    """Return a function that splits a line."""
+def load_segmenter(dictionary: Entries | HashedDictionary) -> Callable[[str], list[str]]:
+    """Return jieba's `cut` function with a user dictionary. Pass it text after `fold_width`."""
     rjieba = import_extra("rjieba", "chinese")
     if isinstance(dictionary, HashedDictionary):
-        cut = _HashedSegmenter(rjieba.Jieba(), dictionary).cut
-    else:
-        cut = _load_entries(dictionary)[0].cut if dictionary else rjieba.cut
-    return lambda line: cut(fold_width(line))
+        return _HashedSegmenter(rjieba.Jieba(), dictionary).cut
+    return _load_entries(dictionary)[0].cut if dictionary else rjieba.cut
 
 
 @lru_cache(maxsize=4)
 def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
     """Return a jieba that has these entries, and their hashes with the counts that it gave them."""
-    jieba = import_extra("rjieba", "chinese").Jieba()  # Its words must reach no other corpus.
+    # The instance is a new one, since the added words must reach no other corpus.
+    jieba = import_extra("rjieba", "chinese").Jieba()
     fields = [fold_width(entry).split() for entry in filter(str.strip, entries)]
-    counts = {word: [_own_count(jieba, word), 0] for word, *_ in fields}
+    counts = {word: [_built_in_count(jieba, word), 0] for word, *_ in fields}
     for word, *rest in fields:
         given = int(rest[0]) if rest and rest[0].isdecimal() else None
         counts[word][1] = jieba.add_word(word, given, None)
@@ -82,8 +81,8 @@ def _load_entries(entries: Entries) -> tuple[Any, HashedDictionary]:
     return jieba, HashedDictionary(words, np.unique(np.diff(offsets)), table)
 
 
-def _own_count(jieba: Any, word: str) -> int:
-    """Return the count of a word in jieba's dictionary: what the total loses without it."""
+def _built_in_count(jieba: Any, word: str) -> int:
+    """Return a word's count in jieba's dictionary, from what the total loses without it."""
     if not jieba.has_word(word):
         return 0
     total = _total_count(jieba)
@@ -120,26 +119,29 @@ class _HashedSegmenter:
         self._missing_total = int(np.diff(dictionary.counts).sum())
         self._update_placeholder()
         # Many threads may cut at once, but words can be added only while none does.
-        self._entrance = threading.Lock()
-        self._finished = threading.Condition()
+        self._entry_lock = threading.Lock()
+        self._cut_finished = threading.Condition()
         self._n_cutting = 0
 
     def cut(self, text: str) -> list[str]:
-        index, lengths = self._dictionary.words.index, self._dictionary.lengths
+        """Add the dictionary's words that occur in a text to jieba, and then segment the text."""
+        index = self._dictionary.words.index
+        lengths = self._dictionary.lengths
         new_words = index.find_substrings(text.encode(), lengths, self._is_missing)
-        with self._entrance, self._finished:
+        with self._entry_lock, self._cut_finished:
             if new_words:
-                self._finished.wait_for(lambda: self._n_cutting == 0)
-                self._add(new_words)
+                self._cut_finished.wait_for(lambda: self._n_cutting == 0)
+                self._add_words(new_words)
             self._n_cutting += 1
         try:
             return self._jieba.cut(text)
         finally:
-            with self._finished:
+            with self._cut_finished:
                 self._n_cutting -= 1
-                self._finished.notify()
+                self._cut_finished.notify()
 
-    def _add(self, words: dict[int, str]) -> None:
+    def _add_words(self, words: dict[int, str]) -> None:
+        """Give jieba the words of these rows of the dictionary, with their counts."""
         for row, word in words.items():
             if self._is_missing[row]:  # Another thread may have added it meanwhile.
                 old_count, count = self._dictionary.counts[row].tolist()
@@ -149,5 +151,6 @@ class _HashedSegmenter:
         self._update_placeholder()
 
     def _update_placeholder(self) -> None:
+        """Give the placeholder the total count of the words that jieba still lacks."""
         # Entries can also lower counts. jieba's total is unsigned, and wraps around at 2**64.
         self._jieba.add_word(PLACEHOLDER, self._missing_total % 2**64, None)

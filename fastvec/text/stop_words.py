@@ -15,12 +15,12 @@ from fastvec.text.hashed_keys import HashedKeys
 
 INTEGER = re.compile(r"-?[0-9]+")
 
-Spelling = tuple[str | None, bool]
-"""The `split` and `lowercase` of a tokenizer, on which the key of a word depends."""
+Spelling = tuple[str, bool]
+"""A splitter's `spelling` and the `lowercase` option, on which the key of a word depends."""
 
 # Files number the spellings in this order, with integer tokens after them.
 SPELLINGS: list[Spelling] = [
-    (split, lowercase) for split in (None, "words", "chinese") for lowercase in (False, True)
+    (name, lowercase) for name in ("plain", "words", "chinese") for lowercase in (False, True)
 ]
 INTEGER_BIT = len(SPELLINGS)
 
@@ -37,12 +37,12 @@ class StopWords:
     spellings: NDArray[np.uint8] = field(compare=False)
 
     @classmethod
-    def of(
+    def from_words(
         cls, salt: bytes, words: Iterable[Key], keys: Mapping[Spelling, list[str]]
     ) -> "StopWords":
-        """Hash the `keys` that words have in each spelling, and the words that are integers."""
+        """Hash `keys`, the forms of `words` in each spelling, and the words that are integers."""
         packed = [key_table.pack(keys[spelling], False) for spelling in SPELLINGS]
-        packed.append(key_table.pack(_integers(words), True))
+        packed.append(key_table.pack(_integer_words(words), True))
         groups = [salted_hashes(salt, *group) for group in packed]
         hashes = np.unique(np.concatenate(groups))
         spellings = np.zeros(len(hashes), np.uint8)
@@ -50,16 +50,16 @@ class StopWords:
             spellings[np.searchsorted(hashes, group)] |= 1 << bit
         return cls(HashedKeys(salt, hashes), spellings)
 
-    def strings(self, split: object, lowercase: bool) -> HashedKeys:
+    def string_keys(self, spelling: str, lowercase: bool) -> HashedKeys:
         """Return the stop words as a tokenizer with these options spells them."""
-        spelling = split if split in ("words", "chinese") else None, lowercase
-        return self._with_bit(SPELLINGS.index(spelling))
+        return self._with_bit(SPELLINGS.index((spelling, lowercase)))
 
-    def integers(self) -> HashedKeys:
+    def integer_keys(self) -> HashedKeys:
         """Return the stop words of integer tokens."""
         return self._with_bit(INTEGER_BIT)
 
     def _with_bit(self, bit: int) -> HashedKeys:
+        """Return the keys that are stop words in the spelling that has this number."""
         return HashedKeys(self.keys.salt, self.keys.hashes[self.spellings & (1 << bit) != 0])
 
     def state(self) -> State:
@@ -71,7 +71,7 @@ class StopWords:
         return cls(keys, checked_array(state["spellings"], np.uint8, len(keys)))
 
 
-def _integers(words: Iterable[Key]) -> list[int]:
+def _integer_words(words: Iterable[Key]) -> list[int]:
     """Return the words that are 64-bit integers, or digits that spell one, as a file gives them."""
     numbers = (int(word) for word in words if INTEGER.fullmatch(str(word)))
     return [number for number in numbers if -(2**63) <= number < 2**63]

@@ -1,70 +1,235 @@
-"""How text becomes words."""
+"""`Tokenizer`: all the rules by which text becomes keys."""
 
-import copy
 import os
 import unicodedata
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import InitVar, dataclass, fields, replace
 from functools import cache, cached_property
 from itertools import filterfalse
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.text.alphabet import Alphabet, Kind, fold_width
+from fastvec._native.text.alphabet import Alphabet, Kind
+from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import SETS, Key, as_list, is_key
 from fastvec.core.state import State
-from fastvec.core.validation import check_choice
-from fastvec.io.files import PathLike, open_single
+from fastvec.io.files import open_single
+from fastvec.io.paths import PathLike
 from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
 from fastvec.text.phrases.phrase_set import PhraseSet
-from fastvec.text.segmenter import Entries, HashedDictionary, hashed_dictionary, segmenter
+from fastvec.text.segmenter import Entries, HashedDictionary
+from fastvec.text.splitters import (
+    ChineseSplitter,
+    SplitFunction,
+    Splitter,
+    UnknownSplitter,
+    WhitespaceSplitter,
+    WordSplitter,
+    make_splitter,
+    splitter_from_state,
+)
 from fastvec.text.stop_words import SPELLINGS, StopWords
 
-SplitFunction = Callable[[str], Iterable[Key]]
 WordList = Iterable[Key] | PathLike | None
 
-BUILT_IN = ["whitespace", "words", "chinese"]
-DEBRIS = "\ufeff\0"  # byte-order marks, also inside joined files, and fixed-width padding
+SPLITTER_OF_SPELLING = {
+    splitter.spelling: splitter
+    for splitter in (WhitespaceSplitter(), WordSplitter(), ChineseSplitter())
+}
 
 
-def _whitespace_kind(character: str) -> Kind:
-    return Kind.SPACE if character.isspace() or character in DEBRIS else Kind.LETTER
+@dataclass(frozen=True)
+class Tokenizer:
+    """Splits a line, spells each token, drops the stop words, and joins the phrases.
+
+    It is saved and pickled with every set of vectors, so it writes no word as readable text.
+
+    Attributes:
+        phrases: the phrases of each pass, in the order in which they are joined.
+        nfc: whether tokens are normalised to NFC. It is False only to look up another program's
+            keys, and so is never saved.
+    """
+
+    splitter: Splitter
+    lowercase: bool = False
+    stop_words: StopWords | None = None
+    old_user_dictionary: InitVar[Entries | HashedDictionary] = ()
+    phrases: tuple[PhraseSet, ...] = ()
+    nfc: bool = True
+
+    def __post_init__(self, old_user_dictionary: Entries | HashedDictionary) -> None:
+        """Convert the arguments of older pickles, which hold options in place of objects."""
+        if not isinstance(option := self.splitter, Splitter):
+            dictionary = old_user_dictionary if option == ChineseSplitter.name else None
+            splitter = UnknownSplitter() if option is None else make_splitter(option, dictionary)
+            object.__setattr__(self, "splitter", splitter)
+        if isinstance(self.stop_words, tuple):
+            object.__setattr__(self, "stop_words", hash_stop_words(self.stop_words))
+
+    @classmethod
+    def from_options(
+        cls,
+        tokenizer: str | SplitFunction,
+        lowercase: bool = False,
+        stop_words: WordList = None,
+        user_dictionary: WordList = None,
+    ) -> "Tokenizer":
+        """Check a user's options, and read the files that they name."""
+        words = read_word_list("stop_words", stop_words)
+        listed = read_word_list("user_dictionary", user_dictionary)
+        entries = tuple(entry for entry in listed if isinstance(entry, str))
+        if not all(map(is_key, words)) or len(entries) < len(listed):
+            raise TypeError(
+                f"stop_words and user_dictionary must list words; got {(words, listed)!r:.100}"
+            )
+        splitter = make_splitter(tokenizer, None if user_dictionary is None else entries)
+        return cls(splitter, bool(lowercase), hash_stop_words(words))
+
+    def or_whitespace(self) -> "Tokenizer":
+        """Return this tokenizer, with white space in place of an unknown way to split."""
+        return self if self.splitter.is_known else self.with_overrides(WhitespaceSplitter.name)
+
+    def with_overrides(
+        self, tokenizer: str | SplitFunction | None, lowercase: bool | None = None
+    ) -> "Tokenizer":
+        """Return this tokenizer with a user's options in place of its own. None changes nothing.
+
+        Making a tokenizer takes longer than embedding a short text, so the results are cached,
+        except for functions.
+        """
+        if tokenizer is None and lowercase is None:
+            return self
+        if not (tokenizer is None or isinstance(tokenizer, str)):
+            return self._apply_overrides(tokenizer, lowercase)
+        if (tokenizer, lowercase) not in self._variants:
+            self._variants[tokenizer, lowercase] = self._apply_overrides(tokenizer, lowercase)
+        return self._variants[tokenizer, lowercase]
+
+    def _apply_overrides(
+        self, tokenizer: str | SplitFunction | None, lowercase: bool | None
+    ) -> "Tokenizer":
+        """Do the work of `with_overrides`. Naming the splitter in use keeps its dictionary."""
+        splitter = self.splitter
+        if tokenizer is not None and tokenizer != splitter.name:
+            splitter = make_splitter(tokenizer)
+        lowercase = self.lowercase if lowercase is None else bool(lowercase)
+        return replace(self, splitter=splitter, lowercase=lowercase)
+
+    @cached_property
+    def _variants(self) -> dict[tuple[str | None, bool | None], "Tokenizer"]:
+        """The cache of `with_overrides`."""
+        return {}
+
+    @cached_property
+    def splits_natively(self) -> bool:
+        """Whether the native kernel splits text, so that files need not be decoded first."""
+        return self.splitter.alphabet is not None
+
+    @cached_property
+    def stable_characters(self) -> Alphabet:
+        """The characters that `spell` never changes. Tokens of only these can skip it."""
+        return _stable_characters(self.splitter.spelling, self.lowercase)
+
+    @cached_property
+    def stop_keys(self) -> HashedKeys:
+        """The stop words as this tokenizer spells them."""
+        if not self.stop_words:
+            return HashedKeys(bytes(SALT_BYTES), np.zeros(0, np.int64))
+        return self.stop_words.string_keys(self.splitter.spelling, self.lowercase)
+
+    def is_stop_word(
+        self, text: NDArray[np.uint8], offsets: NDArray[np.int64], integer: bool
+    ) -> NDArray[np.bool_]:
+        """Return whether each packed key is a stop word."""
+        keys = self.stop_words.integer_keys() if integer and self.stop_words else self.stop_keys
+        return keys.find(text, offsets) >= 0
+
+    def tokenize(self, line: str | Iterable[str]) -> list[str]:
+        """Return the keys of one text or list of strings. `encode` gives the same for many."""
+        tokens = self.split_line(line) if isinstance(line, str) else line
+        keys = self.stable_characters.respell(tokens, self.spell)
+        if self.stop_words:
+            keys = list(filterfalse(self.stop_keys.index.__contains__, keys))
+        for phrases in self.phrases:
+            keys = phrases.join_line(keys)
+        return keys
+
+    def split_line(self, line: str) -> Iterable[Key]:
+        """Return the tokens of a line, not yet spelled. Python code gets the line in NFC."""
+        if not self.splits_natively:
+            line = self._to_nfc(line.removeprefix("\ufeff"))
+        return self.splitter.split(line)
+
+    def encode_lines(self, encoder: Encoder, lines: list[str]) -> NDArray[np.int32]:
+        """Split many lines as `split_line` does, and return the tokens' ids in `encoder`."""
+        if not self.splits_natively:
+            lines = list(map(self._to_nfc, lines))
+        return self.splitter.encode_lines(encoder, lines)
+
+    def spell(self, token: str) -> str:
+        """Return the key that a token is stored under, or "" if the token is no word."""
+        key = self.normalize(token)
+        return key if self.splitter.is_word(key) else ""
+
+    def normalize(self, token: str) -> str:
+        """Apply the rules of letter case and Unicode form."""
+        token = token.lower() if self.lowercase else token
+        return token if token.isascii() else self._to_nfc(self.splitter.respell(token))
+
+    def _to_nfc(self, text: str) -> str:
+        return unicodedata.normalize("NFC", text) if self.nfc else text
+
+    def __getstate__(self) -> State:
+        """Pickle and copy the fields without the cached properties."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return an array of each part that may lie in a mapped file."""
+        arrays: list[np.ndarray] = [phrases.end_lengths for phrases in self.phrases]
+        if self.stop_words:
+            arrays.append(self.stop_words.spellings)
+        return arrays + self.splitter.arrays()
+
+    def state(self) -> State:
+        """Return what a file holds. Every file has all five entries, whatever its splitter."""
+        state = {
+            "split": None,
+            "lowercase": self.lowercase,
+            "stop_words": self.stop_words.state() if self.stop_words else [],
+            "user_dictionary": [],
+            "phrases": {str(i): phrases.state() for i, phrases in enumerate(self.phrases)},
+        }
+        return state | self.splitter.state()
+
+    @classmethod
+    def from_state(cls, state: State) -> "Tokenizer":
+        words = state["stop_words"]
+        stop_words: StopWords | None
+        if isinstance(words, dict):
+            stop_words = StopWords.from_state(words)
+        elif isinstance(words, list) and all(map(is_key, words)):
+            stop_words = hash_stop_words(tuple(words))  # Files of format 1 spell them out.
+        else:
+            raise ValueError("the stop words are damaged")
+        passes = state.get("phrases", {})
+        phrases = tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
+        splitter = splitter_from_state(state)
+        return cls(splitter, bool(state["lowercase"]), stop_words, phrases=phrases)
 
 
-def _words_kind(character: str) -> Kind:
-    if character.isalnum():
-        return Kind.LETTER
-    if character in "'’_\u00ad\u200c\u200d":  # apostrophes, soft hyphen, zero-width joiners
-        return Kind.JOINER
-    return Kind.MARK if unicodedata.category(character).startswith("M") else Kind.SPACE
+DEFAULT_TOKENIZER = Tokenizer(WhitespaceSplitter())
+UNKNOWN_TOKENIZER = Tokenizer(UnknownSplitter())
 
 
-@cache
-def _alphabet(name: str) -> Alphabet:
-    return Alphabet({"whitespace": _whitespace_kind, "words": _words_kind}[name])
-
-
-def stands_alone(character: str) -> bool:
-    """Say whether NFC surely never merges this character into an earlier one, or moves it."""
-    is_jamo = "\u1100" <= character <= "\u11ff"
-    category = unicodedata.category(character)
-    return character <= "\uffff" and not is_jamo and category not in ("Mn", "Mc", "Me", "Cs")
-
-
-@cache
-def _settled(split: str | None, lowercase: bool) -> Alphabet:
-    spell = Tokenizer(split, lowercase).spell
-    return Alphabet(lambda c: Kind.LETTER if stands_alone(c) and spell(c) == c else Kind.SPACE)
-
-
-def read_word_list(name: str, words: WordList) -> tuple[Any, ...]:
-    """Return the given words, or the lines of the given file."""
+def read_word_list(name: str, words: WordList) -> tuple[Key, ...]:
+    """Return the given words, or the lines of the given file. `name` is the option, for errors."""
+    if words is None:
+        return ()
     if hasattr(words, "columns"):
         raise TypeError(f"{name} must be a list of words; got a table, so pick its column")
-    if words is None or (isinstance(words, Iterable) and not isinstance(words, str)):
-        return tuple(() if words is None else as_list(words) if isinstance(words, SETS) else words)
+    if isinstance(words, Iterable) and not isinstance(words, str):
+        return tuple(as_list(words) if isinstance(words, SETS) else words)
     try:
         with open_single(words) as (_, file):
             lines = file.read().decode("utf-8-sig").splitlines()
@@ -75,235 +240,36 @@ def read_word_list(name: str, words: WordList) -> tuple[Any, ...]:
     return tuple(filter(None, map(str.strip, lines)))
 
 
-def _by_value(function: SplitFunction) -> Any:
-    """Return what pickles as a function's own code, or else None: an unknown tokenizer."""
-    import pickle
+def hash_stop_words(words: tuple[Key, ...], salt: bytes | None = None) -> StopWords | None:
+    """Return the hashes of stop words in every spelling, or None if there are no words.
 
-    from joblib import wrap_non_picklable_objects
-
-    wrapped = wrap_non_picklable_objects(function, keep_wrapper=False)
-    try:
-        pickle.dumps(wrapped)
-    except (pickle.PicklingError, AttributeError, TypeError):  # it holds a lock or a native object
-        return None
-    return wrapped
-
-
-def hash_stop_words(words: tuple[Key, ...], salt: bytes) -> StopWords | None:
-    """Return the hashes of stop words in every spelling, or None if there are none."""
+    The salt is random unless one is given.
+    """
     if not words:
         return None
     strings = [word for word in words if isinstance(word, str)]
-    with_folded = [*{*strings, *map(fold_width, strings)}]  # The Chinese segmenter folds its text.
     keys = {}
-    for split, lowercase in SPELLINGS:
-        normalize = Tokenizer(split, lowercase).normalize
-        keys[split, lowercase] = [*map(normalize, with_folded if split == "chinese" else strings)]
-    return StopWords.of(salt, words, keys)
+    for spelling, lowercase in SPELLINGS:
+        splitter = SPLITTER_OF_SPELLING[spelling]
+        forms = {*strings, *map(splitter.fold, strings)}  # as a ready token, and from a text
+        keys[spelling, lowercase] = list(map(Tokenizer(splitter, lowercase).normalize, forms))
+    return StopWords.from_words(salt or os.urandom(SALT_BYTES), words, keys)
 
 
-@dataclass(frozen=True)
-class Tokenizer:
-    """A way to split text, the spelling rules for each token, and the phrases to join then.
-
-    It is saved and pickled with every set of vectors, so it writes no word as readable text.
-    """
-
-    split: str | SplitFunction | None = "whitespace"  # None if it is unknown
-    lowercase: bool = False
-    stop_words: StopWords | None = None
-    user_dictionary: Entries | HashedDictionary = ()
-    phrases: tuple[PhraseSet, ...] = ()  # one for each pass
-    nfc: bool = True  # False only to look up another program's keys, and so never saved
-
-    def __post_init__(self) -> None:
-        if isinstance(self.stop_words, tuple):  # Pickles from the time of format 1 have the words.
-            hashed = hash_stop_words(self.stop_words, os.urandom(SALT_BYTES))
-            object.__setattr__(self, "stop_words", hashed)
-
-    @classmethod
-    def of(
-        cls,
-        split: str | SplitFunction | None,
-        lowercase: bool = False,
-        stop_words: WordList = None,
-        user_dictionary: WordList = None,
-    ) -> "Tokenizer":
-        """Check a caller's options, and read the files that they name."""
-        if split is not None and not callable(split):
-            check_choice("tokenizer", split, BUILT_IN)
-        if user_dictionary is not None and split != "chinese":
-            raise ValueError('user_dictionary needs tokenizer="chinese"')
-        lists = (
-            read_word_list("stop_words", stop_words),
-            read_word_list("user_dictionary", user_dictionary),
-        )
-        if not (all(map(is_key, lists[0])) and all(isinstance(word, str) for word in lists[1])):
-            raise TypeError(f"stop_words and user_dictionary must list words; got {lists!r:.100}")
-        return cls(
-            split, bool(lowercase), hash_stop_words(lists[0], os.urandom(SALT_BYTES)), lists[1]
-        )
-
-    def or_whitespace(self) -> "Tokenizer":
-        """Return these rules, with white space in place of an unknown way to split."""
-        return self if self.split else self.with_overrides("whitespace")
-
-    def with_overrides(
-        self, split: str | SplitFunction | None, lowercase: bool | None = None
-    ) -> "Tokenizer":
-        """Return these rules with what a caller gives in their place. None changes nothing."""
-        if split is None and lowercase is None:
-            return self
-        # Making rules takes longer than a short text does, so those of plain names are kept.
-        kept = self._variants if split is None or type(split) is str else {}
-        key = split if type(split) is str else None, lowercase
-        if key not in kept:
-            kept[key] = replace(
-                self,
-                split=self.split if split is None else Tokenizer.of(split).split,
-                lowercase=self.lowercase if lowercase is None else bool(lowercase),
-            )
-        return kept[key]
-
-    @cached_property
-    def _variants(self) -> dict[tuple[str | None, bool | None], "Tokenizer"]:
-        return {}
-
-    @cached_property
-    def alphabet(self) -> Alphabet | None:
-        """What the native splitter needs, or None if Python code must do the splitting."""
-        return _alphabet(self.split) if self.split in ("whitespace", "words") else None
-
-    @cached_property
-    def settled(self) -> Alphabet:
-        """`spell` leaves a token of these letters as it is, so that few need to go through it."""
-        return _settled(self.split if isinstance(self.split, str) else None, self.lowercase)
-
-    @cached_property
-    def stop_keys(self) -> HashedKeys:
-        """The stop words as these rules spell them."""
-        if not self.stop_words:
-            return HashedKeys(bytes(SALT_BYTES), np.zeros(0, np.int64))
-        return self.stop_words.strings(self.split, self.lowercase)
-
-    def is_stop_word(
-        self, text: NDArray[np.uint8], offsets: NDArray[np.int64], integer: bool
-    ) -> NDArray[np.bool_]:
-        """Mark the stop words among packed keys."""
-        keys = self.stop_words.integers() if integer and self.stop_words else self.stop_keys
-        return keys.find(text, offsets) >= 0
-
-    def keys_of(self, line: str | Iterable[str]) -> list[str]:
-        """Return the keys of one text or list of strings. `encode` gives the same for many."""
-        tokens = self.split_line(line) if isinstance(line, str) else line
-        keys = self.settled.mended(tokens, self.spell)
-        if self.stop_words:
-            keys = list(filterfalse(self.stop_keys.index.__contains__, keys))
-        for phrases in self.phrases:
-            keys = phrases.join_line(keys)
-        return keys
-
-    def split_line(self, line: str) -> Iterable[Key]:
-        if self.alphabet:
-            return self.alphabet.tokens(line)
-        tokens = self._splitter(self._composed(line.removeprefix("\ufeff")))
-        if isinstance(tokens, str) or not isinstance(tokens, Iterable):
-            raise TypeError(f"a tokenizer must return a list of tokens; got {tokens!r:.60}")
-        return as_list(tokens) if isinstance(tokens, SETS) else tokens
-
-    def segmented(self, lines: list[str]) -> str:
-        """Return Chinese lines as one text with spaces between the words.
-
-        One call serves them all, since the segmenter lets other threads run while it works.
-        """
-        text = "\n".join([self._composed(line).replace("\n", " ") for line in lines])
-        return " ".join(self._splitter(text + "\n"))  # type: ignore[arg-type]
-
-    def spell(self, token: str) -> str:
-        """Return the key that a token is stored under, or nothing if it is no word."""
-        key = self.normalize(token)
-        return "" if self.split == "chinese" and not any(map(str.isalnum, key)) else key
-
-    def normalize(self, token: str) -> str:
-        """Apply the rules of case and Unicode form."""
-        token = token.lower() if self.lowercase else token
-        if token.isascii():
-            return token
-        if self.split == "words":
-            token = token.replace("’", "'").replace("\u00ad", "")
-        return self._composed(token)
-
-    def _composed(self, text: str) -> str:
-        return unicodedata.normalize("NFC", text) if self.nfc else text
-
-    @cached_property
-    def _splitter(self) -> SplitFunction:
-        if callable(self.split):
-            return self.split
-        if self.split is None:
-            raise ValueError(
-                "the tokenizer is unknown, as it is for vectors from token lists, from another "
-                'program, or saved with a function; pass tokenizer= ("whitespace", "words", '
-                '"chinese" or a function), or lists of tokens'
-            )
-        return segmenter(self.user_dictionary)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        import pickle
-
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        try:
-            pickle.dumps(self.split)
-        except (pickle.PicklingError, AttributeError, TypeError):  # a lambda, say
-            fields["split"] = _by_value(fields["split"])
-        fields["user_dictionary"] = hashed_dictionary(self.user_dictionary) or ()
-        return Tokenizer, tuple(fields.values())
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Tokenizer":
-        """Copy the hashes, which may lie in a file, and share the function."""
-        names = "stop_words", "user_dictionary", "phrases"
-        return replace(self, **{name: copy.deepcopy(getattr(self, name), memo) for name in names})
-
-    def arrays(self) -> list[np.ndarray]:
-        """Return an array of each part that may lie in a mapped file."""
-        arrays: list[np.ndarray] = [phrases.end_lengths for phrases in self.phrases]
-        if self.stop_words:
-            arrays.append(self.stop_words.spellings)
-        if isinstance(self.user_dictionary, HashedDictionary):
-            arrays.append(self.user_dictionary.counts)
-        return arrays
-
-    def state(self) -> State:
-        """Return what a file can hold. A function is code, so it is never saved."""
-        dictionary = hashed_dictionary(self.user_dictionary)
-        return {
-            "split": None if callable(self.split) else self.split,
-            "lowercase": self.lowercase,
-            "stop_words": self.stop_words.state() if self.stop_words else [],
-            "user_dictionary": dictionary.state() if dictionary else [],
-            "phrases": {str(i): phrases.state() for i, phrases in enumerate(self.phrases)},
-        }
-
-    @staticmethod
-    def from_state(state: State) -> "Tokenizer":
-        # Files of format 1 have lists of words in place of both kinds of hashes.
-        stop_words, dictionary = state["stop_words"], state["user_dictionary"]
-        plain = Tokenizer.of(
-            state["split"],
-            state["lowercase"],
-            None if isinstance(stop_words, dict) else list(stop_words),
-            None if isinstance(dictionary, dict) else list(dictionary) or None,
-        )
-        passes = state.get("phrases", {})
-        parts: State = {
-            "phrases": tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
-        }
-        if isinstance(stop_words, dict):
-            parts["stop_words"] = StopWords.from_state(stop_words)
-        if isinstance(dictionary, dict):
-            parts["user_dictionary"] = HashedDictionary.from_state(dictionary)
-        return replace(plain, **parts)
+def never_combines(character: str) -> bool:
+    """Return whether NFC surely never merges this character into an earlier one, or moves it."""
+    is_jamo = "\u1100" <= character <= "\u11ff"
+    category = unicodedata.category(character)
+    return character <= "\uffff" and not is_jamo and category not in ("Mn", "Mc", "Me", "Cs")
 
 
-DEFAULT_TOKENIZER = Tokenizer()
-UNKNOWN_TOKENIZER = Tokenizer(None)
+@cache
+def _stable_characters(spelling: str, lowercase: bool) -> Alphabet:
+    """Return an alphabet whose letters are the characters that these options never change."""
+    spell = Tokenizer(SPLITTER_OF_SPELLING[spelling], lowercase).spell
+
+    def classify(character: str) -> Kind:
+        is_stable = never_combines(character) and spell(character) == character
+        return Kind.LETTER if is_stable else Kind.SPACE
+
+    return Alphabet(classify)

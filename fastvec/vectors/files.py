@@ -51,7 +51,7 @@ def save(table: VectorTable, path: PathLike, format: str | None) -> None:
     elif format == "projector":
         projector.write(path, keys, values)
     elif format == "model2vec":
-        words = rules.split in ("words", "chinese")
+        words = rules.splitter.drops_punctuation
         model2vec.write(path, keys, values, words=words, lowercase=rules.lowercase)
     else:
         word2vec.check_keys(keys, format, allow_spaces=format in ("glove", "spacy"))

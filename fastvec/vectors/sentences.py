@@ -16,7 +16,8 @@ from fastvec.linalg.pooling import mean_rows
 from fastvec.text.chinese import check_segmented, has_han, may_be_clause
 from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
-from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, SplitFunction, Tokenizer
+from fastvec.text.splitters import FunctionSplitter, SplitFunction
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.storage import VectorTable
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
@@ -49,7 +50,9 @@ def embed(
 ) -> NDArray[np.float32]:
     check_choice("weighting", weighting, ["mean", "sif"])
     keys, n_threads = table.keys(), count_threads(n_jobs)
-    if type(texts) is not list and (rules.split or not _is_column_of_tokens(texts, keys)):
+    if type(texts) is not list and (
+        rules.splitter.is_known or not _is_column_of_tokens(texts, keys)
+    ):
         texts = unwrap_single_column(texts)
     text = _read(texts, rules, n_threads)
     if text.words and isinstance(text.words[0], str) == keys.integer:
@@ -58,7 +61,9 @@ def embed(
     has_unknown = -1 in rows.tolist()
     if has_unknown:
         _check_segmented(keys, text, rows)
-        if not text.split_natively and not (callable(rules.split) and _are_strings(texts)):
+        if not text.split_natively and not (
+            isinstance(rules.splitter, FunctionSplitter) and _are_strings(texts)
+        ):
             n_rows = len(text.offsets) - 1
             check_tokens_are_not_texts(keys, text.words, text.ids, n_rows, bool(table._subwords))
         if rules.phrases and not table._subwords:
@@ -78,7 +83,7 @@ def embed(
 def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
     if (lines := tokenize_few(texts, rules)) is not None:
         offsets = np.array([0, *accumulate(map(len, lines))], np.int64)
-        split_natively = rules.alphabet is not None and str in map(type, texts)
+        split_natively = rules.splits_natively and str in map(type, texts)
         return Texts(list(chain(*lines)), IN_ORDER, offsets, split_natively)
     check_texts(texts)
     text = encode(texts, rules, n_threads, keep_empty_lines=True)

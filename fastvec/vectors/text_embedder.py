@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastvec.core.keys import SETS, as_list
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.text.tokenizer import SplitFunction
+from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.vectors import Vectors
 
 

@@ -13,7 +13,7 @@ from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.files import PathLike
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
-from fastvec.text.tokenizer import SplitFunction
+from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.analogy import METHODS, rank
 from fastvec.vectors.storage import VectorTable, check_not_vanished
 from fastvec.vectors.subwords.subwords import Subwords

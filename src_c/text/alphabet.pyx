@@ -76,7 +76,7 @@ cdef class Alphabet:
                 found.append(PyUnicode_DecodeUTF8(data + spans[i].start, spans[i].length, NULL))
         return found
 
-    def misfits(self, const uint8_t[::1] text, const int64_t[::1] offsets):
+    def keys_with_other_characters(self, const uint8_t[::1] text, const int64_t[::1] offsets):
         """Return the rows of the packed keys that hold anything but letters."""
         cdef Py_ssize_t row, i, n = 0, n_keys = check_offsets(text, offsets)
         cdef uint32_t code
@@ -97,8 +97,8 @@ cdef class Alphabet:
                     i += width
         return found[:n]
 
-    def mended(self, tokens, mend):
-        """Return a list of strings, with `mend(token)` for each misfit, and none that is empty."""
+    def respell(self, tokens, spell):
+        """Return a list of strings, with `spell(token)` for each misfit, and none that is empty."""
         cdef str token
         cdef Py_UCS4 code
         found = []
@@ -107,13 +107,13 @@ cdef class Alphabet:
             for code in token:
                 if kind_of(&self.table, code) != LETTER:
                     token.encode()  # which refuses half of a character
-                    token = mend(token)
+                    token = spell(token)
                     break
             if token:
                 found.append(token)
         return found
 
-    def letters(self, text):
+    def keep_letters(self, text):
         """Return a string without what is not a letter."""
         cdef Py_ssize_t i, n = 0, length = str.__len__(text)
         cdef Py_UCS4* codes = PyUnicode_AsUCS4Copy(text)

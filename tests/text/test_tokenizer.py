@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import fastvec as fv
 from fastvec.text import encoding
-from fastvec.text.tokenizer import Tokenizer, stands_alone
+from fastvec.text.splitters import ChineseSplitter
+from fastvec.text.tokenizer import Tokenizer, never_combines
 from tests.helpers import lines_of
 
 texts = st.text("aAeÉΣİ’'_-1 \n\r\0\u00ad\u0301\u095b\u1100\u1161北京大学，Ａ😀", max_size=20)
@@ -20,7 +21,7 @@ lines = st.lists(texts | st.lists(texts, max_size=4), max_size=6)
 @pytest.mark.parametrize("split", ["whitespace", "words", "chinese", str.split])
 @given(lines, st.booleans(), st.lists(st.sampled_from(["a", "E\u0301", "北京", 7])))
 def test_a_line_alone_is_split_and_spelled_as_among_many(split, lines, lowercase, stop_words):
-    rules = Tokenizer.of(split, lowercase, stop_words)
+    rules = Tokenizer.from_options(split, lowercase, stop_words)
     expected = []
     for line in lines:
         tokens = rules.split_line(line) if isinstance(line, str) else line
@@ -31,16 +32,16 @@ def test_a_line_alone_is_split_and_spelled_as_among_many(split, lines, lowercase
     assert text.counts.sum() == sum(map(len, expected))
 
 
-def test_no_character_that_stands_alone_composes_with_an_earlier_one():
+def test_no_character_that_never_combines_composes_with_an_earlier_one():
     for character in map(chr, range(sys.maxunicode + 1)):
-        assert not (unicodedata.combining(character) and stands_alone(character))
+        assert not (unicodedata.combining(character) and never_combines(character))
         parts = unicodedata.normalize("NFD", character)
         if len(parts) > 1 and unicodedata.normalize("NFC", parts) == character:
-            assert not stands_alone(parts[-1])
+            assert not never_combines(parts[-1])
 
 
 def test_chinese_is_segmented_on_threads_as_line_by_line(monkeypatch):
-    monkeypatch.setattr(encoding, "CHINESE_CHARACTERS", 40)
+    monkeypatch.setattr(ChineseSplitter, "batch_characters", 40)
     lines = [f"第{i}个学生\r\n来到北京大学" + "读书" * (i % 3) for i in range(200)]
     expected = [[word for word in rjieba.cut(line) if word.strip()] for line in lines]
     assert lines_of(fv.Corpus(lines, tokenizer="chinese", n_jobs=3)) == expected

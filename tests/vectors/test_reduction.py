@@ -13,7 +13,7 @@ from tests.helpers import topic_lines
 
 
 def test_keys_counts_and_tokenizer_stay(vectors):
-    vectors._tokenizer = Tokenizer("words", lowercase=True)
+    vectors._tokenizer = Tokenizer.from_options("words", lowercase=True)
     pca = fv.PCA(4)
     small = vectors.reduce(pca)
     assert small.keys() == vectors.keys()

@@ -198,10 +198,13 @@ class Word2Vec(Word2VecParameters):
         rules = tokenizer_of(self.vectors_)
         corpus = as_corpus(source, self.n_jobs, self.progress, self.client, rules)
         theirs = corpus._tokenizer
-        is_comparable = isinstance(rules.split, str) and isinstance(theirs.split, str)
-        if is_comparable and (theirs.split, theirs.lowercase) != (rules.split, rules.lowercase):
+        is_comparable = rules.splitter.name and theirs.splitter.name
+        if is_comparable and (theirs.splitter.name, theirs.lowercase) != (
+            rules.splitter.name,
+            rules.lowercase,
+        ):
             raise ValueError(
-                f"the model's text was read with tokenizer={rules.split!r} and "
+                f"the model's text was read with tokenizer={rules.splitter.name!r} and "
                 f"lowercase={rules.lowercase}; make this Corpus with the same"
             )
         corpus._vocabulary.check_not_empty()

@@ -20,7 +20,7 @@ from fastvec.nn.training import MAX_WIDTH
 from fastvec.nn.weights import Shape
 from fastvec.reduce.autoencoders.base import LAST_GAIN, BaseAutoencoder, Data, Generator
 from fastvec.text.encoding import encode
-from fastvec.text.tokenizer import Tokenizer
+from fastvec.text.tokenizer import DEFAULT_TOKENIZER
 
 NOISE_WORDS = 512  # of the sampled softmax
 EMBEDDING_SPREAD = 0.5
@@ -135,7 +135,9 @@ class RecurrentAutoencoder(BaseAutoencoder):
         return self._dense_data(rows, fitting, bounds)
 
     def _read_tokens(self, sequences: Any, fitting: bool) -> Data:
-        text = encode(sequences, Tokenizer(), count_threads(self.n_jobs), keep_empty_lines=True)
+        text = encode(
+            sequences, DEFAULT_TOKENIZER, count_threads(self.n_jobs), keep_empty_lines=True
+        )
         bounds = np.append(0, np.flatnonzero(text.ids < 0) + 1)
         if (lengths := np.diff(bounds)).min() == 1:
             raise empty_sequence(int(lengths.argmin()))

@@ -13,7 +13,6 @@ from fastvec.core.memory import call_aligned
 from fastvec.core.progress import Progress
 from fastvec.core.state import State, checked_array, is_sorted
 from fastvec.core.threads import count_threads
-from fastvec.core.validation import check_choice
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import Saveable
 from fastvec.text.chinese import check_segmented
@@ -22,10 +21,9 @@ from fastvec.text.encoding import encode
 from fastvec.text.hashed_keys import derive_salt
 from fastvec.text.phrases.phrase_set import PhraseSet, join_passes
 from fastvec.text.sources.reading import Source, read_source
+from fastvec.text.splitters import SplitFunction, UnknownSplitter, WhitespaceSplitter
 from fastvec.text.tokenizer import (
-    BUILT_IN,
     DEFAULT_TOKENIZER,
-    SplitFunction,
     Tokenizer,
     WordList,
     hash_stop_words,
@@ -76,10 +74,8 @@ class Corpus(Saveable):
         n_jobs: int | None = -1,
         progress: Progress = False,
     ) -> None:
-        if tokenizer is None:
-            check_choice("tokenizer", tokenizer, BUILT_IN)
         stop_words = read_word_list("stop_words", stop_words)
-        rules = Tokenizer.of(tokenizer, lowercase, stop_words, user_dictionary)
+        rules = Tokenizer.from_options(tokenizer, lowercase, stop_words, user_dictionary)
         vars(self).update(
             vars(self._read(source, rules, client, n_jobs, progress, encoding, field))
         )
@@ -105,12 +101,14 @@ class Corpus(Saveable):
 
             shards, text = read_shards(source, rules, client, progress, encoding, field)
         else:
-            lines = read_source(source, field, encoding, blocks=rules.alphabet is not None)
+            lines = read_source(source, field, encoding, blocks=rules.splits_natively)
             plain, unjoined = replace(rules, phrases=()), rules.phrases
             text = encode(lines, plain, n_threads, encoding=encoding, progress=progress)
         if not text.split_natively:
-            if rules.split == "whitespace":  # the tokens came ready, split in some unknown way
-                rules = replace(rules, split=None)
+            if isinstance(
+                rules.splitter, WhitespaceSplitter
+            ):  # the tokens came ready, split in some unknown way
+                rules = replace(rules, splitter=UnknownSplitter())
         elif unjoined == rules.phrases:  # or the check would take long phrases for unsegmented text
             check_segmented(text.keys, text.counts)
         return cls._of(join_passes(text, unjoined, n_threads), rules, shards)

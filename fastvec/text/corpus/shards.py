@@ -1,5 +1,6 @@
 """Text that the workers of a Dask cluster read, encode and keep."""
 
+import dataclasses
 import os
 import zlib
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from fastvec.text.encoded_text import EncodedText, map_ids
 from fastvec.text.encoding import encode
 from fastvec.text.sources.file_splits import Span, cut_files
 from fastvec.text.sources.reading import FileName, find_files, read_source
+from fastvec.text.splitters import UnknownSplitter
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.word_counts import PackedCounts, sort_by_count
 
@@ -81,12 +83,15 @@ def read_shards(
     else:
         names = _find_everywhere(source, cluster)
         parts = list(map(FileName, names))
-        if field is None and rules.alphabet is not None:
+        if field is None and rules.splits_natively:
             n_readers = sum(cluster.workers.values())
             (parts,) = cluster.gather([cluster.submit(cut_files, names, encoding, n_readers)])
     # A tokenizer's own pickle is made for keeping. Dask can send these fields as they are.
-    fields = {"split": rules.split, "user_dictionary": rules.user_dictionary}
-    reading = replace(rules, split=None, user_dictionary=()), fields, encoding, field
+    fields = (
+        type(rules.splitter),
+        {f.name: getattr(rules.splitter, f.name) for f in dataclasses.fields(rules.splitter)},
+    )
+    reading = replace(rules, splitter=UnknownSplitter()), fields, encoding, field
     pieces = [cluster.submit(_read, part, *reading) for part in parts]
     stamps = []
     with progress_bar(progress, "reading", len(pieces), "parts") as bar:
@@ -140,11 +145,11 @@ def _find(patterns: list[str]) -> Any:
 def _read(
     part: Any, rules: Tokenizer, fields: Any, encoding: str, field: str | None
 ) -> EncodedText:
-    rules = replace(rules, **fields)
+    rules = replace(rules, splitter=fields[0](**fields[1]))
     if isinstance(part, Span):
         return encode(part.blocks(), rules, 1)
     source = iter(part) if type(part) is list else part  # lines, even if they name files
-    lines: Iterable[Any] = read_source(source, field, encoding, blocks=rules.alphabet is not None)
+    lines: Iterable[Any] = read_source(source, field, encoding, blocks=rules.splits_natively)
     return encode(lines, rules, 1, encoding=encoding)
 
 

@@ -21,7 +21,8 @@ from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.phrases.collocations import Finder, Scored
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
 from fastvec.text.sources.reading import Source
-from fastvec.text.tokenizer import SplitFunction, Tokenizer, WordList, read_word_list
+from fastvec.text.splitters import SplitFunction
+from fastvec.text.tokenizer import Tokenizer, WordList, read_word_list
 
 THRESHOLDS = {"count": 10.0, "npmi": 0.5}
 ENGLISH = "a an and at by for from in of on or the to with without"

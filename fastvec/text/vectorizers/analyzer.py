@@ -14,9 +14,10 @@ from fastvec._native.text import terms
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.validation import check_choice, check_integer
-from fastvec.text.encoding import BETWEEN_STRINGS, check_texts
+from fastvec.text.encoding import check_texts
 from fastvec.text.sources.reading import undecodable
-from fastvec.text.tokenizer import BUILT_IN, Tokenizer
+from fastvec.text.splitters import SPLITTER_NAMES, STRING_SEPARATOR
+from fastvec.text.tokenizer import Tokenizer
 
 Spans = tuple[NDArray[np.uint8], NDArray[np.int64]]
 """UTF-8, and the `(start, length)` of pieces of it. A length of -1 ends a document."""
@@ -53,7 +54,7 @@ def _table_of(words: frozenset[str]) -> Encoder:
 def _without_marks(text: str) -> str:
     if text.isascii():
         return text
-    return NO_MARKS.letters(unicodedata.normalize("NFKD", text))
+    return NO_MARKS.keep_letters(unicodedata.normalize("NFKD", text))
 
 
 def _as_ascii(text: str) -> str:
@@ -109,7 +110,9 @@ class Analyzer:
     def __post_init__(self) -> None:
         self._check()
         self.by_words = self.analyzer == "word"
-        self._rules = Tokenizer(self.tokenizer) if isinstance(self.tokenizer, str) else None
+        self._rules = (
+            Tokenizer.from_options(self.tokenizer) if isinstance(self.tokenizer, str) else None
+        )
         self._alphabet, self._shortest = self._choose_alphabet()
         self._cleans = self.preprocessor is not None or self.strip_accents is not None
         stop_words = stop_list(self.stop_words) if self.by_words else None
@@ -122,7 +125,7 @@ class Analyzer:
         for name, choices in [
             ("strip_accents", STRIPPERS),
             ("preprocessor", [None]),
-            ("tokenizer", [None, *BUILT_IN]),
+            ("tokenizer", [None, *SPLITTER_NAMES]),
             ("analyzer", ["word", "char", "char_wb"]),
         ]:
             if not callable(value := getattr(self, name)):
@@ -137,7 +140,7 @@ class Analyzer:
         if not self.by_words:
             return (None, 1) if callable(self.analyzer) else _runs_of(r"\S+")
         if self.tokenizer is not None:
-            return self._rules.alphabet if self._rules else None, 1
+            return self._rules.splitter.alphabet if self._rules else None, 1
         try:
             n_groups = re.compile(self.token_pattern).groups
         except (re.error, TypeError) as error:
@@ -179,10 +182,10 @@ class Analyzer:
             return self.tokenizer(text)
         if self._rules is None:
             return re.findall(self.token_pattern, _as_string(text))
-        if alphabet := self._rules.alphabet:
+        if alphabet := self._rules.splitter.alphabet:
             packed = terms.pack_texts((self._rules.normalize(_as_string(text)),), False)
-            return strings(packed, alphabet.split(packed, BETWEEN_STRINGS))
-        return self._rules.keys_of(_as_string(text))
+            return strings(packed, alphabet.split(packed, STRING_SEPARATOR))
+        return self._rules.tokenize(_as_string(text))
 
     def batches(self, documents: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
         """Group the documents in order, as strings or as tuples of tokens, for `words`."""
@@ -226,7 +229,7 @@ class Analyzer:
             text, spans = terms.pack_tokens(batch)
         else:
             text = terms.pack_texts(batch, self.lowercase and not (self._cleans or self._rules))
-            spans = self._alphabet.split(text, BETWEEN_STRINGS)
+            spans = self._alphabet.split(text, STRING_SEPARATOR)
         if self._shortest > 1:
             spans = spans[: terms.drop_short(text, spans, self._shortest)]
         if self._stop_table is not None:

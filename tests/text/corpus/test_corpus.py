@@ -21,6 +21,7 @@ from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import unpack
 from fastvec.text import encoding, word_counts
 from fastvec.text.sources import reading
+from fastvec.text.splitters import AlphabetSplitter
 from tests.helpers import lines_of, topic_lines
 
 TEXT = "b a c\nc café\nc b\n"
@@ -111,7 +112,7 @@ def test_blocks_threads_and_spilling_change_nothing(tmp_path, monkeypatch, n_job
     ]
     for module, name in [
         (reading, "BLOCK_BYTES"),
-        (encoding, "BLOCK_BYTES"),
+        (AlphabetSplitter, "batch_characters"),
         (encoding, "BATCH_TOKENS"),
         (encoding, "MAX_IDS_IN_MEMORY"),
     ]:
