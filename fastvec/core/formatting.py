@@ -1,27 +1,35 @@
-"""Plain text tables for reports."""
+"""Plain text for reports: aligned tables, and values that are safe to print."""
 
 import unicodedata
 from collections.abc import Sequence
 
+UNPRINTABLE_CATEGORIES = "Cc", "Cs"  # Unicode's control characters and surrogates
+NONCHARACTERS = "\ufffe\uffff"
+
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:
-    """Align the first column to the left and the others to the right."""
+    """Return rows as lines of text, with the first column flush left and the others flush right."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_display_width, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
-        gaps = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
+        gaps = [" " * (n - _display_width(cell)) for cell, n in zip(row, widths, strict=True)]
+        first = row[0] + gaps[0]
+        others = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
+        lines.append("  ".join([first, *others]).rstrip())
     return "\n".join(lines)
 
 
 def printable(value: object) -> str:
-    """Escape what a terminal would act on, or could not encode."""
+    """Return `str(value)`, escaping each character that a terminal would act on or not encode."""
     return "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" else c
-        for c in str(value)
+        ascii(char)[1:-1]
+        if unicodedata.category(char) in UNPRINTABLE_CATEGORIES or char in NONCHARACTERS
+        else char
+        for char in str(value)
     )
 
 
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+def _display_width(text: str) -> int:
+    """Return the columns that text takes in a terminal, where East Asian characters take two."""
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)

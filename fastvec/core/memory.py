@@ -1,4 +1,4 @@
-"""Matrices laid out for the kernels."""
+"""Memory for the kernels: aligned and padded arrays, blocks of rows, and a check of size."""
 
 import math
 import mmap
@@ -14,7 +14,7 @@ from fastvec.core.resources import installed_memory
 
 T = TypeVar("T")
 
-CACHE_LINE = 64
+CACHE_LINE = 64  # bytes
 CACHE_LINE_FLOATS = CACHE_LINE // 4
 SCALAR_TYPES = frozenset([str, bytes, int, float, bool, type(None)])
 
@@ -28,11 +28,11 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Return zeros that start on a cache line. NumPy asks for huge pages when they are many."""
-    size = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
-    block = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    """Return zeros that start on a cache line. NumPy gives a large array huge pages."""
+    n_bytes = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
+    block = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
     start = -block.ctypes.data % CACHE_LINE
-    return block[start : start + size].view(dtype).reshape(shape)
+    return block[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def align_arrays(value: T) -> T:
@@ -76,16 +76,16 @@ def _align(value: Any, visited: set[int]) -> Any:
 
 
 def is_mapped(array: Any) -> bool:
-    """Say whether an array's values lie in a mapped file."""
+    """Return whether an array is a view of a memory-mapped file."""
     while isinstance(array, np.ndarray | memoryview):
         array = array.obj if isinstance(array, memoryview) else array.base
     return isinstance(array, mmap.mmap)
 
 
 def padded_rows(n_rows: int, dim: int, dtype: DTypeLike = np.float32) -> np.ndarray:
-    """Return zero rows of at least `dim` floats, each filling whole cache lines."""
-    line = CACHE_LINE // np.dtype(dtype).itemsize
-    return aligned_zeros((n_rows, ceil_div(dim, line) * line), dtype)
+    """Return a matrix of zeros whose `dim` columns are rounded up to whole cache lines."""
+    per_line = CACHE_LINE // np.dtype(dtype).itemsize
+    return aligned_zeros((n_rows, ceil_div(dim, per_line) * per_line), dtype)
 
 
 def unpad(padded: np.ndarray, dim: int) -> np.ndarray:
@@ -97,13 +97,17 @@ def unpad(padded: np.ndarray, dim: int) -> np.ndarray:
 
 
 def row_blocks(n_rows: int, n_columns: int, block_size: int = 1 << 18) -> list[slice]:
-    """Cut a matrix into runs of rows with about `block_size` elements each."""
+    """Return slices that cut a matrix into blocks of rows, of about `block_size` elements each."""
     step = max(1, block_size // max(1, n_columns))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
 def check_fits_memory(n_bytes: int, what: str, remedy: str) -> None:
-    """Refuse work that needs more than the machine's memory, before the system has to kill it."""
+    """Raise `MemoryError` if `n_bytes` exceeds the memory that this process may use.
+
+    The system would kill the process otherwise. The message names `what` needs the memory, and
+    ends with `remedy`.
+    """
     if n_bytes > (installed := installed_memory()):
         raise MemoryError(
             f"{what} would take {n_bytes / 1e9:,.1f} GB, and this process may use "

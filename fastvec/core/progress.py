@@ -9,7 +9,7 @@ Progress = bool | Literal["auto"]
 
 
 class SilentBar:
-    """Stands in for a bar, so that a quiet run does not import tqdm."""
+    """A progress bar that shows nothing, so that a quiet run does not import tqdm."""
 
     def __enter__(self) -> "SilentBar":
         return self
@@ -18,13 +18,17 @@ class SilentBar:
         pass
 
     def update(self, n: float) -> None:
-        pass
+        """Ignore `n` more units of finished work."""
 
     def set_postfix_str(self, text: str, refresh: bool = True) -> None:
-        pass
+        """Ignore the text that would follow the bar."""
 
 
 def progress_bar(progress: Progress, label: str, total: int | None, unit: str) -> Any:
+    """Return a tqdm bar that counts up to `total` units, or a `SilentBar`, for a `with` block.
+
+    With `progress="auto"`, the bar is shown in a notebook or if standard error is a terminal.
+    """
     check_choice("progress", progress, ["auto", True, False])
     if progress == "auto":
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -33,9 +37,10 @@ def progress_bar(progress: Progress, label: str, total: int | None, unit: str) -
     from tqdm.std import TqdmDefaultWriteLock, tqdm
 
     class Bar(tqdm):
-        monitor_interval = 0  # its thread would outlive the call
+        monitor_interval = 0  # No monitor thread, which would outlive the call.
 
-    # tqdm's usual lock also spans processes, and making it would fix their start method.
+    # Use a lock for threads alone. tqdm's usual one also spans processes, and making it would fix
+    # the start method of `multiprocessing`.
     Bar.set_lock(TqdmDefaultWriteLock.th_lock)
 
     return Bar(desc=label, total=total, unit=f" {unit}", unit_scale=True, dynamic_ncols=True)

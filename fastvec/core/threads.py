@@ -1,12 +1,15 @@
-"""Python threads around `nogil` kernels. They live for one call, so fork stays safe."""
+"""Python threads around `nogil` kernels, and the number of threads that BLAS uses beside them.
+
+There is no lasting pool: threads live for one call, so that forking the process stays safe.
+"""
 
 import itertools
 import os
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
@@ -16,18 +19,24 @@ from fastvec.core.validation import check_integer
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-State = TypeVar("State")
+Workspace = TypeVar("Workspace")
 
 MAX_THREADS = 4096
-LONG_CALL_FLOPS = 1e10
+LONG_CALL_FLOPS = 1e10  # A BLAS call with fewer operations runs on one thread.
 
 _call_limit = ContextVar("thread limit of the running call", default=MAX_THREADS)
 _blas_lock = threading.Lock()
-_blas_counts: dict[object, list[int]] = {}  # for each library, by the call that asked
+# For each running `blas_threads` block, oldest first, the threads that it gives each BLAS library.
+# The first entry, "before", has the numbers to restore.
+_blas_requests: dict[object, list[int]] = {}
 
 
 def count_threads(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: -1 is every CPU that the process may use, -2 all but one, None one."""
+    """Return the number of threads that `n_jobs` stands for.
+
+    -1 is every CPU that the process may use, -2 is all but one, and None is one. A negative
+    `n_jobs` also stays within the enclosing `ThreadLimit`.
+    """
     if n_jobs is None:
         return 1
     if check_integer("n_jobs", n_jobs, -MAX_THREADS, MAX_THREADS) == 0:
@@ -38,9 +47,10 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 class ThreadLimit:
-    """Holds the steps that have no `n_jobs` of their own, and so ask for -1, to the caller's.
+    """A `with` block in which `count_threads(-1)` gives no more threads than `n_jobs` stands for.
 
-    Use it in a `with` block. It is a class, since a generator would slow the shortest queries.
+    Inner steps that have no `n_jobs` of their own ask for -1, and so obey the user's choice. It is
+    a class, since a generator-based context manager would slow the shortest queries.
     """
 
     def __init__(self, n_jobs: int | None) -> None:
@@ -54,25 +64,29 @@ class ThreadLimit:
 
 
 def map_threads(
-    work: Callable[[State, Job], Result], jobs: Iterable[Job], states: Sequence[State]
-) -> "closing[Any]":
-    """Give `work(state, job)` for each job, in order, with one thread for each state.
+    work: Callable[[Workspace, Job], Result], jobs: Iterable[Job], states: Sequence[Workspace]
+) -> AbstractContextManager[Iterator[Result]]:
+    """Give an iterator of `work(state, job)` for each job, in order, computed lazily on threads.
 
-    Use it in a `with` block, which stops the threads on any exit. The calling thread draws the
-    jobs, only a few ahead, and gets any worker's exception.
+    There is one thread for each of `states`, which is that thread's private workspace. Use this in
+    a `with` block, which stops the threads on any exit. The calling thread draws the jobs, only a
+    few ahead of the results, and gets any worker's exception.
     """
-    return closing(_results(work, iter(jobs), states))
+    return closing(_map_in_order(work, iter(jobs), states))
 
 
 def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: int) -> list[Result]:
-    """Return `work(job)` for each job. The calling thread works too, so short calls stay short."""
+    """Return `work(job)` for each job, computed on `n_threads` threads, or raise the first error.
+
+    The calling thread is one of them, so a short call does not wait for others to start.
+    """
     if n_threads == 1 or len(jobs) == 1:
         return list(map(work, jobs))
     results: list[Any] = [None] * len(jobs)
     waiting = deque(enumerate(jobs))
     errors: list[BaseException] = []
 
-    def serve() -> None:
+    def run_waiting_jobs() -> None:
         try:
             while True:
                 try:
@@ -84,20 +98,27 @@ def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: i
             waiting.clear()
             errors.append(error)
 
-    helpers = [_thread(serve) for _ in range(min(n_threads, len(jobs)) - 1)]
+    helpers = [_new_thread(run_waiting_jobs) for _ in range(min(n_threads, len(jobs)) - 1)]
     try:
         for helper in helpers:
             helper.start()
-        serve()
+        run_waiting_jobs()
     finally:
         waiting.clear()
-        _join(helpers)
+        _join_started(helpers)
     if errors:
         raise errors[0]
     return results
 
 
-def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Sequence[Any]) -> Any:
+def _map_in_order(
+    work: Callable[[Workspace, Job], Result], jobs: Iterator[Job], states: Sequence[Workspace]
+) -> Generator[Result, None, None]:
+    """Yield the results of `map_threads`. A single job or state needs no other thread.
+
+    Each job goes into a shared inbox with a queue of its own for the reply, which is a pair of the
+    result and any exception. None in the inbox tells a thread to end.
+    """
     first = list(itertools.islice(jobs, 2))
     if len(states) == 1 or len(first) < 2:
         yield from (work(states[0], job) for job in itertools.chain(first, jobs))
@@ -105,7 +126,7 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     stopped = threading.Event()
 
-    def serve(state: Any) -> None:
+    def run_inbox_jobs(state: Workspace) -> None:
         while (task := inbox.get()) and not stopped.is_set():
             job, reply = task
             try:
@@ -113,7 +134,7 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
             except BaseException as error:
                 reply.put((None, error))
 
-    def collect() -> Any:
+    def next_result() -> Result:
         result, error = replies.popleft().get()
         if error is not None:
             raise error
@@ -124,7 +145,7 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
         for _ in states:
             inbox.put(None)
 
-    threads = [_thread(serve, state, daemon=True) for state in states]
+    threads = [_new_thread(run_inbox_jobs, state, daemon=True) for state in states]
     replies: deque[queue.SimpleQueue[Any]] = deque()
     try:
         for thread in threads:
@@ -133,19 +154,19 @@ def _results(work: Callable[[Any, Any], Any], jobs: Iterator[Any], states: Seque
             replies.append(queue.SimpleQueue())
             inbox.put((job, replies[-1]))
             if len(replies) > 2 * len(threads):
-                yield collect()
+                yield next_result()
         while replies:
-            yield collect()
+            yield next_result()
         stop()  # Ctrl-C could skip the call below, and leave the threads waiting for ever.
     finally:
         stop()
-        _join(threads)
+        _join_started(threads)
 
 
-def _thread(
+def _new_thread(
     run: Callable[..., None], *arguments: Any, daemon: bool | None = None
 ) -> threading.Thread:
-    """Return a thread that has this one's `ThreadLimit`."""
+    """Return an unstarted thread for `run(*arguments)`, which inherits the `ThreadLimit`."""
     limit = _call_limit.get()
 
     def run_limited() -> None:
@@ -155,7 +176,8 @@ def _thread(
     return threading.Thread(target=run_limited, daemon=daemon)
 
 
-def _join(threads: list[threading.Thread]) -> None:
+def _join_started(threads: list[threading.Thread]) -> None:
+    """Wait for the threads that are running. Ctrl-C may have kept some from starting."""
     for thread in threads:
         if thread.is_alive():
             thread.join()
@@ -163,7 +185,10 @@ def _join(threads: list[threading.Thread]) -> None:
 
 @cache
 def _blas_libraries() -> list[Any]:
-    """Finding them takes milliseconds, so it is done once, with NumPy's and SciPy's both loaded."""
+    """Return threadpoolctl's controllers for NumPy's and SciPy's BLAS libraries.
+
+    Finding them takes milliseconds, so it is done once, with both loaded.
+    """
     import scipy.linalg  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
@@ -172,43 +197,50 @@ def _blas_libraries() -> list[Any]:
 
 @contextmanager
 def blas_threads(n_threads: int) -> Iterator[None]:
-    """Have BLAS use this many threads, so that ours do not multiply them.
+    """Set BLAS to `n_threads` threads in a `with` block, so that it does not oversubscribe CPUs.
 
-    The setting belongs to the process. Of overlapping calls the latest holds, and the last to end
-    puts back what the first found. That is also the most that any call gets, since a lower number
-    there comes from the user's OPENBLAS_NUM_THREADS or threadpoolctl.
+    The setting belongs to the process. Of overlapping blocks the latest holds, and the last to end
+    restores the original number. No block gets more than that number, since the user may have
+    lowered it through OPENBLAS_NUM_THREADS or threadpoolctl.
     """
-    libraries, call = _blas_libraries(), object()
-    n_threads = min(n_threads, count_threads(-1))  # its threads spin, and would starve each other
+    libraries = _blas_libraries()
+    call = object()  # a key for this block alone
+    # BLAS threads spin while they wait, so more of them than CPUs would starve each other.
+    n_threads = min(n_threads, count_threads(-1))
 
     def apply_latest() -> None:
-        for library, count in zip(libraries, next(reversed(_blas_counts.values())), strict=True):
+        latest = next(reversed(_blas_requests.values()))
+        for library, count in zip(libraries, latest, strict=True):
             if library.get_num_threads() != count:
                 library.set_num_threads(count)
 
     try:
         with _blas_lock:
-            if not _blas_counts:
-                _blas_counts["before"] = [library.get_num_threads() for library in libraries]
-            _blas_counts[call] = [min(n_threads, found) for found in _blas_counts["before"]]
+            if not _blas_requests:
+                _blas_requests["before"] = [library.get_num_threads() for library in libraries]
+            _blas_requests[call] = [min(n_threads, found) for found in _blas_requests["before"]]
             apply_latest()
         yield
     finally:
         with _blas_lock:
-            if _blas_counts.pop(call, None) is not None:
+            if _blas_requests.pop(call, None) is not None:
                 apply_latest()
-                if len(_blas_counts) == 1:
-                    _blas_counts.clear()
+                if len(_blas_requests) == 1:
+                    _blas_requests.clear()
 
 
-def blas_threads_for(flops: float, n_threads: int) -> Any:
-    """Give BLAS the threads for one long call. After a short one they would spin in our way."""
+def blas_threads_for(flops: float, n_threads: int) -> AbstractContextManager[None]:
+    """Return `blas_threads(n_threads)` for a call of many `flops`, and one thread for a short one.
+
+    BLAS threads keep spinning after a call, which would cost our threads more than it had saved.
+    """
     return blas_threads(n_threads if flops > LONG_CALL_FLOPS else 1)
 
 
 def _renew_blas_lock() -> None:
+    """Replace the lock in a forked child, as another thread of the parent may have held it."""
     global _blas_lock
     _blas_lock = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_renew_blas_lock)  # another thread may have held it
+os.register_at_fork(after_in_child=_renew_blas_lock)

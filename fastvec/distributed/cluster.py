@@ -7,26 +7,34 @@ import uuid
 import warnings
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import fastvec
 from fastvec.core.memory import align_arrays, call_aligned
 from fastvec.core.validation import import_extra
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from distributed import Client
 
-POLL_SECONDS = 0.5
-PATIENCE_SECONDS = 60.0  # with no worker at all
+T = TypeVar("T")
+Future = Any  # a `distributed.Future`, which cannot be imported here since Dask is optional
+
+POLL_SECONDS = 0.5  # between checks that the workers are alive
+NO_WORKER_TIMEOUT_SECONDS = 60.0
 
 
 class WorkerLost(RuntimeError):
-    """A worker went away, and what it held with it."""
+    """A worker went away, and the data that it held is lost."""
 
 
 class Cluster:
-    """`workers` maps the address of each worker that `survey` found to its threads."""
+    """A Dask client, with calls that raise an error where Dask would wait for ever.
 
-    def __init__(self, client: Any) -> None:
+    `workers` maps the address of each worker to its number of threads, as of the latest
+    `find_workers`.
+    """
+
+    def __init__(self, client: "Client") -> None:
         if (
             not isinstance(client, import_extra("distributed", "dask").Client)
             or client.asynchronous
@@ -38,16 +46,17 @@ class Cluster:
         self.find_workers()
 
     def find_workers(self) -> None:
-        """Find the workers, and check that they run this version."""
+        """Update `workers`, and check that each worker has this version of fastvec."""
 
-        def version() -> str | None:  # local, so that it is sent whole and needs no fastvec
+        # A local function is pickled by value, so it also runs on a worker without fastvec.
+        def installed_version() -> str | None:
             try:
                 import fastvec
             except ImportError:
                 return None
             return fastvec.__version__
 
-        versions = self.run_on_each_worker(version)
+        versions = self.run_on_each_worker(installed_version)
         for address, found in versions.items():
             if found != fastvec.__version__:
                 raise RuntimeError(
@@ -56,14 +65,21 @@ class Cluster:
                 )
 
     def live_workers(self) -> dict[str, int]:
+        """Ask the scheduler for the address and the number of threads of each running worker.
+
+        Raises `ConnectionError` if the scheduler cannot be reached.
+        """
         cause = None
         try:
             if self.client.status == "running" and (scheduler := self.client.scheduler):
                 # `scheduler_info` returns a shared copy, which the client cuts to five workers.
                 workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
-                # One that is being retired stays listed, but runs nothing more.
-                staying = (a for a in sorted(workers) if "clos" not in workers[a]["status"])
-                return {address: workers[address]["nthreads"] for address in staying}
+                # A worker that is closing or closed stays listed, but runs nothing more.
+                return {
+                    address: workers[address]["nthreads"]
+                    for address in sorted(workers)
+                    if "clos" not in workers[address]["status"]
+                }
         except (OSError, RuntimeError, concurrent.futures.CancelledError) as error:
             cause = error
         raise ConnectionError(
@@ -71,7 +87,10 @@ class Cluster:
         ) from cause
 
     def run_on_each_worker(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
-        """Find the workers, and return what a short call gives on each."""
+        """Update `workers`, and return the result of a short call on each, by its address.
+
+        If a worker is lost meanwhile, this starts again with the others.
+        """
         while True:
             self.workers = self._wait_for_workers()
             futures = [self.submit(function, *arguments, on=address) for address in self.workers]
@@ -88,43 +107,55 @@ class Cluster:
         on: str = "",
         near: str = "",
         name: str = "",
-    ) -> Any:
-        """Start a call that must run `on` a worker, or should run `near` one, or runs anywhere.
+    ) -> Future:
+        """Start `function(*arguments)` on the cluster, and return its future.
 
-        Dask repeats a call of the last two kinds when its result is lost.
+        The task must run on the worker whose address is `on`, or should run on the worker `near`,
+        or else runs anywhere. Dask repeats a task of the last two kinds when its result is lost.
+        `name` labels the task in Dask's dashboard.
         """
-        place = {"workers": [on or near], "allow_other_workers": not on} if on or near else {}
+        placement = {"workers": [on or near], "allow_other_workers": not on} if on or near else {}
         key = f"{name or function.__name__.lstrip('_')}-{uuid.uuid4().hex}"
         with warnings.catch_warnings():
-            # Only a text that is in the client's memory is sent so, to outlive any worker.
+            # A corpus in the client's memory is sent in the task graph on purpose, so that it
+            # outlives any worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            if arguments:  # `survey` has none, and must run where there is no fastvec
+            if arguments:  # The check of versions has none, and must run without fastvec.
                 function, arguments = call_aligned, (function, *arguments)
-            return self.client.submit(function, *arguments, key=key, **place)
+            return self.client.submit(function, *arguments, key=key, **placement)
 
-    def send(self, value: Any, address: str) -> Any:
-        """Put a value on a worker. Unlike a call's result, it cannot be made again."""
-        return self._watch(
+    def send(self, value: Any, address: str) -> Future:
+        """Put a value on a worker, and return its future. Dask cannot recompute it if it is lost."""
+        return self._call_while_workers_live(
             lambda: self.client.scatter([value], workers=[address], hash=False)[0], [address]
         )
 
-    def gather(self, futures: list[Any], needed: Collection[str] = ()) -> list[Any]:
-        """Return results. Raise `WorkerLost` if one of the `needed` workers goes away first."""
+    def gather(self, futures: list[Future], needed: Collection[str] = ()) -> list[Any]:
+        """Wait for the results of futures, and return them with their arrays aligned.
+
+        Raises `WorkerLost` if a worker whose address is in `needed` goes away first.
+        """
         from distributed import KilledWorker
 
         try:
-            return self._watch(lambda: align_arrays(self.client.gather(futures)), needed)
+            return self._call_while_workers_live(
+                lambda: align_arrays(self.client.gather(futures)), needed
+            )
         except BaseException as error:
-            if needed:  # such calls are bound to their workers, and are of no further use
-                with suppress(Exception):  # the scheduler may be what is gone
+            if needed:  # Tasks that are bound to a lost worker would wait for ever.
+                with suppress(Exception):  # The scheduler may be gone too.
                     self.client.cancel(futures)
             if isinstance(error, KilledWorker | concurrent.futures.CancelledError):
-                self.live_workers()
+                self.live_workers()  # This raises `ConnectionError` if the scheduler is gone.
                 raise WorkerLost(f"a worker or its work was lost ({error})") from error
             raise
 
-    def _watch(self, call: Callable[[], T], needed: Collection[str]) -> T:
-        """Dask waits for ever for a worker that a task is bound to, so another thread waits."""
+    def _call_while_workers_live(self, call: Callable[[], T], needed: Collection[str]) -> T:
+        """Return `call()`, or raise `WorkerLost` as soon as one of the `needed` workers is gone.
+
+        Dask waits for ever for a worker that a task is bound to. So another thread makes the call,
+        while this one polls the scheduler.
+        """
         outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
 
         def run() -> None:
@@ -142,11 +173,12 @@ class Cluster:
         return outcome.result()
 
     def _wait_for_workers(self) -> dict[str, int]:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        """Return `live_workers()` once there is at least one, or raise `ConnectionError`."""
+        deadline = time.monotonic() + NO_WORKER_TIMEOUT_SECONDS
         while not (workers := self.live_workers()):
             if time.monotonic() > deadline:
                 raise ConnectionError(
-                    f"the Dask cluster has had no worker for {PATIENCE_SECONDS:g} seconds"
+                    f"the Dask cluster has had no worker for {NO_WORKER_TIMEOUT_SECONDS:g} seconds"
                 )
             time.sleep(POLL_SECONDS)
         return workers

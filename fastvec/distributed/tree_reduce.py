@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-Task = TypeVar("Task")
+Pending = TypeVar("Pending")  # a Dask future or delayed value
 
 FAN_IN = 8  # results that one task merges
 
 
-def tree_reduce(parts: list[Task], merge: Callable[[list[Task]], Task]) -> Task:
-    """Return the task for all of one part or more. `merge` makes that for a few, in order."""
+def tree_reduce(parts: list[Pending], merge: Callable[[list[Pending]], Pending]) -> Pending:
+    """Return the pending result of merging all `parts`, of which there must be at least one.
+
+    `merge` makes the task that merges a list of up to `FAN_IN` consecutive parts.
+    """
     while len(parts) > 1:
         parts = [merge(parts[i : i + FAN_IN]) for i in range(0, len(parts), FAN_IN)]
     return parts[0]

@@ -30,7 +30,7 @@ def host(tmp_path, monkeypatch):
 
     def forget():
         resources._cpu_quotas.cache_clear()
-        resources._first_environment.cache_clear()
+        resources._environment_at_start.cache_clear()
         resources.installed_memory.cache_clear()
 
     for name in [*resources.THREAD_VARIABLES, "MALLOC_TRIM_THRESHOLD_"]:

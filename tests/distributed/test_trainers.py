@@ -244,5 +244,5 @@ def test_a_poll_does_not_depend_on_the_clients_own_short_list(client, monkeypatc
     from fastvec.distributed.cluster import Cluster
 
     monkeypatch.setattr(client, "scheduler_info", lambda **_: {"workers": {}})
-    monkeypatch.setattr("fastvec.distributed.cluster.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("fastvec.distributed.cluster.NO_WORKER_TIMEOUT_SECONDS", 0)
     assert len(Cluster(client).live_workers()) == 3
