@@ -53,11 +53,11 @@ class Network:
         self.learns, self.weight_decay = learns, weight_decay
         self.moments: dict[str, NDArray[np.float32]] = {}
         self._max_samples, self._max_steps = batches.largest()
-        self._layout = neural.Layout(
+        self._layout = neural.DatasetSizes(
             batches.n_samples, batches.bounds, self._max_samples, self._max_steps, n_threads
         )
         self._layers: list[neural.Layer] = []
-        self._kernel: neural.Network | None = None
+        self._kernel: neural.BatchRunner | None = None
         self._products = self._floats = 0  # for the largest batch
 
     def read(
@@ -71,16 +71,16 @@ class Network:
         """The rows of `(data - mean) / scale`, or those of `SparseRows` as they are."""
         x = self._value(shape or Shape.of(data.shape[1]), per_sample, learns=False)
         if isinstance(data, SparseRows):
-            return self._add(neural.ReadSparse(neural.Sparse(*data), x.tensor), x)
+            return self._add(neural.SparseInput(neural.CsrInput(*data), x.tensor), x)
         mean = np.zeros(data.shape[1]) if mean is None else mean
-        return self._add(neural.Read(align_arrays(data), mean, scale, x.tensor), x)
+        return self._add(neural.DenseInput(align_arrays(data), mean, scale, x.tensor), x)
 
     def write(self, x: Value) -> NDArray[np.float32]:
         """Return the matrix that `run` fills with the rows of `x`."""
         n_rows = self.batches.n_samples if x.tensor.per_sample else self.batches.n_steps
         check_fits_memory(4 * n_rows * x.shape.size, "the result", "ask for fewer rows at a time")
         result = np.empty((n_rows, math.prod(x.shape.axes)), np.float32)
-        self._add(neural.Write(x.tensor, result), x)
+        self._add(neural.DenseOutput(x.tensor, result), x)
         return result
 
     def dense(self, name: str, x: Value, shape: Shape, gain: float = 1) -> Value:
@@ -97,7 +97,7 @@ class Network:
         rows, shape = Shape.exact(data.n_columns), Shape.of(width)
         weights = self._parameter(name, rows, shape, 1 / math.sqrt(data.n_columns))
         y = self._value(shape)
-        layer = neural.SparseProduct(neural.Sparse(*data), y.tensor, weights, dropout)
+        layer = neural.SparseLinear(neural.CsrInput(*data), y.tensor, weights, dropout)
         return self._add(layer, y, (1 + len(data.values) // data.shape[0]) * shape.size)
 
     def window(
@@ -113,16 +113,16 @@ class Network:
         dropout: float = 0,
         frozen: NDArray[np.bool_] | None = None,
     ) -> Value:
-        """The embeddings of each token's neighbours or, with none, its own: see `neural.Window`."""
+        """The embeddings of each token's neighbours or, with none, its own: in a row."""
         n_words, dim = table
         weights = self._parameter(name, Shape.exact(n_words), Shape.of(dim), spread)
         y = self._value(Shape.of(max(1, left + right), dim))
         marks = None if frozen is None else frozen.view(np.uint8)
-        layer = neural.Window(tokens, y.tensor, weights, left, right, end, dropout, marks)
+        layer = neural.WindowEmbedding(tokens, y.tensor, weights, left, right, end, dropout, marks)
         return self._add(layer, y)
 
     def relu(self, x: Value) -> Value:
-        return self._add(neural.Rectify(x.tensor), x)
+        return self._add(neural.ReLU(x.tensor), x)
 
     def corrupt(
         self, x: Value, rng: np.random.Generator | None, dropout: float, noise: float = 0
@@ -137,7 +137,9 @@ class Network:
         terms = (terms - terms.mean()) * (noise / terms.std())
         pools = factors.astype(np.float32), terms.astype(np.float32)
         size = math.prod(x.shape.axes) if noise else x.shape.size
-        return self._add(neural.Corrupt(x.tensor, size, *pools, int(rng.integers(2**63))), x)
+        return self._add(
+            neural.DropoutAndNoise(x.tensor, size, *pools, int(rng.integers(2**63))), x
+        )
 
     def convolve(self, name: str, x: Value, n_filters: int, gain: float = 1) -> Value:
         shape = Shape.of(*x.shape.axes[:2], n_filters)
@@ -158,7 +160,7 @@ class Network:
     def repeat(self, x: Value, onto: Value | None = None) -> Value:
         """Give each step its sample's row of `x`, added to `onto` if there is one."""
         y = onto or self._value(x.shape)
-        return self._add(neural.Repeat(x.tensor, y.tensor, onto is not None), y)
+        return self._add(neural.RepeatOverSteps(x.tensor, y.tensor, onto is not None), y)
 
     def recur(self, name: str, x: Value, last: bool = False, initial: Value | None = None) -> Value:
         """Each state, or the `last`, of a cell whose input has the shape (gates, width)."""
@@ -167,7 +169,7 @@ class Network:
         bias = self._parameter(f"{name}_bias", ROW, x.shape, 0)
         self._reserve(2 * self._max_steps * (shape.size + x.shape.size))
         y = self._value(shape, per_sample=last)
-        layer = neural.Recurrence(x.tensor, y.tensor, weights, bias, initial and initial.tensor)
+        layer = neural.Recurrent(x.tensor, y.tensor, weights, bias, initial and initial.tensor)
         self._add(layer, x, shape.size * x.shape.size)
         return y
 
@@ -198,7 +200,9 @@ class Network:
                 rates = np.stack([shares, draws], axis=1, dtype=np.float32)
                 n_scored = min(n_scored, self._max_steps + n_draws)
             self._reserve(n_scored * self._max_steps)
-        layer = neural.Softmax(x.tensor, tokens, weights, bias, noise, rates, n_draws or 0)
+        layer = neural.SoftmaxCrossEntropy(
+            x.tensor, tokens, weights, bias, noise, rates, n_draws or 0
+        )
         self._add(layer, x, n_scored * x.shape.size)
 
     def run(
@@ -220,14 +224,16 @@ class Network:
         useful = min(self._products // THREAD_PRODUCTS, self._max_steps // THREAD_STEPS)
         n_threads = max(1, min(self.n_threads, useful))
         if self._kernel is None:
-            self._kernel = neural.Network(self._layout, self._layers, n_threads, self.weight_decay)
+            self._kernel = neural.BatchRunner(
+                self._layout, self._layers, n_threads, self.weight_decay
+            )
         products = self._products * (len(edges) - 1) * (LEARNING_COST if rate else 1)
         n_threads = max(1, min(n_threads, products // (START_COST * THREAD_PRODUCTS)))
         step = max(1, min(CALL_BATCHES, CALL_PRODUCTS * n_threads // (1 + self._products)))
         for first in range(0, len(edges) - 1, step):
             part = edges[first : first + step + 1]
             given = (x if x is None else x[first : first + step] for x in (rates, seeds))
-            self._kernel.start(samples, part, losses, *given)
+            self._kernel.set_batches(samples, part, losses, *given)
             run_threads(self._kernel.work, range(n_threads), n_threads)
             report(losses[part[0] : part[-1]])
         return losses

@@ -1,171 +1,169 @@
-# Layers on plain rows.
+# Layers on plain rows: the dense layer, ReLU, dropout and noise, and the squared error.
 
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from common.rng cimport random_below, random_bits, mix_bits
+from common.rng cimport mix_bits, random_below, random_bits
 from common.simd cimport (
     LANES, LINE_FLOATS, v_at_least, v_load, v_load_some, v_mask_ge, v_select, v_store, v_sum,
     v_zero, vfloat,
 )
 
 
-cdef class Affine(Layer):
-    """Weights and a bias, and the rows whose products are their gradients."""
-
-    cdef Parameter weights, bias
-    cdef Operand inputs, errors, bias_inputs, bias_errors
-    cdef Py_ssize_t terms_per_row
-
-    cdef int hold(
-        self, Parameter weights, Parameter bias, Operand inputs, Operand errors,
-        Py_ssize_t terms_per_row=1,
-    ) except -1:
-        self.weights, self.bias, self.terms_per_row = weights, bias, terms_per_row
-        self.inputs, self.errors, self.bias_errors = inputs, errors, errors
-        self.n_updates = weights.n_tiles + bias.n_tiles
-        if self.n_updates:
-            require(self.output.gradients.data != NULL, "the gradients")
-            self.bias_inputs = self.ones(self.input.n_rows * terms_per_row)
-        if self.input.gradients.data:
-            weights.keep_flipped()
-        return 0
-
-    cdef void update(self, Py_ssize_t piece, const Shard* whole) noexcept nogil:
-        cdef Py_ssize_t depth = self.input.count(whole.batch) * self.terms_per_row
-        if piece < self.bias.n_tiles:
-            self.bias.learn_tile(piece, self.bias_inputs, self.bias_errors, depth, whole)
-        else:
-            self.weights.learn_tile(
-                piece - self.bias.n_tiles, self.inputs, self.errors, depth, whole
-            )
-
-
 @cython.final
-cdef class Dense(Affine):
-    """output = input @ weights + bias"""
+cdef class Dense(AffineLayer):
+    """A fully connected layer: `output = input @ weights + bias`."""
 
     def __init__(
         self, Tensor input, Tensor output, Parameter weights not None, Parameter bias not None
     ):
         self.connect(input, output)
-        weights.expect(input.width, output.width)
-        bias.expect(1, output.width)
-        self.hold(weights, bias, input.values, output.gradients)
+        weights.require_shape(input.width, output.width)
+        bias.require_shape(1, output.width)
+        self.set_parameters(weights, bias, input.values, output.gradients)
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
-        cdef Span rows = self.input.span(shard)
-        multiply(
-            from_row(self.input.values, rows.start), self.weights.values,
-            from_row(self.output.values, rows.start), rows.stop - rows.start, self.input.width,
-            self.output.width, self.bias.row(0), False,
+        cdef RowRange rows = self.input.shard_rows(shard)
+        matmul(
+            rows_from(self.input.values, rows.start),
+            self.weights.values,
+            rows_from(self.output.values, rows.start),
+            n_rows=rows.stop - rows.start, depth=self.input.width, width=self.output.width,
+            bias=self.bias.row(0), accumulate=False,
         )
 
     cdef void backward(self, const Shard* shard) noexcept nogil:
-        cdef Span rows = self.input.span(shard)
-        multiply(
-            from_row(self.output.gradients, rows.start), self.weights.flipped,
-            from_row(self.input.gradients, rows.start), rows.stop - rows.start, self.output.width,
-            self.input.width, NULL, False,
+        """Set the input's gradient to the output's gradient times the transposed weights."""
+        cdef RowRange rows = self.input.shard_rows(shard)
+        matmul(
+            rows_from(self.output.gradients, rows.start),
+            self.weights.transposed,
+            rows_from(self.input.gradients, rows.start),
+            n_rows=rows.stop - rows.start, depth=self.output.width, width=self.input.width,
+            bias=NULL, accumulate=False,
         )
 
 
 @cython.final
-cdef class Rectify(Layer):
-    """max(x, 0), in place."""
+cdef class ReLU(Layer):
+    """Replaces each activation x by max(x, 0), in place."""
 
     def __init__(self, Tensor tensor):
         self.connect(tensor, tensor)
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
-        cdef Span rows = self.input.span(shard)
+        cdef RowRange rows = self.input.shard_rows(shard)
         cdef Py_ssize_t row, j
         cdef float* x
         for row in range(rows.start, rows.stop):
-            x = self.input.value(row)
+            x = self.input.value_row(row)
             for j from 0 <= j < self.input.width by LANES:
                 v_store(x + j, v_at_least(v_load(x + j), v_zero()))
 
     cdef void backward(self, const Shard* shard) noexcept nogil:
-        cdef Span rows = self.input.span(shard)
+        """Zero the gradient wherever the activation is not positive."""
+        cdef RowRange rows = self.input.shard_rows(shard)
         cdef Py_ssize_t row, j
         cdef float* x
         cdef float* gradient
-        cdef uint32_t off
+        cdef uint32_t is_inactive  # a bit for each lane
         for row in range(rows.start, rows.stop):
-            x, gradient = self.input.value(row), self.input.gradient(row)
+            x = self.input.value_row(row)
+            gradient = self.input.gradient_row(row)
             for j from 0 <= j < self.input.width by LANES:
-                off = v_mask_ge(v_zero(), v_load(x + j))
-                v_store(gradient + j, v_select(off, v_zero(), v_load(gradient + j)))
+                is_inactive = v_mask_ge(v_zero(), v_load(x + j))
+                v_store(gradient + j, v_select(is_inactive, v_zero(), v_load(gradient + j)))
 
 
 @cython.final
-cdef class Corrupt(Layer):
-    """x * factor + term, in place, on the first `size` values of a row: dropout and noise.
+cdef class DropoutAndNoise(Layer):
+    """Replaces the first `size` activations x of each row by `x * mask + noise`, in place.
 
-    Each cache line reads its factors and terms from random places in two pools, which costs a
-    sixteenth of drawing them.
+    Each cache line of a row reads its masks and its noise from random positions in two pools of
+    numbers that were drawn beforehand, which costs a sixteenth of drawing each. `salt` makes the
+    positions differ from those of other such layers in the same batch.
     """
 
-    cdef const float[::1] factors, terms
+    cdef const float[::1] mask_pool, noise_pool
     cdef Py_ssize_t size
     cdef uint64_t salt
 
     def __init__(
-        self, Tensor tensor, Py_ssize_t size, const float[::1] factors, const float[::1] terms,
-        uint64_t salt,
+        self, Tensor tensor, Py_ssize_t size, const float[::1] mask_pool,
+        const float[::1] noise_pool, uint64_t salt,
     ):
         self.connect(tensor, tensor)
         require(pad_to_cache_lines(size) == tensor.width, "the size")
-        require(LINE_FLOATS < factors.shape[0] == terms.shape[0] < 1 << 30, "the pools")
-        self.size, self.factors, self.terms, self.salt = size, factors, terms, salt
+        require(LINE_FLOATS < mask_pool.shape[0] == noise_pool.shape[0] < 1 << 30, "the pools")
+        self.size = size
+        self.mask_pool = mask_pool
+        self.noise_pool = noise_pool
+        self.salt = salt
 
-    cdef void apply(self, const Shard* shard, Operand target, bint add) noexcept nogil:
-        cdef Span rows = self.input.span(shard)
+    cdef void apply_mask(
+        self, const Shard* shard, MatrixView target, bint add_noise
+    ) noexcept nogil:
+        """Multiply a shard's rows of `target` by the dropout mask and, if asked, add the noise.
+
+        A row's mask depends only on the batch's seed and the row, so the backward pass repeats the
+        forward pass's mask without storing it.
+        """
+        cdef RowRange rows = self.input.shard_rows(shard)
         cdef Py_ssize_t row, line, j
-        cdef uint32_t n_places = self.factors.shape[0] - LINE_FLOATS
-        cdef uint64_t bits, state
-        cdef const float* factors
-        cdef const float* terms
+        cdef uint32_t n_positions = self.mask_pool.shape[0] - LINE_FLOATS
+        cdef uint64_t bits, rng_state
+        cdef const float* mask
+        cdef const float* noise
         cdef float* x
         cdef vfloat result
-        for row in range(rows.start, rows.stop if shard.batch.corrupting else 0):
-            state = mix_bits((shard.batch.seed ^ self.salt) + row)
+        if not shard.batch.is_noisy:
+            return
+        for row in range(rows.start, rows.stop):
+            rng_state = mix_bits((shard.batch.seed ^ self.salt) + row)
             for line from 0 <= line < self.size by LINE_FLOATS:
-                bits, x = random_bits(&state), target.data + target.rows[row] + line
-                factors = &self.factors[random_below(bits, n_places)]
-                terms = &self.terms[random_below(bits << 32, n_places)]
+                bits = random_bits(&rng_state)
+                mask = &self.mask_pool[random_below(bits, n_positions)]
+                noise = &self.noise_pool[random_below(bits << 32, n_positions)]
+                x = row_of(target, row) + line
                 for j from 0 <= j < min(LINE_FLOATS, self.size - line) by LANES:
-                    result = v_load(x + j) * v_load(factors + j)
-                    if add:
-                        result = result + v_load_some(terms + j, self.size - line - j)
+                    result = v_load(x + j) * v_load(mask + j)
+                    if add_noise:
+                        result = result + v_load_some(noise + j, self.size - line - j)
                     v_store(x + j, result)
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
-        self.apply(shard, self.input.values, True)
+        self.apply_mask(shard, self.input.values, add_noise=True)
 
     cdef void backward(self, const Shard* shard) noexcept nogil:
-        self.apply(shard, self.input.gradients, False)
+        self.apply_mask(shard, self.input.gradients, add_noise=False)
 
 
 @cython.final
 cdef class SquaredError(Layer):
-    """A step's loss is its squared distance from the target."""
+    """A loss: the squared distance of each step's prediction from its target.
 
-    def __init__(self, Tensor guess, Tensor target):
-        self.connect(target, guess)
-        require(guess.width == target.width and not guess.per_sample, "the target")
+    The target is the layer's `input`, and the prediction its `output`. The forward pass also sets
+    the prediction's gradient, 2 * (prediction - target).
+    """
+
+    def __init__(self, Tensor prediction, Tensor target):
+        self.connect(target, prediction)
+        require(prediction.width == target.width and not prediction.per_sample, "the target")
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
-        cdef Span rows = self.output.span(shard)
+        cdef RowRange rows = self.output.shard_rows(shard)
         cdef Py_ssize_t row, j
+        cdef const float* prediction
+        cdef const float* target
         cdef vfloat error, total
-        cdef bint learns = self.output.gradients.data != NULL
+        cdef bint requires_grad = self.output.requires_grad()
         for row in range(rows.start, rows.stop):
+            prediction = self.output.value_row(row)
+            target = self.input.value_row(row)
             total = v_zero()
             for j from 0 <= j < self.output.width by LANES:
-                error = v_load(self.output.value(row) + j) - v_load(self.input.value(row) + j)
+                error = v_load(prediction + j) - v_load(target + j)
                 total = total + error * error
-                if learns:
-                    v_store(self.output.gradient(row) + j, error + error)
+                if requires_grad:
+                    v_store(self.output.gradient_row(row) + j, error + error)
             shard.batch.losses[row] = v_sum(total)

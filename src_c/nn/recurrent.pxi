@@ -1,4 +1,4 @@
-# Layers on sequences. A sample's steps are consecutive rows.
+# Layers on sequences. A sample's steps are consecutive rows of a tensor.
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -8,10 +8,11 @@ from common.rows cimport prefetch_row
 from common.simd cimport LANES, v_at_least, v_at_most, v_exp, v_fill, v_load, v_store, vfloat
 
 cdef enum:
-    GRADIENT_LIMIT = 1000  # on a state's gradient, which can grow with every step back in time
+    GRADIENT_CLIP = 1000  # bounds a state's gradient, which can explode on its way back in time
 
 
 cdef inline vfloat sigmoid(vfloat x) noexcept nogil:
+    """Return 1 / (1 + exp(-x)), with x clipped to [-20, 20] so that nothing overflows."""
     return v_fill(1) / (v_fill(1) + v_exp(v_at_least(v_at_most(-x, v_fill(20)), v_fill(-20))))
 
 
@@ -20,176 +21,218 @@ cdef inline vfloat tanh(vfloat x) noexcept nogil:
 
 
 @cython.final
-cdef class Repeat(Layer):
-    """Copies a sample's row to each of its steps, or adds it to them."""
+cdef class RepeatOverSteps(Layer):
+    """Copies each sample's row to all the sample's steps or, with `accumulate`, adds it to them."""
 
-    cdef bint add
+    cdef bint accumulate
 
-    def __init__(self, Tensor input, Tensor output, bint add):
-        self.connect(input, output, False)
-        require(input.per_sample > output.per_sample and input.width == output.width, "the rows")
-        self.add = add
+    def __init__(self, Tensor input, Tensor output, bint accumulate):
+        self.connect(input, output, same_rows=False)
+        require(input.per_sample and not output.per_sample, "the rows")
+        require(input.width == output.width, "the rows")
+        self.accumulate = accumulate
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
-        cdef Py_ssize_t i, row, width = self.input.width
-        for i in range(shard.first, shard.last):
-            for row in range(shard.batch.starts[i], shard.batch.starts[i + 1]):
-                if self.add:
-                    add_scaled(self.output.value(row), self.input.value(i), 1, width)
+        cdef Py_ssize_t sample, step, width = self.input.width
+        cdef const float* source
+        for sample in range(shard.first, shard.last):
+            source = self.input.value_row(sample)
+            for step in range(shard.batch.starts[sample], shard.batch.starts[sample + 1]):
+                if self.accumulate:
+                    add_scaled(self.output.value_row(step), source, 1, width)
                 else:
-                    memcpy(self.output.value(row), self.input.value(i), width * sizeof(float))
+                    memcpy(self.output.value_row(step), source, width * sizeof(float))
 
     cdef void backward(self, const Shard* shard) noexcept nogil:
-        cdef Py_ssize_t i, row, width = self.input.width
-        for i in range(shard.first, shard.last):
-            memset(self.input.gradient(i), 0, width * sizeof(float))
-            for row in range(shard.batch.starts[i], shard.batch.starts[i + 1]):
-                add_scaled(self.input.gradient(i), self.output.gradient(row), 1, width)
+        """Set each sample's gradient to the sum of its steps' gradients."""
+        cdef Py_ssize_t sample, step, width = self.input.width
+        cdef float* gradient
+        for sample in range(shard.first, shard.last):
+            gradient = self.input.gradient_row(sample)
+            memset(gradient, 0, width * sizeof(float))
+            for step in range(shard.batch.starts[sample], shard.batch.starts[sample + 1]):
+                add_scaled(gradient, self.output.gradient_row(step), 1, width)
 
 
 @cython.final
-cdef class Recurrence(Affine):
-    """A tanh cell, or a GRU if the input is three states wide. It overwrites its input x.
+cdef class Recurrent(AffineLayer):
+    """A recurrent layer: a tanh (Elman) cell, or a GRU if the input is three states wide.
 
-    With the state h, which starts as `initial` or zero, and u = h @ weights + bias:
+    The input x has already been through the cell's input weights. The hidden state h starts as
+    `initial_state`, or zero. With u = h @ weights + bias, each step computes
         tanh: h = tanh(x + u)
         GRU:  r = sigmoid(x0 + u0), z = sigmoid(x1 + u1), n = tanh(x2 + r u2), h = n + z (h - n)
-    The output is every state, or only the last if it has a row for each sample.
+    The output is every state, or only the last if it has a row for each sample. The forward pass
+    overwrites x with the activations that the backward pass needs.
     """
 
-    cdef Tensor initial, before, feedback  # the last two are each step's h and u
-    cdef bint gated
-    cdef int64_t* state_rows  # of the sequences that reach a time, for each shard
-    cdef int64_t* gate_rows
+    cdef Tensor initial_state
+    cdef Tensor previous_states  # h before each step
+    cdef Tensor projections  # u of each step
+    cdef bint is_gru
+    # The row offsets, in those two tensors, that `select_time` lists. Each shard uses its own part.
+    cdef int64_t* state_offsets
+    cdef int64_t* projection_offsets
 
     def __init__(
         self, Tensor input, Tensor output, Parameter weights not None, Parameter bias not None,
-        Tensor initial,
+        Tensor initial_state,
     ):
-        self.connect(input, output, False)
-        cdef bint learns = input.gradients.data != NULL
-        self.gated, self.initial = input.width == 3 * output.width, initial
-        require(not input.per_sample and (self.gated or input.width == output.width), "the input")
-        require(learns or not weights.n_tiles + bias.n_tiles, "the gradients")
-        if initial is not None:
-            require(initial.layout is input.layout and initial.per_sample, "the initial rows")
-            require(initial.width == output.width, "the initial state")
-        weights.expect(output.width, input.width)
-        bias.expect(1, input.width)
-        self.before = Tensor(input.layout, output.width, False, learns)
-        self.feedback = Tensor(input.layout, input.width, False, learns)
-        self.state_rows = self.multiples(input.layout.max_samples, 0)
-        self.gate_rows = self.multiples(input.layout.max_samples, 0)
-        self.hold(weights, bias, self.before.values, self.feedback.gradients)
+        self.connect(input, output, same_rows=False)
+        cdef bint requires_grad = input.requires_grad()
+        self.is_gru = input.width == 3 * output.width
+        self.initial_state = initial_state
+        require(not input.per_sample and (self.is_gru or input.width == output.width), "the input")
+        require(requires_grad or not weights.n_tiles + bias.n_tiles, "the gradients")
+        if initial_state is not None:
+            require(initial_state.sizes is input.sizes, "the initial state's rows")
+            require(initial_state.per_sample, "the initial state's rows")
+            require(initial_state.width == output.width, "the initial state")
+        weights.require_shape(output.width, input.width)
+        bias.require_shape(1, input.width)
+        self.previous_states = Tensor(input.sizes, output.width, False, requires_grad)
+        self.projections = Tensor(input.sizes, input.width, False, requires_grad)
+        self.state_offsets = self.new_integers(input.sizes.max_samples)
+        self.projection_offsets = self.new_integers(input.sizes.max_samples)
+        self.set_parameters(weights, bias, self.previous_states.values, self.projections.gradients)
 
-    cdef Py_ssize_t select(self, const Shard* shard, Py_ssize_t time) noexcept nogil:
-        """List the rows at `time` for `states` and `gates`, and return their number."""
-        cdef Py_ssize_t i, row, n = 0
-        for i in range(shard.first, shard.last):
-            if (row := shard.batch.starts[i] + time) < shard.batch.starts[i + 1]:
-                self.state_rows[shard.first + n] = self.before.values.rows[row]
-                self.gate_rows[shard.first + n] = self.feedback.values.rows[row]
+    cdef Py_ssize_t select_time(self, const Shard* shard, Py_ssize_t time) noexcept nogil:
+        """Select step number `time` of each of a shard's sequences, and return how many have one.
+
+        `selected_states` and `selected_projections` then view those steps as matrices.
+        """
+        cdef Py_ssize_t sample, step, n = 0
+        for sample in range(shard.first, shard.last):
+            if (step := shard.batch.starts[sample] + time) < shard.batch.starts[sample + 1]:
+                self.state_offsets[shard.first + n] = self.previous_states.values.row_offsets[step]
+                self.projection_offsets[shard.first + n] = self.projections.values.row_offsets[step]
                 n += 1
         return n
 
-    cdef inline Operand states(self, const Shard* shard, Operand every) noexcept nogil:
-        return Operand(every.data, self.state_rows + shard.first, every.columns)
+    cdef inline MatrixView selected_states(self, const Shard* shard, MatrixView x) noexcept nogil:
+        """View the rows that `select_time` chose, in `previous_states`' values or gradients."""
+        return MatrixView(x.data, self.state_offsets + shard.first, x.column_offsets)
 
-    cdef inline Operand gates(self, const Shard* shard, Operand every) noexcept nogil:
-        return Operand(every.data, self.gate_rows + shard.first, every.columns)
+    cdef inline MatrixView selected_projections(
+        self, const Shard* shard, MatrixView x
+    ) noexcept nogil:
+        """View the rows that `select_time` chose, in `projections`' values or gradients."""
+        return MatrixView(x.data, self.projection_offsets + shard.first, x.column_offsets)
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
+        """Run a shard's sequences side by side, with one matrix product for each point in time."""
         cdef const int64_t* starts = shard.batch.starts
-        cdef Py_ssize_t i, row, n, time = 0, width = self.output.width
+        cdef Py_ssize_t sample, step, n_active, time = 0, width = self.output.width
+        cdef Py_ssize_t state_bytes = width * sizeof(float)
         cdef float* state
-        for i in range(shard.first, shard.last):
-            if self.initial is None:
-                memset(self.before.value(starts[i]), 0, width * sizeof(float))
+        for sample in range(shard.first, shard.last):
+            state = self.previous_states.value_row(starts[sample])
+            if self.initial_state is None:
+                memset(state, 0, state_bytes)
             else:
-                memcpy(self.before.value(starts[i]), self.initial.value(i), width * sizeof(float))
-        while (n := self.select(shard, time)):
-            multiply(
-                self.states(shard, self.before.values), self.weights.values,
-                self.gates(shard, self.feedback.values), n, width, self.input.width,
-                self.bias.row(0), False,
+                memcpy(state, self.initial_state.value_row(sample), state_bytes)
+        while (n_active := self.select_time(shard, time)):
+            matmul(
+                self.selected_states(shard, self.previous_states.values),
+                self.weights.values,
+                self.selected_projections(shard, self.projections.values),
+                n_rows=n_active, depth=width, width=self.input.width,
+                bias=self.bias.row(0), accumulate=False,
             )
-            for i in range(shard.first, shard.last):
-                if (row := starts[i] + time) < starts[i + 1]:
-                    state = self.output.value(i if self.output.per_sample else row)
-                    self.advance(row, state)
-                    if row + 1 < starts[i + 1]:
-                        memcpy(self.before.value(row + 1), state, width * sizeof(float))
-                        prefetch_row(self.input.value(row + 1), self.input.width)
+            for sample in range(shard.first, shard.last):
+                if (step := starts[sample] + time) < starts[sample + 1]:
+                    state = self.output.value_row(sample if self.output.per_sample else step)
+                    self.cell_forward(step, state)
+                    if step + 1 < starts[sample + 1]:
+                        memcpy(self.previous_states.value_row(step + 1), state, state_bytes)
+                        prefetch_row(self.input.value_row(step + 1), self.input.width)
             time += 1
 
-    cdef inline void advance(self, Py_ssize_t row, float* state) noexcept nogil:
+    cdef inline void cell_forward(self, Py_ssize_t step, float* new_state) noexcept nogil:
+        """Compute one step's new state from its x, u and previous state.
+
+        x is overwritten with the activations: r, z and n for a GRU, or the tanh cell's new state.
+        """
         cdef Py_ssize_t j, width = self.output.width
-        cdef float* x = self.input.value(row)
-        cdef const float* u = self.feedback.value(row)
-        cdef const float* before = self.before.value(row)
+        cdef float* x = self.input.value_row(step)
+        cdef const float* u = self.projections.value_row(step)
+        cdef const float* h = self.previous_states.value_row(step)
         cdef vfloat n
-        if not self.gated:
+        if not self.is_gru:
             for j from 0 <= j < width by LANES:
                 n = tanh(v_load(x + j) + v_load(u + j))
                 v_store(x + j, n)
-                v_store(state + j, n)
+                v_store(new_state + j, n)
             return
-        for j from 0 <= j < 2 * width by LANES:
+        for j from 0 <= j < 2 * width by LANES:  # the reset gate r, and the update gate z
             v_store(x + j, sigmoid(v_load(x + j) + v_load(u + j)))
         for j from 0 <= j < width by LANES:
             n = tanh(v_load(x + 2 * width + j) + v_load(x + j) * v_load(u + 2 * width + j))
             v_store(x + 2 * width + j, n)
-            v_store(state + j, n + v_load(x + width + j) * (v_load(before + j) - n))
+            v_store(new_state + j, n + v_load(x + width + j) * (v_load(h + j) - n))
 
     cdef void backward(self, const Shard* shard) noexcept nogil:
+        """Backpropagate through time, over the whole of each sequence."""
         cdef const int64_t* starts = shard.batch.starts
-        cdef Py_ssize_t i, row, time, longest = 0, width = self.output.width
+        cdef Py_ssize_t sample, step, time, n_active, longest = 0, width = self.output.width
         cdef float* gradient
-        for i in range(shard.first, shard.last):
-            longest = max(longest, starts[i + 1] - starts[i])
+        for sample in range(shard.first, shard.last):
+            longest = max(longest, starts[sample + 1] - starts[sample])
         for time in range(longest - 1, -1, -1):
-            for i in range(shard.first, shard.last):
-                if (row := starts[i] + time) >= starts[i + 1]:
+            for sample in range(shard.first, shard.last):
+                if (step := starts[sample] + time) >= starts[sample + 1]:
                     continue
-                if row + 1 == starts[i + 1]:
-                    gradient = self.output.gradient(i if self.output.per_sample else row)
+                # A state gets a gradient from the next step, and from the output if it is in it.
+                if step + 1 == starts[sample + 1]:
+                    gradient = self.output.gradient_row(sample if self.output.per_sample else step)
                 else:
-                    gradient = self.before.gradient(row + 1)
+                    gradient = self.previous_states.gradient_row(step + 1)
                     if not self.output.per_sample:
-                        add_scaled(gradient, self.output.gradient(row), 1, width)
-                self.retreat(row, gradient)
+                        add_scaled(gradient, self.output.gradient_row(step), 1, width)
+                self.cell_backward(step, gradient)
             if time:
-                multiply(
-                    self.gates(shard, self.feedback.gradients), self.weights.flipped,
-                    self.states(shard, self.before.gradients), self.select(shard, time),
-                    self.input.width, width, NULL, self.gated,
+                # h's gradient through u. A GRU adds it to the part that `cell_backward` stored.
+                n_active = self.select_time(shard, time)
+                matmul(
+                    self.selected_projections(shard, self.projections.gradients),
+                    self.weights.transposed,
+                    self.selected_states(shard, self.previous_states.gradients),
+                    n_rows=n_active, depth=self.input.width, width=width,
+                    bias=NULL, accumulate=self.is_gru,
                 )
 
-    cdef inline void retreat(self, Py_ssize_t row, const float* gradient) noexcept nogil:
-        """From the gradient of a step's new state, make those of x and u, and part of h's."""
+    cdef inline void cell_backward(self, Py_ssize_t step, const float* gradient) noexcept nogil:
+        """Compute the gradients of one step's x and u, from the `gradient` of its new state.
+
+        For a GRU, also store the part of the previous state's gradient that does not go through u.
+        """
         cdef Py_ssize_t j, width = self.output.width
-        cdef const float* gates = self.input.value(row)
-        cdef const float* u = self.feedback.value(row)
-        cdef const float* before = self.before.value(row)
-        cdef float* d_x = self.input.gradient(row)
-        cdef float* d_u = self.feedback.gradient(row)
-        cdef float* d_before = self.before.gradient(row)
-        cdef vfloat r, z, n, d_h, d_r, d_z, d_n, one = v_fill(1), limit = v_fill(GRADIENT_LIMIT)
+        cdef const float* activations = self.input.value_row(step)
+        cdef const float* u = self.projections.value_row(step)
+        cdef const float* h = self.previous_states.value_row(step)
+        cdef float* d_x = self.input.gradient_row(step)
+        cdef float* d_u = self.projections.gradient_row(step)
+        cdef float* d_h = self.previous_states.gradient_row(step)
+        # d_r, d_z and d_n are gradients with respect to the arguments of the sigmoids and the tanh.
+        cdef vfloat r, z, n, d_new, d_r, d_z, d_n
+        cdef vfloat one = v_fill(1), clip = v_fill(GRADIENT_CLIP)
         for j from 0 <= j < width by LANES:
-            d_h = flushed(v_at_least(v_at_most(v_load(gradient + j), limit), -limit))
-            if not self.gated:
-                n = v_load(gates + j)
-                v_store(d_x + j, d_h * (one - n * n))
-                v_store(d_u + j, d_h * (one - n * n))
+            d_new = flush_tiny(v_at_least(v_at_most(v_load(gradient + j), clip), -clip))
+            if not self.is_gru:
+                n = v_load(activations + j)
+                v_store(d_x + j, d_new * (one - n * n))
+                v_store(d_u + j, d_new * (one - n * n))
                 continue
-            r, z, n = v_load(gates + j), v_load(gates + width + j), v_load(gates + 2 * width + j)
-            d_n = d_h * (one - z) * (one - n * n)
+            r = v_load(activations + j)
+            z = v_load(activations + width + j)
+            n = v_load(activations + 2 * width + j)
+            d_n = d_new * (one - z) * (one - n * n)
             d_r = d_n * v_load(u + 2 * width + j) * r * (one - r)
-            d_z = d_h * (v_load(before + j) - n) * z * (one - z)
+            d_z = d_new * (v_load(h + j) - n) * z * (one - z)
             v_store(d_x + j, d_r)
             v_store(d_u + j, d_r)
             v_store(d_x + width + j, d_z)
             v_store(d_u + width + j, d_z)
             v_store(d_x + 2 * width + j, d_n)
             v_store(d_u + 2 * width + j, d_n * r)
-            v_store(d_before + j, d_h * z)
+            v_store(d_h + j, d_new * z)

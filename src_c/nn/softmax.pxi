@@ -1,4 +1,4 @@
-# The loss of a prediction of tokens.
+# The output layer of a language model: a full or sampled softmax, with its cross-entropy loss.
 
 import numpy as np
 
@@ -13,196 +13,260 @@ from common.simd cimport (
 )
 
 cdef enum:
-    GROUP = 64  # steps that are scored together; each has a lane, so no sum is horizontal
-    WORD_BLOCK = 192  # words that are scored together
-    SOFTMAX_PIECES = 32
-    LOWEST_EXPONENT = -30  # smaller terms change nothing, and would end as slow denormals
+    # Logits are computed in blocks with a row for each word and a column for each step. Each step
+    # thus has its own vector lane, and no sum runs across a vector.
+    STEP_BLOCK = 64
+    WORD_BLOCK = 192
+    SOFTMAX_UPDATE_TASKS = 32
+    MIN_EXPONENT = -30  # smaller terms change no sum, and would end as slow denormals
 
 
-cdef inline vfloat exp_below_zero(vfloat x) noexcept nogil:
-    return v_exp(v_at_least(x, v_fill(LOWEST_EXPONENT)))
+cdef inline vfloat clamped_exp(vfloat x) noexcept nogil:
+    """Return exp(max(x, MIN_EXPONENT)), for an x that is at most zero."""
+    return v_exp(v_at_least(x, v_fill(MIN_EXPONENT)))
 
 
 @cython.final
-cdef class Softmax(Layer):
-    """A step's loss is -log P(its token), where word w scores `input @ weights[w] + bias[w]`.
+cdef class SoftmaxCrossEntropy(Layer):
+    """A loss: -log P(each step's token), where word w has the logit `input @ weights[w] + bias[w]`.
 
-    Given `noise`, an alias table, training sums only over the batch's own tokens and `n_draws`
-    drawn words. A word with the chance p to be among them stands for 1 / p words, which makes the
-    sum an unbiased estimate. `rates` has each word's probability as a token and as a draw.
+    The softmax runs over the candidates, which are normally all words. Given `alias_table`,
+    training uses a sampled softmax: the candidates are the batch's own tokens and `n_negatives`
+    words drawn from that table. A word that is a candidate with probability p has log(p) taken off
+    its logit, which makes the softmax's denominator an unbiased estimate. `probabilities` has two
+    columns: each word's probability as a token, and as a negative sample.
+
+    The forward pass of training also computes the input's gradient.
     """
 
     cdef Parameter weights, bias
     cdef const int32_t[::1] tokens
-    cdef const uint32_t[:, ::1] noise
-    cdef const float[:, ::1] rates
-    cdef Py_ssize_t n_draws, n_chosen
-    cdef bint sampling
-    cdef int64_t* chosen
-    cdef int64_t* chosen_rows
-    cdef int64_t* ranks  # of each word among the chosen, or -1
-    cdef float* log_chances
-    cdef Operand errors  # a row for each chosen word; `places` has each step's column
-    cdef int64_t* places
-    cdef Operand unit, group, tile
+    cdef const uint32_t[:, ::1] alias_table
+    cdef const float[:, ::1] probabilities
+    cdef Py_ssize_t n_negatives, n_candidates
+    cdef bint is_sampled  # in the current batch
+    cdef int64_t* candidates  # each candidate's word
+    cdef int64_t* candidate_offsets  # of each candidate's row in `weights`
+    cdef int64_t* candidate_of_word  # each word's index among the candidates, or -1
+    cdef float* log_inclusion  # each candidate's log(p)
+    cdef MatrixView logit_gradients  # a row for each candidate, and a column for each step
+    cdef int64_t* step_columns  # each step's column in `logit_gradients`
+    cdef MatrixView ones
+    cdef const int64_t* block_row_offsets  # of scratch matrices with `STEP_BLOCK` columns
+    cdef const int64_t* tile_row_offsets  # of the scratch matrix in `update`
 
     def __init__(
         self, Tensor input, tokens, Parameter weights not None, Parameter bias not None,
-        noise, rates, Py_ssize_t n_draws,
+        alias_table, probabilities, Py_ssize_t n_negatives,
     ):
-        cdef Py_ssize_t n_words = weights.n_rows, most = n_words
+        cdef Py_ssize_t n_words = weights.n_rows, max_candidates = n_words
         self.connect(input, input)
-        check_tokens(tokens, input, n_words)
-        weights.expect(n_words, input.width)
-        bias.expect(n_words, LINE_FLOATS)
-        self.tokens, self.weights, self.bias = tokens, weights, bias
-        self.noise, self.rates, self.n_draws = noise, rates, n_draws
-        self.group.rows = self.multiples(max(input.width, WORD_BLOCK), GROUP)
-        self.scratch_floats = (input.width + WORD_BLOCK) * GROUP
-        if noise is not None:
-            require(noise.shape == rates.shape == (n_words, 2) and n_draws >= 0, "the noise")
-            require(noise[:, 1].max() < n_words, "the aliases")
-            most = min(n_words, input.n_rows + n_draws)
-            self.chosen, self.chosen_rows = self.multiples(most, 0), self.multiples(most, 0)
-            self.ranks, self.log_chances = self.table(np.full(n_words, -1)), self.floats(most)
-        learns = input.gradients.data != NULL
-        require(learns == (weights.n_tiles > 0) == (bias.n_tiles > 0), "the gradients")
-        if learns:
-            gaps = 2 * LINE_FLOATS * input.layout.max_threads
-            self.errors = self.matrix(most, input.n_rows + gaps)
-            self.places, self.unit = self.multiples(input.n_rows, 0), self.ones(input.n_rows)
-            self.tile.rows = self.multiples(TILE_ROWS, input.width + LINE_FLOATS)
-            self.n_updates = SOFTMAX_PIECES
+        require_tokens(tokens, input, n_words)
+        weights.require_shape(n_words, input.width)
+        bias.require_shape(n_words, LINE_FLOATS)
+        self.tokens = tokens
+        self.weights = weights
+        self.bias = bias
+        self.alias_table = alias_table
+        self.probabilities = probabilities
+        self.n_negatives = n_negatives
+        self.block_row_offsets = self.strided_offsets(max(input.width, WORD_BLOCK), STEP_BLOCK)
+        self.scratch_floats = (input.width + WORD_BLOCK) * STEP_BLOCK
+        if alias_table is not None:
+            require(alias_table.shape == probabilities.shape == (n_words, 2), "the alias table")
+            require(alias_table[:, 1].max() < n_words, "the aliases")
+            require(n_negatives >= 0, "the number of negative samples")
+            max_candidates = min(n_words, input.max_rows + n_negatives)
+            self.candidates = self.new_integers(max_candidates)
+            self.candidate_offsets = self.new_integers(max_candidates)
+            self.candidate_of_word = self.keep_integers(np.full(n_words, -1))
+            self.log_inclusion = self.new_floats(max_candidates)
+        require(input.requires_grad() == (weights.n_tiles > 0), "the gradients")
+        require(input.requires_grad() == (bias.n_tiles > 0), "the gradients")
+        if input.requires_grad():
+            shard_gaps = 2 * LINE_FLOATS * input.sizes.max_threads  # see `forward`
+            self.logit_gradients = self.new_matrix(max_candidates, input.max_rows + shard_gaps)
+            self.step_columns = self.new_integers(input.max_rows)
+            self.ones = self.new_ones_column(input.max_rows)
+            self.tile_row_offsets = self.strided_offsets(TILE_ROWS, input.width + LINE_FLOATS)
+            self.n_update_tasks = SOFTMAX_UPDATE_TASKS
 
-    cdef void plan(self, const Batch* batch) noexcept nogil:
+    cdef void prepare(self, const Batch* batch) noexcept nogil:
+        """Choose the batch's candidates: all words, or its distinct tokens and negative samples."""
         cdef Py_ssize_t i, word
-        cdef uint64_t bits, state = batch.seed
-        cdef double expected
-        for i in range(self.n_chosen if self.sampling else 0):
-            self.ranks[self.chosen[i]] = -1
-        self.sampling = batch.learning and self.noise is not None
-        self.n_chosen = 0 if self.sampling else self.weights.n_rows
-        for i in range(batch.n_steps + self.n_draws if self.sampling else 0):
+        cdef uint64_t bits, rng_state = batch.seed
+        cdef double expected_count
+        if self.is_sampled:  # Forget the last batch's candidates.
+            for i in range(self.n_candidates):
+                self.candidate_of_word[self.candidates[i]] = -1
+        self.is_sampled = batch.is_training and self.alias_table is not None
+        if not self.is_sampled:
+            self.n_candidates = self.weights.n_rows
+            return
+        self.n_candidates = 0
+        for i in range(batch.n_steps + self.n_negatives):
             if i < batch.n_steps:
-                word = self.tokens[batch.sources[i]]
+                word = self.tokens[batch.data_rows[i]]
             else:
-                bits = random_bits(&state)
+                bits = random_bits(&rng_state)
                 word = random_below(bits, self.weights.n_rows)
-                word = word if <uint32_t>bits < self.noise[word, 0] else self.noise[word, 1]
-            if self.ranks[word] < 0:
-                self.ranks[word], self.chosen[self.n_chosen] = self.n_chosen, word
-                self.chosen_rows[self.n_chosen] = self.weights.values.rows[word]
-                expected = batch.n_steps * self.rates[word, 0] + self.n_draws * self.rates[word, 1]
-                self.log_chances[self.n_chosen] = logf(-expm1f(-expected))
-                self.n_chosen += 1
+                if <uint32_t>bits >= self.alias_table[word, 0]:
+                    word = self.alias_table[word, 1]
+            if self.candidate_of_word[word] < 0:
+                self.candidate_of_word[word] = self.n_candidates
+                self.candidates[self.n_candidates] = word
+                self.candidate_offsets[self.n_candidates] = self.weights.values.row_offsets[word]
+                expected_count = (
+                    batch.n_steps * self.probabilities[word, 0]
+                    + self.n_negatives * self.probabilities[word, 1]
+                )
+                # A word occurs at least once with probability 1 - exp(-expected_count).
+                self.log_inclusion[self.n_candidates] = logf(-expm1f(-expected_count))
+                self.n_candidates += 1
 
-    cdef inline Operand words(self) noexcept nogil:
-        cdef const int64_t* rows = self.weights.values.rows
-        if self.sampling:
-            rows = self.chosen_rows
-        return Operand(self.weights.values.data, rows, self.input.values.columns)
+    cdef inline MatrixView candidate_weights(self) noexcept nogil:
+        """Return a view of the weights with a row for each candidate."""
+        cdef const int64_t* row_offsets = self.weights.values.row_offsets
+        if self.is_sampled:
+            row_offsets = self.candidate_offsets
+        return MatrixView(self.weights.values.data, row_offsets, self.input.values.column_offsets)
 
-    cdef inline Py_ssize_t word(self, Py_ssize_t rank) noexcept nogil:
-        return self.chosen[rank] if self.sampling else rank
+    cdef inline Py_ssize_t word_of(self, Py_ssize_t candidate) noexcept nogil:
+        return self.candidates[candidate] if self.is_sampled else candidate
 
     cdef void forward(self, const Shard* shard) noexcept nogil:
-        cdef Span rows = self.input.span(shard)
+        cdef RowRange steps = self.input.shard_rows(shard)
         cdef Py_ssize_t first
-        # The gap lets each shard write whole cache lines.
-        cdef Py_ssize_t shift = (
-            pad_to_cache_lines(rows.start) - rows.start + LINE_FLOATS * shard.number
-        )
-        for first from rows.start <= first < rows.stop by GROUP:
-            self.score(shard, first, min(GROUP, rows.stop - first), first + shift)
+        # Each shard's columns of `logit_gradients` are shifted to start on a cache line, after a
+        # gap, so that the shard can write whole lines without touching another's.
+        cdef Py_ssize_t shift = pad_to_cache_lines(steps.start) - steps.start
+        shift += LINE_FLOATS * shard.index
+        for first from steps.start <= first < steps.stop by STEP_BLOCK:
+            self.forward_block(shard, first, min(STEP_BLOCK, steps.stop - first), first + shift)
 
-    cdef void score(
-        self, const Shard* shard, Py_ssize_t first, Py_ssize_t n_steps, Py_ssize_t place
+    cdef void forward_block(
+        self, const Shard* shard, Py_ssize_t first, Py_ssize_t n_steps, Py_ssize_t column
     ) noexcept nogil:
-        """Find the losses of a group; in training, also its errors and its input's gradient."""
-        cdef Py_ssize_t i, j, block, n_words, lanes = pad_to_cache_lines(n_steps)
-        cdef Py_ssize_t width = self.input.width
-        cdef Operand steps = Operand(shard.scratch, self.group.rows, NULL)
-        cdef Operand scores = Operand(shard.scratch + width * GROUP, self.group.rows, NULL)
-        cdef Py_ssize_t[GROUP] targets
-        cdef float[GROUP] peaks, totals, target_scores
-        cdef float[WORD_BLOCK] offsets
-        cdef float* score
-        transpose(from_row(self.input.values, first), steps, n_steps, width)
-        for j in range(lanes):
-            peaks[j], totals[j] = -FLT_MAX, 0
+        """Compute the losses of `n_steps` steps, from step `first`, and in training, gradients.
+
+        Training keeps the steps' logits in `logit_gradients`, from `column` on.
+        """
+        cdef Py_ssize_t i, j, block, n_words
+        cdef Py_ssize_t n_lanes = pad_to_cache_lines(n_steps), width = self.input.width
+        cdef const int64_t* block_rows = self.block_row_offsets
+        cdef MatrixView transposed_input = MatrixView(shard.scratch, block_rows, NULL)
+        cdef MatrixView logits = MatrixView(shard.scratch + width * STEP_BLOCK, block_rows, NULL)
+        cdef Py_ssize_t[STEP_BLOCK] targets  # each step's token, as an index among the candidates
+        cdef float[STEP_BLOCK] maxima, sums, target_logits, log_normalizers
+        cdef float[WORD_BLOCK] biases
+        cdef float* logit
+        copy_transposed(rows_from(self.input.values, first), transposed_input, n_steps, width)
+        for j in range(n_lanes):
+            maxima[j] = -FLT_MAX
+            sums[j] = 0
         for j in range(n_steps):
-            targets[j] = self.tokens[shard.batch.sources[first + j]]
-            targets[j] = self.ranks[targets[j]] if self.sampling else targets[j]
-        for block from 0 <= block < self.n_chosen by WORD_BLOCK:
-            n_words = min(WORD_BLOCK, self.n_chosen - block)
-            if shard.batch.learning:
-                scores = Operand(self.errors.data + place, self.errors.rows + block, NULL)
-            multiply(from_row(self.words(), block), steps, scores, n_words, width, lanes, NULL, 0)
+            targets[j] = self.tokens[shard.batch.data_rows[first + j]]
+            if self.is_sampled:
+                targets[j] = self.candidate_of_word[targets[j]]
+        for block from 0 <= block < self.n_candidates by WORD_BLOCK:
+            n_words = min(WORD_BLOCK, self.n_candidates - block)
+            if shard.batch.is_training:
+                logits = rows_from(self.logit_gradients, block)
+                logits.data += column
+            matmul(
+                rows_from(self.candidate_weights(), block), transposed_input, logits,
+                n_rows=n_words, depth=width, width=n_lanes, bias=NULL, accumulate=False,
+            )
             for i in range(n_words):
-                offsets[i] = self.bias.row(self.word(block + i))[0]
-                offsets[i] -= self.log_chances[block + i] if self.sampling else 0
+                biases[i] = self.bias.row(self.word_of(block + i))[0]
+                biases[i] -= self.log_inclusion[block + i] if self.is_sampled else 0
             for j in range(n_steps):
                 if 0 <= (i := targets[j] - block) < n_words:
-                    score = scores.data + scores.rows[i] + j
-                    # A step's own token was sure to be chosen.
-                    score[0] += self.log_chances[targets[j]] if self.sampling else 0
-                    target_scores[j] = score[0] + offsets[i]
-            add_exponentials(scores, offsets, n_words, lanes, peaks, totals)
-        for j from 0 <= j < lanes by LANES:
-            v_store(peaks + j, v_load(peaks + j) + v_log(v_load(totals + j)))
+                    logit = row_of(logits, i) + j
+                    # A step's own token is always a candidate, so its correction is cancelled.
+                    logit[0] += self.log_inclusion[targets[j]] if self.is_sampled else 0
+                    target_logits[j] = logit[0] + biases[i]
+            update_logsumexp(logits, biases, n_words, n_lanes, maxima, sums)
+        for j from 0 <= j < n_lanes by LANES:
+            v_store(log_normalizers + j, v_load(maxima + j) + v_log(v_load(sums + j)))
         for j in range(n_steps):
-            shard.batch.losses[first + j] = peaks[j] - target_scores[j]
-        if not shard.batch.learning:
-            return
-        for i in range(self.n_chosen):
-            score = self.errors.data + self.errors.rows[i] + place
-            for j from 0 <= j < lanes by LANES:
-                v_store(score + j, exp_below_zero(v_load(score + j) - v_load(peaks + j)))
+            shard.batch.losses[first + j] = log_normalizers[j] - target_logits[j]
+        if shard.batch.is_training:
+            self.backward_block(first, n_steps, column, targets, log_normalizers)
+
+    cdef void backward_block(
+        self, Py_ssize_t first, Py_ssize_t n_steps, Py_ssize_t column, const Py_ssize_t* targets,
+        const float* log_normalizers,
+    ) noexcept nogil:
+        """Turn the logits that `forward_block` kept into their gradients, and set the input's.
+
+        A logit's gradient is its softmax probability, less 1 if its word is the step's target.
+        """
+        cdef Py_ssize_t i, j, n_lanes = pad_to_cache_lines(n_steps)
+        cdef MatrixView gradients = self.logit_gradients
+        cdef float* logits
+        for i in range(self.n_candidates):
+            logits = row_of(gradients, i) + column
+            for j from 0 <= j < n_lanes by LANES:
+                v_store(logits + j, clamped_exp(v_load(logits + j) - v_load(log_normalizers + j)))
         for j in range(n_steps):
-            self.errors.data[self.errors.rows[targets[j]] + place + j] -= 1
-            self.places[first + j] = place + j
-        multiply(
-            Operand(self.errors.data, self.places + first, self.errors.rows), self.words(),
-            from_row(self.input.gradients, first), n_steps, self.n_chosen, width, NULL, False,
+            row_of(gradients, targets[j])[column + j] -= 1
+            self.step_columns[first + j] = column + j
+        matmul(
+            MatrixView(gradients.data, self.step_columns + first, gradients.row_offsets),
+            self.candidate_weights(),
+            rows_from(self.input.gradients, first),
+            n_rows=n_steps, depth=self.n_candidates, width=self.input.width,
+            bias=NULL, accumulate=False,
         )
 
-    cdef void update(self, Py_ssize_t piece, const Shard* whole) noexcept nogil:
-        cdef Py_ssize_t first, i, word, n_words
-        cdef Py_ssize_t width = self.input.width, n_steps = whole.batch.n_steps
-        cdef Operand errors, tile = Operand(whole.scratch, self.tile.rows, NULL)
-        cdef Operand bias_tile = Operand(whole.scratch + width, self.tile.rows, NULL)
-        for first from piece * TILE_ROWS <= first < self.n_chosen by SOFTMAX_PIECES * TILE_ROWS:
-            n_words = min(TILE_ROWS, self.n_chosen - first)
-            errors = Operand(self.errors.data, self.errors.rows + first, self.places)
-            multiply(errors, self.input.values, tile, n_words, n_steps, width, NULL, False)
-            multiply(errors, self.unit, bias_tile, n_words, n_steps, LINE_FLOATS, NULL, False)
+    cdef void update(self, Py_ssize_t task, const Batch* batch, float* scratch) noexcept nogil:
+        """Update the weights and biases of the candidates, whose tiles the tasks take in turns."""
+        cdef Py_ssize_t first, i, word, upcoming_word, n_words, width = self.input.width
+        cdef Py_ssize_t stride = SOFTMAX_UPDATE_TASKS * TILE_ROWS
+        cdef MatrixView gradients
+        cdef MatrixView weight_gradients = MatrixView(scratch, self.tile_row_offsets, NULL)
+        cdef MatrixView bias_gradients = MatrixView(scratch + width, self.tile_row_offsets, NULL)
+        for first from task * TILE_ROWS <= first < self.n_candidates by stride:
+            n_words = min(TILE_ROWS, self.n_candidates - first)
+            gradients = rows_from(self.logit_gradients, first)
+            gradients.column_offsets = self.step_columns
+            matmul(
+                gradients, self.input.values, weight_gradients,
+                n_rows=n_words, depth=batch.n_steps, width=width, bias=NULL, accumulate=False,
+            )
+            matmul(
+                gradients, self.ones, bias_gradients,
+                n_rows=n_words, depth=batch.n_steps, width=LINE_FLOATS, bias=NULL, accumulate=False,
+            )
             for i in range(n_words):
-                word = self.word(first + i)
-                self.weights.prefetch(self.word(min(first + i + 2, self.n_chosen - 1)))
-                self.bias.prefetch(self.word(min(first + i + 2, self.n_chosen - 1)))
-                self.weights.descend(
-                    self.weights.values.rows[word], width, tile.data + tile.rows[i], whole.batch
-                )
-                self.bias.descend(
-                    self.bias.values.rows[word], LANES, bias_tile.data + tile.rows[i], whole.batch
-                )
+                word = self.word_of(first + i)
+                upcoming_word = self.word_of(min(first + i + 2, self.n_candidates - 1))
+                self.weights.prefetch(upcoming_word)
+                self.bias.prefetch(upcoming_word)
+                self.weights.adam_step(word, 0, width, row_of(weight_gradients, i), batch)
+                self.bias.adam_step(word, 0, LANES, row_of(bias_gradients, i), batch)
 
 
-cdef void add_exponentials(
-    Operand scores, const float* offsets, Py_ssize_t n_words, Py_ssize_t lanes, float* peaks,
-    float* totals,
+cdef void update_logsumexp(
+    MatrixView logits, const float* biases, Py_ssize_t n_words, Py_ssize_t n_lanes, float* maxima,
+    float* sums,
 ) noexcept nogil:
-    """Add each row's offset to it, and each column's exp(score - peak) to its running total."""
+    """Add each word's bias to its row of `logits`, and fold the rows into a running log-sum-exp.
+
+    For each column, `maxima` has the largest logit so far, and `sums` has the sum of
+    exp(logit - maximum). Both are updated in place.
+    """
     cdef Py_ssize_t i, j
-    cdef vfloat score, peak, total
-    for j from 0 <= j < lanes by LANES:
-        peak = v_load(peaks + j)
+    cdef vfloat logit, maximum, total
+    for j from 0 <= j < n_lanes by LANES:
+        maximum = v_load(maxima + j)
         for i in range(n_words):
-            score = v_load(scores.data + scores.rows[i] + j) + v_fill(offsets[i])
-            v_store(scores.data + scores.rows[i] + j, score)
-            peak = v_at_least(score, peak)
+            logit = v_load(row_of(logits, i) + j) + v_fill(biases[i])
+            v_store(row_of(logits, i) + j, logit)
+            maximum = v_at_least(logit, maximum)
         total = v_zero()
         for i in range(n_words):
-            total = total + exp_below_zero(v_load(scores.data + scores.rows[i] + j) - peak)
-        v_store(totals + j, total + v_load(totals + j) * exp_below_zero(v_load(peaks + j) - peak))
-        v_store(peaks + j, peak)
+            total = total + clamped_exp(v_load(row_of(logits, i) + j) - maximum)
+        v_store(sums + j, total + v_load(sums + j) * clamped_exp(v_load(maxima + j) - maximum))
+        v_store(maxima + j, maximum)

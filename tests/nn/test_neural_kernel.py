@@ -263,19 +263,19 @@ def test_dropped_tokens_get_no_gradient(build, rng):
 
 def test_kernels_refuse_what_does_not_fit(kernels):
     neural = kernels("nn.neural")
-    layout = neural.Layout(4, None, 2, 2, 1)
+    layout = neural.DatasetSizes(4, None, 2, 2, 1)
     tensor = neural.Tensor(layout, 3, False, False)
     table = neural.Parameter(np.zeros((5, 16), np.float32), 16, None)
-    network = neural.Network(
-        layout, [neural.Read(np.zeros((4, 3), np.float32), np.zeros(3), 1, tensor)], 1, 0
+    network = neural.BatchRunner(
+        layout, [neural.DenseInput(np.zeros((4, 3), np.float32), np.zeros(3), 1, tensor)], 1, 0
     )
     for attempt in [
-        lambda: neural.Layout(2, np.array([0, 2, 2]), 2, 2, 1),
-        lambda: neural.Read(np.zeros((3, 3), np.float32), np.zeros(3), 1, tensor),
+        lambda: neural.DatasetSizes(2, np.array([0, 2, 2]), 2, 2, 1),
+        lambda: neural.DenseInput(np.zeros((3, 3), np.float32), np.zeros(3), 1, tensor),
         lambda: neural.Dense(tensor, tensor, table, table),
-        lambda: neural.Window(np.int32([0, 1, 5, 2]), tensor, table, 1, 0, 0, 0, None),
-        lambda: network.start(np.array([4]), np.array([0, 1]), np.zeros(1), None, None),
-        lambda: network.start(np.arange(3), np.array([0, 3]), np.zeros(3), None, None),
+        lambda: neural.WindowEmbedding(np.int32([0, 1, 5, 2]), tensor, table, 1, 0, 0, 0, None),
+        lambda: network.set_batches(np.array([4]), np.array([0, 1]), np.zeros(1), None, None),
+        lambda: network.set_batches(np.arange(3), np.array([0, 3]), np.zeros(3), None, None),
     ]:
         with pytest.raises(ValueError, match="must fit"):
             attempt()

@@ -1,14 +1,24 @@
+from typing import TypeAlias, final
+
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats = NDArray[np.float32]
+_Floats: TypeAlias = NDArray[np.float32]
 
-class Layout:
-    n_samples: int
-    n_steps: int
-    max_samples: int
-    max_steps: int
-    max_threads: int
+class BufferOwner: ...
+
+@final
+class DatasetSizes:
+    @property
+    def n_samples(self) -> int: ...
+    @property
+    def n_steps(self) -> int: ...
+    @property
+    def max_samples(self) -> int: ...
+    @property
+    def max_steps(self) -> int: ...
+    @property
+    def max_threads(self) -> int: ...
     def __init__(
         self,
         n_samples: int,
@@ -18,37 +28,52 @@ class Layout:
         max_threads: int,
     ) -> None: ...
 
-class Tensor:
-    per_sample: bool
-    def __init__(self, layout: Layout, size: int, per_sample: bool, learns: bool) -> None: ...
+@final
+class Tensor(BufferOwner):
+    @property
+    def per_sample(self) -> bool: ...
+    def __init__(
+        self, sizes: DatasetSizes, size: int, per_sample: bool, requires_grad: bool
+    ) -> None: ...
 
-class Parameter:
+@final
+class Parameter(BufferOwner):
     def __init__(self, values: _Floats, width: int, moments: _Floats | None) -> None: ...
 
-class Sparse:
+@final
+class CsrInput:
     def __init__(
         self, starts: NDArray[np.int64], columns: NDArray[np.int32], values: _Floats, n_columns: int
     ) -> None: ...
 
-class Layer: ...
+class Layer(BufferOwner): ...
+class AffineLayer(Layer): ...
+class LookupLayer(Layer): ...
+class ConvolutionLayer(AffineLayer): ...
+class PoolingLayer(Layer): ...
 
-class Read(Layer):
+@final
+class DenseInput(Layer):
     def __init__(
         self, data: np.ndarray, mean: NDArray[np.float64], scale: float, output: Tensor
     ) -> None: ...
 
-class ReadSparse(Layer):
-    def __init__(self, data: Sparse, output: Tensor) -> None: ...
+@final
+class SparseInput(Layer):
+    def __init__(self, data: CsrInput, output: Tensor) -> None: ...
 
-class Write(Layer):
-    def __init__(self, input: Tensor, data: _Floats) -> None: ...
+@final
+class DenseOutput(Layer):
+    def __init__(self, input: Tensor, result: _Floats) -> None: ...
 
-class SparseProduct(Layer):
+@final
+class SparseLinear(LookupLayer):
     def __init__(
-        self, data: Sparse, output: Tensor, weights: Parameter, dropout: float
+        self, data: CsrInput, output: Tensor, weights: Parameter, dropout: float
     ) -> None: ...
 
-class Window(Layer):
+@final
+class WindowEmbedding(LookupLayer):
     def __init__(
         self,
         tokens: NDArray[np.int32],
@@ -56,25 +81,29 @@ class Window(Layer):
         weights: Parameter,
         left: int,
         right: int,
-        end: int,
+        end_token: int,
         dropout: float,
         frozen: NDArray[np.uint8] | None,
     ) -> None: ...
 
-class Dense(Layer):
+@final
+class Dense(AffineLayer):
     def __init__(
         self, input: Tensor, output: Tensor, weights: Parameter, bias: Parameter
     ) -> None: ...
 
-class Rectify(Layer):
+@final
+class ReLU(Layer):
     def __init__(self, tensor: Tensor) -> None: ...
 
-class Corrupt(Layer):
+@final
+class DropoutAndNoise(Layer):
     def __init__(
-        self, tensor: Tensor, size: int, factors: _Floats, terms: _Floats, salt: int
+        self, tensor: Tensor, size: int, mask_pool: _Floats, noise_pool: _Floats, salt: int
     ) -> None: ...
 
-class Filters(Layer):
+@final
+class Convolution(ConvolutionLayer):
     def __init__(
         self,
         input: Tensor,
@@ -82,56 +111,72 @@ class Filters(Layer):
         weights: Parameter,
         bias: Parameter,
         shape: tuple[int, ...],
-        size: int,
+        filter_size: int,
     ) -> None: ...
 
-class Convolution(Filters): ...
-class TransposedConvolution(Filters): ...
-
-class Halving(Layer):
-    def __init__(self, input: Tensor, output: Tensor, shape: tuple[int, ...]) -> None: ...
-
-class MaxPool(Halving): ...
-class Unpool(Halving): ...
-
-class Repeat(Layer):
-    def __init__(self, input: Tensor, output: Tensor, add: bool) -> None: ...
-
-class Recurrence(Layer):
+@final
+class TransposedConvolution(ConvolutionLayer):
     def __init__(
         self,
         input: Tensor,
         output: Tensor,
         weights: Parameter,
         bias: Parameter,
-        initial: Tensor | None,
+        shape: tuple[int, ...],
+        filter_size: int,
     ) -> None: ...
 
-class SquaredError(Layer):
-    def __init__(self, guess: Tensor, target: Tensor) -> None: ...
+@final
+class MaxPool(PoolingLayer):
+    def __init__(self, input: Tensor, output: Tensor, shape: tuple[int, ...]) -> None: ...
 
-class Softmax(Layer):
+@final
+class Unpool(PoolingLayer):
+    def __init__(self, input: Tensor, output: Tensor, shape: tuple[int, ...]) -> None: ...
+
+@final
+class RepeatOverSteps(Layer):
+    def __init__(self, input: Tensor, output: Tensor, accumulate: bool) -> None: ...
+
+@final
+class Recurrent(AffineLayer):
+    def __init__(
+        self,
+        input: Tensor,
+        output: Tensor,
+        weights: Parameter,
+        bias: Parameter,
+        initial_state: Tensor | None,
+    ) -> None: ...
+
+@final
+class SquaredError(Layer):
+    def __init__(self, prediction: Tensor, target: Tensor) -> None: ...
+
+@final
+class SoftmaxCrossEntropy(Layer):
     def __init__(
         self,
         input: Tensor,
         tokens: NDArray[np.int32],
         weights: Parameter,
         bias: Parameter,
-        noise: NDArray[np.uint32] | None,
-        rates: _Floats | None,
-        n_draws: int,
+        alias_table: NDArray[np.uint32] | None,
+        probabilities: _Floats | None,
+        n_negatives: int,
     ) -> None: ...
 
-class Network:
+@final
+class BatchRunner(BufferOwner):
     def __init__(
-        self, layout: Layout, layers: list[Layer], n_threads: int, weight_decay: float
+        self, sizes: DatasetSizes, layers: list[Layer], n_threads: int, weight_decay: float
     ) -> None: ...
-    def start(
+    def set_batches(
         self,
         samples: NDArray[np.int64],
         edges: NDArray[np.int64],
         losses: NDArray[np.float64],
-        rates: NDArray[np.float64] | None,
+        learning_rates: NDArray[np.float64] | None,
         seeds: NDArray[np.uint64] | None,
     ) -> None: ...
     def work(self, thread: int) -> None: ...
