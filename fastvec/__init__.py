@@ -1,96 +1,38 @@
-"""Fast word vectors: train, query, evaluate and debias them; map high-dimensional data."""
+"""Fast word vectors: train, query, evaluate and debias them; map high-dimensional data.
+
+The public names are listed in `__init__.pyi`. Each is imported on first use, so that a process
+that only serves a file of vectors imports NumPy alone.
+"""
 
 import importlib
-from typing import TYPE_CHECKING
+import os
 
 from fastvec import _old_pickles
 
 __version__ = "0.1.0"
 
-if TYPE_CHECKING:
-    from fastvec import plot as plot
-    from fastvec.analysis import bias as bias
-    from fastvec.analysis import evaluate as evaluate
-    from fastvec.embed.cooccurrence.cooccurrence import cooccurrence as cooccurrence
-    from fastvec.embed.eigenwords import Eigenwords as Eigenwords
-    from fastvec.embed.glove.glove import GloVe as GloVe
-    from fastvec.embed.window_lm import WindowLM as WindowLM
-    from fastvec.embed.word2vec.word2vec import Word2Vec as Word2Vec
-    from fastvec.loading import load as load
-    from fastvec.reduce.autoencoders.convolutional import ConvAutoencoder as ConvAutoencoder
-    from fastvec.reduce.autoencoders.dense import Autoencoder as Autoencoder
-    from fastvec.reduce.autoencoders.recurrent import RecurrentAutoencoder as RecurrentAutoencoder
-    from fastvec.reduce.kernel.fourier_features import (
-        RandomFourierFeatures as RandomFourierFeatures,
-    )
-    from fastvec.reduce.kernel.kernel_pca import KernelPCA as KernelPCA
-    from fastvec.reduce.linear.cca import CCA as CCA
-    from fastvec.reduce.linear.ica import FastICA as FastICA
-    from fastvec.reduce.linear.lda import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
-    from fastvec.reduce.linear.pca import PCA as PCA
-    from fastvec.reduce.linear.truncated_svd import TruncatedSVD as TruncatedSVD
-    from fastvec.reduce.manifold.tsne import SNE as SNE
-    from fastvec.reduce.manifold.tsne import TSNE as TSNE
-    from fastvec.reduce.nmf.nmf import NMF as NMF
-    from fastvec.reduce.projection.random_projection import (
-        GaussianRandomProjection as GaussianRandomProjection,
-    )
-    from fastvec.reduce.projection.random_projection import (
-        SparseRandomProjection as SparseRandomProjection,
-    )
-    from fastvec.reduce.projection.random_projection import (
-        johnson_lindenstrauss_min_dim as johnson_lindenstrauss_min_dim,
-    )
-    from fastvec.text.corpus.corpus import Corpus as Corpus
-    from fastvec.text.phrases.phrases import Phrases as Phrases
-    from fastvec.text.vectorizers.vectorizers import CountVectorizer as CountVectorizer
-    from fastvec.text.vectorizers.vectorizers import TfidfVectorizer as TfidfVectorizer
-    from fastvec.vectors.alignment import align as align
-    from fastvec.vectors.text_embedder import TextEmbedder as TextEmbedder
-    from fastvec.vectors.vectors import Vectors as Vectors
 
-# Names are imported on first use, so that serving a file of vectors needs NumPy alone.
-_MODULES = {"bias": "analysis.bias", "evaluate": "analysis.evaluate", "plot": "plot"}
-_HOMES = {
-    "Autoencoder": "reduce.autoencoders.dense",
-    "CCA": "reduce.linear.cca",
-    "ConvAutoencoder": "reduce.autoencoders.convolutional",
-    "Corpus": "text.corpus.corpus",
-    "CountVectorizer": "text.vectorizers.vectorizers",
-    "Eigenwords": "embed.eigenwords",
-    "FastICA": "reduce.linear.ica",
-    "GaussianRandomProjection": "reduce.projection.random_projection",
-    "GloVe": "embed.glove.glove",
-    "KernelPCA": "reduce.kernel.kernel_pca",
-    "LinearDiscriminantAnalysis": "reduce.linear.lda",
-    "NMF": "reduce.nmf.nmf",
-    "PCA": "reduce.linear.pca",
-    "Phrases": "text.phrases.phrases",
-    "RandomFourierFeatures": "reduce.kernel.fourier_features",
-    "RecurrentAutoencoder": "reduce.autoencoders.recurrent",
-    "SNE": "reduce.manifold.tsne",
-    "SparseRandomProjection": "reduce.projection.random_projection",
-    "TSNE": "reduce.manifold.tsne",
-    "TextEmbedder": "vectors.text_embedder",
-    "TfidfVectorizer": "text.vectorizers.vectorizers",
-    "TruncatedSVD": "reduce.linear.truncated_svd",
-    "Vectors": "vectors.vectors",
-    "WindowLM": "embed.window_lm",
-    "Word2Vec": "embed.word2vec.word2vec",
-    "align": "vectors.alignment",
-    "cooccurrence": "embed.cooccurrence.cooccurrence",
-    "johnson_lindenstrauss_min_dim": "reduce.projection.random_projection",
-    "load": "loading",
-}
-__all__ = [*_HOMES, *_MODULES]
+def _read_stub() -> dict[str, str]:
+    """Return the module from which `__init__.pyi` imports each name.
+
+    The text is split into words, since importing `ast` would take longer than all the rest.
+    """
+    with open(os.path.join(__path__[0], "__init__.pyi"), encoding="utf-8") as file:
+        statements = file.read().replace("(", "").split("\nfrom ")[1:]
+    return {name: module for module, _, name, *_ in map(str.split, statements)}
+
+
+_MODULES = _read_stub()
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> object:
-    if name in _MODULES:
-        return importlib.import_module(f"fastvec.{_MODULES[name]}")
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'fastvec' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"fastvec.{_HOMES[name]}"), name)
+    if _MODULES[name] == __name__:
+        return importlib.import_module(f"{__name__}.{name}")
+    # With `fromlist`, this does what `from module import name` does, for a submodule too.
+    globals()[name] = getattr(__import__(_MODULES[name], fromlist=[name]), name)
     return globals()[name]
 
 

@@ -19,6 +19,7 @@ from fastvec._native.linalg import cosine
 from fastvec.core.formatting import format_table
 from fastvec.core.keys import SETS, Key, Keys, as_list, is_key
 from fastvec.core.memory import row_blocks
+from fastvec.core.random import Seed, check_random_state, make_generator
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.internal import (
@@ -230,7 +231,7 @@ def weat(
     *,
     n_permutations: int = 100_000,
     skip_unknown: bool = False,
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> WeatResult:
     """Test whether the targets `x` lean more than `y` to the attributes `a` rather than `b`.
 
@@ -238,6 +239,7 @@ def weat(
     the targets that lean at least as much: of all splits, or of `n_permutations` if there are more.
     """
     check_integer("n_permutations", n_permutations, 1)
+    check_random_state(random_state)
     lists = [vectors.keys().list_in_order(keys) for keys in (x, y, a, b)]
     missing = [key for keys in lists for key in keys if skip_unknown and key not in vectors]
     groups = [l2_normalize(vectors[[key for key in keys if key not in missing]]) for keys in lists]
@@ -248,7 +250,7 @@ def weat(
     if exact := math.comb(len(leaning), n) <= n_permutations:
         sums = np.fromiter(map(sum, itertools.combinations(leaning.tolist(), n)), float)
     else:
-        rng, sums = np.random.default_rng(random_state), np.empty(n_permutations)
+        rng, sums = make_generator(random_state), np.empty(n_permutations)
         for rows in row_blocks(n_permutations, len(leaning)):
             splits = rng.permuted(np.tile(leaning, (rows.stop - rows.start, 1)), axis=1)
             sums[rows] = splits[:, :n].sum(axis=1)

@@ -1,71 +1,136 @@
-"""Checks of a caller's rows. Clean arrays skip scikit-learn's, which can outlast the work."""
+"""The one check of the rows that a caller gives to an estimator, dense or sparse."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse import issparse
+from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
+from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.memory import row_blocks
-from fastvec.core.threads import run_threads
+from fastvec.core.sparse import check_sparse
+from fastvec.core.threads import count_threads, run_threads
 from fastvec.linalg.matmul import threads_for
 
-# Other types become the first. These are converted a block at a time, and never copied whole.
-TYPES = [np.dtype(code) for code in "dfe?bBhHiIlL"]
-BLOCK_ELEMENTS = 1 << 20
+Rows = Any  # an array of two axes, or a SciPy CSR matrix or array
+
+# The types that rows keep, since they are converted a block at a time and never copied whole.
+# Any other type becomes the first.
+ROW_DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlL"]
+BLOCK_ELEMENTS = 1 << 20  # tested for being finite by one thread at a time
 
 
-def check_fitted(model: Any) -> None:
-    if not hasattr(model, "n_features_in_"):
-        check_is_fitted(model)
+def check_rows(
+    model: SklearnTransformer,
+    X: object,
+    *,
+    reset: bool,
+    sparse: bool = True,
+    min_rows: int = 1,
+    dtypes: Sequence[DTypeLike] = ROW_DTYPES,
+    order: Literal["C"] | None = None,
+    finite: bool = True,
+) -> Rows:
+    """Return `X` as an array of two axes with one of `dtypes` or, if `sparse` allows it, as CSR.
+
+    With `reset`, which belongs inside `_fitting`, the number and names of the columns are recorded
+    in the model. Otherwise the model must be fitted, and they must be those that it recorded.
+    `finite=False` is for a caller that finds NaN and infinity in a pass of its own.
+    """
+    X = _as_rows(X)
+    if not reset:
+        model._check_fitted()
+    is_plain = _is_plain(X, sparse, dtypes, order)
+    if is_plain and finite:
+        check_finite(model, X)
+    has_names = "feature_names_in_" in vars(model)
+    if is_plain and not reset and not has_names and X.shape[1] == model.n_features_in_:
+        return X  # scikit-learn's checks would take several times as long as a single prediction.
+    return validate_data(
+        model,
+        X,
+        reset=reset,
+        accept_sparse=_sparse_format(sparse),
+        dtype=list(dtypes),
+        order=order,
+        ensure_all_finite=finite and not is_plain,
+        ensure_min_samples=min_rows,
+    )
 
 
-def checked_rows(
-    model: Any, X: Any, n_threads: int, *, reset: bool, sparse: bool, fewest: int = 1
-) -> Any:
-    """Return finite rows of one of `TYPES`, dense or CSR. With `reset`, call it in `_fitting`."""
-    is_csr = sparse and _is_clean_csr(X, n_threads)
-    if not (is_csr or is_clean(X, n_threads)) or X.shape[0] < fewest:
-        return validate_data(model, X, reset=reset, ensure_min_samples=fewest, **formats(sparse))
-    if reset:  # `_fitting` has forgotten any names of features
-        model.n_features_in_ = X.shape[1]
-    elif X.shape[1] != model.n_features_in_ or hasattr(model, "feature_names_in_"):
-        validate_data(model, X, reset=False, skip_check_array=True)
-    return X if is_csr else np.asarray(X)
+def check_labeled_rows(
+    model: SklearnTransformer, X: object, y: ArrayLike | None, *, sparse: bool, min_rows: int = 1
+) -> tuple[Rows, np.ndarray]:
+    """Return training rows as `check_rows` does, and an array with a label for each."""
+    X, y = validate_data(
+        model,
+        _as_rows(X),
+        y,
+        accept_sparse=_sparse_format(sparse),
+        dtype=ROW_DTYPES,
+        ensure_all_finite=False,
+        ensure_min_samples=min_rows,
+    )
+    check_finite(model, X)
+    return X, np.asarray(y)
 
 
-def checked_scores(model: Any, X: Any, n_threads: int, *, sparse: bool) -> Any:
-    """Check the input of `inverse_transform`."""
-    check_fitted(model)
-    if not is_clean(X, n_threads):
-        X = check_array(X, input_name="X", estimator=model, **formats(sparse))
-    if X.shape[1] != (k := model._n_features_out):
-        raise ValueError(f"X has {X.shape[1]} columns, but there are {k} components")
+def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
+    """Return the input of `inverse_transform`: finite rows with a column for each component."""
+    model._check_fitted()
+    X = _as_rows(X)
+    if _is_plain(X, sparse, ROW_DTYPES):
+        check_finite(model, X)
+    else:
+        X = check_array(
+            X, _sparse_format(sparse), dtype=ROW_DTYPES, input_name="X", estimator=model
+        )
+    if X.shape[1] != (n_components := model._n_features_out):
+        raise ValueError(f"X has {X.shape[1]} columns, but there are {n_components} components")
     return X
 
 
-def formats(sparse: bool) -> dict[str, Any]:
-    """Return the options for scikit-learn's checks."""
-    return {"dtype": TYPES, "accept_sparse": "csr" if sparse else False}
+def check_finite(model: SklearnTransformer, X: Rows) -> None:
+    """Raise scikit-learn's error if a sparse matrix, or an array of any shape, has NaN or infinity.
+
+    A large array is tested in blocks on the model's threads, with no temporary of its size.
+    """
+    values = X.data if issparse(X) else X
+    if values.dtype.kind != "f":
+        return
+    if values.size <= BLOCK_ELEMENTS:
+        is_finite = bool(np.isfinite(values).all())
+    else:
+        lines = values.T if values.flags.f_contiguous else values
+        blocks = row_blocks(len(lines), lines[0].size, BLOCK_ELEMENTS)
+        n_threads = threads_for(values.size, count_threads(model.n_jobs))
+        is_finite = all(run_threads(lambda part: np.isfinite(lines[part]).all(), blocks, n_threads))
+    if not is_finite:
+        assert_all_finite(values, estimator_name=type(model).__name__, input_name="X")
 
 
-def is_clean(rows: Any, n_threads: int, n_axes: tuple[int, ...] = (2,)) -> bool:
-    """Say whether this is a plain array of finite numbers."""
-    if type(rows) not in (np.ndarray, np.memmap) or rows.ndim not in n_axes:
-        return False
-    if rows.dtype not in TYPES or not rows.size:
-        return False
-    if rows.dtype.kind != "f":
-        return True
-    if rows.size <= BLOCK_ELEMENTS:
-        return bool(np.isfinite(rows).all())
-    lines = rows.T if rows.flags.f_contiguous else rows
-    blocks = row_blocks(len(lines), lines[0].size, BLOCK_ELEMENTS)
-    n_threads = threads_for(rows.size, n_threads)
-    return all(run_threads(lambda part: np.isfinite(lines[part]).all(), blocks, n_threads))
+def _as_rows(X: object) -> Rows:
+    """Return a sparse matrix as checked CSR, a mapped array as a plain one, and else `X` itself."""
+    if issparse(X):
+        return check_sparse(X)
+    return np.asarray(X) if type(X) is np.memmap else X
 
 
-def _is_clean_csr(rows: Any, n_threads: int) -> bool:
-    if not isinstance(rows, csr_array | csr_matrix) or rows.ndim != 2:
-        return False
-    return is_clean(rows.data, n_threads, n_axes=(1,))
+def _is_plain(
+    X: Rows, sparse: bool, dtypes: Sequence[DTypeLike], order: Literal["C"] | None = None
+) -> bool:
+    """Return whether scikit-learn's `check_array` would return these rows as they are."""
+    if type(X) is np.ndarray:
+        has_layout = order is None or X.flags.c_contiguous
+    else:
+        has_layout = sparse and issparse(X)
+    return has_layout and X.ndim == 2 and 0 not in X.shape and X.dtype in dtypes
+
+
+def _sparse_format(sparse: bool) -> str | bool:
+    """Return scikit-learn's `accept_sparse`."""
+    return "csr" if sparse else False

@@ -5,15 +5,15 @@ first use of a name such as "k" sets its length; a number is a fixed length, and
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from fastvec.core.keys import as_list
-from fastvec.core.state import checked_array, is_sorted
+from fastvec.core.sparse import check_sparse, is_sparse
+from fastvec.core.state import State, checked_array
 from fastvec.io.container import DTYPES
 
 Length = str | int | None
@@ -21,7 +21,7 @@ Rule = Callable[[Any, dict[str, int]], None]
 
 MISSING = object()  # what a rule gets for an attribute that is not set
 COLLECTIONS: dict[str, type] = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
-SPARSE = {name: getattr(scipy.sparse, name) for name in ("csr_array", "csr_matrix")}
+SPARSE_TYPES = "csr_array", "csr_matrix"
 NATIVE = {np.dtype(code) for code in DTYPES.values()}
 
 
@@ -29,7 +29,7 @@ def floats(*shape: Length, sparse: bool = False) -> Rule:
     """A finite float32 or float64 array or, if `sparse` allows it, such a CSR matrix."""
 
     def rule(value: Any, lengths: dict[str, int]) -> None:
-        values = value.data if sparse and scipy.sparse.issparse(value) else value
+        values = value.data if sparse and is_sparse(value) else value
         if not isinstance(values, np.ndarray) or values.dtype not in (np.float32, np.float64):
             raise ValueError("is not an array of floats")
         _match(value.shape, shape, lengths)
@@ -94,6 +94,20 @@ def _match(found: tuple[int, ...], shape: tuple[Length, ...], lengths: dict[str,
             raise ValueError(f"has a length of {size} in place of {wanted}")
 
 
+def encode_options(options: Mapping[str, object], dispensable: Collection[str] = ()) -> State:
+    """Return options as a file holds them, less the `dispensable` ones that it cannot hold."""
+    encoded = {}
+    for name in sorted(options):
+        try:
+            encoded[name] = encode(options[name])
+        except TypeError as error:
+            if name not in dispensable:
+                raise ValueError(
+                    f"cannot save the option {name}: {error} in a .fv file; use pickle"
+                ) from None
+    return encoded
+
+
 def encode(value: Any) -> Any:
     """Return a value as JSON and arrays, or raise `TypeError`. A dictionary has a "type" tag."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -103,8 +117,9 @@ def encode(value: Any) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return _encode_array(value)
-    if scipy.sparse.issparse(value):
-        name, value = "csr_matrix" if scipy.sparse.isspmatrix(value) else "csr_array", value.tocsr()
+    if is_sparse(value):
+        value = check_sparse(value)
+        name = "csr_matrix" if type(value).__name__ == "csr_matrix" else "csr_array"
         parts = {part: encode(getattr(value, part)) for part in ("data", "indices", "indptr")}
         return {"type": name, "shape": list(value.shape), **parts}
     if isinstance(value, Mapping):
@@ -146,13 +161,11 @@ def decode(value: Any) -> Any:
     kind = value["type"]
     if kind in COLLECTIONS:
         return COLLECTIONS[kind](_decode_items(value))
-    if kind in SPARSE:
+    if kind in SPARSE_TYPES:
+        import scipy.sparse
+
         parts = tuple(decode(value[part]) for part in ("data", "indices", "indptr"))
-        matrix = SPARSE[kind](parts, shape=tuple(value["shape"]))
-        matrix.check_format()
-        if not is_sorted(matrix.indptr):  # SciPy checks that only if there are entries
-            raise ValueError("a sparse matrix is damaged")
-        return matrix
+        return check_sparse(getattr(scipy.sparse, kind)(parts, shape=tuple(value["shape"])))
     if kind == "dict":
         return dict(zip(decode(value["keys"]), decode(value["values"]), strict=True))
     if kind == "transposed":

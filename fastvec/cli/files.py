@@ -75,11 +75,11 @@ def info(args: Namespace) -> Output:
     """Describe a file, and compare it with its checksums."""
     from fastvec.io.container import has_checksums
     from fastvec.io.files import PEEK, open_single
-    from fastvec.loading import load_opened
+    from fastvec.vectors.loading import load_opened
 
     with open_single(args.file) as (name, file):  # A pipe can be opened only once.
         checksums = "verified" if has_checksums(file.peek(PEEK)) else "none in this file"
-        loaded = load_opened(name, file, limit=None, key_type=str, verify=True)
+        loaded = load_opened(fv.Vectors, name, file, verify=True)
     facts: dict[str, Any] = {"kind": type(loaded).__name__, "checksums": checksums}
     if hasattr(loaded, "embedding_"):
         facts |= {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}

@@ -15,6 +15,7 @@ from sklearn.utils import get_tags
 import fastvec as fv
 from fastvec.cli.common import open_vectors
 from fastvec.core.memory import check_fits_memory
+from fastvec.core.sparse import check_sparse
 from fastvec.io.csv_cells import NUMBER, unescape_formula
 from fastvec.io.files import is_regular_file, open_seekable, open_single, uncompressed_suffix
 from fastvec.io.formats import csv_table
@@ -79,12 +80,7 @@ def _read_archive(path: str, wanted: str | None) -> Table:
     with open_seekable(path) as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if {"format", "shape", "data"} <= set(archive):
             file.seek(0)
-            matrix = scipy.sparse.load_npz(file)
-            if hasattr(matrix, "check_format"):  # before SciPy's own kernels trust its indices
-                matrix.check_format()
-                if (np.diff(matrix.indptr) < 0).any():
-                    raise ValueError("its sparse matrix is damaged")
-            return Table(matrix.tocsr())
+            return Table(check_sparse(scipy.sparse.load_npz(file)))
         arrays = {}
         for name in archive:
             try:

@@ -170,7 +170,7 @@ def _model(args: Namespace) -> Any:
         model.set_params(**{name: given[name]})
     if "init" in given:
         model.init = open_vectors(args.init)
-    model.set_params(progress=False if args.quiet else "auto").check_options()
+    model.set_params(progress=False if args.quiet else "auto")._check_options()
     return model
 
 
@@ -184,7 +184,7 @@ def _connect(scheduler: str | None, model: Any) -> Iterator[None]:
     except OSError as error:
         raise ConnectionError(f"cannot reach the Dask scheduler: {error}") from None
     with model.client:
-        model.check_options()
+        model._check_options()
         yield
 
 
@@ -196,7 +196,7 @@ def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
     joining = {PHRASE_OPTIONS[n][0]: x for n, x in vars(args).items() if n in PHRASE_OPTIONS}
     phrases = fv.Phrases(**joining, **running) if joining else None
     if phrases is not None:
-        phrases.check_options()
+        phrases._check_options()
     client, paths = getattr(model, "client", None), list(map(FileName, files))
     if len(files) == 1 and files[0].endswith(".fv"):
         corpus = fv.load(files[0])

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import os
-import secrets
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from fastvec.core.random import draw_seed
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
@@ -58,9 +58,7 @@ class Run:
     ) -> None:
         self.path: PathLike | None = trainer.checkpoint
         self.callback: Callback | None = trainer.callback
-        self.seed = (
-            secrets.randbits(63) if trainer.random_state is None else int(trainer.random_state)
-        )
+        self.seed = draw_seed(trainer.random_state)
         self._n_jobs = trainer.n_jobs
         self.losses: list[float] = []
         self.start_loss: float | None = None
@@ -69,7 +67,7 @@ class Run:
         self._saved_at = time.monotonic()
         if self.path is None:
             return
-        options = {n: x for n, x in trainer._plain_options().items() if n not in FREE_OPTIONS}
+        options = {n: x for n, x in trainer._storable_options().items() if n not in FREE_OPTIONS}
         identity = {"trainer": trainer._kind, "client": trainer.client and "a Client", **options}
         identity |= {"text": _digest(text), "init, freeze or earlier fit": _digest(start)}
         self._identity = json.dumps(identity, default=np.generic.item)

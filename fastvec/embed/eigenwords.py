@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastvec.core.keys import Key
 from fastvec.core.memory import check_fits_memory, padded_rows
 from fastvec.core.progress import progress_bar
+from fastvec.core.random import make_generator
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
@@ -94,8 +95,6 @@ class Eigenwords(Trainer):
             word `w` adds to a token's state from `i + 1` places away.
     """
 
-    _kind = "Eigenwords"
-
     _: KW_ONLY
     window: int = 2
     method: Literal["two-step", "one-step"] = "two-step"
@@ -105,31 +104,31 @@ class Eigenwords(Trainer):
     client: Any = None
     max_memory: int | str = "1GB"
 
-    def fit(self, source: Corpus | Source) -> "Eigenwords":
+    def fit(self, source: Corpus | Source, y: object = None) -> "Eigenwords":
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
-        self.check_options()
-        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-        n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
-        self._check_rank(n_words - 1, corpus)
-        check_fits_memory(
-            32 * self.window * n_words * self.dim, "the projections", "lower dim or window"
-        )
-        counts = self._count(corpus)
-        n_products = 2 * N_ITERATIONS[self.method] + 2
-        with (
-            blas_threads(count_threads(self.n_jobs)),
-            progress_bar(self.progress, "factorising", n_products, "products") as bar,
-        ):
-            solve = self._two_step if self.method == "two-step" else self._one_step
-            words, correlations, left, right, between = solve(counts, corpus, bar)
-        self._check_rank(int((correlations > RANK_TOLERANCE).sum()), corpus)
-        words *= (correlations**self.scaling).astype(np.float32)
+        with self._fitting(reset=False):
+            corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
+            n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
+            self._check_rank(n_words - 1, corpus)
+            check_fits_memory(
+                32 * self.window * n_words * self.dim, "the projections", "lower dim or window"
+            )
+            counts = self._count(corpus)
+            n_products = 2 * N_ITERATIONS[self.method] + 2
+            with (
+                blas_threads(count_threads(self.n_jobs)),
+                progress_bar(self.progress, "factorising", n_products, "products") as bar,
+            ):
+                solve = self._two_step if self.method == "two-step" else self._one_step
+                words, correlations, left, right, between = solve(counts, corpus, bar)
+            self._check_rank(int((correlations > RANK_TOLERANCE).sum()), corpus)
+            words *= (correlations**self.scaling).astype(np.float32)
 
-        self._finish(word_vectors(corpus, words))
-        self.correlations_, self.context_correlations_ = correlations, between
-        self.left_projection_ = left.reshape(self.window, n_words, self.dim)
-        self.right_projection_ = right.reshape(self.window, n_words, self.dim)
-        return self
+            self._set_vectors(word_vectors(corpus, words))
+            self.correlations_, self.context_correlations_ = correlations, between
+            self.left_projection_ = left.reshape(self.window, n_words, self.dim)
+            self.right_projection_ = right.reshape(self.window, n_words, self.dim)
+            return self
 
     def states(self, sentence: str | Iterable[Key]) -> NDArray[np.float32]:
         """Return a row for each token: its projected left context, then its right one.
@@ -153,8 +152,8 @@ class Eigenwords(Trainer):
                 halves[-1][inside] += table[known[places[inside]]]
         return np.hstack(halves)
 
-    def check_options(self) -> None:
-        super().check_options()
+    def _check_options(self) -> None:
+        super()._check_options()
         check_integer("window", self.window, 1, MAX_WINDOW)
         check_choice("method", self.method, ["two-step", "one-step"])
         check_number("count_power", self.count_power, above=0, high=1)
@@ -256,7 +255,7 @@ class Eigenwords(Trainer):
             whitened,
             self.dim,
             N_ITERATIONS[self.method],
-            np.random.default_rng(self.random_state),
+            make_generator(self.random_state),
         )
         size = np.float32(np.sqrt(total))
         return SvdFactors(left * (size * rows), values.clip(max=1), right * (size * columns))

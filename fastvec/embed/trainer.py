@@ -1,112 +1,101 @@
-"""What the trainers share: options, the vocabulary cut, and saving."""
+"""What the trainers of word vectors share: common options, `vectors_`, and checks of a run."""
 
-import copy
+from __future__ import annotations
+
 import dataclasses
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from fastvec.base.parameters import NotFittedError, Options
+from fastvec.base.estimator import Estimator
 from fastvec.core.keys import as_list
-from fastvec.core.memory import align_arrays, row_blocks
+from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress
+from fastvec.core.random import Seed, check_random_state, is_generator
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
-from fastvec.io.container import Saveable
 from fastvec.text.corpus.corpus import Corpus
 from fastvec.vectors.internal import wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
-T = TypeVar("T", bound="Trainer")
-UNSAVED = {"init", "checkpoint", "callback", "client"}  # they belong to one process
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+UNSAVED_OPTIONS = {"init", "checkpoint", "callback", "client"}  # They belong to one process.
 MAX_WINDOW = 10_000
 LOSS_NOISE = 1.15  # on a text with nothing to learn, SGD ends a few percent above its start
 MAX_WEIGHT = 1e4  # trained weights stay near 1; past this, a run has blown up
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Trainer(Options, Saveable):
-    """The options of every trainer.
+class Trainer(Estimator):
+    """An estimator that learns `vectors_` from a text.
 
-    Attributes:
-        dim: the length of a vector.
-        min_count: rarer words are removed before windows are formed.
-        max_vocab: keep only this many of the commonest words.
-        n_jobs: threads; -1 is every CPU that the process may use.
-        random_state: a seed.
-        progress: show a bar; "auto" does in a terminal or notebook.
+    A subclass fits inside `_fitting(reset=False)`, so that the earlier vectors can be read until
+    the new ones are ready, and ends with `_set_vectors`.
     """
+
+    _learns_vectors: ClassVar[bool] = True
 
     dim: int = 100
     _: dataclasses.KW_ONLY
     min_count: int = 5
     max_vocab: int | None = None
     n_jobs: int | None = -1
-    random_state: int | None = None
+    random_state: Seed = None
     progress: Progress = "auto"
 
     if TYPE_CHECKING:
         vectors_: Vectors = dataclasses.field(init=False)
-    else:
 
-        def __getattr__(self, name: str) -> Any:
-            if name.endswith("_") and not name.startswith("_") and "vectors_" not in vars(self):
-                raise NotFittedError(
-                    f"this {type(self).__name__} has no {name} yet; call fit first"
-                )
-            return object.__getattribute__(self, name)
-
-    def __getstate__(self) -> State:
-        """A copy in another process could not use this one's connection to a cluster."""
-        return {name: None if name == "client" else x for name, x in vars(self).items()}
-
-    def __setstate__(self, state: State) -> None:
-        vars(self).update(align_arrays(state))
-
-    def __sklearn_clone__(self: T) -> T:
-        options = self.get_params()
-        if "init" in options:  # a copy depends on no file
-            options["init"] = copy.deepcopy(options["init"])
-        return type(self)(**options)
-
-    def check_options(self) -> None:
-        """Raise an error for any senseless option. `fit` does so before it reads anything."""
+    def _check_options(self) -> None:
         check_integer("dim", self.dim, 1, MAX_DIM)
         check_integer("min_count", self.min_count, 0)
         check_choice("progress", self.progress, ["auto", True, False])
         count_threads(self.n_jobs)
         if self.max_vocab is not None:
             check_integer("max_vocab", self.max_vocab, 1)
-        if self.random_state is not None:
-            check_integer("random_state", self.random_state, 0)
+        check_random_state(self.random_state)
 
-    def _finish(self, vectors: Vectors) -> None:
-        """Keep a result with the options that gave it, which `set_params` may change later."""
-        options = self._plain_options()
-        if (init := getattr(self, "init", None)) is not None and options.get("freeze"):
-            # Without `init`, which is not saved, True would come to mean other keys.
+    def _set_vectors(self, vectors: Vectors) -> None:
+        """Set `vectors_`, and record the options that gave them, which `set_params` may change."""
+        options = self._storable_options()
+        init = getattr(self, "init", None)
+        if init is not None and options.get("freeze"):
+            # List the frozen keys. A file lacks `init`, without which True would mean other keys.
             keys = vectors.keys()
             rows = keys.find(init.keys() if options["freeze"] is True else options["freeze"])
             options["freeze"] = keys.at(rows[rows >= 0])
-        self._fitted_options, self.vectors_ = options, vectors
+        self._fitted_options = options
+        self.vectors_ = vectors
 
-    def _plain_options(self) -> State:
-        """Return the options that a file can hold."""
-        options = {name: x for name, x in self.get_params().items() if name not in UNSAVED}
-        is_listed = {
-            name for name, x in options.items() if np.iterable(x) and not isinstance(x, str)
-        }
-        return options | {name: as_list(options[name]) for name in is_listed}
+    def _storable_options(self) -> State:
+        """Return the options that a file or checkpoint can hold, as JSON values.
+
+        A generator becomes None. A checkpoint holds the seed that was drawn from it.
+        """
+        options = {}
+        for field in dataclasses.fields(self):
+            if field.name in UNSAVED_OPTIONS:
+                continue
+            value = getattr(self, field.name)
+            if np.iterable(value) and not isinstance(value, str):
+                value = as_list(value)
+            options[field.name] = value
+        if is_generator(self.random_state):
+            options["random_state"] = None
+        return options
 
     def _state(self) -> State:
         return {"vectors": self.vectors_._state(), "options": self._fitted_options}
 
     @classmethod
-    def _from_state(cls: type[T], state: State) -> T:
-        model = cls(**{name: x for name, x in state["options"].items() if name not in UNSAVED})
-        model.check_options()
-        model._finish(Vectors._from_state(state["vectors"]))
+    def _from_state(cls, state: State) -> Self:
+        options = state["options"]
+        model = cls(**{name: options[name] for name in options.keys() - UNSAVED_OPTIONS})
+        model._check_options()
+        model._set_vectors(Vectors._from_state(state["vectors"]))
         model.vectors_.keys().check()
         return model
 

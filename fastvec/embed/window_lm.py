@@ -11,6 +11,7 @@ from scipy.special import softmax
 from fastvec.core.keys import Key, Keys, is_key
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
+from fastvec.core.random import make_generator
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_integer, check_number
@@ -64,8 +65,6 @@ class WindowLM(Trainer):
         validation_curve_: the exact mean of -log P on the held-out tokens after each epoch.
     """
 
-    _kind = "WindowLM"
-
     _: KW_ONLY
     left: int = 4
     right: int = 0
@@ -83,36 +82,40 @@ class WindowLM(Trainer):
 
     def fit(self, source: Corpus | Source, validation: Corpus | Source | None = None) -> "WindowLM":
         """Train on a text. A `validation` text is held out in place of a part of it."""
-        self.check_options()
-        corpus = as_corpus(source, self.n_jobs, self.progress)
-        keys = with_marks(
-            corpus.keys, corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
-        )
-        tokens, rng = token_rows(keys, corpus), np.random.default_rng(self.random_state)
-        check_fits_memory(
-            24 * len(tokens), "the order of the tokens", "train on a part of the text"
-        )
-        counts = np.bincount(tokens, minlength=len(keys))
-        fraction = self.validation_fraction if validation is None else 0
-        samples, held = hold_out(len(tokens), fraction, rng)
-        if validation is not None:
-            tokens = np.append(tokens, self._read(validation, keys, corpus._tokenizer))
-            held = np.arange(len(samples), len(tokens))
+        with self._fitting(reset=False):
+            corpus = as_corpus(source, self.n_jobs, self.progress)
+            keys = with_marks(
+                corpus.keys, corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
+            )
+            tokens, rng = token_rows(keys, corpus), make_generator(self.random_state)
+            check_fits_memory(
+                24 * len(tokens), "the order of the tokens", "train on a part of the text"
+            )
+            counts = np.bincount(tokens, minlength=len(keys))
+            fraction = self.validation_fraction if validation is None else 0
+            samples, held = hold_out(len(tokens), fraction, rng)
+            if validation is not None:
+                tokens = np.append(tokens, self._read(validation, keys, corpus._tokenizer))
+                held = np.arange(len(samples), len(tokens))
 
-        weights, batches = Weights(rng), Batches(len(tokens), None, self.batch_size)
-        network = Network(weights, batches, count_threads(self.n_jobs), True, self.weight_decay)
-        states = self._states(network, tokens, keys, rng, frozen_mask(self.freeze, keys, self.init))
-        network.softmax("output", states, tokens, counts, self.negatives)
-        if self.init is not None:
-            places, vectors = pretrained_rows(self.init, keys)
-            weights["embedding"][places] = vectors
-        task = Task(self.learning_rate, LEAST_EPOCHS, LEAST_STEPS, unigram_loss(counts))
-        history = train(network, self, task, samples, held, rng)
+            weights, batches = Weights(rng), Batches(len(tokens), None, self.batch_size)
+            network = Network(weights, batches, count_threads(self.n_jobs), True, self.weight_decay)
+            states = self._states(
+                network, tokens, keys, rng, frozen_mask(self.freeze, keys, self.init)
+            )
+            network.softmax("output", states, tokens, counts, self.negatives)
+            if self.init is not None:
+                places, vectors = pretrained_rows(self.init, keys)
+                weights["embedding"][places] = vectors
+            task = Task(self.learning_rate, LEAST_EPOCHS, LEAST_STEPS, unigram_loss(counts))
+            history = train(network, self, task, samples, held, rng)
 
-        matrix = weights["embedding"].copy()
-        self._finish(wrap_vectors(keys, matrix, counts=counts, tokenizer=corpus._tokenizer))
-        self._weights, (self.loss_curve_, self.validation_curve_) = weights, history
-        return self
+            matrix = weights["embedding"].copy()
+            self._set_vectors(
+                wrap_vectors(keys, matrix, counts=counts, tokenizer=corpus._tokenizer)
+            )
+            self._weights, (self.loss_curve_, self.validation_curve_) = weights, history
+            return self
 
     def perplexity(
         self, source: Corpus | Source, *, encoding: str = "utf-8", field: str | None = None
@@ -142,8 +145,8 @@ class WindowLM(Trainer):
         (logits,) = self._logits([[context] if lone else context])  # type: ignore[list-item]
         return Logits(logits).top_k(self.vectors_.keys(), k)
 
-    def check_options(self) -> None:
-        super().check_options()
+    def _check_options(self) -> None:
+        super()._check_options()
         check_training(self)
         check_init(self.init, self.freeze, self.dim)
         check_integer("left", self.left, 0, MAX_SIDE)

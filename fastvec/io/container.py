@@ -7,12 +7,11 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any, ClassVar, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from fastvec.core.state import State
-from fastvec.core.threads import ThreadLimit
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike
@@ -55,24 +54,6 @@ class FileVersion(NamedTuple):
                 return FileVersion.of(self.path, file) == self
         except OSError:
             return False
-
-
-class Saveable:
-    """An object that `fv.load` can open again."""
-
-    _kind: ClassVar[str]  # its name in the file, which subclasses inherit
-
-    def save(self, path: PathLike) -> None:
-        """Write a `.fv` file. If that fails, an earlier file at `path` stays whole."""
-        with ThreadLimit(getattr(self, "n_jobs", -1)):
-            write_state(path, self._kind, self._state())
-
-    def _state(self) -> State:
-        raise NotImplementedError
-
-    @classmethod
-    def _from_state(cls, state: State) -> Any:
-        raise NotImplementedError
 
 
 def is_container(head: bytes) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native.linalg import sparse_matmul as kernel
 from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros
-from fastvec.core.state import is_sorted
+from fastvec.core.sparse import check_sparse
 from fastvec.core.threads import run_threads
 
 JOB_PRODUCTS = 1 << 23
@@ -31,17 +31,13 @@ class SparseRows(NamedTuple):
         each row's columns sorted and distinct."""
         if matrix.shape[1] >= 2**31:
             raise ValueError(f"a sparse matrix needs under 2**31 columns; got {matrix.shape[1]:,}")
-        matrix = matrix.tocsr()
+        matrix = check_sparse(matrix)
         if canonical and not matrix.has_canonical_format:
             matrix = matrix.copy()
             matrix.sum_duplicates()
         with np.errstate(over="ignore"):
             values = np.require(matrix.data, dtype, ["C", "ALIGNED"])
         columns = np.require(matrix.indices, np.int32, ["C", "ALIGNED"])
-        if len(columns) and not 0 <= columns.min() <= columns.max() < matrix.shape[1]:
-            raise ValueError("the sparse matrix is damaged: a column lies outside its shape")
-        if matrix.indptr[0] < 0 or not is_sorted(matrix.indptr):
-            raise ValueError("the sparse matrix is damaged: its rows are out of order")
         return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
 
     def to_scipy(self) -> Any:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 import fastvec as fv
 from fastvec.core.keys import Key, as_iterated, as_keys, as_list
+from fastvec.core.random import Seed
 from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
 from fastvec.plot.picture import Picture
@@ -42,7 +43,7 @@ def words(
     points: ArrayLike | None = None,
     labels: Iterable[Any] | None = None,
     title: str = "",
-    random_state: int | None = 0,
+    random_state: Seed = 0,
 ) -> Picture:
     """Map the first `top` words, or `keys`, by t-SNE on their cosines, or at the given `points`."""
     top = check_integer("top", top, 1) if points is None else len(np.asarray(points))

@@ -1,21 +1,10 @@
-"""Random numbers from a `random_state` of scikit-learn's kind."""
-
-from numbers import Integral
-from typing import Any
+"""Random matrices that are the same on any number of threads."""
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import run_threads
-from fastvec.core.validation import check_integer
 from fastvec.linalg.matmul import FloatType
-
-
-def seed_of(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        return check_integer("random_state", random_state, 0)
-    return int(check_random_state(random_state).randint(2**31))
 
 
 def random_matrix(

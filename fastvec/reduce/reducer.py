@@ -4,13 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastvec.base.estimator import Estimator
-from fastvec.base.inputs import check_fitted, checked_rows, checked_scores
+from fastvec.base.inputs import check_rows, check_scores
+from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.threads import count_threads
 from fastvec.distributed.arrays import dask_transform, is_dask_array
 
 
-class Reducer(Estimator):
+class Reducer(SklearnTransformer):
     """A subclass gives `_fit` and `_transform`, which get checked input."""
 
     _takes_sparse: ClassVar[bool] = True
@@ -35,7 +35,7 @@ class Reducer(Estimator):
     def transform(self, X: Any) -> Any:
         """Return the scores of the rows; for a Dask array, as one that is computed later."""
         if is_dask_array(X):
-            check_fitted(self)
+            self._check_fitted()
             return dask_transform(self, "_transform", X, self.n_features_in_)
         return self._transform(self._new_rows(X))
 
@@ -56,17 +56,14 @@ class Reducer(Estimator):
         raise NotImplementedError
 
     def _training_rows(self, X: Any, reset: bool = True) -> Any:
-        fewest = self._min_rows if reset else 1
-        return checked_rows(
-            self, X, self._n_threads, reset=reset, sparse=self._takes_sparse, fewest=fewest
-        )
+        min_rows = self._min_rows if reset else 1
+        return check_rows(self, X, reset=reset, sparse=self._takes_sparse, min_rows=min_rows)
 
     def _new_rows(self, X: Any) -> Any:
-        check_fitted(self)
-        return checked_rows(self, X, self._n_threads, reset=False, sparse=self._takes_sparse)
+        return check_rows(self, X, reset=False, sparse=self._takes_sparse)
 
     def _scores(self, X: Any) -> Any:
-        return checked_scores(self, X, self._n_threads, sparse=self._takes_sparse)
+        return check_scores(self, X, sparse=self._takes_sparse)
 
     @property
     def _n_threads(self) -> int:

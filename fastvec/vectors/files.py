@@ -7,10 +7,10 @@ import warnings
 
 import numpy as np
 
+from fastvec.base.saving import Saveable
 from fastvec.core.keys import Keys
 from fastvec.core.validation import check_choice
 from fastvec.io.checksums import verify_mapped
-from fastvec.io.container import Saveable
 from fastvec.io.files import uncompressed_suffix
 from fastvec.io.formats import fasttext, model2vec, projector, word2vec
 from fastvec.io.formats.file_buffer import FileBuffer

@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastvec._native.vectors.convert import center
+from fastvec.base.saving import Saveable
 from fastvec.core.keys import Key, Keys, as_keys, is_key
 from fastvec.core.memory import call_aligned, is_mapped, row_blocks
 from fastvec.core.state import State, checked_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.checksums import verify_mapped
-from fastvec.io.container import FileVersion, Saveable
+from fastvec.io.container import FileVersion
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
@@ -30,8 +31,6 @@ T = TypeVar("T", bound="VectorTable")
 
 class VectorTable(Mapping[Key, NDArray[np.float32]], Saveable):
     """An immutable mapping from keys to vectors, in row order."""
-
-    _kind = "Vectors"
 
     def __init__(
         self, keys: Iterable[Key], matrix: ArrayLike, counts: ArrayLike | None = None

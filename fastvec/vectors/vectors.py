@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native.linalg.cosine import cosine
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import SETS, Key, as_keys, is_key
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice, check_integer
-from fastvec.io.files import PathLike
+from fastvec.io.files import PathLike, open_single
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
 from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.analogy import METHODS, rank
+from fastvec.vectors.loading import LOAD_ENTRIES, check_load_options, load_opened
 from fastvec.vectors.storage import VectorTable, check_not_vanished
 from fastvec.vectors.subwords.subwords import Subwords
 
@@ -161,6 +163,28 @@ class Vectors(VectorTable):
         from fastvec.vectors import files
 
         files.save(self, path, format)
+
+    @classmethod
+    @fill_docstring(LOAD_ENTRIES)
+    def load(
+        cls, path: PathLike, limit: int | None = None, key_type: type = str, *, verify: bool = False
+    ) -> "Vectors":
+        """Open vectors in any format that `fv.load` reads. A model's file gives its `vectors_`.
+
+        Parameters
+        ----------
+        {load_options}
+
+        Returns
+        -------
+        Vectors
+            The vectors. A file without any raises `ValueError`.
+        """
+        check_load_options(limit, key_type, verify)
+        with open_single(path) as (name, file):
+            return load_opened(
+                cls, name, file, limit=limit, key_type=key_type, verify=verify, only_vectors=True
+            )
 
     def to_pandas(self) -> Any:
         """Return a `DataFrame` with the keys as its index."""

@@ -7,11 +7,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from fastvec.base import schema
-from fastvec.base.estimator import Estimator
+from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.io.container import read_state
 
 
-class Toy(Estimator):
+class Toy(SklearnTransformer):
     _kind = "Toy"
     _stored: ClassVar = {
         "components_": schema.floats("k", "d", sparse=True),

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
+from fastvec.base.registry import class_names
 from fastvec.cli import main
 from fastvec.cli.reduce import MODELS
 
@@ -36,8 +37,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_every_reducer_has_a_name():
-    homes = {name for name, home in fv._HOMES.items() if home.startswith("reduce.")}
-    assert set(MODELS.values()) == {name for name in homes if name[0].isupper()}
+    assert set(MODELS.values()) == set(class_names("fastvec.reduce"))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 import pytest
 
 import fastvec as fv
-from fastvec.loading import KINDS
+from fastvec.base.saving import KINDS
 from tests.fuzz.__main__ import is_clear
 from tests.fuzz.mutations import omissions
 from tests.fuzz.targets import STORED, TARGETS, containers
@@ -48,4 +48,4 @@ def allowing_clear_errors():
 
 
 def test_a_file_of_every_kind_is_stored():
-    assert {fv.load(path)._kind for path in STORED.glob("*.fv")} == set(KINDS)
+    assert {fv.load(path)._kind for path in STORED.parent.glob("*/*.fv")} == set(KINDS)

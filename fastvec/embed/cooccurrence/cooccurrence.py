@@ -61,7 +61,7 @@ def cooccurrence(
     check_choice("weighting", weighting, ["harmonic", "flat"])
     budget = check_bytes("max_memory", max_memory, MIN_MEMORY)
     options = Trainer(min_count=min_count, max_vocab=max_vocab, n_jobs=n_jobs, progress=progress)
-    options.check_options()
+    options._check_options()
     corpus = as_corpus(source, n_jobs, progress, client)
     counting = plan_counting(corpus, [window_layout(window, context, weighting)], budget, options)
     n = counting.n_words

@@ -1,6 +1,5 @@
 """GloVe (Pennington, Socher and Manning 2014)."""
 
-import sys
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 from fastvec.core.keys import Key, Keys
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.progress import progress_bar
+from fastvec.core.sparse import is_sparse
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_integer, check_number
@@ -68,8 +68,6 @@ class GloVe(Trainer):
         loss_curve_: the mean weighted squared error of a non-zero count in each epoch.
     """
 
-    _kind = "GloVe"
-
     _: KW_ONLY
     window: int = 10
     x_max: float = 100
@@ -82,28 +80,30 @@ class GloVe(Trainer):
     client: Any = None
     max_memory: int | str = "1GB"
 
-    def fit(self, source: Any, *, keys: Iterable[Key] | None = None) -> "GloVe":
+    def fit(self, source: Any, y: object = None, *, keys: Iterable[Key] | None = None) -> "GloVe":
         """Learn from text, from the result of `fv.cooccurrence`, or from a sparse matrix of counts.
 
         A matrix is square, and `keys` name its rows, which are otherwise numbered from 0.
         """
-        self.check_options()
-        if isinstance(source, Cooccurrence) or _is_sparse(source):
-            words, counts = self._given_counts(source, keys)
-        elif keys is not None or _is_dense_matrix(source):
-            raise TypeError(
-                "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of integer "
-                "tokens as fv.Corpus(rows)"
-            )
-        else:
-            words, counts = self._count(source)
-        vectors, losses = self._train(words, counts)
-        self._finish(vectors)
-        self.loss_curve_ = losses
-        return self
+        with self._fitting(reset=False):
+            if isinstance(source, Cooccurrence) or is_sparse(source):
+                if y is not None:
+                    raise TypeError("a matrix of counts takes no y; name its rows with keys=")
+                words, counts = self._given_counts(source, keys)
+            elif keys is not None or _is_dense_matrix(source):
+                raise TypeError(
+                    "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of "
+                    "integer tokens as fv.Corpus(rows)"
+                )
+            else:
+                words, counts = self._count(source)
+            vectors, losses = self._train(words, counts)
+            self._set_vectors(vectors)
+            self.loss_curve_ = losses
+            return self
 
-    def check_options(self) -> None:
-        super().check_options()
+    def _check_options(self) -> None:
+        super()._check_options()
         check_integer("window", self.window, 1, MAX_WINDOW)
         check_integer("epochs", self.epochs, 1)
         check_number("x_max", self.x_max, low=1e-30, high=1e30)
@@ -209,10 +209,6 @@ class GloVe(Trainer):
         model = super()._from_state(state)
         model.loss_curve_ = state["loss_curve"]
         return model
-
-
-def _is_sparse(source: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source)
 
 
 def _is_dense_matrix(source: object) -> bool:

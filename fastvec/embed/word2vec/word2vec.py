@@ -62,25 +62,23 @@ class Word2Vec(Word2VecParameters):
         loss_curve_: the mean loss of a prediction in each epoch of the latest call.
     """
 
-    _kind = "Word2Vec"
-
-    def fit(self, source: Corpus | Source) -> "Word2Vec":
+    def fit(self, source: Corpus | Source, y: object = None) -> "Word2Vec":
         """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
-        self.check_options()
-        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-        n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
-        if n_words < 2:
-            raise ValueError(
-                f"only {corpus.keys[0]!r} is left by min_count={self.min_count} and "
-                f"max_vocab={self.max_vocab}; word2vec needs two words to tell apart"
+        with self._fitting(reset=False):
+            corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
+            n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
+            if n_words < 2:
+                raise ValueError(
+                    f"only {corpus.keys[0]!r} is left by min_count={self.min_count} and "
+                    f"max_vocab={self.max_vocab}; word2vec needs two words to tell apart"
+                )
+            lexicon = Lexicon.of(corpus, n_words)
+            fit = fit_word2vec(
+                self, self._tokens(corpus), lexicon, lexicon.words.counts, corpus._tokenizer, None
             )
-        lexicon = Lexicon.of(corpus, n_words)
-        fit = fit_word2vec(
-            self, self._tokens(corpus), lexicon, lexicon.words.counts, corpus._tokenizer, None
-        )
-        if not any(fit.losses):
-            raise self._nothing_trained(corpus, n_words)
-        return self._keep(fit)
+            if not any(fit.losses):
+                raise self._nothing_trained(corpus, n_words)
+            return self._keep(fit)
 
     def partial_fit(self, source: Corpus | Source) -> "Word2Vec":
         """Go on training with a further text, which is split as the first was.
@@ -88,28 +86,34 @@ class Word2Vec(Word2VecParameters):
         Old words keep their rows. Words join them once their count over all texts reaches
         `min_count`. After an error the model is as it was.
         """
-        if "vectors_" not in vars(self):
+        if not hasattr(self, "vectors_"):
             return self.fit(source)
-        self.check_options()
-        for name in FIXED_OPTIONS:
-            if (fitted := self._fitted_options[name]) != (given := self._plain_options()[name]):
-                raise ValueError(f"{name} is {given!r}, but the model was trained with {fitted!r}")
-        verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
-        corpus, earlier = self._further_text(source), self._fit
-        rules = tokenizer_of(self.vectors_)
-        lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab, rules)
-        n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
-        tokens = map_ids(tokens, rows) if self.client is None else tokens.map_ids(rows)
-        counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
-        fit = fit_word2vec(self, tokens, lexicon, counts, rules, earlier)
-        if not any(fit.losses):  # no two words met, so the new ones wait, and only counts change
-            lexicon, old = (
-                earlier.lexicon.grown(corpus, self.min_count, 1, rules)[0],
-                earlier.vectors,
-            )
-            vectors = with_counts(old, lexicon.words.counts)
-            fit = Fit(vectors, earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name)
-        return self._keep(fit)
+        with self._fitting(reset=False):
+            for name in FIXED_OPTIONS:
+                if (fitted := self._fitted_options[name]) != (
+                    given := self._storable_options()[name]
+                ):
+                    raise ValueError(
+                        f"{name} is {given!r}, but the model was trained with {fitted!r}"
+                    )
+            verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
+            corpus, earlier = self._further_text(source), self._fit
+            rules = tokenizer_of(self.vectors_)
+            lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab, rules)
+            n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
+            tokens = map_ids(tokens, rows) if self.client is None else tokens.map_ids(rows)
+            counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
+            fit = fit_word2vec(self, tokens, lexicon, counts, rules, earlier)
+            if not any(
+                fit.losses
+            ):  # no two words met, so the new ones wait, and only counts change
+                lexicon, old = (
+                    earlier.lexicon.grown(corpus, self.min_count, 1, rules)[0],
+                    earlier.vectors,
+                )
+                vectors = with_counts(old, lexicon.words.counts)
+                fit = Fit(vectors, earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name)
+            return self._keep(fit)
 
     @property
     def context_vectors_(self) -> Vectors:
@@ -163,8 +167,8 @@ class Word2Vec(Word2VecParameters):
             lexicon = Lexicon(fit.lexicon.words, HashedTally.of(*fit.lexicon.waiting))
             self._fit: Fit = self._fit._replace(lexicon=lexicon)
 
-    def check_options(self) -> None:
-        super().check_options()
+    def _check_options(self) -> None:
+        super()._check_options()
         check_choice("architecture", self.architecture, DEFAULT_RATES)
         check_choice("objective", self.objective, OBJECTIVES)
         check_integer("epochs", self.epochs, 1)
@@ -218,7 +222,7 @@ class Word2Vec(Word2VecParameters):
         return corpus.ids if self.client is None else corpus._shards_on(self.client)
 
     def _keep(self, fit: Fit) -> "Word2Vec":
-        self._finish(fit.vectors)
+        self._set_vectors(fit.vectors)
         self._fit, self.loss_curve_ = fit, fit.losses
         self._objective = new_objective(self, fit.lexicon.words.counts, fit.tree)
         return self

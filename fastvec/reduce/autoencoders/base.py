@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.estimator import Estimator
-from fastvec.base.inputs import check_fitted
+from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.progress import Progress
+from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_integer, check_number
@@ -47,7 +47,7 @@ class Data(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class BaseAutoencoder(Estimator):
+class BaseAutoencoder(SklearnTransformer):
     """An encoder and a decoder, trained with Adam to reproduce the input through a code.
 
     A `random_state` gives the same model with any number of threads.
@@ -89,14 +89,14 @@ class BaseAutoencoder(Estimator):
     validation_fraction: float | Literal["auto"] = "auto"
     patience: int | None = None
     n_jobs: int | None = -1
-    random_state: Any = None
+    random_state: Seed = None
     progress: Progress = "auto"
 
     def fit(self: T, X: Any, y: Any = None) -> T:
         """Learn to reproduce clean `X`. An earlier fit is replaced only on success."""
         with self._fitting():
             self.n_components_ = int(self.n_components)
-            data, rng = self._read(X, fitting=True), _generator(self.random_state)
+            data, rng = self._read(X, fitting=True), make_generator(self.random_state)
             if self.noise > MAX_NOISE * self.scale_:
                 raise ValueError(
                     f"noise={self.noise:g} drowns data whose spread is {self.scale_:g}; "
@@ -147,7 +147,7 @@ class BaseAutoencoder(Estimator):
     @property
     def weights_(self) -> dict[str, NDArray[np.float32]]:
         """Each layer's weights, with the axes of its input and then those of its output."""
-        check_fitted(self)
+        self._check_fitted()
         return self._weights.arrays()
 
     def _read(self, X: Any, fitting: bool) -> Data:
@@ -207,11 +207,11 @@ class BaseAutoencoder(Estimator):
         return network.corrupt(x, rng, self.dropout, self.noise / self.scale_)
 
     def _read_fitted(self, X: Any) -> Data:
-        check_fitted(self)
+        self._check_fitted()
         return self._read(X, fitting=False)
 
     def _read_codes(self, X: Any) -> np.ndarray:
-        check_fitted(self)
+        self._check_fitted()
         codes = check_array(X, dtype=[np.float64, np.float32], order="C", ensure_min_features=0)
         if codes.shape[1] != self.n_components_:
             raise ValueError(f"a code has {self.n_components_} values; got {codes.shape[1]}")
@@ -264,14 +264,6 @@ def add_hidden(network: Network, name: str, x: Value, sizes: Sequence[int]) -> V
     for i, size in enumerate(sizes):
         x = network.relu(network.dense(f"{name}_{i}", x, Shape.of(size), RELU_GAIN))
     return x
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng(random_state.randint(2**31))
-    if not (random_state is None or isinstance(random_state, np.random.Generator)):
-        check_integer("random_state", random_state, 0)
-    return np.random.default_rng(random_state)
 
 
 def _finite(result: np.ndarray) -> Any:

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.inputs import is_clean
-from fastvec.core.threads import count_threads
+from fastvec.base.inputs import check_finite
 from fastvec.nn.network import Network, Value
 from fastvec.nn.weights import Shape
 from fastvec.reduce.autoencoders.base import (
@@ -42,7 +41,6 @@ class ConvAutoencoder(BaseAutoencoder):
             `BaseAutoencoder` describes the other options.
     """
 
-    _kind = "ConvAutoencoder"
     _stored: ClassVar[dict[str, schema.Rule]] = BaseAutoencoder._stored | dict.fromkeys(
         ["image_shape_", "filters_", "hidden_"], schema.plain(tuple)
     )
@@ -53,9 +51,15 @@ class ConvAutoencoder(BaseAutoencoder):
     def _read(self, X: Any, fitting: bool) -> Data:
         if isinstance(X, list | tuple) and len(shapes := {np.shape(image) for image in X}) > 1:
             raise ValueError(f"the images must have one shape; got {sorted(shapes)[:2]}")
-        images = X
-        if not is_clean(X, count_threads(self.n_jobs), n_axes=(3, 4)):
-            images = check_array(X, allow_nd=True, ensure_2d=False, input_name="X", estimator=self)
+        images = check_array(
+            X,
+            allow_nd=True,
+            ensure_2d=False,
+            ensure_all_finite=False,
+            input_name="X",
+            estimator=self,
+        )
+        check_finite(self, images)
         if images.ndim not in (3, 4) or not images.size:
             raise ValueError(
                 "expected images as n × height × width, with or without channels last; "

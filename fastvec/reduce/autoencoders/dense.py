@@ -7,9 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from fastvec.base import schema
-from fastvec.base.inputs import checked_rows
+from fastvec.base.inputs import check_rows
 from fastvec.core.memory import check_fits_memory
-from fastvec.core.threads import count_threads
 from fastvec.linalg.matmul import result_dtype
 from fastvec.linalg.sparse import SparseRows
 from fastvec.nn.network import Network, Value
@@ -35,7 +34,6 @@ class Autoencoder(BaseAutoencoder):
             or more for long codes. `BaseAutoencoder` describes the other options.
     """
 
-    _kind = "Autoencoder"
     _stored: ClassVar[dict[str, schema.Rule]] = BaseAutoencoder._stored | {
         "n_features_in_": schema.length("d"),
         "mean_": schema.floats("d"),
@@ -46,7 +44,7 @@ class Autoencoder(BaseAutoencoder):
     hidden: Widths = None
 
     def _read(self, X: Any, fitting: bool) -> Data:
-        X = checked_rows(self, X, count_threads(self.n_jobs), reset=fitting, sparse=True)
+        X = check_rows(self, X, reset=fitting)
         if fitting:
             narrow = max(128, 2 * self.n_components_)
             given = (2 * narrow, narrow) if self.hidden is None else self.hidden
@@ -61,7 +59,6 @@ class Autoencoder(BaseAutoencoder):
     def _sparse_data(self, X: Any, fitting: bool) -> Data:
         """Sparse rows are scaled, but not centred."""
         matrix = scipy.sparse.csr_array(X, dtype=result_dtype(X), copy=True)
-        matrix.check_format()
         matrix.sum_duplicates()
         if fitting:
             if self.noise:

@@ -42,7 +42,6 @@ class RecurrentAutoencoder(BaseAutoencoder):
         max_length_: of a training sequence.
     """
 
-    _kind = "RecurrentAutoencoder"
     _stored: ClassVar[dict[str, schema.Rule]] = BaseAutoencoder._stored | {
         "cell_": schema.plain(str),
         "hidden_": schema.plain(int),

@@ -6,10 +6,11 @@ import numpy as np
 
 from fastvec._native.linalg import elementwise
 from fastvec.base import schema
+from fastvec.core.random import Seed, draw_seed
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.data_operator import operator_of
 from fastvec.linalg.matmul import project, result_dtype
-from fastvec.reduce.randomness import random_matrix, seed_of
+from fastvec.reduce.randomness import random_matrix
 from fastvec.reduce.reducer import Reducer
 
 
@@ -25,7 +26,6 @@ class RandomFourierFeatures(Reducer):
             in place of the variance for "laplacian".
     """
 
-    _kind = "RandomFourierFeatures"
     _stored: ClassVar = {
         "random_weights_": schema.floats("d", "outputs"),
         "random_offset_": schema.floats("outputs"),
@@ -38,7 +38,7 @@ class RandomFourierFeatures(Reducer):
         *,
         kernel: str = "rbf",
         gamma: float | str = 1.0,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
@@ -55,7 +55,7 @@ class RandomFourierFeatures(Reducer):
 
     def _fit(self, X: Any) -> None:
         (n, d), k, dtype = X.shape, int(self.n_components), result_dtype(X)
-        is_laplacian, seed = self.kernel == "laplacian", seed_of(self.random_state)
+        is_laplacian, seed = self.kernel == "laplacian", draw_seed(self.random_state)
         if self.gamma == "scale":
             matrix = operator_of(X, dtype, False, self._n_threads)
             variance = float(matrix.spreads.mean() / n + matrix.mean.var())

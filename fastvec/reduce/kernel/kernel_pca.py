@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from fastvec.base import schema
 from fastvec.core.memory import row_blocks
+from fastvec.core.random import Seed, make_generator
 from fastvec.core.resources import installed_memory
 from fastvec.core.threads import blas_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -26,7 +27,6 @@ from fastvec.linalg.principal_axes import precisions, principal_axes
 from fastvec.linalg.spectrum import EPS, Request
 from fastvec.reduce.kernel.kernels import NAMES, Kernel, KernelMatrix, check_values
 from fastvec.reduce.kernel.preimages import Preimages, Regression
-from fastvec.reduce.randomness import seed_of
 from fastvec.reduce.reducer import Reducer
 
 MAX_EXACT = 20_000  # rows; past that, landmarks are tried first
@@ -68,7 +68,6 @@ class KernelPCA(Reducer):
             linear and precomputed kernels, which need none.
     """
 
-    _kind = "KernelPCA"
     _stored: ClassVar = {
         "n_features_in_": schema.length("d"),
         "eigenvalues_": schema.floats("k"),
@@ -99,7 +98,7 @@ class KernelPCA(Reducer):
         max_iter: int | None = None,
         iterated_power: int | str = "auto",
         remove_zero_eig: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         copy_X: bool = True,
         n_landmarks: int | str | None = "auto",
         n_jobs: int | None = -1,
@@ -208,7 +207,7 @@ class KernelPCA(Reducer):
         return [count]
 
     def _shuffled(self, n: int) -> np.ndarray:
-        return np.random.default_rng(seed_of(self.random_state)).permutation(n)
+        return make_generator(self.random_state).permutation(n)
 
     def _landmark_error(
         self, X: Any, found: Eigenpairs, missed: float, sample: np.ndarray

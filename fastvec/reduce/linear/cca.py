@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from fastvec.base import schema
-from fastvec.base.inputs import TYPES
+from fastvec.base.inputs import ROW_DTYPES
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -47,7 +47,6 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         correlations_: of each pair of scores. Past the rank of a view, both are zero.
     """
 
-    _kind = "CCA"
     _takes_sparse = False
     _min_rows = 2
     _stored: ClassVar = {
@@ -119,7 +118,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     def _second_view(self, y: Any) -> np.ndarray:
         if y is None:
             raise ValueError("CCA requires y to be passed, but the target y is None")
-        y = check_array(y, dtype=TYPES, ensure_2d=False, input_name="y", estimator=self)
+        y = check_array(y, dtype=ROW_DTYPES, ensure_2d=False, input_name="y", estimator=self)
         return _columns(y)
 
     def _fit_lazy(self, X: Any, y: Any) -> None:

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array
 
 from fastvec._native.linalg import elementwise
 from fastvec.base import schema
 from fastvec.core.memory import row_blocks
+from fastvec.core.random import Seed, make_legacy_generator
 from fastvec.core.threads import blas_threads, run_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.components import count_components, describe_shape
@@ -42,7 +42,6 @@ class FastICA(Reducer):
     `whiten_solver` is accepted for programs written for scikit-learn, and has no effect.
     """
 
-    _kind = "FastICA"
     _takes_sparse = False
     _min_rows = 2
     _fit_options = ("random_state", "fun", "fun_args", "w_init")
@@ -66,7 +65,7 @@ class FastICA(Reducer):
         tol: float = 1e-4,
         w_init: Any = None,
         whiten_solver: str = "svd",
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
@@ -137,7 +136,7 @@ class FastICA(Reducer):
         """Return the rotation that makes the columns of white data most independent."""
         k = white.shape[1]
         if self.w_init is None:
-            start = check_random_state(self.random_state).normal(size=(k, k))
+            start = make_legacy_generator(self.random_state).normal(size=(k, k))
         else:
             start = check_array(self.w_init, dtype=np.float64, input_name="w_init")
             if start.shape != (k, k):

@@ -8,10 +8,9 @@ import scipy.linalg
 import scipy.special
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
 from fastvec.base import schema
-from fastvec.base.inputs import formats
+from fastvec.base.inputs import check_labeled_rows
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import dask_classes, dask_moments
@@ -49,7 +48,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         covariance_estimator: an estimator whose `covariance_` stands in for each class's own.
     """
 
-    _kind = "LinearDiscriminantAnalysis"
     _takes_sparse = False
     _min_rows = 2
     _fit_options = ("covariance_estimator",)
@@ -119,7 +117,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             raise ValueError("set only one of shrinkage and covariance_estimator")
 
     def _fit_given(self, X: Any, y: Any) -> tuple[Any, None]:
-        X, y = validate_data(self, X, y, ensure_min_samples=self._min_rows, **formats(sparse=False))
+        X, y = check_labeled_rows(self, X, y, sparse=False, min_rows=self._min_rows)
         self._fit_labelled(X, y)
         return X, None
 

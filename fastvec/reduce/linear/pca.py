@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse
 from scipy.special import gammaln
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
 from fastvec.base import schema
 from fastvec.core.memory import row_blocks
+from fastvec.core.random import Seed
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -52,7 +53,6 @@ class PCA(Reducer):
     are accepted for programs written for scikit-learn, and have no effect.
     """
 
-    _kind = "PCA"
     _stored: ClassVar = {
         "components_": schema.floats("k", "d"),
         "mean_": schema.floats("d"),
@@ -78,7 +78,7 @@ class PCA(Reducer):
         iterated_power: int | str = "auto",
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
@@ -123,7 +123,7 @@ class PCA(Reducer):
 
     def get_covariance(self) -> np.ndarray:
         """Return the model's covariance: `noise_variance_` in each direction that was not kept."""
-        check_is_fitted(self)
+        self._check_fitted()
         return self._spectral(self.explained_variance_, self.noise_variance_)
 
     def get_precision(self) -> np.ndarray:
@@ -282,7 +282,7 @@ class PCA(Reducer):
 
     def _variances(self) -> tuple[np.ndarray, float]:
         """Return the variances along the axes and across them, which a likelihood divides by."""
-        check_is_fitted(self)
+        self._check_fitted()
         noise = self.noise_variance_ if self.n_components_ < len(self.mean_) else 1.0
         # A direction without variance gets that of rounding, so that likelihoods stay finite.
         floor = float(np.finfo(self.mean_.dtype).eps) ** 2 * float(self.explained_variance_[0] or 1)

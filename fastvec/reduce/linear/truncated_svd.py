@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fastvec.base import schema
+from fastvec.core.random import Seed
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.components import check_variance_fits, count_components, describe_shape
 from fastvec.linalg.matmul import expand, project, result_dtype
@@ -25,7 +26,6 @@ class TruncatedSVD(Reducer):
     scikit-learn, have no effect.
     """
 
-    _kind = "TruncatedSVD"
     _stored: ClassVar = {
         "components_": schema.floats("k", "d"),
         "singular_values_": schema.floats("k"),
@@ -41,7 +41,7 @@ class TruncatedSVD(Reducer):
         n_iter: int = 5,
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        random_state: Seed = None,
         tol: float = 0.0,
         n_jobs: int | None = -1,
     ) -> None:

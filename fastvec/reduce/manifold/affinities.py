@@ -8,7 +8,8 @@ import scipy.sparse
 
 from fastvec._native.manifold.affinities import calibrate
 from fastvec.core.memory import row_blocks
-from fastvec.core.state import State, checked_array, is_sorted
+from fastvec.core.sparse import check_sparse
+from fastvec.core.state import State, checked_array
 from fastvec.core.threads import run_threads
 from fastvec.core.validation import check_number
 from fastvec.linalg.matmul import FloatType
@@ -125,10 +126,9 @@ class Space:
     def from_state(cls, state: State) -> "Space":
         points, shift = state["points"], state["shift"]
         if isinstance(points, dict):
-            points = SparseRows(**points).to_scipy()
-            if not is_sorted(points.indptr) or shift is not None:
+            points = check_sparse(SparseRows(**points).to_scipy())
+            if shift is not None:
                 raise ValueError("its sparse points are damaged")
-            points.check_format()
         elif points is not None:
             dtype = np.float64 if getattr(points, "dtype", None) == np.float64 else np.float32
             checked_array(points, dtype, None, len(checked_array(shift, np.float64, None)))

@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.estimator import Estimator
+from fastvec.base.inputs import check_rows
+from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.progress import Progress, progress_bar
+from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -32,10 +33,10 @@ NEW_STEPS = 100
 NEW_RATE = 0.1
 ALLOWED_RISE = 0.02  # of the loss, in nats; data without structure ends about where it began
 METHODS = ["exact", "grid", "gaussian"]
-INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32, np.uint8]}
+INPUT_DTYPES = np.float64, np.float32, np.uint8
 
 
-class TSNE(Estimator):
+class TSNE(SklearnTransformer):
     """Maps points to one, two or three dimensions so that neighbours stay neighbours.
 
     A `random_state` gives the same map on any number of threads.
@@ -56,7 +57,6 @@ class TSNE(Estimator):
         kl_divergence_: its loss.
     """
 
-    _kind = "TSNE"
     _stored: ClassVar = {
         "embedding_": schema.floats(None, None),
         "kl_divergence_": schema.plain(float),
@@ -79,7 +79,7 @@ class TSNE(Estimator):
         method: str = "auto",
         callback: Callback | None = None,
         n_jobs: int | None = -1,
-        random_state: Any = None,
+        random_state: Seed = None,
         progress: Progress = "auto",
     ) -> None:
         self.n_components = n_components
@@ -108,8 +108,7 @@ class TSNE(Estimator):
 
         With a precomputed metric, `X` holds their distances to the training points.
         """
-        check_is_fitted(self, "embedding_")
-        X = validate_data(self, X, reset=False, **INPUT)
+        X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES)
         n_threads, n = count_threads(self.n_jobs), len(self.embedding_)
         found = self._space.new_neighbors(X, self._new_perplexity, n_threads)
         start = self.embedding_[found.rows[:, 0]]
@@ -120,7 +119,7 @@ class TSNE(Estimator):
         return layout.embedding().astype(_result_type(X), copy=False)
 
     def _fit(self, data: Any) -> np.ndarray:
-        data = validate_data(self, data, ensure_min_samples=2, **INPUT)
+        data = check_rows(self, data, reset=True, min_rows=2, dtypes=INPUT_DTYPES)
         n, n_threads = data.shape[0], count_threads(self.n_jobs)
         if self.perplexity >= n:
             raise ValueError(f"perplexity is {self.perplexity:g}, but must be below the {n} points")
@@ -128,7 +127,7 @@ class TSNE(Estimator):
         check_fits_memory(
             n * k * BYTES_PER_EDGE, "the affinities", "lower perplexity, or map a sample"
         )
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        rng = make_generator(self.random_state)
         with (
             blas_threads(1),
             progress_bar(self.progress, self._kind, self.max_iter, "steps") as bar,
@@ -253,8 +252,6 @@ class SNE(TSNE):
     It takes `TSNE`'s options. Forces are always exact, so time grows with the square of the
     points, and "auto" means no exaggeration. `kl_divergence_` is the mean over the points.
     """
-
-    _kind = "SNE"
 
     def _choose_method(self, n: int) -> str:
         check_choice("method", self.method, ["auto", "exact"])

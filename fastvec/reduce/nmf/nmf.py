@@ -10,14 +10,14 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.estimator import Estimator
-from fastvec.base.inputs import checked_scores
+from fastvec.base.inputs import check_finite, check_rows, check_scores
+from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
+from fastvec.core.random import Seed, make_generator
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.matmul import project
@@ -28,10 +28,10 @@ from fastvec.reduce.nmf.solver import NO_PENALTY, Penalty, Problem
 
 POWERS = {"frobenius": 2, "kullback-leibler": 1, 2: 2, 1: 1}  # how each loss grows with the data
 USUAL_SIZES = 2.0**-24, 2.0**24  # other data is scaled, so that float32 can hold its squares
-INPUT: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+INPUT_DTYPES = np.float64, np.float32
 
 
-class NMF(Estimator):
+class NMF(SklearnTransformer):
     """Finds non-negative W and H with `X ~ W @ H`. `transform` gives W, and H is `components_`.
 
     A `random_state` gives the same result on any number of threads.
@@ -56,7 +56,6 @@ class NMF(Estimator):
         reconstruction_err_: the square root of twice the loss, without the penalties.
     """
 
-    _kind = "NMF"
     _stored: ClassVar[dict[str, schema.Rule]] = {
         "components_": schema.floats("k", "d"),
         "n_components_": schema.length("k"),
@@ -74,7 +73,7 @@ class NMF(Estimator):
         beta_loss: str | float = "frobenius",
         tol: float = 1e-4,
         max_iter: int = 200,
-        random_state: Any = None,
+        random_state: Seed = None,
         alpha_W: float = 0.0,
         alpha_H: float | str = "same",
         l1_ratio: float = 0.0,
@@ -109,9 +108,9 @@ class NMF(Estimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """Return the W that fits these rows best with `components_`, for each row on its own."""
-        check_is_fitted(self)
+        self._check_fitted()
         self._check_options()
-        X = validate_data(self, X, reset=False, order="C", ensure_all_finite=False, **INPUT)
+        X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES, order="C", finite=False)
         with blas_threads(1):
             problem, root = self._problem(X)
             h_root = _root_scale(min(abs(float(self.components_.max())), 1e154) ** 2)
@@ -125,7 +124,7 @@ class NMF(Estimator):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Return `X @ components_`: the data that these rows of W stand for."""
         n_threads = count_threads(self.n_jobs)
-        return project(checked_scores(self, X, n_threads, sparse=True), self.components_, n_threads)
+        return project(check_scores(self, X, sparse=True), self.components_, n_threads)
 
     def top_words(self, words: Any = None, k: int = 10) -> list[list[Any]]:
         """Return the `k` heaviest words of each topic, heaviest first, and none without weight.
@@ -133,7 +132,7 @@ class NMF(Estimator):
         `words` names the columns: it is a fitted vectorizer or a sequence, and by default the
         columns of the fitted `DataFrame`.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         check_integer("k", k, 0)
         if hasattr(words, "get_feature_names_out"):
             words = words.get_feature_names_out()
@@ -151,12 +150,12 @@ class NMF(Estimator):
 
     def _fit(self, X: Any, W: Any, H: Any) -> np.ndarray:
         with self._fitting(), blas_threads(1):
-            X = validate_data(self, X, order="C", ensure_all_finite=False, **INPUT)
+            X = check_rows(self, X, reset=True, dtypes=INPUT_DTYPES, order="C", finite=False)
             (n, d), (k, given) = X.shape, self._check_start(X.shape, W, H)
             check_fits_memory(
                 4 * k * ((n + d) * X.dtype.itemsize + 8 * k), "NMF", "lower n_components"
             )
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+            rng = make_generator(self.random_state)
             problem, root = self._problem(X)
             alpha_H = self.alpha_W if self.alpha_H == "same" else float(self.alpha_H)
             problem = replace(
@@ -192,7 +191,7 @@ class NMF(Estimator):
         )
         lowest, highest, row_sums = data.totals(power)
         if not 0 <= lowest <= highest < math.inf:
-            check_array(X, estimator=self, input_name="X", **INPUT)  # NaN, in its usual words
+            check_finite(self, X)  # NaN, in its usual words
             raise ValueError(f"Negative values in data passed to NMF, down to {lowest:g}")
         if (root := _root_scale(highest)) != 1:
             shrink = X.dtype.type(1 / root)

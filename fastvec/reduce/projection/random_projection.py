@@ -9,16 +9,16 @@ import scipy.linalg
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.exceptions import DataDimensionalityWarning
-from sklearn.utils.validation import check_is_fitted
 
 from fastvec.base import schema
 from fastvec.core.memory import check_fits_memory
+from fastvec.core.random import Seed, draw_seed
 from fastvec.core.threads import blas_threads
 from fastvec.core.validation import check_integer, check_number
 from fastvec.linalg.matmul import FloatType, project, result_dtype
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.projection.sign_matrix import MAX_WIDTH, STRIP, SignMatrix
-from fastvec.reduce.randomness import random_matrix, seed_of
+from fastvec.reduce.randomness import random_matrix
 from fastvec.reduce.reducer import Reducer
 
 NAME_BYTES = 100  # a string, and its places in a list and an array
@@ -96,7 +96,7 @@ class _Projection(Reducer):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return a name for each component. A sparse projection can have too many to name."""
-        check_is_fitted(self)
+        self._check_fitted()
         check_fits_memory(NAME_BYTES * self.n_components_, "the names", "lower n_components")
         return super().get_feature_names_out(input_features)
 
@@ -109,7 +109,6 @@ class GaussianRandomProjection(_Projection):
         compute_inverse_components: keep the pseudo-inverse that `inverse_transform` needs.
     """
 
-    _kind = "GaussianRandomProjection"
     _stored: ClassVar = {**_Projection._stored, "components_": schema.floats("k", "d")}
 
     def __init__(
@@ -118,7 +117,7 @@ class GaussianRandomProjection(_Projection):
         *,
         eps: float = 0.1,
         compute_inverse_components: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
@@ -128,7 +127,7 @@ class GaussianRandomProjection(_Projection):
         self.n_jobs = n_jobs
 
     def _draw(self, d: int, k: int, dtype: FloatType) -> None:
-        seed = seed_of(self.random_state)
+        seed = draw_seed(self.random_state)
         self.components_ = random_matrix((d, k), k**-0.5, dtype, seed, self._n_threads).T
 
     def _transform(self, X: Any) -> np.ndarray:
@@ -147,7 +146,6 @@ class SparseRandomProjection(_Projection):
         dense_output: return an array for sparse input too.
     """
 
-    _kind = "SparseRandomProjection"
     _stored: ClassVar = {
         **_Projection._stored,
         "_codes": schema.array("d", None, kinds="i"),  # of a `SignMatrix`
@@ -162,7 +160,7 @@ class SparseRandomProjection(_Projection):
         eps: float = 0.1,
         dense_output: bool = False,
         compute_inverse_components: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_components = n_components
@@ -191,7 +189,7 @@ class SparseRandomProjection(_Projection):
             count = min(k, max(FEWEST_ENTRIES, math.ceil(k**0.5 / 2)))
         else:
             count = max(1, round(float(self.density) * k))
-        self._codes = SignMatrix.draw(d, k, count, seed_of(self.random_state)).codes
+        self._codes = SignMatrix.draw(d, k, count, draw_seed(self.random_state)).codes
         self._dtype = dtype
 
     @property

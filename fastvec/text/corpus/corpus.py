@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.base.saving import Saveable
 from fastvec.core.keys import Keys
 from fastvec.core.memory import call_aligned
 from fastvec.core.progress import Progress
 from fastvec.core.state import State, checked_array, is_sorted
 from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
-from fastvec.io.container import Saveable
 from fastvec.text.chinese import check_segmented
 from fastvec.text.encoded_text import EncodedText
 from fastvec.text.encoding import encode
@@ -53,7 +53,6 @@ class Corpus(Saveable):
         ids: the text as rows of `keys`, with -1 after each line.
     """
 
-    _kind = "Corpus"
     keys: Keys
     counts: NDArray[np.int64]
     n_tokens: int

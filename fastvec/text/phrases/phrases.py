@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fastvec.base.parameters import NotFittedError, Options
+from fastvec.base.estimator import Estimator
 from fastvec.core.keys import Keys
-from fastvec.core.memory import align_arrays
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
-from fastvec.io.container import Saveable
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.phrases.collocations import Finder, Scored
@@ -32,7 +30,7 @@ SEQUENCES = list | tuple
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class Phrases(Options, Saveable):
+class Phrases(Estimator):
     """Joins two neighbouring words whose score is above `threshold`.
 
     Attributes:
@@ -46,8 +44,6 @@ class Phrases(Options, Saveable):
         max_memory: for counting pairs. With less, the encoded text is read more often.
     """
 
-    _kind = "Phrases"
-
     min_count: int = 5
     threshold: float | None = None
     scoring: str = "count"
@@ -58,8 +54,7 @@ class Phrases(Options, Saveable):
     n_jobs: int | None = -1
     progress: Progress = "auto"
 
-    def check_options(self) -> None:
-        """Raise an error for any senseless option. `fit` does so before it reads anything."""
+    def _check_options(self) -> None:
         check_integer("min_count", self.min_count, 1, 1 << 53)
         check_choice("scoring", self.scoring, THRESHOLDS)
         if self.threshold is not None and self.scoring == "npmi":
@@ -73,12 +68,12 @@ class Phrases(Options, Saveable):
         check_choice("progress", self.progress, ["auto", True, False])
         count_threads(self.n_jobs)
 
-    def fit(self, source: Source | Corpus) -> "Phrases":
+    def fit(self, source: Source | Corpus, y: object = None) -> "Phrases":
         """Find the phrases of a `Corpus`, or of anything that it takes."""
         self._fit(source)
         return self
 
-    def fit_transform(self, source: Source | Corpus) -> Corpus:
+    def fit_transform(self, source: Source | Corpus, y: object = None) -> Corpus:
         """Find the phrases and return the text with them joined, reading it once."""
         return self.transform(self._fit(source))
 
@@ -131,9 +126,11 @@ class Phrases(Options, Saveable):
         return best
 
     def _rules(self) -> Tokenizer:
-        if not hasattr(self, "_tokenizer"):
-            raise NotFittedError("this Phrases has found no phrases yet; call fit first")
+        self._check_fitted()
         return self._tokenizer
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_tokenizer" in vars(self)
 
     def _connectors(self) -> tuple[str, ...]:
         if isinstance(self.connector_words, str) and self.connector_words == "english":
@@ -145,33 +142,33 @@ class Phrases(Options, Saveable):
 
     def _fit(self, source: Source | Corpus) -> Corpus:
         """Return the text with all passes but the last joined."""
-        self.check_options()
-        connectors, n_threads = self._connectors(), count_threads(self.n_jobs)
-        corpus = as_corpus(source, self.n_jobs, self.progress)
-        corpus._vocabulary.check_not_empty()
-        if corpus.keys.integer:
-            raise TypeError("phrases join strings, and these tokens are integers; convert them")
-        sets, found = corpus._tokenizer.phrases, list[Scored]()
-        with progress_bar(self.progress, "phrases", None, "words") as bar:
-            finder = Finder(
-                self.scoring == "npmi",
-                self.min_count,
-                THRESHOLDS[self.scoring] if self.threshold is None else self.threshold,
-                tuple(sorted(set(map(corpus._tokenizer.normalize, connectors)))),
-                self.delimiter,
-                check_bytes("max_memory", self.max_memory, LEAST_MEMORY),
-                n_threads,
-                bar,
-            )
-            for _ in range(self.passes):
-                corpus = corpus._join_phrases(sets, n_threads)
-                phrases, scored = finder.find(corpus._encoded())
-                sets = (*sets, phrases)
-                found.append(scored)
-        listed = sorted(connectors) or None  # not a file's name, which may mean nothing later
-        options = self.get_params() | {"connector_words": listed}
-        self._set(dataclasses.replace(corpus._tokenizer, phrases=sets), found, options)
-        return corpus
+        with self._fitting(reset=False):
+            connectors, n_threads = self._connectors(), count_threads(self.n_jobs)
+            corpus = as_corpus(source, self.n_jobs, self.progress)
+            corpus._vocabulary.check_not_empty()
+            if corpus.keys.integer:
+                raise TypeError("phrases join strings, and these tokens are integers; convert them")
+            sets, found = corpus._tokenizer.phrases, list[Scored]()
+            with progress_bar(self.progress, "phrases", None, "words") as bar:
+                finder = Finder(
+                    self.scoring == "npmi",
+                    self.min_count,
+                    THRESHOLDS[self.scoring] if self.threshold is None else self.threshold,
+                    tuple(sorted(set(map(corpus._tokenizer.normalize, connectors)))),
+                    self.delimiter,
+                    check_bytes("max_memory", self.max_memory, LEAST_MEMORY),
+                    n_threads,
+                    bar,
+                )
+                for _ in range(self.passes):
+                    corpus = corpus._join_phrases(sets, n_threads)
+                    phrases, scored = finder.find(corpus._encoded())
+                    sets = (*sets, phrases)
+                    found.append(scored)
+            listed = sorted(connectors) or None  # not a file's name, which may mean nothing later
+            options = self.get_params() | {"connector_words": listed}
+            self._set(dataclasses.replace(corpus._tokenizer, phrases=sets), found, options)
+            return corpus
 
     def _set(self, tokenizer: Tokenizer, found: list[Scored], options: State) -> None:
         vars(self).pop("phrases_", None)
@@ -181,7 +178,7 @@ class Phrases(Options, Saveable):
         if scores := state.pop("_scores", None):  # The pickle is from the time of format 1.
             passes = zip(state["_tokenizer"].phrases[-len(scores) :], scores, strict=True)
             state["_found"] = [Scored(Keys(*found.spellings), values) for found, values in passes]
-        vars(self).update(align_arrays(state))
+        super().__setstate__(state)
 
     def _state(self) -> State:
         return {
@@ -194,7 +191,7 @@ class Phrases(Options, Saveable):
     @classmethod
     def _from_state(cls, state: State) -> "Phrases":
         model, tokenizer = cls(**state["options"]), Tokenizer.from_state(state["tokenizer"])
-        model.check_options()
+        model._check_options()
         found, first_pass = [], len(tokenizer.phrases) - model.passes
         for i in range(model.passes):
             spellings = tokenizer.phrases[first_pass + i].spellings

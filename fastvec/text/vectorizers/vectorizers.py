@@ -13,12 +13,12 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 from sklearn import get_config
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_array
 
 from fastvec._native.text.term_rows import Rows
 from fastvec.base import schema
-from fastvec.base.estimator import Estimator
+from fastvec.base.sklearn_adapter import SklearnTransformer
+from fastvec.core.sparse import check_sparse
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -33,7 +33,7 @@ NORMS = [None, "l1", "l2"]
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class CountVectorizer(SklearnTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turns documents into a sparse matrix of term counts, as scikit-learn's class does.
 
     `tokenizer` may also be "whitespace", "words" or "chinese", as for `Corpus`, and `n_jobs`
@@ -43,8 +43,6 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
         vocabulary_: the column of each term. It is built on first use, and may be changed.
         fixed_vocabulary_: whether the terms were given as `vocabulary`.
     """
-
-    _kind: ClassVar[str] = "CountVectorizer"
 
     input: str = "content"
     encoding: str = "utf-8"
@@ -84,6 +82,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     def inverse_transform(self, X: ArrayLike) -> list[np.ndarray]:
         """Return the terms that each row has."""
         names = self.get_feature_names_out()
+        X = check_sparse(X) if scipy.sparse.issparse(X) else X
         rows = scipy.sparse.csr_array(check_array(X, accept_sparse="csr") != 0)
         if rows.shape[1] != len(names):
             raise ValueError(f"X has {rows.shape[1]} columns, and there are {len(names)} terms")
@@ -117,7 +116,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     @property
     def vocabulary_(self) -> dict[str, int]:
         if not hasattr(self, "_terms"):
-            raise self._not_fitted()
+            raise self._not_fitted_error()
         return self._terms.columns
 
     @vocabulary_.setter
@@ -127,13 +126,10 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
     def _vocabulary(self) -> Terms:
         if not hasattr(self, "_terms"):
             if self.vocabulary is None:
-                raise self._not_fitted()
+                raise self._not_fitted_error()
             self.vocabulary_ = self.vocabulary
         self._terms.apply_changes()
         return self._terms
-
-    def _not_fitted(self) -> NotFittedError:
-        return NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
     def _analyzer(self, overridable: Iterable[str] = STEPS) -> Analyzer:
         analyzer = Analyzer.of(TEXT_OPTIONS(self))
@@ -236,7 +232,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
         return matrix
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_terms")
+        return "_terms" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -244,7 +240,7 @@ class CountVectorizer(Estimator, auto_wrap_output_keys=None):  # type: ignore[ca
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _rules(self) -> dict[str, schema.Rule]:
+    def _stored_rules(self) -> dict[str, schema.Rule]:
         return {"fixed_vocabulary_": schema.plain(bool), **self._stored}
 
     def _state(self) -> State:
@@ -266,7 +262,6 @@ class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):  # type: ign
         idf_: `1 + log(n / df)` for each term, with 1 added to both if `smooth_idf`.
     """
 
-    _kind: ClassVar[str] = "TfidfVectorizer"
     _stored: ClassVar[dict[str, schema.Rule]] = {"idf_": schema.optional(schema.floats(None))}
 
     dtype: Any = np.float64
@@ -302,7 +297,7 @@ class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):  # type: ign
 
     def _check_weights(self) -> None:
         if not hasattr(self, "idf_"):
-            raise self._not_fitted()
+            raise self._not_fitted_error()
         if len(self.idf_) != len(self._terms):
             raise ValueError(f"idf_ has {len(self.idf_)} values for {len(self._terms)} terms")
 
