@@ -125,7 +125,7 @@ class Cluster:
             return self.client.submit(function, *arguments, key=key, **placement)
 
     def send(self, value: Any, address: str) -> Future:
-        """Put a value on a worker, and return its future. Dask cannot recompute it if it is lost."""
+        """Put a value on a worker, and return its future. Dask cannot recompute a lost one."""
         return self._call_while_workers_live(
             lambda: self.client.scatter([value], workers=[address], hash=False)[0], [address]
         )

@@ -12,21 +12,21 @@ from fastvec._native.io.crc import crc32
 from fastvec.core.threads import count_threads, map_threads
 
 BLOCK_BYTES = 1 << 22  # part of the file format
-MAX_THREADS = 8  # enough to outrun a disk, or the memory
+MAX_CHECKSUM_THREADS = 8  # enough to outrun a disk, or the memory
 
 
 class Checksums(NamedTuple):
     """The range of bytes that each array takes in a file, and the checksums of their blocks."""
 
-    ranges: dict[str, tuple[int, int]]
-    values: NDArray[np.uint32]
+    ranges: dict[str, tuple[int, int]]  # (start, stop), by the array's name
+    values: NDArray[np.uint32]  # one for each block, in the order of `ranges`
 
     def verify(self, data: bytes | mmap.mmap) -> None:
         """Raise `ValueError` at the first block of the file that does not match its checksum."""
         blocks = [
             (name, start, stop)
-            for name, whole in self.ranges.items()
-            for start, stop in block_ranges(*whole)
+            for name, byte_range in self.ranges.items()
+            for start, stop in block_ranges(*byte_range)
         ]
         if len(blocks) != len(self.values):
             raise ValueError("the file is damaged: its checksums do not fit its arrays")
@@ -42,13 +42,13 @@ class Checksums(NamedTuple):
 
 
 class MappedFile(mmap.mmap):
-    """A mapped file, with its checksums for as long as it has not been compared with them."""
+    """A memory-mapped `.fv` file. `unverified` has its checksums until they have been compared."""
 
     unverified: Checksums | None = None
 
 
 def block_ranges(start: int, stop: int) -> list[tuple[int, int]]:
-    """Cut an array's range of bytes into blocks."""
+    """Return the `(start, stop)` of each checksummed block in an array's range of bytes."""
     return [(first, min(first + BLOCK_BYTES, stop)) for first in range(start, stop, BLOCK_BYTES)]
 
 
@@ -59,7 +59,7 @@ def with_checksums(
 
     Other threads compute the checksums of later blocks while the caller writes an earlier one.
     """
-    n_threads = 1 if n_bytes <= BLOCK_BYTES else min(count_threads(-1), MAX_THREADS)
+    n_threads = 1 if n_bytes <= BLOCK_BYTES else min(count_threads(-1), MAX_CHECKSUM_THREADS)
     return map_threads(lambda _, block: (block, crc32(block)), blocks, range(n_threads))
 
 

@@ -14,68 +14,77 @@ from typing import IO, Any
 
 from fastvec.core.threads import count_threads, run_threads
 
-PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}  # Python's module for each suffix
+COMPRESSOR_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}  # by suffix
 SAMPLE_BYTES = 1 << 15  # as far back as gzip looks
+MIN_SEARCH_GAIN = 1.1  # the size of a sample without the search for repeats, over that with it
 GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # deflate, with no name, time or system (RFC 1952)
 LAST_DEFLATE_BLOCK = b"\x03\0"  # an empty one
-STREAM_BYTES = 900_000  # bzip2's block; Ctrl-C has to wait for one
-BATCH_BYTES = 16 * STREAM_BYTES
+PIECE_BYTES = 900_000  # bzip2's block; Ctrl-C has to wait for one
+BATCH_BYTES = 16 * PIECE_BYTES  # what one call shares among the threads
 
 
 @contextmanager
-def compressing(file: IO[bytes], suffix: str) -> Iterator[IO[bytes]]:
-    """Give a file whose bytes reach `file` compressed."""
+def open_compressed(file: IO[bytes], suffix: str) -> Iterator[IO[bytes]]:
+    """Give a file that compresses its bytes into `file`, by the codec that `suffix` names."""
     if suffix == ".gz":
-        packer: _Packer = _GzipPacker(file)
+        writer: _ParallelWriter = _ParallelGzipWriter(file)
     else:
-        packer = _Packer(file, importlib.import_module(PACKERS[suffix]).compress)
-    # After a failure, the packer is closed before the buffer can flush into it.
-    with packer:
-        buffered = io.BufferedWriter(packer, BATCH_BYTES)
+        writer = _ParallelWriter(file, importlib.import_module(COMPRESSOR_MODULES[suffix]).compress)
+    # After a failure, this closes the writer before the buffer can flush more into it.
+    with writer:
+        buffered = io.BufferedWriter(writer, BATCH_BYTES)
         yield buffered
         buffered.close()
-        packer.finish()
+        writer.finish()
 
 
-def _gzip(data: bytes) -> bytes:
-    """Numbers hold few repeats, and looking for them takes 4 to 10 times as long as the rest.
+def _deflate_piece(data: bytes) -> bytes:
+    """Compress one piece of a gzip stream, searching for repeats only if a sample gains by it.
 
-    So that is left out if a sample grows by under a tenth without it.
+    Numbers hold few repeats, and the search takes 4 to 10 times as long as the rest of deflate.
     """
     sample = data[:SAMPLE_BYTES]
-    quick, thorough = (len(_deflate(sample, s)) for s in (zlib.Z_RLE, zlib.Z_DEFAULT_STRATEGY))
-    return _deflate(data, zlib.Z_RLE if quick < 1.1 * thorough else zlib.Z_DEFAULT_STRATEGY)
+    size_with_search = len(_deflate(sample, zlib.Z_DEFAULT_STRATEGY))
+    is_search_useful = len(_deflate(sample, zlib.Z_RLE)) >= MIN_SEARCH_GAIN * size_with_search
+    return _deflate(data, zlib.Z_DEFAULT_STRATEGY if is_search_useful else zlib.Z_RLE)
 
 
 def _deflate(data: bytes, strategy: int) -> bytes:
+    """Return raw deflate blocks that end on a byte boundary, so that more can follow them."""
     compressor = zlib.compressobj(wbits=-zlib.MAX_WBITS, strategy=strategy)
     return compressor.compress(data) + compressor.flush(zlib.Z_SYNC_FLUSH)
 
 
-class _Packer(io.RawIOBase):
+class _ParallelWriter(io.RawIOBase):
+    """Cuts its input into pieces, calls `compress` on them in threads, and writes the results."""
+
     def __init__(self, target: IO[bytes], compress: Callable[[bytes], bytes]) -> None:
         self._target = target
         self._compress = compress
-        self._size = 0
+        self._size = 0  # uncompressed bytes so far
 
     def writable(self) -> bool:
         return True
 
     def write(self, data: Any) -> int:
+        """Compress up to `BATCH_BYTES` of `data`, and return how many bytes were taken."""
         size = min(len(data), BATCH_BYTES)
-        streams = [bytes(data[i : i + STREAM_BYTES]) for i in range(0, size, STREAM_BYTES)]
-        self._target.writelines(run_threads(self._compress, streams, count_threads(-1)))
+        pieces = [bytes(data[i : i + PIECE_BYTES]) for i in range(0, size, PIECE_BYTES)]
+        self._target.writelines(run_threads(self._compress, pieces, count_threads(-1)))
         self._size += size
         return size
 
     def finish(self) -> None:
+        """End the output. A file of no data still needs one empty stream to be valid."""
         if not self._size:
             self._target.write(self._compress(b""))
 
 
-class _GzipPacker(_Packer):
+class _ParallelGzipWriter(_ParallelWriter):
+    """Puts one gzip header before all the pieces, and their checksum and size after them."""
+
     def __init__(self, target: IO[bytes]) -> None:
-        super().__init__(target, _gzip)
+        super().__init__(target, _deflate_piece)
         self._checksum = 0
         target.write(GZIP_HEADER)
 
@@ -85,5 +94,6 @@ class _GzipPacker(_Packer):
         return size
 
     def finish(self) -> None:
+        """End the deflate stream, and write gzip's trailer."""
         trailer = struct.pack("<2I", self._checksum, self._size % 2**32)
         self._target.write(LAST_DEFLATE_BLOCK + trailer)

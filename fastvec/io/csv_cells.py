@@ -5,15 +5,18 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-MAX_CELL = 2**31 - 1
-# A spreadsheet runs a cell that begins with one of these signs, and shows it as text after an
+MAX_CELL = 2**31 - 1  # characters
+# A spreadsheet evaluates a cell that begins with one of these signs, and shows it as text after an
 # apostrophe. Text that has apostrophes before the sign gets one more, so that reading can undo it.
 FORMULA = re.compile(r"""'*[\s"]*[-=+@－＝＋＠]""")
 NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def _private_parser() -> Any:
-    """Return our own instance of Python's CSV parser, so that the program keeps its cell limit."""
+    """Return a second instance of the `_csv` module, which accepts cells of any length.
+
+    The limit on a cell's length is global to an instance, and the user's own must not change.
+    """
     spec = importlib.util.find_spec("_csv")
     assert spec is not None
     assert spec.loader is not None
@@ -33,12 +36,12 @@ def read_rows(lines: Iterable[str], delimiter: str, strict: bool = False) -> Ite
 
 
 def escape_formula(text: str) -> str:
-    """Return text as a cell that a spreadsheet does not run."""
+    """Put an apostrophe before text that a spreadsheet would evaluate as a formula."""
     return "'" + text if FORMULA.match(text) else text
 
 
 def escape_formulas(column: Iterable[object]) -> list[str]:
-    """Return a column as such cells. One of numbers alone, such as the labels -1 and 1, stays."""
+    """Escape each cell of a column, unless all are numbers, such as the labels -1 and 1."""
     texts = list(map(str, column))
     if all(map(NUMBER.fullmatch, filter(None, texts))):
         return texts

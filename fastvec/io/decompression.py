@@ -16,7 +16,7 @@ SIGNATURE = re.compile(
     rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
 )
 SIGNATURE_BYTES = 10
-FIRST_BYTES = {
+PREFIX_BY_SUFFIX = {
     ".gz": b"\x1f\x8b",
     ".bz2": b"BZh",
     ".xz": b"\xfd7zXZ",
@@ -25,14 +25,18 @@ FIRST_BYTES = {
 }
 PADDING = b"\0\r\n "  # xz and tape tools put zero bytes after a frame, and shell scripts a line end
 READ_BYTES = 1 << 16
-ZSTANDARD_BYTES = 1 << 11  # these unpack to at most 64 MiB
+ZSTANDARD_INPUT_BYTES = 1 << 11  # So many decompress to at most 64 MiB.
 
 
 def find_codec(name: str, head: bytes) -> str | None:
-    """Return the group of `SIGNATURE` that a file begins with, or None if it is plain."""
+    """Return the codec that a file's first bytes show, as a group of `SIGNATURE`, or else None.
+
+    A file that is named as compressed but is too short for a signature raises `ValueError`, or
+    gives a warning if it is empty.
+    """
     if signature := SIGNATURE.match(head):
         return signature.lastgroup
-    expected = FIRST_BYTES.get(os.path.splitext(name)[1].lower())
+    expected = PREFIX_BY_SUFFIX.get(os.path.splitext(name)[1].lower())
     if expected and not head:  # A job with nothing to write leaves such a shard.
         warnings.warn(
             f"{name} has no bytes; unless it is meant to be empty, it is cut short", stacklevel=2
@@ -42,34 +46,34 @@ def find_codec(name: str, head: bytes) -> str | None:
     return None
 
 
-def decompressed(name: str, file: IO[bytes], codec: str) -> Any:
-    """Return a file of the bytes that `file` holds compressed."""
+def open_decompressed(name: str, file: IO[bytes], codec: str) -> Any:
+    """Return an object with `read(size)` and `close()` that decompresses `file`."""
     if codec == "gzip":
-        from fsspec.compression import compr  # it takes the faster isal, if that is installed
+        from fsspec.compression import compr  # It uses the faster isal, if that is installed.
 
         return compr["gzip"](file, mode="rb")
     if codec == "bz2":
         import bz2
 
-        return _Frames(file, bz2.BZ2Decompressor)
+        return _FrameReader(file, bz2.BZ2Decompressor)
     if codec == "xz":
         import lzma
 
-        return _Frames(file, lzma.LZMADecompressor)
+        return _FrameReader(file, lzma.LZMADecompressor)
     for module in ("compression.zstd", "backports.zstd"):
         with suppress(ImportError):
-            return _Frames(file, importlib.import_module(module).ZstdDecompressor)
+            return _FrameReader(file, importlib.import_module(module).ZstdDecompressor)
     with suppress(ImportError):
         context = importlib.import_module("zstandard").ZstdDecompressor()
-        return _Frames(file, lambda: _ZstandardFrame(context.decompressobj()))
+        return _FrameReader(file, lambda: _ZstandardAdapter(context.decompressobj()))
     raise ImportError(f"reading {name} needs `pip install backports.zstd`")
 
 
-class _Frames:
-    """Reads joined frames, with a new decompressor for each.
+class _FrameReader:
+    """Decompresses concatenated frames, with a new decompressor for each.
 
-    The codecs' own file classes can stop without an error: Python's take a damaged later frame
-    for the end of the file, and zstandard's takes any end of the file for the end of a frame.
+    The codecs' own file classes can stop without an error: Python's take a damaged later frame for
+    the end of the file, and zstandard's takes any end of the file for the end of a frame.
     """
 
     def __init__(self, file: IO[bytes], new_decompressor: Callable[[], Any]) -> None:
@@ -80,14 +84,14 @@ class _Frames:
     def read(self, size: int) -> bytes:
         """Return at most `size` bytes, and none only after the last frame."""
         while True:
-            packed = b""
+            compressed = b""
             if self._decompressor.eof:
-                if not (packed := self._start_of_next_frame()):
+                if not (compressed := self._start_of_next_frame()):
                     return b""
                 self._decompressor = self._new_decompressor()
-            elif self._decompressor.needs_input and not (packed := self._file.read(READ_BYTES)):
+            elif self._decompressor.needs_input and not (compressed := self._file.read(READ_BYTES)):
                 raise EOFError("it ends inside a compressed frame")
-            if data := self._decompressor.decompress(packed, size):
+            if data := self._decompressor.decompress(compressed, size):
                 return data
 
     def close(self) -> None:
@@ -95,14 +99,17 @@ class _Frames:
 
     def _start_of_next_frame(self) -> bytes:
         """Return the first bytes after any padding, or none at the end of the file."""
-        packed = self._decompressor.unused_data.lstrip(PADDING)
-        while not packed and (piece := self._file.read(READ_BYTES)):
-            packed = piece.lstrip(PADDING)
-        return packed
+        compressed = self._decompressor.unused_data.lstrip(PADDING)
+        while not compressed and (piece := self._file.read(READ_BYTES)):
+            compressed = piece.lstrip(PADDING)
+        return compressed
 
 
-class _ZstandardFrame:
-    """Gives zstandard's decompressor, whose output has no bound, the interface of Python's own."""
+class _ZstandardAdapter:
+    """Gives the zstandard package's decompressor the interface of `lzma.LZMADecompressor`.
+
+    Its own output has no bound, so this feeds it small pieces and holds back the surplus.
+    """
 
     def __init__(self, decompressor: Any) -> None:
         self._decompressor = decompressor
@@ -120,11 +127,14 @@ class _ZstandardFrame:
     def unused_data(self) -> bytes:
         return self._decompressor.unused_data + self._input
 
-    def decompress(self, packed: bytes, size: int) -> bytes:
-        self._input = self._input or memoryview(packed)
+    def decompress(self, compressed: bytes, size: int) -> bytes:
+        """Return at most `size` bytes. Pass more compressed bytes only if `needs_input`."""
+        self._input = self._input or memoryview(compressed)
         if not self._output:
-            self._output = memoryview(self._decompressor.decompress(self._input[:ZSTANDARD_BYTES]))
-            self._input = self._input[ZSTANDARD_BYTES:]
+            self._output = memoryview(
+                self._decompressor.decompress(self._input[:ZSTANDARD_INPUT_BYTES])
+            )
+            self._input = self._input[ZSTANDARD_INPUT_BYTES:]
         data = self._output[:size].tobytes()
         self._output = self._output[size:]
         return data

@@ -1,4 +1,4 @@
-"""Opening inputs, wherever they are and however they are packed; replacing outputs safely."""
+"""Opening inputs: files, URLs and pipes, whether plain, compressed or inside a zip."""
 
 import errno
 import io
@@ -9,97 +9,114 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
+from fastvec.core.logging import log_info
+from fastvec.core.validation import import_extra
 from fastvec.io import paths
 from fastvec.io.atomic_write import mark_in_use
-from fastvec.io.compression import PACKERS
-from fastvec.io.decompression import decompressed, find_codec
+from fastvec.io.compression import COMPRESSOR_MODULES
+from fastvec.io.decompression import find_codec, open_decompressed
 from fastvec.io.paths import PathLike, is_url
 
 UNWRITABLE_SUFFIXES = ".zip", ".zst"
-PEEK = 64
+PEEK = 64  # bytes at the start of a file, which are enough to tell its format
 
 
 def uncompressed_suffix(name: str) -> str:
-    """Return a name's suffix in lower case, looking past that of its compression."""
+    """Return a name's suffix in lower case, ignoring compression: ".txt" for "a.TXT.gz"."""
     stem, suffix = os.path.splitext(name.lower())
-    return os.path.splitext(stem)[1] if suffix in (*PACKERS, *UNWRITABLE_SUFFIXES) else suffix
+    return (
+        os.path.splitext(stem)[1]
+        if suffix in (*COMPRESSOR_MODULES, *UNWRITABLE_SUFFIXES)
+        else suffix
+    )
 
 
 def is_hidden(relative_path: str) -> bool:
+    """Return whether any part of a path begins with a dot, or is macOS's folder of metadata."""
     return any(part.startswith((".", "__MACOSX")) for part in relative_path.split("/"))
 
 
 def open_members(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
-    """Yield the name and the unpacked bytes of a file or URL, or of each file in a zip."""
-    with _members(path) as members:
-        for name, unpack in members.items():
-            with unpack() as file:
+    """Yield the name and a decompressing reader of a file or URL, or of each file in a zip."""
+    with _member_openers(path) as members:
+        for name, open_member in members.items():
+            with open_member() as file:
                 yield name, file
 
 
 @contextmanager
 def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
-    """Open a file as `open_members` does, but refuse a zip that does not hold just one."""
-    with _members(path) as members:
+    """Give the name and a decompressing reader of a file or URL. A zip must hold one file."""
+    with _member_openers(path) as members:
         if not members:
             raise ValueError(f"{os.fspath(path)} is an empty zip")
         if len(members) > 1:
             choices = ", ".join(map(repr, list(members)[:10]))
             raise ValueError(f"{os.fspath(path)} holds several files; open one of {choices}")
-        name, unpack = members.popitem()
-        with unpack() as file:
+        name, open_member = members.popitem()
+        with open_member() as file:
             yield name, file
 
 
 @contextmanager
 def open_seekable(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file or URL without unpacking it, for a reader that moves about in it."""
-    with _open_packed(os.path.expanduser(path)) as file, seekable(file) as local:
+    """Give a file or URL as a seekable file on disk, without decompressing it."""
+    with _open_raw(os.path.expanduser(path)) as file, seekable(file) as local:
         yield local
 
 
-def _open_packed(name: str) -> AbstractContextManager[io.BufferedReader]:
+def _open_raw(name: str) -> AbstractContextManager[io.BufferedReader]:
+    """Open a file or URL without decompressing it."""
     return _open_url(name) if is_url(name) else open(name, "rb")
 
 
 @contextmanager
-def _members(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
+def _member_openers(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
+    """Open a file or URL, and give a function that opens each of its members, by name.
+
+    A zip has a member for each file that is not hidden. Any other file is its own only member.
+    """
     name = os.path.expanduser(path)
     with ExitStack() as stack:
-        file = stack.enter_context(_open_packed(name))
+        file = stack.enter_context(_open_raw(name))
+        size = "a stream"
         if is_regular_file(file):
             mark_in_use(file)
-        kind = find_codec(name, file.peek(PEEK))
-        if kind is None:
+            size = f"{os.fstat(file.fileno()).st_size:,} bytes"
+        codec = find_codec(name, file.peek(PEEK))
+        log_info(
+            "reading %s (%s, %s)", paths.without_credentials(name), size, codec or "uncompressed"
+        )
+        if codec is None:
             yield {name: lambda: file}
-        elif kind == "zip":
+        elif codec == "zip":
             import zipfile
 
-            with _naming_damage(name):
+            with _report_damage(name):
                 archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(seekable(file))))
 
-            def unpack(member: zipfile.ZipInfo) -> io.BufferedReader:
-                with _naming_damage(name):
-                    return _buffered(name, archive.open(member))
+            def open_member(member: zipfile.ZipInfo) -> io.BufferedReader:
+                with _report_damage(name):
+                    return _buffered_reader(name, archive.open(member))
 
             yield {
-                f"zip://{member.filename}::{name}": partial(unpack, member)
+                f"zip://{member.filename}::{name}": partial(open_member, member)
                 for member in archive.infolist()
                 if not member.filename.endswith("/") and not is_hidden(member.filename)
             }
         else:
-            yield {name: lambda: _buffered(name, decompressed(name, file, kind))}
+            yield {name: lambda: _buffered_reader(name, open_decompressed(name, file, codec))}
 
 
 def is_regular_file(file: IO[bytes]) -> bool:
-    """Say whether this is a plain file on disk, which can be mapped."""
+    """Return whether an open file reads straight from a file on disk, and so can be mapped."""
     raw = getattr(file, "raw", None)
     return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
 
 
 @contextmanager
 def seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
-    """Give the file itself if it is on disk, or else a temporary copy."""
+    """Give the file itself if it is on disk, or else a temporary copy of its remaining bytes."""
     if is_regular_file(file):
         yield file
         return
@@ -107,7 +124,7 @@ def seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
     import tempfile
 
     with tempfile.TemporaryFile() as copy:
-        # A writer of its own, since closing one that has failed fails again.
+        # Write through a second file object, since closing one whose write failed fails again.
         with explain_full_temporary_folder(), open(copy.fileno(), "wb", closefd=False) as writer:
             shutil.copyfileobj(file, writer, 1 << 20)
         copy.seek(0)
@@ -116,6 +133,7 @@ def seekable(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def explain_full_temporary_folder() -> Iterator[None]:
+    """Add to the error of a full disk which temporary folder was used, and how to change it."""
     try:
         yield
     except OSError as error:
@@ -129,18 +147,17 @@ def explain_full_temporary_folder() -> Iterator[None]:
 
 @contextmanager
 def _open_url(url: str) -> Iterator[io.BufferedReader]:
-    from fastvec.core.validation import import_extra
-
-    streaming = url.startswith(paths.WEB_URLS)  # not every server answers for a range
+    """Give a reader of a URL's bytes, through fsspec."""
+    streaming = url.startswith(paths.WEB_URLS)  # Not every server answers requests for a range.
     if streaming:
         import_extra("aiohttp", "http")
     system, path = open_file_system(url)
     with system.open(path, "rb", **({"block_size": 0} if streaming else {})) as file:
-        yield _buffered(url, file)
+        yield _buffered_reader(url, file)
 
 
 def open_file_system(url: str) -> tuple[Any, str]:
-    """Return what `paths.file_system` does, and name the cause if it is a damaged archive."""
+    """Return fsspec's file system and inner path for a URL. A damaged archive is a `ValueError`."""
     import lzma
     import tarfile
     import zipfile
@@ -153,27 +170,31 @@ def open_file_system(url: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def _naming_damage(name: str) -> Iterator[None]:
+def _report_damage(name: str) -> Iterator[None]:
+    """Turn a decompressor's exception into a `ValueError` that calls the file `name` damaged."""
     try:
         yield
     except (MemoryError, TimeoutError):
         raise
-    except Exception as error:  # each decompressor has its own classes
-        # A wrong offset in a zip is an invalid seek; other numbers come from the disk or network.
+    except Exception as error:  # Each decompressor has its own exception classes.
+        # A wrong offset in a zip gives EINVAL. Other error numbers come from the disk or network.
         if isinstance(error, OSError) and error.errno not in (None, 0, errno.EINVAL):
             raise
         raise ValueError(f"{name} is damaged or cut short: {error}") from error
 
 
-class _Stream(io.RawIOBase):
+class _DamageReportingReader(io.RawIOBase):
+    """A raw file around any object with `read(size)`, whose errors go through `_report_damage`."""
+
     def __init__(self, name: str, source: IO[bytes]) -> None:
-        self._name, self._source = name, source
+        self._name = name
+        self._source = source
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with _naming_damage(self._name):
+        with _report_damage(self._name):
             data = self._source.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
@@ -183,5 +204,6 @@ class _Stream(io.RawIOBase):
         super().close()
 
 
-def _buffered(name: str, source: IO[bytes]) -> io.BufferedReader:
-    return io.BufferedReader(_Stream(name, source), 1 << 16)
+def _buffered_reader(name: str, source: IO[bytes]) -> io.BufferedReader:
+    """Wrap a decompressor or a remote file, so that it has `peek` and reports damage by name."""
+    return io.BufferedReader(_DamageReportingReader(name, source), 1 << 16)

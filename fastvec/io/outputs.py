@@ -9,14 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
+from fastvec.core.logging import log_info
 from fastvec.io import paths
 from fastvec.io.atomic_write import may_write, write_and_rename
-from fastvec.io.compression import PACKERS, compressing
+from fastvec.io.compression import COMPRESSOR_MODULES, open_compressed
 from fastvec.io.files import UNWRITABLE_SUFFIXES, explain_full_temporary_folder
 from fastvec.io.paths import PathLike, is_url
 
 READ_ONLY_URLS = *paths.WEB_URLS, "zip://", "tar://"
-FOLDED_URL = re.compile(r"[a-z][a-z0-9]+:/(?!/)")  # pathlib turns s3://bucket into s3:/bucket
+COLLAPSED_URL = re.compile(r"[a-z][a-z0-9]+:/(?!/)")  # pathlib turns s3://bucket into s3:/bucket
 
 
 @contextmanager
@@ -30,17 +31,20 @@ def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
     name = paths.resolve(path)
     suffix = os.path.splitext(name)[1].lower()
     if is_url(name):
-        destination = _uploaded_when_whole(name)
+        destination = _write_and_upload(name)
     elif paths.is_stream(path):
-        destination = _streamed(path)
+        destination = _open_stream(path)
     else:
         destination = write_and_rename(name)
-    with _naming_failure(name), destination as file:
-        if suffix in PACKERS:
-            with compressing(file, suffix) as packed:
-                yield packed
+    with _add_name_to_errors(name), destination as file:
+        if suffix in COMPRESSOR_MODULES:
+            with open_compressed(file, suffix) as compressed:
+                yield compressed
         else:
             yield file
+        size = f"{file.tell():,} bytes" if file.seekable() else "a stream"
+    codec = COMPRESSOR_MODULES.get(suffix, "uncompressed")
+    log_info("wrote %s (%s, %s)", paths.without_credentials(name), size, codec)
 
 
 @contextmanager
@@ -54,28 +58,30 @@ def atomic_outputs(folder: PathLike, names: Sequence[str]) -> Iterator[list[IO[b
     else:
         os.makedirs(name, exist_ok=True)
     with ExitStack() as stack:
-        files = [stack.enter_context(atomic_output(paths.join(folder, own))) for own in names]
+        files = [
+            stack.enter_context(atomic_output(paths.join(folder, file_name))) for file_name in names
+        ]
         yield files
         for file in files:
-            file.flush()
+            file.flush()  # A full disk must show before the first file is replaced.
 
 
 def check_writable(path: PathLike) -> None:
-    """Raise now the error that saving to this path would raise after the work."""
+    """Raise the error that saving to this path would raise, so that it comes before long work."""
     name = paths.resolve(path)
     if name.lower().endswith(UNWRITABLE_SUFFIXES):
         raise ValueError(f"cannot write {name}: to compress a file, end it in .gz, .bz2 or .xz")
     if is_url(name):
-        system, inner = _writable_system(name)
+        system, inner = _writable_file_system(name)
         if system.isdir(inner):
             raise IsADirectoryError(f"cannot write {name}: it is a folder")
         return
     if (descriptor := paths.output_descriptor(path)) is not None:
-        with _naming_failure(name):
+        with _add_name_to_errors(name):
             if fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY:
                 raise PermissionError(f"cannot write {name}: it is open only for reading")
         return
-    _refuse_folded_url(name)
+    _refuse_collapsed_url(name)
     target = name if os.path.exists(name) else os.path.realpath(name)
     folder = os.path.dirname(target)
     if os.path.isdir(target):
@@ -87,38 +93,44 @@ def check_writable(path: PathLike) -> None:
 
 
 def check_writable_folder(folder: PathLike, names: Sequence[str]) -> None:
-    """Raise now the error that saving these files in a folder, new or not, would raise."""
+    """Raise the error that saving files of these names in a folder, new or not, would raise."""
     name = paths.resolve(folder)
     if is_url(name):
-        _writable_system(name)
+        _writable_file_system(name)
         return
-    _refuse_folded_url(name)
-    nearest = os.path.realpath(name)
+    _refuse_collapsed_url(name)
+    nearest = os.path.realpath(name)  # the folder, or its nearest ancestor that exists
     while not os.path.exists(nearest):
         nearest = os.path.dirname(nearest)
     if paths.is_stream(folder) or not os.path.isdir(nearest):
         raise NotADirectoryError(f"cannot write {name}: this format needs a folder")
     if os.path.isdir(name):
-        for own in names:
-            check_writable(paths.join(folder, own))
+        for file_name in names:
+            check_writable(paths.join(folder, file_name))
     elif not may_write(nearest):
         raise PermissionError(f"cannot write {name}: permission denied")
 
 
-def _refuse_folded_url(name: str) -> None:
-    if FOLDED_URL.match(name) and not os.path.exists(name.partition("/")[0]):
+def _refuse_collapsed_url(name: str) -> None:
+    """Raise `ValueError` for a name such as `s3:/bucket`, unless a local folder is called `s3:`."""
+    if COLLAPSED_URL.match(name) and not os.path.exists(name.partition("/")[0]):
         raise ValueError(f"cannot write {name}: pass a URL as a string, with both of its slashes")
 
 
-def _writable_system(url: str) -> tuple[Any, str]:
+def _writable_file_system(url: str) -> tuple[Any, str]:
+    """Return fsspec's file system and inner path for a URL, unless its protocol is read-only."""
     if any(part.startswith(READ_ONLY_URLS) for part in url.split("::")):
         raise ValueError(f"cannot write {url}: URLs of this kind can only be read")
     return paths.file_system(url)
 
 
 @contextmanager
-def _uploaded_when_whole(url: str) -> Iterator[IO[bytes]]:
-    """Write a local copy first, because fsspec publishes whatever a file holds when it closes."""
+def _write_and_upload(url: str) -> Iterator[IO[bytes]]:
+    """Give a temporary file, which is uploaded to `url` if the `with` block ends with no error.
+
+    Writing to the URL itself would not do, as fsspec publishes whatever a file holds when it
+    closes.
+    """
     import tempfile
 
     system, path = paths.file_system(url)
@@ -132,20 +144,24 @@ def _uploaded_when_whole(url: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _streamed(path: PathLike) -> Iterator[IO[bytes]]:
+def _open_stream(path: PathLike) -> Iterator[IO[bytes]]:
+    """Give a file that writes straight to a descriptor, a pipe or a device."""
     descriptor = paths.output_descriptor(path)
     if descriptor is None:
-        raw = _Unseekable(paths.resolve(path), "wb")
+        raw = _UnseekableFile(paths.resolve(path), "wb")
     else:
         for printed in filter(None, [sys.__stdout__, sys.__stderr__]):
-            printed.flush()  # what the program has printed comes first
-        raw = _Unseekable(descriptor, "wb", closefd=False)
+            printed.flush()  # What the program has printed must come first.
+        raw = _UnseekableFile(descriptor, "wb", closefd=False)
     with io.BufferedWriter(raw) as file:
         yield file
 
 
-class _Unseekable(io.FileIO):
-    """Makes NumPy and zipfile write in order. A seek fails in a pipe, and is lost after `>>`."""
+class _UnseekableFile(io.FileIO):
+    """A file that denies being seekable, so that NumPy and zipfile write to it in order.
+
+    A seek fails in a pipe, and has no effect on a file that the shell opened with `>>`.
+    """
 
     def seekable(self) -> bool:
         return False
@@ -155,10 +171,11 @@ class _Unseekable(io.FileIO):
 
 
 @contextmanager
-def _naming_failure(name: str) -> Iterator[None]:
+def _add_name_to_errors(name: str) -> Iterator[None]:
+    """Set `name` as the file name of any `OSError` that has none."""
     try:
         yield
     except OSError as error:
-        if error.errno and error.filename is None:  # a full disk's error names no file
+        if error.errno and error.filename is None:  # A full disk's error names no file.
             error.filename = name
         raise

@@ -7,17 +7,20 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
 
+# Any path or URL that a user may pass.
 PathLike = str | os.PathLike[str]
 
 URL = re.compile(r"([\w+.-]+::)*[\w+.-]+://")
+CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*")
 LOCAL_URLS = "file://", "local://"
 WEB_URLS = "http://", "https://"
-DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")
+DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")  # process and descriptor
 STANDARD_OUTPUT = 1
-MAX_LINKS = 40  # Linux follows no more than these either
+MAX_LINKS = 40  # symbolic links in a chain, which is also Linux's limit
 
 
 def is_url(name: str) -> bool:
+    """Return whether a name begins with a protocol, or with a chain such as `zip::s3://`."""
     return bool(URL.match(name))
 
 
@@ -35,6 +38,7 @@ def resolve(path: PathLike) -> str:
 
 
 def exists(path: PathLike) -> bool:
+    """Return whether a file or folder exists, on this machine or at a URL."""
     name = resolve(path)
     if is_url(name):
         system, inner = file_system(name)
@@ -45,6 +49,11 @@ def exists(path: PathLike) -> bool:
 def join(folder: PathLike, name: str) -> str:
     """Return the path or URL of a file in a folder."""
     return os.path.join(resolve(folder), name)
+
+
+def without_credentials(name: str) -> str:
+    """Return a name for a log: a URL loses its user, password and query, which may hold a token."""
+    return CREDENTIALS.sub("", name) if is_url(name) else name
 
 
 def output_descriptor(path: PathLike) -> int | None:
@@ -74,9 +83,11 @@ def is_stream(path: PathLike) -> bool:
 
 
 def identity(path: PathLike | int) -> Hashable | None:
-    """Return a value that is equal for all names and descriptors of one file, new or not.
+    """Return a value that is equal for all names and descriptors of one file, existing or not.
 
-    A member of an archive has the archive's. A terminal or /dev/null holds nothing, and has None.
+    It is the device and inode of an existing local file, and otherwise the normalised name. A
+    member of an archive has the archive's identity. A terminal or /dev/null holds no data, and has
+    None.
     """
     if not isinstance(path, int):
         name = resolve(path)

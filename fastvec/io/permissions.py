@@ -9,7 +9,7 @@ CONTENT_ATTRIBUTES = {"security.capability", "security.evm", "security.ima"}
 
 
 def copy_permissions(source: str, target: str) -> bool:
-    """Give `target` the access of `source`, and return whether the system allowed all of it."""
+    """Give `target` the owner, group, attributes and mode of `source`. Return whether it worked."""
     try:
         wanted = os.stat(source)
         found = os.stat(target)
@@ -25,15 +25,16 @@ def copy_permissions(source: str, target: str) -> bool:
 
 
 def _copy_attributes(source: str, target: str) -> None:
-    wanted = _attributes(source)
-    found = _attributes(target)
+    """Make the extended attributes of `target` those of `source`, removing any others."""
+    wanted = _read_attributes(source)
+    found = _read_attributes(target)
     for name in found.keys() - wanted.keys():  # such as the folder's default ACL
         os.removexattr(target, name)
     for name, value in wanted.items() - found.items():
         os.setxattr(target, name, value)
 
 
-def _attributes(path: str) -> dict[str, bytes]:
+def _read_attributes(path: str) -> dict[str, bytes]:
     """Return a file's extended attributes, among which Linux keeps its ACL."""
     try:
         names = os.listxattr(path) if hasattr(os, "listxattr") else []

@@ -10,14 +10,19 @@ from numpy.typing import DTypeLike
 from fastvec.core.resources import installed_memory
 from fastvec.io.files import explain_full_temporary_folder
 
-SMALL = 1 << 20  # bytes
+DOUBLING_BYTES = 1 << 20  # Up to this size the buffer doubles. Past it, all the budget is reserved.
 
 
 class SpillArray:
-    """Its temporary file has no name, so none is left behind however the process ends."""
+    """A growing 1-D array that moves to a temporary file once it exceeds `max_memory` bytes.
+
+    Use it in a `with` block. The file has no name, so nothing is left however the process ends.
+    """
 
     def __init__(self, dtype: DTypeLike, max_memory: int) -> None:
-        self.dtype, self.max_memory, self.size = np.dtype(dtype), max_memory, 0
+        self.dtype = np.dtype(dtype)
+        self.max_memory = max_memory
+        self.size = 0  # elements
         self._memory = np.empty(0, self.dtype)
         self._file: IO[bytes] | None = None
 
@@ -26,31 +31,38 @@ class SpillArray:
 
     def __exit__(self, *exception: object) -> None:
         if self._file:
-            with suppress(OSError):  # from a write that has failed already
+            with suppress(OSError):  # Closing repeats the error of a failed write.
                 self._file.close()
 
     def append(self, piece: np.ndarray) -> None:
-        start, self.size = self.size, self.size + len(piece)
+        """Add the values of a contiguous 1-D array of the same type at the end."""
+        start = self.size
+        self.size += len(piece)
         n_bytes = self.size * self.dtype.itemsize
         if self._file or n_bytes > self.max_memory:
-            self._write(self._memory[:start], piece)
+            self._append_to_file(self._memory[:start], piece)
             self._memory = np.empty(0, self.dtype)
             return
         if self.size > len(self._memory):
             # Pages cost nothing until they are written, so a large array never has to move.
-            room = 2 * n_bytes if n_bytes < SMALL else min(self.max_memory, installed_memory())
-            old, self._memory = self._memory, np.empty(room // self.dtype.itemsize, self.dtype)
+            capacity = (
+                2 * n_bytes
+                if n_bytes < DOUBLING_BYTES
+                else min(self.max_memory, installed_memory())
+            )
+            old = self._memory
+            self._memory = np.empty(capacity // self.dtype.itemsize, self.dtype)
             self._memory[:start] = old[:start]
         self._memory[start : self.size] = piece
 
     def array(self) -> np.ndarray:
-        """Return all that was appended so far. It is writable, and outlives the spool."""
+        """Return a writable view of all that was appended, which stays valid after the block."""
         if self._file is None:
-            # Not a slice, which SciPy would copy for being small beside its base.
+            # SciPy would copy a slice of `_memory`, for being much smaller than its base.
             return np.frombuffer(self._memory.data, self.dtype, self.size)
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self.dtype)
 
-    def _write(self, *pieces: np.ndarray) -> None:
+    def _append_to_file(self, *pieces: np.ndarray) -> None:
         import tempfile
 
         with explain_full_temporary_folder():

@@ -68,7 +68,7 @@ def test_an_empty_shard_does_not_stop_a_corpus(tmp_path):
 
 
 def test_no_cut_of_a_saved_gzip_file_is_valid(tmp_path, monkeypatch):
-    monkeypatch.setattr(compression, "STREAM_BYTES", 100)
+    monkeypatch.setattr(compression, "PIECE_BYTES", 100)
     with atomic_output(tmp_path / "file.gz") as file:
         file.write(TEXT)
     data = (tmp_path / "file.gz").read_bytes()

@@ -50,7 +50,7 @@ def test_a_spool_gives_back_its_pieces(max_memory):
 @pytest.mark.parametrize("size", [0, 5, 1000, 3001])
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
 def test_compressed_streams_read_back_as_one(tmp_path, monkeypatch, rng, suffix, module, size):
-    monkeypatch.setattr(compression, "STREAM_BYTES", 100)
+    monkeypatch.setattr(compression, "PIECE_BYTES", 100)
     monkeypatch.setattr(compression, "BATCH_BYTES", 400)
     path, data = tmp_path / f"file.{suffix}", rng.bytes(size)
     with atomic_output(path) as file:
@@ -68,7 +68,7 @@ def test_gzip_still_finds_repeats_where_there_are_some(tmp_path, rng):
 
 
 def test_a_replacement_that_is_sent_in_pieces_is_whole(tmp_path, monkeypatch, rng):
-    monkeypatch.setattr(atomic_write, "SEND_BYTES", 4096)
+    monkeypatch.setattr(atomic_write, "CHUNK_BYTES", 4096)
     path, data = tmp_path / "file", rng.bytes(100_001)
     path.write_text("old")
     with atomic_output(path) as file:

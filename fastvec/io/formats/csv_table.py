@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from fastvec._native.io import csv_rows as kernel
 from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys
+from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.io.csv_cells import escape_formula, escape_formulas, unescape_formula
@@ -29,15 +30,17 @@ Column = tuple[str, Any]
 
 
 class CsvTable(NamedTuple):
+    """The columns of numbers of a CSV file as a matrix, and its other columns as text."""
+
     matrix: np.ndarray
     names: list[str] | None  # of the matrix's columns, if there is a header
-    kept: list[Column]
+    kept: list[Column]  # the columns that are not in the matrix
 
 
 def read(
     file: io.BufferedReader, keep: list[str], has_header: bool | None, dtype: DTypeLike
 ) -> CsvTable:
-    """Set aside columns of text, of ids, and those in `keep`, where the file has them.
+    """Read a CSV file. Columns of text, of ids, and those named in `keep` stay out of the matrix.
 
     Raises `ValueError`, without the file's name.
     """
@@ -50,19 +53,24 @@ def read(
         names = layout.header or [str(i + 1) for i in range(len(layout.is_text))]
         asked = LABEL_NAMES | {name.casefold() for name in keep}
         is_kept = np.array([name.casefold() in asked for name in names]) | layout.is_text
-        matrix, spans = _parse(data, layout, names, is_kept, dtype)
+        matrix, spans = _parse_rows(data, layout, names, is_kept, dtype)
         kept = [
-            (names[column], _texts(data, spans[:, 2 * i], spans[:, 2 * i + 1]))
+            (names[column], _decode_cells(data, spans[:, 2 * i], spans[:, 2 * i + 1]))
             for i, column in enumerate(np.flatnonzero(is_kept))
         ]
-    if any(TOTAL.match(values[-1]) for _, values in kept) and _ends_in_sums(matrix):
+    if any(TOTAL.match(values[-1]) for _, values in kept) and _last_row_is_total(matrix):
         raise ValueError("its last row is the total of the others; remove it")
+    log_info("read a CSV table of %d rows and %d columns of numbers", *matrix.shape)
     return CsvTable(matrix, layout.header and [names[i] for i in np.flatnonzero(~is_kept)], kept)
 
 
-def _parse(
+def _parse_rows(
     data: np.ndarray, layout: CsvLayout, names: list[str], is_kept: np.ndarray, dtype: DTypeLike
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the matrix of numbers, and for each row the `(start, stop)` of each kept cell.
+
+    Raises `ValueError` with the line and the column of the first wrong cell.
+    """
     marks = ord(layout.separator), ord(layout.point)
     rows = kernel.find_rows(data, marks[0], ord(layout.line_end))[layout.n_skipped :]
     places = np.where(is_kept, -is_kept.cumsum(), (~is_kept).cumsum() - 1)
@@ -95,11 +103,13 @@ def _parse(
     return matrix, spans
 
 
-def _ends_in_sums(matrix: np.ndarray) -> bool:
+def _last_row_is_total(matrix: np.ndarray) -> bool:
+    """Return whether the last row is the sum of the others, to within 1%."""
     return len(matrix) > 2 and np.allclose(matrix[:-1].sum(axis=0, dtype=float), matrix[-1], 0.01)
 
 
-def _texts(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+def _decode_cells(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> list[str]:
+    """Return the text of cells at these ranges of bytes, without quoting or formula escapes."""
     text, offsets = key_table.gather(data, starts.copy(), stops.copy())
     joined = text.tobytes()
     cells = (
@@ -110,7 +120,7 @@ def _texts(data: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> list[str]
     return list(map(unescape_formula, unquoted))
 
 
-def _quoted(text: str) -> str:
+def _quote_if_needed(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text
 
 
@@ -118,12 +128,13 @@ def write(file: IO[bytes], cells: CsvTable, separator: str) -> None:
     """Write the kept columns, then the matrix with all the digits of its type."""
     if not np.isfinite([cells.matrix.min(), cells.matrix.max()]).all():
         raise ValueError("the result holds NaN or infinity")
+    log_info("writing a CSV table of %d rows and %d columns of numbers", *cells.matrix.shape)
     if cells.names:
         names = [*(name for name, _ in cells.kept), *cells.names]
-        header = separator.join(_quoted(escape_formula(name)) for name in names)
+        header = separator.join(_quote_if_needed(escape_formula(name)) for name in names)
         file.write(f"{header}\n".encode(errors="surrogateescape"))
-    columns = [map(_quoted, escape_formulas(values)) for _, values in cells.kept]
+    columns = [map(_quote_if_needed, escape_formulas(values)) for _, values in cells.kept]
     starts = [separator.join(row) or '""' for row in zip(*columns, strict=True)]
     keys = Keys(*key_table.pack(starts, False)) if starts else None
     dtype = np.float32 if cells.matrix.dtype == np.float32 else np.float64
-    write_rows(file, keys, cells.matrix, False, separator.encode(), dtype)
+    write_rows(file, keys, cells.matrix, binary=False, separator=separator.encode(), dtype=dtype)

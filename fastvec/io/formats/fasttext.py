@@ -10,26 +10,34 @@ from numpy.typing import NDArray
 from fastvec._native.io import vector_file
 from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys
+from fastvec.core.logging import log_info
 from fastvec.core.validation import MAX_DIM
 
 MAGIC = struct.pack("<i", 793712314)
 VERSION = 12
-SUPERVISED = 3
+MAX_INT32 = 2**31 - 1
+SUPERVISED = 3  # the `model` of a classifier
 LOSSES = {"hierarchical": 1, "negative": 2, "softmax": 3}
 MODELS = {"cbow": 1, "skipgram": 2}
-RATE_UPDATE = 100  # fastText's default, which only its own training reads
+LR_UPDATE_RATE = 100  # fastText's default, which only its own training reads
+# dim, ws, epoch, minCount, neg, wordNgrams, loss, model, bucket, minn, maxn, lrUpdateRate and t
 ARGUMENTS = struct.Struct("<12id")
-ENTRY_BYTES = 9  # after a word: its count and its type
+ENTRY_TAIL_BYTES = 9  # after a word and its zero byte: an int64 count, and a byte for its type
 
 
 class FastTextModel(NamedTuple):
+    """The dictionary and the input matrix of a `.bin` file.
+
+    A word's vector is the mean of its row in `word_rows` and its n-grams' rows in `ngram_rows`.
+    """
+
     keys: Keys
     counts: NDArray[np.int64]
     word_rows: NDArray[np.float32]
     ngram_rows: NDArray[np.float32]
-    shortest: int
+    shortest: int  # characters in an n-gram
     longest: int
-    line_end_has_ngrams: bool  # `</s>` has, in older versions
+    line_end_has_ngrams: bool  # Before version 12, `</s>` has n-grams like any word.
 
 
 class TrainingSettings(NamedTuple):
@@ -45,7 +53,10 @@ class TrainingSettings(NamedTuple):
 
 
 def is_model(head: bytes) -> bool:
-    """The oldest files have no signature, so they are known by plausible arguments."""
+    """Return whether a file's first bytes are those of a fastText model.
+
+    The oldest files have no magic number, so they are recognised by plausible arguments.
+    """
     if head.startswith(MAGIC) or len(head) < ARGUMENTS.size:
         return head.startswith(MAGIC)
     dim, _, _, _, _, _, loss, model, *_ = ARGUMENTS.unpack_from(head)
@@ -53,34 +64,40 @@ def is_model(head: bytes) -> bool:
 
 
 def read(data: NDArray[np.uint8], limit: int | None) -> FastTextModel:
-    """Raises `ValueError`, without the file's name. The arrays are views of `data`."""
+    """Parse the bytes of a `.bin` file, keeping only the first `limit` words if that is given.
+
+    The matrices are views of `data`. Raises `ValueError`, without the file's name.
+    """
     position = 0
 
-    def take(layout: str) -> tuple:
+    def read_fields(layout: str) -> tuple:
+        """Unpack the next values by a `struct` format, and move past them."""
         nonlocal position
-        start, position = position, position + struct.calcsize(layout)
+        start = position
+        position += struct.calcsize(layout)
         if position > len(data):
             raise ValueError(f"this fastText model is cut short at byte {len(data):,}")
         return struct.unpack_from(layout, data.data, start)
 
-    signed = data[:4].tobytes() == MAGIC
-    version = take("<2i")[1] if signed else 0
+    has_magic = data[:4].tobytes() == MAGIC
+    version = read_fields("<2i")[1] if has_magic else 0
     if version > VERSION:
         raise ValueError(f"it is a fastText model of version {version}; up to {VERSION} is known")
-    dim, _, _, _, _, _, _, model, n_buckets, shortest, longest, _, _ = take(ARGUMENTS.format)
-    n_entries, n_words, _, _ = take("<3iq")
-    n_pruned = take("<q")[0] if signed else -1
+    dim, _, _, _, _, _, _, model, n_buckets, shortest, longest, _, _ = read_fields(ARGUMENTS.format)
+    n_entries, n_words, _n_labels, _n_tokens = read_fields("<3iq")
+    n_pruned = read_fields("<q")[0] if has_magic else -1
     if not (0 < dim <= MAX_DIM and 0 <= n_words <= n_entries and n_buckets >= 0):
         raise ValueError("the header of this fastText model is damaged")
 
-    entries = vector_file.find_keys(data, position, n_entries, 0, ENTRY_BYTES)
+    entries = vector_file.find_keys(data, position, n_entries, key_end=0, payload=ENTRY_TAIL_BYTES)
     if len(entries) < n_entries:
         raise ValueError(f"this fastText model is cut short at word {len(entries) + 1:,}")
-    position = int(entries[-1, 1]) + 1 + ENTRY_BYTES if n_entries else position
-    position += 8 * max(n_pruned, 0)
-    if (signed and take("<?")[0]) or n_pruned >= 0:
+    position = int(entries[-1, 1]) + 1 + ENTRY_TAIL_BYTES if n_entries else position
+    position += 8 * max(n_pruned, 0)  # a pair of int32 for each n-gram that pruning kept
+    is_quantized = has_magic and read_fields("<?")[0]
+    if is_quantized or n_pruned >= 0:
         raise ValueError("it is a quantised fastText model (.ftz); load the .bin that it came from")
-    shape = take("<2q")
+    shape = read_fields("<2q")
     if shape != (n_words + n_buckets, dim):
         raise ValueError(f"its matrix is {shape[0]} by {shape[1]}, against its header")
     if position + 4 * shape[0] * dim > len(data):
@@ -94,11 +111,21 @@ def read(data: NDArray[np.uint8], limit: int | None) -> FastTextModel:
         raise ValueError(
             f"word {counts.argmin() + 1:,} of this fastText model has a negative count"
         )
+    # fastText ignores the n-gram options of a classifier of version 11.
     if longest <= 0 or (version == 11 and model == SUPERVISED):
         n_buckets = 0
-    keys, ngram_rows = Keys(*key_table.gather(data, starts, stops)), matrix[n_words:][:n_buckets]
+    keys = Keys(*key_table.gather(data, starts, stops))
+    log_info(
+        "read a fastText model: %d words, %d buckets, %d dimensions", len(keys), n_buckets, dim
+    )
     return FastTextModel(
-        keys, counts, matrix[: len(keys)], ngram_rows, shortest, longest, version < 12
+        keys,
+        counts,
+        word_rows=matrix[: len(keys)],
+        ngram_rows=matrix[n_words:][:n_buckets],
+        shortest=shortest,
+        longest=longest,
+        line_end_has_ngrams=version < 12,
     )
 
 
@@ -112,22 +139,46 @@ def write(
     inputs: Iterable[np.ndarray],
     outputs: Iterable[np.ndarray],
 ) -> None:
-    """Write the current version. `hashing` is the shortest and longest n-gram, and the buckets.
+    """Write a `.bin` file of the current version.
 
-    The matrices come in blocks: `inputs` has the words' own rows and then every bucket's.
+    `hashing` is the shortest and longest n-gram length, and the number of buckets. The matrices
+    come in blocks of rows: `inputs` has the words' own rows and then every bucket's, and `outputs`
+    has a row for each word.
     """
-    (shortest, longest, n_buckets), (*training, loss, model, subsample) = hashing, settings
-    if len(keys) + n_buckets >= 2**31:
+    shortest, longest, n_buckets = hashing
+    if len(keys) + n_buckets > MAX_INT32:
         raise ValueError(f"fastText cannot number {len(keys):,} words and {n_buckets:,} buckets")
-    training = [min(number, 2**31 - 1) for number in training]
-    shape = loss, model, n_buckets, shortest, longest
+    log_info(
+        "writing a fastText model: %d words, %d buckets, %d dimensions", len(keys), n_buckets, dim
+    )
     file.write(MAGIC + struct.pack("<i", VERSION))
-    file.write(ARGUMENTS.pack(dim, *training, 1, *shape, RATE_UPDATE, subsample))
+    file.write(
+        ARGUMENTS.pack(
+            dim,
+            min(settings.window, MAX_INT32),
+            min(settings.epochs, MAX_INT32),
+            min(settings.min_count, MAX_INT32),
+            min(settings.negatives, MAX_INT32),
+            1,  # wordNgrams
+            settings.loss,
+            settings.model,
+            n_buckets,
+            shortest,
+            longest,
+            LR_UPDATE_RATE,
+            settings.subsample,
+        )
+    )
+
+    # The dictionary: the numbers of entries, words, labels, tokens and pruned n-grams (-1 for no
+    # pruning), and then each word with its tail.
     file.write(struct.pack("<3i2q", len(keys), len(keys), 0, counts.sum(), -1))
-    tails = np.zeros((len(keys), 1 + ENTRY_BYTES), np.uint8)
+    tails = np.zeros((len(keys), 1 + ENTRY_TAIL_BYTES), np.uint8)
     tails[:, 1:9] = counts.astype("<i8")[:, None].view(np.uint8)
     text = keys.text[: keys.offsets[-1]]
     file.write(np.insert(text, keys.offsets[1:].repeat(tails.shape[1]), tails.ravel()).data)
+
+    # Each matrix follows its shape and a flag that says it is not quantised.
     for n_rows, blocks in (len(keys) + n_buckets, inputs), (len(keys), outputs):
         file.write(struct.pack("<?2q", False, n_rows, dim))
         for block in blocks:

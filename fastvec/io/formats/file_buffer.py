@@ -1,4 +1,4 @@
-"""The bytes of an open file as one buffer, unpacked no further than a reader needs."""
+"""The bytes of an open file as one buffer, decompressed no further than a reader needs."""
 
 import io
 import mmap
@@ -10,14 +10,21 @@ from fastvec.io.files import is_regular_file
 from fastvec.io.spill_array import SpillArray
 
 ALL = sys.maxsize
-STEP = 1 << 22
-MAX_MEMORY = 64 << 20
-HUGE_PAGE = 1 << 21  # reading one byte may map this much around it
+STEP = 1 << 22  # bytes that are read from a stream at a time
+MAX_MEMORY = 64 << 20  # bytes of a stream, past which it goes to a temporary file
+HUGE_PAGE = 1 << 21  # Reading one byte may map this much around it.
 
 
 class FileBuffer:
+    """The bytes of an open file as the array `data`, for use in a `with` block.
+
+    A file on disk is mapped whole. A stream is read on demand by `read`, and `complete` says
+    whether `data` has reached its end.
+    """
+
     def __init__(self, file: io.BufferedReader) -> None:
-        self._file, self._spool = file, SpillArray(np.uint8, MAX_MEMORY)
+        self._file = file
+        self._spill = SpillArray(np.uint8, MAX_MEMORY)
         self.complete = is_regular_file(file) and bool(file.peek(1))
         self.data: np.ndarray = np.empty(0, np.uint8)
         if self.complete:
@@ -29,24 +36,25 @@ class FileBuffer:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._spool.__exit__()
+        self._spill.__exit__()
 
     def read(self, size: int = ALL) -> np.ndarray:
         """Make `data` hold at least `size` bytes, or all that there are, and return it."""
         if not self.complete and len(self.data) < size:
-            while not self.complete and self._spool.size < size:
+            while not self.complete and self._spill.size < size:
                 piece = self._file.read(STEP)
-                self._spool.append(np.frombuffer(piece, np.uint8))
+                self._spill.append(np.frombuffer(piece, np.uint8))
                 self.complete = len(piece) < STEP
-            self.data = self._spool.array()
+            self.data = self._spill.array()
         return self.data
 
     def release(self, start: int, stop: int) -> None:
-        """Stop holding a mapped range in this process's memory. It can still be read."""
+        """Let the system drop the pages of a mapped range of bytes. They can still be read."""
         source = getattr(self.data.base, "obj", None)
         if isinstance(source, mmap.mmap):
             start -= start % HUGE_PAGE
             source.madvise(mmap.MADV_DONTNEED, start, stop + -stop % HUGE_PAGE - start)
 
     def head(self, size: int) -> bytes:
+        """Return the first `size` bytes, or all if there are fewer."""
         return self.read(size)[:size].tobytes()

@@ -6,30 +6,39 @@ import unicodedata
 import numpy as np
 
 from fastvec.core.keys import Keys
+from fastvec.core.logging import log_info
 from fastvec.io.container import write_tensors
 from fastvec.io.outputs import atomic_outputs
 from fastvec.io.paths import PathLike
 
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
-UNKNOWN = "[UNK]"
-WORD = r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_\x{200c}\x{200d}][\p{L}\p{N}][\p{L}\p{N}\p{M}]*)*"
+UNKNOWN_TOKEN = "[UNK]"
+# Runs of letters and digits, which an apostrophe, an underscore or a joiner may link.
+WORD_PATTERN = (
+    r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_\x{200c}\x{200d}][\p{L}\p{N}][\p{L}\p{N}\p{M}]*)*"
+)
 
 
 def write(
     folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowercase: bool
 ) -> None:
-    """With `words`, the exported tokenizer drops punctuation; otherwise it splits at spaces."""
-    vocabulary = {_reachable(str(key), row, keys): row for row, key in enumerate(keys)}
-    if vocabulary.setdefault(UNKNOWN, len(keys)) == len(keys):
+    """Write vectors, and a word-level tokenizer for their keys, as a model2vec folder.
+
+    With `words`, the tokenizer drops punctuation; otherwise it splits at spaces. A row of zeros is
+    added for the unknown token, unless that is a key.
+    """
+    vocabulary = {_vocabulary_spelling(str(key), row, keys): row for row, key in enumerate(keys)}
+    if vocabulary.setdefault(UNKNOWN_TOKEN, len(keys)) == len(keys):
         matrix = np.concatenate([matrix, np.zeros((1, matrix.shape[1]), matrix.dtype)])
-    normalizers: list[dict] = [{"type": "Lowercase"}] * lowercase + [{"type": "NFC"}]
+    normalizers: list[dict] = [{"type": "Lowercase"}] if lowercase else []
+    normalizers.append({"type": "NFC"})
     splitter: dict = {"type": "WhitespaceSplit"}
     if words:
         for old, new in [("’", "'"), ("\u00ad", "")]:
             normalizers.append({"type": "Replace", "pattern": {"String": old}, "content": new})
         splitter = {
             "type": "Split",
-            "pattern": {"Regex": WORD},
+            "pattern": {"Regex": WORD_PATTERN},
             "behavior": "Removed",
             "invert": True,
         }
@@ -39,7 +48,7 @@ def write(
             "version": "1.0",
             "normalizer": {"type": "Sequence", "normalizers": normalizers},
             "pre_tokenizer": splitter,
-            "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": UNKNOWN},
+            "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": UNKNOWN_TOKEN},
         },
     }
     try:
@@ -49,13 +58,17 @@ def write(
     except UnicodeEncodeError as error:
         near = error.object[max(0, error.start - 10) : error.end]
         raise ValueError(f"model2vec needs UTF-8 keys, and the one at {near!r} is not") from None
-    with atomic_outputs(folder, FILES) as (config, tokenizer, file):
+    log_info("writing %d vectors of %d dimensions for model2vec", *matrix.shape)
+    with atomic_outputs(folder, FILES) as (config, tokenizer, tensors):
         config.write(texts["config.json"])
         tokenizer.write(texts["tokenizer.json"])
-        write_tensors(file, {"embeddings": matrix}, {})
+        write_tensors(tensors, {"embeddings": matrix}, {})
 
 
-def _reachable(key: str, row: int, keys: Keys) -> str:
-    """Return a key in NFC, as the exported tokenizer asks for it, unless that is another key."""
+def _vocabulary_spelling(key: str, row: int, keys: Keys) -> str:
+    """Return a key in NFC, the form that the exported tokenizer looks up.
+
+    The key stays as it is if its NFC form is the key of another row.
+    """
     normalized = unicodedata.normalize("NFC", key)
     return normalized if normalized != key and keys.find_one(normalized) == row else key
