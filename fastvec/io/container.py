@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from fastvec.core.logging import log_info
 from fastvec.core.state import State
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
 from fastvec.io.outputs import atomic_output
@@ -19,11 +20,12 @@ from fastvec.io.paths import PathLike
 FORMAT_VERSION = 2
 CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
 VERSION_ENTRY = re.compile(rb'{"__metadata__":{"fastvec":"(\d+)"')  # how every header begins
-ALIGNMENT = 64
+ALIGNMENT = 64  # bytes, to which the header is padded
 MAX_HEADER = 100_000_000  # safetensors' own limit
-MAX_UNMAPPED = 1 << 18  # a smaller file is read, which is sooner, and keeps no descriptor open
+MAX_UNMAPPED = 1 << 18  # A file up to this size is read, which is faster and holds no descriptor.
 # What a header of the wrong structure raises, beside `ValueError`.
 HEADER_ERRORS = LookupError, TypeError, AttributeError, OverflowError, RecursionError
+# NumPy's type for each of safetensors' codes.
 DTYPES = {
     "U8": "u1",
     "I32": "<i4",
@@ -35,13 +37,14 @@ DTYPES = {
 
 
 class FileVersion(NamedTuple):
-    """Which file, and which version of it, was mapped."""
+    """A file's real path, and a stamp that differs once the file is changed or replaced."""
 
     path: str
-    stamp: tuple[int, ...]
+    stamp: tuple[int, ...]  # inode, size, and times of modification and of change
 
     @classmethod
     def of(cls, path: str, file: IO[bytes]) -> "FileVersion":
+        """Return the version of `file`, which was opened at `path`."""
         status = os.fstat(file.fileno())
         return cls(
             os.path.realpath(path),
@@ -49,6 +52,7 @@ class FileVersion(NamedTuple):
         )
 
     def is_current(self) -> bool:
+        """Return whether the path still leads to this version of the file."""
         try:
             with open(self.path, "rb") as file:
                 return FileVersion.of(self.path, file) == self
@@ -57,20 +61,25 @@ class FileVersion(NamedTuple):
 
 
 def is_container(head: bytes) -> bool:
+    """Return whether a file begins as safetensors do: a 64-bit length under 2**32, then `{`."""
     return head[8:9] == b"{" and head[4:8] == bytes(4)
 
 
 def has_checksums(head: bytes) -> bool:
-    """Say whether these are the first bytes of a `.fv` file of version 2 or later."""
+    """Return whether these are the first bytes of a `.fv` file of version 2 or later."""
     found = VERSION_ENTRY.match(head, 8)
     return found is not None and int(found[1]) > 1
 
 
 def write_state(path: PathLike, kind: str, state: State) -> None:
+    """Save an object's state as a `.fv` file. `kind` names the class that can load it."""
     verify_mapped(state)  # New checksums must not vouch for the damage in an older file.
     arrays: dict[str, np.ndarray] = {}
-    values = json.dumps(_split(state, "", arrays), allow_nan=False, default=np.generic.item)
+    values = json.dumps(
+        _extract_arrays(state, "", arrays), allow_nan=False, default=np.generic.item
+    )
     metadata = {"fastvec": str(FORMAT_VERSION), "kind": kind, "state": values}
+    log_info("writing %s in the .fv format, version %d", kind, FORMAT_VERSION)
     with atomic_output(path) as file:
         write_checksummed(file, arrays, metadata)
 
@@ -78,8 +87,8 @@ def write_state(path: PathLike, kind: str, state: State) -> None:
 def write_tensors(file: IO[bytes], arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
     """Write a plain safetensors file."""
     arrays = _in_file_order(arrays)
-    file.write(_header(arrays, metadata))
-    for block in _blocks(arrays):
+    file.write(_encode_header(arrays, metadata))
+    for block in _all_byte_blocks(arrays):
         file.write(block)
 
 
@@ -93,12 +102,12 @@ def write_checksummed(
     arrays = _in_file_order(arrays)
     n_blocks = sum(len(block_ranges(0, array.nbytes)) for array in arrays.values())
     checksums = np.zeros(1 + n_blocks, "<u4")
-    as_bytes = checksums.view(np.uint8)  # which need no alignment
-    header = _header(arrays | {CHECKSUMS: as_bytes}, metadata)
+    as_bytes = checksums.view(np.uint8)  # Stored as bytes, the checksums need no alignment.
+    header = _encode_header(arrays | {CHECKSUMS: as_bytes}, metadata)
     checksums[0] = zlib.crc32(header)
     file.write(header)
     n_bytes = sum(array.nbytes for array in arrays.values())
-    with with_checksums(_blocks(arrays), n_bytes) as results:
+    with with_checksums(_all_byte_blocks(arrays), n_bytes) as results:
         for number, (block, checksum) in enumerate(results, 1):
             checksums[number] = checksum
             file.write(block)
@@ -106,17 +115,21 @@ def write_checksummed(
 
 
 def _in_file_order(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The layout allows no gaps, so this order is what keeps every array aligned."""
+    """Return the arrays with those first whose sizes are multiples of the highest power of two.
+
+    The layout allows no gaps between arrays, so this order is what keeps every array aligned.
+    """
     return dict(sorted(arrays.items(), key=lambda item: -math.gcd(item[1].nbytes, ALIGNMENT)))
 
 
-def _header(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
-    """Return the bytes that precede these arrays in a file."""
+def _encode_header(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
+    """Return the bytes that precede these arrays in a file: a length, and then padded JSON."""
     header: State = {"__metadata__": metadata}
     codes = {np.dtype(dtype): code for code, dtype in DTYPES.items()}
     offset = 0
     for name, array in arrays.items():
-        span = [offset, offset := offset + array.nbytes]
+        span = [offset, offset + array.nbytes]
+        offset += array.nbytes
         header[name] = {"dtype": codes[array.dtype], "shape": array.shape, "data_offsets": span}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-(8 + len(text)) % ALIGNMENT)
@@ -128,7 +141,7 @@ def _header(arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> bytes:
     return len(text).to_bytes(8, "little") + text
 
 
-def _blocks(arrays: dict[str, np.ndarray]) -> Iterator[memoryview]:
+def _all_byte_blocks(arrays: dict[str, np.ndarray]) -> Iterator[memoryview]:
     for array in arrays.values():
         yield from byte_blocks(array)
 
@@ -140,10 +153,10 @@ def byte_blocks(array: np.ndarray) -> list[memoryview]:
 
 
 def read_state(file: IO[bytes], verify: bool = False) -> tuple[str, State]:
-    """Map a file and return its kind and state. Its errors lack the file's name.
+    """Return the kind and the state in a `.fv` file, with arrays that are views of the file.
 
-    The header is always compared with its checksum. The arrays are with `verify`, and in a file
-    that is small enough to be read.
+    The header is always compared with its checksum. The arrays are too if `verify` is set, or if
+    the file is small enough to be read and not mapped. Errors lack the file's name.
     """
     data: bytes | MappedFile
     if (size := os.fstat(file.fileno()).st_size) <= MAX_UNMAPPED:
@@ -166,6 +179,7 @@ def read_state(file: IO[bytes], verify: bool = False) -> tuple[str, State]:
         for parent in parents:
             branch = branch[parent]
         branch[leaf] = array
+    log_info("read %.40s in the .fv format, version %.9s", metadata["kind"], metadata["fastvec"])
     return metadata["kind"], state
 
 
@@ -189,6 +203,10 @@ def _read_header(data: bytes | mmap.mmap) -> tuple[State, State, int]:
 
 
 def _read_array(data: bytes | mmap.mmap, start: int, name: str, entry: State) -> np.ndarray:
+    """Return a view of the array that a header's entry describes, after checking its bounds.
+
+    The entry's offsets count from `start`, the end of the header.
+    """
     begin, end = entry["data_offsets"]
     dtype = np.dtype(DTYPES[entry["dtype"]])
     if start + end > len(data):
@@ -203,7 +221,7 @@ def _read_checksums(
     data: bytes | mmap.mmap, start: int, entries: State, stored: np.ndarray
 ) -> Checksums:
     """Verify the header and the size of a file, and return the checksums of its other arrays."""
-    values = stored.view("<u4").copy()  # A view would keep a mapped file open, by a cycle.
+    values = stored.view("<u4").copy()  # A view would keep the mapped file in a reference cycle.
     if zlib.crc32(data[:start]) != values[0]:
         raise ValueError("its header is damaged: it does not match its checksum")
     ranges = {}
@@ -215,14 +233,14 @@ def _read_checksums(
     return Checksums(ranges, values[1:])
 
 
-def _split(state: State, prefix: str, arrays: dict[str, np.ndarray]) -> State:
+def _extract_arrays(state: State, prefix: str, arrays: dict[str, np.ndarray]) -> State:
     """Move the arrays of `state` to `arrays`, under dotted names, and return the rest."""
     values = {}
     for name, value in state.items():
         if isinstance(value, np.ndarray):
             arrays[prefix + name] = value
         elif isinstance(value, dict):
-            values[name] = _split(value, f"{prefix}{name}.", arrays)
+            values[name] = _extract_arrays(value, f"{prefix}{name}.", arrays)
         else:
             values[name] = value
     return values

@@ -81,7 +81,9 @@ def test_a_kill_during_a_save_leaves_the_earlier_file(tmp_path):
 
 @pytest.mark.parametrize("missing", ["open", "link"])
 def test_saving_needs_neither_unnamed_files_nor_links(tmp_path, monkeypatch, missing):
-    def refuse(*arguments, **options):
+    def refuse(name, *arguments, real=os.open, **options):
+        if missing == "open" and not os.path.isdir(name):  # Only an unnamed file opens its folder.
+            return real(name, *arguments, **options)
         raise OSError(errno.EOPNOTSUPP, "not here")
 
     (path := tmp_path / "file.gz").touch(0o600)
