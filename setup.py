@@ -34,6 +34,7 @@ VECTORIZED = {
     "nn.neural",
     "projection.sparse_jl",
     "search.exact_topk",
+    "search.row_topk",
     "search.softmax_topk",
     "search.sparse_knn",
     "vectors.convert",

@@ -21,7 +21,7 @@ from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.files import PathLike
 from fastvec.io.formats.evaluation_sets import read_analogies, read_pairs
 from fastvec.linalg.norms import l2_normalize
-from fastvec.vectors.analogy import METHODS, answer
+from fastvec.vectors.analogy import METHODS, answer_analogies
 from fastvec.vectors.internal import index_of, read_rows
 from fastvec.vectors.vectors import Vectors
 
@@ -134,7 +134,9 @@ def analogies(
         asked = questions[answerable[block]]
         places = np.searchsorted(used, asked[:, :3])
         exclude = spellings[places].reshape(len(asked), -1)
-        answers = answer(index_of(vectors), directions, places, method, exclude, limit)
+        answers = answer_analogies(
+            index_of(vectors), directions, places, method=method, exclude=exclude, limit=limit
+        )
         correct[answerable[block]] = (answers >= 0) & (first_rows[answers] == asked[:, 3])
 
     def tally(part: slice) -> tuple[int, int, int, int]:

@@ -1,54 +1,82 @@
-"""Exact nearest neighbours by cosine, dot product or distance, in bounded memory."""
+"""Exact nearest neighbours by cosine, dot product or distance, in bounded memory.
 
-import math
+This module cuts a search into jobs for threads. `src_c/search/exact_topk.pyx` does the scanning.
+"""
+
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.search import exact_topk as kernel
-from fastvec.core.memory import align_arrays, aligned_zeros, row_blocks
+from fastvec._native.search.row_topk import top_k
+from fastvec.core.memory import align_arrays, aligned_zeros, ceil_div, row_blocks
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads, run_threads
 
-GROUP = int(kernel.GROUP)
-QUERY_BLOCK = 192  # their bytes stay in the first cache while the rows stream past
-SUM_BLOCK = 1024  # queries that share the scans of their terms
-BYTES_PER_THREAD = 6 << 20  # a shorter scan is over before another thread has started
-BYTES_PER_RESULT = 6000  # that a scan reads in the time it takes to rank one
-MAX_JOB = 1 << 34  # products; about a tenth of a second, which keeps Ctrl-C prompt
+GROUP_ROWS = int(kernel.GROUP_ROWS)  # A range of rows to scan starts at a multiple of this.
+MAX_BATCH = 192  # queries in a job, whose codes stay in the L1 cache while the rows stream past
+MAX_BATCH_WITH_TERMS = 1024  # queries in a job, which share the scans of their terms
+MAX_JOB_PRODUCTS = 1 << 34  # about a tenth of a second, which keeps Ctrl-C prompt
+BATCHES_PER_THREAD = 16  # between merges: enough to keep threads busy, few enough to bound memory
+# Work is measured in the bytes that a scan would read in the same time.
+MIN_WORK_PER_THREAD = 6 << 20  # A shorter scan is over before another thread has started.
+WORK_PER_RESULT = 6000
 METRICS = {
     "cosine": kernel.Metric.COSINE,
     "dot": kernel.Metric.DOT,
     "euclidean": kernel.Metric.EUCLIDEAN,
-    "multiply": kernel.Metric.MULTIPLY,
-    "direction": kernel.Metric.DIRECTION,
+    "multiply": kernel.Metric.COSMUL,
+    "direction": kernel.Metric.PAIR_DIRECTION,
 }
 
 RowLists = Sequence[Sequence[int]] | NDArray[np.int64]
-Found = tuple[NDArray[np.int64], NDArray[np.float32]]
+"""A list of rows for each query."""
+
+RowsAndScores = tuple[NDArray[np.int64], NDArray[np.float32]]
+"""Two arrays of shape (queries, k), best first."""
+
+
+class QueryTerms(NamedTuple):
+    """Says that query `i` is the sum of the three `vectors[indices[i]]`."""
+
+    vectors: NDArray[np.float32]
+    indices: NDArray[np.int64]
+
+    def for_queries(self, queries: slice) -> kernel.SharedTerms:
+        """Return the kernel's form of only those terms that some queries use."""
+        indices = self.indices[queries]
+        used, renumbered = np.unique(indices, return_inverse=True)
+        return kernel.SharedTerms(self.vectors[used], renumbered.reshape(indices.shape))
 
 
 class ExactIndex:
-    """A float32 or float16 matrix, with its norms and the bytes that a scan reads."""
+    """Searches a float32 or float16 matrix, by scanning 8-bit codes of its rows.
+
+    The codes are computed, unless `state` holds those that a file saved.
+    """
 
     def __init__(self, matrix: np.ndarray, state: State | None = None) -> None:
-        matrix = align_arrays(matrix)
-        n_groups, dim = -(-len(matrix) // GROUP), matrix.shape[1]
+        self.matrix = align_arrays(matrix)
+        n_rows, dim = matrix.shape
+        n_groups = ceil_div(n_rows, GROUP_ROWS)
         if state is None:
-            self.codes = aligned_zeros((n_groups, -(-dim // 4), GROUP, 4), np.uint8)
-            self.directions = aligned_zeros((3, n_groups * GROUP), np.float32)
+            self.codes = aligned_zeros((n_groups, ceil_div(dim, 4), GROUP_ROWS, 4), np.uint8)
+            self.quantizations = aligned_zeros((3, n_groups * GROUP_ROWS), np.float32)
         else:
-            self.codes = checked_array(state["codes"], np.uint8, n_groups, None, GROUP, 4)
-            self.directions = checked_array(state["directions"], np.float32, 3, None)
-        self.matrix = matrix
-        self._kernel = kernel.Index(matrix, self.codes, self.directions)
+            self.codes = checked_array(state["codes"], np.uint8, n_groups, None, GROUP_ROWS, 4)
+            self.quantizations = checked_array(state["directions"], np.float32, 3, None)
+        self._scanner = kernel.Scanner(self.matrix, self.codes, self.quantizations)
         if state is None:
-            blocks = row_blocks(len(matrix), dim, 1 << 20)
-            run_threads(lambda b: self._kernel.build(b.start, b.stop), blocks, count_threads(-1))
+            run_threads(
+                lambda rows: self._scanner.encode(rows.start, rows.stop),
+                row_blocks(n_rows, dim, block_size=1 << 20),
+                count_threads(-1),
+            )
 
     def state(self) -> State:
-        return {"codes": self.codes, "directions": self.directions}
+        return {"codes": self.codes, "directions": self.quantizations}
 
     def search(
         self,
@@ -59,88 +87,113 @@ class ExactIndex:
         n_negative: int = 0,
         exclude: RowLists | None = None,
         limit: int | None = None,
-        terms: tuple[NDArray[np.float32], NDArray[np.int64]] | None = None,
+        terms: QueryTerms | None = None,
         n_jobs: int | None = -1,
-    ) -> Found:
+    ) -> RowsAndScores:
         """Return the rows and scores of the best `k` of the first `limit` rows, for each query.
 
-        A "euclidean" score is minus the squared distance. For "multiply" and "direction", each
-        query is a matrix of examples, as `src_c/vector/search.pyx` describes.
+        A "euclidean" score is minus the squared distance. For "multiply" and "direction", queries
+        have the shape (queries, examples, dim), as `src_c/search/exact_queries.pxi` describes.
         Ties go to the lower row. Places that exclusions leave empty hold -1 and minus infinity.
-        `terms` are vectors, and for each query the three of them that add up to it. If they are
-        far fewer than the queries, a search by cosine is faster for knowing them.
+        `terms` speed up a search by cosine, if there are far fewer terms than queries.
         """
         queries = align_arrays(queries[:, None] if queries.ndim == 2 else queries)
-        n, n_rows, size = len(queries), len(self.matrix[:limit]), math.prod(queries.shape[1:])
+        n_queries = len(queries)
+        n_rows = len(self.matrix[:limit])
         k = min(k, n_rows)
-        if n == 0 or k == 0:
-            return np.empty((n, k), np.int64), np.empty((n, k), np.float32)
-        excluded, offsets = _pack(exclude, n)
-        scanning = n_rows * (n * size + 3 * queries.shape[2]) // 4  # examples share one reading
-        ranking = (n - 1) * k * BYTES_PER_RESULT
-        n_threads = max(1, (scanning + ranking) // BYTES_PER_THREAD)
-        if n_threads > 1 or n_jobs != -1:  # counting the CPUs takes as long as a small scan
-            n_threads = min(n_threads, count_threads(n_jobs))
-        # Threads that shared a query's rows would each rank `k` of them.
-        n_blocks = -(-n // (QUERY_BLOCK if terms is None else SUM_BLOCK))
-        n_blocks = max(n_blocks, min(n, n_threads) if ranking > scanning or terms else 1)
-        if n_blocks > n_threads:  # equal shares for all threads
-            n_blocks += -n_blocks % n_threads
-        block = -(-n // n_blocks)
-        n_parts = max(-(-n_threads // n_blocks), -(-block * n_rows * size // MAX_JOB))
-        part = -(-n_rows // (n_parts * GROUP)) * GROUP
+        if n_queries == 0 or k == 0:
+            return np.empty((n_queries, k), np.int64), np.empty((n_queries, k), np.float32)
+        excluded, offsets = _flatten_exclusions(exclude, n_queries)
+        n_threads, batch_size, range_size = _plan_jobs(
+            queries.shape, n_rows, k, n_jobs, has_terms=terms is not None
+        )
 
-        def scan(job: tuple[int, int]) -> Found:
-            first, start = job
-            return self._kernel.search(
-                queries[first : first + block],
+        def scan(job: tuple[int, int]) -> RowsAndScores:
+            first_query, first_row = job
+            batch = slice(first_query, first_query + batch_size)
+            return self._scanner.search(
+                queries[batch],
                 k,
                 METRICS[metric],
                 n_negative,
                 excluded,
-                offsets[first : first + block + 1],
-                np.array([[start, min(start + part, n_rows)]]),
-                terms and _own_terms(terms[0], terms[1][first : first + block]),
+                offsets[first_query : batch.stop + 1],
+                np.array([[first_row, min(first_row + range_size, n_rows)]]),
+                terms.for_queries(batch) if terms else None,
             )
 
-        if block == n and part >= n_rows:
+        if batch_size == n_queries and range_size >= n_rows:
             return scan((0, 0))
-        rows, scores = np.empty((n, k), np.int64), np.empty((n, k), np.float32)
-        starts = range(0, n_rows, part)
-        # Enough blocks at a time to keep the threads busy, and few enough to bound the memory.
-        for wave in range(0, n, 16 * n_threads * block):
-            firsts = range(wave, min(n, wave + 16 * n_threads * block), block)
-            found = run_threads(scan, [(f, s) for f in firsts for s in starts], n_threads)
-            for i, first in enumerate(firsts):
-                parts = found[i * len(starts) : (i + 1) * len(starts)]
-                rows[first : first + block], scores[first : first + block] = merge_best(parts, k)
+        rows = np.empty((n_queries, k), np.int64)
+        scores = np.empty((n_queries, k), np.float32)
+        first_rows = range(0, n_rows, range_size)
+        round_size = BATCHES_PER_THREAD * n_threads * batch_size
+        for start in range(0, n_queries, round_size):
+            first_queries = range(start, min(n_queries, start + round_size), batch_size)
+            jobs = [(query, row) for query in first_queries for row in first_rows]
+            results = iter(run_threads(scan, jobs, n_threads))
+            for first_query in first_queries:
+                batch = slice(first_query, first_query + batch_size)
+                rows[batch], scores[batch] = _merge_ranges([next(results) for _ in first_rows], k)
         return rows, scores
 
-    def nearest_in(self, queries: NDArray[np.float32], k: int, ranges: NDArray[np.int64]) -> Found:
-        """Search by distance in `(start, stop)` ranges of whole groups, on this thread."""
-        return self._kernel.search(
-            queries[:, None], k, METRICS["euclidean"], 0, *_pack(None, len(queries)), ranges
-        )
+    def search_ranges(
+        self, queries: NDArray[np.float32], k: int, ranges: NDArray[np.int64]
+    ) -> RowsAndScores:
+        """Search by "euclidean" among `(start, stop)` ranges of rows, on the calling thread.
+
+        Each range starts at a multiple of `GROUP_ROWS`. Ties go to the earlier range.
+        """
+        excluded, offsets = _flatten_exclusions(None, len(queries))
+        metric = METRICS["euclidean"]
+        return self._scanner.search(queries[:, None], k, metric, 0, excluded, offsets, ranges)
 
 
-def merge_best(parts: Sequence[Found], k: int) -> Found:
-    """Return each query's best `k` among results whose rows rise from one part to the next."""
-    if len(parts) == 1:
-        return parts[0]
-    rows, scores = (np.concatenate(arrays, axis=1) for arrays in zip(*parts, strict=True))
-    best = np.arange(len(rows))[:, None], np.argsort(-scores, axis=1, kind="stable")[:, :k]
-    return rows[best], scores[best]
+def _plan_jobs(
+    query_shape: tuple[int, ...], n_rows: int, k: int, n_jobs: int | None, *, has_terms: bool
+) -> tuple[int, int, int]:
+    """Return the number of threads, and the numbers of queries and of rows in one job.
+
+    `query_shape` is (queries, examples, dim).
+    """
+    n_queries, n_examples, dim = query_shape
+    # Reading the codes costs as much as three more examples, and all examples share one reading.
+    scan_work = n_rows * dim * (n_queries * n_examples + 3) // 4
+    ranking_work = (n_queries - 1) * k * WORK_PER_RESULT
+    n_threads = max(1, (scan_work + ranking_work) // MIN_WORK_PER_THREAD)
+    if n_threads > 1 or n_jobs != -1:  # Counting the CPUs takes as long as a small scan.
+        n_threads = min(n_threads, count_threads(n_jobs))
+
+    n_batches = ceil_div(n_queries, MAX_BATCH_WITH_TERMS if has_terms else MAX_BATCH)
+    if ranking_work > scan_work or has_terms:
+        # Threads divide the queries. If they divided the rows, each would rank k for every query.
+        n_batches = max(n_batches, min(n_queries, n_threads))
+    if n_batches > n_threads:  # Give every thread an equal share.
+        n_batches += -n_batches % n_threads
+    batch_size = ceil_div(n_queries, n_batches)
+
+    n_ranges = max(
+        ceil_div(n_threads, n_batches),
+        ceil_div(batch_size * n_examples * dim * n_rows, MAX_JOB_PRODUCTS),
+    )
+    return n_threads, batch_size, ceil_div(n_rows, n_ranges * GROUP_ROWS) * GROUP_ROWS
 
 
-def _own_terms(vectors: NDArray[np.float32], places: NDArray[np.int64]) -> kernel.Terms:
-    used, own = np.unique(places, return_inverse=True)
-    return kernel.Terms(vectors[used], own.reshape(places.shape))
+def _merge_ranges(results: Sequence[RowsAndScores], k: int) -> RowsAndScores:
+    """Return each query's best `k`, from its results in successive ranges of rows."""
+    if len(results) == 1:
+        return results[0]
+    rows, scores = (np.concatenate(arrays, axis=1) for arrays in zip(*results, strict=True))
+    columns, best_scores = top_k(scores, k)
+    return rows[np.arange(len(rows))[:, None], columns], best_scores
 
 
-def _pack(lists: RowLists | None, n: int) -> tuple[np.ndarray, np.ndarray]:
+def _flatten_exclusions(lists: RowLists | None, n_queries: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `(rows, offsets)`: query `i` excludes the sorted `rows[offsets[i]:offsets[i + 1]]`."""
     if isinstance(lists, np.ndarray):
-        return np.sort(lists).ravel(), np.arange(n + 1) * lists.shape[1]
-    offsets, flat = [0] * (n + 1), []
+        return np.sort(lists).ravel(), np.arange(n_queries + 1) * lists.shape[1]
+    flat: list[int] = []
+    offsets = [0] * (n_queries + 1)
     for i, rows in enumerate(lists or ()):
         flat += sorted(rows)
         offsets[i + 1] = len(flat)

@@ -1,77 +1,90 @@
-"""Neighbours within groups that lie so far from the origin that float32 blurs their detail.
+"""Nearest neighbours within clusters that lie too far from the origin for float32.
 
-Each such group is moved to the origin in float64, and searched again. Points are dense or CSR.
+The distances within such a cluster are lost to rounding. So the cluster is moved to the origin in
+float64, and searched again. Points are dense or CSR.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from fastvec.core.memory import row_blocks
-from fastvec.search.knn_graph import KnnGraph, exact_knn
+from fastvec.search.knn_graph import KnnGraph, Points, exact_knn
 
-# Shares of a point's length: the distance that keeps under three digits, and a group's radius.
-LEAST_REACH, GROUP_RADIUS = 3e-5, 1e-2
-MAX_ERROR = 1e-3  # of a distance
+# Both are relative to a point's norm.
+MIN_PRECISE_DISTANCE = 3e-5  # A shorter distance keeps under three digits in float32.
+CLUSTER_RADIUS = 1e-2
+MAX_RELATIVE_ERROR = 1e-3  # of a distance
 
-Rows = Callable[[np.ndarray], Any]  # returns the float64 points with these numbers
+PointReader = Callable[[np.ndarray], Points]
+"""Returns the float64 points with the given row numbers."""
 
 
 def find_imprecise_queries(
-    found: KnnGraph, queries: Any, query_rows: Rows, point_rows: Rows
+    graph: KnnGraph, queries: Points, read_queries: PointReader, read_points: PointReader
 ) -> np.ndarray:
-    """Return the queries whose distance to their last neighbour is wrong in float32."""
-    reaches = np.sqrt(found.squared_distances[:, -1])
-    suspects = np.flatnonzero(reaches < LEAST_REACH * _lengths(queries))
-    if not len(suspects):
-        return suspects
+    """Return the queries whose distance to their farthest neighbour in `graph` is wrong.
+
+    Only distances that are tiny beside the query's norm are computed again, in float64.
+    """
+    distances = np.sqrt(graph.squared_distances[:, -1])
+    suspects = np.flatnonzero(distances < MIN_PRECISE_DISTANCE * _row_norms(queries))
     is_wrong = np.empty(len(suspects), bool)
     for block in row_blocks(len(suspects), queries.shape[1]):
         rows = suspects[block]
-        exact = _lengths(query_rows(rows) - point_rows(found.rows[rows, -1]))
-        is_wrong[block] = abs(exact - reaches[rows]) > MAX_ERROR * exact
+        exact = _row_norms(read_queries(rows) - read_points(graph.rows[rows, -1]))
+        is_wrong[block] = abs(exact - distances[rows]) > MAX_RELATIVE_ERROR * exact
     return suspects[is_wrong]
 
 
-def precise_knn(queries: Any, points: Any, k: int, n_threads: int) -> KnnGraph:
-    """Find each float64 query's `k` nearest float64 points."""
-    found = exact_knn(queries.astype(np.float32), points.astype(np.float32), k, n_threads)
-    blurred = find_imprecise_queries(found, queries, queries.__getitem__, points.__getitem__)
-    refine_distant_clusters(found, blurred, queries, points, n_threads, skip_own=False)
-    return found
+def precise_knn(queries: Points, points: Points, k: int, n_threads: int) -> KnnGraph:
+    """Return each float64 query's `k` nearest float64 points."""
+    graph = exact_knn(queries.astype(np.float32), points.astype(np.float32), k, n_threads)
+    imprecise = find_imprecise_queries(graph, queries, queries.__getitem__, points.__getitem__)
+    refine_distant_clusters(graph, imprecise, queries, points, n_threads, skip_own=False)
+    return graph
 
 
 def refine_distant_clusters(
-    found: KnnGraph, blurred: np.ndarray, queries: Any, points: Any, n_threads: int, skip_own: bool
+    graph: KnnGraph,
+    imprecise: np.ndarray,
+    queries: Points,
+    points: Points,
+    n_threads: int,
+    skip_own: bool,
 ) -> None:
-    """Correct `found` for each group that has a blurred query, from float64 queries and points."""
-    k = found.rows.shape[1]
-    is_pending = np.sqrt(found.squared_distances[:, -1]) < 2 * LEAST_REACH * _lengths(queries)
-    for first in blurred:
-        if not is_pending[first]:
+    """Correct `graph` in place, for the cluster around each of the `imprecise` queries.
+
+    Queries and points are float64. With `skip_own` they are the same, and no point finds itself.
+    """
+    k = graph.rows.shape[1]
+    distances = np.sqrt(graph.squared_distances[:, -1])
+    is_pending = distances < 2 * MIN_PRECISE_DISTANCE * _row_norms(queries)
+    for seed in imprecise:
+        if not is_pending[seed]:
             continue
-        origin = queries[[first]]
-        radius = GROUP_RADIUS * _lengths(origin)[0]
+        origin = queries[[seed]]
+        radius = CLUSTER_RADIUS * _row_norms(origin)[0]
         pending = np.flatnonzero(is_pending)
-        group = pending[_lengths(_moved(queries[pending], origin)) <= radius]
-        moved = _moved(points, origin)
-        near = np.flatnonzero(_lengths(moved) <= 2 * radius)
-        local = precise_knn(_moved(queries[group], origin), moved[near], k + skip_own, n_threads)
-        local.rows[:] = near[local.rows]
-        found.rows[group], found.squared_distances[group] = (
-            local.without(group) if skip_own else local
-        )
-        is_pending[group] = False
+        cluster = pending[_row_norms(_subtract_row(queries[pending], origin)) <= radius]
+        shifted_points = _subtract_row(points, origin)
+        candidates = np.flatnonzero(_row_norms(shifted_points) <= 2 * radius)
+        shifted_queries = _subtract_row(queries[cluster], origin)
+        local = precise_knn(shifted_queries, shifted_points[candidates], k + skip_own, n_threads)
+        local.rows[:] = candidates[local.rows]
+        graph.assign(cluster, local.without_self(cluster) if skip_own else local)
+        is_pending[cluster] = False
 
 
-def _moved(rows: Any, origin: Any) -> Any:
-    is_sparse = scipy.sparse.issparse(rows)
-    return rows - (origin[np.zeros(rows.shape[0], int)] if is_sparse else origin)
+def _subtract_row(rows: Points, origin: Points) -> Points:
+    """Return `rows - origin` for an origin of shape (1, dim), which SciPy would not broadcast."""
+    if scipy.sparse.issparse(rows):
+        return rows - origin[np.zeros(rows.shape[0], int)]
+    return rows - origin
 
 
-def _lengths(rows: Any) -> np.ndarray:
+def _row_norms(rows: Points) -> np.ndarray:
     if scipy.sparse.issparse(rows):
         return np.sqrt((rows * rows).sum(axis=1))
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))

@@ -1,30 +1,36 @@
-"""Ranking rows against positive and negative examples."""
+"""Ranking rows against positive and negative examples, as an analogy does.
+
+The methods are those of Levy and Goldberg (2014): "add" is 3CosAdd, "multiply" is 3CosMul, and
+"direction" is PairDirection.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.search.exact import ExactIndex, Found, RowLists
+from fastvec.search.exact import ExactIndex, QueryTerms, RowLists, RowsAndScores
 
 METHODS = ["add", "multiply", "direction"]
 
 
-def rank(
+def rank_by_examples(
     index: ExactIndex,
     examples: NDArray[np.float32],
-    n_negative: int,
     k: int,
+    *,
+    n_negative: int,
     method: str,
     exclude: RowLists,
     limit: int | None = None,
-) -> Found:
-    """Examples are unit vectors, shaped (queries, examples, dim), with the negative ones first.
+) -> RowsAndScores:
+    """Return each query's best `k` among the first `limit` rows.
 
-    They are overwritten. For "direction", they are a, b and c of a : b :: c : ?.
+    `examples` are unit vectors of shape (queries, examples, dim), with the negative ones first. For
+    "direction", they are a, b and c of a : b :: c : ?. They are overwritten.
     """
     examples[:, :n_negative] *= -1
     if method == "add":
         return index.search(examples.sum(axis=1), k, exclude=exclude, limit=limit)
-    if method == "direction":
+    if method == "direction":  # The kernel takes b - a, and c.
         examples[:, 1] += examples[:, 0]
         examples = examples[:, 1:].copy()
     return index.search(
@@ -32,26 +38,37 @@ def rank(
     )
 
 
-def answer(
+def answer_analogies(
     index: ExactIndex,
-    units: NDArray[np.float32],
+    unit_vectors: NDArray[np.float32],
     questions: NDArray[np.int64],
+    *,
     method: str,
     exclude: RowLists,
     limit: int | None,
 ) -> NDArray[np.int64]:
-    """Return the best row or -1 for each question, which holds the places of a, b and c in `units`.
+    """Return the best row for each question a : b :: c : ?, or -1 if all rows are excluded.
 
-    Test sets ask about a few words many times over, so "add" scans once for each word.
+    A row of `questions` holds the indices of a, b and c in `unit_vectors`. Test sets ask about a
+    few words many times over, so "add" then scans once for each word, and not for each question.
     """
     a, b, c = questions.T
-    minus, minus_places = np.unique(a, return_inverse=True)
-    plus, plus_places = np.unique(questions[:, 1:], return_inverse=True)
-    if method != "add" or 2 * (len(minus) + len(plus)) > len(questions):
-        return rank(index, units[questions], 1, 1, method, exclude, limit)[0][:, 0]
-    sums = units[b]
-    sums -= units[a]
-    sums += units[c]
-    places = np.column_stack([minus_places, len(minus) + plus_places.reshape(-1, 2)])
-    terms = np.concatenate([-units[minus], units[plus]]), places
-    return index.search(sums, 1, exclude=exclude, limit=limit, terms=terms)[0][:, 0]
+    negative, negative_indices = np.unique(a, return_inverse=True)
+    positive, positive_indices = np.unique(questions[:, 1:], return_inverse=True)
+    if method != "add" or 2 * (len(negative) + len(positive)) > len(questions):
+        examples = unit_vectors[questions]
+        rows, _ = rank_by_examples(
+            index, examples, 1, n_negative=1, method=method, exclude=exclude, limit=limit
+        )
+        return rows[:, 0]
+    queries = unit_vectors[b]
+    queries -= unit_vectors[a]
+    queries += unit_vectors[c]
+    terms = QueryTerms(
+        vectors=np.concatenate([-unit_vectors[negative], unit_vectors[positive]]),
+        indices=np.column_stack(
+            [negative_indices, len(negative) + positive_indices.reshape(-1, 2)]
+        ),
+    )
+    rows, _ = index.search(queries, 1, exclude=exclude, limit=limit, terms=terms)
+    return rows[:, 0]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastvec._native.vectors.convert import narrow
+from fastvec._native.vectors.convert import to_float16
 from fastvec.core.state import checked_array
 
 
@@ -14,7 +14,7 @@ def stored_as(values: np.ndarray, dtype: DTypeLike) -> np.ndarray | None:
     if np.dtype(dtype) != np.float16 or values.dtype == dtype:
         return values.astype(dtype, copy=False)
     halves = np.empty(values.shape, np.float16)
-    return halves if narrow(values.ravel(), halves.ravel().view(np.uint16)) else None
+    return halves if to_float16(values.ravel(), halves.ravel().view(np.uint16)) else None
 
 
 def checked_vectors(array: Any, *shape: int | None) -> np.ndarray:

@@ -15,7 +15,7 @@ from fastvec.io.files import PathLike, open_single
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
 from fastvec.text.splitters import SplitFunction
-from fastvec.vectors.analogy import METHODS, rank
+from fastvec.vectors.analogy import METHODS, rank_by_examples
 from fastvec.vectors.loading import LOAD_ENTRIES, check_load_options, load_opened
 from fastvec.vectors.storage import VectorTable, check_not_vanished
 from fastvec.vectors.subwords.subwords import Subwords
@@ -273,7 +273,9 @@ class Vectors(VectorTable):
             plus, plus_keys = (self._resolve if len(minus) else self._some)(positive)
             excluded = [_places(self._keys.find(plus_keys + minus_keys), candidates)]
             examples = l2_normalize(np.concatenate([minus, plus]))[None]
-            rows, scores = rank(index, examples, len(minus), k, method, excluded)
+            rows, scores = rank_by_examples(
+                index, examples, k, n_negative=len(minus), method=method, exclude=excluded
+            )
         found = rows[rows >= 0]
         keys = self._keys.at(found if candidates is None else candidates[found])
         return list(zip(keys, scores[0].tolist(), strict=False))

@@ -1,77 +1,75 @@
-"""The likeliest words of a prediction, in two passes over its scores."""
+"""The most probable words of a prediction, without computing every word's probability.
+
+One pass over the logits selects the highest, and a second sums the softmax's denominator.
+"""
 
 import numpy as np
 
-from libc.math cimport INFINITY, exp
-from libc.stdint cimport int64_t, uint32_t
+from libc.math cimport exp
+from libc.stdint cimport INT32_MAX, int32_t
 
-from search.topk cimport Result, keep_best, result_of, row_in, score_in
 from common.simd cimport (
-    LANES, lowest_bit, v_at_least, v_at_most, v_exp, v_fill, v_load_some, v_mask_ge, v_select,
-    v_sum, v_zero, vfloat,
+    LANES, v_at_least, v_at_most, v_exp, v_fill, v_load_some, v_select, v_sum, v_zero, vfloat,
+)
+from search.topk cimport (
+    Entry, TopK, entry_score, first_lanes, roomy_capacity, topk_finish, topk_init, topk_push_array,
 )
 
 cdef enum:
-    MAX_EXPONENT = 80  # within float32; a smaller term adds nothing to the sum
-    RUN = 64  # vectors that are summed in float32
+    MAX_EXPONENT = 80  # exp of it fits float32, and a smaller term adds nothing to the sum
+    FLOAT32_RUN = 64  # vectors that are summed in float32, before the sum moves to float64
 
 
-cdef inline uint32_t first_lanes(Py_ssize_t n) noexcept nogil:
-    return (1 << min(n, <Py_ssize_t>LANES)) - 1
-
-
-cdef void select(const float* logits, Py_ssize_t n, Result* best, Py_ssize_t k) noexcept nogil:
-    """Put the highest `k` at the front of `best`, which has room for twice as many."""
-    cdef Py_ssize_t i, row, n_kept = 0
-    cdef float least = -INFINITY
-    cdef uint32_t lanes
-    for i from 0 <= i < n by LANES:
-        # A NaN passes too, so that `k` are always found.
-        lanes = v_mask_ge(v_fill(least), v_load_some(logits + i, n - i)) if n_kept >= k else 0
-        lanes = ~lanes & first_lanes(n - i)
-        while lanes:
-            row = i + lowest_bit(lanes)
-            lanes &= lanes - 1
-            best[n_kept] = result_of(logits[row], row)
-            n_kept += 1
-            if n_kept == 2 * k:
-                n_kept, least = k, score_in(keep_best(best, n_kept, k))
-    keep_best(best, n_kept, k)
-
-
-cdef double total(const float* logits, Py_ssize_t n, float shift, float floor) noexcept nogil:
+cdef double sum_weights(
+    const float* logits, Py_ssize_t n, float shift, float offset
+) noexcept nogil:
+    """Return the sum of `1 / (offset + exp(shift - logit))` over `n` logits."""
     cdef Py_ssize_t i
-    cdef vfloat x, sums = v_zero(), limit = v_fill(MAX_EXPONENT)
-    cdef double found = 0
+    cdef vfloat exponents, weights, sums = v_zero(), limit = v_fill(MAX_EXPONENT)
+    cdef double total = 0
     for i from 0 <= i < n by LANES:
-        x = v_at_least(v_at_most(v_fill(shift) - v_load_some(logits + i, n - i), limit), -limit)
-        sums += v_select(first_lanes(n - i), v_fill(1) / (v_fill(floor) + v_exp(x)), v_zero())
-        if i % (RUN * LANES) == 0:
-            found, sums = found + v_sum(sums), v_zero()
-    return found + v_sum(sums)
+        exponents = v_fill(shift) - v_load_some(logits + i, n - i)
+        exponents = v_at_least(v_at_most(exponents, limit), -limit)
+        weights = v_fill(1) / (v_fill(offset) + v_exp(exponents))
+        sums += v_select(first_lanes(n - i), weights, v_zero())
+        if i % (FLOAT32_RUN * LANES) == 0:
+            total += v_sum(sums)
+            sums = v_zero()
+    return total + v_sum(sums)
 
 
 def top_probabilities(const float[::1] logits, Py_ssize_t k, bint sigmoid):
-    """Return the rows of the highest `k` logits, and their shares. Ties go to the lower row.
+    """Return the rows of the `k` highest logits, best first, and their probabilities.
 
-    Shares are in proportion to the exponential of a logit, or to its `sigmoid`.
+    A probability is proportional to `exp(logit)`, or with `sigmoid` to the logit's sigmoid. The
+    probabilities of all rows sum to 1.
     """
-    cdef Py_ssize_t i, n = logits.shape[0], n_kept = max(min(k, n), 1)
-    if not 0 < n < 2**31:
+    cdef Py_ssize_t i, n = logits.shape[0]
+    if not 0 < n <= INT32_MAX:
         raise ValueError(f"cannot rank {n} words")
-    found, shares = np.empty(2 * n_kept, np.int64), np.empty(n_kept)
-    cdef int64_t[::1] best = found
-    cdef double[::1] chances = shares
+    cdef Py_ssize_t n_selected = max(min(k, n), 1)  # The highest logit is needed in any case.
+    rows = np.empty(roomy_capacity(n_selected), np.int64)
+    probabilities = np.empty(n_selected)
+    cdef Entry[::1] entries = rows
+    cdef double[::1] probabilities_out = probabilities
+    cdef TopK top
     with nogil:
-        select(&logits[0], n, &best[0], n_kept)
-    found[:n_kept][::-1].sort()
-    # Both are 1 / (floor + exp(shift - logit)), scaled so that the first is near 1.
-    cdef float shift = min(score_in(best[0]), 0) if sigmoid else score_in(best[0])
-    cdef float floor = exp(shift) if sigmoid else 0
-    cdef double whole
+        topk_init(&top, n_selected, &entries[0], entries.shape[0])
+        topk_push_array(&top, &logits[0], n)
+        topk_finish(&top, &entries[0])
+    rows[:n_selected].sort()
+
+    # Either weight is proportional to 1 / (offset + exp(shift - logit)). The shift brings the
+    # largest weight near 1, so that nothing overflows.
+    cdef float highest = entry_score(entries[0])
+    cdef float shift = min(highest, 0) if sigmoid else highest
+    cdef float offset = exp(shift) if sigmoid else 0
+    cdef double total
     with nogil:
-        whole = total(&logits[0], n, shift, floor)
-        for i in range(n_kept):
-            chances[i] = 1 / (floor + exp(<double>shift - score_in(best[i]))) / whole
-            best[i] = row_in(best[i])
-    return found[:min(k, n)], shares[:k]
+        total = sum_weights(&logits[0], n, shift, offset)
+        for i in range(n_selected):
+            probabilities_out[i] = (
+                1 / (offset + exp(<double>shift - entry_score(entries[i]))) / total
+            )
+            entries[i] = <int32_t>entries[i]  # the entry's row
+    return rows[:min(k, n)], probabilities[:k]

@@ -14,8 +14,11 @@ def hash_ngrams(
     const uint8_t[::1] text, const int64_t[::1] offsets, int shortest, int longest,
     uint32_t n_buckets,
 ):
-    """Return `(buckets, starts)`: word `i` has `buckets[starts[i]:starts[i + 1]]`."""
-    cdef Buffer found = Buffer(NULL, 0, 0)
+    """Return the buckets of the n-grams of packed words, as `(buckets, starts)`.
+
+    Word `i` is `text[offsets[i]:offsets[i + 1]]`, and has `buckets[starts[i]:starts[i + 1]]`.
+    """
+    cdef Buffer buckets = Buffer(NULL, 0, 0)
     cdef Py_ssize_t i, length
     cdef NgramHashing hashing = make_hashing(shortest, longest, n_buckets)
     check_offsets(text, offsets)
@@ -25,8 +28,8 @@ def hash_ngrams(
         with nogil:
             for i in range(offsets.shape[0] - 1):
                 length = offsets[i + 1] - offsets[i]
-                append_ngram_buckets(&text[offsets[i]], length, hashing, &found)
-                starts[i + 1] = found.size // sizeof(int32_t)
-        return np.frombuffer(as_bytes(&found), np.int32), all_starts
+                append_ngram_buckets(&text[offsets[i]], length, hashing, &buckets)
+                starts[i + 1] = buckets.size // sizeof(int32_t)
+        return np.frombuffer(as_bytes(&buckets), np.int32), all_starts
     finally:
-        free(found.data)
+        free(buckets.data)

@@ -5,40 +5,55 @@ from libc.stdint cimport int8_t, uint8_t, uint32_t
 from common.buffers cimport Buffer, append
 
 ctypedef struct NgramHashing:
-    int shortest  # characters
+    int shortest  # the least and the most characters in an n-gram
     int longest
     uint32_t n_buckets
 
 
 cdef inline NgramHashing make_hashing(int shortest, int longest, uint32_t n_buckets) except *:
+    """Return the settings as a struct, or raise `ValueError` if there are no buckets."""
     if n_buckets == 0:
         raise ValueError("there are no buckets")
     return NgramHashing(shortest, longest, n_buckets)
 
 
 cdef inline uint8_t byte_at(const uint8_t* word, Py_ssize_t length, Py_ssize_t i) noexcept nogil:
-    """Return byte `i` of `<word>`."""
+    """Return byte `i` of the word between its boundary marks, as in `<word>`."""
     return c"<" if i == 0 else c">" if i > length else word[i - 1]
+
+
+cdef inline bint is_continuation(uint8_t byte) noexcept nogil:
+    """Return whether a byte of UTF-8 continues a character."""
+    return byte & 0xC0 == 0x80
 
 
 cdef inline int append_ngram_buckets(
     const uint8_t* word, Py_ssize_t length, NgramHashing hashing, Buffer* buckets
 ) except -1 nogil:
-    cdef Py_ssize_t start, i
-    cdef uint32_t state, bucket
-    cdef int n
-    for start in range(length + 2):
-        if byte_at(word, length, start) & 0xC0 == 0x80:
+    """Append to `buckets` the bucket of each n-gram of `<word>`, as 32-bit integers.
+
+    `word` is `length` bytes of UTF-8. A bucket is the n-gram's FNV-1a hash modulo the number of
+    buckets. A boundary mark alone is no n-gram.
+    """
+    cdef Py_ssize_t start, i, end = length + 2
+    cdef uint32_t fnv, bucket
+    cdef int n_characters
+    cdef bint is_lone_mark
+    for start in range(end):
+        if is_continuation(byte_at(word, length, start)):
             continue
-        state, i, n = 2166136261U, start, 0  # FNV-1a
-        while i < length + 2 and n < hashing.longest:
-            while True:  # one character; fastText extends the sign of each byte
-                state = (state ^ <uint32_t><int8_t>byte_at(word, length, i)) * 16777619U
+        fnv = 2166136261U
+        i = start
+        n_characters = 0
+        while i < end and n_characters < hashing.longest:
+            while True:  # Hash one character. fastText extends the sign of each byte.
+                fnv = (fnv ^ <uint32_t><int8_t>byte_at(word, length, i)) * 16777619U
                 i += 1
-                if i == length + 2 or byte_at(word, length, i) & 0xC0 != 0x80:
+                if i == end or not is_continuation(byte_at(word, length, i)):
                     break
-            n += 1
-            if n >= hashing.shortest and not (n == 1 and (start == 0 or i == length + 2)):
-                bucket = state % hashing.n_buckets
+            n_characters += 1
+            is_lone_mark = n_characters == 1 and (start == 0 or i == end)
+            if n_characters >= hashing.shortest and not is_lone_mark:
+                bucket = fnv % hashing.n_buckets
                 append(buckets, &bucket, sizeof(bucket))
     return 0

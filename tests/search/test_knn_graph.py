@@ -50,9 +50,7 @@ def test_sparse_rows_are_exact(kernels, monkeypatch, n, d, density, own, is_far)
         np.fill_diagonal(squares, np.inf)
     found = knn_graph.exact_knn(queries, points, k, 2)
     np.testing.assert_array_equal(found.squared_distances, np.sort(squares)[:, :k])
-    np.testing.assert_array_equal(
-        np.sort(found.rows), np.sort(squares.argsort(kind="stable")[:, :k])
-    )
+    np.testing.assert_array_equal(found.rows, squares.argsort(kind="stable")[:, :k])
 
 
 def test_sparse_shapes_are_checked():
@@ -71,3 +69,12 @@ def test_a_sparse_column_of_unix_times_costs_the_others_no_digits(rng, kernels, 
     points = scipy.sparse.csr_array(dense)
     found = knn_graph.exact_knn(points, points, 10, 2)
     np.testing.assert_allclose(found.squared_distances, np.sort(squares)[:, :10], rtol=1e-5)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_equal_given_distances_go_to_the_lower_row(rng, order):
+    squares = np.asarray(rng.integers(4, size=(60, 60)), np.float32, order)
+    found = knn_graph.knn_from_distances(squares.__getitem__, squares.shape, 40, True, 2)
+    np.fill_diagonal(squares, np.inf)
+    np.testing.assert_array_equal(found.rows, squares.argsort(kind="stable")[:, :40])
+    np.testing.assert_array_equal(found.squared_distances, np.sort(squares)[:, :40])

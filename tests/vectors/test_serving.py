@@ -39,7 +39,12 @@ def test_small_files_keep_no_descriptor_open(path):
 def test_every_array_is_mapped_and_aligned(path, monkeypatch):
     monkeypatch.setattr(container, "MAX_UNMAPPED", 0)
     loaded = fv.load(path)
-    for array in loaded.matrix, loaded.keys().slots, loaded._index.codes, loaded._index.directions:
+    for array in (
+        loaded.matrix,
+        loaded.keys().slots,
+        loaded._index.codes,
+        loaded._index.quantizations,
+    ):
         assert not array.flags.writeable
         assert array.flags.aligned
     assert loaded._index.codes.ctypes.data % 64 == 0

@@ -1,25 +1,28 @@
 from enum import IntEnum
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
 
-GROUP: int
+GROUP_ROWS: int
 
 class Metric(IntEnum):
     COSINE = 0
     DOT = 1
     EUCLIDEAN = 2
-    MULTIPLY = 3
-    DIRECTION = 4
+    COSMUL = 3
+    PAIR_DIRECTION = 4
 
-class Terms:
-    def __init__(self, vectors: NDArray[np.float32], places: NDArray[np.int64]) -> None: ...
+@final
+class SharedTerms:
+    def __init__(self, vectors: NDArray[np.float32], term_indices: NDArray[np.int64]) -> None: ...
 
-class Index:
+@final
+class Scanner:
     def __init__(
-        self, matrix: np.ndarray, codes: NDArray[np.uint8], directions: NDArray[np.float32]
+        self, matrix: np.ndarray, codes: NDArray[np.uint8], quantizations: NDArray[np.float32]
     ) -> None: ...
-    def build(self, start: int, stop: int) -> None: ...
+    def encode(self, start: int, stop: int) -> None: ...
     def search(
         self,
         queries: NDArray[np.float32],
@@ -29,5 +32,5 @@ class Index:
         excluded: NDArray[np.int64],
         excluded_offsets: NDArray[np.int64],
         ranges: NDArray[np.int64],
-        terms: Terms | None = None,
+        terms: SharedTerms | None = None,
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]: ...

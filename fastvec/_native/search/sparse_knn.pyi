@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-QUERIES: int
+MAX_QUERIES: int
 
-class Rows:
+class CsrPoints:
     def __init__(
         self,
         starts: NDArray[np.int64],
@@ -13,5 +13,5 @@ class Rows:
     ) -> None: ...
 
 def search(
-    queries: Rows, first: int, points: Rows, rows: NDArray[np.int32], squares: NDArray[np.float32]
-) -> None: ...
+    queries: CsrPoints, start: int, stop: int, points: CsrPoints, k: int
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]: ...
