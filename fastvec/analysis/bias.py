@@ -169,7 +169,7 @@ def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> V
     basis, listed = _basis(vectors, direction), vectors.keys().list_in_order(keys)
     names, matrix = _editable(vectors, listed)
     rows = names.rows(listed)
-    cosine.remove(matrix, rows, basis, NEGLIGIBLE)
+    cosine.remove_subspace(matrix, rows, basis, NEGLIGIBLE)
     if subwords_of(vectors) and np.isin(np.arange(len(vectors)), rows).all():
         return _edited(vectors, names, matrix, _projection(basis))
     return _edited(vectors, names, matrix)
@@ -216,7 +216,7 @@ def debias(
         steps = [_projection(basis), transformed.Normalize()]
     spared_rows = names.find(spared)
     chosen[spared_rows[spared_rows >= 0]] = False
-    cosine.remove(matrix, np.flatnonzero(chosen), basis, NEGLIGIBLE)
+    cosine.remove_subspace(matrix, np.flatnonzero(chosen), basis, NEGLIGIBLE)
     cosine.scale_to_unit(matrix, matrix)
     _equalize(names, matrix, sets, basis)
     return _edited(vectors, names, matrix, *steps)

@@ -16,7 +16,9 @@ from fastvec.linalg.sparse import SparseRows
 
 BLOCK_ELEMENTS = 5 << 18  # over the 4 MiB from which NumPy asks for huge pages
 BLOCK_ROWS = 2048, 16_384  # enough to repay adding a scatter; few enough for float32 sums
-NARROW = int(moments_kernel.NARROW)  # columns; up to that, a kernel of ours sums them in float64
+NARROW = int(
+    moments_kernel.MAX_NARROW
+)  # columns; up to that, a kernel of ours sums them in float64
 WIDE = 2048  # columns; past that, a scatter for each thread takes too much memory
 SPARSE = 0.03  # of the entries; up to that, a sparse product is faster than a dense one
 SCATTER_COPIES = 4  # in memory at once, while one is summed or factorised
@@ -177,7 +179,9 @@ def center(
     for view, (start, stop) in zip(views, pairwise(edges), strict=True):
         block = np.ascontiguousarray(dense_block(view, dtype))
         origins, rests = block[members], np.zeros((n_classes, stop - start))
-        moments_kernel.centre(block, classes, counts, origins, rests, centred[:, start:stop])
+        moments_kernel.center_by_class(
+            block, classes, counts, origins, rests, centred[:, start:stop]
+        )
         means[:, start:stop] = origins + rests
     means[counts == 0] = 0
     return counts, means, centred

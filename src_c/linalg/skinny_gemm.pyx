@@ -1,170 +1,191 @@
-"""A large dense matrix times one with few columns, or few rows.
+"""The product of a large dense matrix and a factor with few columns, or with few rows.
 
-BLAS first copies the large factor into its own layout and clears the result, which costs more
-than such a product does.
+BLAS first copies the large matrix into its own layout and clears the result, which costs more than
+such a product does. Here the result is cut into bands of rows, a band into strips of columns, and a
+strip into tiles whose sums fit in the registers. The argument `zero` of the inner functions only
+selects float32 or float64 vectors, as `common.real` explains.
 """
 
 from common.real cimport r_fill, r_lanes, r_load, r_load_some, r_store, r_store_some, real, vreal
 from common.simd cimport REGISTERS, d_zero, prefetch, v_zero
 
 cdef enum:
-    MOST_ROWS = 8
-    MOST_VECTORS = 4
-    BAND = 192  # rows of a wide result, which stay in the cache until all its strips are done
-    ROW_DEPTH = 1024  # terms summed at a time, if the large factor is stored by rows
-    COLUMN_DEPTH = 16  # and if by columns, each of which is then a stream from memory
+    MAX_TILE_ROWS = 8
+    MAX_TILE_VECTORS = 4
+    BAND_ROWS = 192  # rows of a wide result, which stay in the cache until all its strips are done
+    ROW_DEPTH = 1024  # terms summed at a time, if the large matrix is row-major
+    COLUMN_DEPTH = 16  # the same if it is column-major, when each column is a stream from memory
 
-ctypedef struct Product:
-    const char* large
-    const char* base  # what the product is added to
-    Py_ssize_t base_step  # in bytes: 0 if all rows share one
-    Py_ssize_t row_step  # in bytes
-    Py_ssize_t term_step
+# The part of the product that a function computes. Each function narrows a copy for the next.
+# Steps and offsets are in bytes.
+ctypedef struct GemmBlock:
+    const char* large  # the block's first value in the large matrix
+    const char* base  # what the product is added to: the result itself, or a row of offsets
+    Py_ssize_t base_step  # between rows of `base`; 0 if all rows share one
+    Py_ssize_t row_step  # between rows of `large`
+    Py_ssize_t term_step  # between columns of `large`
     Py_ssize_t n_rows
-    Py_ssize_t depth
-    Py_ssize_t width
-    Py_ssize_t thin_width
+    Py_ssize_t depth  # terms in each sum
+    Py_ssize_t width  # columns of the result
+    Py_ssize_t factor_width  # columns of the factor, with its padding
     Py_ssize_t n_last  # lanes in a strip's last vector
-    Py_ssize_t ahead  # to the same place in the next streams
-    Py_ssize_t stream_step  # to the next row, if each is a stream from memory
+    Py_ssize_t prefetch_offset  # to the same place in the next tile's rows or columns of `large`
+    Py_ssize_t prefetch_step  # between the rows that are prefetched in turn; 0 if column-major
 
 
 cdef inline void add_tile(
-    Product p, const real* origin, const real* thin, real* result, int n_rows, int n_vectors,
-    bint shifted, vreal zero,
+    GemmBlock p, const real* origin, const real* factor, real* result, int n_rows, int n_vectors,
+    bint has_origin, vreal zero,
 ) noexcept nogil:
-    cdef vreal[MOST_ROWS * MOST_VECTORS] sums
-    cdef vreal[MOST_VECTORS] factors
+    """Set `n_rows` x `n_vectors` vectors of `result` to `base + (large - origin) @ factor`."""
+    cdef vreal[MAX_TILE_ROWS * MAX_TILE_VECTORS] sums
+    cdef vreal[MAX_TILE_VECTORS] factor_row
     cdef vreal x
     cdef const real* base
     cdef int i, v, lanes = r_lanes(zero), last = n_vectors - 1
     cdef Py_ssize_t j
     for i in range(n_rows):
         for v in range(n_vectors):
-            sums[i * MOST_VECTORS + v] = zero
+            sums[i * MAX_TILE_VECTORS + v] = zero
     for j in range(p.depth):
-        prefetch(p.large + p.ahead + (j & (MOST_ROWS - 1)) * p.stream_step)
+        prefetch(p.large + p.prefetch_offset + (j & (MAX_TILE_ROWS - 1)) * p.prefetch_step)
         for v in range(n_vectors):
-            factors[v] = r_load(thin + v * lanes, zero)
+            factor_row[v] = r_load(factor + v * lanes, zero)
         for i in range(n_rows):
             x = r_fill((<const real*>(p.large + i * p.row_step))[0], zero)
-            if shifted:
+            if has_origin:
                 x = x - r_fill(origin[j], zero)
             for v in range(n_vectors):
-                sums[i * MOST_VECTORS + v] = sums[i * MOST_VECTORS + v] + x * factors[v]
+                sums[i * MAX_TILE_VECTORS + v] = sums[i * MAX_TILE_VECTORS + v] + x * factor_row[v]
         p.large += p.term_step
-        thin += p.thin_width
+        factor += p.factor_width
     for i in range(n_rows):
         base = <const real*>(p.base + i * p.base_step)
         for v in range(last):
             x = r_load(base + v * lanes, zero)
-            r_store(result + v * lanes, x + sums[i * MOST_VECTORS + v])
+            r_store(result + v * lanes, x + sums[i * MAX_TILE_VECTORS + v])
         x = r_load_some(base + last * lanes, p.n_last, zero)
-        r_store_some(result + last * lanes, x + sums[i * MOST_VECTORS + last], p.n_last)
+        r_store_some(result + last * lanes, x + sums[i * MAX_TILE_VECTORS + last], p.n_last)
         result += p.width
 
 
 cdef inline void add_strip(
-    Product p, const real* origin, const real* thin, real* result, int n_vectors, bint shifted,
-    vreal zero,
+    GemmBlock p, const real* origin, const real* factor, real* result, int n_vectors,
+    bint has_origin, vreal zero,
 ) noexcept nogil:
-    cdef int height = MOST_ROWS if (MOST_ROWS + 2) * n_vectors < REGISTERS else 6
+    """Compute a strip that is `n_vectors` wide, in tiles as tall as the registers allow."""
+    cdef int height = MAX_TILE_ROWS if (MAX_TILE_ROWS + 2) * n_vectors < REGISTERS else 6
     while p.n_rows >= height:
-        add_tile(p, origin, thin, result, height, n_vectors, shifted, zero)
+        add_tile(p, origin, factor, result, height, n_vectors, has_origin, zero)
         p.large += height * p.row_step
         p.base += height * p.base_step
         p.n_rows -= height
         result += height * p.width
     for _ in range(p.n_rows):
-        add_tile(p, origin, thin, result, 1, n_vectors, shifted, zero)
+        add_tile(p, origin, factor, result, 1, n_vectors, has_origin, zero)
         p.large += p.row_step
         p.base += p.base_step
         result += p.width
 
 
 cdef inline void add_strips(
-    Product p, const real* origin, const real* thin, real* result, bint shifted, vreal zero
+    GemmBlock p, const real* origin, const real* factor, real* result, bint has_origin,
+    vreal zero,
 ) noexcept nogil:
+    """Compute all the columns of a band, in strips of one to four vectors."""
     cdef Py_ssize_t n_vectors, start = 0, lanes = r_lanes(zero)
     while start < p.width:
         n_vectors = min(REGISTERS // 8, (p.width - start + lanes - 1) // lanes)
         p.n_last = p.width - start - (n_vectors - 1) * lanes
         # Only a constant count keeps the sums in registers.
         if n_vectors == 1:
-            add_strip(p, origin, thin + start, result + start, 1, shifted, zero)
+            add_strip(p, origin, factor + start, result + start, 1, has_origin, zero)
         elif n_vectors == 2:
-            add_strip(p, origin, thin + start, result + start, 2, shifted, zero)
+            add_strip(p, origin, factor + start, result + start, 2, has_origin, zero)
         elif n_vectors == 3:
-            add_strip(p, origin, thin + start, result + start, 3, shifted, zero)
+            add_strip(p, origin, factor + start, result + start, 3, has_origin, zero)
         else:
-            add_strip(p, origin, thin + start, result + start, 4, shifted, zero)
+            add_strip(p, origin, factor + start, result + start, 4, has_origin, zero)
         start += n_vectors * lanes
         p.base += n_vectors * sizeof(vreal)
 
 
 cdef inline void add_band(
-    Product p, const real* origin, const real* thin, real* result, Py_ssize_t run, vreal zero
+    GemmBlock p, const real* origin, const real* factor, real* result, Py_ssize_t max_depth,
+    vreal zero,
 ) noexcept nogil:
-    """Sum `run` terms at a time."""
+    """Compute a band of rows, adding at most `max_depth` terms to each sum in a pass."""
     cdef Py_ssize_t start = 0, depth = p.depth
     while True:
-        p.depth = min(run, depth - start)
+        p.depth = min(max_depth, depth - start)
         if origin:
-            add_strips(p, origin + start, thin + start * p.thin_width, result, True, zero)
+            add_strips(p, origin + start, factor + start * p.factor_width, result, True, zero)
         else:
-            add_strips(p, origin, thin + start * p.thin_width, result, False, zero)
+            add_strips(p, origin, factor + start * p.factor_width, result, False, zero)
         p.large += p.depth * p.term_step
-        p.base, p.base_step = <const char*>result, p.width * sizeof(real)
+        p.base = <const char*>result  # Later passes add to the sums so far.
+        p.base_step = p.width * sizeof(real)
         start += p.depth
         if start == depth:
             return
 
 
-cdef void add_all(
-    Product p, const real* origin, const real* thin, real* result, vreal zero
+cdef void add_bands(
+    GemmBlock p, const real* origin, const real* factor, real* result, vreal zero
 ) noexcept nogil:
-    cdef bint by_rows = p.row_step > p.term_step
+    """Compute the whole product: in bands if the result is wider than `large`, or else as one."""
+    cdef bint is_row_major = p.row_step > p.term_step
     cdef bint is_shallow = p.depth <= p.width
-    cdef Py_ssize_t left = p.n_rows, band = BAND if is_shallow else left
-    p.ahead = MOST_ROWS * p.row_step if by_rows else COLUMN_DEPTH * p.term_step
-    p.stream_step = p.row_step if by_rows else 0
-    while left:
-        p.n_rows = min(band, left)
-        add_band(p, origin, thin, result, ROW_DEPTH if by_rows else COLUMN_DEPTH, zero)
+    cdef Py_ssize_t rows_left = p.n_rows, band = BAND_ROWS if is_shallow else rows_left
+    p.prefetch_offset = MAX_TILE_ROWS * p.row_step if is_row_major else COLUMN_DEPTH * p.term_step
+    p.prefetch_step = p.row_step if is_row_major else 0
+    while rows_left:
+        p.n_rows = min(band, rows_left)
+        add_band(p, origin, factor, result, ROW_DEPTH if is_row_major else COLUMN_DEPTH, zero)
         p.large += p.n_rows * p.row_step
         p.base += p.n_rows * p.base_step
         result += p.n_rows * p.width
-        left -= p.n_rows
+        rows_left -= p.n_rows
 
 
 def add_product(
-    const real[:, :] large, const real[::1] origin, const real[:, ::1] thin, real[:, ::1] result,
-    const real[::1] offset=None,
+    const real[:, :] large, const real[::1] origin, const real[:, ::1] factor,
+    real[:, ::1] result, const real[::1] offset=None,
 ):
-    """Add `(large - origin) @ thin` to `result` or, given an `offset`, set `result` to their sum.
+    """Add `(large - origin) @ factor` to `result`.
 
-    An `origin` of None is zero. The rows of `thin` fill whole cache lines, past the width of the
-    result if need be.
+    With an `offset`, set `result` to that product plus the offset instead. An `origin` of None is
+    zero. The rows of `factor` must be padded to whole cache lines.
     """
-    cdef Product p = Product(
-        <const char*>&large[0, 0], <const char*>&result[0, 0], result.shape[1] * sizeof(real),
-        large.strides[0], large.strides[1], large.shape[0], large.shape[1], result.shape[1],
-        thin.shape[1], 0, 0, 0,
+    cdef GemmBlock p = GemmBlock(
+        large=<const char*>&large[0, 0],
+        base=<const char*>&result[0, 0],
+        base_step=result.shape[1] * sizeof(real),
+        row_step=large.strides[0],
+        term_step=large.strides[1],
+        n_rows=large.shape[0],
+        depth=large.shape[1],
+        width=result.shape[1],
+        factor_width=factor.shape[1],
+        n_last=0,
+        prefetch_offset=0,
+        prefetch_step=0,
     )
     cdef const real* shift = &origin[0] if origin is not None else NULL
     if not (
-        thin.shape[0] == p.depth
+        factor.shape[0] == p.depth
         and result.shape[0] == p.n_rows
         and (origin is None or origin.shape[0] == p.depth)
         and (offset is None or offset.shape[0] == p.width)
     ):
         raise ValueError("the factors, the origin, the offset and the result do not fit together")
-    if p.thin_width < p.width or p.thin_width * sizeof(real) % 64:
-        raise ValueError(f"rows of {p.thin_width} are too short, or not padded")
+    if p.factor_width < p.width or p.factor_width * sizeof(real) % 64:
+        raise ValueError(f"rows of {p.factor_width} are too short, or not padded")
     if offset is not None:
-        p.base, p.base_step = <const char*>&offset[0], 0
+        p.base = <const char*>&offset[0]
+        p.base_step = 0
     with nogil:
         if real is float:
-            add_all(p, shift, &thin[0, 0], &result[0, 0], v_zero())
+            add_bands(p, shift, &factor[0, 0], &result[0, 0], v_zero())
         else:
-            add_all(p, shift, &thin[0, 0], &result[0, 0], d_zero())
+            add_bands(p, shift, &factor[0, 0], &result[0, 0], d_zero())

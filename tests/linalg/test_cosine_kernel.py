@@ -21,8 +21,8 @@ def test_removing_a_subspace(kernels, rng):
     matrix = np.vstack([rng.standard_normal((3, 19)), basis.sum(axis=0)]).astype(np.float32)
     expected = matrix - matrix @ basis.T @ basis
     expected[1] = matrix[1]
-    kernels("linalg.cosine").remove(matrix, np.array([2, 0, 3, 2]), basis, 1e-6)
+    kernels("linalg.cosine").remove_subspace(matrix, np.array([2, 0, 3, 2]), basis, 1e-6)
     np.testing.assert_allclose(matrix, expected, atol=1e-6)
     assert not matrix[3].any()
     with pytest.raises(ValueError, match="no row 4"):
-        kernels("linalg.cosine").remove(matrix, np.array([4]), basis, 1e-6)
+        kernels("linalg.cosine").remove_subspace(matrix, np.array([4]), basis, 1e-6)

@@ -39,7 +39,7 @@ def test_centring(kernels, n, d, n_classes, dtype):
     block, origins = rng.random((n, d), dtype), rng.random((n_classes, d), dtype)
     classes, rests = rng.integers(n_classes, size=n), np.zeros(origins.shape)
     counts, wider = np.bincount(classes, minlength=n_classes), np.zeros((n, d + 1), dtype)
-    kernels("linalg.moments").centre(block, classes, counts, origins, rests, wider[:, 1:])
+    kernels("linalg.moments").center_by_class(block, classes, counts, origins, rests, wider[:, 1:])
     means = np.array([block[classes == c].mean(axis=0) for c in classes])
     np.testing.assert_allclose((origins + rests)[classes], means, atol=1e-6)
     np.testing.assert_allclose(wider, np.column_stack([np.zeros(n), block - means]), atol=1e-6)
@@ -64,6 +64,6 @@ def test_shapes_are_checked(kernels):
         with pytest.raises(ValueError, match="do not fit"):
             thin.add_product(square, origin, with_padded_rows(square), np.eye(3), offset)
     with pytest.raises(ValueError, match="out of range"):
-        centring.centre(square, np.full(3, 3), np.full(3, 1), square, np.eye(3), np.eye(3))
+        centring.center_by_class(square, np.full(3, 3), np.full(3, 1), square, np.eye(3), np.eye(3))
     with pytest.raises(ValueError, match="do not fit"):
         centring.narrow_scatter(np.eye(17), np.ones(17), np.eye(17))

@@ -93,7 +93,7 @@ def test_sparse_times_dense(kernels, monkeypatch, rng, width, dtype):
 def test_words_are_composed_of_their_ngrams(kernels, rng, dim, n_used):
     full, words = rng.standard_normal((50, dim), np.float32), ["x", "", "naïve", "ab" * 700]
     used = None if n_used is None else np.sort(rng.choice(50, n_used, False)).astype(np.int32)
-    composer = kernels("linalg.pooling").Composer(
+    composer = kernels("linalg.pooling").NgramPooler(
         full if used is None else full[used], used, 4, 5, 50
     )
     if used is not None:

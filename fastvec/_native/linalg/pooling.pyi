@@ -9,7 +9,7 @@ def mean_rows(
     means: NDArray[np.float32],
 ) -> None: ...
 
-class Composer:
+class NgramPooler:
     def __init__(
         self,
         matrix: np.ndarray,

@@ -3,7 +3,7 @@ import numpy as np
 def add_product(
     large: np.ndarray,
     origin: np.ndarray | None,
-    thin: np.ndarray,
+    factor: np.ndarray,
     result: np.ndarray,
     offset: np.ndarray | None = None,
 ) -> None: ...

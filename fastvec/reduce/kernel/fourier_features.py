@@ -78,7 +78,7 @@ class RandomFourierFeatures(Reducer):
             X,
             self.random_weights_,
             self._n_threads,
-            finish=lambda block: elementwise.cosines(block, offsets, scale),
+            finish=lambda block: elementwise.apply_cosine(block, offsets, scale),
         )
 
     @property

@@ -84,7 +84,7 @@ class Kernel:
             else:
                 tile[:] = dense_block(left.rows @ right.rows.T, self.dtype)
             if self.name == "rbf":
-                elementwise.gaussians(tile, left.squares, right.squares, self.gamma)
+                elementwise.apply_rbf(tile, left.squares, right.squares, self.gamma)
                 if left is right:
                     np.fill_diagonal(tile, 1)
             elif self.name == "cosine":

@@ -190,7 +190,9 @@ class FastICA(Reducer):
                         sources, slope = self.fun(sources, **options)
                         slopes += n * np.reshape(slope, (len(rows), -1)).mean(axis=1)
                     else:
-                        elementwise.contrast(sources, slopes, self.fun, options.get("alpha", 1))
+                        elementwise.apply_contrast(
+                            sources, slopes, self.fun, options.get("alpha", 1)
+                        )
                     total += sources @ block.T
                 return total - slopes[:, None] * rows
 

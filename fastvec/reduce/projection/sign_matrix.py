@@ -71,7 +71,7 @@ class SignMatrix(NamedTuple):
         result = empty_result(rows.shape[0], self.width, rows.values.dtype)
 
         def work(part: slice) -> None:
-            self._run(sparse_jl.to_dense, rows, part, result[part])
+            self._run(sparse_jl.multiply_to_dense, rows, part, result[part])
 
         run_threads(work, *self._share(rows, n_threads))
         return result
@@ -90,7 +90,7 @@ class SignMatrix(NamedTuple):
             return part, ends, np.empty(room, np.int32), np.empty(room, dtype)
 
         def work(_: None, job: tuple[Any, ...]) -> tuple[Any, ...]:
-            self._run(sparse_jl.to_sparse, rows, *job)
+            self._run(sparse_jl.multiply_to_sparse, rows, *job)
             return job
 
         parts, n_threads = self._share(rows, n_threads)

@@ -76,8 +76,8 @@ class Subwords:
         return self._composer.mean(word.encode("utf-8", "surrogateescape"))
 
     @cached_property
-    def _composer(self) -> pooling.Composer:
-        return pooling.Composer(self.matrix, self.used, *self.hashing)
+    def _composer(self) -> pooling.NgramPooler:
+        return pooling.NgramPooler(self.matrix, self.used, *self.hashing)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Subwords, (*self.hashing, self.matrix, self.used)
