@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from fastvec.base.sklearn_adapter import SklearnTransformer
-from fastvec.core.memory import row_blocks
+from fastvec.core.memory import align_arrays, row_blocks
 from fastvec.core.sparse import check_sparse
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.linalg.matmul import threads_for
@@ -49,8 +49,9 @@ def check_rows(
         check_finite(model, X)
     has_names = "feature_names_in_" in vars(model)
     if is_plain and not reset and not has_names and X.shape[1] == model.n_features_in_:
-        return X  # scikit-learn's checks would take several times as long as a single prediction.
-    return validate_data(
+        # scikit-learn's checks would take several times as long as a single prediction.
+        return align_arrays(X)
+    X = validate_data(
         model,
         X,
         reset=reset,
@@ -60,6 +61,7 @@ def check_rows(
         ensure_all_finite=finite and not is_plain,
         ensure_min_samples=min_rows,
     )
+    return align_arrays(X)
 
 
 def check_labeled_rows(
@@ -76,7 +78,7 @@ def check_labeled_rows(
         ensure_min_samples=min_rows,
     )
     check_finite(model, X)
-    return X, np.asarray(y)
+    return align_arrays((X, np.asarray(y)))
 
 
 def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
@@ -91,7 +93,7 @@ def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
         )
     if X.shape[1] != (n_components := model._n_features_out):
         raise ValueError(f"X has {X.shape[1]} columns, but there are {n_components} components")
-    return X
+    return align_arrays(X)
 
 
 def check_finite(model: SklearnTransformer, X: Rows) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvec._native.linalg import skinny_gemm
-from fastvec.core.memory import CACHE_LINE, align_arrays, check_fits_memory, padded_rows, row_blocks
+from fastvec.core.memory import CACHE_LINE, check_fits_memory, padded_rows, row_blocks
 from fastvec.core.threads import blas_threads, blas_threads_for, run_threads
 from fastvec.linalg.sparse import SparseRows
 
@@ -51,7 +51,7 @@ def dense_block(block: Any, dtype: DTypeLike, mean: np.ndarray | None = None) ->
     """Return some rows, less `mean`, as an array that may be a view if there is no mean."""
     block = block if isinstance(block, np.ndarray) else block.toarray()
     if mean is None:
-        return align_arrays(np.asarray(block, dtype))
+        return np.asarray(block, dtype)
     return np.subtract(block, mean.astype(dtype, copy=False), dtype=dtype)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.nn import neural
 from fastvec._native.sgd import alias
-from fastvec.core.memory import align_arrays, aligned_zeros, check_fits_memory
+from fastvec.core.memory import aligned_zeros, check_fits_memory
 from fastvec.core.threads import run_threads
 from fastvec.linalg.sparse import SparseRows
 from fastvec.nn.batches import Batches
@@ -73,7 +73,7 @@ class Network:
         if isinstance(data, SparseRows):
             return self._add(neural.SparseInput(neural.CsrInput(*data), x.tensor), x)
         mean = np.zeros(data.shape[1]) if mean is None else mean
-        return self._add(neural.DenseInput(align_arrays(data), mean, scale, x.tensor), x)
+        return self._add(neural.DenseInput(data, mean, scale, x.tensor), x)
 
     def write(self, x: Value) -> NDArray[np.float32]:
         """Return the matrix that `run` fills with the rows of `x`."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.search import exact_topk as kernel
 from fastvec._native.search.row_topk import top_k
-from fastvec.core.memory import align_arrays, aligned_zeros, ceil_div, row_blocks
+from fastvec.core.memory import aligned_zeros, ceil_div, row_blocks
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads, run_threads
 
@@ -58,7 +58,7 @@ class ExactIndex:
     """
 
     def __init__(self, matrix: np.ndarray, state: State | None = None) -> None:
-        self.matrix = align_arrays(matrix)
+        self.matrix = matrix
         n_rows, dim = matrix.shape
         n_groups = ceil_div(n_rows, GROUP_ROWS)
         if state is None:
@@ -97,7 +97,7 @@ class ExactIndex:
         Ties go to the lower row. Places that exclusions leave empty hold -1 and minus infinity.
         `terms` speed up a search by cosine, if there are far fewer terms than queries.
         """
-        queries = align_arrays(queries[:, None] if queries.ndim == 2 else queries)
+        queries = queries[:, None] if queries.ndim == 2 else queries
         n_queries = len(queries)
         n_rows = len(self.matrix[:limit])
         k = min(k, n_rows)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastvec._native.linalg.cosine import cosine
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import SETS, Key, as_keys, is_key
+from fastvec.core.memory import align_arrays
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.files import PathLike, open_single
@@ -233,7 +234,7 @@ class Vectors(VectorTable):
                 keys = [key for _, part in parts for key in part]
                 return np.concatenate([matrix for matrix, _ in parts]), keys
         with np.errstate(over="ignore"):
-            matrix = np.ascontiguousarray(np.atleast_2d(query), np.float32)
+            matrix = align_arrays(np.ascontiguousarray(np.atleast_2d(query), np.float32))
         if matrix.ndim != 2 or matrix.shape[1] != self.dim:
             raise ValueError(f"expected vectors of {self.dim} values; got shape {np.shape(query)}")
         if not np.isfinite(matrix).all():

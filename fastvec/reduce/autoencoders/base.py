@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
 from fastvec.base.sklearn_adapter import SklearnTransformer
+from fastvec.core.memory import align_arrays
 from fastvec.core.progress import Progress
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
@@ -215,7 +216,7 @@ class BaseAutoencoder(SklearnTransformer):
         codes = check_array(X, dtype=[np.float64, np.float32], order="C", ensure_min_features=0)
         if codes.shape[1] != self.n_components_:
             raise ValueError(f"a code has {self.n_components_} values; got {codes.shape[1]}")
-        return codes
+        return align_arrays(codes)
 
     def _network(self, batches: Batches) -> Network:
         return Network(self._weights, batches, count_threads(self.n_jobs))

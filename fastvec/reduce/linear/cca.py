@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from fastvec.base import schema
 from fastvec.base.inputs import ROW_DTYPES
-from fastvec.core.memory import check_fits_memory
+from fastvec.core.memory import align_arrays, check_fits_memory
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import (
@@ -119,7 +119,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         if y is None:
             raise ValueError("CCA requires y to be passed, but the target y is None")
         y = check_array(y, dtype=ROW_DTYPES, ensure_2d=False, input_name="y", estimator=self)
-        return _columns(y)
+        return _columns(align_arrays(y))
 
     def _fit_lazy(self, X: Any, y: Any) -> None:
         view = _columns(y) if is_dask_array(y) else self._second_view(y)
