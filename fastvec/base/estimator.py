@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from fastvec.base import schema
+from fastvec.base.encoding import decode, encode, encode_options
 from fastvec.base.saving import Saveable
 from fastvec.core.memory import align_arrays
 from fastvec.core.random import check_random_state
 from fastvec.core.state import State
-from fastvec.core.threads import ThreadLimit
+from fastvec.core.threads import ThreadLimit, count_threads
 from fastvec.core.validation import check_choice
 from fastvec.io.checksums import verify_mapped
 
@@ -72,7 +73,7 @@ class Estimator(Saveable):
         dict
             The value of each option.
         """
-        options = {name: getattr(self, name) for name in _option_defaults(type(self))}
+        options = {name: getattr(self, name) for name in self._option_defaults()}
         for name, value in list(options.items()):
             if deep and _is_estimator(value):
                 options |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
@@ -92,7 +93,7 @@ class Estimator(Saveable):
             This estimator.
         """
         for key in options:
-            check_choice("an option's name", key.partition("__")[0], _option_defaults(type(self)))
+            check_choice("an option's name", key.partition("__")[0], self._option_defaults())
         nested: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in options.items():
             name, is_nested, inner_key = key.partition("__")
@@ -109,10 +110,21 @@ class Estimator(Saveable):
             inner.set_params(**inner_options)
         return self
 
+    @classmethod
+    @cache
+    def _option_defaults(cls) -> dict[str, object]:
+        """Return the default of each named parameter of the constructor, in their order."""
+        _, *parameters = inspect.signature(cls.__init__).parameters.values()
+        return {
+            parameter.name: parameter.default
+            for parameter in parameters
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        }
+
     def __repr__(self) -> str:
         """Show the call that makes this estimator, without the options that have their default."""
         changed = []
-        for name, default in _option_defaults(type(self)).items():
+        for name, default in self._option_defaults().items():
             text = repr(getattr(self, name, default))
             if text != repr(default):
                 ellipsis = "..." if len(text) > MAX_OPTION_REPR else ""
@@ -202,7 +214,7 @@ class Estimator(Saveable):
 
     def _encoded_options(self) -> State:
         """Return the options as a file holds them."""
-        return schema.encode_options(self.get_params(deep=False), self._fit_options)
+        return encode_options(self.get_params(deep=False), self._fit_options)
 
     def _state(self) -> State:
         self._check_fitted()
@@ -210,7 +222,7 @@ class Estimator(Saveable):
         names = [name for name in self._stored_rules() if hasattr(self, name)]
         return {
             "options": self._encoded_options(),
-            "fitted": {name: schema.encode(getattr(self, name)) for name in names},
+            "fitted": {name: encode(getattr(self, name)) for name in names},
             "feature_names": list(getattr(self, "feature_names_in_", [])),
         }
 
@@ -219,28 +231,30 @@ class Estimator(Saveable):
         return cls._from_schema(state)
 
     @classmethod
+    def _from_options(cls, options: State) -> Self:
+        """Return an unfitted model with options from a file. Wrong ones raise `ValueError`."""
+        if unknown := options.keys() - cls._option_defaults().keys():
+            raise ValueError(f"it has the option {min(unknown)!r:.40}, which {cls.__name__} lacks")
+        model = cls(**options)
+        try:
+            model._check_options()
+            count_threads(options.get("n_jobs"))
+        except TypeError as error:  # This is how the checks refuse a value of the wrong type.
+            raise ValueError(f"its options are damaged: {error}") from error
+        return model
+
+    @classmethod
     def _from_schema(cls, state: State, **other_options: object) -> Self:
         """Return a model with a state's options and the attributes of `_stored`, all checked."""
         verify_mapped(state)  # The rules read the arrays in any case.
-        options = {name: schema.decode(value) for name, value in state["options"].items()}
-        model = cls(**options | other_options)
+        options = {name: decode(value) for name, value in state["options"].items()}
+        model = cls._from_options(options | other_options)
         for name in model._stored_rules().keys() & state["fitted"].keys():
-            setattr(model, name, schema.decode(state["fitted"][name]))
+            setattr(model, name, decode(state["fitted"][name]))
         if state["feature_names"]:
             vars(model)["feature_names_in_"] = np.array(state["feature_names"], object)
         model._check_stored()
         return model
-
-
-@cache
-def _option_defaults(cls: type) -> dict[str, object]:
-    """Return the default of each named parameter of a class's constructor, in their order."""
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]  # type: ignore[misc]
-    return {
-        parameter.name: parameter.default
-        for parameter in parameters
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }
 
 
 def _is_estimator(value: object) -> bool:

@@ -84,16 +84,18 @@ def check_labeled_rows(
 def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
     """Return the input of `inverse_transform`: finite rows with a column for each component."""
     model._check_fitted()
-    X = _as_rows(X)
-    if _is_plain(X, sparse, ROW_DTYPES):
-        check_finite(model, X)
+    scores = _as_rows(X)
+    if _is_plain(scores, sparse, ROW_DTYPES):
+        check_finite(model, scores)
     else:
-        X = check_array(
-            X, _sparse_format(sparse), dtype=ROW_DTYPES, input_name="X", estimator=model
+        scores = check_array(
+            scores, _sparse_format(sparse), dtype=ROW_DTYPES, input_name="X", estimator=model
         )
-    if X.shape[1] != (n_components := model._n_features_out):
-        raise ValueError(f"X has {X.shape[1]} columns, but there are {n_components} components")
-    return align_arrays(X)
+    if scores.shape[1] != (n_components := model._n_features_out):
+        raise ValueError(
+            f"X has {scores.shape[1]} columns, but there are {n_components} components"
+        )
+    return align_arrays(scores)
 
 
 def check_finite(model: SklearnTransformer, X: Rows) -> None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, ClassVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 import fastvec
+from fastvec.base.layouts import ESTIMATOR, LAYOUTS
 from fastvec.base.registry import class_names
-from fastvec.core.state import State
+from fastvec.core.state import State, check_layout
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice
-from fastvec.io.container import HEADER_ERRORS, is_container, read_state, write_state
+from fastvec.io.container import is_container, read_state, write_state
 from fastvec.io.files import PEEK, is_regular_file, open_single, seekable
 from fastvec.io.paths import PathLike
 
@@ -74,7 +75,13 @@ class Saveable:
             kind, state = read_saved_object(file, verify)
             if kind != cls._kind:
                 raise ValueError(wrong_kind_message(kind, cls._kind))
-            return cls._from_state(state)
+            return cls._rebuild(state)
+
+    @classmethod
+    def _rebuild(cls, state: State) -> Self:
+        """Rebuild an object from a state that comes from a file, whose structure may be wrong."""
+        check_layout(state, LAYOUTS.get(cls._kind, ESTIMATOR))
+        return cls._from_state(state)
 
     def _state(self) -> State:
         """Return all that the file holds."""
@@ -82,7 +89,7 @@ class Saveable:
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        """Rebuild an object from a file's state, and raise `ValueError` if that is damaged."""
+        """Rebuild an object from a state that fits its layout. Wrong values raise `ValueError`."""
         raise NotImplementedError
 
 
@@ -102,10 +109,10 @@ def read_saved_object(file: IO[bytes], verify: bool) -> tuple[str, State]:
     return kind, state
 
 
-def rebuild(kind: str, state: State) -> Saveable:
+def rebuild(kind: str, state: State) -> Any:
     """Return the object of a public class that a state describes."""
     check_choice("the kind of a saved object", kind, KINDS)
-    return getattr(fastvec, kind)._from_state(state)
+    return getattr(fastvec, kind)._rebuild(state)
 
 
 def wrong_kind_message(found: str, wanted: str) -> str:
@@ -119,7 +126,3 @@ def naming_file(name: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"cannot load {name}: {str(error).removeprefix(name + ' is ')}") from None
-    except HEADER_ERRORS as error:
-        raise ValueError(
-            f"cannot load {name}: its header is damaged ({type(error).__name__}: {error})"
-        ) from None

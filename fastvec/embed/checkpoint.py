@@ -9,11 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from fastvec.base.layouts import LAYOUTS
 from fastvec.core.random import draw_seed
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_layout, checked_array
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
-from fastvec.io.container import HEADER_ERRORS, byte_blocks, is_container, read_state, write_state
+from fastvec.io.container import (
+    byte_blocks,
+    is_container,
+    parse_json_object,
+    read_state,
+    write_state,
+)
 from fastvec.io.files import PEEK, open_single, seekable
 from fastvec.io.outputs import check_writable
 from fastvec.io.paths import PathLike, exists, is_stream
@@ -75,7 +82,7 @@ class Run:
         if exists(self.path):
             try:
                 self._resume(self.path, follows)
-            except (ValueError, *HEADER_ERRORS) as error:
+            except ValueError as error:
                 raise ValueError(
                     f"cannot resume from {os.fspath(self.path)}: {error}; "
                     "delete it or name another checkpoint"
@@ -121,9 +128,10 @@ class Run:
                 kind, state = read_state(local, verify=True)
         if kind != KIND:
             raise ValueError(f"it holds a {kind!r:.40}, not a checkpoint")
+        check_layout(state, LAYOUTS[KIND])
         if hashlib.sha256(state["identity"].encode()).hexdigest() == follows:
             return
-        ours, theirs = json.loads(self._identity), json.loads(state["identity"])
+        ours, theirs = json.loads(self._identity), parse_json_object(state["identity"])
         for name, value in ours.items():
             if theirs.get(name) != value:
                 is_digest = name == "text" or " " in name

@@ -93,8 +93,9 @@ class Trainer(Estimator):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         options = state["options"]
-        model = cls(**{name: options[name] for name in options.keys() - UNSAVED_OPTIONS})
-        model._check_options()
+        model = cls._from_options(
+            {name: options[name] for name in options.keys() - UNSAVED_OPTIONS}
+        )
         model._set_vectors(Vectors._from_state(state["vectors"]))
         model.vectors_.keys().check()
         return model

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from fastvec.core.logging import log_info
-from fastvec.core.state import State
+from fastvec.core.state import Layout, State, check_layout
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike
@@ -23,8 +23,6 @@ VERSION_ENTRY = re.compile(rb'{"__metadata__":{"fastvec":"(\d+)"')  # how every 
 ALIGNMENT = 64  # bytes, to which the header is padded
 MAX_HEADER = 100_000_000  # safetensors' own limit
 MAX_UNMAPPED = 1 << 18  # A file up to this size is read, which is faster and holds no descriptor.
-# What a header of the wrong structure raises, beside `ValueError`.
-HEADER_ERRORS = LookupError, TypeError, AttributeError, OverflowError, RecursionError
 # NumPy's type for each of safetensors' codes.
 DTYPES = {
     "U8": "u1",
@@ -34,6 +32,8 @@ DTYPES = {
     "F32": "<f4",
     "F64": "<f8",
 }
+METADATA_LAYOUT: Layout = {"fastvec": str, "kind": str, "state": str}
+ARRAY_ENTRY_LAYOUT: Layout = {"dtype": str, "shape": [int], "data_offsets": [int]}
 
 
 class FileVersion(NamedTuple):
@@ -166,17 +166,19 @@ def read_state(file: IO[bytes], verify: bool = False) -> tuple[str, State]:
     metadata, entries, start = _read_header(data)
     arrays = {name: _read_array(data, start, name, entry) for name, entry in entries.items()}
     if int(metadata["fastvec"]) > 1 or CHECKSUMS in arrays:
+        check_layout(arrays, {CHECKSUMS: np.ndarray}, "arrays")
         checksums = _read_checksums(data, start, entries, arrays.pop(CHECKSUMS))
         if isinstance(data, MappedFile) and not verify:
             data.unverified = checksums
         else:
             checksums.verify(data)
 
-    state = json.loads(metadata["state"])
+    state = parse_json_object(metadata["state"])
     for name, array in arrays.items():
         *parents, leaf = name.split(".")
         branch = state
         for parent in parents:
+            check_layout(branch, {parent: dict}, f"the holder of {name}")
             branch = branch[parent]
         branch[leaf] = array
     log_info("read %.40s in the .fv format, version %.9s", metadata["kind"], metadata["fastvec"])
@@ -190,16 +192,25 @@ def _read_header(data: bytes | mmap.mmap) -> tuple[State, State, int]:
         raise ValueError("it is cut short inside its header")
     if start > MAX_HEADER:
         raise ValueError(f"its header has {start:,} bytes, and the limit is {MAX_HEADER:,}")
-    try:
-        entries = json.loads(data[8:start])
-    except ValueError as error:
-        raise ValueError(f"its header is damaged ({error})") from None
+    entries = parse_json_object(data[8:start])
     metadata = entries.pop("__metadata__", {})
-    if "fastvec" not in metadata:
+    if not isinstance(metadata, dict) or "fastvec" not in metadata:
         raise ValueError("it is a safetensors file that fastvec did not write")
+    check_layout(metadata["fastvec"], str, "the format version")
     if int(metadata["fastvec"]) > FORMAT_VERSION:
         raise ValueError(f"it has format version {metadata['fastvec']}; upgrade fastvec to open it")
+    check_layout(metadata, METADATA_LAYOUT, "metadata")
     return metadata, entries, start
+
+
+def parse_json_object(text: str | bytes) -> State:
+    """Return the dictionary that some JSON in a header spells, or raise `ValueError`."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"its header is damaged ({error})") from None
+    check_layout(value, dict, "its JSON")
+    return value
 
 
 def _read_array(data: bytes | mmap.mmap, start: int, name: str, entry: State) -> np.ndarray:
@@ -207,6 +218,9 @@ def _read_array(data: bytes | mmap.mmap, start: int, name: str, entry: State) ->
 
     The entry's offsets count from `start`, the end of the header.
     """
+    check_layout(entry, ARRAY_ENTRY_LAYOUT, name)
+    if entry["dtype"] not in DTYPES or len(entry["data_offsets"]) != 2:
+        raise ValueError(f"its header is damaged: {name} has an impossible type or place")
     begin, end = entry["data_offsets"]
     dtype = np.dtype(DTYPES[entry["dtype"]])
     if start + end > len(data):
@@ -222,7 +236,7 @@ def _read_checksums(
 ) -> Checksums:
     """Verify the header and the size of a file, and return the checksums of its other arrays."""
     values = stored.view("<u4").copy()  # A view would keep the mapped file in a reference cycle.
-    if zlib.crc32(data[:start]) != values[0]:
+    if values.ndim != 1 or not len(values) or zlib.crc32(data[:start]) != values[0]:
         raise ValueError("its header is damaged: it does not match its checksum")
     ranges = {}
     for name, entry in entries.items():

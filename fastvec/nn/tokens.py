@@ -26,6 +26,8 @@ def marks(vocabulary: Keys) -> tuple[int, int]:
     """Return the rows of the end of a line, and of an unknown word."""
     if vocabulary.integer:
         return len(vocabulary) - 2, len(vocabulary) - 1
+    if END not in vocabulary or UNKNOWN not in vocabulary:
+        raise ValueError(f"the vocabulary is damaged: it lacks {END} or {UNKNOWN}")
     return vocabulary.row(END), vocabulary.row(UNKNOWN)
 
 

@@ -52,7 +52,7 @@ class Weights:
             return self.matrices[name]
         axes = rows.axes + columns.axes
         if self.rng is None:
-            start = checked_array(self.stored.pop(name), np.float32, *axes)
+            start = checked_array(self.stored.pop(name, None), np.float32, *axes)
             if not np.isfinite(start).all():
                 raise ValueError(f"the weights of {name} hold NaN or infinity")
         else:

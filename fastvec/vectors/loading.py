@@ -56,7 +56,7 @@ def load_opened(
     with naming_file(name):
         if is_saved_object(file):
             kind, state = read_saved_object(file, verify)
-            loaded = vectors_class._from_state(state) if kind == "Vectors" else rebuild(kind, state)
+            loaded = vectors_class._rebuild(state) if kind == "Vectors" else rebuild(kind, state)
             if only_vectors or limit is not None:
                 loaded = _vectors_in(loaded, limit)
             if kind == "Vectors" and limit is None and _is_local(name, file):

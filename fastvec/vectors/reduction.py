@@ -12,6 +12,7 @@ from sklearn.preprocessing import Normalizer
 from sklearn.utils.validation import check_is_fitted
 
 import fastvec
+from fastvec.base.saving import KINDS
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.vectors.dense_transform import as_dense, transform
@@ -68,7 +69,7 @@ def _as_steps(reducer: Any, sample: np.ndarray) -> list[transformed.Step]:
     if affine := _as_affine(reducer, sample):
         return [affine]
     model = copy.deepcopy(reducer)
-    if getattr(model, "_kind", None) in fastvec.__all__:
+    if getattr(model, "_kind", None) in KINDS:
         with suppress(ValueError):  # An option is a function, or only a subclass takes it.
             step = transformed.StoredTransform(model._kind, model._state(), model._n_features_out)
             is_subclass = type(model) is not getattr(fastvec, model._kind)

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 
 from fastvec.base import schema
+from fastvec.base.encoding import encode_options
 from fastvec.base.estimator import Estimator
 from fastvec.base.saving import rebuild
 from fastvec.base.sklearn_adapter import SklearnTransformer
@@ -183,6 +184,7 @@ class TextEmbedder(SklearnTransformer):
         if isinstance(self.vectors, Vectors):
             self.trainer_ = None
             return texts
+        corpus: Corpus
         if isinstance(texts, Corpus):
             corpus = texts
         else:
@@ -235,7 +237,7 @@ class TextEmbedder(SklearnTransformer):
         """Return the options but `vectors`, which `encode` would take for a plain mapping."""
         options = self.get_params(deep=False)
         del options["vectors"]
-        return schema.encode_options(options)
+        return encode_options(options)
 
     def _state(self) -> State:
         source = self.vectors_ if self.trainer_ is None else self.trainer_

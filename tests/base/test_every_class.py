@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import fastvec as fv
 from fastvec.base.registry import class_names
+from fastvec.io.container import write_state
 from tests.base.models import ESTIMATORS, TEXTS, VECTORS, fit, make, option_names, result
 from tests.helpers import run_python
 
@@ -90,6 +91,33 @@ def test_a_subclass_is_saved_as_its_parent_and_can_load_that(tmp_path):
     fit(Mine(2)).save(tmp_path / "model.fv")
     assert type(fv.load(tmp_path / "model.fv")) is fv.PCA
     assert type(Mine.load(tmp_path / "model.fv")) is Mine
+
+
+@pytest.mark.parametrize("error", [TypeError, AttributeError, KeyError])
+def test_a_fault_in_loading_is_not_taken_for_damage(error, tmp_path, monkeypatch):
+    def fail(state):
+        raise error("a fault")
+
+    fit(make("Word2Vec")).save(tmp_path / "model.fv")
+    monkeypatch.setattr(fv.Vectors, "_from_state", fail)
+    for load in fv.load, fv.Word2Vec.load, fv.Vectors.load:
+        with pytest.raises(error, match="a fault"):
+            load(tmp_path / "model.fv")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"loss_curve": ["1"]}, r"an item of state\.loss_curve cannot be '1'"),
+        ({"vectors": {}}, r"state\.vectors\.keys is missing"),
+        ({"options": {"dim": "3"}}, "its options are damaged: dim must be an integer"),
+        ({"options": {"size": 3}}, "it has the option 'size', which GloVe lacks"),
+    ],
+)
+def test_a_damaged_header_is_refused_by_the_place_of_the_damage(change, message, tmp_path):
+    write_state(tmp_path / "model.fv", "GloVe", fit(make("GloVe"))._state() | change)
+    with pytest.raises(ValueError, match=f"cannot load .*model.fv: .*{message}"):
+        fv.load(tmp_path / "model.fv")
 
 
 def test_a_trainer_is_loaded_and_queried_with_numpy_alone(tmp_path):

@@ -30,12 +30,16 @@ from tests.helpers import cap_memory
 
 MAX_SECONDS = 10  # of processor time for a case
 MAX_MEMORY = 1 << 30
+LOADING_MODULES = "loading.py", "base/saving.py", "embed/checkpoint.py"
 NUMBER, N_OPENED, N_FINDINGS = range(3)
 
 
 def is_clear(error):
-    """A `ValueError` is. So are a few others, if fastvec raised them on purpose."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
+    """A `ValueError` is. After loading, so are a few others, if fastvec raised them on purpose."""
+    frames = traceback.extract_tb(error.__traceback__)
+    if any(frame.filename.endswith(LOADING_MODULES) for frame in frames):
+        return isinstance(error, ValueError)
+    place = frames[-1]
     is_ours = place.filename.startswith(fastvec.__path__[0]) and place.line.startswith("raise ")
     is_ours |= place.filename.endswith(".pyx") and not isinstance(error, MemoryError)
     return isinstance(error, ValueError) or (

@@ -11,7 +11,7 @@ import fastvec as fv
 from fastvec._native.sgd import huffman
 from fastvec._native.text.encoder import Encoder
 from fastvec._native.vectors import ngrams
-from fastvec.base import schema
+from fastvec.base.encoding import decode
 from fastvec.io.formats.csv_layout import NUMBER, NUMERAL
 
 
@@ -28,7 +28,7 @@ def test_row_starts_whose_differences_overflow():
     starts = np.array([0, 2**31 - 1, -2, 1], np.int32)
     state = {"data": np.ones(1), "indices": np.zeros(1, np.int32), "indptr": starts}
     with pytest.raises(ValueError, match=r"damaged|non-decreasing"):
-        schema.decode({"type": "csr_array", "shape": [3, 3], **state})
+        decode({"type": "csr_array", "shape": [3, 3], **state})
 
 
 def test_a_tree_that_is_one_long_chain():

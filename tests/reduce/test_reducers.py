@@ -17,7 +17,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
-from fastvec.base import schema
+from fastvec.base.encoding import decode
 from fastvec.core import memory
 from fastvec.io.container import write_state
 
@@ -128,7 +128,7 @@ def test_saving_and_pickling(model, tmp_path):
 def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
     state = model.fit(X, Y)._state()
     for name, value in state["fitted"].items():
-        if isinstance(value := schema.decode(value), np.ndarray):
+        if isinstance(value := decode(value), np.ndarray):
             write_state(
                 tmp_path / "bad.fv",
                 model._kind,

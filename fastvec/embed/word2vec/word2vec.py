@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastvec.core.keys import Key
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import Absent, State, check_layout, checked_array
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.checkpoint import check_run_options
@@ -255,6 +255,7 @@ class Word2Vec(Word2VecParameters):
         if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
             raise ValueError("its vectors do not fit its options")
         if model.objective == "hierarchical":
+            check_layout(state, {"tree": (dict, Absent)})
             tree = (
                 HuffmanTree(**state["tree"])
                 if "tree" in state

@@ -93,6 +93,8 @@ class FastICA(Reducer):
         check_choice("whiten_solver", self.whiten_solver, ["svd", "eigh"])
         check_integer("max_iter", self.max_iter, 1)
         check_number("tol", self.tol, low=0)
+        if not isinstance(self.fun_args, dict | None):
+            raise TypeError(f"fun_args must be a dictionary or None; got {self.fun_args!r:.60}")
         if not callable(self.fun):
             check_choice("fun", self.fun, elementwise.CONTRASTS)
             check_number("alpha", (self.fun_args or {}).get("alpha", 1), low=1, high=2)

@@ -190,11 +190,15 @@ class Phrases(Estimator):
 
     @classmethod
     def _from_state(cls, state: State) -> "Phrases":
-        model, tokenizer = cls(**state["options"]), Tokenizer.from_state(state["tokenizer"])
-        model._check_options()
+        model = cls._from_options(state["options"])
+        tokenizer = Tokenizer.from_state(state["tokenizer"])
+        if not len(state["scores"]) == model.passes <= len(tokenizer.phrases):
+            raise ValueError("it is damaged: its phrases do not fit its number of passes")
         found, first_pass = [], len(tokenizer.phrases) - model.passes
         for i in range(model.passes):
             spellings = tokenizer.phrases[first_pass + i].spellings
+            if not spellings and str(i) not in state.get("keys", {}):
+                raise ValueError("it is damaged: the phrases of a pass are missing")
             keys = Keys(*spellings) if spellings else Keys.from_state(state["keys"][str(i)])
             found.append(
                 Scored(keys, checked_array(state["scores"][str(i)], np.float64, len(keys)))

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-import fastvec
 from fastvec._native.keys import key_table
+from fastvec.base.registry import class_names
+from fastvec.base.saving import rebuild
 from fastvec.core.keys import Keys
 from fastvec.core.state import State, checked_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
-from fastvec.io.container import HEADER_ERRORS
 from fastvec.linalg.norms import l2_normalize
 from fastvec.text.hashed_keys import HashedKeys, derive_salt
 from fastvec.vectors.subwords.shifted import mapped, subwords_from_state
@@ -112,9 +112,9 @@ class StoredTransform:
     @cached_property
     def model(self) -> Any:
         try:
-            return getattr(fastvec, self.kind)._from_state(self.saved)
-        except HEADER_ERRORS as error:
-            raise ValueError(f"the {self.kind} of these vectors is damaged: {error!r}") from None
+            return rebuild(self.kind, self.saved)
+        except ValueError as error:
+            raise ValueError(f"the {self.kind} of these vectors is damaged: {error}") from None
 
     def apply(self, rows: Rows, words: list[str]) -> Rows:
         return checked_array(
@@ -259,7 +259,7 @@ def _step_from_state(state: State, dim: int) -> tuple[Step, int]:
         check_integer("the number of overridden words", len(keys), 1)
         return Override(keys, checked_array(state["rows"], np.float32, len(keys), dim)), dim
     if state["step"] == "transform":
-        check_choice("a reducer", state["kind"], fastvec.__all__)
+        check_choice("a reducer", state["kind"], class_names("fastvec.reduce"))
         dim = check_integer("a reducer's dimension", state["dim"], 1, MAX_DIM)
         return StoredTransform(state["kind"], state["saved"], dim), dim
     matrix = state["matrix"]

@@ -1,0 +1,132 @@
+"""The structure of the state in each kind of `.fv` file, in the notation of `core/state.py`.
+
+A layout gives only keys and types. Each class's `_from_state` checks shapes and values.
+"""
+
+from numpy import ndarray
+
+from fastvec.core.state import Absent, Fields, Layout, by_key, by_tag, each_value, exactly, numbered
+
+NUMBER = float, int
+LOSS_CURVE: Layout = [NUMBER]
+
+KEYS: Fields = {"text": ndarray, "offsets": ndarray, "slots": ndarray, "integer": bool}
+HASHED_KEYS: Fields = {"salt": str, "hashes": ndarray}
+
+# Files of format 1 spell out the phrases, stop words and dictionary entries that later ones hash.
+PHRASE_FIELDS: Fields = {"delimiter": str, "end_lengths": ndarray}
+PHRASE_SET = by_key(
+    "text",
+    PHRASE_FIELDS | {"text": ndarray, "offsets": ndarray, "connectors": [str]},
+    PHRASE_FIELDS | {"phrases": HASHED_KEYS, "bloom_filter": ndarray, "connectors": HASHED_KEYS},
+)
+TOKENIZER: Fields = {
+    "split": (str, None),
+    "lowercase": (bool, int),
+    "stop_words": (HASHED_KEYS | {"spellings": ndarray}, [(str, int)]),
+    "user_dictionary": (HASHED_KEYS | {"counts": ndarray, "lengths": ndarray}, [str]),
+    "phrases": (numbered(PHRASE_SET), Absent),
+}
+
+NGRAM_LENGTHS: Fields = {"shortest": int, "longest": int}
+PLAIN_NGRAMS = by_key(
+    "matrix",
+    NGRAM_LENGTHS | {"matrix": ndarray},
+    NGRAM_LENGTHS | {"n_buckets": int, "used": ndarray, "rows": ndarray},
+)
+NGRAMS = by_key("shift", {"shift": ndarray, "plain": PLAIN_NGRAMS}, PLAIN_NGRAMS)
+NGRAM_STEP = by_tag(
+    "step",
+    {
+        "affine": {"matrix": (ndarray, None), "shift": ndarray},
+        "override": {"keys": by_key("salt", HASHED_KEYS, KEYS), "rows": ndarray},
+        "transform": {"kind": str, "saved": dict, "dim": int},
+    },
+)
+VECTORS: Fields = {
+    "keys": KEYS,
+    "matrix": ndarray,
+    "counts": (ndarray, None),
+    "tokenizer": TOKENIZER,
+    "subwords": (by_key("steps", {"ngrams": NGRAMS, "steps": numbered(NGRAM_STEP)}, NGRAMS), None),
+    "search": ({"codes": ndarray, "directions": ndarray}, None),
+}
+
+TRAINER: Fields = {"vectors": VECTORS, "options": dict}
+NETWORK_WEIGHTS = each_value(ndarray)
+# The counts of the words that are still too rare for a vector.
+WAITING_WORDS = by_key("keys", {"keys": KEYS, "counts": ndarray}, HASHED_KEYS | {"counts": ndarray})
+
+# What `Estimator._state` writes. `encoding.decode` checks the values inside.
+ESTIMATOR: Fields = {"options": dict, "fitted": dict, "feature_names": [str]}
+AUTOENCODER = ESTIMATOR | {"weights": NETWORK_WEIGHTS}
+VECTORIZER = ESTIMATOR | {"terms": {"text": ndarray, "offsets": ndarray}}
+SPARSE_ROWS = exactly(
+    {"row_starts": ndarray, "columns": ndarray, "values": ndarray, "n_columns": int}
+)
+MAP_POINTS = exactly(
+    {
+        "metric": str,
+        "points": (ndarray, SPARSE_ROWS, None),
+        "shift": (ndarray, None),
+        "scale": NUMBER,
+    }
+)
+MAP = ESTIMATOR | {"fitted": {"n_features_in_": int}, "space": MAP_POINTS}
+MOMENTS = exactly({"counts": ndarray, "means": ndarray, "scatter": ndarray})
+SCATTER_ROOT = exactly(
+    {"count": int, "mean": ndarray, "factor": ndarray, "dropped": (*NUMBER, Absent)}
+)
+
+# A kind that is not listed has the layout `ESTIMATOR`.
+LAYOUTS: dict[str, Fields] = {
+    "Autoencoder": AUTOENCODER,
+    "Checkpoint": {
+        "identity": str,
+        "seed": int,
+        "weights": dict,
+        "losses": LOSS_CURVE,
+        "position": int,
+        "totals": ndarray,
+        "start_loss": (*NUMBER, None, Absent),
+    },
+    "ConvAutoencoder": AUTOENCODER,
+    "Corpus": {"ids": ndarray, "keys": KEYS, "counts": ndarray, "tokenizer": TOKENIZER},
+    "CountVectorizer": VECTORIZER,
+    "Eigenwords": {
+        **TRAINER,
+        "correlations": ndarray,
+        "context_correlations": (ndarray, None),
+        "left_projection": ndarray,
+        "right_projection": ndarray,
+    },
+    "GloVe": TRAINER | {"loss_curve": LOSS_CURVE},
+    "PCA": ESTIMATOR | {"moments": (MOMENTS, Absent), "root": (SCATTER_ROOT, Absent)},
+    "Phrases": {
+        "tokenizer": TOKENIZER,
+        "keys": (numbered(KEYS), Absent),
+        "scores": numbered(ndarray),
+        "options": dict,
+    },
+    "RecurrentAutoencoder": AUTOENCODER | {"vocabulary": (KEYS, None)},
+    "SNE": MAP,
+    "TSNE": MAP,
+    "TextEmbedder": ESTIMATOR | {"source_kind": str, "source": dict},
+    "TfidfVectorizer": VECTORIZER,
+    "Vectors": VECTORS,
+    "WindowLM": {
+        **TRAINER,
+        "vectors": VECTORS | {"counts": ndarray},
+        "loss_curve": LOSS_CURVE,
+        "validation_curve": LOSS_CURVE,
+        "weights": NETWORK_WEIGHTS,
+    },
+    "Word2Vec": {
+        **TRAINER,
+        "loss_curve": LOSS_CURVE,
+        "outputs": ndarray,
+        "waiting": (WAITING_WORDS, None, Absent),
+        "tree": (exactly({"word_steps": ndarray, "node_steps": ndarray}), None, Absent),
+        "run": (str, None, Absent),
+    },
+}
