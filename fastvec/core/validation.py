@@ -10,12 +10,13 @@ from types import ModuleType
 from fastvec.core.resources import installed_memory
 
 MAX_DIM = 32_768  # of a vector; the search kernel sums products of bytes in 32 bits
-# The plain types come first, since asking an abstract class takes several times as long.
+# The built-in types come first, since `isinstance` takes far longer for an abstract class.
 INTEGERS = int, Integral
 NUMBERS = float, int, Real
 
 
 def check_integer(name: str, value: object, low: int, high: float = math.inf) -> int:
+    """Return an option as an `int`, if it is an integer from `low` to `high` and not a bool."""
     if isinstance(value, bool) or not isinstance(value, INTEGERS):
         raise TypeError(f"{name} must be an integer; got {value!r}")
     if not low <= int(value) <= high:
@@ -32,6 +33,7 @@ def check_number(
     low: float = -math.inf,
     high: float = math.inf,
 ) -> float:
+    """Return an option as a `float`, if it is finite, over `above`, and from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, NUMBERS):
         raise TypeError(f"{name} must be a number; got {value!r}")
     number = float(value)
@@ -43,10 +45,10 @@ def check_number(
 
 
 def check_bytes(name: str, value: object, low: int) -> int:
-    """Accept a number of bytes, or a size such as "300MB" or "1.5 GiB".
+    """Return a memory budget in bytes, given a number or a size such as "300MB" or "1.5 GiB".
 
-    It is a budget, past which work goes to disk. So it is lowered to a share of the memory that the
-    process may use, where the whole would get the process killed.
+    Work that exceeds a budget goes to disk. A budget is therefore lowered to half of the memory
+    that the process may use, since filling more could get the process killed.
     """
     if isinstance(value, str):
         match = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
@@ -54,18 +56,20 @@ def check_bytes(name: str, value: object, low: int) -> int:
             raise ValueError(
                 f"{name} must be a number of bytes or a size like '2GB'; got {value!r}"
             )
-        value = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+        number, prefix, is_binary = match.groups()
+        value = float(number) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
     budget = int(check_number(f"{name}, in bytes,", value, low=low))
     return min(budget, max(low, installed_memory() // 2))
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    """Raise unless an option is one of `choices`. A list compares unhashable values too."""
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
+    """Import an optional dependency, or raise an error that names the `extra` that has it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

@@ -1,23 +1,61 @@
 """The base of the linear, kernel and random reducers."""
 
-from typing import Any, ClassVar
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from sklearn.utils import Tags
 
-from fastvec.base.inputs import check_rows, check_scores
+from fastvec.base.inputs import Rows, check_rows, check_scores
 from fastvec.base.sklearn_adapter import SklearnTransformer
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.threads import count_threads
 from fastvec.distributed.arrays import dask_transform, is_dask_array
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+REDUCER_ENTRIES = {
+    "X": """
+        X : array-like, sparse matrix, Vectors or Dask array of shape (n_samples, n_features)
+            The rows. A class that needs dense rows says so.
+    """,
+    "scores": """
+        ndarray of shape (n_samples, n_components)
+            The new coordinates of the rows. A Dask array gives one that is computed later.
+    """,
+}
+
 
 class Reducer(SklearnTransformer):
-    """A subclass gives `_fit` and `_transform`, which get checked input."""
+    """Checks the input and handles Dask arrays, for a subclass that gives `_fit` and `_transform`.
+
+    Those two get checked rows in memory.
+    """
 
     _takes_sparse: ClassVar[bool] = True
-    _min_rows: ClassVar[int] = 1
-    n_jobs: int | None
+    _min_rows: ClassVar[int] = 1  # of the first fit
 
-    def fit(self, X: Any, y: Any = None) -> Any:
+    n_jobs: int | None
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    @fill_docstring(REDUCER_ENTRIES)
+    def fit(self, X: Rows, y: Any = None) -> Self:
+        """Learn from the rows. An earlier fit is replaced only on success.
+
+        Parameters
+        ----------
+        {X}
+        y : array-like or None, default None
+            The labels or second view, for a class that learns from those. Others ignore it.
+
+        Returns
+        -------
+        self
+            This reducer.
+        """
         with self._fitting():
             if is_dask_array(X):
                 self._fit_lazy(X, y)
@@ -25,51 +63,77 @@ class Reducer(SklearnTransformer):
                 self._fit_given(X, y)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    @fill_docstring(REDUCER_ENTRIES)
+    def fit_transform(self, X: Rows, y: Any = None) -> Any:
+        """Learn from the rows, and return their new coordinates.
+
+        Parameters
+        ----------
+        {X}
+        y : array-like or None, default None
+            The labels or second view, for a class that learns from those. Others ignore it.
+
+        Returns
+        -------
+        {scores}
+        """
         if is_dask_array(X):
             return self.fit(X, y).transform(X)
         with self._fitting():
             X, scores = self._fit_given(X, y)
             return self._transform(X) if scores is None else scores
 
-    def transform(self, X: Any) -> Any:
-        """Return the scores of the rows; for a Dask array, as one that is computed later."""
+    @fill_docstring(REDUCER_ENTRIES)
+    def transform(self, X: Rows) -> Any:
+        """Return the new coordinates of some rows.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        {scores}
+        """
         if is_dask_array(X):
             self._check_fitted()
             return dask_transform(self, "_transform", X, self.n_features_in_)
         return self._transform(self._new_rows(X))
 
-    def _fit_given(self, X: Any, y: Any) -> tuple[Any, np.ndarray | None]:
+    def _fit_given(self, X: Rows, y: Any) -> tuple[Rows, np.ndarray | None]:
         """Check the input, and fit. Return the checked rows, and what `_fit` returns."""
         X = self._training_rows(X)
         return X, self._fit(X)
 
-    def _fit_lazy(self, X: Any, y: Any) -> None:
-        """Fit a Dask array. Unless a method can work from sums, that brings the rows here."""
+    def _fit_lazy(self, X: Rows, y: Any) -> None:
+        """Fit a Dask array. This loads it whole; a subclass may work from sums instead."""
         self._fit_given(X.compute(), y)
 
-    def _fit(self, X: Any) -> np.ndarray | None:
-        """Learn from the rows. Return their transform if it came with the work."""
+    def _fit(self, X: Rows) -> np.ndarray | None:
+        """Learn from the rows. Return their transform if fitting computed it anyway, or None."""
         raise NotImplementedError
 
-    def _transform(self, X: Any) -> Any:
+    def _transform(self, X: Rows) -> Any:
         raise NotImplementedError
 
-    def _training_rows(self, X: Any, reset: bool = True) -> Any:
+    def _training_rows(self, X: Rows, reset: bool = True) -> Rows:
+        """Check the rows of a fit or, without `reset`, those of a later `partial_fit`."""
         min_rows = self._min_rows if reset else 1
         return check_rows(self, X, reset=reset, sparse=self._takes_sparse, min_rows=min_rows)
 
-    def _new_rows(self, X: Any) -> Any:
+    def _new_rows(self, X: Rows) -> Rows:
+        """Check that there has been a fit, and that these rows have its columns."""
         return check_rows(self, X, reset=False, sparse=self._takes_sparse)
 
-    def _scores(self, X: Any) -> Any:
+    def _scores(self, X: Rows) -> Rows:
+        """Check the input of `inverse_transform`."""
         return check_scores(self, X, sparse=self._takes_sparse)
 
     @property
     def _n_threads(self) -> int:
         return count_threads(self.n_jobs)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse
         return tags
