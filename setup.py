@@ -30,6 +30,7 @@ VECTORIZED = {
     "manifold.affinities",
     "manifold.grid_interp",
     "manifold.tsne_forces",
+    "nmf.beta_divergence",
     "nmf.nmf",
     "nn.neural",
     "projection.sparse_jl",

@@ -23,10 +23,10 @@ from benchmarks.quality.comparison import Case, Scores
 from benchmarks.quality.matrices import DISTORTIONS, duplicate_rows, topic_counts
 from benchmarks.quality.setup import Setup
 from fastvec.reduce.nmf.initialization import (
-    FEWEST_ROWS,
-    FEWEST_ROWS_EACH,
-    MAX_DIRECT_SIDE,
-    SAMPLE_SHARE,
+    MAX_DIRECT_SHORT_SIDE,
+    MIN_SAMPLED_ROWS,
+    MIN_SAMPLED_ROWS_PER_COMPONENT,
+    ROWS_PER_SAMPLED_ROW,
 )
 
 KL = "kullback-leibler"
@@ -159,8 +159,8 @@ def cases(setup: Setup) -> dict[str, Case]:
         for k in 12, 13:  # the SVD has no more components than columns
             found[f"{method}, {k} components of 12 columns"] = case(partial(parts, 100, 12), k)
         for n_columns in (
-            MAX_DIRECT_SIDE,
-            MAX_DIRECT_SIDE + 1,
+            MAX_DIRECT_SHORT_SIDE,
+            MAX_DIRECT_SHORT_SIDE + 1,
         ):  # the SVD goes from LAPACK to Lanczos
             found[f"{method}, {n_columns} columns"] = case(partial(parts, 300, n_columns))
         for noise in 0.02, 0.05:  # the closer fit goes on in float64
@@ -173,7 +173,9 @@ def cases(setup: Setup) -> dict[str, Case]:
             )
     for method in "cd", "KL":
         case = partial(error_case, **METHODS[method])
-        fewest = SAMPLE_SHARE * FEWEST_ROWS  # from here on, a fit starts on a sample of the rows
+        fewest = (
+            ROWS_PER_SAMPLED_ROW * MIN_SAMPLED_ROWS
+        )  # from here on, a fit starts on a sample of the rows
         for n_rows, name in [
             (fewest - 1, "plain"),
             *((fewest, name) for name in ("plain", "flags", "outliers", "a sentinel")),
@@ -181,7 +183,9 @@ def cases(setup: Setup) -> dict[str, Case]:
             source = partial(distorted, name, np.float32, n_rows, 16)
             found[f"{method}, {n_rows:,} rows, {name}"] = case(source)
         found[f"{method}, digits"] = case(lambda: load_digits().data[:600], 10)
-    for k in FEWEST_ROWS // FEWEST_ROWS_EACH + np.arange(2):  # too many components for the sample
+    for k in MIN_SAMPLED_ROWS // MIN_SAMPLED_ROWS_PER_COMPONENT + np.arange(
+        2
+    ):  # too many components for the sample
         found[f"{fewest:,} images, {k} components"] = error_case(
             partial(images, setup, fewest), int(k)
         )

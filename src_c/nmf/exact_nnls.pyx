@@ -13,18 +13,21 @@ from common.blas cimport gemm
 from common.real cimport real
 
 cdef enum:
-    WARM_SWEEPS = 8  # of coordinate descent, which find most zeros far more cheaply than pivots do
+    WARM_START_SWEEPS = 8  # of coordinate descent find most zeros more cheaply than pivots do
     MAX_NEWTON_STEPS = 50
     MAX_HALVINGS = 30
 
-cdef double DAMPING = 1e-13  # share of the Hessian's diagonal that is added, in case it is singular
-cdef double LEAST_FIT = 1e-12  # share of a value below which its fit counts as missing
-cdef double GAP_TOLERANCE = 0.02  # a row whose duality gap is below this share of its loss is kept
-cdef double STEP_TOLERANCE = 1e-7  # share of the loss that a Newton step must promise
+cdef double DAMPING = 1e-13  # This share is added to the diagonal, in case the Hessian is singular.
+cdef double MIN_FIT_SHARE = 1e-12  # A fitted value counts as at least this share of its data.
+cdef double GAP_TOLERANCE = 0.02  # A row whose duality gap is under this share of its loss stays.
+cdef double STEP_TOLERANCE = 1e-7  # A Newton step must promise to remove this share of the loss.
 
 
-cdef class Quadratic:
-    """Minimises `gradient . step + step . hessian . step / 2` subject to `start + step >= 0`."""
+cdef class ActiveSetSolver:
+    """Minimises `gradient . step + step . hessian . step / 2` subject to `start + step >= 0`.
+
+    The caller fills `hessian` and `gradient`. `free` lists the coordinates not held at zero.
+    """
 
     cdef Py_ssize_t k
     cdef double[:, ::1] hessian, cholesky
@@ -37,15 +40,16 @@ cdef class Quadratic:
         self.gradient, self.point, self.direction = np.zeros((3, k))
         self.free = np.zeros(k, np.int64)
 
-    cdef void minimise(self, const double* start) noexcept nogil:
+    cdef void minimize(self, const double* start) noexcept nogil:
         """Leave the minimum in `point`, by an active-set method (Lawson and Hanson 1974)."""
-        cdef Py_ssize_t j, n_free = 0, blocker
+        cdef Py_ssize_t j, blocker
+        cdef Py_ssize_t n_free = 0
         for j in range(self.k):
             self.point[j] = start[j]
-        for _ in range(WARM_SWEEPS):
+        for _ in range(WARM_START_SWEEPS):
             for j in range(self.k):
                 if self.hessian[j, j] > 0:
-                    self.move(j, -self.gradient[j] / self.hessian[j, j])
+                    self.move_coordinate(j, -self.gradient[j] / self.hessian[j, j])
                 elif self.gradient[j] > 0:
                     self.point[j] = 0
         for j in range(self.k):
@@ -54,19 +58,19 @@ cdef class Quadratic:
                 n_free += 1
         # Rounding can make the free set cycle, so the pivots are counted.
         for _ in range(3 * self.k):
-            self.find_direction(n_free)
-            blocker = self.advance(n_free)
+            self.find_newton_direction(n_free)
+            blocker = self.step_to_boundary(n_free)
             if blocker >= 0:
                 n_free -= 1
                 self.free[blocker] = self.free[n_free]
                 continue
-            j = self.steepest_zero()
+            j = self.best_zero_to_free()
             if j < 0 or n_free == self.k:
                 return
             self.free[n_free] = j
             n_free += 1
 
-    cdef void move(self, Py_ssize_t j, double change) noexcept nogil:
+    cdef void move_coordinate(self, Py_ssize_t j, double change) noexcept nogil:
         """Change one coordinate, stopping at zero, and keep the gradient up to date."""
         cdef Py_ssize_t i
         change = max(change, -self.point[j])
@@ -75,20 +79,20 @@ cdef class Quadratic:
             for i in range(self.k):
                 self.gradient[i] += change * self.hessian[j, i]
 
-    cdef void find_direction(self, Py_ssize_t n_free) noexcept nogil:
+    cdef void find_newton_direction(self, Py_ssize_t n_free) noexcept nogil:
         """Set `direction` to Newton's step in the free coordinates, by Cholesky's method."""
         cdef Py_ssize_t i, j, m
-        cdef double total, least
+        cdef double total, damping
         for i in range(n_free):
             for j in range(i + 1):
                 total = self.hessian[self.free[i], self.free[j]]
-                least = DAMPING * total
+                damping = DAMPING * total
                 for m in range(j):
                     total -= self.cholesky[i, m] * self.cholesky[j, m]
                 if j < i:
                     self.cholesky[i, j] = total / self.cholesky[j, j]
                 else:
-                    self.cholesky[i, i] = sqrt(max(total, 0) + least)
+                    self.cholesky[i, i] = sqrt(max(total, 0) + damping)
             total = -self.gradient[self.free[i]]
             for m in range(i):
                 total -= self.cholesky[i, m] * self.direction[m]
@@ -98,19 +102,24 @@ cdef class Quadratic:
             for m in range(i):
                 self.direction[m] -= self.cholesky[i, m] * self.direction[i]
 
-    cdef Py_ssize_t advance(self, Py_ssize_t n_free) noexcept nogil:
-        """Follow `direction` until a coordinate is zero. Return its place in `free`, or -1."""
+    cdef Py_ssize_t step_to_boundary(self, Py_ssize_t n_free) noexcept nogil:
+        """Take the step `direction`, or the part of it before a coordinate reaches zero.
+
+        Return that coordinate's index in `free`, or -1 if the whole step was taken.
+        """
         cdef Py_ssize_t i, blocker = -1
+        cdef double change
         cdef double length = 1
         for i in range(n_free):
             if self.point[self.free[i]] + length * self.direction[i] < 0:
                 length = -self.point[self.free[i]] / self.direction[i]
                 blocker = i
         for i in range(n_free):
-            self.move(self.free[i], -INFINITY if i == blocker else length * self.direction[i])
+            change = -INFINITY if i == blocker else length * self.direction[i]
+            self.move_coordinate(self.free[i], change)
         return blocker
 
-    cdef Py_ssize_t steepest_zero(self) noexcept nogil:
+    cdef Py_ssize_t best_zero_to_free(self) noexcept nogil:
         """Return the coordinate at zero that gains most by growing, or -1 if none gains."""
         cdef Py_ssize_t j, best = -1
         cdef double gain, best_gain = 0
@@ -123,104 +132,119 @@ cdef class Quadratic:
         return best
 
 
-def least_squares(const double[:, ::1] gram, const double[:, ::1] targets, double[:, ::1] rows):
+def minimize_least_squares(
+    const double[:, ::1] gram, const double[:, ::1] targets, double[:, ::1] rows
+):
     """Move each row w to the non-negative minimum of `w . gram . w / 2 - target . w`."""
     cdef Py_ssize_t row, i, j, k = rows.shape[1]
     if not 0 < k == gram.shape[0] == gram.shape[1] == targets.shape[1]:
         raise ValueError(f"the Gram matrix and the targets do not fit {k} components")
     if targets.shape[0] != rows.shape[0]:
         raise ValueError(f"got {targets.shape[0]} targets for {rows.shape[0]} rows")
-    cdef Quadratic model = Quadratic(k)
-    model.hessian[:, :] = gram
+    cdef ActiveSetSolver solver = ActiveSetSolver(k)
+    solver.hessian[:, :] = gram
     with nogil:
         for row in range(rows.shape[0]):
             for i in range(k):
-                model.gradient[i] = -targets[row, i]
+                solver.gradient[i] = -targets[row, i]
                 for j in range(k):
-                    model.gradient[i] += gram[i, j] * rows[row, j]
-            model.minimise(&rows[row, 0])
+                    solver.gradient[i] += gram[i, j] * rows[row, j]
+            solver.minimize(&rows[row, 0])
             for i in range(k):
-                rows[row, i] = model.point[i]
+                rows[row, i] = solver.point[i]
 
 
-cdef class Divergence:
-    """Minimises one row's KL divergence and penalties by a projected Newton method."""
+cdef class KlNewtonSolver:
+    """Minimises one row's KL divergence and penalties by a projected Newton method.
 
-    cdef Quadratic model
+    The caller puts the row's `n_entries` positive values in `values`, and their `columns`.
+    """
+
+    cdef ActiveSetSolver quadratic  # is Newton's model of the loss
     cdef const double[:, ::1] h
-    cdef double[:, ::1] weighted
-    cdef double[::1] linear, values, fitted, changes, slopes
+    cdef double[:, ::1] weighted  # holds the entries' rows of `h`, whose Gram matrix is the Hessian
+    cdef double[::1] linear, gradient  # have a value for each component
+    cdef double[::1] values, fitted, changes  # have a value for each entry
     cdef int32_t[::1] columns
     cdef Py_ssize_t k, n_entries
     cdef double l2
 
     def __cinit__(self, const double[:, ::1] h, double[::1] linear, double l2, Py_ssize_t longest):
+        """`longest` is the most entries that any row has."""
         self.k = h.shape[1]
-        self.model = Quadratic(self.k)
+        self.quadratic = ActiveSetSolver(self.k)
         self.h = h
         self.linear = linear
         self.l2 = l2
         self.weighted = np.empty((longest + 1, self.k))
         self.values, self.fitted, self.changes = np.empty((3, longest + 1))
         self.columns = np.empty(longest + 1, np.int32)
-        self.slopes = np.empty(self.k)
+        self.gradient = np.empty(self.k)
 
-    cdef void minimise(self, double* w) noexcept nogil:
+    cdef void minimize(self, double* w) noexcept nogil:
+        """Move `w` to the minimum in place, unless its duality gap shows that it is near enough."""
         cdef Py_ssize_t j
         cdef int step
         cdef double loss, slope, length
         for step in range(MAX_NEWTON_STEPS):
-            loss = self.measure(w)
+            loss = self.evaluate_loss(w)
             if step == 0 and self.duality_gap(w) <= GAP_TOLERANCE * loss:
                 return
-            self.fill_model()
-            self.model.minimise(w)
+            self.fill_quadratic()
+            self.quadratic.minimize(w)
             slope = 0
             for j in range(self.k):
-                self.model.direction[j] = self.model.point[j] - w[j]
-                slope += self.slopes[j] * self.model.direction[j]
+                self.quadratic.direction[j] = self.quadratic.point[j] - w[j]
+                slope += self.gradient[j] * self.quadratic.direction[j]
             if not slope < 0:
                 return
-            length = self.step_length(w, &self.model.direction[0], slope)
+            length = self.line_search(w, &self.quadratic.direction[0], slope)
             for j in range(self.k):
-                w[j] = max(w[j] + length * self.model.direction[j], 0)
+                w[j] = max(w[j] + length * self.quadratic.direction[j], 0)
             if length == 0 or -slope <= STEP_TOLERANCE * loss:
                 return
 
-    cdef double measure(self, const double* w) noexcept nogil:
-        """Fill `fitted`, and `slopes` with the gradient; return the loss with its penalties."""
+    cdef double evaluate_loss(self, const double* w) noexcept nogil:
+        """Fill `fitted`, and `gradient` at `w`, and return the loss with its penalties."""
         cdef Py_ssize_t i, j
         cdef const double* column
         cdef double fit, ratio, loss = 0
         for j in range(self.k):
-            self.slopes[j] = self.linear[j] + self.l2 * w[j]
+            self.gradient[j] = self.linear[j] + self.l2 * w[j]
             loss += w[j] * (self.linear[j] + self.l2 * w[j] / 2)
         for i in range(self.n_entries):
             column = &self.h[self.columns[i], 0]
             fit = 0
             for j in range(self.k):
                 fit += w[j] * column[j]
-            self.fitted[i] = max(fit, LEAST_FIT * self.values[i])
+            self.fitted[i] = max(fit, MIN_FIT_SHARE * self.values[i])
             ratio = self.values[i] / self.fitted[i]
             for j in range(self.k):
-                self.slopes[j] -= ratio * column[j]
-            if fit > 0:  # a column that no component has is no part of the problem
+                self.gradient[j] -= ratio * column[j]
+            if fit > 0:  # A column that no component has is no part of the problem.
                 loss += self.values[i] * (log(ratio) - 1)
         return loss
 
     cdef double duality_gap(self, const double* w) noexcept nogil:
-        """Bound the fall in the loss that is left, by convexity."""
+        """Return a bound, by convexity, on how far the loss can still fall from `w`.
+
+        The minimum has `linear . w <= mass`, so no step can gain more than `mass` times the
+        steepest descent for each unit of `linear`. Call `evaluate_loss` first.
+        """
         cdef Py_ssize_t j
         cdef double gap = 0, mass = 0, steepest = 0
         for j in range(self.k):
-            gap += w[j] * self.slopes[j]
-            mass += w[j] * (self.linear[j] + self.l2 * w[j] - self.slopes[j])
+            gap += w[j] * self.gradient[j]
+            mass += w[j] * (self.linear[j] + self.l2 * w[j] - self.gradient[j])
             if self.linear[j] > 0:
-                steepest = max(steepest, -self.slopes[j] / self.linear[j])
+                steepest = max(steepest, -self.gradient[j] / self.linear[j])
         return gap + mass * steepest
 
-    cdef void fill_model(self) noexcept nogil:
-        """The Hessian is the sum of `x / fit**2 * outer(column, column)` over the entries."""
+    cdef void fill_quadratic(self) noexcept nogil:
+        """Give `quadratic` the gradient and Hessian at the point of the last `evaluate_loss`.
+
+        The Hessian is the sum of `x / fit**2 * outer(column, column)` over the entries.
+        """
         cdef Py_ssize_t i, j, k = self.k
         cdef double weight
         for i in range(self.n_entries):
@@ -228,16 +252,19 @@ cdef class Divergence:
             for j in range(k):
                 self.weighted[i, j] = weight * self.h[self.columns[i], j]
         cdef const double* weighted = &self.weighted[0, 0]
-        cdef double* hessian = &self.model.hessian[0, 0]
+        cdef double* hessian = &self.quadratic.hessian[0, 0]
         gemm(b"T", b"N", k, k, self.n_entries, weighted, k, weighted, k, 0, hessian, k)
         for j in range(k):
-            self.model.hessian[j, j] += self.l2
-            self.model.gradient[j] = self.slopes[j]
+            self.quadratic.hessian[j, j] += self.l2
+            self.quadratic.gradient[j] = self.gradient[j]
 
-    cdef double step_length(
+    cdef double line_search(
         self, const double* w, const double* direction, double slope
     ) noexcept nogil:
-        """Halve the step until the loss falls by a tenth of what `slope` promises (Armijo)."""
+        """Return the share of `direction` to step by, or 0 if none lowers the loss enough.
+
+        The step is halved until the loss falls by a tenth of what `slope` promises (Armijo's rule).
+        """
         cdef Py_ssize_t i, j
         cdef double rise, ridge = 0, length = 1
         for j in range(self.k):
@@ -248,7 +275,7 @@ cdef class Divergence:
                 self.changes[i] += direction[j] * self.h[self.columns[i], j]
             self.changes[i] /= self.fitted[i]
         for _ in range(MAX_HALVINGS):
-            # This is what the loss gains over its tangent, which needs no difference of totals.
+            # `rise` is the loss's height above its tangent, which needs no difference of totals.
             rise = ridge * length * length
             for i in range(self.n_entries):
                 rise += self.values[i] * (
@@ -260,7 +287,7 @@ cdef class Divergence:
         return 0
 
 
-def divergence(
+def minimize_kl(
     const int64_t[::1] row_starts, const int32_t[::1] columns, const real[::1] values,
     const double[:, ::1] h, double[::1] linear, double l2, double[:, ::1] rows,
 ):
@@ -279,7 +306,7 @@ def divergence(
         raise ValueError("the rows do not fit the entries")
     if longest > h.shape[0] if is_dense else columns.shape[0] != values.shape[0]:
         raise ValueError("the columns do not fit the entries")
-    cdef Divergence solver = Divergence(h, linear, l2, longest)
+    cdef KlNewtonSolver solver = KlNewtonSolver(h, linear, l2, longest)
     with nogil:
         for row in range(n_rows):
             solver.n_entries = 0
@@ -287,4 +314,4 @@ def divergence(
                 solver.values[solver.n_entries] = values[i]
                 solver.columns[solver.n_entries] = i - row_starts[row] if is_dense else columns[i]
                 solver.n_entries += values[i] > 0
-            solver.minimise(&rows[row, 0])
+            solver.minimize(&rows[row, 0])

@@ -1,10 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def least_squares(
+def minimize_least_squares(
     gram: NDArray[np.float64], targets: NDArray[np.float64], rows: NDArray[np.float64]
 ) -> None: ...
-def divergence(
+def minimize_kl(
     row_starts: NDArray[np.int64],
     columns: NDArray[np.int32] | None,
     values: np.ndarray,

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-class Update:
+class FactorUpdate:
     def __init__(
         self,
         method: str,
@@ -15,21 +15,21 @@ class Update:
         order: Sequence[int] | None = None,
     ) -> None: ...
     @property
-    def divergence(self) -> bool: ...
+    def is_kl(self) -> bool: ...
 
-def summarize(factor: np.ndarray, divergence: bool) -> np.ndarray: ...
+def summarize_factor(factor: np.ndarray, for_kl: bool) -> np.ndarray: ...
 def update_rows(
-    update: Update, rows: np.ndarray, solved: np.ndarray, products: np.ndarray
+    update: FactorUpdate, extrapolated: np.ndarray, current: np.ndarray, products: np.ndarray
 ) -> float: ...
 def dense_pass(
-    update: Update,
-    rows: np.ndarray,
-    solved: np.ndarray,
+    update: FactorUpdate,
+    extrapolated: np.ndarray,
+    current: np.ndarray,
     data: np.ndarray,
     other: np.ndarray,
-    sums: np.ndarray | None,
+    other_products: np.ndarray | None,
 ) -> float: ...
-def ratio_products(
+def sparse_kl_products(
     row_starts: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,

@@ -1,8 +1,13 @@
-"""Passes over a dense or a sparse matrix that improve the factors of its NMF."""
+"""The data of an NMF, dense or sparse, and the passes over it that update the two factors.
 
-from typing import Any, NamedTuple
+H is held transposed, so that both factors have a column for each component.
+"""
+
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import DTypeLike
 
 from fastvec._native.linalg import sparse_matmul as sparse_kernel
@@ -12,152 +17,203 @@ from fastvec.core.threads import run_threads
 from fastvec.linalg.matmul import project
 from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
-JOB_PRODUCTS = 1 << 25
-SPARSE_JOB_PRODUCTS = 1 << 22
+# A thread's job has about this many multiplications. Jobs do not depend on the number of threads,
+# and so neither do results.
+DENSE_JOB_SIZE = 1 << 25
+SPARSE_JOB_SIZE = 1 << 22
 
 
-class Factor(NamedTuple):
-    """W, or H transposed."""
+class MomentumFactor(NamedTuple):
+    """W, or H transposed, during a fit."""
 
-    solved: np.ndarray
-    ahead: np.ndarray  # carried on by momentum; the next iteration starts here
+    current: np.ndarray
+    extrapolated: np.ndarray  # is `current` carried on by momentum; the next update starts here
 
     @classmethod
-    def of(cls, start: np.ndarray, dtype: DTypeLike) -> "Factor":
-        factor = cls(*(aligned_zeros(start.shape, dtype) for _ in range(2)))
-        factor.solved[:] = factor.ahead[:] = start
+    def from_array(cls, start: np.ndarray, dtype: DTypeLike) -> "MomentumFactor":
+        """Return a factor at rest, whose two arrays are aligned copies of `start`."""
+        factor = cls(aligned_zeros(start.shape, dtype), aligned_zeros(start.shape, dtype))
+        factor.current[:] = factor.extrapolated[:] = start
         return factor
 
+    def reset_momentum(self) -> None:
+        self.extrapolated[:] = self.current
 
-class Totals(NamedTuple):
-    lowest: float  # NaN if the data holds one
+
+class DataStatistics(NamedTuple):
+    lowest: float  # is NaN if the data holds one
     highest: float
-    row_sums: np.ndarray  # of the values to the power 1 or 2
+    row_totals: np.ndarray  # are each row's sum of its values to some power
 
 
-class Dense:
-    """A contiguous matrix. Jobs do not depend on the threads, and so neither do results.
-
-    The work is done in `dtype`, to which each job converts its own rows.
-    """
+class DenseData:
+    """A contiguous matrix. The work is done in `dtype`, to which each job converts its own rows."""
 
     def __init__(self, matrix: np.ndarray, n_threads: int, dtype: DTypeLike | None = None) -> None:
-        self.matrix, self.n_threads = matrix, n_threads
-        self.shape, self.dtype = matrix.shape, np.dtype(dtype or matrix.dtype)
+        self.matrix = matrix
+        self.n_threads = n_threads
+        self.shape = matrix.shape[0], matrix.shape[1]
+        self.dtype = np.dtype(dtype or matrix.dtype)
+        self._h_products: list[np.ndarray] = []  # has a share from each job of `update_w`
 
-    def in_float64(self) -> "Dense":
-        return Dense(self.matrix, self.n_threads, np.float64)
+    def as_float64(self) -> "DenseData":
+        return DenseData(self.matrix, self.n_threads, np.float64)
 
-    def take(self, rows: slice | np.ndarray) -> np.ndarray:
+    def take_rows(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.matrix[rows].astype(self.dtype, copy=False)
 
-    def totals(self, power: int) -> Totals:
-        sums, ones = np.empty(self.shape[0]), np.ones(self.shape[1], self.dtype)
+    def statistics(self, power: float) -> DataStatistics:
+        """Return the range of the values, and each row's sum of `values ** power`, in one pass."""
+        row_totals = np.empty(self.shape[0])
+        ones = np.ones(self.shape[1], self.dtype)
 
-        def work(rows: slice) -> tuple[float, float]:
-            block = self.take(rows)
+        def scan(rows: slice) -> tuple[float, float]:
+            block = self.take_rows(rows)
             with np.errstate(all="ignore"):
-                sums[rows] = block @ ones if power == 1 else np.einsum("ij,ij->i", block, block)
+                if power == 1:
+                    row_totals[rows] = block @ ones
+                elif power == 2:
+                    row_totals[rows] = np.einsum("ij,ij->i", block, block)
+                else:
+                    row_totals[rows] = (block**power).sum(axis=1, dtype=float)
             return block.min(), block.max()
 
-        ends = np.array(run_threads(work, row_blocks(*self.shape), self.n_threads))
-        return Totals(float(ends.min()), float(ends.max()), sums)
+        extremes = np.array(run_threads(scan, row_blocks(*self.shape), self.n_threads))
+        return DataStatistics(float(extremes.min()), float(extremes.max()), row_totals)
 
-    def matmat(self, thin: np.ndarray) -> np.ndarray:
-        product = project(self.matrix, thin, self.n_threads, dtype=self.dtype)
-        return product.astype(thin.dtype, copy=False)
+    def matmat(self, block: np.ndarray) -> np.ndarray:
+        """Return `X @ block`, in the type of `block`."""
+        product = project(self.matrix, block, self.n_threads, dtype=self.dtype)
+        return product.astype(block.dtype, copy=False)
 
-    def rmatmat(self, thin: np.ndarray) -> np.ndarray:
-        jobs = self._jobs(thin.shape[1])
-        parts = run_threads(lambda rows: thin[rows].T @ self.take(rows), jobs, self.n_threads)
-        return np.sum(parts, axis=0).T.astype(thin.dtype, order="C")
+    def rmatmat(self, block: np.ndarray) -> np.ndarray:
+        """Return `X.T @ block`, in the type of `block`."""
+        jobs = self.split_rows(block.shape[1], for_h=True)
+        parts = run_threads(lambda rows: block[rows].T @ self.take_rows(rows), jobs, self.n_threads)
+        return np.sum(parts, axis=0).T.astype(block.dtype, order="C")
 
-    def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:
-        """Improve W, and prepare for `improve_columns` unless it is improved `alone`.
+    def update_w(
+        self, w: MomentumFactor, h: np.ndarray, update: kernel.FactorUpdate, prepare_h: bool
+    ) -> float:
+        """Update W in place. With `prepare_h`, the same pass computes what `update_h` needs.
 
-        Return the sum of X * WH with the new W or, for "kl", of X * log(X / WH) with the old.
+        Return the loss's cross term: the sum of `X * WH` with the new W or, for the KL loss, of
+        `X * log(X / WH)` with the old.
         """
 
-        def work(rows: slice) -> tuple[float, Any]:
-            sums = None if alone else np.empty_like(h)
-            parts = w.ahead[rows], w.solved[rows], self.take(rows)
-            return kernel.dense_pass(update, *parts, h, sums), sums
+        def update_block(rows: slice) -> tuple[float, np.ndarray | None]:
+            h_products = np.empty_like(h) if prepare_h else None
+            cross_term = kernel.dense_pass(
+                update, w.extrapolated[rows], w.current[rows], self.take_rows(rows), h, h_products
+            )
+            return cross_term, h_products
 
-        results = run_threads(work, self._jobs(h.shape[1], alone), self.n_threads)
-        totals, self._sums = zip(*results, strict=True)
-        return sum(totals)
+        results = run_threads(update_block, self.split_rows(h.shape[1], prepare_h), self.n_threads)
+        self._h_products = [products for _, products in results if products is not None]
+        return sum(cross_term for cross_term, _ in results)
 
-    def improve_columns(self, h: Factor, w: np.ndarray, update: kernel.Update) -> None:
-        def work(rows: slice) -> None:
-            products = self._sums[0][rows]
-            for sums in self._sums[1:]:
-                products += sums[rows]
-            kernel.update_rows(update, h.ahead[rows], h.solved[rows], products)
+    def update_h(self, h: MomentumFactor, w: np.ndarray, update: kernel.FactorUpdate) -> None:
+        """Update H in place, from the products that the last `update_w` prepared."""
 
-        jobs = row_blocks(self.shape[1], w.shape[1] ** 2, JOB_PRODUCTS // 8)
-        run_threads(work, jobs, self.n_threads)
+        def update_block(rows: slice) -> None:
+            products = self._h_products[0][rows]
+            for share in self._h_products[1:]:
+                products += share[rows]
+            kernel.update_rows(update, h.extrapolated[rows], h.current[rows], products)
 
-    def _jobs(self, k: int, alone: bool = False) -> list[slice]:
-        # A job with sums as large as H takes many more rows than H has. One without may sweep long.
-        fewest, width = (0, max(self.shape[1], 50 * k)) if alone else (16 * k, self.shape[1])
-        return row_blocks(self.shape[0], 1, max(fewest, 256, min(JOB_PRODUCTS // k // width, 8192)))
+        jobs = row_blocks(self.shape[1], w.shape[1] ** 2, DENSE_JOB_SIZE // 8)
+        run_threads(update_block, jobs, self.n_threads)
+
+    def split_rows(self, k: int, for_h: bool) -> list[slice]:
+        """Return the jobs of a pass with `k` components.
+
+        A job `for_h` gives a result as large as H, so it takes many more rows than there are
+        components. Any other job may make many sweeps over each row, which count as columns.
+        """
+        min_rows = max(16 * k, 256) if for_h else 256
+        row_cost = self.shape[1] if for_h else max(self.shape[1], 50 * k)
+        n_rows = max(min_rows, min(DENSE_JOB_SIZE // k // row_cost, 8192))
+        return row_blocks(self.shape[0], 1, n_rows)
 
 
-class Sparse:
-    """It does what `Dense` does, with work that grows with the stored entries alone."""
+class SparseData:
+    """A CSR matrix with the methods of `DenseData`, whose work grows with the stored entries."""
 
     def __init__(self, matrix: SparseRows, n_threads: int) -> None:
-        self.matrix, self.n_threads = matrix, n_threads
-        self.shape, self.dtype = matrix.shape, matrix.values.dtype
-        self._transposed: SparseRows | None = None
+        self.matrix = matrix
+        self.n_threads = n_threads
+        self.shape = matrix.shape
+        self.dtype = matrix.values.dtype
 
-    @property
+    @cached_property
     def transposed(self) -> SparseRows:
-        self._transposed = self._transposed or self.matrix.transpose()
-        return self._transposed
+        return self.matrix.transpose()
 
-    def totals(self, power: int) -> Totals:
-        values = self.matrix.values
-        with np.errstate(all="ignore"):
-            sums = self.matrix._replace(values=values**power).row_sums()
-        return Totals(float(values.min(initial=0)), float(values.max(initial=0)), sums)
+    def as_float64(self) -> "SparseData":
+        return SparseData(_with_dtype(self.matrix, np.float64), self.n_threads)
 
-    def in_float64(self) -> "Sparse":
-        return Sparse(_converted(self.matrix, np.float64), self.n_threads)
-
-    def take(self, rows: slice | np.ndarray) -> Any:
+    def take_rows(self, rows: slice | np.ndarray) -> scipy.sparse.csr_array:
         return self.matrix.to_scipy()[rows]
 
-    def matmat(self, thin: np.ndarray) -> np.ndarray:
-        return _converted(self.matrix, thin.dtype).multiply(thin, self.n_threads)
+    def statistics(self, power: float) -> DataStatistics:
+        """Return the range of the values with zero, and each row's sum of `values ** power`."""
+        values = self.matrix.values
+        with np.errstate(all="ignore"):
+            row_totals = self.matrix._replace(values=values**power).row_sums()
+        return DataStatistics(
+            float(values.min(initial=0)), float(values.max(initial=0)), row_totals
+        )
 
-    def rmatmat(self, thin: np.ndarray) -> np.ndarray:
-        return _converted(self.transposed, thin.dtype).multiply(thin, self.n_threads)
+    def matmat(self, block: np.ndarray) -> np.ndarray:
+        """Return `X @ block`, in the type of `block`."""
+        return _with_dtype(self.matrix, block.dtype).multiply(block, self.n_threads)
 
-    def improve_rows(self, w: Factor, h: np.ndarray, update: kernel.Update, alone: bool) -> float:
-        return self._improve(self.matrix, w, h, update)
+    def rmatmat(self, block: np.ndarray) -> np.ndarray:
+        """Return `X.T @ block`, in the type of `block`."""
+        return _with_dtype(self.transposed, block.dtype).multiply(block, self.n_threads)
 
-    def improve_columns(self, h: Factor, w: np.ndarray, update: kernel.Update) -> None:
-        self._improve(self.transposed, h, w, update)
-
-    def _improve(
-        self, matrix: SparseRows, own: Factor, other: np.ndarray, update: kernel.Update
+    def update_w(
+        self, w: MomentumFactor, h: np.ndarray, update: kernel.FactorUpdate, prepare_h: bool
     ) -> float:
-        def work(rows: slice) -> float:
-            part = matrix.row_starts[rows.start : rows.stop + 1], matrix.columns, matrix.values
-            ahead, products, logs = own.ahead[rows], np.empty_like(own.ahead[rows]), None
-            if update.divergence:
-                logs = kernel.ratio_products(*part, ahead, other, products)
-            else:
-                sparse_kernel.multiply(*part, other, products)
-            agreement = kernel.update_rows(update, ahead, own.solved[rows], products)
-            return agreement if logs is None else logs
+        """Update W in place, and return the cross term. `update_h` makes a pass of its own."""
+        return self._update_factor(self.matrix, w, h, update)
+
+    def update_h(self, h: MomentumFactor, w: np.ndarray, update: kernel.FactorUpdate) -> None:
+        self._update_factor(self.transposed, h, w, update)
+
+    def _update_factor(
+        self,
+        matrix: SparseRows,
+        factor: MomentumFactor,
+        other: np.ndarray,
+        update: kernel.FactorUpdate,
+    ) -> float:
+        """Update `factor` in `matrix ~ factor @ other.T`, and return the loss's cross term."""
+        columns = matrix.columns
+        values = matrix.values
+
+        def update_block(rows: slice) -> float:
+            starts = matrix.row_starts[rows.start : rows.stop + 1]
+            extrapolated = factor.extrapolated[rows]
+            products = np.empty_like(extrapolated)
+            if update.is_kl:
+                cross_term = kernel.sparse_kl_products(
+                    starts, columns, values, extrapolated, other, products
+                )
+                kernel.update_rows(update, extrapolated, factor.current[rows], products)
+                return cross_term
+            sparse_kernel.multiply(starts, columns, values, other, products)
+            return kernel.update_rows(update, extrapolated, factor.current[rows], products)
 
         k = other.shape[1]
-        costs = matrix.row_starts + k * np.arange(len(matrix.row_starts))
-        jobs = balanced_ranges(costs, max(SPARSE_JOB_PRODUCTS // max(k, 16), 64 * k))
-        return sum(run_threads(work, jobs, self.n_threads))
+        # A row's sweeps cost about as much as `k` stored entries.
+        running_cost = matrix.row_starts + k * np.arange(len(matrix.row_starts))
+        jobs = balanced_ranges(running_cost, max(SPARSE_JOB_SIZE // max(k, 16), 64 * k))
+        return sum(run_threads(update_block, jobs, self.n_threads))
 
 
-def _converted(matrix: SparseRows, dtype: DTypeLike) -> SparseRows:
+NmfData: TypeAlias = DenseData | SparseData
+
+
+def _with_dtype(matrix: SparseRows, dtype: DTypeLike) -> SparseRows:
     return matrix._replace(values=matrix.values.astype(dtype, copy=False))

@@ -1,193 +1,229 @@
-"""Where an NMF starts, and when it starts again."""
+"""The factors that an NMF starts from, and the restarts of a fit that is stuck."""
 
-from collections.abc import Callable
+import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from fastvec.linalg.eigen import lanczos, top_eigenpairs
 from fastvec.linalg.operators import GramOperator, as_tall
-from fastvec.reduce.nmf.data import Dense, Factor, Sparse
-from fastvec.reduce.nmf.solver import Descent, Problem
+from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData
+from fastvec.reduce.nmf.solver import Factorization, NmfSolver, OnIteration
+
+logger = logging.getLogger("fastvec")
 
 INITS = [None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"]
-SVD_TOLERANCE = 1e-3  # a rougher SVD leads to other components, and on average to a higher loss
-MAX_DIRECT_SIDE, MAX_DIRECT_LENGTH = 100, 20_000  # of a matrix for which LAPACK beats Lanczos
-POWER_STEPS, OVERSAMPLING = 7, 10  # of the SVD in float64, as in scikit-learn
-FILL = 0.1  # share of the weakest component's mean that is added to the default start
-LEAST = 1e-3  # of a component's mean: multiplicative updates would never move a zero
+
+SVD_TOLERANCE = 1e-3  # A rougher SVD leads to other components, and on average to a higher loss.
+# LAPACK is faster than Lanczos for a matrix whose two sides are within these lengths.
+MAX_DIRECT_SHORT_SIDE = 100
+MAX_DIRECT_LONG_SIDE = 20_000
+# The SVD in float64 has the settings of scikit-learn's.
+POWER_ITERATIONS = 7
+OVERSAMPLING = 10
 # Singular values below these shares of the largest have lost their digits in each precision.
-LEAST_VALUE_FLOAT32, LEAST_VALUE_FLOAT64 = 3e-3, 1e-14
-# A fit is tried again if its loss is this many times the SVD's, and one direction holds this share.
-POOR_FIT, LEFT_OVER = 1.1, 0.25
+MIN_SINGULAR_SHARE_FLOAT32 = 3e-3
+MIN_SINGULAR_SHARE_FLOAT64 = 1e-14
+
+# These shares of the weakest component's mean are added to the default start. The first goes by the
+# size of each row. The second is for all, since multiplicative updates would never move a zero.
+ROW_FILL = 0.1
+UNIFORM_FILL = 1e-3
+
+# A fit is restarted if its loss is this many times the SVD's, and one direction holds this share.
+POOR_FIT_RATIO = 1.1
+MISSED_PATTERN_SHARE = 0.25
+RESIDUAL_POWER_ITERATIONS = 4  # find that direction
 N_RESTARTS = 5
 RESTART_NOISE = 20  # times the weakest component's mean
-RESIDUAL_STEPS = 4  # of the power method
-SAMPLE_SHARE = 8  # a sample has one row in this many
-FEWEST_ROWS = 2000  # in a sample
-FEWEST_ROWS_EACH = 100  # component
 
-Triplets = tuple[np.ndarray, np.ndarray, np.ndarray]  # left vectors, values, right vectors
+ROWS_PER_SAMPLED_ROW = 8
+MIN_SAMPLED_ROWS = 2000
+MIN_SAMPLED_ROWS_PER_COMPONENT = 100
 
 
-def start(problem: Problem, init: str, k: int, rng: np.random.Generator) -> tuple[Factor, Factor]:
+class SingularTriplets(NamedTuple):
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray  # has a column for each value, as `left` has
+
+
+def initial_factors(data: NmfData, init: str, k: int, rng: np.random.Generator) -> list[np.ndarray]:
     """Return W, and H transposed, by one of scikit-learn's methods."""
-    data = problem.data
     if init == "random":
-        size = np.sqrt(_mean(data) / k)
-        factors = [size * abs(rng.standard_normal((n, k))) for n in data.shape]
-    else:
-        factors = _singular_parts(*_svd(data, k))
+        size = np.sqrt(_mean_value(data) / k)
+        return [size * abs(rng.standard_normal((n, k))) for n in data.shape]
+    factors = _nndsvd(_truncated_svd(data, k))
     if init in ("nndsvda", "nndsvdar"):
-        mean = _mean(data)
-        for part in factors:
-            share = 1 if init == "nndsvda" else abs(rng.standard_normal(part.shape)) / 100
-            np.copyto(part, mean * share, where=part == 0)
-    return Factor.of(factors[0], data.dtype), Factor.of(factors[1], data.dtype)
+        mean = _mean_value(data)
+        for factor in factors:
+            share = 1 if init == "nndsvda" else abs(rng.standard_normal(factor.shape)) / 100
+            np.copyto(factor, mean * share, where=factor == 0)
+    return factors
 
 
-def descend_from_default(
-    problem: Problem, k: int, max_iter: int, tol: float, advance: Callable[[int], object]
-) -> Descent:
-    """Fit from a sample of the rows if there are many, and otherwise from NNDSVD.
+def fit_from_default_start(
+    solver: NmfSolver, k: int, max_iter: int, tol: float, on_iteration: OnIteration | None = None
+) -> Factorization:
+    """Fit from a fit to a sample of the rows if there are many, and otherwise from NNDSVD.
 
     Nothing here depends on the seed, because any change in the start can lead to other components.
     """
-    data, rng = problem.data, np.random.default_rng(0)
-    if sample := _sample(problem, k, rng):
-        found = descend_from_default(sample, k, max_iter, tol, lambda _: None).h.solved
-        h = Factor.of(found + LEAST * _weakest_mean(found), data.dtype)
-        return problem.descend(problem.place(h.solved, rough=True), h, max_iter, tol, advance)
-    left, values, right = _svd(data, min(k, *data.shape))
-    parts = [_filled(part, k, rng) for part in _singular_parts(left, values, right)]
-    w, h = (Factor.of(part, data.dtype) for part in parts)
-    best = problem.descend(w, h, max_iter, tol, advance)
-    if not _may_be_stuck(problem, best, values, tol):
+    data = solver.data
+    rng = np.random.default_rng(0)
+    if sample_solver := _solver_for_sample(solver, k, rng):
+        logger.info("NMF: starting from a fit to %d of the rows", sample_solver.data.shape[0])
+        sample_h = fit_from_default_start(sample_solver, k, max_iter, tol).h.current
+        h = MomentumFactor.from_array(sample_h + UNIFORM_FILL * _weakest_mean(sample_h), data.dtype)
+        return solver.fit(solver.solve_w(h.current, rough=True), h, max_iter, tol, on_iteration)
+    svd = _truncated_svd(data, min(k, *data.shape))
+    starts = [_fill_zeros(factor, k, rng) for factor in _nndsvd(svd)]
+    w, h = (MomentumFactor.from_array(start, data.dtype) for start in starts)
+    best = solver.fit(w, h, max_iter, tol, on_iteration)
+    if not _has_missed_a_pattern(solver, best, svd.values, tol):
         return best
+    logger.info("NMF: the fit has missed a strong pattern; trying %d more starts", N_RESTARTS)
     for _ in range(N_RESTARTS):
-        w, h = (
-            Factor.of(
-                part + RESTART_NOISE * _weakest_mean(part) * rng.random(part.shape), data.dtype
-            )
-            for part in parts
-        )
-        other = problem.descend(w, h, max_iter, tol, lambda _: None)
+        w, h = (MomentumFactor.from_array(_add_noise(start, rng), data.dtype) for start in starts)
+        other = solver.fit(w, h, max_iter, tol)
         if other.converged and other.loss < (1 - 10 * tol) * best.loss:
             best = other
     return best
 
 
-def _may_be_stuck(
-    problem: Problem, found: Descent, singular_values: np.ndarray, tol: float
+def _has_missed_a_pattern(
+    solver: NmfSolver, result: Factorization, singular_values: np.ndarray, tol: float
 ) -> bool:
-    """Say whether a least-squares fit has left out a strong pattern that the SVD has room for.
+    """Return whether a least-squares fit has left out a strong pattern that the SVD has room for.
 
-    One-hot columns often lead to such a local minimum.
+    The pattern is the residual's first singular pair. One-hot columns often lead to such a minimum.
     """
-    if problem.divergence or any(problem.w_penalty + problem.h_penalty) or not found.converged:
+    if solver.beta != 2 or solver.has_penalty or not result.converged:
         return False
-    if problem.is_drowned(found.loss):
-        problem = problem.in_float64
-    svd_loss = (problem.total - singular_values @ singular_values) / 2
-    if found.loss <= POOR_FIT * svd_loss or found.loss <= tol * problem.variation:
+    if solver.is_lost_in_rounding(result.loss):
+        solver = solver.in_float64
+    svd_loss = (solver.total - singular_values @ singular_values) / 2
+    if result.loss <= POOR_FIT_RATIO * svd_loss or result.loss <= tol * solver.variation:
         return False
-    data = problem.data
-    w, h = (part.solved.astype(data.dtype, copy=False) for part in (found.w, found.h))
+    data = solver.data
+    w = result.w.current.astype(data.dtype, copy=False)
+    h = result.h.current.astype(data.dtype, copy=False)
     right = np.random.default_rng(0).standard_normal((len(h), 1)).astype(data.dtype)
-    for _ in range(RESIDUAL_STEPS):
+    for _ in range(RESIDUAL_POWER_ITERATIONS):
         left = data.matmat(right) - w @ (h.T @ right)
         left /= scipy.linalg.norm(left.ravel()) or 1
         right = data.rmatmat(left) - h @ (w.T @ left)
-    return scipy.linalg.norm(right.ravel()) ** 2 / 2 > LEFT_OVER * found.loss
+    return scipy.linalg.norm(right.ravel()) ** 2 / 2 > MISSED_PATTERN_SHARE * result.loss
 
 
-def _filled(part: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Return `k` components without zeros, which are slow to leave.
+def _add_noise(factor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a copy of a starting factor, with enough noise to lead to another local minimum."""
+    return factor + RESTART_NOISE * _weakest_mean(factor) * rng.random(factor.shape)
+
+
+def _fill_zeros(factor: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Return a factor with `k` components and no zeros, which the solvers are slow to leave.
 
     What is added is small beside the weakest component, since an outlier can make another a
     million times as strong. Components past the data's rank get random values, to set them apart.
     """
-    part = np.pad(part, [(0, 0), (0, k - part.shape[1])])
-    means = part.mean(axis=0)
+    factor = np.pad(factor, [(0, 0), (0, k - factor.shape[1])])
+    means = factor.mean(axis=0)
     is_empty = means == 0
-    row_sizes = part @ (1 / np.where(is_empty, np.inf, means)) / max(1, (~is_empty).sum())
-    fill = (_weakest_mean(part) * (FILL * row_sizes + LEAST))[:, None]
-    part += fill
-    part[:, is_empty] += 2 * fill * rng.random((len(part), is_empty.sum()))
-    return part
+    row_sizes = factor @ (1 / np.where(is_empty, np.inf, means)) / max(1, (~is_empty).sum())
+    fill = (_weakest_mean(factor) * (ROW_FILL * row_sizes + UNIFORM_FILL))[:, None]
+    factor += fill
+    factor[:, is_empty] += 2 * fill * rng.random((len(factor), is_empty.sum()))
+    return factor
 
 
-def _weakest_mean(part: np.ndarray) -> float:
-    means = part.mean(axis=0)
+def _weakest_mean(factor: np.ndarray) -> float:
+    """Return the lowest mean of a factor's components that are not all zeros, or 0."""
+    means = factor.mean(axis=0)
     return float(means[means > 0].min()) if means.any() else 0.0
 
 
-def _svd(data: Dense | Sparse, k: int) -> Triplets:
+def _truncated_svd(data: NmfData, k: int) -> SingularTriplets:
     """Return the leading singular triplets, from the eigenvectors of the smaller Gram matrix."""
-    is_tall = data.shape[0] >= data.shape[1]
     tall = as_tall(data)
     gram = GramOperator(tall)
-    size = min(data.shape)
-    if size <= MAX_DIRECT_SIDE and max(data.shape) <= MAX_DIRECT_LENGTH:
-        squares, short = top_eigenpairs(gram.matmat(np.eye(size, dtype=np.float32)), k)
+    n_short = min(data.shape)
+    if n_short <= MAX_DIRECT_SHORT_SIDE and max(data.shape) <= MAX_DIRECT_LONG_SIDE:
+        eigenvalues, short = top_eigenpairs(gram.matmat(np.eye(n_short, dtype=np.float32)), k)
     else:
-        squares, short = lanczos(gram, k, np.float32, data.n_threads, SVD_TOLERANCE)
-    if not squares[-1] > LEAST_VALUE_FLOAT32**2 * squares[0]:
-        return _svd_in_float64(data, k)
-    values = np.sqrt(squares)
+        eigenvalues, short = lanczos(gram, k, np.float32, data.n_threads, SVD_TOLERANCE)
+    if not eigenvalues[-1] > MIN_SINGULAR_SHARE_FLOAT32**2 * eigenvalues[0]:
+        return _truncated_svd_in_float64(data, k)
+    values = np.sqrt(eigenvalues)
     long = tall.matmat(np.ascontiguousarray(short / values, np.float32))
-    return (long, values, short) if is_tall else (short, values, long)
+    if data.shape[0] >= data.shape[1]:
+        return SingularTriplets(long, values, short)
+    return SingularTriplets(short, values, long)
 
 
-def _svd_in_float64(data: Dense | Sparse, k: int) -> Triplets:
-    """Subspace iteration forms no squares, so it keeps values that are far below the largest."""
-    data, rng = data.in_float64(), np.random.default_rng(0)
-    right = rng.standard_normal((data.shape[1], min(k + OVERSAMPLING, *data.shape)))
-    for _ in range(POWER_STEPS + 1):
+def _truncated_svd_in_float64(data: NmfData, k: int) -> SingularTriplets:
+    """Return the leading singular triplets by subspace iteration.
+
+    That forms no Gram matrix, and so keeps singular values that are far below the largest.
+    """
+    data = data.as_float64()
+    n_vectors = min(k + OVERSAMPLING, *data.shape)
+    right = np.random.default_rng(0).standard_normal((data.shape[1], n_vectors))
+    for _ in range(POWER_ITERATIONS + 1):
         left = scipy.linalg.qr(data.matmat(np.ascontiguousarray(right)), mode="economic")[0]
         product = data.rmatmat(np.ascontiguousarray(left))
         right, values, rotation = scipy.linalg.svd(product, full_matrices=False)
-    values[values < LEAST_VALUE_FLOAT64 * values[0]] = 0
-    return left @ rotation[:k].T, values[:k], right[:, :k]
+    values[values < MIN_SINGULAR_SHARE_FLOAT64 * values[0]] = 0
+    return SingularTriplets(left @ rotation[:k].T, values[:k], right[:, :k])
 
 
-def _singular_parts(left: np.ndarray, values: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
-    """NNDSVD (Boutsidis and Gallopoulos 2008): the larger one-signed part of each singular pair."""
-    ups, downs = (
-        np.array([np.linalg.norm((sign * side).clip(0), axis=0) for side in (left, right)])
+def _nndsvd(svd: SingularTriplets) -> list[np.ndarray]:
+    """Return W, and H transposed, by NNDSVD (Boutsidis and Gallopoulos 2008).
+
+    Each pair of singular vectors gives its positive parts or its negative parts, whichever have the
+    larger product of lengths. Both are then scaled to one length.
+    """
+    sides = svd.left, svd.right
+    positive_lengths, negative_lengths = (
+        np.array([np.linalg.norm((sign * side).clip(0), axis=0) for side in sides])
         for sign in (1, -1)
     )
-    rising = ups.prod(axis=0) >= downs.prod(axis=0)
-    lengths = np.where(rising, ups, downs)
-    sizes = np.where(rising, 1, -1) * np.sqrt(values * lengths.prod(axis=0))
-    scales = (sizes / (lengths + (lengths == 0))).astype(left.dtype)
-    return [(side * scale).clip(0) for side, scale in zip((left, right), scales, strict=True)]
+    use_positive = positive_lengths.prod(axis=0) >= negative_lengths.prod(axis=0)
+    lengths = np.where(use_positive, positive_lengths, negative_lengths)
+    signed_sizes = np.where(use_positive, 1, -1) * np.sqrt(svd.values * lengths.prod(axis=0))
+    scales = (signed_sizes / (lengths + (lengths == 0))).astype(svd.left.dtype)
+    return [(side * scale).clip(0) for side, scale in zip(sides, scales, strict=True)]
 
 
-def _sample(problem: Problem, k: int, rng: np.random.Generator) -> Problem | None:
-    """Return some rows of a tall dense matrix with about the same best H, if it has enough.
+def _solver_for_sample(solver: NmfSolver, k: int, rng: np.random.Generator) -> NmfSolver | None:
+    """Return a solver for some rows of a tall dense matrix that have about the same best H.
 
-    A row's loss grows in step with its sum in `row_sums`. Half of the sample is drawn in proportion
-    to that, so that large rows are never missed, and half evenly, so that they never crowd out the
-    others. Each row is scaled to stand for those left out. Penalties do not scale that way.
+    A row's loss grows in step with its entry in `row_totals`. Half of the sample is drawn in
+    proportion to that, so that large rows are never missed, and half evenly, so that they never
+    crowd out the others. Each row is scaled to stand for those left out. Return None if there are
+    too few rows, or if penalties or a beta below 1 do not allow for such scaling.
     """
-    data = problem.data
-    n = data.shape[0] // SAMPLE_SHARE
-    enough = n >= max(FEWEST_ROWS, FEWEST_ROWS_EACH * k) and problem.total > 0
-    if not (enough and isinstance(data, Dense)) or any(problem.w_penalty + problem.h_penalty):
+    data = solver.data
+    n_rows = data.shape[0]
+    n_sampled = n_rows // ROWS_PER_SAMPLED_ROW
+    has_enough = n_sampled >= max(MIN_SAMPLED_ROWS, MIN_SAMPLED_ROWS_PER_COMPONENT * k)
+    is_scalable = solver.total > 0 and solver.beta >= 1 and not solver.has_penalty
+    if not (has_enough and is_scalable and isinstance(data, DenseData)):
         return None
-    chances = np.minimum(n * (problem.row_sums / problem.total + 1 / data.shape[0]) / 2, 1)
-    order = rng.permutation(len(chances))
-    edges = chances[order].cumsum()
-    # Points a unit apart hit each row with its chance; a shuffle hides any period in the data.
+    probabilities = np.minimum(n_sampled * (solver.row_totals / solver.total + 1 / n_rows) / 2, 1)
+    # This is systematic sampling: points a unit apart hit each row with its probability. The
+    # shuffle hides any period in the data.
+    order = rng.permutation(n_rows)
+    edges = probabilities[order].cumsum()
     rows = np.sort(order[np.searchsorted(edges, np.arange(int(edges[-1])) + 0.5)])
-    weights = 1 / (SAMPLE_SHARE * chances[rows])
-    matrix = data.take(rows)
-    matrix *= (weights if problem.divergence else np.sqrt(weights)).astype(data.dtype)[:, None]
-    row_sums = problem.row_sums[rows] * weights
-    return replace(problem, data=Dense(matrix, data.n_threads), row_sums=row_sums)
+    weights = 1 / (ROWS_PER_SAMPLED_ROW * probabilities[rows])
+    matrix = data.take_rows(rows)
+    matrix *= (weights ** (1 / solver.beta)).astype(data.dtype)[:, None]
+    sample = DenseData(matrix, data.n_threads)
+    return replace(solver, data=sample, row_totals=solver.row_totals[rows] * weights)
 
 
-def _mean(data: Dense | Sparse) -> float:
-    return data.totals(1).row_sums.sum() / data.shape[0] / data.shape[1]
+def _mean_value(data: NmfData) -> float:
+    return data.statistics(1).row_totals.sum() / data.shape[0] / data.shape[1]

@@ -1,20 +1,26 @@
 """Non-negative matrix factorisation."""
 
+from __future__ import annotations
+
+import itertools
+import logging
 import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.inputs import check_finite, check_rows, check_scores
+from fastvec.base.inputs import Rows, check_finite, check_rows, check_scores
 from fastvec.base.sklearn_adapter import SklearnTransformer
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import Seed, make_generator
@@ -22,39 +28,99 @@ from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.matmul import project
 from fastvec.linalg.sparse import SparseRows
-from fastvec.reduce.nmf.data import Dense, Factor, Sparse
-from fastvec.reduce.nmf.initialization import INITS, descend_from_default, start
-from fastvec.reduce.nmf.solver import NO_PENALTY, Penalty, Problem
+from fastvec.reduce.nmf.beta_divergence import BetaSolver, needs_float64
+from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData, SparseData
+from fastvec.reduce.nmf.docstrings import NMF_ENTRIES
+from fastvec.reduce.nmf.frobenius import FrobeniusSolver
+from fastvec.reduce.nmf.initialization import INITS, fit_from_default_start, initial_factors
+from fastvec.reduce.nmf.kullback_leibler import KlSolver
+from fastvec.reduce.nmf.scaling import MAX_USUAL_EXPONENT, NmfUnits, choose_root, unscale_factor
+from fastvec.reduce.nmf.solver import Factorization, NmfSolver
 
-POWERS = {"frobenius": 2, "kullback-leibler": 1, 2: 2, 1: 1}  # how each loss grows with the data
-USUAL_SIZES = 2.0**-24, 2.0**24  # other data is scaled, so that float32 can hold its squares
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+logger = logging.getLogger("fastvec")
+
+NAMED_BETAS = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 INPUT_DTYPES = np.float64, np.float32
+MAX_SQUARABLE = 1e154  # has a square that fits in float64
 
 
+@fill_docstring(NMF_ENTRIES)
 class NMF(SklearnTransformer):
     """Finds non-negative W and H with `X ~ W @ H`. `transform` gives W, and H is `components_`.
 
-    A `random_state` gives the same result on any number of threads.
+    It takes all options of scikit-learn's class. A `random_state` gives the same result on any
+    number of threads.
 
-    Parameters:
-        n_components: any number. None and "auto" mean one for each feature, or for each row of a
-            custom H.
-        init: "nndsvd", "nndsvda", "nndsvdar", "random", or "custom" for the `W` and `H` given to
-            `fit`. None is NNDSVD with small values for its zeros; for many dense rows, it is a fit
-            to a sample of them. None gives the same result for every `random_state`.
-        solver: "cd" (coordinate descent), "pg" (projected gradient) or "mu" (multiplicative).
-            "auto" is "cd", or "mu" for the KL loss, which has no other.
-        beta_loss: "frobenius" or "kullback-leibler".
-        tol: stop when ten iterations (KL: four) lower the loss by less than this share of it,
-            or of the part of the squared error that the fit has removed, if that is less.
-        alpha_W, alpha_H, l1_ratio: penalties, in scikit-learn's units.
-        verbose: show a progress bar.
-        shuffle: visit the coordinates in a new order each time.
+    Parameters
+    ----------
+    n_components : int, "auto" or None, default "auto"
+        The number of components. None and "auto" mean one for each feature, or for each row of a
+        custom H.
+    init : str or None, default None
+        The start: "nndsvd", "nndsvda", "nndsvdar", "random", or "custom" for the `W` and `H` given
+        to `fit`. None is NNDSVD with small values for its zeros or, for many dense rows, a fit to a
+        sample of them. None gives the same result for every `random_state`.
+    solver : "auto", "cd", "pg" or "mu", default "auto"
+        Coordinate descent, projected gradient or multiplicative updates. Every loss but the
+        Frobenius has only "mu". "auto" is "cd" where that exists.
+    beta_loss : float or str, default "frobenius"
+        The beta-divergence to minimise: any number, "frobenius" (2), "kullback-leibler" (1) or
+        "itakura-saito" (0). With 0 or less, the data must hold no zeros. Only 1 and 2 can skip the
+        zeros of a sparse matrix; any other takes as long as for dense data.
+    tol : float, default 1e-4
+        Stop when ten iterations, or four for other losses than the Frobenius, lower the loss by
+        less than this share of it. For the Frobenius loss, it is a share of what the fit has
+        removed, if that is less.
+    max_iter : int, default 200
+        The most iterations. Reaching it gives a `ConvergenceWarning`.
+    {random_state}
+    alpha_W : float, default 0
+        The strength of the penalty on W. It is multiplied by the number of features.
+    alpha_H : float or "same", default "same"
+        The strength of the penalty on H. It is multiplied by the number of rows.
+    l1_ratio : float, default 0
+        The share of each penalty that is on the sum of the values. The rest is on half the sum of
+        their squares.
+    verbose : int, default 0
+        If not 0, show a progress bar.
+    shuffle : bool, default False
+        Whether coordinate descent visits the components in a new order each time.
+    {n_jobs}
 
-    Attributes:
-        components_: H, with a row for each component.
-        reconstruction_err_: the square root of twice the loss, without the penalties.
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        H, with a row for each component.
+    n_components_ : int
+        The number of components.
+    reconstruction_err_ : float
+        The square root of twice the loss, without the penalties.
+    n_iter_ : int
+        The number of iterations of the run that gave the result.
+    {n_features_in_}
+    {feature_names_in_}
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> counts = [[4, 2, 0, 0], [2, 1, 0, 0], [0, 0, 1, 3]]
+    >>> model = fv.NMF(2)
+    >>> weights = model.fit_transform(counts)
+    >>> model.inverse_transform(weights).round(2)
+    array([[4., 2., 0., 0.],
+           [2., 1., 0., 0.],
+           [0., 0., 1., 3.]])
+    >>> model.top_words(["cat", "dog", "law", "tax"], k=2)
+    [['cat', 'dog'], ['tax', 'law']]
     """
+
+    components_: np.ndarray
+    n_components_: int
+    reconstruction_err_: float
+    n_iter_: int
 
     _stored: ClassVar[dict[str, schema.Rule]] = {
         "components_": schema.floats("k", "d"),
@@ -95,42 +161,101 @@ class NMF(SklearnTransformer):
         self.shuffle = shuffle
         self.n_jobs = n_jobs
 
+    @fill_docstring(NMF_ENTRIES)
     def fit(
-        self, X: Any, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
-    ) -> "NMF":
+        self, X: Rows, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
+    ) -> Self:
+        """Factorise a matrix, and keep its H as `components_`.
+
+        Parameters
+        ----------
+        {data}
+        {ignored_y}
+        {custom_start}
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
         self._fit(X, W, H)
         return self
 
+    @fill_docstring(NMF_ENTRIES)
     def fit_transform(
-        self, X: Any, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
+        self, X: Rows, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
     ) -> np.ndarray:
+        """Factorise a matrix, keep its H as `components_`, and return its W.
+
+        Parameters
+        ----------
+        {data}
+        {ignored_y}
+        {custom_start}
+
+        Returns
+        -------
+        {weights}
+        """
         return self._fit(X, W, H)
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Return the W that fits these rows best with `components_`, for each row on its own."""
+    @fill_docstring(NMF_ENTRIES)
+    def transform(self, X: Rows) -> np.ndarray:
+        """Return the W that fits these rows best with `components_`, for each row on its own.
+
+        Parameters
+        ----------
+        {data}
+
+        Returns
+        -------
+        {weights}
+        """
         self._check_fitted()
         self._check_options()
         X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES, order="C", finite=False)
         with blas_threads(1):
-            problem, root = self._problem(X)
-            h_root = _root_scale(min(abs(float(self.components_.max())), 1e154) ** 2)
+            solver, units = self._make_solver(X)
+            h_unit = choose_root(min(abs(float(self.components_.max())), MAX_SQUARABLE) ** 2)
             if self.alpha_W:  # Scaling up an H that a penalty has crushed would overflow W's.
-                h_root = max(h_root, root * USUAL_SIZES[0])
-            h = Factor.of(self.components_.T / h_root, X.dtype).solved
-            unit = root**2 / h_root
-            problem = replace(problem, w_penalty=self._penalty(self.alpha_W, len(h), root, unit))
-            return _restored(problem.place(h).solved, unit)
+                h_unit = max(h_unit, units.root * 2.0**-MAX_USUAL_EXPONENT)
+            h = MomentumFactor.from_array(self.components_.T / h_unit, solver.data.dtype).current
+            w_unit = units.root**2 / h_unit
+            penalty = units.scale_penalty(self.alpha_W, self.l1_ratio, X.shape[1], w_unit)
+            w = replace(solver, w_penalty=penalty).solve_w(h)
+            return unscale_factor(w.current, w_unit, X.dtype)
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """Return `X @ components_`: the data that these rows of W stand for."""
+    def inverse_transform(self, X: Rows) -> np.ndarray:
+        """Return the data that rows of W stand for.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_components)
+            The weight of each component in each row.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            `X @ components_`.
+        """
         n_threads = count_threads(self.n_jobs)
         return project(check_scores(self, X, sparse=True), self.components_, n_threads)
 
     def top_words(self, words: Any = None, k: int = 10) -> list[list[Any]]:
-        """Return the `k` heaviest words of each topic, heaviest first, and none without weight.
+        """Return the heaviest words of each topic.
 
-        `words` names the columns: it is a fitted vectorizer or a sequence, and by default the
-        columns of the fitted `DataFrame`.
+        Parameters
+        ----------
+        words : fitted vectorizer, sequence, dict or None, default None
+            The word of each column, or a dictionary from words to columns. None takes the column
+            names of the table that was fitted.
+        k : int, default 10
+            The most words of each topic.
+
+        Returns
+        -------
+        list of lists
+            For each component, its words with the heaviest first, and none without weight.
         """
         self._check_fitted()
         check_integer("k", k, 0)
@@ -148,72 +273,128 @@ class NMF(SklearnTransformer):
             for topic in self.components_
         ]
 
-    def _fit(self, X: Any, W: Any, H: Any) -> np.ndarray:
+    def _fit(self, X: Rows, W: ArrayLike | None, H: ArrayLike | None) -> np.ndarray:
+        """Set the fitted attributes, and return W."""
         with self._fitting(), blas_threads(1):
             X = check_rows(self, X, reset=True, dtypes=INPUT_DTYPES, order="C", finite=False)
-            (n, d), (k, given) = X.shape, self._check_start(X.shape, W, H)
-            check_fits_memory(
-                4 * k * ((n + d) * X.dtype.itemsize + 8 * k), "NMF", "lower n_components"
-            )
+            n_rows, n_columns = X.shape
+            k, custom_start = self._check_start(X.shape, W, H)
+            n_bytes = 4 * k * ((n_rows + n_columns) * X.dtype.itemsize + 8 * k)
+            check_fits_memory(n_bytes, "NMF", "lower n_components")
             rng = make_generator(self.random_state)
-            problem, root = self._problem(X)
+            solver, units = self._make_solver(X, rng if self.shuffle else None)
             alpha_H = self.alpha_W if self.alpha_H == "same" else float(self.alpha_H)
-            problem = replace(
-                problem,
-                w_penalty=self._penalty(self.alpha_W, d, root, root),
-                h_penalty=self._penalty(alpha_H, n, root, root),
-                shuffler=rng if self.shuffle else None,
+            solver = replace(
+                solver,
+                w_penalty=units.scale_penalty(self.alpha_W, self.l1_ratio, n_columns, units.root),
+                h_penalty=units.scale_penalty(alpha_H, self.l1_ratio, n_rows, units.root),
             )
-            with progress_bar(bool(self.verbose), "NMF", self.max_iter, "iterations") as bar:
-                if self.init is None:
-                    found = descend_from_default(problem, k, self.max_iter, self.tol, bar.update)
-                else:
-                    custom = [Factor.of(part / root, X.dtype) for part in given]
-                    w, h = custom or start(problem, self.init, k, rng)
-                    found = problem.descend(w, h, self.max_iter, self.tol, bar.update)
-                w, h, _, self.n_iter_, converged = found
-                loss = problem.finish(w, h.solved)
-            self.components_, self.n_components_ = _restored(h.solved.T, root), k
-            self.reconstruction_err_ = math.sqrt(2 * loss) * root ** POWERS[self.beta_loss]
-            result = _restored(w.solved, root)
-        if self.tol and not converged:
+            result = self._run_solver(solver, units, k, custom_start, rng)
+            loss = solver.finish(result.w, result.h.current)
+            self.components_ = unscale_factor(result.h.current.T, units.root, X.dtype)
+            self.n_components_ = k
+            self.n_iter_ = result.n_iter
+            self.reconstruction_err_ = math.sqrt(2 * loss) * units.error_unit
+            if not math.isfinite(self.reconstruction_err_):
+                raise ValueError(f"beta_loss={self.beta_loss} overflows float64; scale the data")
+            weights = unscale_factor(result.w.current, units.root, X.dtype)
+        logger.info("NMF: error %.6g after %d iterations", self.reconstruction_err_, self.n_iter_)
+        if self.tol and not result.converged:
             message = f"NMF was still improving after max_iter={self.max_iter}; raise that, or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return result
+        return weights
 
-    def _problem(self, X: Any) -> tuple[Problem, float]:
-        """Check the values, and pose the problem for `X / root**2`; return it and `root`."""
-        n_threads, power = count_threads(self.n_jobs), POWERS[self.beta_loss]
-        data: Dense | Sparse = (
-            Sparse(SparseRows.from_scipy(X, X.dtype), n_threads)
-            if scipy.sparse.issparse(X)
-            else Dense(X, n_threads)
+    def _run_solver(
+        self,
+        solver: NmfSolver,
+        units: NmfUnits,
+        k: int,
+        custom_start: list[np.ndarray],
+        rng: np.random.Generator,
+    ) -> Factorization:
+        """Fit from the start that `init` names, and report each iteration."""
+        data = solver.data
+        logger.info(
+            "NMF: %d x %d %s values, %d components, beta %g, solver %s, init %s, %d threads",
+            *(*data.shape, data.dtype, k, solver.beta, self._method, self.init, data.n_threads),
         )
-        lowest, highest, row_sums = data.totals(power)
-        if not 0 <= lowest <= highest < math.inf:
-            check_finite(self, X)  # NaN, in its usual words
-            raise ValueError(f"Negative values in data passed to NMF, down to {lowest:g}")
-        if (root := _root_scale(highest)) != 1:
-            shrink = X.dtype.type(1 / root)
-            return self._problem(X * shrink * shrink)[0], root
-        method = "kl" if power == 1 else "cd" if self.solver == "auto" else self.solver
-        return Problem(data, method, row_sums), 1.0
+        iterations = itertools.count(1)
+        with progress_bar(bool(self.verbose), "NMF", self.max_iter, "iterations") as bar:
 
-    def _penalty(self, alpha: float, length: int, root: float, unit: float) -> Penalty:
-        """Return the penalty on a factor over `unit`, when the data is over `root**2`."""
-        if not alpha:
-            return NO_PENALTY
-        shrink = root ** POWERS[self.beta_loss]
-        l1 = length * alpha / shrink * unit / shrink
-        return Penalty(l1 * self.l1_ratio, l1 * unit * (1 - self.l1_ratio))
+            def on_iteration(loss: float) -> None:
+                bar.update(1)
+                loss = float(loss) * units.error_unit * units.error_unit
+                logger.info("NMF: iteration %d, loss %.6g", next(iterations), loss)
+
+            if self.init is None:
+                return fit_from_default_start(solver, k, self.max_iter, self.tol, on_iteration)
+            if self.init == "custom":
+                starts = [factor / units.root for factor in custom_start]
+            else:
+                starts = initial_factors(data, self.init, k, rng)
+            w, h = (MomentumFactor.from_array(start, data.dtype) for start in starts)
+            return solver.fit(w, h, self.max_iter, self.tol, on_iteration)
+
+    @property
+    def _beta(self) -> float:
+        is_named = isinstance(self.beta_loss, str)
+        return NAMED_BETAS[str(self.beta_loss)] if is_named else float(self.beta_loss)
+
+    @property
+    def _method(self) -> str:
+        """The `solver` option, with "auto" resolved."""
+        if self.solver != "auto":
+            return self.solver
+        return "cd" if self._beta == 2 else "mu"
+
+    def _make_solver(
+        self, X: Rows, shuffle_rng: np.random.Generator | None = None
+    ) -> tuple[NmfSolver, NmfUnits]:
+        """Check the values of `X`, and return a solver without penalties, and its units."""
+        beta = self._beta
+        n_threads = count_threads(self.n_jobs)
+        if beta <= 0 and scipy.sparse.issparse(X) and X.nnz >= X.shape[0] * X.shape[1]:
+            X = X.toarray()  # Only a matrix that stores every entry can be free of zeros.
+        data = _as_nmf_data(X, n_threads)
+        lowest, highest, row_totals = data.statistics(beta)
+        if not 0 <= lowest <= highest < math.inf:
+            check_finite(self, X)  # This refuses NaN and infinity in the usual words.
+            raise ValueError(f"Negative values in data passed to NMF, down to {lowest:g}")
+        if beta <= 0 and lowest == 0:
+            raise ValueError(
+                f"X holds zeros, for which beta_loss={self.beta_loss!r} is infinite; add a small "
+                "positive value to X, or use a beta_loss above 0"
+            )
+        units = NmfUnits(choose_root(highest, beta), beta)
+        if beta not in (1, 2) and needs_float64(beta, lowest, highest):
+            X = X.astype(np.float64, copy=False)
+        if units.root != 1:
+            shrink = X.dtype.type(1 / units.root)
+            X = X * shrink * shrink
+        if units.root != 1 or X.dtype != data.dtype:
+            data = _as_nmf_data(X, n_threads)
+            row_totals = data.statistics(beta).row_totals
+        if not np.isfinite(row_totals.sum()):
+            raise ValueError(f"the values of X span too wide a range for beta_loss={beta:g}")
+        if beta == 1:
+            return KlSolver(data=data, row_totals=row_totals), units
+        if beta != 2:
+            return BetaSolver(data=data, row_totals=row_totals, beta=beta), units
+        solver = FrobeniusSolver(
+            data=data, row_totals=row_totals, method=self._method, shuffle_rng=shuffle_rng
+        )
+        return solver, units
 
     def _check_options(self) -> None:
         if self.n_components not in (None, "auto"):
             check_integer("n_components", self.n_components, 1)
         check_choice("init", self.init, INITS)
         check_choice("solver", self.solver, ["auto", "cd", "pg", "mu"])
-        check_choice("beta_loss", self.beta_loss, POWERS)
-        if POWERS[self.beta_loss] == 1 and self.solver not in ("auto", "mu"):
+        if isinstance(self.beta_loss, str):
+            check_choice("beta_loss", self.beta_loss, NAMED_BETAS)
+        else:
+            check_number("beta_loss", self.beta_loss)
+        if self._beta != 2 and self._method != "mu":
             raise ValueError(f"solver={self.solver!r} has only the Frobenius loss; use 'mu'")
         check_number("tol", self.tol, low=0)
         check_integer("max_iter", self.max_iter, 1)
@@ -223,12 +404,15 @@ class NMF(SklearnTransformer):
         check_number("l1_ratio", self.l1_ratio, low=0, high=1)
         check_choice("shuffle", self.shuffle, [False, True])
 
-    def _check_start(self, shape: tuple[int, int], W: Any, H: Any) -> tuple[int, list[np.ndarray]]:
-        """Return the number of components and, if they are custom, W and H transposed."""
+    def _check_start(
+        self, shape: tuple[int, int], W: ArrayLike | None, H: ArrayLike | None
+    ) -> tuple[int, list[np.ndarray]]:
+        """Return the number of components and, for a custom start, its W and its H transposed."""
         k = None if self.n_components in (None, "auto") else int(self.n_components)
-        if (W is None, H is None) != (self.init != "custom",) * 2:
+        is_custom = self.init == "custom"
+        if (W is not None) != is_custom or (H is not None) != is_custom:
             raise ValueError("pass both W and H with init='custom', and neither without it")
-        if self.init != "custom":
+        if not is_custom:
             k = k or shape[1]
             if k > min(shape) and self.init not in (None, "random"):
                 raise ValueError(
@@ -236,36 +420,29 @@ class NMF(SklearnTransformer):
                     f"and n_components is {k}; use init=None"
                 )
             return k, []
-        W, H = (check_array(m, dtype=float, input_name=name) for m, name in [(W, "W"), (H, "H")])
-        k = k or len(H)
-        for name, part, wanted in ("W", W, (shape[0], k)), ("H", H, (k, shape[1])):
-            if part.shape != wanted:
-                raise ValueError(f"{name} must have shape {wanted}; got {part.shape}")
-            if part.min() < 0 or not part.any():
+        w = check_array(W, dtype=float, input_name="W")
+        h = check_array(H, dtype=float, input_name="H")
+        k = k or len(h)
+        for name, factor, wanted in ("W", w, (shape[0], k)), ("H", h, (k, shape[1])):
+            if factor.shape != wanted:
+                raise ValueError(f"{name} must have shape {wanted}; got {factor.shape}")
+            if factor.min() < 0 or not factor.any():
                 raise ValueError(f"{name} must have no negative values, and not be all zeros")
-        return k, [W, H.T]
+        return k, [w, h.T]
 
     def _check_stored(self) -> None:
         super()._check_stored()
         if not self.components_.size or self.components_.min() < 0:
             raise ValueError("its components_ are empty or negative")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
+        tags.input_tags.sparse = True
         return tags
 
 
-def _root_scale(highest: float) -> float:
-    """Return a power of two whose square is near an unusual size, or else 1."""
-    if highest == 0 or USUAL_SIZES[0] <= highest <= USUAL_SIZES[1]:
-        return 1.0
-    return 2.0 ** (math.frexp(highest)[1] // 2)
-
-
-def _restored(factor: np.ndarray, unit: float) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        factor = np.multiply(factor, unit, order="C")
-    if not np.isfinite(factor.max()):
-        raise ValueError(f"NMF overflowed {factor.dtype}; scale the data, the start or the penalty")
-    return factor
+def _as_nmf_data(X: Rows, n_threads: int) -> NmfData:
+    if scipy.sparse.issparse(X):
+        return SparseData(SparseRows.from_scipy(X, X.dtype), n_threads)
+    return DenseData(X, n_threads)

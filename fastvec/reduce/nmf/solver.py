@@ -1,252 +1,232 @@
-"""Alternating updates of W and H, with Nesterov's momentum from one iteration to the next."""
+"""What the solvers of all losses share: the loop over iterations, and when it ends.
 
+An iteration updates W and then H. Both carry Nesterov's momentum from one iteration to the next.
+"""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
-from fastvec._native.nmf.nmf import Update, summarize
+from fastvec._native.nmf.nmf import summarize_factor
 from fastvec.core.memory import row_blocks
 from fastvec.linalg.matmul import result_dtype
 from fastvec.linalg.sparse import SparseRows
-from fastvec.reduce.nmf import precise
-from fastvec.reduce.nmf.data import Dense, Factor, Sparse
+from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData, SparseData
+from fastvec.reduce.nmf.losses import beta_divergence, dense_entrywise_loss, typical_variation
 
-SETTLED = 0.01  # a relative change in a row that makes another sweep not worth while
-FLOOR = 1e-6  # of a row's largest value, for the multiplicative updates
-# The most sweeps over a factor for each pass over the data, and their tolerance.
-SWEEPS = {"cd": (5, SETTLED), "pg": (12, SETTLED), "mu": (8, FLOOR), "kl": (1, FLOOR)}
-PATIENCE, KL_PATIENCE = 10, 4  # iterations over which `tol` is judged
+logger = logging.getLogger("fastvec")
 
-# The quick formula for the loss subtracts totals. It needs the loss to be this many of their
-# rounding errors, to see a fall of a ten-thousandth.
-LEAST_ROUNDINGS = 1e4
-CLOSE_FIT = 1e-3  # share of the data's total left unfitted, below which first-order steps crawl
-HEAVY_COLUMN = 1e3  # times the data's typical variation
-# What a run may lose through momentum and `FLOOR`, as shares of its first loss and of the total.
-ALLOWED_RISE, ALLOWED_FLOOR = 0.05, 1e-4
+# Multiplicative updates keep each value above this share of the largest in its row.
+MIN_VALUE_SHARE = 1e-6
+# A loss from totals must be this many of their rounding errors, to show a fall of a ten-thousandth.
+MIN_LOSS_IN_ROUNDING_ERRORS = 1e4
+# If less than this share of the data's total is left unfitted, first-order steps crawl.
+CLOSE_FIT = 1e-3
+HEAVY_COLUMN = 1e3  # A heavy column's total is this many times the data's typical variation.
+# Momentum may raise a loss by a share of the first, and `MIN_VALUE_SHARE` by one of the total.
+ALLOWED_RISE = 0.05
+ALLOWED_SHARE_OF_TOTAL = 1e-4
 
-# For W alone, with H held.
-MOST_SWEEPS = 2000
-EXACT = {4: 2e-6, 8: 1e-11}  # in place of SETTLED, by the size of a float
-KL_STEPS = 60
+OnIteration = Callable[[float], object]  # gets each iteration's loss
 
 
-class Penalty(NamedTuple):
+class ElasticNetPenalty(NamedTuple):
+    """The penalty `l1 * sum(factor) + l2 * sum(factor ** 2) / 2`."""
+
     l1: float
     l2: float
 
-    def of(self, factor: np.ndarray) -> float:
+    def evaluate(self, factor: np.ndarray) -> float:
         if not any(self):
             return 0.0
-        squares = np.einsum("ij,ij", factor, factor, dtype=np.float64)
-        return self.l1 * summarize(factor, True).sum() + self.l2 * squares / 2
+        sum_of_squares = np.einsum("ij,ij", factor, factor, dtype=np.float64)
+        return self.l1 * summarize_factor(factor, for_kl=True).sum() + self.l2 * sum_of_squares / 2
 
 
-NO_PENALTY = Penalty(0.0, 0.0)
+NO_PENALTY = ElasticNetPenalty(0.0, 0.0)
 
 
-class Descent(NamedTuple):
+class Factorization(NamedTuple):
     """The factors that a run ended with, and its last loss with the penalties."""
 
-    w: Factor
-    h: Factor
+    w: MomentumFactor
+    h: MomentumFactor
     loss: float
     n_iter: int
     converged: bool
 
 
-@dataclass(frozen=True)
-class Problem:
-    """The loss is half the squared error or, for the method "kl", the KL divergence."""
+def momentum_after(n_improvements: int) -> float:
+    """Return the momentum after this many iterations in a row have lowered the loss."""
+    return n_improvements / (n_improvements + 2)
 
-    data: Dense | Sparse
-    method: str
-    row_sums: np.ndarray  # of the data's squares, or for "kl" of its values
-    w_penalty: Penalty = NO_PENALTY
-    h_penalty: Penalty = NO_PENALTY
-    shuffler: np.random.Generator | None = None
+
+@dataclass(frozen=True, kw_only=True)
+class NmfSolver(ABC):
+    """Minimises the beta-divergence of `data` from `w @ h.T`, plus the penalties."""
+
+    data: NmfData
+    beta: float
+    row_totals: np.ndarray  # are each row's sum of `values ** beta`
+    w_penalty: ElasticNetPenalty = NO_PENALTY
+    h_penalty: ElasticNetPenalty = NO_PENALTY
+
+    patience: ClassVar[int]  # is the number of iterations over which `tol` is judged
+
+    @abstractmethod
+    def solve_w(self, h: np.ndarray, rough: bool = False) -> MomentumFactor:
+        """Return the best W for H, or a `rough` one. Each row depends on its own data alone."""
+
+    @abstractmethod
+    def finish(self, w: MomentumFactor, h: np.ndarray) -> float:
+        """Bring W up to date with the final H, and return the loss without the penalties."""
+
+    @abstractmethod
+    def _iterate(self, w: MomentumFactor, h: MomentumFactor) -> Iterator[float]:
+        """Update both factors for ever, and yield the penalised loss that each iteration met."""
+
+    @abstractmethod
+    def _loss_from_totals(self, w: np.ndarray, h: np.ndarray) -> float:
+        """Return the loss without the penalties, by the solver's quick formula."""
 
     @cached_property
     def total(self) -> float:
-        return float(self.row_sums.sum())
-
-    @property
-    def divergence(self) -> bool:
-        return self.method == "kl"
+        """The sum of `values ** beta`, which is the scale of the terms in the loss."""
+        return float(self.row_totals.sum())
 
     @cached_property
     def variation(self) -> float:
-        return precise.typical_variation(self.data, self.divergence)
+        return typical_variation(self.data, self.beta)
+
+    @property
+    def has_penalty(self) -> bool:
+        return any(self.w_penalty) or any(self.h_penalty)
 
     @cached_property
-    def in_float64(self) -> "Problem":
+    def in_float64(self) -> NmfSolver:
+        """This solver, computing in float64."""
         if self.data.dtype == np.float64:
             return self
-        data = self.data.in_float64()
-        return replace(self, data=data, row_sums=data.totals(1 if self.divergence else 2).row_sums)
+        return self.with_data(self.data.as_float64())
 
-    def is_drowned(self, loss: float) -> bool:
-        """Say whether a loss is too small for the quick formula in `_loss` to follow it."""
-        return loss < LEAST_ROUNDINGS * float(np.finfo(result_dtype(self.data)).eps) * self.total
+    def with_data(self, data: NmfData) -> NmfSolver:
+        """Return a solver with the same loss and penalties for other data."""
+        return replace(self, data=data, row_totals=data.statistics(self.beta).row_totals)
 
-    def descend(
-        self, w: Factor, h: Factor, max_iter: int, tol: float, advance: Callable[[int], object]
-    ) -> Descent:
-        """Improve both factors in place."""
-        bests: list[float] = []
+    def is_lost_in_rounding(self, loss: float) -> bool:
+        """Return whether a loss is too small for a difference of totals to follow its fall."""
+        epsilon = float(np.finfo(result_dtype(self.data)).eps)
+        return loss < MIN_LOSS_IN_ROUNDING_ERRORS * epsilon * self.total
+
+    def fit(
+        self,
+        w: MomentumFactor,
+        h: MomentumFactor,
+        max_iter: int,
+        tol: float,
+        on_iteration: OnIteration | None = None,
+    ) -> Factorization:
+        """Improve both factors in place, until the loss has converged or `max_iter` is reached."""
+        best_losses: list[float] = []
         for n_iter, loss in enumerate(self._iterate(w, h), 1):
-            advance(1)
+            if on_iteration:
+                on_iteration(loss)
             if n_iter < max_iter and (successor := self._successor(loss)):
-                own_w, own_h = (Factor.of(part.solved, successor.data.dtype) for part in (w, h))
-                rest = successor.descend(own_w, own_h, max_iter - n_iter, tol, advance)
-                w.solved[:] = own_w.solved
-                h.solved[:] = own_h.solved
-                return Descent(w, h, rest.loss, n_iter + rest.n_iter, rest.converged)
-            bests.append(min([*bests[-1:], loss]))
-            converged = bool(tol) and self._has_converged(bests, tol)
+                rest = successor.fit_copies(w, h, max_iter - n_iter, tol, on_iteration)
+                return rest._replace(n_iter=n_iter + rest.n_iter)
+            best_losses.append(min([*best_losses[-1:], loss]))
+            converged = bool(tol) and self._has_converged(best_losses, tol)
             if converged or n_iter == max_iter:
                 break
-        if not loss <= (1 + ALLOWED_RISE) * bests[0] + ALLOWED_FLOOR * self.total:
+        if not loss <= (1 + ALLOWED_RISE) * best_losses[0] + ALLOWED_SHARE_OF_TOTAL * self.total:
             raise ValueError(
                 "NMF diverged: its loss ended higher than it began; scale the start or the penalty"
             )
-        return Descent(w, h, loss, n_iter, converged)
+        return Factorization(w, h, loss, n_iter, converged)
 
-    def _successor(self, loss: float) -> "Problem | None":
-        """Return the problem to go on with, once the fit is too close for this one."""
-        if self.data.dtype == np.float32 and self.is_drowned(loss):
+    def fit_copies(
+        self,
+        w: MomentumFactor,
+        h: MomentumFactor,
+        max_iter: int,
+        tol: float,
+        on_iteration: OnIteration | None,
+    ) -> Factorization:
+        """Fit copies of the factors in this solver's type, and write the result back to them."""
+        own_w = MomentumFactor.from_array(w.current, self.data.dtype)
+        own_h = MomentumFactor.from_array(h.current, self.data.dtype)
+        result = self.fit(own_w, own_h, max_iter, tol, on_iteration)
+        w.current[:] = own_w.current
+        h.current[:] = own_h.current
+        return result._replace(w=w, h=h)
+
+    def _successor(self, loss: float) -> NmfSolver | None:
+        """Return the solver to go on with, if the fit has become too close for this one."""
+        if self.data.dtype == np.float32 and self.is_lost_in_rounding(loss):
+            logger.info("NMF: the fit is too close for float32, and goes on in float64")
             return self.in_float64
-        # A multiplicative step is the ratio of the data to its fit, which is then all but 1.
-        if self.method == "mu" and loss < CLOSE_FIT * self.total:
-            return replace(self, method="cd")
         return None
 
-    def _has_converged(self, bests: list[float], tol: float) -> bool:
-        """Judge the lowest loss so far after each iteration."""
-        patience = KL_PATIENCE if self.divergence else PATIENCE
-        if len(bests) <= patience:
+    def _has_converged(self, best_losses: list[float], tol: float) -> bool:
+        """Return whether the lowest loss so far, listed for each iteration, has stopped falling."""
+        if len(best_losses) <= self.patience:
             return False
-        falls = -np.diff(bests[-patience - 1 :])
-        if falls[-1] > falls[0]:  # momentum is still building up, or a plateau is ending
+        falls = -np.diff(best_losses[-self.patience - 1 :])
+        if falls[-1] > falls[0]:  # Momentum is still building up, or a plateau is ending.
             return False
-        fall, loss = falls.sum(), bests[-1]
-        # In text, nearly all of the loss is noise that no factors fit, and must not set the scale.
-        explained = loss if self.divergence else max(self.total / 2 - loss, 0)
-        if fall <= tol * min(loss, explained):
+        fall = falls.sum()
+        if fall <= tol * self._convergence_scale(best_losses[-1]):
             return True
         # This ends a fit that is all but exact, whose loss could fall for ever.
         return fall <= tol**2 * self.total and fall <= tol**2 * self.variation
 
-    def _iterate(self, w: Factor, h: Factor) -> Iterator[float]:
-        """Yield the loss with its penalties, as each iteration found it on the way."""
-        streak, last, divergence = 0, np.inf, self.divergence
-        while True:
-            h_summary = summarize(h.ahead, divergence)
-            old = (summarize(w.ahead, True), self.w_penalty.of(w.ahead)) if divergence else None
-            update = self._update(h_summary, self.w_penalty, streak)
-            measured = self.data.improve_rows(w, h.ahead, update, alone=False)
-            w_summary = summarize(w.solved, divergence)
-            summary, cost = old or (w_summary, self.w_penalty.of(w.solved))
-            cost += self.h_penalty.of(h.ahead)
-            loss = self._loss(measured, summary, h_summary) + cost
-            if self.data.dtype == np.float64 and self.is_drowned(loss):
-                loss = self._residual_loss(w.solved, h.ahead) + cost
-            streak = streak + 1 if loss <= last < np.inf else 0
-            self.data.improve_columns(h, w.solved, self._update(w_summary, self.h_penalty, streak))
-            yield (last := loss)
+    def _convergence_scale(self, loss: float) -> float:
+        """Return the amount of loss that `tol` is a share of."""
+        return loss
 
-    def place(self, h: np.ndarray, rough: bool = False) -> Factor:
-        """Return the W that fits H. Each row depends on its own data alone."""
-        w = Factor.of(np.full((self.data.shape[0], h.shape[1]), self.divergence), h.dtype)
-        summary = summarize(h, self.divergence)
-        if self.divergence:
-            for step in range(KL_STEPS // 6 if rough else KL_STEPS):
-                self._alone(w, h, self._update(summary, self.w_penalty, step))
-            if not rough:
-                precise.solve_divergence(self.data, w.solved, h, *self.w_penalty)
-        else:
-            self._solve(w, h, summary, SETTLED / 10 if rough else EXACT[h.itemsize])
-            if not rough:
-                self._solve_close_rows(w.solved, h, summary)
-        w.ahead[:] = w.solved
-        return w
+    def _refine_loss(self, loss: float, w: np.ndarray, h: np.ndarray, penalties: float) -> float:
+        """Return an iteration's penalised loss, summed again by entries if float64 has lost it."""
+        if self.data.dtype == np.float64 and self.is_lost_in_rounding(loss):
+            return self._entrywise_loss(w, h) + penalties
+        return loss
 
-    def finish(self, w: Factor, h: np.ndarray) -> float:
-        """Bring W up to date with H, and return the loss without penalties."""
-        w.ahead[:] = w.solved
-        summary = summarize(h, self.divergence)
-        if self.divergence:
-            self._alone(w, h, self._update(summary, self.w_penalty, 0))
-            measured = self._measure(w, h, summary)
-        else:
-            measured = self._solve(w, h, summary, EXACT[h.itemsize])
-        loss = self._loss(measured, summarize(w.solved, self.divergence), summary)
-        if loss >= CLOSE_FIT * self.total and not self.is_drowned(loss):
-            return loss
-        if self.divergence:
-            precise.solve_divergence(self.data, w.solved, h, *self.w_penalty)
-        else:
-            self._solve_close_rows(w.solved, h, summary)
-        loss = self.in_float64._residual_loss(w.solved.astype(np.float64), h.astype(np.float64))
-        return max(loss, 0.0)
+    def _precise_loss(self, w: np.ndarray, h: np.ndarray) -> float:
+        """Return the loss of factors of either type, summed by entries in float64."""
+        return max(self.in_float64._entrywise_loss(w.astype(np.float64), h.astype(np.float64)), 0.0)
 
-    def _solve_close_rows(self, w: np.ndarray, h: np.ndarray, gram: np.ndarray) -> None:
-        fitted = np.einsum("ij,ij->i", w @ gram, w)
-        rows = np.flatnonzero(fitted > (1 - CLOSE_FIT) * self.row_sums)
-        precise.solve_least_squares(self.data, rows, w, h, *self.w_penalty)
-
-    def _residual_loss(self, w: np.ndarray, h: np.ndarray) -> float:
+    def _entrywise_loss(self, w: np.ndarray, h: np.ndarray) -> float:
         """Return the loss of float64 factors, without the rounding of the data's largest values.
 
-        Sparse data has too many zeros to visit, so only its heavy columns are summed directly.
+        Sparse data has too many zeros to visit, so only its heavy columns are summed by entries.
         """
-        if isinstance(self.data, Dense):
-            return precise.residual_loss(self.data, w, h, self.divergence)
-        heavy_columns, heavy, light = self._split_columns
+        if isinstance(self.data, DenseData):
+            return dense_entrywise_loss(self.data, w, h, self.beta)
+        heavy_columns, heavy_matrix, light_solver = self._split_heavy_columns
         heavy_h = h[heavy_columns]
-        loss = sum(
-            precise.block_loss(heavy[rows].toarray(), w[rows] @ heavy_h.T, self.divergence)
-            for rows in row_blocks(*heavy.shape)
+        heavy_loss = sum(
+            beta_divergence(heavy_matrix[rows].toarray(), w[rows] @ heavy_h.T, self.beta)
+            for rows in row_blocks(*heavy_matrix.shape)
         )
         light_h = h.copy()
         light_h[heavy_columns] = 0
-        summary = summarize(light_h, self.divergence)
-        measured = light._measure(Factor.of(w, np.float64), light_h, summary)
-        return loss + max(light._loss(measured, summarize(w, self.divergence), summary), 0.0)
+        return heavy_loss + max(light_solver._loss_from_totals(w, light_h), 0.0)
 
     @cached_property
-    def _split_columns(self) -> tuple[np.ndarray, Any, "Problem"]:
-        """Return sparse data's heavy columns, a matrix of them, and the problem without them."""
-        assert isinstance(self.data, Sparse)
-        matrix, power = self.data.matrix.to_scipy(), 1 if self.divergence else 2
-        is_heavy = (matrix**power).sum(axis=0) > HEAVY_COLUMN * self.variation
+    def _split_heavy_columns(self) -> tuple[np.ndarray, scipy.sparse.csr_array, NmfSolver]:
+        """Sparse data's heavy columns, a matrix of them, and a solver with zeros in their place."""
+        assert isinstance(self.data, SparseData)
+        matrix = self.data.matrix.to_scipy()
+        is_heavy = (matrix**self.beta).sum(axis=0) > HEAVY_COLUMN * self.variation
         light = matrix.copy()
         light.data[is_heavy[light.indices]] = 0
-        data = Sparse(SparseRows.from_scipy(light, np.float64), self.data.n_threads)
+        light_data = SparseData(SparseRows.from_scipy(light, np.float64), self.data.n_threads)
         columns = np.flatnonzero(is_heavy)
-        return columns, matrix[:, columns], Problem(data, self.method, data.totals(power).row_sums)
-
-    def _measure(self, w: Factor, h: np.ndarray, summary: np.ndarray) -> float:
-        """Return what `improve_rows` does, and leave W as it is."""
-        return self._alone(w, h, Update(self.method, summary, *NO_PENALTY, 0, FLOOR, 0))
-
-    def _solve(self, w: Factor, h: np.ndarray, gram: np.ndarray, tolerance: float) -> float:
-        return self._alone(w, h, Update("cd", gram, *self.w_penalty, MOST_SWEEPS, tolerance, 0))
-
-    def _alone(self, w: Factor, h: np.ndarray, update: Update) -> float:
-        return self.data.improve_rows(w, h, update, alone=True)
-
-    def _loss(self, measured: float, w_summary: np.ndarray, h_summary: np.ndarray) -> float:
-        fitted = float(np.vdot(w_summary, h_summary))
-        if self.divergence:
-            return measured + fitted - self.total
-        return (self.total + fitted) / 2 - measured
-
-    def _update(self, summary: np.ndarray, penalty: Penalty, streak: int) -> Update:
-        """Momentum grows with the `streak` of iterations that have lowered the loss."""
-        order = self.shuffler.permutation(summary.shape[1]).tolist() if self.shuffler else None
-        momentum = streak / (streak + 2)
-        return Update(self.method, summary, *penalty, *SWEEPS[self.method], momentum, order)
+        return columns, matrix[:, columns], self.with_data(light_data)

@@ -12,7 +12,7 @@ from fastvec._native.nmf import exact_nnls
 def test_least_squares_is_scipys(rng, k, d, offset):
     h, X = offset + rng.random((d, k)), offset + rng.random((30, d))
     w = rng.random((30, k))
-    exact_nnls.least_squares(h.T @ h, X @ h, w)
+    exact_nnls.minimize_least_squares(h.T @ h, X @ h, w)
     wanted = [scipy.optimize.nnls(h, row)[1] for row in X]
     assert w.min() >= 0
     np.testing.assert_allclose(np.linalg.norm(X - w @ h.T, axis=1), wanted, atol=1e-6)
@@ -28,7 +28,7 @@ def test_divergence_reaches_the_minimum(rng, is_dense, dtype, l1, l2, rate):
     entries = sparse.indptr.astype(np.int64), sparse.indices, sparse.data
     if is_dense:
         entries = np.arange(9) * 15, None, X.ravel()
-    exact_nnls.divergence(*entries, h, h.sum(axis=0) + l1, l2, w)
+    exact_nnls.minimize_kl(*entries, h, h.sum(axis=0) + l1, l2, w)
 
     def loss(row, values):
         return kl_div(values, h @ row).sum() + l1 * row.sum() + l2 * row @ row / 2
@@ -41,8 +41,8 @@ def test_divergence_reaches_the_minimum(rng, is_dense, dtype, l1, l2, rate):
 def test_shapes_are_checked():
     h, w = np.ones((4, 2)), np.ones((1, 2))
     with pytest.raises(ValueError, match="do not fit 2 components"):
-        exact_nnls.least_squares(np.eye(3), w, w)
+        exact_nnls.minimize_least_squares(np.eye(3), w, w)
     with pytest.raises(ValueError, match="columns do not fit"):
-        exact_nnls.divergence(np.array([0, 5]), None, np.ones(5), h, np.ones(2), 0, w)
+        exact_nnls.minimize_kl(np.array([0, 5]), None, np.ones(5), h, np.ones(2), 0, w)
     with pytest.raises(ValueError, match="rows do not fit"):
-        exact_nnls.divergence(np.array([0, 4]), None, np.ones(3), h, np.ones(2), 0, w)
+        exact_nnls.minimize_kl(np.array([0, 4]), None, np.ones(3), h, np.ones(2), 0, w)

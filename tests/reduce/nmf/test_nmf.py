@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
 from fastvec.io.container import read_state, write_state
-from fastvec.reduce.nmf import solver as solver_module
+from fastvec.reduce.nmf import kullback_leibler
 
 KL = "kullback-leibler"
 METHODS = [{"solver": "cd"}, {"solver": "pg"}, {"solver": "mu"}, {"beta_loss": KL}]
@@ -85,7 +85,7 @@ def test_penalties_are_in_scikit_learns_units(method, l1_ratio):
 
 @each_method
 @each_layout
-def test_an_empty_row_and_column_get_zeros(method, layout):  # R6
+def test_an_empty_row_and_column_get_zeros(method, layout):
     X = np.array([[1.0, 0, 2], [0, 0, 0], [2, 0, 4]])
     model = fv.NMF(1, **method)
     for W in model.fit_transform(layout(X)), model.transform(layout(X)):
@@ -242,7 +242,8 @@ def test_bad_values_are_refused_and_the_fit_is_kept(layout, bad, message):
     [
         ({"n_components": 0}, {}, "n_components"),
         ({"n_components": 65, "init": "nndsvd"}, {}, "at most 64"),
-        ({"beta_loss": "itakura-saito"}, {}, "beta_loss"),
+        ({"beta_loss": "hellinger"}, {}, "beta_loss must be one of"),
+        ({"beta_loss": np.nan}, {}, "beta_loss must be a finite number"),
         ({"beta_loss": KL, "solver": "cd"}, {}, "use 'mu'"),
         ({"alpha_H": -1}, {}, "alpha_H"),
         ({"init": "custom"}, {}, "both W and H"),
@@ -363,7 +364,7 @@ def test_a_start_at_the_minimum_is_no_error(rng, method, max_iter):
 
 def test_a_run_that_ends_worse_than_it_began_is_an_error(monkeypatch):
     # No option can make these solvers climb, so their floor is raised until it ruins each step.
-    monkeypatch.setitem(solver_module.SWEEPS, "kl", (1, 5.0))
+    monkeypatch.setattr(kullback_leibler, "MIN_VALUE_SHARE", 5.0)
     with pytest.raises(ValueError, match="ended higher than it began"):
         fv.NMF(3, beta_loss=KL).fit(DIGITS)
 
