@@ -13,8 +13,9 @@ from benchmarks.harness import Case, Figures, Setup, in_new_process
 from benchmarks.tsne import fashion
 from fastvec._native.manifold import tsne_forces
 from fastvec.core.threads import blas_threads
-from fastvec.reduce.manifold.affinities import Space, conditional, joint
-from fastvec.reduce.manifold.optimizer import by_axis
+from fastvec.reduce.manifold.affinities import conditional_probabilities, symmetrize
+from fastvec.reduce.manifold.euclidean_search import EuclideanSearch
+from fastvec.reduce.manifold.optimizer import to_axis_major
 
 DIM, ROW_BYTES = 100, 448  # a row is padded to whole cache lines
 ONE_CORE = {"n_jobs": 1, "progress": False}
@@ -81,7 +82,7 @@ def search(setup: Setup, n_rows: int, n_queries: int) -> Work:
 
 
 def repulsion(setup: Setup, n: int = 10_000) -> Work:
-    points = by_axis(np.random.default_rng(0).normal(0, 20, (n, 2)))
+    points = to_axis_major(np.random.default_rng(0).normal(0, 20, (n, 2)))
     results = np.zeros_like(points), np.zeros_like(points[:1])
     seconds = fastest(partial(tsne_forces.repel, points, points, n, *results, 0, n))
     return seconds, {"float32 arithmetic": 10 * n * n}
@@ -89,13 +90,14 @@ def repulsion(setup: Setup, n: int = 10_000) -> Work:
 
 def attraction(setup: Setup, n: int = 70_000) -> Work:
     data = fashion(setup, n)
-    _, order, found = Space.of(data, "euclidean").own_neighbors(
+    neighbors, order, _ = EuclideanSearch.from_data(data, "euclidean").find_training_neighbors(
         data, 30, 1, np.random.default_rng(0)
     )
-    graph, points = joint(conditional(found, 30, n, 1)), by_axis(data[order, :2])
-    pulls = np.zeros_like(points)
+    graph = symmetrize(conditional_probabilities(neighbors, 30, n, 1))
+    points = to_axis_major(data[order, :2])
+    forces = np.zeros_like(points)
     seconds = fastest(
-        partial(tsne_forces.attract, *graph[:3], points, points, pulls, 0, n, True, False)
+        partial(tsne_forces.attract, *graph[:3], points, points, forces, 0, n, True, False)
     )
     return seconds, {"memory": 8 * len(graph.values), "float32 arithmetic": 12 * len(graph.values)}
 

@@ -23,7 +23,7 @@ from fastvec.reduce.linear.ica import FastICA as FastICA
 from fastvec.reduce.linear.lda import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis
 from fastvec.reduce.linear.pca import PCA as PCA
 from fastvec.reduce.linear.truncated_svd import TruncatedSVD as TruncatedSVD
-from fastvec.reduce.manifold.tsne import SNE as SNE
+from fastvec.reduce.manifold.sne import SNE as SNE
 from fastvec.reduce.manifold.tsne import TSNE as TSNE
 from fastvec.reduce.nmf.nmf import NMF as NMF
 from fastvec.reduce.projection.random_projection import (

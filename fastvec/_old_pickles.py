@@ -27,7 +27,7 @@ MOVED_NAMES = {
     "embed.objectives.Softmax": "embed.sgd.objectives.Softmax",
     "embed.tree.Tree": "embed.sgd.huffman.HuffmanTree",
     "embed.word2vec.Word2Vec": "Word2Vec",
-    "reduce.affinities.Space": "reduce.manifold.affinities.Space",
+    "reduce.affinities.Space": "reduce.manifold.euclidean_search.EuclideanSearch",
     "reduce.autoencoder.Autoencoder": "Autoencoder",
     "reduce.cca.CCA": "CCA",
     "reduce.conv_autoencoder.ConvAutoencoder": "ConvAutoencoder",

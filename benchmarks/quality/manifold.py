@@ -26,7 +26,7 @@ from benchmarks.quality.matrices import (
 )
 from benchmarks.quality.setup import Setup
 from fastvec.core.memory import row_blocks
-from fastvec.reduce.manifold import tsne
+from fastvec.reduce.manifold import descent, tsne
 from fastvec.search import knn_graph
 
 N_NEIGHBORS = 10
@@ -114,7 +114,7 @@ class Judge:
 def open_tsne(judge: Judge, seed: int, n_axes: int = 2, n_steps: int = 750) -> Any:
     import openTSNE
 
-    X, n_early = judge.source(), min(tsne.MAX_EARLY_STEPS, n_steps // 3)
+    X, n_early = judge.source(), min(descent.MAX_EXAGGERATED_STEPS, n_steps // 3)
     X = X.toarray() if sp.issparse(X) else X
     return openTSNE.TSNE(
         n_axes,
@@ -123,7 +123,7 @@ def open_tsne(judge: Judge, seed: int, n_axes: int = 2, n_steps: int = 750) -> A
         early_exaggeration_iter=n_early,
         n_iter=n_steps - n_early,
         initialization="random" if judge.metric == "precomputed" else "pca",
-        knn_graph="exact",
+        neighbors="exact",
         negative_gradient_method="fft" if n_axes < 3 and len(X) > 2000 else "bh",
         random_state=seed,
     ).fit(X)
@@ -252,14 +252,14 @@ def cases(setup: Setup) -> dict[str, Case]:
         found[f"t-SNE, {n_rows:,} images"] = tsne_case(Judge(partial(images, setup, n_rows)))
     # Repulsion goes from exact to the grid, and neighbours from exact to approximate.
     for n_axes, limit in (
-        (1, tsne.MAX_EXACT[1]),
-        (2, tsne.MAX_EXACT[2]),
+        (1, tsne.MAX_EXACT_POINTS[1]),
+        (2, tsne.MAX_EXACT_POINTS[2]),
         (2, knn_graph.MAX_EXACT_POINTS),
     ):
         for n_rows in limit, limit + 1:
             judge = Judge(partial(images, setup, n_rows))
             found[f"t-SNE, {n_rows:,} images in {n_axes}-D"] = tsne_case(judge, n_axes, 210)
-    for n_rows in tsne.MAX_EXACT[3], tsne.MAX_EXACT[3] + 1:
+    for n_rows in tsne.MAX_EXACT_POINTS[3], tsne.MAX_EXACT_POINTS[3] + 1:
         judge = Judge(partial(images, setup, n_rows))
         found[f"t-SNE, {n_rows:,} images in 3-D"] = tsne_case(judge, 3, 75)
     # Those runs are too short for a map to spread out, which is what tries a grid.

@@ -1,4 +1,4 @@
-"""Gaussian similarities whose spread is fitted to a perplexity."""
+"""Turns distances into Gaussian probabilities whose bandwidth is fitted to a perplexity."""
 
 import numpy as np
 
@@ -10,58 +10,79 @@ from common.simd cimport (
 
 cdef enum:
     MAX_STEPS = 60
-    MAX_EXPONENT = 60  # a smaller weight would only become a slow denormal
+    MAX_EXPONENT = 60  # Weights below exp(-60) are set to zero, since denormals are slow.
 
-cdef float TOLERANCE = 1e-5  # of the entropy
-cdef float MAX_LOG_PRECISION = 80  # reached where ties alone exceed the perplexity
+cdef float ENTROPY_TOLERANCE = 1e-5
+# The search stops at this bound if more neighbours tie for nearest than the perplexity allows.
+cdef float MAX_LOG_PRECISION = 80
 
 
-def calibrate(float[:, ::1] squares, float perplexity):
-    """Replace each row of squared distances by probabilities. Infinity marks an empty place."""
-    cdef Py_ssize_t row, i, k = squares.shape[1], n_vectors = (k + LANES - 1) // LANES
+def calibrate_perplexity(float[:, ::1] distances, float perplexity):
+    """Replace each row of squared distances by probabilities that have the given perplexity.
+
+    A row becomes `exp(-precision * distances)`, divided by its sum, with a precision of its own.
+    An infinite distance marks a missing neighbour, which gets a probability of zero.
+    """
+    cdef Py_ssize_t row, i
+    cdef Py_ssize_t k = distances.shape[1]
+    cdef Py_ssize_t n_vectors = (k + LANES - 1) // LANES
     cdef float[:, ::1] scratch = np.full((2, n_vectors * LANES), np.inf, np.float32)
-    cdef float* gaps = &scratch[0, 0]
+    cdef float* scaled = &scratch[0, 0]
     cdef float* weights = &scratch[1, 0]
     cdef float nearest, farthest, span, total
     with nogil:
-        for row in range(squares.shape[0]):
-            nearest, farthest = INFINITY, 0
+        for row in range(distances.shape[0]):
+            nearest = INFINITY
+            farthest = 0
             for i in range(k):
-                nearest = min(nearest, squares[row, i])
-                farthest = max(farthest, squares[row, i] if squares[row, i] < INFINITY else 0)
+                nearest = min(nearest, distances[row, i])
+                farthest = max(farthest, distances[row, i] if distances[row, i] < INFINITY else 0)
+            # Scale the distances to [0, 1], so that the search is the same for data of any size.
             span = farthest - nearest if farthest > nearest else 1
-            for i in range(k):  # from 0 to 1, so that no scale of the data is special
-                gaps[i] = (squares[row, i] - nearest) / span
-            total = fit_weights(gaps, weights, n_vectors, logf(perplexity))
             for i in range(k):
-                squares[row, i] = weights[i] / total
+                scaled[i] = (distances[row, i] - nearest) / span
+            total = fit_gaussian_weights(scaled, weights, n_vectors, logf(perplexity))
+            for i in range(k):
+                distances[row, i] = weights[i] / total
 
 
-cdef float fit_weights(
-    const float* gaps, float* weights, Py_ssize_t n_vectors, float entropy
+cdef float fit_gaussian_weights(
+    const float* distances, float* weights, Py_ssize_t n_vectors, float target_entropy
 ) noexcept nogil:
-    """Newton's method on the log of the precision, kept inside a bracket; return the sum."""
-    cdef float guess = 2, low = -MAX_LOG_PRECISION, high = MAX_LOG_PRECISION
-    cdef float total = 1, mean, excess, variance
-    cdef vfloat x, weight, sums, firsts, seconds, limit = v_fill(MAX_EXPONENT)
+    """Set `weights` to `exp(-precision * distances)`, and return their sum.
+
+    The precision is chosen so that the normalised weights have `target_entropy`, by Newton's method
+    on its logarithm. A step that leaves the bracket `(low, high)` is replaced by bisection.
+    """
+    cdef float log_precision = 2
+    cdef float low = -MAX_LOG_PRECISION
+    cdef float high = MAX_LOG_PRECISION
+    cdef float total = 1
+    cdef float mean, variance, excess_entropy
+    cdef vfloat exponent, weight, sums, first_moments, second_moments
+    cdef vfloat limit = v_fill(MAX_EXPONENT)
     cdef Py_ssize_t i
     for _ in range(MAX_STEPS):
-        sums = firsts = seconds = v_zero()
+        sums = first_moments = second_moments = v_zero()
         for i in range(n_vectors):
-            x = v_at_most(v_load(gaps + i * LANES) * v_fill(expf(guess)), limit)
-            weight = v_select(v_mask_ge(x, limit), v_zero(), v_exp(-x))
+            exponent = v_at_most(v_load(distances + i * LANES) * v_fill(expf(log_precision)), limit)
+            weight = v_select(v_mask_ge(exponent, limit), v_zero(), v_exp(-exponent))
             v_store(weights + i * LANES, weight)
-            sums, firsts, seconds = sums + weight, firsts + weight * x, seconds + weight * x * x
+            sums = sums + weight
+            first_moments = first_moments + weight * exponent
+            second_moments = second_moments + weight * exponent * exponent
         total = v_sum(sums)
-        mean = v_sum(firsts) / total
-        excess, variance = logf(total) + mean - entropy, v_sum(seconds) / total - mean * mean
-        if fabsf(excess) < TOLERANCE or high - low < TOLERANCE:
+        mean = v_sum(first_moments) / total
+        excess_entropy = logf(total) + mean - target_entropy
+        # The entropy's derivative by the log precision is minus the variance of the exponents.
+        variance = v_sum(second_moments) / total - mean * mean
+        if fabsf(excess_entropy) < ENTROPY_TOLERANCE or high - low < ENTROPY_TOLERANCE:
             break
-        if excess > 0:
-            low = guess
+        if excess_entropy > 0:
+            low = log_precision
         else:
-            high = guess
-        guess += excess / max(variance, <float>1e-10)
-        if not low < guess < high:
-            guess = (low + high) / 2
+            high = log_precision
+        log_precision += excess_entropy / max(variance, <float>1e-10)
+        if not low < log_precision < high:
+            log_precision = (low + high) / 2
     return total

@@ -1,149 +1,179 @@
-"""Between points and a regular grid, by cubic B-splines.
+"""Spreads points onto a regular grid, and interpolates a grid at points, by cubic B-splines.
 
-Points are shaped (axes, points). Grids have three axes; the leading ones that points lack have
-length 1. Node `i` of an axis lies at `origin + i * spacing`.
+Points are shaped (axes, points). A grid always has three axes. If the points have fewer, they use
+the grid's last axes, from `first_axis` on, and the leading axes have length 1. Node `i` of an axis
+lies at `origin + i * spacing`.
 """
 
 cdef enum:
     MAX_AXES = 3
-    TAPS = 4
+    TAPS = 4  # nodes along each axis that a point's spline touches
 
-ctypedef struct Mesh:
+ctypedef struct Grid:
     float* nodes
     Py_ssize_t[MAX_AXES] shape
     float[MAX_AXES] origin
-    float per_spacing
+    float inverse_spacing
 
+# The block of nodes around one point, and the spline's coefficients for them along each axis.
 ctypedef struct Stencil:
-    float* corner
+    float* first_node
     float[MAX_AXES][TAPS] weights
-    float[MAX_AXES][TAPS] slopes
-    float[MAX_AXES] ripples  # the shape of a point's pull on itself, across a cell
+    float[MAX_AXES][TAPS] slopes  # the weights' derivatives, in units of the spacing
+    float[MAX_AXES] self_force_shape  # t (1 - t) (1 - 2 t), at the point's offset t in its cell
 
 
-cdef Mesh as_mesh(const float[:, :, ::1] grid, const float[::1] origin, float spacing) except *:
-    cdef Mesh mesh
-    cdef int axis, first = MAX_AXES - origin.shape[0]
-    mesh.nodes, mesh.per_spacing = <float*>&grid[0, 0, 0], 1 / spacing
+cdef Grid as_grid(const float[:, :, ::1] nodes, const float[::1] origin, float spacing) except *:
+    """Check that the nodes have room for a stencil on each axis of `origin`, and describe them."""
+    cdef Grid grid
+    cdef int axis
+    cdef int first_axis = MAX_AXES - origin.shape[0]
+    grid.nodes = <float*>&nodes[0, 0, 0]
+    grid.inverse_spacing = 1 / spacing
     for axis in range(MAX_AXES):
-        if not 0 <= first < MAX_AXES or grid.shape[axis] < (TAPS if axis >= first else 1):
+        if not 0 <= first_axis < MAX_AXES or nodes.shape[axis] < (1 if axis < first_axis else TAPS):
             raise ValueError("the grid is too small, or has other axes than the points")
-        mesh.shape[axis] = grid.shape[axis]
-        mesh.origin[axis] = origin[axis - first] if axis >= first else 0
-    return mesh
+        grid.shape[axis] = nodes.shape[axis]
+        grid.origin[axis] = origin[axis - first_axis] if axis >= first_axis else 0
+    return grid
 
 
 cdef inline void find_stencil(
-    const Mesh* mesh, const float* point, Py_ssize_t stride, int first, Stencil* stencil
+    const Grid* grid, const float* point, Py_ssize_t stride, int first_axis, Stencil* stencil
 ) noexcept nogil:
-    """A point outside the grid is taken to its edge."""
-    cdef Py_ssize_t node, offset = 0
-    cdef float t, u, sixth = 1.0 / 6, half = 0.5
+    """Fill `stencil` for a point whose coordinates lie `stride` floats apart.
+
+    A point outside the grid is treated as lying on the grid's edge.
+    """
+    cdef Py_ssize_t node
+    cdef Py_ssize_t offset = 0
+    cdef float t, u  # the point's distances to the two ends of its cell, as shares of the spacing
+    cdef float sixth = 1.0 / 6
+    cdef float half = 0.5
     cdef int axis
-    for axis in range(first):
-        stencil.weights[axis][0], stencil.slopes[axis][0] = 1, 0
-    for axis in range(first, MAX_AXES):
-        t = (point[(axis - first) * stride] - mesh.origin[axis]) * mesh.per_spacing
-        t = min(t if t > 1 else 1, mesh.shape[axis] - 2)
-        node = min(<Py_ssize_t>t, mesh.shape[axis] - 3)
+    for axis in range(first_axis):
+        stencil.weights[axis][0] = 1
+        stencil.slopes[axis][0] = 0
+    for axis in range(first_axis, MAX_AXES):
+        t = (point[(axis - first_axis) * stride] - grid.origin[axis]) * grid.inverse_spacing
+        t = min(t if t > 1 else 1, grid.shape[axis] - 2)
+        node = min(<Py_ssize_t>t, grid.shape[axis] - 3)
         t -= node
         u = 1 - t
-        stencil.ripples[axis] = t * u * (u - t)
-        offset = offset * mesh.shape[axis] + node - 1
-        stencil.weights[axis][0], stencil.weights[axis][3] = sixth * u * u * u, sixth * t * t * t
+        stencil.self_force_shape[axis] = t * u * (u - t)
+        offset = offset * grid.shape[axis] + node - 1
+        stencil.weights[axis][0] = sixth * u * u * u
+        stencil.weights[axis][3] = sixth * t * t * t
         stencil.weights[axis][1] = 4 * sixth + t * t * (half * t - 1)
         stencil.weights[axis][2] = 4 * sixth + u * u * (half * u - 1)
-        stencil.slopes[axis][0], stencil.slopes[axis][3] = -half * u * u, half * t * t
+        stencil.slopes[axis][0] = -half * u * u
+        stencil.slopes[axis][3] = half * t * t
         stencil.slopes[axis][1] = t * (3 * half * t - 2)
         stencil.slopes[axis][2] = u * (2 - 3 * half * u)
-    stencil.corner = mesh.nodes + offset
+    stencil.first_node = grid.nodes + offset
 
 
 cdef inline void spread_points(
-    Mesh mesh, const float* points, Py_ssize_t stride, Py_ssize_t n, int first
+    Grid grid, const float* points, Py_ssize_t stride, Py_ssize_t n_points, int first_axis
 ) noexcept nogil:
-    cdef Stencil s
+    """Add each point's spline weights to the nodes of its stencil."""
+    cdef Stencil stencil
     cdef Py_ssize_t i
     cdef int a, b, c
     cdef float* line
-    for i in range(n):
-        find_stencil(&mesh, points + i, stride, first, &s)
-        for a in range(TAPS if first < 1 else 1):
-            for b in range(TAPS if first < 2 else 1):
-                line = s.corner + (a * mesh.shape[1] + b) * mesh.shape[2]
+    for i in range(n_points):
+        find_stencil(&grid, points + i, stride, first_axis, &stencil)
+        for a in range(TAPS if first_axis < 1 else 1):
+            for b in range(TAPS if first_axis < 2 else 1):
+                line = stencil.first_node + (a * grid.shape[1] + b) * grid.shape[2]
                 for c in range(TAPS):
-                    line[c] += s.weights[0][a] * s.weights[1][b] * s.weights[2][c]
+                    line[c] += stencil.weights[0][a] * stencil.weights[1][b] * stencil.weights[2][c]
 
 
 def spread(
-    const float[:, ::1] points, Py_ssize_t n, float[:, :, ::1] grid, const float[::1] origin,
-    float spacing,
+    const float[:, ::1] points, Py_ssize_t n_points, float[:, :, ::1] nodes,
+    const float[::1] origin, float spacing,
 ):
-    """Add a unit of mass to the grid for each of the first `n` points."""
-    cdef Mesh mesh = as_mesh(grid, origin, spacing)
-    if points.shape[0] != origin.shape[0] or n > points.shape[1]:
+    """Add a unit of mass to the grid's `nodes` for each of the first `n_points` points."""
+    cdef Grid grid = as_grid(nodes, origin, spacing)
+    cdef Py_ssize_t stride = points.shape[1]
+    if points.shape[0] != origin.shape[0] or n_points > stride:
         raise ValueError("the points do not fit the grid")
     with nogil:
-        if points.shape[0] == 2:  # the usual case, compiled on its own
-            spread_points(mesh, &points[0, 0], points.shape[1], n, 1)
+        if points.shape[0] == 2:  # A constant argument gives the usual case its own compiled loop.
+            spread_points(grid, &points[0, 0], stride, n_points, 1)
         else:
-            spread_points(mesh, &points[0, 0], points.shape[1], n, MAX_AXES - points.shape[0])
+            spread_points(grid, &points[0, 0], stride, n_points, MAX_AXES - points.shape[0])
 
 
-cdef inline void sample_points(
-    Mesh mesh, const float* points, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, int first,
-    float scale, float ripple, float* values, float* gradients,
+cdef inline void interpolate_points(
+    Grid grid, const float* points, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop,
+    int first_axis, float gradient_scale, float self_force, float* values, float* gradients,
 ) noexcept nogil:
-    cdef Stencil s
-    cdef float[MAX_AXES][TAPS] sums  # along the last axis: by slope on each other axis, or by none
-    cdef float node
+    """Write the spline's value and scaled gradient at points `start` to `stop`.
+
+    The stencil is first reduced over the grid's two leading axes, and then over its last.
+    """
+    cdef Stencil stencil
+    # For each tap of the last axis: the derivative by axis 0, that by axis 1, and the value.
+    cdef float[MAX_AXES][TAPS] sums
+    cdef float node, slope
     cdef Py_ssize_t i
-    cdef int a, b, c
+    cdef int a, b, c, axis
     for i in range(start, stop):
-        find_stencil(&mesh, points + i, stride, first, &s)
+        find_stencil(&grid, points + i, stride, first_axis, &stencil)
         for c in range(TAPS):
             sums[0][c] = sums[1][c] = sums[2][c] = 0
-        for a in range(TAPS if first < 1 else 1):
-            for b in range(TAPS if first < 2 else 1):
+        for a in range(TAPS if first_axis < 1 else 1):
+            for b in range(TAPS if first_axis < 2 else 1):
                 for c in range(TAPS):
-                    node = s.corner[(a * mesh.shape[1] + b) * mesh.shape[2] + c]
-                    sums[0][c] += s.slopes[0][a] * s.weights[1][b] * node
-                    sums[1][c] += s.weights[0][a] * s.slopes[1][b] * node
-                    sums[2][c] += s.weights[0][a] * s.weights[1][b] * node
-        values[i] = dot_taps(sums[2], s.weights[2])
-        for a in range(first, MAX_AXES):
-            node = dot_taps(sums[a], &s.slopes[2][0] if a == 2 else &s.weights[2][0])
-            gradients[(a - first) * stride + i] = (
-                scale * mesh.per_spacing * node - ripple * s.ripples[a]
+                    node = stencil.first_node[(a * grid.shape[1] + b) * grid.shape[2] + c]
+                    sums[0][c] += stencil.slopes[0][a] * stencil.weights[1][b] * node
+                    sums[1][c] += stencil.weights[0][a] * stencil.slopes[1][b] * node
+                    sums[2][c] += stencil.weights[0][a] * stencil.weights[1][b] * node
+        values[i] = dot_taps(sums[2], stencil.weights[2])
+        for axis in range(first_axis, MAX_AXES):
+            slope = dot_taps(
+                sums[axis], &stencil.slopes[2][0] if axis == 2 else &stencil.weights[2][0]
+            )
+            gradients[(axis - first_axis) * stride + i] = (
+                gradient_scale * grid.inverse_spacing * slope
+                - self_force * stencil.self_force_shape[axis]
             )
 
 
 cdef inline float dot_taps(const float* a, const float* b) noexcept nogil:
+    """Return the dot product of two arrays of `TAPS` floats."""
     return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
 
 
-def sample(
-    const float[:, ::1] points, Py_ssize_t start, Py_ssize_t stop, const float[:, :, ::1] grid,
-    const float[::1] origin, float spacing, float scale, float ripple, float[::1] values,
-    float[:, ::1] gradients,
+def interpolate(
+    const float[:, ::1] points, Py_ssize_t start, Py_ssize_t stop, const float[:, :, ::1] nodes,
+    const float[::1] origin, float spacing, float gradient_scale, float self_force,
+    float[::1] values, float[:, ::1] gradients,
 ):
-    """Write the spline's value at each point, and its gradient times `scale`.
+    """Write the spline's value, and its gradient times `gradient_scale`, at some of the points.
 
-    From each component, `ripple * t (1 - t) (1 - 2 t)` is taken off, where `t` is the point's place
-    in its cell along that axis.
+    `self_force * t (1 - t) (1 - 2 t)` is subtracted from each component of the gradient, where `t`
+    is the point's offset in its cell along that axis. That cancels the force that a point which
+    was spread onto the grid exerts on itself.
     """
-    cdef Mesh mesh = as_mesh(grid, origin, spacing)
+    cdef Grid grid = as_grid(nodes, origin, spacing)
     cdef Py_ssize_t stride = points.shape[1]
-    cdef int first = MAX_AXES - points.shape[0]
+    cdef int first_axis = MAX_AXES - points.shape[0]
     if not (
         points.shape[0] == origin.shape[0] == gradients.shape[0]
         and 0 <= start <= stop <= stride == values.shape[0] == gradients.shape[1]
     ):
         raise ValueError("the points do not fit the grid or the results")
-    cdef const float* y = &points[0, 0]
-    cdef float* slopes = &gradients[0, 0]
     with nogil:
-        if first == 1:
-            sample_points(mesh, y, stride, start, stop, 1, scale, ripple, &values[0], slopes)
+        if first_axis == 1:  # A constant argument gives the usual case its own compiled loop.
+            interpolate_points(
+                grid, &points[0, 0], stride, start, stop, 1, gradient_scale, self_force,
+                &values[0], &gradients[0, 0],
+            )
         else:
-            sample_points(mesh, y, stride, start, stop, first, scale, ripple, &values[0], slopes)
+            interpolate_points(
+                grid, &points[0, 0], stride, start, stop, first_axis, gradient_scale, self_force,
+                &values[0], &gradients[0, 0],
+            )

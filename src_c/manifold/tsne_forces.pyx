@@ -1,7 +1,11 @@
-"""The forces of t-SNE and SNE, and the step that follows them.
+"""The attractive and repulsive forces of t-SNE and SNE, and the gradient step that applies them.
+
+Forces act on `targets` and come from `sources`. The two are one array during a fit, and differ when
+new points are placed in a finished map. Below, `diff` is a target minus a source, and the Student-t
+kernel is `w = 1 / (1 + |diff|^2)`.
 
 Points are stored by axis, shaped (axes, points), with rows padded to a multiple of `PADDING`.
-Each call writes only points `start` to `stop`, so the result is the same on any threads.
+Each call writes only targets `start` to `stop`, so the result is the same on any number of threads.
 """
 
 from libc.math cimport INFINITY
@@ -13,188 +17,192 @@ from common.simd cimport (
 )
 
 cpdef enum:
-    PADDING = 32
+    PADDING = 32  # two of the widest vectors
 
 cdef enum:
     MAX_AXES = 3
     LOWEST_EXPONENT = -60
 
-ctypedef struct Points:
+ctypedef struct PointArray:
     float* values
-    Py_ssize_t stride
+    Py_ssize_t stride  # floats from one axis to the next
+
+ctypedef struct AffinityGraph:  # a CSR matrix with a row for each target
+    const int64_t* row_starts
+    const int32_t* columns
+    const float* affinities
 
 
-cdef Points as_points(const float[:, ::1] array, Py_ssize_t n_axes, Py_ssize_t n) except *:
-    cdef bint padded = array.shape[1] % PADDING == 0 and array.shape[1] >= n
-    if not (padded and 1 <= array.shape[0] == n_axes <= MAX_AXES):
-        raise ValueError(f"expected {n_axes} padded rows of {n} points")
-    return Points(<float*>&array[0, 0], array.shape[1])
+cdef PointArray as_point_array(
+    const float[:, ::1] array, Py_ssize_t n_axes, Py_ssize_t n_points
+) except *:
+    """Check that an array has `n_axes` padded rows of at least `n_points`, and describe it."""
+    cdef bint is_padded = array.shape[1] % PADDING == 0 and array.shape[1] >= n_points
+    if not (is_padded and 1 <= array.shape[0] == n_axes <= MAX_AXES):
+        raise ValueError(f"expected {n_axes} padded rows of {n_points} points")
+    return PointArray(<float*>&array[0, 0], array.shape[1])
 
 
-cdef int check_start(Py_ssize_t start) except -1:
+cdef int check_aligned_start(Py_ssize_t start) except -1:
     if start < 0 or start % PADDING:
         raise ValueError(f"start must be a multiple of {PADDING}")
     return 0
 
 
-cdef inline float* at(Points points, int axis, Py_ssize_t i) noexcept nogil:
+cdef inline float* at(PointArray points, int axis, Py_ssize_t i) noexcept nogil:
+    """Return the address of point `i`'s coordinate on an axis."""
     return points.values + axis * points.stride + i
 
 
-ctypedef struct Graph:
-    const int64_t* row_starts
-    const int32_t* columns
-    const float* weights
-
-
 cdef inline double attract_range(
-    Graph graph, Points targets, Points sources, Points forces, Py_ssize_t start, Py_ssize_t stop,
-    int n_axes, bint heavy_tails, bint with_loss,
+    AffinityGraph graph, PointArray targets, PointArray sources, PointArray forces,
+    Py_ssize_t start, Py_ssize_t stop, int n_axes, bint student_t, bint with_loss,
 ) noexcept nogil:
-    cdef vfloat[MAX_AXES] gaps, sums
-    cdef vfloat squares, weights, losses
+    """Do the work of `attract`, with one neighbour of the current target in each lane."""
+    cdef vfloat[MAX_AXES] diff, force
+    cdef vfloat squared, weights, losses
     cdef Py_ssize_t i, j, end
     cdef int axis
     cdef double loss = 0
     for i in range(start, stop):
         losses = v_zero()
         for axis in range(n_axes):
-            sums[axis] = v_zero()
-        j, end = graph.row_starts[i], graph.row_starts[i + 1]
+            force[axis] = v_zero()
+        j = graph.row_starts[i]
+        end = graph.row_starts[i + 1]
         while j < end:
-            squares = v_fill(heavy_tails)
+            squared = v_fill(student_t)  # It ends as 1 + |diff|^2, or for SNE as |diff|^2.
             for axis in range(n_axes):
-                gaps[axis] = v_fill(at(targets, axis, i)[0]) - v_gather(
+                diff[axis] = v_fill(at(targets, axis, i)[0]) - v_gather(
                     at(sources, axis, 0), graph.columns + j, end - j
                 )
-                squares = squares + gaps[axis] * gaps[axis]
-            weights = v_load_some(graph.weights + j, end - j)
+                squared = squared + diff[axis] * diff[axis]
+            weights = v_load_some(graph.affinities + j, end - j)
             if with_loss:
-                losses = losses + weights * (v_log(squares) if heavy_tails else squares)
-            if heavy_tails:
-                weights = weights * v_reciprocal(squares)
+                losses = losses + weights * (v_log(squared) if student_t else squared)
+            if student_t:
+                weights = weights * v_reciprocal(squared)
             for axis in range(n_axes):
-                sums[axis] = sums[axis] + weights * gaps[axis]
+                force[axis] = force[axis] + weights * diff[axis]
             j += LANES
         for axis in range(n_axes):
-            at(forces, axis, i)[0] = v_sum(sums[axis])
+            at(forces, axis, i)[0] = v_sum(force[axis])
         if with_loss:
             loss += v_sum(losses)
     return loss
 
 
 def attract(
-    const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] weights,
+    const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] affinities,
     const float[:, ::1] targets, const float[:, ::1] sources, float[:, ::1] forces,
-    Py_ssize_t start, Py_ssize_t stop, bint heavy_tails, bint with_loss,
+    Py_ssize_t start, Py_ssize_t stop, bint student_t, bint with_loss,
 ):
-    """Set `forces` to the gradient of half of `-sum(weights * log(similarity))` in the targets.
+    """Set `forces` to each target's sum of `affinity * w * diff` over its neighbours.
 
-    Return that whole sum if `with_loss`. The columns must be points of `sources`.
+    Without `student_t` the kernel is SNE's `exp(-|diff|^2)`, and the sum is of `affinity * diff`.
+    Either is the gradient of half of `-sum(affinity * log(kernel))`. Return that whole sum if
+    `with_loss`, and otherwise 0. The caller checks that the columns are points of `sources`.
     """
     cdef int n_axes = targets.shape[0]
-    cdef Points y = as_points(targets, n_axes, stop), x = as_points(sources, n_axes, 0)
-    cdef Points f = as_points(forces, n_axes, stop)
-    cdef Graph graph = Graph(&row_starts[0], &columns[0], &weights[0])
+    cdef PointArray y = as_point_array(targets, n_axes, stop)
+    cdef PointArray x = as_point_array(sources, n_axes, 0)
+    cdef PointArray out = as_point_array(forces, n_axes, stop)
+    cdef AffinityGraph graph = AffinityGraph(&row_starts[0], &columns[0], &affinities[0])
     cdef double loss
     if not (0 <= start <= stop < row_starts.shape[0] and row_starts[stop] <= columns.shape[0]):
         raise ValueError("the rows do not fit the graph")
     with nogil:
-        if n_axes == 2 and heavy_tails and not with_loss:  # the usual case, compiled on its own
-            loss = attract_range(graph, y, x, f, start, stop, 2, True, False)
+        # Constant arguments give the usual case its own compiled loops.
+        if n_axes == 2 and student_t and not with_loss:
+            loss = attract_range(graph, y, x, out, start, stop, 2, True, False)
+        elif n_axes == 2 and student_t:
+            loss = attract_range(graph, y, x, out, start, stop, 2, True, True)
         else:
-            loss = attract_range(graph, y, x, f, start, stop, n_axes, heavy_tails, with_loss)
+            loss = attract_range(graph, y, x, out, start, stop, n_axes, student_t, with_loss)
     return loss
 
 
 cdef inline void repel_block(
-    Points targets, Py_ssize_t first, Points sources, Py_ssize_t n_sources, Points forces,
-    float* totals, int n_axes,
+    PointArray targets, Py_ssize_t first, PointArray sources, Py_ssize_t n_sources,
+    PointArray forces, float* kernel_sums, int n_axes,
 ) noexcept nogil:
-    """Two vectors of targets meet each source, so nothing is summed across lanes."""
-    cdef vfloat[2][MAX_AXES] y, sums
-    cdef vfloat[MAX_AXES] gaps
-    cdef vfloat[2] similarities
+    """Do the work of `repel` for two vectors of targets, from target `first` on.
+
+    Each lane holds one target and meets every source, so nothing is summed across lanes.
+    """
+    cdef vfloat[2][MAX_AXES] y, force
+    cdef vfloat[MAX_AXES] diff
+    cdef vfloat[2] w_sums
     cdef vfloat w
-    cdef Py_ssize_t j, twins = first if targets.values == sources.values else n_sources
+    cdef Py_ssize_t j
+    # This is the source that is the same point as the first target. There may be none.
+    cdef Py_ssize_t first_own = first if targets.values == sources.values else n_sources
     cdef int axis, v
     for v in range(2):
-        similarities[v] = v_zero()
+        w_sums[v] = v_zero()
         for axis in range(n_axes):
-            y[v][axis], sums[v][axis] = v_load(at(targets, axis, first + v * LANES)), v_zero()
+            y[v][axis] = v_load(at(targets, axis, first + v * LANES))
+            force[v][axis] = v_zero()
     for j in range(n_sources):
         for v in range(2):
             w = v_fill(1)
             for axis in range(n_axes):
-                gaps[axis] = y[v][axis] - v_fill(at(sources, axis, j)[0])
-                w = w + gaps[axis] * gaps[axis]
+                diff[axis] = y[v][axis] - v_fill(at(sources, axis, j)[0])
+                w = w + diff[axis] * diff[axis]
             w = v_reciprocal(w)
-            if <size_t>(j - twins - v * LANES) < LANES:
-                w = v_select(1 << (j - twins - v * LANES), v_zero(), w)
-            similarities[v] = similarities[v] + w
+            if <size_t>(j - first_own - v * LANES) < LANES:  # A point does not repel itself.
+                w = v_select(1 << (j - first_own - v * LANES), v_zero(), w)
+            w_sums[v] = w_sums[v] + w
             for axis in range(n_axes):
-                sums[v][axis] = sums[v][axis] + w * w * gaps[axis]
+                force[v][axis] = force[v][axis] + w * w * diff[axis]
     for v in range(2):
-        v_store(totals + first + v * LANES, similarities[v])
+        v_store(kernel_sums + first + v * LANES, w_sums[v])
         for axis in range(n_axes):
-            v_store(at(forces, axis, first + v * LANES), sums[v][axis])
+            v_store(at(forces, axis, first + v * LANES), force[v][axis])
 
 
 def repel(
     const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
-    float[:, ::1] forces, float[:, ::1] totals, Py_ssize_t start, Py_ssize_t stop,
+    float[:, ::1] forces, float[:, ::1] kernel_sums, Py_ssize_t start, Py_ssize_t stop,
 ):
-    """With `w = 1 / (1 + |gap|^2)`, sum `w^2 gap` and `w` over the other sources."""
+    """Set `forces` to each target's sum of `w^2 * diff`, and `kernel_sums` to its sum of `w`.
+
+    These are t-SNE's exact repulsion and normaliser. The sums run over all other sources.
+    """
     cdef int n_axes = targets.shape[0]
-    cdef Points y = as_points(targets, n_axes, stop), x = as_points(sources, n_axes, n_sources)
-    cdef Points f = as_points(forces, n_axes, stop)
-    cdef float* z = as_points(totals, 1, stop).values
-    check_start(start)
+    cdef PointArray y = as_point_array(targets, n_axes, stop)
+    cdef PointArray x = as_point_array(sources, n_axes, n_sources)
+    cdef PointArray out = as_point_array(forces, n_axes, stop)
+    cdef float* sums = as_point_array(kernel_sums, 1, stop).values
+    check_aligned_start(start)
     with nogil:
         while start < stop:
             if n_axes == 1:
-                repel_block(y, start, x, n_sources, f, z, 1)
+                repel_block(y, start, x, n_sources, out, sums, 1)
             elif n_axes == 2:
-                repel_block(y, start, x, n_sources, f, z, 2)
+                repel_block(y, start, x, n_sources, out, sums, 2)
             else:
-                repel_block(y, start, x, n_sources, f, z, 3)
+                repel_block(y, start, x, n_sources, out, sums, 3)
             start += 2 * LANES
-
-
-cdef inline vfloat gaps_to(
-    Points targets, Py_ssize_t first, Points sources, Py_ssize_t j, int n_axes, vfloat* gaps
-) noexcept nogil:
-    """Return squared distances to source `j`; infinity where a target is that very point."""
-    cdef vfloat squares = v_zero()
-    cdef int axis
-    for axis in range(MAX_AXES):
-        gaps[axis] = v_zero()
-        if axis < n_axes:
-            gaps[axis] = v_load(at(targets, axis, first)) - v_fill(at(sources, axis, j)[0])
-            squares = squares + gaps[axis] * gaps[axis]
-    if targets.values == sources.values and 0 <= j - first < LANES:
-        return v_select(1 << (j - first), v_fill(INFINITY), squares)
-    return squares
-
-
-cdef inline vfloat decay(vfloat exponent) noexcept nogil:
-    return v_exp(v_at_least(exponent, v_fill(LOWEST_EXPONENT)))
 
 
 def repel_near(
     const float[:, ::1] points, const int64_t[:, :, ::1] runs, const int64_t[::1] cells,
-    float radius, float[:, ::1] forces, float[:, ::1] totals, Py_ssize_t start, Py_ssize_t stop,
+    float radius, float[:, ::1] forces, float[:, ::1] kernel_sums, Py_ssize_t start,
+    Py_ssize_t stop,
 ):
-    """Do what `repel` does in three dimensions, for the kernel's part that ends at `radius`.
+    """Sum the repulsion and the kernel in three dimensions, for the kernel's short-range part.
 
-    With `u = 1 + r^2`, that part is `(1 - u / (1 + radius^2))^3 / u`. Each point meets itself too.
-    `runs[cells[i]]` lists the starts and stops of the runs of points that may be near point `i`.
+    With `u = 1 + |diff|^2`, that part is `(1 - u / (1 + radius^2))^3 / u`, and 0 past `radius`.
+    Each point's sum includes the point itself. `runs[cells[i]]` lists the starts and stops of the
+    runs of points that may lie within `radius` of point `i`.
     """
-    cdef Points y = as_points(points, 3, stop), f = as_points(forces, 3, stop)
-    cdef float* potentials = as_points(totals, 1, stop).values
-    cdef vfloat[MAX_AXES] gaps, sums
-    cdef vfloat u, inverse, taper, shared, weight, total
-    cdef vfloat fall = v_fill(1 / (1 + radius * radius))
+    cdef PointArray y = as_point_array(points, 3, stop)
+    cdef PointArray out = as_point_array(forces, 3, stop)
+    cdef float* sums = as_point_array(kernel_sums, 1, stop).values
+    cdef vfloat[MAX_AXES] diff, force
+    cdef vfloat u, w, taper, common_factor, weight, total
+    cdef vfloat taper_slope = v_fill(1 / (1 + radius * radius))
     cdef float[PADDING] ones
     cdef Py_ssize_t i, j, run, end
     cdef int axis
@@ -208,113 +216,158 @@ def repel_near(
                 raise ValueError("a point's cell has no runs")
             total = v_zero()
             for axis in range(3):
-                sums[axis] = v_zero()
+                force[axis] = v_zero()
             for run in range(runs.shape[1]):
                 j = max(runs[cells[i], run, 0], 0)
                 end = min(runs[cells[i], run, 1], y.stride)
                 while j < end:
                     u = v_fill(1)
                     for axis in range(3):
-                        gaps[axis] = v_fill(at(y, axis, i)[0]) - v_load_some(
+                        diff[axis] = v_fill(at(y, axis, i)[0]) - v_load_some(
                             at(y, axis, j), end - j
                         )
-                        u = u + gaps[axis] * gaps[axis]
-                    inverse = v_reciprocal(u)
-                    # Lanes past the end of the run get a taper of zero.
-                    taper = v_at_least(v_load_some(&ones[0], end - j) - u * fall, v_zero())
-                    shared = taper * taper * inverse
-                    total = total + shared * taper
-                    weight = shared * (taper * inverse + v_fill(3) * fall)
+                        u = u + diff[axis] * diff[axis]
+                    w = v_reciprocal(u)
+                    # Lanes past the end of the run load 0 in place of 1, and so get no taper.
+                    taper = v_at_least(v_load_some(&ones[0], end - j) - u * taper_slope, v_zero())
+                    common_factor = taper * taper * w
+                    total = total + common_factor * taper
+                    weight = common_factor * (taper * w + v_fill(3) * taper_slope)
                     for axis in range(3):
-                        sums[axis] = sums[axis] + weight * gaps[axis]
+                        force[axis] = force[axis] + weight * diff[axis]
                     j += LANES
-            potentials[i] = v_sum(total)
+            sums[i] = v_sum(total)
             for axis in range(3):
-                at(f, axis, i)[0] = v_sum(sums[axis])
+                at(out, axis, i)[0] = v_sum(force[axis])
 
 
-def gaussian_totals(
+cdef inline vfloat squared_distances_to(
+    PointArray targets, Py_ssize_t first, PointArray sources, Py_ssize_t j, int n_axes, vfloat* diff
+) noexcept nogil:
+    """Return the squared distances from a vector of targets to source `j`, and fill `diff`.
+
+    A target that is source `j` itself gets infinity.
+    """
+    cdef vfloat squared = v_zero()
+    cdef int axis
+    for axis in range(MAX_AXES):
+        diff[axis] = v_zero()
+        if axis < n_axes:
+            diff[axis] = v_load(at(targets, axis, first)) - v_fill(at(sources, axis, j)[0])
+            squared = squared + diff[axis] * diff[axis]
+    if targets.values == sources.values and 0 <= j - first < LANES:
+        return v_select(1 << (j - first), v_fill(INFINITY), squared)
+    return squared
+
+
+cdef inline vfloat clipped_exp(vfloat exponent) noexcept nogil:
+    """Return `exp(max(exponent, LOWEST_EXPONENT))`, which is never a slow denormal."""
+    return v_exp(v_at_least(exponent, v_fill(LOWEST_EXPONENT)))
+
+
+def gaussian_log_sums(
     const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
-    float[:, ::1] log_totals, Py_ssize_t start, Py_ssize_t stop,
+    float[:, ::1] log_sums, Py_ssize_t start, Py_ssize_t stop,
 ):
-    """Set `log_totals` to `log(sum(exp(-|gap|^2)))` over the other sources."""
+    """Set `log_sums` to SNE's log normalisers: `log(sum(exp(-|diff|^2)))` over other sources."""
     cdef int n_axes = targets.shape[0]
-    cdef Points y = as_points(targets, n_axes, stop), x = as_points(sources, n_axes, n_sources)
-    cdef float* logs = as_points(log_totals, 1, stop).values
-    cdef vfloat[MAX_AXES] gaps
+    cdef PointArray y = as_point_array(targets, n_axes, stop)
+    cdef PointArray x = as_point_array(sources, n_axes, n_sources)
+    cdef float* logs = as_point_array(log_sums, 1, stop).values
+    cdef vfloat[MAX_AXES] diff
     cdef vfloat nearest, total
     cdef Py_ssize_t j
-    check_start(start)
+    check_aligned_start(start)
     with nogil:
         while start < stop:
-            nearest, total = v_fill(INFINITY), v_zero()
-            for j in range(n_sources):  # without it, a lonely point's sum would be 0
-                nearest = v_at_most(nearest, gaps_to(y, start, x, j, n_axes, gaps))
+            # The nearest distance is factored out, or an isolated point's sum would underflow.
+            nearest = v_fill(INFINITY)
             for j in range(n_sources):
-                total = total + decay(nearest - gaps_to(y, start, x, j, n_axes, gaps))
+                nearest = v_at_most(nearest, squared_distances_to(y, start, x, j, n_axes, diff))
+            total = v_zero()
+            for j in range(n_sources):
+                total = total + clipped_exp(
+                    nearest - squared_distances_to(y, start, x, j, n_axes, diff)
+                )
             v_store(logs + start, v_log(total) - nearest)
             start += LANES
 
 
 def gaussian_repel(
     const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
-    const float[:, ::1] log_totals, float[:, ::1] forces, Py_ssize_t start, Py_ssize_t stop,
+    const float[:, ::1] log_sums, float[:, ::1] forces, Py_ssize_t start, Py_ssize_t stop,
 ):
-    """Sum `q(j|i) gap` over the sources, and `q(i|j) gap` too if they are the targets."""
-    cdef int axis, n_axes = targets.shape[0]
-    cdef Points y = as_points(targets, n_axes, stop), x = as_points(sources, n_axes, n_sources)
-    cdef Points f = as_points(forces, n_axes, stop)
-    cdef bint mutual = y.values == x.values
-    cdef const float* logs = as_points(log_totals, 1, n_sources if mutual else stop).values
-    cdef vfloat[MAX_AXES] gaps, sums
-    cdef vfloat squares, q
+    """Set `forces` to SNE's repulsion: each target's sum of `q(j|i) * diff` over the sources.
+
+    If the sources are the targets, `q(i|j) * diff` is added too. The probabilities are
+    `q(j|i) = exp(-|diff|^2 - log_sums[i])`, with `log_sums` from `gaussian_log_sums`.
+    """
+    cdef int n_axes = targets.shape[0]
+    cdef PointArray y = as_point_array(targets, n_axes, stop)
+    cdef PointArray x = as_point_array(sources, n_axes, n_sources)
+    cdef PointArray out = as_point_array(forces, n_axes, stop)
+    cdef bint is_mutual = y.values == x.values
+    cdef const float* logs = as_point_array(log_sums, 1, n_sources if is_mutual else stop).values
+    cdef vfloat[MAX_AXES] diff, force
+    cdef vfloat squared, q
     cdef Py_ssize_t j
-    check_start(start)
+    cdef int axis
+    check_aligned_start(start)
     with nogil:
         while start < stop:
             for axis in range(MAX_AXES):
-                sums[axis] = v_zero()
+                force[axis] = v_zero()
             for j in range(n_sources):
-                squares = gaps_to(y, start, x, j, n_axes, gaps)
-                q = decay(v_at_most(-squares - v_load(logs + start), v_zero()))
-                if mutual:
-                    q = q + decay(v_at_most(-squares - v_fill(logs[j]), v_zero()))
+                squared = squared_distances_to(y, start, x, j, n_axes, diff)
+                q = clipped_exp(v_at_most(-squared - v_load(logs + start), v_zero()))
+                if is_mutual:
+                    q = q + clipped_exp(v_at_most(-squared - v_fill(logs[j]), v_zero()))
                 for axis in range(MAX_AXES):
-                    sums[axis] = sums[axis] + q * gaps[axis]
+                    force[axis] = force[axis] + q * diff[axis]
             for axis in range(n_axes):
-                v_store(at(f, axis, start), sums[axis])
+                v_store(at(out, axis, start), force[axis])
             start += LANES
 
 
-def step(
+def gradient_step(
     float[:, ::1] points, float[:, ::1] velocities, float[:, ::1] gains,
-    const float[:, ::1] pulls, const float[:, ::1] pushes, float pull_rate, float push_rate,
-    float momentum, float max_step,
+    const float[:, ::1] attraction, const float[:, ::1] repulsion, float attraction_rate,
+    float repulsion_rate, float momentum, float max_step,
 ):
-    """Move against `pull_rate * pulls - push_rate * pushes`, with momentum and Jacobs's gains."""
-    cdef int axis, n_axes = points.shape[0]
-    cdef Py_ssize_t i = 0, n = points.shape[1]
-    cdef Points y = as_points(points, n_axes, n), v = as_points(velocities, n_axes, n)
-    cdef Points g = as_points(gains, n_axes, n), a = as_points(pulls, n_axes, n)
-    cdef Points r = as_points(pushes, n_axes, n)
-    cdef vfloat gradient, gain, velocity, squares
-    cdef uint32_t overshot
+    """Move all points against `attraction_rate * attraction - repulsion_rate * repulsion`.
+
+    `points`, `velocities` and `gains` are updated in place. A coordinate's gain grows while its
+    velocity runs downhill, and shrinks once it overshoots (Jacobs 1988). No point moves farther
+    than `max_step`.
+    """
+    cdef int n_axes = points.shape[0]
+    cdef Py_ssize_t n_points = points.shape[1]
+    cdef PointArray y = as_point_array(points, n_axes, n_points)
+    cdef PointArray all_velocities = as_point_array(velocities, n_axes, n_points)
+    cdef PointArray all_gains = as_point_array(gains, n_axes, n_points)
+    cdef PointArray attractive = as_point_array(attraction, n_axes, n_points)
+    cdef PointArray repulsive = as_point_array(repulsion, n_axes, n_points)
+    cdef vfloat gradient, gain, velocity, squared_speed
+    cdef uint32_t has_overshot
+    cdef Py_ssize_t i = 0
+    cdef int axis
     with nogil:
-        while i < n:
-            squares = v_fill(max_step * max_step * 1e-10)
+        while i < n_points:
+            squared_speed = v_fill(max_step * max_step * 1e-10)  # This avoids a division by zero.
             for axis in range(n_axes):
-                gradient = v_fill(pull_rate) * v_load(at(a, axis, i))
-                gradient = gradient - v_fill(push_rate) * v_load(at(r, axis, i))
-                gain, velocity = v_load(at(g, axis, i)), v_load(at(v, axis, i))
-                overshot = v_mask_ge(gradient * velocity, v_zero())
-                gain = v_select(overshot, gain * v_fill(0.8) + v_fill(0.01), gain + v_fill(0.2))
+                gradient = v_fill(attraction_rate) * v_load(at(attractive, axis, i))
+                gradient = gradient - v_fill(repulsion_rate) * v_load(at(repulsive, axis, i))
+                gain = v_load(at(all_gains, axis, i))
+                velocity = v_load(at(all_velocities, axis, i))
+                has_overshot = v_mask_ge(gradient * velocity, v_zero())
+                gain = v_select(has_overshot, gain * v_fill(0.8) + v_fill(0.01), gain + v_fill(0.2))
                 velocity = v_fill(momentum) * velocity - gain * gradient
-                squares = squares + velocity * velocity
-                v_store(at(g, axis, i), gain)
-                v_store(at(v, axis, i), velocity)
+                squared_speed = squared_speed + velocity * velocity
+                v_store(at(all_gains, axis, i), gain)
+                v_store(at(all_velocities, axis, i), velocity)
             for axis in range(n_axes):
-                velocity = v_load(at(v, axis, i))
-                velocity = velocity * v_at_most(v_fill(max_step) / v_sqrt(squares), v_fill(1))
-                v_store(at(v, axis, i), velocity)
+                velocity = v_load(at(all_velocities, axis, i))
+                velocity = velocity * v_at_most(v_fill(max_step) / v_sqrt(squared_speed), v_fill(1))
+                v_store(at(all_velocities, axis, i), velocity)
                 v_store(at(y, axis, i), v_load(at(y, axis, i)) + velocity)
             i += LANES

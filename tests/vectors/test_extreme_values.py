@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.reduce.manifold.affinities import Space
+from fastvec.reduce.manifold.euclidean_search import EuclideanSearch
 from tests.helpers import unit_rows
 
 SCALES = [3e38, 1e30, 1e20, 1e-25, 1e-36, 1e-42]
@@ -75,5 +75,7 @@ def test_reducers_by_cosine_do_not_depend_on_lengths(rng, form, dtype, scale):
     scaled = form((rows * scale ** rng.integers(-1, 2, (60, 1))).astype(dtype))
     found, wanted = (fv.KernelPCA(2, kernel="cosine").fit_transform(x) for x in (scaled, rows))
     np.testing.assert_allclose(found, wanted, atol=1e-3)
-    found, wanted = (Space.of(x, "cosine").new_neighbors(x, 2, 1).rows for x in (scaled, rows))
+    found, wanted = (
+        EuclideanSearch.from_data(x, "cosine").find_neighbors(x, 2, 1).rows for x in (scaled, rows)
+    )
     np.testing.assert_array_equal(found, wanted)

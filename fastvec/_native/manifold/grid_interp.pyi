@@ -5,16 +5,18 @@ from numpy.typing import NDArray
 
 _Floats: TypeAlias = NDArray[np.float32]
 
-def spread(points: _Floats, n: int, grid: _Floats, origin: _Floats, spacing: float) -> None: ...
-def sample(
+def spread(
+    points: _Floats, n_points: int, nodes: _Floats, origin: _Floats, spacing: float
+) -> None: ...
+def interpolate(
     points: _Floats,
     start: int,
     stop: int,
-    grid: _Floats,
+    nodes: _Floats,
     origin: _Floats,
     spacing: float,
-    scale: float,
-    ripple: float,
+    gradient_scale: float,
+    self_force: float,
     values: _Floats,
     gradients: _Floats,
 ) -> None: ...

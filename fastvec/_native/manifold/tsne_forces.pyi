@@ -10,13 +10,13 @@ PADDING: int
 def attract(
     row_starts: NDArray[np.int64],
     columns: NDArray[np.int32],
-    weights: NDArray[np.float32],
+    affinities: NDArray[np.float32],
     targets: _Points,
     sources: _Points,
     forces: _Points,
     start: int,
     stop: int,
-    heavy_tails: bool,
+    student_t: bool,
     with_loss: bool,
 ) -> float: ...
 def repel(
@@ -24,7 +24,7 @@ def repel(
     sources: _Points,
     n_sources: int,
     forces: _Points,
-    totals: _Points,
+    kernel_sums: _Points,
     start: int,
     stop: int,
 ) -> None: ...
@@ -34,30 +34,30 @@ def repel_near(
     cells: NDArray[np.int64],
     radius: float,
     forces: _Points,
-    totals: _Points,
+    kernel_sums: _Points,
     start: int,
     stop: int,
 ) -> None: ...
-def gaussian_totals(
-    targets: _Points, sources: _Points, n_sources: int, log_totals: _Points, start: int, stop: int
+def gaussian_log_sums(
+    targets: _Points, sources: _Points, n_sources: int, log_sums: _Points, start: int, stop: int
 ) -> None: ...
 def gaussian_repel(
     targets: _Points,
     sources: _Points,
     n_sources: int,
-    log_totals: _Points,
+    log_sums: _Points,
     forces: _Points,
     start: int,
     stop: int,
 ) -> None: ...
-def step(
+def gradient_step(
     points: _Points,
     velocities: _Points,
     gains: _Points,
-    pulls: _Points,
-    pushes: _Points,
-    pull_rate: float,
-    push_rate: float,
+    attraction: _Points,
+    repulsion: _Points,
+    attraction_rate: float,
+    repulsion_rate: float,
     momentum: float,
     max_step: float,
 ) -> None: ...

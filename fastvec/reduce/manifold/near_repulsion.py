@@ -13,45 +13,66 @@ from fastvec._native.manifold import tsne_forces
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
 
-JOB_POINTS = 2048
+POINTS_PER_JOB = 2048
 
 
-def near_kernel(squares: np.ndarray | float, radius: float) -> np.ndarray:
-    """Return the part of `1 / (1 + r^2)` within `radius`. The rest is smooth at that scale."""
-    taper = np.maximum(1 - (1 + squares) / (1 + radius**2), 0)
-    return taper * taper * taper / (1 + squares)
+def short_range_kernel(squared_distances: np.ndarray | float, radius: float) -> np.ndarray:
+    """Return the peak of the kernel `1 / (1 + r^2)`, tapered so that it is zero past `radius`.
+
+    What is left of the kernel is smooth at the scale of `radius`, so a coarse grid can hold it.
+    """
+    taper = np.maximum(1 - (1 + squared_distances) / (1 + radius**2), 0)
+    return taper * taper * taper / (1 + squared_distances)
 
 
 class NearRepulsion:
-    """The first `n` points, sorted into cubic cells whose side is `radius`."""
+    """A cell list: the first `n_points` points, sorted into cubic cells whose side is `radius`.
 
-    def __init__(self, points: NDArray[np.float32], n: int, radius: float) -> None:
-        self.points, self.radius = points, radius
+    `n_pairs` is the number of pairs in adjacent cells, which is the cost of `add_to`.
+    """
+
+    def __init__(self, points: NDArray[np.float32], n_points: int, radius: float) -> None:
+        self.radius = radius
+        self._points = points
+        offsets = points[:, :n_points] - points[:, :n_points].min(axis=1)[:, None]
         # An empty layer of cells on each side gives every point's cell 26 others around it.
-        places = 1 + ((points[:, :n] - points[:, :n].min(axis=1)[:, None]) / radius).astype(int)
-        shape = places.max(axis=1) + 2
-        numbers = np.ravel_multi_index(tuple(places), shape)
-        self.order = np.argsort(numbers, kind="stable")
-        counts = np.bincount(numbers, minlength=shape.prod())
-        starts, filled = np.append(0, counts.cumsum()), np.flatnonzero(counts)
-        self.cells = np.arange(len(filled)).repeat(counts[filled])
-        # Three cells along the last axis are one run of sorted points.
+        cell_coordinates = 1 + (offsets / radius).astype(int)
+        shape = cell_coordinates.max(axis=1) + 2
+        cell_numbers = np.ravel_multi_index(tuple(cell_coordinates), shape)
+        self._order = np.argsort(cell_numbers, kind="stable")
+        counts = np.bincount(cell_numbers, minlength=shape.prod())
+        cell_starts = np.append(0, counts.cumsum())
+        occupied = np.flatnonzero(counts)
+        self._cell_of_point = np.arange(len(occupied)).repeat(counts[occupied])
+        # Three cells along the last axis are one run of sorted points, so 27 cells are 9 runs.
         steps = np.array(list(itertools.product([-1, 0, 1], repeat=2)))
-        middles = filled[:, None] + steps @ [shape[1] * shape[2], shape[2]]
-        self.runs = np.stack([starts[middles - 1], starts[middles + 2]], axis=2)
-        self.n_pairs = int(counts[filled] @ np.diff(self.runs).sum(axis=(1, 2)))
+        middle_cells = occupied[:, None] + steps @ [shape[1] * shape[2], shape[2]]
+        self._runs = np.stack(
+            [cell_starts[middle_cells - 1], cell_starts[middle_cells + 2]], axis=2
+        )
+        self.n_pairs = int(counts[occupied] @ np.diff(self._runs).sum(axis=(1, 2)))
 
-    def add(self, pushes: np.ndarray, totals: np.ndarray, n_threads: int) -> None:
-        """Add each point's force and potential from the other points near it."""
-        n = len(self.order)
-        ordered, near_pushes = np.zeros((2, *self.points.shape), np.float32)
-        near_totals = np.zeros_like(totals)
-        ordered[:, :n] = self.points[:, self.order]
+    def add_to(self, repulsion: np.ndarray, kernel_sums: np.ndarray, n_threads: int) -> None:
+        """Add the short-range force and kernel sum that each point gets from the others."""
+        n_points = len(self._order)
+        sorted_points = np.zeros(self._points.shape, np.float32)
+        sorted_points[:, :n_points] = self._points[:, self._order]
+        near_forces = np.zeros_like(sorted_points)
+        near_sums = np.zeros_like(kernel_sums)
 
-        def work(rows: slice) -> None:
-            where = ordered, self.runs, self.cells, self.radius
-            tsne_forces.repel_near(*where, near_pushes, near_totals, rows.start, rows.stop)
+        def repel(rows: slice) -> None:
+            tsne_forces.repel_near(
+                points=sorted_points,
+                runs=self._runs,
+                cells=self._cell_of_point,
+                radius=self.radius,
+                forces=near_forces,
+                kernel_sums=near_sums,
+                start=rows.start,
+                stop=rows.stop,
+            )
 
-        run_threads(work, row_blocks(n, 1, JOB_POINTS), n_threads)
-        pushes[:, self.order] += near_pushes[:, :n]
-        totals[0, self.order] += near_totals[0, :n] - near_kernel(0.0, self.radius)
+        run_threads(repel, row_blocks(n_points, 1, POINTS_PER_JOB), n_threads)
+        repulsion[:, self._order] += near_forces[:, :n_points]
+        own_share = short_range_kernel(0.0, self.radius)
+        kernel_sums[0, self._order] += near_sums[0, :n_points] - own_share

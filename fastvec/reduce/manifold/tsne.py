@@ -1,70 +1,147 @@
-"""t-SNE (van der Maaten and Hinton 2008) and SNE (Hinton and Roweis 2002)."""
+"""t-SNE (van der Maaten and Hinton 2008), and all that SNE shares with it."""
 
+from __future__ import annotations
+
+import logging
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
-import scipy.special
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.inputs import check_rows
+from fastvec.base.inputs import Rows, check_rows
 from fastvec.base.sklearn_adapter import SklearnTransformer
-from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.docstrings import fill_docstring
+from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
+from fastvec.linalg.sparse import SparseRows
 from fastvec.linalg.svd import principal_scores
-from fastvec.reduce.manifold.affinities import Space, conditional, count_neighbors, joint
-from fastvec.reduce.manifold.optimizer import START_SIZE, Optimizer
+from fastvec.reduce.manifold.affinities import (
+    conditional_probabilities,
+    count_neighbors,
+    mean_row_entropy,
+    symmetrize,
+)
+from fastvec.reduce.manifold.descent import (
+    DescentPlan,
+    DescentResult,
+    MapSnapshot,
+    fit_map,
+    place_points,
+)
+from fastvec.reduce.manifold.docstrings import MAP_ENTRIES
+from fastvec.reduce.manifold.euclidean_search import EuclideanSearch
+from fastvec.reduce.manifold.metrics import check_metric, make_search, search_from_state
+from fastvec.reduce.manifold.neighbor_search import NeighborSearch
+from fastvec.reduce.manifold.optimizer import INITIAL_SCALE, MapOptimizer
+from fastvec.reduce.manifold.pairwise_search import Metric
+from fastvec.reduce.manifold.precomputed_search import PrecomputedSearch
 
-Callback = Callable[[int, float, NDArray[np.float32]], object]
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
-CALLBACK_EVERY = 50
-RECENTRE_EVERY = 10
-MAX_EARLY_STEPS = 250
-MAX_EXACT = {1: 3000, 2: 11_000, 3: 25_000}  # points, by axes: past that, the grid is faster
-BYTES_PER_EDGE = 32
-NEW_PERPLEXITY = 5  # a new point has no later steps to sort out far neighbours
-NEW_STEPS = 100
-NEW_RATE = 0.1
-ALLOWED_RISE = 0.02  # of the loss, in nats; data without structure ends about where it began
-METHODS = ["exact", "grid", "gaussian"]
+logger = logging.getLogger("fastvec")
+
+Callback: TypeAlias = Callable[[int, float, NDArray[np.float32]], object]
+
 INPUT_DTYPES = np.float64, np.float32, np.uint8
+FITTED_METHODS = ["exact", "grid", "gaussian"]
+# The grid is faster than exact repulsion past this many points, by the number of axes.
+MAX_EXACT_POINTS = {1: 3000, 2: 11_000, 3: 25_000}
+BYTES_PER_NEIGHBOR = 32  # at the peak of computing the affinities
+MAX_COORDINATE = 1e18  # has a square that fits in float32
+# New points have few neighbours, since they have no later steps in which to sort out far ones.
+MAX_PLACEMENT_PERPLEXITY = 5
+# Data without structure ends about where it began, so the loss may rise by this many nats.
+ALLOWED_LOSS_RISE = 0.02
+# With fewer points, the usual rates of 200 or 1,000 throw each point across the whole map. A given
+# rate is then limited to a multiple of the "auto" one.
+MIN_POINTS_FOR_ANY_RATE = 100
+MAX_RATE_OVER_AUTO = 2
 
 
+@fill_docstring(MAP_ENTRIES)
 class TSNE(SklearnTransformer):
     """Maps points to one, two or three dimensions so that neighbours stay neighbours.
 
+    It takes all options of scikit-learn's class, and can also place new points in a finished map.
     A `random_state` gives the same map on any number of threads.
 
-    Parameters:
-        perplexity: about how many neighbours each point has.
-        early_exaggeration: multiplies attraction in the first third of the steps, or 250.
-            "auto" is 12, and down to 4 for small inputs.
-        learning_rate: in scikit-learn's units; "auto" is `n / (4 * exaggeration)` at each step.
-        metric: "euclidean", "cosine" or "precomputed". That takes a matrix of distances, or a
-            sparse graph that stores those of each point's neighbours.
-        init: "pca", "random" or an array. Precomputed distances have no PCA, and start at random.
-        method: "exact" or "grid" repulsion; "auto" picks the faster.
-        callback: gets `(step, kl_divergence, embedding)` every 50 steps; True stops the run.
+    Parameters
+    ----------
+    {size_options}
+    early_exaggeration : float or "auto", default "auto"
+        Multiplies the attraction in the first steps. "auto" is `n_samples / (4 * perplexity)`, kept
+        between 4 and 12.
+    learning_rate : float or "auto", default "auto"
+        The step size, in scikit-learn's units. "auto" is `n_samples / (4 * exaggeration)` at each
+        step. Fewer than 100 points get at most `n_samples / 2`, since more would scatter them.
+    {stopping_options}
+    {input_options}
+    method : "auto", "exact", "grid" or "barnes_hut", default "auto"
+        How the repulsion is summed: "exact" over all pairs, or "grid" by FFT in linear time. "auto"
+        takes the faster. There is no tree: "barnes_hut" is served by "auto", which is exact for up
+        to 11,000 points in two dimensions, and the grid for more.
+    angle : float, default 0.5
+        Trades accuracy for speed, from 0 to 1. The grid's spacing is multiplied by `0.5 + angle`.
+        With 0, "auto" and "barnes_hut" are exact for any number of points.
+    {reporting_options}
+    {n_jobs}
+    {random_state}
+    {progress}
 
-    Attributes:
-        embedding_: the map.
-        kl_divergence_: its loss.
+    Attributes
+    ----------
+    {map_attributes}
+    kl_divergence_ : float
+        The map's loss.
+    method_ : str
+        The repulsion that was used: "exact" or "grid".
+    {n_features_in_}
+    {feature_names_in_}
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> import numpy as np
+    >>> rows = np.random.default_rng(0).normal(size=(60, 5))
+    >>> rows[30:] += 10
+    >>> model = fv.TSNE(perplexity=10, random_state=0)
+    >>> points = model.fit_transform(rows)
+    >>> points.shape, model.method_
+    ((60, 2), 'exact')
+
+    A new point lands in its own cluster:
+
+    >>> new = model.transform([[10, 10, 10, 10, 10]])
+    >>> int(np.linalg.norm(points - new, axis=1).argmin()) >= 30
+    True
     """
 
-    _stored: ClassVar = {
+    embedding_: np.ndarray
+    kl_divergence_: float
+    learning_rate_: float
+    method_: str
+    n_iter_: int
+
+    _stored: ClassVar[dict[str, schema.Rule]] = {
         "embedding_": schema.floats(None, None),
         "kl_divergence_": schema.plain(float),
         "n_iter_": schema.plain(int),
         "method_": schema.plain(str),
-        "_new_perplexity": schema.plain(float),
+        "learning_rate_": schema.optional(schema.plain(float)),
+        "_new_perplexity": schema.plain(float),  # is the perplexity of `transform`
     }
-    embedding_: np.ndarray
+    _method_choices: ClassVar[list[str]] = ["auto", "exact", "grid", "barnes_hut"]
+    _auto_step_size: ClassVar[float] = 1.0  # without exaggeration
+    _search: NeighborSearch
 
     def __init__(
         self,
@@ -74,10 +151,15 @@ class TSNE(SklearnTransformer):
         early_exaggeration: float | str = "auto",
         learning_rate: float | str = "auto",
         max_iter: int = 750,
-        metric: str = "euclidean",
+        n_iter_without_progress: int = 300,
+        min_grad_norm: float = 1e-7,
+        metric: Metric = "euclidean",
+        metric_params: dict[str, Any] | None = None,
         init: str | ArrayLike = "pca",
         method: str = "auto",
+        angle: float = 0.5,
         callback: Callback | None = None,
+        verbose: int = 0,
         n_jobs: int | None = -1,
         random_state: Seed = None,
         progress: Progress = "auto",
@@ -87,189 +169,280 @@ class TSNE(SklearnTransformer):
         self.early_exaggeration = early_exaggeration
         self.learning_rate = learning_rate
         self.max_iter = max_iter
+        self.n_iter_without_progress = n_iter_without_progress
+        self.min_grad_norm = min_grad_norm
         self.metric = metric
+        self.metric_params = metric_params
         self.init = init
         self.method = method
+        self.angle = angle
         self.callback = callback
+        self.verbose = verbose
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.progress = progress
 
-    def fit(self, X: Any, y: object = None) -> "TSNE":
-        self.fit_transform(X)
+    @fill_docstring(MAP_ENTRIES)
+    def fit(self, X: Rows, y: object = None) -> Self:
+        """Compute the map of some points, and keep it as `embedding_`.
+
+        Parameters
+        ----------
+        {training_points}
+        {ignored_y}
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        with self._fitting(), blas_threads(1):
+            self._fit(check_rows(self, X, reset=True, min_rows=2, dtypes=INPUT_DTYPES))
         return self
 
-    def fit_transform(self, X: Any, y: object = None) -> np.ndarray:
-        with self._fitting():
-            return self._fit(X)
+    @fill_docstring(MAP_ENTRIES)
+    def fit_transform(self, X: Rows, y: object = None) -> np.ndarray:
+        """Compute the map of some points, and return it.
 
-    def transform(self, X: Any) -> np.ndarray:
+        Parameters
+        ----------
+        {training_points}
+        {ignored_y}
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+            A copy of `embedding_`. It is float64 for float64 input, and otherwise float32.
+        """
+        return self.fit(X).embedding_.copy()
+
+    def transform(self, X: Rows) -> np.ndarray:
         """Place new points in the finished map, each on its own.
 
-        With a precomputed metric, `X` holds their distances to the training points.
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_new, n_features)
+            The new points or, with a precomputed metric, their distances to the training points.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_components)
+            Their places in the map.
         """
         X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES)
-        n_threads, n = count_threads(self.n_jobs), len(self.embedding_)
-        found = self._space.new_neighbors(X, self._new_perplexity, n_threads)
-        start = self.embedding_[found.rows[:, 0]]
-        affinities = conditional(found, self._new_perplexity, n, n_threads)
-        layout = Optimizer(affinities, start, self.method_, n_threads, fixed=self.embedding_)
-        for _ in range(NEW_STEPS):
-            layout.step(NEW_RATE)
-        return layout.embedding().astype(_result_type(X), copy=False)
+        n_threads = count_threads(self.n_jobs)
+        graph = self._search.find_neighbors(X, self._new_perplexity, n_threads)
+        optimizer = MapOptimizer(
+            conditional_probabilities(graph, self._new_perplexity, len(self.embedding_), n_threads),
+            start=self.embedding_[graph.rows[:, 0]],
+            method=self.method_,
+            n_threads=n_threads,
+            fixed=self.embedding_,
+            coarseness=self._grid_coarseness(),
+        )
+        return place_points(optimizer).astype(_result_dtype(X), copy=False)
 
-    def _fit(self, data: Any) -> np.ndarray:
-        data = check_rows(self, data, reset=True, min_rows=2, dtypes=INPUT_DTYPES)
-        n, n_threads = data.shape[0], count_threads(self.n_jobs)
-        if self.perplexity >= n:
-            raise ValueError(f"perplexity is {self.perplexity:g}, but must be below the {n} points")
-        k, method = count_neighbors(self.perplexity, n - 1), self._choose_method(n)
-        check_fits_memory(
-            n * k * BYTES_PER_EDGE, "the affinities", "lower perplexity, or map a sample"
+    def _fit(self, data: Rows) -> None:
+        """Set the fitted attributes from checked rows."""
+        n_points = data.shape[0]
+        n_threads = count_threads(self.n_jobs)
+        if self.perplexity >= n_points:
+            raise ValueError(
+                f"perplexity is {self.perplexity:g}, but must be below the {n_points} points"
+            )
+        n_neighbors = count_neighbors(self.perplexity, n_points - 1)
+        n_bytes = n_points * n_neighbors * BYTES_PER_NEIGHBOR
+        check_fits_memory(n_bytes, "the affinities", "lower perplexity, or map a sample")
+        self.method_ = self._choose_method(n_points)
+        self.learning_rate_ = self._first_learning_rate(n_points)
+        plan = self._plan_descent(n_points)
+        self._report(
+            f"{n_points:,} points of {data.shape[1]:,} features, {n_neighbors} neighbours each, "
+            f"method {self.method_}, learning rate {self.learning_rate_:.4g}, exaggeration "
+            f"{plan.exaggeration:.3g} for {plan.n_exaggerated_steps} steps, {n_threads} threads"
         )
         rng = make_generator(self.random_state)
-        with (
-            blas_threads(1),
-            progress_bar(self.progress, self._kind, self.max_iter, "steps") as bar,
-        ):
-            space = Space.of(data, self.metric)
-            start = self._start(space, n, rng)
-            space, order, found = space.own_neighbors(data, self.perplexity, n_threads, rng)
-            affinities = conditional(found, self.perplexity, n, n_threads)
-            # SNE's loss is over the conditionals, and t-SNE's over their symmetric mean.
-            entropy = _entropy(affinities.values) if method == "gaussian" else None
-            affinities = joint(affinities)
-            del found
-            entropy = (_entropy(affinities.values) if entropy is None else entropy) / n
-            layout, places = (
-                Optimizer(affinities, start[order], method, n_threads),
-                np.argsort(order),
+        with progress_bar(self.progress, self._kind, self.max_iter, "steps") as bar:
+            self._search = make_search(data, self.metric, self.metric_params)
+            start = self._initial_embedding(data, rng)
+            affinities, entropy, order = self._compute_affinities(data, n_threads, rng)
+            optimizer = MapOptimizer(
+                affinities,
+                start[order],
+                self.method_,
+                n_threads,
+                coarseness=self._grid_coarseness(),
             )
-            first_loss = layout.gradient(with_loss=True)[1] - entropy
-            n_steps = self._optimise(layout, entropy, places, bar)
-            loss = layout.gradient(with_loss=True)[1] - entropy
-        # Exaggeration undoes part of a good start on purpose, and so does a run stopped within it.
-        # Such a start may lose half of its lead over a map with all points in one place.
-        collapsed_loss = np.log(n - 1) - entropy
-        worst = max(first_loss, (first_loss + collapsed_loss) / 2) + ALLOWED_RISE
-        if not np.isfinite(loss) or (loss > worst and n_steps == self.max_iter):
-            raise ValueError(
-                f"the map diverged with learning_rate={self.learning_rate}: its loss rose from "
-                f"{first_loss:.3g} to {loss:.3g}; lower learning_rate, or raise max_iter"
-            )
-        self.embedding_ = layout.embedding()[places].astype(_result_type(data), copy=False)
-        self.kl_divergence_, self.n_iter_, self.method_ = max(float(loss), 0.0), n_steps, method
-        self._space, self._new_perplexity = space, min(self.perplexity, NEW_PERPLEXITY)
-        return self.embedding_.copy()
+            data_order = np.argsort(order)
 
-    def _optimise(self, layout: Optimizer, entropy: float, places: np.ndarray, bar: Any) -> int:
-        n_early, early = min(MAX_EARLY_STEPS, self.max_iter // 3), self._exaggeration(layout.n)
-        for step in range(1, self.max_iter + 1):
-            exaggeration = early if step <= n_early else 1
-            layout.step(self._rate(layout.n, exaggeration), exaggeration)
-            if step % RECENTRE_EVERY == 0:
-                layout.recentre()
-            bar.update(1)
-            if self.callback and step % CALLBACK_EVERY == 0:
-                loss = float(layout.gradient(with_loss=True)[1] - entropy)
-                if self.callback(step, loss, layout.embedding()[places]):
-                    break
-        return step
+            def on_check(snapshot: MapSnapshot) -> object:
+                step, loss, embedding = snapshot
+                self._report(f"step {step}, KL divergence {loss:.5f}")
+                return self.callback and self.callback(step, loss, embedding[data_order])
 
-    def _check_options(self) -> None:
-        check_integer("n_components", self.n_components, 1, 3)
-        check_integer("max_iter", self.max_iter, 1)
-        check_number("perplexity", self.perplexity, low=1)
-        check_choice("metric", self.metric, ["euclidean", "cosine", "precomputed"])
-        if self.early_exaggeration != "auto":
-            check_number("early_exaggeration", self.early_exaggeration, low=1, high=1e6)
-        if self.learning_rate != "auto":
-            check_number("learning_rate", self.learning_rate, above=0, high=1e12)
-        if isinstance(self.init, str):
-            check_choice("init", self.init, ["pca", "random"])
-
-    def _choose_method(self, n: int) -> str:
-        check_choice("method", self.method, ["auto", "exact", "grid"])
-        if self.method == "auto":
-            return "exact" if n <= MAX_EXACT[self.n_components] else "grid"
-        return self.method
-
-    def _exaggeration(self, n: int) -> float:
-        if self.early_exaggeration == "auto":
-            return float(np.clip(n / (4 * self.perplexity), 4, 12))
-        return float(self.early_exaggeration)
-
-    def _rate(self, n: int, exaggeration: float) -> float:
-        return (
-            1 / exaggeration if self.learning_rate == "auto" else 4 * float(self.learning_rate) / n
+            result = fit_map(optimizer, entropy, plan, lambda: bar.update(1), on_check)
+        self._check_not_diverged(result, collapsed_loss=np.log(n_points - 1) - entropy)
+        self.embedding_ = result.embedding[data_order].astype(_result_dtype(data), copy=False)
+        self.kl_divergence_ = max(result.loss, 0.0)
+        self.n_iter_ = result.n_steps
+        self._new_perplexity = min(self.perplexity, MAX_PLACEMENT_PERPLEXITY)
+        self._report(
+            f"stopped by {result.stop_reason} after {self.n_iter_} steps, "
+            f"KL divergence {self.kl_divergence_:.5f}"
         )
 
-    def _start(self, space: Space, n: int, rng: np.random.Generator) -> np.ndarray:
-        shape = n, self.n_components
+    def _initial_embedding(self, data: Rows, rng: np.random.Generator) -> np.ndarray:
+        """Return the map that the optimiser starts from, as `init` asks."""
+        shape = data.shape[0], self.n_components
         if not isinstance(self.init, str):
             start = check_array(self.init, dtype=np.float32, input_name="init")
             if start.shape != shape:
                 raise ValueError(f"init must have shape {shape}; got {start.shape}")
             return start
         noise = rng.standard_normal(shape)
-        if self.init == "random" or space.points is None:
-            return START_SIZE * noise
-        scores = principal_scores(space.points, self.n_components, rng)
-        # A little noise parts twins, and fills any axis that the data lacks.
-        return START_SIZE * (scores / (scores[:, 0].std() or 1) + 0.01 * noise)
+        search = self._search
+        if self.init == "random" or isinstance(search, PrecomputedSearch):
+            return INITIAL_SCALE * noise
+        if not isinstance(search, EuclideanSearch):
+            search = EuclideanSearch.from_data(data, "euclidean")
+        scores = principal_scores(search.points, self.n_components, rng)
+        # A little noise separates equal points, and fills any axis that the data lacks.
+        return INITIAL_SCALE * (scores / (scores[:, 0].std() or 1) + 0.01 * noise)
+
+    def _compute_affinities(
+        self, data: Rows, n_threads: int, rng: np.random.Generator
+    ) -> tuple[SparseRows, float, np.ndarray]:
+        """Return the symmetric affinities, the entropy in the loss, and the rows' order in them."""
+        graph, order, self._search = self._search.find_training_neighbors(
+            data, self.perplexity, n_threads, rng
+        )
+        conditionals = conditional_probabilities(graph, self.perplexity, data.shape[0], n_threads)
+        if self.method_ == "gaussian":  # SNE's loss is over the conditionals, and not their mean.
+            entropy = mean_row_entropy(conditionals)
+            return symmetrize(conditionals), entropy, order
+        affinities = symmetrize(conditionals)
+        return affinities, mean_row_entropy(affinities), order
+
+    def _check_not_diverged(self, result: DescentResult, collapsed_loss: float) -> None:
+        """Raise if the map is clearly worse than its start, unless the callback stopped the run.
+
+        Exaggeration undoes part of a good start on purpose. So such a start may lose half of its
+        lead over `collapsed_loss`, which is that of a map with all points in one place.
+        """
+        initial = result.initial_loss
+        highest = max(initial, (initial + collapsed_loss) / 2) + ALLOWED_LOSS_RISE
+        is_worse = result.loss > highest and result.stop_reason != "callback"
+        if is_worse or not np.isfinite(result.loss):
+            raise ValueError(
+                f"the map diverged with learning_rate={self.learning_rate}: its loss rose from "
+                f"{initial:.3g} to {result.loss:.3g}; lower learning_rate, or raise max_iter"
+            )
+
+    def _choose_method(self, n_points: int) -> str:
+        """Return the optimiser's method, which is one of `FITTED_METHODS`."""
+        if self.method in ("exact", "grid"):
+            return self.method
+        is_exact = self.angle == 0 or n_points <= MAX_EXACT_POINTS[self.n_components]
+        return "exact" if is_exact else "grid"
+
+    def _grid_coarseness(self) -> float:
+        """Return the factor of the grid's spacing, which is 1 at the default `angle`."""
+        return 0.5 + float(self.angle)
+
+    def _plan_descent(self, n_points: int) -> DescentPlan:
+        exaggeration = self._choose_exaggeration(n_points)
+        return DescentPlan(
+            exaggeration=exaggeration,
+            exaggerated_step_size=self._choose_step_size(n_points, exaggeration),
+            step_size=self._choose_step_size(n_points, exaggeration=1),
+            max_iter=self.max_iter,
+            n_iter_without_progress=self.n_iter_without_progress,
+            min_grad_norm=self.min_grad_norm,
+        )
+
+    def _choose_exaggeration(self, n_points: int) -> float:
+        if self.early_exaggeration == "auto":
+            return float(np.clip(n_points / (4 * self.perplexity), 4, 12))
+        return float(self.early_exaggeration)
+
+    def _choose_step_size(self, n_points: int, exaggeration: float) -> float:
+        """Return the optimiser's step size, which is `4 / n_points` times the learning rate."""
+        if self.learning_rate == "auto":
+            return self._auto_step_size / exaggeration
+        step_size = 4 * float(self.learning_rate) / n_points
+        if n_points < MIN_POINTS_FOR_ANY_RATE:
+            return min(step_size, MAX_RATE_OVER_AUTO * self._auto_step_size)
+        return step_size
+
+    def _first_learning_rate(self, n_points: int) -> float:
+        """Return the rate of the first step in scikit-learn's units, and a given one unrounded."""
+        plan = self._plan_descent(n_points)
+        step_size = plan.exaggerated_step_size if plan.n_exaggerated_steps else plan.step_size
+        if self.learning_rate != "auto" and step_size == 4 * float(self.learning_rate) / n_points:
+            return float(self.learning_rate)
+        return step_size * n_points / 4
+
+    def _report(self, message: str) -> None:
+        """Log a line about the fit, and print it too if `verbose` is set."""
+        logger.info("%s: %s", self._kind, message)
+        if self.verbose:
+            print(f"{self._kind}: {message}", flush=True)
+
+    def _check_options(self) -> None:
+        check_integer("n_components", self.n_components, 1, 3)
+        check_number("perplexity", self.perplexity, low=1)
+        if self.early_exaggeration != "auto":
+            check_number("early_exaggeration", self.early_exaggeration, low=1, high=1e6)
+        if self.learning_rate != "auto":
+            check_number("learning_rate", self.learning_rate, above=0, high=1e12)
+        check_integer("max_iter", self.max_iter, 1)
+        check_integer("n_iter_without_progress", self.n_iter_without_progress, -1)
+        check_number("min_grad_norm", self.min_grad_norm, low=0)
+        check_metric(self.metric, self.metric_params)
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ["pca", "random"])
+        check_choice("method", self.method, self._method_choices)
+        check_number("angle", self.angle, low=0, high=1)
+        if not isinstance(self.verbose, bool | np.bool_):
+            check_integer("verbose", self.verbose, 0)
 
     @property
     def _n_features_out(self) -> int:
         return self.embedding_.shape[1]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse, tags.input_tags.pairwise = True, self.metric == "precomputed"
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
 
+    def __setstate__(self, state: State) -> None:
+        """Restore a pickle. An older one lacks some options, and names its search `_space`."""
+        if "angle" not in state:
+            state = vars(TSNE()) | state
+        super().__setstate__(state)
+        if search := vars(self).pop("_space", None):
+            self._search = PrecomputedSearch() if search.metric == "precomputed" else search
+            self.learning_rate_ = self._first_learning_rate(len(self.embedding_))
+
     def _state(self) -> State:
-        return {**super()._state(), "space": self._space.state()}
+        return {**super()._state(), "space": self._search.to_state()}
 
     @classmethod
-    def _from_state(cls, state: State) -> "TSNE":
+    def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
-        model._space = Space.from_state(state["space"])
-        points = model._space.points
-        if points is not None and points.shape[1] - model.n_features_in_ not in (0, 1):
-            raise ValueError("its points do not fit its features")  # cosine adds a column
-        n = model.n_features_in_ if points is None else points.shape[0]
-        check_number("its perplexity", model._new_perplexity, low=1, high=NEW_PERPLEXITY)
+        model._search = search_from_state(state["space"])
+        n_points = model._search.count_points(model.n_features_in_)
+        check_number("its perplexity", model._new_perplexity, low=1, high=MAX_PLACEMENT_PERPLEXITY)
         check_integer("its number of axes", model.embedding_.shape[1], 1, 3)
-        is_bounded = np.abs(model.embedding_).max(initial=0) < 1e18  # squares fit in float32
-        if not (0 < len(model.embedding_) == n and is_bounded and model.method_ in METHODS):
+        is_bounded = np.abs(model.embedding_).max(initial=0) < MAX_COORDINATE
+        is_whole = 0 < len(model.embedding_) == n_points
+        if not (is_whole and is_bounded and model.method_ in FITTED_METHODS):
             raise ValueError("its map is damaged")
+        if "learning_rate_" not in state["fitted"]:  # An older file lacks it.
+            model.learning_rate_ = model._first_learning_rate(n_points)
         return model
 
 
-class SNE(TSNE):
-    """Classic SNE, with Gaussian similarities in the map too, so that clusters crowd together.
-
-    It takes `TSNE`'s options. Forces are always exact, so time grows with the square of the
-    points, and "auto" means no exaggeration. `kl_divergence_` is the mean over the points.
-    """
-
-    def _choose_method(self, n: int) -> str:
-        check_choice("method", self.method, ["auto", "exact"])
-        return "gaussian"
-
-    def _exaggeration(self, n: int) -> float:
-        return 1.0 if self.early_exaggeration == "auto" else float(self.early_exaggeration)
-
-    def _rate(self, n: int, exaggeration: float) -> float:
-        # Gaussian springs do not weaken as they stretch, so steps must be shorter.
-        return super()._rate(n, exaggeration) / (4 if self.learning_rate == "auto" else 1)
-
-
-def _entropy(values: np.ndarray) -> float:
-    return sum(
-        scipy.special.entr(values[part]).sum(dtype=float) for part in row_blocks(len(values), 1)
-    )
-
-
-def _result_type(data: Any) -> type:
+def _result_dtype(data: Rows) -> type[np.floating]:
     return np.float64 if data.dtype == np.float64 else np.float32

@@ -23,14 +23,14 @@ def random_affinities(rng, n, n_sources):
 
 
 def gradient_of(p, y, method, fixed=None):
-    state = optimizer.Optimizer(
+    state = optimizer.MapOptimizer(
         SparseRows.from_scipy(scipy.sparse.csr_array(p)), y, method, 2, fixed
     )
-    factor, loss = state.gradient(with_loss=True)
-    pulls = state.pulls.copy()
-    state.gradient()
-    np.testing.assert_allclose(state.pulls, pulls, atol=1e-6)
-    return (state.pulls - factor * state.pushes)[:, : len(y)].T, loss, state
+    loss = state.compute_forces(with_loss=True)
+    attraction = state.attraction.copy()
+    state.compute_forces()
+    np.testing.assert_allclose(state.attraction, attraction, atol=1e-6)
+    return (state.attraction - state.repulsion_scale * state.repulsion)[:, : len(y)].T, loss, state
 
 
 def cross_entropy(p, y, method, fixed=None):
@@ -73,19 +73,21 @@ def test_the_grid_agrees_with_exact_forces(rng, n_axes, tolerance, size):
     exact, grid = (
         gradient_of(scipy.sparse.eye(3000), y, method)[2] for method in ("exact", "grid")
     )
-    error = np.linalg.norm((grid.pushes - exact.pushes)[:, :3000]) / np.linalg.norm(
-        exact.pushes[:, :3000]
+    error = np.linalg.norm((grid.repulsion - exact.repulsion)[:, :3000]) / np.linalg.norm(
+        exact.repulsion[:, :3000]
     )
     assert error < tolerance
-    assert grid.totals[0, :3000].sum() == pytest.approx(exact.totals[0, :3000].sum(), rel=0.01)
+    assert grid.kernel_sums[0, :3000].sum() == pytest.approx(
+        exact.kernel_sums[0, :3000].sum(), rel=0.01
+    )
 
 
 def test_a_volume_is_the_same_on_any_threads(rng):
-    points, results = optimizer.by_axis(rng.random((500, 3)) * [30, 20, 40]), []
+    points, results = optimizer.to_axis_major(rng.random((500, 3)) * [30, 20, 40]), []
     for n_threads in 1, 3:
         potential, forces = fft_repulsion.FftRepulsion(n_threads), np.zeros_like(points)
         potential.update(points, 500)
-        potential.sample(points, slice(0, 500), forces, np.zeros_like(points[:1]))
+        potential.interpolate(points, slice(0, 500), forces, np.zeros_like(points[:1]))
         results.append(forces)
     np.testing.assert_array_equal(*results)
 
@@ -95,7 +97,7 @@ def test_calibration_reaches_the_perplexity(kernels, rng, scale):
     squares = rng.lognormal(0, 2, (50, 37)).astype(np.float32)
     squares[:, 30:] = np.inf
     p = squares * np.float32(scale)
-    kernels("manifold.affinities").calibrate(p, 10)
+    kernels("manifold.affinities").calibrate_perplexity(p, 10)
     np.testing.assert_allclose(np.exp(scipy.special.entr(p).sum(axis=1)), 10, rtol=1e-3)
     np.testing.assert_allclose(p.sum(axis=1), 1, rtol=1e-5)
     assert not p[:, 30:].any()
@@ -105,5 +107,5 @@ def test_calibration_reaches_the_perplexity(kernels, rng, scale):
 
 def test_equal_distances_get_equal_probabilities(kernels):
     p = np.zeros((1, 20), np.float32)
-    kernels("manifold.affinities").calibrate(p, 5)
+    kernels("manifold.affinities").calibrate_perplexity(p, 5)
     np.testing.assert_allclose(p, 1 / 20)

@@ -1,0 +1,201 @@
+"""Neighbour search with our own kernels, for the metrics that reduce to Euclidean distance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse
+
+from fastvec.core.memory import ceil_div, check_fits_memory, row_blocks
+from fastvec.core.state import State, checked_array
+from fastvec.core.validation import check_number
+from fastvec.linalg.matmul import FloatType
+from fastvec.linalg.norms import rescaled_rows
+from fastvec.reduce.manifold.affinities import count_neighbors
+from fastvec.reduce.manifold.neighbor_search import (
+    DenseOrCsr,
+    TrainingNeighbors,
+    divide_clipped,
+    points_from_state,
+    points_to_state,
+    to_dense,
+    typical_size,
+)
+from fastvec.search.knn_graph import KnnGraph, exact_knn, ivf_knn_graph, kd_tree_order
+from fastvec.search.precise_knn import find_imprecise_queries, precise_knn, refine_distant_clusters
+
+EUCLIDEAN_METRICS = ("euclidean", "sqeuclidean", "cosine", "correlation")
+ANGULAR_METRICS = ("cosine", "correlation")
+N_SAMPLED_ROWS = 1000  # give the points' centre and scale
+MAX_SQUARABLE = 1e15  # Larger values come too close to overflow when they are squared in float32.
+
+
+@dataclass(frozen=True, eq=False)
+class EuclideanSearch:
+    """The training points, transformed so that Euclidean distance ranks them as `metric` does.
+
+    A row is multiplied by `whitening`, or scaled to unit length for an angular metric. Then `shift`
+    is subtracted and the result divided by `scale`, which leaves a typical point near the origin
+    and of about unit size. The points are float32, unless that would blur a distant cluster.
+    """
+
+    metric: str  # is one of `EUCLIDEAN_METRICS`
+    points: DenseOrCsr
+    shift: np.ndarray | None  # is None for sparse points, which a shift would make dense
+    scale: float
+    whitening: np.ndarray | None = None  # is a factor for each column, or a square matrix
+
+    @classmethod
+    def from_data(
+        cls, data: DenseOrCsr, metric: str, whitening: np.ndarray | None = None
+    ) -> "EuclideanSearch":
+        """Choose the shift and scale from a sample of the rows, and transform them all."""
+        sample = data[:: ceil_div(data.shape[0], N_SAMPLED_ROWS)]
+        if whitening is not None and whitening.ndim == 2:  # This fills in a row's zeros.
+            n_bytes = 4 * data.shape[0] * data.shape[1]
+            check_fits_memory(n_bytes, "a dense copy of the points", "reduce their dimension first")
+            sample = to_dense(sample)
+        sample = _to_euclidean(sample, metric, whitening)
+        if isinstance(sample, np.ndarray):
+            shift = np.median(sample, axis=0)
+            scale = typical_size(np.abs(sample - shift).max(axis=1))
+        else:
+            shift = None
+            scale = typical_size(sample.data)
+        search = cls(metric, points=sample[:0], shift=shift, scale=scale, whitening=whitening)
+        return replace(search, points=search._transform(data))
+
+    def find_training_neighbors(
+        self, data: DenseOrCsr, perplexity: float, n_threads: int, rng: np.random.Generator
+    ) -> TrainingNeighbors:
+        """Search in float32, and then again in float64 within any cluster that float32 blurs."""
+        k = count_neighbors(perplexity, data.shape[0] - 1)
+        if self.shift is None:
+            order = np.arange(data.shape[0])
+            points = self.points
+            graph = exact_knn(points, points, k, n_threads)
+        else:
+            # This order also keeps the reads of the force kernels close together in memory.
+            order = kd_tree_order(self.points, rng)
+            points = self.points[order]
+            graph = ivf_knn_graph(points, k, n_threads, rng)
+
+        def float64_points(rows: np.ndarray) -> DenseOrCsr:
+            return self._transform(data[order[rows]], np.float64)
+
+        search = self
+        imprecise = find_imprecise_queries(graph, points, float64_points, float64_points)
+        if len(imprecise):
+            search = replace(self, points=self._transform(data, np.float64))
+            points = search.points[order]
+            refine_distant_clusters(graph, imprecise, points, points, n_threads, skip_own=True)
+        self._convert_distances(graph)
+        return TrainingNeighbors(graph, order, search)
+
+    def find_neighbors(self, queries: DenseOrCsr, perplexity: float, n_threads: int) -> KnnGraph:
+        """Find each new point's nearest training points exactly, in the points' precision."""
+        k = count_neighbors(perplexity, self.points.shape[0])
+        dtype = self.points.dtype.type
+        find_knn = precise_knn if dtype == np.float64 else exact_knn
+        graph = find_knn(self._transform(queries, dtype), self.points, k, n_threads)
+        self._convert_distances(graph)
+        return graph
+
+    def count_points(self, n_features: int) -> int:
+        if self.points.shape[1] != n_features + (self.metric in ANGULAR_METRICS):
+            raise ValueError("its points do not fit its features")
+        return self.points.shape[0]
+
+    def to_state(self) -> State:
+        state = {
+            "metric": self.metric,
+            "points": points_to_state(self.points),
+            "shift": self.shift,
+            "scale": self.scale,
+        }
+        return state if self.whitening is None else state | {"whitening": self.whitening}
+
+    @classmethod
+    def from_state(cls, state: State) -> "EuclideanSearch":
+        """Undo `to_state`, and raise `ValueError` if the parts do not fit together."""
+        points = points_from_state(state["points"])
+        n_columns = points.shape[1]
+        whitening = state.get("whitening")
+        if whitening is not None:
+            checked_array(
+                whitening, np.float64, *[n_columns] * (2 if np.ndim(whitening) > 1 else 1)
+            )
+        if isinstance(points, np.ndarray):
+            checked_array(
+                points, np.float64 if points.dtype == np.float64 else np.float32, None, None
+            )
+            checked_array(state["shift"], np.float64, n_columns)
+        elif (
+            state["shift"] is not None or state["metric"] == "correlation" or np.ndim(whitening) > 1
+        ):
+            raise ValueError("its sparse points are damaged")
+        check_number("its scale", state["scale"], above=0)
+        return cls(state["metric"], points, state["shift"], state["scale"], whitening)
+
+    def _transform(self, data: DenseOrCsr, dtype: FloatType = np.float32) -> DenseOrCsr:
+        """Return rows of data in the coordinates of `points`, and dense or sparse as those are."""
+        if self.shift is None:
+            rows = _to_euclidean(scipy.sparse.csr_array(data), self.metric, self.whitening)
+            rows.data = divide_clipped(rows.data, self.scale, dtype)
+            return rows
+        transformed = np.empty((data.shape[0], len(self.shift)), dtype)
+        for block in row_blocks(*data.shape):
+            rows = _to_euclidean(to_dense(data[block]), self.metric, self.whitening)
+            transformed[block] = divide_clipped(rows - self.shift, self.scale, dtype)
+        return transformed
+
+    def _convert_distances(self, graph: KnnGraph) -> None:
+        """Replace the graph's squared Euclidean distances by the squares of the metric's.
+
+        Every other metric is in proportion to the squared Euclidean distance of the points. For
+        unit vectors, `|a - b|^2 = 2 (1 - cos)`.
+        """
+        if self.metric == "euclidean":
+            return
+        distances = graph.squared_distances
+        # The row of a distant point would overflow, so it is divided by its largest value.
+        largest = distances[:, -1:].copy()
+        np.divide(distances, largest, out=distances, where=largest > MAX_SQUARABLE)
+        np.square(distances, out=distances)
+
+
+def _to_euclidean(rows: DenseOrCsr, metric: str, whitening: np.ndarray | None) -> DenseOrCsr:
+    """Return a float64 copy of rows, in which Euclidean distance ranks them as `metric` does."""
+    if isinstance(rows, np.ndarray):
+        rows = rows.astype(float)
+    else:
+        rows = scipy.sparse.csr_array(rows, dtype=np.float64, copy=True)
+    if whitening is not None:
+        return rows @ whitening if whitening.ndim == 2 else _scale_columns(rows, whitening)
+    if metric == "correlation":
+        rows = rescaled_rows(rows)
+        rows -= rows[:, :1]  # A constant row must become exact zeros, which its mean may not give.
+        rows -= rows.mean(axis=1, keepdims=True)
+    return _to_unit_rows(rows) if metric in ANGULAR_METRICS else rows
+
+
+def _scale_columns(rows: DenseOrCsr, factors: np.ndarray) -> DenseOrCsr:
+    """Multiply each column by its factor in place, and return the rows."""
+    if isinstance(rows, np.ndarray):
+        rows *= factors
+    else:
+        rows.data *= factors[rows.indices]
+    return rows
+
+
+def _to_unit_rows(rows: DenseOrCsr) -> DenseOrCsr:
+    """Return the rows scaled to length 1, with one more column that is 1 for the rows of zeros.
+
+    That column gives such a row a cosine of 0 with the rest. At the origin, it would be near all.
+    """
+    rows = rescaled_rows(rows)
+    lengths = np.sqrt((rows * rows).sum(axis=1))
+    is_zero = (lengths == 0)[:, None]
+    if isinstance(rows, np.ndarray):
+        return np.hstack([rows / (lengths[:, None] + is_zero), is_zero])
+    rows.data /= np.repeat(lengths + is_zero[:, 0], np.diff(rows.indptr))
+    return scipy.sparse.csr_array(scipy.sparse.hstack([rows, scipy.sparse.csr_array(is_zero)]))

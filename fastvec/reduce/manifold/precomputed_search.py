@@ -1,0 +1,102 @@
+"""Neighbour search in distances that the user has computed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastvec.core.state import State
+from fastvec.reduce.manifold.affinities import count_neighbors
+from fastvec.reduce.manifold.neighbor_search import (
+    DenseOrCsr,
+    TrainingNeighbors,
+    divide_clipped,
+    typical_size,
+)
+from fastvec.search.knn_graph import KnnGraph, knn_from_distances
+
+
+@dataclass(frozen=True)
+class PrecomputedSearch:
+    """Keeps no points, since each input row holds a point's distances to the training points.
+
+    The input is a dense matrix, or a sparse graph that stores only the neighbours' distances.
+    """
+
+    def find_training_neighbors(
+        self, data: DenseOrCsr, perplexity: float, n_threads: int, rng: np.random.Generator
+    ) -> TrainingNeighbors:
+        if data.shape[0] != data.shape[1]:
+            raise ValueError(f"precomputed distances must be square; got shape {data.shape}")
+        graph = _nearest_in_matrix(data, perplexity, n_threads, skip_diagonal=True)
+        return TrainingNeighbors(graph, np.arange(data.shape[0]), self)
+
+    def find_neighbors(self, queries: DenseOrCsr, perplexity: float, n_threads: int) -> KnnGraph:
+        return _nearest_in_matrix(queries, perplexity, n_threads, skip_diagonal=False)
+
+    def count_points(self, n_features: int) -> int:
+        return n_features
+
+    def to_state(self) -> State:
+        return {"metric": "precomputed", "points": None, "shift": None, "scale": 1.0}
+
+
+def nearest_in_blocks(
+    get_distances: Callable[[slice], np.ndarray],
+    shape: tuple[int, int],
+    k: int,
+    n_threads: int,
+    skip_diagonal: bool,
+) -> KnnGraph:
+    """Return the `k` nearest columns of each row of a distance matrix that comes in blocks of rows.
+
+    Each row is divided by its distance to its last neighbour, so that its squares fit float32.
+    """
+    last = k - 1 + skip_diagonal
+
+    def get_squared_distances(rows: slice) -> np.ndarray:
+        distances = get_distances(rows)
+        scales = np.partition(distances, last, axis=1)[:, [last]].astype(float)
+        return divide_clipped(distances / np.where(scales > 0, scales, 1e-30), scale=1) ** 2
+
+    return knn_from_distances(get_squared_distances, shape, k, skip_diagonal, n_threads)
+
+
+def _nearest_in_matrix(
+    distances: DenseOrCsr, perplexity: float, n_threads: int, skip_diagonal: bool
+) -> KnnGraph:
+    """Check a dense or sparse matrix of distances, and return each row's nearest columns."""
+    values = distances if isinstance(distances, np.ndarray) else distances.data
+    if values.min(initial=0) < 0:
+        raise ValueError("precomputed distances must not be negative")
+    k = count_neighbors(perplexity, distances.shape[1] - skip_diagonal)
+    if isinstance(distances, np.ndarray):
+        shape = distances.shape[0], distances.shape[1]
+        return nearest_in_blocks(lambda rows: distances[rows], shape, k, n_threads, skip_diagonal)
+    return _nearest_stored_entries(distances, k, perplexity, skip_diagonal)
+
+
+def _nearest_stored_entries(
+    graph: DenseOrCsr, k: int, perplexity: float, skip_diagonal: bool
+) -> KnnGraph:
+    """Return the `k` smallest stored entries of each row of a CSR matrix of distances.
+
+    A row that stores fewer is filled up with infinite distances.
+    """
+    n_rows = graph.shape[0]
+    entry_rows = np.repeat(np.arange(n_rows), np.diff(graph.indptr))
+    entries = np.flatnonzero((entry_rows != graph.indices) | (not skip_diagonal))
+    entries = entries[np.lexsort([graph.data[entries], entry_rows[entries]])]
+    lengths = np.bincount(entry_rows[entries], minlength=n_rows)
+    if lengths.min() < min(int(perplexity), k):
+        raise ValueError(
+            f"row {lengths.argmin()} of the graph has {lengths.min()} neighbours, fewer than the "
+            f"perplexity of {perplexity:g}; store about three times as many, or lower it"
+        )
+    ranks = np.arange(min(k, lengths.max()))
+    row_starts = lengths.cumsum() - lengths
+    nearest = entries[row_starts[:, None] + np.minimum(ranks, lengths[:, None] - 1)]
+    distances = graph.data[nearest]
+    squared_distances = divide_clipped(distances, typical_size(distances[:, 0])) ** 2
+    squared_distances[ranks >= lengths[:, None]] = np.inf
+    return KnnGraph(graph.indices[nearest].astype(np.int32), squared_distances)
