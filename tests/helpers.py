@@ -25,6 +25,7 @@ def topic_purity(vectors):
 
 
 def lines_of(corpus):
+    """Return a corpus as a list of tokens for each line."""
     lines = [[]]
     for word in corpus.ids:
         lines.append([]) if word < 0 else lines[-1].append(corpus.keys[word])
@@ -32,6 +33,7 @@ def lines_of(corpus):
 
 
 def run_python(code, **environment):
+    """Run code in a new Python process with these variables set, and return what it prints."""
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
         env=os.environ | environment,
@@ -44,7 +46,7 @@ def run_python(code, **environment):
 
 
 def cap_memory(n_bytes):
-    """Let this process map only so much more, where Linux tells how much it has."""
+    """Let this process map only `n_bytes` more. Outside Linux this does nothing."""
     if os.path.exists("/proc/self/statm"):
         with open("/proc/self/statm") as file:
             limit = int(file.read().split()[0]) * resource.getpagesize() + n_bytes
@@ -52,12 +54,14 @@ def cap_memory(n_bytes):
 
 
 def unit_rows(matrix):
+    """Return rows scaled to length 1, in float64. A row of zeros stays as it is."""
     matrix = np.asarray(matrix, np.float64)
     lengths = np.linalg.norm(matrix, axis=-1, keepdims=True)
     return matrix / np.where(lengths, lengths, 1)
 
 
 def finite_gradient(function, point, step=1e-5):
+    """Return the gradient of a function at `point`, by central differences."""
     gradient = np.zeros_like(point)
     for index in np.ndindex(point.shape):
         shift = np.zeros_like(point)

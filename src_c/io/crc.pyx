@@ -17,16 +17,16 @@ cdef enum:
     LAG_2 = 2 * (300 - 117)
     LAG_3 = 2 * (300 - 89)
     SPAN = 2 * 300
-    CHUNK = 2048  # words, which stay in the first cache together with the SPAN before them
+    CHUNK = 2048  # words, which stay in the L1 cache together with the SPAN before them
 
 
-cdef inline uint64_t carried(const uint64_t* place) noexcept nogil:
-    """Return what clearing the words before `place` adds to the word there."""
+cdef inline uint64_t carry_into(const uint64_t* place) noexcept nogil:
+    """Return what clearing the earlier words XORs into the word at `place`."""
     return place[-LAG_1] ^ place[-LAG_2] ^ place[-LAG_3] ^ place[-SPAN]
 
 
 def crc32(const uint8_t[::1] data):
-    """Return what `zlib.crc32(data)` does."""
+    """Return the same checksum as `zlib.crc32(data)`, without the GIL for long data."""
     cdef Py_ssize_t n_cleared = data.shape[0] // 8 - SPAN
     if n_cleared <= 0:
         return zlib.crc32(data)
@@ -38,19 +38,20 @@ def crc32(const uint8_t[::1] data):
     cdef Py_ssize_t i, n_words, start = 0
     with nogil:
         memset(window, 0, 8 * SPAN)
-        memset(window, 0xFF, 4)  # CRC-32 inverts the first four bytes, and only they meet these.
+        # CRC-32 inverts the data's first four bytes. These ones are carried into them alone.
+        memset(window, 0xFF, 4)
         while start < n_cleared:
             n_words = min(<Py_ssize_t> CHUNK, n_cleared - start)
             for i in range(n_words):
                 memcpy(&word, &data[8 * (start + i)], 8)
-                chunk[i] = word ^ carried(chunk + i)
+                chunk[i] = word ^ carry_into(chunk + i)
             memmove(window, &window[n_words], 8 * SPAN)
             start += n_words
 
         memset(chunk, 0, 8 * SPAN)  # The last words are not cleared, and so carry nothing.
         memcpy(rest, &data[8 * n_cleared], 8 * SPAN)
         for i in range(SPAN):
-            rest[i] ^= carried(chunk + i)
+            rest[i] ^= carry_into(chunk + i)
 
     # This starting value undoes zlib's own inversion.
     checksum = zlib.crc32((<char*> rest)[:8 * SPAN], 0xFFFFFFFF)

@@ -8,14 +8,14 @@ from libc.stdlib cimport free
 from libc.string cimport memchr
 
 from common.buffers cimport Buffer, append, as_bytes
-from io.float32_text cimport Decimals, fill_tables, parse_double
+from io.float32_text cimport DecimalTables, fill_tables, parse_double
 from common.signals cimport check_signals
 
 ctypedef fused real:
     float
     double
 
-cdef Decimals tables
+cdef DecimalTables tables
 fill_tables(&tables)
 
 cdef enum:
@@ -29,6 +29,7 @@ cdef enum:
 cdef inline const uint8_t* skip_blanks(
     const uint8_t* text, const uint8_t* end, uint8_t separator
 ) noexcept nogil:
+    """Return the first byte that is not a space or a tab, or that is the separator."""
     while text < end and text[0] != separator and (text[0] == SPACE or text[0] == TAB):
         text += 1
     return text
@@ -37,7 +38,7 @@ cdef inline const uint8_t* skip_blanks(
 cdef inline const uint8_t* next_cell(
     const uint8_t* text, const uint8_t* end, uint8_t separator
 ) noexcept nogil:
-    """Step from a separator to what follows it. If that is a space, a run of them is one."""
+    """Return the start of the cell after the separator at `text`. A run of spaces is one."""
     return skip_blanks(text + 1, end, 0 if separator == SPACE else separator)
 
 
@@ -68,12 +69,12 @@ def find_rows(const uint8_t[::1] data, uint8_t separator, uint8_t line_end):
     cdef const uint8_t* stop
     cdef const uint8_t* last
     cdef const uint8_t* next_end = NULL  # remembered, as rows with quotes may end long before it
-    cdef Py_ssize_t heeded = 0
+    cdef Py_ssize_t last_signal_check = 0
     try:
         with nogil:
             while text < end:
                 text = skip_blanks(text, end, 0 if separator == SPACE else separator)
-                check_signals(text - first, &heeded)
+                check_signals(text - first, &last_signal_check)
                 if next_end == NULL or next_end < text:
                     next_end = <const uint8_t*>memchr(text, line_end, end - text)
                     next_end = next_end if next_end else end
@@ -99,7 +100,10 @@ cdef inline Py_ssize_t parse_row(
     const uint8_t* first, const int64_t* row, uint8_t separator, uint8_t point,
     const int64_t[::1] places, real* values, int64_t* spans,
 ) noexcept nogil:
-    """Return the first column that is wrong, which may be one too many, or else -1."""
+    """Parse a row as `parse_rows` describes, and return its first wrong column, or else -1.
+
+    A row with too many cells gives the number of columns.
+    """
     cdef const uint8_t* text = first + row[0]
     cdef const uint8_t* end = first + row[1]
     cdef Py_ssize_t column, place

@@ -1,6 +1,7 @@
-"""float32 to decimal text and back. A double has bits to spare for both, so no big integers.
+"""Converts float32 to decimal text and back.
 
-Doubles are read too, to within their last bits.
+Both directions compute in doubles, whose extra bits make big integers unnecessary. Doubles are
+parsed too, with an error in their last bits.
 """
 
 from libc.math cimport fabs, isfinite
@@ -10,20 +11,20 @@ from libc.string cimport memcpy
 from common.simd cimport highest_bit, lowest_bit
 
 cdef enum:
-    MAX_FLOAT_TEXT = 16  # -0.000123456789
-    MAX_POWER = 309  # the first that is infinite
+    MAX_FLOAT_TEXT = 16  # room for the longest text, such as -0.000123456789
+    MAX_POWER = 309  # 1e309 is the first power of ten that overflows a double.
     ZERO = 0x30
     POINT = 0x2E
     PLUS = 0x2B
     MINUS = 0x2D
     LETTER_E = 0x65
 
-ctypedef struct Decimals:
+ctypedef struct DecimalTables:
     double[2 * MAX_POWER + 1] powers  # of ten, from -MAX_POWER on
-    uint32_t[10000] digits  # the four characters of each number
+    uint32_t[10000] digits  # the four ASCII digits of each number from 0000 to 9999
 
 
-cdef inline void fill_tables(Decimals* tables) except *:
+cdef inline void fill_tables(DecimalTables* tables) except *:
     cdef int i
     cdef bytes digits
     for i in range(2 * MAX_POWER + 1):
@@ -33,23 +34,30 @@ cdef inline void fill_tables(Decimals* tables) except *:
         memcpy(&tables.digits[i], <const char*>digits, 4)
 
 
-cdef inline double power_of_ten(const Decimals* tables, int64_t exponent) noexcept nogil:
+cdef inline double power_of_ten(const DecimalTables* tables, int64_t exponent) noexcept nogil:
+    """Return `10 ** exponent` from the table, with the exponent clamped to the table's range."""
     return tables.powers[MAX_POWER + max(-MAX_POWER, min(MAX_POWER, exponent))]
 
 
 cdef inline const uint8_t* read_digits(
-    const Decimals* tables, const uint8_t* text, const uint8_t* end, uint64_t* number,
+    const DecimalTables* tables, const uint8_t* text, const uint8_t* end, uint64_t* number,
     int64_t* n_dropped,
 ) noexcept nogil:
-    """Append digits to `number`, and count those for which it has no room."""
-    cdef uint64_t word, others
+    """Append the digits at `text` to the decimal `number`, and return where they end.
+
+    Digits that would overflow `number` are skipped, and counted in `n_dropped`.
+    """
+    cdef uint64_t word, non_digits
     cdef int n
     if end - text >= 8 and number[0] < 10000000000ULL:
-        # Up to eight at once: a branch for each digit would be mispredicted at the last.
+        # Convert up to eight digits at once inside a 64-bit word (SWAR). A branch for each digit
+        # would be mispredicted at the last one.
         memcpy(&word, text, 8)
         word ^= 0x3030303030303030ULL
-        others = (word | (word + 0x7676767676767676ULL)) & 0x8080808080808080ULL
-        n = lowest_bit(others) >> 3 if others else 8
+        # This sets the top bit of each byte that is not a digit, so `n` counts the leading digits.
+        non_digits = (word | (word + 0x7676767676767676ULL)) & 0x8080808080808080ULL
+        n = lowest_bit(non_digits) >> 3 if non_digits else 8
+        # Shift out the other bytes, and then join the digits in twos, fours and eights.
         word = word << (32 - 4 * n) << (32 - 4 * n)
         word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FFULL
         word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFFULL
@@ -66,9 +74,13 @@ cdef inline const uint8_t* read_digits(
 
 
 cdef inline const uint8_t* parse_double(
-    const Decimals* tables, const uint8_t* text, const uint8_t* end, uint8_t point, double* value
+    const DecimalTables* tables, const uint8_t* text, const uint8_t* end, uint8_t point,
+    double* value,
 ) noexcept nogil:
-    """Read one number, which may overflow; return where it ends, or NULL."""
+    """Parse a decimal number into `value`, and return where it ends, or NULL if there is none.
+
+    `point` is the decimal mark. A number that is too large gives infinity.
+    """
     cdef uint64_t number = 0, written_exponent = 0
     cdef int64_t exponent = 0, n_dropped = 0
     cdef bint negative
@@ -77,6 +89,7 @@ cdef inline const uint8_t* parse_double(
     cdef double sign = 1 - 2 * (text[0] == MINUS)
     text += (text[0] == MINUS) | (text[0] == PLUS)
     cdef const uint8_t* first = text
+    # Most values have a single digit before the point.
     if end - text >= 2 and text[1] == point and <uint8_t>(text[0] - ZERO) < 10:
         number = text[0] - ZERO
         text += 1
@@ -106,19 +119,21 @@ cdef inline const uint8_t* parse_double(
 
 
 cdef inline const uint8_t* parse_float(
-    const Decimals* tables, const uint8_t* text, const uint8_t* end, float* value
+    const DecimalTables* tables, const uint8_t* text, const uint8_t* end, float* value
 ) noexcept nogil:
-    """Read one finite number; return where it ends, or NULL."""
+    """Parse a number into `value`, and return where it ends, or NULL unless it is finite."""
     cdef double wide = 0
     text = parse_double(tables, text, end, POINT, &wide)
     value[0] = <float>wide
     return text if isfinite(value[0]) else NULL
 
 
-cdef inline uint8_t* write_float(const Decimals* tables, float value, uint8_t* text) noexcept nogil:
-    """Write few enough digits to be short, and enough to read back exactly; return the end.
+cdef inline uint8_t* write_float(
+    const DecimalTables* tables, float value, uint8_t* text
+) noexcept nogil:
+    """Write a finite value in at most nine digits that read back exactly, and return their end.
 
-    It may scribble on `2 * MAX_FLOAT_TEXT` bytes.
+    It may overwrite up to `2 * MAX_FLOAT_TEXT` bytes at `text`.
     """
     cdef uint32_t bits, lower_bits
     cdef float lower
@@ -132,30 +147,34 @@ cdef inline uint8_t* write_float(const Decimals* tables, float value, uint8_t* t
     lower_bits = bits - 1
     memcpy(&lower, &lower_bits, 4)
 
-    # Scale to nine digits before the point. Whatever lies within `reach` reads back as `value`.
-    cdef double size = fabs(value)
-    cdef uint64_t wide_bits
-    memcpy(&wide_bits, &size, 8)
-    cdef int exponent = ((<int>(wide_bits >> 52) - 1023) * 78913) >> 18  # times log10(2)
-    exponent += size >= power_of_ten(tables, exponent + 1)
+    # Scale to nine digits before the point. Any number within `tolerance`, which is just under half
+    # the gap to the next lower float, reads back as `value`.
+    cdef double magnitude = fabs(value)
+    cdef uint64_t double_bits
+    memcpy(&double_bits, &magnitude, 8)
+    # The decimal exponent is the binary one times log10(2), which is about 78913 / 2**18.
+    cdef int exponent = ((<int>(double_bits >> 52) - 1023) * 78913) >> 18
+    exponent += magnitude >= power_of_ten(tables, exponent + 1)
     cdef double scale = power_of_ten(tables, 8 - exponent)
-    cdef double scaled = size * scale, reach = 0.4999 * (size - lower) * scale
+    cdef double scaled = magnitude * scale
+    cdef double tolerance = 0.4999 * (magnitude - lower) * scale
     cdef uint32_t rounded, number = <uint32_t>(scaled + 0.5)
     cdef int dropped
-    for dropped in range(1, 4):
+    for dropped in range(1, 4):  # Round to 8, 7 and 6 digits, and keep the last that reads back.
         rounded = <uint32_t>(scaled * power_of_ten(tables, -dropped) + 0.5)
         rounded *= <uint32_t>power_of_ten(tables, dropped)
-        number += (rounded - number) * (fabs(rounded - scaled) < reach)
+        number += (rounded - number) * (fabs(rounded - scaled) < tolerance)
     if number >= 1000000000:
         number //= 10
         exponent += 1
 
+    # `head` is the first digit. `tail` has the other eight, of which `n_tail` precede final zeros.
     cdef uint64_t tail = tables.digits[number // 10000 % 10000]
     tail |= <uint64_t>tables.digits[number % 10000] << 32
     cdef uint64_t nonzero = tail ^ 0x3030303030303030ULL
     cdef int n_tail = (highest_bit(nonzero) >> 3) + 1 if nonzero else 0
     cdef uint8_t head = ZERO + number // 100000000
-    if -5 < exponent < 0:
+    if -5 < exponent < 0:  # such as 0.00123
         memcpy(text, b"0.000000", 8)
         text += 1 - exponent
         text[0] = head
@@ -171,6 +190,7 @@ cdef inline uint8_t* write_float(const Decimals* tables, float value, uint8_t* t
     text += (1 + n_tail - n_whole) * (n_tail > n_whole)
     if exponent == n_whole:
         return text
-    text[0], text[1] = LETTER_E, MINUS if exponent < 0 else PLUS
+    text[0] = LETTER_E
+    text[1] = MINUS if exponent < 0 else PLUS
     memcpy(text + 2, <const uint8_t*>&tables.digits[max(exponent, -exponent)] + 2, 2)
     return text + 4

@@ -1,10 +1,10 @@
-"""float64 to decimal text, in the 17 digits that always read back exactly."""
+"""Writes float64 as decimal text, in the 17 digits that always read back exactly."""
 
 from libc.math cimport fabs, fma, frexp, ldexp, llround, signbit
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from io.float32_text cimport LETTER_E, MINUS, PLUS, POINT, ZERO, Decimals
+from io.float32_text cimport LETTER_E, MINUS, PLUS, POINT, ZERO, DecimalTables
 
 cdef enum:
     MAX_DOUBLE_TEXT = 24  # -1.2345678901234567e-308
@@ -23,6 +23,7 @@ ctypedef struct WidePowers:
 
 
 cdef inline void fill_wide_powers(WidePowers* powers) except *:
+    """Compute each power of ten to 106 bits, as a pair of doubles and a power of two."""
     cdef object exponent, extra_bits = 1300  # Python's integers, which do not overflow
     cdef WidePower* power
     for exponent in range(-MAX_SCALE, MAX_SCALE + 1):
@@ -36,8 +37,13 @@ cdef inline void fill_wide_powers(WidePowers* powers) except *:
     powers.is_filled = True
 
 
-cdef inline int64_t scaled(const WidePower* power, double mantissa, int shift) noexcept nogil:
-    """Return `mantissa * 2 ** shift * power`, rounded. It must be over 2 ** 53."""
+cdef inline int64_t scale_and_round(
+    const WidePower* power, double mantissa, int shift
+) noexcept nogil:
+    """Return `mantissa * 2 ** shift * power`, rounded to an integer.
+
+    The result must exceed 2 ** 53, so that the product's leading double is a whole number.
+    """
     cdef double product = mantissa * power.high
     cdef double error = fma(mantissa, power.high, -product) + mantissa * power.low
     cdef double scale = ldexp(1, shift + power.shift)
@@ -45,7 +51,7 @@ cdef inline int64_t scaled(const WidePower* power, double mantissa, int shift) n
 
 
 cdef inline uint8_t* write_double(
-    const Decimals* tables, const WidePowers* powers, double value, uint8_t* text
+    const DecimalTables* tables, const WidePowers* powers, double value, uint8_t* text
 ) noexcept nogil:
     """Write a finite number, and return the end of its text."""
     text[0] = MINUS
@@ -57,12 +63,12 @@ cdef inline uint8_t* write_double(
     # Scale to 17 digits before the point. The decimal exponent may be one more than this guess.
     cdef int shift
     cdef double mantissa = frexp(fabs(value), &shift)
-    cdef int exponent = ((shift - 1) * 78913) >> 18  # times log10(2)
+    cdef int exponent = ((shift - 1) * 78913) >> 18  # 78913 / 2**18 is about log10(2).
     cdef const WidePower* power = &powers.of_ten[MAX_SCALE + N_DIGITS - 1 - exponent]
-    cdef int64_t number = scaled(power, mantissa, shift)
+    cdef int64_t number = scale_and_round(power, mantissa, shift)
     if number >= 100000000000000000LL:
         exponent += 1
-        number = scaled(power - 1, mantissa, shift)
+        number = scale_and_round(power - 1, mantissa, shift)
 
     cdef uint8_t[N_DIGITS] digits
     cdef int place, n_digits = N_DIGITS
@@ -73,7 +79,7 @@ cdef inline uint8_t* write_double(
     while digits[n_digits - 1] == ZERO:
         n_digits -= 1
 
-    if -5 < exponent < 0:
+    if -5 < exponent < 0:  # such as 0.00123
         memcpy(text, b"0.000", 5)
         text += 1 - exponent
         memcpy(text, digits, n_digits)

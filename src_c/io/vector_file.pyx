@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 from libc.string cimport memchr, memcpy
 
 from common.buffers cimport Buffer, append, as_bytes
-from io.float32_text cimport MAX_FLOAT_TEXT, Decimals, fill_tables, parse_float, write_float
+from io.float32_text cimport MAX_FLOAT_TEXT, DecimalTables, fill_tables, parse_float, write_float
 from io.float64_text cimport MAX_DOUBLE_TEXT, WidePowers, fill_wide_powers, write_double
 from common.signals cimport check_signals
 
@@ -15,8 +15,8 @@ ctypedef fused real:
     float
     double
 
-cdef WidePowers wide_powers
-cdef Decimals tables
+cdef WidePowers wide_powers  # filled when doubles are first written
+cdef DecimalTables tables
 fill_tables(&tables)
 
 cdef enum:
@@ -31,17 +31,21 @@ cdef inline bint is_blank(uint8_t byte) noexcept nogil:
 
 
 def find_lines(const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint8_t line_end):
-    """Return the `(start, stop)` of up to `limit` lines that are not blank, less final blanks."""
+    """Return the `(start, stop)` of up to `limit` lines, from the byte `start` on.
+
+    Blanks at the end of a line are left out of its range, and blank lines are skipped.
+    """
     cdef Buffer found = Buffer(NULL, 0, 0)
     cdef int64_t[2] line
-    cdef Py_ssize_t size = data.shape[0], heeded = 0
+    cdef Py_ssize_t size = data.shape[0], last_signal_check = 0
     cdef const uint8_t* end
     try:
         with nogil:
             while 0 <= start < size and found.size // <Py_ssize_t>sizeof(line) < limit:
-                check_signals(start, &heeded)
+                check_signals(start, &last_signal_check)
                 end = <const uint8_t*>memchr(&data[start], line_end, size - start)
-                line[0], line[1] = start, end - &data[0] if end else size
+                line[0] = start
+                line[1] = end - &data[0] if end else size
                 start = line[1] + 1
                 while line[1] > line[0] and is_blank(data[line[1] - 1]):
                     line[1] -= 1
@@ -55,7 +59,10 @@ def find_lines(const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint
 cdef inline bint parse_values(
     const uint8_t* text, const uint8_t* end, uint8_t separator, float* row, Py_ssize_t dim
 ) noexcept nogil:
-    """Parse `dim` finite numbers that fill the text, each after a separator; say if it worked."""
+    """Parse `dim` finite numbers, each after a separator, into `row`.
+
+    Returns whether the text from `text` to `end` is exactly that.
+    """
     cdef Py_ssize_t i
     for i in range(dim):
         if text == end or not (text[0] == separator or is_blank(text[0])):
@@ -73,7 +80,11 @@ def parse_text(
     const uint8_t[::1] data, const int64_t[:, ::1] lines, uint8_t separator, float[:, ::1] matrix,
     int64_t[::1] key_stops,
 ):
-    """Parse lines whose key ends at the first separator. Any other line gets -1 in `key_stops`."""
+    """Parse each line, a key and then values, into a row of `matrix`.
+
+    `lines` has each line's `(start, stop)` in `data`. A key ends at the first separator, and that
+    offset goes to `key_stops`. A line that cannot be parsed so gets -1 there.
+    """
     cdef Py_ssize_t i, dim = matrix.shape[1]
     cdef const uint8_t* line
     cdef const uint8_t* end
@@ -83,7 +94,8 @@ def parse_text(
         raise ValueError("key_stops needs one place for each line")
     with nogil:
         for i in range(lines.shape[0]):
-            line, end = &data[lines[i, 0]], &data[0] + lines[i, 1]
+            line = &data[lines[i, 0]]
+            end = &data[0] + lines[i, 1]
             key_end = <const uint8_t*>memchr(line, separator, end - line)
             key_stops[i] = -1
             if key_end and parse_values(key_end, end, separator, &matrix[i, 0], dim):
@@ -94,20 +106,25 @@ def find_keys(
     const uint8_t[::1] data, Py_ssize_t start, Py_ssize_t limit, uint8_t key_end,
     Py_ssize_t payload,
 ):
-    """Return the `(start, stop)` of up to `limit` keys, each followed by `key_end` and bytes."""
+    """Return the `(start, stop)` of up to `limit` keys of a binary file, from the byte `start` on.
+
+    Each key is followed by the byte `key_end` and then by `payload` bytes. The search stops at a
+    record that is cut short.
+    """
     cdef Buffer found = Buffer(NULL, 0, 0)
     cdef int64_t[2] key
-    cdef Py_ssize_t size = data.shape[0], heeded = 0
+    cdef Py_ssize_t size = data.shape[0], last_signal_check = 0
     cdef const uint8_t* end
     try:
         with nogil:
             while 0 <= start < size and found.size // <Py_ssize_t>sizeof(key) < limit:
-                check_signals(start, &heeded)
-                start += data[start] == NEWLINE  # the C tool ends a row with one; gensim does not
+                check_signals(start, &last_signal_check)
+                start += data[start] == NEWLINE  # The C tool ends a row with one, but gensim not.
                 end = <const uint8_t*>memchr(&data[0] + start, key_end, size - start)
                 if end == NULL or payload > size - (end + 1 - &data[0]):
                     break
-                key[0], key[1] = start, end - &data[0]
+                key[0] = start
+                key[1] = end - &data[0]
                 append(&found, key, sizeof(key))
                 start = key[1] + 1 + payload
         return np.frombuffer(as_bytes(&found), np.int64).reshape(-1, 2)
@@ -116,30 +133,34 @@ def find_keys(
 
 
 def copy_binary(const uint8_t[::1] data, const int64_t[:, ::1] keys, float[:, ::1] matrix):
-    """Copy the values that follow each key; return the first row that is not finite, or -1."""
+    """Copy the float32 values that follow each key and its space into a row of `matrix`.
+
+    Returns the first row that holds NaN or infinity, or -1.
+    """
     cdef Py_ssize_t i, j, dim = matrix.shape[1], bad_row = -1
-    cdef uint32_t highest
+    cdef uint32_t exponent_carries
     check_ranges(keys, data.shape[0], matrix.shape[0], 1 + 4 * dim)
     with nogil:
         for i in range(keys.shape[0]):
             memcpy(&matrix[i, 0], &data[keys[i, 1] + 1], 4 * dim)
-            highest = 0
-            for j in range(dim):  # an exponent of all ones carries into the sign bit
-                highest |= ((<uint32_t*>&matrix[i, 0])[j] & 0x7F800000) + 0x00800000
-            if highest >> 31:
+            exponent_carries = 0
+            for j in range(dim):  # NaN's or infinity's exponent, all ones, carries into the sign.
+                exponent_carries |= ((<uint32_t*>&matrix[i, 0])[j] & 0x7F800000) + 0x00800000
+            if exponent_carries >> 31:
                 bad_row = i
                 break
     return bad_row
 
 
 cdef int check_ranges(
-    const int64_t[:, ::1] ranges, Py_ssize_t size, Py_ssize_t n_rows, Py_ssize_t trailing
+    const int64_t[:, ::1] ranges, Py_ssize_t size, Py_ssize_t n_rows, Py_ssize_t tail_bytes
 ) except -1:
+    """Raise unless there are `n_rows` ranges that fit in `size` bytes, with `tail_bytes` after."""
     cdef Py_ssize_t i
     if ranges.shape[0] != n_rows or ranges.shape[1] != 2:
         raise ValueError("there must be one (start, stop) for each row")
     for i in range(n_rows):
-        if not 0 <= ranges[i, 0] <= ranges[i, 1] <= size - trailing:
+        if not 0 <= ranges[i, 0] <= ranges[i, 1] <= size - tail_bytes:
             raise ValueError(f"range {i} is outside the data")
     return 0
 
@@ -148,9 +169,10 @@ def write_rows(
     const uint8_t[::1] text, const int64_t[:, ::1] keys, const real[:, ::1] matrix, bint binary,
     uint8_t separator,
 ):
-    """Return the lines of a file: each key, which may be empty, then its values.
+    """Return the bytes of a line for each row: its key, which may be empty, and then its values.
 
-    Values that are written as text must be finite.
+    `keys` has each key's `(start, stop)` in `text`. With `binary` the values are raw bytes.
+    Otherwise they are decimal text, and must be finite.
     """
     cdef Py_ssize_t i, j, length, dim = matrix.shape[1], size = 0
     cdef Py_ssize_t max_text = <int>MAX_FLOAT_TEXT
@@ -163,24 +185,24 @@ def write_rows(
         size += keys[i, 1] - keys[i, 0] + 2 + dim * (sizeof(real) if binary else 1 + max_text)
     written = np.empty(size + 2 * MAX_FLOAT_TEXT, np.uint8)
     cdef uint8_t[::1] memory = written
-    cdef uint8_t* place = &memory[0]
+    cdef uint8_t* cursor = &memory[0]
     with nogil:
         for i in range(keys.shape[0]):
             length = keys[i, 1] - keys[i, 0]
-            memcpy(place, &text[keys[i, 0]], length)
-            place += length
+            memcpy(cursor, &text[keys[i, 0]], length)
+            cursor += length
             if binary:
-                place[0] = separator
-                memcpy(place + 1, &matrix[i, 0], sizeof(real) * dim)
-                place += 1 + sizeof(real) * dim
+                cursor[0] = separator
+                memcpy(cursor + 1, &matrix[i, 0], sizeof(real) * dim)
+                cursor += 1 + sizeof(real) * dim
             else:
                 for j in range(dim):
-                    place[0] = separator
-                    place += j > 0 or length > 0
+                    cursor[0] = separator
+                    cursor += j > 0 or length > 0
                     if real is float:
-                        place = write_float(&tables, matrix[i, j], place)
+                        cursor = write_float(&tables, matrix[i, j], cursor)
                     else:
-                        place = write_double(&tables, &wide_powers, matrix[i, j], place)
-            place[0] = NEWLINE
-            place += 1
-    return written[:place - &memory[0]]
+                        cursor = write_double(&tables, &wide_powers, matrix[i, j], cursor)
+            cursor[0] = NEWLINE
+            cursor += 1
+    return written[:cursor - &memory[0]]

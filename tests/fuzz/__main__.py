@@ -48,26 +48,30 @@ def is_clear(error):
 
 
 class Campaign:
+    """A run of numbered cases against one target, which goes on after a case has crashed."""
+
     def __init__(self, options, folder):
         self.options, self.path = options, folder / "case"
         self.seeds, self.seen = TARGETS[options.target](folder), set()
-        self.tally = np.frombuffer(mmap.mmap(-1, 24), np.int64)  # shared with the child
-        self.tally[NUMBER], self.start = options.first, time.monotonic()
+        self.counters = np.frombuffer(mmap.mmap(-1, 24), np.int64)  # shared with the child
+        self.counters[NUMBER], self.start = options.first, time.monotonic()
 
     def is_over(self):
-        n_cases = self.tally[NUMBER] - self.options.first
+        n_cases = self.counters[NUMBER] - self.options.first
         return n_cases >= self.options.cases or time.monotonic() - self.start > self.options.seconds
 
     def run(self):
+        """Run the cases in a child process, and start another after each crash."""
         while not self.is_over():
             if (child := os.fork()) == 0:
                 self.run_cases()
                 os._exit(0)
             if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
                 self.report(signal.strsignal(-status) if status < 0 else f"exit status {status}")
-                self.tally[NUMBER] += 1
+                self.counters[NUMBER] += 1
 
     def run_cases(self):
+        """Run cases until the campaign is over, under limits on memory and time."""
         cap_memory(MAX_MEMORY)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for timer in signal.SIGPROF, signal.SIGALRM:  # print the stack, and then die
@@ -75,23 +79,25 @@ class Campaign:
         while not self.is_over():
             signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
             signal.alarm(10 * MAX_SECONDS)  # a deadlock takes no processor time
-            self.run_case(random.Random(int(self.tally[NUMBER])))
-            self.tally[NUMBER] += 1
+            self.run_case(random.Random(int(self.counters[NUMBER])))
+            self.counters[NUMBER] += 1
 
     def run_case(self, rng):
+        """Damage one seed file, open it, and make each call that its target yields."""
         data, use = rng.choice(self.seeds)
         mutate = mutate_container if self.options.target == "fv" else mutate_bytes
         data = sometimes_packed(mutate(data, rng), rng)
         self.path.unlink(missing_ok=True)  # the last one may still be mapped
         self.path.write_bytes(data)
-        with self.judging():
+        with self.reporting_unclear_errors():
             for call in use(self.path, rng):
-                with self.judging():
+                with self.reporting_unclear_errors():
                     call()
-            self.tally[N_OPENED] += 1
+            self.counters[N_OPENED] += 1
 
     @contextmanager
-    def judging(self):
+    def reporting_unclear_errors(self):
+        """Swallow any error, and report it once for its place unless it is a clear refusal."""
         try:
             yield
         except Exception as error:
@@ -103,10 +109,10 @@ class Campaign:
                     self.report("".join(traceback.format_exception(error, limit=-3)))
 
     def report(self, finding):
-        self.tally[N_FINDINGS] += 1
-        print(f"case {self.tally[NUMBER]}: {finding}", flush=True)
+        self.counters[N_FINDINGS] += 1
+        print(f"case {self.counters[NUMBER]}: {finding}", flush=True)
         if self.options.keep:
-            name = f"{self.options.target}-{self.tally[NUMBER]}"
+            name = f"{self.options.target}-{self.counters[NUMBER]}"
             (self.options.keep / name).write_bytes(self.path.read_bytes())
 
 
@@ -122,7 +128,7 @@ def main(arguments=None):
     with tempfile.TemporaryDirectory() as folder:
         campaign = Campaign(options, Path(folder))
         campaign.run()
-    number, n_opened, n_findings = campaign.tally
+    number, n_opened, n_findings = campaign.counters
     print(
         f"{options.target}: {number - options.first} cases in "
         f"{time.monotonic() - campaign.start:.0f} s, {n_opened} opened, {n_findings} findings"

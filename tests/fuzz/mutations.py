@@ -32,16 +32,17 @@ PIECES = [
 ]
 
 
-def _size(rng, most):
-    """Mostly small."""
+def _random_size(rng, most):
+    """Return a size up to `most`, which is usually small."""
     return rng.randint(0, min(most, 1 << rng.randrange(14)))
 
 
 def mutate_bytes(data, rng):
+    """Return the bytes with a few random edits: cuts, repeats, odd characters, extreme numbers."""
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 1, 2, 3, 8])):
-        start = _size(rng, len(data)) if rng.random() < 0.3 else rng.randint(0, len(data))
-        stop = start + _size(rng, len(data) - start)
+        start = _random_size(rng, len(data)) if rng.random() < 0.3 else rng.randint(0, len(data))
+        stop = start + _random_size(rng, len(data) - start)
         match rng.randrange(9):
             case 0:
                 data[start : start + 1] = rng.randbytes(1)
@@ -55,7 +56,9 @@ def mutate_bytes(data, rng):
             case 4:
                 data[start : start + rng.randrange(2)] = rng.choice(PIECES)
             case 5:
-                data[start:start] = rng.choice([*PIECES, data[start:stop][:9]]) * _size(rng, 9000)
+                data[start:start] = rng.choice([*PIECES, data[start:stop][:9]]) * _random_size(
+                    rng, 9000
+                )
             case 6:
                 start, width = start & ~3, rng.choice([4, 8])
                 number = rng.choice(INTEGERS) % 256**width
@@ -75,6 +78,7 @@ def _zipped(data):
 
 
 def sometimes_packed(data, rng):
+    """Compress one file in twenty, and damage the compressed bytes of half of those."""
     if rng.random() > 0.05:
         return data
     packers = lambda d: gzip.compress(d, mtime=0), lambda d: lzma.compress(d, preset=0)
@@ -83,19 +87,20 @@ def sometimes_packed(data, rng):
 
 
 def mutate_container(data, rng):
-    """Damaged bytes mostly break the JSON, so most cases keep it valid and reach what is inside.
+    """Return a `.fv` file with random damage, usually to one of its values or arrays.
 
-    They also get right checksums, as a file that was made with ill will would have.
+    Damaged bytes mostly break the JSON, so most cases keep it valid and reach what is inside. They
+    also get right checksums, as a file that was made with ill will would have.
     """
     if rng.random() < 0.1:
         return mutate_bytes(data, rng)
-    header, _ = _header(data)
+    header, _ = _read_header(data)
     if rng.random() < 0.05:
         _mutate_value(header, rng)
         text = json.dumps(header).encode()
         text += b" " * (-len(text) % 8)
         return _with_header(data, len(text).to_bytes(8, "little") + text)
-    arrays, state = _contents(data)
+    arrays, state = _read_contents(data)
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         if not arrays or rng.random() < 0.4:
             _mutate_value(state, rng)
@@ -104,7 +109,7 @@ def mutate_container(data, rng):
         elif rng.random() < 0.05:
             *parents, leaf = (name := rng.choice(list(arrays))).split(".")
             del arrays[name]
-            for holder, key in list(_places(state)):
+            for holder, key in list(_json_slots(state)):
                 if parents and key == parents[-1] and isinstance(holder[key], dict):
                     holder[key][leaf] = _any_value(rng)
         else:
@@ -115,8 +120,8 @@ def mutate_container(data, rng):
 
 def omissions(data):
     """Yield a `.fv` file without each of its values and arrays in turn, or with a null there."""
-    arrays, state = _contents(data)
-    for holder, key in list(_places(state)):
+    arrays, state = _read_contents(data)
+    for holder, key in list(_json_slots(state)):
         before, holder[key] = holder.copy(), None
         yield _with_contents(data, arrays, state)
         del holder[key]
@@ -127,13 +132,15 @@ def omissions(data):
         yield _with_contents(data, {key: arrays[key] for key in arrays if key != name}, state)
 
 
-def _header(data):
+def _read_header(data):
+    """Return a `.fv` file's header, and the offset at which it ends."""
     end = 8 + int.from_bytes(data[:8], "little")
     return json.loads(data[8:end]), end
 
 
-def _contents(data):
-    state = json.loads(_header(data)[0]["__metadata__"]["state"])
+def _read_contents(data):
+    """Return a `.fv` file's arrays by name, and its JSON state."""
+    state = json.loads(_read_header(data)[0]["__metadata__"]["state"])
     arrays = safetensors.numpy.load(data)
     arrays.pop(CHECKSUMS, None)
     return dict(sorted(arrays.items())), state
@@ -141,11 +148,12 @@ def _contents(data):
 
 def with_header_checksum(data):
     """Return a `.fv` file whose header was edited, with the checksum of the new header."""
-    return _with_header(data, data[: _header(data)[1]])
+    return _with_header(data, data[: _read_header(data)[1]])
 
 
 def _with_header(data, new):
-    header, end = _header(data)
+    """Return a `.fv` file with the header `new`, and with the checksum of that header."""
+    header, end = _read_header(data)
     body = bytearray(data[end:])
     if CHECKSUMS in header:
         struct.pack_into("<I", body, header[CHECKSUMS]["data_offsets"][0], zlib.crc32(new))
@@ -153,18 +161,20 @@ def _with_header(data, new):
 
 
 def _with_contents(data, arrays, state):
+    """Return a `.fv` file like `data`, with other arrays and state."""
     file = io.BytesIO()
-    header, _ = _header(data)
+    header, _ = _read_header(data)
     write = write_checksummed if CHECKSUMS in header else write_tensors
     write(file, arrays, header["__metadata__"] | {"state": json.dumps(state)})
     return file.getvalue()
 
 
-def _places(tree):
+def _json_slots(tree):
+    """Yield `(container, key)` for each value in JSON, taking the first three items of a list."""
     for key in tree if isinstance(tree, dict) else range(min(len(tree), 3)):
         yield tree, key
         if isinstance(tree[key], dict | list):
-            yield from _places(tree[key])
+            yield from _json_slots(tree[key])
 
 
 def _any_value(rng):
@@ -172,7 +182,8 @@ def _any_value(rng):
 
 
 def _mutate_value(tree, rng):
-    if not (places := list(_places(tree))):
+    """Delete or replace one value in a JSON tree, in place."""
+    if not (places := list(_json_slots(tree))):
         return
     (holder, key), (other, other_key) = rng.choices(places, k=2)
     match rng.randrange(8), holder[key]:
@@ -199,6 +210,7 @@ def _change_length(arrays, rng):
 
 
 def _mutate_array(array, rng):
+    """Return a copy of an array with another type, shape or order, or with extreme values."""
     array = array.copy()
     match rng.randrange(10):
         case 0:

@@ -34,6 +34,7 @@ PHRASES = {"min_count": 1, "threshold": 0.01, "passes": 2}
 
 
 def _saved(model, folder, **options):
+    """Return the bytes of the file that a model saves."""
     model.save(folder / "seed.fv", **options)
     return (folder / "seed.fv").read_bytes()
 
@@ -53,6 +54,7 @@ def _trainers():
 
 
 def _query(vectors):
+    """Yield a few quick queries on vectors."""
     yield lambda: vectors.most_similar(np.ones(vectors.dim))
     yield lambda: vectors.search(list(vectors)[:9], 3, metric="dot")
     yield lambda: vectors[["unseen", "cat"]]
@@ -60,6 +62,7 @@ def _query(vectors):
 
 
 def _use_vectors(vectors, path):
+    """Yield queries, transforms and saves of vectors, in the folder of `path`."""
     yield from _query(vectors)
     yield lambda: vectors.embed(LINES[:3])
     yield lambda: vectors.most_similar(list(vectors)[:2], negative=list(vectors)[-1:])
@@ -81,6 +84,7 @@ def _load_vectors(path, rng):
 
 
 def _in_formats(folder, *formats):
+    """Return a seed for each small set of vectors in each of these formats."""
     seeds = [_saved(vectors, folder, format=f) for f in formats for vectors in _vector_sets()]
     return [(seed, _load_vectors) for seed in seeds]
 
@@ -172,6 +176,7 @@ def _calls(model):
 
 
 def _works(model, name, *arguments):
+    """Return whether a model's method accepts these arguments."""
     try:
         getattr(model, name)(*arguments)
     except (AttributeError, KeyError, TypeError, ValueError):
@@ -180,6 +185,7 @@ def _works(model, name, *arguments):
 
 
 def _load_model(calls, path, rng):
+    """Load a `.fv` file, and yield each use of what it holds. `calls` come from `_calls`."""
     model = fv.load(path)
     yield partial(repr, model)
     if isinstance(model, fv.Corpus):
@@ -200,6 +206,7 @@ def _resume(path, rng):
 
 
 def containers(folder):
+    """Return a seed for each stored `.fv` file, and for a new model of each further layout."""
     rows = np.random.default_rng(0).random((20, 4))
     phrased = fv.Phrases(**PHRASES, connector_words=["sat"]).fit_transform(LINES)
     quick = {"perplexity": 3, "max_iter": 9, "random_state": 0}
