@@ -87,6 +87,7 @@ def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: i
     errors: list[BaseException] = []
 
     def run_waiting_jobs() -> None:
+        """Take jobs until none is left. An error is recorded, and cancels the waiting jobs."""
         try:
             while True:
                 try:
@@ -127,6 +128,7 @@ def _map_in_order(
     stopped = threading.Event()
 
     def run_inbox_jobs(state: Workspace) -> None:
+        """Answer jobs from the inbox until told to stop."""
         while (task := inbox.get()) and not stopped.is_set():
             job, reply = task
             try:
@@ -135,12 +137,14 @@ def _map_in_order(
                 reply.put((None, error))
 
     def next_result() -> Result:
+        """Wait for the oldest job, and return its result or raise its error."""
         result, error = replies.popleft().get()
         if error is not None:
             raise error
         return result
 
     def stop() -> None:
+        """Tell every thread to end after its current job."""
         stopped.set()
         for _ in states:
             inbox.put(None)
@@ -209,6 +213,7 @@ def blas_threads(n_threads: int) -> Iterator[None]:
     n_threads = min(n_threads, count_threads(-1))
 
     def apply_latest() -> None:
+        """Give each library the number of threads that the newest request asks for."""
         latest = next(reversed(_blas_requests.values()))
         for library, count in zip(libraries, latest, strict=True):
             if library.get_num_threads() != count:

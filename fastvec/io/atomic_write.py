@@ -126,6 +126,7 @@ class _WritebackFile(io.FileIO):
     _n_started = 0  # bytes whose writeback has begun
 
     def write(self, data: Any) -> int:
+        """Write up to `CHUNK_BYTES` of `data`, and return how many bytes were taken."""
         n_written = super().write(data[:CHUNK_BYTES])
         n_new = self.tell() // CHUNK_BYTES * CHUNK_BYTES - self._n_started
         if n_new > 0 and hasattr(os, "posix_fadvise"):

@@ -89,6 +89,7 @@ class _ParallelGzipWriter(_ParallelWriter):
         target.write(GZIP_HEADER)
 
     def write(self, data: Any) -> int:
+        """Compress as the base class does, and add the bytes that were taken to the checksum."""
         size = super().write(data)
         self._checksum = zlib.crc32(data[:size], self._checksum)
         return size

@@ -117,6 +117,7 @@ class _ZstandardAdapter:
 
     @property
     def eof(self) -> bool:
+        """Whether the frame has ended, and all of its output has been returned."""
         return self._decompressor.eof and not self._output
 
     @property
@@ -125,6 +126,7 @@ class _ZstandardAdapter:
 
     @property
     def unused_data(self) -> bytes:
+        """The compressed bytes that were passed in after the end of the frame."""
         return self._decompressor.unused_data + self._input
 
     def decompress(self, compressed: bytes, size: int) -> bytes:

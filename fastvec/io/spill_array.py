@@ -63,6 +63,7 @@ class SpillArray:
         return np.frombuffer(mmap.mmap(self._file.fileno(), 0), self.dtype)
 
     def _append_to_file(self, *pieces: np.ndarray) -> None:
+        """Write arrays at the end of the temporary file, which the first call creates."""
         import tempfile
 
         with explain_full_temporary_folder():

@@ -82,6 +82,7 @@ def _parse_rows(
     matrix, spans = np.empty((len(rows), n_numbers), dtype), np.empty((len(rows), 2 * n_kept), "i8")
 
     def parse(part: slice) -> tuple[int, int] | None:
+        """Parse a block of rows, and return the `(row, column)` of its first wrong cell, if any."""
         wrong = kernel.parse_rows(data, rows[part], *marks, places, matrix[part], spans[part])
         return wrong and (part.start + wrong[0], wrong[1])
 

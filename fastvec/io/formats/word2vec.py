@@ -100,6 +100,7 @@ def write_rows(
     spans = np.stack([offsets[:-1], offsets[1:]], axis=1)
 
     def format_block(_: None, rows: slice) -> np.ndarray:
+        """Return the bytes of the lines for a block of rows."""
         values: np.ndarray = np.ascontiguousarray(matrix[rows], dtype)
         return vector_file.write_rows(text, spans[rows], values, binary, ord(separator))
 
@@ -202,6 +203,7 @@ def _parse_in_blocks(
     matrix = np.empty((n, dim), np.float32)
 
     def parse_block(_: None, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        """Fill a block of the matrix, and return its keys' joined bytes and their lengths."""
         text, offsets = key_table.gather(buffer.data, *parse(rows, matrix[rows]))
         buffer.release(int(spans[rows.start, 0]), int(spans[rows.stop - 1, 1]) + tail_bytes)
         return text, np.diff(offsets)
@@ -242,6 +244,7 @@ def _read_binary(
         raise _extra_rows_error(n_rows)
 
     def parse(rows: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Copy a block of rows into `values`, and return where their keys start and stop."""
         if (bad := vector_file.copy_binary(buffer.data, spans[rows], values)) >= 0:
             raise ValueError(f"row {rows.start + bad + 1:,} holds NaN or infinity")
         return spans[rows, 0].copy(), spans[rows, 1].copy()
@@ -284,6 +287,7 @@ def _read_text(
         _parse_row_slowly(line(too_short[0]), too_short[0], dim, separator)
 
     def parse(rows: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Parse a block of lines into `values`, and return where their keys start and stop."""
         starts, stops = lines[rows].T.copy()
         vector_file.parse_text(buffer.data, lines[rows], ord(separator), values, stops)
         for i in np.flatnonzero(stops < 0).tolist():
