@@ -1,3 +1,5 @@
+"""SciPy's BLAS, for row-major matrices."""
+
 from scipy.linalg.cython_blas cimport dgemm, sgemm
 
 from common.real cimport real
@@ -7,7 +9,11 @@ cdef inline void gemm(
     const char* transpose_a, const char* transpose_b, int m, int n, int k, const real* a,
     int stride_a, const real* b, int stride_b, double keep, real* c, int stride_c,
 ) noexcept nogil:
-    """c (m by n) = keep * c + a @ b for row-major matrices; pass b"T" to transpose, or b"N"."""
+    """Compute `c = keep * c + a @ b` for row-major matrices: `c` is m by n, and `k` is the depth.
+
+    Pass b"T" to use the transpose of `a` or `b`, and b"N" otherwise. BLAS is column-major, so it is
+    given the operands in reverse order.
+    """
     cdef real one = 1, kept = keep
     if real is float:
         sgemm(

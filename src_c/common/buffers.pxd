@@ -1,15 +1,17 @@
+"""A growing array of bytes, which can be used without the GIL."""
+
 from libc.stdlib cimport realloc
 from libc.string cimport memcpy
 
 
-ctypedef struct Buffer:  # grows as needed; starts as zeros, and its owner frees `data`
+ctypedef struct Buffer:  # It starts with all fields zero, and its owner must free `data`.
     char* data
     Py_ssize_t size
     Py_ssize_t capacity
 
 
 cdef inline char* reserve(Buffer* buffer, Py_ssize_t extra) except NULL nogil:
-    """Make room for `extra` more bytes, and return where they go."""
+    """Make room for `extra` more bytes, and return where they go. The size does not change."""
     cdef char* grown
     cdef Py_ssize_t capacity
     if buffer.size + extra >= buffer.capacity:
@@ -23,6 +25,7 @@ cdef inline char* reserve(Buffer* buffer, Py_ssize_t extra) except NULL nogil:
 
 
 cdef inline int append(Buffer* buffer, const void* source, Py_ssize_t size) except -1 nogil:
+    """Copy `size` bytes to the end of the buffer, which grows as needed."""
     memcpy(reserve(buffer, size), source, size)
     buffer.size += size
     return 0

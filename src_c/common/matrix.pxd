@@ -8,10 +8,11 @@ ctypedef struct Matrix:
     const char* data
     Py_ssize_t n_rows
     Py_ssize_t dim
-    bint half
+    bint half  # whether the values are float16
 
 
 cdef inline Matrix as_matrix(array) except *:
+    """Return a `Matrix` that points into a C-contiguous array, which the caller must keep alive."""
     cdef const float[:, ::1] singles
     cdef const uint16_t[:, ::1] halves
     if array.dtype == "float16":
@@ -22,6 +23,7 @@ cdef inline Matrix as_matrix(array) except *:
 
 
 cdef inline vfloat load(const Matrix* matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    """Return LANES values of a row as floats, from `column` on, with zeros past the row's end."""
     cdef Py_ssize_t place = row * matrix.dim + column
     if matrix.half:
         return v_load_halves(<const uint16_t*>matrix.data + place, matrix.dim - column)

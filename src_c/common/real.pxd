@@ -1,8 +1,11 @@
 """Vector operations for a kernel that is written once for float32 and float64.
 
-Its inner functions take `real` pointers and a `vreal`, which gives them the type of their vectors.
-Its entry passes `v_zero()` for that `if real is float`, and `d_zero()` otherwise. Cython also
-compiles the two mixed pairs of types, which nothing calls.
+Each `r_` function is the `v_` operation of simd.h for floats, and the `d_` one for doubles. An
+argument `like` is not read: its type alone selects between them.
+
+So a kernel's inner functions take `real` pointers and a `vreal`. Its entry passes `v_zero()` for
+the `vreal` if `real is float`, and `d_zero()` otherwise. Cython also compiles the two mixed pairs
+of types, which nothing calls.
 """
 
 cimport simd

@@ -6,10 +6,12 @@ from common.simd cimport (
 
 
 cdef inline Py_ssize_t vector_width(Py_ssize_t dim) noexcept nogil:
+    """Round `dim` up to a whole number of SIMD vectors."""
     return (dim + LANES - 1) // LANES * LANES
 
 
 cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil:
+    """Start to load each cache line of a row that is about to be changed."""
     cdef Py_ssize_t column = 0
     while column < width:
         prefetch_to_write(row + column)
@@ -17,6 +19,7 @@ cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil
 
 
 cdef inline float squared_length(const float* row, Py_ssize_t width) noexcept nogil:
+    """Return the sum of the squares of a row."""
     cdef vfloat x, total = v_zero()
     cdef Py_ssize_t i
     for i in range(width // LANES):
@@ -28,6 +31,7 @@ cdef inline float squared_length(const float* row, Py_ssize_t width) noexcept no
 cdef inline void mean_of_columns(
     float** rows, int n_rows, Py_ssize_t column, int n_vectors, float* mean, float* copy
 ) noexcept nogil:
+    """Do `mean_of_rows` for `n_vectors` SIMD vectors, at most four, from `column` on."""
     cdef vfloat[4] totals
     cdef vfloat share = v_fill(<float>1 / n_rows)
     cdef int i, v
@@ -44,13 +48,16 @@ cdef inline void mean_of_columns(
 cdef inline void mean_of_rows(
     float** rows, int n_rows, Py_ssize_t width, float* mean, float* copy
 ) noexcept nogil:
-    """Write the mean twice: one to train, and one to tell how far that moved."""
+    """Write the mean of some rows to both `mean` and `copy`.
+
+    The caller trains one of the two, and their difference then gives the change for the rows.
+    """
     cdef Py_ssize_t column = 0
     if width < 4 * LANES:
         while column < width:
             mean_of_columns(rows, n_rows, column, 1, mean, copy)
             column += LANES
-    while column < width:  # the last block overlaps the one before it
+    while column < width:  # The last block overlaps the one before it.
         mean_of_columns(rows, n_rows, min(column, width - 4 * LANES), 4, mean, copy)
         column += 4 * LANES
 
@@ -58,7 +65,7 @@ cdef inline void mean_of_rows(
 cdef inline void add_change_to_rows(
     float** rows, int n_rows, Py_ssize_t width, float* after, const float* before
 ) noexcept nogil:
-    """Add `after - before` to each row. Overwrites `after`."""
+    """Add `after - before` to each row. That difference is left in `after`."""
     cdef Py_ssize_t column = 0
     cdef float* row
     cdef int i
@@ -75,6 +82,7 @@ cdef inline void add_change_to_rows(
 cdef inline int check_padded(
     const float[:, ::1] matrix, Py_ssize_t n_rows, Py_ssize_t dim
 ) except -1:
+    """Raise unless a matrix has `n_rows` rows of `dim` floats, padded to whole cache lines."""
     cdef Py_ssize_t stride = (dim + LINE_FLOATS - 1) // LINE_FLOATS * LINE_FLOATS
     if not (0 < n_rows == matrix.shape[0] and 0 < stride == matrix.shape[1]):
         raise ValueError(

@@ -1,3 +1,5 @@
+"""Scratch memory for a kernel's object, which Python frees."""
+
 from libc.stdint cimport uint8_t
 
 

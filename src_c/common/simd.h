@@ -31,6 +31,7 @@
 #define REGISTERS 16
 #endif
 
+/* X86(name) is the intrinsic of that name for this width of vector, such as _mm256_name. */
 #if defined(FASTVEC_AVX512) || defined(FASTVEC_AVX2)
 #include <immintrin.h>
 #define X86(name) X86_NAME(LANES, name)
@@ -56,6 +57,7 @@ typedef int32_t vint __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
 typedef float vfloat_unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
+/* EACH_LANE(f, x) is the list f(0, x), f(1, x)... with an item for each lane. */
 #if LANES == 16
 #define EACH_LANE(f, x) f(0, x), f(1, x), f(2, x), f(3, x), f(4, x), f(5, x), f(6, x), f(7, x), \
     f(8, x), f(9, x), f(10, x), f(11, x), f(12, x), f(13, x), f(14, x), f(15, x)
@@ -97,6 +99,8 @@ OP int cpu_has_neon(void) {
 
 OP void prefetch(const void *address) { __builtin_prefetch(address, 0); }
 OP void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); }
+
+/* The index of the lowest or highest set bit. `bits` must not be zero. */
 OP int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 OP int highest_bit(uint64_t bits) { return 63 - __builtin_clzll(bits); }
 
@@ -107,6 +111,7 @@ OP vfloat v_zero(void) { return v_fill(0); }
 OP vfloat v_load(const float *from) { return *(const vfloat_unaligned *)from; }
 OP void v_store(float *to, vfloat x) { *(vfloat_unaligned *)to = x; }
 
+/* Lane i is yes[i] where mask[i] is all ones, and no[i] where it is zero. */
 OP vfloat v_where(vint mask, vfloat yes, vfloat no) {
     return (vfloat)((mask & (vint)yes) | (~mask & (vint)no));
 }
@@ -120,7 +125,8 @@ OP vfloat v_select(uint32_t bits, vfloat yes, vfloat no) {
 #endif
 }
 
-/* These return x where it is NaN, so that a clamp cannot hide a divergence. */
+/* The minimum and the maximum of x and limit in each lane. Both return x where it is NaN, so that
+ * a clamp cannot hide a divergence. */
 #if defined(X86)
 OP vfloat v_at_most(vfloat x, vfloat limit) { return X86(min_ps)(limit, x); }
 OP vfloat v_at_least(vfloat x, vfloat limit) { return X86(max_ps)(limit, x); }
@@ -175,7 +181,7 @@ OP uint32_t v_mask_ge(vfloat a, vfloat b) {
 #endif
 }
 
-/* The first `count` floats, which may be fewer than LANES, then zeros. */
+/* Load the first `count` floats, or LANES if there are more. Any further lanes are zero. */
 OP vfloat v_load_some(const float *from, ptrdiff_t count) {
     if (count >= LANES) return v_load(from);
 #if LANES == 16
@@ -187,7 +193,7 @@ OP vfloat v_load_some(const float *from, ptrdiff_t count) {
 #endif
 }
 
-/* The same for finite half-precision numbers. */
+/* Load finite float16 values as floats, in the way of v_load_some. */
 OP vfloat v_load_halves(const uint16_t *from, ptrdiff_t count) {
     uint16_t __attribute__((vector_size(2 * LANES))) halves = {0};
     if (count >= LANES) memcpy(&halves, from, sizeof halves);
@@ -209,6 +215,7 @@ OP void v_store_bytes(uint8_t *to, vfloat x) {
     memcpy(to, &narrow, LANES);
 }
 
+/* Load 4 * LANES bytes from any address. */
 OP vint v_load_codes(const uint8_t *from) {
     vint codes;
     memcpy(&codes, from, sizeof codes);
@@ -273,8 +280,10 @@ OP vfloat v_sums(vfloat *x, int count) {
     return x[0];
 }
 
+/* The sum of all lanes. */
 OP float v_sum(vfloat x) { return v_sums(&x, 1)[0]; }
 
+/* The largest lane. */
 OP float v_max(vfloat x) {
     float highest = x[0];
     for (int i = 1; i < LANES; i++) highest = x[i] > highest ? x[i] : highest;
@@ -283,7 +292,7 @@ OP float v_max(vfloat x) {
 
 /* Elementary functions, to a relative 1e-6 */
 
-/* For x in [-87, 88]. */
+/* e^x for x in [-87, 88], as 2^power * e^r with r = x - power * ln 2 and a Taylor series. */
 OP vfloat v_exp(vfloat x) {
     const float rounder = 12582912.0f; /* 1.5 * 2^23: adding it leaves an integer in the low bits */
     vfloat shifted = x * 1.44269504f + rounder, power = shifted - rounder;
@@ -302,6 +311,7 @@ OP vfloat v_frexp(vfloat x, vfloat *power) {
     return (vfloat)((vuint)x - ((vuint)exponent << 23));
 }
 
+/* The natural logarithm of positive normal x. */
 OP vfloat v_log(vfloat x) {
     vfloat power, mantissa = v_frexp(x, &power);
     vfloat s = (mantissa - 1.0f) / (mantissa + 1.0f), s2 = s * s; /* log m = 2 atanh s */
@@ -347,7 +357,7 @@ OP vdouble d_load_some(const double *from, ptrdiff_t count) {
     return (vdouble)v_load_some((const float *)from, 2 * count);
 }
 
-/* Write the first `count` lanes, or all if there are no more. */
+/* Store the first `count` lanes, or all of them if `count` is LANES or more. */
 OP void v_store_some(float *to, vfloat x, ptrdiff_t count) {
     if (count >= LANES) v_store(to, x);
 #if LANES == 16
@@ -367,7 +377,7 @@ OP double d_sum(vdouble x) {
     return x[0];
 }
 
-/* For x in [-708, 709]. */
+/* e^x for x in [-708, 709], by the method of v_exp. */
 OP vdouble d_exp(vdouble x) {
     const double rounder = 0x1.8p52;
     vdouble shifted = x * 1.4426950408889634 + rounder, power = shifted - rounder;
@@ -378,7 +388,7 @@ OP vdouble d_exp(vdouble x) {
     return (series * r + 1.0) * (vdouble)(((vulong)shifted + 1023) << 52);
 }
 
-/* For positive normal x. */
+/* The natural logarithm of positive normal x, by the method of v_log. */
 OP vdouble d_log(vdouble x) {
     const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000;
     vulong biased = ((vulong)x - root_half + one) >> 52;

@@ -1,3 +1,5 @@
+"""The operations of simd.h, where each is explained. `v_` is for floats, `d_` for doubles."""
+
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
@@ -8,10 +10,10 @@ cdef extern from "simd.h" nogil:
     ctypedef int vint
 
     enum:
-        LANES
+        LANES  # floats in a vector
         DOUBLE_LANES
-        REGISTERS
-        MAX_WEIGHT
+        REGISTERS  # vector registers that the instruction set has
+        MAX_WEIGHT  # the largest size of a weight for `v_dot_bytes`
 
     bint cpu_has_avx2()
     bint cpu_has_avx512()
@@ -65,4 +67,4 @@ cdef extern from "simd.h" nogil:
 
 
 cdef enum:
-    LINE_FLOATS = 16  # in one cache line; rows of weights are padded to a multiple
+    LINE_FLOATS = 16  # floats in a cache line. Rows of weights are padded to a multiple of it.
