@@ -38,10 +38,10 @@ VECTORIZED = {
     "search.row_topk",
     "search.softmax_topk",
     "search.sparse_knn",
-    "vectors.convert",
-    "word2vec.full_softmax",
+    "sgd.full_softmax",
+    "sgd.logistic",
     "sgd.merge_updates",
-    "word2vec.word2vec",
+    "vectors.convert",
 }
 
 # No -march=native and no -ffast-math: a wheel must run anywhere, and NaN must stay NaN.

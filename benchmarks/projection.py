@@ -3,9 +3,9 @@
 python -m benchmarks.projection
 """
 
-from fastvec.embed.sgd.dask import MAX_JOBS, MAX_TOKENS
+from fastvec.embed.sgd.dask import MAX_ROUND_JOBS_PER_ACTOR, MAX_ROUND_TOKENS
 from fastvec.embed.sgd.schedule import Schedule
-from fastvec.embed.sgd.sharded import merging_pace
+from fastvec.embed.sgd.sharded import round_lengths_for_merging
 
 TOKENS, WORDS, ROW_BYTES, COST = 100e9, 3e6, 448, 112 * 42
 TOKENS_A_SECOND = 30e6  # on one machine: as measured on 16 cores
@@ -20,9 +20,14 @@ def distinct_words(n_tokens: float) -> float:
 
 def project(n: int, link_bytes: float) -> list[float]:
     """Return the rounds, and the seconds of training, transfer and scheduling."""
-    schedule = Schedule(int(TOKENS), 1, COST, 0.025, 0)
-    rounds = schedule.rounds(0, 0, merging_pace(schedule, n, MAX_TOKENS, MAX_JOBS * n))
-    sizes = [(round.stop - round.start) * schedule.segment for round in rounds]
+    schedule = Schedule(
+        n_tokens=int(TOKENS), epochs=1, token_cost=COST, learning_rate=0.025, seed=0
+    )
+    lengths = round_lengths_for_merging(
+        schedule, n, max_tokens=MAX_ROUND_TOKENS, max_jobs=MAX_ROUND_JOBS_PER_ACTOR * n
+    )
+    rounds = schedule.rounds(0, 0, lengths)
+    sizes = [(round.stop - round.start) * schedule.segment_length for round in rounds]
     received = sum(4 * size + 2 * ROW_BYTES * distinct_words(size) for size in sizes) * (n - 1) / n
     training = TOKENS / n / TOKENS_A_SECOND + TOKENS / SCANNED_A_SECOND
     return [len(sizes), training, received / link_bytes, len(sizes) * (n + 1) ** 2 * TASK_SECONDS]

@@ -11,7 +11,7 @@ from fastvec.core.validation import check_integer
 
 
 class Logits(NamedTuple):
-    """A word's probability is in proportion to the exponential of its value, or to its sigmoid."""
+    """A score for each word, whose probability is proportional to `exp` or `sigmoid` of it."""
 
     values: NDArray[np.float32]
     sigmoid: bool = False
@@ -19,5 +19,5 @@ class Logits(NamedTuple):
     def top_k(self, keys: Keys, k: int) -> list[tuple[Key, float]]:
         """Return the `k` likeliest keys with their probabilities. Ties go to the earlier key."""
         k = min(check_integer("k", k, 0), len(keys))
-        rows, shares = softmax_topk.top_probabilities(self.values, k, self.sigmoid)
-        return list(zip(keys.at(rows), shares.tolist(), strict=True))
+        rows, probabilities = softmax_topk.top_probabilities(self.values, k, self.sigmoid)
+        return list(zip(keys.at(rows), probabilities.tolist(), strict=True))

@@ -14,6 +14,7 @@ Freeze = bool | Collection[Key]
 
 
 def check_init(init: object, freeze: object, dim: int) -> None:
+    """Raise unless `init` is None or vectors of `dim` values, and `freeze` is a `Freeze`."""
     if init is not None and not isinstance(init, Vectors):
         raise TypeError(f"init must be Vectors, as fv.load gives; got {type(init).__name__}")
     if init is not None and init.dim != dim:
@@ -23,29 +24,32 @@ def check_init(init: object, freeze: object, dim: int) -> None:
 
 
 def pretrained_rows(init: Vectors, keys: Keys) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """Return which of `keys` are in `init`, as their places, and the vectors that they start at."""
+    """Return the positions of those `keys` that `init` has, and their vectors in `init`."""
     rows = init.keys().find(keys)
-    places = np.flatnonzero(rows >= 0)
-    if not len(places):
+    positions = np.flatnonzero(rows >= 0)
+    if not len(positions):
         raise ValueError("init has none of the words that are being trained")
-    return places, read_rows(init, rows[places])
+    return positions, read_rows(init, rows[positions])
 
 
-def frozen_mask(freeze: Freeze, keys: Keys, *starts: Vectors | None) -> NDArray[np.bool_]:
-    """Mark the frozen ones among `keys`, each of which needs a vector in one of the `starts`.
+def frozen_mask(freeze: Freeze, keys: Keys, *sources: Vectors | None) -> NDArray[np.bool_]:
+    """Return whether each of `keys` is frozen. A frozen key needs a vector in one of the `sources`.
 
-    True stands for the keys of the first start that is not None.
+    `freeze=True` stands for the keys of the first source that is not None.
     """
-    frozen, known = np.zeros(len(keys), bool), [s.keys() for s in starts if s is not None]
+    is_frozen = np.zeros(len(keys), bool)
     if freeze is False or (freeze is not True and not len(freeze)):
-        return frozen
-    if not known:
+        return is_frozen
+    source_keys = [source.keys() for source in sources if source is not None]
+    if not source_keys:
         raise ValueError("freeze would hold vectors at their random start; pass init= as well")
     if freeze is True:
-        return known[0].find(keys) >= 0
+        return source_keys[0].find(keys) >= 0
     listed = as_list(freeze)
-    if (missing := np.all([start.find(listed) < 0 for start in known], axis=0)).any():
-        raise ValueError(f"cannot freeze: {MissingKey(listed[missing.argmax()], known[0])}")
+    is_missing = np.all([known.find(listed) < 0 for known in source_keys], axis=0)
+    if is_missing.any():
+        missing = MissingKey(listed[is_missing.argmax()], source_keys[0])
+        raise ValueError(f"cannot freeze: {missing}")
     rows = keys.find(listed)
-    frozen[rows[rows >= 0]] = True
-    return frozen
+    is_frozen[rows[rows >= 0]] = True
+    return is_frozen

@@ -14,7 +14,8 @@ def huffman_tree(const int64_t[::1] counts):
     Counts must not rise. A step is `2 * node + branch`. Nodes are numbered by falling count, so
     the root is 0 and the busiest rows come first, as words do.
     """
-    cdef Py_ssize_t n = counts.shape[0], leaf = n - 1, unmerged = n - 2, node
+    cdef Py_ssize_t node, n = counts.shape[0]
+    cdef Py_ssize_t leaf = n - 1, unmerged = n - 2  # the lightest of each kind without a parent
     cdef int branch
     if n < 2:
         raise ValueError("a tree needs at least two words")
@@ -37,11 +38,15 @@ def huffman_tree(const int64_t[::1] counts):
 
 
 def tree_paths(const int32_t[::1] word_steps, const int32_t[::1] node_steps):
-    """Return `(offsets, steps)`: word `i` is reached by `steps[offsets[i]:offsets[i + 1]]`."""
+    """Return `(offsets, steps)`: word `i` is reached by `steps[offsets[i]:offsets[i + 1]]`.
+
+    The arguments are as `huffman_tree` returns them. They may come from a file, so are checked.
+    """
     cdef Py_ssize_t i, position, n = word_steps.shape[0]
     cdef int32_t step
     cdef int64_t[::1] depths = np.ones(node_steps.shape[0], np.int64)  # of a node's children
     parents = np.concatenate([node_steps[1:], word_steps]) >> 1
+    # A node's parent must have a lower number than the node, which rules out cycles.
     if len(parents) != 2 * n - 2 or not (
         (parents >= 0) & (parents < np.arange(1, 2 * n - 1).clip(max=n - 1))
     ).all():

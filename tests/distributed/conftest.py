@@ -31,9 +31,9 @@ def shared_client():
 @pytest.fixture
 def client(shared_client, monkeypatch):
     """Three workers, which share even a small corpus."""
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_OWNER", 1)
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.WORDS_PER_OWNER", 1)
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.ROUNDS_PER_OWNER", 3)
+    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.sharded.PERPLEXITY_PER_SHARD", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.sharded.ROUNDS_PER_SHARD", 3)
     shared_client.wait_for_workers(3, timeout=60)
     return shared_client
 

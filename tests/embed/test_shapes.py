@@ -3,6 +3,7 @@
 A bound is what gensim or Stanford's GloVe scores on the same text, less the spread between seeds.
 """
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,7 @@ import scipy.sparse
 import fastvec as fv
 from benchmarks.quality.corpora import graph_walks, topics
 from fastvec.embed.sgd import hogwild
-from fastvec.embed.sgd.engine import LocalEngine
-from fastvec.embed.sgd.hot_rows import count_hogwild_threads, merge_levels
+from fastvec.embed.sgd.hot_rows import choose_merge_levels, limit_threads_by_contention
 
 ZIPF = 1 / np.arange(100, 70_000) / (1 / np.arange(100, 70_000)).sum()
 
@@ -92,46 +92,41 @@ def test_unrelated_words_of_a_small_vocabulary_point_apart(negatives, dispersion
 def test_threads_with_private_rows_keep_the_quality_of_one(monkeypatch, architecture, n_threads):
     """The workers take turns, a few lines each, as if every one had a core of its own."""
 
-    def take_turns(self, stretch, round):
-        jobs = list(self.schedule.jobs(stretch, round, 0, 2))
-        workers = np.resize(self.workers, len(jobs))
-        totals = [w.train(*job, seed) for w, (job, seed) in zip(workers, jobs, strict=True)]
-        self._flush()
+    def take_turns(self, segments, round):
+        jobs = list(self.schedule.jobs(segments, round, output_shard=0, segments_per_job=2))
+        totals = list(map(hogwild.train_job, itertools.cycle(self.workers), jobs))
+        self.merge_hot_rows()
         return np.sum(totals, axis=0)
+
+    def ignore_the_limits(setup, inputs, outputs, _):
+        return hogwild.HogwildThreads(setup, inputs, outputs, n_threads)
 
     text = topics(n_lines=2000, token_repeats=10)
     alone = scores(text, fv.Word2Vec(architecture=architecture, n_jobs=1))
-    monkeypatch.setattr(
-        "fastvec.embed.sgd.hot_rows.LEAST_MERGES", 1
-    )  # so that every row is private
-    monkeypatch.setattr(LocalEngine, "__init__", with_team_of(n_threads))
-    monkeypatch.setattr(hogwild.Hogwild, "train", take_turns)
+    monkeypatch.setattr("fastvec.embed.sgd.hot_rows.MIN_MERGES", 1)  # Every row is then hot.
+    monkeypatch.setattr("fastvec.embed.sgd.engine.HogwildThreads", ignore_the_limits)
+    monkeypatch.setattr(hogwild.HogwildThreads, "train", take_turns)
     together = scores(text, fv.Word2Vec(architecture=architecture))
     assert together["purity"] > alone["purity"] - 0.03
     assert together["dispersion"] > alone["dispersion"] - 0.1
 
 
-def with_team_of(n_threads):
-    start = LocalEngine.__init__
-
-    def init(self, task, tokens, inputs, outputs, *rest):
-        start(self, task, tokens, inputs, outputs, *rest)
-        self.workers = hogwild.Hogwild(task, inputs, outputs, n_threads)
-
-    return init
-
-
 def test_more_threads_and_shorter_runs_keep_fewer_private_rows():
-    one, two, sixteen = (merge_levels(ZIPF, 100, 1e8, n)[-1] for n in (1, 2, 16))
+    one, two, sixteen = (choose_merge_levels(ZIPF, 100, 1e8, n)[-1] for n in (1, 2, 16))
     assert one == 0 < sixteen < two / 5
-    assert 0 < merge_levels(ZIPF, 100, 4e6, 2)[-1] < two / 5
+    assert 0 < choose_merge_levels(ZIPF, 100, 4e6, 2)[-1] < two / 5
 
 
 def test_prose_gets_every_thread_and_a_few_words_get_one():
-    assert [count_hogwild_threads(ZIPF, 100, 6e7, n) for n in (1, 2, 16, 64)] == [1, 2, 16, 64]
-    assert count_hogwild_threads(np.full(20, 1 / 20), 100, 1e9, 16) == 1
-    assert count_hogwild_threads(np.full(500, 1 / 500), 100, 1e6, 16) == 1
-    assert count_hogwild_threads(np.full(500, 1 / 500), 100, 1e9, 8) == 8
+    assert [limit_threads_by_contention(ZIPF, 100, 6e7, n) for n in (1, 2, 16, 64)] == [
+        1,
+        2,
+        16,
+        64,
+    ]
+    assert limit_threads_by_contention(np.full(20, 1 / 20), 100, 1e9, 16) == 1
+    assert limit_threads_by_contention(np.full(500, 1 / 500), 100, 1e6, 16) == 1
+    assert limit_threads_by_contention(np.full(500, 1 / 500), 100, 1e9, 8) == 8
 
 
 @pytest.fixture

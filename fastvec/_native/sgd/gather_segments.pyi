@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-def cut(
-    tokens: NDArray[np.int32], segments: NDArray[np.int64], reach: int
+def copy_segments(
+    tokens: NDArray[np.int32], segments: NDArray[np.int64], margin: int
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
-def occurring(tokens: NDArray[np.int32], n_words: int) -> NDArray[np.int32]: ...
+def distinct_ids(tokens: NDArray[np.int32], n_ids: int) -> NDArray[np.int32]: ...

@@ -13,7 +13,7 @@ from fastvec.core.sparse import is_sparse
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_integer, check_number
-from fastvec.embed.checkpoint import Callback, Run, check_run_options
+from fastvec.embed.checkpoint import Callback, RunOptions, TrainingRun, check_run_options
 from fastvec.embed.cooccurrence.cooccurrence import (
     MIN_MEMORY,
     Cooccurrence,
@@ -149,7 +149,9 @@ class GloVe(Trainer):
         text: Any = (
             (words.counts, counts.n_entries) if isinstance(counts, KeptCounts) else counts[0]
         )
-        run = Run(self, [words.keys.text, *text], start)
+        run = TrainingRun(
+            RunOptions.from_trainer(self), text_arrays=[words.keys.text, *text], start_arrays=start
+        )
         del text
         options = self.dim, self.x_max, self.alpha, self.learning_rate
         grid = Grid(len(words.keys), *options, self._budget // 2, run.seed, self._start_product())
@@ -170,7 +172,9 @@ class GloVe(Trainer):
             return wrap_vectors(words.keys, matrix, counts=words.counts, tokenizer=words.tokenizer)
 
         n_entries, start_loss = blocks.n_entries, blocks.start_loss
-        watched = state.weights if run.is_watched else state.weights[:, : grid.group_size]
+        watched = (
+            state.weights if run.reads_weights_each_epoch else state.weights[:, : grid.group_size]
+        )
         with progress_bar(self.progress, "training", self.epochs * n_entries, "pairs") as bar:
             bar.update(len(run.losses) * n_entries)
             for epoch in range(len(run.losses), self.epochs):

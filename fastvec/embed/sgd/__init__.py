@@ -1,1 +1,4 @@
-"""Stochastic gradient descent on embedding rows: schedule, objectives and parallel engines."""
+"""Stochastic gradient descent on embedding rows, for any source of examples.
+
+docs/training-loop.md explains how the parts fit together.
+"""

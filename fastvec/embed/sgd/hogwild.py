@@ -1,94 +1,90 @@
-"""Threads that train word2vec on the same matrices, without locks."""
-
-import math
-from typing import Any, NamedTuple
+"""Hogwild (Niu et al. 2011): threads that train the same matrices without locks."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.word2vec import word2vec
+from fastvec._native.sgd.logistic import Worker
 from fastvec.core.threads import map_threads
-from fastvec.embed.sgd.hot_rows import count_hogwild_threads
-from fastvec.embed.sgd.objectives import Load, Objective, Softmax
-from fastvec.embed.sgd.schedule import Round, Schedule, Stretch
+from fastvec.embed.sgd.hot_rows import limit_threads_by_contention
+from fastvec.embed.sgd.objectives import FullSoftmax, Workload
+from fastvec.embed.sgd.schedule import Job, Round, Segments
+from fastvec.embed.sgd.training_setup import LossTotals, TrainingSetup
 
-EVERY_WORD = slice(0, None, 1)
-LEAST_JOBS = 4  # for each thread; jobs that run side by side blur the fall of the rate
-
-Totals = NDArray[np.float64]
-"""A sum of losses, and the number of predictions in it."""
+# Jobs that run side by side blur the decay of the learning rate, so a thread needs several.
+MIN_JOBS_PER_THREAD = 4
 
 
-class Task(NamedTuple):
-    """All that a worker must know of a run, but for the text and the weights."""
-
-    objective: Objective
-    schedule: Schedule
-    dim: int
-    window: int | None
-    cbow: bool
-    keep: NDArray[np.uint32]  # each word's chance to survive subsampling, out of 2**32 - 1
-    shares: NDArray[np.float64]  # of the text after that
-    n_words: float  # that survive it, in the whole run
-    frozen: NDArray[np.bool_]
-
-    @property
-    def reach(self) -> int:
-        """How far past a segment to take text for its windows, which pass over dropped words."""
-        return word2vec.WHOLE_LINE_REACH if self.window is None else 8 * self.window
-
-    def count_threads(self, n_threads: int) -> int:
-        """Return how many of the threads should race on this run."""
-        n_jobs = math.ceil(self.schedule.n_segments / self.schedule.per_job)
-        n_threads = max(1, min(n_threads, n_jobs * self.schedule.epochs // LEAST_JOBS))
-        if isinstance(self.objective, Softmax):  # which has no private rows
-            return n_threads
-        return count_hogwild_threads(self.shares, self.dim, self.n_words, n_threads)
+def count_hogwild_threads(setup: TrainingSetup, n_threads: int) -> int:
+    """Return how many of the threads can race on a run without costing quality or speed."""
+    n_jobs = setup.schedule.jobs_per_epoch * setup.schedule.epochs
+    n_threads = max(1, min(n_threads, n_jobs // MIN_JOBS_PER_THREAD))
+    if isinstance(setup.objective, FullSoftmax):  # It has no hot rows that could go stale.
+        return n_threads
+    frequencies = setup.examples.input_frequencies
+    return limit_threads_by_contention(frequencies, setup.dim, setup.n_examples, n_threads)
 
 
-def count_work(window: int | None, cbow: bool) -> tuple[int, int]:
-    """Estimate a word's contexts, and its predictions."""
-    n_contexts = word2vec.WHOLE_LINE_CONTEXTS if window is None else window + 1
-    return n_contexts, 1 if cbow else n_contexts
+class HogwildThreads:
+    """Trains the padded matrices in place. Threads race, so only one thread is reproducible.
 
-
-class Hogwild:
-    """Trains the padded matrices in place. Several threads race, so only one is repeatable.
-
-    `outputs` has the rows of the `owned` words, and only they are predicted.
+    In sharded training, `outputs` has only the rows `shard::n_shards`, whose targets alone are
+    predicted, and `row_of_id` gives the row of `inputs` for each input id.
     """
 
     def __init__(
         self,
-        task: Task,
-        inputs: np.ndarray,
-        outputs: np.ndarray,
+        setup: TrainingSetup,
+        inputs: NDArray[np.float32],
+        outputs: NDArray[np.float32],
         n_threads: int,
-        owned: slice = EVERY_WORD,
-        **options: Any,
+        *,
+        segments_per_job: int | None = None,
+        shard: int = 0,
+        n_shards: int = 1,
+        row_of_id: NDArray[np.int32] | None = None,
     ) -> None:
-        self.schedule, self.rank, self.per_job = task.schedule, owned.start, task.schedule.per_job
-        work = count_work(task.window, task.cbow)
-        load = Load(task.shares, task.dim, *work, task.n_words, n_threads, owned)
-        new_worker = task.objective.worker_type(load)
-        options |= {
-            "dim": task.dim,
-            "window": task.window or 0,
-            "cbow": task.cbow,
-            "max_segment": task.schedule.segment,
-            "frozen": task.frozen.view(np.uint8) if task.frozen.any() else None,
-        }
-        self.workers = [new_worker(task.keep, inputs, outputs, **options) for _ in range(n_threads)]
+        self.schedule = setup.schedule
+        self.shard = shard
+        self.segments_per_job = segments_per_job or setup.schedule.segments_per_job
+        workload = Workload(
+            examples=setup.examples,
+            n_examples=setup.n_examples,
+            dim=setup.dim,
+            n_threads=n_threads,
+            shard=shard,
+            n_shards=n_shards,
+        )
+        new_worker = setup.objective.worker_factory(workload)
+        options: dict[str, object] = {"dim": setup.dim}
+        if setup.is_frozen.any():
+            options["is_frozen"] = setup.is_frozen.view(np.uint8)
+        if row_of_id is not None:
+            options["row_of_id"] = row_of_id
+        sources = [
+            setup.examples.new_source(setup.schedule.segment_length) for _ in range(n_threads)
+        ]
+        self.workers = [new_worker(source, inputs, outputs, **options) for source in sources]
 
-    def train(self, stretch: Stretch, round: Round) -> Totals:
-        """The matrices are whole before and after, so the caller may change them in between."""
-        jobs = self.schedule.jobs(stretch, round, self.rank, self.per_job)
-        self._flush()
-        with map_threads(lambda w, job: w.train(*job[0], job[1]), jobs, self.workers) as results:
-            totals = sum(results, np.zeros(2))
-        self._flush()
+    def train(self, segments: Segments, round: Round) -> LossTotals:
+        """Train on a round's segments.
+
+        Hot rows are merged before and after, so the caller may read and change the matrices
+        between rounds.
+        """
+        jobs = self.schedule.jobs(segments, round, self.shard, self.segments_per_job)
+        self.merge_hot_rows()
+        with map_threads(train_job, jobs, self.workers) as job_totals:
+            totals = sum(job_totals, np.zeros(2))
+        self.merge_hot_rows()
         return totals
 
-    def _flush(self) -> None:
+    def merge_hot_rows(self) -> None:
+        """Merge every thread's private rows with the shared matrices."""
         for worker in self.workers:
             worker.flush()
+
+
+def train_job(worker: Worker, job: Job) -> tuple[float, int]:
+    """Run one job in a worker's kernel. Return its sum of losses and its number of predictions."""
+    tokens, bounds, learning_rates = job.segments
+    return worker.train(tokens, bounds, learning_rates, job.seed)

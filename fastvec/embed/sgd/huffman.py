@@ -1,4 +1,4 @@
-"""The binary tree of the hierarchical objective."""
+"""The binary tree of the hierarchical softmax."""
 
 from typing import NamedTuple
 
@@ -9,31 +9,38 @@ from fastvec._native.sgd import huffman
 
 
 class HuffmanTree(NamedTuple):
-    """The step, `2 * node + branch`, that leads to each word and to each inner node."""
+    """A tree with a leaf for each word, stored as the last step to each word and inner node.
+
+    A step is `2 * parent + branch`, where the parent is an inner node and the branch is 0 or 1.
+    """
 
     word_steps: NDArray[np.int32]
     node_steps: NDArray[np.int32]
 
     @classmethod
-    def huffman(cls, counts: NDArray[np.int64]) -> "HuffmanTree":
+    def from_counts(cls, counts: NDArray[np.int64]) -> "HuffmanTree":
+        """Return the tree with the shortest mean path. The counts must not rise."""
         return cls(*huffman.huffman_tree(counts))
 
     def paths(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
         """Return `(offsets, steps)`: word `i` is reached by `steps[offsets[i]:offsets[i + 1]]`."""
-        return huffman.tree_paths(*self)
+        return huffman.tree_paths(self.word_steps, self.node_steps)
 
-    def grown(self, counts: NDArray[np.int64]) -> "HuffmanTree":
+    def with_new_leaves(self, counts: NDArray[np.int64]) -> "HuffmanTree":
         """Return a tree with a leaf for every count, in which the old nodes keep their meaning.
 
-        Each new word shares the place of a rare one, under a new node.
+        For each new word, the leaf of a rare word is split into a new node with both words below.
         """
         tree = self
-        while (n := len(tree.word_steps)) < len(counts):
-            # Depth counts too, or each update would split the same leaves again.
-            costs = np.diff(tree.paths()[0]) + 2 * np.log2(counts[:n])
-            hosts = np.argsort(costs, kind="stable")[: len(counts) - n]
-            branches = 2 * np.arange(n - 1, n - 1 + len(hosts), dtype=np.int32)
-            node_steps = np.concatenate([tree.node_steps, tree.word_steps[hosts]])
-            tree = HuffmanTree(np.concatenate([tree.word_steps, branches + 1]), node_steps)
-            tree.word_steps[hosts] = branches
+        while (n_leaves := len(tree.word_steps)) < len(counts):
+            # A leaf's depth counts too, or each update would split the same leaves again.
+            depths = np.diff(tree.paths()[0])
+            split_costs = depths + 2 * np.log2(counts[:n_leaves])
+            split_words = np.argsort(split_costs, kind="stable")[: len(counts) - n_leaves]
+            new_nodes = n_leaves - 1 + np.arange(len(split_words), dtype=np.int32)
+            tree = HuffmanTree(
+                word_steps=np.concatenate([tree.word_steps, 2 * new_nodes + 1]),
+                node_steps=np.concatenate([tree.node_steps, tree.word_steps[split_words]]),
+            )
+            tree.word_steps[split_words] = 2 * new_nodes
         return tree

@@ -1,8 +1,8 @@
-"""The rows that make up words when word2vec trains subwords.
+"""The rows that make up words in training with subwords.
 
-As in fastText, a word's vector is the mean of a row of its own and those of its n-grams, and each
-of these takes the word's whole step. Here that happens once a round, not once a pair: the round's
-words are composed, trained as plain word vectors, and their changes are then passed on.
+As in fastText, a word's vector is the mean of a row of its own and the rows of its n-grams, and
+each of those rows takes the word's whole step. Here that happens once a round, not once a pair: the
+round's words are composed, trained as plain word vectors, and their changes then go to their rows.
 """
 
 import numpy as np
@@ -14,85 +14,119 @@ from fastvec.core.memory import aligned_zeros, check_fits_memory, padded_rows, r
 from fastvec.core.threads import run_threads
 from fastvec.vectors.subwords.subwords import Subwords
 
-SHARE_VALUES = 1 << 17  # of changed words; fewer are not worth a thread
+MIN_VALUES_PER_THREAD = 1 << 17  # of the words' changes; fewer are not worth a thread
 
 
 class NgramRows:
-    """`matrix` has each word's own row, then one for each bucket that a word of `keys` falls in.
+    """`matrix` has each word's own row, and then a row for each of the `buckets` that `keys` use.
 
-    `vectors` is the padded matrix that the kernels train. The `given` words start as they are
-    there; the others take that row as their own row, and the `frozen` ones never change.
+    `word_vectors` is the padded matrix that the kernels train, and the buckets' rows start from
+    `initial`. A word that `is_pretrained` gets the own row with which it composes to its row of
+    `word_vectors`; any other word takes that row as its own. Frozen words never change.
     """
 
     def __init__(
         self,
-        start: Subwords,
+        initial: Subwords,
         keys: Keys,
-        vectors: np.ndarray,
-        given: NDArray[np.bool_],
-        frozen: NDArray[np.bool_],
+        word_vectors: NDArray[np.float32],
+        *,
+        is_pretrained: NDArray[np.bool_],
+        is_frozen: NDArray[np.bool_],
         n_threads: int,
     ) -> None:
-        self.start, self.vectors, self.frozen, self.n_threads = start, vectors, frozen, n_threads
-        n_words, width = vectors.shape
-        buckets, starts = start.hash_ngrams(keys.text, keys.offsets)
-        sizes = np.diff(starts) + 1
-        # Sorting packed pairs is ten times as fast as an argsort.
-        pairs = np.sort(buckets.astype(np.int64) << 32 | np.arange(len(buckets)))
-        order, is_first = pairs & 0xFFFFFFFF, np.diff(pairs >> 32, prepend=-1) > 0
-        self.buckets, rows = buckets[order[is_first]], np.empty_like(buckets)
-        rows[order] = n_words - 1 + is_first.cumsum()
+        self.initial = initial
+        self.word_vectors = word_vectors
+        self.is_frozen = is_frozen
+        self.n_threads = n_threads
+        n_words, width = word_vectors.shape
+        ngram_buckets, ngram_offsets = initial.hash_ngrams(keys.text, keys.offsets)
+        self.buckets, bucket_numbers = _unique_with_inverse(ngram_buckets)
 
-        words = np.arange(n_words, dtype=np.int32)
         n_rows = n_words + len(self.buckets)
         check_fits_memory(4 * n_rows * width, "the n-grams", "lower buckets or dim")
         self.matrix = padded_rows(n_rows, width)
-        self.sizes, self.rows = sizes, np.insert(rows, starts[:-1], words)
-        self.parts = merge_updates.Parts(self.matrix, starts + np.arange(n_words + 1), self.rows)
-        self.before = aligned_zeros(vectors.shape, np.float32)
+        # The rows that each word is the mean of, word after word: its own, and then its n-grams'.
+        words = np.arange(n_words, dtype=np.int32)
+        self.word_rows = np.insert(n_words + bucket_numbers, ngram_offsets[:-1], words)
+        self.rows_per_word = np.diff(ngram_offsets) + 1
+        row_offsets = ngram_offsets + np.arange(n_words + 1)
+        self.composer = merge_updates.WordComposer(self.matrix, row_offsets, self.word_rows)
+        # Row `i` is the vector that `round_words[i]` had at the start of the round.
+        self.round_start = aligned_zeros(word_vectors.shape, np.float32)
 
-        self.matrix[n_words:, : start.dim] = start.bucket_rows(self.buckets)
-        wanted = vectors[given]
-        self._compose(words[given])  # while the own rows are zero
-        self.matrix[:n_words] = vectors
-        self.matrix[:n_words][given] = (wanted - vectors[given]) * sizes[given, None]
-        vectors[given] = wanted
+        self.matrix[n_words:, : initial.dim] = initial.bucket_rows(self.buckets)
+        self._initialize_own_rows(is_pretrained)
 
-    def compose(self, words: NDArray[np.int32]) -> None:
-        """Bring the vectors of these words up to date, ahead of a round."""
-        self.words = words[~self.frozen[words]]
-        self._compose(self.words)
+    def compose_words(self, words: NDArray[np.int32]) -> None:
+        """Recompute the vectors of these words from their rows, ahead of a round."""
+        self.round_words = words[~self.is_frozen[words]]
+        self._compose(self.round_words)
 
-    def pass_on(self) -> None:
-        """Give the parts of the round's words the changes that it made."""
-        words, changes = self.words, self.before[: len(self.words)]
+    def apply_word_changes(self) -> None:
+        """Add what the round changed in each composed word to the rows that make up the word."""
+        words = self.round_words
         if not len(words):
             return
+        changes = self.round_start[: len(words)]  # They overwrite the starting vectors.
+        n_threads = min(self.n_threads, 1 + changes.size // MIN_VALUES_PER_THREAD)
 
-        def subtract(rows: slice) -> None:
-            np.subtract(self.vectors[words[rows]], changes[rows], out=changes[rows])
+        def compute_changes(block: slice) -> None:
+            np.subtract(self.word_vectors[words[block]], changes[block], out=changes[block])
 
-        def spread(share: int) -> None:
-            uses = self.parts.list_uses(words, share, n_shares)
+        def update_rows(thread: int) -> None:
+            uses = self.composer.list_uses(words, thread, n_threads)
             uses.sort()
-            self.parts.spread(uses, changes)
+            self.composer.add_changes(uses, changes)
 
-        n_shares = min(self.n_threads, 1 + changes.size // SHARE_VALUES)
-        run_threads(subtract, row_blocks(*changes.shape), self.n_threads)
-        run_threads(spread, range(n_shares), n_shares)
+        run_threads(compute_changes, row_blocks(*changes.shape), self.n_threads)
+        run_threads(update_rows, range(n_threads), n_threads)
 
-    def finish(self, *, final: bool) -> np.ndarray:
-        """Compose every word; return the rows of `buckets`. Training is over if it is `final`."""
-        self.compose(np.arange(len(self.vectors), dtype=np.int32))
-        rows = self.matrix[len(self.vectors) :]
-        return unpad(rows if final else rows.copy(), self.start.dim)
+    def export_bucket_rows(self, *, copy: bool) -> NDArray[np.float32]:
+        """Bring every word's vector up to date, and return the unpadded rows of `buckets`.
 
-    def row_counts(self, counts: np.ndarray) -> np.ndarray:
+        Without `copy` they take over the memory of `matrix`, so training cannot go on.
+        """
+        n_words = len(self.word_vectors)
+        self.compose_words(np.arange(n_words, dtype=np.int32))
+        rows = self.matrix[n_words:]
+        return unpad(rows.copy() if copy else rows, self.initial.dim)
+
+    def bucket_counts(self, word_counts: np.ndarray) -> np.ndarray:
         """Return how often each of `buckets` is used by words with these counts."""
-        return np.bincount(self.rows, counts.repeat(self.sizes))[len(counts) :]
+        row_counts = np.bincount(self.word_rows, word_counts.repeat(self.rows_per_word))
+        return row_counts[len(word_counts) :]
+
+    def _initialize_own_rows(self, is_pretrained: NDArray[np.bool_]) -> None:
+        """Set each word's own row, which must still be zero, as the class's docstring says."""
+        vectors = self.word_vectors
+        pretrained = vectors[is_pretrained]
+        # With own rows of zero, this leaves in `vectors` what the n-grams contribute.
+        self._compose(np.flatnonzero(is_pretrained).astype(np.int32))
+        own_rows = self.matrix[: len(vectors)]
+        own_rows[:] = vectors
+        missing = pretrained - vectors[is_pretrained]
+        own_rows[is_pretrained] = missing * self.rows_per_word[is_pretrained, None]
+        vectors[is_pretrained] = pretrained
 
     def _compose(self, words: NDArray[np.int32]) -> None:
-        def work(rows: slice) -> None:
-            self.parts.compose(words[rows], self.vectors, self.before[rows])
+        """Write each word's mean of rows to its row of `word_vectors`, and to `round_start`."""
 
-        run_threads(work, row_blocks(len(words), self.matrix.shape[1]), self.n_threads)
+        def compose_block(block: slice) -> None:
+            self.composer.compose(words[block], self.word_vectors, self.round_start[block])
+
+        run_threads(compose_block, row_blocks(len(words), self.matrix.shape[1]), self.n_threads)
+
+
+def _unique_with_inverse(values: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Return `np.unique(values, return_inverse=True)`, for values that are not negative.
+
+    It sorts pairs of a value and its index that are packed in 64 bits, which is ten times as fast
+    as NumPy's argsort.
+    """
+    pairs = np.sort(values.astype(np.int64) << 32 | np.arange(len(values)))
+    order = pairs & 0xFFFFFFFF
+    is_first = np.diff(pairs >> 32, prepend=-1) > 0
+    inverse = np.empty_like(values)
+    inverse[order] = is_first.cumsum() - 1
+    return values[order[is_first]], inverse

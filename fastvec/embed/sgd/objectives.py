@@ -1,123 +1,143 @@
-"""The three ways in which word2vec predicts a word, each as workers and as probabilities."""
+"""The three losses with which input rows predict a target.
+
+Each one makes the kernel workers that train it, and turns trained rows into probabilities.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.sgd import alias
-from fastvec._native.word2vec import word2vec
+from fastvec._native.sgd import alias, logistic
 from fastvec.embed.prediction import Logits
-from fastvec.embed.sgd.hot_rows import HotRows, plan_hot_rows
+from fastvec.embed.sgd.examples import Examples
+from fastvec.embed.sgd.hot_rows import HotRows, choose_hot_rows
 from fastvec.embed.sgd.huffman import HuffmanTree
 
 NODE_CURVATURE = 0.2  # of the logistic loss at a node of the tree, which is 0.25 at most
-MAX_SOFTMAX_BATCH = 128
-BATCH_PAIRS = 6  # of the commonest word, in one batch of the softmax
+MAX_SOFTMAX_BATCH = 128  # examples
+TOP_TARGET_PREDICTIONS = 6  # A batch of the softmax predicts the commonest target about this often.
+
+WorkerFactory = Callable[..., logistic.Worker]
+"""Makes one thread's worker from `(source, inputs, outputs, *, dim, is_frozen, ...)`."""
 
 
-class Load(NamedTuple):
-    """What a team's kernels will meet."""
+class Workload(NamedTuple):
+    """What a group of Hogwild threads will train on, from which a loss sizes its workers.
 
-    shares: NDArray[np.float64]  # word frequencies after subsampling
+    The group predicts only the targets `shard::n_shards`.
+    """
+
+    examples: Examples
+    n_examples: float  # over all epochs
     dim: int
-    n_contexts: int  # of each word
-    n_pairs: int  # predictions for each word
-    n_words: float  # in the whole run, after subsampling
     n_threads: int
-    owned: slice  # the words to predict
+    shard: int
+    n_shards: int
 
-    def hot_rows(self, shares: NDArray[np.float64], curvature: float) -> HotRows:
-        return plan_hot_rows(shares, curvature, self.dim, self.n_words, self.n_threads)
-
-
-def keep_probabilities(counts: NDArray[np.int64], subsample: float) -> NDArray[np.float64]:
-    """Return each word's chance to survive subsampling, in the C tool's form."""
-    if not subsample:
-        return np.ones(len(counts))
-    ratio = subsample * counts.sum() / counts
-    return np.minimum(1, np.sqrt(ratio) + ratio)
+    def hot_rows(self, frequencies: NDArray[np.float64], curvature: float) -> HotRows:
+        """Choose the hot rows of a matrix whose rows are used with these frequencies."""
+        return choose_hot_rows(frequencies, curvature, self.dim, self.n_examples, self.n_threads)
 
 
-def noise_probabilities(counts: NDArray[np.int64], exponent: float) -> NDArray[np.float64]:
+def negative_probabilities(counts: NDArray[np.int64], exponent: float) -> NDArray[np.float64]:
+    """Return the distribution of negative samples, which is proportional to `counts**exponent`."""
     logs = exponent * np.log(counts)
     weights = np.exp(logs - logs.max())
     return weights / weights.sum()
 
 
 def _log_sigmoid(x: NDArray[np.float32]) -> NDArray[np.float32]:
-    """`np.logaddexp` takes one value at a time."""
+    """Return `-log(1 + exp(-x))` without overflow. `np.logaddexp` is not vectorized."""
     return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
 
 
 @dataclass(frozen=True, eq=False)
-class Negative:
-    counts: NDArray[np.int64]
+class NegativeSampling:
+    """Logistic regression that tells the target from `negatives` randomly drawn targets."""
+
+    counts: NDArray[np.int64]  # of each target
     negatives: int
     noise_exponent: float
 
-    def rows_per_word(self, n_pairs: int) -> float:
-        """Estimate the products of two rows that one word costs, to size jobs and threads."""
-        return n_pairs * (1 + self.negatives)
+    def output_rows_per_example(self, n_predictions: int) -> float:
+        """Estimate how many output rows an example with this many predictions multiplies by."""
+        return n_predictions * (1 + self.negatives)
 
-    def row_counts(self, counts: np.ndarray) -> np.ndarray:
-        """Return how often each output row leads to a word, given how often the words occur."""
-        return counts
+    def output_row_counts(self, target_counts: np.ndarray) -> np.ndarray:
+        """Return how often each output row stands for a true target: here, the same counts."""
+        return target_counts
 
-    def worker_type(self, load: Load) -> Callable[..., Any]:
-        noise = noise_probabilities(self.counts[load.owned], self.noise_exponent)
-        # A prediction's curvature is about 1, half from its target and half from its noise words.
-        targets = load.shares[load.owned]
-        uses = (targets / (targets.sum() or 1) + noise) / 2
+    def worker_factory(self, workload: Workload) -> WorkerFactory:
+        """Return what makes the workers. They draw negative samples from their own shard."""
+        examples = workload.examples
+        in_shard = slice(workload.shard, None, workload.n_shards)
+        negatives = negative_probabilities(self.counts[in_shard], self.noise_exponent)
+        targets = examples.target_frequencies[in_shard]
+        # A prediction's curvature is about 1: half from its target, half from its negative samples.
+        output_frequencies = (targets / (targets.sum() or 1) + negatives) / 2
+        input_curvature = examples.inputs_per_example / workload.n_shards
         return partial(
-            word2vec.Worker,
-            noise=alias.alias_table(noise),
+            logistic.LogisticWorker,
+            alias_table=alias.alias_table(negatives),
             negatives=self.negatives,
-            hot_inputs=load.hot_rows(load.shares, load.n_contexts / load.owned.step),
-            hot_outputs=load.hot_rows(uses, load.n_pairs),
-            rank=load.owned.start,
-            n_ranks=load.owned.step,
+            hot_inputs=workload.hot_rows(examples.input_frequencies, input_curvature),
+            hot_outputs=workload.hot_rows(output_frequencies, examples.predictions_per_example),
+            shard=workload.shard,
+            n_shards=workload.n_shards,
         )
 
     def logits(self, scores: NDArray[np.float32]) -> Logits:
-        """Turn a context's products with the output rows into what gives P(word)."""
-        # A word is noise only when it is not the target, so its best score is
-        # log(P / (1 - P)) - log(negatives * P_noise).
-        return Logits(scores + self._log_noise, sigmoid=True)
+        """Return the targets' logits, given an input's dot product with each output row."""
+        # A target is never its own negative sample, so for probability P its best score is
+        # log(P / (1 - P)) - log(negatives * P_negative).
+        return Logits(scores + self._log_expected_draws, sigmoid=True)
 
     @cached_property
-    def _log_noise(self) -> NDArray[np.float32]:
-        noise = self.negatives * noise_probabilities(self.counts, self.noise_exponent)
-        return np.log(noise.clip(1e-300)).astype(np.float32)
+    def _log_expected_draws(self) -> NDArray[np.float32]:
+        """The logarithm of how often one prediction draws each target as a negative sample."""
+        draws = self.negatives * negative_probabilities(self.counts, self.noise_exponent)
+        return np.log(draws.clip(1e-300)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Hierarchical:
+class HierarchicalSoftmax:
+    """Logistic regression at each node on the target's path. Output rows belong to the nodes."""
+
     tree: HuffmanTree
 
-    def rows_per_word(self, n_pairs: int) -> float:
-        return n_pairs * np.log2(1 + len(self.tree.word_steps))
+    def output_rows_per_example(self, n_predictions: int) -> float:
+        """Estimate how many output rows an example with this many predictions multiplies by."""
+        return n_predictions * np.log2(1 + len(self.tree.word_steps))
 
-    def row_counts(self, counts: np.ndarray) -> np.ndarray:
+    def output_row_counts(self, target_counts: np.ndarray) -> np.ndarray:
+        """Return how often each node is passed, which is the sum of the counts below it."""
         offsets, steps = self._paths
-        return np.bincount(steps >> 1, counts.repeat(np.diff(offsets)), len(counts))
+        step_counts = target_counts.repeat(np.diff(offsets))
+        return np.bincount(steps >> 1, step_counts, minlength=len(target_counts))
 
-    def worker_type(self, load: Load) -> Callable[..., Any]:
-        nodes = self.row_counts(load.shares)  # sums to the mean length of a path
+    def worker_factory(self, workload: Workload) -> WorkerFactory:
+        """Return what makes the workers."""
+        examples = workload.examples
+        node_frequencies = self.output_row_counts(examples.target_frequencies)
+        mean_depth = node_frequencies.sum()
+        input_curvature = NODE_CURVATURE * mean_depth * examples.inputs_per_example
+        output_curvature = NODE_CURVATURE * examples.predictions_per_example
         return partial(
-            word2vec.Worker,
+            logistic.LogisticWorker,
             paths=self._paths,
-            hot_inputs=load.hot_rows(load.shares, NODE_CURVATURE * nodes.sum() * load.n_contexts),
-            hot_outputs=load.hot_rows(nodes, NODE_CURVATURE * load.n_pairs),
+            hot_inputs=workload.hot_rows(examples.input_frequencies, input_curvature),
+            hot_outputs=workload.hot_rows(node_frequencies, output_curvature),
         )
 
     def logits(self, scores: NDArray[np.float32]) -> Logits:
+        """Return the targets' log-probabilities, given an input's dot product with each node."""
         offsets, steps = self._paths
-        branches = _log_sigmoid(np.stack([-scores, scores], axis=1)).ravel()
-        return Logits(np.add.reduceat(branches[steps], offsets[:-1]))
+        step_logs = _log_sigmoid(np.stack([-scores, scores], axis=1)).ravel()
+        return Logits(np.add.reduceat(step_logs[steps], offsets[:-1]))
 
     @cached_property
     def _paths(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
@@ -125,25 +145,33 @@ class Hierarchical:
 
 
 @dataclass(frozen=True)
-class Softmax:
-    n_words: int
+class FullSoftmax:
+    """The softmax over all targets. Its workers use BLAS, and have no hot rows."""
 
-    def rows_per_word(self, n_pairs: int) -> float:
-        return self.n_words
+    n_targets: int
 
-    def row_counts(self, counts: np.ndarray) -> np.ndarray:
-        return counts
+    def output_rows_per_example(self, n_predictions: int) -> float:
+        """Return the number of all output rows. An example's predictions share one softmax."""
+        return self.n_targets
 
-    def worker_type(self, load: Load) -> Callable[..., Any]:
-        from fastvec._native.word2vec import full_softmax
+    def output_row_counts(self, target_counts: np.ndarray) -> np.ndarray:
+        """Return how often each output row stands for a true target: here, the same counts."""
+        return target_counts
 
-        # A batch that held one word many times would add up as many stale steps on its row.
-        n_pairs = max(BATCH_PAIRS, min(load.n_pairs, full_softmax.FULL_RATE_TARGETS))
-        batch = BATCH_PAIRS / max(load.shares.max() * n_pairs, 1e-9)
-        return partial(full_softmax.Worker, batch=int(np.clip(batch, 1, MAX_SOFTMAX_BATCH)))
+    def worker_factory(self, workload: Workload) -> WorkerFactory:
+        """Return what makes the workers, with batches in which no target occurs often."""
+        from fastvec._native.sgd import full_softmax  # It imports SciPy, for BLAS.
+
+        # A batch that held one target many times would add up as many stale steps on its row.
+        examples = workload.examples
+        n_full_steps = min(examples.predictions_per_example, full_softmax.FULL_RATE_TARGETS)
+        top_uses = examples.target_frequencies.max() * max(TOP_TARGET_PREDICTIONS, n_full_steps)
+        batch_size = np.clip(TOP_TARGET_PREDICTIONS / max(top_uses, 1e-9), 1, MAX_SOFTMAX_BATCH)
+        return partial(full_softmax.SoftmaxWorker, batch_size=int(batch_size))
 
     def logits(self, scores: NDArray[np.float32]) -> Logits:
+        """Return the targets' logits, which are an input's dot products with the output rows."""
         return Logits(scores)
 
 
-Objective = Negative | Hierarchical | Softmax
+Objective = NegativeSampling | HierarchicalSoftmax | FullSoftmax

@@ -1,8 +1,8 @@
-"""Negative sampling without races, for seeded threads and for a cluster.
+"""Sharded training: negative sampling without races, for seeded threads and for a cluster.
 
-Owner `r` of `R` has the output rows `r::R`. It predicts only those words, and draws its noise among
-them. In a round, each owner trains its own copy of the input rows of the words that occur, on the
-same text; then the copies are merged.
+Output shard `s` of `S` has the output rows `s::S`. It predicts only those targets, and draws its
+negative samples among them. In a round, every shard reads the same text and trains its own copy of
+the input rows that occur in that text. The copies are then merged.
 """
 
 import math
@@ -13,87 +13,89 @@ from numpy.typing import NDArray
 from fastvec._native.sgd import merge_updates
 from fastvec.core.memory import aligned_zeros, row_blocks
 from fastvec.core.threads import run_threads
-from fastvec.embed.sgd.hogwild import Hogwild, Task, Totals
+from fastvec.embed.sgd.hogwild import HogwildThreads, count_hogwild_threads
 from fastvec.embed.sgd.hot_rows import perplexity
-from fastvec.embed.sgd.objectives import Negative, noise_probabilities
-from fastvec.embed.sgd.schedule import Pace, Round, Schedule, Stretch
+from fastvec.embed.sgd.objectives import NegativeSampling, negative_probabilities
+from fastvec.embed.sgd.schedule import Round, RoundLengths, Schedule, Segments
+from fastvec.embed.sgd.training_setup import LossTotals, TrainingSetup
 
-# Quality held within these bounds. With 32 owners, Wikipedia lost two points of analogy accuracy.
-TOKENS_PER_SQUARED_OWNER = 1_000_000  # over all epochs
-WORDS_PER_OWNER = 200  # as the perplexity of the text's words, and of the noise
-ROUNDS_PER_OWNER = 10  # about, while the text that is done grows e-fold
+# Quality held within these bounds. With 32 shards, Wikipedia lost two points of analogy accuracy.
+TOKENS_PER_SQUARED_SHARD = 1_000_000  # S shards need S**2 times this many, over all epochs.
+PERPLEXITY_PER_SHARD = 200  # of the targets, and of the negative samples
+ROUNDS_PER_SHARD = 10  # About this many pass for each shard while the trained text grows e-fold.
 
 
-def count_owners(task: Task, n_workers: int) -> int:
-    """Return how many of the workers can share a run without costing quality."""
-    if not isinstance(task.objective, Negative):
+def count_output_shards(setup: TrainingSetup, n_workers: int) -> int:
+    """Return how many shards, up to `n_workers`, a run can have without costing quality."""
+    objective = setup.objective
+    if not isinstance(objective, NegativeSampling):
         return 1
-    noise = noise_probabilities(task.objective.counts, task.objective.noise_exponent)
-    n_words = min(perplexity(task.shares), perplexity(noise))
-    by_text = math.isqrt(task.schedule.n_tokens * task.schedule.epochs // TOKENS_PER_SQUARED_OWNER)
-    return max(1, min(n_workers, by_text, int(n_words / WORDS_PER_OWNER)))
+    negatives = negative_probabilities(objective.counts, objective.noise_exponent)
+    lower_perplexity = min(perplexity(setup.examples.target_frequencies), perplexity(negatives))
+    limit_by_targets = int(lower_perplexity / PERPLEXITY_PER_SHARD)
+    n_tokens = setup.schedule.n_tokens * setup.schedule.epochs
+    limit_by_text = math.isqrt(n_tokens // TOKENS_PER_SQUARED_SHARD)
+    return max(1, min(n_workers, limit_by_text, limit_by_targets))
 
 
-def merging_pace(schedule: Schedule, n_owners: int, max_tokens: int, max_jobs: int) -> Pace:
-    """Return a pace at which this many copies of a row stay close enough to be merged."""
-    shortest = schedule.n_segments * schedule.epochs // (ROUNDS_PER_OWNER * n_owners) ** 2
-    longest = min(max_tokens // schedule.segment, max_jobs * schedule.per_job)
-    return Pace(shortest, longest, 1 / (ROUNDS_PER_OWNER * max(0.1, n_owners - 1.5)))
+def round_lengths_for_merging(
+    schedule: Schedule, n_copies: int, *, max_tokens: int, max_jobs: int
+) -> RoundLengths:
+    """Return rounds so short that `n_copies` copies of a row stay close enough to be merged."""
+    return RoundLengths(
+        shortest=schedule.n_segments * schedule.epochs // (ROUNDS_PER_SHARD * n_copies) ** 2,
+        longest=min(max_tokens // schedule.segment_length, max_jobs * schedule.segments_per_job),
+        growth=1 / (ROUNDS_PER_SHARD * max(0.1, n_copies - 1.5)),
+    )
 
 
-def aligned_copy(matrix: np.ndarray) -> np.ndarray:
+def aligned_copy(matrix: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return a contiguous copy that starts on a cache line."""
     copy = aligned_zeros(matrix.shape, matrix.dtype)
     copy[:] = matrix
     return copy
 
 
-class Owner:
-    """Before `train`, fill the first rows of `copies` with the input rows of the round's words."""
+class OutputShard:
+    """Trains its own copy of one shard's output rows, and copies of a round's input rows."""
 
     def __init__(
-        self, task: Task, outputs: np.ndarray, rank: int, n_owners: int, n_threads: int = 1
+        self,
+        setup: TrainingSetup,
+        outputs: NDArray[np.float32],
+        shard: int,
+        n_shards: int,
+        n_threads: int = 1,
     ) -> None:
         self.outputs = aligned_copy(outputs)
         # Only the pages that a round fills cost memory.
-        self.copies = aligned_zeros((len(task.keep), outputs.shape[1]), np.float32)
-        self.slots = np.zeros(len(task.keep), np.int32)
-        owned = slice(rank, None, n_owners)
-        n_threads = task.count_threads(n_threads)
-        self.team = Hogwild(task, self.copies, self.outputs, n_threads, owned, slots=self.slots)
+        self.input_copies = aligned_zeros((setup.n_input_rows, outputs.shape[1]), np.float32)
+        self.row_of_id = np.zeros(setup.n_input_rows, np.int32)
+        self.threads = HogwildThreads(
+            setup,
+            self.input_copies,
+            self.outputs,
+            count_hogwild_threads(setup, n_threads),
+            shard=shard,
+            n_shards=n_shards,
+            row_of_id=self.row_of_id,
+        )
 
-    def train(self, stretch: Stretch, round: Round, words: NDArray[np.int32]) -> Totals:
-        self.slots[words] = np.arange(len(words), dtype=np.int32)
-        return self.team.train(stretch, round)
+    def train(self, segments: Segments, round: Round, input_ids: NDArray[np.int32]) -> LossTotals:
+        """Train on a round. The caller has put the row of `input_ids[i]` in `input_copies[i]`."""
+        self.row_of_id[input_ids] = np.arange(len(input_ids), dtype=np.int32)
+        return self.threads.train(segments, round)
 
 
-def merge(
-    inputs: np.ndarray, rows: NDArray[np.int32], copies: list[np.ndarray], n_threads: int
+def merge_input_copies(
+    inputs: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    copies: list[NDArray[np.float32]],
+    n_threads: int,
 ) -> None:
-    """Merge every owner's copies into the rows of `inputs` that they were taken from."""
+    """Add to `inputs[rows]` the damped sum of the changes in each shard's copy of those rows."""
 
-    def work(part: slice) -> None:
-        merge_updates.merge_copies(inputs, rows[part], [copy[part] for copy in copies])
+    def merge_block(block: slice) -> None:
+        merge_updates.merge_copies(inputs, rows[block], [copy[block] for copy in copies])
 
-    run_threads(work, row_blocks(len(rows), inputs.shape[1]), n_threads)
-
-
-class Owners:
-    """A thread for each owner. `outputs` is brought up to date only by `collect`."""
-
-    def __init__(self, task: Task, inputs: np.ndarray, outputs: np.ndarray, n_owners: int) -> None:
-        self.inputs = inputs
-        self.shares = [outputs[rank::n_owners] for rank in range(n_owners)]
-        self.owners = [Owner(task, rows, rank, n_owners) for rank, rows in enumerate(self.shares)]
-
-    def train(self, stretch: Stretch, round: Round, words: NDArray[np.int32]) -> Totals:
-        def work(owner: Owner) -> Totals:
-            self.inputs.take(words, axis=0, out=owner.copies[: len(words)], mode="clip")
-            return owner.train(stretch, round, words)
-
-        totals = run_threads(work, self.owners, len(self.owners))
-        merge(self.inputs, words, [owner.copies for owner in self.owners], len(self.owners))
-        return np.sum(totals, axis=0)
-
-    def collect(self) -> None:
-        for rows, owner in zip(self.shares, self.owners, strict=True):
-            rows[:] = owner.outputs
+    run_threads(merge_block, row_blocks(len(rows), inputs.shape[1]), n_threads)

@@ -1,69 +1,157 @@
 """Word2vec (Mikolov et al. 2013), with fastText's subwords (Bojanowski et al. 2017)."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
 from fastvec.core.state import Absent, State, check_layout, checked_array
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
-from fastvec.embed.checkpoint import check_run_options
-from fastvec.embed.pretrained import check_init
+from fastvec.embed.checkpoint import Callback, RunOptions, check_run_options
+from fastvec.embed.docstrings import TRAINER_ENTRIES
+from fastvec.embed.pretrained import Freeze, check_init
 from fastvec.embed.sgd.huffman import HuffmanTree
-from fastvec.embed.trainer import MAX_WINDOW, no_pairs
-from fastvec.embed.word2vec.fitting import DEFAULT_RATES, Fit, fit_word2vec, new_objective
-from fastvec.embed.word2vec.lexicon import HashedTally, Lexicon, Tally
-from fastvec.embed.word2vec.parameters import Word2VecParameters
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
+from fastvec.embed.word2vec.fitting import fit_word2vec, make_objective
+from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedCounts
+from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
 from fastvec.io.checksums import verify_mapped
-from fastvec.io.files import PathLike
 from fastvec.io.formats import fasttext
+from fastvec.io.paths import PathLike
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.encoded_text import map_ids
 from fastvec.text.sources.reading import Source
+from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import tokenizer_of, with_counts, wrap_vectors
 from fastvec.vectors.sentences import find_context_rows
 from fastvec.vectors.subwords.fasttext import save_fasttext
 from fastvec.vectors.subwords.subwords import MAX_BUCKETS, MAX_NGRAM
 from fastvec.vectors.vectors import Vectors
 
+if TYPE_CHECKING:
+    from distributed import Client
+    from typing_extensions import Self
+
+    from fastvec.text.corpus.shards import Shards
+
+logger = logging.getLogger("fastvec")
+
 OBJECTIVES = ["negative", "hierarchical", "softmax"]
 MAX_NEGATIVES = 1000
-FIXED_OPTIONS = ["dim", "objective", "subwords", "buckets"]  # they shape the weights
+FIXED_OPTIONS = ["dim", "objective", "subwords", "buckets"]  # They shape the weights.
 
 
+@fill_docstring(TRAINER_ENTRIES)
 @dataclass(eq=False, repr=False)
-class Word2Vec(Word2VecParameters):
-    """Learns vectors by predicting words from their neighbours.
+class Word2Vec(Trainer):
+    """Learns word vectors by predicting each word from its neighbours.
 
-    With a `random_state`, the same text, threads and instruction set give the same bytes.
+    With an integer `random_state`, the same text, threads and instruction set give the same bytes.
 
-    Attributes:
-        architecture: "skipgram" predicts from each neighbour, "cbow" from their mean.
-        objective: "negative" sampling, a "hierarchical" Huffman softmax, or the full "softmax",
-            which suits up to about 10,000 words.
-        window: the most neighbours on either side; None is the whole line.
-        negatives: noise words for each prediction.
-        noise_exponent: they are drawn in proportion to this power of their count.
-        subsample: words with a larger share of the text are thinned out; 0 keeps all.
-        learning_rate: where the linear fall starts; None is 0.025, or 0.05 for CBOW or subwords.
-            A single epoch without subwords holds it, up to 0.05, until the last fifth of the text.
-        subwords: the shortest and longest character n-grams that make up a word, such as (3, 6).
-        buckets: n-grams are hashed into this many, of which only those in use take memory.
-        init: vectors to start from; words that they lack start at random.
-        freeze: keys whose vectors must not move; True is all that are in `init`.
-        checkpoint: a file to save the run in, and to resume it from if it exists.
-        callback: gets `(epoch, loss, vectors)` after each epoch; True stops the run.
-        client: a `distributed.Client`, to train on its cluster.
-        vectors_: the result of `fit`.
-        loss_curve_: the mean loss of a prediction in each epoch of the latest call.
+    Parameters
+    ----------
+    {dim}
+    {min_count}
+    {max_vocab}
+    {n_jobs}
+    {random_state}
+    {progress}
+    architecture : "skipgram" or "cbow", default "skipgram"
+        Skip-gram predicts a word from each of its neighbours, and CBOW from their mean.
+    objective : "negative", "hierarchical" or "softmax", default "negative"
+        The loss: negative sampling, a hierarchical softmax over a Huffman tree, or the full
+        softmax, which suits up to about 10,000 words.
+    window : int or None, default 5
+        The most neighbours on either side of a word. None is the whole line.
+    negatives : int, default 5
+        The number of negative samples for each prediction.
+    noise_exponent : float, default 0.75
+        Negative samples are drawn with probability proportional to `count ** noise_exponent`.
+    subsample : float, default 1e-3
+        Words that make up a larger fraction of the text are randomly thinned out. 0 keeps all.
+    epochs : int, default 5
+        The number of passes over the text.
+    learning_rate : float or None, default None
+        The rate at the start, from which it falls linearly. None is 0.025, or 0.05 for CBOW or
+        subwords. A single epoch without subwords holds the rate, up to 0.05, until the last fifth
+        of the text.
+    subwords : (int, int) or None, default None
+        The shortest and longest character n-grams that make up a word, such as (3, 6). With them,
+        the result also gives vectors for unseen words, as in fastText.
+    buckets : int, default 2_000_000
+        The number of rows that n-grams are hashed into. Only rows in use take memory.
+    {init}
+    freeze : bool or collection of keys, default False
+        Words whose vectors must not change. True is every word of `init`, or without `init` every
+        word of the earlier fit.
+    {checkpoint}
+    {callback}
+    {client}
+
+    Attributes
+    ----------
+    vectors_ : Vectors
+        The vector of each word.
+    context_vectors_ : Vectors
+        The output row of each word. The hierarchical objective has none.
+    loss_curve_ : list of float
+        The mean loss of a prediction in each epoch of the latest `fit` or `partial_fit`.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> lines = ["the cat purrs", "the kitten purrs", "a car honks", "a truck honks"] * 500
+    >>> model = fv.Word2Vec(8, subsample=0, random_state=0).fit(lines)
+    >>> model.vectors_.matrix.shape
+    (8, 8)
+    >>> model.vectors_.most_similar("cat", 1)[0][0]
+    'kitten'
     """
 
-    def fit(self, source: Corpus | Source, y: object = None) -> "Word2Vec":
-        """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
+    _: KW_ONLY
+    architecture: Literal["skipgram", "cbow"] = "skipgram"
+    objective: Literal["negative", "hierarchical", "softmax"] = "negative"
+    window: int | None = 5
+    negatives: int = 5
+    noise_exponent: float = 0.75
+    subsample: float = 1e-3
+    epochs: int = 5
+    learning_rate: float | None = None
+    subwords: Sequence[int] | None = None
+    buckets: int = 2_000_000
+    init: Vectors | None = None
+    freeze: Freeze = False
+    checkpoint: PathLike | None = None
+    callback: Callback | None = None
+    client: Client | None = None
+
+    if TYPE_CHECKING:
+        loss_curve_: list[float] = field(init=False)
+        _fit: TrainedWord2Vec = field(init=False)
+
+    @fill_docstring(TRAINER_ENTRIES)
+    def fit(self, source: Corpus | Source, y: object = None) -> Self:
+        """Learn a vector for each frequent word. An earlier fit is replaced only on success.
+
+        Parameters
+        ----------
+        {source}
+        {ignored_y}
+
+        Returns
+        -------
+        self
+            This model, with `vectors_`.
+        """
         with self._fitting(reset=False):
             corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
             n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
@@ -72,100 +160,115 @@ class Word2Vec(Word2VecParameters):
                     f"only {corpus.keys[0]!r} is left by min_count={self.min_count} and "
                     f"max_vocab={self.max_vocab}; word2vec needs two words to tell apart"
                 )
-            lexicon = Lexicon.of(corpus, n_words)
-            fit = fit_word2vec(
-                self, self._tokens(corpus), lexicon, lexicon.words.counts, corpus._tokenizer, None
+            vocabulary = GrowingVocabulary.from_text(corpus._vocabulary, n_words)
+            logger.info(
+                "Word2Vec: %d words cover %d of %d tokens",
+                n_words,
+                vocabulary.words.n_tokens,
+                corpus.n_tokens,
             )
-            if not any(fit.losses):
-                raise self._nothing_trained(corpus, n_words)
-            return self._keep(fit)
+            trained = fit_word2vec(
+                self._training_options(),
+                RunOptions.from_trainer(self),
+                self._tokens_of(corpus),
+                vocabulary=vocabulary,
+                text_counts=vocabulary.words.counts,
+                tokenizer=corpus._tokenizer,
+            )
+            if not any(trained.losses):
+                raise self._nothing_trained_error(corpus, n_words)
+            self._set_trained(trained)
+        return self
 
-    def partial_fit(self, source: Corpus | Source) -> "Word2Vec":
-        """Go on training with a further text, which is split as the first was.
+    @fill_docstring(TRAINER_ENTRIES)
+    def partial_fit(self, source: Corpus | Source) -> Self:
+        """Go on training with a further text, which is split into tokens as the first was.
 
-        Old words keep their rows. Words join them once their count over all texts reaches
-        `min_count`. After an error the model is as it was.
+        Old words keep their rows. A word joins them once its count over all texts reaches
+        `min_count`. After an error the model is as it was. An unfitted model is simply fitted.
+
+        Parameters
+        ----------
+        {source}
+
+        Returns
+        -------
+        self
+            This model, with new `vectors_`. The earlier `Vectors` object does not change.
         """
         if not hasattr(self, "vectors_"):
             return self.fit(source)
         with self._fitting(reset=False):
-            for name in FIXED_OPTIONS:
-                if (fitted := self._fitted_options[name]) != (
-                    given := self._storable_options()[name]
-                ):
-                    raise ValueError(
-                        f"{name} is {given!r}, but the model was trained with {fitted!r}"
-                    )
+            self._check_fixed_options()
             verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
-            corpus, earlier = self._further_text(source), self._fit
-            rules = tokenizer_of(self.vectors_)
-            lexicon, rows = earlier.lexicon.grown(corpus, self.min_count, self.max_vocab, rules)
-            n_words, tokens = len(lexicon.words.keys), self._tokens(corpus)
-            tokens = map_ids(tokens, rows) if self.client is None else tokens.map_ids(rows)
-            counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
-            fit = fit_word2vec(self, tokens, lexicon, counts, rules, earlier)
-            if not any(
-                fit.losses
-            ):  # no two words met, so the new ones wait, and only counts change
-                lexicon, old = (
-                    earlier.lexicon.grown(corpus, self.min_count, 1, rules)[0],
-                    earlier.vectors,
-                )
-                vectors = with_counts(old, lexicon.words.counts)
-                fit = Fit(vectors, earlier.outputs, lexicon, earlier.tree, fit.losses, fit.name)
-            return self._keep(fit)
+            self._set_trained(self._train_further(self._read_further_text(source)))
+        return self
 
     @property
     def context_vectors_(self) -> Vectors:
-        """The output row of each word: what its neighbours' vectors are multiplied by."""
-        words = self.vectors_
+        """The output row of each word, by which its neighbours' vectors are multiplied."""
+        vectors = self.vectors_
         if self._fit.tree:
             raise AttributeError("the hierarchical objective has rows for tree nodes, not words")
         return wrap_vectors(
-            words.keys(), self._fit.outputs, counts=words.counts, tokenizer=tokenizer_of(words)
+            vectors.keys(),
+            self._fit.outputs,
+            counts=vectors.counts,
+            tokenizer=tokenizer_of(vectors),
         )
 
     def predict(self, context: Key | Iterable[Key], k: int = 10) -> list[tuple[Key, float]]:
-        """Return the `k` likeliest words amid the given ones, with their probabilities.
+        """Return the likeliest words to stand amid the given ones.
 
-        Unknown words are passed over, as in training, unless no word is known. A string is split
-        by the training tokenizer. The probabilities are those of the text after subsampling.
+        Parameters
+        ----------
+        context : str, int or iterable of keys
+            The neighbours. A string is split by the training tokenizer. Unknown words are skipped,
+            as in training, but at least one word must be known.
+        k : int, default 10
+            How many words to return.
+
+        Returns
+        -------
+        list of (key, float)
+            The words, likeliest first, with their probabilities in the text after subsampling.
         """
-        words = self.vectors_
-        rows = find_context_rows(words, context)
-        mean = np.add.reduce(words.matrix.take(rows, axis=0)) / len(rows)
+        vectors = self.vectors_
+        rows = find_context_rows(vectors, context)
+        mean = np.add.reduce(vectors.matrix.take(rows, axis=0)) / len(rows)
         # Setting BLAS's threads takes as long as a small prediction, so the default leaves them.
         with nullcontext() if self.n_jobs == -1 else blas_threads(count_threads(self.n_jobs)):
             scores = self._fit.outputs @ mean
-        return self._objective.logits(scores).top_k(words.keys(), k)
+        return self._objective.logits(scores).top_k(vectors.keys(), k)
 
     def save(self, path: PathLike, format: str = "fv") -> None:
-        """Write the whole trainer as `.fv`, or with `format="fasttext"` as fastText's `.bin`."""
+        """Write the whole model, so that it can predict and be trained further.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+        format : "fv" or "fasttext", default "fv"
+            "fv" is for `fv.load`, and "fasttext" writes a `.bin` file that fastText opens.
+        """
         check_choice("format", format, ["fv", "fasttext"])
         if format == "fv":
             return super().save(path)
-        words, options = self.vectors_, Word2Vec(**self._fitted_options)
+        vectors = self.vectors_
+        fitted = Word2Vec(**self._fitted_options)
         settings = fasttext.TrainingSettings(
-            options.window or MAX_WINDOW,
-            options.epochs,
-            options.min_count,
-            options.negatives,
-            fasttext.LOSSES[options.objective],
-            fasttext.MODELS[options.architecture],
-            options.subsample,
+            window=fitted.window or MAX_WINDOW,
+            epochs=fitted.epochs,
+            min_count=fitted.min_count,
+            negatives=fitted.negatives,
+            loss=fasttext.LOSSES[fitted.objective],
+            model=fasttext.MODELS[fitted.architecture],
+            subsample=fitted.subsample,
         )
         # fastText builds a tree of its own, which our nodes would not fit.
         outputs = None if self._fit.tree else self._fit.outputs
         with ThreadLimit(self.n_jobs):
-            return save_fasttext(words, path, outputs, settings)
-
-    def __setstate__(self, state: State) -> None:
-        super().__setstate__(state)
-        fit = state.get("_fit")
-        if fit and isinstance(fit.lexicon.waiting, Tally):
-            # Pickles from the time of format 1 spell the waiting words out.
-            lexicon = Lexicon(fit.lexicon.words, HashedTally.of(*fit.lexicon.waiting))
-            self._fit: Fit = self._fit._replace(lexicon=lexicon)
+            return save_fasttext(vectors, path, outputs, settings)
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -185,12 +288,7 @@ class Word2Vec(Word2VecParameters):
                 'use at least 1, or objective="hierarchical"'
             )
         if self.subwords is not None:
-            if not isinstance(self.subwords, tuple | list) or len(self.subwords) != 2:
-                raise TypeError(
-                    f"subwords must be None or two lengths, as (3, 6); got {self.subwords!r}"
-                )
-            shortest = check_integer("subwords' shortest length", self.subwords[0], 1, MAX_NGRAM)
-            check_integer("subwords' longest length", self.subwords[1], shortest, MAX_NGRAM)
+            _check_ngram_lengths(self.subwords)
         check_integer("buckets", self.buckets, 1, MAX_BUCKETS)
         check_init(self.init, self.freeze, self.dim)
         check_run_options(self.checkpoint, self.callback)
@@ -198,37 +296,87 @@ class Word2Vec(Word2VecParameters):
             option = "subwords" if self.subwords else f"objective={self.objective!r}"
             raise ValueError(f"client= trains plain negative sampling only, and not {option}")
 
-    def _further_text(self, source: Corpus | Source) -> Corpus:
-        rules = tokenizer_of(self.vectors_)
-        corpus = as_corpus(source, self.n_jobs, self.progress, self.client, rules)
-        theirs = corpus._tokenizer
-        is_comparable = rules.splitter.name and theirs.splitter.name
-        if is_comparable and (theirs.splitter.name, theirs.lowercase) != (
-            rules.splitter.name,
-            rules.lowercase,
-        ):
-            raise ValueError(
-                f"the model's text was read with tokenizer={rules.splitter.name!r} and "
-                f"lowercase={rules.lowercase}; make this Corpus with the same"
-            )
-        corpus._vocabulary.check_not_empty()
-        if len(corpus.ids if corpus._shards is None else corpus._shards) == 2 * corpus.n_tokens:
-            raise no_pairs(self.min_count)
-        if theirs.phrases == rules.phrases:
-            return corpus
-        return corpus._join_phrases(rules.phrases, count_threads(self.n_jobs))
+    def _check_fixed_options(self) -> None:
+        """Raise if an option that shapes the weights has changed since the last fit."""
+        options = self._storable_options()
+        for name in FIXED_OPTIONS:
+            fitted = self._fitted_options[name]
+            if options[name] != fitted:
+                raise ValueError(
+                    f"{name} is {options[name]!r}, but the model was trained with {fitted!r}"
+                )
 
-    def _tokens(self, corpus: Corpus) -> Any:
+    def _training_options(self) -> Word2VecOptions:
+        """Return the options as the plain record that training takes."""
+        return Word2VecOptions(**{name: getattr(self, name) for name in Word2VecOptions._fields})
+
+    def _tokens_of(self, corpus: Corpus) -> NDArray[np.int32] | Shards:
+        """Return the corpus's token ids: an array, or with a `client` shards on its cluster."""
         return corpus.ids if self.client is None else corpus._shards_on(self.client)
 
-    def _keep(self, fit: Fit) -> "Word2Vec":
-        self._set_vectors(fit.vectors)
-        self._fit, self.loss_curve_ = fit, fit.losses
-        self._objective = new_objective(self, fit.lexicon.words.counts, fit.tree)
-        return self
+    def _read_further_text(self, source: Corpus | Source) -> Corpus:
+        """Return a corpus with the model's own tokens and phrases, or raise if it cannot train."""
+        tokenizer = tokenizer_of(self.vectors_)
+        corpus = as_corpus(source, self.n_jobs, self.progress, self.client, tokenizer)
+        given = corpus._tokenizer  # It can differ only if `source` is already a corpus.
+        are_both_named = tokenizer.splitter.name and given.splitter.name
+        if are_both_named and (
+            given.splitter.name != tokenizer.splitter.name or given.lowercase != tokenizer.lowercase
+        ):
+            raise ValueError(
+                f"the model's text was read with tokenizer={tokenizer.splitter.name!r} and "
+                f"lowercase={tokenizer.lowercase}; make this Corpus with the same"
+            )
+        corpus._vocabulary.check_not_empty()
+        n_ids = len(corpus.ids if corpus._shards is None else corpus._shards)
+        if n_ids == 2 * corpus.n_tokens:  # A line end follows every token.
+            raise no_pairs(self.min_count)
+        if given.phrases == tokenizer.phrases:
+            return corpus
+        return corpus._join_phrases(tokenizer.phrases, count_threads(self.n_jobs))
 
-    def _nothing_trained(self, corpus: Corpus, n_words: int) -> ValueError:
-        is_word = corpus.ids[corpus.ids < n_words] >= 0
+    def _train_further(self, corpus: Corpus) -> TrainedWord2Vec:
+        """Return the model that results from adding a text to the vocabulary and training on it."""
+        earlier = self._fit
+        tokenizer = tokenizer_of(earlier.vectors)
+        vocabulary, rows = earlier.vocabulary.add_text(
+            corpus._vocabulary, tokenizer, min_count=self.min_count, max_vocab=self.max_vocab
+        )
+        n_words = len(vocabulary.words.keys)
+        text_counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
+        logger.info(
+            "Word2Vec: %d words, of which %d are new, cover %d of %d tokens",
+            n_words,
+            n_words - len(earlier.vectors),
+            text_counts.sum(),
+            corpus.n_tokens,
+        )
+        tokens = self._tokens_of(corpus)
+        trained = fit_word2vec(
+            self._training_options(),
+            RunOptions.from_trainer(self),
+            map_ids(tokens, rows) if isinstance(tokens, np.ndarray) else tokens.map_ids(rows),
+            vocabulary=vocabulary,
+            text_counts=text_counts,
+            tokenizer=tokenizer,
+            earlier=earlier,
+        )
+        if any(trained.losses):
+            return trained
+        # No two words met, so the new words go on waiting, and only the counts change.
+        vocabulary, _ = earlier.vocabulary.add_text(
+            corpus._vocabulary, tokenizer, min_count=self.min_count, max_vocab=len(earlier.vectors)
+        )
+        return earlier._replace(
+            vectors=with_counts(earlier.vectors, vocabulary.words.counts),
+            vocabulary=vocabulary,
+            losses=trained.losses,
+            run_id=trained.run_id,
+        )
+
+    def _nothing_trained_error(self, corpus: Corpus, n_words: int) -> ValueError:
+        """Return the error for a fit without one example, blaming the text or the subsampling."""
+        is_word = corpus.ids[corpus.ids < n_words] >= 0  # The rest are line ends.
         if not (is_word[1:] & is_word[:-1]).any():
             return no_pairs(self.min_count)
         return ValueError(
@@ -236,34 +384,72 @@ class Word2Vec(Word2VecParameters):
             "pass subsample=0"
         )
 
+    def _set_trained(self, trained: TrainedWord2Vec) -> None:
+        """Set every fitted attribute from the result of training or loading."""
+        self._set_vectors(trained.vectors)
+        self._fit = trained
+        self.loss_curve_ = trained.losses
+        counts = trained.vocabulary.words.counts
+        self._objective = make_objective(self._training_options(), counts, trained.tree)
+
+    def __setstate__(self, state: State) -> None:
+        """Restore a pickle, and bring one from an earlier version up to date."""
+        super().__setstate__(state)
+        if "_fit" not in state:
+            return
+        words, waiting = self._fit.vocabulary
+        if isinstance(waiting, Vocabulary):  # Pickles from the time of format 1 spell these out.
+            vocabulary = GrowingVocabulary(words, HashedCounts.from_vocabulary(waiting))
+            self._fit = self._fit._replace(vocabulary=vocabulary)
+        # The pickled objective may have attributes under earlier names, so it is made anew.
+        fitted = Word2Vec(**self._fitted_options)._training_options()
+        self._objective = make_objective(fitted, words.counts, self._fit.tree)
+
     def _state(self) -> State:
-        state, fit = super()._state(), self._fit
+        state = super()._state()
+        trained = self._fit
         return state | {
-            "loss_curve": fit.losses,
-            "outputs": fit.outputs,
-            "waiting": fit.lexicon.waiting.state(),
-            "tree": fit.tree and fit.tree._asdict(),
-            "run": fit.name,
+            "loss_curve": trained.losses,
+            "outputs": trained.outputs,
+            "waiting": trained.vocabulary.waiting.state(),
+            "tree": trained.tree._asdict() if trained.tree else None,
+            "run": trained.run_id,
         }
 
     @classmethod
-    def _from_state(cls, state: State) -> "Word2Vec":
+    def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
-        vectors, tree = model.vectors_, None
-        model.subwords = model.subwords and tuple(model.subwords)
-        words = Tally(vectors.keys(), checked_array(vectors.counts, np.int64, len(vectors)))
+        vectors = model.vectors_
+        model.subwords = model.subwords and tuple(model.subwords)  # JSON has only lists.
+        words = Vocabulary(vectors.keys(), checked_array(vectors.counts, np.int64, len(vectors)))
         if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
             raise ValueError("its vectors do not fit its options")
-        if model.objective == "hierarchical":
-            check_layout(state, {"tree": (dict, Absent)})
-            tree = (
-                HuffmanTree(**state["tree"])
-                if "tree" in state
-                else HuffmanTree.huffman(words.counts)
-            )
-            checked_array(tree.paths()[0], np.int64, len(vectors) + 1)
-        outputs = checked_array(state["outputs"], np.float32, *vectors.matrix.shape)
-        lexicon = Lexicon(words, HashedTally.from_state(state.get("waiting")))
-        return model._keep(
-            Fit(vectors, outputs, lexicon, tree, state["loss_curve"], state.get("run"))
+        trained = TrainedWord2Vec(
+            vectors=vectors,
+            outputs=checked_array(state["outputs"], np.float32, *vectors.matrix.shape),
+            vocabulary=GrowingVocabulary(words, HashedCounts.from_state(state.get("waiting"))),
+            tree=_read_tree(state, words) if model.objective == "hierarchical" else None,
+            losses=state["loss_curve"],
+            run_id=state.get("run"),
         )
+        model._set_trained(trained)
+        return model
+
+
+def _check_ngram_lengths(subwords: object) -> None:
+    """Raise unless the option `subwords` is a shortest and a longest length."""
+    if not isinstance(subwords, tuple | list) or len(subwords) != 2:
+        raise TypeError(f"subwords must be None or two lengths, as (3, 6); got {subwords!r}")
+    shortest = check_integer("subwords' shortest length", subwords[0], 1, MAX_NGRAM)
+    check_integer("subwords' longest length", subwords[1], shortest, MAX_NGRAM)
+
+
+def _read_tree(state: State, words: Vocabulary) -> HuffmanTree:
+    """Return a file's checked tree. The earliest files have none, and use that of their counts."""
+    check_layout(state, {"tree": (dict, Absent)})
+    tree = (
+        HuffmanTree(**state["tree"]) if "tree" in state else HuffmanTree.from_counts(words.counts)
+    )
+    path_offsets, _ = tree.paths()
+    checked_array(path_offsets, np.int64, len(words.keys) + 1)
+    return tree

@@ -23,51 +23,51 @@ def test_copies_merge_by_the_rule(kernels, rng, n_copies):
     np.testing.assert_allclose(matrix, expected, atol=1e-5)
 
 
-def test_parts_compose_words_and_take_their_changes(kernels, rng):
+def test_rows_compose_words_and_take_their_changes(kernels, rng):
     uses = rng.integers(3, size=(5, 7)) + np.eye(5, 7, dtype=int)
     uses[0] += 1
     matrix = rng.standard_normal((7, 80), np.float32)
     starts = np.append(0, uses.sum(axis=1).cumsum())
     lists = starts, np.concatenate([np.arange(7, dtype=np.int32).repeat(row) for row in uses])
-    parts, words = (
-        kernels("sgd.merge_updates").Parts(matrix, *lists),
+    composer, words = (
+        kernels("sgd.merge_updates").WordComposer(matrix, *lists),
         np.array([1, 4], np.int32),
     )
     vectors, copies = np.zeros((5, 80), np.float32), np.zeros((2, 80), np.float32)
-    parts.compose(words, vectors, copies)
+    composer.compose(words, vectors, copies)
     np.testing.assert_allclose(copies, (uses @ matrix / uses.sum(1)[:, None])[words], atol=1e-5)
     np.testing.assert_array_equal(vectors[words], copies)
 
     expected = matrix + [merged(copies.repeat(column, axis=0)) for column in uses[words].T]
-    parts.spread(np.sort(parts.list_uses(words, 0, 1)), copies)
+    composer.add_changes(np.sort(composer.list_uses(words, 0, 1)), copies)
     np.testing.assert_allclose(matrix, expected, atol=1e-5)
 
 
-def test_each_part_is_in_one_share(kernels, rng):
+def test_each_row_goes_to_one_thread(kernels, rng):
     rows, words = rng.integers(2000, size=300, dtype=np.int32), np.arange(0, 100, 2, dtype=np.int32)
-    parts = kernels("sgd.merge_updates").Parts(
+    composer = kernels("sgd.merge_updates").WordComposer(
         np.zeros((2000, 16), np.float32), np.arange(0, 301, 3), rows
     )
-    shares = [parts.list_uses(words, share, 3) for share in range(3)]
+    by_thread = [composer.list_uses(words, thread, 3) for thread in range(3)]
     expected = rows.reshape(-1, 3)[words].astype(np.int64) << 32 | np.arange(50)[:, None]
-    assert sorted(np.concatenate(shares)) == sorted(expected.ravel())
-    owned = [set(uses >> np.uint64(32)) for uses in shares]
+    assert sorted(np.concatenate(by_thread)) == sorted(expected.ravel())
+    owned = [set(uses >> np.uint64(32)) for uses in by_thread]
     assert all(owned)
     assert sum(map(len, owned)) == len(set.union(*owned))
 
 
 @given(st.lists(st.integers(-1, 6), max_size=30), st.integers(1, 9), st.integers(0, 4))
-def test_an_excerpt_keeps_each_segment_and_its_line_around_it(tokens, length, reach):
+def test_an_excerpt_keeps_each_segment_and_its_line_around_it(tokens, length, margin):
     text = np.array([*tokens, -1], np.int32)
     segments = np.array([(i, min(i + length, len(text))) for i in range(0, len(text), length)])[
         ::-1
     ]
-    excerpt, places = gather_segments.cut(text, segments.copy(), reach)
+    excerpt, places = gather_segments.copy_segments(text, segments.copy(), margin)
 
     def around(ids, start, stop):
         ids = ids.tolist()
-        left, right = [*ids[:start][::-1][:reach], -1], [*ids[stop:][:reach], -1]
+        left, right = [*ids[:start][::-1][:margin], -1], [*ids[stop:][:margin], -1]
         return left[: left.index(-1)], ids[start:stop], right[: right.index(-1)]
 
     assert [around(excerpt, *p) for p in places] == [around(text, *s) for s in segments]
-    assert gather_segments.occurring(excerpt, 5).tolist() == sorted(set(tokens) & set(range(5)))
+    assert gather_segments.distinct_ids(excerpt, 5).tolist() == sorted(set(tokens) & set(range(5)))

@@ -26,15 +26,15 @@ def topics():
 
 
 @pytest.fixture
-def small_owners(monkeypatch):
+def small_shards(monkeypatch):
     """Let so small a corpus be shared between threads."""
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_OWNER", 1)
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.WORDS_PER_OWNER", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.sharded.PERPLEXITY_PER_SHARD", 1)
     monkeypatch.setattr("fastvec.embed.sgd.schedule.JOB_PRODUCTS", 1e7)
 
 
 @pytest.fixture(params=TRAINERS, ids=repr)
-def new(request, small_owners):
+def new(request, small_shards):
     trainer = request.param
     usual = trainer.get_params() | {"n_jobs": 3, "random_state": 1}
     return lambda **options: type(trainer)(**usual | options)
@@ -47,21 +47,23 @@ def test_a_seed_gives_the_same_bytes_on_several_threads(new, topics):
     assert topic_purity(first.vectors_) > 0.97
 
 
-def test_owners_predict_every_pair_once(small_owners, monkeypatch, topics):
-    collected, collect = [], engine.LocalEngine.collect
+def test_shards_predict_every_pair_once(small_shards, monkeypatch, topics):
+    n_predictions = []
+    take_totals = engine.ShardedEngine.take_totals
 
-    def spy(self, needed):
-        collected.append((type(self.workers).__name__, (totals := collect(self, needed))[1]))
+    def spy(self, **options):
+        totals = take_totals(self, **options)
+        n_predictions.append(totals[1])
         return totals
 
-    monkeypatch.setattr(engine.LocalEngine, "collect", spy)
+    monkeypatch.setattr(engine.ShardedEngine, "take_totals", spy)
     fv.Word2Vec(4, subsample=0, window=1, epochs=1, n_jobs=5, random_state=0).fit(topics)
-    _, epoch, _ = collected  # The loss is probed before and after.
-    assert epoch == ("Owners", 2000 * 22)
+    _, in_epoch, _ = n_predictions  # The loss is probed before and after.
+    assert in_epoch == 2000 * 22
 
 
 def test_a_seed_on_a_small_vocabulary_uses_one_thread(monkeypatch, topics):
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_OWNER", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
     one, many = (fv.Word2Vec(8, n_jobs=n, random_state=0).fit(topics).vectors_ for n in (1, 32))
     assert one == many
 
@@ -91,17 +93,17 @@ def test_a_run_that_is_killed_inside_an_epoch_resumes_there(tmp_path, subwords):
         from fastvec.embed import checkpoint as run
         from fastvec.embed.sgd import sharded
         from tests.helpers import topic_lines
-        sharded.TOKENS_PER_SQUARED_OWNER = sharded.WORDS_PER_OWNER = 1
+        sharded.TOKENS_PER_SQUARED_SHARD = sharded.PERPLEXITY_PER_SHARD = 1
         def fit(**options):
             model = fv.Word2Vec(8, n_jobs=2, random_state=0, subwords={subwords}, **options)
             return model.fit(topic_lines())
         def die():
-            run.SAVE_SECONDS, save = 0, run.Run.save
+            run.SAVE_INTERVAL_SECONDS, save = 0, run.TrainingRun.save
             def save_and_die(self, weights):
                 save(self, weights)
                 if len(self.losses) == 1 and self.position > 50:
                     os.kill(os.getpid(), signal.SIGKILL)
-            run.Run.save = save_and_die
+            run.TrainingRun.save = save_and_die
             fit(checkpoint={str(tmp_path / "run")!r})
         child = multiprocessing.get_context("fork").Process(target=die)
         child.start()

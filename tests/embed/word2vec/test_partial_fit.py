@@ -157,10 +157,10 @@ def test_freezing_needs_a_start():
 
 def test_a_tree_grows_without_changing_old_paths_or_growing_deep():
     counts = 10_000 // np.arange(1, 101)
-    tree = first = HuffmanTree.huffman(counts)
+    tree = first = HuffmanTree.from_counts(counts)
     for n_new in [1] * 200 + [1000]:
         counts = np.append(counts, [5] * n_new)
-        tree = tree.grown(counts)
+        tree = tree.with_new_leaves(counts)
     (offsets, steps), (old_offsets, old_steps) = tree.paths(), first.paths()
     for word in range(100):
         old = old_steps[old_offsets[word] : old_offsets[word + 1]]

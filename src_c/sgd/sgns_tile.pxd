@@ -18,7 +18,7 @@ from common.simd cimport (
 
 cdef enum:
     TILE_INPUTS = 16  # more would add up too many stale gradients on one output row
-    TILE_PAIRS = 8
+    TILE_PAIRS = 8  # Inputs are scored two at a time.
     TILE_OUTPUTS = 6  # two inputs by six outputs fill the sixteen registers of AVX2
     PAIR_SLOTS = 16  # floats that hold the scores of two input rows
     SCORE_LIMIT = 20  # a sigmoid is flat in float32 long before
@@ -31,27 +31,32 @@ ctypedef struct Tile:
     int n_inputs
     uint32_t labels  # bit j is set if output j is a true example
     Py_ssize_t width  # of a row in use: a multiple of LANES
-    float rate
+    float learning_rate
     bint may_repeat  # whether two outputs can be one row
 
 # The loss is the logarithm of a running product, which costs far less than a sum of logarithms.
-ctypedef struct Loss:
+# Each lane holds its product as `mantissa * 2**power`, so that it cannot overflow.
+ctypedef struct LossProduct:
     vfloat mantissa
     vfloat power
 
 
-cdef inline Loss no_loss() noexcept nogil:
-    return Loss(v_fill(1), v_zero())
+cdef inline LossProduct zero_loss() noexcept nogil:
+    return LossProduct(v_fill(1), v_zero())
 
 
-cdef inline double total_loss(const Loss* loss) noexcept nogil:
+cdef inline double total_loss(const LossProduct* loss) noexcept nogil:
+    """Return the sum of the losses in nats, which is the logarithm of the lanes' product."""
     return v_sum(v_log(loss.mantissa)) + M_LN2 * v_sum(loss.power)
 
 
 cdef inline void score_rows(
     const Tile* tile, float** inputs, int n_inputs, int n_outputs, float* scores
 ) noexcept nogil:
-    """Write the products of one or two inputs with each output."""
+    """Write the dot product of input `i` and output `j` to `scores[i * n_outputs + j]`.
+
+    There are one or two inputs.
+    """
     cdef vfloat[PAIR_SLOTS] sums
     cdef vfloat[2] x
     cdef vfloat y
@@ -71,10 +76,15 @@ cdef inline void score_rows(
         v_store(scores + i * LANES, v_sums(&sums[i * LANES], n_pairs - i * LANES))
 
 
-cdef inline void to_gradients(
-    const Tile* tile, int n_inputs, int n_outputs, const float* scores, float* gradients, Loss* loss
+cdef inline void logistic_gradients(
+    const Tile* tile, int n_inputs, int n_outputs, const float* scores, float* gradients,
+    LossProduct* loss,
 ) noexcept nogil:
-    """Write rate * (label - sigmoid(score)) for one or two inputs, and fill the last vector."""
+    """Write learning_rate * (label - sigmoid(score)) for each score of one or two inputs.
+
+    Whole SIMD vectors are written, so `gradients` needs room past its end. The scores' logistic
+    losses are added to `loss`.
+    """
     cdef vfloat sign, score, odds, power, one = v_fill(1)
     cdef int i, n_pairs = n_inputs * n_outputs
     cdef uint32_t labels = tile.labels | tile.labels << n_outputs, used = (1 << n_pairs) - 1
@@ -82,7 +92,7 @@ cdef inline void to_gradients(
         sign = v_select(labels >> i * LANES, -one, one)
         score = v_at_most(sign * v_load(scores + i * LANES), v_fill(SCORE_LIMIT))
         odds = v_exp(v_at_least(score, v_fill(-SCORE_LIMIT)))  # against the label
-        v_store(gradients + i * LANES, sign * v_fill(-tile.rate) * odds / (one + odds))
+        v_store(gradients + i * LANES, sign * v_fill(-tile.learning_rate) * odds / (one + odds))
         loss.mantissa = loss.mantissa * v_select(used >> i * LANES, one + odds, one)
         loss.mantissa = v_frexp(loss.mantissa, &power)
         loss.power = loss.power + power
@@ -92,6 +102,11 @@ cdef inline void update_columns(
     const Tile* tile, int n_outputs, int n_vectors, Py_ssize_t column, const float* gradients,
     bint may_repeat,
 ) noexcept nogil:
+    """Take the tile's SGD step in `n_vectors` SIMD vectors of every row, from `column` on.
+
+    For each pair in turn, input `x` gains `gradient * y` and output `y` gains `gradient * x`. If
+    two outputs may be one row, each adds its change to the row, so that neither change is lost.
+    """
     cdef vfloat[TILE_OUTPUTS][2] y
     cdef vfloat[TILE_OUTPUTS][2] before
     cdef vfloat[2] x
@@ -125,9 +140,12 @@ cdef inline void update_columns(
             v_store(row, v_load(row) + (y[j][v] - before[j][v]) if may_repeat else y[j][v])
 
 
-cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noexcept nogil:
+cdef inline void train_sized_tile(
+    const Tile* shared, int n_outputs, LossProduct* total
+) noexcept nogil:
+    """Do the work of `train_tile` for a constant `n_outputs`: scores, gradients, then updates."""
     cdef Tile tile = shared[0]  # copies, which stores to the rows cannot alias
-    cdef Loss loss = total[0]
+    cdef LossProduct loss = total[0]
     cdef float[TILE_PAIRS][PAIR_SLOTS] pairs
     cdef float[TILE_PAIRS * PAIR_SLOTS] gradients  # input by input
     cdef int i, n_pairs = tile.n_inputs >> 1, n_vectors = REGISTERS // 16
@@ -138,10 +156,10 @@ cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noe
     if tile.n_inputs & 1:
         score_rows(&tile, tile.sources + 2 * n_pairs, 1, n_outputs, pairs[n_pairs])
     for i in range(n_pairs):
-        to_gradients(&tile, 2, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
+        logistic_gradients(&tile, 2, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
     if tile.n_inputs & 1:
         i = n_pairs
-        to_gradients(&tile, 1, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
+        logistic_gradients(&tile, 1, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
     total[0] = loss
     while not tile.may_repeat and column + n_vectors * LANES <= tile.width:
         update_columns(&tile, n_outputs, n_vectors, column, gradients, False)
@@ -155,18 +173,18 @@ cdef inline void train_block(const Tile* shared, int n_outputs, Loss* total) noe
         column += LANES
 
 
-cdef inline void train_tile(const Tile* tile, int n_outputs, Loss* loss) noexcept nogil:
-    """Add the tile's loss to `loss`, and take the step."""
+cdef inline void train_tile(const Tile* tile, int n_outputs, LossProduct* loss) noexcept nogil:
+    """Take one SGD step on the tile's rows, in place, and add its logistic loss to `loss`."""
     # Each size is compiled on its own, so that its loops unroll.
     if n_outputs == 6:
-        train_block(tile, 6, loss)
+        train_sized_tile(tile, 6, loss)
     elif n_outputs == 5:
-        train_block(tile, 5, loss)
+        train_sized_tile(tile, 5, loss)
     elif n_outputs == 4:
-        train_block(tile, 4, loss)
+        train_sized_tile(tile, 4, loss)
     elif n_outputs == 3:
-        train_block(tile, 3, loss)
+        train_sized_tile(tile, 3, loss)
     elif n_outputs == 2:
-        train_block(tile, 2, loss)
+        train_sized_tile(tile, 2, loss)
     else:
-        train_block(tile, 1, loss)
+        train_sized_tile(tile, 1, loss)

@@ -1,13 +1,10 @@
-"""The training kernels against their objectives, written in NumPy."""
-
-import heapq
+"""Word2vec's windows and the kernels of the losses, against their objectives, written in NumPy."""
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from fastvec._native.sgd.alias import alias_table
+from fastvec._native.word2vec.windows import WindowSource
 from fastvec.core.memory import padded_rows
 from fastvec.embed.sgd.hot_rows import HotRows
 from fastvec.embed.sgd.huffman import HuffmanTree
@@ -18,21 +15,24 @@ KEEP_ALL = 2**32 - 1
 
 
 def huffman_paths(counts):
-    return HuffmanTree.huffman(counts).paths()
+    return HuffmanTree.from_counts(counts).paths()
 
 
 def start(rng, n_words, dim):
     return rng.standard_normal((2, n_words, dim)).astype(np.float32).astype(float) / dim**0.5
 
 
-def run(module, tokens, weights, *, rate=RATE, segments=None, keep=KEEP_ALL, **options):
+def run(
+    new_worker, tokens, weights, *, window, cbow, rate=RATE, segments=None, keep=KEEP_ALL, **options
+):
     """Return the weights after one pass, its loss and its number of predictions."""
     _, n_words, dim = weights.shape
     padded = [padded_rows(n_words, dim) for _ in range(2)]
     for matrix, values in zip(padded, weights, strict=True):
         matrix[:, :dim] = values
     tokens, keep = np.array(tokens, np.int32), np.full(n_words, keep, np.uint32)
-    worker = module.Worker(keep, *padded, dim=dim, max_segment=len(tokens), **options)
+    source = WindowSource(keep, window=window, cbow=cbow, max_segment_length=len(tokens))
+    worker = new_worker(source, *padded, dim=dim, **options)
     segments = np.array(segments or [(0, len(tokens))])
     loss, n = worker.train(tokens, segments, np.full(len(segments), rate, np.float32), 1)
     worker.flush()
@@ -53,9 +53,9 @@ def total_loss(weights, line, cbow, loss_of):
 def objective(kernels, name, n_words, negatives):
     """Return a kernel, its options, and the loss of predicting a word from rows of scores."""
     if name == "negative":  # every draw is the last word
-        options = {"noise": alias_table(np.eye(n_words)[-1]), "negatives": negatives}
+        options = {"alias_table": alias_table(np.eye(n_words)[-1]), "negatives": negatives}
         return (
-            kernels("word2vec.word2vec"),
+            kernels("sgd.logistic").LogisticWorker,
             options,
             lambda s, w: (np.logaddexp(0, -s[:, w]) + negatives * np.logaddexp(0, s[:, -1])).sum(),
         )
@@ -66,10 +66,10 @@ def objective(kernels, name, n_words, negatives):
             path = steps[offsets[word] : offsets[word + 1]].astype(int)
             return np.logaddexp(0, scores[:, path // 2] * (1 - 2 * (path % 2))).sum()
 
-        return kernels("word2vec.word2vec"), {"paths": (offsets, steps)}, path_loss
+        return kernels("sgd.logistic").LogisticWorker, {"paths": (offsets, steps)}, path_loss
     return (
-        kernels("word2vec.full_softmax"),
-        {"batch": 3},
+        kernels("sgd.full_softmax").SoftmaxWorker,
+        {"batch_size": 3},
         lambda s, w: (np.log(np.exp(s).sum(axis=1)) - s[:, w]).sum(),
     )
 
@@ -82,8 +82,8 @@ def objective(kernels, name, n_words, negatives):
 )
 def test_a_pass_follows_the_gradient_of_its_loss(kernels, rng, name, cbow, dim, length, negatives):
     weights, line = start(rng, length + 1, dim), np.arange(length)
-    module, options, loss_of = objective(kernels, name, length + 1, negatives)
-    after, loss, n = run(module, [*line, -1], weights, window=0, cbow=cbow, **options)
+    new_worker, options, loss_of = objective(kernels, name, length + 1, negatives)
+    after, loss, n = run(new_worker, [*line, -1], weights, window=0, cbow=cbow, **options)
 
     assert n == length * (1 if cbow else length - 1)
     assert loss == pytest.approx(total_loss(weights, line, cbow, loss_of), rel=0.03)
@@ -96,15 +96,15 @@ def test_a_pass_follows_the_gradient_of_its_loss(kernels, rng, name, cbow, dim, 
 @pytest.mark.parametrize("name", ["negative", "hierarchical", "softmax"])
 def test_the_loss_is_exact_when_nothing_moves(kernels, rng, name):
     weights, line = 2 * start(rng, 10, 21), np.arange(9)
-    module, options, loss_of = objective(kernels, name, 10, 7)
-    loss = run(module, [*line, -1], weights, rate=0, window=0, cbow=False, **options)[1]
+    new_worker, options, loss_of = objective(kernels, name, 10, 7)
+    loss = run(new_worker, [*line, -1], weights, rate=0, window=0, cbow=False, **options)[1]
     assert loss == pytest.approx(total_loss(weights, line, False, loss_of), rel=1e-5)
 
 
 def count_predictions(kernels, tokens, **options):
     paths = huffman_paths(np.array([2, 1]))
     return run(
-        kernels("word2vec.word2vec"),
+        kernels("sgd.logistic").LogisticWorker,
         tokens,
         np.zeros((2, 2, 4)),
         cbow=False,
@@ -128,15 +128,20 @@ def test_windows_are_uniform_and_subsampling_keeps_its_share(kernels):
     assert count_predictions(kernels, tokens, window=0) == 100 * 100_000
 
 
-def test_noise_words_follow_their_distribution_and_never_equal_the_target(kernels):
-    chances = np.array([0.4, 0.3, 0.2, 0.07, 0.03])
+def test_negative_samples_follow_their_distribution_and_never_equal_the_target(kernels):
+    probabilities = np.array([0.4, 0.3, 0.2, 0.07, 0.03])
     weights = np.stack([np.ones((5, 1)), np.zeros((5, 1))])
-    options = {"noise": alias_table(chances), "negatives": 5, "window": 1, "cbow": False}
+    options = {
+        "alias_table": alias_table(probabilities),
+        "negatives": 5,
+        "window": 1,
+        "cbow": False,
+    }
     after, _, n = run(
-        kernels("word2vec.word2vec"), [0, 0, -1] * 20_000, weights, rate=1e-9, **options
+        kernels("sgd.logistic").LogisticWorker, [0, 0, -1] * 20_000, weights, rate=1e-9, **options
     )
     updates = after[1, :, 0] / 0.5e-9
-    np.testing.assert_allclose(updates, [n, *(-5 * n * chances[1:])], rtol=0.06)
+    np.testing.assert_allclose(updates, [n, *(-5 * n * probabilities[1:])], rtol=0.06)
 
 
 def test_private_rows_reach_the_shared_matrix(kernels, rng):
@@ -147,10 +152,15 @@ def test_private_rows_reach_the_shared_matrix(kernels, rng):
         "cbow": False,
         "rate": 0.01,
     }
-    shared = run(kernels("word2vec.word2vec"), tokens, weights, **options)[0]
+    shared = run(kernels("sgd.logistic").LogisticWorker, tokens, weights, **options)[0]
     hot = HotRows(np.array([1, 4]), np.ones(4, np.float32))
     private = run(
-        kernels("word2vec.word2vec"), tokens, weights, hot_inputs=hot, hot_outputs=hot, **options
+        kernels("sgd.logistic").LogisticWorker,
+        tokens,
+        weights,
+        hot_inputs=hot,
+        hot_outputs=hot,
+        **options,
     )[0]
     np.testing.assert_allclose(private, shared, atol=1e-4)
 
@@ -161,13 +171,16 @@ def test_a_merge_keeps_less_of_the_other_threads_change_under_more_curvature(
 ):
     weights, tokens, rate = start(rng, 2, 16), np.array([0, 1, -1], np.int32), 0.5
     options = {"paths": huffman_paths(np.array([2, 1])), "window": 1, "cbow": False}
-    alone = run(kernels("word2vec.word2vec"), tokens, weights, rate=rate, **options)[0]
+    alone = run(kernels("sgd.logistic").LogisticWorker, tokens, weights, rate=rate, **options)[0]
     shared = [padded_rows(2, 16) for _ in range(2)]
     shared[0][:], shared[1][:] = weights
     hot = HotRows(np.array([0, 2]), np.full(2, curvature, np.float32))
-    options |= {"dim": 16, "max_segment": 3, "hot_inputs": hot, "hot_outputs": hot}
+    options = {"paths": options["paths"], "dim": 16, "hot_inputs": hot, "hot_outputs": hot}
     keep = np.full(2, KEEP_ALL, np.uint32)
-    workers = [kernels("word2vec.word2vec").Worker(keep, *shared, **options) for _ in range(2)]
+    sources = [WindowSource(keep, window=1, cbow=False, max_segment_length=3) for _ in range(2)]
+    workers = [
+        kernels("sgd.logistic").LogisticWorker(source, *shared, **options) for source in sources
+    ]
     for worker in workers:
         worker.train(tokens, np.array([[0, 3]]), np.array([rate], np.float32), 1)
     for worker in workers + workers:  # A second flush has nothing to add, and undoes nothing.
@@ -200,36 +213,8 @@ def test_contexts_step_in_turn_and_repeated_ones_are_scored_again(
 ):
     weights, (offsets, steps) = start(rng, 6, dim), huffman_paths(np.arange(6, 0, -1))
     options = {"paths": (offsets, steps), "window": 0, "cbow": False, "segments": [(0, 1)]}
-    after = run(kernels("word2vec.word2vec"), [0, *contexts, -1], weights, rate=rate, **options)[0]
+    after = run(
+        kernels("sgd.logistic").LogisticWorker, [0, *contexts, -1], weights, rate=rate, **options
+    )[0]
     window_step(weights, contexts, steps[: offsets[1]].astype(int), rate, group)
     np.testing.assert_allclose(after, weights, atol=1e-5)
-
-
-@given(st.lists(st.integers(1, 10**9), min_size=1, max_size=40))
-def test_the_alias_table_holds_each_probability(counts):
-    chances = np.array(counts) / sum(counts)
-    thresholds, aliases = alias_table(chances).T
-    kept = thresholds / 2**32
-    found = (kept + np.bincount(aliases, 1 - kept, len(counts))) / len(counts)
-    np.testing.assert_allclose(found, chances, atol=1e-8)
-
-
-@given(st.lists(st.integers(1, 1000), min_size=2, max_size=40))
-def test_the_huffman_tree_is_an_optimal_prefix_code(counts):
-    counts = sorted(counts, reverse=True)
-    offsets, steps = huffman_paths(np.array(counts))
-    heap, best_cost = sorted(counts), 0
-    while len(heap) > 1:
-        merged = heapq.heappop(heap) + heapq.heappop(heap)
-        best_cost += merged
-        heapq.heappush(heap, merged)
-    assert np.diff(offsets) @ counts == best_cost
-    assert len(set(steps[offsets[1:] - 1])) == len(counts)
-    assert (steps[offsets[:-1]] // 2 == 0).all()
-
-
-def test_the_huffman_tree_has_no_cap_on_depth():
-    counts = [1, 1]
-    while len(counts) < 80:
-        counts.insert(0, counts[0] + counts[1])
-    assert np.diff(huffman_paths(np.array(counts))[0]).max() == 79

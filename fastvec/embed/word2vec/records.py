@@ -1,0 +1,53 @@
+"""The plain records that go into word2vec's training, and that come out of it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.progress import Progress
+from fastvec.embed.pretrained import Freeze
+from fastvec.embed.sgd.huffman import HuffmanTree
+from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
+from fastvec.vectors.vectors import Vectors
+
+DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
+DEFAULT_SUBWORD_RATE = 0.05  # as in fastText
+
+
+class Word2VecOptions(NamedTuple):
+    """Those options of `Word2Vec`, already checked, that training reads."""
+
+    dim: int
+    architecture: str
+    objective: str
+    window: int | None
+    negatives: int
+    noise_exponent: float
+    subsample: float
+    epochs: int
+    learning_rate: float | None
+    subwords: Sequence[int] | None
+    buckets: int
+    init: Vectors | None
+    freeze: Freeze
+    n_jobs: int | None
+    progress: Progress
+
+    @property
+    def initial_rate(self) -> float:
+        """The learning rate at the start: the given one, or the default for these options."""
+        default = DEFAULT_SUBWORD_RATE if self.subwords else DEFAULT_RATES[self.architecture]
+        return self.learning_rate or default
+
+
+class TrainedWord2Vec(NamedTuple):
+    """All that one call of `fit` or `partial_fit` leaves for predictions and for the next call."""
+
+    vectors: Vectors
+    outputs: NDArray[np.float32]  # a row for each word, or for each node of the tree
+    vocabulary: GrowingVocabulary
+    tree: HuffmanTree | None  # only for the hierarchical softmax
+    losses: list[float]  # of each epoch
+    run_id: str | None  # of the call's checkpoint, which the next call may overwrite

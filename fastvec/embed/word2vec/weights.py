@@ -1,0 +1,178 @@
+"""Word2vec's matrices during a run: how they start, and how they become the result."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.memory import padded_rows, row_blocks, unpad
+from fastvec.core.threads import count_threads
+from fastvec.embed.pretrained import pretrained_rows
+from fastvec.embed.sgd.ngram_rows import NgramRows
+from fastvec.embed.sgd.objectives import Objective
+from fastvec.embed.trainer import random_start
+from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
+from fastvec.text.tokenizer import Tokenizer
+from fastvec.text.vocabulary import Vocabulary
+from fastvec.vectors.internal import subwords_of, wrap_vectors
+from fastvec.vectors.subwords.subwords import Subwords
+from fastvec.vectors.subwords.transformed import as_plain_subwords
+from fastvec.vectors.vectors import Vectors
+
+NGRAM_INIT_SCALE = 4  # The mean of some 16 random n-grams is then as long as a plain word's start.
+COMMON_OUTPUT_LENGTH = 3  # of the direction that all output rows start with
+
+
+class Word2VecWeights:
+    """The padded matrices of a run, on a text that has `text_counts` of each of the `words`.
+
+    A word starts from the `earlier` model, or else from `options.init`, or else at random.
+    """
+
+    def __init__(
+        self,
+        options: Word2VecOptions,
+        words: Vocabulary,
+        text_counts: np.ndarray,
+        *,
+        is_frozen: NDArray[np.bool_],
+        earlier: TrainedWord2Vec | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.words = words
+        self.text_counts = text_counts
+        self.earlier = earlier
+        self.dim = dim = options.dim
+        n_words = len(words.keys)
+        n_old = len(earlier.vectors) if earlier else 0
+        is_from_scratch = earlier is None and options.init is None
+
+        self.inputs = padded_rows(n_words, dim)
+        self.outputs = padded_rows(n_words, dim)
+        random_start(self.inputs[n_old:], dim, rng)
+        if is_from_scratch and options.objective == "negative":
+            _initialize_outputs(self.outputs, options, rng)
+        is_pretrained = np.arange(n_words) < n_old
+        if options.init is not None:
+            rows, vectors = pretrained_rows(options.init, words.keys)
+            self.inputs[rows, :dim] = vectors
+            is_pretrained[rows] = True
+        if earlier:
+            self.inputs[:n_old, :dim] = earlier.vectors.matrix
+            self.outputs[:n_old, :dim] = earlier.outputs
+
+        self.ngrams: NgramRows | None = None
+        if options.subwords:
+            self.ngrams = NgramRows(
+                _initial_subwords(options, earlier.vectors if earlier else options.init),
+                words.keys,
+                self.inputs,
+                is_pretrained=is_pretrained,
+                is_frozen=is_frozen,
+                n_threads=count_threads(options.n_jobs),
+            )
+            if is_from_scratch:
+                # A random start makes words that share n-grams alike from the first step.
+                random_start(self.ngrams.matrix[n_words:], dim, rng, NGRAM_INIT_SCALE)
+
+    @property
+    def matrices(self) -> dict[str, np.ndarray]:
+        """Every matrix that training changes, by its name in a checkpoint."""
+        matrices = {"inputs": self.inputs, "outputs": self.outputs}
+        if self.ngrams:
+            matrices["parts"] = self.ngrams.matrix
+        return matrices
+
+    def export_vectors(self, tokenizer: Tokenizer, *, copy: bool) -> Vectors:
+        """Return the word vectors. Without `copy` they take over the memory of the run."""
+        subwords = self._export_subwords(self.ngrams, copy=copy) if self.ngrams else None
+        matrix = unpad(self.inputs.copy() if copy else self.inputs, self.dim)
+        if self.earlier:
+            _blend_with_earlier(
+                matrix, self.earlier.vectors.matrix, self.text_counts, self.words.counts
+            )
+        return wrap_vectors(
+            self.words.keys,
+            matrix,
+            counts=self.words.counts,
+            tokenizer=tokenizer,
+            subwords=subwords,
+        )
+
+    def export_outputs(self, objective: Objective) -> NDArray[np.float32]:
+        """Return the unpadded output rows. They take the matrix's memory, ending the run."""
+        outputs = unpad(self.outputs, self.dim)
+        if self.earlier:
+            _blend_with_earlier(
+                outputs,
+                self.earlier.outputs,
+                text_counts=objective.output_row_counts(self.text_counts),
+                total_counts=objective.output_row_counts(self.words.counts),
+            )
+        return outputs
+
+    def _export_subwords(self, ngrams: NgramRows, *, copy: bool) -> Subwords:
+        """Bring `inputs` up to date, and return the initial n-grams with their trained rows."""
+        rows = ngrams.export_bucket_rows(copy=copy)
+        if self.earlier:
+            _blend_with_earlier(
+                rows,
+                ngrams.initial.bucket_rows(ngrams.buckets),
+                text_counts=ngrams.bucket_counts(self.text_counts),
+                total_counts=ngrams.bucket_counts(self.words.counts),
+            )
+        return ngrams.initial.with_bucket_rows(ngrams.buckets, rows)
+
+
+def _initialize_outputs(
+    outputs: NDArray[np.float32], options: Word2VecOptions, rng: np.random.Generator
+) -> None:
+    """Start the output rows of negative sampling away from zero.
+
+    The objective needs every score lowered by about `log(negatives)`. From zero, inputs and outputs
+    would grow a common direction of equal length for that, and all word vectors would look alike.
+    Outputs that start with a long common direction spare the inputs most of theirs.
+
+    A single pass without subwords also gets a random part, to leave the saddle point at the origin
+    at once. A text that is seen several times generalises better without that part.
+    """
+    dim = options.dim
+    # A step's curvature is the rate times the squared length, so a higher rate starts shorter.
+    length = min(1, np.sqrt(DEFAULT_RATES["skipgram"] / options.initial_rate))
+    if options.epochs == 1 and not options.subwords:
+        random_start(outputs, dim, rng)  # Its rows have a length of 1 / sqrt(3 dim).
+        outputs *= np.float32(length * np.sqrt(3 * dim))
+    outputs[:, :dim] += np.float32(length * COMMON_OUTPUT_LENGTH / np.sqrt(dim))
+
+
+def _initial_subwords(options: Word2VecOptions, pretrained: Vectors | None) -> Subwords:
+    """Return the n-grams of the `pretrained` vectors if they have any, and otherwise zeros."""
+    assert options.subwords
+    shortest, longest = map(int, options.subwords)
+    n_buckets = int(options.buckets)
+    subwords = None
+    if pretrained is not None:
+        subwords = as_plain_subwords(subwords_of(pretrained), pretrained.keys())
+    if subwords is None:
+        return Subwords.zeros(shortest, longest, n_buckets, options.dim)
+    if subwords.hashing != (shortest, longest, n_buckets):
+        shortest, longest, n_buckets = subwords.hashing
+        raise ValueError(
+            f"init's n-grams need subwords=({shortest}, {longest}) and buckets={n_buckets}; "
+            "pass those, or init=fv.Vectors(v.keys(), v.matrix) to start without them"
+        )
+    return subwords.astype(np.float32)
+
+
+def _blend_with_earlier(
+    trained: NDArray[np.float32],
+    earlier: NDArray[np.float32],
+    text_counts: np.ndarray,
+    total_counts: np.ndarray,
+) -> None:
+    """Scale each old row's change by `text_counts / total_counts`, in place in `trained`.
+
+    A row thus moves by the new text's share of all the text that the row has been trained on.
+    Training alone would make the latest text outweigh all the earlier ones.
+    """
+    fractions = (text_counts / total_counts.clip(1)).astype(np.float32)[:, None]
+    for rows in row_blocks(*earlier.shape):
+        trained[rows] = earlier[rows] + fractions[rows] * (trained[rows] - earlier[rows])

@@ -1,0 +1,373 @@
+"""The two losses that are sums of logistic regressions: negative sampling and hierarchical softmax.
+
+Both turn a target into a short list of output rows, each with a label of 0 or 1. In negative
+sampling the list is the target's own row and a few random ones. In hierarchical softmax it is the
+nodes on the target's path through a Huffman tree. sgns_tile.pxd trains inputs against such a list.
+
+A batch of examples has all its output rows listed first, so that they can be prefetched.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from common.rows cimport check_padded, mean_of_rows, add_change_to_rows, prefetch_row
+from common.scratch cimport allocate
+from sgd.examples cimport Example, count_used_inputs, input_id
+from sgd.hot_rows cimport (
+    MatrixView, merge_hot_rows, row_address, sample_partner_length, view_with_hot_rows,
+)
+from sgd.input_rows cimport InputRows, new_input_rows, stored_row, trainable_row
+from sgd.negative_sampler cimport (
+    REPEAT_BIT, STREAM_LENGTH, USES_PER_DRAW, NegativeSampler, next_negative, restart_sampler,
+)
+from sgd.sgns_tile cimport (
+    PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, LossProduct, Tile, total_loss, train_tile, zero_loss,
+)
+
+include "worker.pxi"
+
+cdef enum:
+    BATCH_OUTPUT_ROWS = 4096  # A batch ends early once it has listed this many.
+    MAY_REPEAT = 2  # is added to the label of a row that may equal one of the few before it
+    # Averaging is one long chain of waits for memory, so this many examples are overlapped.
+    OVERLAPPED_MEANS = 4
+    # A negative sample is reused after this many examples' worth of fresh draws. With
+    # `USES_PER_DRAW` uses of each draw, that is about 40 examples later.
+    REUSE_LAG_EXAMPLES = 5
+
+cdef float FULL_TILE_RATE = 0.05  # the highest default learning rate, at which a tile is stable
+cdef float MAX_TILE_RATE_SUM = 0.4  # past that, the rates of a tile's inputs may add up to this
+
+
+@cython.final
+cdef class LogisticWorker(Worker):
+    """Trains the padded matrices `inputs` and `outputs` in place; call `flush` at the end.
+
+    For negative sampling, give `alias_table` and the number of `negatives`. For hierarchical
+    softmax, give the `paths` of a Huffman tree. `hot_inputs` and `hot_outputs` name the rows of
+    which this thread keeps private copies. Inputs that are marked in `is_frozen` do not change.
+
+    In sharded training the worker predicts only the targets `shard::n_shards`. `outputs` and
+    `alias_table` then hold those targets alone, and `row_of_id` gives each input's row.
+    """
+
+    cdef MatrixView outputs
+    cdef uint32_t shard, n_shards
+    cdef int negatives  # 0 in hierarchical softmax
+    cdef NegativeSampler sampler
+    cdef const int64_t[::1] path_offsets
+    cdef const uint32_t[::1] path_steps
+    cdef uint64_t n_batches  # since the last flush
+    cdef float learning_rate  # of the latest segment
+    cdef int max_tile_inputs  # how many inputs may step from the same scores at that rate
+    # The batch's lists of output rows, end to end, and the length of each list.
+    cdef float** output_rows
+    cdef uint8_t* output_labels
+    cdef int* list_lengths
+    cdef float** input_rows  # of the examples that are being trained
+    cdef float* means  # for each of those examples, its mean input twice: to train, and as it was
+    cdef (float*)[TILE_INPUTS] input_copies
+
+    def __init__(
+        self, source, float[:, ::1] inputs, float[:, ::1] outputs, *, Py_ssize_t dim,
+        alias_table=None, int negatives=0, paths=None, hot_inputs=None, hot_outputs=None,
+        is_frozen=None, row_of_id=None, uint32_t shard=0, uint32_t n_shards=1,
+    ):
+        if shard >= n_shards or (paths and n_shards > 1):
+            raise ValueError("there is no such shard, or a tree is to be split into shards")
+        super().__init__(source, dim)
+        check_padded(inputs, self.source.n_input_ids, dim)
+        check_padded(outputs, (<Py_ssize_t>self.source.n_targets - shard - 1) // n_shards + 1, dim)
+        self.memory += [inputs, outputs, alias_table]
+        self.shard, self.n_shards = shard, n_shards
+        self.outputs = view_with_hot_rows(outputs, hot_outputs, self.memory)
+        self.inputs = new_input_rows(
+            view_with_hot_rows(inputs, hot_inputs, self.memory), self.source.n_input_ids,
+            row_of_id, is_frozen, self.source.max_inputs, self.memory,
+        )
+        cdef Py_ssize_t max_lists = self.count_output_lists(self.source.max_inputs)
+        if paths:
+            self.set_paths(paths)
+            self.allocate_batch(max_lists, np.diff(self.path_offsets).max())
+        else:
+            self.set_sampler(alias_table, outputs.shape[0], negatives, max_lists)
+            self.allocate_batch(max_lists, 1 + negatives)
+
+    cdef int set_sampler(
+        self, const uint32_t[:, ::1] alias_table, Py_ssize_t n_targets, int negatives,
+        Py_ssize_t max_lists,
+    ) except -1:
+        """Set up negative sampling, for examples with up to `max_lists` lists of output rows."""
+        if alias_table.shape[0] != n_targets or alias_table.shape[1] != 2 or negatives < 1:
+            raise ValueError("the alias table is for another vocabulary, or nothing is drawn")
+        cdef int lag = REUSE_LAG_EXAMPLES * negatives * min(max_lists, 16)
+        cdef Py_ssize_t history_length = USES_PER_DRAW * lag + STREAM_LENGTH
+        self.negatives = negatives
+        self.sampler = NegativeSampler(
+            alias_table=&alias_table[0, 0], n_targets=n_targets, reuse_lag=lag,
+            history=<uint32_t*>allocate(self.memory, history_length * sizeof(uint32_t)),
+            stream=<uint32_t*>allocate(self.memory, STREAM_LENGTH * sizeof(uint32_t)), n_left=0,
+        )
+        return 0
+
+    cdef int set_paths(self, paths) except -1:
+        """Set up hierarchical softmax with the `(offsets, steps)` of a Huffman tree's paths."""
+        self.path_offsets, self.path_steps = paths
+        if self.path_offsets.shape[0] != self.source.n_targets + 1:
+            raise ValueError("the tree is for another vocabulary")
+        return 0
+
+    cdef int allocate_batch(self, Py_ssize_t max_lists, Py_ssize_t max_list_length) except -1:
+        """Allocate the scratch space, for examples with up to `max_lists` lists of output rows."""
+        # Past the last list, rows are prefetched and labels are read eight at a time.
+        cdef Py_ssize_t n_outputs = (
+            BATCH_OUTPUT_ROWS + max_lists * max_list_length + PREFETCH_AHEAD + 8
+        )
+        cdef Py_ssize_t n_inputs = OVERLAPPED_MEANS * self.source.max_inputs
+        cdef Py_ssize_t i, row_bytes = self.width * sizeof(float)
+        self.output_rows = <float**>allocate(self.memory, n_outputs * sizeof(float*))
+        self.output_labels = <uint8_t*>allocate(self.memory, n_outputs)
+        self.list_lengths = <int*>allocate(self.memory, BATCH_EXAMPLES * max_lists * sizeof(int))
+        self.input_rows = <float**>allocate(self.memory, n_inputs * sizeof(float*))
+        self.means = <float*>allocate(self.memory, 2 * OVERLAPPED_MEANS * row_bytes)
+        cdef float* copies = <float*>allocate(self.memory, TILE_INPUTS * row_bytes)
+        for i in range(TILE_INPUTS):
+            self.input_copies[i] = copies + i * self.width
+        return 0
+
+    def flush(self):
+        """Merge this thread's copies of hot rows with the shared matrices."""
+        self.merge_both_matrices(merge_all=True)
+        self.n_batches = 0
+
+    cdef void start_job(self) noexcept nogil:
+        """Restart the negative samples from the job's seed."""
+        if self.negatives:
+            restart_sampler(&self.sampler, &self.rng)
+
+    cdef void train_segment(self, float learning_rate) noexcept nogil:
+        """Train on the loaded segment batch by batch, and merge hot rows between the batches."""
+        cdef int n_examples
+        self.learning_rate = learning_rate
+        self.max_tile_inputs = TILE_INPUTS
+        if learning_rate > FULL_TILE_RATE:
+            self.max_tile_inputs = max(1, <int>(MAX_TILE_RATE_SUM / learning_rate))
+        while self.fill_queue():
+            n_examples = self.list_output_rows()
+            if self.source.averages_inputs:
+                self.train_mean_inputs(n_examples)
+            else:
+                self.train_each_input(n_examples)
+            self.drop_examples(n_examples)
+            self.n_batches += 1
+            self.sample_partner_lengths()
+            self.merge_both_matrices(False)
+
+    cdef inline void sample_partner_lengths(self) noexcept nogil:
+        """Sample the lengths of an input and an output row, which set each other's curvature."""
+        cdef const float* output = self.output_rows[self.n_batches % self.list_lengths[0]]
+        cdef const float* input = self.means if self.source.averages_inputs else self.input_rows[0]
+        sample_partner_length(&self.inputs.matrix, output, self.width)
+        sample_partner_length(&self.outputs, input, self.width)
+
+    cdef void merge_both_matrices(self, bint merge_all) noexcept nogil:
+        """Merge the hot input and output rows that are due, or all of them."""
+        merge_hot_rows(&self.inputs.matrix, self.n_batches, self.learning_rate, merge_all)
+        merge_hot_rows(&self.outputs, self.n_batches, self.learning_rate, merge_all)
+
+    cdef int fill_queue(self) noexcept nogil:
+        """Fill the queue with examples whose targets are in this shard, and return its length.
+
+        Their targets are renumbered as rows of the shard's output matrix.
+        """
+        cdef int i, n_kept = self.n_queued
+        cdef uint32_t target, shard = self.shard, n_shards = self.n_shards
+        while self.n_queued < BATCH_EXAMPLES and self.fetch_examples():
+            if n_shards > 1:
+                for i in range(n_kept, self.n_queued):
+                    target = self.queue[i].target
+                    self.queue[n_kept] = self.queue[i]
+                    self.queue[n_kept].target = target // n_shards
+                    n_kept += target % n_shards == shard
+                self.n_queued = n_kept
+        return self.n_queued
+
+    cdef inline int count_output_lists(self, int n_inputs) noexcept nogil:
+        """Return how many lists of output rows an example needs: one for each tile of inputs."""
+        return 1 if self.source.averages_inputs else (n_inputs + TILE_INPUTS - 1) // TILE_INPUTS
+
+    cdef int list_output_rows(self) noexcept nogil:
+        """List the output rows and labels of the first queued examples, which make up a batch.
+
+        Return the number of those examples. A negative sample that equals its target is left out.
+        """
+        cdef MatrixView outputs = self.outputs  # copies, which the compiler can keep in registers
+        cdef NegativeSampler sampler = self.sampler
+        cdef uint64_t rng = self.rng
+        cdef float** rows = self.output_rows
+        cdef uint8_t* labels = self.output_labels
+        cdef int* list_length = self.list_lengths
+        cdef uint32_t target, negative
+        cdef int list_start, n_inputs, n_rows = 0, n_examples = 0
+        cdef Py_ssize_t i
+        while n_examples < self.n_queued and n_rows < BATCH_OUTPUT_ROWS:
+            target = self.queue[n_examples].target
+            n_inputs = count_used_inputs(&self.queue[n_examples], self.source.max_inputs)
+            for _ in range(self.count_output_lists(n_inputs)):
+                list_start = n_rows
+                if self.negatives:
+                    rows[n_rows] = row_address(&outputs, target)
+                    labels[n_rows] = 1
+                    n_rows += 1
+                    for _ in range(self.negatives):
+                        negative = next_negative(&sampler, &rng)
+                        labels[n_rows] = (negative >> REPEAT_BIT) * MAY_REPEAT
+                        negative &= (1 << REPEAT_BIT) - 1
+                        rows[n_rows] = row_address(&outputs, negative)
+                        n_rows += negative != target
+                else:
+                    for i in range(self.path_offsets[target], self.path_offsets[target + 1]):
+                        rows[n_rows] = row_address(&outputs, self.path_steps[i] >> 1)
+                        labels[n_rows] = self.path_steps[i] & 1
+                        n_rows += 1
+                list_length[0] = n_rows - list_start
+                list_length += 1
+            n_examples += 1
+        self.sampler = sampler
+        self.rng = rng
+        return n_examples
+
+    cdef inline void prefetch_later_inputs(self, const Example* example) noexcept nogil:
+        """Prefetch input rows that a queued example after this one will need."""
+        cdef const Example* later = example + 2
+        cdef Py_ssize_t i, n_shared
+        if self.n_shards == 1:
+            prefetch_row(stored_row(&self.inputs, example.upcoming_id), self.width)
+        # A shard skips most examples, and so would miss most of their `upcoming_id`s.
+        elif later < self.queue + self.n_queued and later.n_inputs <= self.source.max_inputs:
+            # Neighbouring windows overlap, and the ids that they share have been prefetched.
+            n_shared = example[1].ids + example[1].n_inputs + 1 - later.ids
+            for i in range(max(0, n_shared), later.n_inputs + (later.gap < later.n_inputs)):
+                prefetch_row(stored_row(&self.inputs, later.ids[i]), self.width)
+
+    cdef inline int list_input_rows(
+        self, const Example* queued, float** rows, int* n_repeats
+    ) noexcept nogil:
+        """Write the addresses of a queued example's input rows to `rows`, and return how many.
+
+        `n_repeats`, unless it is NULL, is raised for each row that its tile already holds.
+        """
+        cdef InputRows inputs = self.inputs  # copies, which the compiler can keep in registers
+        cdef Example example = queued[0]
+        cdef int32_t id
+        cdef uint64_t seen = 0
+        cdef int i, n_inputs = count_used_inputs(&example, self.source.max_inputs)
+        self.prefetch_later_inputs(queued)
+        for i in range(n_inputs):
+            id = input_id(&example, i, n_inputs, &self.rng)
+            rows[i] = trainable_row(&inputs, id, i)
+            if n_repeats:  # Each id sets one of 64 bits, so a few that only hash alike count too.
+                seen = seen if i % TILE_INPUTS else 0
+                n_repeats[0] += seen >> (id & 63) & 1
+                seen |= <uint64_t>1 << (id & 63)
+        return n_inputs
+
+    cdef inline Tile first_tile(self) noexcept nogil:
+        """Return a tile without inputs, at the batch's first list of output rows."""
+        return Tile(
+            inputs=NULL, sources=NULL, outputs=self.output_rows, n_inputs=0, labels=0,
+            width=self.width, learning_rate=self.learning_rate, may_repeat=False,
+        )
+
+    cdef void train_each_input(self, int n_examples) noexcept nogil:
+        """Train a batch in which each input predicts its example's target alone, as in skip-gram.
+
+        Up to `TILE_INPUTS` inputs share one list of output rows.
+        """
+        cdef Tile tile = self.first_tile()
+        cdef const int* list_length = self.list_lengths
+        cdef LossProduct loss = zero_loss()
+        cdef float** list_start
+        cdef int i, n_left, n_left_for_list, n_repeats, max_inputs
+        for i in range(n_examples):
+            n_repeats = 0
+            n_left = self.list_input_rows(&self.queue[i], self.input_rows, &n_repeats)
+            # A row that fills a tile would take many steps from one stale score, and overshoot.
+            # So inputs that are mostly repeats go two at a time.
+            max_inputs = min(
+                self.max_tile_inputs, 2 if 2 * n_repeats >= max(n_left, 4) else TILE_INPUTS
+            )
+            tile.inputs = self.input_rows
+            while n_left:
+                list_start = tile.outputs
+                n_left_for_list = min(n_left, TILE_INPUTS)
+                n_left -= n_left_for_list
+                while n_left_for_list:
+                    tile.n_inputs = min(n_left_for_list, max_inputs)
+                    tile.outputs = list_start
+                    self.train_against_list(&tile, list_length[0], &loss)
+                    tile.inputs += tile.n_inputs
+                    n_left_for_list -= tile.n_inputs
+                list_length += 1
+        self.loss += total_loss(&loss)
+
+    cdef void train_mean_inputs(self, int n_examples) noexcept nogil:
+        """Train a batch in which the mean of an example's inputs predicts its target, as in CBOW.
+
+        Each input takes the whole step of the mean, as in the original word2vec.
+        """
+        cdef float* mean
+        cdef float** rows
+        cdef Tile tile = self.first_tile()
+        cdef int[OVERLAPPED_MEANS] n_inputs
+        cdef LossProduct loss = zero_loss()
+        cdef Py_ssize_t width = self.width, max_inputs = self.source.max_inputs
+        cdef int i, n_means, first = 0
+        tile.inputs, tile.n_inputs = &mean, 1
+        while first < n_examples:
+            n_means = min(n_examples - first, OVERLAPPED_MEANS)
+            for i in range(n_means):
+                mean = self.means + 2 * i * width
+                rows = self.input_rows + i * max_inputs
+                n_inputs[i] = self.list_input_rows(&self.queue[first + i], rows, NULL)
+                mean_of_rows(rows, n_inputs[i], width, mean, mean + width)
+            for i in range(n_means):
+                mean = self.means + 2 * i * width
+                self.train_against_list(&tile, self.list_lengths[first + i], &loss)
+            for i in range(n_means):
+                mean = self.means + 2 * i * width
+                rows = self.input_rows + i * max_inputs
+                add_change_to_rows(rows, n_inputs[i], width, mean, mean + width)
+            first += n_means
+        self.loss += total_loss(&loss)
+
+    cdef void train_against_list(self, Tile* tile, int n_outputs, LossProduct* loss) noexcept nogil:
+        """Train the tile's inputs against its next `n_outputs` output rows, and advance past them.
+
+        Where the negative samples fill several tiles, all of them see the inputs as they were
+        before the first, as in the original word2vec. Otherwise the target's tile would swing the
+        inputs one way and the others would swing them back, which lengthens the direction that all
+        inputs have in common.
+        """
+        cdef uint64_t labels  # the next eight, a byte each
+        cdef int i, size
+        tile.sources = tile.inputs
+        if self.negatives and n_outputs > TILE_OUTPUTS:
+            tile.sources = &self.input_copies[0]
+            for i in range(tile.n_inputs):
+                memcpy(tile.sources[i], tile.inputs[i], self.width * sizeof(float))
+        while n_outputs:
+            memcpy(&labels, self.output_labels + (tile.outputs - self.output_rows), 8)
+            size = min(n_outputs, TILE_OUTPUTS)
+            # The mask covers the tile's rows after the first, which has nothing to repeat.
+            tile.may_repeat = (labels & 0x010101010100ULL * MAY_REPEAT) != 0
+            # The product gathers the low bit of each byte into the top byte.
+            labels &= 0x0101010101010101ULL
+            tile.labels = ((labels * 0x0102040810204080ULL) >> 56) & ((1 << size) - 1)
+            train_tile(tile, size, loss)
+            tile.outputs += size
+            n_outputs -= size
+        self.n_predictions += tile.n_inputs
