@@ -8,7 +8,6 @@ Sparse points are always searched by brute force.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -18,6 +17,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.search import sparse_knn
 from fastvec._native.search.row_topk import top_k
+from fastvec.core.logging import log_info
 from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.sparse import SparseRows
@@ -31,8 +31,6 @@ SPLIT_SAMPLE_SIZE = 1024  # points that choose the axis of a split, at most
 TWO_MEANS_ITERATIONS = 4
 
 Points: TypeAlias = "np.ndarray | scipy.sparse.csr_array"
-
-logger = logging.getLogger("fastvec")
 
 
 class KnnGraph(NamedTuple):
@@ -142,7 +140,7 @@ def ivf_knn_graph(
     n_probes = len(cells)
     if len(points) > MAX_EXACT_POINTS:
         n_probes = _choose_n_probes(index, cells, k, n_threads, rng)
-    logger.info("k-NN graph: each point probes %d of %d cells", n_probes, len(cells))
+    log_info("k-NN graph: each point probes %d of %d cells", n_probes, len(cells))
     graph = KnnGraph.empty(len(points), k)
 
     def search_cell(cell: int) -> None:

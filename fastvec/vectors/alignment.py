@@ -1,4 +1,6 @@
-"""Turning one set of vectors onto another (orthogonal Procrustes)."""
+"""Rotating one set of vectors onto another (orthogonal Procrustes)."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,40 +8,90 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.search.row_topk import top_k
 from fastvec.core.keys import Key
+from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
-from fastvec.vectors.storage import check_finite
-from fastvec.vectors.subwords.transformed import Affine
-from fastvec.vectors.vectors import Neighbors, Vectors
+from fastvec.vectors.queries import ScoredKeys
+from fastvec.vectors.storage.base import ALL_ROWS
+from fastvec.vectors.subwords.steps import AffineStep
+from fastvec.vectors.validation import check_finite
+from fastvec.vectors.vectors import Vectors
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """`vectors` is the source times the orthogonal matrix `rotation`."""
+    """What `fv.align` returns: the rotated vectors, and the means to compare them with the target.
+
+    Attributes
+    ----------
+    vectors : Vectors
+        All keys of the source, with the vectors `source.matrix @ rotation`.
+    rotation : ndarray of shape (dim, dim), float32
+        An orthogonal matrix, which may include a reflection.
+    target : Vectors
+        The vectors that the source was aligned with.
+    """
 
     vectors: Vectors
     rotation: NDArray[np.float32]
     target: Vectors
 
-    def moved(self, k: int = 10, *, among: Iterable[Key] | None = None) -> Neighbors:
-        """Return the shared keys that lie farthest from their target, with cosine distances."""
+    def moved(self, k: int = 10, *, among: Iterable[Key] | None = None) -> ScoredKeys:
+        """Return the keys whose aligned vectors lie farthest from their vectors in the target.
+
+        Parameters
+        ----------
+        k : int, default 10
+            The number of keys, at most.
+        among : iterable of keys or None, default None
+            The keys to compare, which both sets must have. None is all that they share.
+
+        Returns
+        -------
+        list of (key, float)
+            The keys and their cosine distances, from 0 to 2, farthest first.
+        """
         check_integer("k", k, 0)
         rows, target_rows = _shared_rows(self.vectors, self.target, among)
         distances = np.empty(len(rows), np.float32)
         for block in row_blocks(len(rows), self.vectors.dim):
-            ours = self.vectors._values[rows[block]]
-            theirs = self.target._values[target_rows[block]]
-            distances[block] = 1 - np.einsum("ij,ij->i", l2_normalize(ours), l2_normalize(theirs))
-        top = np.argsort(-distances, kind="stable")[:k]
-        return list(zip(self.vectors.keys().at(rows[top]), distances[top].tolist(), strict=True))
+            aligned = _unit_rows(self.vectors, rows[block])
+            target = _unit_rows(self.target, target_rows[block])
+            distances[block] = 1 - np.einsum("ij,ij->i", aligned, target)
+        (farthest,), (largest,) = top_k(distances[None], min(k, len(rows)))
+        return list(zip(self.vectors.keys().at(rows[farthest]), largest.tolist(), strict=True))
 
 
 def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -> Alignment:
-    """Rotate `source` to match `target` on `keys`, or on all keys that they share.
+    """Rotate one set of vectors to match another, so that the two can be compared.
 
-    Each key counts equally, whatever its length. Cosines within `source` do not change.
+    Each key counts equally, whatever its vector's length. Cosines within `source` do not change.
+
+    Parameters
+    ----------
+    source : Vectors
+        The vectors to rotate.
+    target : Vectors
+        The vectors to match, with the same `dim`.
+    keys : iterable of keys or None, default None
+        The keys that should match, at least `dim` of them. None is all that the two share.
+
+    Returns
+    -------
+    Alignment
+        It has the rotated `vectors`, the `rotation`, and `moved()`, the keys that match worst.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> old = fv.Vectors(["sun", "rain", "cloud"], [[1, 0], [0, 1], [0, 2]])
+    >>> new = fv.Vectors(["sun", "rain", "cloud"], [[0, 1], [-1, 0], [0, -2]])
+    >>> alignment = fv.align(old, new, keys=["sun", "rain"])
+    >>> [(key, round(distance, 2)) for key, distance in alignment.moved(k=1)]
+    [('cloud', 1.0)]
     """
     if source.dim != target.dim:
         raise ValueError(f"the source has {source.dim} dimensions, and the target {target.dim}")
@@ -49,24 +101,30 @@ def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -
             f"{len(rows)} shared keys cannot fix a rotation in {source.dim} dimensions; it takes "
             f"at least {source.dim}"
         )
-    cross = np.zeros((source.dim, source.dim))
+    log_info("aligning %d dimensions on %d shared keys", source.dim, len(rows))
+    # The best rotation is U V', where U S V' is the SVD of source' target.
+    cross_products = np.zeros((source.dim, source.dim))
     for block in row_blocks(len(rows), source.dim):
-        cross += l2_normalize(source._values[rows[block]]).T @ l2_normalize(
-            target._values[target_rows[block]]
-        )
-    left, _, right = np.linalg.svd(cross)
-    rotation = (left @ right).astype(np.float32)
-    with np.errstate(over="ignore", invalid="ignore"):  # check_finite names the key
-        turned = source._float32() @ rotation
-    check_finite(source.keys(), turned)
-    return Alignment(source._with(turned, Affine.linear(rotation)), rotation, target)
+        source_block = _unit_rows(source, rows[block])
+        cross_products += source_block.T @ _unit_rows(target, target_rows[block])
+    u, _, vt = np.linalg.svd(cross_products)
+    rotation = (u @ vt).astype(np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` names the key.
+        rotated = source._storage.rows(ALL_ROWS) @ rotation
+    check_finite(source.keys(), rotated)
+    return Alignment(source._with_matrix(rotated, AffineStep.linear(rotation)), rotation, target)
+
+
+def _unit_rows(vectors: Vectors, rows: np.ndarray) -> NDArray[np.float32]:
+    return l2_normalize(vectors._storage.rows(rows))
 
 
 def _shared_rows(
     source: Vectors, target: Vectors, keys: Iterable[Key] | None
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of `keys`, or of all shared keys, in the source and in the target."""
     if keys is None:
-        found = target.keys().find(source.keys())
-        return np.flatnonzero(found >= 0), found[found >= 0]
+        target_rows = target.keys().find(source.keys())
+        return np.flatnonzero(target_rows >= 0), target_rows[target_rows >= 0]
     listed = source.keys().list_in_order(keys)
     return source.keys().rows(listed), target.keys().rows(listed)

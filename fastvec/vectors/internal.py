@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
-from fastvec.io.container import FileVersion
 from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
-from fastvec.vectors.subwords.transformed import Composer, Step
+from fastvec.vectors.storage.floats import Float32Storage
+from fastvec.vectors.subwords.steps import Step
+from fastvec.vectors.subwords.transformed import Composer
 from fastvec.vectors.vectors import Vectors
 
 
@@ -27,7 +28,9 @@ def wrap_vectors(
 
     `matrix` must be finite and C-contiguous, with a row for each key.
     """
-    return Vectors._wrap(keys, matrix, counts, tokenizer, subwords)
+    return Vectors._from_parts(
+        keys, Float32Storage(matrix), counts=counts, tokenizer=tokenizer, subwords=subwords
+    )
 
 
 def with_matrix(vectors: Vectors, matrix: NDArray[np.float32], *steps: Step) -> Vectors:
@@ -35,34 +38,38 @@ def with_matrix(vectors: Vectors, matrix: NDArray[np.float32], *steps: Step) -> 
 
     `steps` do to the vector of an unseen word what was done to the stored rows.
     """
-    return vectors._with(matrix, *steps)
+    return vectors._with_matrix(matrix, *steps)
 
 
 def with_counts(vectors: Vectors, counts: NDArray[np.int64]) -> Vectors:
     """Return the same vectors with another count for each key."""
-    return Vectors._wrap(
-        vectors.keys(), vectors._values, counts, vectors._tokenizer, vectors._subwords
+    return Vectors._from_parts(
+        vectors.keys(),
+        vectors._storage,
+        counts=counts,
+        tokenizer=vectors._tokenizer,
+        subwords=vectors._subwords,
     )
 
 
 def read_rows(vectors: Vectors, rows: NDArray[np.integer]) -> NDArray[np.float32]:
     """Return a new float32 matrix of the rows with these numbers."""
-    return vectors._values[rows].astype(np.float32, copy=False)
+    return vectors._storage.rows(rows)
 
 
 def copy_matrix(vectors: Vectors) -> NDArray[np.float32]:
     """Return a writable float32 copy of all rows."""
-    return vectors._values.astype(np.float32)
+    return vectors._storage.to_floats().astype(np.float32)
 
 
 def storage_name(vectors: Vectors) -> str:
     """Return how the rows are stored, such as "float16"."""
-    return vectors._values.dtype.name
+    return vectors._storage.name
 
 
 def fingerprint_arrays(vectors: Vectors) -> list[np.ndarray]:
     """Return arrays whose bytes identify the keys and their rows. They are only for hashing."""
-    return [vectors.keys().text, vectors._values]
+    return [vectors.keys().text, *vectors._storage.state().values()]
 
 
 def index_of(vectors: Vectors) -> ExactIndex:
@@ -82,9 +89,4 @@ def subwords_of(vectors: Vectors) -> Composer | None:
 
 def unseen_spelling(vectors: Vectors, word: str) -> str:
     """Return an unseen word in the Unicode form from which its n-grams are taken."""
-    return vectors._spelled(word)
-
-
-def set_source_file(vectors: Vectors, version: FileVersion) -> None:
-    """Record the file that holds exactly these vectors, so that worker processes can map it."""
-    vectors._origin = version
+    return vectors._unseen_spelling(word)

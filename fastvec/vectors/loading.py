@@ -14,7 +14,7 @@ from fastvec.base.saving import (
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.container import FileVersion
 from fastvec.io.files import is_regular_file
-from fastvec.vectors.storage import VectorTable
+from fastvec.vectors.mapping import VectorMapping
 
 LOAD_ENTRIES = {
     "load_options": """
@@ -39,7 +39,7 @@ def check_load_options(limit: int | None, key_type: type, verify: bool) -> None:
 
 
 def load_opened(
-    vectors_class: type[VectorTable],
+    vectors_class: type[VectorMapping],
     name: str,
     file: io.BufferedReader,
     *,
@@ -60,22 +60,22 @@ def load_opened(
             if only_vectors or limit is not None:
                 loaded = _vectors_in(loaded, limit)
             if kind == "Vectors" and limit is None and _is_local(name, file):
-                loaded._origin = FileVersion.of(name, file)
+                loaded._source_file = FileVersion.of(name, file)
         else:
-            from fastvec.vectors.files import read
+            from fastvec.vectors.files import read_vectors
 
-            loaded = read(vectors_class, name, file, None if limit is None else int(limit))
-        if key_type is int and isinstance(loaded, VectorTable) and not loaded.keys().integer:
+            loaded = read_vectors(vectors_class, name, file, None if limit is None else int(limit))
+        if key_type is int and isinstance(loaded, VectorMapping) and not loaded.keys().integer:
             from fastvec.vectors.files import with_integer_keys
 
             loaded = with_integer_keys(loaded)
     return loaded
 
 
-def _vectors_in(loaded: Any, limit: int | None) -> VectorTable:
+def _vectors_in(loaded: Any, limit: int | None) -> VectorMapping:
     """Return the first `limit` of some vectors, or of a model's."""
     vectors = getattr(loaded, "vectors_", loaded)
-    if isinstance(vectors, VectorTable):
+    if isinstance(vectors, VectorMapping):
         return vectors if limit is None else vectors.head(limit)
     if limit is None:
         raise ValueError(wrong_kind_message(loaded._kind, "Vectors"))

@@ -1,4 +1,4 @@
-"""A vector for a whole text, from the vectors of its words."""
+"""From texts to the rows of their words, and to a vector for each whole text."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
-from fastvec.core.keys import Keys, MissingKey, as_list, is_key
+from fastvec.core.keys import Key, Keys, MissingKey, as_list, is_key
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice
 from fastvec.linalg.pooling import mean_rows
@@ -18,145 +18,184 @@ from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
 from fastvec.text.splitters import FunctionSplitter, SplitFunction
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
-from fastvec.vectors.storage import VectorTable
+from fastvec.vectors.mapping import VectorMapping
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
-IN_ORDER = slice(None)
-FEW_WORDS = 64  # which are quicker to look up one at a time
+MAX_SINGLE_LOOKUPS = 64  # Up to this many words are quicker to look up one at a time.
+LANGUAGE_SAMPLE_BYTES = 1000  # of the first keys, which show whether the vectors are Chinese
 # Other programs' keys may be in any Unicode form. A look-up finds the one that a token spells.
-AS_WRITTEN = replace(UNKNOWN_TOKENIZER, nfc=False)
+NON_NORMALIZING_TOKENIZER = replace(UNKNOWN_TOKENIZER, nfc=False)
 
 
-class Texts(NamedTuple):
-    """`words[ids]` are all the tokens, and text `i` has those from `offsets[i]` to the next."""
+class TokenizedTexts(NamedTuple):
+    """All tokens are `words[ids]`. Text `i` has the tokens from `offsets[i]` to the next."""
 
     words: list[Any]
-    ids: NDArray[np.int32] | slice
+    ids: NDArray[np.int32] | slice  # For a few texts, `words` lists every token and this takes all.
     offsets: NDArray[np.int64]
-    split_natively: bool
+    split_natively: bool  # whether a built-in rule split strings at spaces or punctuation
 
 
 def choose_tokenizer(
-    table: VectorTable, split: str | SplitFunction | None, lowercase: bool | None
+    vectors: VectorMapping, split: str | SplitFunction | None, lowercase: bool | None
 ) -> Tokenizer:
     """Return the training tokenizer, with whatever the caller overrides."""
-    as_written = table._tokenizer == UNKNOWN_TOKENIZER and not table.keys().are_nfc
-    rules = AS_WRITTEN if as_written else table._tokenizer
-    return rules.with_overrides(split, lowercase)
+    tokenizer = vectors._tokenizer
+    if tokenizer == UNKNOWN_TOKENIZER and not vectors.keys().are_nfc:
+        tokenizer = NON_NORMALIZING_TOKENIZER
+    return tokenizer.with_overrides(split, lowercase)
 
 
-def embed(
-    table: VectorTable, texts: Iterable[Any], rules: Tokenizer, weighting: str, n_jobs: int | None
+def embed_texts(
+    vectors: VectorMapping,
+    texts: Iterable[Any],
+    tokenizer: Tokenizer,
+    weighting: str,
+    n_jobs: int | None,
 ) -> NDArray[np.float32]:
+    """Return the weighted mean of each text's word vectors, as `Vectors.embed` describes."""
     check_choice("weighting", weighting, ["mean", "sif"])
-    keys, n_threads = table.keys(), count_threads(n_jobs)
+    keys = vectors.keys()
+    n_threads = count_threads(n_jobs)
     if type(texts) is not list and (
-        rules.splitter.is_known or not _is_column_of_tokens(texts, keys)
+        tokenizer.splitter.is_known or not _is_column_of_tokens(texts, keys)
     ):
         texts = unwrap_single_column(texts)
-    text = _read(texts, rules, n_threads)
-    if text.words and isinstance(text.words[0], str) == keys.integer:
-        raise MissingKey(text.words[0], keys)
-    matrix, rows = table._values, keys.find(text.words)
+    tokens = _tokenize(texts, tokenizer, n_threads)
+    if tokens.words and isinstance(tokens.words[0], str) == keys.integer:
+        raise MissingKey(tokens.words[0], keys)  # Its message names the type of the keys.
+
+    rows = keys.find(tokens.words)
     has_unknown = -1 in rows.tolist()
     if has_unknown:
-        _check_segmented(keys, text, rows)
-        if not text.split_natively and not (
-            isinstance(rules.splitter, FunctionSplitter) and _are_strings(texts)
-        ):
-            n_rows = len(text.offsets) - 1
-            check_tokens_are_not_texts(keys, text.words, text.ids, n_rows, bool(table._subwords))
-        if rules.phrases and not table._subwords:
-            text = _split_unknown_phrases(table, rules, text)
-            rows = keys.find(text.words)
-    weights = None
-    if weighting == "sif":
-        shares = _shares(table, rows)
-        weights = (SIF_SMOOTHING / (SIF_SMOOTHING + shares)).astype(np.float32)[text.ids]
-    if table._subwords and has_unknown:
-        few = len(rows) <= FEW_WORDS
-        matrix = np.array([table[word] for word in text.words]) if few else table[text.words]
-        rows = np.arange(len(rows))
-    return mean_rows(matrix, rows.astype(np.int32)[text.ids], text.offsets, weights, n_threads)
+        _check_well_split(vectors, texts, tokenizer, tokens, rows)
+        if tokenizer.phrases and not vectors._subwords:
+            tokens = _split_unknown_phrases(keys, tokenizer, tokens)
+            rows = keys.find(tokens.words)
+    weights = _sif_weights(vectors, rows)[tokens.ids] if weighting == "sif" else None
+
+    if has_unknown and vectors._subwords:
+        # Every word has a vector then, so they are pooled from a matrix of just these words.
+        if len(rows) <= MAX_SINGLE_LOOKUPS:
+            matrix = np.array([vectors[word] for word in tokens.words])
+        else:
+            matrix = vectors[tokens.words]
+        token_rows = np.arange(len(rows), dtype=np.int32)[tokens.ids]
+        return mean_rows(matrix, token_rows, tokens.offsets, weights, n_threads)
+    token_rows = rows.astype(np.int32)[tokens.ids]
+    return vectors._storage.mean_rows(token_rows, tokens.offsets, weights, n_threads)
 
 
-def _read(texts: Any, rules: Tokenizer, n_threads: int) -> Texts:
-    if (lines := tokenize_few(texts, rules)) is not None:
+def _tokenize(texts: Any, tokenizer: Tokenizer, n_threads: int) -> TokenizedTexts:
+    """Split texts into tokens. A few short ones skip the set-up of the bulk encoder."""
+    if (lines := tokenize_few(texts, tokenizer)) is not None:
         offsets = np.array([0, *accumulate(map(len, lines))], np.int64)
-        split_natively = rules.splits_natively and str in map(type, texts)
-        return Texts(list(chain(*lines)), IN_ORDER, offsets, split_natively)
+        split_natively = tokenizer.splits_natively and str in map(type, texts)
+        return TokenizedTexts(list(chain(*lines)), slice(None), offsets, split_natively)
     check_texts(texts)
-    text = encode(texts, rules, n_threads, keep_empty_lines=True)
-    ends = np.flatnonzero(text.ids < 0)
-    offsets = np.append(0, ends - np.arange(len(ends)))
-    return Texts(text.keys[:], text.ids[text.ids >= 0], offsets, text.split_natively)
+    encoded = encode(texts, tokenizer, n_threads, keep_empty_lines=True)
+    line_ends = np.flatnonzero(encoded.ids < 0)  # A negative id marks the end of each text.
+    offsets = np.append(0, line_ends - np.arange(len(line_ends)))
+    ids = encoded.ids[encoded.ids >= 0]
+    return TokenizedTexts(encoded.keys[:], ids, offsets, encoded.split_natively)
 
 
 def _is_column_of_tokens(texts: Any, keys: Keys) -> bool:
-    """Say whether an array has one token in each row, and so needs no tokenizer."""
+    """Return whether `texts` is an array with one token in each row, which needs no tokenizer."""
     if not isinstance(texts, np.ndarray) or texts.shape[1:] != (1,):
         return False
     cells = texts.ravel().tolist()
     return all(isinstance(cell, str) and (" " not in cell or cell in keys) for cell in cells)
 
 
+def _check_well_split(
+    vectors: VectorMapping,
+    texts: Any,
+    tokenizer: Tokenizer,
+    tokens: TokenizedTexts,
+    rows: NDArray[np.int64],
+) -> None:
+    """Raise if the unknown tokens look like Chinese clauses, or like texts that were never split.
+
+    `rows` has the row of each of `tokens.words`, or -1.
+    """
+    keys = vectors.keys()
+    if tokens.split_natively:
+        unknown = compress(tokens.words, (rows < 0).tolist())
+        # To vectors of another language, a Chinese text is merely unknown.
+        if any(map(may_be_clause, unknown)) and has_han(keys.text[:LANGUAGE_SAMPLE_BYTES]):
+            counts = np.bincount(np.arange(len(rows))[tokens.ids], minlength=len(rows))
+            check_segmented(Keys(*key_table.pack(tokens.words, False)), counts, rows < 0)
+    elif not (isinstance(tokenizer.splitter, FunctionSplitter) and _are_strings(texts)):
+        n_texts = len(tokens.offsets) - 1
+        has_subwords = bool(vectors._subwords)
+        check_tokens_are_not_texts(keys, tokens.words, tokens.ids, n_texts, has_subwords)
+
+
 def _are_strings(texts: Any) -> bool:
-    """Say whether texts came as strings. One that can be read only once is taken to have."""
+    """Return whether the first text is a string. An iterator is used up, and counts as strings."""
     return isinstance(next(iter(texts), ""), str) if isinstance(texts, Collection) else True
 
 
-def _check_segmented(keys: Keys, text: Texts, rows: NDArray[np.int64]) -> None:
-    """To vectors of another language, a Chinese text is merely unknown."""
-    if not text.split_natively:
-        return
-    unknown = compress(text.words, (rows < 0).tolist())
-    if any(map(may_be_clause, unknown)) and has_han(keys.text[:1000]):
-        counts = np.bincount(np.arange(len(rows))[text.ids], minlength=len(rows))
-        check_segmented(Keys(*key_table.pack(text.words, False)), counts, rows < 0)
+def _split_unknown_phrases(
+    keys: Keys, tokenizer: Tokenizer, tokens: TokenizedTexts
+) -> TokenizedTexts:
+    """Replace each phrase that was too rare to get a vector by its words, which may have one."""
+    expansions = [[word] for word in tokens.words]
+    for phrases in reversed(tokenizer.phrases):  # A later pass may have joined earlier phrases.
+        for expansion in expansions:
+            expansion[:] = [
+                part for key in expansion for part in ([key] if key in keys else phrases.parts(key))
+            ]
+    word_sizes = np.array([*map(len, expansions)])
+    token_sizes = word_sizes[tokens.ids]
+    token_starts = np.append(0, token_sizes.cumsum())  # among the new tokens
+    # A token becomes the run of new words that ends where its word's expansion ends.
+    shifts = word_sizes.cumsum()[tokens.ids] - token_starts[1:]
+    ids = np.repeat(shifts, token_sizes) + np.arange(token_starts[-1])
+    offsets = token_starts[tokens.offsets]
+    return tokens._replace(words=list(chain(*expansions)), ids=ids, offsets=offsets)
 
 
-def _split_unknown_phrases(table: VectorTable, rules: Tokenizer, text: Texts) -> Texts:
-    """A phrase that was too rare for a vector still has its words' meaning."""
-    groups = [[word] for word in text.words]
-    for phrases in reversed(rules.phrases):
-        for group in groups:
-            group[:] = [p for key in group for p in ([key] if key in table else phrases.parts(key))]
-    sizes = np.array([*map(len, groups)])
-    repeats = sizes[text.ids]
-    starts = np.append(0, repeats.cumsum())
-    ids = np.repeat(sizes.cumsum()[text.ids] - starts[1:], repeats) + np.arange(starts[-1])
-    return text._replace(words=list(chain(*groups)), ids=ids, offsets=starts[text.offsets])
+def _sif_weights(vectors: VectorMapping, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Return the smooth inverse frequency a / (a + p) of each row; for row -1 it is 1.
+
+    p is the word's share of the training text. Without counts, Zipf's law guesses it from the row.
+    """
+    if vectors.counts is None or not len(vectors):
+        harmonic_number = np.log(max(len(vectors), 1)) + np.euler_gamma
+        frequencies = 1 / ((np.abs(rows) + 1) * harmonic_number)
+    else:
+        frequencies = vectors.counts[rows] / max(vectors._n_tokens, 1)
+    return (SIF_SMOOTHING / (SIF_SMOOTHING + frequencies * (rows >= 0))).astype(np.float32)
 
 
-def find_token_rows(table: VectorTable, sentence: Any) -> NDArray[np.int64]:
-    """Return the row of each token of a text or list, or -1, spelled as in training."""
+def find_token_rows(vectors: VectorMapping, sentence: str | Iterable[Key]) -> NDArray[np.int64]:
+    """Return the row of each token of a text or list, or -1.
+
+    Tokens are spelled and joined into phrases as in training, but stop words are kept.
+    """
+    tokenizer = vectors._tokenizer
     if not isinstance(sentence, str):
         sentence = as_list(sentence)
-        rows = table.keys().find(sentence)
-        if not table._tokenizer.phrases and -1 not in rows.tolist():  # keys are spelled already
+        rows = vectors.keys().find(sentence)
+        if not tokenizer.phrases and -1 not in rows.tolist():  # Keys need no respelling.
             return rows
-    rules = table._tokenizer.or_whitespace()
-    text = _read([sentence], replace(rules, stop_words=None) if rules.stop_words else rules, 1)
-    return table.keys().find(text.words)[text.ids]
+    tokenizer = tokenizer.or_whitespace()
+    if tokenizer.stop_words:
+        tokenizer = replace(tokenizer, stop_words=None)
+    tokens = _tokenize([sentence], tokenizer, n_threads=1)
+    return vectors.keys().find(tokens.words)[tokens.ids]
 
 
-def find_context_rows(table: VectorTable, context: Any) -> NDArray[np.int64]:
+def find_context_rows(vectors: VectorMapping, context: Any) -> NDArray[np.int64]:
     """Return the rows of the known words of a key, text or list; raise if there are none."""
-    if is_key(context) and (context in table or not isinstance(context, str)):
-        return table.keys().rows(context)
+    if is_key(context) and (context in vectors or not isinstance(context, str)):
+        return vectors.keys().rows(context)
     context = context if isinstance(context, str) else as_list(context)
-    rows = find_token_rows(table, context)
+    rows = find_token_rows(vectors, context)
     if not len(rows):
         raise ValueError(f"the context has no words: {context!r}")
     if rows.max() < 0:
-        raise MissingKey(context if isinstance(context, str) else context[0], table.keys())
+        raise MissingKey(context if isinstance(context, str) else context[0], vectors.keys())
     return rows[rows >= 0]
-
-
-def _shares(table: VectorTable, rows: NDArray[np.int64]) -> np.ndarray:
-    """Return each row's share of the training text; without counts, Zipf's law guesses it."""
-    if table.counts is None or not len(table):
-        shares = 1 / ((np.abs(rows) + 1) * (np.log(max(len(table), 1)) + np.euler_gamma))
-    else:
-        shares = table.counts[rows] / max(table._n_tokens, 1)
-    return shares * (rows >= 0)

@@ -14,7 +14,8 @@ from fastvec.io.container import FileVersion, read_state
 # The modules that pickle messages for `multiprocessing`, `concurrent.futures` and joblib's workers.
 # Registering with their picklers would mean importing them in every process that opens a file.
 WORKER_PICKLERS = ("multiprocessing.reduction", "loky.backend.reduction")
-CONTENT = slice(3)  # of a stamp: inode, size and time of writing, which renaming and chmod keep
+# The fields of a file's stamp that renaming and chmod keep: inode, size and time of writing.
+CONTENT_FIELDS = slice(3)
 
 
 class OpenFile:
@@ -31,20 +32,21 @@ class OpenFile:
 
 
 def is_for_a_worker(caller: FrameType | None) -> bool:
-    """Say whether the frame that asks for a pickle is sending it to a process on this machine."""
-    while caller and "cloudpickle" in caller.f_globals.get("__name__", ""):  # loky pickles with it
+    """Return whether the frame that asks for a pickle sends it to a process on this machine."""
+    # loky pickles through cloudpickle, whose frames lie in between.
+    while caller and "cloudpickle" in caller.f_globals.get("__name__", ""):
         caller = caller.f_back
     return caller is not None and caller.f_globals.get("__name__", "").endswith(WORKER_PICKLERS)
 
 
-def read_again(origin: FileVersion, *other_paths: str) -> State:
-    """Map the version of a file that was sent, by its own path or by another that leads to it."""
-    for path in origin.path, *other_paths:
+def read_sent_file(source: FileVersion, descriptor_path: str) -> State:
+    """Map the version of a file that was sent, by its own path or the sender's `OpenFile.path`."""
+    for path in source.path, descriptor_path:
         with suppress(OSError):
             # A closed descriptor's number may have gone to a pipe, and opening that could block.
-            if os.stat(path).st_ino != origin.stamp[0]:
+            if os.stat(path).st_ino != source.stamp[0]:
                 continue
             with open(path, "rb") as file:
-                if FileVersion.of(path, file).stamp[CONTENT] == origin.stamp[CONTENT]:
+                if FileVersion.of(path, file).stamp[CONTENT_FIELDS] == source.stamp[CONTENT_FIELDS]:
                     return read_state(file)[1]
-    raise ValueError(f"{origin.path} has changed since a reference to its vectors was sent")
+    raise ValueError(f"{source.path} has changed since a reference to its vectors was sent")

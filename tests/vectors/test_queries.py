@@ -141,8 +141,8 @@ def test_search_with_exclusions_and_candidates(vectors):
     [
         (np.ones(3), {}, "17 values"),
         (np.full(17, np.nan), {}, "NaN"),
-        ("w1", {"k": -1}, "k must be"),
-        ("w1", {"metric": "l2"}, "metric"),
+        ("w1", {"k": -1}, "k must be at least 0"),
+        ("w1", {"metric": "l2"}, "metric must be one of"),
         (["w1", "w2"], {"exclude": [["w1"]]}, "each of 2 queries"),
     ],
 )

@@ -66,7 +66,7 @@ def test_float16_storage(path, vectors):
     [
         (b'"fastvec":"2"', b'"fastvec":"9"', "version 9; upgrade"),
         (b'"kind":"Vectors"', b'"kind":"load"   ', "holds a 'load'"),
-        (b'"shape":[300,17]', b'"shape":[17,300]', "shape"),
+        (b'"shape":[300,17]', b'"shape":[17,300]', r"an array has shape \(17, 300\)"),
     ],
 )
 def test_a_header_is_checked(path, old, new, message):
@@ -86,6 +86,14 @@ def test_an_empty_set_saves(tmp_path, vectors):
     for name in "v.fv", "v.txt", "v.bin":
         vectors.head(0).save(tmp_path / name)
         assert fv.load(tmp_path / name).matrix.shape == (0, 17)
+
+
+def test_the_warning_of_a_repeated_key_points_to_the_caller(tmp_path):
+    (tmp_path / "v.txt").write_text("a 1 2\na 3 4\n")
+    for load in fv.load, fv.Vectors.load:
+        with pytest.warns(UserWarning, match="repeats 1 of its keys") as caught:
+            assert load(tmp_path / "v.txt")["a"].tolist() == [1, 2]
+        assert caught[0].filename == __file__
 
 
 def test_an_unknown_suffix_asks_for_the_format(tmp_path, vectors):

@@ -1,5 +1,7 @@
 """Vectors for words that were never seen, from their character n-grams."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,11 +15,11 @@ from fastvec._native.vectors import ngrams
 from fastvec.core.state import State, checked_array
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.validation import check_integer
-from fastvec.vectors.precision import checked_vectors, stored_as
+from fastvec.vectors.storage.floats import check_float_matrix, convert_floats
 
 MAX_BUCKETS = 2**31 - 1
 MAX_NGRAM = 100  # characters
-JOB_WORDS = 2048
+WORDS_PER_JOB = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Subwords:
     """Rows for the n-grams of `shortest` to `longest` characters, hashed into `n_buckets`.
 
     `matrix` has a row for each of the sorted `used` buckets, and the others are zero. Without
-    `used` it has a row for every bucket.
+    `used` it has a row for every bucket. Packed words are `text` and `offsets`, as in `Keys`.
     """
 
     shortest: int
@@ -38,10 +40,10 @@ class Subwords:
         check_integer("the length of the longest n-gram", self.longest, 1, MAX_NGRAM)
 
     @classmethod
-    def zeros(cls, shortest: int, longest: int, n_buckets: int, dim: int) -> "Subwords":
-        return cls(
-            shortest, longest, n_buckets, np.zeros((0, dim), np.float32), np.zeros(0, np.int32)
-        )
+    def zeros(cls, shortest: int, longest: int, n_buckets: int, dim: int) -> Subwords:
+        """Return n-grams in which every bucket is zero, and none takes memory."""
+        matrix = np.zeros((0, dim), np.float32)
+        return cls(shortest, longest, n_buckets, matrix, used=np.zeros(0, np.int32))
 
     @property
     def dim(self) -> int:
@@ -49,69 +51,76 @@ class Subwords:
 
     @property
     def hashing(self) -> tuple[int, int, int]:
+        """The settings that decide which buckets a word has."""
         return self.shortest, self.longest, self.n_buckets
 
     def hash_ngrams(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the buckets of all n-grams of packed words, and where each word's begin."""
+        """Return the buckets of all n-grams of packed words, and each word's start among them."""
         return ngrams.hash_ngrams(text, offsets, *self.hashing)
 
-    def means(
+    def ngram_means(
         self, text: np.ndarray, offsets: np.ndarray
-    ) -> tuple[NDArray[np.float32], np.ndarray]:
-        """Return the mean of each packed word's n-grams, or zeros, and how many it has."""
-        means = np.empty((len(offsets) - 1, self.dim), np.float32)
-        sizes = np.empty(len(means), np.int64)
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """Return the mean of each packed word's n-gram rows, or zeros, and how many it has."""
+        n_words = len(offsets) - 1
+        means = np.empty((n_words, self.dim), np.float32)
+        n_ngrams = np.empty(n_words, np.int64)
 
-        def work(first: int) -> None:
-            part, edges = slice(first, first + JOB_WORDS), offsets[first : first + JOB_WORDS + 1]
-            sizes[part] = self._composer.means(text, edges, means[part])
+        def compose_block(start: int) -> None:
+            stop = start + WORDS_PER_JOB
+            block_offsets = offsets[start : stop + 1]
+            n_ngrams[start:stop] = self._pooler.means(text, block_offsets, means[start:stop])
 
-        run_threads(work, range(0, len(means), JOB_WORDS), count_threads(-1))
-        return means, sizes
+        run_threads(compose_block, range(0, n_words, WORDS_PER_JOB), count_threads(-1))
+        return means, n_ngrams
 
     def compose(self, words: list[str]) -> NDArray[np.float32]:
-        return self.means(*key_table.pack(words, False))[0]
+        """Return a row for each word: the mean of its n-grams' rows."""
+        return self.ngram_means(*key_table.pack(words, False))[0]
 
     def compose_one(self, word: str) -> NDArray[np.float32]:
-        return self._composer.mean(word.encode("utf-8", "surrogateescape"))
+        """Return one word's vector, without the overhead of `compose`."""
+        return self._pooler.mean(word.encode("utf-8", "surrogateescape"))
 
     @cached_property
-    def _composer(self) -> pooling.NgramPooler:
+    def _pooler(self) -> pooling.NgramPooler:
         return pooling.NgramPooler(self.matrix, self.used, *self.hashing)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the fields alone, since `_pooler` cannot be pickled."""
         return Subwords, (*self.hashing, self.matrix, self.used)
 
-    def astype(self, dtype: DTypeLike) -> "Subwords":
+    def astype(self, dtype: DTypeLike) -> Subwords:
         """Return these n-grams with their rows stored as float32 or float16."""
-        matrix = stored_as(self.matrix, dtype)
+        matrix = convert_floats(self.matrix, dtype)
         if matrix is None:
             raise ValueError(f"the n-grams' rows hold a value too large for {np.dtype(dtype)}")
         return replace(self, matrix=matrix)
 
     def bucket_rows(self, buckets: NDArray[np.int32]) -> NDArray[np.float32]:
-        """Return the rows of these buckets."""
-        found = np.zeros((len(buckets), self.dim), np.float32)
+        """Return a new matrix with the row of each bucket, which is zero if it is unused."""
+        result = np.zeros((len(buckets), self.dim), np.float32)
         if len(self.matrix):
-            rows, stored = self._find(buckets)
-            found[stored] = self.matrix[rows[stored]]
-        return found
+            rows, is_used = self._find_buckets(buckets)
+            result[is_used] = self.matrix[rows[is_used]]
+        return result
 
-    def with_bucket_rows(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> "Subwords":
-        """Return these n-grams with new rows for some sorted buckets."""
+    def with_bucket_rows(self, buckets: NDArray[np.int32], rows: NDArray[np.float32]) -> Subwords:
+        """Return float32 n-grams in which some sorted buckets have new rows."""
         if not len(self.matrix):
             return replace(self, matrix=rows, used=buckets)
-        used = None if self.used is None else np.union1d(self.used, buckets)
-        grown = replace(
-            self,
-            matrix=self.matrix.astype(np.float32) if used is None else self.bucket_rows(used),
-            used=used,
-        )
-        grown.matrix[grown._find(buckets)[0]] = rows
-        return grown
+        if self.used is None:
+            updated = replace(self, matrix=self.matrix.astype(np.float32))
+        else:
+            used = np.union1d(self.used, buckets)
+            updated = replace(self, matrix=self.bucket_rows(used), used=used)
+        updated.matrix[updated._find_buckets(buckets)[0]] = rows
+        return updated
 
-    def _find(self, buckets: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-        """Return a row for each bucket, and whether it is that bucket's."""
+    def _find_buckets(
+        self, buckets: NDArray[np.int32]
+    ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """Return each bucket's row in `matrix`, and whether it has one; if not, the row is any."""
         if self.used is None:
             return buckets, np.ones(len(buckets), bool)
         rows = np.searchsorted(self.used[:-1], buckets).astype(np.int32)
@@ -121,22 +130,19 @@ class Subwords:
         lengths = {"shortest": self.shortest, "longest": self.longest}
         if self.used is None:
             return lengths | {"matrix": self.matrix}
-        # Under another name, so that no reader can take these rows for all the buckets.
+        # The rows have another name here, so that no version takes them for those of all buckets.
         return lengths | {"n_buckets": self.n_buckets, "used": self.used, "rows": self.matrix}
 
     @classmethod
-    def from_state(cls, state: State, dim: int | None) -> "Subwords":
-        lengths = [check_integer(n, state[n], -(2**31), 2**31 - 1) for n in ("shortest", "longest")]
+    def from_state(cls, state: State, dim: int | None) -> Subwords:
+        """Check and rebuild saved n-grams, whose rows have `dim` values unless that is None."""
+        shortest = check_integer("shortest", state["shortest"], -(2**31), 2**31 - 1)
+        longest = check_integer("longest", state["longest"], -(2**31), 2**31 - 1)
         if "matrix" in state:
-            matrix = checked_vectors(state["matrix"], None, dim)
+            matrix = check_float_matrix(state["matrix"], None, dim)
             n_buckets = check_integer("n_buckets", len(matrix), 1, MAX_BUCKETS)
-            return cls(lengths[0], lengths[1], n_buckets, matrix)
+            return cls(shortest, longest, n_buckets, matrix)
         used = checked_array(state["used"], np.int32, None)
         n_buckets = check_integer("n_buckets", state["n_buckets"], 1, MAX_BUCKETS)
-        return cls(
-            lengths[0],
-            lengths[1],
-            n_buckets,
-            checked_vectors(state["rows"], len(used), dim),
-            used,
-        )
+        matrix = check_float_matrix(state["rows"], len(used), dim)
+        return cls(shortest, longest, n_buckets, matrix, used)

@@ -5,127 +5,31 @@ stored words did. Most steps cannot be applied to the rows instead: unit length,
 commute with a mean.
 """
 
+from __future__ import annotations
+
 import copy
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native.keys import key_table
-from fastvec.base.registry import class_names
-from fastvec.base.saving import rebuild
-from fastvec.core.keys import Keys
-from fastvec.core.state import State, checked_array
-from fastvec.core.validation import MAX_DIM, check_choice, check_integer
-from fastvec.linalg.norms import l2_normalize
-from fastvec.text.hashed_keys import HashedKeys, derive_salt
-from fastvec.vectors.subwords.shifted import mapped, subwords_from_state
+from fastvec.core.keys import Key, Keys
+from fastvec.core.state import State
+from fastvec.core.validation import MAX_DIM, check_integer
+from fastvec.vectors.subwords.shifted import apply_affine_map, subwords_from_state
+from fastvec.vectors.subwords.steps import (
+    AffineStep,
+    ForeignReducerStep,
+    NormalizeStep,
+    OverrideStep,
+    Step,
+    step_from_state,
+)
 from fastvec.vectors.subwords.subwords import Subwords
 
-Rows = NDArray[np.float32]
-N_SAMPLED = 1000  # words, whose lengths stand for those of all
-
-
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """`rows @ matrix + shift`. Without a matrix, the rows are only shifted."""
-
-    matrix: NDArray[np.float64] | None
-    shift: NDArray[np.float64]
-
-    @classmethod
-    def linear(cls, matrix: np.ndarray) -> "Affine":
-        return cls(matrix.astype(np.float64), np.zeros(matrix.shape[1]))
-
-    def apply(self, rows: Rows, words: list[str]) -> Rows:
-        product = rows if self.matrix is None else rows @ self.matrix
-        return (product + self.shift).astype(np.float32)
-
-    def state(self) -> State:
-        return {"step": "affine", "matrix": self.matrix, "shift": self.shift}
-
-
-@dataclass(frozen=True, eq=False)
-class Normalize:
-    """Scales each row to unit length."""
-
-    def apply(self, rows: Rows, words: list[str]) -> Rows:
-        return l2_normalize(rows)
-
-    def state(self) -> State:
-        return {"step": "normalize"}
-
-
-@dataclass(frozen=True, eq=False)
-class Override:
-    """Gives new rows to unseen words that a call named, as `bias.neutralize` may.
-
-    Once the user has chosen which keys remain, the words are kept only as hashes.
-    """
-
-    keys: Keys | HashedKeys
-    rows: Rows
-
-    def apply(self, rows: Rows, words: list[str]) -> Rows:
-        if isinstance(self.keys, Keys):
-            found = self.keys.find(words)
-        else:
-            found = self.keys.find(*key_table.pack(words, False))
-        return np.where(found[:, None] >= 0, self.rows[found], rows)
-
-    def hashed(self) -> "Override":
-        if isinstance(self.keys, HashedKeys):
-            return self
-        salt = derive_salt(self.keys.text, self.rows)
-        return replace(self, keys=HashedKeys.of(salt, self.keys.text, self.keys.offsets))
-
-    def state(self) -> State:
-        return {"step": "override", "keys": self.keys.state(), "rows": self.rows}
-
-
-@dataclass(frozen=True, eq=False)
-class Transform:
-    """Calls a fitted transformer that is not affine. A file cannot hold it, since it is code."""
-
-    model: Any
-
-    def apply(self, rows: Rows, words: list[str]) -> Rows:
-        from fastvec.vectors.dense_transform import transform
-
-        return transform(self.model, rows)
-
-
-@dataclass(frozen=True, eq=False)
-class StoredTransform:
-    """Calls one of this package's reducers, which gives `dim` values.
-
-    The model is built on first use, so that queries of stored words import NumPy alone.
-    """
-
-    kind: str
-    saved: State
-    dim: int
-
-    @cached_property
-    def model(self) -> Any:
-        try:
-            return rebuild(self.kind, self.saved)
-        except ValueError as error:
-            raise ValueError(f"the {self.kind} of these vectors is damaged: {error}") from None
-
-    def apply(self, rows: Rows, words: list[str]) -> Rows:
-        return checked_array(
-            Transform(self.model).apply(rows, words), np.float32, len(rows), self.dim
-        )
-
-    def state(self) -> State:
-        return {"step": "transform", "kind": self.kind, "saved": self.saved, "dim": self.dim}
-
-
-Step = Affine | Normalize | Override | Transform | StoredTransform
+NORM_SAMPLE_SIZE = 1000  # words, whose vectors' lengths stand for those of all
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,63 +39,71 @@ class TransformedSubwords:
     ngrams: Subwords
     steps: tuple[Step, ...]
 
-    def compose(self, words: list[str]) -> Rows:
-        """Return a row for each of one or more words. One without any n-gram stays zero."""
-        rows, sizes = self.ngrams.means(*key_table.pack(words, False))
+    def compose(self, words: list[str]) -> NDArray[np.float32]:
+        """Return a row for each of one or more words. A word without any n-gram gets zeros."""
+        rows, n_ngrams = self.ngrams.ngram_means(*key_table.pack(words, False))
         for step in self.steps:
             rows = step.apply(rows, words)
-        return np.where(sizes[:, None] > 0, rows, np.float32(0))
+        return np.where(n_ngrams[:, None] > 0, rows, np.float32(0))
 
-    def compose_one(self, word: str) -> Rows:
+    def compose_one(self, word: str) -> NDArray[np.float32]:
         return self.compose([word])[0]
 
-    def astype(self, dtype: DTypeLike) -> "TransformedSubwords":
+    def astype(self, dtype: DTypeLike) -> TransformedSubwords:
         return replace(self, ngrams=self.ngrams.astype(dtype))
 
     def state(self) -> State | None:
+        """Return what a file holds, or warn and return None if it cannot hold one of the steps."""
         steps = {}
         for number, step in enumerate(self.steps):
-            if isinstance(step, Transform):
-                warn_of_lost_words(f"a file cannot hold this {type(step.model).__name__}")
+            if isinstance(step, ForeignReducerStep):
+                warn_subwords_not_saved(f"a file cannot hold this {type(step.model).__name__}")
                 return None
             steps[str(number)] = step.state()
-        # The n-grams are nested, so that a reader that knows no steps fails, and skips none.
+        # The n-grams are nested, so that a version without steps fails, and does not skip them.
         return {"ngrams": self.ngrams.state(), "steps": steps}
 
 
 Composer = Subwords | TransformedSubwords
-"""What gives vectors to unseen words."""
-
-
-def followed_by(composer: Composer, *steps: Step) -> Composer:
-    """Return a composer whose vectors go through further steps."""
-    ngrams, earlier = ngrams_and_steps(composer)
-    return TransformedSubwords(ngrams, earlier + steps) if steps else composer
+"""What composes the vectors of unseen words."""
 
 
 def ngrams_and_steps(composer: Composer) -> tuple[Subwords, tuple[Step, ...]]:
     return (composer, ()) if isinstance(composer, Subwords) else (composer.ngrams, composer.steps)
 
 
-def without_text(composer: Composer) -> Composer:
+def append_steps(composer: Composer, *steps: Step) -> Composer:
+    """Return a composer whose vectors go through further steps."""
+    ngrams, earlier = ngrams_and_steps(composer)
+    return TransformedSubwords(ngrams, earlier + steps) if steps else composer
+
+
+def overridden_words(composer: Composer | None) -> list[Key]:
+    """Return the unseen words that have a vector of their own, and are still held as text."""
+    steps = ngrams_and_steps(composer)[1] if composer else ()
+    key_sets = [step.keys for step in steps if isinstance(step, OverrideStep)]
+    return [*dict.fromkeys(key for keys in key_sets if isinstance(keys, Keys) for key in keys)]
+
+
+def hash_overridden_words(composer: Composer) -> Composer:
     """Return a composer that gives the same vectors, and holds no word as text."""
     ngrams, steps = ngrams_and_steps(composer)
-    hashed = [step.hashed() if isinstance(step, Override) else step for step in steps]
-    return followed_by(ngrams, *hashed)
+    hashed = [step.with_hashed_keys() if isinstance(step, OverrideStep) else step for step in steps]
+    return append_steps(ngrams, *hashed)
 
 
-def folded(composer: Composer) -> Composer:
-    """Apply the first steps to the n-grams' rows, as far as they are affine, if that saves room."""
+def fold_affine_steps(composer: Composer) -> Composer:
+    """Apply the leading affine steps to the n-grams' rows, unless that would widen the rows."""
     ngrams, steps = ngrams_and_steps(composer)
-    leading: list[Affine] = []
+    leading: list[AffineStep] = []
     for step in steps:
-        if not isinstance(step, Affine):
+        if not isinstance(step, AffineStep):
             break
         leading.append(step)
     if not leading or len(leading[-1].shift) > ngrams.dim:
         return composer
-    rows = _through(ngrams, leading, ngrams.matrix.dtype)
-    return followed_by(rows, *steps[len(leading) :])
+    folded = _apply_to_ngrams(leading, ngrams, ngrams.matrix.dtype)
+    return append_steps(folded, *steps[len(leading) :])
 
 
 def as_plain_subwords(composer: Composer | None, keys: Keys) -> Subwords | None:
@@ -202,30 +114,39 @@ def as_plain_subwords(composer: Composer | None, keys: Keys) -> Subwords | None:
     """
     if not isinstance(composer, TransformedSubwords):
         return composer
-    affine, normalized = [], False
+    affine_steps = []
+    is_normalized = False
     for step in composer.steps:
-        if isinstance(step, Affine) and not (normalized and step.shift.any()):
-            affine.append(step)
-        elif isinstance(step, Normalize):
-            normalized = True
-        elif not isinstance(step, Override):
+        if isinstance(step, AffineStep) and not (is_normalized and step.shift.any()):
+            affine_steps.append(step)
+        elif isinstance(step, NormalizeStep):
+            is_normalized = True
+        elif not isinstance(step, OverrideStep):
             return None
-    if normalized and len(keys):
-        words = list(map(str, keys[:: max(1, len(keys) // N_SAMPLED)]))
-        plain = followed_by(composer.ngrams, *affine).compose(words)
-        wanted = np.linalg.norm(composer.compose(words).astype(np.float64))
-        factor = wanted / (np.linalg.norm(plain.astype(np.float64)) or 1)
-        affine.append(Affine.linear(np.eye(plain.shape[1]) * (factor or 1)))
-    return _through(composer.ngrams, affine, np.float32)
+    if is_normalized and len(keys):
+        words = list(map(str, keys[:: max(1, len(keys) // NORM_SAMPLE_SIZE)]))
+        unscaled = append_steps(composer.ngrams, *affine_steps).compose(words)
+        target_norm = np.linalg.norm(composer.compose(words).astype(np.float64))
+        factor = target_norm / (np.linalg.norm(unscaled.astype(np.float64)) or 1)
+        affine_steps.append(AffineStep.linear(np.eye(unscaled.shape[1]) * (factor or 1)))
+    return _apply_to_ngrams(affine_steps, composer.ngrams, np.float32)
 
 
-def overridden_words(composer: Composer | None) -> list[Any]:
-    steps = ngrams_and_steps(composer)[1] if composer else ()
-    named = [step.keys for step in steps if isinstance(step, Override)]
-    return [*dict.fromkeys(key for keys in named if isinstance(keys, Keys) for key in keys)]
+def _apply_to_ngrams(steps: list[AffineStep], ngrams: Subwords, dtype: DTypeLike) -> Subwords:
+    """Combine affine steps into one map, and return the n-grams with their rows mapped by it."""
+    if not steps:
+        return ngrams
+    matrix = None
+    shift = np.zeros(ngrams.dim)
+    for step in steps:
+        if step.matrix is not None:
+            matrix = step.matrix if matrix is None else matrix @ step.matrix
+            shift = shift @ step.matrix
+        shift = shift + step.shift
+    return apply_affine_map(ngrams, matrix, shift, dtype)
 
 
-def warn_of_lost_words(reason: str) -> None:
+def warn_subwords_not_saved(reason: str) -> None:
     warnings.warn(
         f"only the stored keys are saved, since {reason}, which unseen words need; "
         "a pickle keeps them too",
@@ -238,44 +159,12 @@ def composer_from_state(state: State, dim: int) -> Composer:
     if "steps" not in state:
         return subwords_from_state(state, dim)
     ngrams = subwords_from_state(state["ngrams"], None)
-    steps, width = [], check_integer("the n-grams' dimension", ngrams.dim, 1, MAX_DIM)
+    width = check_integer("the n-grams' dimension", ngrams.dim, 1, MAX_DIM)
+    steps = []
     for number in range(len(state["steps"])):
         # Steps are small. Copying them leaves the n-grams as the only part that is mapped.
-        step, width = _step_from_state(copy.deepcopy(state["steps"][str(number)]), width)
+        step, width = step_from_state(copy.deepcopy(state["steps"][str(number)]), width)
         steps.append(step)
     if width != dim:
         raise ValueError(f"its unseen words have {width} values in place of {dim}")
-    return followed_by(ngrams, *steps)
-
-
-def _step_from_state(state: State, dim: int) -> tuple[Step, int]:
-    """Return a step that takes `dim` values, and how many it gives."""
-    check_choice("a step", state["step"], ["affine", "normalize", "override", "transform"])
-    if state["step"] == "normalize":
-        return Normalize(), dim
-    if state["step"] == "override":
-        named = state["keys"]
-        keys = HashedKeys.from_state(named) if "salt" in named else Keys.from_state(named)
-        check_integer("the number of overridden words", len(keys), 1)
-        return Override(keys, checked_array(state["rows"], np.float32, len(keys), dim)), dim
-    if state["step"] == "transform":
-        check_choice("a reducer", state["kind"], class_names("fastvec.reduce"))
-        dim = check_integer("a reducer's dimension", state["dim"], 1, MAX_DIM)
-        return StoredTransform(state["kind"], state["saved"], dim), dim
-    matrix = state["matrix"]
-    if matrix is not None:
-        dim = checked_array(matrix, np.float64, dim, None).shape[1]
-    return Affine(matrix, checked_array(state["shift"], np.float64, dim)), dim
-
-
-def _through(ngrams: Subwords, steps: list[Affine], dtype: DTypeLike) -> Subwords:
-    """Return n-grams whose rows have been through the steps."""
-    if not steps:
-        return ngrams
-    matrix, shift = None, np.zeros(ngrams.dim)
-    for step in steps:
-        if step.matrix is not None:
-            matrix = step.matrix if matrix is None else matrix @ step.matrix
-            shift = shift @ step.matrix
-        shift = shift + step.shift
-    return mapped(ngrams, matrix, shift, dtype)
+    return append_steps(ngrams, *steps)

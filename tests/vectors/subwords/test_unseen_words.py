@@ -10,6 +10,7 @@ from sklearn import decomposition, manifold, preprocessing
 from sklearn.pipeline import make_pipeline
 
 import fastvec as fv
+from fastvec.vectors.internal import storage_name
 from tests.helpers import run_python, topic_lines, unit_rows
 
 UNSEEN, TWIN = "t1w3zq", "twin"
@@ -90,7 +91,7 @@ def test_an_unseen_word_follows_its_stored_twin(trained, name, dtype, tmp_path):
     tolerance = np.abs(result.matrix).max() * (1e-4 if dtype == "float32" else 0.05)
     for vectors in result, fv.load(tmp_path / "v.fv"), pickle.loads(pickle.dumps(result)):
         assert vectors.keys() == trained.keys()
-        assert vectors._values.dtype == dtype
+        assert storage_name(vectors) == dtype
         for found in vectors[UNSEEN], vectors[[TWIN, UNSEEN]][1], vectors.embed([[UNSEEN]])[0]:
             assert found.dtype == np.float32
             np.testing.assert_allclose(found, vectors[TWIN], atol=tolerance)
@@ -143,13 +144,13 @@ def test_stored_words_of_a_reduced_file_need_numpy_alone(trained, tmp_path):
 def test_float16_halves_the_ngrams_and_stays(trained):
     def n_bytes(vectors):
         ngrams = getattr(vectors._subwords, "ngrams", vectors._subwords)
-        return vectors._values.nbytes + ngrams.matrix.nbytes
+        return vectors._state()["matrix"].nbytes + ngrams.matrix.nbytes
 
     half = trained.astype("float16")
     for same in half, half.normalize(), half.center(), half.astype("float32").astype("float16"):
         assert 2 * n_bytes(same) == n_bytes(trained)
     assert 4 * n_bytes(half.reduce(fv.PCA(4))) == n_bytes(trained)
-    assert half.extend("new", np.ones(8))._values.dtype == np.float16
+    assert storage_name(half.extend("new", np.ones(8))) == "float16"
     assert n_bytes(half.astype("float32")) == n_bytes(trained)
     assert "matrix" not in vars(half)
 

@@ -1,0 +1,77 @@
+"""What both evaluations share: their options, and how a test set's words are matched to keys."""
+
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.validation import check_integer
+from fastvec.vectors.vectors import Vectors
+
+DEFAULT_LIMIT = 300_000  # gensim's
+Z_95 = 1.959964  # standard deviations to each side of a 95% interval
+EVALUATION_ENTRIES = {
+    "vectors": """
+        vectors : Vectors
+            The word vectors to judge.
+    """,
+    "limit": """
+        limit : int or None, default 300_000
+            Only this many of the first keys take part, and other words count as unknown. None is
+            all keys.
+    """,
+    "fold_case": """
+        fold_case : bool, default True
+            Whether to compare words in upper case. Of keys that then look alike, the first stands
+            for all.
+    """,
+}
+
+
+class WordMatches(NamedTuple):
+    """Where the words of a test set are among the candidates, which are the first `limit` keys.
+
+    Keys that differ only in case are variants of each other, and the first is their representative.
+    """
+
+    rows: NDArray[np.int64]  # for each word, its representative's row, or -1
+    variants: dict[int, list[int]]  # for each of those rows, the rows of all its variants
+    representatives: NDArray[np.int64]  # for each candidate; itself if it matches no word
+
+
+def match_words(
+    vectors: Vectors, words: list[str], limit: int | None, fold_case: bool
+) -> WordMatches:
+    """Find words among the first `limit` keys. Without `fold_case`, each is its only variant."""
+    if not isinstance(vectors, Vectors):
+        raise TypeError(
+            f"expected Vectors, such as a trainer's vectors_; got {type(vectors).__name__}"
+        )
+    if limit is not None:
+        check_integer("limit", limit, 1)
+    if not fold_case:
+        keys = vectors.keys().first(limit or len(vectors)).as_strings()
+        rows = keys.find(words)
+        variants = {row: [row] for row in rows[rows >= 0].tolist()}
+        return WordMatches(rows, variants, representatives=np.arange(len(keys)))
+
+    form_of_word = {word: _fold_case(word) for word in set(words)}
+    rows_of_form: dict[str, list[int]] = {form: [] for form in form_of_word.values()}
+    candidates = vectors.keys()[:limit]
+    representatives = np.arange(len(candidates))
+    for row, form in enumerate(map(_fold_case, map(str, candidates))):
+        if form in rows_of_form:
+            rows_of_form[form].append(row)
+            representatives[row] = rows_of_form[form][0]
+    row_of_word = {word: min(rows_of_form[form], default=-1) for word, form in form_of_word.items()}
+    rows = np.fromiter(map(row_of_word.__getitem__, words), np.int64, len(words))
+    variants = {group[0]: group for group in rows_of_form.values() if group}
+    return WordMatches(rows, variants, representatives)
+
+
+def _fold_case(word: str) -> str:
+    """Return a form that words share if they differ only in case, or in Unicode form."""
+    if word.isascii():
+        return word.upper()
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", word).upper())

@@ -1,0 +1,80 @@
+"""What `Vectors` needs from the object that holds its rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.keys import Keys
+from fastvec.core.state import State
+from fastvec.search.exact import ExactIndex
+
+RowSelection = slice | NDArray[np.integer]
+ALL_ROWS = slice(None)
+
+
+class Storage(ABC):
+    """The immutable rows of a set of vectors. However they are held, they are read as float32.
+
+    A `matrix` that a method takes is finite, C-contiguous, and float32 or float16. Its `keys` only
+    serve to name a row that the storage cannot hold, in a `ValueError`.
+    """
+
+    name: ClassVar[str]  # as users give it, such as "float16"
+    dim: int
+
+    @classmethod
+    @abstractmethod
+    def encode(cls, matrix: np.ndarray, keys: Keys) -> Storage:
+        """Return a storage of this kind for the rows of `matrix`, which it may take over."""
+
+    @classmethod
+    @abstractmethod
+    def wrote(cls, state: State) -> bool:
+        """Return whether a saved state is of this kind."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State, n_rows: int) -> Storage:
+        """Rebuild a storage without reading its arrays. Raise `ValueError` if they do not fit."""
+
+    @abstractmethod
+    def state(self) -> State:
+        """Return the storage's arrays, by the names that they have in the state of `Vectors`."""
+
+    @abstractmethod
+    def row(self, row: int) -> NDArray[np.float32]:
+        """Return one vector, which may be a read-only view."""
+
+    @abstractmethod
+    def rows(self, rows: RowSelection) -> NDArray[np.float32]:
+        """Return a matrix. It is new for an array of rows, and may be a view for a slice."""
+
+    @abstractmethod
+    def to_floats(self) -> np.ndarray:
+        """Return all rows as float32 or float16, whichever needs no copy."""
+
+    @abstractmethod
+    def take(self, rows: RowSelection) -> Storage:
+        """Return a storage of some of the rows, which lose no further precision."""
+
+    @abstractmethod
+    def append(self, matrix: np.ndarray, keys: Keys) -> Storage:
+        """Return a storage of these rows followed by those of `matrix`."""
+
+    @abstractmethod
+    def mean_rows(
+        self,
+        rows: NDArray[np.int32],
+        offsets: NDArray[np.int64],
+        weights: NDArray[np.float32] | None,
+        n_threads: int,
+    ) -> NDArray[np.float32]:
+        """Return the weighted mean of each `rows[offsets[i]:offsets[i + 1]]`, skipping each -1."""
+
+    @abstractmethod
+    def make_index(self, state: State | None = None) -> ExactIndex:
+        """Return the structure that searches the rows: a new one, or the one that a file saved."""

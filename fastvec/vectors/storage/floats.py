@@ -1,0 +1,96 @@
+"""Rows that are stored as a plain matrix: of float32, or of float16 in half the space."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fastvec._native.vectors.convert import to_float16
+from fastvec.core.keys import Keys
+from fastvec.core.state import State, checked_array
+from fastvec.linalg.pooling import mean_rows
+from fastvec.search.exact import ExactIndex
+from fastvec.vectors.storage.base import RowSelection, Storage
+from fastvec.vectors.validation import read_only_view
+
+
+class FloatStorage(Storage):
+    """A matrix of the NumPy type that `name` gives, which the kernels read directly."""
+
+    def __init__(self, matrix: np.ndarray) -> None:
+        self._matrix = read_only_view(matrix)
+        self.dim = matrix.shape[1]
+
+    @classmethod
+    def encode(cls, matrix: np.ndarray, keys: Keys) -> FloatStorage:
+        converted = convert_floats(matrix, cls.name)
+        if converted is None:
+            key = keys[int(np.abs(matrix).max(axis=1).argmax())]
+            raise ValueError(f"the vector of {key!r} holds a value too large for {cls.name}")
+        return cls(converted)
+
+    @classmethod
+    def wrote(cls, state: State) -> bool:
+        matrix = state.get("matrix")
+        return isinstance(matrix, np.ndarray) and matrix.dtype.type is getattr(np, cls.name)
+
+    @classmethod
+    def from_state(cls, state: State, n_rows: int) -> FloatStorage:
+        return cls(check_float_matrix(state["matrix"], n_rows, None))
+
+    def state(self) -> State:
+        return {"matrix": self._matrix}
+
+    def rows(self, rows: RowSelection) -> NDArray[np.float32]:
+        return self._matrix[rows].astype(np.float32, copy=False)
+
+    def to_floats(self) -> np.ndarray:
+        return self._matrix
+
+    def take(self, rows: RowSelection) -> FloatStorage:
+        return type(self)(self._matrix[rows])
+
+    def append(self, matrix: np.ndarray, keys: Keys) -> FloatStorage:
+        return type(self)(np.concatenate([self._matrix, self.encode(matrix, keys)._matrix]))
+
+    def mean_rows(
+        self,
+        rows: NDArray[np.int32],
+        offsets: NDArray[np.int64],
+        weights: NDArray[np.float32] | None,
+        n_threads: int,
+    ) -> NDArray[np.float32]:
+        return mean_rows(self._matrix, rows, offsets, weights, n_threads)
+
+    def make_index(self, state: State | None = None) -> ExactIndex:
+        return ExactIndex(self._matrix, state)
+
+
+class Float32Storage(FloatStorage):
+    name = "float32"
+
+    def row(self, row: int) -> NDArray[np.float32]:
+        return self._matrix[row]
+
+
+class Float16Storage(FloatStorage):
+    name = "float16"
+
+    def row(self, row: int) -> NDArray[np.float32]:
+        return self._matrix[row].astype(np.float32)
+
+
+def convert_floats(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray | None:
+    """Return a matrix as float32 or float16, or None if a value is too large for float16."""
+    if np.dtype(dtype) != np.float16 or matrix.dtype == dtype:
+        return matrix.astype(dtype, copy=False)
+    halves = np.empty(matrix.shape, np.float16)
+    return halves if to_float16(matrix.ravel(), halves.ravel().view(np.uint16)) else None
+
+
+def check_float_matrix(array: Any, n_rows: int | None, dim: int | None) -> np.ndarray:
+    """Return a file's array if it is float32 or float16 and has this shape. None is any length."""
+    is_float16 = getattr(array, "dtype", None) == np.float16
+    return checked_array(array, np.float16 if is_float16 else np.float32, n_rows, dim)
