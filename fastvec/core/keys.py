@@ -13,9 +13,9 @@ from fastvec.core.state import State, checked_array, is_sorted
 
 Key = str | int
 KEY_TYPES = str, int, np.integer
-SETS = set, frozenset  # whose order follows the hash seed, and so differs between processes
+SETS = set, frozenset  # Their order follows the hash seed, and so differs between processes.
 MAX_KEYS = 2**30
-SPELLING_SEARCH = 200_000  # keys, commonest first
+MAX_SUGGESTION_KEYS = 200_000  # An error looks for near spellings among the first so many keys.
 
 
 class MissingKey(KeyError):
@@ -26,10 +26,12 @@ class MissingKey(KeyError):
         self._keys = keys
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the error without the vocabulary."""
         return MissingKey, self.args
 
     def __str__(self) -> str:
-        key, keys = self.args[0], self._keys
+        key = self.args[0]
+        keys = self._keys
         message = f"{key!r} is not in the vocabulary"
         if keys is None:
             return message
@@ -44,6 +46,13 @@ class Keys(Sequence[Key], Set[Key]):
 
     Every look-up follows one rule. A string finds the key with the same bytes, or failing that a
     key that Unicode holds to be equivalent, such as "é" in one character or in two.
+
+    Attributes:
+        text, offsets: key `i` is the bytes `text[offsets[i] : offsets[i + 1]]`.
+        integer: whether the keys are 64-bit integers, and not UTF-8.
+        slots: the hash table of rows, which is saved so that opening a file need not build it.
+        repeats: the rows whose key repeats an earlier one. It is empty if `slots` were given.
+        find_one: a function from a key to its row, or -1.
     """
 
     def __init__(
@@ -53,14 +62,16 @@ class Keys(Sequence[Key], Set[Key]):
         integer: bool = False,
         slots: NDArray[np.int32] | None = None,
     ) -> None:
-        _check_count(len(offsets) - 1)
-        self.text, self.offsets, self.integer = text, offsets, integer
-        self.repeats: NDArray[np.int64] = np.empty(0, np.int64)  # rows whose key came before
+        _check_key_count(len(offsets) - 1)
+        self.text = text
+        self.offsets = offsets
+        self.integer = integer
+        self.repeats: NDArray[np.int64] = np.empty(0, np.int64)
         self.slots = np.full(_count_slots(offsets), -1, np.int32) if slots is None else slots
         self._table = key_table.KeyTable(text, offsets, self.slots, integer)
-        self.find_one = self._table.find  # a key's row, or -1
+        self.find_one = self._table.find
         if slots is None:
-            self.repeats = self._table.index(self.slots, 0)
+            self.repeats = self._table.insert_rows(self.slots, 0)
 
     @classmethod
     def of(cls, keys: Iterable[Key]) -> "Keys":
@@ -68,7 +79,7 @@ class Keys(Sequence[Key], Set[Key]):
         if isinstance(keys, str):
             raise TypeError(f"expected a list of keys; got the string {keys!r}")
         if not isinstance(keys, Keys):
-            _check_count(length_hint(keys))
+            _check_key_count(length_hint(keys))
             listed = as_iterated(keys)
             integer = bool(listed) and not isinstance(listed[0], str)
             keys = cls(*key_table.pack(listed, integer), integer)
@@ -110,17 +121,18 @@ class Keys(Sequence[Key], Set[Key]):
         return call_aligned, (Keys, self.text, self.offsets, self.integer, self.slots)
 
     def __sub__(self, other: Iterable[Any]) -> set[Key]:
-        kept = np.ones(len(self) + 1, bool)  # the last place takes the keys that are absent
+        kept = np.ones(len(self) + 1, bool)  # An absent key has the row -1, which is the extra one.
         kept[self.find(other)] = False
         return KeySet(self.at(np.flatnonzero(kept[:-1])), self)
 
     def _from_iterable(self, keys: Iterable[Any]) -> set[Any]:  # type: ignore[override]
+        """Make the result of the operators that `collections.abc.Set` supplies."""
         return KeySet(keys, self)
 
     @property
     def are_nfc(self) -> bool:
         """Whether every key is in Unicode's form NFC, as training leaves it."""
-        return not self._table.unnormalized()
+        return not self._table.rows_not_in_nfc()
 
     def list_in_order(self, keys: Any) -> list[Any]:
         """Return a key or keys as a list. A set takes the stored order, with absent keys last."""
@@ -140,6 +152,7 @@ class Keys(Sequence[Key], Set[Key]):
         return row
 
     def index(self, key: object, start: int = 0, stop: int | None = None) -> int:
+        """Return a key's row, or raise `ValueError`, as `list.index` does."""
         if (row := self._table.find(key)) not in range(len(self))[start:stop]:
             raise ValueError(f"{key!r} is not among the keys")
         return row
@@ -159,6 +172,7 @@ class Keys(Sequence[Key], Set[Key]):
         return rows
 
     def at(self, rows: ArrayLike) -> list[Key]:
+        """Return the keys in these rows as a list."""
         return self._table.keys(np.ascontiguousarray(rows, np.int64))
 
     def lists_at(self, rows: NDArray[np.int64]) -> list[list[Key]]:
@@ -166,38 +180,48 @@ class Keys(Sequence[Key], Set[Key]):
         return self._table.key_lists(rows)
 
     def take(self, rows: NDArray[np.integer]) -> "Keys":
+        """Return the keys in these rows as new `Keys`, which hold no text of the others."""
         packed = key_table.gather(self.text, self.offsets[rows], self.offsets[rows + 1])
         return Keys(*packed, self.integer)
 
     def concatenate(self, other: "Keys") -> "Keys":
-        if self.integer != other.integer:  # an error, unless one of them is empty
+        """Return these keys followed by `other`. Any key that both have shows in `repeats`."""
+        if self.integer != other.integer:  # This raises, unless one of the two is empty.
             return Keys.of([*self, *other])
-        ours, theirs = self.text[: self.offsets[-1]], other.text[other.offsets[0] :]
+        ours = self.text[: self.offsets[-1]]
+        theirs = other.text[other.offsets[0] :]
         ends = other.offsets[1:] - other.offsets[0] + len(ours)
-        text, offsets = np.concatenate([ours, theirs]), np.concatenate([self.offsets, ends])
+        text = np.concatenate([ours, theirs])
+        offsets = np.concatenate([self.offsets, ends])
         if len(self.repeats) or len(self.slots) != _count_slots(offsets):
             return Keys(text, offsets, self.integer)
+        # The hash table is large enough, so only the new keys have to be entered.
         joined = Keys(text, offsets, self.integer, self.slots.copy())
-        joined.repeats = joined._table.index(joined.slots, len(self))
+        joined.repeats = joined._table.insert_rows(joined.slots, len(self))
         return joined
 
     def as_strings(self) -> "Keys":
+        """Return the keys with each integer written in decimal."""
         return Keys.of(map(str, self)) if self.integer else self
 
     def first(self, n: int) -> "Keys":
+        """Return the first `n` keys, or this object itself if it has no more."""
         return self if n >= len(self) else self.take(np.arange(n))
 
     def near_spellings(self, key: str) -> list[Key]:
+        """Return up to three keys to suggest for a missing one: other cases, or similar words."""
         import difflib
 
         cases: list[Key] = [
             form for form in (key.lower(), key.title(), key.upper()) if form in self
         ]
-        near = cases or difflib.get_close_matches(key, map(str, self[:SPELLING_SEARCH]), 3, 0.75)
+        near = cases or difflib.get_close_matches(
+            key, map(str, self[:MAX_SUGGESTION_KEYS]), n=3, cutoff=0.75
+        )
         return list(dict.fromkeys(near))
 
     def check(self) -> None:
-        """Raise if a file's keys are damaged. Opening it does not read them, so as to be quick."""
+        """Raise if the offsets are damaged. Opening a file skips this check, so as to be quick."""
         if self.offsets[0] or self.offsets[-1] > len(self.text) or not is_sorted(self.offsets):
             raise ValueError("the table of keys is damaged")
 
@@ -232,12 +256,13 @@ class KeySet(set[Any]):
         return set, (list(self),)
 
 
-def _check_count(n_keys: int) -> None:
+def _check_key_count(n_keys: int) -> None:
     if n_keys > MAX_KEYS:
         raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {n_keys:,}")
 
 
 def _count_slots(offsets: np.ndarray) -> int:
+    """Return the size of the hash table: a power of two that is at most two thirds full."""
     return 1 << (3 * len(offsets) // 2).bit_length()
 
 
@@ -252,7 +277,10 @@ def is_key(value: object) -> bool:
 
 
 def as_iterated(values: Iterable[Any]) -> list[Any]:
-    """Return the values as a loop meets them, which is how a caller pairs them with rows."""
+    """Return the values as a list in the order of iteration, also for a set.
+
+    That is the order in which a user pairs them with the rows of a matrix.
+    """
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
 
 
@@ -262,7 +290,7 @@ def as_list(values: Iterable[Any]) -> list[Any]:
 
 
 def _sort_key(value: Any) -> tuple[int, Any]:
-    """Order numbers, strings, collections of them, and anything else by its `repr`."""
+    """Return a key that sorts numbers, then strings, then collections, and the rest by `repr`."""
     if isinstance(value, int | float | np.integer):
         return 0, value
     if isinstance(value, str):

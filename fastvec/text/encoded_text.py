@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.text.documents import renumber
 from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
+from fastvec.core.threads import run_threads
 from fastvec.io.spill_array import SpillArray
 from fastvec.text.vocabulary import Vocabulary
 
@@ -59,3 +61,43 @@ def map_ids(ids: NDArray[np.int32], new_ids: NDArray[np.integer]) -> NDArray[np.
         for block in row_blocks(len(ids), 1):
             mapped.append(table[ids[block].clip(LINE_END, len(new_ids) - 1)])
         return mapped.array()
+
+
+def renumber_text(
+    ids: NDArray[np.int32],
+    pieces: list[tuple[slice, NDArray[np.int32]]],
+    vocabulary: Vocabulary,
+    *,
+    keep_empty_lines: bool = False,
+    n_threads: int = 1,
+) -> EncodedText:
+    """Renumber provisional ids in place, and return them as a text with this vocabulary.
+
+    `pieces` cover `ids` in order. Each is a range, and the row in the vocabulary of each id that it
+    uses. Words with the row -1 are removed, as are empty lines unless `keep_empty_lines`.
+    """
+
+    def renumber_piece(piece: tuple[slice, NDArray[np.int32]]) -> tuple[int, int, np.ndarray]:
+        span, rows = piece
+        return renumber(ids[span], rows, keep_empty_lines=keep_empty_lines)
+
+    results = run_threads(renumber_piece, pieces, n_threads)
+    empty_documents = [NO_DOCUMENTS]
+    n_ids = n_documents = 0
+    for (span, _), (n_kept, n_lines, removed_lines) in zip(pieces, results, strict=True):
+        kept = ids[span][:n_kept]
+        # The kernel keeps a line end that comes first, not knowing whether its line has words.
+        starts_line = n_ids == 0 or ids[n_ids - 1] == LINE_END
+        if not keep_empty_lines and starts_line and n_kept and kept[0] == LINE_END:
+            kept = kept[1:]
+            empty_documents.append(np.array([n_documents], np.int64))
+        empty_documents.append(n_documents + removed_lines)
+        ids[n_ids : n_ids + len(kept)] = kept
+        n_ids += len(kept)
+        n_documents += n_lines
+    return EncodedText(
+        ids[:n_ids],
+        vocabulary,
+        empty_documents=np.concatenate(empty_documents),
+        n_documents=n_documents,
+    )

@@ -1,33 +1,46 @@
 """Turns lines into word ids, on several threads."""
 
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
-from fastvec._native.text.encoder import Encoder, Tokens, renumber
-from fastvec.core.keys import unpack
+from fastvec._native.text.encoder import Encoder, TokenBatch
+from fastvec.core.keys import SETS, unpack
 from fastvec.core.progress import Progress, progress_bar
-from fastvec.core.threads import map_threads, run_threads
+from fastvec.core.threads import map_threads
 from fastvec.io.spill_array import SpillArray
-from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText
+from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText, renumber_text
 from fastvec.text.phrases.phrase_set import join_passes
-from fastvec.text.sources.reading import Block, undecodable
+from fastvec.text.sources.reading import Block, decoding_error
+from fastvec.text.sources.records import is_missing
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
 
 BATCH_TOKENS = 1 << 17
-FEW_LINES = 64
-LITTLE_TEXT = 8000  # characters or tokens
-PLAIN_LINES = (str, list, tuple)
+# `tokenize_few` takes up to this many lines, with this many characters or tokens in all.
+MAX_FEW_LINES = 64
+MAX_FEW_SIZE = 8000
+PLAIN_LINE_TYPES = (str, list, tuple)
+MIXED_TOKENS = "tokens must be all strings or all integers, but this source has both"
 
-Batch = Block | list[str] | Tokens
+Batch = Block | list[str] | TokenBatch
+"""What one thread encodes at a time: part of a file, strings to split, or ready tokens."""
+
+
+class _EncodedBatch(NamedTuple):
+    """A batch as the ids that one thread's encoder gave it, and the kinds of token that it had."""
+
+    encoder: Encoder
+    ids: NDArray[np.int32]
+    has_strings: bool
+    has_integers: bool = False
+    split_natively: bool = False
 
 
 def encode(
@@ -39,49 +52,72 @@ def encode(
     keep_empty_lines: bool = False,
     progress: Progress = False,
 ) -> EncodedText:
-    """Encode strings, token sequences and `Block`s. Each thread numbers words its own way first.
+    """Encode strings, token sequences or `Block`s, and join any phrases of the tokenizer.
 
-    Any phrases of the tokenizer are joined.
+    Each thread first numbers the words in its own way. The vocabularies are then merged and
+    sorted, and the ids are renumbered. A line without tokens is a bare line end in the ids with
+    `keep_empty_lines`, and is otherwise listed in `empty_documents`.
     """
     encoders = [Encoder() for _ in range(n_threads)]
-    found: set[type] = set()  # kinds of token, and Block for any text that was split natively
+    pieces: list[tuple[Encoder, slice]] = []
+    has_strings = has_integers = split_natively = False
 
-    def work(encoder: Encoder, batch: Batch) -> tuple[Encoder, NDArray[np.int32]]:
-        if isinstance(batch, Tokens):
-            found.update({str} if batch.has_strings else (), {int} if batch.has_integers else ())
-            return encoder, encoder.encode_tokens(batch)
-        ids = _encode_text(encoder, batch, tokenizer)
-        if (ids >= 0).any():
-            found.update({str, Block} if tokenizer.splits_natively else {str})
-        return encoder, ids
+    def encode_batch(encoder: Encoder, batch: Batch) -> _EncodedBatch:
+        return _encode_batch(encoder, batch, tokenizer)
 
-    pieces = []
     with (
-        _naming_surrogates(),
-        SpillArray(np.int32, MAX_IDS_IN_MEMORY) as spool,
+        _explaining_surrogates(),
+        SpillArray(np.int32, MAX_IDS_IN_MEMORY) as all_ids,
         progress_bar(progress, "reading", None, "words") as bar,
-        map_threads(work, _batches(lines, tokenizer, encoding), encoders) as results,
+        map_threads(encode_batch, _make_batches(lines, tokenizer, encoding), encoders) as batches,
     ):
-        for encoder, ids in results:
-            pieces.append((encoder, spool.size, spool.size + len(ids)))
-            spool.append(ids)
-            bar.update(len(ids))
-        ids = spool.array()
-    if {str, int} <= found:
-        raise TypeError("tokens must be all strings or all integers, but this source has both")
+        for batch in batches:
+            pieces.append((batch.encoder, slice(all_ids.size, all_ids.size + len(batch.ids))))
+            all_ids.append(batch.ids)
+            bar.update(len(batch.ids))
+            has_strings |= batch.has_strings
+            has_integers |= batch.has_integers
+            split_natively |= batch.split_natively
+        ids = all_ids.array()
+    if has_strings and has_integers:
+        raise TypeError(MIXED_TOKENS)
 
-    vocabulary, new_ids = _merge(encoders, tokenizer, int in found)
-    parts = [(ids[start:stop], new_ids[encoder]) for encoder, start, stop in pieces]
-    n_kept = _renumber(ids, parts, keep_empty_lines, n_threads if len(ids) > BATCH_TOKENS else 1)
-    text = EncodedText(ids[:n_kept], vocabulary, Block in found)
-    return join_passes(text, tokenizer.phrases, n_threads)
+    tokens, id_maps = merge_encoders(encoders)
+    vocabulary, rows = build_vocabulary(tokens, tokenizer, integer=has_integers)
+    new_ids = {encoder: rows[id_map] for encoder, id_map in zip(encoders, id_maps, strict=True)}
+    text = renumber_text(
+        ids,
+        [(piece, new_ids[encoder]) for encoder, piece in pieces],
+        vocabulary,
+        keep_empty_lines=keep_empty_lines,
+        n_threads=n_threads if len(ids) > BATCH_TOKENS else 1,
+    )
+    return join_passes(text._replace(split_natively=split_natively), tokenizer.phrases, n_threads)
 
 
-def check_texts(texts: Any) -> None:
-    """Refuse what would be taken for texts only by mistake, such as the names of its columns."""
+def build_vocabulary(
+    tokens: PackedCounts, tokenizer: Tokenizer, *, integer: bool
+) -> tuple[Vocabulary, NDArray[np.int32]]:
+    """Spell the distinct tokens of a text, drop the stop words, and sort the rest by count.
+
+    Return the vocabulary, and each token's row in it, or -1 if the token is dropped.
+    """
+    if integer:
+        keys, key_ids = tokens, np.arange(len(tokens.counts))
+    else:
+        keys, key_ids = _spell_tokens(tokens, tokenizer)
+    if tokenizer.stop_words:
+        is_stop_word = tokenizer.is_stop_word(keys.text, keys.offsets, integer)
+        keys = keys._replace(counts=np.where(is_stop_word, 0, keys.counts))
+    vocabulary, rows = sort_by_count(keys, integer=integer)
+    return vocabulary, rows[key_ids]
+
+
+def check_texts(texts: object) -> None:
+    """Refuse an iterable whose items are no texts, such as a table, which gives column names."""
     if hasattr(texts, "columns"):
         raise TypeError("expected texts; got a table, so pick its column of text")
-    if isinstance(texts, Mapping | os.PathLike | bytes) or hasattr(texts, "n_tokens"):
+    if isinstance(texts, Mapping | os.PathLike | bytes):
         raise TypeError(
             f"expected texts; got a {type(texts).__name__}. Pass a list of texts, a "
             "dictionary's values(), or open(path) for a text on each line"
@@ -91,13 +127,17 @@ def check_texts(texts: Any) -> None:
 def tokenize_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
     """Return the keys of each line, if there is too little text to pay for `encode`'s tables.
 
-    The result is also None for whatever is odd, which `encode` converts or explains.
+    This serves single queries. The result is None for more text, and for any unusual input, which
+    `encode` converts or explains.
     """
-    if type(lines) not in (list, tuple) or len(lines) > FEW_LINES:
+    if type(lines) not in (list, tuple) or len(lines) > MAX_FEW_LINES:
         return None
     size = 0
     for line in lines:
-        if type(line) not in PLAIN_LINES or (size := size + len(line)) > LITTLE_TEXT:
+        if type(line) not in PLAIN_LINE_TYPES:
+            return None
+        size += len(line)
+        if size > MAX_FEW_SIZE:
             return None
     try:
         return list(map(tokenizer.tokenize, lines))
@@ -106,7 +146,8 @@ def tokenize_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
 
 
 @contextmanager
-def _naming_surrogates() -> Iterator[None]:
+def _explaining_surrogates() -> Iterator[None]:
+    """Replace the error for a lone surrogate by one that shows the text, and a remedy."""
     try:
         yield
     except UnicodeEncodeError as error:
@@ -118,118 +159,105 @@ def _naming_surrogates() -> Iterator[None]:
         ) from None
 
 
-def _batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:
-    """Group lines in order. A caller's tokenizer runs here, on the caller's own thread."""
-    most = tokenizer.splitter.batch_characters
+def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:
+    """Group lines into batches, in order. A user's tokenizer runs here, on the calling thread.
+
+    Strings and ready tokens go into different batches, and at most one of the two is open.
+    """
+    batch_characters = tokenizer.splitter.batch_characters
     strings: list[str] = []
-    tokens, size = Tokens(), 0
+    n_characters = 0
+    tokens = TokenBatch()
     for line in lines:
-        if (kind := type(line)) is not list and kind is not str:
+        kind = type(line)
+        if kind is not list and kind is not str:
             if isinstance(line, Block):
                 yield line
                 continue
-            line = _as_line(line, encoding, empty="" if strings else [])
+            line = _convert_line(line, encoding, empty="" if strings else [])
             kind = str if isinstance(line, str) else list
-        if kind is str and most:
+        if kind is str and batch_characters:
             if not strings and len(tokens):
                 yield tokens
-                tokens = Tokens()
+                tokens = TokenBatch()
             strings.append(line)
-            if (size := size + len(line) + 1) >= most:
+            n_characters += len(line) + 1
+            if n_characters >= batch_characters:
                 tokenizer.splitter.load()
                 yield strings
-                strings, size = [], 0
+                strings = []
+                n_characters = 0
         else:
             if strings:
                 yield strings
-                strings, size = [], 0
+                strings = []
+                n_characters = 0
             if tokens.add_line(tokenizer.split_line(line) if kind is str else line) >= BATCH_TOKENS:
                 yield tokens
-                tokens = Tokens()
+                tokens = TokenBatch()
     if strings or len(tokens):
         yield strings or tokens
 
 
-def _as_line(line: Any, encoding: str, empty: Any) -> Any:
+def _convert_line(line: Any, encoding: str, empty: Sequence[str]) -> Iterable[Any]:
+    """Return a line of any other type as a string or as tokens. A missing value gives `empty`.
+
+    The caller picks `empty` so that the batch that is open can go on.
+    """
     line = line.as_py() if hasattr(line, "as_py") else line  # a cell of an Arrow column
-    is_nan = isinstance(line, float | np.floating) and math.isnan(line)
-    if line is None or is_nan or type(line).__name__ == "NAType":  # a table's empty cell
+    if is_missing(line):
         return empty
     if isinstance(line, bytes | bytearray):
         try:
             return line.decode(encoding)
         except UnicodeError as error:
-            raise undecodable("a line", error) from None
+            raise decoding_error("a line", error) from None
     if isinstance(line, Mapping):
         raise TypeError(f"the source holds records: pass field=, one of {list(line)!r:.200}")
-    if isinstance(line, set | frozenset):  # whose order changes from one process to the next
+    if isinstance(line, SETS):
         return sorted(line)
     if not isinstance(line, Iterable):
         raise TypeError(f"a line must be a string or a sequence of tokens; got {line!r:.60}")
     return line.tolist() if isinstance(line, np.ndarray) else line
 
 
-def _encode_text(encoder: Encoder, batch: Block | list[str], tokenizer: Tokenizer) -> np.ndarray:
-    if not isinstance(batch, Block):
-        return tokenizer.encode_lines(encoder, batch)
-    alphabet = tokenizer.splitter.alphabet
-    assert alphabet is not None
-    try:
-        return encoder.encode_text(batch.data, alphabet, b"\n\r")
-    except UnicodeDecodeError as error:
-        raise undecodable(batch.name, error, batch.offset) from None
-
-
-def _merge(
-    encoders: list[Encoder], tokenizer: Tokenizer, integer: bool
-) -> tuple[Vocabulary, dict[Encoder, NDArray[np.int32]]]:
-    """Return the final keys and counts, and the final id of each encoder's ids (-1: dropped)."""
-    vocabulary, merged_ids = merge_encoders(encoders)
-    (text, offsets, counts), spelled_ids = _spelled(vocabulary, tokenizer, integer)
-    if tokenizer.stop_words:
-        counts = np.where(tokenizer.is_stop_word(text, offsets, integer), 0, counts)
-    ranked, ranks = sort_by_count(PackedCounts(text, offsets, counts), integer=integer)
-    final = ranks[spelled_ids]
-    return ranked, {one: final[ids] for one, ids in zip(encoders, merged_ids, strict=True)}
-
-
-def _spelled(
-    vocabulary: PackedCounts, tokenizer: Tokenizer, integer: bool
-) -> tuple[PackedCounts, np.ndarray]:
-    """Return the keys that tokens are stored under, and each token's id there (-1: dropped)."""
-    text, offsets, counts = vocabulary
-    rows = (
-        np.zeros(0, np.int64)
-        if integer
-        else tokenizer.stable_characters.keys_with_other_characters(text, offsets)
+def _encode_batch(encoder: Encoder, batch: Batch, tokenizer: Tokenizer) -> _EncodedBatch:
+    """Split a batch unless it holds ready tokens, and count the tokens in `encoder`."""
+    if isinstance(batch, TokenBatch):
+        ids = encoder.encode_tokens(batch)
+        return _EncodedBatch(encoder, ids, batch.has_strings, batch.has_integers)
+    if isinstance(batch, Block):
+        assert tokenizer.splitter.alphabet is not None  # Files come as blocks only in that case.
+        try:
+            ids = encoder.encode_text(batch.data, tokenizer.splitter.alphabet, b"\n\r")
+        except UnicodeDecodeError as error:
+            raise decoding_error(batch.name, error, batch.offset) from None
+    else:
+        ids = tokenizer.encode_lines(encoder, batch)
+    has_tokens = bool((ids >= 0).any())
+    return _EncodedBatch(
+        encoder, ids, has_tokens, split_natively=has_tokens and tokenizer.splits_natively
     )
-    tokens = unpack(*key_table.gather(text, offsets[rows], offsets[rows + 1]))
-    keys = list(map(tokenizer.spell, tokens))
-    if keys == tokens:
-        return vocabulary, np.arange(len(counts))
-    # The empty key, which stands for what is no word, takes the first id and is then cut off.
-    merged, unchanged = Encoder(), counts.copy()
+
+
+def _spell_tokens(tokens: PackedCounts, tokenizer: Tokenizer) -> tuple[PackedCounts, np.ndarray]:
+    """Return the keys that distinct tokens are stored under, and each token's id among them.
+
+    Tokens that get the same key, such as "The" and "the" when lowered, have their counts summed. A
+    token that is no word gets the id -1.
+    """
+    text, offsets, counts = tokens
+    unstable = tokenizer.stable_characters.keys_with_other_characters(text, offsets)
+    as_written = unpack(*key_table.gather(text, offsets[unstable], offsets[unstable + 1]))
+    respelled = list(map(tokenizer.spell, as_written))
+    if respelled == as_written:
+        return tokens, np.arange(len(counts))
+    # The empty key, which `spell` gives for what is no word, takes the id 0 and is then cut off.
+    merged = Encoder()
     merged.add(*key_table.pack([""], False), np.ones(1, np.int64))
-    unchanged[rows] = 0
-    ids = merged.add(text, offsets, unchanged)
-    ids[rows] = merged.add(*key_table.pack(keys, False), counts[rows])
+    stable_counts = counts.copy()
+    stable_counts[unstable] = 0
+    ids = merged.add(text, offsets, stable_counts)
+    ids[unstable] = merged.add(*key_table.pack(respelled, False), counts[unstable])
     text, offsets, counts = merged.packed_counts()
     return PackedCounts(text, offsets[1:], counts[1:]), np.maximum(ids - 1, -1)
-
-
-def _renumber(
-    ids: NDArray[np.int32],
-    parts: list[tuple[NDArray[np.int32], NDArray[np.int32]]],
-    keep_empty_lines: bool,
-    n_threads: int,
-) -> int:
-    """Give each part of a text its new ids, close the gaps, and return how many remain."""
-    sizes = run_threads(lambda job: renumber(*job, keep_empty_lines), parts, n_threads)
-    n_kept = 0
-    for (part, _), size in zip(parts, sizes, strict=True):
-        kept = part[:size]
-        if not keep_empty_lines and size and kept[0] < 0 and (not n_kept or ids[n_kept - 1] < 0):
-            kept = kept[1:]
-        ids[n_kept : n_kept + len(kept)] = kept
-        n_kept += len(kept)
-    return n_kept

@@ -31,7 +31,7 @@ class HashedKeys:
 
     @classmethod
     def of(cls, salt: bytes, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> "HashedKeys":
-        """Hash packed keys."""
+        """Return the hashes of packed keys, in their order."""
         return cls(salt, salted_hashes(salt, text, offsets))
 
     def __len__(self) -> int:
@@ -49,6 +49,7 @@ class HashedKeys:
         return hash(self.salt)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the hashes without their look-up table."""
         return HashedKeys, (self.salt, self.hashes)
 
     @cached_property

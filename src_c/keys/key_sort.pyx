@@ -1,4 +1,7 @@
-"""Sorts packed keys by their bytes, which for UTF-8 is the order of Python's strings."""
+"""Sorts packed keys by their bytes, which for UTF-8 is the order of Python's strings.
+
+It is a radix sort from the most significant end, on a window of seven bytes at a time.
+"""
 
 import numpy as np
 
@@ -11,11 +14,11 @@ from common.simd cimport highest_bit, prefetch
 
 cdef enum:
     WINDOW = 7  # bytes of a key that are compared as one number
-    FEW = 24  # entries, for which insertion beats a pass over 256 buckets
-    AHEAD = 8
+    MAX_INSERTION_SORT = 24  # For so few entries, insertion beats a pass over 256 buckets.
+    PREFETCH_DISTANCE = 8
 
 ctypedef struct Entry:
-    uint64_t window  # big-endian; the last byte tells how many remain, up to WINDOW + 1
+    uint64_t window  # WINDOW bytes, big-endian, then how many bytes remain (up to WINDOW + 1)
     int64_t row
 
 ctypedef struct Range:  # entries whose keys agree in their first `depth` bytes
@@ -27,11 +30,12 @@ ctypedef struct Range:  # entries whose keys agree in their first `depth` bytes
 cdef void load_windows(
     Entry* entries, Py_ssize_t n, const uint8_t* text, const int64_t* offsets, Py_ssize_t depth
 ) noexcept nogil:
+    """Set the window of each entry to the bytes of its key from `depth` on."""
     cdef Py_ssize_t i, j, start, length
     cdef uint64_t window
     for i in range(n):
-        prefetch(offsets + entries[min(i + 2 * AHEAD, n - 1)].row)
-        prefetch(text + offsets[entries[min(i + AHEAD, n - 1)].row] + depth)
+        prefetch(offsets + entries[min(i + 2 * PREFETCH_DISTANCE, n - 1)].row)
+        prefetch(text + offsets[entries[min(i + PREFETCH_DISTANCE, n - 1)].row] + depth)
         start = offsets[entries[i].row] + depth
         length = offsets[entries[i].row + 1] - start
         window = min(length, WINDOW + 1)
@@ -41,24 +45,30 @@ cdef void load_windows(
 
 
 cdef void sort_windows(Entry* entries, Entry* spare, Py_ssize_t n) noexcept nogil:
-    """Deal entries by the highest eight bits in which they differ, and sort each bucket."""
+    """Sort entries by their windows, stably and in place. `spare` is scratch space for `n`.
+
+    The entries go to 256 buckets by the highest eight bits in which they differ, and each bucket
+    is sorted in the same way.
+    """
     cdef Py_ssize_t[257] ends
-    cdef Py_ssize_t i, j, start = 0
-    cdef uint64_t differing = 0
+    cdef Py_ssize_t i, j
+    cdef Py_ssize_t start = 0
+    cdef uint64_t differing_bits = 0
     cdef Entry entry
-    if n <= FEW:
+    if n <= MAX_INSERTION_SORT:
         for i in range(1, n):
-            entry, j = entries[i], i
+            entry = entries[i]
+            j = i
             while j and entries[j - 1].window > entry.window:
                 entries[j] = entries[j - 1]
                 j -= 1
             entries[j] = entry
         return
     for i in range(n):
-        differing |= entries[i].window ^ entries[0].window
-    if not differing:
+        differing_bits |= entries[i].window ^ entries[0].window
+    if not differing_bits:
         return
-    cdef int shift = max(highest_bit(differing) - 7, 0)
+    cdef int shift = max(highest_bit(differing_bits) - 7, 0)
     memset(ends, 0, sizeof(ends))
     for i in range(n):
         ends[(entries[i].window >> shift & 255) + 1] += 1
@@ -78,11 +88,13 @@ cdef void sort_windows(Entry* entries, Entry* spare, Py_ssize_t n) noexcept nogi
 def sort_keys(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] rows):
     """Return `rows` in the order of their keys."""
     cdef Py_ssize_t i, row, n = rows.shape[0]
-    table = np.empty((2 * n, 2), np.int64)
+    table = np.empty((2 * n, 2), np.int64)  # the entries, and then as many spare ones
     cdef int64_t[:, ::1] memory = table
     cdef Entry* entries = <Entry*>&memory[0, 0]
-    cdef Buffer pending = Buffer(NULL, 0, 0)  # not the call stack: keys may share megabytes
-    cdef Range part = Range(0, n, 0), tie
+    # The ranges still to sort. Recursion could overflow the stack, since keys may share megabytes.
+    cdef Buffer pending = Buffer(NULL, 0, 0)
+    cdef Range part = Range(0, n, 0)
+    cdef Range tie
     for i in range(n):
         row = entries[i].row = rows[i]
         if not (
@@ -99,7 +111,7 @@ def sort_keys(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t
                 i = part.start
                 load_windows(entries + i, part.stop - i, &text[0], &offsets[0], part.depth)
                 sort_windows(entries + i, entries + n, part.stop - i)
-                while i < part.stop:
+                while i < part.stop:  # Keys with equal windows and more bytes are sorted further.
                     tie = Range(i, i + 1, part.depth + WINDOW)
                     while tie.stop < part.stop and entries[tie.stop].window == entries[i].window:
                         tie.stop += 1

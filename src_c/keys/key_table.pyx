@@ -12,7 +12,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy
 
 from common.buffers cimport Buffer, append, as_bytes
-from keys.keys cimport INTEGER_BYTES, first_bytes, hash_key, read_integer, spell_integer
+from keys.keys cimport INTEGER_BYTES, first_bytes, hash_key, read_integer, write_integer
 
 
 cdef extern from "Python.h":
@@ -23,28 +23,34 @@ cdef enum:
     ABSENT = -1
     DAMAGED = -2
 
-ctypedef struct Spelling:
+ctypedef struct KeyBytes:  # `text` points into a Python object, or to `integer_bytes`
     const uint8_t* text
     Py_ssize_t length
-    uint8_t[INTEGER_BYTES] digits
+    uint8_t[INTEGER_BYTES] integer_bytes
 
 
-cdef inline object spell(key, bint integer, Spelling* spelled):
-    """Find a key's bytes. Return the object that owns them, or None if no such table holds it."""
+cdef inline object find_key_bytes(key, bint integer, KeyBytes* key_bytes):
+    """Point `key_bytes` at the bytes under which a key is stored, and return their owner.
+
+    The caller must keep the owner alive. The result is None if the key cannot be in a table of
+    integers (or of strings, if not `integer`).
+    """
     try:
         if integer:
             if not PyIndex_Check(key) or isinstance(key, (bool, np.ndarray)):
                 return None
-            spell_integer(key, spelled.digits)
-            spelled.text, spelled.length = spelled.digits, INTEGER_BYTES
+            write_integer(key, key_bytes.integer_bytes)
+            key_bytes.text = key_bytes.integer_bytes
+            key_bytes.length = INTEGER_BYTES
             return key
         if not isinstance(key, str):
             return None
         try:
-            spelled.text = <const uint8_t*>PyUnicode_AsUTF8AndSize(key, &spelled.length)
-        except UnicodeEncodeError:
+            key_bytes.text = <const uint8_t*>PyUnicode_AsUTF8AndSize(key, &key_bytes.length)
+        except UnicodeEncodeError:  # Such a key came from a file with bytes that are no UTF-8.
             key = PyUnicode_AsEncodedString(key, "utf-8", "surrogateescape")
-            spelled.text, spelled.length = <bytes>key, len(key)
+            key_bytes.text = <bytes>key
+            key_bytes.length = len(key)
         return key
     except (OverflowError, UnicodeEncodeError):
         return None
@@ -60,19 +66,19 @@ cdef inline bint may_change_in_nfc(const uint8_t* text, Py_ssize_t length) noexc
 
 
 def pack(list keys, bint integer):
-    """Return the `(text, offsets)` of a list of keys."""
+    """Return a list of strings, or of integers, as packed keys: `(text, offsets)`."""
     cdef Buffer text = Buffer(NULL, 0, 0)
-    cdef Spelling spelled
+    cdef KeyBytes key_bytes
     cdef Py_ssize_t i
-    keys = keys[:]  # which no other thread can change
+    keys = keys[:]  # No other thread can change this copy.
     all_offsets = np.zeros(len(keys) + 1, np.int64)
     cdef int64_t[::1] offsets = all_offsets
     try:
         for i, key in enumerate(keys):
-            owner = spell(key, integer, &spelled)
+            owner = find_key_bytes(key, integer, &key_bytes)
             if owner is None:
                 raise TypeError(f"keys must be all strings or all 64-bit integers; got {key!r}")
-            append(&text, spelled.text, spelled.length)
+            append(&text, key_bytes.text, key_bytes.length)
             offsets[i + 1] = text.size
         return np.frombuffer(as_bytes(&text), np.uint8), all_offsets
     finally:
@@ -80,7 +86,7 @@ def pack(list keys, bint integer):
 
 
 def gather(const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1] stops):
-    """Return the `(text, offsets)` of the given ranges of bytes."""
+    """Return the ranges `text[starts[i]:stops[i]]` as packed keys: `(text, offsets)`."""
     cdef Py_ssize_t i, n = starts.shape[0]
     all_offsets = np.zeros(n + 1, np.int64)
     cdef int64_t[::1] offsets = all_offsets
@@ -113,17 +119,22 @@ cdef class KeyTable:
     def __init__(self, text, offsets, slots, bint integer):
         if len(offsets) == 0 or len(slots) == 0 or len(slots) & (len(slots) - 1):
             raise ValueError("the table of keys is damaged")
-        self.text, self.offsets, self.slots = text, offsets, slots
-        self.n_keys, self.integer = len(offsets) - 1, integer
+        self.text = text
+        self.offsets = offsets
+        self.slots = slots
+        self.n_keys = len(offsets) - 1
+        self.integer = integer
 
-    cdef inline Py_ssize_t length(self, Py_ssize_t row) noexcept nogil:
-        cdef int64_t start = self.offsets[row], stop = self.offsets[row + 1]
+    cdef inline Py_ssize_t key_length(self, Py_ssize_t row) noexcept nogil:
+        """Return the number of bytes in a row's key, or `DAMAGED` if its offsets are invalid."""
+        cdef int64_t start = self.offsets[row]
+        cdef int64_t stop = self.offsets[row + 1]
         if not 0 <= start <= stop <= self.text.shape[0]:
             return DAMAGED
         return DAMAGED if self.integer and stop - start != INTEGER_BYTES else stop - start
 
     cdef Py_ssize_t probe(self, const uint8_t* key, Py_ssize_t length) noexcept nogil:
-        """Return the slot that holds the key, or the empty one where it belongs."""
+        """Return the slot that holds the key, the empty one where it belongs, or `DAMAGED`."""
         cdef uint64_t mask = self.slots.shape[0] - 1
         cdef uint64_t slot = hash_key(key, length, first_bytes(key, length)) & mask
         cdef int32_t row
@@ -133,16 +144,16 @@ cdef class KeyTable:
                 return slot
             if not 0 <= row < self.n_keys:
                 break
-            if self.length(row) == length:
+            if self.key_length(row) == length:
                 if memcmp(&self.text[self.offsets[row]], key, length) == 0:
                     return slot
             slot = (slot + 1) & mask
         return DAMAGED
 
-    def index(self, int32_t[::1] slots, Py_ssize_t first):
+    def insert_rows(self, int32_t[::1] slots, Py_ssize_t first):
         """Enter the rows from `first` on in this table's own `slots`, which hold those before.
 
-        Return the rows whose key came earlier too.
+        Return the rows whose key repeats that of an earlier row. These are not entered.
         """
         cdef Py_ssize_t row, slot
         cdef Buffer repeats = Buffer(NULL, 0, 0)
@@ -151,7 +162,7 @@ cdef class KeyTable:
         try:
             with nogil:
                 for row in range(max(first, 0), self.n_keys):
-                    slot = self.slot_of(self, row)
+                    slot = self.probe_row(self, row)
                     if slots[slot] == ABSENT:
                         slots[slot] = row
                     else:
@@ -160,9 +171,10 @@ cdef class KeyTable:
         finally:
             free(repeats.data)
 
-    cdef inline Py_ssize_t slot_of(self, KeyTable source, Py_ssize_t row) except DAMAGED nogil:
-        """Probe for the key of a row of some table."""
-        cdef Py_ssize_t slot = DAMAGED, length = source.length(row)
+    cdef inline Py_ssize_t probe_row(self, KeyTable source, Py_ssize_t row) except DAMAGED nogil:
+        """Return the slot of this table for the key in a row of `source`, or raise on damage."""
+        cdef Py_ssize_t slot = DAMAGED
+        cdef Py_ssize_t length = source.key_length(row)
         if length != DAMAGED:
             slot = self.probe(&source.text[source.offsets[row]], length)
         if slot == DAMAGED:
@@ -171,11 +183,12 @@ cdef class KeyTable:
         return slot
 
     cdef Py_ssize_t find_exactly(self, key) except DAMAGED:
-        cdef Spelling spelled
-        owner = spell(key, self.integer, &spelled)
+        """Return the row of the key with the same bytes, or -1."""
+        cdef KeyBytes key_bytes
+        owner = find_key_bytes(key, self.integer, &key_bytes)
         if owner is None:
             return ABSENT
-        cdef Py_ssize_t slot = self.probe(spelled.text, spelled.length)
+        cdef Py_ssize_t slot = self.probe(key_bytes.text, key_bytes.length)
         if slot == DAMAGED:
             raise ValueError("the table of keys is damaged")
         return self.slots[slot]
@@ -195,16 +208,16 @@ cdef class KeyTable:
         else:
             key = unicodedata.normalize("NFC", key)
             row = self.find_exactly(key)
-        return self.unnormalized().get(key, ABSENT) if row == ABSENT else row
+        return self.rows_not_in_nfc().get(key, ABSENT) if row == ABSENT else row
 
-    cpdef dict unnormalized(self):
-        """Return the first row of the keys that are not in NFC, by their NFC form."""
+    cpdef dict rows_not_in_nfc(self):
+        """Return a dictionary from NFC forms to the first row that has another such spelling."""
         if self.rows_by_nfc is not None:
             return self.rows_by_nfc
         cdef dict found = {}
         cdef Py_ssize_t row, length
         for row in range(0 if self.integer else self.n_keys):
-            length = self.length(row)
+            length = self.key_length(row)
             if length == DAMAGED or may_change_in_nfc(&self.text[self.offsets[row]], length):
                 key = self.key(row)
                 normalized = unicodedata.normalize("NFC", key)
@@ -214,7 +227,7 @@ cdef class KeyTable:
         return found
 
     def find_all(self, list keys):
-        """Return `find` of each key."""
+        """Return an array with the row of each key, or -1."""
         found = np.empty(len(keys), np.int64)
         cdef int64_t[::1] rows = found
         cdef Py_ssize_t i
@@ -223,12 +236,12 @@ cdef class KeyTable:
         return found
 
     def find_table(self, KeyTable other not None):
-        """Return `find` of each key of another table. Only those that are absent are decoded."""
+        """Return the row here of each key of another table, or -1. Only misses are decoded."""
         found = np.full(other.n_keys, ABSENT, np.int64)
         cdef int64_t[::1] rows = found
         cdef Py_ssize_t i
         for i in range(other.n_keys if other.integer == self.integer else 0):
-            rows[i] = self.slots[self.slot_of(other, i)]
+            rows[i] = self.slots[self.probe_row(other, i)]
             if rows[i] == ABSENT:
                 rows[i] = self.find(other.key(i))
         return found
@@ -237,24 +250,26 @@ cdef class KeyTable:
         """Return the key of a row."""
         if not 0 <= row < self.n_keys:
             raise IndexError(f"there is no row {row} among {self.n_keys}")
-        cdef Py_ssize_t length = self.length(row)
+        cdef Py_ssize_t length = self.key_length(row)
         if length == DAMAGED:
             raise ValueError("the table of keys is damaged")
-        cdef const uint8_t* spelled = &self.text[self.offsets[row]]
+        cdef const uint8_t* key_bytes = &self.text[self.offsets[row]]
         if self.integer:
-            return read_integer(spelled)
-        return PyUnicode_DecodeUTF8(<const char*>spelled, length, "surrogateescape")
+            return read_integer(key_bytes)
+        return PyUnicode_DecodeUTF8(<const char*>key_bytes, length, "surrogateescape")
 
     def keys(self, const int64_t[::1] rows):
-        """Return `key` of each row."""
+        """Return a list with the key of each row."""
         cdef Py_ssize_t i
         return [self.key(rows[i]) for i in range(rows.shape[0])]
 
     def key_lists(self, const int64_t[:, ::1] rows):
         """Return a list of keys for each row of a matrix, passing over negative numbers."""
         cdef Py_ssize_t i, j
-        cdef list lists = [], keys, decoded = None
-        if rows.shape[0] * rows.shape[1] > 2 * self.n_keys:  # each is then decoded only once
+        cdef list keys
+        cdef list lists = []
+        cdef list decoded = None
+        if rows.shape[0] * rows.shape[1] > 2 * self.n_keys:  # Keys repeat, so decode each once.
             decoded = [self.key(i) for i in range(self.n_keys)]
         for i in range(rows.shape[0]):
             keys = []

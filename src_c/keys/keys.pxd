@@ -1,3 +1,5 @@
+"""Packed keys: key `i` is the bytes `text[offsets[i]:offsets[i + 1]]`, of UTF-8 or an integer."""
+
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
@@ -5,8 +7,9 @@ from common.rng cimport mix_bits
 
 
 cdef inline Py_ssize_t check_offsets(const uint8_t[::1] text, const int64_t[::1] offsets) except -1:
-    """Return the number of packed keys, which may come from a file, if all lie in their text."""
-    cdef Py_ssize_t i, n = offsets.shape[0] - 1
+    """Return the number of packed keys, after checking that all lie in their text."""
+    cdef Py_ssize_t i
+    cdef Py_ssize_t n = offsets.shape[0] - 1
     if n < 0:
         raise ValueError("the table of keys is damaged")
     for i in range(n):
@@ -43,7 +46,7 @@ cdef enum:
     INTEGER_BYTES = 8
 
 
-cdef inline void spell_integer(int64_t value, uint8_t* key) noexcept nogil:
+cdef inline void write_integer(int64_t value, uint8_t* key) noexcept nogil:
     """Write an integer key: big-endian with the sign flipped, so that byte order is numeric."""
     cdef int i
     for i in range(INTEGER_BYTES):
@@ -51,6 +54,7 @@ cdef inline void spell_integer(int64_t value, uint8_t* key) noexcept nogil:
 
 
 cdef inline int64_t read_integer(const uint8_t* key) noexcept nogil:
+    """Return the integer that `write_integer` wrote."""
     cdef uint64_t value = 0
     cdef int i
     for i in range(INTEGER_BYTES):

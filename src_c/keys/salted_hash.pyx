@@ -23,6 +23,7 @@ def salted_hashes(bytes salt, const uint8_t[::1] text, const int64_t[::1] offset
 
 
 cdef inline bint starts_character(uint8_t byte) noexcept nogil:
+    """Return whether a byte of UTF-8 is the first of its character."""
     return byte & 0xC0 != 0x80
 
 
@@ -57,6 +58,7 @@ cdef class HashIndex:
         return &self.slots[slot]
 
     cdef inline int32_t find_key(self, const uint8_t* key, Py_ssize_t length) noexcept nogil:
+        """Return the row of the key with these bytes, or -1."""
         return self.probe(siphash(self.salt, key, length))[0]
 
     def __contains__(self, key):
@@ -64,7 +66,7 @@ cdef class HashIndex:
         cdef const uint8_t* text
         try:
             text = <const uint8_t*>PyUnicode_AsUTF8AndSize(key, &length)
-        except UnicodeEncodeError:  # No token of a corpus holds half of a character.
+        except UnicodeEncodeError:  # No token of a corpus holds a lone surrogate.
             return False
         return self.find_key(text, length) >= 0
 
@@ -81,9 +83,10 @@ cdef class HashIndex:
     def find_substrings(
         self, const uint8_t[::1] text, const int64_t[::1] lengths, const uint8_t[::1] wanted
     ):
-        """Return the keys that occur anywhere in a UTF-8 text, by row, of the rows that are wanted.
+        """Return `{row: key}` for the keys that occur anywhere in a UTF-8 text.
 
-        `lengths` are all the numbers of bytes that a key can have.
+        Only rows whose flag in `wanted` is set are reported. `lengths` are all the numbers of
+        bytes that a key can have.
         """
         cdef Py_ssize_t i, start, stop, size = text.shape[0]
         cdef int32_t row

@@ -14,6 +14,7 @@ ctypedef struct Salt:
 
 
 cdef inline Salt read_salt(bytes data) except *:
+    """Return 16 bytes as the two halves of SipHash's key."""
     cdef Salt salt
     if data is None or len(data) != sizeof(Salt):
         raise ValueError("a salt must have 16 bytes")
@@ -21,24 +22,26 @@ cdef inline Salt read_salt(bytes data) except *:
     return salt
 
 
-cdef inline uint64_t rotate(uint64_t x, int bits) noexcept nogil:
+cdef inline uint64_t rotate_left(uint64_t x, int bits) noexcept nogil:
     return x << bits | x >> (64 - bits)
 
 
 cdef inline void sip_round(uint64_t* v) noexcept nogil:
+    """Mix the four words of the state: the paper's SipRound."""
     v[0] += v[1]
     v[2] += v[3]
-    v[1] = rotate(v[1], 13) ^ v[0]
-    v[3] = rotate(v[3], 16) ^ v[2]
-    v[0] = rotate(v[0], 32)
+    v[1] = rotate_left(v[1], 13) ^ v[0]
+    v[3] = rotate_left(v[3], 16) ^ v[2]
+    v[0] = rotate_left(v[0], 32)
     v[2] += v[1]
     v[0] += v[3]
-    v[1] = rotate(v[1], 17) ^ v[2]
-    v[3] = rotate(v[3], 21) ^ v[0]
-    v[2] = rotate(v[2], 32)
+    v[1] = rotate_left(v[1], 17) ^ v[2]
+    v[3] = rotate_left(v[3], 21) ^ v[0]
+    v[2] = rotate_left(v[2], 32)
 
 
 cdef inline void absorb(uint64_t* v, uint64_t word) noexcept nogil:
+    """Take eight bytes of the message into the state, with two rounds."""
     v[3] ^= word
     sip_round(v)
     sip_round(v)
@@ -46,6 +49,7 @@ cdef inline void absorb(uint64_t* v, uint64_t word) noexcept nogil:
 
 
 cdef inline uint64_t siphash(Salt salt, const uint8_t* text, Py_ssize_t length) noexcept nogil:
+    """Return the 64-bit hash of `length` bytes."""
     cdef uint64_t[4] v
     cdef Py_ssize_t done = 0
     v[0] = salt.low ^ 0x736F6D6570736575ULL

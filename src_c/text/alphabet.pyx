@@ -24,61 +24,69 @@ from text.splitting cimport (
     MARK,
     N_CODE_POINTS,
     SPACE,
-    UNKNOWN,
-    Kinds,
+    UNCLASSIFIED,
+    KindTable,
     classify_bytes,
     kind_of,
-    kinds_of,
+    kind_table_of,
     read_character,
-    split,
+    split_batch,
 )
 
 Kind = IntEnum("Kind", {"SPACE": SPACE, "LETTER": LETTER, "MARK": MARK, "JOINER": JOINER})
 
 
 cdef class Alphabet:
-    """The kind of each character, asked of `classify` when the character first appears."""
+    """A table of each character's `Kind`, filled by `classify` as the characters appear.
+
+    A "letter" below is any character of the kind `LETTER`.
+    """
 
     cdef readonly object kinds, classify
-    cdef Kinds table
+    cdef KindTable table
 
     def __cinit__(self, classify):
-        self.kinds, self.classify = np.full(N_CODE_POINTS, UNKNOWN, np.uint8), classify
-        self.table = kinds_of(self)
+        self.kinds = np.full(N_CODE_POINTS, UNCLASSIFIED, np.uint8)
+        self.classify = classify
+        self.table = kind_table_of(self)
 
     def split(self, const uint8_t[::1] text, bytes breaks not None):
-        """Return the `(start, length)` of each token, and of -1 for each byte in `breaks`."""
-        cdef uint8_t[256] of_byte
-        cdef Py_ssize_t position = 0, n_spans = 0, heeded = 0
-        classify_bytes(&self.table, breaks, of_byte)
+        """Return the `(start, length)` of each token, with a length of -1 for each of `breaks`."""
+        cdef uint8_t[256] byte_kinds
+        cdef Py_ssize_t position = 0, n_spans = 0, last_check = 0
+        classify_bytes(&self.table, breaks, byte_kinds)
         found = np.empty((text.shape[0] + 1, 2), np.int64)  # unused pages are never touched
         cdef int64_t[:, ::1] spans = found
         with nogil:
             while position < text.shape[0]:
-                n_spans += split(
-                    &text[0], text.shape[0], &position, of_byte, &self.table,
+                n_spans += split_batch(
+                    &text[0], text.shape[0], &position, byte_kinds, &self.table,
                     <Span*>&spans[n_spans, 0],
                 )
-                check_signals(position, &heeded)
+                check_signals(position, &last_check)
         return found[:n_spans]
 
     def tokens(self, line):
         """Return the tokens of one string."""
         cdef bytes text = str.encode(line)
         cdef const char* data = text
-        cdef uint8_t[256] of_byte
+        cdef uint8_t[256] byte_kinds
         cdef Span[BATCH] spans
-        cdef Py_ssize_t i, position = 0
-        classify_bytes(&self.table, b"", of_byte)
+        cdef Py_ssize_t i, n_spans
+        cdef Py_ssize_t position = 0
+        classify_bytes(&self.table, b"", byte_kinds)
         found = []
         while position < len(text):
-            for i in range(split(text, len(text), &position, of_byte, &self.table, spans)):
+            n_spans = split_batch(text, len(text), &position, byte_kinds, &self.table, spans)
+            for i in range(n_spans):
                 found.append(PyUnicode_DecodeUTF8(data + spans[i].start, spans[i].length, NULL))
         return found
 
     def keys_with_other_characters(self, const uint8_t[::1] text, const int64_t[::1] offsets):
         """Return the rows of the packed keys that hold anything but letters."""
-        cdef Py_ssize_t row, i, n = 0, n_keys = check_offsets(text, offsets)
+        cdef Py_ssize_t row, i
+        cdef Py_ssize_t n = 0
+        cdef Py_ssize_t n_keys = check_offsets(text, offsets)
         cdef uint32_t code
         cdef int width
         found = np.empty(n_keys, np.int64)
@@ -87,7 +95,8 @@ cdef class Alphabet:
             for row in range(n_keys):
                 i = offsets[row]
                 while i < offsets[row + 1]:
-                    code, width = text[i], 1
+                    code = text[i]
+                    width = 1
                     if code >= 0x80:
                         width = read_character(&text[i], offsets[row + 1] - i, &code)
                     if width == 0 or kind_of(&self.table, code) != LETTER:
@@ -98,7 +107,10 @@ cdef class Alphabet:
         return found[:n]
 
     def respell(self, tokens, spell):
-        """Return a list of strings, with `spell(token)` for each misfit, and none that is empty."""
+        """Return the tokens, with `spell(token)` for each that holds anything but letters.
+
+        Tokens that are empty, or become so, are left out.
+        """
         cdef str token
         cdef Py_UCS4 code
         found = []
@@ -106,7 +118,7 @@ cdef class Alphabet:
             token = PyUnicode_FromObject(given)
             for code in token:
                 if kind_of(&self.table, code) != LETTER:
-                    token.encode()  # which refuses half of a character
+                    token.encode()  # This raises for a lone surrogate.
                     token = spell(token)
                     break
             if token:
@@ -114,8 +126,10 @@ cdef class Alphabet:
         return found
 
     def keep_letters(self, text):
-        """Return a string without what is not a letter."""
-        cdef Py_ssize_t i, n = 0, length = str.__len__(text)
+        """Return a string with only its letters."""
+        cdef Py_ssize_t i
+        cdef Py_ssize_t n = 0
+        cdef Py_ssize_t length = str.__len__(text)  # A subclass could change what `len` gives.
         cdef Py_UCS4* codes = PyUnicode_AsUCS4Copy(text)
         try:
             for i in range(length):
@@ -128,7 +142,8 @@ cdef class Alphabet:
 
 def fold_width(text):
     """Replace full-width letters, digits and signs by their ASCII forms."""
-    cdef Py_ssize_t i, length = str.__len__(text)
+    cdef Py_ssize_t i
+    cdef Py_ssize_t length = str.__len__(text)
     cdef uint32_t* codes = <uint32_t*>PyUnicode_AsUCS4Copy(text)
     for i in range(length):
         codes[i] -= 0xFEE0 if 0xFF01 <= codes[i] <= 0xFF5E else 0

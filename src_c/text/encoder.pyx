@@ -1,4 +1,4 @@
-"""Text to word ids, counting a vocabulary on the way."""
+"""Turns tokens into word ids, and counts the vocabulary on the way."""
 
 import numpy as np
 
@@ -9,29 +9,30 @@ from libc.stdlib cimport free
 from libc.string cimport memcmp, memcpy
 
 from common.buffers cimport Buffer, append, as_bytes, reserve
-from keys.keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, spell_integer
+from keys.keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, write_integer
 from common.signals cimport check_signals
 from common.simd cimport prefetch
-from text.spans cimport Span, checked_spans
-from text.splitting cimport BATCH, Kinds, classify_bytes, kinds_of, split
+from text.spans cimport Span, view_spans
+from text.splitting cimport BATCH, KindTable, classify_bytes, kind_table_of, split_batch
 from text.tokens cimport ABSENT, LINE_END
 
 cdef enum:
     MAX_TOKEN_BYTES = 1 << 24
     CACHED_KEYS = 1 << 18  # with more, a look-up mostly misses the cache
 
-cdef int64_t[BATCH] ONES = [1 for _ in range(BATCH)]
+cdef int64_t[BATCH] ONES = [1 for _ in range(BATCH)]  # the counts of single occurrences
 
 ctypedef struct Slot:
-    uint64_t head  # most words fit here, and are compared without a second cache miss
+    uint64_t head  # the first 8 bytes, so most words are compared without a second cache miss
     uint32_t length
     int32_t number  # the id plus one; 0 in an empty slot
 
 
-cdef class Tokens:
+cdef class TokenBatch:
     """Lines of tokens that are already split, copied out of their Python objects."""
 
-    cdef Buffer text, spans
+    cdef Buffer text
+    cdef Buffer spans  # a `Span` for each token and each line end
     cdef readonly bint has_strings, has_integers
 
     def __dealloc__(self):
@@ -42,20 +43,20 @@ cdef class Tokens:
         return self.spans.size // sizeof(Span)
 
     def add_line(self, line):
-        """Append a sequence of strings or integers, and return the new length."""
+        """Append a line of strings or integers. Return the number of tokens and lines so far."""
         cdef Span span
-        cdef const char* spelled
+        cdef const char* utf8
         for token in line:
             span.start = self.text.size
             if isinstance(token, str):
-                spelled = PyUnicode_AsUTF8AndSize(token, &span.length)
-                append(&self.text, spelled, span.length)
+                utf8 = PyUnicode_AsUTF8AndSize(token, &span.length)
+                append(&self.text, utf8, span.length)
                 self.has_strings = True
             elif PyIndex_Check(token) and not isinstance(token, bool):
                 if not isinstance(token, int):
                     token = token.__index__()
                 try:
-                    spell_integer(token, <uint8_t*>reserve(&self.text, INTEGER_BYTES))
+                    write_integer(token, <uint8_t*>reserve(&self.text, INTEGER_BYTES))
                 except OverflowError:
                     raise ValueError(
                         f"token {token} does not fit in 64 signed bits; pass ids as strings"
@@ -72,18 +73,22 @@ cdef class Tokens:
         return self.spans.size // sizeof(Span)
 
 
-cdef inline bint is_crowded(uint64_t n_keys, uint64_t mask) noexcept nogil:
-    """Beyond the cache, more memory costs more time than a few more probes do."""
+cdef inline bint needs_more_slots(uint64_t n_keys, uint64_t mask) noexcept nogil:
+    """Return whether a table of `mask + 1` slots is too full for `n_keys`.
+
+    The limit is 50%, or 70% for a table that is far beyond the cache, where more memory costs more
+    time than a few more probes do.
+    """
     return 10 * n_keys > mask * (7 if n_keys > 4 * CACHED_KEYS else 5)
 
 
 cdef class Encoder:
     """Numbers tokens in order of appearance and counts them. Each thread needs its own."""
 
-    cdef Buffer text, offsets, counts
-    cdef uint8_t[::1] memory  # of the slots, from NumPy, which asks for huge pages
-    cdef Slot* slots
-    cdef uint64_t mask
+    cdef Buffer text, offsets, counts  # the packed keys and their counts, by id
+    cdef uint8_t[::1] memory  # holds the slots; it comes from NumPy, which asks for huge pages
+    cdef Slot* slots  # a hash table with linear probing
+    cdef uint64_t mask  # the number of slots, which is a power of two, minus one
     cdef Py_ssize_t n_keys
 
     def __cinit__(self):
@@ -100,25 +105,28 @@ cdef class Encoder:
         return self.n_keys
 
     cdef inline const uint8_t* key(self, Py_ssize_t id) noexcept nogil:
+        """Return where the bytes of a key start."""
         return <const uint8_t*>self.text.data + (<int64_t*>self.offsets.data)[id]
 
-    cdef inline Py_ssize_t length(self, Py_ssize_t id) noexcept nogil:
+    cdef inline Py_ssize_t key_length(self, Py_ssize_t id) noexcept nogil:
         return self.key(id + 1) - self.key(id)
 
     cdef int rehash(self, uint64_t n_slots) except -1 nogil:
+        """Enter all keys in a new table of `n_slots`, a prefetched batch at a time."""
         cdef Slot[BATCH] entries
         cdef uint64_t[BATCH] hashes
         cdef uint64_t slot
-        cdef Py_ssize_t i, id, first = 0
+        cdef Py_ssize_t i, id, length
+        cdef Py_ssize_t first = 0
         with gil:
             self.memory = np.zeros(n_slots * sizeof(Slot), np.uint8)
-        self.slots, self.mask = <Slot*>&self.memory[0], n_slots - 1
+        self.slots = <Slot*>&self.memory[0]
+        self.mask = n_slots - 1
         while first < self.n_keys:
             for i in range(min(BATCH, self.n_keys - first)):
                 id = first + i
-                entries[i] = Slot(
-                    first_bytes(self.key(id), self.length(id)), self.length(id), id + 1
-                )
+                length = self.key_length(id)
+                entries[i] = Slot(first_bytes(self.key(id), length), length, id + 1)
                 hashes[i] = hash_key(self.key(id), entries[i].length, entries[i].head)
                 prefetch(&self.slots[hashes[i] & self.mask])
             for i in range(min(BATCH, self.n_keys - first)):
@@ -132,6 +140,7 @@ cdef class Encoder:
     cdef int insert(
         self, Slot* slot, const uint8_t* key, Py_ssize_t length, uint64_t head, int64_t count
     ) except -1 nogil:
+        """Put a new key in the empty slot that `probe` gave, and return its id."""
         if length > MAX_TOKEN_BYTES or self.n_keys == INT32_MAX - 1:
             with gil:
                 raise ValueError("a token has over 16 MiB, or there are over 2**31 distinct ones")
@@ -140,7 +149,7 @@ cdef class Encoder:
         append(&self.counts, &count, sizeof(int64_t))
         self.n_keys += 1
         slot[0] = Slot(head, length, self.n_keys)
-        if is_crowded(self.n_keys, self.mask):
+        if needs_more_slots(self.n_keys, self.mask):
             self.rehash(2 * (self.mask + 1))
         return self.n_keys - 1
 
@@ -159,12 +168,12 @@ cdef class Encoder:
             hash += 1
 
     cdef inline void prefetch_keys(self, const uint64_t* hashes, int n) noexcept nogil:
-        """Fetch what the slots point to, a step at a time, so that the misses overlap."""
+        """Prefetch the counts and text of the keys in these slots, so that the misses overlap."""
         cdef int32_t[BATCH] ids
         cdef int i
         for i in range(n):
             ids[i] = self.slots[hashes[i] & self.mask].number - 1
-            ids[i] += ids[i] < 0
+            ids[i] += ids[i] < 0  # An empty slot prefetches key 0.
             prefetch(<int64_t*>self.offsets.data + ids[i])
             prefetch(<int64_t*>self.counts.data + ids[i])
         for i in range(n):
@@ -174,7 +183,11 @@ cdef class Encoder:
         self, const uint8_t* text, Py_ssize_t size, const Span* spans, int n_spans, int32_t* ids,
         const int64_t* counts,
     ) except -1 nogil:
-        """Write the ids of up to `BATCH` spans, and add `counts`; if NULL, change nothing."""
+        """Write the ids of up to `BATCH` spans of a text of `size` bytes to `ids`.
+
+        `counts[i]` is added to the count of span `i`, which is entered if it is new. If `counts` is
+        NULL, the encoder is only read, and a new key gets `ABSENT`.
+        """
         cdef uint64_t[BATCH] heads
         cdef uint64_t[BATCH] hashes
         cdef Span span
@@ -182,7 +195,7 @@ cdef class Encoder:
         cdef int i
         for i in range(n_spans):
             span = spans[i]
-            if span.length > 0 and span.start + 8 <= size:  # no branch on a word's length
+            if span.length > 0 and span.start + 8 <= size:  # Mask the bytes, without a branch.
                 memcpy(&heads[i], text + span.start, 8)
                 heads[i] &= ~0ULL >> (64 - 8 * min(span.length, 8))
             else:
@@ -211,7 +224,8 @@ cdef class Encoder:
         self, const uint8_t* text, Py_ssize_t size, const Span* spans, Py_ssize_t n_spans,
         const int64_t* counts,
     ):
-        cdef Py_ssize_t done = 0, heeded = 0
+        """Return the ids of any number of spans. `counts` is `ONES`, or NULL only to look up."""
+        cdef Py_ssize_t done = 0, last_check = 0
         encoded = np.empty(n_spans, np.int32)
         cdef int32_t[::1] ids = encoded
         with nogil:
@@ -220,47 +234,50 @@ cdef class Encoder:
                     text, size, spans + done, min(BATCH, n_spans - done), &ids[done], counts
                 )
                 done += BATCH
-                check_signals(done * sizeof(Span), &heeded)
+                check_signals(done * sizeof(Span), &last_check)
         return encoded
 
-    def encode_tokens(self, Tokens tokens not None):
+    def encode_tokens(self, TokenBatch tokens not None):
         """Return the ids of split lines, with `LINE_END` after each line."""
         cdef const uint8_t* text = <const uint8_t*>tokens.text.data
         return self.encode_all(text, tokens.text.size, <Span*>tokens.spans.data, len(tokens), ONES)
 
     def encode_spans(self, const uint8_t[::1] text, const int64_t[:, ::1] spans):
-        """Return the id of each `(start, length)`, or `LINE_END` for a negative length."""
+        """Count each `(start, length)`, and return its id: `LINE_END` for a negative length."""
         cdef Py_ssize_t size = text.shape[0]
-        return self.encode_all(&text[0], size, checked_spans(spans, size), spans.shape[0], ONES)
+        return self.encode_all(&text[0], size, view_spans(spans, size), spans.shape[0], ONES)
 
     def find_spans(self, const uint8_t[::1] text, const int64_t[:, ::1] spans):
         """Like `encode_spans`, but new keys get `ABSENT`. Threads may share an encoder for this."""
         cdef Py_ssize_t size = text.shape[0]
-        return self.encode_all(&text[0], size, checked_spans(spans, size), spans.shape[0], NULL)
+        return self.encode_all(&text[0], size, view_spans(spans, size), spans.shape[0], NULL)
 
     def encode_text(self, const uint8_t[::1] text, alphabet, bytes breaks):
         """Split UTF-8 and return its ids, with `LINE_END` for each byte that is in `breaks`.
 
-        Raises `UnicodeDecodeError` at the first invalid byte.
+        If CR is in `breaks`, CR LF is one line end. The first invalid byte raises a
+        `UnicodeDecodeError`.
         """
-        cdef Kinds kinds = kinds_of(alphabet)
-        cdef uint8_t[256] of_byte
+        cdef KindTable kinds = kind_table_of(alphabet)
+        cdef uint8_t[256] byte_kinds
         cdef Span[BATCH] spans
-        cdef Py_ssize_t position = 0, n_ids = 0, heeded = 0
+        cdef Py_ssize_t position = 0, n_ids = 0, last_check = 0
         cdef int n_spans
-        classify_bytes(&kinds, breaks, of_byte)
+        classify_bytes(&kinds, breaks, byte_kinds)
         encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
         cdef int32_t[::1] ids = encoded
         with nogil:
             while position < text.shape[0]:
-                n_spans = split(&text[0], text.shape[0], &position, of_byte, &kinds, spans)
+                n_spans = split_batch(
+                    &text[0], text.shape[0], &position, byte_kinds, &kinds, spans
+                )
                 self.encode_batch(&text[0], text.shape[0], spans, n_spans, &ids[n_ids], ONES)
                 n_ids += n_spans
-                check_signals(position, &heeded)
+                check_signals(position, &last_check)
         return encoded[:n_ids]
 
     def add(self, const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] counts):
-        """Count another encoder's keys; return their ids here, or -1 for a count of 0."""
+        """Add packed keys with their counts. Return their ids, or -1 for a count of 0."""
         cdef Span[BATCH] spans
         cdef Py_ssize_t i, id, first = 0, n_keys = counts.shape[0]
         cdef int n_spans
@@ -269,7 +286,7 @@ cdef class Encoder:
         found = np.empty(n_keys, np.int32)
         cdef int32_t[::1] ids = found
         cdef uint64_t n_slots = self.mask + 1
-        while is_crowded(n_keys, n_slots - 1):
+        while needs_more_slots(n_keys, n_slots - 1):
             n_slots *= 2
         if n_slots > self.mask + 1:
             self.rehash(n_slots)
@@ -287,28 +304,9 @@ cdef class Encoder:
         return found
 
     def packed_counts(self):
-        """Return the `(text, offsets, counts)` of the keys, by id."""
+        """Return a copy of the packed keys and their counts, by id: `(text, offsets, counts)`."""
         return (
             np.frombuffer(as_bytes(&self.text), np.uint8),
             np.frombuffer(as_bytes(&self.offsets), np.int64),
             np.frombuffer(as_bytes(&self.counts), np.int64),
         )
-
-
-def renumber(int32_t[::1] tokens, const int32_t[::1] new_ids, bint keep_empty_lines):
-    """Give tokens their new ids, and move them up over those that get a negative one.
-
-    Returns how many remain. A line end at the very start does, since its line may precede it.
-    """
-    cdef Py_ssize_t i, n_kept = 0
-    cdef int32_t token
-    with nogil:
-        for i in range(tokens.shape[0]):
-            token = tokens[i]
-            if <uint32_t>token < <uint64_t>new_ids.shape[0]:
-                tokens[n_kept] = new_ids[token]
-                n_kept += new_ids[token] >= 0
-            elif keep_empty_lines or n_kept == 0 or tokens[n_kept - 1] != LINE_END:
-                tokens[n_kept] = LINE_END
-                n_kept += 1
-    return n_kept

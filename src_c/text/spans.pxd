@@ -1,3 +1,5 @@
+"""Tokens as ranges of bytes in one text."""
+
 from libc.stdint cimport int64_t
 
 
@@ -6,11 +8,11 @@ ctypedef struct Span:  # a token's bytes, or a line end if the length is negativ
     Py_ssize_t length
 
 
-cdef inline const Span* checked_spans(const int64_t[:, ::1] spans, Py_ssize_t size) except? NULL:
-    """View an `n x 2` array as spans, if they all lie in a text of `size` bytes."""
+cdef inline const Span* view_spans(const int64_t[:, ::1] spans, Py_ssize_t size) except? NULL:
+    """View an `n x 2` array as spans, after checking that all lie in a text of `size` bytes."""
     cdef const Span* first = <const Span*>&spans[0, 0]
     cdef Py_ssize_t i
-    cdef int64_t signs = 0
+    cdef int64_t signs = 0  # becomes negative if a span starts before the text or ends after it
     if spans.shape[1] != 2:
         raise ValueError("spans must have two columns")
     with nogil:

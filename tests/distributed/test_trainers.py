@@ -14,7 +14,7 @@ from sklearn.base import clone
 import fastvec as fv
 from fastvec.cli import main
 from fastvec.distributed.actor_group import ActorGroup
-from fastvec.text.sources.file_splits import MIN_SPAN
+from fastvec.text.sources.file_splits import MIN_SPLIT_BYTES
 from tests.helpers import topic_lines, topic_purity
 
 WIDE_TOPICS = 60
@@ -41,11 +41,14 @@ def wide():
 def same_corpus(ours, local):
     assert (ours.keys, ours.counts.tolist()) == (local.keys, local.counts.tolist())
     assert ours._tokenizer == local._tokenizer
+    assert ours.n_documents == local.n_documents
     np.testing.assert_array_equal(ours.ids, local.ids)
+    assert list(ours[-2000:]) == list(local[-2000:])
 
 
 def test_workers_read_the_same_corpus(client, files):
     corpus = fv.Corpus(files, client=client, stop_words=["t0w0"])
+    assert len(corpus) == 2000
     assert "ids" not in vars(corpus)
     same_corpus(corpus, fv.Corpus(files, stop_words=["t0w0"]))
     same_corpus(pickle.loads(pickle.dumps(corpus)), corpus)
@@ -53,10 +56,12 @@ def test_workers_read_the_same_corpus(client, files):
 
 def test_workers_share_one_large_file(client, tmp_path):
     line = " ".join(f"w{i}" for i in range(700)).encode()
-    (path := tmp_path / "large.txt").write_bytes((line + b"\r\n") * (MIN_SPAN // len(line) + 1))
+    (path := tmp_path / "large.txt").write_bytes(
+        (line + b"\r\n") * (MIN_SPLIT_BYTES // len(line) + 1)
+    )
     with distributed.get_task_stream(client) as stream:
         corpus = fv.Corpus(path, client=client)
-    assert sum(task["key"].startswith("read-") for task in stream.data) == 2
+    assert sum(task["key"].startswith("read_part-") for task in stream.data) == 2
     same_corpus(corpus, fv.Corpus(path))
 
 

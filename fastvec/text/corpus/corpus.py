@@ -1,22 +1,29 @@
-"""Text that has been read once, and can train any number of models."""
+"""`Corpus`: text that has been read once, and can train any number of models."""
+
+from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from fastvec._native.text.documents import find_document_offsets
 from fastvec.base.saving import Saveable
-from fastvec.core.keys import Keys
+from fastvec.core.docstrings import fill_docstring
+from fastvec.core.keys import Key, Keys
+from fastvec.core.logging import log_info
 from fastvec.core.memory import call_aligned
 from fastvec.core.progress import Progress
 from fastvec.core.state import State, checked_array, is_sorted
 from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
 from fastvec.text.chinese import check_segmented
-from fastvec.text.encoded_text import EncodedText
+from fastvec.text.corpus import documents
+from fastvec.text.encoded_text import NO_DOCUMENTS, EncodedText
 from fastvec.text.encoding import encode
 from fastvec.text.hashed_keys import derive_salt
 from fastvec.text.phrases.phrase_set import PhraseSet, join_passes
@@ -24,6 +31,7 @@ from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.splitters import SplitFunction, UnknownSplitter, WhitespaceSplitter
 from fastvec.text.tokenizer import (
     DEFAULT_TOKENIZER,
+    UNKNOWN_TOKENIZER,
     Tokenizer,
     WordList,
     hash_stop_words,
@@ -32,32 +40,77 @@ from fastvec.text.tokenizer import (
 from fastvec.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from distributed import Client
+    from typing_extensions import Self
+
     from fastvec.text.corpus.shards import Shards
 
 
+@fill_docstring()
 class Corpus(Saveable):
     """Text as word ids, with its vocabulary.
 
-    A `str` or `Path` is a file, folder, glob or URL, compressed or not, and a list of `Path` is
-    files. Any other iterable yields lines: strings, or sequences of strings or integers. `field`
-    picks from JSON Lines, CSV, Parquet, a DataFrame or dictionaries.
+    It is a sequence of documents, one for each input line or row, empty ones too. `corpus[i]` is a
+    document's list of tokens. `corpus[rows]`, for a slice, a boolean mask or a list of indices, is
+    a new `Corpus` of those documents, with a vocabulary and counts of its own.
 
-    `tokenizer` is "whitespace", "words", "chinese" or a function. `stop_words` and
-    `user_dictionary` are lists of words, or files with one to a line. With a Dask `client`, its
-    workers read files or a bag, and keep the ids.
+    Parameters
+    ----------
+    source : str, path or iterable
+        A `str` or `Path` is a file, folder, glob or URL, compressed or not, and a list of `Path` is
+        files. Any other iterable yields lines: strings, or sequences of strings or integers.
+    tokenizer : "whitespace", "words", "chinese" or callable, default "whitespace"
+        How strings are split. "words" drops punctuation, and "chinese" segments with jieba. A
+        function gets a line and returns its tokens.
+    lowercase : bool, default False
+        Whether every token is lowered.
+    encoding : str, default "utf-8"
+        The encoding of files, and of lines that are bytes.
+    field : str, optional
+        The column that holds the text in JSON Lines, CSV, Parquet, a table or dictionaries.
+    stop_words : list, path or None
+        Tokens to drop: a list, or a UTF-8 file with one to a line.
+    user_dictionary : list, path or None
+        More words for the Chinese segmenter, as jieba's entries `word [count] [tag]`.
+    client : distributed.Client, optional
+        A Dask client, whose workers then read the files or the bag, and keep the ids.
+    {n_jobs}
+    progress : bool or "auto", default False
+        Whether to show a progress bar. "auto" shows one in a terminal or a notebook.
 
-    Attributes:
-        keys: every distinct token, by falling count and then by key.
-        counts: how often each occurs.
-        n_tokens: their sum.
-        ids: the text as rows of `keys`, with -1 after each line.
+    Attributes
+    ----------
+    keys : sequence of str or int
+        Every distinct token, by falling count and then by key.
+    counts : ndarray of int64
+        How often each key occurs.
+    n_tokens : int
+        The sum of the counts.
+    n_documents : int
+        The number of documents, which `len` also gives.
+    ids : ndarray of int32
+        The text as rows of `keys`, with -1 after each document that has tokens.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> corpus = fv.Corpus(["The cat sat.", "", "The dog!"], tokenizer="words", lowercase=True)
+    >>> corpus.keys[:2], corpus.n_tokens, corpus.n_documents
+    (['the', 'cat'], 5, 3)
+    >>> corpus[-1]
+    ['the', 'dog']
+    >>> list(corpus[1:])
+    [[], ['the', 'dog']]
     """
 
     keys: Keys
     counts: NDArray[np.int64]
     n_tokens: int
+    _empty_documents: NDArray[np.int64]  # the numbers of those that `ids` leaves out
     _tokenizer: Tokenizer
-    _shards: "Shards | None"
+    _shards: Shards | None  # the ids, if a cluster keeps them
 
     def __init__(
         self,
@@ -69,83 +122,184 @@ class Corpus(Saveable):
         field: str | None = None,
         stop_words: WordList = None,
         user_dictionary: WordList = None,
-        client: Any = None,
+        client: Client | None = None,
         n_jobs: int | None = -1,
         progress: Progress = False,
     ) -> None:
-        stop_words = read_word_list("stop_words", stop_words)
-        rules = Tokenizer.from_options(tokenizer, lowercase, stop_words, user_dictionary)
-        vars(self).update(
-            vars(self._read(source, rules, client, n_jobs, progress, encoding, field))
-        )
-        if stop_words:  # A salt from the text, in place of a random one, makes files repeatable.
-            hashed = hash_stop_words(stop_words, derive_salt(self.keys.text, self.counts))
+        words = read_word_list("stop_words", stop_words)
+        rules = Tokenizer.from_options(tokenizer, lowercase, words, user_dictionary)
+        if isinstance(source, Corpus) and rules == DEFAULT_TOKENIZER and field is None:
+            corpus = source  # Reading its tokens again would only lose its tokenizer and phrases.
+        else:
+            corpus = self._read(source, rules, client, n_jobs, progress, encoding, field)
+        vars(self).update(vars(corpus))
+        if words:  # A salt from the text, in place of a random one, makes files repeatable.
+            hashed = hash_stop_words(words, derive_salt(self.keys.text, self.counts))
             self._tokenizer = replace(self._tokenizer, stop_words=hashed)
+
+    @classmethod
+    def from_ids(cls, ids: ArrayLike, offsets: ArrayLike, keys: Iterable[Key]) -> Self:
+        """Make a corpus from text that is numbered already.
+
+        The result is that of passing the documents as lists of tokens: the keys are normalised to
+        NFC and sorted by count, and unused ones are dropped. So its `ids` are not the given ones.
+
+        Parameters
+        ----------
+        ids : array-like of int
+            The tokens of all documents, one after another, as indices into `keys`.
+        offsets : array-like of int
+            Document `i` is `ids[offsets[i]:offsets[i + 1]]`. They run from 0 to `len(ids)`.
+        keys : list of str or of int
+            The distinct token that each id stands for.
+
+        Returns
+        -------
+        Corpus
+            A corpus of `len(offsets) - 1` documents, which shares no memory with the arguments.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> list(fv.Corpus.from_ids([1, 0, 1], [0, 2, 2, 3], ["cat", "the"]))
+        [['the', 'cat'], [], ['the']]
+        """
+        return cls._of(documents.text_from_ids(ids, offsets, keys), UNKNOWN_TOKENIZER)
 
     @classmethod
     def _read(
         cls,
         source: Source,
-        rules: Tokenizer,
-        client: Any,
+        tokenizer: Tokenizer,
+        client: Client | None,
         n_jobs: int | None,
         progress: Progress,
         encoding: str = "utf-8",
         field: str | None = None,
-    ) -> "Corpus":
-        n_threads, shards = count_threads(n_jobs), None
-        unjoined: tuple[PhraseSet, ...] = ()
-        if client is not None and _is_for_workers(source):
+    ) -> Self:
+        """Read a source with a ready tokenizer: on the workers of `client` if they can, or here."""
+        n_threads = count_threads(n_jobs)
+        shards = None
+        if client is not None and _workers_can_read(source):
             from fastvec.text.corpus.shards import read_shards
 
-            shards, text = read_shards(source, rules, client, progress, encoding, field)
+            shards, text = read_shards(source, tokenizer, client, progress, encoding, field)
+            passes_to_join: tuple[PhraseSet, ...] = ()  # The workers have joined them.
         else:
-            lines = read_source(source, field, encoding, blocks=rules.splits_natively)
-            plain, unjoined = replace(rules, phrases=()), rules.phrases
-            text = encode(lines, plain, n_threads, encoding=encoding, progress=progress)
-        if not text.split_natively:
-            if isinstance(
-                rules.splitter, WhitespaceSplitter
-            ):  # the tokens came ready, split in some unknown way
-                rules = replace(rules, splitter=UnknownSplitter())
-        elif unjoined == rules.phrases:  # or the check would take long phrases for unsegmented text
+            lines = read_source(source, field, encoding, blocks=tokenizer.splits_natively)
+            without_phrases = replace(tokenizer, phrases=())
+            text = encode(lines, without_phrases, n_threads, encoding=encoding, progress=progress)
+            passes_to_join = tokenizer.phrases
+        log_info(
+            "read %d documents (%d empty): %d tokens, %d distinct",
+            text.n_documents,
+            len(text.empty_documents),
+            text.vocabulary.n_tokens,
+            len(text.keys),
+        )
+        # Long phrases look like unsegmented Chinese, so only text without them is checked.
+        if text.split_natively and passes_to_join == tokenizer.phrases:
             check_segmented(text.keys, text.counts)
-        return cls._of(join_passes(text, unjoined, n_threads), rules, shards)
+        if not text.split_natively and isinstance(tokenizer.splitter, WhitespaceSplitter):
+            # The tokens came ready, so the default tokenizer says nothing of how they were split.
+            tokenizer = replace(tokenizer, splitter=UnknownSplitter())
+        return cls._of(join_passes(text, passes_to_join, n_threads), tokenizer, shards)
 
     @classmethod
-    def _of(
-        cls, text: EncodedText, tokenizer: Tokenizer, shards: "Shards | None" = None
-    ) -> "Corpus":
+    def _of(cls, text: EncodedText, tokenizer: Tokenizer, shards: Shards | None = None) -> Self:
+        """Return a corpus that takes over a text's arrays, and makes them read-only.
+
+        With `shards`, the cluster holds the ids and `text` has none. Pickles name this method.
+        """
         corpus = cls.__new__(cls)
-        text.ids.flags.writeable = text.counts.flags.writeable = False
-        corpus.keys, corpus.counts, corpus.n_tokens = text.keys, text.counts, int(text.counts.sum())
-        corpus._tokenizer, corpus._shards = tokenizer, shards
+        text.ids.flags.writeable = False
+        text.counts.flags.writeable = False
+        corpus.keys, corpus.counts = text.vocabulary
+        corpus.n_tokens = text.vocabulary.n_tokens
+        corpus._empty_documents = text.empty_documents
+        corpus._tokenizer = tokenizer
+        corpus._shards = shards
         if shards is None:
             corpus.ids = text.ids
+        if text.n_documents is not None:
+            corpus.n_documents = text.n_documents
         return corpus
 
     @cached_property
     def ids(self) -> NDArray[np.int32]:
-        """Those of a cluster's corpus come to this process only when they are first used."""
+        """The text as rows of `keys`, with -1 after each document that has tokens.
+
+        The ids that a cluster keeps come to this process when they are first used.
+        """
         assert self._shards is not None
         return self._shards.gather()
 
-    def _shards_on(self, client: Any) -> "Shards":
-        from fastvec.text.corpus.shards import Shards
+    @cached_property
+    def n_documents(self) -> int:
+        """The number of documents, empty ones too."""
+        return len(self._offsets) - 1
 
-        if self._shards is None or self._shards.cluster.client is not client:
-            return Shards.of(self.ids, client)
-        self._shards.cluster.find_workers()
-        return self._shards
+    @cached_property
+    def _offsets(self) -> NDArray[np.int64]:
+        """Where each document starts in `ids`, and where the last ends. This reads all the ids."""
+        verify_mapped(self.counts)
+        return find_document_offsets(self.ids, self._empty_documents, len(self.keys))
+
+    def __len__(self) -> int:
+        return self.n_documents
+
+    @overload
+    def __getitem__(self, rows: int | np.integer[Any]) -> list[Any]: ...
+    @overload
+    def __getitem__(self, rows: slice | Sequence[int] | NDArray[Any]) -> Self: ...
+    def __getitem__(self, rows: slice | ArrayLike) -> list[Any] | Self:
+        """Return one document's tokens, or a `Corpus` of the documents that `rows` selects."""
+        if isinstance(rows, int | np.integer) and not isinstance(rows, bool):
+            documents.check_document_number(int(rows), self.n_documents)
+            return self._tokens_of(int(rows) % self.n_documents)
+        numbers = documents.document_numbers(rows, self.n_documents)
+        text = documents.select_documents(self._encoded(), self._offsets, numbers)
+        return self._of(text, self._tokenizer)
+
+    def __iter__(self) -> Iterator[list[Any]]:
+        """Yield each document's list of tokens."""
+        return map(self._tokens_of, range(self.n_documents))
+
+    def _tokens_of(self, number: int) -> list[Key]:
+        """Return the tokens of the document with this number, which is not checked."""
+        start, stop = self._offsets[number : number + 2].tolist()
+        return self.keys.at(self.ids[start : stop - 1]) if start < stop else []
+
+    def __repr__(self) -> str:
+        return f"<Corpus: {self.n_tokens:,} tokens, {len(self.keys):,} distinct>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return call_aligned, (self._of, self._encoded(), self._tokenizer)
 
-    def _encoded(self) -> EncodedText:
-        return EncodedText(self.ids, self._vocabulary)
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.keys, self.counts)
 
-    def _join_phrases(self, passes: tuple[PhraseSet, ...], n_threads: int) -> "Corpus":
-        """Return this text with the phrases of all these passes, some of which it may have had."""
+    def _encoded(self) -> EncodedText:
+        """Return this text without its tokenizer, fetching the ids from any cluster."""
+        return EncodedText(
+            self.ids,
+            self._vocabulary,
+            empty_documents=self._empty_documents,
+            n_documents=vars(self).get("n_documents"),
+        )
+
+    def _shards_on(self, client: Client) -> Shards:
+        """Return the ids as the workers of `client` hold them, sending them there if need be."""
+        from fastvec.text.corpus.shards import Shards
+
+        if self._shards is None or self._shards.cluster.client is not client:
+            return Shards.scatter(self.ids, client)
+        self._shards.cluster.find_workers()
+        return self._shards
+
+    def _join_phrases(self, passes: tuple[PhraseSet, ...], n_threads: int) -> Self:
+        """Return this text with the phrases of all `passes`, the first of which it may have had."""
         done = self._tokenizer.phrases
         if passes[: len(done)] != done:
             raise ValueError("this Corpus has other phrases joined already; pass the plain one")
@@ -153,53 +307,45 @@ class Corpus(Saveable):
         text = join_passes(self._encoded(), passes[len(done) :], n_threads)
         return self._of(text, replace(self._tokenizer, phrases=passes))
 
-    def __repr__(self) -> str:
-        return f"<Corpus: {self.n_tokens:,} tokens, {len(self.keys):,} distinct>"
-
-    @property
-    def _vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.keys, self.counts)
-
     def _state(self) -> State:
-        return {
-            "ids": self.ids,
-            "keys": self.keys.state(),
-            "counts": self.counts,
-            "tokenizer": self._tokenizer.state(),
-        }
+        state = {"ids": self.ids, **self._vocabulary.state(), "tokenizer": self._tokenizer.state()}
+        if len(self._empty_documents):
+            state["empty_documents"] = self._empty_documents
+        return state
 
     @classmethod
-    def _from_state(cls, state: State) -> "Corpus":
-        keys = Keys.from_state(state["keys"])
-        keys.check()
-        counts = checked_array(state["counts"], np.int64, len(keys))
+    def _from_state(cls, state: State) -> Self:
+        vocabulary = Vocabulary.from_state(state)
+        vocabulary.keys.check()
+        counts = vocabulary.counts
         if len(counts) and (counts[-1] < 1 or not is_sorted(counts[::-1])):
             raise ValueError("the counts are out of order")
         ids = checked_array(state["ids"], np.int32, None)
         if counts.sum(dtype=float) > len(ids):
             raise ValueError("the counts do not fit the text")
-        return cls._of(
-            EncodedText(ids, Vocabulary(keys, counts)), Tokenizer.from_state(state["tokenizer"])
-        )
+        empty_documents = checked_array(state.get("empty_documents", NO_DOCUMENTS), np.int64, None)
+        text = EncodedText(ids, vocabulary, empty_documents=empty_documents)
+        return cls._of(text, Tokenizer.from_state(state["tokenizer"]))
 
 
 def as_corpus(
-    source: Any,
+    source: Source,
     n_jobs: int | None,
     progress: Progress,
-    client: Any = None,
+    client: Client | None = None,
     rules: Tokenizer = DEFAULT_TOKENIZER,
 ) -> Corpus:
+    """Return a `Corpus` as it is, after verifying its file. Read any other source with `rules`."""
     if hasattr(source, "tocsr") or hasattr(getattr(source, "matrix", None), "tocsr"):
         raise TypeError("this needs text; only GloVe trains on a matrix of counts")
     if not isinstance(source, Corpus):
         return Corpus._read(source, rules, client, n_jobs, progress)
-    verify_mapped(source.counts)  # Training reads all of a loaded corpus.
+    verify_mapped(source.counts)  # Training reads all of a loaded corpus in any case.
     return source
 
 
-def _is_for_workers(source: Any) -> bool:
-    """Say whether a cluster's workers can read a source themselves: files, or a Dask bag."""
+def _workers_can_read(source: Source) -> bool:
+    """Return whether a cluster's workers can read a source themselves: files, or a Dask bag."""
     if isinstance(source, list | tuple):
         return bool(source) and isinstance(source[0], os.PathLike)
     return isinstance(source, str | os.PathLike) or type(source).__module__.startswith("dask.bag")

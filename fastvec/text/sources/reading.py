@@ -18,17 +18,22 @@ from fastvec.io.files import (
 )
 from fastvec.io.paths import is_url
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
-from fastvec.text.sources.records import file_field, record_field, table_field
+from fastvec.text.sources.records import (
+    is_missing,
+    read_file_field,
+    read_record_field,
+    read_table_field,
+)
 
 Source = PathLike | Iterable[Any]
 
 BLOCK_BYTES = 1 << 20
-MAX_RUN = 1 << 24  # bytes without ASCII white space
+MAX_TOKEN_BYTES = 1 << 24  # without ASCII white space
 RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 
 
 class FileName(NamedTuple):
-    """A file's name or URL as a path object. `pathlib` would fold the slashes of a URL."""
+    """A file's name or URL as a path object. `pathlib.Path` would merge the slashes of a URL."""
 
     name: str
 
@@ -37,7 +42,7 @@ class FileName(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Part of a text file, cut between two words."""
+    """Part of the text file `name` as UTF-8, cut between two words. It starts at byte `offset`."""
 
     data: bytes
     name: str
@@ -45,7 +50,10 @@ class Block(NamedTuple):
 
 
 def read_source(source: Source, field: str | None, encoding: str, blocks: bool) -> Iterator[Any]:
-    """Yield lines: strings, or sequences of tokens. With `blocks`, text files come as `Block`s."""
+    """Return an item for each line or row of a source: a string, tokens, or a missing value.
+
+    With `blocks`, text files come as `Block`s in place of lines. `field` picks from records.
+    """
     try:
         "".encode(encoding)
     except LookupError:
@@ -56,30 +64,39 @@ def read_source(source: Source, field: str | None, encoding: str, blocks: bool) 
         source = unwrap_single_column(source)
         check_one_text_column(source)
     if hasattr(source, "columns"):
-        return iter(table_field(source, field))
+        return iter(read_table_field(source, field))
     if isinstance(source, SETS):
         source = as_list(source)
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
         raise TypeError(f"expected a path, or an iterable of lines; got {type(source).__name__}")
-    if isinstance(source, list | tuple) and source and all(map(_names_file, source)):
+    if isinstance(source, list | tuple) and source and all(map(_is_name_of_file, source)):
         raise ValueError(
             f"strings in a list are lines of text, but these name files, such as {source[0]!r}; "
             "to read the files, pass a list of pathlib.Path"
         )
-    items = iter(source.dropna() if hasattr(source, "dropna") else source)
-    first = list(itertools.islice(items, 1))
-    lines = itertools.chain(first, items)
-    if first and isinstance(first[0], os.PathLike):
-        return _read_files(lines, field, encoding, blocks)
-    return lines if field is None else record_field("the source", lines, field)
+    first, items = _peek(source)
+    if isinstance(first, os.PathLike):
+        return _read_files(itertools.filterfalse(is_missing, items), field, encoding, blocks)
+    return items if field is None else read_record_field("the source", items, field)
+
+
+def _peek(source: Iterable[Any]) -> tuple[object, Iterator[Any]]:
+    """Return the first item that is not missing (or None), and an iterator over all items."""
+    items = iter(source)
+    head = []
+    for item in items:
+        head.append(item)
+        if not is_missing(item):
+            return item, itertools.chain(head, items)
+    return None, iter(head)
 
 
 def is_utf8(encoding: str) -> bool:
     return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
 
 
-def undecodable(name: str, error: UnicodeError, offset: int | None = None) -> ValueError:
-    """Explain a decoding error. `offset` is where in the file its bytes begin, if that is known."""
+def decoding_error(name: str, error: UnicodeError, offset: int | None = None) -> ValueError:
+    """Return an error that explains `error`, whose bytes start at `offset` in the file `name`."""
     detail = str(error)
     if isinstance(error, UnicodeDecodeError):
         near = error.object[max(0, error.start - 20) : error.start + 20]
@@ -95,7 +112,7 @@ def find_files(pattern: PathLike) -> list[str]:
     """Return the files that a name, folder, glob or URL stands for, in sorted order."""
     name = os.path.expanduser(pattern)
     if is_url(name):
-        return _find_remote(name)
+        return _find_remote_files(name)
     files = []
     for path in [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True)):
         if os.path.isdir(path):
@@ -110,7 +127,8 @@ def find_files(pattern: PathLike) -> list[str]:
     return list(dict.fromkeys(files))
 
 
-def _find_remote(url: str) -> list[str]:
+def _find_remote_files(url: str) -> list[str]:
+    """Return the URLs of the files that a URL stands for, which may be a folder or a glob."""
     if url.startswith(("http://", "https://")):
         return [url]
     system, path = open_file_system(url)
@@ -122,34 +140,38 @@ def _find_remote(url: str) -> list[str]:
         paths = [p for p in system.glob(path) if system.isfile(p)]
     if not paths:
         raise FileNotFoundError(f"{url!r} matches no file")
-    chained = "".join(url.partition("::")[1:])
+    chained = "".join(url.partition("::")[1:])  # as in zip://*.txt::s3://bucket/texts.zip
     return [system.unstrip_protocol(p) + chained for p in sorted(paths)]
 
 
-def _names_file(item: object) -> bool:
+def _is_name_of_file(item: object) -> bool:
     return isinstance(item, str) and os.path.isfile(item)
 
 
 def _read_files(
     patterns: Iterable[PathLike], field: str | None, encoding: str, blocks: bool
 ) -> Iterator[Any]:
+    """Yield what `read_source` describes, from every file and archive member that is named."""
     paths = [path for pattern in patterns for path in find_files(pattern)]
     for name, file in itertools.chain.from_iterable(map(open_members, paths)):
         try:
             if field is not None:
-                yield from file_field(name, file, field, encoding)
+                yield from read_file_field(name, file, field, encoding)
             elif uncompressed_suffix(name.partition("::")[0]) in RECORD_SUFFIXES:
                 raise ValueError(
                     f"{name} holds records: pass field= to name the one with the text "
                     "(or an open file, to read its lines as they are)"
                 )
             else:
-                yield from _read_text(name, file, encoding, blocks)
+                yield from _read_text_file(name, file, encoding, blocks)
         except UnicodeError as error:
-            raise undecodable(name, error) from None
+            raise decoding_error(name, error) from None
 
 
-def _read_text(name: str, file: io.BufferedReader, encoding: str, blocks: bool) -> Iterator[Any]:
+def _read_text_file(
+    name: str, file: io.BufferedReader, encoding: str, blocks: bool
+) -> Iterator[Block | str]:
+    """Yield an open file of plain text as blocks of UTF-8, or as decoded lines."""
     utf8 = is_utf8(encoding)
     head = file.peek(512)[:512]
     if utf8 and head.count(0) > len(head) / 5:
@@ -168,16 +190,33 @@ def _read_text(name: str, file: io.BufferedReader, encoding: str, blocks: bool) 
 
 
 def cut_blocks(name: str, pieces: Iterator[bytes], offset: int = 0) -> Iterator[Block]:
-    """Join and cut a file's bytes, from `offset` on, so that each block ends between words."""
+    """Regroup a file's bytes, from `offset` on, into blocks that end between words.
+
+    No block ends between a CR and its LF. If the last line has no end, it gets one.
+    """
     rest = b""
+    is_in_line = False
     for piece in pieces:
-        cut = 1 + (piece.rfind(b" ") if b" " in piece else max(map(piece.rfind, b"\n\r\t")))
+        cut = 1 + _last_separator(piece)
         if cut:
             yield Block(rest + memoryview(piece)[:cut], name, offset)
-            offset, rest = offset + len(rest) + cut, b""
+            offset += len(rest) + cut
+            rest = b""
         rest += piece[cut:]
-        if len(rest) > MAX_RUN:
+        if len(rest) > MAX_TOKEN_BYTES:
             raise ValueError(
                 f"{name} has over 16 MiB without a space or line end at byte {offset:,}"
             )
-    yield Block(rest + b"\n", name, offset)
+        is_in_line = not piece.endswith((b"\n", b"\r"))
+    is_only_bom = offset == 0 and rest == codecs.BOM_UTF8
+    yield Block(rest + b"\n" if is_in_line and not is_only_bom else rest, name, offset)
+
+
+def _last_separator(piece: bytes) -> int:
+    """Return the position of the last space, or else of the last tab or line end, or else -1.
+
+    A CR at the very end does not count, since the next piece may start with its LF.
+    """
+    if b" " in piece:
+        return piece.rfind(b" ")
+    return max(piece.rfind(b"\n"), piece.rfind(b"\t"), piece.rfind(b"\r", 0, -1))

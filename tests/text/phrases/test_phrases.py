@@ -83,7 +83,7 @@ def test_scores_in_any_memory_and_on_one_long_line(
 ):
     monkeypatch.setattr(phrase_set, "CHUNK_TOKENS", 1000)
     monkeypatch.setattr(collocations, "SAMPLE_TOKENS", 5000)
-    monkeypatch.setattr(module, "LEAST_MEMORY", 1)
+    monkeypatch.setattr(module, "MIN_MEMORY", 1)
     lines = [[f"w{i}" for i in rng.zipf(1.1, 60_000) % 400]]
     options = {"threshold": threshold, "min_count": 2, "connector_words": ["w1", "w3"]}
     ours, theirs = assert_agrees(lines, 1, scoring, 3, max_memory, **options)

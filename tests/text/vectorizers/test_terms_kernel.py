@@ -11,7 +11,7 @@ from fastvec._native.keys import key_table
 from fastvec._native.keys.key_sort import sort_keys
 from fastvec._native.text import terms
 from fastvec._native.text.encoder import Encoder
-from fastvec._native.text.term_rows import Rows
+from fastvec._native.text.term_rows import TermCounts
 
 
 @given(st.lists(st.tuples(st.integers(0, 16), st.text("\0aé😀", max_size=9)), max_size=200))
@@ -30,7 +30,7 @@ def test_keys_may_share_megabytes():
 def test_rows_are_counted_and_sorted(n_columns, rng):
     lines = [rng.integers(0, n_columns, size).tolist() for size in (0, 1, 48, 49, 0, 300, 5000)]
     ids = np.array([token for line in lines for token in (*line, -2, -1)], np.int32)
-    counts, columns, ends = Rows(ids, n_columns).arrays()
+    counts, columns, ends = TermCounts(ids, n_columns).arrays()
     found = zip(np.split(columns, ends[:-1]), np.split(counts, ends[:-1]), strict=True)
     assert [list(zip(*row, strict=True)) for row in found] == [
         sorted(Counter(line).items()) for line in lines

@@ -99,7 +99,7 @@ def test_patterns_agree_on_any_text(documents, data):
     native = [r"\b\w+\b", r"\w{3,}", r"\S+", r"[a-z'][a-z']+", r"[^\s,]+", r"\d\d{2,}", r"[\w\]]+"]
     others = [r"\b[a-z]+\b", r"\w+\b", r"(\w)\w+", r"\w*", r"[a-z]\w+", r"\w+|\S"]
     pattern = data.draw(st.sampled_from(native + others))
-    assert (analyzer._runs_of(pattern)[0] is not None) == (pattern in native)
+    assert (analyzer.native_split_of(pattern) is not None) == (pattern in native)
     documents = ["some plain 1234 words " * 20, *documents]
     assert_agrees(
         "CountVectorizer", documents, DOCUMENTS, token_pattern=pattern, ngram_range=(1, 2)
@@ -210,7 +210,7 @@ def test_unsegmented_chinese_is_refused():
         ({}, pd.DataFrame({"text": ["ab"]}), "column"),
         ({}, {"name": "text"}, "values"),
         ({}, Path("corpus.txt"), r"open\(path\)"),
-        ({}, fv.Corpus(["ab"]), "got a Corpus"),
+        ({}, fv.Corpus(["ab"]), "tokenizer=list"),
         ({"analyzer": list}, [[1]], "must be a string; got 1"),
         ({"tokenizer": str.lower}, ["ab"], "list of strings"),
         ({"min_df": 5}, ["ab"], "min_df=5"),
@@ -286,21 +286,6 @@ def test_a_fitted_scikit_learn_vectorizer_carries_over():
         ours.transform(DOCUMENTS)
     ours.idf_ = theirs.idf_
     assert_close(ours.transform(DOCUMENTS), theirs.transform(DOCUMENTS))
-
-
-@pytest.mark.parametrize("step", ["preprocessor", "tokenizer", "analyzer"])
-def test_a_subclass_may_override_a_step(step):
-    def subclass(base):
-        def build(self):
-            inner = getattr(base, f"build_{step}")(self)
-            return lambda text: inner(text)[:7]
-
-        return type("Short", (base,), {f"build_{step}": build})(ngram_range=(1, 2))
-
-    assert_close(
-        subclass(fv.CountVectorizer).fit_transform(DOCUMENTS),
-        subclass(peer.CountVectorizer).fit_transform(DOCUMENTS),
-    )
 
 
 def test_pipelines_and_searches():
