@@ -8,6 +8,7 @@ import numpy as np
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup
+from fastvec.plot.scene import marker_size
 from tests.plot.browser import open_browser
 
 N_POINTS, N_CLASSES, N_FRAMES = 100_000, 10, 40
@@ -37,7 +38,7 @@ def time_frames(setup: Setup, gesture: str) -> dict[str, Figures]:
     paths = {program: setup.scratch / f"{program}.html" for program in ("plotly", "fastvec")}
     picture = fv.plot.points(points, labels, names=names)
     picture.save(paths["fastvec"])
-    style = {"mode": "markers", "marker": {"size": 1 + picture.dot_size(), "opacity": 0.7}}
+    style = {"mode": "markers", "marker": {"size": 1 + marker_size(N_POINTS), "opacity": 0.7}}
     groups = (labels == label for label in range(N_CLASSES))
     traces = [Scattergl(x=points[g, 0], y=points[g, 1], text=names[g], **style) for g in groups]
     Figure(traces, {"dragmode": "pan"}).write_html(paths["plotly"], config={"scrollZoom": True})

@@ -8,19 +8,20 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import redirect_stderr, redirect_stdout, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from typing import NoReturn, TextIO
 
 import fastvec
-from fastvec.cli import c_tool
+from fastvec.cli.c_tool import translate_c_tool_flags
 from fastvec.cli.common import output_identity
 from fastvec.core.formatting import printable
 from fastvec.core.threads import ThreadLimit
 from fastvec.io.paths import identity
 
+# These are reported in one line, without a traceback.
 USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportError, MemoryError)
-# Each module's commands. Only the one that is asked for is imported.
+# The commands of each module of this package. Only the module that is needed gets imported.
 COMMANDS = {
     "demo": ["demo"],
     "train": ["train"],
@@ -30,83 +31,120 @@ COMMANDS = {
     "plot": ["plot"],
     "reduce": ["reduce"],
 }
-OUTPUT_OPTIONS = ["output", "view_output", "save_model", "save_vocab"]
-OBJECTS_PER_COLLECTION = 1_000_000
-BROKEN_PIPE = 141  # the status of a program that SIGPIPE ends
+OUTPUT_OPTIONS = ["output", "view_output", "save_model", "save_vocab"]  # those that name a file
+GC_THRESHOLD = 1_000_000  # new objects between two runs of the garbage collector
+# The exit statuses of a program that SIGINT or SIGPIPE ends.
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
 
 
-class Parser(argparse.ArgumentParser):
+class OneLineErrorParser(argparse.ArgumentParser):
+    """An argument parser that reports wrong usage in one line, without the usage message."""
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {printable(message)} (see {self.prog} --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command: the given one, or else this process's own."""
+    """Run the command in `argv`, or else in `sys.argv`, and return its exit status.
+
+    Only in the second case, where the process exists for this command, is any global state changed.
+    """
     if argv is not None:
-        return _run(list(argv))
-    # Imports make many objects and no garbage. Looking for some, as they go on and again at exit,
-    # would take a fifth of a short command's time.
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
-    status = _run(sys.argv[1:])
-    if status == BROKEN_PIPE:  # Python would complain as it flushes the output at exit
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        return _run_command(list(argv))
+    # Run the garbage collector seldom, and not at exit. Imports make many objects and no garbage,
+    # and scanning them takes a tenth to a fifth of a short command's time.
+    gc.set_threshold(GC_THRESHOLD)
+    status = _run_command(sys.argv[1:])
+    if status == EXIT_BROKEN_PIPE:  # Discard unwritten output, or Python complains of it at exit.
+        with open(os.devnull, "wb") as null_device:
+            os.dup2(null_device.fileno(), sys.stdout.fileno())
     gc.freeze()
     return status
 
 
-def _parser(words: list[str]) -> Parser:
-    parser = Parser("fastvec", description=fastvec.__doc__)
+def _build_parser(argv: list[str]) -> OneLineErrorParser:
+    """Return a parser for the command that `argv` starts with, or for all if it names none."""
+    parser = OneLineErrorParser("fastvec", description=fastvec.__doc__)
     parser.add_argument("--version", action="version", version=f"fastvec {fastvec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    asked = [name for name, own in COMMANDS.items() if words and words[0] in own]
-    for name in asked or COMMANDS:
-        importlib.import_module(f"{__name__}.{name}").register(commands)
-    if asked == ["reduce"]:
+    needed_modules = [module for module, names in COMMANDS.items() if argv and argv[0] in names]
+    for module in needed_modules or COMMANDS:
+        importlib.import_module(f"{__name__}.{module}").register(commands)
+    if needed_modules == ["reduce"]:
         from fastvec.cli.reduce import add_model_options
 
-        add_model_options(commands.choices["reduce"], words)
+        add_model_options(commands.choices["reduce"], argv)
     return parser
 
 
-def _run(words: list[str]) -> int:
+def _run_command(argv: list[str]) -> int:
+    """Parse and run a command, print its report or its error, and return the exit status."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _say("warning", message)
-            words = c_tool.translate(words)
-            args, unknown = _parser(words).parse_known_args(words)
-            if unknown:
+            warnings.showwarning = lambda message, *_: _print_diagnostic("warning", message)
+            argv = translate_c_tool_flags(argv)
+            args, unknown = _build_parser(argv).parse_known_args(argv)
+            if unknown:  # The command's own parser reports them, so the message points to its help.
                 args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-            for_results, for_warnings = _message_streams(args)
+            report_stream, diagnostic_stream = _message_streams(args)
             n_jobs = vars(args).get("n_jobs")
-            limit = ThreadLimit(-1 if n_jobs is None else n_jobs)  # for reading and writing too
-            with limit, redirect_stdout(for_results), redirect_stderr(for_warnings):
-                data, text = args.run(args)
-        if args.json or text:
-            print(json.dumps(data) if args.json else text, file=for_results, flush=True)
+            with (
+                ThreadLimit(-1 if n_jobs is None else n_jobs),  # for reading and writing too
+                redirect_stdout(report_stream),
+                redirect_stderr(diagnostic_stream),
+                _logging_to(diagnostic_stream) if args.verbose else nullcontext(),
+            ):
+                report = args.run(args)
+        if args.json or report.text:
+            text = json.dumps(report.data) if args.json else report.text
+            print(text, file=report_stream, flush=True)
     except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:  # the reader has all that it wants
-        return BROKEN_PIPE
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        return EXIT_BROKEN_PIPE
     except USER_ERRORS as error:
-        _say("error", error)
+        _print_diagnostic("error", error)
         return 1
     return 0
 
 
 def _message_streams(args: argparse.Namespace) -> tuple[TextIO, TextIO]:
-    """Return where to print results and warnings: never into a stream that receives a file."""
-    named = filter(None, map(vars(args).get, OUTPUT_OPTIONS))
-    outputs = set(map(output_identity, named)) - {None}
+    """Return the streams for the report, and for warnings and the log.
 
-    def is_output(stream: TextIO | None) -> bool:
-        with suppress(io.UnsupportedOperation):  # the stream is in memory
+    Neither is a stream that receives an output file. If stdout does, the report goes to stderr,
+    and if stderr does, whatever would go there is dropped.
+    """
+    output_paths = filter(None, map(vars(args).get, OUTPUT_OPTIONS))
+    outputs = set(map(output_identity, output_paths)) - {None}
+
+    def receives_output(stream: TextIO | None) -> bool:
+        with suppress(io.UnsupportedOperation):  # A stream in memory has no file descriptor.
             return stream is not None and identity(stream.fileno()) in outputs
         return False
 
-    for_warnings = io.StringIO() if is_output(sys.stderr) else sys.stderr
-    return for_warnings if is_output(sys.stdout) else sys.stdout, for_warnings
+    diagnostic_stream = io.StringIO() if receives_output(sys.stderr) else sys.stderr
+    report_stream = diagnostic_stream if receives_output(sys.stdout) else sys.stdout
+    return report_stream, diagnostic_stream
 
 
-def _say(kind: str, message: object) -> None:
-    print(f"fastvec: {kind}: {printable(message)}", file=sys.stderr)
+@contextmanager
+def _logging_to(stream: TextIO) -> Iterator[None]:
+    """Send the `fastvec` logger's records, from INFO up, to `stream` during a `with` block."""
+    import logging  # A command without --verbose need not import it.
+
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(logging.Formatter("fastvec: %(message)s"))
+    logger = logging.getLogger("fastvec")
+    previous_level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(previous_level)
+        logger.removeHandler(handler)
+
+
+def _print_diagnostic(severity: str, message: object) -> None:
+    print(f"fastvec: {severity}: {printable(message)}", file=sys.stderr)

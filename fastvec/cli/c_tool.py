@@ -2,8 +2,10 @@
 
 import re
 
-# Each flag's counterpart, where there is a plain one.
-RENAMED = {
+from fastvec.core.threads import count_threads
+
+# The C tool's flags that only need another name.
+RENAMED_FLAGS = {
     "-output": "--output",
     "-size": "--dim",
     "-window": "--window",
@@ -14,44 +16,52 @@ RENAMED = {
     "-alpha": "--learning-rate",
     "-save-vocab": "--save-vocab",
 }
-SWITCHES = {"-cbow": 1, "-hs": 0, "-binary": 0, "-debug": 2, "-classes": 0, "-threads": 12}
-FLAGS = {"-train", "-read-vocab", *RENAMED, *SWITCHES}
+# Its flags whose integer value must be interpreted, with the C tool's defaults.
+INTEGER_FLAGS = {"-cbow": 1, "-hs": 0, "-binary": 0, "-debug": 2, "-classes": 0, "-threads": 12}
+ALL_FLAGS = {"-train", "-read-vocab", *RENAMED_FLAGS, *INTEGER_FLAGS}
 
 
-def translate(words: list[str]) -> list[str]:
-    """Return the same command in fastvec's own words, with the C tool's defaults."""
-    flags = words[1:] if words[:1] == ["train"] else words
-    if not flags or not re.fullmatch(r"-[a-z][a-z-]+", flags[0]) or not FLAGS.intersection(flags):
-        return words
-    for flag in flags[::2]:
-        if flag not in FLAGS or flag == "-read-vocab":
-            raise ValueError(f"{flag} is not supported among the C tool's flags")
-    if len(flags) % 2:
-        raise ValueError(f"{flags[-1]} needs a value")
-    given = dict(zip(flags[::2], flags[1::2], strict=True))
-    for flag in ("-train", "-output"):
-        if flag not in given:
-            raise ValueError(f"{flag} is required")
-    switches = dict(SWITCHES)
-    for flag in SWITCHES.keys() & given.keys():
-        if not given[flag].isdecimal():
-            raise ValueError(f"{flag} needs a whole number; got {given[flag]!r}")
-        switches[flag] = int(given[flag])
-    if switches["-classes"]:
+def translate_c_tool_flags(argv: list[str]) -> list[str]:
+    """Return the `fastvec train` command that does what the C tool would do with these arguments.
+
+    Arguments that are not in the C tool's style are returned as they are.
+    """
+    arguments = argv[1:] if argv[:1] == ["train"] else argv
+    starts_with_flag = arguments and re.fullmatch(r"-[a-z][a-z-]+", arguments[0])
+    if not starts_with_flag or not ALL_FLAGS.intersection(arguments):
+        return argv
+    values = _parse_flags(arguments)
+    integers = dict(INTEGER_FLAGS)
+    for flag in INTEGER_FLAGS.keys() & values.keys():
+        if not values[flag].isdecimal():
+            raise ValueError(f"{flag} needs a whole number; got {values[flag]!r}")
+        integers[flag] = int(values[flag])
+    if integers["-classes"]:
         raise ValueError("-classes is not supported; cluster the saved vectors instead")
-    if switches["-hs"] and given.get("-negative") != "0":
+    if integers["-hs"] and values.get("-negative") != "0":
         raise ValueError("-hs 1 together with negative sampling is not supported; add -negative 0")
-
-    from fastvec.core.threads import count_threads
-
     return [
         "train",
-        *(f"{RENAMED[flag]}={value}" for flag, value in given.items() if flag in RENAMED),
-        f"--architecture={'cbow' if switches['-cbow'] else 'skipgram'}",
-        f"--objective={'hierarchical' if switches['-hs'] else 'negative'}",
-        f"--format={'binary' if switches['-binary'] else 'text'}",
-        f"--n-jobs={min(switches['-threads'], count_threads(-1))}",
-        *(["--quiet"] if switches["-debug"] < 2 else []),
+        *(f"{RENAMED_FLAGS[flag]}={values[flag]}" for flag in values if flag in RENAMED_FLAGS),
+        f"--architecture={'cbow' if integers['-cbow'] else 'skipgram'}",
+        f"--objective={'hierarchical' if integers['-hs'] else 'negative'}",
+        f"--format={'binary' if integers['-binary'] else 'text'}",
+        f"--n-jobs={min(integers['-threads'], count_threads(-1))}",
+        *(["--quiet"] if integers["-debug"] < 2 else []),
         "--",
-        given["-train"],
+        values["-train"],
     ]
+
+
+def _parse_flags(arguments: list[str]) -> dict[str, str]:
+    """Return each flag's value, from arguments that alternate between flags and values."""
+    flags = arguments[::2]
+    for flag in flags:
+        if flag not in ALL_FLAGS or flag == "-read-vocab":
+            raise ValueError(f"{flag} is not supported among the C tool's flags")
+    if len(arguments) % 2:
+        raise ValueError(f"{arguments[-1]} needs a value")
+    for flag in ("-train", "-output"):
+        if flag not in flags:
+            raise ValueError(f"{flag} is required")
+    return dict(zip(flags, arguments[1::2], strict=True))

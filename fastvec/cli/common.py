@@ -1,36 +1,57 @@
-"""What the commands share."""
+"""What the commands share: their arguments, their reports, and the checks of their outputs.
 
-from argparse import ArgumentParser, Namespace
+Each module of commands has `register(commands)`, which adds their parsers. A command is a function
+from the parsed arguments to a `CommandReport`. Heavy modules are imported inside the commands, so
+that the others start quickly.
+"""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import fastvec as fv
 from fastvec.core.formatting import printable
+from fastvec.core.progress import Progress
 from fastvec.io import paths
 
-Output = tuple[Any, str]
-"""What a command prints with `--json`, and without."""
+Subparsers: TypeAlias = "_SubParsersAction[Any]"
 
 FORMAT_HELP = "fv, text, binary, glove, spacy, projector or model2vec (default: by the suffix)"
 SOURCES_HELP = "files, folders, globs, URLs, or - for stdin"
 
 
-def add_command(commands: Any, run: Callable[[Namespace], Output]) -> ArgumentParser:
-    """Add a command under the name and docstring of its function."""
+class CommandReport(NamedTuple):
+    """What a command prints: `data` with --json, and `text` without."""
+
+    data: Any
+    text: str
+
+
+def add_command(commands: Subparsers, run: Callable[[Namespace], CommandReport]) -> ArgumentParser:
+    """Add a command under the name and docstring of its function, and return its parser."""
     summary = (run.__doc__ or "").partition("\n")[0]
     parser = commands.add_parser(run.__name__, help=summary, description=run.__doc__)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--verbose", action="store_true", help="log the work to stderr")
     parser.set_defaults(run=run, parser=parser)
     return parser
 
 
-def add_vectors(parser: ArgumentParser) -> None:
+def add_vectors_arguments(parser: ArgumentParser) -> None:
+    """Add the two arguments that `open_vectors` takes: the file, and --limit."""
     parser.add_argument("vectors", help="a file or URL in any format that fastvec reads")
     parser.add_argument("--limit", type=int, help="use only this many of the first rows")
 
 
-def open_vectors(path: str, limit: int | None = None, verify: bool = False) -> "fv.Vectors":
-    """Open vectors, or those of a saved trainer."""
+def progress_option(args: Namespace) -> Progress:
+    """Return a model's `progress`. --verbose hides the bar, which the log's lines would break."""
+    return False if args.verbose or vars(args).get("quiet") else "auto"
+
+
+def open_vectors(path: str, limit: int | None = None, verify: bool = False) -> fv.Vectors:
+    """Open a file of vectors, or the vectors of a saved trainer."""
     loaded = fv.load(path, limit, verify=verify)
     vectors = getattr(loaded, "vectors_", loaded)
     if not isinstance(vectors, fv.Vectors):
@@ -39,59 +60,79 @@ def open_vectors(path: str, limit: int | None = None, verify: bool = False) -> "
 
 
 def source_files(source: str) -> list[str]:
+    """Return the files that a path, folder, glob or URL stands for. "-" is standard input."""
     from fastvec.text.sources.reading import find_files
 
     return ["/dev/stdin"] if source == "-" else find_files(source)
 
 
-def saved(vectors: "fv.Vectors", path: str) -> Output:
+def report_saved_vectors(vectors: fv.Vectors, path: str) -> CommandReport:
+    """Return the report of a command that has written `vectors` to `path`."""
     text = f"wrote {len(vectors):,} vectors of {vectors.dim} dimensions to {printable(path)}"
-    return {"output": path, "keys": len(vectors), "dim": vectors.dim}, text
+    return CommandReport({"output": path, "keys": len(vectors), "dim": vectors.dim}, text)
 
 
-def as_keys(vectors: "fv.Vectors", words: Iterable[str]) -> list[Any]:
-    integer = vectors.keys().integer
-    return [int(w) if integer and w.removeprefix("-").isdecimal() else w for w in words]
+def parse_keys(vectors: fv.Vectors, words: Iterable[str | int]) -> list[str | int]:
+    """Turn arguments into keys: numerals become integers if the vectors have integer keys."""
+    has_integer_keys = vectors.keys().integer
+    return [
+        int(word) if has_integer_keys and str(word).removeprefix("-").isdecimal() else word
+        for word in words
+    ]
 
 
-def check_outputs(args: Namespace, inputs: Iterable[str | None], *others: str | None) -> None:
-    """Refuse before the work an output that could not be saved, or would replace a needed file."""
+def check_vector_outputs(
+    args: Namespace, inputs: Iterable[str | None], other_outputs: Iterable[str | None] = ()
+) -> None:
+    """Do as `check_file_outputs`, for a command that saves vectors to `args.output`.
+
+    Some formats of vectors are folders, and then each file in the folder counts as an output.
+    """
     from fastvec.io.outputs import check_writable, check_writable_folder
     from fastvec.vectors.files import FOLDER_FILES, choose_format
 
-    names = FOLDER_FILES.get(choose_format(args.output, args.format))
-    if names is None:
-        return check_paths(inputs, [args.output, *others])
-    check_writable_folder(args.output, names)
-    for path in filter(None, others):
+    other_paths = list(filter(None, other_outputs))
+    file_names = FOLDER_FILES.get(choose_format(args.output, args.format))
+    if file_names is None:
+        check_file_outputs(inputs, [args.output, *other_paths])
+        return
+    check_writable_folder(args.output, file_names)
+    for path in other_paths:
         check_writable(path)
-    members = [paths.join(args.output, name) for name in names]
-    _check_distinct(inputs, [args.output, *members, *others])
+    files_in_folder = [paths.join(args.output, name) for name in file_names]
+    _check_nothing_is_overwritten(inputs, [args.output, *files_in_folder, *other_paths])
 
 
-def check_paths(inputs: Iterable[str | None], outputs: list[str | None]) -> None:
-    """Do the same for outputs that are single files, in any format."""
+def check_file_outputs(inputs: Iterable[str | None], outputs: list[str | None]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace a needed file.
+
+    None stands for an option that was not given.
+    """
     from fastvec.io.outputs import check_writable
 
     for path in filter(None, outputs):
         check_writable(path)
-    _check_distinct(inputs, outputs)
+    _check_nothing_is_overwritten(inputs, outputs)
 
 
 def output_identity(path: str) -> Hashable | None:
+    """Identify the file that a write to `path` reaches, also through "-" or /dev/fd/N."""
     descriptor = paths.output_descriptor(path)
     return paths.identity(path if descriptor is None else descriptor)
 
 
-def _check_distinct(inputs: Iterable[str | None], outputs: Iterable[str | None]) -> None:
+def _check_nothing_is_overwritten(
+    inputs: Iterable[str | None], outputs: Iterable[str | None]
+) -> None:
+    """Refuse an output that is the same file as an input or another output, however it is named."""
     # An option such as --labels may name something that is not a file.
-    files = [path for path in inputs if path and (paths.is_url(path) or paths.exists(path))]
-    taken = {paths.identity(path): path for path in files}
+    input_files = [path for path in inputs if path and (paths.is_url(path) or paths.exists(path))]
+    path_of_file = {paths.identity(path): path for path in input_files}
     for path in filter(None, outputs):
         file = output_identity(path)
-        if file is not None and file in taken:
-            also = "" if taken[file] == path else f" (also as {taken[file]})"
+        if file is not None and file in path_of_file:
+            also = "" if path_of_file[file] == path else f" (also as {path_of_file[file]})"
             raise ValueError(
                 f"{path} is named twice{also}, and would be overwritten; choose another output"
             )
-        taken[file] = path
+        path_of_file[file] = path

@@ -6,45 +6,50 @@ import re
 import time
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
 
 import fastvec as fv
-from fastvec.cli.common import Output, add_command
+from fastvec.cli.common import CommandReport, Subparsers, add_command, progress_option
 
-WORDS = ["matrix", "integer", "socket", "error", "gaussian", "directory", "largest", "three"]
+QUERY_WORDS = ["matrix", "integer", "socket", "error", "gaussian", "directory", "largest", "three"]
 SKIPPED_FOLDERS = {"test", "tests", "site-packages", "dist-packages", "__pycache__"}
 EPOCHS = 15
 
 
-def register(commands: Any) -> None:
+def register(commands: Subparsers) -> None:
     add_command(commands, demo)
 
 
-def demo(args: Namespace) -> Output:
+def demo(args: Namespace) -> CommandReport:
     """Train on the docstrings of Python, NumPy and SciPy, and show some neighbours."""
     from fastvec._native import ISA
     from fastvec.core.threads import count_threads
 
-    corpus = fv.Corpus(paragraphs(), tokenizer="words", lowercase=True)
+    progress = progress_option(args)
+    corpus = fv.Corpus(docstring_paragraphs(), tokenizer="words", lowercase=True, progress=progress)
     start = time.perf_counter()
-    vectors = fv.Word2Vec(epochs=EPOCHS, min_count=10).fit(corpus).vectors_
+    vectors = fv.Word2Vec(epochs=EPOCHS, min_count=10, progress=progress).fit(corpus).vectors_
     seconds = time.perf_counter() - start
-    speed = EPOCHS * corpus.n_tokens / seconds
-    near = {w: [key for key, _ in vectors.most_similar(w, 6)] for w in WORDS if w in vectors}
+    words_per_second = EPOCHS * corpus.n_tokens / seconds
+    neighbors = {
+        word: [key for key, _ in vectors.most_similar(word, 6)]
+        for word in QUERY_WORDS
+        if word in vectors
+    }
     lines = [
         f"Read {corpus.n_tokens:,} words from the docstrings of Python, NumPy and SciPy.",
         f"Trained {len(vectors):,} vectors for {EPOCHS} epochs in {seconds:.1f} s: "
-        f"{speed:,.0f} words a second ({count_threads(-1)} threads, {ISA}).",
+        f"{words_per_second:,.0f} words a second ({count_threads(-1)} threads, {ISA}).",
         "",
-        *(f"{word:>10}: {', '.join(map(str, keys))}" for word, keys in near.items()),
+        *(f"{word:>10}: {', '.join(map(str, keys))}" for word, keys in neighbors.items()),
     ]
-    return {"words_per_second": speed, "neighbors": near}, "\n".join(lines)
+    data = {"words_per_second": words_per_second, "neighbors": neighbors}
+    return CommandReport(data, "\n".join(lines))
 
 
-def paragraphs() -> Iterator[str]:
-    """Yield each distinct paragraph of prose. The sources are read, not imported."""
+def docstring_paragraphs() -> Iterator[str]:
+    """Yield each distinct paragraph of prose in the docstrings. Files are read, not imported."""
     seen = set()
-    for path in source_files():
+    for path in library_source_files():
         with open(path, encoding="utf-8", errors="replace") as file:
             docstrings = file.read().split('"""')[1::2]
         for paragraph in re.split(r"\n\s*\n", "\n\n".join(docstrings)):
@@ -53,11 +58,12 @@ def paragraphs() -> Iterator[str]:
                 yield paragraph
 
 
-def source_files() -> Iterator[str]:
+def library_source_files() -> Iterator[str]:
+    """Yield the paths of the .py files of the standard library, NumPy and SciPy, without tests."""
     specs = filter(None, map(importlib.util.find_spec, ["numpy", "scipy"]))
-    for origin in [os.__file__, *(str(spec.origin) for spec in specs)]:
-        for folder, subfolders, names in os.walk(os.path.dirname(origin)):
+    for top_file in [os.__file__, *(str(spec.origin) for spec in specs)]:
+        for folder, subfolders, names in os.walk(os.path.dirname(top_file)):
             subfolders[:] = sorted(set(subfolders) - SKIPPED_FOLDERS)
-            yield from (
-                os.path.join(folder, name) for name in sorted(names) if name.endswith(".py")
-            )
+            for name in sorted(names):
+                if name.endswith(".py"):
+                    yield os.path.join(folder, name)

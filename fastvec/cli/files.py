@@ -1,38 +1,49 @@
 """Commands that describe or rewrite a file of vectors."""
 
+from __future__ import annotations
+
 import json
 from argparse import Namespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fastvec as fv
 from fastvec.cli.common import (
     FORMAT_HELP,
-    Output,
+    CommandReport,
+    Subparsers,
     add_command,
-    add_vectors,
-    as_keys,
-    check_outputs,
+    add_vectors_arguments,
+    check_vector_outputs,
     open_vectors,
-    saved,
+    parse_keys,
+    report_saved_vectors,
 )
 from fastvec.core.formatting import printable
 from fastvec.vectors.internal import storage_name, subwords_of, tokenizer_of
 
+if TYPE_CHECKING:
+    import numpy as np
 
-def register(commands: Any) -> None:
+    from fastvec.core.keys import Keys
+    from fastvec.text.tokenizer import Tokenizer
+
+
+def register(commands: Subparsers) -> None:
     parser = add_command(commands, debias)
-    add_vectors(parser)
+    add_vectors_arguments(parser)
     parser.add_argument("output")
     parser.add_argument("--format", help=FORMAT_HELP)
-    sets: dict[str, Any] = {"nargs": 2, "action": "append", "metavar": "WORD"}
-    parser.add_argument("--pair", **sets, required=True, help="such as: woman man; may be repeated")
-    parser.add_argument("--equal", **sets, default=[], help="a further pair to equalise")
+    pairs: dict[str, Any] = {"nargs": 2, "action": "append", "metavar": "WORD"}
+    parser.add_argument(
+        "--pair", **pairs, required=True, help="such as: woman man; may be repeated"
+    )
+    parser.add_argument("--equal", **pairs, default=[], help="a further pair to equalise")
     parser.add_argument("--keep", metavar="FILE", help="words not to neutralise, one to a line")
     parser.add_argument("--neutral", metavar="FILE", help="the only words to neutralise")
     parser.add_argument("--method", default="mean", help="mean (default) or pca")
 
     parser = add_command(commands, convert)
-    add_vectors(parser)
+    add_vectors_arguments(parser)
     parser.add_argument("output")
     parser.add_argument("--format", help=FORMAT_HELP)
     parser.add_argument("--dtype", choices=["float32", "float16"], help="how values are stored")
@@ -40,38 +51,41 @@ def register(commands: Any) -> None:
     add_command(commands, info).add_argument("file", help="vectors, or anything saved as .fv")
 
 
-def debias(args: Namespace) -> Output:
+def debias(args: Namespace) -> CommandReport:
     """Remove a direction of bias, and report the change."""
     from fastvec.text.tokenizer import read_word_list
 
-    check_outputs(args, [args.vectors, args.keep, args.neutral])
+    check_vector_outputs(args, [args.vectors, args.keep, args.neutral])
     before = open_vectors(args.vectors, args.limit, verify=True)
-    pairs, equal = ([as_keys(before, pair) for pair in sets] for sets in (args.pair, args.equal))
-    keep = as_keys(before, read_word_list("--keep", args.keep))
-    neutral = args.neutral and as_keys(before, read_word_list("--neutral", args.neutral))
+    pairs = [parse_keys(before, pair) for pair in args.pair]
+    equal = [parse_keys(before, pair) for pair in args.equal]
+    keep = parse_keys(before, read_word_list("--keep", args.keep))
+    neutral = args.neutral and parse_keys(before, read_word_list("--neutral", args.neutral))
     after = fv.bias.debias(
         before, pairs, equal=equal, keep=keep, neutral=neutral, method=args.method
     )
-    defining = before.subset({word for pair in pairs for word in pair if word in before})
-    axis = fv.bias.direction(defining.normalize(), pairs, method=args.method)
-    spared = {*keep, *(word for pair in pairs + equal for word in pair)}
-    shown = [key for key in neutral or before if key not in spared] or sorted(
-        spared & before.keys()
-    )
-    report = fv.bias.report(before, after, shown, axis)
+    # Report on the words that were neutralised or, if there are none, on those that were exempt.
+    pair_vectors = before.subset({word for pair in pairs for word in pair if word in before})
+    direction = fv.bias.direction(pair_vectors.normalize(), pairs, method=args.method)
+    exempt = {*keep, *(word for pair in pairs + equal for word in pair)}
+    neutralized = [key for key in neutral or before if key not in exempt]
+    report = fv.bias.report(before, after, neutralized or sorted(exempt & before.keys()), direction)
     after.save(args.output, args.format)
-    return (report.to_dict(), "") if args.json else (None, str(report))
+    # Only the form that will be printed is made, since either may cover every word.
+    return CommandReport(report.to_dict(), "") if args.json else CommandReport(None, str(report))
 
 
-def convert(args: Namespace) -> Output:
+def convert(args: Namespace) -> CommandReport:
     """Write vectors in another format."""
-    check_outputs(args, [args.vectors])
+    check_vector_outputs(args, [args.vectors])
     vectors = open_vectors(args.vectors, args.limit, verify=True)
-    (vectors.astype(args.dtype) if args.dtype else vectors).save(args.output, args.format)
-    return saved(vectors, args.output)
+    if args.dtype:
+        vectors = vectors.astype(args.dtype)
+    vectors.save(args.output, args.format)
+    return report_saved_vectors(vectors, args.output)
 
 
-def info(args: Namespace) -> Output:
+def info(args: Namespace) -> CommandReport:
     """Describe a file, and compare it with its checksums."""
     from fastvec.io.container import has_checksums
     from fastvec.io.files import PEEK, open_single
@@ -80,32 +94,48 @@ def info(args: Namespace) -> Output:
     with open_single(args.file) as (name, file):  # A pipe can be opened only once.
         checksums = "verified" if has_checksums(file.peek(PEEK)) else "none in this file"
         loaded = load_opened(fv.Vectors, name, file, verify=True)
-    facts: dict[str, Any] = {"kind": type(loaded).__name__, "checksums": checksums}
-    if hasattr(loaded, "embedding_"):
-        facts |= {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}
-        return _described(facts | {"options": loaded.get_params()})
-    if hasattr(loaded, "get_params") and not hasattr(loaded, "vectors_"):
-        facts["inputs"] = getattr(loaded, "n_features_in_", None)
-        facts["outputs"] = getattr(loaded, "_n_features_out", None)
-        facts["phrases"] = len(loaded.phrases_) if hasattr(loaded, "phrases_") else None
-        return _described(facts | {"options": loaded.get_params()})
-    if isinstance(loaded, fv.Vectors) or hasattr(loaded, "vectors_"):
-        holder = getattr(loaded, "vectors_", loaded)
-        keys = holder.keys()
-        facts |= {"dim": holder.dim, "dtype": storage_name(holder)}
-        facts["subwords"] = subwords_of(holder) is not None
-        tokenizer = tokenizer_of(holder)
-    else:
-        holder, keys = loaded, loaded.keys
-        tokenizer = loaded._tokenizer
-    facts |= {"keys": len(keys), "key_type": "int" if keys.integer else "str", "first": keys[:5]}
-    facts["tokens"] = None if holder.counts is None else int(holder.counts.sum())
-    facts |= {"tokenizer": tokenizer.splitter.name, "lowercase": tokenizer.lowercase}
-    if holder is not loaded:
-        facts["options"] = loaded.get_params()
-    return _described(facts)
-
-
-def _described(facts: dict[str, Any]) -> Output:
+    facts = {"kind": type(loaded).__name__, "checksums": checksums} | _describe(loaded)
     lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
-    return json.loads(json.dumps(facts, default=str)), "\n".join(lines)
+    # The round trip turns any option that JSON cannot hold into a string.
+    return CommandReport(json.loads(json.dumps(facts, default=str)), "\n".join(lines))
+
+
+def _describe(loaded: Any) -> dict[str, Any]:
+    """Return the facts that `info` prints about a loaded object. None means it has no such fact."""
+    if isinstance(loaded, fv.Vectors):
+        return _describe_vectors(loaded)
+    if not hasattr(loaded, "get_params"):  # a corpus
+        return _describe_vocabulary(loaded.keys, loaded.counts, loaded._tokenizer)
+    if hasattr(loaded, "embedding_"):  # t-SNE or SNE
+        facts = {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}
+    elif hasattr(loaded, "vectors_"):  # a trainer
+        facts = _describe_vectors(loaded.vectors_)
+    else:  # any other transformer
+        facts = {
+            "inputs": getattr(loaded, "n_features_in_", None),
+            "outputs": getattr(loaded, "_n_features_out", None),
+            "phrases": len(loaded.phrases_) if hasattr(loaded, "phrases_") else None,
+        }
+    return facts | {"options": loaded.get_params()}
+
+
+def _describe_vectors(vectors: fv.Vectors) -> dict[str, Any]:
+    return {
+        "dim": vectors.dim,
+        "dtype": storage_name(vectors),
+        "subwords": subwords_of(vectors) is not None,
+        **_describe_vocabulary(vectors.keys(), vectors.counts, tokenizer_of(vectors)),
+    }
+
+
+def _describe_vocabulary(
+    keys: Keys, counts: np.ndarray | None, tokenizer: Tokenizer
+) -> dict[str, Any]:
+    return {
+        "keys": len(keys),
+        "key_type": "int" if keys.integer else "str",
+        "first": keys[:5],
+        "tokens": None if counts is None else int(counts.sum()),
+        "tokenizer": tokenizer.splitter.name,
+        "lowercase": tokenizer.lowercase,
+    }

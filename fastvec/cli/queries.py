@@ -4,48 +4,58 @@ from argparse import Namespace
 from typing import Any
 
 import fastvec as fv
-from fastvec.cli.common import Output, add_command, add_vectors, as_keys, open_vectors
+from fastvec.cli.common import (
+    CommandReport,
+    Subparsers,
+    add_command,
+    add_vectors_arguments,
+    open_vectors,
+    parse_keys,
+)
 from fastvec.core.formatting import format_table, printable
 
 
-def register(commands: Any) -> None:
+def register(commands: Subparsers) -> None:
     parser = add_command(commands, similar)
-    add_vectors(parser)
+    add_vectors_arguments(parser)
     parser.add_argument("words", nargs="+", help="several words are added together")
     parser.add_argument("-k", type=int, default=10, help="how many to list (default: 10)")
     parser.add_argument("--negative", nargs="+", default=[], metavar="WORD", help="to subtract")
     parser.add_argument("--method", default="add", help="add (default) or multiply")
 
     parser = add_command(commands, analogy)
-    add_vectors(parser)
+    add_vectors_arguments(parser)
     for name in "abc":
         parser.add_argument(name, metavar=name.upper())
     parser.add_argument("-k", type=int, default=5, help="how many to list (default: 5)")
     parser.add_argument("--method", default="add", help="add (default), multiply or direction")
 
     parser = add_command(commands, evaluate)
-    add_vectors(parser)
+    add_vectors_arguments(parser)
     parser.add_argument("sets", nargs="+", help="files of analogies or of scored word pairs")
     parser.add_argument("--method", default="add", help="add (default), multiply or direction")
     parser.add_argument("--keep-case", action="store_true", help="do not fold letter case")
     parser.add_argument("--count-unknown", action="store_true", help="score unknown words as wrong")
 
 
-def similar(args: Namespace) -> Output:
+def similar(args: Namespace) -> CommandReport:
     """List the nearest neighbours of a word."""
     vectors = open_vectors(args.vectors, args.limit)
-    words, negative = as_keys(vectors, args.words), as_keys(vectors, args.negative)
-    return _listing(vectors.most_similar(words, args.k, negative=negative, method=args.method))
+    words = parse_keys(vectors, args.words)
+    negative = parse_keys(vectors, args.negative)
+    return _report_neighbors(
+        vectors.most_similar(words, args.k, negative=negative, method=args.method)
+    )
 
 
-def analogy(args: Namespace) -> Output:
+def analogy(args: Namespace) -> CommandReport:
     """Answer: A is to B as C is to what?"""
     vectors = open_vectors(args.vectors, args.limit)
-    a, b, c = as_keys(vectors, [args.a, args.b, args.c])
-    return _listing(vectors.analogy(a, b, c, args.k, method=args.method))
+    a, b, c = parse_keys(vectors, [args.a, args.b, args.c])
+    return _report_neighbors(vectors.analogy(a, b, c, args.k, method=args.method))
 
 
-def evaluate(args: Namespace) -> Output:
+def evaluate(args: Namespace) -> CommandReport:
     """Score vectors on analogies and word pairs."""
     from fastvec.io.formats.evaluation_sets import holds_analogies
 
@@ -62,9 +72,9 @@ def evaluate(args: Namespace) -> Output:
         if getattr(report, "scored", None) == 0:
             raise ValueError(f"the vectors know no question of the {report.total:,} in {path}")
     text = "\n\n".join(f"{printable(path)}\n{report}" for path, report in reports.items())
-    return {path: report.to_dict() for path, report in reports.items()}, text
+    return CommandReport({path: report.to_dict() for path, report in reports.items()}, text)
 
 
-def _listing(neighbors: list[tuple[Any, float]]) -> Output:
+def _report_neighbors(neighbors: list[tuple[Any, float]]) -> CommandReport:
     data = [{"key": key, "score": score} for key, score in neighbors]
-    return data, format_table([(key, f"{score:.4f}") for key, score in neighbors])
+    return CommandReport(data, format_table([(key, f"{score:.4f}") for key, score in neighbors]))

@@ -1,8 +1,10 @@
 """`fastvec train`."""
 
+from __future__ import annotations
+
 import time
 from argparse import SUPPRESS, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,17 +12,20 @@ import fastvec as fv
 from fastvec.cli.common import (
     FORMAT_HELP,
     SOURCES_HELP,
-    Output,
+    CommandReport,
+    Subparsers,
     add_command,
-    check_outputs,
+    check_vector_outputs,
     open_vectors,
-    saved,
+    progress_option,
+    report_saved_vectors,
     source_files,
 )
 from fastvec.core.validation import import_extra
 from fastvec.io.paths import identity, is_stream
 from fastvec.vectors.internal import tokenizer_of
 
+# The class that each value of --model stands for.
 MODELS = {
     "word2vec": "Word2Vec",
     "glove": "GloVe",
@@ -29,14 +34,18 @@ MODELS = {
 }
 
 
+# argparse shows the names of these two functions in its errors: "invalid window value".
 def window(text: str) -> int | None:
+    """Parse --window: a number of words, or "line" for the whole line."""
     return None if text.lower() in ("line", "none") else int(text)
 
 
 def lengths(text: str) -> tuple[int, ...]:
+    """Parse --subwords: the shortest and longest n-gram, as "3-6" or "3,6"."""
     return tuple(map(int, text.replace("-", ",").split(",")))
 
 
+# Options of `Corpus`, with their help.
 TEXT_OPTIONS = {
     "tokenizer": "whitespace (default), words or chinese",
     "encoding": "of the text (default: utf-8)",
@@ -44,13 +53,15 @@ TEXT_OPTIONS = {
     "stop_words": "a file of words to drop, one to a line",
     "user_dictionary": "a file of Chinese words to keep whole",
 }
-PHRASE_OPTIONS: dict[str, tuple[str, Any, str]] = {
+# For each flag: the option of `Phrases` that it sets, its parser, and its help.
+PHRASE_OPTIONS: dict[str, tuple[str, Callable[[str], object], str]] = {
     "phrases": ("passes", int, "join phrases such as new_york, in this many passes"),
     "phrase_scoring": ("scoring", str, "count (default) or npmi"),
     "phrase_threshold": ("threshold", float, "default: 10, or 0.5 for npmi"),
     "connector_words": ("connector_words", str, "allowed inside phrases: a file, or 'english'"),
 }
-MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
+# Options of the trainers, with their parsers and their help.
+MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "dim": (int, "the length of a vector (default: 100)"),
     "min_count": (int, "drop rarer words (default: 5)"),
     "max_vocab": (int, "keep only this many of the commonest words"),
@@ -61,7 +72,7 @@ MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
     "random_state": (int, "a seed"),
     "architecture": (str, "word2vec: skipgram (default) or cbow"),
     "objective": (str, "word2vec: negative (default), hierarchical or softmax"),
-    "negatives": (int, "word2vec: noise words for each prediction (default: 5)"),
+    "negatives": (int, "word2vec: negative samples for each prediction (default: 5)"),
     "noise_exponent": (float, "word2vec: default 0.75"),
     "subsample": (float, "word2vec: thin out words with a larger share (default: 0.001)"),
     "subwords": (lengths, "word2vec: the lengths of character n-grams, such as 3-6"),
@@ -83,7 +94,7 @@ MODEL_OPTIONS: dict[str, tuple[Any, str]] = {
 }
 
 
-def register(commands: Any) -> None:
+def register(commands: Subparsers) -> None:
     parser = add_command(commands, train)
     parser.add_argument("sources", nargs="+", help=SOURCES_HELP)
     parser.add_argument(
@@ -101,81 +112,101 @@ def register(commands: Any) -> None:
     for name, description in TEXT_OPTIONS.items():
         text.add_argument(_flag(name), help=description)
     phrases = parser.add_argument_group("phrases", argument_default=SUPPRESS)
-    for flag, (_, kind, description) in PHRASE_OPTIONS.items():
-        phrases.add_argument(_flag(flag), type=kind, help=description)
+    for flag, (_, parse, description) in PHRASE_OPTIONS.items():
+        phrases.add_argument(_flag(flag), type=parse, help=description)
     model = parser.add_argument_group("model", argument_default=SUPPRESS)
     model.add_argument("--freeze", action="store_true", help="move no vector of --init or --update")
-    for name, (kind, description) in MODEL_OPTIONS.items():
-        model.add_argument(_flag(name), type=kind, help=description)
+    for name, (parse, description) in MODEL_OPTIONS.items():
+        model.add_argument(_flag(name), type=parse, help=description)
 
 
-def train(args: Namespace) -> Output:
+def train(args: Namespace) -> CommandReport:
     """Train vectors on text.
 
     The word2vec C tool's flags (-train, -output, -size, ...) are accepted too.
     """
-    from fastvec.io.outputs import atomic_output
-
-    start, given, model = time.perf_counter(), vars(args), _model(args)
-    files = [name for source in args.sources for name in _files(source, args.scheduler)]
-    inputs = [*files, *map(given.get, ["stop_words", "user_dictionary", "connector_words", "init"])]
-    outputs = [args.save_model, args.save_vocab, given.get("checkpoint")]
-    # An update may be saved in place of the model that it came from.
-    if not (args.update and args.save_model and _replaces(args.save_model, args.update)):
-        inputs.append(args.update)
-    check_outputs(args, inputs, *outputs)
-    with _connect(args.scheduler, model):
-        corpus = _corpus(args, args.sources if args.scheduler else files, model)
-        vectors = (model.partial_fit if args.update else model.fit)(corpus).vectors_
-    is_whole = args.format == "fasttext" and isinstance(model, fv.Word2Vec)
-    (model if is_whole else vectors).save(args.output, args.format)
+    start = time.perf_counter()
+    model = _make_model(args)
+    files = [name for source in args.sources for name in _local_files(source, args.scheduler)]
+    _check_outputs(args, files)
+    with _cluster_connection(args.scheduler, model):
+        corpus = _read_corpus(args, args.sources if args.scheduler else files, model)
+        fit = model.partial_fit if args.update else model.fit
+        vectors = fit(corpus).vectors_
+    if args.format == "fasttext" and isinstance(model, fv.Word2Vec):
+        model.save(args.output, args.format)  # That format holds the output weights too.
+    else:
+        vectors.save(args.output, args.format)
     if args.save_model:
         model.save(args.save_model)
     if args.save_vocab:
-        with atomic_output(args.save_vocab) as file:
-            lines = map("{} {}\n".format, vectors, vectors.counts)
-            file.write("".join(lines).encode(errors="surrogateescape"))
-    data, text = saved(vectors, args.output)
+        _save_vocabulary(vectors, args.save_vocab)
+    data, text = report_saved_vectors(vectors, args.output)
     seconds = time.perf_counter() - start
-    text = f"read {corpus.n_tokens:,} words and {text} in {seconds:.1f} s"
-    return data | {"tokens": corpus.n_tokens, "seconds": seconds}, text
+    return CommandReport(
+        data | {"tokens": corpus.n_tokens, "seconds": seconds},
+        f"read {corpus.n_tokens:,} words and {text} in {seconds:.1f} s",
+    )
 
 
-def _replaces(output: str, file: str) -> bool:
-    return not is_stream(output) and identity(output) == identity(file)
+def _check_outputs(args: Namespace, text_files: list[str]) -> None:
+    """Check that every output can be written, and that none replaces an input.
+
+    The one exception is that --save-model may replace the model that --update reads.
+    """
+    given = vars(args)
+    file_options = ["stop_words", "user_dictionary", "connector_words", "init"]
+    inputs = [*text_files, *map(given.get, file_options)]
+    updates_in_place = (
+        args.update
+        and args.save_model
+        and not is_stream(args.save_model)
+        and identity(args.save_model) == identity(args.update)
+    )
+    if not updates_in_place:
+        inputs.append(args.update)
+    check_vector_outputs(args, inputs, [args.save_model, args.save_vocab, given.get("checkpoint")])
 
 
-def _files(source: str, scheduler: str | None) -> list[str]:
+def _local_files(source: str, scheduler: str | None) -> list[str]:
+    """Return a source's files. With a cluster there may be none: only its workers need see them."""
     if source == "-" and scheduler:
         raise ValueError("the workers of --scheduler cannot read standard input")
     try:
         return source_files(source)
     except FileNotFoundError:
-        if scheduler:  # only its workers have to see the files
+        if scheduler:
             return []
         raise
 
 
-def _model(args: Namespace) -> Any:
-    given = vars(args) | ({"client": None} if args.scheduler else {})
-    model = fv.load(args.update) if args.update else getattr(fv, MODELS[args.model or "word2vec"])()
-    if args.update and (args.model not in (None, "word2vec") or not isinstance(model, fv.Word2Vec)):
-        raise ValueError("--update needs a word2vec model that --save-model wrote")
+def _make_model(args: Namespace) -> Any:
+    """Construct the trainer, or load it for --update, and set and check the options given."""
+    model_name = args.model or "word2vec"
     if args.update:
-        model.freeze = False  # that flag holds for one command
-    for name in {*MODEL_OPTIONS, "freeze", "client"} & given.keys():
-        if name not in model.get_params():
-            flag = "--scheduler" if name == "client" else _flag(name)
-            raise ValueError(f"{flag} does not apply to --model {args.model or 'word2vec'}")
-        model.set_params(**{name: given[name]})
-    if "init" in given:
+        model: Any = fv.load(args.update)
+        if model_name != "word2vec" or not isinstance(model, fv.Word2Vec):
+            raise ValueError("--update needs a word2vec model that --save-model wrote")
+        model.freeze = False  # --freeze holds for one command.
+    else:
+        model = getattr(fv, MODELS[model_name])()
+    if args.scheduler and "client" not in model.get_params():
+        raise ValueError(f"--scheduler does not apply to --model {model_name}")
+    for name, value in vars(args).items():
+        if name in MODEL_OPTIONS or name == "freeze":
+            if name not in model.get_params():
+                raise ValueError(f"{_flag(name)} does not apply to --model {model_name}")
+            model.set_params(**{name: value})
+    if "init" in args:
         model.init = open_vectors(args.init)
-    model.set_params(progress=False if args.quiet else "auto")._check_options()
+    model.set_params(progress=progress_option(args))
+    model._check_options()
     return model
 
 
 @contextmanager
-def _connect(scheduler: str | None, model: Any) -> Iterator[None]:
+def _cluster_connection(scheduler: str | None, model: Any) -> Iterator[None]:
+    """Give the model a Dask client for the length of a `with` block, if there is a scheduler."""
     if scheduler is None:
         yield
         return
@@ -188,35 +219,51 @@ def _connect(scheduler: str | None, model: Any) -> Iterator[None]:
         yield
 
 
-def _corpus(args: Namespace, files: list[str], model: Any) -> "fv.Corpus":
+def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
+    """Read the text files, or load a saved corpus, and join its phrases if the flags ask for it."""
     from fastvec.text.sources.reading import FileName
 
-    options = {name: x for name, x in vars(args).items() if name in [*TEXT_OPTIONS, "lowercase"]}
-    running = {"n_jobs": model.n_jobs, "progress": model.progress}
-    joining = {PHRASE_OPTIONS[n][0]: x for n, x in vars(args).items() if n in PHRASE_OPTIONS}
-    phrases = fv.Phrases(**joining, **running) if joining else None
+    given = vars(args)
+    text_options = {name: given[name] for name in [*TEXT_OPTIONS, "lowercase"] if name in given}
+    phrase_options = {
+        PHRASE_OPTIONS[flag][0]: given[flag] for flag in PHRASE_OPTIONS if flag in given
+    }
+    run_options = {"n_jobs": model.n_jobs, "progress": model.progress}
+    phrases = fv.Phrases(**phrase_options, **run_options) if phrase_options else None
     if phrases is not None:
         phrases._check_options()
-    client, paths = getattr(model, "client", None), list(map(FileName, files))
+    client = getattr(model, "client", None)
+    paths = list(map(FileName, files))
     if len(files) == 1 and files[0].endswith(".fv"):
         corpus = fv.load(files[0])
-        if options or not isinstance(corpus, fv.Corpus):
+        if text_options or not isinstance(corpus, fv.Corpus):
             raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
     elif args.update:
-        rules = tokenizer_of(model.vectors_)
-        if (
-            options.keys() - {"encoding", "field", *["tokenizer"] * (not rules.splitter.is_known)}
-            or joining
-        ):
+        tokenizer = tokenizer_of(model.vectors_)
+        allowed = {"encoding", "field"}
+        if not tokenizer.splitter.is_known:  # The model does not record how its text was split.
+            allowed.add("tokenizer")
+        if text_options.keys() - allowed or phrase_options:
             raise ValueError(
                 "--update splits text as the model did; only --encoding and --field apply"
             )
-        rules = rules.with_overrides(options.pop("tokenizer", None))
-        corpus = fv.Corpus._read(paths, rules, client, **running, **options)
+        tokenizer = tokenizer.with_overrides(text_options.pop("tokenizer", None))
+        corpus = fv.Corpus._read(paths, tokenizer, client, **run_options, **text_options)
     else:
-        corpus = fv.Corpus(paths, client=client, **running, **options)
+        corpus = fv.Corpus(paths, client=client, **run_options, **text_options)
     return corpus if phrases is None else phrases.fit_transform(corpus)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _save_vocabulary(vectors: fv.Vectors, path: str) -> None:
+    """Write a line of "word count" for each word, as the C tool's -save-vocab does."""
+    from fastvec.io.outputs import atomic_output
+
+    assert vectors.counts is not None  # Every trainer records them.
+    lines = map("{} {}\n".format, vectors, vectors.counts)
+    with atomic_output(path) as file:
+        file.write("".join(lines).encode(errors="surrogateescape"))
+
+
+def _flag(option: str) -> str:
+    """Return the flag that sets an option: "--min-count" for "min_count"."""
+    return "--" + option.replace("_", "-")

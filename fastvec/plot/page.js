@@ -3,9 +3,9 @@ content.figure.config.plotGlPixelRatio = Math.min(2, devicePixelRatio); // plotl
 Plotly.newPlot("picture", content.figure).then((plot) => {
   const { names, writesNames } = content;
   if (!names.length) return;
-  const bytes = atob(content.places.bdata);
-  const places = new Float64Array(new Uint8Array(bytes.length).map((_, i) => bytes.charCodeAt(i)).buffer);
-  const folded = names.map((name) => name.toLowerCase());
+  const bytes = atob(content.positions.bdata);
+  const positions = new Float64Array(new Uint8Array(bytes.length).map((_, i) => bytes.charCodeAt(i)).buffer);
+  const lowercaseNames = names.map((name) => name.toLowerCase());
   const MAX_NAMES = 400, MAX_TRIES = 5000, HEIGHT = 15;
 
   // Names are plain elements, which keeps them text, and spares plotly a redraw at each move.
@@ -20,7 +20,7 @@ Plotly.newPlot("picture", content.figure).then((plot) => {
     const { xaxis, yaxis } = plot._fullLayout, boxes = [], spans = [];
     let tries = 0;
     function write(i, found) {
-      const x = xaxis.l2p(places[2 * i]) + 6, y = yaxis.l2p(places[2 * i + 1]) - HEIGHT / 2;
+      const x = xaxis.l2p(positions[2 * i]) + 6, y = yaxis.l2p(positions[2 * i + 1]) - HEIGHT / 2;
       if (x < 0 || x > xaxis._length || y < -HEIGHT || y > yaxis._length) return;
       tries++;
       const end = x + ruler.measureText(names[i]).width + 3;
@@ -39,14 +39,14 @@ Plotly.newPlot("picture", content.figure).then((plot) => {
 
   function search(query, jump) {
     const wanted = query.trim().toLowerCase();
-    const exact = names.includes(query) ? names.indexOf(query) : folded.indexOf(wanted);
+    const exact = names.includes(query) ? names.indexOf(query) : lowercaseNames.indexOf(wanted);
     matches = exact >= 0 ? [exact] : [];
     for (let i = 0; wanted && i < names.length && matches.length < MAX_NAMES; i++) {
-      if (folded[i].startsWith(wanted) && i !== exact) matches.push(i);
+      if (lowercaseNames[i].startsWith(wanted) && i !== exact) matches.push(i);
     }
     if (!jump || !matches.length) return writeNames();
     const zoom = Math.min(1, Math.sqrt(100 / names.length)) / 2;
-    const around = (axis) => [-1, 1].map((side) => places[2 * matches[0] + axis] + side * zoom * extents[axis]);
+    const around = (axis) => [-1, 1].map((side) => positions[2 * matches[0] + axis] + side * zoom * extents[axis]);
     Plotly.relayout(plot, { "xaxis.range": around(0), "yaxis.range": around(1) });
   }
 

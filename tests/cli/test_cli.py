@@ -146,6 +146,6 @@ def test_the_demo_finds_sensible_neighbours(run):
 
 def test_each_command_is_listed_under_its_module():
     for name, listed in cli.COMMANDS.items():
-        commands = cli.Parser().add_subparsers()
+        commands = cli.OneLineErrorParser().add_subparsers()
         importlib.import_module(f"fastvec.cli.{name}").register(commands)
         assert list(commands.choices) == listed

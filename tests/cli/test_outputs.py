@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.cli import main, matrices
+from fastvec.cli import main
+from fastvec.cli.matrix_files import LabeledMatrix, find_labels, read_matrix, write_matrix
 from fastvec.io.outputs import atomic_output
 from fastvec.vectors.files import FORMATS
 from tests.helpers import topic_lines
@@ -184,15 +185,15 @@ def test_text_stays_text_in_a_spreadsheet_and_is_read_back(name, separator, rng)
     keys = FORMULAS + HARMLESS
     labels = ["-1", "+1", "2"] * 5
     kept = [("=key", keys), ("label", labels)]
-    matrices.write(name, matrices.Table(rng.normal(size=(15, 2)), ["@x", "'-y"], kept))
+    write_matrix(name, LabeledMatrix(rng.normal(size=(15, 2)), ["@x", "'-y"], kept))
     with open(name, newline="") as file:
         header, *rows = csv.reader(file, delimiter=separator)
     assert header == ["'=key", "label", "'@x", "''-y"]
     assert [row[0] for row in rows] == ["'" + key for key in FORMULAS] + HARMLESS
     assert [row[1] for row in rows] == labels
     assert '"a;=1+1"' in Path(name).read_text()
-    table = matrices.read(name, [])
-    assert (table.names, table.kept) == (["@x", "'-y"], kept)
+    table = read_matrix(name, [])
+    assert (table.column_names, table.kept_columns) == (["@x", "'-y"], kept)
     assert set(fv.Corpus(name, field="=key").keys) == {key.strip() for key in keys}
 
 
@@ -200,5 +201,5 @@ def test_the_projectors_labels_stay_text(rng):
     keys = [key for key in FORMULAS if "\t" not in key]
     fv.Vectors(keys, rng.normal(size=(len(keys), 2))).save("out", "projector")
     assert Path("out/metadata.tsv").read_text().splitlines() == ["'" + key for key in keys]
-    table = matrices.read("out/vectors.tsv", [])
-    assert matrices.labels_of(table, "out/metadata.tsv").tolist() == keys
+    table = read_matrix("out/vectors.tsv", [])
+    assert find_labels(table, "out/metadata.tsv").tolist() == keys

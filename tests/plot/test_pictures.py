@@ -1,3 +1,4 @@
+import inspect
 import itertools
 import shutil
 from xml.etree import ElementTree
@@ -9,6 +10,7 @@ import pytest
 import fastvec as fv
 from fastvec.cli import main
 from fastvec.plot import static
+from fastvec.plot.scene import choose_coloring, display_names
 from tests.helpers import topic_lines
 from tests.plot.browser import open_browser
 
@@ -62,15 +64,15 @@ def test_a_late_name_and_missing_labels(rng):
 @pytest.mark.parametrize("gap", [None, np.nan, np.inf, pandas.NA])
 def test_measurements_with_a_gap_keep_their_scale_and_every_point(rng, gap):
     picture = fv.plot.points(rng.random((50, 2)), [*rng.random(49), gap])
-    assert np.isnan(picture.shades()).tolist() == [False] * 49 + [True]
+    assert np.isnan(choose_coloring(picture).scale_values).tolist() == [False] * 49 + [True]
     assert len(picture.figure().axes[0].collections[0].get_offsets()) == 1
 
 
 def test_dates_missing_names_and_a_lone_key():
     dates, names = np.array(["2020-01-01", "NaT"], "M8[ns]"), pandas.Series(["a", None])
     picture = fv.plot.points(np.eye(2), dates, names=names)
-    assert [name[:10] for name in picture.classes()[0]] == ["2020-01-01", "missing"]
-    assert picture.texts() == ["a", ""]
+    assert [name[:10] for name in choose_coloring(picture).class_names] == ["2020-01-01", "missing"]
+    assert display_names(picture) == ["a", ""]
     vectors = fv.Vectors(["h", "e", "he"], np.eye(3))
     assert fv.plot.words(vectors, keys="he", points=[[0, 0]]).names == ["he"]
 
@@ -102,6 +104,11 @@ def test_a_missing_chinese_font_is_named(monkeypatch):
 def test_bad_points(arguments, message):
     with pytest.raises(ValueError, match=message):
         fv.plot.points(*arguments)
+
+
+def test_a_picture_shows_only_its_public_methods():
+    members = inspect.getmembers(fv.plot.Picture, inspect.isfunction)
+    assert [name for name, _ in members if not name.startswith("_")] == ["figure", "save"]
 
 
 def test_names_may_be_a_table_of_one_column():
