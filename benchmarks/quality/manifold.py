@@ -47,7 +47,12 @@ class Judge:
         if self.metric == "precomputed":
             return rows.copy()
         pair = [m.toarray() if sp.issparse(m) else m for m in (rows, self.source())]
-        return cdist(*pair, self.metric)
+        params = {}  # SciPy would estimate these from both sides, and so from some rows twice.
+        if self.metric == "seuclidean":
+            params = {"V": pair[1].var(axis=0)}
+        elif self.metric == "mahalanobis":
+            params = {"VI": np.linalg.inv(np.cov(pair[1].T))}
+        return cdist(*pair, self.metric, **params)
 
     @cached_property
     def conditionals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -151,14 +156,25 @@ def tsne_case(judge: Judge, n_axes: int = 2, n_steps: int = 750, method: str = "
     return Case(run, peer, RESOLUTION, n_peer_seeds=None if n_steps == 750 else 1)
 
 
-def scikit_learn_case(judge: Judge) -> Case:
+def scikit_learn_case(judge: Judge, in_ci: bool = False, learning_rate: Any = "auto") -> Case:
     def peer(seed: int) -> Scores:
         from sklearn.manifold import TSNE
 
-        model = TSNE(perplexity=judge.perplexity, max_iter=750, method="exact", random_state=seed)
+        model = TSNE(
+            perplexity=judge.perplexity,
+            metric=judge.metric,
+            learning_rate=learning_rate,
+            max_iter=750,
+            method="exact",
+            random_state=seed,
+        )
         return judge.scores(model.fit_transform(judge.source()))
 
-    return Case(tsne_case(judge).ours, peer, RESOLUTION, in_ci=True)
+    def run(seed: int, n_jobs: int) -> Scores:
+        model = ours(fv.TSNE, judge, seed, n_jobs, learning_rate=learning_rate)
+        return judge.scores(model.embedding_)
+
+    return Case(run, peer, RESOLUTION, in_ci=in_ci)
 
 
 def transform_case(source: Source, method: str = "auto") -> Case:
@@ -225,7 +241,23 @@ def images(setup: Setup, n_rows: int) -> np.ndarray:
 
 
 def cases(setup: Setup) -> dict[str, Case]:
-    found = {"t-SNE, beside scikit-learn": scikit_learn_case(Judge(partial(blobs, 120), 10))}
+    judge = Judge(partial(blobs, 120), 10)
+    found = {"t-SNE, beside scikit-learn": scikit_learn_case(judge, in_ci=True)}
+    for n_rows in 35, 99, 100:  # A given rate is limited below 100 points.
+        judge = Judge(partial(blobs, n_rows))
+        found[f"t-SNE, rate 200, {n_rows} points"] = scikit_learn_case(judge, learning_rate=200)
+    for metric in (
+        "cityblock",
+        "chebyshev",
+        "correlation",
+        "sqeuclidean",
+        "seuclidean",
+        "mahalanobis",
+    ):
+        judge = Judge(partial(blobs, 200), 15, metric)
+        found[f"t-SNE, metric {metric}"] = scikit_learn_case(judge)
+    judge = Judge(lambda: topic_counts(0, 200, 300)[0].toarray() > 0, 15, "jaccard")
+    found["t-SNE, metric jaccard"] = scikit_learn_case(judge)
     shapes: dict[str, Callable[[int], np.ndarray]] = {
         **{name: partial(blobs, distortion=name) for name in DISTORTIONS},
         "duplicate rows": repeated,

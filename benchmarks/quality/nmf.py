@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linear_sum_assignment
+from scipy.signal import stft
 from scipy.special import kl_div
 from sklearn import decomposition
 from sklearn.datasets import load_digits
@@ -36,6 +37,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "mu": {"solver": "mu"},
     "KL": {"solver": "mu", "beta_loss": KL},
 }
+BETAS = [0, 0.5, 1.5, 3]
 EXACT_FIT = 1e-3  # share of the median value; a root mean square error below it counts as none
 SAME_TOPIC = 0.9  # the least cosine between two versions of one topic
 
@@ -72,18 +74,54 @@ def images(setup: Setup, n_images: int) -> np.ndarray:
     return pixels.mean(axis=(2, 4), dtype=np.float32).reshape(n_images, -1)
 
 
-def error_score(X: Any, W: np.ndarray, H: np.ndarray, loss: str) -> float:
+def without_zeros(source: Source) -> np.ndarray:
+    """Return the source's matrix plus a thousandth of its median, as Itakura-Saito's loss needs."""
+    X = source()
+    return X + 1e-3 * np.median(X[X > 0])
+
+
+def spectrogram() -> np.ndarray:
+    """Return the power of four tones that come and go, whose loudness spans four decades."""
+    seconds = np.arange(40_000) / 8000
+    sound = 1e-3 * np.random.default_rng(0).standard_normal(len(seconds))
+    for pitch, rhythm, amplitude in (
+        (220, 0.7, 1),
+        (330, 1.1, 0.3),
+        (1e3, 0.4, 0.05),
+        (2500, 2, 0.01),
+    ):
+        is_on = np.sin(2 * np.pi * rhythm * seconds) > 0.2
+        sound += amplitude * is_on * np.sin(2 * np.pi * pitch * seconds)
+    return np.abs(stft(sound, nperseg=256)[2]).T ** 2
+
+
+def mean_divergence(values: np.ndarray, fitted: np.ndarray, beta: float) -> float:
+    """Return the mean beta-divergence for a beta other than 1 and 2, with digits for close fits."""
+    is_zero = values == 0
+    x = values[~is_zero]
+    logs = np.log(np.maximum(fitted[~is_zero] / x, 1e-7))
+    if beta == 0:
+        return float(np.mean(np.expm1(-logs) + logs))
+    terms = x**beta * (np.expm1(beta * logs) / beta - np.expm1((beta - 1) * logs) / (beta - 1))
+    return float(terms.sum() + (fitted[is_zero] ** beta).sum() / beta) / values.size
+
+
+def error_score(X: Any, W: np.ndarray, H: np.ndarray, loss: str | float) -> float:
     """Score `W @ H` entry by entry in float64, with one function for both programs."""
     values = (X.toarray() if sp.issparse(X) else X).astype(float)
     fitted = W.astype(float) @ H.astype(float)
     typical = np.median(values[values > 0])
     if loss == KL:  # scikit-learn rounds small factors to zero, which would cost it infinity
         mean_square = 2 * typical * kl_div(values, np.maximum(fitted, 1e-7 * values)).mean()
+    elif not isinstance(loss, str):
+        mean_square = 2 * typical ** (2 - loss) * mean_divergence(values, fitted, loss)
     else:
         mean_square = np.mean((values - fitted) ** 2)
     # Nor can a fit be closer than the rounding of its own type allows.
     rounding = 2 * np.finfo(X.dtype).eps * np.sqrt(np.mean(values**2))
-    floor = max(EXACT_FIT * min(typical, values.std(axis=0).max()), rounding * (loss != KL))
+    floor = max(
+        EXACT_FIT * min(typical, values.std(axis=0).max()), rounding * (loss == "frobenius")
+    )
     return -np.log(max(mean_square, floor**2)) / 2
 
 
@@ -183,6 +221,21 @@ def cases(setup: Setup) -> dict[str, Case]:
             source = partial(distorted, name, np.float32, n_rows, 16)
             found[f"{method}, {n_rows:,} rows, {name}"] = case(source)
         found[f"{method}, digits"] = case(lambda: load_digits().data[:600], 10)
+    for beta in BETAS:
+        case = partial(error_case, solver="mu", beta_loss=beta)
+        sources: dict[str, tuple[Source, int]] = {
+            **{name: (partial(distorted, name), 5) for name in DISTORTIONS},
+            "float32": (partial(distorted, "plain", np.float32), 5),
+            "wide": (partial(parts, 30, 600), 5),
+            "digits": (lambda: load_digits().data[:600], 10),
+            "images": (partial(images, setup, 1000), 12),
+            "spectrogram": (spectrogram, 5),
+        }
+        for name, (source, k) in sources.items():
+            source = partial(without_zeros, source) if beta == 0 else source
+            found[f"beta {beta}, {name}"] = case(source, k, in_ci=name == "plain")
+        if beta > 0:
+            found[f"beta {beta}, sparse counts"] = case(counts, 8)
     for k in MIN_SAMPLED_ROWS // MIN_SAMPLED_ROWS_PER_COMPONENT + np.arange(
         2
     ):  # too many components for the sample

@@ -6,7 +6,7 @@ over the data `x` and its fit `y`. For beta = 0 it is Itakura and Saito's `x / y
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, SparseData
+from fastvec.reduce.nmf.frobenius import FrobeniusSolver
 from fastvec.reduce.nmf.kullback_leibler import KlSolver
 from fastvec.reduce.nmf.solver import (
-    MIN_VALUE_SHARE,
     ElasticNetPenalty,
     NmfSolver,
     momentum_after,
@@ -26,9 +26,20 @@ from fastvec.reduce.nmf.solver import (
 SOLVE_STEPS = 100  # are the updates that W gets while H is fixed
 JOB_SIZE = 1 << 23  # is a job's entries of WH times the components
 ROWS_PER_TILE = 64  # A job takes whole tiles of the kernel.
-LEAST_VALUE_SHARE = 1e-14  # The product of two such values is still a normal float32.
+# Each value keeps this share of the largest in its row. It is far below the KL solver's, because a
+# beta below 1 makes small fits of zeros costly, and one above 2 magnifies errors in large values.
+# The product of two such values is still a normal float32.
+MIN_VALUE_SHARE = 1e-14
+MAX_BETA_FOR_KL_START = 1.75  # The Frobenius loss overlooks quiet parts of the data.
 MAX_FLOAT32_BETA = 8
 MAX_FLOAT32_SPREAD = 1e15  # is the ratio of the largest to the least of `values ** (beta - 1)`
+
+
+class StepRule(NamedTuple):
+    """How far one multiplicative update goes."""
+
+    exponent: float  # of the numerators over the denominators
+    momentum: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,18 +48,23 @@ class BetaSolver(NmfSolver):
 
     patience: ClassVar[int] = 4
 
+    def nearest_quick_solver(self) -> NmfSolver:
+        """Return a solver of the same data without penalties, for the KL or the Frobenius loss."""
+        if self.beta > MAX_BETA_FOR_KL_START:
+            return FrobeniusSolver(data=self.data, row_totals=self.data.statistics(2).row_totals)
+        return KlSolver(data=self.data, row_totals=self.data.statistics(1).row_totals)
+
     def solve_w(self, h: np.ndarray, rough: bool = False) -> MomentumFactor:
-        h = h.astype(self.data.dtype, copy=False)
-        kl_solver = KlSolver(data=self.data, row_totals=self.data.statistics(1).row_totals)
-        w = kl_solver.solve_w(h, rough=True)
-        for step in range(SOLVE_STEPS // 10 if rough else SOLVE_STEPS):
-            self._update_w(w, h, momentum_after(step))
+        """Start from a quicker loss's solution, which tells nearly parallel components apart."""
+        w = self.nearest_quick_solver().solve_w(h, rough)
+        for step in range(SOLVE_STEPS):
+            self._update_w(w, h, StepRule(monotone_exponent(self.beta), momentum_after(step)))
         w.reset_momentum()
         return w
 
     def finish(self, w: MomentumFactor, h: np.ndarray) -> float:
         w.reset_momentum()
-        self._update_w(w, h, momentum=0)
+        self._update_w(w, h, self._step_rule(n_improvements=0))
         loss = self.in_float64._loss_from_totals(w.current.astype(float), h.astype(float))
         if self.in_float64.is_lost_in_rounding(loss):
             return self._precise_loss(w.current, h)
@@ -65,27 +81,34 @@ class BetaSolver(NmfSolver):
             # The pass measures the loss before it updates W.
             penalties = self.w_penalty.evaluate(w.extrapolated)
             penalties += self.h_penalty.evaluate(h.extrapolated)
-            loss = self._update_w(w, h.extrapolated, momentum_after(n_improvements)) + penalties
+            loss = self._update_w(w, h.extrapolated, self._step_rule(n_improvements)) + penalties
             loss = self._refine_loss(loss, w.current, h.extrapolated, penalties)
             n_improvements = n_improvements + 1 if loss <= last_loss < np.inf else 0
-            self._update_h(h, w.current, momentum_after(n_improvements))
+            self._update_h(h, w.current, self._step_rule(n_improvements))
             last_loss = loss
             yield loss
 
     def _loss_from_totals(self, w: np.ndarray, h: np.ndarray) -> float:
-        return self._update_w(MomentumFactor.from_array(w, w.dtype), h, momentum=0)
+        return self._update_w(
+            MomentumFactor.from_array(w, w.dtype), h, self._step_rule(n_improvements=0)
+        )
 
-    def _update_w(self, w: MomentumFactor, h: np.ndarray, momentum: float) -> float:
+    def _step_rule(self, n_improvements: int) -> StepRule:
+        """Return full steps while the loss falls, and a step that is sure to lower it otherwise."""
+        exponent = 1.0 if n_improvements else monotone_exponent(self.beta)
+        return StepRule(exponent, momentum_after(n_improvements))
+
+    def _update_w(self, w: MomentumFactor, h: np.ndarray, rule: StepRule) -> float:
         """Update W in place, and return the loss that it had before, without the penalties."""
         data = self.data.matrix if isinstance(self.data, SparseData) else self.data
-        fit_term = self._update_rows(data, w, h, self.w_penalty, momentum)
+        fit_term = self._update_rows(data, w, h, self.w_penalty, rule)
         return fit_term + self.total / (self.beta * (self.beta - 1) if self.beta else -1)
 
-    def _update_h(self, h: MomentumFactor, w: np.ndarray, momentum: float) -> None:
+    def _update_h(self, h: MomentumFactor, w: np.ndarray, rule: StepRule) -> None:
         """Update H in place. Dense data is not transposed, so each job sums a share of its rows."""
         data = self.data
         if isinstance(data, SparseData):
-            self._update_rows(data.transposed, h, w, self.h_penalty, momentum)
+            self._update_rows(data.transposed, h, w, self.h_penalty, rule)
             return
         components = np.ascontiguousarray(h.extrapolated.T)
 
@@ -98,7 +121,7 @@ class BetaSolver(NmfSolver):
 
         shares = run_threads(sum_terms, data.split_rows(w.shape[1], for_h=True), data.n_threads)
         terms = np.ascontiguousarray(sum(shares[1:], shares[0]).transpose(0, 2, 1))
-        self._apply_terms(h, slice(None), terms, self.h_penalty, momentum)
+        self._apply_terms(h, slice(None), terms, self.h_penalty, rule)
 
     def _update_rows(
         self,
@@ -106,7 +129,7 @@ class BetaSolver(NmfSolver):
         factor: MomentumFactor,
         other: np.ndarray,
         penalty: ElasticNetPenalty,
-        momentum: float,
+        rule: StepRule,
     ) -> float:
         """Update `factor` in `data ~ factor @ other.T`, and return the loss's earlier fit term."""
         components = np.ascontiguousarray(other.T)
@@ -123,7 +146,7 @@ class BetaSolver(NmfSolver):
                 fit_term = kernel.add_sparse_terms(
                     self.beta, row_starts, data.columns, data.values, start, components, terms
                 )
-            self._apply_terms(factor, rows, terms, penalty, momentum)
+            self._apply_terms(factor, rows, terms, penalty, rule)
             return fit_term
 
         n_rows = ROWS_PER_TILE * max(1, JOB_SIZE // (ROWS_PER_TILE * other.size))
@@ -136,7 +159,7 @@ class BetaSolver(NmfSolver):
         rows: slice,
         terms: np.ndarray,
         penalty: ElasticNetPenalty,
-        momentum: float,
+        rule: StepRule,
     ) -> None:
         """Multiply some rows of a factor by a power of their numerators over their denominators."""
         kernel.multiplicative_update(
@@ -145,27 +168,17 @@ class BetaSolver(NmfSolver):
             terms=terms,
             l1=penalty.l1,
             l2=penalty.l2,
-            exponent=update_exponent(self.beta),
-            min_share=min_value_share(self.beta),
-            momentum=momentum,
+            exponent=rule.exponent,
+            min_share=MIN_VALUE_SHARE,
+            momentum=rule.momentum,
         )
 
 
-def update_exponent(beta: float) -> float:
+def monotone_exponent(beta: float) -> float:
     """Return the power with which an update never raises the loss (Fevotte and Idier 2011)."""
     if beta < 1:
         return 1 / (2 - beta)
     return 1 / (beta - 1) if beta > 2 else 1.0
-
-
-def min_value_share(beta: float) -> float:
-    """Return the share of its row's largest value that each value of a factor keeps.
-
-    Fitting a zero by `y` costs `y^beta / beta`, so a beta below 1 needs a lower floor than KL does.
-    """
-    if beta >= 1:
-        return MIN_VALUE_SHARE
-    return max(MIN_VALUE_SHARE ** (1 / beta), LEAST_VALUE_SHARE) if beta > 0 else LEAST_VALUE_SHARE
 
 
 def needs_float64(beta: float, lowest: float, highest: float) -> bool:

@@ -9,6 +9,7 @@ import scipy.linalg
 
 from fastvec.linalg.eigen import lanczos, top_eigenpairs
 from fastvec.linalg.operators import GramOperator, as_tall
+from fastvec.reduce.nmf.beta_divergence import BetaSolver
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData
 from fastvec.reduce.nmf.solver import Factorization, NmfSolver, OnIteration
 
@@ -31,6 +32,7 @@ MIN_SINGULAR_SHARE_FLOAT64 = 1e-14
 # size of each row. The second is for all, since multiplicative updates would never move a zero.
 ROW_FILL = 0.1
 UNIFORM_FILL = 1e-3
+CONCAVE_ROW_FILL = 1.0  # is for a beta below 1, whose loss traps values that start near zero
 
 # A fit is restarted if its loss is this many times the SVD's, and one direction holds this share.
 POOR_FIT_RATIO = 1.1
@@ -38,6 +40,9 @@ MISSED_PATTERN_SHARE = 0.25
 RESIDUAL_POWER_ITERATIONS = 4  # find that direction
 N_RESTARTS = 5
 RESTART_NOISE = 20  # times the weakest component's mean
+
+ROUGH_TOL = 1e-3  # of a fit that is only the start for another loss
+OUTLIER_SHARE = 0.5  # of the data's total
 
 ROWS_PER_SAMPLED_ROW = 8
 MIN_SAMPLED_ROWS = 2000
@@ -73,6 +78,8 @@ def fit_from_default_start(
     """
     data = solver.data
     rng = np.random.default_rng(0)
+    if isinstance(solver, BetaSolver):
+        return _fit_from_quicker_loss(solver, k, max_iter, tol, on_iteration)
     if sample_solver := _solver_for_sample(solver, k, rng):
         logger.info("NMF: starting from a fit to %d of the rows", sample_solver.data.shape[0])
         sample_h = fit_from_default_start(sample_solver, k, max_iter, tol).h.current
@@ -80,17 +87,38 @@ def fit_from_default_start(
         return solver.fit(solver.solve_w(h.current, rough=True), h, max_iter, tol, on_iteration)
     svd = _truncated_svd(data, min(k, *data.shape))
     starts = [_fill_zeros(factor, k, rng) for factor in _nndsvd(svd)]
-    w, h = (MomentumFactor.from_array(start, data.dtype) for start in starts)
-    best = solver.fit(w, h, max_iter, tol, on_iteration)
+    best = solver.fit_from(starts, max_iter, tol, on_iteration)
     if not _has_missed_a_pattern(solver, best, svd.values, tol):
         return best
     logger.info("NMF: the fit has missed a strong pattern; trying %d more starts", N_RESTARTS)
     for _ in range(N_RESTARTS):
-        w, h = (MomentumFactor.from_array(_add_noise(start, rng), data.dtype) for start in starts)
-        other = solver.fit(w, h, max_iter, tol)
+        other = solver.fit_from([_add_noise(start, rng) for start in starts], max_iter, tol)
         if other.converged and other.loss < (1 - 10 * tol) * best.loss:
             best = other
     return best
+
+
+def _fit_from_quicker_loss(
+    solver: BetaSolver, k: int, max_iter: int, tol: float, on_iteration: OnIteration | None
+) -> Factorization:
+    """Fit from a rough fit with the KL or Frobenius loss, which saves time and finds lower minima.
+
+    That fit gives a huge value a component of its own, which a beta below 1 may have a better use
+    for. So if one row holds most of the data's total, NNDSVDa is tried as a second start.
+    """
+    rng = np.random.default_rng(0)
+    quick_solver = solver.nearest_quick_solver()
+    logger.info("NMF: starting from a rough fit with beta %g", quick_solver.beta)
+    rough = fit_from_default_start(quick_solver, k, max_iter, ROUGH_TOL)
+    row_fill = CONCAVE_ROW_FILL if solver.beta < 1 else ROW_FILL
+    starts = [_fill_zeros(factor.current, k, rng, row_fill) for factor in (rough.w, rough.h)]
+    best = solver.fit_from(starts, max_iter, tol, on_iteration)
+    has_outlier = quick_solver.row_totals.max() > OUTLIER_SHARE * quick_solver.total
+    if solver.beta > 1 or not has_outlier or k > min(solver.data.shape):
+        return best
+    logger.info("NMF: one row holds most of the data's total; trying a second start")
+    other = solver.fit_from(initial_factors(solver.data, "nndsvda", k, rng), max_iter, tol)
+    return other if other.loss < best.loss else best
 
 
 def _has_missed_a_pattern(
@@ -123,7 +151,9 @@ def _add_noise(factor: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return factor + RESTART_NOISE * _weakest_mean(factor) * rng.random(factor.shape)
 
 
-def _fill_zeros(factor: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
+def _fill_zeros(
+    factor: np.ndarray, k: int, rng: np.random.Generator, row_fill: float = ROW_FILL
+) -> np.ndarray:
     """Return a factor with `k` components and no zeros, which the solvers are slow to leave.
 
     What is added is small beside the weakest component, since an outlier can make another a
@@ -133,7 +163,7 @@ def _fill_zeros(factor: np.ndarray, k: int, rng: np.random.Generator) -> np.ndar
     means = factor.mean(axis=0)
     is_empty = means == 0
     row_sizes = factor @ (1 / np.where(is_empty, np.inf, means)) / max(1, (~is_empty).sum())
-    fill = (_weakest_mean(factor) * (ROW_FILL * row_sizes + UNIFORM_FILL))[:, None]
+    fill = (_weakest_mean(factor) * (row_fill * row_sizes + UNIFORM_FILL))[:, None]
     factor += fill
     factor[:, is_empty] += 2 * fill * rng.random((len(factor), is_empty.sum()))
     return factor
@@ -203,13 +233,13 @@ def _solver_for_sample(solver: NmfSolver, k: int, rng: np.random.Generator) -> N
     A row's loss grows in step with its entry in `row_totals`. Half of the sample is drawn in
     proportion to that, so that large rows are never missed, and half evenly, so that they never
     crowd out the others. Each row is scaled to stand for those left out. Return None if there are
-    too few rows, or if penalties or a beta below 1 do not allow for such scaling.
+    too few rows, or penalties, which do not scale in that way.
     """
     data = solver.data
     n_rows = data.shape[0]
     n_sampled = n_rows // ROWS_PER_SAMPLED_ROW
     has_enough = n_sampled >= max(MIN_SAMPLED_ROWS, MIN_SAMPLED_ROWS_PER_COMPONENT * k)
-    is_scalable = solver.total > 0 and solver.beta >= 1 and not solver.has_penalty
+    is_scalable = solver.total > 0 and not solver.has_penalty
     if not (has_enough and is_scalable and isinstance(data, DenseData)):
         return None
     probabilities = np.minimum(n_sampled * (solver.row_totals / solver.total + 1 / n_rows) / 2, 1)

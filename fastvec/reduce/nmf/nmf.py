@@ -62,7 +62,8 @@ class NMF(SklearnTransformer):
     init : str or None, default None
         The start: "nndsvd", "nndsvda", "nndsvdar", "random", or "custom" for the `W` and `H` given
         to `fit`. None is NNDSVD with small values for its zeros or, for many dense rows, a fit to a
-        sample of them. None gives the same result for every `random_state`.
+        sample of them. Other losses than the Frobenius and KL start from a rough fit with one of
+        those. None gives the same result for every `random_state`.
     solver : "auto", "cd", "pg" or "mu", default "auto"
         Coordinate descent, projected gradient or multiplicative updates. Every loss but the
         Frobenius has only "mu". "auto" is "cd" where that exists.
@@ -316,7 +317,14 @@ class NMF(SklearnTransformer):
         data = solver.data
         logger.info(
             "NMF: %d x %d %s values, %d components, beta %g, solver %s, init %s, %d threads",
-            *(*data.shape, data.dtype, k, solver.beta, self._method, self.init, data.n_threads),
+            data.shape[0],
+            data.shape[1],
+            data.dtype,
+            k,
+            solver.beta,
+            self._method,
+            self.init,
+            data.n_threads,
         )
         iterations = itertools.count(1)
         with progress_bar(bool(self.verbose), "NMF", self.max_iter, "iterations") as bar:
@@ -332,8 +340,7 @@ class NMF(SklearnTransformer):
                 starts = [factor / units.root for factor in custom_start]
             else:
                 starts = initial_factors(data, self.init, k, rng)
-            w, h = (MomentumFactor.from_array(start, data.dtype) for start in starts)
-            return solver.fit(w, h, self.max_iter, self.tol, on_iteration)
+            return solver.fit_from(starts, self.max_iter, self.tol, on_iteration)
 
     @property
     def _beta(self) -> float:

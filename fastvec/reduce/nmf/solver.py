@@ -140,8 +140,11 @@ class NmfSolver(ABC):
             if on_iteration:
                 on_iteration(loss)
             if n_iter < max_iter and (successor := self._successor(loss)):
-                rest = successor.fit_copies(w, h, max_iter - n_iter, tol, on_iteration)
-                return rest._replace(n_iter=n_iter + rest.n_iter)
+                starts = [w.current, h.current]
+                rest = successor.fit_from(starts, max_iter - n_iter, tol, on_iteration)
+                w.current[:] = rest.w.current
+                h.current[:] = rest.h.current
+                return Factorization(w, h, rest.loss, n_iter + rest.n_iter, rest.converged)
             best_losses.append(min([*best_losses[-1:], loss]))
             converged = bool(tol) and self._has_converged(best_losses, tol)
             if converged or n_iter == max_iter:
@@ -152,21 +155,16 @@ class NmfSolver(ABC):
             )
         return Factorization(w, h, loss, n_iter, converged)
 
-    def fit_copies(
+    def fit_from(
         self,
-        w: MomentumFactor,
-        h: MomentumFactor,
+        starts: list[np.ndarray],
         max_iter: int,
         tol: float,
-        on_iteration: OnIteration | None,
+        on_iteration: OnIteration | None = None,
     ) -> Factorization:
-        """Fit copies of the factors in this solver's type, and write the result back to them."""
-        own_w = MomentumFactor.from_array(w.current, self.data.dtype)
-        own_h = MomentumFactor.from_array(h.current, self.data.dtype)
-        result = self.fit(own_w, own_h, max_iter, tol, on_iteration)
-        w.current[:] = own_w.current
-        h.current[:] = own_h.current
-        return result._replace(w=w, h=h)
+        """Fit copies, in this solver's type, of a starting W and a starting H transposed."""
+        w, h = (MomentumFactor.from_array(start, self.data.dtype) for start in starts)
+        return self.fit(w, h, max_iter, tol, on_iteration)
 
     def _successor(self, loss: float) -> NmfSolver | None:
         """Return the solver to go on with, if the fit has become too close for this one."""

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -373,3 +374,18 @@ def test_components_that_a_penalty_has_crushed_can_transform():
     X = 1e-12 * np.ones((2, 3), np.float32)
     model = fv.NMF(9, solver="mu", alpha_W=0.1, max_iter=1).fit(X)
     assert np.isfinite(model.transform(X)).all()
+
+
+def test_all_of_scikit_learns_options_are_taken():
+    options = decomposition.NMF(3, verbose=True, shuffle=True).get_params()
+    assert fv.NMF(**options).fit(DIGITS).get_params() == options | {"n_jobs": -1}
+
+
+def test_the_settings_and_each_iterations_loss_are_logged(caplog):
+    with caplog.at_level(logging.INFO, "fastvec"):
+        model = fv.NMF(3, n_jobs=1).fit(DIGITS * 2.0**40)
+    settings, *iterations, _ = caplog.messages
+    assert "400 x 64 float64 values, 3 components, beta 2, solver cd" in settings
+    assert len(iterations) == model.n_iter_
+    last_loss = float(iterations[-1].rpartition(" ")[2])
+    assert last_loss == pytest.approx(model.reconstruction_err_**2 / 2, 1e-3)
