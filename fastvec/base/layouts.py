@@ -64,14 +64,17 @@ VECTORIZER = ESTIMATOR | {"terms": {"text": ndarray, "offsets": ndarray}}
 SPARSE_ROWS = exactly(
     {"row_starts": ndarray, "columns": ndarray, "values": ndarray, "n_columns": int}
 )
-MAP_POINTS = exactly(
+PAIRWISE_POINTS = exactly({"metric": str, "params": dict, "points": (ndarray, SPARSE_ROWS)})
+EUCLIDEAN_POINTS = exactly(
     {
         "metric": str,
         "points": (ndarray, SPARSE_ROWS, None),
         "shift": (ndarray, None),
         "scale": NUMBER,
+        "whitening": (ndarray, Absent),
     }
 )
+MAP_POINTS = by_key("params", PAIRWISE_POINTS, EUCLIDEAN_POINTS)
 MAP = ESTIMATOR | {"fitted": {"n_features_in_": int}, "space": MAP_POINTS}
 MOMENTS = exactly({"counts": ndarray, "means": ndarray, "scatter": ndarray})
 SCATTER_ROOT = exactly(

@@ -213,6 +213,8 @@ def containers(folder):
     models = [*_trainers(), phrased, list(_vector_sets())[3], fv.PCA(2).partial_fit(rows)]
     models += [fv.Word2Vec(2, subsample=0, **SMALL).fit(phrased)]
     models += [fv.TSNE(**quick).fit(scipy.sparse.csr_array(rows))]
+    models += [fv.TSNE(metric="minkowski", metric_params={"p": 3}, **quick).fit(rows)]
+    models += [fv.TSNE(metric="mahalanobis", **quick).fit(rows)]
     models += [fv.TSNE(method="grid", metric="cosine", **quick).fit(rows)]
     models += [fv.KernelPCA(2, kernel=k, fit_inverse_transform=True).fit(rows) for k in KERNELS]
     files = [path.read_bytes() for path in sorted(STORED.parent.glob("*/*.fv"))]

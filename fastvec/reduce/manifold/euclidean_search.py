@@ -120,19 +120,16 @@ class EuclideanSearch:
         points = points_from_state(state["points"])
         n_columns = points.shape[1]
         whitening = state.get("whitening")
+        is_matrix = np.ndim(whitening) > 1
         if whitening is not None:
-            checked_array(
-                whitening, np.float64, *[n_columns] * (2 if np.ndim(whitening) > 1 else 1)
-            )
+            shape = (n_columns, n_columns) if is_matrix else (n_columns,)
+            checked_array(whitening, np.float64, *shape)
         if isinstance(points, np.ndarray):
-            checked_array(
-                points, np.float64 if points.dtype == np.float64 else np.float32, None, None
-            )
             checked_array(state["shift"], np.float64, n_columns)
-        elif (
-            state["shift"] is not None or state["metric"] == "correlation" or np.ndim(whitening) > 1
-        ):
+        elif state["shift"] is not None or state["metric"] == "correlation" or is_matrix:
             raise ValueError("its sparse points are damaged")
+        if whitening is not None and state["metric"] in ANGULAR_METRICS:
+            raise ValueError("its points do not fit its metric")
         check_number("its scale", state["scale"], above=0)
         return cls(state["metric"], points, state["shift"], state["scale"], whitening)
 

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.state import State
-from fastvec.core.validation import check_choice
+from fastvec.core.validation import check_choice, check_number
 from fastvec.reduce.manifold.euclidean_search import EUCLIDEAN_METRICS, EuclideanSearch
 from fastvec.reduce.manifold.neighbor_search import DenseOrCsr, NeighborSearch, to_dense
 from fastvec.reduce.manifold.pairwise_search import PAIRWISE_METRICS, Metric, PairwiseSearch
@@ -51,6 +51,8 @@ def check_metric(metric: Metric, params: Mapping[str, Any] | None) -> None:
                 f"metric_params has {name!r}, but metric={metric!r} takes "
                 f"{' and '.join(map(repr, allowed)) or 'none'}"
             )
+    if params and "p" in params and not np.array_equal(params["p"], np.inf):
+        check_number("metric_params['p']", params["p"], above=0)
 
 
 def make_search(
@@ -69,10 +71,8 @@ def make_search(
         return EuclideanSearch.from_data(data, "euclidean", _inverse_deviations(data, params))
     if metric == "mahalanobis":
         return EuclideanSearch.from_data(data, "euclidean", _mahalanobis_whitening(data, params))
-    if metric in ("euclidean", "sqeuclidean") and params.get("w") is not None:
-        weights = _check_array_param(params, "w", shape=data.shape[1:])
-        if weights.min() < 0:
-            raise ValueError("metric_params['w'] must have no negative weights")
+    weights = _check_weights(params, data.shape[1])
+    if metric in ("euclidean", "sqeuclidean") and weights is not None:
         return EuclideanSearch.from_data(data, metric, np.sqrt(weights))
     # Centring would fill in the zeros of sparse rows, and weights change the centre.
     if metric == "correlation" and (params or not isinstance(data, np.ndarray)):
@@ -89,12 +89,23 @@ def search_from_state(state: State) -> NeighborSearch:
     if "params" in state:
         search = PairwiseSearch.from_state(state)
         check_metric(search.metric, search.params)
+        _check_weights(search.params, search.points.shape[1])
         return search
     if state["metric"] in EUCLIDEAN_METRICS:
         return EuclideanSearch.from_state(state)
     if state["metric"] != "precomputed" or state["points"] is not None:
         raise ValueError("its points do not fit its metric")
     return PrecomputedSearch()
+
+
+def _check_weights(params: dict[str, Any], n_columns: int) -> np.ndarray | None:
+    """Return the columns' weights "w", if there are any, or raise if they are wrong."""
+    if params.get("w") is None:
+        return None
+    weights = _check_array_param(params, "w", shape=(n_columns,))
+    if weights.min(initial=0) < 0:
+        raise ValueError("metric_params['w'] must have no negative weights")
+    return weights
 
 
 def _inverse_deviations(data: DenseOrCsr, params: dict[str, Any]) -> np.ndarray:
@@ -146,9 +157,12 @@ def _scatter_matrix(data: DenseOrCsr) -> np.ndarray:
 
 def _check_array_param(params: dict[str, Any], name: str, shape: tuple[int, ...]) -> np.ndarray:
     """Return `params[name]` as a float64 array, or raise unless it is finite and has `shape`."""
-    array = np.asarray(params[name], float)
-    if array.shape != shape:
-        raise ValueError(f"metric_params[{name!r}] must have shape {shape}; got {array.shape}")
+    array = np.asarray(params[name])
+    if array.shape != shape or array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"metric_params[{name!r}] must have shape {shape} and hold numbers; got shape "
+            f"{array.shape} of {array.dtype}"
+        )
     if not np.isfinite(array).all():
         raise ValueError(f"metric_params[{name!r}] holds NaN or infinity")
-    return array
+    return array.astype(float)

@@ -69,10 +69,9 @@ def points_to_state(points: DenseOrCsr) -> np.ndarray | State:
     return SparseRows.from_scipy(points, points.dtype)._asdict()
 
 
-def points_from_state(stored: object) -> DenseOrCsr:
+def points_from_state(stored: np.ndarray | State | None) -> DenseOrCsr:
     """Undo `points_to_state`, and raise `ValueError` if the result is not a sound matrix."""
-    if isinstance(stored, np.ndarray) and stored.ndim == 2:
-        return stored
-    if not isinstance(stored, dict):
-        raise ValueError("its points do not fit its metric")
-    return check_sparse(SparseRows(**stored).to_scipy())
+    points = check_sparse(SparseRows(**stored).to_scipy()) if isinstance(stored, dict) else stored
+    if points is None or points.ndim != 2 or points.dtype not in (np.float32, np.float64):
+        raise ValueError("its points are not a matrix of floats")
+    return points

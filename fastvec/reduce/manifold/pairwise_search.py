@@ -9,10 +9,11 @@ import scipy.sparse
 from sklearn.metrics import pairwise_distances
 from threadpoolctl import threadpool_limits
 
-from fastvec.base import schema
+from fastvec.base.encoding import decode, encode
 from fastvec.core.memory import row_blocks
 from fastvec.core.state import State
 from fastvec.linalg.norms import rescaled_rows
+from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.affinities import count_neighbors
 from fastvec.reduce.manifold.neighbor_search import (
     DenseOrCsr,
@@ -79,19 +80,17 @@ class PairwiseSearch:
             raise ValueError("cannot save a metric that is a function in a .fv file; use pickle")
         return {
             "metric": self.metric,
-            "params": schema.encode(self.params),
+            "params": encode(self.params),
             "points": points_to_state(self.points),
         }
 
     @classmethod
     def from_state(cls, state: State) -> "PairwiseSearch":
         """Undo `to_state`, and raise `ValueError` if the parts do not fit together."""
-        params = schema.decode(state["params"])
+        params = decode(state["params"])
         points = points_from_state(state["points"])
         if state["metric"] not in PAIRWISE_METRICS or not isinstance(params, dict):
             raise ValueError("its metric is damaged")
-        if points.dtype not in (np.float32, np.float64):
-            raise ValueError("its points are not floats")
         return cls(state["metric"], params, points)
 
     def _search(
@@ -147,9 +146,8 @@ def _copy_as_floats(data: DenseOrCsr, as_sparse: bool) -> DenseOrCsr:
     if not as_sparse:
         return np.array(to_dense(data), dtype, order="C")
     copy = scipy.sparse.csr_array(data, dtype=dtype, copy=True)
-    copy.sum_duplicates()
     # scikit-learn needs 32-bit indices, which `SparseRows` gives wherever they suffice.
-    return points_from_state(points_to_state(copy))
+    return SparseRows.from_scipy(copy, dtype).to_scipy()
 
 
 def _sparse_manhattan(queries: DenseOrCsr, points: DenseOrCsr) -> np.ndarray:

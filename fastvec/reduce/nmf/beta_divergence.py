@@ -30,7 +30,6 @@ ROWS_PER_TILE = 64  # A job takes whole tiles of the kernel.
 # beta below 1 makes small fits of zeros costly, and one above 2 magnifies errors in large values.
 # The product of two such values is still a normal float32.
 MIN_VALUE_SHARE = 1e-14
-MAX_BETA_FOR_KL_START = 1.75  # The Frobenius loss overlooks quiet parts of the data.
 MAX_FLOAT32_BETA = 8
 MAX_FLOAT32_SPREAD = 1e15  # is the ratio of the largest to the least of `values ** (beta - 1)`
 
@@ -48,15 +47,15 @@ class BetaSolver(NmfSolver):
 
     patience: ClassVar[int] = 4
 
-    def nearest_quick_solver(self) -> NmfSolver:
-        """Return a solver of the same data without penalties, for the KL or the Frobenius loss."""
-        if self.beta > MAX_BETA_FOR_KL_START:
+    def quick_solver(self, min_beta_for_frobenius: float) -> NmfSolver:
+        """Return a solver of the same data without penalties, for the Frobenius or the KL loss."""
+        if self.beta >= min_beta_for_frobenius:
             return FrobeniusSolver(data=self.data, row_totals=self.data.statistics(2).row_totals)
         return KlSolver(data=self.data, row_totals=self.data.statistics(1).row_totals)
 
     def solve_w(self, h: np.ndarray, rough: bool = False) -> MomentumFactor:
         """Start from a quicker loss's solution, which tells nearly parallel components apart."""
-        w = self.nearest_quick_solver().solve_w(h, rough)
+        w = self.quick_solver(min_beta_for_frobenius=1.5).solve_w(h, rough)
         for step in range(SOLVE_STEPS):
             self._update_w(w, h, StepRule(monotone_exponent(self.beta), momentum_after(step)))
         w.reset_momentum()

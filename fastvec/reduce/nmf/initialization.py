@@ -107,7 +107,8 @@ def _fit_from_quicker_loss(
     for. So if one row holds most of the data's total, NNDSVDa is tried as a second start.
     """
     rng = np.random.default_rng(0)
-    quick_solver = solver.nearest_quick_solver()
+    # A Frobenius fit overlooks the quiet parts of the data, which matter unless beta is near 2.
+    quick_solver = solver.quick_solver(min_beta_for_frobenius=1.75)
     logger.info("NMF: starting from a rough fit with beta %g", quick_solver.beta)
     rough = fit_from_default_start(quick_solver, k, max_iter, ROUGH_TOL)
     row_fill = CONCAVE_ROW_FILL if solver.beta < 1 else ROW_FILL

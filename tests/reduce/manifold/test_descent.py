@@ -93,12 +93,13 @@ def test_a_smaller_angle_gives_a_more_exact_step(rng):
 def test_the_settings_and_the_loss_are_logged_and_printed_on_request(caplog, capsys, verbose):
     with caplog.at_level(logging.INFO, "fastvec"):
         model = fv.TSNE(max_iter=100, verbose=verbose).fit(DIGITS)
-    settings, first, second, end = caplog.messages
+    lines = [line for line in caplog.messages if line.startswith("TSNE")]
+    settings, first, second, end = lines
     assert "90 neighbours each, method exact, learning rate 12.5" in settings
     assert first.startswith("TSNE: step 50, KL divergence")
     assert second == f"TSNE: step 100, KL divergence {model.kl_divergence_:.5f}"
     assert "stopped by max_iter after 100 steps" in end
-    assert capsys.readouterr().out.splitlines() == (caplog.messages if verbose else [])
+    assert capsys.readouterr().out.splitlines() == (lines if verbose else [])
 
 
 @pytest.mark.parametrize(

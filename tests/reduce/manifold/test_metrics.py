@@ -134,6 +134,7 @@ def test_all_pairs_are_never_in_memory_at_once(rng):
     [
         ("taxi", None, "metric must be one of"),
         ("cosine", {"p": 3}, "has 'p', but metric='cosine' takes none"),
+        ("minkowski", {"p": 0}, r"metric_params\['p'\] must be a finite number"),
         ("seuclidean", {"V": np.ones(3)}, r"must have shape \(30,\)"),
         ("seuclidean", {"V": np.zeros(30)}, "positive variances"),
         ("euclidean", {"w": -WEIGHTS}, "no negative weights"),

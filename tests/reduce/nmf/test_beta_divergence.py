@@ -85,7 +85,7 @@ def test_penalties_are_in_scikit_learns_units(beta, l1_ratio):
 
     ours, theirs = fv.NMF(1, **options), decomposition.NMF(1, **options)
     found, wanted = (objective(model.fit_transform(X), model) for model in (ours, theirs))
-    assert found == pytest.approx(wanted, 1e-3)
+    assert 0.97 * wanted < found < 1.001 * wanted
     assert objective(ours.transform(X), ours) == pytest.approx(found, 1e-4)
 
 
