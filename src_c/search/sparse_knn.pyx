@@ -8,6 +8,7 @@ leaves too few digits, as a column of Unix times does, the two rows are subtract
 
 import numpy as np
 
+cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from common.scratch cimport allocate
@@ -27,6 +28,7 @@ cdef double MAX_ROUNDING = 1e-14  # bounds the rounding error of a squared dista
 cdef double MIN_PRECISE_DISTANCE = 1e-9  # a smaller squared distance has lost too many digits
 
 
+@cython.final
 cdef class CsrPoints:
     """Points as the rows of a float32 CSR matrix, whose columns are sorted and distinct."""
 
@@ -56,6 +58,8 @@ cdef class CsrPoints:
                 self.squared_norms[row] += <double>self.values[i] * self.values[i]
 
 
+@cython.final
+@cython.internal
 cdef class DenseQueries:
     """Queries `first` to `first + n`, as a dense table of shape (slots, MAX_QUERIES).
 

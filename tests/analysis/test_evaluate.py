@@ -147,3 +147,12 @@ def test_an_item_may_start_with_a_hashtag_or_emoticon(file, first, head):
     pairs = f"#word word score\n# b c 1\n{first} b 5\n{first} c 1\n#the end"
     report = fv.evaluate.similarity(vectors, file(pairs))
     assert (report.known, report.total) == (2, 2)
+
+
+def test_the_log_tells_how_much_is_known_and_no_word(file, caplog):
+    with caplog.at_level("INFO", "fastvec"):
+        fv.evaluate.similarity(ABC, file(PAIRS))
+        fv.evaluate.analogies(ABC, file("a b b c\na b c zz"))
+    assert "the vectors know 3 of 4 word pairs" in caplog.messages
+    assert "the vectors know 1 of 2 analogy questions" in caplog.messages
+    assert "zz" not in caplog.text

@@ -1,8 +1,11 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
 MAX_QUERIES: int
 
+@final
 class CsrPoints:
     def __init__(
         self,

@@ -101,8 +101,9 @@ def compose_fasttext(model: fasttext.FastTextModel) -> tuple[NDArray[np.float32]
     n_bytes = model.word_rows.nbytes + model.ngram_rows.nbytes
     check_fits_memory(n_bytes, "this fastText model", "load its .vec file, which has no n-grams")
     subwords = _copy_subwords(model) if len(model.ngram_rows) else None
-    matrix = np.empty((len(model.keys), model.word_rows.shape[1]), np.float32)
-    for rows in row_blocks(*matrix.shape, block_size=1 << 21):
+    dim = model.word_rows.shape[1]
+    matrix = np.empty((len(model.keys), dim), np.float32)
+    for rows in row_blocks(len(matrix), dim, block_size=1 << 21):
         matrix[rows] = model.word_rows[rows]
         if subwords:
             means, n_ngrams = _ngram_means(subwords, model.keys, rows, model.line_end_has_ngrams)
@@ -117,7 +118,7 @@ def _copy_subwords(model: fasttext.FastTextModel) -> Subwords:
     """Copy the n-gram rows out of a model's file, in blocks so that Ctrl-C is prompt."""
     matrix = np.empty(model.ngram_rows.shape, np.float32)
     subwords = Subwords(model.shortest, model.longest, n_buckets=len(matrix), matrix=matrix)
-    for rows in row_blocks(*matrix.shape):
+    for rows in row_blocks(len(matrix), subwords.dim):
         matrix[rows] = model.ngram_rows[rows]
         if not np.isfinite(matrix[rows]).all():
             raise ValueError("its n-gram rows hold NaN or infinity")
