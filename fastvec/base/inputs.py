@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -41,7 +41,7 @@ def check_rows(
     in the model. Otherwise the model must be fitted, and they must be those that it recorded.
     `finite=False` is for a caller that finds NaN and infinity in a pass of its own.
     """
-    X = _as_rows(X)
+    X = as_rows(X)
     if not reset:
         model._check_fitted()
     is_plain = _is_plain(X, sparse, dtypes, order)
@@ -70,7 +70,7 @@ def check_labeled_rows(
     """Return training rows as `check_rows` does, and an array with a label for each."""
     X, y = validate_data(
         model,
-        _as_rows(X),
+        as_rows(X),
         y,
         accept_sparse=_sparse_format(sparse),
         dtype=ROW_DTYPES,
@@ -84,7 +84,7 @@ def check_labeled_rows(
 def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
     """Return the input of `inverse_transform`: finite rows with a column for each component."""
     model._check_fitted()
-    scores = _as_rows(X)
+    scores = as_rows(X)
     if _is_plain(scores, sparse, ROW_DTYPES):
         check_finite(model, scores)
     else:
@@ -117,11 +117,15 @@ def check_finite(model: SklearnTransformer, X: Rows) -> None:
         assert_all_finite(values, estimator_name=type(model).__name__, input_name="X")
 
 
-def _as_rows(X: object) -> Rows:
-    """Return a sparse matrix as checked CSR, a mapped array as a plain one, and else `X` itself."""
+def as_rows(X: object) -> Rows:
+    """Return a sparse matrix as checked CSR, `Vectors` or a memory map as an array, or else `X`.
+
+    scikit-learn would make float64 of `Vectors`, since they have no `dtype`.
+    """
     if issparse(X):
         return check_sparse(X)
-    return np.asarray(X) if type(X) is np.memmap else X
+    is_vectors = isinstance(X, Mapping) and hasattr(X, "__array__")
+    return np.asarray(X) if is_vectors or type(X) is np.memmap else X
 
 
 def _is_plain(

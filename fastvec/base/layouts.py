@@ -94,7 +94,13 @@ LAYOUTS: dict[str, Fields] = {
         "start_loss": (*NUMBER, None, Absent),
     },
     "ConvAutoencoder": AUTOENCODER,
-    "Corpus": {"ids": ndarray, "keys": KEYS, "counts": ndarray, "tokenizer": TOKENIZER},
+    "Corpus": {
+        "ids": ndarray,
+        "keys": KEYS,
+        "counts": ndarray,
+        "tokenizer": TOKENIZER,
+        "empty_documents": (ndarray, Absent),
+    },
     "CountVectorizer": VECTORIZER,
     "Eigenwords": {
         **TRAINER,

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import fastvec as fv
+from fastvec.base.registry import class_names
 from fastvec.cli.common import (
     CommandReport,
     Subparsers,
@@ -24,23 +25,21 @@ if TYPE_CHECKING:
     from fastvec.cli.matrix_files import LabeledMatrix
 
 # The class that each value of --model stands for.
-MODELS = {
-    "pca": "PCA",
-    "svd": "TruncatedSVD",
-    "kernel-pca": "KernelPCA",
-    "ica": "FastICA",
-    "lda": "LinearDiscriminantAnalysis",
-    "cca": "CCA",
-    "nmf": "NMF",
-    "gaussian-projection": "GaussianRandomProjection",
-    "sparse-projection": "SparseRandomProjection",
-    "fourier": "RandomFourierFeatures",
-    "tsne": "TSNE",
-    "sne": "SNE",
-    "autoencoder": "Autoencoder",
-    "conv-autoencoder": "ConvAutoencoder",
-    "recurrent-autoencoder": "RecurrentAutoencoder",
+# The value of --model for each reducer whose name is not simply its class's in lower case.
+SHORT_NAMES = {
+    "TruncatedSVD": "svd",
+    "KernelPCA": "kernel-pca",
+    "FastICA": "ica",
+    "LinearDiscriminantAnalysis": "lda",
+    "GaussianRandomProjection": "gaussian-projection",
+    "SparseRandomProjection": "sparse-projection",
+    "RandomFourierFeatures": "fourier",
+    "ConvAutoencoder": "conv-autoencoder",
+    "RecurrentAutoencoder": "recurrent-autoencoder",
 }
+MODELS = dict(
+    sorted((SHORT_NAMES.get(name, name.lower()), name) for name in class_names("fastvec.reduce"))
+)
 UNFLATTENED_MODELS = ("ConvAutoencoder", "RecurrentAutoencoder")  # All others take flat rows.
 # Parameters of the models that make no sense as flags, or for which the command has its own.
 PARAMETERS_WITHOUT_FLAGS = {

@@ -14,7 +14,7 @@ def as_sequences(X: Any) -> Any:
     """Return an array or a list with an item for each sequence, and refuse empty ones."""
     if isinstance(X, str | bytes) or not isinstance(X, Iterable) or scipy.sparse.issparse(X):
         raise TypeError(f"expected an array or a list of sequences; got {type(X).__name__}")
-    sequences = np.asarray(X) if hasattr(X, "shape") else list(X)
+    sequences = np.asarray(X) if hasattr(X, "__array__") else list(X)
     if not len(sequences):
         raise ValueError("expected at least one sequence; got none")
     is_block = isinstance(sequences, np.ndarray) and sequences.ndim > 1

@@ -120,6 +120,11 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         """
         return read_only_view(self._storage.rows(ALL_ROWS))
 
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """Give NumPy and the reducers the rows of `matrix`, without keeping a copy of them."""
+        rows = read_only_view(self._storage.rows(ALL_ROWS))
+        return np.array(rows, dtype) if copy else np.asarray(rows, dtype)
+
     @property
     def counts(self) -> NDArray[np.int64] | None:
         """How often each key occurred in training, or None if that is unknown."""

@@ -33,7 +33,7 @@ Texts = Iterable[str | Sequence[Key]]
 ENTRIES = {
     "X": """
         X : iterable of str, or of lists of tokens
-            The texts. A table or array of one column holds texts too.
+            The texts. A `Corpus`, or a table or array of one column, holds texts too.
     """,
     "rows": """
         ndarray of float32, shape (n_texts, dim)
@@ -185,12 +185,15 @@ class TextEmbedder(SklearnTransformer):
             self.trainer_ = None
             return texts
         corpus: Corpus
-        if isinstance(texts, Corpus):
+        if isinstance(texts, Corpus) and self.tokenizer is None and self.lowercase is None:
             corpus = texts
         else:
             texts = as_list(unwrap_single_column(texts))
             corpus = Corpus(
-                texts, tokenizer=self.tokenizer or "whitespace", lowercase=bool(self.lowercase)
+                texts,
+                tokenizer=self.tokenizer or "whitespace",
+                lowercase=bool(self.lowercase),
+                n_jobs=self.n_jobs,
             )
         self.trainer_ = clone(self.vectors).fit(corpus)
         return texts

@@ -8,7 +8,6 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.base.registry import class_names
 from fastvec.cli import main
 from fastvec.cli.reduce import MODELS
 
@@ -34,10 +33,6 @@ def run(tmp_path, monkeypatch, capsys):
         return printed
 
     return run
-
-
-def test_every_reducer_has_a_name():
-    assert set(MODELS.values()) == set(class_names("fastvec.reduce"))
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -152,7 +147,7 @@ class Unpickled:
         ("x.npy", "pass --output"),
         ("x.npy -o x.npy", "would be overwritten"),
         ("x.npy -o out.json", "cannot tell a format"),
-        ("x.npy -o out.npy --model pcs", "one of pca, svd"),
+        ("x.npy -o out.npy --model pcs", "one of autoencoder, cca"),
         ("x.npy -o out.npy --model v.fv", "not a reducer"),
         ("x.npy -o out.npy --model lda", "needs --labels"),
         ("x.npy -o out.npy --labels x.csv", "is for --model lda"),

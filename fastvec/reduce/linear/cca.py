@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from fastvec.base import schema
-from fastvec.base.inputs import ROW_DTYPES
+from fastvec.base.inputs import ROW_DTYPES, as_rows
 from fastvec.core.memory import align_arrays, check_fits_memory
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -118,7 +118,9 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     def _second_view(self, y: Any) -> np.ndarray:
         if y is None:
             raise ValueError("CCA requires y to be passed, but the target y is None")
-        y = check_array(y, dtype=ROW_DTYPES, ensure_2d=False, input_name="y", estimator=self)
+        y = check_array(
+            as_rows(y), dtype=ROW_DTYPES, ensure_2d=False, input_name="y", estimator=self
+        )
         return _columns(align_arrays(y))
 
     def _fit_lazy(self, X: Any, y: Any) -> None:

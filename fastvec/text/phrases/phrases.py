@@ -196,6 +196,37 @@ class Phrases(Estimator):
             raise TypeError("phrases[...] takes one text; for a Corpus, use transform")
         return self.apply([line])[0]
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Let a pipeline ask its steps for tables. This step's output stays a `Corpus`.
+
+        Parameters
+        ----------
+        transform : str or None
+            Not used.
+
+        Returns
+        -------
+        self
+            This estimator.
+        """
+        return self
+
+    def get_feature_names_out(self, input_features: Iterable[str] | None = None) -> np.ndarray:
+        """Return the name of the one column of texts, which a pipeline asks each step for.
+
+        Parameters
+        ----------
+        input_features : iterable of str or None
+            The name of the input's column, which the output keeps. None stands for "text".
+
+        Returns
+        -------
+        ndarray of str objects
+            The name.
+        """
+        self._check_fitted()
+        return np.array(["text"] if input_features is None else list(input_features), object)
+
     @cached_property
     def phrases_(self) -> dict[str, float]:
         """The score of each phrase of every pass, best first."""

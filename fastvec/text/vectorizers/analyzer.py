@@ -14,6 +14,7 @@ from fastvec._native.text import terms
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.validation import check_choice, check_integer
+from fastvec.text.corpus.corpus import Corpus
 from fastvec.text.encoding import check_texts
 from fastvec.text.sources.reading import decoding_error
 from fastvec.text.splitters import SPLITTER_NAMES, STRING_SEPARATOR
@@ -173,11 +174,16 @@ class Analyzer:
     def batches(self, documents: Iterable[Any]) -> Iterator[tuple[Any, ...]]:
         """Group the documents in order, for `split_words`.
 
-        A batch holds strings if the kernel splits them, and otherwise tuples of tokens.
+        A batch holds strings if the kernel splits them, and otherwise tuples of tokens. A document
+        of a `Corpus` is its tokens joined by spaces, unless a function takes the list of them.
         """
         if isinstance(documents, str | bytes):
             raise ValueError("expected an iterable of documents; got one string")
         check_texts(documents)
+        if isinstance(documents, Corpus) and not any(
+            map(callable, (self.tokenizer, self.analyzer))
+        ):
+            documents = (" ".join(map(str, tokens)) for tokens in documents)
         is_native = self.native_split is not None
         prepare = self._prepare_text if is_native else self._prepare_tokens
         needs_decoding = self.input != "content" or self.decoder is not None

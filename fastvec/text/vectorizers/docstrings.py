@@ -45,6 +45,8 @@ VECTORIZER_ENTRIES = {
     """,
     "raw_documents": """
         raw_documents : iterable
-            The documents: strings, bytes, or whatever `input` says. It is read once.
+            The documents: strings, bytes, or whatever `input` says. It is read once. A document
+            of a `Corpus` is its tokens joined by spaces; a function as `tokenizer` or `analyzer`
+            gets the list of them.
     """,
 }
