@@ -273,6 +273,7 @@ def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:
 
 
 def is_key(value: object) -> bool:
+    """Return whether a value has the type of a single key: a string or an integer."""
     return isinstance(value, KEY_TYPES)
 
 

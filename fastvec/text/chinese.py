@@ -51,4 +51,4 @@ def check_segmented(
     sizes = np.diff(keys.offsets) * counts
     is_clause = has_too_many_han(keys.text, keys.offsets[:-1], keys.offsets[1:]) & unknown
     if sizes[is_clause].sum() > sizes.sum() / 2:
-        raise unsegmented_error(keys[is_clause.argmax()])
+        raise unsegmented_error(keys[int(is_clause.argmax())])

@@ -97,6 +97,7 @@ class AlphabetSplitter(Splitter):
 
 
 def _kind_for_whitespace(character: str) -> Kind:
+    """Classify a character for `WhitespaceSplitter`: as a space, or as part of a token."""
     return Kind.SPACE if character.isspace() or character in INVISIBLE_SPACES else Kind.LETTER
 
 
@@ -109,6 +110,7 @@ class WhitespaceSplitter(AlphabetSplitter):
 
 
 def _kind_for_words(character: str) -> Kind:
+    """Classify a character for `WordSplitter`, to which punctuation is a space."""
     if character.isalnum():
         return Kind.LETTER
     if character in WORD_JOINERS:
@@ -143,6 +145,7 @@ class ChineseSplitter(Splitter):
 
     @cached_property
     def _segment(self) -> Callable[[str], list[str]]:
+        """The function of jieba that segments a text. It is loaded on first use."""
         return load_segmenter(self.user_dictionary)
 
     def split(self, line: str) -> list[str]:
@@ -155,6 +158,7 @@ class ChineseSplitter(Splitter):
         return encoder.encode_text(spaced.encode(), WhitespaceSplitter.alphabet, b"\n")
 
     def load(self) -> None:
+        """Load jieba's dictionary, by segmenting an empty line."""
         self.split("\n")
 
     def fold(self, text: str) -> str:

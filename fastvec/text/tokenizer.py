@@ -178,6 +178,7 @@ class Tokenizer:
         return token if token.isascii() else self._to_nfc(self.splitter.respell(token))
 
     def _to_nfc(self, text: str) -> str:
+        """Normalise a text to NFC, unless this tokenizer leaves Unicode forms as they are."""
         return unicodedata.normalize("NFC", text) if self.nfc else text
 
     def __getstate__(self) -> State:

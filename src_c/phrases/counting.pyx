@@ -1,5 +1,6 @@
 """Counts the candidates for phrases, for one partition of their keys at a time."""
 
+cimport cython
 from libc.stdlib cimport free
 
 from common.buffers cimport Buffer, append, as_bytes
@@ -40,6 +41,7 @@ cdef inline int64_t pack_end_lengths(
     return (first << LENGTH_BITS | last) * 2 * AMBIGUOUS
 
 
+@cython.final
 cdef class CandidateCounter(HashTable):
     """Counts the candidates whose key has its high 32 bits in the range `partition`.
 

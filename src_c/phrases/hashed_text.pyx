@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
 
@@ -18,6 +19,7 @@ from phrases.candidates cimport (
 )
 
 
+@cython.final
 cdef class HashedText:
     """Word ids, with the hashes and the role of each word. Threads may share it."""
 

@@ -1,5 +1,6 @@
 """Recognises known phrases by their salted hashes, and joins them into single tokens."""
 
+cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
@@ -71,6 +72,7 @@ def build_bloom_filter(bytes salt, const uint8_t[::1] text, const int64_t[::1] o
     return result
 
 
+@cython.final
 cdef class PhraseJoiner(HashTable):
     """Joins a set of phrases in text. Of two that overlap, the left wins. Threads may share it.
 

@@ -1,5 +1,6 @@
 """Scores the frequent candidates, and keeps those above a threshold as phrases."""
 
+cimport cython
 from libc.math cimport log
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
@@ -29,6 +30,7 @@ cdef object SCORED_DTYPE = np.dtype(
 )
 
 
+@cython.final
 cdef class AmbiguousCounts(HashTable):
     """The count of each frequent key that arose from several pairs of end words, or as a word."""
 
@@ -38,6 +40,7 @@ cdef class AmbiguousCounts(HashTable):
         self.add_entries(entries)
 
 
+@cython.final
 cdef class Scorer:
     """Collects the distinct candidates that score above a threshold. Each thread needs its own."""
 

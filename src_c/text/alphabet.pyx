@@ -4,6 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
+cimport cython
 from cpython.mem cimport PyMem_Free
 from cpython.unicode cimport (
     PyUnicode_4BYTE_KIND,
@@ -36,6 +37,7 @@ from text.splitting cimport (
 Kind = IntEnum("Kind", {"SPACE": SPACE, "LETTER": LETTER, "MARK": MARK, "JOINER": JOINER})
 
 
+@cython.final
 cdef class Alphabet:
     """A table of each character's `Kind`, filled by `classify` as the characters appear.
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cpython.number cimport PyIndex_Check
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
@@ -28,6 +29,7 @@ ctypedef struct Slot:
     int32_t number  # the id plus one; 0 in an empty slot
 
 
+@cython.final
 cdef class TokenBatch:
     """Lines of tokens that are already split, copied out of their Python objects."""
 
@@ -82,6 +84,7 @@ cdef inline bint needs_more_slots(uint64_t n_keys, uint64_t mask) noexcept nogil
     return 10 * n_keys > mask * (7 if n_keys > 4 * CACHED_KEYS else 5)
 
 
+@cython.final
 cdef class Encoder:
     """Numbers tokens in order of appearance and counts them. Each thread needs its own."""
 

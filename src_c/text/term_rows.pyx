@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from cython cimport floating
 from libc.math cimport fabs, log, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -51,6 +52,7 @@ cdef int32_t* radix_sort(int32_t* values, int32_t* spare, uint32_t n, int n_bits
     return values
 
 
+@cython.final
 cdef class TermCounts:
     """A block of rows of a document-term matrix of counts, as CSR with sorted columns."""
 

@@ -153,6 +153,7 @@ def csv(folder):
 
 
 def _use_corpus(corpus):
+    yield lambda: list(corpus[::-1])
     yield lambda: fv.Word2Vec(2, subsample=0, subwords=(1, 2), **SMALL).fit(corpus)
     yield lambda: fv.Word2Vec(2, subsample=0, objective="hierarchical", **SMALL).fit(corpus)
     yield lambda: fv.GloVe(2, **SMALL).fit(corpus)

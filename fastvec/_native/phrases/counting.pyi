@@ -1,8 +1,11 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.phrases.hashed_text import HashedText
 
+@final
 class CandidateCounter:
     def __init__(self, n_slots: int, min_count: int, partition: tuple[int, int]) -> None: ...
     @property

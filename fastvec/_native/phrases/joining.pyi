@@ -1,4 +1,5 @@
 from collections.abc import Container
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ def build_bloom_filter(
     salt: bytes, text: NDArray[np.uint8], offsets: NDArray[np.int64]
 ) -> NDArray[np.uint8]: ...
 
+@final
 class PhraseJoiner:
     def __init__(
         self,

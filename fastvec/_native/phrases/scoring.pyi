@@ -1,13 +1,17 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.phrases.hashed_text import HashedText
 
+@final
 class AmbiguousCounts:
     def __init__(self, entries: NDArray[np.uint64]) -> None: ...
     @property
     def n_keys(self) -> int: ...
 
+@final
 class Scorer:
     def __init__(
         self,

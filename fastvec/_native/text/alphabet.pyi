@@ -1,5 +1,6 @@
 from collections.abc import Callable, Iterable
 from enum import IntEnum
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +11,13 @@ class Kind(IntEnum):
     MARK = 2
     JOINER = 3
 
+@final
 class Alphabet:
     @property
     def kinds(self) -> NDArray[np.uint8]: ...
     @property
     def classify(self) -> Callable[[str], Kind]: ...
-    def __init__(self, classify: Callable[[str], Kind]) -> None: ...
+    def __new__(cls, classify: Callable[[str], Kind]) -> Alphabet: ...
     def split(self, text: NDArray[np.uint8], breaks: bytes) -> NDArray[np.int64]: ...
     def tokens(self, line: str) -> list[str]: ...
     def keys_with_other_characters(

@@ -1,10 +1,12 @@
 from collections.abc import Iterable
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.text.alphabet import Alphabet
 
+@final
 class TokenBatch:
     @property
     def has_strings(self) -> bool: ...
@@ -13,6 +15,7 @@ class TokenBatch:
     def __len__(self) -> int: ...
     def add_line(self, line: Iterable[str | int]) -> int: ...
 
+@final
 class Encoder:
     def __len__(self) -> int: ...
     def encode_tokens(self, tokens: TokenBatch) -> NDArray[np.int32]: ...

@@ -74,8 +74,8 @@ def text_from_ids(ids: ArrayLike, offsets: ArrayLike, keys: Iterable[Key]) -> En
     if not is_sorted(bounds):
         raise ValueError("offsets must never decrease")
 
-    bounds = np.require(bounds, np.int64, "CA")
-    given_ids = np.require(given_ids, np.int32, "CA")
+    bounds = np.require(bounds, np.int64, ["C", "ALIGNED"])
+    given_ids = np.require(given_ids, np.int32, ["C", "ALIGNED"])
     copied, pieces, packed = _copy_and_count(given_ids, bounds[:-1], bounds[1:], checked_keys)
     vocabulary, rows = build_vocabulary(packed, UNKNOWN_TOKENIZER, integer=checked_keys.integer)
     return renumber_text(copied, [(piece, rows) for piece in pieces], vocabulary)

@@ -161,12 +161,13 @@ def _find_files_on_workers(source: Any, cluster: Cluster) -> list[str]:
     """Return the files of a source, after checking that every worker sees the same ones."""
     names = map(os.path.expanduser, source if isinstance(source, list | tuple) else [source])
     patterns = [name if is_url(name) else os.path.abspath(name) for name in names]
-    found = cluster.run_on_each_worker(_find_files_or_error, patterns)
-    for address, files in found.items():
+    found = {}
+    for address, files in cluster.run_on_each_worker(_find_files_or_error, patterns).items():
         if isinstance(files, FileNotFoundError):
             raise FileNotFoundError(
                 f"for the worker at {address}, {files}; use storage that all share"
             )
+        found[address] = files
     (first_address, files), *others = found.items()
     for address, other_files in others:
         if other_files != files:
@@ -198,11 +199,13 @@ def _read_part(part: FileSplit | FileName | Iterable[Any], options: _ReadOptions
 
 
 def _fingerprint(piece: EncodedText) -> _Fingerprint:
+    """Return a piece's length, and a checksum of its ids and keys."""
     crc = zlib.crc32(piece.ids.data, zlib.crc32(piece.keys.text.data))
     return _Fingerprint(len(piece.ids), crc)
 
 
 def _without_ids(piece: EncodedText) -> EncodedText:
+    """Return only the vocabulary and the documents of a piece, which are quick to send."""
     return piece._replace(ids=NO_IDS)
 
 

@@ -98,6 +98,7 @@ class PhraseSet:
 
     @cached_property
     def _joiner(self) -> PhraseJoiner:
+        """The kernel's look-up table of the phrases. It is built on first use."""
         return PhraseJoiner(
             self.phrases.salt, self.phrases.hashes, self.end_lengths, self.bloom_filter
         )

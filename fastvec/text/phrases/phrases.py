@@ -34,7 +34,7 @@ DEFAULT_THRESHOLDS = {"count": 10.0, "npmi": 0.5}
 ENGLISH_CONNECTORS = "a an and at by for from in of on or the to with without"
 MIN_MEMORY = 1 << 20  # bytes
 MAX_PASSES = 16
-SEQUENCES = list | tuple
+SEQUENCES = list, tuple
 
 DOCSTRING_ENTRIES = {
     "source": """
@@ -190,10 +190,8 @@ class Phrases(Estimator):
 
     def __getitem__(self, line: str | Sequence[str]) -> list[Any]:
         """Return the tokens of one text or list of tokens, with the phrases joined."""
-        if isinstance(line, SEQUENCES) and line and isinstance(line[0], SEQUENCES):
+        if type(line) is not str and _holds_token_lists(line):
             raise TypeError("phrases[...] takes one text or list of tokens; for many, use apply")
-        if type(line) is Corpus:
-            raise TypeError("phrases[...] takes one text; for a Corpus, use transform")
         return self.apply([line])[0]
 
     def set_output(self, *, transform: str | None = None) -> Self:
@@ -257,8 +255,10 @@ class Phrases(Estimator):
 
     def _fitted_tokenizer(self) -> Tokenizer:
         """Return the tokenizer of the training text, with the phrases that were found added."""
-        self._check_fitted()
-        return self._tokenizer
+        try:
+            return self._tokenizer
+        except AttributeError:
+            raise self._not_fitted_error() from None
 
     def _read_connectors(self) -> tuple[str, ...]:
         """Return the words that `connector_words` lists or names."""
@@ -364,3 +364,10 @@ class Phrases(Estimator):
             found.append(ScoredPhrases(keys, scores))
         model._set_fitted(tokenizer, found, state["options"])
         return model
+
+
+def _holds_token_lists(line: object) -> bool:
+    """Return whether what should be one line is many: a list of lists, or a `Corpus`."""
+    if isinstance(line, SEQUENCES):
+        return bool(line) and isinstance(line[0], SEQUENCES)
+    return isinstance(line, Corpus)

@@ -205,6 +205,7 @@ def _read_csv_field(name: str, head: list[str], lines: Iterator[str], field: str
 
 
 def _parse_csv(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """Yield the rows of CSV, and raise `CsvError` where its quoting is invalid."""
     return read_rows(lines, delimiter, strict=True)
 
 

@@ -142,6 +142,7 @@ class Analyzer:
 
     @property
     def splits_words_natively(self) -> bool:
+        """Whether terms are made of words that the kernel finds."""
         return self._by_words and self.native_split is not None
 
     def decode(self, document: Any) -> Any:

@@ -41,7 +41,7 @@ NORMS = [None, "l1", "l2"]  # The kernel takes a norm by its index here.
 
 @fill_docstring(VECTORIZER_ENTRIES)
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=None):
     """Turns documents into a sparse matrix of term counts, as scikit-learn's class does.
 
     A subclass may override `decode`, `get_stop_words` and the three `build_` methods.
@@ -210,7 +210,7 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
         if "_terms" not in vars(self):
             if self.vocabulary is None:
                 raise self._not_fitted_error()
-            self.vocabulary_ = self.vocabulary  # type: ignore[assignment]
+            self.vocabulary_ = self.vocabulary
         self._terms.apply_changes()
         return self._terms
 
@@ -339,7 +339,7 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
 
 @fill_docstring(VECTORIZER_ENTRIES)
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):
     """Weights the counts of `CountVectorizer` by how rare each term is, and normalises each row.
 
     Parameters
@@ -408,6 +408,7 @@ class TfidfVectorizer(CountVectorizer, auto_wrap_output_keys=None):  # type: ign
             raise ValueError(f"idf_ has {len(self.idf_)} values for {len(self._terms)} terms")
 
     def _write_values(self, block: TermCounts, values: np.ndarray) -> None:
+        """Write the TF-IDF weight of each entry of a block to `values`."""
         block.write_tfidf(
             values,
             np.ascontiguousarray(self.idf_, self.dtype) if self.use_idf else None,

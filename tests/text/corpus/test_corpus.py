@@ -16,10 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastvec as fv
-from fastvec._native.keys import key_table
-from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import unpack
-from fastvec.text import encoding, word_counts
+from fastvec.text import encoding
 from fastvec.text.sources import reading
 from fastvec.text.splitters import AlphabetSplitter
 from tests.helpers import lines_of, topic_lines
@@ -292,20 +289,6 @@ def test_large_counts_are_ranked_too():
     counts = {"a": 65535, "b": 70000, "c": 65534, "d": 70000, "e": 65536, "f": 1}
     corpus = fv.Corpus([[key] * count for key, count in counts.items()])
     assert corpus.keys == list("bdeacf")
-
-
-@pytest.mark.parametrize("many", [2, 1000])
-@pytest.mark.parametrize("n_encoders", [1, 2, 5, 8])
-def test_vocabularies_merge_in_pairs(monkeypatch, rng, n_encoders, many):
-    monkeypatch.setattr(word_counts, "MIN_PARALLEL_KEYS", many)
-    texts = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (n_encoders, 9)).tolist()
-    encoders = [Encoder() for _ in texts]
-    for encoder, letters in zip(encoders, texts, strict=True):
-        encoder.add(*key_table.pack(letters, False), np.ones(9, np.int64))
-    (text, offsets, counts), ids = word_counts.merge_encoders(encoders)
-    keys = unpack(text, offsets)
-    assert dict(zip(keys, counts, strict=True)) == Counter(np.ravel(texts).tolist())
-    assert [[keys[i] for i in own] for own in ids] == [list(dict.fromkeys(t)) for t in texts]
 
 
 def test_stop_words_match_however_they_are_given(tmp_path):

@@ -237,8 +237,9 @@ def test_misuse_is_named(phrases, corpus):
         fv.Phrases().transform(corpus)
     with pytest.raises(TypeError, match=r"phrases\[text\]"):
         phrases.apply("new york")
-    with pytest.raises(TypeError, match="apply"):
-        phrases[[["new", "york"]]]
+    for many in [["new", "york"]], corpus:
+        with pytest.raises(TypeError, match="use apply"):
+            phrases[many]
     with pytest.raises(ValueError, match="split already"):
         phrases.transform(corpus, tokenizer="words")
 

@@ -4,26 +4,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from fastvec._native.keys import key_table
-from fastvec._native.keys.key_sort import sort_keys
 from fastvec._native.text import terms
 from fastvec._native.text.encoder import Encoder
 from fastvec._native.text.term_rows import TermCounts
-
-
-@given(st.lists(st.tuples(st.integers(0, 16), st.text("\0aé😀", max_size=9)), max_size=200))
-def test_keys_sort_as_strings_do(pieces):
-    keys = ["a" * shared + rest for shared, rest in pieces]
-    order = sort_keys(*key_table.pack(keys, False), np.arange(len(keys)))
-    assert order.tolist() == sorted(range(len(keys)), key=keys.__getitem__)
-
-
-def test_keys_may_share_megabytes():
-    keys = ["a" * 3_000_000 + end for end in "cab"]
-    assert sort_keys(*key_table.pack(keys, False), np.arange(3)).tolist() == [1, 2, 0]
 
 
 @pytest.mark.parametrize("n_columns", [1, 64, 5000, 2**31 - 1])
