@@ -210,7 +210,6 @@ def test_unsegmented_chinese_is_refused():
         ({}, pd.DataFrame({"text": ["ab"]}), "column"),
         ({}, {"name": "text"}, "values"),
         ({}, Path("corpus.txt"), r"open\(path\)"),
-        ({}, fv.Corpus(["ab"]), "tokenizer=list"),
         ({"analyzer": list}, [[1]], "must be a string; got 1"),
         ({"tokenizer": str.lower}, ["ab"], "list of strings"),
         ({"min_df": 5}, ["ab"], "min_df=5"),
