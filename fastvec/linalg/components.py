@@ -1,6 +1,4 @@
-"""The number, signs and range of components, alike for every reducer."""
-
-from typing import Any
+"""Rules for the number, signs and range of components, which every reducer shares."""
 
 import numpy as np
 
@@ -8,11 +6,13 @@ from fastvec.core.validation import check_integer
 from fastvec.linalg.matmul import FloatType
 
 
-def count_components(wanted: Any, most: int, reason: str) -> int:
-    """Return `n_components`, where None is the most that the data allows."""
-    if wanted is not None and check_integer("n_components", wanted, 1) > most:
-        raise ValueError(f"n_components={wanted} is too many: {reason} allow at most {most}")
-    return most if wanted is None else int(wanted)
+def count_components(n_components: int | None, limit: int, reason: str) -> int:
+    """Return `n_components`, or `limit` for None. The error for too many gives the `reason`."""
+    if n_components is None:
+        return limit
+    if check_integer("n_components", n_components, 1) > limit:
+        raise ValueError(f"n_components={n_components} is too many: {reason} allow at most {limit}")
+    return int(n_components)
 
 
 def describe_shape(n_rows: int, n_columns: int) -> str:
@@ -25,12 +25,13 @@ def component_signs(rows: np.ndarray) -> np.ndarray:
 
 
 def pad_columns(values: np.ndarray, width: int, dtype: FloatType) -> np.ndarray:
-    """Return a copy that has zeros for the components past the data's rank."""
+    """Return a copy widened to `width` with zeros, for the components past the data's rank."""
     padded = np.zeros((*values.shape[:-1], width), dtype)
     padded[..., : values.shape[-1]] = values
     return padded
 
 
 def check_variance_fits(variance: float, dtype: FloatType) -> None:
+    """Refuse a variance that would overflow the type of the fitted attributes."""
     if variance > float(np.finfo(dtype).max):
         raise ValueError("the variance is too large for float32; pass float64, or scale the data")

@@ -1,22 +1,21 @@
 """Rescaling rows: to unit length, or to a range in which their lengths can be computed."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.linalg import cosine
+from fastvec.linalg.sparse import DenseOrCsr
 
 
 def l2_normalize(rows: np.ndarray) -> NDArray[np.float32]:
-    """Scale the last axis to length 1, leaving zeros as they are."""
+    """Return a float32 copy with each vector along the last axis at length 1. Zeros stay zeros."""
     flat = np.ascontiguousarray(rows, np.float32).reshape(-1, rows.shape[-1])
     units = np.empty_like(flat)
     cosine.scale_to_unit(flat, units)
     return units.reshape(rows.shape)
 
 
-def rescaled_rows(rows: Any) -> Any:
+def rescaled_rows(rows: DenseOrCsr) -> DenseOrCsr:
     """Return a copy of float rows, dense or CSR, each scaled to a largest value of 0.5 to 1.
 
     Their squares then neither overflow nor vanish. The factors are powers of two, so no value is

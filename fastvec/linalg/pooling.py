@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from fastvec._native.linalg import pooling
 from fastvec.core.threads import run_threads
 
-JOB_VALUES = 1 << 23
+JOB_VALUES = 1 << 23  # that one thread's job reads
 
 
 def mean_rows(
@@ -16,16 +16,20 @@ def mean_rows(
     weights: NDArray[np.float32] | None = None,
     n_threads: int = 1,
 ) -> NDArray[np.float32]:
-    """Return the mean of each `rows[offsets[i]:offsets[i + 1]]`, passing over negative rows."""
+    """Return the mean of `matrix[rows[offsets[i]:offsets[i + 1]]]` for each group `i`.
+
+    Negative entries of `rows` are skipped, and an empty group gives zeros. `weights` holds a factor
+    for each entry of `rows`. The weighted sum is still divided by the number of rows.
+    """
     means = np.empty((len(offsets) - 1, matrix.shape[1]), np.float32)
-    if len(rows) * matrix.shape[1] < JOB_VALUES:
+    if len(rows) * matrix.shape[1] < JOB_VALUES:  # This keeps a single text fast.
         pooling.mean_rows(matrix, rows, offsets, weights, means)
         return means
-    step = max(1, JOB_VALUES * len(means) // (matrix.shape[1] * (1 + len(rows))))
+    groups_per_job = max(1, JOB_VALUES * len(means) // (matrix.shape[1] * (1 + len(rows))))
 
-    def work(first: int) -> None:
-        part = offsets[first : first + step + 1]
-        pooling.mean_rows(matrix, rows, part, weights, means[first : first + step])
+    def pool_groups(first: int) -> None:
+        job_offsets = offsets[first : first + groups_per_job + 1]
+        pooling.mean_rows(matrix, rows, job_offsets, weights, means[first : first + groups_per_job])
 
-    run_threads(work, range(0, len(means), step), n_threads)
+    run_threads(pool_groups, range(0, len(means), groups_per_job), n_threads)
     return means

@@ -1,38 +1,49 @@
-"""The leading right singular vectors of a matrix, centred or not, by the cheapest exact route.
+"""The leading right singular vectors of a matrix, centred or not, by the cheapest exact solver.
 
-Squaring a matrix is fast, but buries its small singular values in rounding. So each route checks
-its result against the noise, and goes on in higher precision or unsquared if that is too close.
+Working on a Gram or scatter matrix is fast, but squares the singular values and so buries the small
+ones in rounding error. Each solver therefore checks its result against that error. If the two are
+too close, it goes on in float64, and then by a method that forms no squares.
 """
 
+import logging
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import blas_threads, blas_threads_for
-from fastvec.linalg.data_operator import DataOperator, operator_of
-from fastvec.linalg.deflation import deflated_axes, residual_squares
+from fastvec.linalg.data_operator import DataOperator, data_operator
+from fastvec.linalg.deflation import accurate_residual, axes_by_deflation
 from fastvec.linalg.eigen import direct_cost, lanczos, lanczos_cost, top_eigenpairs
-from fastvec.linalg.matmul import LARGEST_BLOCK, FloatType, project, result_dtype
-from fastvec.linalg.moments import SCATTER_COPIES, Moments, check_squares, is_in_range, squares_of
+from fastvec.linalg.matmul import MAX_BLOCK_VALUES, FloatType, project, result_dtype
+from fastvec.linalg.moments import (
+    SCATTER_COPIES,
+    Moments,
+    check_sum_of_squares,
+    is_in_float32_range,
+    mean_sum_of_squares,
+)
 from fastvec.linalg.operators import GramOperator, SymmetricOperator, as_tall
 from fastvec.linalg.scatter_root import ScatterRoot
+from fastvec.linalg.sparse import DenseOrCsr
 from fastvec.linalg.spectrum import (
     EPS,
-    MARGIN,
-    SQUARED_RANGE,
-    Axes,
-    Request,
+    MIN_EIGENVALUE_RATIO,
+    TRUST_MARGIN,
+    AxesRequest,
+    PrincipalAxes,
+    accurate_svd,
     column_squares,
     count_for_share,
     data_rounding,
-    finished,
-    is_rest_resolved,
-    unsquared_svd,
-    without_noise,
+    finalize_axes,
+    is_residual_accurate,
+    zero_below_noise,
 )
+
+LOG = logging.getLogger("fastvec")
+
+MEMORY_REMEDY = "set n_components to fewer"
 
 
 @dataclass(frozen=True)
@@ -44,187 +55,230 @@ class _ScatterOperator(SymmetricOperator):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.scatter.shape
+        return len(self.scatter), len(self.scatter)
 
     def matmat(self, block: np.ndarray) -> np.ndarray:
         return project(self.scatter, block, self.n_threads)
 
 
-def precisions(data: Any) -> list[FloatType]:
+def dtypes_to_try(data: DenseOrCsr) -> list[FloatType]:
+    """Return the types in which to attempt a solve: float32 first, if the data has that type."""
     return [np.float32, np.float64] if data.dtype == np.float32 else [np.float64]
 
 
-def principal_axes(data: Any, request: Request, n_threads: int) -> Axes:
-    """Return the axes of dense or CSR data."""
+def principal_axes(data: DenseOrCsr, request: AxesRequest, n_threads: int) -> PrincipalAxes:
+    """Return the requested axes, with fixed signs, and with zero eigenvalues past the rank."""
     n, d = data.shape
     with blas_threads(1):
-        iterate = not request.direct and prefers_iteration(data, request.k)
-        if request.centred and 1 < request.k == n < d:  # the last has no variance to find it by
-            fewer = request._replace(k=n - 1, with_rest=False)
-            axes = _with_empty_axis(_from_products(data, fewer, iterate, n_threads))
-        elif iterate or n < d:
-            axes = _from_products(data, request, iterate, n_threads)
+        use_lanczos = not request.direct and prefers_lanczos(data, request.k)
+        if request.center and 1 < request.k == n < d:
+            # Centred rows span only n - 1 axes, so no solver can find the last.
+            one_fewer = request._replace(k=n - 1, needs_residual=False)
+            axes = _append_null_axis(_axes_by_gram(data, one_fewer, use_lanczos, n_threads))
+        elif use_lanczos or n < d:
+            axes = _axes_by_gram(data, request, use_lanczos, n_threads)
         else:
-            axes = _from_scatter(data, request, n_threads)
-    return finished(axes, n, result_dtype(data), request.centred)
+            axes = _axes_by_scatter(data, request, n_threads)
+    return finalize_axes(axes, n, result_dtype(data), request.center)
 
 
-def prefers_iteration(data: Any, k: int) -> bool:
-    small, large = sorted(data.shape)
-    product = 30.0 * data.nnz + 20 * large if scipy.sparse.issparse(data) else 12.0 * small * large
-    gram = float(large) * small**2
-    if scipy.sparse.issparse(data) and data.shape[0] < data.shape[1]:
-        gram = small * product
-    return lanczos_cost(small, k, product) < gram + direct_cost(small)
+def prefers_lanczos(data: DenseOrCsr, k: int) -> bool:
+    """Return whether Lanczos should find `k` axes sooner than LAPACK on the smaller Gram matrix."""
+    short_side, long_side = sorted(data.shape)
+    product_cost = 12.0 * short_side * long_side
+    gram_cost = float(long_side) * short_side**2
+    if not isinstance(data, np.ndarray):
+        product_cost = 30.0 * data.nnz + 20 * long_side
+        if data.shape[0] < data.shape[1]:
+            gram_cost = short_side * product_cost
+    return lanczos_cost(short_side, k, product_cost) < gram_cost + direct_cost(short_side)
 
 
-def _from_scatter(data: Any, request: Request, n_threads: int) -> Axes:
-    for dtype in precisions(data):
+def _axes_by_scatter(data: DenseOrCsr, request: AxesRequest, n_threads: int) -> PrincipalAxes:
+    """Solve through the scatter matrix or, if that is not accurate enough, through a QR."""
+    for dtype in dtypes_to_try(data):
+        LOG.info("principal axes: summing the covariance in %s", dtype.__name__)
         moments = Moments.from_rows(data, dtype=dtype, n_threads=n_threads)
-        axes = axes_of_moments(moments, request, n_threads)
-        if is_resolved(axes, moments.count, request, dtype):
+        axes = axes_from_moments(moments, request, n_threads)
+        if are_axes_accurate(axes, moments.count, request, dtype):
             return axes
-    if request.k == data.shape[1] and _are_settled(data, axes, request.centred, n_threads):
+    if request.k == data.shape[1] and not _would_qr_help(data, axes, request.center, n_threads):
         return axes
-    return axes_of_root(ScatterRoot.from_rows(data, n_threads=n_threads), request, n_threads)
+    LOG.info("principal axes: taking a QR of the rows")
+    return axes_from_root(ScatterRoot.from_rows(data, n_threads=n_threads), request, n_threads)
 
 
-def axes_of_moments(moments: Moments, request: Request, n_threads: int) -> Axes:
-    """Solve the scatter's eigenproblem. `is_resolved` says whether the result can be trusted."""
-    matrix, mean = moments.scatter, moments.mean
-    d, k = len(matrix), request.k
-    check_squares(squares_of(mean, moments.count))
-    if not request.centred:
+def axes_from_moments(moments: Moments, request: AxesRequest, n_threads: int) -> PrincipalAxes:
+    """Solve the scatter's eigenproblem. `are_axes_accurate` says whether to trust the result."""
+    matrix = moments.scatter
+    mean = moments.mean
+    d = len(matrix)
+    k = request.k
+    check_sum_of_squares(mean_sum_of_squares(mean, moments.count))
+    if not request.center:
         matrix = matrix + moments.count * np.outer(mean, mean)
-    if lanczos_cost(d, k, 30.0 * d * d) < direct_cost(d) / 2:
-        found = lanczos(_ScatterOperator(matrix, n_threads), k, np.float64, n_threads, 1e-14)
+    if lanczos_cost(d, k, product_cost=30.0 * d * d) < direct_cost(d) / 2:
+        operator = _ScatterOperator(matrix, n_threads)
+        values, vectors = lanczos(operator, k, np.float64, n_threads, tol=1e-14)
     else:
-        found = top_eigenpairs(matrix, k, n_threads)
-    rest = max(0.0, float(matrix.trace() - found.values.sum())) if k < d else 0.0
-    axes = Axes(found.values, found.vectors.T, rest, mean, moments.scatter.diagonal(), moments)
-    return without_noise(axes, 2 * EPS * np.sqrt(d) * found.values[0])
+        values, vectors = top_eigenpairs(matrix, k, n_threads)
+    residual = max(0.0, float(matrix.trace() - values.sum())) if k < d else 0.0
+    axes = PrincipalAxes(values, vectors.T, residual, mean, moments.scatter.diagonal(), moments)
+    return zero_below_noise(axes, 2 * EPS * np.sqrt(d) * values[0])
 
 
-def is_resolved(axes: Axes, n: int, request: Request, dtype: FloatType = np.float64) -> bool:
-    """Say whether axes from a scatter of `dtype` products stand clear of its rounding.
+def are_axes_accurate(
+    axes: PrincipalAxes, n_rows: int, request: AxesRequest, dtype: FloatType = np.float64
+) -> bool:
+    """Return whether the axes of a scatter summed in `dtype` are well above its rounding error.
 
-    The products' error grows with the columns that an axis uses. It can also push a direction down
-    and out of those that were found, so the largest column counts unless all were found.
+    The error along an axis grows with the columns that the axis uses. The error can also push a
+    direction out of the leading axes, so the largest column counts unless all axes were found.
     """
     d = len(axes.mean)
-    wanted = axes.first(count_for_share(axes, request.share))
-    if request.with_rest and len(wanted.squares) < d and not is_rest_resolved(wanted, dtype):
+    wanted = axes.truncate(count_for_share(axes, request.variance_share))
+    if len(wanted.eigenvalues) == d:
+        used_scatter = wanted.components**2 @ axes.column_scatter
+    elif request.needs_residual and not is_residual_accurate(wanted, dtype):
         return False
-    used = wanted.components**2 @ axes.spreads if len(wanted.squares) == d else axes.spreads.max()
-    floor = MARGIN * np.finfo(dtype).eps * used + SQUARED_RANGE * axes.squares[0]
-    n_varying = np.count_nonzero(column_squares(axes, n, request.centred))
-    return bool((wanted.squares >= floor)[:n_varying].all())
+    else:
+        used_scatter = axes.column_scatter.max()
+    summing_floor = TRUST_MARGIN * np.finfo(dtype).eps * used_scatter
+    floor = summing_floor + MIN_EIGENVALUE_RATIO * axes.eigenvalues[0]
+    n_nonzero_columns = np.count_nonzero(column_squares(axes, n_rows, request.center))
+    return bool((wanted.eigenvalues >= floor)[:n_nonzero_columns].all())
 
 
-def _are_settled(data: Any, axes: Axes, centred: bool, n_threads: int) -> bool:
-    """Say whether a QR would gain nothing along the faint axes of a whole spectrum.
+def _would_qr_help(data: DenseOrCsr, axes: PrincipalAxes, center: bool, n_threads: int) -> bool:
+    """Return whether a QR of the data would improve the faint axes of a whole spectrum.
 
-    It would not if the data's own rounding there is above LAPACK's, or if the data has nothing
-    there, as with one-hot columns.
+    It would not if the data's own rounding along them is above LAPACK's, or if the data is zero
+    along them, as with one-hot columns.
     """
     n, d = data.shape
-    sizes = column_squares(axes, n, centred)
-    is_faint = axes.squares < 2 * SQUARED_RANGE * axes.squares[0]
-    matrix = axes.components[is_faint].T
-    rounding = data_rounding(axes, n, result_dtype(data)) @ matrix**2
-    is_constant = (sizes == 0) @ matrix**2 > 1 - 1e-9
-    if (is_constant | (rounding > EPS * axes.squares[0])).all():
-        return True
-    if axes.squares[is_faint].any():
+    largest = axes.eigenvalues[0]
+    squares = column_squares(axes, n, center)
+    is_faint = axes.eigenvalues < 2 * MIN_EIGENVALUE_RATIO * largest
+    faint_axes = axes.components[is_faint].T
+    rounding = data_rounding(axes, n, result_dtype(data)) @ faint_axes**2
+    is_constant = (squares == 0) @ faint_axes**2 > 1 - 1e-9
+    if (is_constant | (rounding > EPS * largest)).all():
         return False
-    mean = axes.mean if centred else None
-    total = 0.0
-    for rows in row_blocks(n, matrix.shape[1], LARGEST_BLOCK):
-        total += (project(data[rows], matrix, n_threads, mean, dtype=np.float64) ** 2).sum()
-    smallest = sizes[sizes > 0].min()
-    return total <= min((100 * EPS) ** 2 * d * axes.squares[0], EPS * smallest)
+    if axes.eigenvalues[is_faint].any():
+        return True
+    mean = axes.mean if center else None
+    faint_squares = 0.0
+    for rows in row_blocks(n, faint_axes.shape[1], MAX_BLOCK_VALUES):
+        scores = project(data[rows], faint_axes, n_threads, mean, dtype=np.float64)
+        faint_squares += (scores**2).sum()
+    return faint_squares > min((100 * EPS) ** 2 * d * largest, EPS * squares[squares > 0].min())
 
 
-def axes_of_root(root: ScatterRoot, request: Request, n_threads: int) -> Axes:
+def axes_from_root(root: ScatterRoot, request: AxesRequest, n_threads: int) -> PrincipalAxes:
     """Take the SVD of a scatter's square root, which loses no more than the data's own SVD."""
     factor = root.factor
-    spreads = np.einsum("ij,ij->j", factor, factor)
-    check_squares(spreads.sum() + squares_of(root.mean, root.count))
-    if not request.centred:
+    column_scatter = np.einsum("ij,ij->j", factor, factor)
+    check_sum_of_squares(column_scatter.sum() + mean_sum_of_squares(root.mean, root.count))
+    if not request.center:
         factor = np.vstack([factor, root.mean * np.sqrt(root.count)])
     n, d = factor.shape
     if request.k < n < d:
-        iterate = not request.direct and prefers_iteration(factor, request.k)
-        axes = _from_products(factor, request._replace(centred=False), iterate, n_threads)
+        use_lanczos = not request.direct and prefers_lanczos(factor, request.k)
+        axes = _axes_by_gram(factor, request._replace(center=False), use_lanczos, n_threads)
     else:
         factor = np.vstack([factor, np.zeros((max(0, request.k - n), d))])
-        axes = _from_svd(factor, request.k, root.mean, spreads, n_threads)
+        axes = _axes_by_svd(factor, root.mean, column_scatter, n_threads).truncate(request.k)
     return axes._replace(
-        rest=axes.rest + root.dropped, mean=root.mean, spreads=spreads, summary=root
+        residual=axes.residual + root.dropped,
+        mean=root.mean,
+        column_scatter=column_scatter,
+        summary=root,
     )
 
 
-def _from_svd(
-    matrix: np.ndarray, k: int, mean: np.ndarray, spreads: np.ndarray, n_threads: int
-) -> Axes:
+def _axes_by_svd(
+    matrix: np.ndarray, mean: np.ndarray, column_scatter: np.ndarray, n_threads: int
+) -> PrincipalAxes:
+    """Return all the axes of a dense matrix. `mean` and `column_scatter` are only passed on."""
+    LOG.info("principal axes: taking the SVD of %d x %d values", *matrix.shape)
     with blas_threads_for(8.0 * matrix.size * min(matrix.shape), n_threads):
-        squares, components, noise = unsquared_svd(matrix)
-    return without_noise(Axes(squares, components, 0.0, mean, spreads), noise).first(k)
+        eigenvalues, components, noise = accurate_svd(matrix)
+    axes = PrincipalAxes(eigenvalues, components, 0.0, mean, column_scatter)
+    return zero_below_noise(axes, noise)
 
 
-def _with_empty_axis(axes: Axes) -> Axes:
+def _append_null_axis(axes: PrincipalAxes) -> PrincipalAxes:
+    """Return the axes with one more, orthogonal to the others, whose eigenvalue is zero."""
     rows = axes.components
-    last = np.eye(1, rows.shape[1], int((rows**2).sum(axis=0).argmin()), rows.dtype)
-    for _ in range(2):
-        last -= last @ rows.T @ rows
-    components = np.vstack([rows, last / np.linalg.norm(last)])
-    return axes._replace(squares=np.append(axes.squares, 0), components=components, rest=0.0)
+    least_used_column = int((rows**2).sum(axis=0).argmin())
+    null_axis = np.eye(1, rows.shape[1], least_used_column, rows.dtype)
+    for _ in range(2):  # The second pass removes the rounding error of the first.
+        null_axis -= null_axis @ rows.T @ rows
+    return axes._replace(
+        eigenvalues=np.append(axes.eigenvalues, 0),
+        components=np.vstack([rows, null_axis / np.linalg.norm(null_axis)]),
+        residual=0.0,
+    )
 
 
-def _from_products(data: Any, request: Request, iterate: bool, n_threads: int) -> Axes:
-    """Solve on the shorter side of the matrix, and carry the result over if that is its rows."""
-    (n, d), k = data.shape, request.k
-    check_fits_memory(24 * k * (n + d), f"{k:,} components", "set n_components to fewer")
-    if not iterate:
+def _axes_by_gram(
+    data: DenseOrCsr, request: AxesRequest, use_lanczos: bool, n_threads: int
+) -> PrincipalAxes:
+    """Solve the eigenproblem of the smaller Gram matrix, by Lanczos or by LAPACK.
+
+    LAPACK is only for fewer rows than columns. If the result is not accurate in float64, Lanczos
+    is followed by deflation, and LAPACK by an SVD of the data.
+    """
+    n, d = data.shape
+    k = request.k
+    check_fits_memory(24 * k * (n + d), f"{k:,} components", MEMORY_REMEDY)
+    if not use_lanczos:
         what = f"the products of {n:,} rows with each other"
-        check_fits_memory(SCATTER_COPIES * 8 * n * n, what, "set n_components to fewer")
-    has_rest = k < min(n - request.centred, d)
-    for dtype in precisions(data):
-        matrix = operator_of(data, dtype, request.centred, n_threads)
-        if dtype == np.float32 and not is_in_range(matrix.size):
+        check_fits_memory(SCATTER_COPIES * 8 * n * n, what, MEMORY_REMEDY)
+    has_residual = k < min(n - 1 if request.center else n, d)
+    for dtype in dtypes_to_try(data):
+        operator = data_operator(data, dtype, center=request.center, n_threads=n_threads)
+        if dtype == np.float32 and not is_in_float32_range(operator.sum_of_squares):
             continue
-        if iterate:
-            found = lanczos(GramOperator(as_tall(matrix)), k, dtype, n_threads, request.tol)
+        if use_lanczos:
+            LOG.info("principal axes: running Lanczos in %s", dtype.__name__)
+            eigenpairs = lanczos(GramOperator(as_tall(operator)), k, dtype, n_threads, request.tol)
         else:
-            found = top_eigenpairs(matrix.gram(), k, n_threads)
-        if not matrix.column_squares.any():  # all that Lanczos found is its own noise
-            found.values[:] = 0
-        squares, vectors = found
-        if squares[-1] <= _least_trusted(matrix, squares[0]):
+            LOG.info("principal axes: multiplying the rows with each other in %s", dtype.__name__)
+            eigenpairs = top_eigenpairs(operator.row_gram(), k, n_threads)
+        values, vectors = eigenpairs
+        if not operator.column_squares.any():  # The solver has found only its own noise.
+            values[:] = 0
+        if values[-1] <= _min_trusted_eigenvalue(operator, values[0]):
             continue
-        if n < d:
-            vectors = matrix.rmatmat(vectors / np.sqrt(squares).astype(dtype))
-        rest = max(0.0, float(matrix.column_squares.sum() - squares.sum())) if has_rest else 0.0
-        axes = Axes(squares, vectors.T, rest, matrix.mean, matrix.spreads)
-        if not (request.with_rest and has_rest) or is_rest_resolved(axes, dtype):
+        if n < d:  # These are left singular vectors.
+            vectors = operator.rmatmat(vectors / np.sqrt(values).astype(dtype))
+        unexplained = float(operator.column_squares.sum() - values.sum())
+        residual = max(0.0, unexplained) if has_residual else 0.0
+        axes = PrincipalAxes(values, vectors.T, residual, operator.mean, operator.column_scatter)
+        if not (request.needs_residual and has_residual) or is_residual_accurate(axes, dtype):
             return axes
         if dtype == np.float64:
-            return axes._replace(rest=residual_squares(matrix, axes))
-    if not iterate:
-        check_fits_memory(
-            32 * n * d, f"the SVD of {n:,} x {d:,} values", "set n_components to fewer"
-        )
-        rows = matrix.dense_rows(slice(None), slice(None))
-        return _from_svd(rows, k, matrix.mean, matrix.spreads, n_threads)
-    axes = deflated_axes(matrix, found, request.tol)
-    return axes._replace(rest=residual_squares(matrix, axes)) if request.with_rest else axes
+            return axes._replace(residual=accurate_residual(operator, axes))
+
+    if not use_lanczos:
+        check_fits_memory(32 * n * d, f"the SVD of {n:,} x {d:,} values", MEMORY_REMEDY)
+        matrix = operator.submatrix(slice(None), slice(None))
+        return _axes_by_svd(matrix, operator.mean, operator.column_scatter, n_threads).truncate(k)
+    LOG.info("principal axes: running Lanczos again, with the large axes projected out")
+    axes = axes_by_deflation(operator, eigenpairs, request.tol)
+    if request.needs_residual:
+        return axes._replace(residual=accurate_residual(operator, axes))
+    return axes
 
 
-def _least_trusted(matrix: DataOperator, largest: float) -> float:
-    """Return the smallest eigenvalue of the squared matrix that stands clear of its rounding."""
-    if matrix.dtype == np.float64:
-        return SQUARED_RANGE * largest
+def _min_trusted_eigenvalue(operator: DataOperator, largest: float) -> float:
+    """Return the smallest eigenvalue of the Gram matrix that is well above its rounding error."""
+    if operator.dtype == np.float64:
+        return MIN_EIGENVALUE_RATIO * largest
+    noise = np.finfo(np.float32).eps * largest
     # Centring by a rounded mean leaves the same error in each row, which acts as one more axis.
-    offset = matrix.mean - matrix.mean.astype(np.float32) if matrix.centred else np.zeros(1)
-    noise = np.finfo(np.float32).eps * largest + squares_of(offset, matrix.data.shape[0])
-    return float(MARGIN / 10 * noise)
+    mean_error = operator.mean - operator.mean.astype(np.float32)
+    if operator.center:
+        noise += mean_sum_of_squares(mean_error, operator.shape[0])
+    return float(TRUST_MARGIN / 10 * noise)

@@ -1,7 +1,7 @@
 """Sparse matrices in the form that the kernels take."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,8 +11,12 @@ from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros
 from fastvec.core.sparse import check_sparse
 from fastvec.core.threads import run_threads
 
-JOB_PRODUCTS = 1 << 23
-FIRST_ROWS = 1000  # looked at to rule out full columns cheaply
+# SciPy has no type annotations, and a process that only queries vectors must not import it.
+SciPyCsr: TypeAlias = Any
+DenseOrCsr: TypeAlias = Any  # a NumPy array of two axes, or a `SciPyCsr`
+
+JOB_PRODUCTS = 1 << 23  # multiplications in one thread's job
+N_PROBED_ROWS = 1000  # A column that one of these first rows lacks cannot be full.
 
 
 class SparseRows(NamedTuple):
@@ -25,10 +29,12 @@ class SparseRows(NamedTuple):
 
     @classmethod
     def from_scipy(
-        cls, matrix: Any, dtype: DTypeLike = np.float32, *, canonical: bool = True
+        cls, matrix: SciPyCsr, dtype: DTypeLike = np.float32, *, canonical: bool = True
     ) -> "SparseRows":
-        """The result may share memory with `matrix`. Products do not need it `canonical`: with
-        each row's columns sorted and distinct."""
+        """Check and convert any SciPy sparse matrix. The result may share memory with it.
+
+        If `canonical`, each row's columns come out sorted and distinct. Products do not need that.
+        """
         if matrix.shape[1] >= 2**31:
             raise ValueError(f"a sparse matrix needs under 2**31 columns; got {matrix.shape[1]:,}")
         matrix = check_sparse(matrix)
@@ -40,7 +46,7 @@ class SparseRows(NamedTuple):
         columns = np.require(matrix.indices, np.int32, ["C", "ALIGNED"])
         return cls(matrix.indptr.astype(np.int64), columns, values, matrix.shape[1])
 
-    def to_scipy(self) -> Any:
+    def to_scipy(self) -> SciPyCsr:
         from scipy.sparse import csr_array
 
         starts = self.row_starts.astype(np.int32 if len(self.values) < 2**31 else np.int64)
@@ -51,18 +57,21 @@ class SparseRows(NamedTuple):
         return len(self.row_starts) - 1, self.n_columns
 
     def row_sums(self) -> NDArray[np.float64]:
-        sums, filled = np.zeros(self.shape[0]), np.diff(self.row_starts) > 0
-        if filled.any():
-            sums[filled] = np.add.reduceat(self.values, self.row_starts[:-1][filled])
+        sums = np.zeros(self.shape[0])
+        has_entries = np.diff(self.row_starts) > 0
+        if has_entries.any():
+            sums[has_entries] = np.add.reduceat(self.values, self.row_starts[:-1][has_entries])
         return sums
 
-    def centred(self, mean: np.ndarray) -> tuple["SparseRows", np.ndarray]:
-        """Subtract `mean` from the columns that every row stores, and return what is left of it.
+    def center_full_columns(self, mean: np.ndarray) -> tuple["SparseRows", np.ndarray]:
+        """Subtract `mean` from the columns that every row stores, without filling in others.
 
-        Only those can lie far from the origin, where subtracting after a product loses digits.
+        Return the new rows, and the part of `mean` that has not been subtracted. Only full columns
+        can lie far from the origin, where subtracting the mean after a product loses digits.
         """
-        n, n_first = self.shape[0], min(self.shape[0], FIRST_ROWS)
-        if np.bincount(self.columns[: self.row_starts[n_first]], minlength=1).max() < n_first:
+        n = self.shape[0]
+        n_probed = min(n, N_PROBED_ROWS)
+        if np.bincount(self.columns[: self.row_starts[n_probed]], minlength=1).max() < n_probed:
             return self, mean
         rows = SparseRows.from_scipy(self.to_scipy(), self.values.dtype)
         is_full = np.bincount(rows.columns, minlength=self.n_columns) == n
@@ -71,7 +80,8 @@ class SparseRows(NamedTuple):
 
     def transpose(self) -> "SparseRows":
         columns = self.to_scipy().tocsc()
-        starts, rows = columns.indptr.astype(np.int64), columns.indices.astype(np.int32, copy=False)
+        starts = columns.indptr.astype(np.int64)
+        rows = columns.indices.astype(np.int32, copy=False)
         return SparseRows(starts, rows, columns.data, self.shape[0])
 
     def multiply(
@@ -85,17 +95,20 @@ class SparseRows(NamedTuple):
             raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
         result = aligned_zeros((self.shape[0], dense.shape[1]), dense.dtype) if out is None else out
 
-        def work(rows: slice) -> None:
+        def multiply_rows(rows: slice) -> None:
             starts = self.row_starts[rows.start : rows.stop + 1]
             kernel.multiply(starts, self.columns, self.values, dense, result[rows])
 
         job_entries = max(1, JOB_PRODUCTS // max(CACHE_LINE_FLOATS, dense.shape[1]))
-        run_threads(work, balanced_ranges(self.row_starts, job_entries), n_threads)
+        run_threads(multiply_rows, balanced_ranges(self.row_starts, job_entries), n_threads)
         return result
 
 
 def balanced_ranges(running_total: NDArray[np.int64], size: int) -> list[slice]:
-    """Cut rows into runs with about `size` of work each, given the work before each row."""
+    """Cut rows into slices with about `size` of work each.
+
+    `running_total[i]` is the work in all the rows before row `i`, as in the row starts of CSR.
+    """
     cuts = np.searchsorted(running_total, np.arange(size, running_total[-1], size))
     edges = np.unique([0, *cuts, len(running_total) - 1]).tolist()
     return [slice(*edge) for edge in pairwise(edges)]

@@ -1,20 +1,22 @@
-"""Truncated SVD of a matrix that is known only by its products (Halko et al. 2011)."""
+"""The randomized truncated SVD of a linear operator, in float32 (Halko et al. 2011)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import padded_rows, row_blocks
+from fastvec.linalg.components import component_signs
 from fastvec.linalg.operators import LinearOperator
+from fastvec.linalg.sparse import DenseOrCsr
 
-OVERSAMPLING = 20  # extra columns, at least
-RANK_TOLERANCE = 1e-3  # of the largest singular value; less drowns in a float32 Gram matrix
+OVERSAMPLING = 20  # the fewest columns that the sketch has beyond those wanted
+RANK_TOLERANCE = 1e-3  # of the largest singular value; a float32 Gram matrix loses smaller ones
 
 
 class SvdFactors(NamedTuple):
-    """`left * values @ right.T`, with falling values. Past the matrix's rank, all are zero."""
+    """`left * values @ right.T`, with descending values. Past the matrix's rank, all are zero."""
 
     left: NDArray[np.float32]
     values: NDArray[np.float64]
@@ -27,9 +29,10 @@ def randomized_svd(
     n_iterations: int,
     rng: np.random.Generator,
 ) -> SvdFactors:
-    """The products get matrices whose rows fill whole cache lines, and may overwrite them.
+    """Return the `k` largest singular triplets, after `n_iterations` of the power method.
 
-    The result is exact once the sketch is as wide as the matrix's rank.
+    The operator gets blocks whose rows fill whole cache lines, and may overwrite them. The result
+    is exact once the sketch is as wide as the matrix's rank.
     """
     shape = operator.shape
     sketch = padded_rows(shape[1], min(k + OVERSAMPLING, max(k, min(shape))))
@@ -44,17 +47,23 @@ def randomized_svd(
                 break
         sketch = operator.rmatmat(left.copy())
         values, rotation = orthonormalize(sketch)
-    left, right = left @ rotation[:, :k], np.ascontiguousarray(sketch[:, :k])
-    signs = np.where(right.max(axis=0) >= -right.min(axis=0), 1, -1).astype(np.float32)
+    left = left @ rotation[:, :k]
+    right = np.ascontiguousarray(sketch[:, :k])
+    signs = component_signs(right.T)
     return SvdFactors(left * (signs * (values[:k] > 0)), values[:k], right * signs)
 
 
 def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-    """Replace a tall matrix by its left singular vectors; return its values and right vectors."""
+    """Replace a tall matrix, in place, by its left singular vectors.
+
+    Return its singular values and right vectors. Values below `RANK_TOLERANCE` become zero, and so
+    do their left vectors.
+    """
     blocks = row_blocks(len(columns), columns.shape[1], 1 << 20)
     gram = np.sum([columns[rows].T @ columns[rows] for rows in blocks], axis=0, dtype=np.float64)
     squares, vectors = np.linalg.eigh(gram)
-    values, vectors = np.sqrt(squares.clip(0))[::-1], vectors[:, ::-1]
+    values = np.sqrt(squares.clip(0))[::-1]
+    vectors = vectors[:, ::-1]
     values = values * (values > RANK_TOLERANCE * values[0])
     whitening = (vectors / np.where(values > 0, values, np.inf)).astype(np.float32)
     for rows in blocks:
@@ -66,7 +75,7 @@ def orthonormalize(columns: NDArray[np.float32]) -> tuple[NDArray[np.float64], N
 class _CenteredOperator:
     """A dense or sparse matrix less its column means, which are subtracted after each product."""
 
-    matrix: Any
+    matrix: DenseOrCsr
     mean: NDArray[np.float32]
 
     @property
@@ -80,8 +89,8 @@ class _CenteredOperator:
         return self.matrix.T @ block - np.outer(self.mean, block.sum(axis=0))
 
 
-def principal_scores(points: Any, k: int, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Return dense or sparse float32 rows along their first `k` principal axes, roughly.
+def principal_scores(points: DenseOrCsr, k: int, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return the approximate coordinates of float32 rows along their first `k` principal axes.
 
     An axis below `RANK_TOLERANCE` gives zeros, so this suits only a start that gets noise anyway.
     """

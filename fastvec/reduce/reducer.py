@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 REDUCER_ENTRIES = {
     "X": """
         X : array-like, sparse matrix, Vectors or Dask array of shape (n_samples, n_features)
-            The rows. A class that needs dense rows says so.
+            The rows.
     """,
     "scores": """
         ndarray of shape (n_samples, n_components)
@@ -34,7 +34,6 @@ class Reducer(SklearnTransformer):
     Those two get checked rows in memory.
     """
 
-    _takes_sparse: ClassVar[bool] = True
     _min_rows: ClassVar[int] = 1  # of the first fit
 
     n_jobs: int | None
@@ -119,15 +118,15 @@ class Reducer(SklearnTransformer):
     def _training_rows(self, X: Rows, reset: bool = True) -> Rows:
         """Check the rows of a fit or, without `reset`, those of a later `partial_fit`."""
         min_rows = self._min_rows if reset else 1
-        return check_rows(self, X, reset=reset, sparse=self._takes_sparse, min_rows=min_rows)
+        return check_rows(self, X, reset=reset, min_rows=min_rows)
 
     def _new_rows(self, X: Rows) -> Rows:
         """Check that there has been a fit, and that these rows have its columns."""
-        return check_rows(self, X, reset=False, sparse=self._takes_sparse)
+        return check_rows(self, X, reset=False)
 
     def _scores(self, X: Rows) -> Rows:
         """Check the input of `inverse_transform`."""
-        return check_scores(self, X, sparse=self._takes_sparse)
+        return check_scores(self, X, sparse=True)
 
     @property
     def _n_threads(self) -> int:
@@ -135,5 +134,5 @@ class Reducer(SklearnTransformer):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.sparse = True
         return tags

@@ -31,11 +31,13 @@ def targets(data):
 def test_a_fit_on_workers_equals_the_local_one(client, data, tmp_path, reducer, dtype, tolerance):
     X, y = data[0].astype(dtype), targets(data)[reducer]
     with client.as_current(), dask.config.set(scheduler=client):
-        model = reducer(3).fit(blocks(X), None if y is None else da.from_array(y, 100))
+        model = reducer(n_components=3).fit(blocks(X), None if y is None else da.from_array(y, 100))
         scores = model.transform(blocks(X))
         assert (type(scores), scores.shape, scores.dtype) == (da.Array, (900, 3), dtype)
         computed = scores.compute()
-    np.testing.assert_allclose(computed, reducer(3).fit(X, y).transform(X), atol=tolerance)
+    np.testing.assert_allclose(
+        computed, reducer(n_components=3).fit(X, y).transform(X), atol=tolerance
+    )
     model.save(tmp_path / "model.fv")
     np.testing.assert_allclose(
         fv.load(tmp_path / "model.fv").transform(X), computed, atol=tolerance
@@ -44,8 +46,11 @@ def test_a_fit_on_workers_equals_the_local_one(client, data, tmp_path, reducer, 
 
 @pytest.mark.parametrize("reducer", [fv.PCA, fv.LinearDiscriminantAnalysis, fv.CCA])
 def test_fit_transform_is_lazy_and_outlives_a_later_fit(data, reducer):
-    X, y, model = data[0], targets(data)[reducer], reducer(2)
-    scores, expected = model.fit_transform(blocks(X), y), reducer(2).fit_transform(X, y)
+    X, y, model = data[0], targets(data)[reducer], reducer(n_components=2)
+    scores, expected = (
+        model.fit_transform(blocks(X), y),
+        reducer(n_components=2).fit_transform(X, y),
+    )
     model.fit(X[::-1] * 2, y)
     for lazy, local in (
         zip(scores, expected, strict=True) if reducer is fv.CCA else [(scores, expected)]

@@ -29,10 +29,10 @@ def test_every_route_gives_the_product_on_any_threads(shape, dtype, form, rng, m
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
-def test_expanding_scores(dtype, form, rng, monkeypatch):
+def test_reconstructing_rows_from_scores(dtype, form, rng, monkeypatch):
     monkeypatch.setattr(matmul, "THREAD_VALUES", 1)
-    monkeypatch.setattr(matmul, "LARGEST_BLOCK", 500)
+    monkeypatch.setattr(matmul, "MAX_BLOCK_VALUES", 500)
     scores, components = rng.poisson(1, (130, 3)).astype(dtype), rng.random((3, 40))
-    found = matmul.expand(form(scores), components, 2)
+    found = matmul.reconstruct(form(scores), components, 2)
     assert found.dtype == matmul.result_dtype(scores)
     np.testing.assert_allclose(found, scores @ components, rtol=1e-6)

@@ -25,18 +25,19 @@ def test_parts_add_up_to_the_whole(sizes, n_classes, seed):
     assert total.counts.tolist() == np.bincount(classes, minlength=n_classes).tolist()
     for c in np.unique(classes):
         np.testing.assert_allclose(total.means[c], rows[classes == c].mean(axis=0), rtol=1e-14)
-    centred = rows - total.means[classes]
-    np.testing.assert_allclose(total.scatter, centred.T @ centred, atol=1e-7)
+    centered = rows - total.means[classes]
+    np.testing.assert_allclose(total.scatter, centered.T @ centered, atol=1e-7)
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1, 1e25])
 @pytest.mark.parametrize("classes", [None, np.zeros(1000, int)], ids=["plain", "one class"])
-@pytest.mark.parametrize("narrow", [0, moments.NARROW])
+@pytest.mark.parametrize("narrow", [0, moments.MAX_NARROW])
 def test_float32_blocks_keep_their_digits(scale, classes, narrow, monkeypatch, rng):
-    monkeypatch.setattr(moments, "NARROW", narrow)
-    monkeypatch.setattr(moments, "BLOCK_ELEMENTS", 900)
+    monkeypatch.setattr(moments, "MAX_NARROW", narrow)
+    monkeypatch.setattr(moments, "BLOCK_VALUES", 900)
     monkeypatch.setattr("fastvec.linalg.matmul.THREAD_VALUES", 1)
-    monkeypatch.setattr(moments, "BLOCK_ROWS", (16, 64))
+    monkeypatch.setattr(moments, "MIN_BLOCK_ROWS", 16)
+    monkeypatch.setattr(moments, "MAX_BLOCK_ROWS", 64)
     rows = ((rng.standard_normal((1000, 4)) * [1, 1, 1, 0] + 10_000.1) * scale).astype(np.float32)
     found = Moments.from_rows(
         rows[:, :1], rows[:, 1:], classes=classes, dtype=np.float32, n_threads=2
@@ -48,7 +49,7 @@ def test_float32_blocks_keep_their_digits(scale, classes, narrow, monkeypatch, r
 def test_sparse_rows_keep_the_digits_of_a_full_column(rng):
     rows = rng.random((300, 200)) * (rng.random((300, 200)) < 0.01)
     rows[:, 7] = 1e8 + rng.random(300)
-    found = Moments.of_sparse(scipy.sparse.csr_array(rows))
+    found = Moments.from_sparse(scipy.sparse.csr_array(rows))
     np.testing.assert_allclose(found.scatter / 299, np.cov(rows.T), atol=1e-12)
     np.testing.assert_allclose(found.mean, rows.mean(axis=0))
 
@@ -58,11 +59,11 @@ def test_roots_add_up_to_the_whole(sizes, rng):
     rows = rng.random((sum(sizes), 6)) * [1, 1e9, 0, 1e-9, 1, 1]
     first, *others = np.split(rows, np.cumsum(sizes)[:-1])
     parts = [
-        ScatterRoot.of_moments(Moments.from_rows(first))
+        ScatterRoot.from_moments(Moments.from_rows(first))
         if len(first)
         else ScatterRoot.from_rows(first)
     ]
-    total = ScatterRoot.sum([*parts, *map(ScatterRoot.from_rows, others)]).moments()
+    total = ScatterRoot.sum([*parts, *map(ScatterRoot.from_rows, others)]).to_moments()
     np.testing.assert_allclose(total.scatter / (len(rows) - 1), np.cov(rows.T), rtol=1e-9)
     np.testing.assert_allclose(total.mean, rows.mean(axis=0))
 

@@ -18,52 +18,26 @@ LAYOUTS = st.sampled_from([np.asarray, np.asfortranarray, lambda a: a[::-1].copy
     st.booleans(),
     st.booleans(),
 )
-def test_a_thin_product(kernels, n, depth, width, dtype, layout, shifted, has_offset):
+def test_a_skinny_product(kernels, n, depth, width, dtype, layout, has_origin, has_offset):
     rng = np.random.default_rng(n)
     large, factor = rng.random((n, depth), dtype), rng.random((depth, width), dtype) - 0.5
-    origin = rng.random(depth, dtype) if shifted else None
+    origin = rng.random(depth, dtype) if has_origin else None
     offset = rng.random(width, dtype) if has_offset else None
     result = np.ones((n + 1, width), dtype)
     kernels("linalg.skinny_gemm").add_product(
         layout(large), origin, with_padded_rows(factor), result[:n], offset
     )
-    expected = (large - origin if shifted else large).astype(float) @ factor
+    expected = (large - origin if has_origin else large).astype(float) @ factor
     expected += offset if has_offset else 1
     np.testing.assert_allclose(result[:n], expected, rtol=0, atol=500 * np.finfo(dtype).eps)
     assert (result[n] == 1).all()
 
 
-@given(st.integers(1, 30), st.integers(1, 40), st.integers(1, 4), DTYPES)
-def test_centring(kernels, n, d, n_classes, dtype):
-    rng = np.random.default_rng(n)
-    block, origins = rng.random((n, d), dtype), rng.random((n_classes, d), dtype)
-    classes, rests = rng.integers(n_classes, size=n), np.zeros(origins.shape)
-    counts, wider = np.bincount(classes, minlength=n_classes), np.zeros((n, d + 1), dtype)
-    kernels("linalg.moments").center_by_class(block, classes, counts, origins, rests, wider[:, 1:])
-    means = np.array([block[classes == c].mean(axis=0) for c in classes])
-    np.testing.assert_allclose((origins + rests)[classes], means, atol=1e-6)
-    np.testing.assert_allclose(wider, np.column_stack([np.zeros(n), block - means]), atol=1e-6)
-
-
-@given(st.sampled_from([1, 2, 191, 192, 193, 700]), st.integers(1, 16), DTYPES, LAYOUTS)
-def test_the_scatter_of_few_columns(kernels, n, d, dtype, layout):
-    block = (np.random.default_rng(n).random((n, d)) + 1000).astype(dtype)
-    block[:, d // 2] = 0.1
-    mean, scatter = np.full(d, np.nan), np.full((d, d), np.nan)
-    kernels("linalg.moments").narrow_scatter(layout(block), mean, scatter)
-    np.testing.assert_allclose(mean, block.mean(axis=0, dtype=float), rtol=1e-12)
-    np.testing.assert_allclose(scatter, (block - mean).T @ (block - mean), atol=1e-9)
-    assert not scatter[d // 2].any()
-
-
 def test_shapes_are_checked(kernels):
-    thin, centring, square = kernels("linalg.skinny_gemm"), kernels("linalg.moments"), np.eye(3)
+    kernel = kernels("linalg.skinny_gemm")
+    square = np.eye(3)
     with pytest.raises(ValueError, match="not padded"):
-        thin.add_product(square, None, square, np.eye(3))
+        kernel.add_product(square, None, square, np.eye(3))
     for origin, offset in (np.ones(2), None), (None, np.ones(2)):
         with pytest.raises(ValueError, match="do not fit"):
-            thin.add_product(square, origin, with_padded_rows(square), np.eye(3), offset)
-    with pytest.raises(ValueError, match="out of range"):
-        centring.center_by_class(square, np.full(3, 3), np.full(3, 1), square, np.eye(3), np.eye(3))
-    with pytest.raises(ValueError, match="do not fit"):
-        centring.narrow_scatter(np.eye(17), np.ones(17), np.eye(17))
+            kernel.add_product(square, origin, with_padded_rows(square), np.eye(3), offset)

@@ -1,6 +1,8 @@
 """What every linear, kernel and random reducer must do."""
 
+import logging
 import pickle
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -13,7 +15,6 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
@@ -50,6 +51,15 @@ STORED_SCORES = {
     "gaussian-projection": [-4.2799, -5.2677],
     "sparse-projection": [-5.2326, -3.9598],
     "fourier": [-0.4965, -0.4651],
+}
+# The scales of float32 data that a reducer refuses, and the cause that it names.
+REFUSED_SCALES = {
+    ("ica", 0): "X is constant",
+    ("pca", 1e30): "too large for float32",
+    ("svd", 1e30): "too large for float32",
+    ("linear-kernel-pca", 1e30): "too large for float32",
+    ("landmark-kernel-pca", 1e12): "too large for float32",
+    ("landmark-kernel-pca", 1e30): "too large for float32",
 }
 X, Y = load_iris(return_X_y=True)
 
@@ -101,7 +111,7 @@ def test_types_layouts_and_input_left_alone(model, dtype):
     assert model.transform(exact.astype(np.float32)).dtype == np.float32
 
 
-@pytest.mark.parametrize("name", [n for n, m in MODELS.items() if get_tags(m).input_tags.sparse])
+@pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 def test_sparse_input_gives_what_dense_does(name, dtype, rng):
     dense = (rng.poisson(0.4, (30, 40)) * 2).astype(dtype)
@@ -109,8 +119,9 @@ def test_sparse_input_gives_what_dense_does(name, dtype, rng):
     plain = scipy.sparse.csr_array(dense // 2)
     twice = np.repeat(plain.data, 2), np.repeat(plain.indices, 2), 2 * plain.indptr
     repeated = scipy.sparse.csr_array(twice, shape=dense.shape)
-    expected = clone(MODELS[name]).fit_transform(dense)
-    model = clone(MODELS[name]).fit(repeated)
+    labels = np.arange(30) % 3
+    expected = clone(MODELS[name]).fit(dense, labels).transform(dense)
+    model = clone(MODELS[name]).fit(repeated, labels)
     np.testing.assert_allclose(model.transform(repeated), expected, atol=1e-3)
     np.testing.assert_allclose(model.transform(dense), expected, atol=1e-3)
     assert repeated.nnz == 2 * plain.nnz
@@ -127,6 +138,7 @@ def test_saving_and_pickling(model, tmp_path):
 
 def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
     state = model.fit(X, Y)._state()
+    n_refused = 0
     for name, value in state["fitted"].items():
         if isinstance(value := decode(value), np.ndarray):
             write_state(
@@ -137,6 +149,8 @@ def test_a_file_with_any_array_cut_short_is_refused(model, tmp_path):
             if name not in ("eigenvectors_", "explained_variance_ratio_"):  # of any length
                 with pytest.raises(ValueError, match="cannot load"):
                     fv.load(tmp_path / "bad.fv")
+                n_refused += 1
+    assert n_refused > 0
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -163,15 +177,15 @@ def test_too_many_components(name):
 
 @pytest.mark.parametrize("scale", [0, 1e-30, 1e-12, 1e12, 1e30])
 @pytest.mark.parametrize("shape", [(40, 5), (6, 30)])
-def test_extreme_scales_give_finite_scores_or_an_error(model, scale, shape, rng):
+@pytest.mark.parametrize("name", MODELS)
+def test_extreme_scales_give_finite_scores_or_an_error(name, scale, shape, rng):
     rows = (rng.random(shape) * scale).astype(np.float32)
-    try:
-        scores = model.fit(rows, np.arange(len(rows)) % 3).transform(rows)
-    except ValueError as error:
-        assert scale != 1e-12  # No reducer has cause to refuse that.
-        assert any(cause in str(error) for cause in ["too large", "constant", "NaN"])  # noqa: PT017
+    labels = np.arange(len(rows)) % 3
+    if cause := REFUSED_SCALES.get((name, scale)):
+        with pytest.raises(ValueError, match=cause):
+            clone(MODELS[name]).fit(rows, labels)
     else:
-        assert np.isfinite(scores).all()
+        assert np.isfinite(clone(MODELS[name]).fit(rows, labels).transform(rows)).all()
 
 
 def test_work_that_cannot_fit_in_memory_is_refused(model, monkeypatch):
@@ -200,3 +214,23 @@ def test_threads_do_not_change_the_result(model, rng, monkeypatch):
     labels = np.arange(len(rows)) % 3
     one, three = (model.set_params(n_jobs=n).fit(rows, labels).transform(rows) for n in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+def test_a_fit_is_logged_and_a_transform_is_not(model, caplog):
+    caplog.set_level(logging.INFO, "fastvec")
+    model.fit(X, Y)
+    name = type(model).__name__.replace("LinearDiscriminantAnalysis", "LDA")
+    assert any(message.startswith(f"{name}: ") for message in caplog.messages)
+    caplog.clear()
+    model.transform(X)
+    assert caplog.messages == []
+
+
+def test_the_log_names_the_solver_and_counts_its_steps(caplog):
+    caplog.set_level(logging.INFO, "fastvec")
+    fv.TruncatedSVD(2).fit(scipy.sparse.random(2000, 1000, 0.01, random_state=0))
+    assert "running Lanczos in float64" in caplog.text
+    assert re.search(r"2 eigenpairs from \d+ products", caplog.text)
+    n_steps = fv.FastICA(2, random_state=0).fit(X).n_iter_
+    assert "summing the covariance in float64" in caplog.text
+    assert f"after {n_steps} steps" in caplog.text

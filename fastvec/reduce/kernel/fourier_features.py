@@ -1,30 +1,67 @@
 """Random Fourier features (Rahimi and Recht 2007)."""
 
-from typing import Any, ClassVar
+from __future__ import annotations
+
+import logging
+from typing import ClassVar
 
 import numpy as np
 
 from fastvec._native.linalg import elementwise
 from fastvec.base import schema
+from fastvec.base.inputs import Rows
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.random import Seed, draw_seed
 from fastvec.core.validation import check_choice, check_integer, check_number
-from fastvec.linalg.data_operator import operator_of
+from fastvec.linalg.data_operator import data_operator
 from fastvec.linalg.matmul import project, result_dtype
-from fastvec.reduce.randomness import random_matrix
+from fastvec.reduce.projection.random_matrix import random_matrix
 from fastvec.reduce.reducer import Reducer
 
+LOG = logging.getLogger("fastvec")
 
+
+@fill_docstring()
 class RandomFourierFeatures(Reducer):
     """Maps rows to `sqrt(2 / n_components) * cos(X @ W + b)`, whose products approach a kernel.
 
-    It stands in for scikit-learn's `RBFSampler`.
+    It stands in for scikit-learn's `RBFSampler`. The rows may be dense or sparse.
 
-    Parameters:
-        kernel: "rbf" is `exp(-gamma * sum((x - y) ** 2))`, and "laplacian" is
-            `exp(-gamma * sum(abs(x - y)))`.
-        gamma: a number, or "scale" for `1 / (n_features * X.var())`, with the standard deviation
-            in place of the variance for "laplacian".
+    Parameters
+    ----------
+    n_components : int, default 100
+        The number of features. Their products miss the kernel by about `1 / sqrt(n_components)`.
+    kernel : {"rbf", "laplacian"}, default "rbf"
+        "rbf" is `exp(-gamma * sum((x - y) ** 2))`; "laplacian" is `exp(-gamma * sum(abs(x - y)))`.
+    gamma : float or "scale", default 1
+        "scale" is `1 / (n_features * X.var())`, with the standard deviation in place of the
+        variance for "laplacian".
+    {random_state}
+    {n_jobs}
+
+    Attributes
+    ----------
+    random_weights_ : ndarray of shape (n_features_in_, n_components)
+        `W`, drawn from the kernel's Fourier transform.
+    random_offset_ : ndarray of shape (n_components,)
+        `b`, drawn evenly from 0 to 2 pi.
+    gamma_ : float
+        The `gamma` that was used.
+    {n_features_in_}
+    {feature_names_in_}
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> fourier = fv.RandomFourierFeatures(10_000, gamma=0.5, random_state=0)
+    >>> a, b = fourier.fit_transform([[0.0, 0.0], [1.0, 0.0]])
+    >>> print(f"{a @ b:.1f}")  # exp(-0.5) is 0.607
+    0.6
     """
+
+    random_weights_: np.ndarray
+    random_offset_: np.ndarray
+    gamma_: float
 
     _stored: ClassVar = {
         "random_weights_": schema.floats("d", "outputs"),
@@ -53,27 +90,31 @@ class RandomFourierFeatures(Reducer):
         if self.gamma != "scale":
             check_number("gamma", self.gamma, low=0)
 
-    def _fit(self, X: Any) -> None:
-        (n, d), k, dtype = X.shape, int(self.n_components), result_dtype(X)
-        is_laplacian, seed = self.kernel == "laplacian", draw_seed(self.random_state)
-        if self.gamma == "scale":
-            matrix = operator_of(X, dtype, False, self._n_threads)
-            variance = float(matrix.spreads.mean() / n + matrix.mean.var())
-            self.gamma_ = 1 / (d * variance ** (0.5 if is_laplacian else 1)) if variance else 1.0
-        else:
-            self.gamma_ = float(self.gamma)
-        # The weights follow the kernel's Fourier transform.
+    def _fit(self, X: Rows) -> None:
+        k = int(self.n_components)
+        dtype = result_dtype(X)
+        seed = draw_seed(self.random_state)
+        self.gamma_ = self._gamma_from_variance(X) if self.gamma == "scale" else float(self.gamma)
+        LOG.info("RandomFourierFeatures: %d features with gamma %.3g", k, self.gamma_)
+        # The Fourier transform of the RBF kernel is normal, and that of the Laplacian is Cauchy.
+        is_laplacian = self.kernel == "laplacian"
         scale = self.gamma_ if is_laplacian else (2 * self.gamma_) ** 0.5
         self.random_weights_ = random_matrix(
-            (d, k), scale, dtype, seed, self._n_threads, is_laplacian
+            (X.shape[1], k), scale, dtype, seed=seed, n_threads=self._n_threads, cauchy=is_laplacian
         )
         self.random_offset_ = np.random.default_rng(seed).uniform(0, 2 * np.pi, k).astype(dtype)
 
-    def _transform(self, X: Any) -> np.ndarray:
-        offsets, scale = (
-            self.random_offset_.astype(result_dtype(X)),
-            (2 / self._n_features_out) ** 0.5,
-        )
+    def _gamma_from_variance(self, X: Rows) -> float:
+        """Return what gamma="scale" stands for, which is 1 for constant data."""
+        n, d = X.shape
+        operator = data_operator(X, result_dtype(X), center=False, n_threads=self._n_threads)
+        variance = float(operator.column_scatter.mean() / n + operator.mean.var())
+        spread = variance**0.5 if self.kernel == "laplacian" else variance
+        return 1 / (d * spread) if variance else 1.0
+
+    def _transform(self, X: Rows) -> np.ndarray:
+        offsets = self.random_offset_.astype(result_dtype(X))
+        scale = (2 / self._n_features_out) ** 0.5
         return project(
             X,
             self.random_weights_,

@@ -1,17 +1,19 @@
 """Kernel PCA (Schölkopf, Smola and Müller 1998), with pre-images."""
 
-import math
-import warnings
-from typing import Any, ClassVar
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from fastvec.base import schema
-from fastvec.core.memory import row_blocks
+from fastvec.base.inputs import Rows
+from fastvec.core.docstrings import fill_docstring
+from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.random import Seed, make_generator
-from fastvec.core.resources import installed_memory
 from fastvec.core.threads import blas_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.components import (
@@ -20,53 +22,109 @@ from fastvec.linalg.components import (
     count_components,
     pad_columns,
 )
-from fastvec.linalg.eigen import Eigenpairs, direct_cost, lanczos, lanczos_cost, top_eigenpairs
 from fastvec.linalg.matmul import FloatType, dense_block, project, result_dtype
-from fastvec.linalg.moments import is_in_range
-from fastvec.linalg.principal_axes import precisions, principal_axes
-from fastvec.linalg.spectrum import EPS, Request
-from fastvec.reduce.kernel.kernels import NAMES, Kernel, KernelMatrix, check_values
-from fastvec.reduce.kernel.preimages import Preimages, Regression
+from fastvec.reduce.kernel.eigensolver import KernelEigensolver, KernelSolution
+from fastvec.reduce.kernel.kernels import KERNEL_NAMES, Kernel, KernelFunction
+from fastvec.reduce.kernel.preimages import PreimageRegression
+from fastvec.reduce.linear.solver_options import SOLVER_DOCS, check_iterated_power
 from fastvec.reduce.reducer import Reducer
 
-MAX_EXACT = 20_000  # rows; past that, landmarks are tried first
-LANDMARKS = 2000, 4000, 8000  # tried in turn
-PREIMAGE_LANDMARKS = 500, 2000, 4000  # scores have few dimensions, so fewer span their kernel
-ROWS_PER_LANDMARK = 10  # at least; with fewer, the exact solution takes about as long
-CHECKED_ROWS = 1000  # on which the landmarks' eigenvectors meet the true kernel
-MAX_RESIDUAL = 0.0075  # of each eigenvalue, for landmarks to be kept
-RECOMPUTED_TOL = 1e-5  # the least `tol` where each product must compute the kernel again
-ORIGIN_ROWS = 63  # whose median is subtracted from the rows of an RBF kernel
-# Components are sought among the landmarks' own eigenvectors: at least this many and, as far as
-# memory allows, a quarter of them and all whose eigenvalue is this share of the last wanted one.
-FEWEST_FEATURES = 512
-FEATURE_RANGE = 0.03
-MARGIN = 30  # a float32 eigenvalue is trusted if it is this many times the bound on its error
+if TYPE_CHECKING:
+    from sklearn.utils import Tags
+
+LOG = logging.getLogger("fastvec")
+
+# The rules of n_landmarks="auto".
+MAX_EXACT_ROWS = 20_000  # With more, landmarks are tried first.
+LANDMARK_COUNTS = 2000, 4000, 8000  # tried in turn
+MIN_ROWS_PER_LANDMARK = 10  # With fewer, the exact solution takes about as long.
+N_CHECKED_ROWS = 1000  # on which a solution through landmarks is compared with the true kernel
+MAX_LANDMARK_ERROR = 0.0075  # relative, for that solution to be kept
+
+N_ORIGIN_ROWS = 63  # whose median is subtracted from the rows of an RBF kernel
 
 
+@fill_docstring(SOLVER_DOCS)
 class KernelPCA(Reducer):
-    """PCA in the feature space of a kernel. A component without a positive eigenvalue is zero.
+    """PCA of dense or sparse rows in the feature space of a kernel.
 
-    Parameters:
-        n_components: a number, or None for all that are not zero.
-        kernel: "linear", "rbf", "poly", "sigmoid", "cosine", "precomputed", or a function of two
-            rows and `kernel_params`.
-        gamma: by default `1 / n_features`.
-        n_landmarks: approximate the kernel through this many random rows (Williams and Seeger
-            2001). None is exact. "auto" is exact up to 20,000 rows; past that it tries landmarks,
-            and keeps them only if a check against the true kernel finds every eigenpair within
-            1%. The linear and precomputed kernels are always exact.
-        fit_inverse_transform: learn pre-images, by kernel ridge regression with the ridge `alpha`.
-        eigen_solver: "dense" rules out iteration. With any other, the cheaper route is taken.
-        tol: where an iteration stops: the residual relative to each eigenvalue.
+    A component without a positive eigenvalue gives zeros.
 
-    `max_iter`, `iterated_power` and `copy_X` are accepted for programs written for scikit-learn,
-    and have no effect.
+    Parameters
+    ----------
+    n_components : int or None, default None
+        The number of components. None keeps all that are not zero.
+    kernel : str or callable, default "linear"
+        "linear", "rbf", "poly", "sigmoid", "cosine", or a function of two rows. With "precomputed",
+        the input is the kernel's values with the training rows.
+    gamma : float or None, default None
+        The factor in `exp(-gamma |x - y|^2)`, `(gamma x y + coef0) ** degree` and
+        `tanh(gamma x y + coef0)`. None is `1 / n_features`.
+    degree : float, default 3
+        The power of "poly".
+    coef0 : float, default 1
+        The constant of "poly" and "sigmoid".
+    kernel_params : dict or None, default None
+        The keywords of a `kernel` that is a function.
+    alpha : float, default 1
+        The ridge of the regression that learns pre-images.
+    fit_inverse_transform : bool, default False
+        Whether to learn pre-images, which `inverse_transform` needs.
+    eigen_solver : {"auto", "dense", "arpack", "randomized"}, default "auto"
+        "dense" rules out Lanczos. With any other, the cheaper solver is taken. All give the same
+        result, up to rounding.
+    {lanczos_tol}
+    max_iter : int or None, default None
+        The limit of scikit-learn's "arpack". It is checked, and has no effect.
+    {iterated_power}
+    remove_zero_eig : bool, default False
+        Whether to drop the components that are zero, even if `n_components` asks for more.
+    {random_state}
+    copy_X : bool, default True
+        It has no effect, since `X_fit_` is always a copy.
+    n_landmarks : int, "auto" or None, default "auto"
+        The number of random rows through which to approximate the kernel, by Nyström's method. None
+        is exact. "auto" is exact up to 20,000 rows. Past that it tries landmarks, and keeps them
+        only if a check against the true kernel finds every eigenpair within 1%. The linear and
+        precomputed kernels are always exact.
+    {n_jobs}
 
-    Attributes:
-        X_fit_: the rows that new ones are compared with: all, or the landmarks. None for the
-            linear and precomputed kernels, which need none.
+    Attributes
+    ----------
+    eigenvalues_ : ndarray of shape (n_components,)
+        Those of the centred kernel matrix, from the largest down.
+    eigenvectors_ : ndarray of shape (n_samples, n_components)
+        A unit column for each. Its largest entry is positive.
+    gamma_ : float
+        The `gamma` that was used.
+    X_fit_ : ndarray, sparse matrix or None
+        The rows that new ones are compared with: all, or the landmarks. It is None for the linear
+        and precomputed kernels, which need none.
+    X_transformed_fit_ : ndarray of shape (n_basis, n_components)
+        The scores that pre-images are expanded in. It is set with `fit_inverse_transform`, except
+        for the linear kernel, whose pre-images have a closed form.
+    dual_coef_ : ndarray of shape (n_basis, n_features_in_)
+        The weights of that expansion, which are set with it.
+    {n_features_in_}
+    {feature_names_in_}
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> from sklearn.datasets import make_circles
+    >>> X, ring = make_circles(200, factor=0.2, random_state=0)
+    >>> model = fv.KernelPCA(1, kernel="rbf", gamma=5)
+    >>> is_positive = model.fit_transform(X)[:, 0] > 0
+    >>> len(set(zip(is_positive, ring)))  # The sign tells the two rings apart.
+    2
     """
+
+    eigenvalues_: np.ndarray
+    eigenvectors_: np.ndarray
+    gamma_: float
+    X_fit_: Rows
+    X_transformed_fit_: np.ndarray
+    dual_coef_: np.ndarray
 
     _stored: ClassVar = {
         "n_features_in_": schema.length("d"),
@@ -76,7 +134,7 @@ class KernelPCA(Reducer):
         "X_fit_": schema.nullable(schema.floats("m", "d", sparse=True)),
         "X_transformed_fit_": schema.optional(schema.floats("p", "k")),
         "dual_coef_": schema.optional(schema.floats("p", "d")),
-        # Scores are (values - _mean) @ _matrix: the kernel's values with X_fit_, or the input's.
+        # The `mean` and `projection` of a `KernelSolution`, and the `origin` of its `Kernel`.
         "_mean": schema.floats("m"),
         "_matrix": schema.floats("m", "k"),
         "_origin": schema.nullable(schema.floats("d")),
@@ -86,7 +144,7 @@ class KernelPCA(Reducer):
         self,
         n_components: int | None = None,
         *,
-        kernel: Any = "linear",
+        kernel: str | KernelFunction = "linear",
         gamma: float | None = None,
         degree: float = 3,
         coef0: float = 1,
@@ -121,250 +179,190 @@ class KernelPCA(Reducer):
         self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
-        """Return approximate pre-images of scores."""
+    def inverse_transform(self, X: Rows) -> np.ndarray:
+        """Return approximate pre-images of scores.
+
+        The model must have been fitted with `fit_inverse_transform=True`.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_components)
+            Scores, as `transform` gives them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_in_)
+            The rows that kernel ridge regression predicts from the scores.
+        """
         X = self._scores(X)
-        parts = () if self.kernel == "linear" else ("X_transformed_fit_", "dual_coef_")
-        if not self.fit_inverse_transform or any(getattr(self, p, None) is None for p in parts):
+        needed = () if self.kernel == "linear" else ("X_transformed_fit_", "dual_coef_")
+        has_preimages = all(getattr(self, name, None) is not None for name in needed)
+        if not (self.fit_inverse_transform and has_preimages):
             raise NotFittedError("pre-images need a fit with fit_inverse_transform=True")
-        if self.kernel == "linear":  # the same ridge regression, in closed form
+        if self.kernel == "linear":  # The same ridge regression has a closed form.
             shares = self.eigenvalues_ / (self.eigenvalues_ + self.alpha + (self.eigenvalues_ == 0))
             return project(X, (self._matrix * shares).T, self._n_threads, offset=self._mean)
-        kernel = self._kernel(self.dual_coef_.dtype.type)
-        rows = kernel.project(X, self.X_transformed_fit_, self.dual_coef_, None, self._n_threads)
+        kernel = self._make_kernel(self.dual_coef_.dtype.type)
+        rows = kernel.project(X, self.X_transformed_fit_, self.dual_coef_, self._n_threads)
         return rows.astype(result_dtype(X), copy=False)
 
     def _check_options(self) -> None:
+        for name in "n_components", "max_iter":
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
         if not callable(self.kernel):
-            check_choice("kernel", self.kernel, NAMES)
+            check_choice("kernel", self.kernel, KERNEL_NAMES)
         if self.gamma is not None:
             check_number("gamma", self.gamma, low=0)
-        if self.n_landmarks not in (None, "auto"):
-            check_integer("n_landmarks", self.n_landmarks, 1)
         for name in "degree", "alpha", "tol":
             check_number(name, getattr(self, name), low=0)
         check_number("coef0", self.coef0)
+        if not isinstance(self.kernel_params, dict | None):
+            raise TypeError(
+                f"kernel_params must be a dictionary or None; got {self.kernel_params!r:.60}"
+            )
+        for name in "fit_inverse_transform", "remove_zero_eig", "copy_X":
+            check_choice(name, getattr(self, name), [False, True])
         check_choice("eigen_solver", self.eigen_solver, ["auto", "dense", "arpack", "randomized"])
+        check_iterated_power(self.iterated_power)
+        if self.n_landmarks not in (None, "auto"):
+            check_integer("n_landmarks", self.n_landmarks, 1)
         if self.fit_inverse_transform and self.kernel == "precomputed":
             raise ValueError("a precomputed kernel has no input space for fit_inverse_transform")
 
-    def _kernel(self, dtype: FloatType, origin: np.ndarray | None = None) -> Kernel:
-        numbers = float(self.gamma_), float(self.degree), float(self.coef0)
-        return Kernel(self.kernel, *numbers, self.kernel_params or {}, dtype, origin)
+    def _make_kernel(self, dtype: FloatType, origin: np.ndarray | None = None) -> Kernel:
+        return Kernel(
+            self.kernel,
+            gamma=float(self.gamma_),
+            degree=float(self.degree),
+            coef0=float(self.coef0),
+            options=self.kernel_params or {},
+            dtype=dtype,
+            origin=origin,
+        )
 
-    def _precisions(self, rows: Any) -> list[FloatType]:
-        """Return the types to try for the kernel's values with these rows, narrowest first."""
-        is_far = self._kernel(result_dtype(rows), self._origin).loses_digits(rows)
-        return [np.float64] if is_far else precisions(rows)
-
-    def _fit(self, X: Any) -> np.ndarray:
-        (n, d), dtype = X.shape, result_dtype(X)
+    def _fit(self, X: Rows) -> np.ndarray:
+        n, d = X.shape
         k = count_components(self.n_components, n, f"n_samples={n}")
+        LOG.info("KernelPCA: finding up to %d components of %d x %d values", k, n, d)
         self.gamma_ = 1 / d if self.gamma is None else float(self.gamma)
-        self.X_fit_ = self._origin = None
+        self.X_fit_ = None
+        has_origin = self.kernel == "rbf" and not scipy.sparse.issparse(X)
+        self._origin = _sample_median(X) if has_origin else None
+        solver = KernelEigensolver(
+            self._make_kernel(np.float64, self._origin),
+            X,
+            k,
+            direct=self.eigen_solver == "dense",
+            tol=self.tol,
+            n_threads=self._n_threads,
+        )
         with blas_threads(1):
             if self.kernel == "linear":
-                found = self._fit_features(X, k)
+                solution = solver.solve_linear(X)
             elif self.kernel == "precomputed":
                 _check_symmetric(X)
-                found = self._fit_exact(X, k)
+                solution = solver.solve_exactly()
             else:
-                found = self._fit_kernel(X, k)
-            self._keep(found, k, dtype)
+                solution, self.X_fit_ = self._solve_nonlinear(solver)
+            self._set_components(solution, k, result_dtype(X))
             scores = self.eigenvectors_ * np.sqrt(self.eigenvalues_)
             if self.fit_inverse_transform and self.kernel != "linear":
                 self._fit_preimages(scores, X)
         return scores
 
-    def _fit_kernel(self, X: Any, k: int) -> Eigenpairs:
-        """Solve through landmarks where they are asked for or prove accurate, or else exactly."""
-        n, dtype = X.shape[0], result_dtype(X)
-        if self.kernel == "rbf" and not scipy.sparse.issparse(X):
-            # The median stays among the rows, where one wild value would drag the mean away.
-            sample = X[:: math.ceil(n / ORIGIN_ROWS)].astype(dtype)
-            self._origin = np.partition(sample, len(sample) // 2, axis=0)[len(sample) // 2].copy()
-        for count in self._landmark_counts(n, k):
-            order = self._shuffled(n)
-            self.X_fit_ = X[np.sort(order[:count])].astype(dtype, copy=False)
-            found, missed = self._fit_landmarks(X, k)
+    def _solve_nonlinear(self, solver: KernelEigensolver) -> tuple[KernelSolution, Rows]:
+        """Solve through landmarks where they are asked for or prove accurate, or else exactly.
+
+        Also return the rows that new ones must be compared with.
+        """
+        X = solver.X
+        for count in self._landmark_counts(X.shape[0], solver.k):
+            LOG.info("KernelPCA: solving through %d landmarks", count)
+            order = make_generator(self.random_state).permutation(X.shape[0])
+            landmarks = X[np.sort(order[:count])].astype(result_dtype(X), copy=False)
+            solution, features = solver.solve_with_landmarks(landmarks)
             if self.n_landmarks != "auto":
-                return found
-            error = self._landmark_error(X, found, missed, order[-CHECKED_ROWS:])
-            if error <= MAX_RESIDUAL:
-                return found
-            if error > MAX_RESIDUAL * (LANDMARKS[-1] / count) ** 2:  # more would not do either
-                break
-        self.X_fit_ = X.astype(dtype)
-        return self._fit_exact(X, k)
+                return solution, landmarks
+            error = solver.landmark_error(solution, features, order[-N_CHECKED_ROWS:])
+            del features  # The next attempt needs the memory.
+            LOG.info("KernelPCA: the landmarks err by %.2g", error)
+            if error <= MAX_LANDMARK_ERROR:
+                return solution, landmarks
+            if error > MAX_LANDMARK_ERROR * (LANDMARK_COUNTS[-1] / count) ** 2:
+                break  # Not even the most landmarks would do.
+        return solver.solve_exactly(), X.astype(result_dtype(X))
 
     def _landmark_counts(self, n: int, k: int) -> list[int]:
+        """Return the numbers of landmarks to try for `k` components of `n` rows."""
         if self.n_landmarks == "auto":
-            counts = LANDMARKS if n > MAX_EXACT else ()
-            return [count for count in counts if 2 * k <= count <= n / ROWS_PER_LANDMARK]
+            counts = LANDMARK_COUNTS if n > MAX_EXACT_ROWS else ()
+            return [count for count in counts if 2 * k <= count <= n / MIN_ROWS_PER_LANDMARK]
         if self.n_landmarks is None or (count := int(self.n_landmarks)) >= n:
             return []
         count_components(self.n_components, count, f"{count} landmarks")
         return [count]
 
-    def _shuffled(self, n: int) -> np.ndarray:
-        return make_generator(self.random_state).permutation(n)
-
-    def _landmark_error(
-        self, X: Any, found: Eigenpairs, missed: float, sample: np.ndarray
-    ) -> float:
-        """Estimate the largest residual of an eigenpair in the true kernel, over its eigenvalue.
-
-        The residual bounds the eigenvalue's error, and is measured on a sample of the rows. A row
-        far from all landmarks may be a component by itself, so each row's length is checked too.
-        """
-        n, rank = X.shape[0], np.count_nonzero(found.values)
-        if rank == 0:
-            return np.inf
-        kernel = self._kernel(np.float64, self._origin)
-        values, vectors = found.values[:rank], found.vectors[:, :rank].astype(np.float64)
-        vectors -= vectors.mean(axis=0)
-        images = kernel.project(X[sample], X, vectors, None, self._n_threads)
-        # Centring the kernel would subtract one number from each image, which `std` ignores.
-        residuals = np.sqrt(n) * (images - vectors[sample] * values).std(axis=0) / values
-        # Components that came out as zero must be next to nothing beside the last of the others.
-        last = values[-1] if rank == len(found.values) else values[-1] / n
-        return float(max(residuals.max(), missed / last))
-
-    def _fit_features(self, features: Any, k: int) -> Eigenpairs:
-        """Where the feature space is at hand, its PCA gives the kernel matrix's eigenvectors."""
-        direct, k = self.eigen_solver == "dense", min(k, *features.shape)
-        axes = principal_axes(features, Request(k, direct=direct, tol=self.tol), self._n_threads)
-        self._mean = axes.mean.astype(result_dtype(features))
-        self._matrix = axes.components.T.astype(result_dtype(features))
-        scores = project(features, self._matrix, self._n_threads, self._mean)
-        scores /= np.sqrt(np.where(axes.squares > 0, axes.squares, np.inf))
-        return Eigenpairs(axes.squares, scores)
-
-    def _fit_landmarks(self, X: Any, k: int) -> tuple[Eigenpairs, float]:
-        """Also return the largest squared length that the landmarks miss of any row's features."""
-        kernel = self._kernel(np.float64, self._origin)
-        among = KernelMatrix(kernel, self.X_fit_, self._n_threads).whole()
-        check_values(among)
-        values, vectors = top_eigenpairs(among, len(among), self._n_threads)
-        error = len(among) * abs(among).max()  # times eps, this bounds an eigenvalue's error
-        n_large = np.count_nonzero(values > FEATURE_RANGE * values[min(k, len(values) - 1)])
-        n_wanted = max(int(n_large), len(among) // 4)
-        n_affordable = installed_memory() // 4 // (8 * X.shape[0])
-        values = values[: max(FEWEST_FEATURES, 2 * k, min(n_wanted, n_affordable))]
-        dtype = self._precisions(self.X_fit_)[0]
-        if is_in_range(error) and values[-1] > MARGIN * float(np.finfo(dtype).eps) * error:
-            kernel = self._kernel(dtype, self._origin)
-        values = values[: max(1, np.count_nonzero(values > MARGIN * EPS * error))]
-        vectors = vectors[:, : len(values)]
-        whitening = vectors / np.sqrt(np.where(values > 0, values, np.inf))
-        rough = among.mean(axis=0).astype(kernel.dtype)  # subtracted early, for the digits
-        features = kernel.project(X, self.X_fit_, whitening, rough, self._n_threads)
-        found = self._fit_features(features, k)
-        mean = rough + vectors @ (np.sqrt(values.clip(0)) * self._mean)
-        self._mean = mean.astype(kernel.dtype)
-        self._matrix = (whitening @ self._matrix).astype(kernel.dtype)
-        if self.n_landmarks != "auto":
-            return found, np.inf
-        features += rough @ whitening
-        missed = kernel.diagonal(X) - np.einsum("ij,ij->i", features, features)
-        return found, float(missed.max())
-
-    def _fit_exact(self, X: Any, k: int) -> Eigenpairs:
-        n = X.shape[0]
-        iterate = self.eigen_solver != "dense" and lanczos_cost(n, k, 5.0 * n * n) < direct_cost(n)
-        # A whole spectrum always reaches down into float32's rounding.
-        for dtype in [np.float64] if k == n else self._precisions(X):
-            matrix = KernelMatrix(self._kernel(dtype, self._origin), X, self._n_threads)
-            self._mean = matrix.matmat(np.full((n, 1), 1 / n, dtype))[:, 0].copy()
-            size = float(np.maximum(abs(matrix.diagonal()).mean(), abs(self._mean).max()))
-            if dtype == np.float32 and not is_in_range(size):
-                continue
-            check_values(self._mean)
-            matrix.centre(self._mean)
-            if iterate:
-                values, vectors = self._iterate(matrix, k)
-            else:
-                values, vectors = top_eigenpairs(matrix.whole(), k, self._n_threads)
-            del matrix
-            error = float(np.finfo(dtype).eps) * n * size
-            if values[-1] > MARGIN * error:
-                break
-        # Below this lies the rounding of the kernel, or of the data that it came from.
-        eps = float(np.finfo(result_dtype(X)).eps)
-        given = eps * n**0.5 * size if self.kernel == "precomputed" else eps**2 * n * size
-        values = np.where(values > 4 * max(error, given), values, 0)
-        lengths = np.sqrt(np.where(values > 0, values, np.inf))
-        # With centred columns, a new row's own mean drops out of its product.
-        self._matrix = ((vectors - vectors.mean(axis=0, dtype=np.float64)) / lengths).astype(dtype)
-        return Eigenpairs(values, vectors)
-
-    def _iterate(self, matrix: KernelMatrix, k: int) -> Eigenpairs:
-        tol, width = self.tol, None
-        if not matrix.is_stored:
-            # Long rows make the kernel costly, and a wider block then shares that cost.
-            tol = max(tol, RECOMPUTED_TOL)
-            width = 64 if self.n_features_in_ > 128 else 16
-        return lanczos(matrix, k, matrix.dtype, self._n_threads, tol, width=width)
-
-    def _keep(self, found: Eigenpairs, k: int, dtype: FloatType) -> None:
-        rank = int(np.count_nonzero(found.values))
+    def _set_components(self, solution: KernelSolution, k: int, dtype: FloatType) -> None:
+        """Set the fitted attributes, with fixed signs, and with zeros past the rank if asked to."""
+        check_variance_fits(solution.eigenvalues[0], dtype)
+        rank = int(np.count_nonzero(solution.eigenvalues))
         width = rank if self.n_components is None or self.remove_zero_eig else k
-        check_variance_fits(found.values[0], dtype)
-        signs = component_signs(found.vectors[:, :rank].T)
-        self.eigenvalues_ = pad_columns(found.values[:rank], width, dtype)
-        self.eigenvectors_ = pad_columns(found.vectors[:, :rank] * signs, width, dtype)
-        self._matrix = pad_columns(self._matrix[:, :rank] * signs, width, self._matrix.dtype.type)
+        vectors = solution.eigenvectors[:, :rank]
+        signs = component_signs(vectors.T)
+        projection = solution.projection[:, :rank] * signs
+        self.eigenvalues_ = pad_columns(solution.eigenvalues[:rank], width, dtype)
+        self.eigenvectors_ = pad_columns(vectors * signs, width, dtype)
+        self._mean = solution.mean
+        self._matrix = pad_columns(projection, width, solution.projection.dtype.type)
 
-    def _fit_preimages(self, scores: np.ndarray, X: Any) -> None:
-        """Solve through landmarks where they are asked for or prove accurate, or else exactly."""
-        n, order = len(scores), self._shuffled(len(scores))
-        problem = Regression(self._kernel(np.float64), scores, X, self.alpha, self._n_threads)
-        count = self.X_fit_.shape[0]  # type: ignore[union-attr]
-        if self.n_landmarks == "auto" and n > MAX_EXACT:
-            found = _checked_preimages(problem, order)
+    def _fit_preimages(self, scores: np.ndarray, X: Rows) -> None:
+        """Learn to predict the rows from their scores, with landmarks if the rows are many."""
+        n = len(scores)
+        order = make_generator(self.random_state).permutation(n)
+        kernel = self._make_kernel(np.float64)
+        regression = PreimageRegression(kernel, scores, X, self.alpha, self._n_threads)
+        n_landmarks = self.X_fit_.shape[0]
+        if self.n_landmarks == "auto" and n > MAX_EXACT_ROWS:
+            sample = order[-N_CHECKED_ROWS:]
+            expansion = regression.solve_to_accuracy(order, sample, MAX_LANDMARK_ERROR)
+        elif n_landmarks < n:
+            expansion = regression.solve_with_landmarks(order[:n_landmarks])
         else:
-            found = problem.through(order[:count]) if count < n else problem.exact()
-        self.X_transformed_fit_, self.dual_coef_ = found
+            expansion = regression.solve_exactly()
+        self.X_transformed_fit_, self.dual_coef_ = expansion
 
-    def _transform(self, X: Any) -> np.ndarray:
+    def _transform(self, X: Rows) -> np.ndarray:
         dtype = np.result_type(result_dtype(X), self._matrix).type
         if self.X_fit_ is None:
             scores = project(X, self._matrix, self._n_threads, self._mean, dtype=dtype)
         else:
-            kernel = self._kernel(dtype, self._origin)
-            scores = kernel.project(X, self.X_fit_, self._matrix, self._mean, self._n_threads)
+            kernel = self._make_kernel(dtype, self._origin)
+            scores = kernel.project(X, self.X_fit_, self._matrix, self._n_threads, self._mean)
         return scores.astype(result_dtype(X), copy=False)
 
     @property
     def _n_features_out(self) -> int:
         return len(self.eigenvalues_)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
 
-def _checked_preimages(problem: Regression, order: np.ndarray) -> Preimages:
-    """Try more and more landmarks from a random `order` of the rows, and then all the rows."""
-    if not problem.alpha:  # the exact system is singular, so there is nothing to compare with
-        return problem.through(order[: PREIMAGE_LANDMARKS[-1]])
-    for count in PREIMAGE_LANDMARKS:
-        found = problem.through(order[:count])
-        if (error := problem.error(found, order[-CHECKED_ROWS:])) <= MAX_RESIDUAL:
-            return found
-    try:
-        return problem.exact()
-    except MemoryError:
-        message = (
-            f"exact pre-images of {len(order):,} rows do not fit in memory, and those through "
-            f"{count:,} landmarks may be off by up to {error:.0%}; raise alpha, or lower gamma"
-        )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return found
+def _sample_median(X: np.ndarray) -> np.ndarray:
+    """Return each column's median over a few evenly spaced rows.
+
+    The median stays among the rows, where one wild value would drag the mean away.
+    """
+    sample = X[:: ceil_div(len(X), N_ORIGIN_ROWS)].astype(result_dtype(X))
+    middle = len(sample) // 2
+    return np.partition(sample, middle, axis=0)[middle].copy()
 
 
-def _check_symmetric(matrix: Any) -> None:
+def _check_symmetric(matrix: Rows) -> None:
+    """Refuse a precomputed kernel that is not square, or differs from its transpose by 0.1%."""
     n, d = matrix.shape
     if n != d:
         raise ValueError(f"a precomputed kernel must be a square matrix; got {n} x {d}")

@@ -1,54 +1,128 @@
-"""Fisher's linear discriminants, and the Gaussian classifier that shares their covariance."""
+"""Linear discriminant analysis, as a reducer and as a classifier."""
 
+from __future__ import annotations
+
+import logging
 import warnings
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 import scipy.special
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastvec.base import schema
-from fastvec.base.inputs import check_labeled_rows
+from fastvec.base.inputs import Rows, check_labeled_rows
+from fastvec.core.docstrings import fill_docstring
+from fastvec.core.memory import check_fits_memory
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import dask_classes, dask_moments
-from fastvec.linalg.components import check_variance_fits, component_signs, count_components
+from fastvec.linalg.components import check_variance_fits, count_components
 from fastvec.linalg.covariance import (
-    Covariance,
-    best_shrinkage,
-    degrees_of_freedom,
-    deviations,
+    CenteredSparseRows,
+    CovarianceEigen,
+    center_wide_rows,
     invertible_moments,
-    ledoit_wolf,
 )
-from fastvec.linalg.matmul import project, result_dtype
-from fastvec.linalg.moments import Moments, centered_copy, check_scatter_fits
+from fastvec.linalg.eigen import direct_cost
+from fastvec.linalg.matmul import FloatType, project, result_dtype
+from fastvec.linalg.moments import MAX_SPARSE_DENSITY, Moments, check_scatter_fits
+from fastvec.reduce.linear.discriminants import (
+    GaussianClasses,
+    between_covariance,
+    feature_scales,
+    shrink_covariance,
+)
+from fastvec.reduce.linear.shrinkage import ledoit_wolf
 from fastvec.reduce.reducer import Reducer
 
-# No direction sets classes more deviations apart, so that float32 scores keep the other directions.
-MAX_SEPARATION = 100
-SIGNIFICANT = 10  # an F statistic that chance seldom reaches
+LOG = logging.getLogger("fastvec")
+
+METHOD_DOCS = {
+    "X": """
+        X : array or sparse matrix of shape (n_samples, n_features_in_)
+            The rows to classify.
+    """
+}
 
 
+@fill_docstring()
 class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
-    """Finds the directions that best separate classes, at most one fewer than there are classes.
+    """Finds the directions that best separate classes of dense or sparse rows, and classifies.
 
-    Parameters:
-        shrinkage: how far to pull the covariance towards a multiple of the identity, from 0 to 1,
-            or "auto" for Ledoit and Wolf's choice. None shrinks only if the classes differ in a
-            direction in which no class varies, as they do with more features than rows, and then
-            only as far as that lowers the expected error on new rows.
-        priors: the classes' probabilities; by default their shares of the rows.
-        solver: "svd" pools the rows' scatter, and the others weigh each class's by its prior.
-            Each gives `transform`, and takes any shrinkage.
-        tol: the deviation of standardised features below which a direction is dropped, unless
-            the classes clearly differ along it.
-        covariance_estimator: an estimator whose `covariance_` stands in for each class's own.
+    Parameters
+    ----------
+    solver : {"svd", "lsqr", "eigen"}, default "svd"
+        Whose conventions in scikit-learn to follow. "svd" pools the rows' scatter, and the others
+        weigh each class's by its prior. "eigen" does not centre the result of `transform`. Each
+        solver has `transform`, and takes any shrinkage.
+    shrinkage : float, "auto" or None, default None
+        How far to pull the covariance towards a multiple of the identity, from 0 to 1, or "auto"
+        for Ledoit and Wolf's choice. None shrinks only if the classes differ in a direction in
+        which no class varies, as they do with more features than rows, and then only as far as that
+        lowers the expected error on new rows.
+    priors : array of shape (n_classes,) or None, default None
+        The classes' probabilities. None takes their shares of the rows.
+    n_components : int or None, default None
+        The columns that `transform` gives. None is the most: `min(n_classes - 1, n_features)`.
+    store_covariance : bool, default False
+        Whether "svd" sets `covariance_`. The other solvers always do.
+    tol : float, default 1e-4
+        A direction is dropped if the standardised features deviate less than this along it, unless
+        the classes clearly differ there.
+    covariance_estimator : estimator or None, default None
+        It is fitted to each class, and its `covariance_` stands in for that class's own.
+    {n_jobs}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted labels.
+    priors_ : ndarray of shape (n_classes,)
+        The classes' probabilities.
+    means_ : ndarray of shape (n_classes, n_features_in_)
+        The mean of each class.
+    xbar_ : ndarray of shape (n_features_in_,)
+        The mean of `means_`, weighted by `priors_`.
+    scalings_ : ndarray of shape (n_features_in_, n_directions)
+        The discriminants, best first. `transform` uses the first `n_components`.
+    explained_variance_ratio_ : ndarray of shape (n_components,)
+        Each discriminant's share of the variance between the classes.
+    coef_ : ndarray of shape (n_classes, n_features_in_)
+        The weights of `decision_function`. With two classes there is one row.
+    intercept_ : ndarray of shape (n_classes,)
+        Its offsets. With two classes there is one.
+    covariance_ : ndarray of shape (n_features_in_, n_features_in_)
+        The classes' covariances, weighted by `priors_`, with any shrinkage that was asked for.
+    {n_features_in_}
+    {feature_names_in_}
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> lda = fv.LinearDiscriminantAnalysis().fit(X, y)
+    >>> lda.transform(X).shape
+    (150, 2)
+    >>> lda.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
 
-    _takes_sparse = False
+    classes_: np.ndarray
+    priors_: np.ndarray
+    means_: np.ndarray
+    xbar_: np.ndarray
+    scalings_: np.ndarray
+    explained_variance_ratio_: np.ndarray
+    coef_: np.ndarray
+    intercept_: np.ndarray
+    covariance_: np.ndarray
+
     _min_rows = 2
     _fit_options = ("covariance_estimator",)
     _stored: ClassVar = {
@@ -60,92 +134,194 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         "explained_variance_ratio_": schema.floats("k"),
         "coef_": schema.floats("decisions", "d"),
         "intercept_": schema.floats("decisions"),
-        "_centred_intercept": schema.floats("decisions"),
         "covariance_": schema.optional(schema.floats("d", "d")),
+        # Predictions score `X - xbar_`, which keeps the digits of data far from the origin. They
+        # use this intercept, and `coef_` unless that differs from these centred weights.
+        "_centred_intercept": schema.floats("decisions"),
+        "_centered_coef": schema.optional(schema.floats("decisions", "d")),
+        "_skips_centering": schema.optional(schema.plain(bool)),  # in `transform`
     }
 
     def __init__(
         self,
-        n_components: int | None = None,
-        *,
         solver: str = "svd",
         shrinkage: float | str | None = None,
-        priors: Any = None,
+        priors: ArrayLike | None = None,
+        n_components: int | None = None,
         store_covariance: bool = False,
         tol: float = 1e-4,
-        covariance_estimator: Any = None,
+        covariance_estimator: object = None,
+        *,
         n_jobs: int | None = -1,
     ) -> None:
-        self.n_components = n_components
         self.solver = solver
         self.shrinkage = shrinkage
         self.priors = priors
+        self.n_components = n_components
         self.store_covariance = store_covariance
         self.tol = tol
         self.covariance_estimator = covariance_estimator
         self.n_jobs = n_jobs
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return a score for each class; with two classes, the log odds of the second."""
-        X, offset = self._new_rows(X), self._centred_intercept
-        scores = project(X, self.coef_.T, self._n_threads, self.xbar_, offset=offset)
+    @fill_docstring(METHOD_DOCS)
+    def decision_function(self, X: Rows) -> np.ndarray:
+        """Return `X @ coef_.T + intercept_`, a score for each class.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            With two classes the shape is (n_samples,), and it holds the log odds of the second.
+        """
+        X = self._new_rows(X)
+        if vars(self).get("_centered_coef") is not None:
+            return project(X, self.coef_.T, self._n_threads, offset=self.intercept_)
+        scores = self._centered_scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict(self, X: Any) -> np.ndarray:
-        best = self._class_scores(X).argmax(axis=1)
+    @fill_docstring(METHOD_DOCS)
+    def predict(self, X: Rows) -> np.ndarray:
+        """Return the most probable class of each row.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+        """
+        best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return scipy.special.softmax(self._class_scores(X), axis=1)
+    @fill_docstring(METHOD_DOCS)
+    def predict_proba(self, X: Rows) -> np.ndarray:
+        """Return the probability of each class for each row.
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        scores = scipy.special.log_softmax(self._class_scores(X), axis=1)
-        return np.maximum(scores, np.log(np.finfo(scores.dtype).tiny))
+        Parameters
+        ----------
+        {X}
 
-    def _class_scores(self, X: Any) -> np.ndarray:
-        scores = self.decision_function(X)
-        return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
+        return scipy.special.softmax(self._logits(X), axis=1)
+
+    @fill_docstring(METHOD_DOCS)
+    def predict_log_proba(self, X: Rows) -> np.ndarray:
+        """Return the logarithms of `predict_proba`.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            None is below the logarithm of the smallest normal number of its type.
+        """
+        logs = scipy.special.log_softmax(self._logits(X), axis=1)
+        return np.maximum(logs, np.log(np.finfo(logs.dtype).tiny))
+
+    def _logits(self, X: Rows) -> np.ndarray:
+        """Check rows, and return a column for each class whose softmax is the probabilities."""
+        scores = self._centered_scores(self._new_rows(X))
+        return np.hstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
+
+    def _centered_scores(self, X: Rows) -> np.ndarray:
+        """Return a column of scores for each row of `coef_`, computed from `X - xbar_`."""
+        coef = vars(self).get("_centered_coef")
+        coef = self.coef_ if coef is None else coef
+        return project(X, coef.T, self._n_threads, self.xbar_, offset=self._centred_intercept)
+
+    def _transform(self, X: Rows) -> np.ndarray:
+        center = None if vars(self).get("_skips_centering") else self.xbar_
+        return project(X, self.scalings_[:, : self._n_features_out], self._n_threads, center)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.explained_variance_ratio_)
 
     def _check_options(self) -> None:
-        if self.n_components is not None:
-            check_integer("n_components", self.n_components, 1)
+        if isinstance(self.solver, int):
+            raise TypeError(
+                f"the first option is solver, as in scikit-learn; pass n_components={self.solver}"
+            )
         check_choice("solver", self.solver, ["svd", "lsqr", "eigen"])
-        check_number("tol", self.tol, low=0)
         if self.shrinkage not in (None, "auto"):
             check_number("shrinkage", self.shrinkage, low=0, high=1)
-        if self.shrinkage and self.covariance_estimator is not None:
-            raise ValueError("set only one of shrinkage and covariance_estimator")
+        if self.n_components is not None:
+            check_integer("n_components", self.n_components, 1)
+        check_choice("store_covariance", self.store_covariance, [False, True])
+        check_number("tol", self.tol, low=0)
+        if (estimator := self.covariance_estimator) is not None:
+            if not hasattr(estimator, "fit"):
+                raise TypeError(f"covariance_estimator must have a fit method; got {estimator!r}")
+            if self.shrinkage:
+                raise ValueError("set only one of shrinkage and covariance_estimator")
 
-    def _fit_given(self, X: Any, y: Any) -> tuple[Any, None]:
-        X, y = check_labeled_rows(self, X, y, sparse=False, min_rows=self._min_rows)
-        self._fit_labelled(X, y)
-        return X, None
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        n_decisions = 1 if len(self.classes_) == 2 else len(self.classes_)
+        if len(self.coef_) != n_decisions or self.scalings_.shape[1] < self._n_features_out:
+            raise ValueError("its classes do not fit its discriminants")
 
-    def _fit_labelled(self, X: np.ndarray, y: np.ndarray) -> None:
-        if y.dtype.kind not in "iub":
+    @property
+    def _pooled_shrinkage(self) -> float | None:
+        """The shrinkage of the pooled covariance. "auto" has none, since it shrinks each class."""
+        if self.shrinkage is None:
+            return None
+        return 0.0 if self.shrinkage == "auto" else float(self.shrinkage)
+
+    def _needs_each_class(self) -> bool:
+        """Return whether the model needs each class's covariance, and not just their pooled sum."""
+        is_weighted = self.priors is not None and self.solver != "svd"
+        return self.shrinkage == "auto" or self.covariance_estimator is not None or is_weighted
+
+    def _keeps_covariance(self) -> bool:
+        return self.store_covariance or self.solver != "svd"
+
+    def _reweighs_covariance(self) -> bool:
+        """Return whether `covariance_` weighs the classes by priors, while the model does not."""
+        return self.store_covariance and self.priors is not None and self.solver == "svd"
+
+    def _fit_given(self, X: Rows, y: ArrayLike | None) -> tuple[Rows, None]:
+        X, y = check_labeled_rows(self, X, y, sparse=True, min_rows=self._min_rows)
+        if y.dtype.kind not in "iub":  # Integers are always labels, and the check would sort them.
             check_classification_targets(y)
         labels, classes = np.unique(y, return_inverse=True)
         n, d = X.shape
         counts = np.bincount(classes)
         self._set_classes(labels, counts, d)
+        priors = self.priors_
         with blas_threads(1):
-            if self._needs_rows():
-                self._fit_each_class(X, classes)
+            if self._needs_each_class():
+                LOG.info("LDA: estimating the covariance of each class")
+                weights = counts / n if self.solver == "svd" else priors
+                means, covariance = self._average_class_covariances(X, classes, weights)
+                self._fit_covariance(means, covariance, counts, X)
             elif d > n and not self._keeps_covariance():
-                means, centred, squares = centered_copy([X], classes, len(labels))
-                scales = self._scales(squares / n, means)
-                with blas_threads_for(4.0 * n * n * d, self._n_threads):
-                    within = Covariance.of_rows(centred, n, scales, self.tol**2, self._n_threads)
-                self._solve(means, within, counts, X)
+                LOG.info("LDA: multiplying the rows with each other")
+                self._fit_wide(X, classes, counts)
             else:
-                options = {"classes": classes, "n_classes": len(labels)}
-                moments = invertible_moments([X], self._n_threads, **options)
-                self._fit_covariance(moments.means, moments.scatter / n, counts, X)
+                LOG.info("LDA: summing the covariance within the classes")
+                means, scatter = self._scatter_within(X, classes)
+                self._fit_covariance(means, scatter / n, counts, X)
+            if self._reweighs_covariance():
+                _, covariance = self._average_class_covariances(X, classes, priors)
+                self._set_covariance(covariance, result_dtype(X))
+        return X, None
 
-    def _fit_lazy(self, X: Any, y: Any) -> None:
+    def _fit_lazy(self, X: Rows, y: ArrayLike | None) -> None:
         if y is None:
             raise ValueError("LinearDiscriminantAnalysis requires y to be passed, but y is None")
-        if self._needs_rows():
+        if self._needs_each_class():
             raise ValueError(
                 "shrinkage='auto', covariance_estimator, and priors with a solver other than "
                 "'svd' need the rows in memory"
@@ -154,143 +330,167 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         if labels.dtype.kind == "f" and not (labels % 1 == 0).all():
             raise ValueError("y must hold labels, and not continuous values or NaN")
         moments = dask_moments(X, classes=classes, n_classes=len(labels))
-        n, self.n_features_in_ = moments.count, X.shape[1]
+        self.n_features_in_ = X.shape[1]
         self._set_classes(labels, moments.counts, X.shape[1])
-        self._fit_covariance(moments.means, moments.scatter / n, moments.counts, X)
+        class_factors = np.sqrt(self.priors_ / moments.counts)
+        self._fit_covariance(moments.means, moments.scatter / moments.count, moments.counts, X)
+        if self._reweighs_covariance():
+            # Scaling the rows of a class scales its part of the scatter by the factor's square.
+            row_factors = classes.map_blocks(class_factors.take, meta=np.empty(0))
+            moments = dask_moments(X * row_factors[:, None], classes=classes, n_classes=len(labels))
+            self._set_covariance(moments.scatter, result_dtype(X))
 
-    def _needs_rows(self) -> bool:
-        is_weighted = self.priors is not None and self.solver != "svd"
-        return self.shrinkage == "auto" or self.covariance_estimator is not None or is_weighted
-
-    def _keeps_covariance(self) -> bool:
-        return self.store_covariance or self.solver != "svd"
-
-    def _set_classes(self, labels: np.ndarray, counts: np.ndarray, d: int) -> None:
-        if len(labels) < 2:
+    def _set_classes(self, labels: np.ndarray, counts: np.ndarray, n_features: int) -> None:
+        """Check the classes against the options, and set `classes_` and a float64 `priors_`."""
+        n_classes = len(labels)
+        if n_classes < 2:
             raise ValueError("y has only one class; discriminants need two or more")
-        if len(labels) == counts.sum():
+        if n_classes == counts.sum():
             raise ValueError("each class has one sample; there must be more samples than classes")
-        reason = f"{len(labels)} classes and {d} features"
-        count_components(self.n_components, min(len(labels) - 1, d), reason)
+        reason = f"{n_classes} classes and {n_features} features"
+        count_components(self.n_components, min(n_classes - 1, n_features), reason)
         priors = counts / counts.sum() if self.priors is None else np.asarray(self.priors, float)
         if priors.shape != counts.shape or not ((priors >= 0).all() and 0 < priors.sum() < np.inf):
             raise ValueError(
-                f"priors must be {len(labels)} probabilities, one for each class; got {self.priors}"
+                f"priors must be {n_classes} probabilities, one for each class; got {self.priors!r}"
             )
         if abs(priors.sum() - 1) > 1e-5:
             warnings.warn("the priors do not sum to 1, and are rescaled", stacklevel=2)
-        self.classes_, self.priors_ = labels, priors / priors.sum()
+        LOG.info("LDA: %d x %d values in %d classes", counts.sum(), n_features, n_classes)
+        self.classes_ = labels
+        self.priors_ = priors / priors.sum()
 
-    def _fit_each_class(self, X: np.ndarray, classes: np.ndarray) -> None:
-        n, d = X.shape
+    def _scatter_within(self, X: Rows, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the classes' means, and the scatter of the rows about those means."""
+        n_classes = len(self.classes_)
+        if scipy.sparse.issparse(X) and X.nnz <= MAX_SPARSE_DENSITY * X.shape[0] * X.shape[1]:
+            centered = CenteredSparseRows.from_rows(X, classes, n_classes)
+            return centered.means, centered.scatter()
+        moments = invertible_moments([X], self._n_threads, classes, n_classes)
+        return moments.means, moments.scatter
+
+    def _average_class_covariances(
+        self, X: Rows, classes: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the classes' means, and the sum of their covariances times `weights`."""
+        d = X.shape[1]
         check_scatter_fits(d)
-        means, pooled = np.empty((len(self.classes_), d)), np.zeros((d, d))
-        counts = np.bincount(classes)
-        weights = counts / n if self.solver == "svd" else self.priors_
-        for i, members in enumerate(np.split(np.argsort(classes), counts.cumsum()[:-1])):
-            rows = X[members]
-            moments = Moments.from_rows(rows, n_threads=self._n_threads)
-            means[i], covariance = moments.mean, moments.scatter / len(rows)
-            if self.covariance_estimator is not None:
-                covariance = clone(self.covariance_estimator, safe=False).fit(rows).covariance_
-            elif self.shrinkage == "auto":
-                covariance = ledoit_wolf(rows, means[i], covariance)
-            pooled += weights[i] * covariance
-        self._fit_covariance(means, pooled, counts, X)
+        means = np.empty((len(weights), d))
+        average = np.zeros((d, d))
+        class_rows = np.split(np.argsort(classes), np.bincount(classes).cumsum()[:-1])
+        for i, rows in enumerate(class_rows):
+            means[i], covariance = self._estimate_covariance(X[rows])
+            average += weights[i] * covariance
+        return means, average
+
+    def _estimate_covariance(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean and covariance of rows, by `covariance_estimator` or "auto" if set."""
+        n, d = rows.shape
+        is_sparse = scipy.sparse.issparse(rows)
+        summarize = Moments.from_sparse if is_sparse else Moments.from_rows
+        moments = summarize(rows, n_threads=self._n_threads)
+        covariance = moments.scatter / n
+        if self.covariance_estimator is not None:
+            if is_sparse:
+                check_fits_memory(8 * n * d, "dense rows", "set shrinkage, and no estimator")
+                rows = rows.toarray()
+            covariance = clone(self.covariance_estimator, safe=False).fit(rows).covariance_
+        elif self.shrinkage == "auto":
+            covariance = ledoit_wolf(rows, moments.mean, covariance)
+        return moments.mean, covariance
+
+    def _fit_wide(self, X: Rows, classes: np.ndarray, counts: np.ndarray) -> None:
+        """Fit more features than rows, without forming the covariance."""
+        n = X.shape[0]
+        centered = center_wide_rows(X, classes, len(counts))
+        scales = feature_scales(centered.column_scatter / n, centered.means, self._pooled_shrinkage)
+        within = CovarianceEigen.from_wide_rows(centered, n, scales, self.tol**2, self._n_threads)
+        self._fit_gaussians(centered.means, within, counts, X)
 
     def _fit_covariance(
-        self, means: np.ndarray, matrix: np.ndarray, counts: np.ndarray, X: Any
+        self, means: np.ndarray, covariance: np.ndarray, counts: np.ndarray, X: Rows
     ) -> None:
-        scales = self._scales(matrix.diagonal(), means)
-        within = Covariance.of_matrix(matrix, scales, 0.0, self._n_threads)
-        shrinkage = self._solve(means, within, counts, X)
+        """Fit from the classes' means and the covariance within them, before shrinkage."""
+        shrinkage = self._pooled_shrinkage
+        scales = feature_scales(covariance.diagonal(), means, shrinkage)
+        within = CovarianceEigen.from_matrix(covariance, scales, 0.0, self._n_threads)
+        gaussians = self._fit_gaussians(means, within, counts, X)
         if self._keeps_covariance():
-            matrix = (1 - shrinkage) * matrix + np.diag(shrinkage * scales**2)
-            check_variance_fits(matrix.diagonal().max(), result_dtype(X))
-            self.covariance_ = matrix.astype(result_dtype(X))
+            self._set_covariance(covariance, result_dtype(X))
+        if self.solver != "eigen":
+            return
+        self._skips_centering = True
+        is_full_rank = len(within.values) == len(gaussians.variances) == len(covariance)
+        # scikit-learn's solver needs an inverse. Without one, Fisher's directions stay.
+        if is_full_rank or (shrinkage and covariance.any()):
+            if self._needs_each_class():
+                between = self._estimate_covariance(X)[1] - covariance
+            else:
+                between = between_covariance(means, counts)
+            self._solve_generalized_eigenproblem(between, covariance, result_dtype(X))
 
-    def _given_shrinkage(self) -> float:
-        return 0.0 if self.shrinkage in (None, "auto") else float(self.shrinkage)
+    def _set_covariance(self, covariance: np.ndarray, dtype: FloatType) -> None:
+        covariance = shrink_covariance(covariance, self._pooled_shrinkage or 0)
+        check_variance_fits(covariance.diagonal().max(), dtype)
+        self.covariance_ = covariance.astype(dtype)
 
-    def _scales(self, variances: np.ndarray, means: np.ndarray) -> np.ndarray:
-        """Return the deviations that shrinkage pulls towards."""
-        if self._given_shrinkage():
-            return deviations(np.full(len(variances), variances.mean()))
-        return deviations(np.where(variances > 0, variances, (means - means[0]).var(axis=0)))
+    def _fit_gaussians(
+        self, means: np.ndarray, within: CovarianceEigen, counts: np.ndarray, X: Rows
+    ) -> GaussianClasses:
+        """Set the discriminants and the classifier, and return the model that they come from."""
+        dtype = result_dtype(X)
+        shrinkage = self._pooled_shrinkage
+        gaussians = GaussianClasses(
+            means, counts, self.priors_, within, shrinkage=shrinkage, tol=self.tol, rows=X
+        )
+        LOG.info(
+            "LDA: the covariance has rank %d, and is shrunk by %.3g",
+            len(within.values),
+            gaussians.shrinkage,
+        )
+        center = gaussians.center
+        self.priors_ = self.priors_.astype(dtype)
+        self.means_ = means.astype(dtype)
+        self.xbar_ = center.astype(dtype)
+        self._set_discriminants(*gaussians.discriminants(), dtype)
 
-    def _directions(self, within: Covariance, gaps: np.ndarray, n: int) -> Covariance:
-        """Return the eigenpairs that discriminants may use, given the classes' centred means.
-
-        A direction in which the classes differ, but no class varies, has an eigenvalue of zero.
-        """
-        scales, values, vectors = within
-        shrinkage = self._given_shrinkage()
-        empty = np.zeros((len(scales), 0))
-        if len(values) < len(scales) and (shrinkage or self.shrinkage is None):
-            outside = gaps
-            for _ in range(2):  # the second pass removes the rounding of the first
-                outside = outside - outside @ vectors @ vectors.T
-            _, lengths, rows = scipy.linalg.svd(outside, full_matrices=False)
-            least = 1e-12 * abs(gaps).max() if shrinkage else 10 * max(self.tol, 1e-7)
-            empty = rows[lengths > least].T
-        is_faint = values <= self.tol**2
-        if is_faint.any() and not (shrinkage or empty.size):
-            between = self.priors_ @ (gaps @ vectors) ** 2
-            is_telling = n * between > SIGNIFICANT * (len(gaps) - 1) * values
-            # With few rows for each feature, chance alone makes some eigenvalues tiny.
-            kept = ~is_faint | (is_telling & (n - len(gaps) > 2 * len(values)))
-            values, vectors = values[kept], vectors[:, kept]
-        if empty.size:
-            values = np.append(values, np.zeros(empty.shape[1]))
-            vectors = np.hstack([vectors, empty])
-        return Covariance(scales, values, vectors)
-
-    def _solve(self, means: np.ndarray, within: Covariance, counts: np.ndarray, X: Any) -> float:
-        """Set the discriminants and the classifier, and return the shrinkage that was used."""
-        priors, dtype = self.priors_, result_dtype(X)
-        middle = means[0] + priors @ (means - means[0])
-        gaps = (means - middle) / within.scales
-        _, values, vectors = self._directions(within, gaps, int(counts.sum()))
-        along = gaps @ vectors
-        shrinkage = self._given_shrinkage()
-        if self.shrinkage is None and not values.all():
-            degrees = degrees_of_freedom(X, len(means), len(within.values))
-            shrinkage = best_shrinkage(values, along, counts, priors, degrees)
-        variances = (1 - shrinkage) * values + shrinkage
-        if self.shrinkage is None:
-            least = (np.ptp(along, axis=0) / MAX_SEPARATION) ** 2
-            variances = np.where(values > 0, variances, np.maximum(variances, least))
-
-        def whiten(rows: np.ndarray) -> np.ndarray:
-            return (rows @ vectors / np.sqrt(variances)) @ vectors.T
-
-        white = whiten(gaps)
-        _, values, axes = scipy.linalg.svd(np.sqrt(priors)[:, None] * white, full_matrices=False)
-        values, axes = values[: len(means) - 1], axes[: len(means) - 1]
-        values[values <= 1e-10 * values[0]] = 0
-        scalings = whiten(axes) / within.scales * (values > 0)[:, None]
-        coef = whiten(white) / within.scales
-        intercept = np.log(np.maximum(priors, np.finfo(float).tiny)) - (white**2).sum(axis=1) / 2
+        coef, intercept = gaussians.classifier()
         if len(means) == 2:
-            coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
-        ratios = values**2 / ((values**2).sum() or 1)
-        self.means_, self.xbar_ = means.astype(dtype), middle.astype(dtype)
-        self.scalings_ = (scalings.T * component_signs(scalings)).astype(dtype)
+            coef = coef[1:] - coef[:1]
+            intercept = intercept[1:] - intercept[:1]
+        self._centred_intercept = (intercept + coef @ (self.xbar_ - center)).astype(dtype)
+        intercept = intercept - coef @ center
+        if self.solver != "svd" and len(means) > 2:
+            # There, scikit-learn's scores have one more term, which all classes share.
+            self._centered_coef = coef.astype(dtype)
+            shared_coef = gaussians.precision_times_center(has_given_shrinkage=bool(shrinkage))
+            coef = coef + shared_coef
+            intercept = intercept - shared_coef @ center / 2
+        self.coef_ = coef.astype(dtype)
+        self.intercept_ = intercept.astype(dtype)
+        return gaussians
+
+    def _solve_generalized_eigenproblem(
+        self, between: np.ndarray, within: np.ndarray, dtype: FloatType
+    ) -> None:
+        """Set the discriminants to each `v` with `between @ v = value * within @ v`, both shrunk.
+
+        They are the directions of scikit-learn's "eigen" solver, with its signs.
+        """
+        shrinkage = self._pooled_shrinkage or 0
+        matrices = shrink_covariance(between, shrinkage), shrink_covariance(within, shrinkage)
+        try:
+            with blas_threads_for(direct_cost(len(within)), self._n_threads):
+                values, vectors = scipy.linalg.eigh(*matrices, check_finite=False)
+        except np.linalg.LinAlgError:  # `within` is singular to rounding; Fisher's directions stay.
+            return
+        n_discriminants = min(len(self.classes_) - 1, len(values))
+        self._set_discriminants(vectors[:, ::-1], values[::-1][:n_discriminants].clip(0), dtype)
+
+    def _set_discriminants(
+        self, directions: np.ndarray, variances: np.ndarray, dtype: FloatType
+    ) -> None:
+        """Set `scalings_`, and the ratios of the `variances` between the classes along them."""
+        self.scalings_ = directions.astype(dtype)
+        ratios = variances / (variances.sum() or 1)
         self.explained_variance_ratio_ = ratios[: self.n_components].astype(dtype)
-        self.coef_, self.intercept_ = coef.astype(dtype), (intercept - coef @ middle).astype(dtype)
-        self._centred_intercept = (intercept + coef @ (self.xbar_ - middle)).astype(dtype)
-        self.priors_ = priors.astype(dtype)
-        return shrinkage
-
-    def _transform(self, X: Any) -> np.ndarray:
-        return project(X, self.scalings_[:, : self._n_features_out], self._n_threads, self.xbar_)
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.explained_variance_ratio_)
-
-    def _check_stored(self) -> None:
-        super()._check_stored()
-        n_decisions = 1 if len(self.classes_) == 2 else len(self.classes_)
-        if len(self.coef_) != n_decisions or self.scalings_.shape[1] < self._n_features_out:
-            raise ValueError("its classes do not fit its discriminants")

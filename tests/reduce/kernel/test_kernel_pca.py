@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics.pairwise import rbf_kernel
 
 import fastvec as fv
-from fastvec.reduce.kernel import kernel_pca, kernels
+from fastvec.reduce.kernel import eigensolver, kernel_matrix, kernel_pca, kernels, preimages
 
 DIGITS = load_digits().data / 16
 TRAIN, NEW = DIGITS[:300], DIGITS[300:370]
@@ -15,22 +15,22 @@ TRAIN, NEW = DIGITS[:300], DIGITS[300:370]
 
 @pytest.fixture(autouse=True)
 def small_tiles(monkeypatch):
-    monkeypatch.setattr(kernels, "TILE", 64)
+    monkeypatch.setattr(kernels, "TILE_ROWS", 64)
 
 
 def try_landmarks(monkeypatch):
-    monkeypatch.setattr(kernel_pca, "MAX_EXACT", 500)
-    monkeypatch.setattr(kernel_pca, "LANDMARKS", (100, 200))
-    monkeypatch.setattr(kernel_pca, "PREIMAGE_LANDMARKS", (50, 100))
-    monkeypatch.setattr(kernel_pca, "ROWS_PER_LANDMARK", 6)
-    monkeypatch.setattr(kernel_pca, "CHECKED_ROWS", 100)
+    monkeypatch.setattr(kernel_pca, "MAX_EXACT_ROWS", 500)
+    monkeypatch.setattr(kernel_pca, "LANDMARK_COUNTS", (100, 200))
+    monkeypatch.setattr(preimages, "LANDMARK_COUNTS", (50, 100))
+    monkeypatch.setattr(kernel_pca, "MIN_ROWS_PER_LANDMARK", 6)
+    monkeypatch.setattr(kernel_pca, "N_CHECKED_ROWS", 100)
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "sigmoid", "cosine"])
 @pytest.mark.parametrize("iterate", [False, True])
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-7), (np.float32, 2e-3)])
 def test_it_agrees_with_scikit_learn(kernel, iterate, dtype, error, monkeypatch):
-    monkeypatch.setattr(kernel_pca, "lanczos_cost", lambda *_: 0 if iterate else np.inf)
+    monkeypatch.setattr(eigensolver, "lanczos_cost", lambda *_: 0 if iterate else np.inf)
     options = {"kernel": kernel, "fit_inverse_transform": True, "alpha": 0.1}
     ours, theirs = fv.KernelPCA(6, **options), decomposition.KernelPCA(6, **options)
     scores = ours.fit_transform(TRAIN.astype(dtype))
@@ -121,8 +121,8 @@ def test_inaccurate_landmarks_are_not_kept(data, seed, monkeypatch, rng):
 @pytest.mark.parametrize("solver", ["auto", "dense"])
 def test_a_kernel_too_large_to_store(kernel, solver, monkeypatch):
     rows = rbf_kernel(TRAIN) if kernel == "precomputed" else TRAIN
-    monkeypatch.setattr(kernels, "MAX_STORED", 100_000)
-    monkeypatch.setattr(kernel_pca, "lanczos_cost", lambda *_: 0)
+    monkeypatch.setattr(kernel_matrix, "MAX_STORED_BYTES", 100_000)
+    monkeypatch.setattr(eigensolver, "lanczos_cost", lambda *_: 0)
     scores = fv.KernelPCA(4, kernel=kernel, eigen_solver=solver).fit_transform(rows)
     expected = decomposition.KernelPCA(4, kernel=kernel).fit_transform(rows)
     np.testing.assert_allclose(scores, expected, atol=1e-5)
@@ -164,7 +164,7 @@ def test_inaccurate_preimages_warn_if_exact_ones_cannot_fit(monkeypatch, rng):
     try_landmarks(monkeypatch)
     monkeypatch.setattr("fastvec.core.memory.installed_memory", lambda: 8_000_000)
     model = fv.KernelPCA(12, kernel="rbf", gamma=3, alpha=0.01, fit_inverse_transform=True)
-    monkeypatch.setattr(kernel_pca, "lanczos_cost", lambda *_: 0)
+    monkeypatch.setattr(eigensolver, "lanczos_cost", lambda *_: 0)
     with pytest.warns(ConvergenceWarning, match="100 landmarks may be off"):
         model.fit(rng.standard_normal((600, 2)))
 
@@ -172,7 +172,7 @@ def test_inaccurate_preimages_warn_if_exact_ones_cannot_fit(monkeypatch, rng):
 def test_errors_name_their_cause():
     with pytest.raises(NotFittedError, match="fit_inverse_transform"):
         fv.KernelPCA(2, kernel="rbf").fit(TRAIN).inverse_transform(np.eye(2))
-    with pytest.raises(ValueError, match="square"):
+    with pytest.raises(ValueError, match="must be a square matrix"):
         fv.KernelPCA(kernel="precomputed").fit(TRAIN)
     with pytest.raises(ValueError, match="symmetric"):
         fv.KernelPCA(kernel="precomputed").fit(TRAIN[:64])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.sparse
 from sklearn import cross_decomposition
 
 import fastvec as fv
@@ -97,3 +98,16 @@ def test_views_of_different_types_lose_no_digits(rng):
     x_scores, y_scores = model.transform(X.astype(np.float32), close)
     found = np.corrcoef(x_scores[:, 0], y_scores[:, 0])[0, 1]
     assert found == pytest.approx(model.correlations_[0], abs=1e-4)
+
+
+@pytest.mark.parametrize(("n", "ridge"), [(400, 0), (40, 0.5)], ids=["tall", "wide"])
+@pytest.mark.parametrize("y_form", [np.asarray, scipy.sparse.csc_matrix])
+def test_sparse_views_give_what_dense_ones_do(n, ridge, y_form, rng):
+    X, y = (rng.random((n, d)) * (rng.random((n, d)) < 0.2) for d in (60, 9))
+    X[:, 0] = 1e6 + rng.random(n)
+    expected = fv.CCA(3, ridge=ridge).fit(X, y)
+    model = fv.CCA(3, ridge=ridge)
+    scores = model.fit_transform(scipy.sparse.csr_array(X), y_form(y))
+    np.testing.assert_allclose(scores, expected.transform(X, y), atol=1e-7)
+    predicted = model.predict(scipy.sparse.csr_array(X))
+    np.testing.assert_allclose(predicted, expected.predict(X), atol=1e-7)

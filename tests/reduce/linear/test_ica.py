@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
@@ -21,7 +22,7 @@ def cube(x):
 @pytest.mark.parametrize("fun", ["logcosh", "exp", "cube", cube])
 @pytest.mark.parametrize("whiten", ["unit-variance", "arbitrary-variance"])
 def test_it_takes_scikit_learns_steps(algorithm, fun, whiten, sources, rng, monkeypatch):
-    monkeypatch.setattr(ica, "BLOCK_ELEMENTS", 1)
+    monkeypatch.setattr(ica, "BLOCK_VALUES", 1)
     mixed = sources @ rng.standard_normal((3, 5)) + 4
     options = {"algorithm": algorithm, "fun": fun, "whiten": whiten, "random_state": 1}
     ours, theirs = fv.FastICA(3, **options), decomposition.FastICA(3, **options)
@@ -57,6 +58,9 @@ def test_data_that_is_already_white(sources, rng):
 def test_warnings_and_errors(sources):
     with pytest.warns(ConvergenceWarning):
         fv.FastICA(max_iter=1, random_state=0).fit(sources)
+    with pytest.warns(UserWarning, match="ignores n_components"):
+        model = fv.FastICA(2, whiten=False, random_state=0).fit(sources / sources.std(axis=0))
+    assert model.components_.shape == (3, 3)
     with pytest.raises(ValueError, match="w_init must have shape"):
         fv.FastICA(w_init=np.eye(2)).fit(sources)
     with pytest.raises(ValueError, match="constant"):
@@ -68,3 +72,14 @@ def test_a_file_with_an_empty_mean_is_refused(rng):
     state["fitted"]["mean_"] = None
     with pytest.raises(ValueError, match="mean_"):
         fv.FastICA._from_state(state)
+
+
+@pytest.mark.parametrize("whiten", ["unit-variance", False])
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
+def test_sparse_rows_give_what_dense_ones_do(whiten, algorithm, rng):
+    X = rng.laplace(size=(3000, 4)) * (rng.random((3000, 4)) < 0.2)
+    X /= X.std(axis=0)
+    model = fv.FastICA(whiten=whiten, algorithm=algorithm, random_state=0)
+    expected = model.fit_transform(X)
+    np.testing.assert_allclose(model.fit_transform(scipy.sparse.csr_array(X)), expected, atol=1e-8)
+    np.testing.assert_allclose(model.transform(scipy.sparse.coo_matrix(X)), expected, atol=1e-8)

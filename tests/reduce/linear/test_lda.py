@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn
 from sklearn.covariance import OAS
-from sklearn.datasets import load_breast_cancer, load_digits, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import fastvec as fv
@@ -133,3 +136,93 @@ def test_labels_survive_a_file(labels, tmp_path):
 def test_bad_priors(priors):
     with pytest.raises(ValueError, match="priors must be 3"):
         LDA(priors=priors).fit(*WINE)
+
+
+def random_classes(rng, n, d, n_classes):
+    y = rng.permutation(n) % n_classes
+    X = rng.standard_normal((n_classes, d))[y] + rng.standard_normal((n, d))
+    return X @ rng.standard_normal((d, d)) + 3, y
+
+
+@SAME_DIVISOR
+@pytest.mark.parametrize("solver", ["svd", "eigen"])
+@pytest.mark.parametrize("data", ["iris", "wine", (60, 5, 2), (300, 4, 9), (400, 30, 5)], ids=str)
+def test_discriminants_have_scikit_learns_signs(solver, data, rng):
+    named = {"iris": load_iris(return_X_y=True), "wine": WINE}
+    X, y = named[data] if data in named else random_classes(rng, *data)
+    ours = LDA(solver).fit(X, y)
+    theirs = LinearDiscriminantAnalysis(solver).fit(X, y)
+    assert ours.scalings_.shape == theirs.scalings_.shape
+    np.testing.assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_the_stored_covariance_is_weighted_by_the_priors(is_lazy):
+    X, y = WINE
+    options = {"priors": [0.1, 0.2, 0.7], "store_covariance": True}
+    given = pytest.importorskip("dask.array").from_array(X, (50, -1)) if is_lazy else X
+    expected = LinearDiscriminantAnalysis(**options).fit(X, y).covariance_
+    np.testing.assert_allclose(LDA(**options).fit(given, y).covariance_, expected)
+
+
+def test_the_stored_covariance_leaves_out_a_shrinkage_that_was_not_asked_for(rng):
+    X, y = random_classes(rng, 20, 50, 3)
+    expected = LinearDiscriminantAnalysis(store_covariance=True).fit(X, y).covariance_
+    np.testing.assert_allclose(LDA(store_covariance=True).fit(X, y).covariance_, expected)
+
+
+@pytest.mark.parametrize("solver", ["lsqr", "eigen"])
+def test_float32_probabilities_far_from_the_origin_survive_a_file(solver, rng, tmp_path):
+    y = np.arange(300) % 3
+    X = (np.eye(3)[y] + rng.standard_normal((300, 3)) + 10_000).astype(np.float32)
+    model = LDA(solver).fit(X, y)
+    model.save(tmp_path / "lda.fv")
+    loaded = fv.load(tmp_path / "lda.fv")
+    expected = LDA().fit(X.astype(float), y).predict_proba(X.astype(float))
+    np.testing.assert_allclose(loaded.predict_proba(X), expected, atol=1e-4)
+    np.testing.assert_array_equal(loaded.transform(X), model.transform(X))
+
+
+def test_a_number_of_components_in_the_solvers_place_is_explained():
+    with pytest.raises(TypeError, match="pass n_components=2"):
+        LDA(2).fit(*WINE)
+
+
+@pytest.mark.parametrize("shape", [(60, 400), (3000, 150)], ids=["wide", "tall"])
+@pytest.mark.parametrize("density", [0.01, 0.2])
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"shrinkage": 0},
+        {"shrinkage": 0.3},
+        {"solver": "lsqr", "shrinkage": "auto"},
+        {"solver": "lsqr", "covariance_estimator": OAS()},
+    ],
+    ids=str,
+)
+def test_sparse_rows_give_what_dense_ones_do(shape, density, n_classes, options, rng):
+    X = rng.random(shape) * (rng.random(shape) < density)
+    y = np.arange(len(X)) % n_classes
+    X[:, 0] = 1e6 + rng.random(len(X))
+    X[:, 1] = 0.1 * (y == 1)
+    sparse = scipy.sparse.csr_array(X)
+    expected = LDA(**options).fit(X, y)
+    model = LDA(**options).fit(sparse, y)
+    np.testing.assert_allclose(model.predict_proba(sparse), expected.predict_proba(X), atol=1e-6)
+    np.testing.assert_allclose(abs(model.transform(sparse)), abs(expected.transform(X)), atol=1e-5)
+
+
+def test_wide_sparse_rows_are_not_filled_in(rng):
+    y = np.arange(300) % 3
+    words = rng.integers(20_000, size=(300, 30))
+    words[:, :5] = 20 * y[:, None] + rng.integers(20, size=(300, 5))
+    X = scipy.sparse.csr_array((np.ones(9000), words.ravel(), 30 * np.arange(301)), (300, 20_000))
+    model = LDA()
+    tracemalloc.start()
+    accuracy = model.fit(X[:240], y[:240]).score(X[240:], y[240:])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert accuracy > 0.95
+    assert peak < 240 * 20_000 * 8 / 4

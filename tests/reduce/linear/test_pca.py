@@ -31,9 +31,7 @@ def planted(values, shape, rng):
 
 @pytest.fixture(params=["direct", "iterative"])
 def route(request, monkeypatch):
-    monkeypatch.setattr(
-        principal_axes, "prefers_iteration", lambda *_: request.param == "iterative"
-    )
+    monkeypatch.setattr(principal_axes, "prefers_lanczos", lambda *_: request.param == "iterative")
     monkeypatch.setattr(
         pca,
         "principal_axes",
@@ -92,7 +90,7 @@ def test_float64_resolves_twelve_decades(shape, rng):
 
 @pytest.mark.parametrize("shape", [(300, 200), (200, 300)])
 def test_iteration_resolves_seven_decades(shape, rng, monkeypatch):
-    monkeypatch.setattr(principal_axes, "prefers_iteration", lambda *_: True)
+    monkeypatch.setattr(principal_axes, "prefers_lanczos", lambda *_: True)
     values = 0.1 ** np.arange(12)
     model = fv.TruncatedSVD(8).fit(planted(values, shape, rng))
     np.testing.assert_allclose(model.singular_values_, values[:8], rtol=1e-3)
@@ -294,7 +292,7 @@ def test_a_stored_model_holds_no_rows(rng, tmp_path):
 @pytest.mark.parametrize("first", [np.array, scipy.sparse.csr_array])
 @pytest.mark.parametrize("later", [np.array, scipy.sparse.csr_matrix])
 def test_a_fit_too_large_to_summarise_goes_on_from_its_rows(first, later, monkeypatch, rng):
-    monkeypatch.setattr(pca, "MAX_SUMMARY", 0)
+    monkeypatch.setattr(pca, "MAX_SUMMARY_VALUES", 0)
     rows = rng.random((60, 200))
     model = fv.PCA(3).fit(first(rows[:20]))
     assert pickle.loads(pickle.dumps(model))._history is None
@@ -305,8 +303,8 @@ def test_a_fit_too_large_to_summarise_goes_on_from_its_rows(first, later, monkey
 
 
 def test_a_fit_too_large_to_copy_goes_on_from_its_components(monkeypatch, rng):
-    monkeypatch.setattr(pca, "MAX_SUMMARY", 0)
-    monkeypatch.setattr(pca, "MAX_COPIED", 0)
+    monkeypatch.setattr(pca, "MAX_SUMMARY_VALUES", 0)
+    monkeypatch.setattr(pca, "MAX_COPIED_VALUES", 0)
     rows = rng.standard_normal((60, 3)) @ rng.standard_normal((3, 200)) + rng.random((60, 200))
     model, theirs = fv.PCA(3).fit(rows[:20]), decomposition.IncrementalPCA(3, batch_size=20)
     with pytest.warns(UserWarning, match="approximate"):
@@ -317,7 +315,16 @@ def test_a_fit_too_large_to_copy_goes_on_from_its_components(monkeypatch, rng):
         np.testing.assert_allclose(getattr(model, name), getattr(theirs, name), atol=1e-9)
 
 
-@pytest.mark.parametrize("wanted", [0, -1, 1.0, 2.5, "all", True])
+@pytest.mark.parametrize("fit", FITS)
+def test_no_components_leave_a_spherical_gaussian(fit, tmp_path):
+    FITS[fit](fv.PCA(0), DIGITS).save(tmp_path / "pca.fv")
+    model = fv.load(tmp_path / "pca.fv")
+    assert model.transform(DIGITS).shape == (len(DIGITS), 0)
+    assert model.transform(scipy.sparse.csr_array(DIGITS)).shape == (len(DIGITS), 0)
+    assert model.score(DIGITS) == pytest.approx(decomposition.PCA(0).fit(DIGITS).score(DIGITS))
+
+
+@pytest.mark.parametrize("wanted", [-1, 1.0, 2.5, "all", True])
 def test_a_bad_number_of_components(wanted):
     with pytest.raises((ValueError, TypeError), match="n_components must be"):
         fv.PCA(wanted).fit(DIGITS)

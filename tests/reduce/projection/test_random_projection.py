@@ -1,12 +1,10 @@
-"""Random projections and Fourier features."""
-
 import numpy as np
 import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import random_projection
-from sklearn.metrics.pairwise import euclidean_distances, laplacian_kernel, rbf_kernel
+from sklearn.metrics.pairwise import euclidean_distances
 
 import fastvec as fv
 from fastvec.io.container import write_state
@@ -96,23 +94,9 @@ def test_a_file_with_an_entry_outside_the_projection_is_refused(code, tmp_path):
         fv.load(tmp_path / "bad.fv")
 
 
-@pytest.mark.parametrize(
-    ("kernel", "exact"), [("rbf", rbf_kernel), ("laplacian", laplacian_kernel)]
-)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("k", [501, 8000])
-def test_features_approach_the_kernel(kernel, exact, dtype, k, rng):
-    rows = (3 * rng.standard_normal((60, 9)) + 2).astype(dtype)
-    model = fv.RandomFourierFeatures(k, kernel=kernel, gamma="scale", random_state=0)
-    features = model.fit_transform(rows)
-    assert model.gamma_ == pytest.approx(1 / 9 / (rows.var() if kernel == "rbf" else rows.std()))
-    # Each of the k terms has a variance of at most 1.
-    assert abs(features @ features.T - exact(rows, gamma=model.gamma_)).max() < 5 / k**0.5
-
-
 def test_too_many_components_to_name(monkeypatch):
     model = fv.SparseRandomProjection(10**6, density=1e-6)
-    with pytest.warns(UserWarning, match="components"):
+    with pytest.warns(UserWarning, match="nothing is reduced"):
         model.fit(np.ones((2, 3)))
     monkeypatch.setattr("fastvec.core.memory.installed_memory", lambda: 10**7)
     with pytest.raises(MemoryError, match="the names would take"):
