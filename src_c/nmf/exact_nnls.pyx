@@ -13,7 +13,8 @@ from common.blas cimport gemm
 from common.real cimport real
 
 cdef enum:
-    WARM_START_SWEEPS = 8  # of coordinate descent find most zeros more cheaply than pivots do
+    # A few sweeps of coordinate descent find most zeros far more cheaply than pivots do.
+    WARM_START_SWEEPS = 8
     MAX_NEWTON_STEPS = 50
     MAX_HALVINGS = 30
 
@@ -160,7 +161,7 @@ cdef class KlNewtonSolver:
     The caller puts the row's `n_entries` positive values in `values`, and their `columns`.
     """
 
-    cdef ActiveSetSolver quadratic  # is Newton's model of the loss
+    cdef ActiveSetSolver quadratic  # Newton's model of the loss
     cdef const double[:, ::1] h
     cdef double[:, ::1] weighted  # holds the entries' rows of `h`, whose Gram matrix is the Hessian
     cdef double[::1] linear, gradient  # have a value for each component

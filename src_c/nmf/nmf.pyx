@@ -31,7 +31,7 @@ METHODS = {
 cdef enum:
     PREFETCH_DISTANCE = 8  # in stored entries
     MAX_REGISTER_VECTORS = 4  # A longer row of a factor is kept in memory.
-    SUM_BLOCK = 1024  # values are summed in the data's type before the total moves to a double
+    SUM_BLOCK = 1024  # So many values are summed in the data's type, and then added to a double.
     # OpenBLAS multiplies without first copying its operands up to this many multiplications.
     SMALL_PRODUCT = 1000000
 
@@ -260,7 +260,7 @@ def dense_pass(
     cdef real* h_products = h + h_size  # k by d
     cdef real* products = h_products + h_size  # block_rows by k
     cdef real* ratios = products + block_rows * k  # block_rows by d
-    cdef const real* source  # is the block of X or, for the KL loss, of X / WH
+    cdef const real* source  # the block of X or, for the KL loss, of X / WH
     cdef Py_ssize_t n
     cdef Py_ssize_t i = 0
     cdef double cross_term

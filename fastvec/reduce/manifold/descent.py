@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec.reduce.manifold.optimizer import MapOptimizer
 
-STEPS_PER_CHECK = 50  # of the loss and the stopping rules
+STEPS_PER_CHECK = 50  # A check computes the loss, and applies the stopping rules.
 STEPS_PER_RECENTERING = 10
 MAX_EXAGGERATED_STEPS = 250
 PLACEMENT_STEPS = 100

@@ -25,7 +25,7 @@ from fastvec.search.precise_knn import find_imprecise_queries, precise_knn, refi
 
 EUCLIDEAN_METRICS = ("euclidean", "sqeuclidean", "cosine", "correlation")
 ANGULAR_METRICS = ("cosine", "correlation")
-N_SAMPLED_ROWS = 1000  # give the points' centre and scale
+N_SAMPLED_ROWS = 1000  # The points' centre and scale come from this many.
 MAX_SQUARABLE = 1e15  # Larger values come too close to overflow when they are squared in float32.
 
 
@@ -38,11 +38,11 @@ class EuclideanSearch:
     and of about unit size. The points are float32, unless that would blur a distant cluster.
     """
 
-    metric: str  # is one of `EUCLIDEAN_METRICS`
+    metric: str  # one of `EUCLIDEAN_METRICS`
     points: DenseOrCsr
-    shift: np.ndarray | None  # is None for sparse points, which a shift would make dense
+    shift: np.ndarray | None  # None for sparse points, which a shift would make dense
     scale: float
-    whitening: np.ndarray | None = None  # is a factor for each column, or a square matrix
+    whitening: np.ndarray | None = None  # a factor for each column, or a square matrix
 
     @classmethod
     def from_data(
@@ -120,7 +120,7 @@ class EuclideanSearch:
         points = points_from_state(state["points"])
         n_columns = points.shape[1]
         whitening = state.get("whitening")
-        is_matrix = np.ndim(whitening) > 1
+        is_matrix = whitening is not None and whitening.ndim > 1
         if whitening is not None:
             shape = (n_columns, n_columns) if is_matrix else (n_columns,)
             checked_array(whitening, np.float64, *shape)
@@ -136,9 +136,10 @@ class EuclideanSearch:
     def _transform(self, data: DenseOrCsr, dtype: FloatType = np.float32) -> DenseOrCsr:
         """Return rows of data in the coordinates of `points`, and dense or sparse as those are."""
         if self.shift is None:
-            rows = _to_euclidean(scipy.sparse.csr_array(data), self.metric, self.whitening)
-            rows.data = divide_clipped(rows.data, self.scale, dtype)
-            return rows
+            sparse: scipy.sparse.csr_array
+            sparse = _to_euclidean(scipy.sparse.csr_array(data), self.metric, self.whitening)
+            sparse.data = divide_clipped(sparse.data, self.scale, dtype)
+            return sparse
         transformed = np.empty((data.shape[0], len(self.shift)), dtype)
         for block in row_blocks(*data.shape):
             rows = _to_euclidean(to_dense(data[block]), self.metric, self.whitening)

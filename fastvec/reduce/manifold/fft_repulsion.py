@@ -26,9 +26,10 @@ NEAR_RADIUS = 4
 MAX_NEAR_PAIRS = 5000
 MIN_NODES = 24  # along the longest axis
 MAX_NODES = {1: 1 << 16, 2: 2048, 3: 192}  # A wider map gets a coarser grid.
-EDGE_NODES = 4  # are added to each axis, for the splines of the outermost points
-GAP_NODES = 12  # lie between the grid and its periodic copies, where the splines' ringing dies out
-SLAB_NODES = 1 << 16  # of a 3-D grid are transformed together, and stay in a core's cache
+EDGE_NODES = 4  # added to each axis, for the splines of the outermost points
+# This gap between the grid and its periodic copies lets the splines' ringing die out.
+GAP_NODES = 12
+SLAB_NODES = 1 << 16  # A 3-D grid is transformed in slabs that stay in a core's cache.
 FORCE_PER_GRADIENT = -0.5  # The potential's gradient is -2 times the sum of `kernel^2 * diff`.
 # One worker, because SciPy 1.18's rounding depends on their number.
 FFT_OPTIONS = {"workers": 1, "overwrite_x": True}

@@ -1,5 +1,6 @@
 """The metrics that a map takes, and the choice of a neighbour search for each."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -112,7 +113,8 @@ def _inverse_deviations(data: DenseOrCsr, params: dict[str, Any]) -> np.ndarray:
     """Return one over each column's standard deviation, from the variances "V" or from the data."""
     if params.get("V") is None:
         # The scaler gives a constant column a scale of 1, and so does not magnify its rounding.
-        return 1 / StandardScaler(with_mean=False).fit(data).scale_.astype(float)
+        unit = _power_of_two_below(data)
+        return 1 / StandardScaler(with_mean=False).fit(data / unit).scale_.astype(float) / unit
     variances = _check_array_param(params, "V", shape=data.shape[1:])
     if variances.min() <= 0:
         raise ValueError("metric_params['V'] must have only positive variances")
@@ -128,8 +130,10 @@ def _mahalanobis_whitening(data: DenseOrCsr, params: dict[str, Any]) -> np.ndarr
     check_fits_memory(32 * n_columns**2, "the covariance", "reduce the dimension first")
     name = next((name for name in ("VI", "V") if params.get(name) is not None), None)
     if name is None:
-        matrix = _scatter_matrix(data)
+        unit = _power_of_two_below(data)
+        matrix = _scatter_matrix(data, unit)
     else:
+        unit = 1.0
         matrix = _check_array_param(params, name, shape=(n_columns, n_columns))
     # A unit diagonal keeps the columns with small units from being taken for rounding error.
     scales = np.sqrt(np.abs(matrix.diagonal()))
@@ -140,17 +144,23 @@ def _mahalanobis_whitening(data: DenseOrCsr, params: dict[str, Any]) -> np.ndarr
     if name == "VI":
         return scales[:, None] * vectors * np.sqrt(values.clip(0))
     values[values <= RANK_TOLERANCE * values[-1]] = np.inf
-    return vectors / np.sqrt(values) / scales[:, None]
+    return vectors / np.sqrt(values) / scales[:, None] / unit
 
 
-def _scatter_matrix(data: DenseOrCsr) -> np.ndarray:
-    """Return the sum of the centred rows' outer products: the covariance, up to a factor."""
+def _power_of_two_below(data: DenseOrCsr) -> float:
+    """Return a unit near the data's largest magnitude, in which its squares cannot overflow."""
+    largest = max(float(data.max()), -float(data.min()))
+    return 2.0 ** (math.frexp(largest)[1] - 1)
+
+
+def _scatter_matrix(data: DenseOrCsr, unit: float) -> np.ndarray:
+    """Return the sum of the outer products of the centred rows of `data / unit`."""
     blocks = row_blocks(*data.shape)
     origin = to_dense(data[:1]).astype(float)  # Subtracting it makes constant columns exact zeros.
     mean = sum((to_dense(data[rows]) - origin).sum(axis=0) for rows in blocks) / data.shape[0]
     scatter = np.zeros((data.shape[1], data.shape[1]))
     for rows in blocks:
-        centered = to_dense(data[rows]) - origin - mean
+        centered = (to_dense(data[rows]) - origin - mean) / unit
         scatter += centered.T @ centered
     return scatter
 

@@ -22,7 +22,7 @@ class TrainingNeighbors(NamedTuple):
 
     graph: KnnGraph  # Point `i` of the graph is row `order[i]` of the data.
     order: np.ndarray
-    search: "NeighborSearch"  # is the one to keep for new points; it may have gained precision
+    search: "NeighborSearch"  # the one to keep for new points; it may have gained precision
 
 
 class NeighborSearch(Protocol):

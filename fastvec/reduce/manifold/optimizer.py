@@ -15,14 +15,14 @@ from fastvec.reduce.manifold.fft_repulsion import FftRepulsion
 
 PADDING = int(tsne_forces.PADDING)
 MOMENTUM = 0.8
-MAX_STEP = 5.0  # is the farthest that a point moves at once
+MAX_STEP = 5.0  # the farthest that a point moves at once
 # A point whose affinities sum to more than this takes shorter steps. The mean sum is 1.
 MAX_AFFINITY_SUM = 2.0
-INITIAL_SCALE = 1e-4  # is the standard deviation of a new map's first axis
+INITIAL_SCALE = 1e-4  # the standard deviation of a new map's first axis
 
 # Work is counted in pairs of points that repel each other exactly.
-PAIRS_PER_EDGE = 6  # cost as much as one attraction
-PAIRS_PER_THREAD = 1_000_000  # take about as long as starting a thread
+PAIRS_PER_EDGE = 6  # One attraction costs as much as this many pairs.
+PAIRS_PER_THREAD = 1_000_000  # Starting a thread takes about as long.
 MAX_PAIRS_PER_JOB = 1 << 26
 INTERPOLATIONS_PER_THREAD = 30_000
 

@@ -39,7 +39,7 @@ PAIRWISE_METRICS = (
     "manhattan",
     "minkowski",
 )
-MAX_DENSE_VALUES = 1 << 21  # of sparse rows are made dense at once
+MAX_DENSE_VALUES = 1 << 21  # Sparse rows are made dense in blocks of this size.
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +124,11 @@ class PairwiseSearch:
         if self.metric in SPARSE_DISTANCES and not self.params:
             return SPARSE_DISTANCES[self.metric](queries, self.points)
         # SciPy's metrics take only dense rows.
+        n_columns = queries.shape[1]
         distances = np.empty((queries.shape[0], self.points.shape[0]))
-        for rows in row_blocks(*queries.shape, MAX_DENSE_VALUES):
+        for rows in row_blocks(queries.shape[0], n_columns, MAX_DENSE_VALUES):
             dense_queries = to_dense(queries[rows])
-            for columns in row_blocks(*self.points.shape, MAX_DENSE_VALUES):
+            for columns in row_blocks(self.points.shape[0], n_columns, MAX_DENSE_VALUES):
                 dense_points = to_dense(self.points[columns])
                 distances[rows, columns] = self._pairwise_distances(dense_queries, dense_points)
         return distances

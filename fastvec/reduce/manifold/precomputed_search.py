@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fastvec.core.state import State
 from fastvec.reduce.manifold.affinities import count_neighbors
@@ -77,7 +78,7 @@ def _nearest_in_matrix(
 
 
 def _nearest_stored_entries(
-    graph: DenseOrCsr, k: int, perplexity: float, skip_diagonal: bool
+    graph: csr_array, k: int, perplexity: float, skip_diagonal: bool
 ) -> KnnGraph:
     """Return the `k` smallest stored entries of each row of a CSR matrix of distances.
 

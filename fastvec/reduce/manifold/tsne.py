@@ -55,8 +55,8 @@ INPUT_DTYPES = np.float64, np.float32, np.uint8
 FITTED_METHODS = ["exact", "grid", "gaussian"]
 # The grid is faster than exact repulsion past this many points, by the number of axes.
 MAX_EXACT_POINTS = {1: 3000, 2: 11_000, 3: 25_000}
-BYTES_PER_NEIGHBOR = 32  # at the peak of computing the affinities
-MAX_COORDINATE = 1e18  # has a square that fits in float32
+BYTES_PER_NEIGHBOR = 32  # peak memory while the affinities are computed
+MAX_COORDINATE = 1e18  # Its square still fits in float32.
 # New points have few neighbours, since they have no later steps in which to sort out far ones.
 MAX_PLACEMENT_PERPLEXITY = 5
 # Data without structure ends about where it began, so the loss may rise by this many nats.
@@ -137,10 +137,10 @@ class TSNE(SklearnTransformer):
         "n_iter_": schema.plain(int),
         "method_": schema.plain(str),
         "learning_rate_": schema.optional(schema.plain(float)),
-        "_new_perplexity": schema.plain(float),  # is the perplexity of `transform`
+        "_new_perplexity": schema.plain(float),  # the perplexity of `transform`
     }
     _method_choices: ClassVar[list[str]] = ["auto", "exact", "grid", "barnes_hut"]
-    _auto_step_size: ClassVar[float] = 1.0  # without exaggeration
+    _auto_step_size: ClassVar[float] = 1.0  # Exaggeration divides it.
     _search: NeighborSearch
 
     def __init__(
@@ -421,7 +421,8 @@ class TSNE(SklearnTransformer):
         if "angle" not in state:
             state = vars(TSNE()) | state
         super().__setstate__(state)
-        if search := vars(self).pop("_space", None):
+        if search := state.get("_space"):
+            delattr(self, "_space")
             self._search = PrecomputedSearch() if search.metric == "precomputed" else search
             self.learning_rate_ = self._first_learning_rate(len(self.embedding_))
 

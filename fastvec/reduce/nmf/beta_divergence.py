@@ -23,15 +23,15 @@ from fastvec.reduce.nmf.solver import (
     momentum_after,
 )
 
-SOLVE_STEPS = 100  # are the updates that W gets while H is fixed
-JOB_SIZE = 1 << 23  # is a job's entries of WH times the components
+SOLVE_STEPS = 100  # the updates that W gets while H is fixed
+JOB_SIZE = 1 << 23  # a job's entries of WH times the components
 ROWS_PER_TILE = 64  # A job takes whole tiles of the kernel.
 # Each value keeps this share of the largest in its row. It is far below the KL solver's, because a
 # beta below 1 makes small fits of zeros costly, and one above 2 magnifies errors in large values.
 # The product of two such values is still a normal float32.
 MIN_VALUE_SHARE = 1e-14
 MAX_FLOAT32_BETA = 8
-MAX_FLOAT32_SPREAD = 1e15  # is the ratio of the largest to the least of `values ** (beta - 1)`
+MAX_FLOAT32_SPREAD = 1e15  # the ratio of the largest to the least of `values ** (beta - 1)`
 
 
 class StepRule(NamedTuple):

@@ -27,7 +27,7 @@ class MomentumFactor(NamedTuple):
     """W, or H transposed, during a fit."""
 
     current: np.ndarray
-    extrapolated: np.ndarray  # is `current` carried on by momentum; the next update starts here
+    extrapolated: np.ndarray  # `current` carried on by momentum; the next update starts here
 
     @classmethod
     def from_array(cls, start: np.ndarray, dtype: DTypeLike) -> "MomentumFactor":
@@ -41,9 +41,9 @@ class MomentumFactor(NamedTuple):
 
 
 class DataStatistics(NamedTuple):
-    lowest: float  # is NaN if the data holds one
+    lowest: float  # NaN if the data holds one
     highest: float
-    row_totals: np.ndarray  # are each row's sum of its values to some power
+    row_totals: np.ndarray  # each row's sum of its values to some power
 
 
 class DenseData:

@@ -32,17 +32,17 @@ MIN_SINGULAR_SHARE_FLOAT64 = 1e-14
 # size of each row. The second is for all, since multiplicative updates would never move a zero.
 ROW_FILL = 0.1
 UNIFORM_FILL = 1e-3
-CONCAVE_ROW_FILL = 1.0  # is for a beta below 1, whose loss traps values that start near zero
+CONCAVE_ROW_FILL = 1.0  # for a beta below 1, whose loss traps values that start near zero
 
 # A fit is restarted if its loss is this many times the SVD's, and one direction holds this share.
 POOR_FIT_RATIO = 1.1
 MISSED_PATTERN_SHARE = 0.25
-RESIDUAL_POWER_ITERATIONS = 4  # find that direction
+RESIDUAL_POWER_ITERATIONS = 4  # The power method finds that direction.
 N_RESTARTS = 5
 RESTART_NOISE = 20  # times the weakest component's mean
 
-ROUGH_TOL = 1e-3  # of a fit that is only the start for another loss
-OUTLIER_SHARE = 0.5  # of the data's total
+ROUGH_TOL = 1e-3  # the `tol` of a fit that is only the start for another loss
+OUTLIER_SHARE = 0.5  # A row with more of the data's total counts as an outlier.
 
 ROWS_PER_SAMPLED_ROW = 8
 MIN_SAMPLED_ROWS = 2000

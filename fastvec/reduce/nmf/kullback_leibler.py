@@ -23,7 +23,7 @@ from fastvec.reduce.nmf.solver import (
 # W gets this many multiplicative updates while H is fixed.
 SOLVE_STEPS = 60
 ROUGH_SOLVE_STEPS = 10
-NEWTON_JOB_SIZE = 1 << 18  # is a job's stored entries times the components
+NEWTON_JOB_SIZE = 1 << 18  # a job's stored entries times the components
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,8 @@ logger = logging.getLogger("fastvec")
 
 NAMED_BETAS = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 INPUT_DTYPES = np.float64, np.float32
-MAX_SQUARABLE = 1e154  # has a square that fits in float64
+MAX_SQUARABLE = 1e154  # Its square still fits in float64.
+MAX_BETA = 200  # Higher powers of a value near 1 come too close to overflow.
 
 
 @fill_docstring(NMF_ENTRIES)
@@ -68,9 +69,9 @@ class NMF(SklearnTransformer):
         Coordinate descent, projected gradient or multiplicative updates. Every loss but the
         Frobenius has only "mu". "auto" is "cd" where that exists.
     beta_loss : float or str, default "frobenius"
-        The beta-divergence to minimise: any number, "frobenius" (2), "kullback-leibler" (1) or
-        "itakura-saito" (0). With 0 or less, the data must hold no zeros. Only 1 and 2 can skip the
-        zeros of a sparse matrix; any other takes as long as for dense data.
+        The beta-divergence to minimise: "frobenius" (2), "kullback-leibler" (1), "itakura-saito"
+        (0), or any number from -200 to 200. With 0 or less, the data must hold no zeros. Only 1 and
+        2 can skip the zeros of a sparse matrix; any other takes as long as for dense data.
     tol : float, default 1e-4
         Stop when ten iterations, or four for other losses than the Frobenius, lower the loss by
         less than this share of it. For the Frobenius loss, it is a share of what the fit has
@@ -400,7 +401,7 @@ class NMF(SklearnTransformer):
         if isinstance(self.beta_loss, str):
             check_choice("beta_loss", self.beta_loss, NAMED_BETAS)
         else:
-            check_number("beta_loss", self.beta_loss)
+            check_number("beta_loss", self.beta_loss, low=-MAX_BETA, high=MAX_BETA)
         if self._beta != 2 and self._method != "mu":
             raise ValueError(f"solver={self.solver!r} has only the Frobenius loss; use 'mu'")
         check_number("tol", self.tol, low=0)

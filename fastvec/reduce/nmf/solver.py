@@ -75,11 +75,11 @@ class NmfSolver(ABC):
 
     data: NmfData
     beta: float
-    row_totals: np.ndarray  # are each row's sum of `values ** beta`
+    row_totals: np.ndarray  # each row's sum of `values ** beta`
     w_penalty: ElasticNetPenalty = NO_PENALTY
     h_penalty: ElasticNetPenalty = NO_PENALTY
 
-    patience: ClassVar[int]  # is the number of iterations over which `tol` is judged
+    patience: ClassVar[int]  # the number of iterations over which `tol` is judged
 
     @abstractmethod
     def solve_w(self, h: np.ndarray, rough: bool = False) -> MomentumFactor:

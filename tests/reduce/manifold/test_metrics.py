@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn.manifold
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
@@ -81,6 +82,12 @@ def test_a_metric_that_reduces_to_euclidean_uses_our_search(metric):
     assert isinstance(make_search(ROWS, metric, None), EuclideanSearch)
 
 
+def test_every_name_of_scikit_learns_is_known():
+    names = sklearn.manifold.TSNE._parameter_constraints["metric"][0].options
+    # scikit-learn lists these, but current versions of SciPy cannot compute them.
+    assert names - {"kulsinski", "sokalmichener", "wminkowski"} <= set(METRICS)
+
+
 def power_distance(a, b, power):
     return (
         (abs(a - b) ** power).sum() if isinstance(a, np.ndarray) else abs(a - b).power(power).sum()
@@ -108,6 +115,13 @@ def test_empty_rows_and_constant_columns_give_a_map(metric, layout):
     rows[:2, 4:] = rows[:2, :3] = 0
     model = fv.SNE(metric=metric, perplexity=10, random_state=0).fit(layout(rows))
     assert np.isfinite(model.transform(layout(rows[:3]))).all()
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "correlation", "manhattan"])
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_scale_of_the_data_does_not_matter(metric, scale):
+    found, wanted = (unmoved_map(s * ROWS[:N], metric=metric).kl_divergence_ for s in (scale, 1))
+    assert found == pytest.approx(wanted, rel=1e-4)
 
 
 def test_the_training_rows_are_copied():
