@@ -6,6 +6,7 @@ they are for data with a large mean. These second-order methods do not.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, log, log1p, sqrt
 from libc.stdint cimport int32_t, int64_t
 
@@ -24,6 +25,7 @@ cdef double GAP_TOLERANCE = 0.02  # A row whose duality gap is under this share 
 cdef double STEP_TOLERANCE = 1e-7  # A Newton step must promise to remove this share of the loss.
 
 
+@cython.internal
 cdef class ActiveSetSolver:
     """Minimises `gradient . step + step . hessian . step / 2` subject to `start + step >= 0`.
 
@@ -155,6 +157,7 @@ def minimize_least_squares(
                 rows[row, i] = solver.point[i]
 
 
+@cython.internal
 cdef class KlNewtonSolver:
     """Minimises one row's KL divergence and penalties by a projected Newton method.
 

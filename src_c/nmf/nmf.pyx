@@ -7,6 +7,7 @@ that value `extrapolated` by momentum, from which the next update starts.
 
 import numpy as np
 
+cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free, malloc
@@ -46,6 +47,7 @@ ctypedef struct CsrRow:  # the stored entries `start` to `stop` of a block of CS
     Py_ssize_t last_entry  # of the whole block, past which nothing is prefetched
 
 
+@cython.final
 cdef class FactorUpdate:
     """The settings and coefficients of one update of a factor's rows.
 

@@ -1,10 +1,14 @@
 from collections.abc import Sequence
+from typing import final
 
 import numpy as np
 
+METHODS: dict[str, int]
+
+@final
 class FactorUpdate:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         method: str,
         summary: np.ndarray,
         l1: float,
@@ -13,7 +17,7 @@ class FactorUpdate:
         tolerance: float,
         momentum: float,
         order: Sequence[int] | None = None,
-    ) -> None: ...
+    ) -> FactorUpdate: ...
     @property
     def is_kl(self) -> bool: ...
 
