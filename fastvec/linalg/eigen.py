@@ -17,6 +17,7 @@ from fastvec.linalg.operators import LinearOperator
 LOG = logging.getLogger("fastvec")
 
 MAX_RESTARTS = 200
+MAX_TINY_ROWS = 16  # NumPy solves a matrix this small at once, and in float64 for either type.
 # Below this many rows, Lanczos's projected problem costs more than its products.
 SMALL_MATRIX_ROWS = 1500
 JOB_COORDINATES = 2048  # of each basis vector, in one thread's job
@@ -49,7 +50,7 @@ def lanczos_cost(n: int, k: int, product_cost: float) -> float:
 def top_eigenpairs(matrix: np.ndarray, k: int, n_threads: int = 1) -> Eigenpairs:
     """Return the `k` largest eigenpairs by LAPACK, which reads only the lower triangle."""
     n = len(matrix)
-    if n <= 16:
+    if n <= MAX_TINY_ROWS:
         values, vectors = np.linalg.eigh(matrix)
         return Eigenpairs(values[::-1][:k].astype(np.float64), vectors[:, ::-1][:, :k].copy())
     with blas_threads_for(direct_cost(n), n_threads):

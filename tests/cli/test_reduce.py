@@ -113,7 +113,7 @@ def test_sparse_matrices_stay_sparse(run):
     np.testing.assert_array_equal(scipy.sparse.load_npz("out.npz").toarray(), np.load("out.npy"))
 
 
-def test_a_model_that_needs_dense_rows_gets_them(run):
+def test_a_sparse_view_beside_a_dense_one(run):
     scipy.sparse.save_npz("s.npz", scipy.sparse.csr_array(X))
     run("s.npz --model cca --view x.npy -o out.npy")
     np.testing.assert_allclose(np.load("out.npy"), fv.CCA().fit_transform(X, X)[0])

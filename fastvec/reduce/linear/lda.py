@@ -8,36 +8,31 @@ from typing import ClassVar
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse
 import scipy.special
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastvec.base import schema
 from fastvec.base.inputs import Rows, check_labeled_rows
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.memory import check_fits_memory
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import dask_classes, dask_moments
 from fastvec.linalg.components import check_variance_fits, count_components
 from fastvec.linalg.covariance import (
-    CenteredSparseRows,
     CovarianceEigen,
     center_wide_rows,
-    invertible_moments,
 )
 from fastvec.linalg.eigen import direct_cost
 from fastvec.linalg.matmul import FloatType, project, result_dtype
-from fastvec.linalg.moments import MAX_SPARSE_DENSITY, Moments, check_scatter_fits
+from fastvec.reduce.linear.class_covariances import ClassCovariances, scatter_within
 from fastvec.reduce.linear.discriminants import (
     GaussianClasses,
     between_covariance,
     feature_scales,
     shrink_covariance,
 )
-from fastvec.reduce.linear.shrinkage import ledoit_wolf
 from fastvec.reduce.reducer import Reducer
 
 LOG = logging.getLogger("fastvec")
@@ -304,17 +299,17 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             if self._needs_each_class():
                 LOG.info("LDA: estimating the covariance of each class")
                 weights = counts / n if self.solver == "svd" else priors
-                means, covariance = self._average_class_covariances(X, classes, weights)
+                means, covariance = self._covariances.average(X, classes, weights)
                 self._fit_covariance(means, covariance, counts, X)
             elif d > n and not self._keeps_covariance():
                 LOG.info("LDA: multiplying the rows with each other")
                 self._fit_wide(X, classes, counts)
             else:
                 LOG.info("LDA: summing the covariance within the classes")
-                means, scatter = self._scatter_within(X, classes)
+                means, scatter = scatter_within(X, classes, len(labels), self._n_threads)
                 self._fit_covariance(means, scatter / n, counts, X)
             if self._reweighs_covariance():
-                _, covariance = self._average_class_covariances(X, classes, priors)
+                _, covariance = self._covariances.average(X, classes, priors)
                 self._set_covariance(covariance, result_dtype(X))
         return X, None
 
@@ -360,44 +355,10 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.classes_ = labels
         self.priors_ = priors / priors.sum()
 
-    def _scatter_within(self, X: Rows, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the classes' means, and the scatter of the rows about those means."""
-        n_classes = len(self.classes_)
-        if scipy.sparse.issparse(X) and X.nnz <= MAX_SPARSE_DENSITY * X.shape[0] * X.shape[1]:
-            centered = CenteredSparseRows.from_rows(X, classes, n_classes)
-            return centered.means, centered.scatter()
-        moments = invertible_moments([X], self._n_threads, classes, n_classes)
-        return moments.means, moments.scatter
-
-    def _average_class_covariances(
-        self, X: Rows, classes: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the classes' means, and the sum of their covariances times `weights`."""
-        d = X.shape[1]
-        check_scatter_fits(d)
-        means = np.empty((len(weights), d))
-        average = np.zeros((d, d))
-        class_rows = np.split(np.argsort(classes), np.bincount(classes).cumsum()[:-1])
-        for i, rows in enumerate(class_rows):
-            means[i], covariance = self._estimate_covariance(X[rows])
-            average += weights[i] * covariance
-        return means, average
-
-    def _estimate_covariance(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean and covariance of rows, by `covariance_estimator` or "auto" if set."""
-        n, d = rows.shape
-        is_sparse = scipy.sparse.issparse(rows)
-        summarize = Moments.from_sparse if is_sparse else Moments.from_rows
-        moments = summarize(rows, n_threads=self._n_threads)
-        covariance = moments.scatter / n
-        if self.covariance_estimator is not None:
-            if is_sparse:
-                check_fits_memory(8 * n * d, "dense rows", "set shrinkage, and no estimator")
-                rows = rows.toarray()
-            covariance = clone(self.covariance_estimator, safe=False).fit(rows).covariance_
-        elif self.shrinkage == "auto":
-            covariance = ledoit_wolf(rows, moments.mean, covariance)
-        return moments.mean, covariance
+    @property
+    def _covariances(self) -> ClassCovariances:
+        use_ledoit_wolf = self.shrinkage == "auto"
+        return ClassCovariances(self.covariance_estimator, use_ledoit_wolf, self._n_threads)
 
     def _fit_wide(self, X: Rows, classes: np.ndarray, counts: np.ndarray) -> None:
         """Fit more features than rows, without forming the covariance."""
@@ -424,7 +385,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         # scikit-learn's solver needs an inverse. Without one, Fisher's directions stay.
         if is_full_rank or (shrinkage and covariance.any()):
             if self._needs_each_class():
-                between = self._estimate_covariance(X)[1] - covariance
+                between = self._covariances.estimate(X)[1] - covariance
             else:
                 between = between_covariance(means, counts)
             self._solve_generalized_eigenproblem(between, covariance, result_dtype(X))
