@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fastvec.nn.training import rate_at
+from fastvec.nn.training import scheduled_learning_rate
 
 
 class Twin(nn.Module):
@@ -52,8 +52,8 @@ def filled(module: Any, *values: Tensor) -> Any:
     return module
 
 
-def squared_error(guess: Tensor, target: Tensor, n_steps: int) -> Tensor:
-    return functional.mse_loss(guess, target, reduction="sum") / n_steps
+def squared_error(prediction: Tensor, target: Tensor, n_steps: int) -> Tensor:
+    return functional.mse_loss(prediction, target, reduction="sum") / n_steps
 
 
 class Dense(Twin):
@@ -74,8 +74,11 @@ class Convolutional(Twin):
         stages = range(sum(name.startswith("convolution") for name in weights) // 2)
         self.down = nn.ModuleList(self.filters(f"convolution_{i}", nn.Conv2d) for i in stages)
         self.up = nn.ModuleList(self.filters(f"transposed_{i}", nn.ConvTranspose2d) for i in stages)
-        encoder = [*self.hidden("encoder", 3), self.linear("code")]
-        self.middle = nn.Sequential(*encoder, *self.hidden("decoder"), self.linear("maps"))
+        input_axes = 3 if stages else 1
+        hidden = self.hidden("encoder", input_axes)
+        encoder = [*hidden, self.linear("code", 1 if hidden else input_axes)]
+        last = self.linear("maps" if stages else "output")
+        self.middle = nn.Sequential(*encoder, *self.hidden("decoder"), last)
 
     def filters(self, name: str, kind: Any) -> nn.Module:
         values = self.take(name, 3, 2, 0, 1)
@@ -125,11 +128,12 @@ class Window(Twin):
     ) -> None:
         super().__init__(weights)
         self.embedding, self.output, self.bias = self.tables = [
-            nn.Parameter(self.take(name)) for name in ("embedding", "output", "output_bias")
+            nn.Parameter(self.take(name).flatten(1))
+            for name in ("embedding", "output", "output_bias")
         ]
-        self.layers = nn.Sequential(
-            nn.Dropout(dropout), self.linear("hidden", 2), nn.ReLU(), nn.Dropout(dropout)
-        )
+        self.layers = nn.Sequential(nn.Dropout(dropout))
+        if "hidden" in weights:
+            self.layers.extend([self.linear("hidden", 2), nn.ReLU(), nn.Dropout(dropout)])
         self.n_draws, self.sparse = n_draws, counts is not None
         if self.sparse:
             self.shares = torch.tensor(counts / counts.sum(), dtype=torch.float32)
@@ -163,7 +167,11 @@ def train(twin: Twin, data: Tensor, epochs: int, batch_size: int, learning_rate:
     for epoch in range(epochs):
         for i, batch in enumerate(torch.randperm(len(data)).tensor_split(n_batches)):
             twin(data[batch]).backward()
-            rate = float(rate_at((i + 0.5) / n_batches, epoch, epochs, n_batches, learning_rate))
+            rate = float(
+                scheduled_learning_rate(
+                    (i + 0.5) / n_batches, epoch, epochs, n_batches, learning_rate
+                )
+            )
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = rate
                 optimiser.step()

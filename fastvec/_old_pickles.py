@@ -27,6 +27,8 @@ MOVED_NAMES = {
     "embed.objectives.Softmax": "embed.sgd.objectives.FullSoftmax",
     "embed.tree.Tree": "embed.sgd.huffman.HuffmanTree",
     "embed.word2vec.Word2Vec": "Word2Vec",
+    "nn.weights.Shape": "nn.parameters.PaddedShape",
+    "nn.weights.Weights": "nn.parameters.NetworkParameters",
     "reduce.affinities.Space": "reduce.manifold.euclidean_search.EuclideanSearch",
     "reduce.autoencoder.Autoencoder": "Autoencoder",
     "reduce.cca.CCA": "CCA",

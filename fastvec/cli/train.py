@@ -85,7 +85,7 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "method": (str, "eigenwords: two-step (default) or one-step"),
     "left": (int, "window-lm: earlier words to predict from (default: 4)"),
     "right": (int, "window-lm: later words (default: 0)"),
-    "hidden": (int, "window-lm: the width of the hidden layer"),
+    "hidden": (int, "window-lm: the width of the hidden layer, or 0 for none"),
     "batch_size": (int, "window-lm: words in a step"),
     "dropout": (float, "window-lm: the share of values that a step leaves out"),
     "weight_decay": (float, "window-lm: how much each step shrinks the weights"),

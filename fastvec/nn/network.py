@@ -1,274 +1,252 @@
-"""Puts layers together, and runs them over a data set."""
+"""Builds a neural network, one layer at a time."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.nn import neural
 from fastvec._native.sgd import alias
-from fastvec.core.memory import aligned_zeros, check_fits_memory
-from fastvec.core.threads import run_threads
+from fastvec.core.memory import ceil_div, check_fits_memory
 from fastvec.linalg.sparse import SparseRows
-from fastvec.nn.batches import Batches
-from fastvec.nn.weights import Shape, Weights
+from fastvec.nn.layer_stack import Activations, LayerStack
+from fastvec.nn.parameters import PaddedShape
 
-THREAD_PRODUCTS = 1 << 20  # in a batch's forward pass; fewer do not pay for another thread
-THREAD_STEPS = 4  # likewise
-START_COST = 32  # in `THREAD_PRODUCTS`, over a whole run, that repay starting a thread
-LEARNING_COST = 3  # of a batch, in forward passes
-CALL_PRODUCTS = 1 << 30  # between two looks at the progress bar and Ctrl-C
-CALL_BATCHES = 512
-POOL_SIZE = 1 << 13  # of the random numbers behind noise and dropout
+NOISE_POOL_SIZE = 1 << 13  # random numbers that are drawn once, and reused for noise and dropout
 FILTER_SIZE = 3
-NOISE_EXPONENT = 0.75
-GATES = {"tanh": 1, "gru": 3}
-ROW = Shape.exact()
+NEGATIVE_SAMPLING_EXPONENT = 0.75  # words are drawn in proportion to this power of their count
+GATES_PER_CELL = {"tanh": 1, "gru": 3}
+ONE_ROW = PaddedShape.packed()  # the shape of a bias's rows
 
 
-class Value(NamedTuple):
-    """What flows between two layers."""
+class Network(LayerStack):
+    """Each method adds a layer and returns its activations. `run` then applies all the layers.
 
-    tensor: neural.Tensor
-    shape: Shape
-
-
-class Network:
-    """Each method adds a layer; `run` then takes samples through all of them, in that order.
-
-    With `learns`, the network can change `weights`, and keeps Adam's moments.
+    A layer called `name` uses the parameters `name` and, if it has a bias, `name_bias`. `gain` is
+    the standard deviation of a new layer's outputs, relative to that of its inputs.
     """
 
-    def __init__(
+    def input(
         self,
-        weights: Weights,
-        batches: Batches,
-        n_threads: int,
-        learns: bool = False,
-        weight_decay: float = 0,
-    ) -> None:
-        self.weights, self.batches, self.n_threads = weights, batches, n_threads
-        self.learns, self.weight_decay = learns, weight_decay
-        self.moments: dict[str, NDArray[np.float32]] = {}
-        self._max_samples, self._max_steps = batches.largest()
-        self._layout = neural.DatasetSizes(
-            batches.n_samples, batches.bounds, self._max_samples, self._max_steps, n_threads
-        )
-        self._layers: list[neural.Layer] = []
-        self._kernel: neural.BatchRunner | None = None
-        self._products = self._floats = 0  # for the largest batch
-
-    def read(
-        self,
-        data: Any,
-        mean: Any = None,
+        data: np.ndarray | SparseRows,
+        mean: NDArray[np.float64] | None = None,
         scale: float = 1,
-        shape: Shape | None = None,
+        *,
+        shape: PaddedShape | None = None,
         per_sample: bool = False,
-    ) -> Value:
-        """The rows of `(data - mean) / scale`, or those of `SparseRows` as they are."""
-        x = self._value(shape or Shape.of(data.shape[1]), per_sample, learns=False)
+    ) -> Activations:
+        """Read the rows of `(data - mean) / scale`, or those of `SparseRows` as they are.
+
+        `data` has a row for each step or, with `per_sample`, for each sample. It is not copied, so
+        each `run` sees its values at that time.
+        """
+        shape = shape or PaddedShape.aligned(data.shape[1])
+        x = self._new_activations(shape, per_sample, requires_grad=False)
         if isinstance(data, SparseRows):
-            return self._add(neural.SparseInput(neural.CsrInput(*data), x.tensor), x)
+            return self._append(neural.SparseInput(neural.CsrInput(*data), x.tensor), x)
         mean = np.zeros(data.shape[1]) if mean is None else mean
-        return self._add(neural.DenseInput(data, mean, scale, x.tensor), x)
+        return self._append(neural.DenseInput(data, mean, scale, x.tensor), x)
 
-    def write(self, x: Value) -> NDArray[np.float32]:
-        """Return the matrix that `run` fills with the rows of `x`."""
-        n_rows = self.batches.n_samples if x.tensor.per_sample else self.batches.n_steps
+    def output(self, x: Activations) -> NDArray[np.float32]:
+        """Return an array of shape `(n_rows, *x.shape.axes)`, which `run` fills with `x`."""
+        n_rows = self.batching.n_samples if x.tensor.per_sample else self.batching.n_steps
         check_fits_memory(4 * n_rows * x.shape.size, "the result", "ask for fewer rows at a time")
-        result = np.empty((n_rows, math.prod(x.shape.axes)), np.float32)
-        self._add(neural.DenseOutput(x.tensor, result), x)
-        return result
+        # The kernel copies the start of each row, so any padding between values is copied too.
+        copied_axes = x.shape.axes if len(x.shape.axes) == 1 else x.shape.padded
+        result = np.empty((n_rows, *copied_axes), np.float32)
+        self._append(neural.DenseOutput(x.tensor, result.reshape(n_rows, -1)), x)
+        return result[..., : x.shape.axes[-1]]
 
-    def dense(self, name: str, x: Value, shape: Shape, gain: float = 1) -> Value:
-        """`gain` is the size of a new layer's outputs, relative to its inputs'."""
-        spread = gain / math.sqrt(math.prod(x.shape.axes))
-        weights = self._parameter(name, x.shape, shape, spread)
-        bias = self._parameter(f"{name}_bias", ROW, shape, 0)
-        y = self._value(shape, x.tensor.per_sample)
+    def dense(self, name: str, x: Activations, shape: PaddedShape, gain: float = 1) -> Activations:
+        """Add a fully connected layer, whose output has `shape`."""
+        weights = self._parameter(name, x.shape, shape, gain / math.sqrt(x.shape.n_values))
+        bias = self._parameter(f"{name}_bias", ONE_ROW, shape, init_std=0)
+        y = self._new_activations(shape, x.tensor.per_sample)
         layer = neural.Dense(x.tensor, y.tensor, weights, bias)
-        return self._add(layer, y, x.shape.size * shape.size)
+        return self._append(layer, y, work_per_row=x.shape.size * shape.size)
 
-    def sparse_product(self, name: str, data: SparseRows, width: int, dropout: float = 0) -> Value:
-        """`dense` on sparse rows, without a bias."""
-        rows, shape = Shape.exact(data.n_columns), Shape.of(width)
-        weights = self._parameter(name, rows, shape, 1 / math.sqrt(data.n_columns))
-        y = self._value(shape)
+    def sparse_linear(
+        self, name: str, data: SparseRows, width: int, dropout: float = 0
+    ) -> Activations:
+        """Add a fully connected layer without a bias, which reads only the entries of `data`."""
+        shape = PaddedShape.aligned(width)
+        rows = PaddedShape.packed(data.n_columns)
+        weights = self._parameter(name, rows, shape, init_std=1 / math.sqrt(data.n_columns))
+        y = self._new_activations(shape)
         layer = neural.SparseLinear(neural.CsrInput(*data), y.tensor, weights, dropout)
-        return self._add(layer, y, (1 + len(data.values) // data.shape[0]) * shape.size)
+        entries_per_row = 1 + len(data.values) // data.shape[0]
+        return self._append(layer, y, work_per_row=entries_per_row * shape.size)
 
-    def window(
+    def embedding(
         self,
         name: str,
         tokens: NDArray[np.int32],
-        table: tuple[int, int],
-        end: int,
+        *,
+        n_words: int,
+        dim: int,
+        end_token: int,
+        init_std: float,
         left: int = 0,
         right: int = 0,
-        *,
-        spread: float,
         dropout: float = 0,
         frozen: NDArray[np.bool_] | None = None,
-    ) -> Value:
-        """The embeddings of each token's neighbours or, with none, its own: in a row."""
-        n_words, dim = table
-        weights = self._parameter(name, Shape.exact(n_words), Shape.of(dim), spread)
-        y = self._value(Shape.of(max(1, left + right), dim))
-        marks = None if frozen is None else frozen.view(np.uint8)
-        layer = neural.WindowEmbedding(tokens, y.tensor, weights, left, right, end, dropout, marks)
-        return self._add(layer, y)
+    ) -> Activations:
+        """Look up the `left` tokens before each token and the `right` after it, or else its own.
 
-    def relu(self, x: Value) -> Value:
-        return self._add(neural.ReLU(x.tensor), x)
-
-    def corrupt(
-        self, x: Value, rng: np.random.Generator | None, dropout: float, noise: float = 0
-    ) -> Value:
-        """Drop a share of the values, scale up the others, and add Gaussian noise; given `rng`."""
-        if rng is None or not (dropout or noise):
-            return x
-        # A pool has exactly the right share of zeros, and noise with a mean of zero.
-        n_dropped = min(round(dropout * POOL_SIZE), POOL_SIZE - 1)
-        factors = (rng.permutation(POOL_SIZE) >= n_dropped) / (1 - n_dropped / POOL_SIZE)
-        terms = rng.standard_normal(POOL_SIZE)
-        terms = (terms - terms.mean()) * (noise / terms.std())
-        pools = factors.astype(np.float32), terms.astype(np.float32)
-        size = math.prod(x.shape.axes) if noise else x.shape.size
-        return self._add(
-            neural.DropoutAndNoise(x.tensor, size, *pools, int(rng.integers(2**63))), x
+        `end_token` closes each line, and pads a window that reaches outside its line. `dropout` is
+        the probability of hiding a whole token, and `frozen` marks the words that are not trained.
+        """
+        weights = self._parameter(
+            name, PaddedShape.packed(n_words), PaddedShape.aligned(dim), init_std
         )
+        y = self._new_activations(PaddedShape.aligned(max(1, left + right), dim))
+        frozen_bytes = None if frozen is None else frozen.view(np.uint8)
+        layer = neural.WindowEmbedding(
+            tokens, y.tensor, weights, left, right, end_token, dropout, frozen_bytes
+        )
+        return self._append(layer, y)
 
-    def convolve(self, name: str, x: Value, n_filters: int, gain: float = 1) -> Value:
-        shape = Shape.of(*x.shape.axes[:2], n_filters)
-        return self._filter(neural.Convolution, name, x, shape, x.shape, shape, gain)
+    def relu(self, x: Activations) -> Activations:
+        """Replace `x` by max(x, 0), in place."""
+        return self._append(neural.ReLU(x.tensor), x)
 
-    def convolve_transposed(self, name: str, x: Value, shape: Shape, gain: float = 1) -> Value:
-        return self._filter(neural.TransposedConvolution, name, x, shape, shape, x.shape, gain)
+    def dropout_and_noise(
+        self, x: Activations, rng: np.random.Generator | None, dropout: float, noise_std: float = 0
+    ) -> Activations:
+        """Zero a fraction `dropout` of `x`, scale up the rest, and add Gaussian noise, in place.
 
-    def pool(self, x: Value) -> Value:
+        Without an `rng`, as in prediction, no layer is added.
+        """
+        if rng is None or not (dropout or noise_std):
+            return x
+        # The pools have exactly the right fraction of zeros, and exactly the right mean and spread.
+        n_dropped = min(round(dropout * NOISE_POOL_SIZE), NOISE_POOL_SIZE - 1)
+        mask = (rng.permutation(NOISE_POOL_SIZE) >= n_dropped) / (1 - n_dropped / NOISE_POOL_SIZE)
+        noise = rng.standard_normal(NOISE_POOL_SIZE)
+        noise = (noise - noise.mean()) * (noise_std / noise.std())
+        layer = neural.DropoutAndNoise(
+            x.tensor,
+            size=x.shape.n_values if noise_std else x.shape.size,  # Padding must get no noise.
+            mask_pool=mask.astype(np.float32),
+            noise_pool=noise.astype(np.float32),
+            salt=int(rng.integers(2**63)),
+        )
+        return self._append(layer, x)
+
+    def convolution(
+        self, name: str, x: Activations, n_filters: int, gain: float = 1
+    ) -> Activations:
+        """Add a 3 × 3 convolution, which keeps the height and width of the images `x`."""
+        shape = PaddedShape.aligned(*x.shape.axes[:2], n_filters)
+        return self._convolution(name, x, shape, gain, transposed=False)
+
+    def transposed_convolution(
+        self, name: str, x: Activations, shape: PaddedShape, gain: float = 1
+    ) -> Activations:
+        """Add a transposed 3 × 3 convolution, from the feature maps `x` to images of `shape`."""
+        return self._convolution(name, x, shape, gain, transposed=True)
+
+    def max_pool(self, x: Activations) -> Activations:
+        """Add 2 × 2 max pooling, which halves the height and width, rounding up."""
         height, width, channels = x.shape.axes
-        y = self._value(Shape.of(-(-height // 2), -(-width // 2), channels))
-        return self._add(neural.MaxPool(x.tensor, y.tensor, x.shape.padded), y)
+        shape = PaddedShape.aligned(ceil_div(height, 2), ceil_div(width, 2), channels)
+        y = self._new_activations(shape)
+        return self._append(neural.MaxPool(x.tensor, y.tensor, x.shape.padded), y)
 
-    def unpool(self, x: Value, height: int, width: int) -> Value:
-        y = self._value(Shape.of(height, width, x.shape.axes[2]))
-        return self._add(neural.Unpool(x.tensor, y.tensor, y.shape.padded), y)
+    def unpool(self, x: Activations, height: int, width: int) -> Activations:
+        """Repeat each pixel 2 × 2 times, up to the `height` and `width` from before the pooling."""
+        y = self._new_activations(PaddedShape.aligned(height, width, x.shape.axes[2]))
+        return self._append(neural.Unpool(x.tensor, y.tensor, y.shape.padded), y)
 
-    def repeat(self, x: Value, onto: Value | None = None) -> Value:
-        """Give each step its sample's row of `x`, added to `onto` if there is one."""
-        y = onto or self._value(x.shape)
-        return self._add(neural.RepeatOverSteps(x.tensor, y.tensor, onto is not None), y)
+    def repeat_over_steps(self, x: Activations, add_to: Activations | None = None) -> Activations:
+        """Give each step its sample's row of `x`: as new activations, or added to `add_to`."""
+        y = add_to or self._new_activations(x.shape)
+        layer = neural.RepeatOverSteps(x.tensor, y.tensor, accumulate=add_to is not None)
+        return self._append(layer, y)
 
-    def recur(self, name: str, x: Value, last: bool = False, initial: Value | None = None) -> Value:
-        """Each state, or the `last`, of a cell whose input has the shape (gates, width)."""
-        shape = Shape.of(x.shape.axes[1])
-        weights = self._parameter(name, shape, x.shape, 1 / math.sqrt(2 * shape.axes[0]))
-        bias = self._parameter(f"{name}_bias", ROW, x.shape, 0)
-        self._reserve(2 * self._max_steps * (shape.size + x.shape.size))
-        y = self._value(shape, per_sample=last)
-        layer = neural.Recurrent(x.tensor, y.tensor, weights, bias, initial and initial.tensor)
-        self._add(layer, x, shape.size * x.shape.size)
-        return y
-
-    def squared_error(self, guess: Value, target: Value) -> None:
-        self._add(neural.SquaredError(guess.tensor, target.tensor), guess)
-
-    def softmax(
+    def recurrent(
         self,
         name: str,
-        x: Value,
+        x: Activations,
+        *,
+        last_only: bool = False,
+        initial_state: Activations | None = None,
+    ) -> Activations:
+        """Add a recurrent layer, and return its state at each step or, with `last_only`, the last.
+
+        `x` has been through the cell's input weights, and has the shape (n_gates, state_width).
+        """
+        state_width = x.shape.axes[1]
+        state_shape = PaddedShape.aligned(state_width)
+        weights = self._parameter(name, state_shape, x.shape, 1 / math.sqrt(2 * state_width))
+        bias = self._parameter(f"{name}_bias", ONE_ROW, x.shape, init_std=0)
+        # The layer keeps each step's previous state and its projection, with their gradients.
+        self._reserve_floats(2 * self._max_steps * (state_shape.size + x.shape.size))
+        y = self._new_activations(state_shape, per_sample=last_only)
+        initial = None if initial_state is None else initial_state.tensor
+        layer = neural.Recurrent(x.tensor, y.tensor, weights, bias, initial)
+        self._append(layer, x, work_per_row=state_shape.size * x.shape.size)
+        return y
+
+    def squared_error(self, prediction: Activations, target: Activations) -> None:
+        """End the network with a loss: each step's squared distance from its target."""
+        self._append(neural.SquaredError(prediction.tensor, target.tensor), prediction)
+
+    def softmax_cross_entropy(
+        self,
+        name: str,
+        x: Activations,
         tokens: NDArray[np.int32],
         counts: NDArray[np.int64],
-        n_draws: int | None = None,
+        n_negatives: int | None = None,
     ) -> None:
-        """The loss of predicting `tokens`. Training samples the words, unless they are few."""
-        rows, is_new = Shape.exact(len(counts)), name not in self.weights.matrices
-        weights = self._parameter(name, rows, x.shape, 0.1 / math.sqrt(x.shape.axes[0]))
-        bias = self._parameter(f"{name}_bias", rows, Shape.of(1), 0)
-        noise = rates = None
-        n_scored = len(counts)
-        if self.learns:
-            shares = np.maximum(counts, 0.5) / counts.sum()
-            if is_new:  # start as the unigram model
-                self.weights[f"{name}_bias"][:, 0] = np.log(shares)
-            if n_draws is not None and 2 * n_draws < len(counts):
-                draws = shares**NOISE_EXPONENT / (shares**NOISE_EXPONENT).sum()
-                noise = alias.alias_table(draws)
-                rates = np.stack([shares, draws], axis=1, dtype=np.float32)
-                n_scored = min(n_scored, self._max_steps + n_draws)
-            self._reserve(n_scored * self._max_steps)
-        layer = neural.SoftmaxCrossEntropy(
-            x.tensor, tokens, weights, bias, noise, rates, n_draws or 0
-        )
-        self._add(layer, x, n_scored * x.shape.size)
+        """End the network with a softmax over the words, and the loss -log P(each step's token).
 
-    def run(
-        self,
-        samples: NDArray[np.int64] | None = None,
-        rate: Callable[[np.ndarray], np.ndarray] | None = None,
-        rng: np.random.Generator | None = None,
-        report: Callable[[NDArray[np.float64]], None] = lambda losses: None,
-    ) -> NDArray[np.float64]:
-        """Return the loss of each of the samples, by default all.
-
-        `rate` turns on learning: it maps the share of the samples that is done to Adam's rate.
-        `rng` turns on noise and dropout. `report` gets the losses as they come.
+        `counts` has each word's count in the training text. Training uses a sampled softmax with
+        `n_negatives` negative samples a batch, unless there are at most twice as many words.
         """
-        samples = np.arange(self.batches.n_samples) if samples is None else samples
-        edges, losses = self.batches.edges(samples), np.empty(len(samples))
-        rates: Any = rate and rate((edges[:-1] + edges[1:]) / (2 * len(samples)))
-        seeds: Any = rng and rng.integers(2**64, size=len(edges) - 1, dtype=np.uint64)
-        useful = min(self._products // THREAD_PRODUCTS, self._max_steps // THREAD_STEPS)
-        n_threads = max(1, min(self.n_threads, useful))
-        if self._kernel is None:
-            self._kernel = neural.BatchRunner(
-                self._layout, self._layers, n_threads, self.weight_decay
-            )
-        products = self._products * (len(edges) - 1) * (LEARNING_COST if rate else 1)
-        n_threads = max(1, min(n_threads, products // (START_COST * THREAD_PRODUCTS)))
-        step = max(1, min(CALL_BATCHES, CALL_PRODUCTS * n_threads // (1 + self._products)))
-        for first in range(0, len(edges) - 1, step):
-            part = edges[first : first + step + 1]
-            given = (x if x is None else x[first : first + step] for x in (rates, seeds))
-            self._kernel.set_batches(samples, part, losses, *given)
-            run_threads(self._kernel.work, range(n_threads), n_threads)
-            report(losses[part[0] : part[-1]])
-        return losses
+        n_words = len(counts)
+        rows = PaddedShape.packed(n_words)
+        is_new = name not in self.parameters.matrices
+        weights = self._parameter(name, rows, x.shape, init_std=0.1 / math.sqrt(x.shape.n_values))
+        bias = self._parameter(f"{name}_bias", rows, PaddedShape.aligned(1), init_std=0)
+        alias_table = probabilities = None
+        max_candidates = n_words
+        if self.trainable:
+            unigram = np.maximum(counts, 0.5) / counts.sum()
+            if is_new:  # Start as the unigram model.
+                self.parameters[f"{name}_bias"][:, 0] = np.log(unigram)
+            if n_negatives is not None and 2 * n_negatives < n_words:
+                smoothed = unigram**NEGATIVE_SAMPLING_EXPONENT
+                smoothed /= smoothed.sum()
+                alias_table = alias.alias_table(smoothed)
+                probabilities = np.stack([unigram, smoothed], axis=1, dtype=np.float32)
+                max_candidates = min(n_words, self._max_steps + n_negatives)
+            self._reserve_floats(max_candidates * self._max_steps)  # the logits' gradients
+        layer = neural.SoftmaxCrossEntropy(
+            x.tensor, tokens, weights, bias, alias_table, probabilities, n_negatives or 0
+        )
+        self._append(layer, x, work_per_row=max_candidates * x.shape.size)
 
-    def _filter(
-        self, kind: Any, name: str, x: Value, shape: Shape, image: Shape, maps: Shape, gain: float
-    ) -> Value:
-        taps = Shape(*((FILTER_SIZE, FILTER_SIZE, axes[2]) for axes in image))
-        spread = gain / (FILTER_SIZE * math.sqrt(x.shape.axes[2]))
-        weights = self._parameter(name, taps, Shape.of(maps.axes[2]), spread)
-        bias = self._parameter(f"{name}_bias", ROW, Shape.of(shape.axes[2]), 0)
-        self._reserve(self._max_steps * (image.size + 10 * math.prod(image.axes[:2])))
-        y = self._value(shape)
-        layer = kind(x.tensor, y.tensor, weights, bias, image.padded, FILTER_SIZE)
-        return self._add(layer, y, taps.size * maps.size)
+    def _convolution(
+        self, name: str, x: Activations, shape: PaddedShape, gain: float, transposed: bool
+    ) -> Activations:
+        """Add a convolution from images to feature maps, or its transpose. The output has `shape`.
 
-    def _parameter(self, name: str, rows: Shape, columns: Shape, spread: float) -> neural.Parameter:
-        matrix = self.weights.matrix(name, rows, columns, spread)
-        if self.learns:
-            self.moments[name] = aligned_zeros((2, *matrix.shape), np.float32)
-        return neural.Parameter(matrix, columns.size, self.moments.get(name))
-
-    def _value(self, shape: Shape, per_sample: bool = False, learns: bool = True) -> Value:
-        learns = learns and self.learns
-        self._reserve((1 + learns) * self._count_rows(per_sample) * shape.size)
-        return Value(neural.Tensor(self._layout, shape.size, per_sample, learns), shape)
-
-    def _count_rows(self, per_sample: bool) -> int:
-        return self._max_samples if per_sample else self._max_steps
-
-    def _reserve(self, n_floats: int) -> None:
-        self._floats += n_floats
-        check_fits_memory(4 * self._floats, "one batch", "lower batch_size, or use smaller samples")
-
-    def _add(self, layer: neural.Layer, y: Value, products: int = 0) -> Value:
-        self._layers.append(layer)
-        self._products += (products + y.shape.size) * self._count_rows(y.tensor.per_sample)
-        return y
+        Either way, the weights have a row for each value of an image's patch, and a column a map.
+        """
+        image, maps = (shape, x.shape) if transposed else (x.shape, shape)
+        patch = PaddedShape(
+            axes=(FILTER_SIZE, FILTER_SIZE, image.axes[2]),
+            padded=(FILTER_SIZE, FILTER_SIZE, image.padded[2]),
+        )
+        init_std = gain / (FILTER_SIZE * math.sqrt(x.shape.axes[2]))
+        weights = self._parameter(name, patch, PaddedShape.aligned(maps.axes[2]), init_std)
+        bias_shape = PaddedShape.aligned(shape.axes[2])
+        bias = self._parameter(f"{name}_bias", ONE_ROW, bias_shape, init_std=0)
+        # The layer keeps a padded copy of each image, and tables of offsets for each pixel.
+        self._reserve_floats(self._max_steps * (image.size + 10 * math.prod(image.axes[:2])))
+        y = self._new_activations(shape)
+        layer_class = neural.TransposedConvolution if transposed else neural.Convolution
+        layer = layer_class(x.tensor, y.tensor, weights, bias, image.padded, FILTER_SIZE)
+        return self._append(layer, y, work_per_row=patch.size * maps.size)

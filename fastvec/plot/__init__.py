@@ -20,7 +20,7 @@ from fastvec.vectors.vectors import Vectors
 __all__ = ["Picture", "analogies", "bias", "loss", "points", "words"]
 
 MIN_TSNE_WORDS = 20  # fewer are shown by their principal components
-DOC_ENTRIES = {
+PLOT_ENTRIES = {
     "labels": """
         labels : iterable or None, default None
             A label for each point, which sets its colour: by class, or on a scale if the labels
@@ -40,7 +40,7 @@ class HasLossCurve(Protocol):
     def loss_curve_(self) -> Iterable[float]: ...
 
 
-@fill_docstring(DOC_ENTRIES)
+@fill_docstring(PLOT_ENTRIES)
 def points(
     points: ArrayLike,
     labels: Iterable[Any] | None = None,
@@ -82,7 +82,7 @@ def points(
     )
 
 
-@fill_docstring(DOC_ENTRIES)
+@fill_docstring(PLOT_ENTRIES)
 def words(
     vectors: Vectors,
     top: int = 2000,
@@ -137,7 +137,7 @@ def words(
     return Picture(np.asarray(points, float), _column_as_list(labels), names, title=title)
 
 
-@fill_docstring(DOC_ENTRIES)
+@fill_docstring(PLOT_ENTRIES)
 def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = "") -> Picture:
     """Draw an arrow from the first word of each pair to the second.
 
@@ -179,7 +179,7 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
     return Picture(np.column_stack([x, y]), names=names, arrows=arrows, title=title)
 
 
-@fill_docstring(DOC_ENTRIES)
+@fill_docstring(PLOT_ENTRIES)
 def bias(
     before: Vectors, after: Vectors, keys: Iterable[Key], direction: ArrayLike, *, title: str = ""
 ) -> Picture:
@@ -225,7 +225,7 @@ def bias(
     )
 
 
-@fill_docstring(DOC_ENTRIES)
+@fill_docstring(PLOT_ENTRIES)
 def loss(*models: HasLossCurve, title: str = "", **named: HasLossCurve) -> Picture:
     """Draw the `loss_curve_` of fitted models.
 

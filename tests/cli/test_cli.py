@@ -1,5 +1,6 @@
 import importlib
 import json
+import logging
 import os
 import shlex
 import subprocess
@@ -44,6 +45,15 @@ def test_train_and_similar(run, options):
 def test_train_glove_gives_the_librarys_vectors(run):
     run("train text.txt -o out.fv --model glove --dim 5 --x-max 10 --random-state 1")
     assert fv.load("out.fv") == fv.GloVe(5, x_max=10, random_state=1).fit("text.txt").vectors_
+
+
+def test_verbose_logs_to_standard_error_for_that_command_alone(run):
+    command = "train text.txt -o out.fv --model window-lm --dim 4 --hidden 4 --epochs 2 --json"
+    status, out, err = run(f"{command} --verbose")
+    assert (status, json.loads(out)["dim"]) == (0, 4)
+    assert "fastvec: WindowLM: epoch 2 of 2, training loss" in err
+    assert run(command)[2] == ""
+    assert not logging.getLogger("fastvec").isEnabledFor(logging.INFO)
 
 
 def test_text_can_be_piped_in(tmp_path):

@@ -1,10 +1,11 @@
+import logging
 import pickle
 
 import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.nn import network
+from fastvec.nn import layer_stack
 from tests.helpers import TOPIC_WORDS, topic_lines, topic_purity
 
 SMALL = {"hidden": 32, "batch_size": 128, "random_state": 0}
@@ -33,19 +34,20 @@ def test_learns_topics(model):
     assert len(model.validation_curve_) == len(model.loss_curve_)
 
 
-@pytest.mark.parametrize("right", [0, 2])
-def test_perplexity_is_the_product_of_normalised_predictions(right):
-    model = fv.WindowLM(8, left=3, right=right, epochs=1, negatives=10, **SMALL).fit(LINES)
+@pytest.mark.parametrize(("right", "hidden"), [(0, 32), (2, 32), (2, 0)])
+def test_perplexity_is_the_product_of_normalised_predictions(right, hidden):
+    options = SMALL | {"right": right, "hidden": hidden}
+    model = fv.WindowLM(8, left=3, epochs=1, negatives=10, **options).fit(LINES)
     lines, contexts, targets = [["t1w1", "unseen", "t1w3", "t2w2", "t1w0"], ["t0w0"]], [], []
     for line in lines:
         padded = line + ["</s>"] * (right + 1)
         for i in range(len(line) + 1):
             contexts.append(line[:i] + padded[i + 1 : i + 1 + right])
             targets.append(model.vectors_.keys().row(padded[i].replace("unseen", "<unk>")))
-    chances = model.predict_proba(contexts)
-    assert chances.shape == (8, len(model.vectors_))
-    assert chances.sum(axis=1) == pytest.approx(1, abs=1e-5)
-    expected = np.exp(-np.log(chances[np.arange(8), targets]).mean())
+    probabilities = model.predict_proba(contexts)
+    assert probabilities.shape == (8, len(model.vectors_))
+    assert probabilities.sum(axis=1) == pytest.approx(1, abs=1e-5)
+    expected = np.exp(-np.log(probabilities[np.arange(8), targets]).mean())
     assert model.perplexity(lines) == pytest.approx(expected, rel=1e-4)
 
 
@@ -58,6 +60,20 @@ def test_sampling_learns_what_the_full_softmax_does():
     assert sampled.perplexity(test) < 1.05 * full.perplexity(test) < 2.6
     assert {key for key, _ in sampled.predict(7, 2)} == {14, 15}
     assert sampled.vectors_.keys()[-2:] == [-1, -2]
+
+
+def test_without_a_hidden_layer_it_learns_and_is_saved(tmp_path):
+    model = fv.WindowLM(10, **SMALL | {"hidden": 0}).fit(LINES)
+    assert TOPIC_WORDS < model.perplexity(topic_lines(200, seed=1)) < 21
+    model.save(tmp_path / "model.fv")
+    assert fv.load(tmp_path / "model.fv").predict("t3w1 t3w2") == model.predict("t3w1 t3w2")
+
+
+def test_the_log_has_no_word_of_the_text(caplog):
+    caplog.set_level(logging.INFO, "fastvec")
+    fv.WindowLM(4, epochs=1).fit(["private words"] * 9)
+    assert "embedding (4, 4), hidden (4, 4, 256), output (4, 256)" in caplog.text
+    assert "private" not in caplog.text
 
 
 def test_later_words_settle_the_gap():
@@ -101,7 +117,7 @@ def test_a_validation_text_decides_when_to_stop():
 
 
 def test_a_seed_gives_one_model_for_any_number_of_threads(monkeypatch):
-    monkeypatch.setattr(network, "THREAD_PRODUCTS", 1)
+    monkeypatch.setattr(layer_stack, "MIN_BATCH_WORK_PER_THREAD", 1)
     options = SMALL | {"epochs": 1, "negatives": 8}
     first, *others = (fv.WindowLM(9, n_jobs=n, **options).fit(LINES) for n in (1, 2, 7))
     assert all(other.vectors_ == first.vectors_ for other in others)

@@ -23,7 +23,11 @@ def one_thread():
     ("model", "twin", "shape"),
     [
         (fv.Autoencoder(3, hidden=(21, 9)), "Dense", (19,)),
+        (fv.Autoencoder(3, hidden=()), "Dense", (19,)),
         (fv.ConvAutoencoder(3, filters=(5, 17), hidden=11), "Convolutional", (7, 10, 3)),
+        (fv.ConvAutoencoder(3, filters=(5, 17), hidden=()), "Convolutional", (7, 10, 3)),
+        (fv.ConvAutoencoder(3, filters=(), hidden=11), "Convolutional", (7, 10, 3)),
+        (fv.ConvAutoencoder(3, filters=(), hidden=()), "Convolutional", (7, 10, 3)),
         (fv.RecurrentAutoencoder(3, hidden=19), "Recurrent", (6, 5)),
         (fv.RecurrentAutoencoder(3, hidden=19, cell="tanh"), "Recurrent", (6, 5)),
     ],
@@ -40,10 +44,10 @@ def test_autoencoders(rng, model, twin, shape):
     assert trained.score(x) > 0.98 * start.score(x)
 
 
-@pytest.mark.parametrize("right", [0, 2])
-def test_window_model(right):
+@pytest.mark.parametrize(("right", "hidden"), [(0, 21), (2, 21), (1, 0)])
+def test_window_model(right, hidden):
     lines = [[*line, "rare", str(i)] for i, line in enumerate(topic_lines(60))]
-    options = ONE_BATCH | {"hidden": 21, "right": right, "dropout": 0, "weight_decay": 0}
+    options = ONE_BATCH | {"hidden": hidden, "right": right, "dropout": 0, "weight_decay": 0}
     start = fv.WindowLM(7, min_count=2, **options, **STILL).fit(lines)
     trained = fv.WindowLM(7, min_count=2, **options, learning_rate=3 * RATE).fit(lines)
     twin, data = torch_models.Window(start._weights.arrays()), torch_models.windows(start, lines)

@@ -1,4 +1,5 @@
 import itertools
+import logging
 import pickle
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 import fastvec as fv
-from fastvec.nn import network
+from fastvec.nn import layer_stack
 
 DIGITS = load_digits().images.astype(np.float32)
 MODELS = {
@@ -56,6 +57,49 @@ def test_defaults_suit_a_small_unscaled_table():
     assert model.validation_curve_ != [] == model.fit(x[:99]).validation_curve_
 
 
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_without_hidden_layers_it_is_linear_and_as_good_as_pca(convert):
+    x = DIGITS.reshape(-1, 64)
+    model = fv.Autoencoder(8, hidden=(), random_state=0).fit(convert(x))
+    assert 0.999 < -model.score(convert(x)) / pca_error(x, x, 8) < 1.02
+    weights = model.weights_
+    codes = (x - model.mean_) / model.scale_ @ weights["code"] + weights.get("code_bias", 0)
+    assert model.transform(convert(x)) == pytest.approx(codes, abs=1e-4)
+    rebuilt = (codes @ weights["output"] + weights["output_bias"]) * model.scale_ + model.mean_
+    assert model.reconstruct(convert(x)) == pytest.approx(rebuilt, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "x"),
+    [
+        (fv.Autoencoder(3, hidden=[], noise=1), DIGITS[:50, 3]),
+        (fv.Autoencoder(3, hidden=(), dropout=0.2), scipy.sparse.csr_array(DIGITS[:50, 3])),
+        (fv.ConvAutoencoder(3, hidden=()), DIGITS[:50, :7, :5]),
+        (fv.ConvAutoencoder(3, filters=(), noise=1), DIGITS[:50, :7, :5]),
+        (fv.ConvAutoencoder(3, filters=(), hidden=()), DIGITS[:50, :7, :5]),
+    ],
+)
+def test_models_with_layers_left_out_are_saved(model, x, tmp_path):
+    model.set_params(epochs=3, random_state=0).fit(x).save(tmp_path / "model.fv")
+    loaded = fv.load(tmp_path / "model.fv")
+    assert loaded.get_params() == model.get_params()
+    assert loaded.reconstruct(x).shape == x.shape
+    assert np.array_equal(loaded.reconstruct(x), model.reconstruct(x))
+
+
+def test_the_log_has_the_sizes_and_each_epoch(caplog):
+    caplog.set_level(logging.INFO, "fastvec")
+    model = fv.Autoencoder(2, epochs=3, random_state=0).fit(DIGITS[:200, 3])
+    assert "encoder_0 (8, 256), encoder_1 (256, 128), code (128, 2)" in caplog.text
+    assert "180 training and 20 validation samples; up to 3 epochs of 2 batches" in caplog.text
+    training, validation = model.loss_curve_[2], model.validation_curve_[2]
+    last = f"training loss {training:.4g}, validation loss {validation:.4g}"
+    assert f"Autoencoder: epoch 3 of 3, {last}" in caplog.messages
+    caplog.clear()
+    model.transform(DIGITS[:1, 3])
+    assert caplog.messages == []
+
+
 def test_denoiser_beats_pca(rng):
     train, test = DIGITS[::2], DIGITS[1::2]
     noisy = test + rng.normal(0, 5, test.shape)
@@ -81,7 +125,7 @@ def test_types_and_memory_order_do_not_matter(case, dtype):
 
 
 def test_a_seed_gives_one_model_for_any_number_of_threads(case, monkeypatch):
-    monkeypatch.setattr(network, "THREAD_PRODUCTS", 1)
+    monkeypatch.setattr(layer_stack, "MIN_BATCH_WORK_PER_THREAD", 1)
     model, x = case[0].set_params(noise=1, dropout=0.1), case[1][:300]
     x.flags.writeable = False
     codes = [clone(model).set_params(n_jobs=n).fit_transform(x) for n in (1, 2, 5)]
@@ -162,7 +206,7 @@ def test_constant_data_and_a_single_sample(case):
 
 def test_progress_bar(case, capsys):
     case[0].set_params(progress=True).fit(case[1])
-    assert "held out" in capsys.readouterr().err
+    assert "validation loss" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("dropout", [0, 0.3])
