@@ -47,6 +47,8 @@ MIN_AUTO_EPOCHS = 20
 MIN_AUTO_UPDATES = 3000
 MAX_LAYERS = 32
 MAX_RELATIVE_NOISE = 1000  # times the data's scale
+DEFAULT_LEARNING_RATE = 0.004
+MAX_LINEAR_LEARNING_RATE = 0.03
 RELU_GAIN = math.sqrt(2)  # He's initialisation, which makes up for the half that a ReLU removes
 OUTPUT_GAIN = 0.3  # small, so that an untrained model answers with little more than the mean
 
@@ -268,7 +270,7 @@ class BaseAutoencoder(SklearnTransformer):
         return 128
 
     def _default_learning_rate(self) -> float:
-        return 0.004
+        return DEFAULT_LEARNING_RATE
 
     def _baseline_loss(self, data: EncoderInput) -> float:
         """Return a step's loss under a model that answers with `mean_`: 1 for each feature."""
@@ -365,6 +367,15 @@ class BaseAutoencoder(SklearnTransformer):
     def _dummy_input(self) -> EncoderInput:
         """Return one sample of zeros, of the kind that the fitted model takes."""
         return EncoderInput(np.zeros((1, len(self.mean_)), np.float32), np.float32)
+
+
+def linear_learning_rate(n_features: int) -> float:
+    """Return the default learning rate of a model without hidden layers.
+
+    At the usual rate, such a model misses the weaker components of features with unequal scales.
+    But one step of Adam can move a code by about `rate * n_features`, so wide rows keep that rate.
+    """
+    return min(max(3 / n_features, DEFAULT_LEARNING_RATE), MAX_LINEAR_LEARNING_RATE)
 
 
 def check_layer_widths(name: str, widths: LayerWidths) -> tuple[int, ...]:

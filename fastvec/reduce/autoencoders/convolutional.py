@@ -27,6 +27,7 @@ from fastvec.reduce.autoencoders.base import (
     NoiseRng,
     add_hidden_layers,
     check_layer_widths,
+    linear_learning_rate,
 )
 from fastvec.reduce.autoencoders.docstrings import AUTOENCODER_ENTRIES
 
@@ -99,14 +100,17 @@ class ConvAutoencoder(BaseAutoencoder):
         """Check images, and flatten each to a row."""
         if isinstance(X, list | tuple) and len(shapes := {np.shape(image) for image in X}) > 1:
             raise ValueError(f"the images must have one shape; got {sorted(shapes)[:2]}")
-        images = check_array(
-            X,
-            allow_nd=True,
-            ensure_2d=False,
-            ensure_all_finite=False,
-            input_name="X",
-            estimator=self,
-        )
+        images = X
+        # scikit-learn's check would return a plain array as it is, and slow down a single image.
+        if not (type(X) is np.ndarray and X.dtype.kind in "uif" and X.size and X.ndim):
+            images = check_array(
+                X,
+                allow_nd=True,
+                ensure_2d=False,
+                ensure_all_finite=False,
+                input_name="X",
+                estimator=self,
+            )
         check_finite(self, images)
         if images.ndim not in (3, 4) or not images.size:
             raise ValueError(
@@ -173,6 +177,11 @@ class ConvAutoencoder(BaseAutoencoder):
 
     def _default_batch_size(self) -> int:
         return int(np.clip(BATCH_PIXELS // math.prod(self.image_shape_[:2]), 4, 64))
+
+    def _default_learning_rate(self) -> float:
+        if self.filters_ or self.hidden_:
+            return super()._default_learning_rate()
+        return linear_learning_rate(len(self.mean_))
 
     def _check_loaded_sizes(self) -> None:
         super()._check_loaded_sizes()

@@ -27,6 +27,7 @@ from fastvec.reduce.autoencoders.base import (
     NoiseRng,
     add_hidden_layers,
     check_layer_widths,
+    linear_learning_rate,
 )
 from fastvec.reduce.autoencoders.docstrings import AUTOENCODER_ENTRIES
 
@@ -139,6 +140,11 @@ class Autoencoder(BaseAutoencoder):
     def _add_decoder(self, network: Network, code: Activations) -> Activations:
         x = add_hidden_layers(network, "decoder", code, self.hidden_[::-1])
         return network.dense("output", x, PaddedShape.aligned(len(self.mean_)), OUTPUT_GAIN)
+
+    def _default_learning_rate(self) -> float:
+        if self.hidden_:
+            return super()._default_learning_rate()
+        return linear_learning_rate(len(self.mean_))
 
     def _check_loaded_sizes(self) -> None:
         super()._check_loaded_sizes()

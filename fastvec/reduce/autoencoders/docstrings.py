@@ -21,7 +21,7 @@ AUTOENCODER_ENTRIES = TRAINING_ENTRIES | {
             large ones).
         learning_rate : float or None, default None
             Adam's peak rate, reached after a short warm-up, from which the rate falls to zero.
-            None is 0.004, or 0.002 for the tanh cell.
+            None is 0.004, or 0.002 for the tanh cell, or up to 0.03 for a linear model.
     """,
     "fitted_attributes": """
         n_components_ : int

@@ -69,6 +69,11 @@ def test_without_hidden_layers_it_is_linear_and_as_good_as_pca(convert):
     assert model.reconstruct(convert(x)) == pytest.approx(rebuilt, abs=1e-3)
 
 
+def test_a_linear_model_finds_the_weak_component_of_an_unscaled_table():
+    x = load_wine().data
+    assert -fv.Autoencoder(2, hidden=(), random_state=0).fit(x).score(x) < 1.2 * pca_error(x, x, 2)
+
+
 @pytest.mark.parametrize(
     ("model", "x"),
     [
