@@ -1,1 +1,1 @@
-"""What every estimator shares: its parameters, its input checks and its saved schema."""
+"""What every estimator shares: its options, its input checks, and its saving and loading."""

@@ -19,7 +19,7 @@ from fastvec.core.state import (
     by_key,
     by_tag,
     check_layout,
-    checked_array,
+    check_stored_array,
     is_sorted,
     numbered,
 )
@@ -171,11 +171,11 @@ def _decode_items(value: State) -> list[Any]:
     """Undo `_encode_items`."""
     check_layout(value, ITEMS_LAYOUT, "a list")
     if "integers" in value:
-        return checked_array(value["integers"], np.int64, None).tolist()
+        return check_stored_array(value["integers"], np.int64, None).tolist()
     if "items" in value:
         return [decode(value["items"][str(number)]) for number in range(len(value["items"]))]
     text = value["text"].tobytes().decode(errors="surrogatepass")
-    edges = np.append(0, checked_array(value["ends"], np.int64, None))
+    edges = np.append(0, check_stored_array(value["ends"], np.int64, None))
     if not is_sorted(edges) or edges[-1] != len(text):
         raise ValueError("a list of strings is damaged")
     return [text[start:stop] for start, stop in pairwise(edges.tolist())]

@@ -11,12 +11,13 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from fastvec.base.sklearn_adapter import SklearnTransformer
+from fastvec.core.logging import log_info
 from fastvec.core.memory import align_arrays, row_blocks
 from fastvec.core.sparse import check_sparse
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.linalg.matmul import threads_for
 
-Rows = Any  # an array of two axes, or a SciPy CSR matrix or array
+Matrix = Any  # an array of two axes, or a SciPy CSR matrix or array
 
 # The types that rows keep, since they are converted a block at a time and never copied whole.
 # Any other type becomes the first.
@@ -29,13 +30,12 @@ def check_rows(
     X: object,
     *,
     reset: bool,
-    sparse: bool = True,
     min_rows: int = 1,
     dtypes: Sequence[DTypeLike] = ROW_DTYPES,
     order: Literal["C"] | None = None,
     finite: bool = True,
-) -> Rows:
-    """Return `X` as an array of two axes with one of `dtypes` or, if `sparse` allows it, as CSR.
+) -> Matrix:
+    """Return `X` as an array of two axes with one of `dtypes` or, if it is sparse, as CSR.
 
     With `reset`, which belongs inside `_fitting`, the number and names of the columns are recorded
     in the model. Otherwise the model must be fitted, and they must be those that it recorded.
@@ -44,7 +44,7 @@ def check_rows(
     X = as_rows(X)
     if not reset:
         model._check_fitted()
-    is_plain = _is_plain(X, sparse, dtypes, order)
+    is_plain = _is_plain(X, dtypes, order)
     if is_plain and finite:
         check_finite(model, X)
     has_names = "feature_names_in_" in vars(model)
@@ -55,41 +55,44 @@ def check_rows(
         model,
         X,
         reset=reset,
-        accept_sparse=_sparse_format(sparse),
+        accept_sparse="csr",
         dtype=list(dtypes),
         order=order,
         ensure_all_finite=finite and not is_plain,
         ensure_min_samples=min_rows,
     )
+    if reset:
+        _log_training_rows(model, X)
     return align_arrays(X)
 
 
 def check_labeled_rows(
-    model: SklearnTransformer, X: object, y: ArrayLike | None, *, sparse: bool, min_rows: int = 1
-) -> tuple[Rows, np.ndarray]:
+    model: SklearnTransformer, X: object, y: ArrayLike | None, *, min_rows: int = 1
+) -> tuple[Matrix, np.ndarray]:
     """Return training rows as `check_rows` does, and an array with a label for each."""
     X, y = validate_data(
         model,
         as_rows(X),
         y,
-        accept_sparse=_sparse_format(sparse),
+        accept_sparse="csr",
         dtype=ROW_DTYPES,
         ensure_all_finite=False,
         ensure_min_samples=min_rows,
     )
     check_finite(model, X)
+    _log_training_rows(model, X)
     return align_arrays((X, np.asarray(y)))
 
 
-def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
+def check_scores(model: SklearnTransformer, X: object) -> Matrix:
     """Return the input of `inverse_transform`: finite rows with a column for each component."""
     model._check_fitted()
     scores = as_rows(X)
-    if _is_plain(scores, sparse, ROW_DTYPES):
+    if _is_plain(scores, ROW_DTYPES):
         check_finite(model, scores)
     else:
         scores = check_array(
-            scores, _sparse_format(sparse), dtype=ROW_DTYPES, input_name="X", estimator=model
+            scores, accept_sparse="csr", dtype=ROW_DTYPES, input_name="X", estimator=model
         )
     if scores.shape[1] != (n_components := model._n_features_out):
         raise ValueError(
@@ -98,7 +101,7 @@ def check_scores(model: SklearnTransformer, X: object, *, sparse: bool) -> Rows:
     return align_arrays(scores)
 
 
-def check_finite(model: SklearnTransformer, X: Rows) -> None:
+def check_finite(model: SklearnTransformer, X: Matrix) -> None:
     """Raise scikit-learn's error if a sparse matrix, or an array of any shape, has NaN or infinity.
 
     A large array is tested in blocks on the model's threads, with no temporary of its size.
@@ -117,7 +120,7 @@ def check_finite(model: SklearnTransformer, X: Rows) -> None:
         assert_all_finite(values, estimator_name=type(model).__name__, input_name="X")
 
 
-def as_rows(X: object) -> Rows:
+def as_rows(X: object) -> Matrix:
     """Return a sparse matrix as checked CSR, `Vectors` or a memory map as an array, or else `X`.
 
     scikit-learn would make float64 of `Vectors`, since they have no `dtype`.
@@ -128,17 +131,15 @@ def as_rows(X: object) -> Rows:
     return np.asarray(X) if is_vectors or type(X) is np.memmap else X
 
 
-def _is_plain(
-    X: Rows, sparse: bool, dtypes: Sequence[DTypeLike], order: Literal["C"] | None = None
-) -> bool:
+def _log_training_rows(model: SklearnTransformer, X: Matrix) -> None:
+    layout = "sparse" if issparse(X) else "dense"
+    log_info("%s: fitting a %s %s matrix of %d x %d", model._kind, layout, X.dtype, *X.shape)
+
+
+def _is_plain(X: Matrix, dtypes: Sequence[DTypeLike], order: Literal["C"] | None = None) -> bool:
     """Return whether scikit-learn's `check_array` would return these rows as they are."""
     if type(X) is np.ndarray:
         has_layout = order is None or X.flags.c_contiguous
     else:
-        has_layout = sparse and issparse(X)
+        has_layout = issparse(X)
     return has_layout and X.ndim == 2 and 0 not in X.shape and X.dtype in dtypes
-
-
-def _sparse_format(sparse: bool) -> str | bool:
-    """Return scikit-learn's `accept_sparse`."""
-    return "csr" if sparse else False

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec._native.keys import key_table
 from fastvec.core.memory import call_aligned
-from fastvec.core.state import State, checked_array, is_sorted
+from fastvec.core.state import State, check_stored_array, is_sorted
 
 Key = str | int
 KEY_TYPES = str, int, np.integer
@@ -231,10 +231,10 @@ class Keys(Sequence[Key], Set[Key]):
     @classmethod
     def from_state(cls, state: State) -> "Keys":
         return cls(
-            checked_array(state["text"], np.uint8, None),
-            checked_array(state["offsets"], np.int64, None),
+            check_stored_array(state["text"], np.uint8, None),
+            check_stored_array(state["offsets"], np.int64, None),
             bool(state["integer"]),
-            checked_array(state["slots"], np.int32, None),
+            check_stored_array(state["slots"], np.int32, None),
         )
 
 

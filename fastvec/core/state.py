@@ -90,7 +90,7 @@ def by_tag(key: str, layouts: Fields) -> Layout:
     )
 
 
-def checked_array(array: object, dtype: DTypeLike, *shape: int | None) -> np.ndarray:
+def check_stored_array(array: object, dtype: DTypeLike, *shape: int | None) -> np.ndarray:
     """Return an array from a file if it has this type and shape, where None is any length."""
     if not isinstance(array, np.ndarray):
         raise ValueError(f"it holds {array!r:.40} in place of an array")

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastvec.base.layouts import LAYOUTS
 from fastvec.core.random import Seed, draw_seed
-from fastvec.core.state import State, check_layout, checked_array
+from fastvec.core.state import State, check_layout, check_stored_array
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
 from fastvec.io.container import (
@@ -149,7 +149,7 @@ class TrainingRun:
         if self._resumed_weights:
             for name, array in weights.items():
                 saved = self._resumed_weights.get(name)
-                array[...] = checked_array(saved, np.float32, *array.shape)
+                array[...] = check_stored_array(saved, np.float32, *array.shape)
         self._resumed_weights = {}
 
     @property
@@ -202,7 +202,7 @@ class TrainingRun:
         self.position = check_integer("its position", state["position"], 0)
         self.losses = [float(loss) for loss in state["losses"]]
         self.start_loss = None if state.get("start_loss") is None else float(state["start_loss"])
-        self.totals = checked_array(state["totals"], np.float64, 2).copy()
+        self.totals = check_stored_array(state["totals"], np.float64, 2).copy()
         self._resumed_weights = dict(state["weights"])
         logger.info("%s: resuming after %d epochs", self.options.trainer_name, len(self.losses))
 

@@ -11,7 +11,7 @@ from fastvec.core.keys import Key
 from fastvec.core.memory import check_fits_memory, padded_rows
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import make_generator
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
 from fastvec.embed.cooccurrence.cooccurrence import (
@@ -22,7 +22,7 @@ from fastvec.embed.cooccurrence.cooccurrence import (
 )
 from fastvec.embed.cooccurrence.counting import Layout
 from fastvec.embed.cooccurrence.stacked_rows import LocalRows, Rows
-from fastvec.embed.trainer import Trainer, word_vectors
+from fastvec.embed.trainer import Trainer, wrap_word_rows
 from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, randomized_svd
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
@@ -124,7 +124,7 @@ class Eigenwords(Trainer):
             self._check_rank(int((correlations > RANK_TOLERANCE).sum()), corpus)
             words *= (correlations**self.scaling).astype(np.float32)
 
-            self._set_vectors(word_vectors(corpus, words))
+            self._set_vectors(wrap_word_rows(corpus, words))
             self.correlations_, self.context_correlations_ = correlations, between
             self.left_projection_ = left.reshape(self.window, n_words, self.dim)
             self.right_projection_ = right.reshape(self.window, n_words, self.dim)
@@ -273,8 +273,8 @@ class Eigenwords(Trainer):
     def _from_state(cls, state: State) -> "Eigenwords":
         model = super()._from_state(state)
         shape = None, *model.vectors_.matrix.shape
-        model.correlations_ = checked_array(state["correlations"], np.float64, shape[2])
+        model.correlations_ = check_stored_array(state["correlations"], np.float64, shape[2])
         model.context_correlations_ = state["context_correlations"]
-        model.left_projection_ = checked_array(state["left_projection"], np.float32, *shape)
-        model.right_projection_ = checked_array(state["right_projection"], np.float32, *shape)
+        model.left_projection_ = check_stored_array(state["left_projection"], np.float32, *shape)
+        model.right_projection_ = check_stored_array(state["right_projection"], np.float32, *shape)
         return model

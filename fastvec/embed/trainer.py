@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 UNSAVED_OPTIONS = {"init", "checkpoint", "callback", "client"}  # They belong to one process.
 MAX_WINDOW = 10_000
-LOSS_NOISE = 1.15  # on a text with nothing to learn, SGD ends a few percent above its start
-MAX_WEIGHT = 1e4  # trained weights stay near 1; past this, a run has blown up
+LOSS_NOISE = 1.15  # On a text with nothing to learn, SGD ends a few percent above its start.
+MAX_WEIGHT = 1e4  # Trained weights stay near 1. Past this size, a run has diverged.
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -36,7 +36,7 @@ class Trainer(Estimator):
     the new ones are ready, and ends with `_set_vectors`.
     """
 
-    _learns_vectors: ClassVar[bool] = True
+    _learns_vectors: ClassVar[bool] = True  # `TextEmbedder`, in an earlier layer, asks for this.
 
     dim: int = 100
     _: dataclasses.KW_ONLY
@@ -92,31 +92,30 @@ class Trainer(Estimator):
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        options = state["options"]
-        model = cls._from_options(
-            {name: options[name] for name in options.keys() - UNSAVED_OPTIONS}
-        )
+        names = state["options"].keys() - UNSAVED_OPTIONS  # A file must not name a checkpoint.
+        model = cls._from_options({name: state["options"][name] for name in names})
         model._set_vectors(Vectors._from_state(state["vectors"]))
         model.vectors_.keys().check()
         return model
 
 
-def word_vectors(corpus: Corpus, matrix: np.ndarray) -> Vectors:
-    """Wrap the rows of a corpus's commonest words, without a copy."""
+def wrap_word_rows(corpus: Corpus, matrix: np.ndarray) -> Vectors:
+    """Return `Vectors` that give the rows of `matrix` to a corpus's commonest words, uncopied."""
     n = len(matrix)
     return wrap_vectors(
         corpus.keys.first(n), matrix, counts=corpus.counts[:n].copy(), tokenizer=corpus._tokenizer
     )
 
 
-def random_start(matrix: np.ndarray, dim: int, rng: np.random.Generator, scale: float = 1) -> None:
-    """Fill the first `dim` columns uniformly from `-scale / dim` to `scale / dim`."""
+def fill_uniform(matrix: np.ndarray, dim: int, rng: np.random.Generator, scale: float = 1) -> None:
+    """Fill the first `dim` columns in place, uniformly from `-scale / dim` to `scale / dim`."""
     for rows in row_blocks(len(matrix), dim):
         uniform = rng.random((rows.stop - rows.start, dim), np.float32)
         matrix[rows, :dim] = (2 * uniform - 1) / (dim / scale)
 
 
 def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:
+    """Raise if any weight is NaN or larger in size than `MAX_WEIGHT`."""
     if not all(-MAX_WEIGHT < matrix.min() <= matrix.max() < MAX_WEIGHT for matrix in matrices):
         raise ValueError(
             f"training diverged with learning_rate={learning_rate:g}; use a lower learning_rate"
@@ -126,7 +125,10 @@ def check_not_diverged(learning_rate: float, *matrices: np.ndarray) -> None:
 def check_not_worse(
     learning_rate: float, start_loss: float, end_loss: float, slack: float = 0
 ) -> None:
-    """Refuse a run that ends with a higher loss than it began with, beyond the noise of SGD."""
+    """Refuse a run that ends with a higher loss than it began with, beyond the noise of SGD.
+
+    `slack` is a further allowance, in the units of the loss, for the error in measuring it.
+    """
     if not end_loss <= LOSS_NOISE * start_loss + slack:
         raise ValueError(
             f"training diverged with learning_rate={learning_rate:g}: the loss rose from "
@@ -134,7 +136,8 @@ def check_not_worse(
         )
 
 
-def no_pairs(min_count: int) -> ValueError:
+def no_pairs_error(min_count: int) -> ValueError:
+    """Return the error for a text in which no two words of the vocabulary share a line."""
     return ValueError(
         f"no line has two words that reach min_count={min_count}, so there is nothing to learn "
         "from; a line must be a whole sentence or list of tokens, not a single word"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import CACHE_LINE_FLOATS, aligned_zeros, ceil_div, check_fits_memory
-from fastvec.core.state import checked_array
+from fastvec.core.state import check_stored_array
 
 # Training holds each matrix, its transpose, Adam's two moments, and the best epoch's matrix.
 TRAINING_COPIES = 5
@@ -68,7 +68,7 @@ class NetworkParameters:
             return self.matrices[name]
         axes = rows.axes + columns.axes
         if self.rng is None:
-            values = checked_array(self.stored.pop(name, None), np.float32, *axes)
+            values = check_stored_array(self.stored.pop(name, None), np.float32, *axes)
             if not np.isfinite(values).all():
                 raise ValueError(f"the weights of {name} hold NaN or infinity")
         else:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from sklearn.utils import Tags
 
-from fastvec.base.inputs import Rows, check_rows, check_scores
+from fastvec.base.inputs import Matrix, check_rows, check_scores
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.threads import count_threads
@@ -41,7 +41,7 @@ class Reducer(SklearnTransformer):
     feature_names_in_: np.ndarray
 
     @fill_docstring(REDUCER_ENTRIES)
-    def fit(self, X: Rows, y: Any = None) -> Self:
+    def fit(self, X: Matrix, y: Any = None) -> Self:
         """Learn from the rows. An earlier fit is replaced only on success.
 
         Parameters
@@ -57,13 +57,13 @@ class Reducer(SklearnTransformer):
         """
         with self._fitting():
             if is_dask_array(X):
-                self._fit_lazy(X, y)
+                self._fit_dask(X, y)
             else:
-                self._fit_given(X, y)
+                self._fit_in_memory(X, y)
         return self
 
     @fill_docstring(REDUCER_ENTRIES)
-    def fit_transform(self, X: Rows, y: Any = None) -> Any:
+    def fit_transform(self, X: Matrix, y: Any = None) -> Any:
         """Learn from the rows, and return their new coordinates.
 
         Parameters
@@ -79,11 +79,11 @@ class Reducer(SklearnTransformer):
         if is_dask_array(X):
             return self.fit(X, y).transform(X)
         with self._fitting():
-            X, scores = self._fit_given(X, y)
+            X, scores = self._fit_in_memory(X, y)
             return self._transform(X) if scores is None else scores
 
     @fill_docstring(REDUCER_ENTRIES)
-    def transform(self, X: Rows) -> Any:
+    def transform(self, X: Matrix) -> Any:
         """Return the new coordinates of some rows.
 
         Parameters
@@ -97,36 +97,37 @@ class Reducer(SklearnTransformer):
         if is_dask_array(X):
             self._check_fitted()
             return dask_transform(self, "_transform", X, self.n_features_in_)
-        return self._transform(self._new_rows(X))
+        return self._transform(self._check_new_rows(X))
 
-    def _fit_given(self, X: Rows, y: Any) -> tuple[Rows, np.ndarray | None]:
+    def _fit_in_memory(self, X: Matrix, y: Any) -> tuple[Matrix, np.ndarray | None]:
         """Check the input, and fit. Return the checked rows, and what `_fit` returns."""
-        X = self._training_rows(X)
+        X = self._check_training_rows(X)
         return X, self._fit(X)
 
-    def _fit_lazy(self, X: Rows, y: Any) -> None:
+    def _fit_dask(self, X: Matrix, y: Any) -> None:
         """Fit a Dask array. This loads it whole; a subclass may work from sums instead."""
-        self._fit_given(X.compute(), y)
+        self._fit_in_memory(X.compute(), y)
 
-    def _fit(self, X: Rows) -> np.ndarray | None:
+    def _fit(self, X: Matrix) -> np.ndarray | None:
         """Learn from the rows. Return their transform if fitting computed it anyway, or None."""
         raise NotImplementedError
 
-    def _transform(self, X: Rows) -> Any:
+    def _transform(self, X: Matrix) -> Any:
+        """Return the new coordinates of checked rows."""
         raise NotImplementedError
 
-    def _training_rows(self, X: Rows, reset: bool = True) -> Rows:
+    def _check_training_rows(self, X: Matrix, reset: bool = True) -> Matrix:
         """Check the rows of a fit or, without `reset`, those of a later `partial_fit`."""
         min_rows = self._min_rows if reset else 1
         return check_rows(self, X, reset=reset, min_rows=min_rows)
 
-    def _new_rows(self, X: Rows) -> Rows:
+    def _check_new_rows(self, X: Matrix) -> Matrix:
         """Check that there has been a fit, and that these rows have its columns."""
         return check_rows(self, X, reset=False)
 
-    def _scores(self, X: Rows) -> Rows:
+    def _check_scores(self, X: Matrix) -> Matrix:
         """Check the input of `inverse_transform`."""
-        return check_scores(self, X, sparse=True)
+        return check_scores(self, X)
 
     @property
     def _n_threads(self) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastvec._native.search import exact_topk as kernel
 from fastvec._native.search.row_topk import top_k
 from fastvec.core.memory import aligned_zeros, ceil_div, row_blocks
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads, run_threads
 
 GROUP_ROWS = int(kernel.GROUP_ROWS)  # A range of rows to scan starts at a multiple of this.
@@ -65,8 +65,8 @@ class ExactIndex:
             self.codes = aligned_zeros((n_groups, ceil_div(dim, 4), GROUP_ROWS, 4), np.uint8)
             self.quantizations = aligned_zeros((3, n_groups * GROUP_ROWS), np.float32)
         else:
-            self.codes = checked_array(state["codes"], np.uint8, n_groups, None, GROUP_ROWS, 4)
-            self.quantizations = checked_array(state["directions"], np.float32, 3, None)
+            self.codes = check_stored_array(state["codes"], np.uint8, n_groups, None, GROUP_ROWS, 4)
+            self.quantizations = check_stored_array(state["directions"], np.float32, 3, None)
         self._scanner = kernel.Scanner(self.matrix, self.codes, self.quantizations)
         if state is None:
             run_threads(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.keys.salted_hash import HashIndex, salted_hashes
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 
 SALT_BYTES = 16
 
@@ -70,4 +70,4 @@ class HashedKeys:
     def from_state(cls, state: State) -> "HashedKeys":
         if len(salt := bytes.fromhex(state["salt"])) != SALT_BYTES:
             raise ValueError("a salt is damaged")
-        return cls(salt, checked_array(state["hashes"], np.int64, None))
+        return cls(salt, check_stored_array(state["hashes"], np.int64, None))

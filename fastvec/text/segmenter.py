@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
 from fastvec._native.text.alphabet import fold_width
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.validation import import_extra
 from fastvec.text.hashed_keys import HashedKeys, derive_salt
 
@@ -43,10 +43,10 @@ class HashedDictionary:
     @classmethod
     def from_state(cls, state: State) -> "HashedDictionary":
         words = HashedKeys.from_state(state)
-        counts = checked_array(state["counts"], np.int64, len(words), 2)
+        counts = check_stored_array(state["counts"], np.int64, len(words), 2)
         if (counts < 0).any() or counts.sum(dtype=float) > MAX_COUNT:
             raise ValueError("the user dictionary is damaged")
-        return cls(words, checked_array(state["lengths"], np.int64, None), counts)
+        return cls(words, check_stored_array(state["lengths"], np.int64, None), counts)
 
 
 def hash_dictionary(dictionary: Entries | HashedDictionary) -> HashedDictionary | None:

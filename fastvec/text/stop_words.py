@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.keys.salted_hash import salted_hashes
 from fastvec.core.keys import Key
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.text.hashed_keys import HashedKeys
 
 INTEGER = re.compile(r"-?[0-9]+")
@@ -68,7 +68,7 @@ class StopWords:
     @classmethod
     def from_state(cls, state: State) -> "StopWords":
         keys = HashedKeys.from_state(state)
-        return cls(keys, checked_array(state["spellings"], np.uint8, len(keys)))
+        return cls(keys, check_stored_array(state["spellings"], np.uint8, len(keys)))
 
 
 def _integer_words(words: Iterable[Key]) -> list[int]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastvec._old_pickles import moved_names
 from fastvec.core.keys import Keys
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 
 __getattr__ = moved_names(__name__)
 
@@ -59,4 +59,4 @@ class Vocabulary(NamedTuple):
     @classmethod
     def from_state(cls, state: State) -> "Vocabulary":
         keys = Keys.from_state(state["keys"])
-        return cls(keys, checked_array(state["counts"], np.int64, len(keys)))
+        return cls(keys, check_stored_array(state["counts"], np.int64, len(keys)))

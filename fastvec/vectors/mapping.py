@@ -17,7 +17,7 @@ from fastvec._native.vectors.convert import center
 from fastvec.base.saving import Saveable
 from fastvec.core.keys import Key, Keys, as_keys, is_key
 from fastvec.core.memory import call_aligned, is_mapped
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import FileVersion
@@ -329,7 +329,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         vectors = cls._from_parts(
             keys,
             storage,
-            counts=None if counts is None else checked_array(counts, np.int64, len(keys)),
+            counts=None if counts is None else check_stored_array(counts, np.int64, len(keys)),
             tokenizer=Tokenizer.from_state(state["tokenizer"]),
             subwords=subwords and transformed.composer_from_state(subwords, storage.dim),
         )

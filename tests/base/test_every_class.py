@@ -120,6 +120,12 @@ def test_a_damaged_header_is_refused_by_the_place_of_the_damage(change, message,
         fv.load(tmp_path / "model.fv")
 
 
+def test_a_fit_logs_the_size_of_its_rows(caplog):
+    with caplog.at_level("INFO", "fastvec"):
+        fit(make("PCA"))
+    assert "PCA: fitting a dense float64 matrix of 40 x 6" in caplog.messages
+
+
 def test_a_trainer_is_loaded_and_queried_with_numpy_alone(tmp_path):
     fit(make("Word2Vec", random_state=0)).save(tmp_path / "model.fv")
     code = f"""

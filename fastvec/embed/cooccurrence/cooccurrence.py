@@ -12,7 +12,7 @@ from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer
 from fastvec.embed.cooccurrence.counting import Layout, PairCounter
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
 from fastvec.linalg.sparse import SparseRows
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
@@ -98,7 +98,7 @@ def count_here(corpus: Corpus, counting: PairCounter, options: Trainer) -> list[
     with progress_bar(options.progress, "counting", total, "words") as bar:
         matrices = counting.matrices(corpus.ids, count_threads(options.n_jobs), bar)
     if not any(len(matrix.values) for matrix in matrices):
-        raise no_pairs(options.min_count)
+        raise no_pairs_error(options.min_count)
     return matrices
 
 
@@ -125,5 +125,5 @@ def count_on_cluster(
             n_entries += count_entries(shards.cluster, part)
             bar.update(1)
     if not n_entries:
-        raise no_pairs(options.min_count)
+        raise no_pairs_error(options.min_count)
     return KeptCounts(shards.cluster, parts, keepers, n_entries)

@@ -30,7 +30,7 @@ from fastvec.embed.trainer import (
     Trainer,
     check_not_diverged,
     check_not_worse,
-    random_start,
+    fill_uniform,
 )
 from fastvec.io.files import PathLike
 from fastvec.linalg.sparse import SparseRows
@@ -196,7 +196,7 @@ class GloVe(Trainer):
 
     def _start(self, keys: Keys, grid: Grid) -> Weights:
         weights, scalars = grid.zeros()
-        random_start(
+        fill_uniform(
             weights.reshape(-1, weights.shape[2]), self.dim, np.random.default_rng(grid.seed)
         )
         scalars[:, :, 1:3] = 1

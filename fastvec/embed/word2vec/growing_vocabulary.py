@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.keys.salted_hash import salted_hashes
 from fastvec.core.keys import Keys
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.text.hashed_keys import HashedKeys, derive_salt
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
@@ -38,7 +38,7 @@ class HashedCounts(NamedTuple):
         if "keys" in state:  # Later files of format 1 spell the keys out.
             return cls.from_vocabulary(Vocabulary.from_state(state))
         hashed = HashedKeys.from_state(state)
-        return cls(hashed, checked_array(state["counts"], np.int64, len(hashed)))
+        return cls(hashed, check_stored_array(state["counts"], np.int64, len(hashed)))
 
 
 class GrowingVocabulary(NamedTuple):

@@ -8,7 +8,7 @@ from fastvec.core.threads import count_threads
 from fastvec.embed.pretrained import pretrained_rows
 from fastvec.embed.sgd.ngram_rows import NgramRows
 from fastvec.embed.sgd.objectives import Objective
-from fastvec.embed.trainer import random_start
+from fastvec.embed.trainer import fill_uniform
 from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
@@ -47,7 +47,7 @@ class Word2VecWeights:
 
         self.inputs = padded_rows(n_words, dim)
         self.outputs = padded_rows(n_words, dim)
-        random_start(self.inputs[n_old:], dim, rng)
+        fill_uniform(self.inputs[n_old:], dim, rng)
         if is_from_scratch and options.objective == "negative":
             _initialize_outputs(self.outputs, options, rng)
         is_pretrained = np.arange(n_words) < n_old
@@ -71,7 +71,7 @@ class Word2VecWeights:
             )
             if is_from_scratch:
                 # A random start makes words that share n-grams alike from the first step.
-                random_start(self.ngrams.matrix[n_words:], dim, rng, NGRAM_INIT_SCALE)
+                fill_uniform(self.ngrams.matrix[n_words:], dim, rng, NGRAM_INIT_SCALE)
 
     @property
     def matrices(self) -> dict[str, np.ndarray]:
@@ -138,7 +138,7 @@ def _initialize_outputs(
     # A step's curvature is the rate times the squared length, so a higher rate starts shorter.
     length = min(1, np.sqrt(DEFAULT_RATES["skipgram"] / options.initial_rate))
     if options.epochs == 1 and not options.subwords:
-        random_start(outputs, dim, rng)  # Its rows have a length of 1 / sqrt(3 dim).
+        fill_uniform(outputs, dim, rng)  # Its rows have a length of 1 / sqrt(3 dim).
         outputs *= np.float32(length * np.sqrt(3 * dim))
     outputs[:, :dim] += np.float32(length * COMMON_OUTPUT_LENGTH / np.sqrt(dim))
 

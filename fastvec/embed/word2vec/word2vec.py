@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
-from fastvec.core.state import Absent, State, check_layout, checked_array
+from fastvec.core.state import Absent, State, check_layout, check_stored_array
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.checkpoint import Callback, RunOptions, check_run_options
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.pretrained import Freeze, check_init
 from fastvec.embed.sgd.huffman import HuffmanTree
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs
+from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
 from fastvec.embed.word2vec.fitting import fit_word2vec, make_objective
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedCounts
 from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
@@ -330,7 +330,7 @@ class Word2Vec(Trainer):
         corpus._vocabulary.check_not_empty()
         n_ids = len(corpus.ids if corpus._shards is None else corpus._shards)
         if n_ids == 2 * corpus.n_tokens:  # A line end follows every token.
-            raise no_pairs(self.min_count)
+            raise no_pairs_error(self.min_count)
         if given.phrases == tokenizer.phrases:
             return corpus
         return corpus._join_phrases(tokenizer.phrases, count_threads(self.n_jobs))
@@ -378,7 +378,7 @@ class Word2Vec(Trainer):
         """Return the error for a fit without one example, blaming the text or the subsampling."""
         is_word = corpus.ids[corpus.ids < n_words] >= 0  # The rest are line ends.
         if not (is_word[1:] & is_word[:-1]).any():
-            return no_pairs(self.min_count)
+            return no_pairs_error(self.min_count)
         return ValueError(
             f"subsample={self.subsample} left no two words on one line of so small a corpus; "
             "pass subsample=0"
@@ -421,12 +421,14 @@ class Word2Vec(Trainer):
         model = super()._from_state(state)
         vectors = model.vectors_
         model.subwords = model.subwords and tuple(model.subwords)  # JSON has only lists.
-        words = Vocabulary(vectors.keys(), checked_array(vectors.counts, np.int64, len(vectors)))
+        words = Vocabulary(
+            vectors.keys(), check_stored_array(vectors.counts, np.int64, len(vectors))
+        )
         if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
             raise ValueError("its vectors do not fit its options")
         trained = TrainedWord2Vec(
             vectors=vectors,
-            outputs=checked_array(state["outputs"], np.float32, *vectors.matrix.shape),
+            outputs=check_stored_array(state["outputs"], np.float32, *vectors.matrix.shape),
             vocabulary=GrowingVocabulary(words, HashedCounts.from_state(state.get("waiting"))),
             tree=_read_tree(state, words) if model.objective == "hierarchical" else None,
             losses=state["loss_curve"],
@@ -451,5 +453,5 @@ def _read_tree(state: State, words: Vocabulary) -> HuffmanTree:
         HuffmanTree(**state["tree"]) if "tree" in state else HuffmanTree.from_counts(words.counts)
     )
     path_offsets, _ = tree.paths()
-    checked_array(path_offsets, np.int64, len(words.keys) + 1)
+    check_stored_array(path_offsets, np.int64, len(words.keys) + 1)
     return tree

@@ -10,7 +10,7 @@ import scipy.sparse
 from sklearn.utils import Tags
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows, check_rows
+from fastvec.base.inputs import Matrix, check_rows
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory
 from fastvec.linalg.matmul import result_dtype
@@ -105,7 +105,7 @@ class Autoencoder(BaseAutoencoder):
             X = X.toarray()
         return self._prepare_dense_rows(X, fitting)
 
-    def _prepare_sparse_rows(self, X: Rows, fitting: bool) -> EncoderInput:
+    def _prepare_sparse_rows(self, X: Matrix, fitting: bool) -> EncoderInput:
         """Return a sparse copy of the rows, divided by `scale_`. Centring would make them dense.
 
         If `fitting`, also shrink outliers, and set `mean_` and `scale_`.

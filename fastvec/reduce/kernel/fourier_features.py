@@ -9,7 +9,7 @@ import numpy as np
 
 from fastvec._native.linalg import elementwise
 from fastvec.base import schema
-from fastvec.base.inputs import Rows
+from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.random import Seed, draw_seed
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -90,7 +90,7 @@ class RandomFourierFeatures(Reducer):
         if self.gamma != "scale":
             check_number("gamma", self.gamma, low=0)
 
-    def _fit(self, X: Rows) -> None:
+    def _fit(self, X: Matrix) -> None:
         k = int(self.n_components)
         dtype = result_dtype(X)
         seed = draw_seed(self.random_state)
@@ -104,7 +104,7 @@ class RandomFourierFeatures(Reducer):
         )
         self.random_offset_ = np.random.default_rng(seed).uniform(0, 2 * np.pi, k).astype(dtype)
 
-    def _gamma_from_variance(self, X: Rows) -> float:
+    def _gamma_from_variance(self, X: Matrix) -> float:
         """Return what gamma="scale" stands for, which is 1 for constant data."""
         n, d = X.shape
         operator = data_operator(X, result_dtype(X), center=False, n_threads=self._n_threads)
@@ -112,7 +112,7 @@ class RandomFourierFeatures(Reducer):
         spread = variance**0.5 if self.kernel == "laplacian" else variance
         return 1 / (d * spread) if variance else 1.0
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         offsets = self.random_offset_.astype(result_dtype(X))
         scale = (2 / self._n_features_out) ** 0.5
         return project(

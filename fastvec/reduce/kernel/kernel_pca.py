@@ -10,7 +10,7 @@ import scipy.sparse
 from sklearn.exceptions import NotFittedError
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows
+from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.random import Seed, make_generator
@@ -122,7 +122,7 @@ class KernelPCA(Reducer):
     eigenvalues_: np.ndarray
     eigenvectors_: np.ndarray
     gamma_: float
-    X_fit_: Rows
+    X_fit_: Matrix
     X_transformed_fit_: np.ndarray
     dual_coef_: np.ndarray
 
@@ -179,7 +179,7 @@ class KernelPCA(Reducer):
         self.n_landmarks = n_landmarks
         self.n_jobs = n_jobs
 
-    def inverse_transform(self, X: Rows) -> np.ndarray:
+    def inverse_transform(self, X: Matrix) -> np.ndarray:
         """Return approximate pre-images of scores.
 
         The model must have been fitted with `fit_inverse_transform=True`.
@@ -194,7 +194,7 @@ class KernelPCA(Reducer):
         ndarray of shape (n_samples, n_features_in_)
             The rows that kernel ridge regression predicts from the scores.
         """
-        X = self._scores(X)
+        X = self._check_scores(X)
         needed = () if self.kernel == "linear" else ("X_transformed_fit_", "dual_coef_")
         has_preimages = all(getattr(self, name, None) is not None for name in needed)
         if not (self.fit_inverse_transform and has_preimages):
@@ -241,7 +241,7 @@ class KernelPCA(Reducer):
             origin=origin,
         )
 
-    def _fit(self, X: Rows) -> np.ndarray:
+    def _fit(self, X: Matrix) -> np.ndarray:
         n, d = X.shape
         k = count_components(self.n_components, n, f"n_samples={n}")
         LOG.info("KernelPCA: finding up to %d components of %d x %d values", k, n, d)
@@ -271,7 +271,7 @@ class KernelPCA(Reducer):
                 self._fit_preimages(scores, X)
         return scores
 
-    def _solve_nonlinear(self, solver: KernelEigensolver) -> tuple[KernelSolution, Rows]:
+    def _solve_nonlinear(self, solver: KernelEigensolver) -> tuple[KernelSolution, Matrix]:
         """Solve through landmarks where they are asked for or prove accurate, or else exactly.
 
         Also return the rows that new ones must be compared with.
@@ -316,7 +316,7 @@ class KernelPCA(Reducer):
         self._mean = solution.mean
         self._matrix = pad_columns(projection, width, solution.projection.dtype.type)
 
-    def _fit_preimages(self, scores: np.ndarray, X: Rows) -> None:
+    def _fit_preimages(self, scores: np.ndarray, X: Matrix) -> None:
         """Learn to predict the rows from their scores, with landmarks if the rows are many."""
         n = len(scores)
         order = make_generator(self.random_state).permutation(n)
@@ -332,7 +332,7 @@ class KernelPCA(Reducer):
             expansion = regression.solve_exactly()
         self.X_transformed_fit_, self.dual_coef_ = expansion
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         dtype = np.result_type(result_dtype(X), self._matrix).type
         if self.X_fit_ is None:
             scores = project(X, self._matrix, self._n_threads, self._mean, dtype=dtype)
@@ -361,7 +361,7 @@ def _sample_median(X: np.ndarray) -> np.ndarray:
     return np.partition(sample, middle, axis=0)[middle].copy()
 
 
-def _check_symmetric(matrix: Rows) -> None:
+def _check_symmetric(matrix: Matrix) -> None:
     """Refuse a precomputed kernel that is not square, or differs from its transpose by 0.1%."""
     n, d = matrix.shape
     if n != d:

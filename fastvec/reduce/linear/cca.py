@@ -10,7 +10,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from fastvec.base import schema
-from fastvec.base.inputs import ROW_DTYPES, Rows, as_rows
+from fastvec.base.inputs import ROW_DTYPES, Matrix, as_rows
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import align_arrays, check_fits_memory
 from fastvec.core.threads import blas_threads
@@ -141,7 +141,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         self.copy = copy
         self.n_jobs = n_jobs
 
-    def fit_transform(self, X: Rows, y: Rows = None) -> tuple[Rows, Rows]:
+    def fit_transform(self, X: Matrix, y: Matrix = None) -> tuple[Matrix, Matrix]:
         """Fit two views, and return the scores of both.
 
         Parameters
@@ -159,11 +159,11 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         return self.fit(X, y).transform(X, y)
 
     @overload
-    def transform(self, X: Rows, y: None = None, copy: bool = True) -> Rows: ...
+    def transform(self, X: Matrix, y: None = None, copy: bool = True) -> Matrix: ...
     @overload
-    def transform(self, X: Rows, y: Rows, copy: bool = True) -> tuple[Rows, Rows]: ...
+    def transform(self, X: Matrix, y: Matrix, copy: bool = True) -> tuple[Matrix, Matrix]: ...
     @fill_docstring(SOLVER_DOCS)
-    def transform(self, X: Rows, y: Rows = None, copy: bool = True) -> Rows:
+    def transform(self, X: Matrix, y: Matrix = None, copy: bool = True) -> Matrix:
         """Return the scores of `X`, or those of both views if `y` is given.
 
         Parameters
@@ -187,10 +187,10 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         return scores, self._transform_y(self._check_y(y))
 
     @overload
-    def inverse_transform(self, X: Rows, y: None = None) -> np.ndarray: ...
+    def inverse_transform(self, X: Matrix, y: None = None) -> np.ndarray: ...
     @overload
-    def inverse_transform(self, X: Rows, y: Rows) -> tuple[np.ndarray, np.ndarray]: ...
-    def inverse_transform(self, X: Rows, y: Rows = None) -> np.ndarray | tuple[np.ndarray, ...]:
+    def inverse_transform(self, X: Matrix, y: Matrix) -> tuple[np.ndarray, np.ndarray]: ...
+    def inverse_transform(self, X: Matrix, y: Matrix = None) -> np.ndarray | tuple[np.ndarray, ...]:
         """Map scores back to the space of their view.
 
         Parameters
@@ -207,17 +207,20 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         """
         n_threads = self._n_threads
         rows = project(
-            self._scores(X), self.x_loadings_.T * self._x_std, n_threads, offset=self._x_mean
+            self._check_scores(X), self.x_loadings_.T * self._x_std, n_threads, offset=self._x_mean
         )
         if y is None:
             return rows
         targets = project(
-            self._scores(y), self.y_loadings_.T * self._y_std, n_threads, offset=self.intercept_
+            self._check_scores(y),
+            self.y_loadings_.T * self._y_std,
+            n_threads,
+            offset=self.intercept_,
         )
         return rows, targets
 
     @fill_docstring(SOLVER_DOCS)
-    def predict(self, X: Rows, copy: bool = True) -> np.ndarray:
+    def predict(self, X: Matrix, copy: bool = True) -> np.ndarray:
         """Return the `y` whose scores equal those of `X`, as scikit-learn does.
 
         Parameters
@@ -231,7 +234,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         ndarray of shape (n_samples, n_targets)
             The shape is (n_samples,) if `y` had one axis.
         """
-        X = self._new_rows(X)
+        X = self._check_new_rows(X)
         y = project(X, self.coef_.T, self._n_threads, self._x_mean, offset=self.intercept_)
         return y[:, 0] if self._flat_y else y
 
@@ -248,7 +251,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         check_number("tol", self.tol, low=0)
         check_choice("copy", self.copy, [True, False])
 
-    def _check_y(self, y: Rows, sparse: bool = True) -> Rows:
+    def _check_y(self, y: Matrix, sparse: bool = True) -> Matrix:
         """Return the second view as finite rows of two axes."""
         if y is None:
             raise ValueError("CCA requires y to be passed, but the target y is None")
@@ -264,8 +267,8 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         count_components(self.n_components, min(n, p, q), reason)
         LOG.info("CCA: %d rows of %d and %d columns", n, p, q)
 
-    def _fit_given(self, X: Rows, y: Rows) -> tuple[Rows, None]:
-        X = self._training_rows(X)
+    def _fit_in_memory(self, X: Matrix, y: Matrix) -> tuple[Matrix, None]:
+        X = self._check_training_rows(X)
         self._flat_y = np.asarray(y).ndim == 1
         y = self._check_y(y)
         check_consistent_length(X, y)
@@ -283,7 +286,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
             self._solve(joint, result_dtype(X), result_dtype(y))
         return X, None
 
-    def _fit_lazy(self, X: Rows, y: Rows) -> None:
+    def _fit_dask(self, X: Matrix, y: Matrix) -> None:
         self._flat_y = np.ndim(y) == 1
         y = _as_columns(y) if is_dask_array(y) else self._check_y(y, sparse=False)
         moments = dask_moments(X, y)
@@ -327,10 +330,10 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         check_fits_memory(8 * p * len(y.scales), "coef_", "reduce the views first, with PCA")
         self.coef_ = (self.y_loadings_ * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         return project(X, self.x_rotations_ / self._x_std[:, None], self._n_threads, self._x_mean)
 
-    def _transform_y(self, y: Rows) -> np.ndarray:
+    def _transform_y(self, y: Matrix) -> np.ndarray:
         if y.shape[1] != len(self._y_std):
             raise ValueError(f"y has {y.shape[1]} columns, but the fit had {len(self._y_std)}")
         matrix = self.y_rotations_ / self._y_std[:, None]
@@ -346,7 +349,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         return tags
 
 
-def _as_columns(view: Rows) -> Rows:
+def _as_columns(view: Matrix) -> Matrix:
     """Return a view of one axis as a single column, and any other as it is."""
     return view[:, None] if view.ndim == 1 else view
 

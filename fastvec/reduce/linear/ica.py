@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array
 
 from fastvec._native.linalg import elementwise
 from fastvec.base import schema
-from fastvec.base.inputs import Rows
+from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import row_blocks
 from fastvec.core.random import Seed, make_legacy_generator
@@ -149,7 +149,7 @@ class FastICA(Reducer):
         self.n_jobs = n_jobs
 
     @fill_docstring(SOLVER_DOCS)
-    def transform(self, X: Rows, copy: bool = True) -> Rows:
+    def transform(self, X: Matrix, copy: bool = True) -> Matrix:
         """Return the sources of the rows.
 
         Parameters
@@ -166,7 +166,7 @@ class FastICA(Reducer):
         return super().transform(X)
 
     @fill_docstring(SOLVER_DOCS)
-    def inverse_transform(self, X: Rows, copy: bool = True) -> np.ndarray:
+    def inverse_transform(self, X: Matrix, copy: bool = True) -> np.ndarray:
         """Mix sources again.
 
         Parameters
@@ -181,7 +181,7 @@ class FastICA(Reducer):
             `X @ mixing_.T + mean_`.
         """
         mean = getattr(self, "mean_", None)
-        return project(self._scores(X), self.mixing_.T, self._n_threads, offset=mean)
+        return project(self._check_scores(X), self.mixing_.T, self._n_threads, offset=mean)
 
     def _check_options(self) -> None:
         if self.n_components is not None:
@@ -202,7 +202,7 @@ class FastICA(Reducer):
         if getattr(self, "mean_", 0) is None:
             raise ValueError("its mean_ is damaged")
 
-    def _fit(self, X: Rows) -> np.ndarray:
+    def _fit(self, X: Matrix) -> np.ndarray:
         n, d = X.shape
         with blas_threads(1):
             if self.whiten:
@@ -216,7 +216,7 @@ class FastICA(Reducer):
             self.mixing_ = unmixing.T.astype(result_dtype(X))
             return self._transform(X)
 
-    def _whiten_and_unmix(self, X: Rows, k: int) -> np.ndarray:
+    def _whiten_and_unmix(self, X: Matrix, k: int) -> np.ndarray:
         """Fit up to `k` sources in the span of the leading principal axes, and return them."""
         n, d = X.shape
         dtype = result_dtype(X)
@@ -240,7 +240,7 @@ class FastICA(Reducer):
         self.mean_ = axes.mean.astype(dtype)
         return project(white, unmixing.T * source_deviation, self._n_threads)
 
-    def _find_unmixing(self, white: Rows) -> np.ndarray:
+    def _find_unmixing(self, white: Matrix) -> np.ndarray:
         """Return the rotation that makes white columns most independent, and set `n_iter_`."""
         n, k = white.shape
         if self.w_init is None:
@@ -286,7 +286,7 @@ class FastICA(Reducer):
         n_iter = max(result.n_iter for result in results)
         return _FixedPoint(unmixing, n_iter, all(result.converged for result in results))
 
-    def _make_update(self, white: Rows) -> RowMap:
+    def _make_update(self, white: Matrix) -> RowMap:
         """Return the function that maps each row `w` to `E[x g(w x)] - E[g'(w x)] w`.
 
         The expectations are over the rows `x` of `white`, which are held in transposed blocks.
@@ -304,7 +304,7 @@ class FastICA(Reducer):
         def update(unmixing: np.ndarray) -> np.ndarray:
             unmixing_in_dtype = unmixing.astype(dtype)
 
-            def sum_job(job: list[Rows]) -> np.ndarray:
+            def sum_job(job: list[Matrix]) -> np.ndarray:
                 products = np.zeros(unmixing.shape)
                 derivative_sums = np.zeros(len(unmixing))
                 for block in job:
@@ -322,11 +322,11 @@ class FastICA(Reducer):
 
         return update
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         return project(X, self.components_.T, self._n_threads, getattr(self, "mean_", None))
 
 
-def _transpose_block(block: Rows, dtype: type) -> Rows:
+def _transpose_block(block: Matrix, dtype: type) -> Matrix:
     """Return the transpose in `dtype`: contiguous if the block is dense, and otherwise sparse."""
     if isinstance(block, np.ndarray):
         return np.ascontiguousarray(dense_block(block, dtype).T)

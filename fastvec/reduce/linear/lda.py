@@ -14,7 +14,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows, check_labeled_rows
+from fastvec.base.inputs import Matrix, check_labeled_rows
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -159,7 +159,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.n_jobs = n_jobs
 
     @fill_docstring(METHOD_DOCS)
-    def decision_function(self, X: Rows) -> np.ndarray:
+    def decision_function(self, X: Matrix) -> np.ndarray:
         """Return `X @ coef_.T + intercept_`, a score for each class.
 
         Parameters
@@ -171,14 +171,14 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         ndarray of shape (n_samples, n_classes)
             With two classes the shape is (n_samples,), and it holds the log odds of the second.
         """
-        X = self._new_rows(X)
+        X = self._check_new_rows(X)
         if vars(self).get("_centered_coef") is not None:
             return project(X, self.coef_.T, self._n_threads, offset=self.intercept_)
         scores = self._centered_scores(X)
         return scores[:, 0] if len(self.classes_) == 2 else scores
 
     @fill_docstring(METHOD_DOCS)
-    def predict(self, X: Rows) -> np.ndarray:
+    def predict(self, X: Matrix) -> np.ndarray:
         """Return the most probable class of each row.
 
         Parameters
@@ -194,7 +194,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         return self.classes_[best]
 
     @fill_docstring(METHOD_DOCS)
-    def predict_proba(self, X: Rows) -> np.ndarray:
+    def predict_proba(self, X: Matrix) -> np.ndarray:
         """Return the probability of each class for each row.
 
         Parameters
@@ -209,7 +209,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         return scipy.special.softmax(self._logits(X), axis=1)
 
     @fill_docstring(METHOD_DOCS)
-    def predict_log_proba(self, X: Rows) -> np.ndarray:
+    def predict_log_proba(self, X: Matrix) -> np.ndarray:
         """Return the logarithms of `predict_proba`.
 
         Parameters
@@ -224,18 +224,18 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         logs = scipy.special.log_softmax(self._logits(X), axis=1)
         return np.maximum(logs, np.log(np.finfo(logs.dtype).tiny))
 
-    def _logits(self, X: Rows) -> np.ndarray:
+    def _logits(self, X: Matrix) -> np.ndarray:
         """Check rows, and return a column for each class whose softmax is the probabilities."""
-        scores = self._centered_scores(self._new_rows(X))
+        scores = self._centered_scores(self._check_new_rows(X))
         return np.hstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
 
-    def _centered_scores(self, X: Rows) -> np.ndarray:
+    def _centered_scores(self, X: Matrix) -> np.ndarray:
         """Return a column of scores for each row of `coef_`, computed from `X - xbar_`."""
         coef = vars(self).get("_centered_coef")
         coef = self.coef_ if coef is None else coef
         return project(X, coef.T, self._n_threads, self.xbar_, offset=self._centred_intercept)
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         center = None if vars(self).get("_skips_centering") else self.xbar_
         return project(X, self.scalings_[:, : self._n_features_out], self._n_threads, center)
 
@@ -286,8 +286,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         """Return whether `covariance_` weighs the classes by priors, while the model does not."""
         return self.store_covariance and self.priors is not None and self.solver == "svd"
 
-    def _fit_given(self, X: Rows, y: ArrayLike | None) -> tuple[Rows, None]:
-        X, y = check_labeled_rows(self, X, y, sparse=True, min_rows=self._min_rows)
+    def _fit_in_memory(self, X: Matrix, y: ArrayLike | None) -> tuple[Matrix, None]:
+        X, y = check_labeled_rows(self, X, y, min_rows=self._min_rows)
         if y.dtype.kind not in "iub":  # Integers are always labels, and the check would sort them.
             check_classification_targets(y)
         labels, classes = np.unique(y, return_inverse=True)
@@ -313,7 +313,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
                 self._set_covariance(covariance, result_dtype(X))
         return X, None
 
-    def _fit_lazy(self, X: Rows, y: ArrayLike | None) -> None:
+    def _fit_dask(self, X: Matrix, y: ArrayLike | None) -> None:
         if y is None:
             raise ValueError("LinearDiscriminantAnalysis requires y to be passed, but y is None")
         if self._needs_each_class():
@@ -360,7 +360,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         use_ledoit_wolf = self.shrinkage == "auto"
         return ClassCovariances(self.covariance_estimator, use_ledoit_wolf, self._n_threads)
 
-    def _fit_wide(self, X: Rows, classes: np.ndarray, counts: np.ndarray) -> None:
+    def _fit_wide(self, X: Matrix, classes: np.ndarray, counts: np.ndarray) -> None:
         """Fit more features than rows, without forming the covariance."""
         n = X.shape[0]
         centered = center_wide_rows(X, classes, len(counts))
@@ -369,7 +369,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self._fit_gaussians(centered.means, within, counts, X)
 
     def _fit_covariance(
-        self, means: np.ndarray, covariance: np.ndarray, counts: np.ndarray, X: Rows
+        self, means: np.ndarray, covariance: np.ndarray, counts: np.ndarray, X: Matrix
     ) -> None:
         """Fit from the classes' means and the covariance within them, before shrinkage."""
         shrinkage = self._pooled_shrinkage
@@ -396,7 +396,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.covariance_ = covariance.astype(dtype)
 
     def _fit_gaussians(
-        self, means: np.ndarray, within: CovarianceEigen, counts: np.ndarray, X: Rows
+        self, means: np.ndarray, within: CovarianceEigen, counts: np.ndarray, X: Matrix
     ) -> GaussianClasses:
         """Set the discriminants and the classifier, and return the model that they come from."""
         dtype = result_dtype(X)

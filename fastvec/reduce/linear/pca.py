@@ -12,7 +12,7 @@ import scipy.sparse
 from sklearn.utils.validation import validate_data
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows
+from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.random import Seed
 from fastvec.core.state import State
@@ -130,7 +130,7 @@ class PCA(Reducer):
     }
     # What `partial_fit` adds to. Where a fit needed no summary, a copy of the rows stands in until
     # one is asked for. None means that only the components are left.
-    _history: RowSummary | Rows | None = None
+    _history: RowSummary | Matrix | None = None
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class PCA(Reducer):
         self.n_jobs = n_jobs
 
     @fill_docstring()
-    def partial_fit(self, X: Rows, y: object = None) -> Self:
+    def partial_fit(self, X: Matrix, y: object = None) -> Self:
         """Add rows, as few as one, and give the result of one fit to all the rows so far.
 
         The exception is a model that `fit` made from a matrix too large to summarise, with over
@@ -181,7 +181,7 @@ class PCA(Reducer):
             if is_dask_array(X):
                 validate_data(self, X, reset=is_first, skip_check_array=True)
             else:
-                X = self._training_rows(X, reset=is_first)
+                X = self._check_training_rows(X, reset=is_first)
             if is_first:
                 self._add_batch(None, X, result_dtype(X))
             elif self._holds_rows() and not _can_summarize(self._history):
@@ -191,7 +191,7 @@ class PCA(Reducer):
                 self._add_batch(earlier, X, result_dtype(self.components_))
         return self
 
-    def inverse_transform(self, X: Rows) -> np.ndarray:
+    def inverse_transform(self, X: Matrix) -> np.ndarray:
         """Map scores back to the input's space.
 
         Parameters
@@ -204,7 +204,7 @@ class PCA(Reducer):
         ndarray of shape (n_samples, n_features_in_)
             The rows that the scores came from, without their other components.
         """
-        scores = self._scores(X)
+        scores = self._check_scores(X)
         axes = self.components_
         if self.whiten:
             axes = axes * self._score_deviations()[:, None]
@@ -233,7 +233,7 @@ class PCA(Reducer):
         variances, noise = self._positive_variances()
         return matrix_with_eigenvalues(self.components_, 1 / variances, 1 / noise, self._n_threads)
 
-    def score_samples(self, X: Rows) -> np.ndarray:
+    def score_samples(self, X: Matrix) -> np.ndarray:
         """Return each row's log-likelihood under probabilistic PCA (Tipping and Bishop 1999).
 
         Parameters
@@ -246,13 +246,13 @@ class PCA(Reducer):
         ndarray of shape (n_samples,)
             Natural logarithms of the density.
         """
-        X = self._new_rows(X)
+        X = self._check_new_rows(X)
         variances, noise = self._positive_variances()
         logs = log_likelihoods(X, self.mean_, self.components_, variances, noise, self._n_threads)
         return logs.astype(result_dtype(X))
 
     @fill_docstring()
-    def score(self, X: Rows, y: object = None) -> float:
+    def score(self, X: Matrix, y: object = None) -> float:
         """Return the mean log-likelihood of the rows.
 
         Parameters
@@ -313,7 +313,7 @@ class PCA(Reducer):
         number = max(int(self.n_components), 1) if isinstance(self.n_components, Integral) else None
         return count_components(number, limit, describe_shape(n, d))
 
-    def _fit(self, X: Rows) -> None:
+    def _fit(self, X: Matrix) -> None:
         """Find the axes. For a share of the variance, Lanczos seeks more until they suffice."""
         n, d = X.shape
         max_k = self._count_axes(min(n, d), n, d)
@@ -336,23 +336,23 @@ class PCA(Reducer):
         if axes.summary is None and (can_summarize or X.size <= MAX_COPIED_VALUES):
             self._history = X.copy()
 
-    def _fit_lazy(self, X: Rows, y: object) -> None:
+    def _fit_dask(self, X: Matrix, y: object) -> None:
         self._add_batch(None, X, result_dtype(X))
 
     def _holds_rows(self) -> bool:
         """Return whether `_history` is a copy of the rows."""
         return not isinstance(self._history, RowSummary | None)
 
-    def _refit_with_batch(self, batch: Rows) -> None:
+    def _refit_with_batch(self, batch: Matrix) -> None:
         """Fit the copy of the earlier rows and a batch together."""
-        parts: list[Rows] = [self._history, batch.astype(result_dtype(self._history), copy=False)]
+        parts: list[Matrix] = [self._history, batch.astype(result_dtype(self._history), copy=False)]
         if any(map(scipy.sparse.issparse, parts)):
             rows = scipy.sparse.vstack(list(map(scipy.sparse.csr_array, parts)), format="csr")
         else:
             rows = np.vstack(parts)
         self._fit(rows)
 
-    def _add_batch(self, earlier: RowSummary | None, X: Rows, dtype: FloatType) -> None:
+    def _add_batch(self, earlier: RowSummary | None, X: Matrix, dtype: FloatType) -> None:
         """Fit the rows that `earlier` summarises and those of `X` together."""
         X = with_known_rows(X) if is_dask_array(X) else X
         n = X.shape[0] + (earlier.count if earlier else 0)
@@ -411,7 +411,7 @@ class PCA(Reducer):
         self.n_samples_ = n
         self._history = axes.summary
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         scores = project(X, self.components_.T, self._n_threads, self.mean_)
         if self.whiten:
             deviations = self._score_deviations()
@@ -456,7 +456,7 @@ class PCA(Reducer):
         return model
 
 
-def _can_summarize(rows: Rows) -> bool:
+def _can_summarize(rows: Matrix) -> bool:
     """Return whether the scatter of the rows, or its root, is small enough to keep."""
     n, d = rows.shape
     return min(n, d) * d <= MAX_SUMMARY_VALUES

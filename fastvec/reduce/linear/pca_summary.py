@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import scipy.sparse
 
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import blas_threads
 from fastvec.distributed.arrays import dask_moments, dask_scatter_root, is_dask_array
 from fastvec.linalg.moments import Moments
@@ -87,17 +87,17 @@ def summary_from_state(state: State, n: int, d: int) -> RowSummary | None:
     summary: RowSummary
     if "moments" in state:
         summary = Moments(**state["moments"])
-        checked_array(summary.counts, np.int64, 1)
+        check_stored_array(summary.counts, np.int64, 1)
         arrays = (
-            checked_array(summary.means, np.float64, 1, d),
-            checked_array(summary.scatter, np.float64, d, d),
+            check_stored_array(summary.means, np.float64, 1, d),
+            check_stored_array(summary.scatter, np.float64, d, d),
         )
         is_valid = bool((summary.scatter.diagonal() >= 0).all())
     elif "root" in state:
         summary = ScatterRoot(**state["root"])
         arrays = (
-            checked_array(summary.mean, np.float64, d),
-            checked_array(summary.factor, np.float64, None, d),
+            check_stored_array(summary.mean, np.float64, d),
+            check_stored_array(summary.factor, np.float64, None, d),
         )
         is_valid = len(summary.factor) <= d and 0 <= summary.dropped < np.inf
     else:

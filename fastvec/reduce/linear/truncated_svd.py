@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows
+from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.random import Seed
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -97,7 +97,7 @@ class TruncatedSVD(Reducer):
         self.tol = tol
         self.n_jobs = n_jobs
 
-    def inverse_transform(self, X: Rows) -> np.ndarray:
+    def inverse_transform(self, X: Matrix) -> np.ndarray:
         """Map scores back to the input's space.
 
         Parameters
@@ -110,7 +110,7 @@ class TruncatedSVD(Reducer):
         ndarray of shape (n_samples, n_features_in_)
             `X @ components_`, which is always dense.
         """
-        return reconstruct(self._scores(X), self.components_, self._n_threads)
+        return reconstruct(self._check_scores(X), self.components_, self._n_threads)
 
     def _check_options(self) -> None:
         check_integer("n_components", self.n_components, 1)
@@ -119,7 +119,7 @@ class TruncatedSVD(Reducer):
         check_sketch_options(self.n_oversamples, self.power_iteration_normalizer)
         check_number("tol", self.tol, low=0)
 
-    def _fit(self, X: Rows) -> np.ndarray:
+    def _fit(self, X: Matrix) -> np.ndarray:
         n, d = X.shape
         dtype = result_dtype(X)
         k = count_components(self.n_components, min(n, d), describe_shape(n, d))
@@ -135,5 +135,5 @@ class TruncatedSVD(Reducer):
         self.explained_variance_ratio_ = (n * variances / (total_scatter or np.inf)).astype(dtype)
         return scores
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         return project(X, self.components_.T, self._n_threads)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from fastvec.core.memory import ceil_div, check_fits_memory, row_blocks
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.validation import check_number
 from fastvec.linalg.matmul import FloatType
 from fastvec.linalg.norms import rescaled_rows
@@ -123,9 +123,9 @@ class EuclideanSearch:
         is_matrix = whitening is not None and whitening.ndim > 1
         if whitening is not None:
             shape = (n_columns, n_columns) if is_matrix else (n_columns,)
-            checked_array(whitening, np.float64, *shape)
+            check_stored_array(whitening, np.float64, *shape)
         if isinstance(points, np.ndarray):
-            checked_array(state["shift"], np.float64, n_columns)
+            check_stored_array(state["shift"], np.float64, n_columns)
         elif state["shift"] is not None or state["metric"] == "correlation" or is_matrix:
             raise ValueError("its sparse points are damaged")
         if whitening is not None and state["metric"] in ANGULAR_METRICS:

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows, check_rows
+from fastvec.base.inputs import Matrix, check_rows
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory
@@ -183,7 +183,7 @@ class TSNE(SklearnTransformer):
         self.progress = progress
 
     @fill_docstring(MAP_ENTRIES)
-    def fit(self, X: Rows, y: object = None) -> Self:
+    def fit(self, X: Matrix, y: object = None) -> Self:
         """Compute the map of some points, and keep it as `embedding_`.
 
         Parameters
@@ -201,7 +201,7 @@ class TSNE(SklearnTransformer):
         return self
 
     @fill_docstring(MAP_ENTRIES)
-    def fit_transform(self, X: Rows, y: object = None) -> np.ndarray:
+    def fit_transform(self, X: Matrix, y: object = None) -> np.ndarray:
         """Compute the map of some points, and return it.
 
         Parameters
@@ -216,7 +216,7 @@ class TSNE(SklearnTransformer):
         """
         return self.fit(X).embedding_.copy()
 
-    def transform(self, X: Rows) -> np.ndarray:
+    def transform(self, X: Matrix) -> np.ndarray:
         """Place new points in the finished map, each on its own.
 
         Parameters
@@ -242,7 +242,7 @@ class TSNE(SklearnTransformer):
         )
         return place_points(optimizer).astype(_result_dtype(X), copy=False)
 
-    def _fit(self, data: Rows) -> None:
+    def _fit(self, data: Matrix) -> None:
         """Set the fitted attributes from checked rows."""
         n_points = data.shape[0]
         n_threads = count_threads(self.n_jobs)
@@ -291,7 +291,7 @@ class TSNE(SklearnTransformer):
             f"KL divergence {self.kl_divergence_:.5f}"
         )
 
-    def _initial_embedding(self, data: Rows, rng: np.random.Generator) -> np.ndarray:
+    def _initial_embedding(self, data: Matrix, rng: np.random.Generator) -> np.ndarray:
         """Return the map that the optimiser starts from, as `init` asks."""
         shape = data.shape[0], self.n_components
         if not isinstance(self.init, str):
@@ -310,7 +310,7 @@ class TSNE(SklearnTransformer):
         return INITIAL_SCALE * (scores / (scores[:, 0].std() or 1) + 0.01 * noise)
 
     def _compute_affinities(
-        self, data: Rows, n_threads: int, rng: np.random.Generator
+        self, data: Matrix, n_threads: int, rng: np.random.Generator
     ) -> tuple[SparseRows, float, np.ndarray]:
         """Return the symmetric affinities, the entropy in the loss, and the rows' order in them."""
         graph, order, self._search = self._search.find_training_neighbors(
@@ -445,5 +445,5 @@ class TSNE(SklearnTransformer):
         return model
 
 
-def _result_dtype(data: Rows) -> type[np.floating]:
+def _result_dtype(data: Matrix) -> type[np.floating]:
     return np.float64 if data.dtype == np.float64 else np.float32

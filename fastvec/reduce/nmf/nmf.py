@@ -18,7 +18,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows, check_finite, check_rows, check_scores
+from fastvec.base.inputs import Matrix, check_finite, check_rows, check_scores
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory
@@ -165,7 +165,7 @@ class NMF(SklearnTransformer):
 
     @fill_docstring(NMF_ENTRIES)
     def fit(
-        self, X: Rows, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
+        self, X: Matrix, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
     ) -> Self:
         """Factorise a matrix, and keep its H as `components_`.
 
@@ -185,7 +185,7 @@ class NMF(SklearnTransformer):
 
     @fill_docstring(NMF_ENTRIES)
     def fit_transform(
-        self, X: Rows, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
+        self, X: Matrix, y: object = None, W: ArrayLike | None = None, H: ArrayLike | None = None
     ) -> np.ndarray:
         """Factorise a matrix, keep its H as `components_`, and return its W.
 
@@ -202,7 +202,7 @@ class NMF(SklearnTransformer):
         return self._fit(X, W, H)
 
     @fill_docstring(NMF_ENTRIES)
-    def transform(self, X: Rows) -> np.ndarray:
+    def transform(self, X: Matrix) -> np.ndarray:
         """Return the W that fits these rows best with `components_`, for each row on its own.
 
         Parameters
@@ -227,7 +227,7 @@ class NMF(SklearnTransformer):
             w = replace(solver, w_penalty=penalty).solve_w(h)
             return unscale_factor(w.current, w_unit, X.dtype)
 
-    def inverse_transform(self, X: Rows) -> np.ndarray:
+    def inverse_transform(self, X: Matrix) -> np.ndarray:
         """Return the data that rows of W stand for.
 
         Parameters
@@ -241,7 +241,7 @@ class NMF(SklearnTransformer):
             `X @ components_`.
         """
         n_threads = count_threads(self.n_jobs)
-        return project(check_scores(self, X, sparse=True), self.components_, n_threads)
+        return project(check_scores(self, X), self.components_, n_threads)
 
     def top_words(self, words: Any = None, k: int = 10) -> list[list[Any]]:
         """Return the heaviest words of each topic.
@@ -275,7 +275,7 @@ class NMF(SklearnTransformer):
             for topic in self.components_
         ]
 
-    def _fit(self, X: Rows, W: ArrayLike | None, H: ArrayLike | None) -> np.ndarray:
+    def _fit(self, X: Matrix, W: ArrayLike | None, H: ArrayLike | None) -> np.ndarray:
         """Set the fitted attributes, and return W."""
         with self._fitting(), blas_threads(1):
             X = check_rows(self, X, reset=True, dtypes=INPUT_DTYPES, order="C", finite=False)
@@ -356,7 +356,7 @@ class NMF(SklearnTransformer):
         return "cd" if self._beta == 2 else "mu"
 
     def _make_solver(
-        self, X: Rows, shuffle_rng: np.random.Generator | None = None
+        self, X: Matrix, shuffle_rng: np.random.Generator | None = None
     ) -> tuple[NmfSolver, NmfUnits]:
         """Check the values of `X`, and return a solver without penalties, and its units."""
         beta = self._beta
@@ -450,7 +450,7 @@ class NMF(SklearnTransformer):
         return tags
 
 
-def _as_nmf_data(X: Rows, n_threads: int) -> NmfData:
+def _as_nmf_data(X: Matrix, n_threads: int) -> NmfData:
     if scipy.sparse.issparse(X):
         return SparseData(SparseRows.from_scipy(X, X.dtype), n_threads)
     return DenseData(X, n_threads)

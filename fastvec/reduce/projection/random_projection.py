@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import DataDimensionalityWarning
 
 from fastvec.base import schema
-from fastvec.base.inputs import Rows
+from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.random import Seed, draw_seed
@@ -104,7 +104,7 @@ class _RandomProjection(Reducer):
         "inverse_components_": schema.optional(schema.floats("d", "k")),
     }
 
-    def inverse_transform(self, X: Rows) -> np.ndarray:
+    def inverse_transform(self, X: Matrix) -> np.ndarray:
         """Return the shortest rows that have these projections.
 
         Parameters
@@ -117,7 +117,7 @@ class _RandomProjection(Reducer):
         ndarray of shape (n_samples, n_features_in_)
             The rows, which are always dense.
         """
-        X = self._scores(X)
+        X = self._check_scores(X)
         inverse = getattr(self, "inverse_components_", None)
         if inverse is None:
             inverse = self._pseudo_inverse()
@@ -146,7 +146,7 @@ class _RandomProjection(Reducer):
         check_number("eps", self.eps, above=0)
         check_choice("compute_inverse_components", self.compute_inverse_components, [False, True])
 
-    def _fit(self, X: Rows) -> None:
+    def _fit(self, X: Matrix) -> None:
         n, d = X.shape
         if self.n_components == "auto":
             k = int(johnson_lindenstrauss_min_dim(n, eps=self.eps))
@@ -233,7 +233,7 @@ class GaussianRandomProjection(_RandomProjection):
         matrix = random_matrix((d, k), k**-0.5, dtype, seed=seed, n_threads=self._n_threads)
         self.components_ = matrix.T
 
-    def _transform(self, X: Rows) -> np.ndarray:
+    def _transform(self, X: Matrix) -> np.ndarray:
         return project(X, self.components_.T, self._n_threads)
 
 
@@ -331,7 +331,7 @@ class SparseRandomProjection(_RandomProjection):
         self._codes = SignMatrix.draw(d, k, per_feature, draw_seed(self.random_state)).codes
         self._dtype = dtype
 
-    def _transform(self, X: Rows) -> Rows:
+    def _transform(self, X: Matrix) -> Matrix:
         dtype = result_dtype(X)
         is_dense = not scipy.sparse.issparse(X)
         if is_dense and len(X) >= MIN_STRIP_ROWS:

@@ -18,7 +18,7 @@ from fastvec.core.keys import Key, Keys
 from fastvec.core.logging import log_info
 from fastvec.core.memory import call_aligned
 from fastvec.core.progress import Progress
-from fastvec.core.state import State, checked_array, is_sorted
+from fastvec.core.state import State, check_stored_array, is_sorted
 from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
 from fastvec.text.chinese import check_segmented
@@ -320,10 +320,12 @@ class Corpus(Saveable):
         counts = vocabulary.counts
         if len(counts) and (counts[-1] < 1 or not is_sorted(counts[::-1])):
             raise ValueError("the counts are out of order")
-        ids = checked_array(state["ids"], np.int32, None)
+        ids = check_stored_array(state["ids"], np.int32, None)
         if counts.sum(dtype=float) > len(ids):
             raise ValueError("the counts do not fit the text")
-        empty_documents = checked_array(state.get("empty_documents", NO_DOCUMENTS), np.int64, None)
+        empty_documents = check_stored_array(
+            state.get("empty_documents", NO_DOCUMENTS), np.int64, None
+        )
         text = EncodedText(ids, vocabulary, empty_documents=empty_documents)
         return cls._of(text, Tokenizer.from_state(state["tokenizer"]))
 

@@ -13,7 +13,7 @@ from fastvec._native.phrases.hashed_text import HashedText
 from fastvec._native.phrases.joining import PhraseJoiner, build_bloom_filter, hash_phrases
 from fastvec._native.text.documents import renumber
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import map_threads, run_threads
 from fastvec.io.spill_array import SpillArray
 from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText
@@ -190,19 +190,19 @@ class PhraseSet:
         delimiter = state["delimiter"]
         if not isinstance(delimiter, str):
             raise ValueError("the phrases are damaged")
-        end_lengths = checked_array(state["end_lengths"], np.int32, None, 2)
+        end_lengths = check_stored_array(state["end_lengths"], np.int32, None, 2)
         if "text" in state:  # Files of format 1 spell the phrases and connectors out.
-            offsets = checked_array(state["offsets"], np.int64, len(end_lengths) + 1)
-            text = checked_array(state["text"], np.uint8, None)
+            offsets = check_stored_array(state["offsets"], np.int64, len(end_lengths) + 1)
+            text = check_stored_array(state["text"], np.uint8, None)
             connectors = tuple(state["connectors"])
             hashed = PhraseSet.from_spellings(text, offsets, end_lengths, connectors, delimiter)
             return dataclasses.replace(hashed, spellings=(text, offsets))
         phrases = HashedKeys.from_state(state["phrases"])
-        checked_array(phrases.hashes, np.int64, len(end_lengths))
+        check_stored_array(phrases.hashes, np.int64, len(end_lengths))
         return PhraseSet(
             phrases=phrases,
             end_lengths=end_lengths,
-            bloom_filter=checked_array(state["bloom_filter"], np.uint8, None),
+            bloom_filter=check_stored_array(state["bloom_filter"], np.uint8, None),
             connectors=HashedKeys.from_state(state["connectors"]),
             delimiter=delimiter,
         )

@@ -15,7 +15,7 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Keys
 from fastvec.core.logging import log_info
 from fastvec.core.progress import Progress, progress_bar
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
 from fastvec.text.corpus.corpus import Corpus, as_corpus
@@ -360,7 +360,7 @@ class Phrases(Estimator):
             if not spellings and str(i) not in state.get("keys", {}):
                 raise ValueError("it is damaged: the phrases of a pass are missing")
             keys = Keys(*spellings) if spellings else Keys.from_state(state["keys"][str(i)])
-            scores = checked_array(state["scores"][str(i)], np.float64, len(keys))
+            scores = check_stored_array(state["scores"][str(i)], np.float64, len(keys))
             found.append(ScoredPhrases(keys, scores))
         model._set_fitted(tokenizer, found, state["options"])
         return model

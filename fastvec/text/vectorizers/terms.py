@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import SETS, unpack
-from fastvec.core.state import State, checked_array, is_sorted
+from fastvec.core.state import State, check_stored_array, is_sorted
 from fastvec.text.chinese import starts_han
 
 
@@ -125,8 +125,8 @@ class Terms:
     @classmethod
     def from_state(cls, state: State) -> "Terms":
         terms = cls(
-            checked_array(state["text"], np.uint8, None),
-            checked_array(state["offsets"], np.int64, None),
+            check_stored_array(state["text"], np.uint8, None),
+            check_stored_array(state["offsets"], np.int64, None),
         )
         terms._check()
         return terms

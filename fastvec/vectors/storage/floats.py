@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native.vectors.convert import to_float16
 from fastvec.core.keys import Keys
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.linalg.pooling import mean_rows
 from fastvec.search.exact import ExactIndex
 from fastvec.vectors.storage.base import RowSelection, Storage
@@ -93,4 +93,4 @@ def convert_floats(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray | None:
 def check_float_matrix(array: Any, n_rows: int | None, dim: int | None) -> np.ndarray:
     """Return a file's array if it is float32 or float16 and has this shape. None is any length."""
     is_float16 = getattr(array, "dtype", None) == np.float16
-    return checked_array(array, np.float16 if is_float16 else np.float32, n_rows, dim)
+    return check_stored_array(array, np.float16 if is_float16 else np.float32, n_rows, dim)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastvec.core.memory import row_blocks
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.vectors.subwords.subwords import Subwords
 
 
@@ -80,4 +80,6 @@ def subwords_from_state(state: State, dim: int | None) -> Subwords:
     unshifted = Subwords.from_state(state["plain"], dim)
     if unshifted.used is None:
         raise ValueError("its n-grams have both a shift and a row for every bucket")
-    return with_shift(unshifted, checked_array(state["shift"], np.float32, unshifted.dim).copy())
+    return with_shift(
+        unshifted, check_stored_array(state["shift"], np.float32, unshifted.dim).copy()
+    )

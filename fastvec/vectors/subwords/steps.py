@@ -16,7 +16,7 @@ from fastvec._native.keys import key_table
 from fastvec.base.registry import class_names
 from fastvec.base.saving import rebuild
 from fastvec.core.keys import Keys
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.linalg.norms import l2_normalize
 from fastvec.text.hashed_keys import HashedKeys, derive_salt
@@ -113,7 +113,7 @@ class SavedReducerStep:
 
     def apply(self, rows: NDArray[np.float32], words: list[str]) -> NDArray[np.float32]:
         reduced = ForeignReducerStep(self.model).apply(rows, words)
-        return checked_array(reduced, np.float32, len(rows), self.dim)
+        return check_stored_array(reduced, np.float32, len(rows), self.dim)
 
     def state(self) -> State:
         return {"step": "transform", "kind": self.kind, "saved": self.saved, "dim": self.dim}
@@ -131,12 +131,14 @@ def step_from_state(state: State, dim: int) -> tuple[Step, int]:
         saved = state["keys"]
         keys = HashedKeys.from_state(saved) if "salt" in saved else Keys.from_state(saved)
         check_integer("the number of overridden words", len(keys), 1)
-        return OverrideStep(keys, checked_array(state["rows"], np.float32, len(keys), dim)), dim
+        return OverrideStep(
+            keys, check_stored_array(state["rows"], np.float32, len(keys), dim)
+        ), dim
     if state["step"] == "transform":
         check_choice("a reducer", state["kind"], class_names("fastvec.reduce"))
         dim = check_integer("a reducer's dimension", state["dim"], 1, MAX_DIM)
         return SavedReducerStep(state["kind"], state["saved"], dim), dim
     matrix = state["matrix"]
     if matrix is not None:
-        dim = checked_array(matrix, np.float64, dim, None).shape[1]
-    return AffineStep(matrix, checked_array(state["shift"], np.float64, dim)), dim
+        dim = check_stored_array(matrix, np.float64, dim, None).shape[1]
+    return AffineStep(matrix, check_stored_array(state["shift"], np.float64, dim)), dim

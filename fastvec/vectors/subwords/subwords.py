@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.linalg import pooling
 from fastvec._native.vectors import ngrams
-from fastvec.core.state import State, checked_array
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.validation import check_integer
 from fastvec.vectors.storage.floats import check_float_matrix, convert_floats
@@ -142,7 +142,7 @@ class Subwords:
             matrix = check_float_matrix(state["matrix"], None, dim)
             n_buckets = check_integer("n_buckets", len(matrix), 1, MAX_BUCKETS)
             return cls(shortest, longest, n_buckets, matrix)
-        used = checked_array(state["used"], np.int32, None)
+        used = check_stored_array(state["used"], np.int32, None)
         n_buckets = check_integer("n_buckets", state["n_buckets"], 1, MAX_BUCKETS)
         matrix = check_float_matrix(state["rows"], len(used), dim)
         return cls(shortest, longest, n_buckets, matrix, used)
