@@ -80,7 +80,8 @@ def merge_copies(float[:, ::1] matrix, const int32_t[::1] rows, list copies):
 cdef class WordComposer:
     """Composes words from rows of `matrix`, and carries changes of the words back to those rows.
 
-    Word `w` is the mean of `matrix[rows[offsets[w]:offsets[w + 1]]]`.
+    Word `w` is the mean of `matrix[rows[offsets[w]:offsets[w + 1]]]`. The first of those rows
+    is the word's own, and the others are shared n-grams.
     """
 
     cdef float[:, ::1] matrix
@@ -116,8 +117,38 @@ cdef class WordComposer:
                     prefetch_row(addresses[k], width)
                 mean_of_rows(addresses, n_rows, width, &vectors[words[i], 0], &copies[i, 0])
 
+    def update_own_rows(
+        self,
+        const int32_t[::1] words,
+        const float[:, ::1] vectors,
+        float[:, ::1] copies,
+        float own_share,
+    ):
+        """Move each word's own row, and replace `copies[i]` by the step for its n-grams.
+
+        The own row takes `own_share` times that step. The steps are as long as they must be for
+        the mean of the rows to go from `copies[i]` to `vectors[words[i]]`.
+        """
+        cdef Py_ssize_t i, j, first, n_rows, width = self.matrix.shape[1]
+        cdef const float* trained
+        cdef float* own_row
+        cdef float gain
+        check_row_numbers(words, self.n_words)
+        check_padded(vectors, self.n_words, width)
+        check_padded(copies, words.shape[0], width)
+        with nogil:
+            for i in range(words.shape[0]):
+                first = self.offsets[words[i]]
+                n_rows = self.offsets[words[i] + 1] - first
+                gain = n_rows / (n_rows - 1 + own_share)
+                trained = &vectors[words[i], 0]
+                own_row = &self.matrix[self.rows[first], 0]
+                for j in range(width):
+                    copies[i, j] = gain * (trained[j] - copies[i, j])
+                    own_row[j] += own_share * copies[i, j]
+
     def list_uses(self, const int32_t[::1] words, uint32_t thread, uint32_t n_threads):
-        """Return `row << 32 | i` for each row of each `words[i]` that this thread is to update.
+        """Return `row << 32 | i` for each n-gram of each `words[i]` that this thread updates.
 
         A hash assigns each row of the matrix to one of the threads, so no two write the same row.
         """
@@ -130,7 +161,7 @@ cdef class WordComposer:
         cdef uint64_t[::1] uses = uses_array
         with nogil:
             for i in range(words.shape[0]):
-                for k in range(self.offsets[words[i]], self.offsets[words[i] + 1]):
+                for k in range(self.offsets[words[i]] + 1, self.offsets[words[i] + 1]):
                     row = self.rows[k]
                     uses[n_uses] = row << 32 | i
                     n_uses += random_below(mix_bits(row >> RUN_BITS), n_threads) == thread

@@ -15,6 +15,13 @@ class WordComposer:
     def compose(
         self, words: NDArray[np.int32], vectors: NDArray[np.float32], copies: NDArray[np.float32]
     ) -> None: ...
+    def update_own_rows(
+        self,
+        words: NDArray[np.int32],
+        vectors: NDArray[np.float32],
+        copies: NDArray[np.float32],
+        own_share: float,
+    ) -> None: ...
     def list_uses(
         self, words: NDArray[np.int32], thread: int, n_threads: int
     ) -> NDArray[np.uint64]: ...

@@ -1,8 +1,8 @@
 """The rows that make up words in training with subwords.
 
 As in fastText, a word's vector is the mean of a row of its own and the rows of its n-grams, and
-each of those rows takes the word's whole step. Here that happens once a round, not once a pair: the
-round's words are composed, trained as plain word vectors, and their changes then go to their rows.
+those rows take the word's steps. Here that happens once a round, and not once a pair: the round's
+words are composed, trained as plain word vectors, and their changes then go to their rows.
 """
 
 import numpy as np
@@ -15,6 +15,9 @@ from fastvec.core.threads import run_threads
 from fastvec.vectors.subwords.subwords import Subwords
 
 MIN_VALUES_PER_THREAD = 1 << 17  # of the words' changes; fewer are not worth a thread
+# A word's own row takes this share of the step that its n-grams take. Only the own row can fit the
+# noise in a rare word's few contexts, so slowing that row lets a small text generalise better.
+OWN_ROW_SHARE = 0.5
 
 
 class NgramRows:
@@ -71,16 +74,18 @@ class NgramRows:
         changes = self.round_start[: len(words)]  # They overwrite the starting vectors.
         n_threads = min(self.n_threads, 1 + changes.size // MIN_VALUES_PER_THREAD)
 
-        def compute_changes(block: slice) -> None:
-            np.subtract(self.word_vectors[words[block]], changes[block], out=changes[block])
+        def update_own_rows(block: slice) -> None:
+            self.composer.update_own_rows(
+                words[block], self.word_vectors, changes[block], OWN_ROW_SHARE
+            )
 
-        def update_rows(thread: int) -> None:
+        def update_ngram_rows(thread: int) -> None:
             uses = self.composer.list_uses(words, thread, n_threads)
             uses.sort()
             self.composer.add_changes(uses, changes)
 
-        run_threads(compute_changes, row_blocks(*changes.shape), self.n_threads)
-        run_threads(update_rows, range(n_threads), n_threads)
+        run_threads(update_own_rows, row_blocks(*changes.shape), self.n_threads)
+        run_threads(update_ngram_rows, range(n_threads), n_threads)
 
     def export_bucket_rows(self, *, copy: bool) -> NDArray[np.float32]:
         """Bring every word's vector up to date, and return the unpadded rows of `buckets`.

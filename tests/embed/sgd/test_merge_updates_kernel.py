@@ -38,9 +38,26 @@ def test_rows_compose_words_and_take_their_changes(kernels, rng):
     np.testing.assert_allclose(copies, (uses @ matrix / uses.sum(1)[:, None])[words], atol=1e-5)
     np.testing.assert_array_equal(vectors[words], copies)
 
-    expected = matrix + [merged(copies.repeat(column, axis=0)) for column in uses[words].T]
+    shared = uses - np.eye(7, dtype=int)[uses.astype(bool).argmax(axis=1)]  # less the own rows
+    expected = matrix + [merged(copies.repeat(column, axis=0)) for column in shared[words].T]
     composer.add_changes(np.sort(composer.list_uses(words, 0, 1)), copies)
     np.testing.assert_allclose(matrix, expected, atol=1e-5)
+
+
+def test_a_word_that_shares_no_row_keeps_its_whole_change(kernels, rng):
+    matrix, words = rng.standard_normal((7, 32), np.float32), np.arange(3, dtype=np.int32)
+    before, offsets = matrix.copy(), np.array([0, 1, 3, 7])
+    composer = kernels("sgd.merge_updates").WordComposer(
+        matrix, offsets, np.arange(7, dtype=np.int32)
+    )
+    vectors, steps = np.zeros((2, 3, 32), np.float32)
+    composer.compose(words, vectors, steps)
+    trained = vectors + rng.standard_normal((3, 32), np.float32)
+    composer.update_own_rows(words, trained, steps, 0.25)
+    composer.add_changes(np.sort(composer.list_uses(words, 0, 1)), steps)
+    np.testing.assert_allclose(matrix[3] - before[3], 0.25 * (matrix[4] - before[4]), atol=1e-5)
+    composer.compose(words, vectors, steps)
+    np.testing.assert_allclose(vectors, trained, atol=1e-5)
 
 
 def test_each_row_goes_to_one_thread(kernels, rng):
@@ -49,7 +66,7 @@ def test_each_row_goes_to_one_thread(kernels, rng):
         np.zeros((2000, 16), np.float32), np.arange(0, 301, 3), rows
     )
     by_thread = [composer.list_uses(words, thread, 3) for thread in range(3)]
-    expected = rows.reshape(-1, 3)[words].astype(np.int64) << 32 | np.arange(50)[:, None]
+    expected = rows.reshape(-1, 3)[words, 1:].astype(np.int64) << 32 | np.arange(50)[:, None]
     assert sorted(np.concatenate(by_thread)) == sorted(expected.ravel())
     owned = [set(uses >> np.uint64(32)) for uses in by_thread]
     assert all(owned)
