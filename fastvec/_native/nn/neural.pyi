@@ -2,9 +2,11 @@ from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 _Floats: TypeAlias = NDArray[np.float32]
 
+@disjoint_base
 class BufferOwner: ...
 
 @final
@@ -46,10 +48,19 @@ class CsrInput:
         self, starts: NDArray[np.int64], columns: NDArray[np.int32], values: _Floats, n_columns: int
     ) -> None: ...
 
+@disjoint_base
 class Layer(BufferOwner): ...
+
+@disjoint_base
 class AffineLayer(Layer): ...
+
+@disjoint_base
 class LookupLayer(Layer): ...
+
+@disjoint_base
 class ConvolutionLayer(AffineLayer): ...
+
+@disjoint_base
 class PoolingLayer(Layer): ...
 
 @final
