@@ -125,11 +125,11 @@ def _map_in_order(
         yield from (work(states[0], job) for job in itertools.chain(first, jobs))
         return
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    stopped = threading.Event()
+    is_stopped = False  # This is no `Event`, whose lock stays held if Ctrl-C comes inside `set`.
 
     def run_inbox_jobs(state: Workspace) -> None:
         """Answer jobs from the inbox until told to stop."""
-        while (task := inbox.get()) and not stopped.is_set():
+        while (task := inbox.get()) and not is_stopped:
             job, reply = task
             try:
                 reply.put((work(state, job), None))
@@ -145,7 +145,8 @@ def _map_in_order(
 
     def stop() -> None:
         """Tell every thread to end after its current job."""
-        stopped.set()
+        nonlocal is_stopped
+        is_stopped = True
         for _ in states:
             inbox.put(None)
 
@@ -219,6 +220,15 @@ def blas_threads(n_threads: int) -> Iterator[None]:
             if library.get_num_threads() != count:
                 library.set_num_threads(count)
 
+    def withdraw() -> None:
+        """Remove this block's request. A second call finishes what an interrupted one has left."""
+        with _blas_lock:
+            _blas_requests.pop(call, None)
+            if _blas_requests:
+                apply_latest()
+            if len(_blas_requests) == 1:
+                _blas_requests.clear()
+
     try:
         with _blas_lock:
             if not _blas_requests:
@@ -226,12 +236,9 @@ def blas_threads(n_threads: int) -> Iterator[None]:
             _blas_requests[call] = [min(n_threads, found) for found in _blas_requests["before"]]
             apply_latest()
         yield
+        withdraw()  # Ctrl-C could cut the call below short, and leave BLAS on one thread.
     finally:
-        with _blas_lock:
-            if _blas_requests.pop(call, None) is not None:
-                apply_latest()
-                if len(_blas_requests) == 1:
-                    _blas_requests.clear()
+        withdraw()
 
 
 def blas_threads_for(flops: float, n_threads: int) -> AbstractContextManager[None]:
