@@ -46,7 +46,7 @@ def load_gensim(path: Path) -> Any:
 
 
 LOADERS = {"gensim": load_gensim, "fastvec": fv.load}
-IMPORTS = "gensim.models", "fastvec.vectors.files", "fastvec.evaluate"
+IMPORTS = "gensim.models", "fastvec.vectors.exchange.files", "fastvec.evaluate"
 
 
 def time_load(program: str, path: Path) -> Figures:

@@ -7,7 +7,7 @@ from typing import Any
 from fastvec.core.docstrings import fill_docstring
 from fastvec.io.files import open_single
 from fastvec.io.paths import PathLike
-from fastvec.vectors.loading import LOAD_ENTRIES, check_load_options, load_opened
+from fastvec.vectors.exchange.loading import LOAD_ENTRIES, check_load_options, load_opened
 from fastvec.vectors.vectors import Vectors
 
 

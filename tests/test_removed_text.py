@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 import fastvec as fv
-from fastvec.vectors.files import FORMATS
+from fastvec.vectors.exchange.files import FORMATS
 from tests.helpers import lines_of, topic_lines
 
 SECRET, CHINESE_SECRET = "xq7hunter2zk", "欧阳铁柱"

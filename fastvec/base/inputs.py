@@ -138,8 +138,5 @@ def _log_training_rows(model: SklearnTransformer, X: Matrix) -> None:
 
 def _is_plain(X: Matrix, dtypes: Sequence[DTypeLike], order: Literal["C"] | None = None) -> bool:
     """Return whether scikit-learn's `check_array` would return these rows as they are."""
-    if type(X) is np.ndarray:
-        has_layout = order is None or X.flags.c_contiguous
-    else:
-        has_layout = issparse(X)
+    has_layout = issparse(X) or (type(X) is np.ndarray and (order is None or X.flags.c_contiguous))
     return has_layout and X.ndim == 2 and 0 not in X.shape and X.dtype in dtypes

@@ -59,8 +59,8 @@ WAITING_WORDS = by_key("keys", {"keys": KEYS, "counts": ndarray}, HASHED_KEYS | 
 
 # What `Estimator._state` writes. `encoding.decode` checks the values inside.
 ESTIMATOR: Fields = {"options": dict, "fitted": dict, "feature_names": [str]}
-AUTOENCODER = ESTIMATOR | {"weights": NETWORK_WEIGHTS}
-VECTORIZER = ESTIMATOR | {"terms": {"text": ndarray, "offsets": ndarray}}
+AUTOENCODER: Fields = {**ESTIMATOR, "weights": NETWORK_WEIGHTS}
+VECTORIZER: Fields = {**ESTIMATOR, "terms": {"text": ndarray, "offsets": ndarray}}
 SPARSE_ROWS = exactly(
     {"row_starts": ndarray, "columns": ndarray, "values": ndarray, "n_columns": int}
 )
@@ -75,7 +75,7 @@ EUCLIDEAN_POINTS = exactly(
     }
 )
 MAP_POINTS = by_key("params", PAIRWISE_POINTS, EUCLIDEAN_POINTS)
-MAP = ESTIMATOR | {"fitted": {"n_features_in_": int}, "space": MAP_POINTS}
+MAP: Fields = {**ESTIMATOR, "fitted": {"n_features_in_": int}, "space": MAP_POINTS}
 MOMENTS = exactly({"counts": ndarray, "means": ndarray, "scatter": ndarray})
 SCATTER_ROOT = exactly(
     {"count": int, "mean": ndarray, "factor": ndarray, "dropped": (*NUMBER, Absent)}

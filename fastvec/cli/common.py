@@ -89,7 +89,7 @@ def check_vector_outputs(
     Some formats of vectors are folders, and then each file in the folder counts as an output.
     """
     from fastvec.io.outputs import check_writable, check_writable_folder
-    from fastvec.vectors.files import FOLDER_FILES, choose_format
+    from fastvec.vectors.exchange.files import FOLDER_FILES, choose_format
 
     other_paths = list(filter(None, other_outputs))
     file_names = FOLDER_FILES.get(choose_format(args.output, args.format))

@@ -89,7 +89,7 @@ def info(args: Namespace) -> CommandReport:
     """Describe a file, and compare it with its checksums."""
     from fastvec.io.container import has_checksums
     from fastvec.io.files import PEEK, open_single
-    from fastvec.vectors.loading import load_opened
+    from fastvec.vectors.exchange.loading import load_opened
 
     with open_single(args.file) as (name, file):  # A pipe can be opened only once.
         checksums = "verified" if has_checksums(file.peek(PEEK)) else "none in this file"

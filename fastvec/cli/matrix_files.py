@@ -23,7 +23,7 @@ from fastvec.io.formats import csv_table
 from fastvec.io.formats.csv_table import Column, CsvTable
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import exists, is_stream, resolve
-from fastvec.vectors.files import SUFFIXES as VECTOR_SUFFIXES
+from fastvec.vectors.exchange.files import SUFFIXES as VECTOR_SUFFIXES
 
 CSV_SEPARATORS = {".csv": ",", ".tsv": "\t"}
 OUTPUT_SUFFIXES = [".npy", ".npz", *CSV_SEPARATORS, *VECTOR_SUFFIXES]

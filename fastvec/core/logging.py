@@ -1,4 +1,4 @@
-"""Messages to the `fastvec` logger, from code that must not import `logging`."""
+"""Messages to the `fastvec` logger."""
 
 import sys
 

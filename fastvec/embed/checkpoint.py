@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import logging
 import os
 import time
 from collections.abc import Callable, Iterable
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from fastvec.base.layouts import LAYOUTS
+from fastvec.core.logging import log_info
 from fastvec.core.random import Seed, draw_seed
 from fastvec.core.state import State, check_layout, check_stored_array
 from fastvec.core.threads import ThreadLimit
@@ -32,7 +32,6 @@ from fastvec.vectors.vectors import Vectors
 if TYPE_CHECKING:
     from distributed import Client
 
-logger = logging.getLogger("fastvec")
 
 Callback = Callable[[int, float, Vectors], object]
 
@@ -187,7 +186,7 @@ class TrainingRun:
         self.position = 0
         self.totals = np.zeros(2)
         epoch = len(self.losses)
-        logger.info("%s: epoch %d, loss %.4g", self.options.trainer_name, epoch, loss)
+        log_info("%s: epoch %d, loss %.4g", self.options.trainer_name, epoch, loss)
         self.save(weights)
         callback = self.options.callback
         return bool(callback and callback(epoch, loss, current_vectors()))
@@ -204,7 +203,7 @@ class TrainingRun:
         self.start_loss = None if state.get("start_loss") is None else float(state["start_loss"])
         self.totals = check_stored_array(state["totals"], np.float64, 2).copy()
         self._resumed_weights = dict(state["weights"])
-        logger.info("%s: resuming after %d epochs", self.options.trainer_name, len(self.losses))
+        log_info("%s: resuming after %d epochs", self.options.trainer_name, len(self.losses))
 
 
 def _describe_run(

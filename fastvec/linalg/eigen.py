@@ -1,6 +1,5 @@
 """The largest eigenpairs of a symmetric matrix, given whole or as a linear operator."""
 
-import logging
 import warnings
 from typing import NamedTuple
 
@@ -9,12 +8,11 @@ import scipy.linalg
 from numpy.typing import DTypeLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
+from fastvec.core.logging import log_info
 from fastvec.core.memory import CACHE_LINE, aligned_zeros, check_fits_memory, row_blocks
 from fastvec.core.threads import blas_threads, blas_threads_for, run_threads
 from fastvec.linalg.matmul import CACHE_VALUES, add_skinny_product, project, with_padded_rows
 from fastvec.linalg.operators import LinearOperator
-
-LOG = logging.getLogger("fastvec")
 
 MAX_RESTARTS = 200
 MAX_TINY_ROWS = 16  # NumPy solves a matrix this small at once, and in float64 for either type.
@@ -175,7 +173,7 @@ class _KrylovSpace:
             # A product seldom gains more than a digit, so an earlier check would fail.
             next_check = self.size + block_size * max(1, int(np.log10(excess)))
 
-        LOG.info(
+        log_info(
             "Lanczos: %d eigenpairs from %d products of %d vectors, with %d restarts",
             k,
             n_products,

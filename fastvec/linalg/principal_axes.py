@@ -5,11 +5,11 @@ ones in rounding error. Each solver therefore checks its result against that err
 too close, it goes on in float64, and then by a method that forms no squares.
 """
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.linalg.data_operator import DataOperator, data_operator
@@ -40,8 +40,6 @@ from fastvec.linalg.spectrum import (
     is_residual_accurate,
     zero_below_noise,
 )
-
-LOG = logging.getLogger("fastvec")
 
 MEMORY_REMEDY = "set n_components to fewer"
 
@@ -97,14 +95,14 @@ def prefers_lanczos(data: DenseOrCsr, k: int) -> bool:
 def _axes_by_scatter(data: DenseOrCsr, request: AxesRequest, n_threads: int) -> PrincipalAxes:
     """Solve through the scatter matrix or, if that is not accurate enough, through a QR."""
     for dtype in dtypes_to_try(data):
-        LOG.info("principal axes: summing the covariance in %s", dtype.__name__)
+        log_info("principal axes: summing the covariance in %s", dtype.__name__)
         moments = Moments.from_rows(data, dtype=dtype, n_threads=n_threads)
         axes = axes_from_moments(moments, request, n_threads)
         if are_axes_accurate(axes, moments.count, request, dtype):
             return axes
     if request.k == data.shape[1] and not _would_qr_help(data, axes, request.center, n_threads):
         return axes
-    LOG.info("principal axes: taking a QR of the rows")
+    log_info("principal axes: taking a QR of the rows")
     return axes_from_root(ScatterRoot.from_rows(data, n_threads=n_threads), request, n_threads)
 
 
@@ -200,7 +198,7 @@ def _axes_by_svd(
     matrix: np.ndarray, mean: np.ndarray, column_scatter: np.ndarray, n_threads: int
 ) -> PrincipalAxes:
     """Return all the axes of a dense matrix. `mean` and `column_scatter` are only passed on."""
-    LOG.info("principal axes: taking the SVD of %d x %d values", *matrix.shape)
+    log_info("principal axes: taking the SVD of %d x %d values", *matrix.shape)
     with blas_threads_for(8.0 * matrix.size * min(matrix.shape), n_threads):
         eigenvalues, components, noise = accurate_svd(matrix)
     axes = PrincipalAxes(eigenvalues, components, 0.0, mean, column_scatter)
@@ -241,10 +239,10 @@ def _axes_by_gram(
         if dtype == np.float32 and not is_in_float32_range(operator.sum_of_squares):
             continue
         if use_lanczos:
-            LOG.info("principal axes: running Lanczos in %s", dtype.__name__)
+            log_info("principal axes: running Lanczos in %s", dtype.__name__)
             eigenpairs = lanczos(GramOperator(as_tall(operator)), k, dtype, n_threads, request.tol)
         else:
-            LOG.info("principal axes: multiplying the rows with each other in %s", dtype.__name__)
+            log_info("principal axes: multiplying the rows with each other in %s", dtype.__name__)
             eigenpairs = top_eigenpairs(operator.row_gram(), k, n_threads)
         values, vectors = eigenpairs
         if not operator.column_squares.any():  # The solver has found only its own noise.
@@ -265,7 +263,7 @@ def _axes_by_gram(
         check_fits_memory(32 * n * d, f"the SVD of {n:,} x {d:,} values", MEMORY_REMEDY)
         matrix = operator.submatrix(slice(None), slice(None))
         return _axes_by_svd(matrix, operator.mean, operator.column_scatter, n_threads).truncate(k)
-    LOG.info("principal axes: running Lanczos again, with the large axes projected out")
+    log_info("principal axes: running Lanczos again, with the large axes projected out")
     axes = axes_by_deflation(operator, eigenpairs, request.tol)
     if request.needs_residual:
         return axes._replace(residual=accurate_residual(operator, axes))

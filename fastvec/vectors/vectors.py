@@ -5,25 +5,18 @@ Some methods import their modules when called, so that serving needs NumPy alone
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastvec._native.linalg.cosine import cosine
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, is_key
-from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice, check_integer
-from fastvec.io.files import open_single
-from fastvec.io.paths import PathLike
 from fastvec.linalg.norms import l2_normalize
-from fastvec.text.splitters import SplitFunction
-from fastvec.vectors import interop
 from fastvec.vectors.analogy import METHODS
-from fastvec.vectors.loading import LOAD_ENTRIES, check_load_options, load_opened
-from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.exchange.methods import ExchangeMethods
 from fastvec.vectors.queries import (
     Query,
     ScoredKeys,
@@ -33,10 +26,9 @@ from fastvec.vectors.queries import (
     resolve_query,
     search_batch,
 )
+from fastvec.vectors.text_methods import TextMethods
 
 if TYPE_CHECKING:
-    from gensim.models import KeyedVectors
-    from pandas import DataFrame
     from scipy.sparse import csr_array
     from typing_extensions import Self
 
@@ -48,7 +40,7 @@ QUERY_ENTRIES = {
 }
 
 
-class Vectors(VectorMapping):
+class Vectors(TextMethods, ExchangeMethods):
     """An immutable mapping from keys, which are strings or integers, to the rows of a matrix.
 
     `vectors[key]` gives a vector, and `vectors[keys]` a matrix. Vectors that were trained with
@@ -209,43 +201,6 @@ class Vectors(VectorMapping):
             self, queries, k, metric=metric, among=among, exclude=exclude, n_jobs=n_jobs
         )
 
-    @fill_docstring()
-    def embed(
-        self,
-        texts: str | Iterable[str | Sequence[Key]],
-        tokenizer: str | SplitFunction | None = None,
-        *,
-        lowercase: bool | None = None,
-        weighting: str = "mean",
-        n_jobs: int | None = -1,
-    ) -> NDArray[np.float32]:
-        """Return a vector for each text: the mean of the vectors of its known words.
-
-        Parameters
-        ----------
-        texts : str, or iterable of str or of lists of tokens
-            A table or an array of one column holds texts too.
-        tokenizer : "whitespace", "words", "chinese", callable or None, default None
-            How to split a string. None splits it as in training.
-        lowercase : bool or None, default None
-            Whether to lowercase the texts. None does as in training.
-        weighting : "mean" or "sif", default "mean"
-            "sif" gives common words less weight (Arora, Liang and Ma 2017).
-        {n_jobs}
-
-        Returns
-        -------
-        ndarray of shape (n_texts, dim), float32
-            A text without a known word gets zeros. One string gives one vector.
-        """
-        from fastvec.vectors.sentences import choose_tokenizer, embed_texts
-
-        chosen = choose_tokenizer(self, tokenizer, lowercase)
-        with ThreadLimit(n_jobs):
-            if isinstance(texts, str):
-                return embed_texts(self, [texts], chosen, weighting, n_jobs)[0]
-            return embed_texts(self, texts, chosen, weighting, n_jobs)
-
     def one_hot(self, keys: Key | Iterable[Key]) -> csr_array:
         """Return the one-hot encoding of keys, so that `one_hot(keys) @ matrix` is `self[keys]`.
 
@@ -284,77 +239,3 @@ class Vectors(VectorMapping):
         from fastvec.vectors.reduction import reduce_vectors
 
         return reduce_vectors(self, reducer, y)
-
-    def save(self, path: PathLike, format: str | None = None) -> None:
-        """Write the vectors to a file. If that fails, an earlier file at `path` stays whole.
-
-        Parameters
-        ----------
-        path : str or os.PathLike
-            The file, folder or URL to write. A further suffix such as `.gz` compresses a file.
-        format : str or None, default None
-            "fv", word2vec's "text" or "binary", "glove", "fasttext" or "spacy"; or for a folder,
-            "projector" or "model2vec". None goes by the suffix: `.fv`, `.txt` or `.vec` (text), or
-            `.bin` (binary).
-        """
-        from fastvec.vectors.files import save_vectors
-
-        save_vectors(self, path, format)
-
-    @classmethod
-    @fill_docstring(LOAD_ENTRIES)
-    def load(
-        cls, path: PathLike, limit: int | None = None, key_type: type = str, *, verify: bool = False
-    ) -> Vectors:
-        """Open vectors in any format that `fv.load` reads. A model's file gives its `vectors_`.
-
-        Parameters
-        ----------
-        {load_options}
-
-        Returns
-        -------
-        Vectors
-            The vectors. A file without any raises `ValueError`.
-        """
-        check_load_options(limit, key_type, verify)
-        with open_single(path) as (name, file):
-            return load_opened(
-                cls, name, file, limit=limit, key_type=key_type, verify=verify, only_vectors=True
-            )
-
-    def to_pandas(self) -> DataFrame:
-        """Return a copy as a pandas table.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A float32 row for each key, with the keys as the index.
-        """
-        return interop.to_data_frame(self)
-
-    def to_gensim(self) -> KeyedVectors:
-        """Return a copy for gensim.
-
-        Returns
-        -------
-        gensim.models.KeyedVectors
-            The stored keys, with their vectors and any counts.
-        """
-        return interop.to_keyed_vectors(self)
-
-    @classmethod
-    def from_gensim(cls, source: Any) -> Self:
-        """Copy vectors from gensim.
-
-        Parameters
-        ----------
-        source : gensim.models.KeyedVectors, or a gensim model
-            A model gives its `wv`.
-
-        Returns
-        -------
-        Vectors
-            The keys and vectors, with any counts, and the n-grams of a `FastText` model.
-        """
-        return interop.from_keyed_vectors(cls, getattr(source, "wv", source))

@@ -17,7 +17,7 @@ import fastvec as fv
 from fastvec.cli import main
 from fastvec.cli.matrix_files import LabeledMatrix, find_labels, read_matrix, write_matrix
 from fastvec.io.outputs import atomic_output
-from fastvec.vectors.files import FORMATS
+from fastvec.vectors.exchange.files import FORMATS
 from tests.helpers import topic_lines
 
 FORMULAS = ["=1+1", "@SUM(1+1)", "+1", "-2+3", " =A1", "\t=A1", "'=1+1", "''@a", '"=1+1"', "＝1"]

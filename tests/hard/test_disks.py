@@ -16,7 +16,7 @@ import fastvec as fv
 from fastvec.io.formats import file_buffer
 from fastvec.io.outputs import atomic_output
 from fastvec.text import encoding
-from fastvec.vectors.files import FORMATS
+from fastvec.vectors.exchange.files import FORMATS
 from tests.helpers import topic_lines
 
 

@@ -34,7 +34,7 @@ REFUSED = {
     "fv.WindowLM(left=1001).fit(text)": "between 0 and 1,000;",
     "fv.WindowLM(1000, hidden=2**20, left=100, min_count=1).fit(text)": "would take",
     "fv.Phrases(passes=17).fit(text)": "between 1 and 16;",
-    "fv.Autoencoder(hidden=[2] * 33).fit(rows)": "1 to 32 widths",
+    "fv.Autoencoder(hidden=[2] * 33).fit(rows)": "at most 32 widths",
     "fv.Autoencoder(hidden=2**20 + 1).fit(rows)": "1,048,576",
     "fv.Autoencoder(hidden=[2**20] * 2).fit(rows)": "would take",
     "fv.SparseRandomProjection(2**30).fit(rows)": "1,073,741,823",

@@ -13,7 +13,7 @@ import pytest
 import fastvec as fv
 from fastvec.io import atomic_write
 from fastvec.io.outputs import atomic_output
-from fastvec.vectors.files import FORMATS
+from fastvec.vectors.exchange.files import FORMATS
 
 OWNER, GROUP, MEMBER = 1234, 4321, 5678
 ACL = "system.posix_acl_access"

@@ -70,7 +70,7 @@ class ShardActor:
         homes = self.input_ids % self.n_actors
         positions = [np.flatnonzero(homes == rank) for rank in range(self.n_actors)]
         # For each actor, where its rows lie in `input_ids` and in the shard's copies.
-        self.positions: list[NDArray[np.intp]] | list[slice] = positions
+        self.positions: list[NDArray[np.intp] | slice] = [*positions]
         # Hogwild threads need the commonest rows first, since those are hot. A single thread can
         # have the rows grouped by their home, so that they move as slices.
         if self.n_threads == 1:

@@ -1,10 +1,10 @@
 """The outer loop of SGD: epochs of rounds, with progress, checkpoints and checks for divergence."""
 
-import logging
 from collections.abc import Callable
 
 import numpy as np
 
+from fastvec.core.logging import log_info
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.embed.checkpoint import TrainingRun
 from fastvec.embed.sgd.engine import Engine
@@ -12,7 +12,6 @@ from fastvec.embed.sgd.schedule import Schedule
 from fastvec.embed.trainer import check_not_diverged, check_not_worse
 from fastvec.vectors.vectors import Vectors
 
-logger = logging.getLogger("fastvec")
 PROBE_NOISE = 20  # in nats: some ten standard deviations of the loss of one prediction
 
 
@@ -31,7 +30,7 @@ def train_epochs(
     engine's. `current_vectors` makes the vectors that the run's callback is given.
     """
     learning_rate = schedule.learning_rate
-    logger.info(
+    log_info(
         "training: epochs=%d, learning_rate=%g, %s",
         schedule.epochs,
         learning_rate,

@@ -74,7 +74,7 @@ class HogwildThreads:
         jobs = self.schedule.jobs(segments, round, self.shard, self.segments_per_job)
         self.merge_hot_rows()
         with map_threads(train_job, jobs, self.workers) as job_totals:
-            totals = sum(job_totals, np.zeros(2))
+            totals = np.reshape([*job_totals], (-1, 2)).sum(axis=0)
         self.merge_hot_rows()
         return totals
 

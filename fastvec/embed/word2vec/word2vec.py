@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
+from fastvec.core.logging import log_info
 from fastvec.core.state import Absent, State, check_layout, check_stored_array
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
 
     from fastvec.text.corpus.shards import Shards
 
-logger = logging.getLogger("fastvec")
 
 OBJECTIVES = ["negative", "hierarchical", "softmax"]
 MAX_NEGATIVES = 1000
@@ -161,7 +160,7 @@ class Word2Vec(Trainer):
                     f"max_vocab={self.max_vocab}; word2vec needs two words to tell apart"
                 )
             vocabulary = GrowingVocabulary.from_text(corpus._vocabulary, n_words)
-            logger.info(
+            log_info(
                 "Word2Vec: %d words cover %d of %d tokens",
                 n_words,
                 vocabulary.words.n_tokens,
@@ -344,7 +343,7 @@ class Word2Vec(Trainer):
         )
         n_words = len(vocabulary.words.keys)
         text_counts = np.bincount(rows, corpus.counts, n_words)[:n_words]
-        logger.info(
+        log_info(
             "Word2Vec: %d words, of which %d are new, cover %d of %d tokens",
             n_words,
             n_words - len(earlier.vectors),

@@ -265,11 +265,10 @@ class RecurrentAutoencoder(BaseAutoencoder):
             self.mean_ = np.zeros(0)
             self.scale_ = 1.0
             self.step_shape_ = ()
-        return EncoderInput(token_ids(self._token_vocabulary, text), np.float32, bounds)
+        return EncoderInput(token_ids(self._token_vocabulary(), text), np.float32, bounds)
 
-    @property
     def _token_vocabulary(self) -> Keys:
-        """`vocabulary_`, for code that runs only on tokens."""
+        """Return `vocabulary_`, for code that runs only on tokens."""
         assert self.vocabulary_ is not None
         return self.vocabulary_
 
@@ -290,9 +289,9 @@ class RecurrentAutoencoder(BaseAutoencoder):
         return network.embedding(
             name,
             tokens,
-            n_words=len(self._token_vocabulary),
+            n_words=len(self._token_vocabulary()),
             dim=self.hidden_,
-            end_token=special_ids(self._token_vocabulary).end,
+            end_token=special_ids(self._token_vocabulary()).end,
             init_std=EMBEDDING_INIT_STD,
             left=1 if previous else 0,
             dropout=0 if rng is None else self.dropout,
@@ -349,7 +348,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
         reads `tokens` and `states`, which are updated in place in between.
         """
         n_codes = len(codes)
-        end_token = special_ids(self._token_vocabulary).end
+        end_token = special_ids(self._token_vocabulary()).end
         tokens = np.full(n_codes, end_token, np.int32)
         states = np.zeros((n_codes, self.hidden_), np.float32)
         network = self._new_network(Batching(n_codes, self.batch_size_))
@@ -371,7 +370,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
                 sequences[i].append(token)
             length += 1
             unfinished = unfinished[max_lengths[unfinished] > length]
-        return [self._token_vocabulary.at(sequence) for sequence in sequences]
+        return [self._token_vocabulary().at(sequence) for sequence in sequences]
 
     def _default_batch_size(self) -> int:
         return 64

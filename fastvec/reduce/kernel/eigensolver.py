@@ -1,11 +1,11 @@
 """The eigenpairs of a centred kernel matrix: exactly, or through landmarks by Nyström's method."""
 
-import logging
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fastvec.core.logging import log_info
 from fastvec.core.resources import installed_memory
 from fastvec.linalg.eigen import Eigenpairs, direct_cost, lanczos, lanczos_cost, top_eigenpairs
 from fastvec.linalg.matmul import FloatType, project, result_dtype
@@ -15,8 +15,6 @@ from fastvec.linalg.sparse import DenseOrCsr
 from fastvec.linalg.spectrum import EPS, AxesRequest
 from fastvec.reduce.kernel.kernel_matrix import KernelMatrix, dense_kernel_matrix
 from fastvec.reduce.kernel.kernels import Kernel, check_kernel_finite
-
-LOG = logging.getLogger("fastvec")
 
 MIN_RECOMPUTED_TOL = 1e-5  # the least `tol` where each product must compute the kernel again
 # The Nyström features are the landmarks' own eigenvectors: at least this many and, as far as memory
@@ -77,7 +75,7 @@ class KernelEigensolver:
             check_kernel_finite(mean)
             matrix.center(mean)
             solver = "Lanczos" if use_lanczos else "LAPACK"
-            LOG.info("KernelPCA: solving the whole kernel by %s in %s", solver, dtype.__name__)
+            log_info("KernelPCA: solving the whole kernel by %s in %s", solver, dtype.__name__)
             if use_lanczos:
                 values, vectors = self._run_lanczos(matrix)
             else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import ClassVar
 
 import numpy as np
@@ -11,14 +10,13 @@ from fastvec._native.linalg import elementwise
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.random import Seed, draw_seed
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.data_operator import data_operator
 from fastvec.linalg.matmul import project, result_dtype
 from fastvec.reduce.projection.random_matrix import random_matrix
 from fastvec.reduce.reducer import Reducer
-
-LOG = logging.getLogger("fastvec")
 
 
 @fill_docstring()
@@ -95,7 +93,7 @@ class RandomFourierFeatures(Reducer):
         dtype = result_dtype(X)
         seed = draw_seed(self.random_state)
         self.gamma_ = self._gamma_from_variance(X) if self.gamma == "scale" else float(self.gamma)
-        LOG.info("RandomFourierFeatures: %d features with gamma %.3g", k, self.gamma_)
+        log_info("RandomFourierFeatures: %d features with gamma %.3g", k, self.gamma_)
         # The Fourier transform of the RBF kernel is normal, and that of the Laplacian is Cauchy.
         is_laplacian = self.kernel == "laplacian"
         scale = self.gamma_ if is_laplacian else (2 * self.gamma_) ** 0.5

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.threads import blas_threads
@@ -32,7 +32,6 @@ from fastvec.reduce.reducer import Reducer
 if TYPE_CHECKING:
     from sklearn.utils import Tags
 
-LOG = logging.getLogger("fastvec")
 
 # The rules of n_landmarks="auto".
 MAX_EXACT_ROWS = 20_000  # With more, landmarks are tried first.
@@ -244,7 +243,7 @@ class KernelPCA(Reducer):
     def _fit(self, X: Matrix) -> np.ndarray:
         n, d = X.shape
         k = count_components(self.n_components, n, f"n_samples={n}")
-        LOG.info("KernelPCA: finding up to %d components of %d x %d values", k, n, d)
+        log_info("KernelPCA: finding up to %d components", k)
         self.gamma_ = 1 / d if self.gamma is None else float(self.gamma)
         self.X_fit_ = None
         has_origin = self.kernel == "rbf" and not scipy.sparse.issparse(X)
@@ -278,7 +277,7 @@ class KernelPCA(Reducer):
         """
         X = solver.X
         for count in self._landmark_counts(X.shape[0], solver.k):
-            LOG.info("KernelPCA: solving through %d landmarks", count)
+            log_info("KernelPCA: solving through %d landmarks", count)
             order = make_generator(self.random_state).permutation(X.shape[0])
             landmarks = X[np.sort(order[:count])].astype(result_dtype(X), copy=False)
             solution, features = solver.solve_with_landmarks(landmarks)
@@ -286,7 +285,7 @@ class KernelPCA(Reducer):
                 return solution, landmarks
             error = solver.landmark_error(solution, features, order[-N_CHECKED_ROWS:])
             del features  # The next attempt needs the memory.
-            LOG.info("KernelPCA: the landmarks err by %.2g", error)
+            log_info("KernelPCA: the landmarks err by %.2g", error)
             if error <= MAX_LANDMARK_ERROR:
                 return solution, landmarks
             if error > MAX_LANDMARK_ERROR * (LANDMARK_COUNTS[-1] / count) ** 2:

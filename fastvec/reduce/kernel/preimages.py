@@ -1,6 +1,5 @@
 """Pre-images: kernel ridge regression of rows on their kernel PCA scores (Bakır et al. 2004)."""
 
-import logging
 import warnings
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 import scipy.linalg
 from sklearn.exceptions import ConvergenceWarning
 
+from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import blas_threads_for
 from fastvec.linalg.eigen import top_eigenpairs
@@ -16,8 +16,6 @@ from fastvec.linalg.sparse import DenseOrCsr
 from fastvec.linalg.spectrum import EPS
 from fastvec.reduce.kernel.kernel_matrix import dense_kernel_matrix
 from fastvec.reduce.kernel.kernels import Kernel
-
-LOG = logging.getLogger("fastvec")
 
 MIN_EIGENVALUE_SHARE = 30 * EPS  # of the largest; the landmarks' smaller ones are rounding error
 # These numbers of landmarks are tried in turn. Scores have few dimensions, so few span a kernel.
@@ -76,7 +74,7 @@ class PreimageRegression(NamedTuple):
         for count in LANDMARK_COUNTS:
             solution = self.solve_with_landmarks(order[:count])
             error = self._estimate_error(solution, sample)
-            LOG.info("KernelPCA: pre-images through %d landmarks err by %.2g", count, error)
+            log_info("KernelPCA: pre-images through %d landmarks err by %.2g", count, error)
             if error <= max_error:
                 return solution
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, overload
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from fastvec.base import schema
 from fastvec.base.inputs import ROW_DTYPES, Matrix, as_rows
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.memory import align_arrays, check_fits_memory
 from fastvec.core.threads import blas_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
@@ -31,8 +31,6 @@ from fastvec.reduce.reducer import Reducer
 
 if TYPE_CHECKING:
     from sklearn.utils import Tags
-
-LOG = logging.getLogger("fastvec")
 
 
 class _ViewDirections(NamedTuple):
@@ -265,7 +263,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
         """Refuse more components than `n` rows of `p` and `q` columns allow."""
         reason = f"n_samples={n}, n_features={p} and {q} columns of y"
         count_components(self.n_components, min(n, p, q), reason)
-        LOG.info("CCA: %d rows of %d and %d columns", n, p, q)
+        log_info("CCA: %d rows of %d and %d columns", n, p, q)
 
     def _fit_in_memory(self, X: Matrix, y: Matrix) -> tuple[Matrix, None]:
         X = self._check_training_rows(X)

@@ -1,11 +1,11 @@
 """The covariances of CCA's two views, decomposed from their moments, their QR or their rows."""
 
-import logging
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from fastvec.core.logging import log_info
 from fastvec.core.threads import blas_threads_for
 from fastvec.distributed.arrays import is_dask_array
 from fastvec.linalg.covariance import (
@@ -19,8 +19,6 @@ from fastvec.linalg.moments import CenteredRows, Moments
 from fastvec.linalg.scatter_root import ScatterRoot
 from fastvec.linalg.sparse import DenseOrCsr
 from fastvec.linalg.spectrum import MIN_EIGENVALUE_RATIO
-
-LOG = logging.getLogger("fastvec")
 
 # The deviation of standardised features below which a direction counts as rounding error.
 ROUNDING_DEVIATION: dict[FloatType, float] = {np.float32: 1e-5, np.float64: 1e-10}
@@ -61,7 +59,7 @@ class ViewDecomposer:
             if not self.ridge and not self._has_all_directions(eigen, view, moments.mean[columns]):
                 return None
             decompositions.append(eigen)
-        LOG.info("CCA: solving from the covariance")
+        log_info("CCA: solving from the covariance")
         x, y = decompositions
         p = len(x.scales)
         cross = x.vectors.T @ (covariance[:p, p:] / x.scales[:, None] / y.scales) @ y.vectors
@@ -69,7 +67,7 @@ class ViewDecomposer:
 
     def from_root(self, root: ScatterRoot) -> JointCovariance:
         """Decompose a QR of both views, which keeps the directions that their scatter loses."""
-        LOG.info("CCA: solving from a QR of the rows")
+        log_info("CCA: solving from a QR of the rows")
         factor = root.factor / np.sqrt(root.count - 1)
         stds = standard_scales(np.einsum("ij,ij->j", factor, factor))
         decompositions = []
@@ -85,7 +83,7 @@ class ViewDecomposer:
 
     def from_wide_rows(self) -> JointCovariance:
         """Decompose views of which one has more columns than rows, forming no covariance."""
-        LOG.info("CCA: multiplying the rows with each other")
+        log_info("CCA: multiplying the rows with each other")
         x, x_scores, x_mean, x_stds = self._decompose_wide(self.x)
         y, y_scores, y_mean, y_stds = self._decompose_wide(self.y)
         cross = x_scores.T @ y_scores / (len(x_scores) - 1)

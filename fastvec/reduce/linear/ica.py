@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +16,7 @@ from fastvec._native.linalg import elementwise
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.random import Seed, make_legacy_generator
 from fastvec.core.threads import blas_threads, run_threads
@@ -27,8 +27,6 @@ from fastvec.linalg.principal_axes import principal_axes
 from fastvec.linalg.spectrum import AxesRequest
 from fastvec.reduce.linear.solver_options import SOLVER_DOCS
 from fastvec.reduce.reducer import Reducer
-
-LOG = logging.getLogger("fastvec")
 
 BLOCK_VALUES = 1 << 16  # A block and its sources stay in a core's cache.
 MIN_BLOCK_ROWS = 512
@@ -255,7 +253,7 @@ class FastICA(Reducer):
         else:
             result = self._iterate_each_row(update, start)
         self.n_iter_ = result.n_iter
-        LOG.info("FastICA: %d sources of %d rows after %d steps", k, n, result.n_iter)
+        log_info("FastICA: %d sources of %d rows after %d steps", k, n, result.n_iter)
         if not result.converged:
             message = f"FastICA did not converge in {self.max_iter} steps; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)

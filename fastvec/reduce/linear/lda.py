@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import warnings
 from typing import ClassVar
 
@@ -16,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix, check_labeled_rows
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.threads import blas_threads, blas_threads_for
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.distributed.arrays import dask_classes, dask_moments
@@ -34,8 +34,6 @@ from fastvec.reduce.linear.discriminants import (
     shrink_covariance,
 )
 from fastvec.reduce.reducer import Reducer
-
-LOG = logging.getLogger("fastvec")
 
 METHOD_DOCS = {
     "X": """
@@ -297,15 +295,15 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         priors = self.priors_
         with blas_threads(1):
             if self._needs_each_class():
-                LOG.info("LDA: estimating the covariance of each class")
+                log_info("LDA: estimating the covariance of each class")
                 weights = counts / n if self.solver == "svd" else priors
                 means, covariance = self._covariances.average(X, classes, weights)
                 self._fit_covariance(means, covariance, counts, X)
             elif d > n and not self._keeps_covariance():
-                LOG.info("LDA: multiplying the rows with each other")
+                log_info("LDA: multiplying the rows with each other")
                 self._fit_wide(X, classes, counts)
             else:
-                LOG.info("LDA: summing the covariance within the classes")
+                log_info("LDA: summing the covariance within the classes")
                 means, scatter = scatter_within(X, classes, len(labels), self._n_threads)
                 self._fit_covariance(means, scatter / n, counts, X)
             if self._reweighs_covariance():
@@ -351,7 +349,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             )
         if abs(priors.sum() - 1) > 1e-5:
             warnings.warn("the priors do not sum to 1, and are rescaled", stacklevel=2)
-        LOG.info("LDA: %d x %d values in %d classes", counts.sum(), n_features, n_classes)
+        log_info("LDA: %d x %d values in %d classes", counts.sum(), n_features, n_classes)
         self.classes_ = labels
         self.priors_ = priors / priors.sum()
 
@@ -404,7 +402,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         gaussians = GaussianClasses(
             means, counts, self.priors_, within, shrinkage=shrinkage, tol=self.tol, rows=X
         )
-        LOG.info(
+        log_info(
             "LDA: the covariance has rank %d, and is shrunk by %.3g",
             len(within.values),
             gaussians.shrinkage,

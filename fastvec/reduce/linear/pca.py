@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import warnings
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, ClassVar
@@ -14,6 +13,7 @@ from sklearn.utils.validation import validate_data
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.random import Seed
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads
@@ -47,7 +47,6 @@ from fastvec.reduce.reducer import Reducer
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-LOG = logging.getLogger("fastvec")
 
 DIRECT_SOLVERS = ["full", "covariance_eigh"]
 FIRST_GUESS = 32  # components, when Lanczos must reach a share of the variance
@@ -399,7 +398,7 @@ class PCA(Reducer):
         else:
             axes = axes.truncate(count_for_share(axes, self._variance_share))
         k, d = axes.components.shape
-        LOG.info("PCA: kept %d components of %d x %d values", k, n, d)
+        log_info("PCA: kept %d components", k)
         self.components_ = axes.components.astype(dtype, order="F")
         self.mean_ = axes.mean.astype(dtype)
         self.singular_values_ = np.sqrt(axes.eigenvalues).astype(dtype)

@@ -1,10 +1,9 @@
 """The summary of earlier rows that lets `PCA.partial_fit` give the result of one whole fit."""
 
-import logging
-
 import numpy as np
 import scipy.sparse
 
+from fastvec.core.logging import log_info
 from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import blas_threads
 from fastvec.distributed.arrays import dask_moments, dask_scatter_root, is_dask_array
@@ -13,8 +12,6 @@ from fastvec.linalg.principal_axes import are_axes_accurate, axes_from_moments, 
 from fastvec.linalg.scatter_root import ScatterRoot
 from fastvec.linalg.sparse import DenseOrCsr
 from fastvec.linalg.spectrum import AxesRequest, PrincipalAxes
-
-LOG = logging.getLogger("fastvec")
 
 RowSummary = Moments | ScatterRoot
 
@@ -35,14 +32,14 @@ def axes_with_batch(
         needs_root = earlier is None and n < d
     with blas_threads(1):
         if not needs_root:
-            LOG.info("principal axes: adding %d rows to the covariance", n)
+            log_info("principal axes: adding %d rows to the covariance", n)
             moments = _batch_moments(batch, n_threads)
             if earlier is not None:
                 moments += earlier if isinstance(earlier, Moments) else earlier.to_moments()
             axes = axes_from_moments(moments, request, n_threads)
             if are_axes_accurate(axes, moments.count, request):
                 return axes
-        LOG.info("principal axes: adding %d rows to a QR", n)
+        log_info("principal axes: adding %d rows to a QR", n)
         if is_dask_array(batch):
             root = dask_scatter_root(batch)
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.random import Seed
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.components import check_variance_fits, count_components, describe_shape
@@ -19,8 +19,6 @@ from fastvec.linalg.principal_axes import principal_axes
 from fastvec.linalg.spectrum import AxesRequest
 from fastvec.reduce.linear.solver_options import SOLVER_DOCS, check_sketch_options
 from fastvec.reduce.reducer import Reducer
-
-LOG = logging.getLogger("fastvec")
 
 
 @fill_docstring(SOLVER_DOCS)
@@ -123,7 +121,7 @@ class TruncatedSVD(Reducer):
         n, d = X.shape
         dtype = result_dtype(X)
         k = count_components(self.n_components, min(n, d), describe_shape(n, d))
-        LOG.info("TruncatedSVD: finding %d components of %d x %d values", k, n, d)
+        log_info("TruncatedSVD: finding %d components", k)
         axes = principal_axes(X, AxesRequest(k, center=False, tol=self.tol), self._n_threads)
         total_scatter = axes.column_scatter.sum()
         check_variance_fits(total_scatter / n, dtype)

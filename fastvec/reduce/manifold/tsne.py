@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -15,6 +14,7 @@ from fastvec.base import schema
 from fastvec.base.inputs import Matrix, check_rows
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
@@ -47,7 +47,6 @@ from fastvec.reduce.manifold.precomputed_search import PrecomputedSearch
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-logger = logging.getLogger("fastvec")
 
 Callback: TypeAlias = Callable[[int, float, NDArray[np.float32]], object]
 
@@ -257,7 +256,7 @@ class TSNE(SklearnTransformer):
         self.learning_rate_ = self._first_learning_rate(n_points)
         plan = self._plan_descent(n_points)
         self._report(
-            f"{n_points:,} points of {data.shape[1]:,} features, {n_neighbors} neighbours each, "
+            f"{n_points:,} points, {n_neighbors} neighbours each, "
             f"method {self.method_}, learning rate {self.learning_rate_:.4g}, exaggeration "
             f"{plan.exaggeration:.3g} for {plan.n_exaggerated_steps} steps, {n_threads} threads"
         )
@@ -384,7 +383,7 @@ class TSNE(SklearnTransformer):
 
     def _report(self, message: str) -> None:
         """Log a line about the fit, and print it too if `verbose` is set."""
-        logger.info("%s: %s", self._kind, message)
+        log_info("%s: %s", self._kind, message)
         if self.verbose:
             print(f"{self._kind}: {message}", flush=True)
 

@@ -1,6 +1,5 @@
 """The NMF solver for the Frobenius loss, which is half the squared error."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -10,6 +9,7 @@ import scipy.optimize
 
 from fastvec._native.nmf import exact_nnls
 from fastvec._native.nmf.nmf import FactorUpdate, summarize_factor
+from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData
@@ -21,8 +21,6 @@ from fastvec.reduce.nmf.solver import (
     NmfSolver,
     momentum_after,
 )
-
-logger = logging.getLogger("fastvec")
 
 MAX_SWEEPS = {"cd": 5, "pg": 12, "mu": 8}  # over a factor, for each pass over the data
 SWEEP_TOLERANCE = 0.01  # Once no row changes by this share, another sweep is not worth while.
@@ -85,7 +83,7 @@ class FrobeniusSolver(NmfSolver):
         successor = super()._successor(loss)
         # A multiplicative step is the ratio of the data to its fit, which is then all but 1.
         if not successor and self.method == "mu" and loss < CLOSE_FIT * self.total:
-            logger.info("NMF: the fit is too close for 'mu', and goes on by coordinate descent")
+            log_info("NMF: the fit is too close for 'mu', and goes on by coordinate descent")
             return replace(self, method="cd")
         return successor
 

@@ -1,19 +1,17 @@
 """The factors that an NMF starts from, and the restarts of a fit that is stuck."""
 
-import logging
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
+from fastvec.core.logging import log_info
 from fastvec.linalg.eigen import lanczos, top_eigenpairs
 from fastvec.linalg.operators import GramOperator, as_tall
 from fastvec.reduce.nmf.beta_divergence import BetaSolver
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData
 from fastvec.reduce.nmf.solver import Factorization, NmfSolver, OnIteration
-
-logger = logging.getLogger("fastvec")
 
 INITS = [None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"]
 
@@ -81,7 +79,7 @@ def fit_from_default_start(
     if isinstance(solver, BetaSolver):
         return _fit_from_quicker_loss(solver, k, max_iter, tol, on_iteration)
     if sample_solver := _solver_for_sample(solver, k, rng):
-        logger.info("NMF: starting from a fit to %d of the rows", sample_solver.data.shape[0])
+        log_info("NMF: starting from a fit to %d of the rows", sample_solver.data.shape[0])
         sample_h = fit_from_default_start(sample_solver, k, max_iter, tol).h.current
         h = MomentumFactor.from_array(sample_h + UNIFORM_FILL * _weakest_mean(sample_h), data.dtype)
         return solver.fit(solver.solve_w(h.current, rough=True), h, max_iter, tol, on_iteration)
@@ -90,7 +88,7 @@ def fit_from_default_start(
     best = solver.fit_from(starts, max_iter, tol, on_iteration)
     if not _has_missed_a_pattern(solver, best, svd.values, tol):
         return best
-    logger.info("NMF: the fit has missed a strong pattern; trying %d more starts", N_RESTARTS)
+    log_info("NMF: the fit has missed a strong pattern; trying %d more starts", N_RESTARTS)
     for _ in range(N_RESTARTS):
         other = solver.fit_from([_add_noise(start, rng) for start in starts], max_iter, tol)
         if other.converged and other.loss < (1 - 10 * tol) * best.loss:
@@ -109,7 +107,7 @@ def _fit_from_quicker_loss(
     rng = np.random.default_rng(0)
     # A Frobenius fit overlooks the quiet parts of the data, which matter unless beta is near 2.
     quick_solver = solver.quick_solver(min_beta_for_frobenius=1.75)
-    logger.info("NMF: starting from a rough fit with beta %g", quick_solver.beta)
+    log_info("NMF: starting from a rough fit with beta %g", quick_solver.beta)
     rough = fit_from_default_start(quick_solver, k, max_iter, ROUGH_TOL)
     row_fill = CONCAVE_ROW_FILL if solver.beta < 1 else ROW_FILL
     starts = [_fill_zeros(factor.current, k, rng, row_fill) for factor in (rough.w, rough.h)]
@@ -117,7 +115,7 @@ def _fit_from_quicker_loss(
     has_outlier = quick_solver.row_totals.max() > OUTLIER_SHARE * quick_solver.total
     if solver.beta > 1 or not has_outlier or k > min(solver.data.shape):
         return best
-    logger.info("NMF: one row holds most of the data's total; trying a second start")
+    log_info("NMF: one row holds most of the data's total; trying a second start")
     other = solver.fit_from(initial_factors(solver.data, "nndsvda", k, rng), max_iter, tol)
     return other if other.loss < best.loss else best
 

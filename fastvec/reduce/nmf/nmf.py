@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import logging
 import math
 import warnings
 from collections.abc import Iterable
@@ -21,6 +20,7 @@ from fastvec.base import schema
 from fastvec.base.inputs import Matrix, check_finite, check_rows, check_scores
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import Seed, make_generator
@@ -40,7 +40,6 @@ from fastvec.reduce.nmf.solver import Factorization, NmfSolver
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-logger = logging.getLogger("fastvec")
 
 NAMED_BETAS = {"frobenius": 2, "kullback-leibler": 1, "itakura-saito": 0}
 INPUT_DTYPES = np.float64, np.float32
@@ -300,7 +299,7 @@ class NMF(SklearnTransformer):
             if not math.isfinite(self.reconstruction_err_):
                 raise ValueError(f"beta_loss={self.beta_loss} overflows float64; scale the data")
             weights = unscale_factor(result.w.current, units.root, X.dtype)
-        logger.info("NMF: error %.6g after %d iterations", self.reconstruction_err_, self.n_iter_)
+        log_info("NMF: error %.6g after %d iterations", self.reconstruction_err_, self.n_iter_)
         if self.tol and not result.converged:
             message = f"NMF was still improving after max_iter={self.max_iter}; raise that, or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -316,11 +315,8 @@ class NMF(SklearnTransformer):
     ) -> Factorization:
         """Fit from the start that `init` names, and report each iteration."""
         data = solver.data
-        logger.info(
-            "NMF: %d x %d %s values, %d components, beta %g, solver %s, init %s, %d threads",
-            data.shape[0],
-            data.shape[1],
-            data.dtype,
+        log_info(
+            "NMF: %d components, beta %g, solver %s, init %s, %d threads",
             k,
             solver.beta,
             self._method,
@@ -333,7 +329,7 @@ class NMF(SklearnTransformer):
             def on_iteration(loss: float) -> None:
                 bar.update(1)
                 loss = float(loss) * units.error_unit * units.error_unit
-                logger.info("NMF: iteration %d, loss %.6g", next(iterations), loss)
+                log_info("NMF: iteration %d, loss %.6g", next(iterations), loss)
 
             if self.init is None:
                 return fit_from_default_start(solver, k, self.max_iter, self.tol, on_iteration)

@@ -5,7 +5,6 @@ An iteration updates W and then H. Both carry Nesterov's momentum from one itera
 
 from __future__ import annotations
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,13 +15,12 @@ import numpy as np
 import scipy.sparse
 
 from fastvec._native.nmf.nmf import summarize_factor
+from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.linalg.matmul import result_dtype
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData, SparseData
 from fastvec.reduce.nmf.losses import beta_divergence, dense_entrywise_loss, typical_variation
-
-logger = logging.getLogger("fastvec")
 
 # Multiplicative updates keep each value above this share of the largest in its row.
 MIN_VALUE_SHARE = 1e-6
@@ -169,7 +167,7 @@ class NmfSolver(ABC):
     def _successor(self, loss: float) -> NmfSolver | None:
         """Return the solver to go on with, if the fit has become too close for this one."""
         if self.data.dtype == np.float32 and self.is_lost_in_rounding(loss):
-            logger.info("NMF: the fit is too close for float32, and goes on in float64")
+            log_info("NMF: the fit is too close for float32, and goes on in float64")
             return self.in_float64
         return None
 

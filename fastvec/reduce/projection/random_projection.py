@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import warnings
 from typing import ClassVar
@@ -16,6 +15,7 @@ from sklearn.exceptions import DataDimensionalityWarning
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.random import Seed, draw_seed
 from fastvec.core.threads import blas_threads
@@ -25,8 +25,6 @@ from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.projection.random_matrix import random_matrix
 from fastvec.reduce.projection.sign_matrix import MAX_WIDTH, MIN_STRIP_ROWS, SignMatrix
 from fastvec.reduce.reducer import Reducer
-
-LOG = logging.getLogger("fastvec")
 
 BYTES_PER_NAME = 100  # a string, and its places in a list and an array
 MIN_AUTO_ENTRIES = 4  # for each feature, with density="auto"
@@ -158,7 +156,7 @@ class _RandomProjection(Reducer):
         elif (k := int(self.n_components)) > d:
             message = f"n_components={k} is more than the {d} features, so nothing is reduced"
             warnings.warn(message, DataDimensionalityWarning, stacklevel=2)
-        LOG.info("%s: projecting %d features to %d", type(self).__name__, d, k)
+        log_info("%s: projecting %d features to %d", type(self).__name__, d, k)
         self.n_components_ = k
         self._draw_projection(d, k, result_dtype(X))
         if self.compute_inverse_components:

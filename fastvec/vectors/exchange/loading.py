@@ -62,11 +62,11 @@ def load_opened(
             if kind == "Vectors" and limit is None and _is_local(name, file):
                 loaded._source_file = FileVersion.of(name, file)
         else:
-            from fastvec.vectors.files import read_vectors
+            from fastvec.vectors.exchange.files import read_vectors
 
             loaded = read_vectors(vectors_class, name, file, None if limit is None else int(limit))
         if key_type is int and isinstance(loaded, VectorMapping) and not loaded.keys().integer:
-            from fastvec.vectors.files import with_integer_keys
+            from fastvec.vectors.exchange.files import with_integer_keys
 
             loaded = with_integer_keys(loaded)
     return loaded

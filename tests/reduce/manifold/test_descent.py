@@ -93,7 +93,7 @@ def test_a_smaller_angle_gives_a_more_exact_step(rng):
 def test_the_settings_and_the_loss_are_logged_and_printed_on_request(caplog, capsys, verbose):
     with caplog.at_level(logging.INFO, "fastvec"):
         model = fv.TSNE(max_iter=100, verbose=verbose).fit(DIGITS)
-    lines = [line for line in caplog.messages if line.startswith("TSNE")]
+    _, *lines = [line for line in caplog.messages if line.startswith("TSNE")]
     settings, first, second, end = lines
     assert "90 neighbours each, method exact, learning rate 12.5" in settings
     assert first.startswith("TSNE: step 50, KL divergence")

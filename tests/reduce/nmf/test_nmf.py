@@ -384,8 +384,9 @@ def test_all_of_scikit_learns_options_are_taken():
 def test_the_settings_and_each_iterations_loss_are_logged(caplog):
     with caplog.at_level(logging.INFO, "fastvec"):
         model = fv.NMF(3, n_jobs=1).fit(DIGITS * 2.0**40)
-    settings, *iterations, _ = caplog.messages
-    assert "400 x 64 float64 values, 3 components, beta 2, solver cd" in settings
+    data, settings, *iterations, _ = caplog.messages
+    assert data == "NMF: fitting a dense float64 matrix of 400 x 64"
+    assert "3 components, beta 2, solver cd" in settings
     assert len(iterations) == model.n_iter_
     last_loss = float(iterations[-1].rpartition(" ")[2])
     assert last_loss == pytest.approx(model.reconstruction_err_**2 / 2, 1e-3)

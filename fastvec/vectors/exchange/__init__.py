@@ -1,0 +1,1 @@
+"""How vectors go to and come from files, and the objects of other libraries."""

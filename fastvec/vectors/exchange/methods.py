@@ -1,0 +1,95 @@
+"""The methods of `Vectors` that save, load and convert. They import each format when called."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from fastvec.core.docstrings import fill_docstring
+from fastvec.io.files import open_single
+from fastvec.io.paths import PathLike
+from fastvec.vectors.exchange import interop
+from fastvec.vectors.exchange.loading import LOAD_ENTRIES, check_load_options, load_opened
+from fastvec.vectors.mapping import VectorMapping
+
+if TYPE_CHECKING:
+    from gensim.models import KeyedVectors
+    from pandas import DataFrame
+    from typing_extensions import Self
+
+
+class ExchangeMethods(VectorMapping):
+    """The part of `Vectors` that reads and writes files and other libraries' objects."""
+
+    def save(self, path: PathLike, format: str | None = None) -> None:
+        """Write the vectors to a file. If that fails, an earlier file at `path` stays whole.
+
+        Parameters
+        ----------
+        path : str or os.PathLike
+            The file, folder or URL to write. A further suffix such as `.gz` compresses a file.
+        format : str or None, default None
+            "fv", word2vec's "text" or "binary", "glove", "fasttext" or "spacy"; or for a folder,
+            "projector" or "model2vec". None goes by the suffix: `.fv`, `.txt` or `.vec` (text), or
+            `.bin` (binary).
+        """
+        from fastvec.vectors.exchange.files import save_vectors
+
+        save_vectors(self, path, format)
+
+    @classmethod
+    @fill_docstring(LOAD_ENTRIES)
+    def load(
+        cls, path: PathLike, limit: int | None = None, key_type: type = str, *, verify: bool = False
+    ) -> Self:
+        """Open vectors in any format that `fv.load` reads. A model's file gives its `vectors_`.
+
+        Parameters
+        ----------
+        {load_options}
+
+        Returns
+        -------
+        Vectors
+            The vectors. A file without any raises `ValueError`.
+        """
+        check_load_options(limit, key_type, verify)
+        with open_single(path) as (name, file):
+            return load_opened(
+                cls, name, file, limit=limit, key_type=key_type, verify=verify, only_vectors=True
+            )
+
+    def to_pandas(self) -> DataFrame:
+        """Return a copy as a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A float32 row for each key, with the keys as the index.
+        """
+        return interop.to_data_frame(self)
+
+    def to_gensim(self) -> KeyedVectors:
+        """Return a copy for gensim.
+
+        Returns
+        -------
+        gensim.models.KeyedVectors
+            The stored keys, with their vectors and any counts.
+        """
+        return interop.to_keyed_vectors(self)
+
+    @classmethod
+    def from_gensim(cls, source: Any) -> Self:
+        """Copy vectors from gensim.
+
+        Parameters
+        ----------
+        source : gensim.models.KeyedVectors, or a gensim model
+            A model gives its `wv`.
+
+        Returns
+        -------
+        Vectors
+            The keys and vectors, with any counts, and the n-grams of a `FastText` model.
+        """
+        return interop.from_keyed_vectors(cls, getattr(source, "wv", source))
