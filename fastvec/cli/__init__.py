@@ -25,7 +25,8 @@ USER_ERRORS = (ValueError, RuntimeError, TypeError, KeyError, OSError, ImportErr
 COMMANDS = {
     "demo": ["demo"],
     "train": ["train"],
-    "queries": ["similar", "analogy", "evaluate"],
+    "queries": ["similar", "analogy"],
+    "evaluate": ["evaluate"],
     "language_model": ["perplexity", "predict"],
     "files": ["debias", "convert", "info"],
     "plot": ["plot"],

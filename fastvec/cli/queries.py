@@ -3,7 +3,6 @@
 from argparse import Namespace
 from typing import Any
 
-import fastvec as fv
 from fastvec.cli.common import (
     CommandReport,
     Subparsers,
@@ -12,7 +11,7 @@ from fastvec.cli.common import (
     open_vectors,
     parse_keys,
 )
-from fastvec.core.formatting import format_table, printable
+from fastvec.core.formatting import format_table
 
 
 def register(commands: Subparsers) -> None:
@@ -30,13 +29,6 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("-k", type=int, default=5, help="how many to list (default: 5)")
     parser.add_argument("--method", default="add", help="add (default), multiply or direction")
 
-    parser = add_command(commands, evaluate)
-    add_vectors_arguments(parser)
-    parser.add_argument("sets", nargs="+", help="files of analogies or of scored word pairs")
-    parser.add_argument("--method", default="add", help="add (default), multiply or direction")
-    parser.add_argument("--keep-case", action="store_true", help="do not fold letter case")
-    parser.add_argument("--count-unknown", action="store_true", help="score unknown words as wrong")
-
 
 def similar(args: Namespace) -> CommandReport:
     """List the nearest neighbours of a word."""
@@ -53,26 +45,6 @@ def analogy(args: Namespace) -> CommandReport:
     vectors = open_vectors(args.vectors, args.limit)
     a, b, c = parse_keys(vectors, [args.a, args.b, args.c])
     return _report_neighbors(vectors.analogy(a, b, c, args.k, method=args.method))
-
-
-def evaluate(args: Namespace) -> CommandReport:
-    """Score vectors on analogies and word pairs."""
-    from fastvec.io.formats.evaluation_sets import holds_analogies
-
-    limit = fv.evaluate.DEFAULT_LIMIT if args.limit is None else args.limit
-    vectors = open_vectors(args.vectors, limit)
-    options = {"fold_case": not args.keep_case, "skip_unknown": not args.count_unknown}
-    reports: dict[str, Any] = {
-        path: fv.evaluate.analogies(vectors, path, limit, method=args.method, **options)
-        if holds_analogies(path)
-        else fv.evaluate.similarity(vectors, path, limit, **options)
-        for path in args.sets
-    }
-    for path, report in reports.items():
-        if getattr(report, "scored", None) == 0:
-            raise ValueError(f"the vectors know no question of the {report.total:,} in {path}")
-    text = "\n\n".join(f"{printable(path)}\n{report}" for path, report in reports.items())
-    return CommandReport({path: report.to_dict() for path, report in reports.items()}, text)
 
 
 def _report_neighbors(neighbors: list[tuple[Any, float]]) -> CommandReport:
