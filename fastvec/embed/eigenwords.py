@@ -1,12 +1,15 @@
 """Eigenwords (Dhillon, Foster and Ungar 2012 and 2015): word vectors by CCA of sparse counts."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
 from fastvec.core.memory import check_fits_memory, padded_rows
 from fastvec.core.progress import progress_bar
@@ -22,11 +25,16 @@ from fastvec.embed.cooccurrence.cooccurrence import (
 )
 from fastvec.embed.cooccurrence.counting import Layout
 from fastvec.embed.cooccurrence.stacked_rows import LocalRows, Rows
+from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import Trainer, wrap_word_rows
 from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, randomized_svd
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 from fastvec.vectors.sentences import find_token_rows
+
+if TYPE_CHECKING:
+    from distributed import Client
+    from typing_extensions import Self
 
 MAX_WINDOW = 20
 # Power iterations of the SVD. The spectrum of words against contexts is flatter, and needs more.
@@ -72,27 +80,60 @@ class WhitenedCounts:
         return product
 
 
+@fill_docstring(TRAINER_ENTRIES)
 @dataclass(eq=False, repr=False)
 class Eigenwords(Trainer):
-    """Finds the directions in which words correlate most with their contexts.
+    """Learns word vectors as the directions in which words correlate most with their contexts.
 
-    A context holds the one-hot words at each of `window` positions on one side. Its covariance is
-    taken to be diagonal, which is exact for a window of 1.
+    This is canonical correlation analysis (CCA) of co-occurrence counts, which needs no learning
+    rate and no epochs. A context holds the one-hot words at each of `window` positions on one side.
+    Its covariance is taken to be diagonal, which is exact for a window of 1.
 
-    Attributes:
-        method: "two-step" correlates left with right contexts, and then the resulting state with
-            the words; "one-step" correlates the words with both contexts at once.
-        count_power: counts are raised to this power first; 1 gives plain CCA.
-        regularization: is added to each variance, as a share of their mean.
-        scaling: each dimension is multiplied by its correlation to this power. At 0, dimensions
-            that hold only noise count as much as the others.
-        client: a `distributed.Client`, to count and multiply on its cluster.
-        max_memory: past this many bytes, counting spills to disk.
-        vectors_: the result of `fit`.
-        correlations_: the canonical correlations of the words with their states or contexts.
-        context_correlations_: those of left with right contexts, for "two-step".
-        left_projection_, right_projection_: shaped (window, words, dim). Entry `[i, w]` is what
-            word `w` adds to a token's state from `i + 1` places away.
+    Parameters
+    ----------
+    {dim}
+    {min_count}
+    {max_vocab}
+    {n_jobs}
+    {random_state}
+    {progress}
+    window : int, default 2
+        The number of positions on either side of a word, up to 20.
+    method : "two-step" or "one-step", default "two-step"
+        "two-step" correlates left with right contexts, which gives each token a state, and then
+        the states with the words. "one-step" correlates the words with both contexts at once.
+    count_power : float, default 0.5
+        Counts are raised to this power first. 1 gives plain CCA.
+    regularization : float, default 1.0
+        This multiple of the mean variance is added to each variance, so that rare words do not
+        take over the components.
+    scaling : float, default 0.5
+        Each dimension is multiplied by its correlation to this power. At 0, dimensions that hold
+        only noise count as much as the others.
+    {client}
+    {max_memory}
+
+    Attributes
+    ----------
+    vectors_ : Vectors
+        The vector of each word.
+    correlations_ : ndarray of shape (dim,)
+        The canonical correlations of the words with their states, or for "one-step" with their
+        contexts, largest first.
+    context_correlations_ : ndarray of shape (dim,) or None
+        The canonical correlations of left with right contexts. None for "one-step".
+    left_projection_, right_projection_ : ndarray of shape (window, n_words, dim)
+        Entry `[i, w]` is what word `w` adds to a token's state from `i + 1` positions away.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> lines = ["the cat purrs", "the kitten purrs", "a car honks", "a truck honks"] * 500
+    >>> model = fv.Eigenwords(5, method="one-step", random_state=0).fit(lines)
+    >>> model.vectors_.most_similar("cat", 1)[0][0]
+    'kitten'
+    >>> model.states("the cat purrs").shape
+    (3, 10)
     """
 
     _: KW_ONLY
@@ -101,11 +142,23 @@ class Eigenwords(Trainer):
     count_power: float = 0.5
     regularization: float = 1.0
     scaling: float = 0.5
-    client: Any = None
+    client: Client | None = None
     max_memory: int | str = "1GB"
 
-    def fit(self, source: Corpus | Source, y: object = None) -> "Eigenwords":
-        """Learn a vector for each frequent word. An earlier fit is replaced only on success."""
+    @fill_docstring(TRAINER_ENTRIES)
+    def fit(self, source: Corpus | Source, y: object = None) -> Self:
+        """Learn a vector for each frequent word. An earlier fit is replaced only on success.
+
+        Parameters
+        ----------
+        {source}
+        {ignored_y}
+
+        Returns
+        -------
+        self
+            This model, with `vectors_`.
+        """
         with self._fitting(reset=False):
             corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
             n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
@@ -131,9 +184,18 @@ class Eigenwords(Trainer):
             return self
 
     def states(self, sentence: str | Iterable[Key]) -> NDArray[np.float32]:
-        """Return a row for each token: its projected left context, then its right one.
+        """Return the state of each token: its projected left context, then its right one.
 
-        Unknown words get a state too, but as in training they are not part of any context.
+        Parameters
+        ----------
+        sentence : str or iterable of keys
+            The tokens. A string is split by the training tokenizer. Unknown words get a state too,
+            but as in training they are not part of any context.
+
+        Returns
+        -------
+        ndarray of shape (n_tokens, 2 * dim)
+            One float32 row for each token.
         """
         rows = find_token_rows(self.vectors_, sentence)
         known = rows[rows >= 0]
@@ -270,7 +332,7 @@ class Eigenwords(Trainer):
         return super()._state() | {name: getattr(self, f"{name}_") for name in names}
 
     @classmethod
-    def _from_state(cls, state: State) -> "Eigenwords":
+    def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
         shape = None, *model.vectors_.matrix.shape
         model.correlations_ = check_stored_array(state["correlations"], np.float64, shape[2])

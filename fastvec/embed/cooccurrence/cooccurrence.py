@@ -1,22 +1,29 @@
 """Co-occurrence counts, on this machine or on a cluster: the input of GloVe and eigenwords."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Keys
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer
 from fastvec.embed.cooccurrence.counting import Layout, PairCounter
+from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
 from fastvec.linalg.sparse import SparseRows
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 from fastvec.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 MIN_MEMORY = 100_000
 
@@ -35,6 +42,7 @@ class Cooccurrence:
         return iter((self.matrix, self.keys))
 
 
+@fill_docstring(TRAINER_ENTRIES)
 def cooccurrence(
     source: Corpus | Source,
     window: int = 10,
@@ -44,17 +52,46 @@ def cooccurrence(
     min_count: int = 5,
     max_vocab: int | None = None,
     max_memory: int | str = "1GB",
-    client: Any = None,
+    client: Client | None = None,
     n_jobs: int | None = -1,
     progress: Progress = "auto",
 ) -> Cooccurrence:
     """Count how often words occur within `window` words of each other on a line.
 
-    `context` is "symmetric", "left", "right" or "position". By position, the columns are
-    `2 * window` blocks of all keys, for the distances -window, ..., -1, 1, ..., window.
-    A pair at distance `d` adds `1 / d`, or 1 with `weighting="flat"`. Past `max_memory` the counts
-    go to a mapped temporary file. They are the same for any budget and any number of threads,
-    and on the cluster of a Dask `client`.
+    The counts are the same bytes for any `max_memory`, on any number of threads and on a cluster.
+
+    Parameters
+    ----------
+    {source}
+    window : int, default 10
+        The most neighbours on either side of a word.
+    context : "symmetric", "left", "right" or "position", default "symmetric"
+        Which neighbours count: those on both sides, or on one. "position" keeps each offset
+        apart: the columns are `2 * window` blocks of all keys, for the offsets -window, ..., -1,
+        1, ..., window.
+    weighting : "harmonic" or "flat", default "harmonic"
+        A pair at distance `d` adds `1 / d`, or with "flat" 1.
+    {min_count}
+    {max_vocab}
+    {max_memory}
+    {client}
+    {n_jobs}
+    {progress}
+
+    Returns
+    -------
+    Cooccurrence
+        It unpacks as `matrix, keys`, and `GloVe.fit` takes it whole. Row `i` of `matrix`, a float32
+        `scipy.sparse.csr_array`, counts the neighbours of `keys[i]`. The commonest word is first.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> matrix, keys = fv.cooccurrence(["a b c", "a b"], window=2, min_count=1)
+    >>> list(keys)
+    ['a', 'b', 'c']
+    >>> matrix.toarray().tolist()
+    [[0.0, 2.0, 0.5], [2.0, 0.0, 1.0], [0.5, 1.0, 0.0]]
     """
     check_integer("window", window, 1, MAX_WINDOW)
     check_choice("context", context, ["symmetric", "left", "right", "position"])

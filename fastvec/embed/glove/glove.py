@@ -1,11 +1,14 @@
 """GloVe (Pennington, Socher and Manning 2014)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.progress import progress_bar
@@ -23,6 +26,7 @@ from fastvec.embed.cooccurrence.cooccurrence import (
     plan_counting,
     window_layout,
 )
+from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.glove.blocks import Blocks, Grid, Weights, group_bits
 from fastvec.embed.pretrained import check_init, pretrained_rows
 from fastvec.embed.trainer import (
@@ -39,6 +43,10 @@ from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.internal import fingerprint_arrays, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
+if TYPE_CHECKING:
+    from distributed import Client
+    from typing_extensions import Self
+
 Counts = list[SparseRows] | KeptCounts
 
 
@@ -48,24 +56,55 @@ class Words(NamedTuple):
     tokenizer: Tokenizer = UNKNOWN_TOKENIZER
 
 
+@fill_docstring(TRAINER_ENTRIES)
 @dataclass(eq=False, repr=False)
 class GloVe(Trainer):
     """Learns vectors whose products fit the logarithms of co-occurrence counts.
 
-    A `random_state` gives the same bytes on any number of threads.
+    With an integer `random_state`, the same counts and instruction set give the same bytes on any
+    number of threads.
 
-    Attributes:
-        window: words on either side; a pair at distance `d` counts `1 / d`.
-        x_max: the count at which a pair reaches full weight.
-        alpha: below that, the weight is `(count / x_max) ** alpha`.
-        learning_rate: of AdaGrad, which keeps one sum of squares for each row.
-        init: vectors to start from; words that they lack start at random.
-        checkpoint: a file to save each epoch in, and to resume from if it exists.
-        callback: gets `(epoch, loss, vectors)` after each epoch; True stops the run.
-        client: a `distributed.Client`, to count and train on its cluster.
-        max_memory: past this many bytes, counts go to a mapped temporary file.
-        vectors_: the result of `fit`: each word's vector plus its context vector.
-        loss_curve_: the mean weighted squared error of a non-zero count in each epoch.
+    Parameters
+    ----------
+    {dim}
+    {min_count}
+    {max_vocab}
+    {n_jobs}
+    {random_state}
+    {progress}
+    window : int, default 10
+        The most neighbours on either side of a word. A pair at distance `d` counts `1 / d`.
+    x_max : float, default 100
+        The count at which a pair has its full weight in the loss.
+    alpha : float, default 0.75
+        A smaller count has the weight `(count / x_max) ** alpha`.
+    epochs : int, default 15
+        The number of passes over the counts.
+    learning_rate : float, default 0.6
+        The rate of AdaGrad, which here keeps one sum of squared gradients for a whole row. It is
+        therefore not comparable with the rate of Stanford's program.
+    {init}
+    {checkpoint}
+    {callback}
+    {client}
+    {max_memory}
+
+    Attributes
+    ----------
+    vectors_ : Vectors
+        The sum of each word's two rows: the one as a word, and the one as a context.
+    loss_curve_ : list of float
+        The mean weighted squared error of a non-zero count in each epoch.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> lines = ["the cat purrs", "the kitten purrs", "a car honks", "a truck honks"] * 500
+    >>> model = fv.GloVe(8, random_state=0).fit(lines)
+    >>> model.vectors_.matrix.shape
+    (8, 8)
+    >>> model.loss_curve_[-1] < model.loss_curve_[0] / 10
+    True
     """
 
     _: KW_ONLY
@@ -77,13 +116,27 @@ class GloVe(Trainer):
     init: Vectors | None = None
     checkpoint: PathLike | None = None
     callback: Callback | None = None
-    client: Any = None
+    client: Client | None = None
     max_memory: int | str = "1GB"
 
-    def fit(self, source: Any, y: object = None, *, keys: Iterable[Key] | None = None) -> "GloVe":
-        """Learn from text, from the result of `fv.cooccurrence`, or from a sparse matrix of counts.
+    @fill_docstring(TRAINER_ENTRIES)
+    def fit(self, source: Any, y: object = None, *, keys: Iterable[Key] | None = None) -> Self:
+        """Learn a vector for each frequent word. An earlier fit is replaced only on success.
 
-        A matrix is square, and `keys` name its rows, which are otherwise numbered from 0.
+        Parameters
+        ----------
+        source : Corpus, path, iterable, Cooccurrence or sparse matrix
+            A text, which is a `Corpus` or anything that `Corpus` reads. Or else counts: the result
+            of `fv.cooccurrence`, or a square SciPy matrix without negative values. `window`,
+            `min_count` and `max_vocab` apply only to a text.
+        {ignored_y}
+        keys : iterable of str or int, optional
+            The key of each row of a matrix. Without keys, the rows are numbered from 0.
+
+        Returns
+        -------
+        self
+            This model, with `vectors_`.
         """
         with self._fitting(reset=False):
             if isinstance(source, Cooccurrence) or is_sparse(source):
@@ -209,7 +262,7 @@ class GloVe(Trainer):
         return super()._state() | {"loss_curve": self.loss_curve_}
 
     @classmethod
-    def _from_state(cls, state: State) -> "GloVe":
+    def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
         model.loss_curve_ = state["loss_curve"]
         return model
