@@ -18,6 +18,7 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNELS))
 	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest fastvec._native --allowlist .ci/stubtest-allowlist
 
 packages: .venv/extra-packages
 	.ci/packages

@@ -22,8 +22,9 @@ cdef enum:
 
 cdef double[SINE_TERMS] SINE_SERIES  # sin(2 pi t) = t * sum(SINE_SERIES[i] * t^2i)
 SINE_SERIES[0] = 2 * M_PI
-for term in range(1, SINE_TERMS):
-    SINE_SERIES[term] = -SINE_SERIES[term - 1] * (2 * M_PI) ** 2 / (2 * term * (2 * term + 1))
+cdef int order
+for order in range(1, SINE_TERMS):
+    SINE_SERIES[order] = -SINE_SERIES[order - 1] * (2 * M_PI) ** 2 / (2 * order * (2 * order + 1))
 
 
 cdef inline void cosine_of_row(

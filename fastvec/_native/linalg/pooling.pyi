@@ -1,5 +1,6 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 def mean_rows(
     matrix: np.ndarray,
@@ -9,6 +10,7 @@ def mean_rows(
     means: NDArray[np.float32],
 ) -> None: ...
 
+@disjoint_base
 class NgramPooler:
     def __init__(
         self,
