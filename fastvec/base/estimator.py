@@ -59,6 +59,9 @@ class Estimator(Saveable):
     _stored: ClassVar[dict[str, schema.Rule]] = {}
     # Options that only `fit` needs. A file leaves them out if they cannot be stored.
     _fit_options: ClassVar[tuple[str, ...]] = ("random_state", "callback", "progress", "init")
+    # Options that an earlier version stored without a check. A fitted model works with any value of
+    # them, so only a fit checks them. Making a check stricter calls for an entry here.
+    _once_unchecked: ClassVar[tuple[str, ...]] = ()
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the options by name.
@@ -152,7 +155,15 @@ class Estimator(Saveable):
         vars(self).update(align_arrays(state))
 
     def _check_options(self) -> None:
-        """Raise if an option is wrong. This runs before each fit, and on saving and loading."""
+        """Raise if an option is wrong. This runs before each fit."""
+
+    def _check_stored_options(self) -> None:
+        """Check the options for saving or loading, which leaves out those of `_once_unchecked`."""
+        defaults = self._option_defaults()
+        skipped = {name: defaults[name] for name in self._once_unchecked if name in defaults}
+        stand_in = object.__new__(type(self))  # `copy.copy` would pass through the pickling hooks.
+        vars(stand_in).update(vars(self) | skipped)
+        stand_in._check_options()
 
     @contextmanager
     def _fitting(self, reset: bool = True) -> Iterator[None]:
@@ -201,7 +212,7 @@ class Estimator(Saveable):
 
     def _check_stored(self) -> None:
         """Raise `ValueError` unless the options are valid and the fitted attributes agree."""
-        self._check_options()
+        self._check_stored_options()
         lengths: dict[str, int] = {}
         rules = {**self._stored_rules(), "feature_names_in_": schema.optional(schema.array("d"))}
         for name, rule in rules.items():
@@ -237,7 +248,7 @@ class Estimator(Saveable):
             raise ValueError(f"it has the option {min(unknown)!r:.40}, which {cls.__name__} lacks")
         model = cls(**options)
         try:
-            model._check_options()
+            model._check_stored_options()
             count_threads(options.get("n_jobs"))
         except TypeError as error:  # This is how the checks refuse a value of the wrong type.
             raise ValueError(f"its options are damaged: {error}") from error

@@ -125,6 +125,15 @@ class KernelPCA(Reducer):
     X_transformed_fit_: np.ndarray
     dual_coef_: np.ndarray
 
+    _once_unchecked = (
+        "n_components",
+        "kernel_params",
+        "fit_inverse_transform",
+        "max_iter",
+        "iterated_power",
+        "remove_zero_eig",
+        "copy_X",
+    )
     _stored: ClassVar = {
         "n_features_in_": schema.length("d"),
         "eigenvalues_": schema.floats("k"),

@@ -105,6 +105,7 @@ class CCA(RegressorMixin, MultiOutputMixin, Reducer):
     intercept_: np.ndarray
 
     _min_rows = 2
+    _once_unchecked = ("max_iter", "tol", "copy")
     _stored: ClassVar = {
         **{
             f"{view}_{name}_": schema.floats(width, "k")

@@ -111,6 +111,7 @@ class FastICA(Reducer):
 
     _min_rows = 2
     _fit_options = ("random_state", "fun", "fun_args", "w_init")
+    _once_unchecked = ("n_components", "fun_args")
     _stored: ClassVar = {
         "components_": schema.floats("k", "d"),
         "mixing_": schema.floats("d", "k"),

@@ -118,6 +118,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
 
     _min_rows = 2
     _fit_options = ("covariance_estimator",)
+    _once_unchecked = ("store_covariance", "covariance_estimator")
     _stored: ClassVar = {
         "classes_": schema.array("c"),
         "priors_": schema.floats("c"),

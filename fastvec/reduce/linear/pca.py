@@ -117,6 +117,7 @@ class PCA(Reducer):
     n_components_: int
     n_samples_: int
 
+    _once_unchecked = ("copy", "iterated_power", "n_oversamples", "power_iteration_normalizer")
     _stored: ClassVar = {
         "components_": schema.floats("k", "d"),
         "mean_": schema.floats("d"),

@@ -67,6 +67,7 @@ class TruncatedSVD(Reducer):
     explained_variance_: np.ndarray
     explained_variance_ratio_: np.ndarray
 
+    _once_unchecked = ("n_iter", "n_oversamples", "power_iteration_normalizer")
     _stored: ClassVar = {
         "components_": schema.floats("k", "d"),
         "singular_values_": schema.floats("k"),

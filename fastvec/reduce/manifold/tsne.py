@@ -130,6 +130,7 @@ class TSNE(SklearnTransformer):
     method_: str
     n_iter_: int
 
+    _once_unchecked = ("method",)
     _stored: ClassVar[dict[str, schema.Rule]] = {
         "embedding_": schema.floats(None, None),
         "kl_divergence_": schema.plain(float),

@@ -396,7 +396,7 @@ class NMF(SklearnTransformer):
         check_choice("solver", self.solver, ["auto", "cd", "pg", "mu"])
         if isinstance(self.beta_loss, str):
             check_choice("beta_loss", self.beta_loss, NAMED_BETAS)
-        else:
+        elif not np.array_equal(self.beta_loss, 1):  # An earlier version's model may hold True.
             check_number("beta_loss", self.beta_loss, low=-MAX_BETA, high=MAX_BETA)
         if self._beta != 2 and self._method != "mu":
             raise ValueError(f"solver={self.solver!r} has only the Frobenius loss; use 'mu'")

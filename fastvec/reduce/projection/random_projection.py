@@ -97,6 +97,7 @@ class _RandomProjection(Reducer):
     n_components_: int
     inverse_components_: np.ndarray
 
+    _once_unchecked = ("compute_inverse_components", "dense_output")
     _stored: ClassVar[dict[str, schema.Rule]] = {
         "n_components_": schema.length("k"),
         "inverse_components_": schema.optional(schema.floats("d", "k")),

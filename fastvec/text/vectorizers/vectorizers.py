@@ -215,7 +215,6 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
         return self._terms
 
     def _check_options(self) -> None:
-        self._check_hooks()
         self._analyzer_from_options()
         count_threads(self.n_jobs)
         check_choice("binary", self.binary, [False, True])
@@ -240,6 +239,7 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
 
     def _fit(self, documents: Iterable[Any]) -> list[TermCounts]:
         """Learn the terms and weights, and return the documents' counts in the kept columns."""
+        self._check_hooks()
         with self._fitting():
             analyzer = self._analyzer()
             n_threads = count_threads(self.n_jobs)
