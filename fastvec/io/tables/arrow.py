@@ -1,0 +1,152 @@
+"""Tables of Arrow's record batches: Parquet files and folders, Arrow files, and Arrow in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import IO, TYPE_CHECKING, Any
+
+from fastvec.io import paths
+from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+PARQUET_START = b"PAR1"
+ARROW_FILE_START = b"ARROW1"
+ARROW_STREAM_START = b"\xff\xff\xff\xff"
+READ_BYTES = 1 << 20  # Without a buffer, pyarrow reads a column of a whole row group at once.
+
+ReadColumns = Callable[[list[int]], Iterable["pa.RecordBatch"]]
+"""Gives batches that hold the columns at some distinct positions, in that order."""
+
+
+class ArrowTable(Table):
+    """A table with an Arrow schema, whose types tell the columns of numbers."""
+
+    def __init__(self, name: str, schema: pa.Schema, read_columns: ReadColumns) -> None:
+        self.name = name
+        self.names = schema.names
+        self.n_columns = len(schema)
+        self.number_columns = [i for i, kind in enumerate(schema.types) if _is_number(kind)]
+        self.list_columns = [i for i, kind in enumerate(schema.types) if _is_number_list(kind)]
+        self._read_columns = read_columns
+
+    def _batches(self, selection: Selection) -> Iterator[Batch]:
+        positions = list(dict.fromkeys([*selection.cells, *selection.numbers]))
+        n_rows = 0
+        with _reporting_damage(self.name):
+            for whole in self._read_columns(positions):
+                whole.validate(full=True)  # Offsets in a damaged file could point anywhere.
+                for start in range(0, whole.num_rows, BATCH_ROWS):
+                    batch = whole.slice(start, BATCH_ROWS)
+                    columns = dict(zip(positions, batch.columns, strict=True))
+                    cells = [columns[i].to_pylist() for i in selection.cells]
+                    numbers = [_to_numbers(columns[i]) for i in selection.numbers]
+                    yield Batch(cells, self._stack(numbers, selection, batch.num_rows, n_rows))
+                    n_rows += batch.num_rows
+
+
+def from_batches(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> ArrowTable:
+    """Return a table of batches that each hold every column."""
+    return ArrowTable(name, schema, lambda positions: (b.select(positions) for b in batches))
+
+
+def open_arrow_file(name: str, file: IO[bytes]) -> ArrowTable:
+    """Open a seekable file of Parquet, or of Arrow in its file format (Feather) or as a stream."""
+    import pyarrow as pa
+
+    start = file.read(len(ARROW_FILE_START))
+    file.seek(-len(start), 1)
+    with _reporting_damage(name):
+        if start.startswith(PARQUET_START):
+            return _open_parquet(name, file)
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        if start.startswith(ARROW_STREAM_START):
+            reader = pa.ipc.open_stream(file, options=options)
+            return from_batches(name, reader.schema, reader)
+        reader = pa.ipc.open_file(file, options=options)
+        batches = map(reader.get_batch, range(reader.num_record_batches))
+        return from_batches(name, reader.schema, batches)
+
+
+def _open_parquet(name: str, file: IO[bytes]) -> ArrowTable:
+    from pyarrow import parquet
+
+    reader = parquet.ParquetFile(file, buffer_size=READ_BYTES, pre_buffer=False)
+    schema = reader.schema_arrow
+
+    def read_columns(positions: list[int]) -> Iterator[pa.RecordBatch]:
+        all_names = schema.names
+        names = [all_names[i] for i in positions]
+        if len(set(all_names)) < len(all_names):  # Names cannot pick the columns.
+            batches = reader.iter_batches(BATCH_ROWS, use_threads=False)
+            return (batch.select(positions) for batch in batches)
+        batches = reader.iter_batches(BATCH_ROWS, columns=names, use_threads=False)
+        return (batch.select(names) for batch in batches)
+
+    return ArrowTable(name, schema, read_columns)
+
+
+def open_parquet_folder(name: str) -> ArrowTable:
+    """Open the Parquet files below a folder as one table. Folders named key=value are columns."""
+    from pyarrow import dataset
+
+    system, path = paths.file_system(name) if paths.is_url(name) else (None, name)
+    with _reporting_damage(name):
+        files = dataset.dataset(path, format="parquet", partitioning="hive", filesystem=system)
+    if not files.files:
+        raise FileNotFoundError(f"{name} holds no Parquet files")
+    names = files.schema.names
+    return ArrowTable(
+        name,
+        files.schema,
+        lambda positions: files.to_batches(
+            columns=[names[i] for i in positions], use_threads=False
+        ),
+    )
+
+
+@contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    """Turn pyarrow's errors, among them an `OSError` without a number, into a `ValueError`."""
+    import pyarrow as pa
+
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise ValueError(f"{name} is damaged, or is not Parquet or Arrow: {error}") from None
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    from pyarrow import types
+
+    return types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)
+
+
+def _is_number_list(kind: pa.DataType) -> bool:
+    from pyarrow import types
+
+    kind = getattr(kind, "storage_type", kind)  # as of a tensor
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return is_list and _is_number(kind.value_type)
+
+
+def _to_numbers(column: pa.Array) -> Any:
+    """Return a column as a NumPy array if it is a vector or a matrix, and otherwise as a list."""
+    column = getattr(column, "storage", column)
+    if column.null_count:
+        return column.to_pylist()
+    if _is_number(column.type):
+        return column.to_numpy(zero_copy_only=False)
+    if _is_number_list(column.type):
+        from pyarrow import compute
+
+        lengths = compute.list_value_length(column).to_numpy()
+        if (lengths == lengths[0]).all():
+            return column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), lengths[0])
+    return column.to_pylist()

@@ -1,0 +1,307 @@
+"""CSV and TSV, read a block of rows at a time.
+
+pyarrow parses each block that is plain: rows of one width, standard quoting, and valid numbers.
+It would misread or refuse any other without naming a line, so `split_rows` takes those blocks.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from fastvec.core.threads import map_threads
+from fastvec.io.csv_cells import NUMBER, unescape_formula
+from fastvec.io.tables.header import find_layout, find_named_header, find_number_columns
+from fastvec.io.tables.rows import OPTIONAL_QUOTING, Row, choose_delimiter, first_rows, split_rows
+from fastvec.io.tables.table import (
+    BATCH_ROWS,
+    HEAD_ROWS,
+    Batch,
+    ColumnKey,
+    Selection,
+    Table,
+    finite_array,
+    matching_columns,
+)
+
+HEAD_CHARACTERS = 1 << 16  # The head of a wide table ends here, if it has `MIN_HEAD_ROWS`.
+MIN_HEAD_ROWS = 12
+MAX_HEAD_CHARACTERS = 1 << 25  # A stray quotation mark makes a row seem never to end.
+BLOCK_CHARACTERS = 1 << 20
+MIN_BLOCK_ROWS = 64  # pyarrow has a cost for each column of each block.
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+QUOTE = ord('"')
+NO_NUMBERS = np.empty(0)
+
+
+class _Block(NamedTuple):
+    """Whole rows with standard quoting, as UTF-8."""
+
+    data: bytes
+    first_line: int
+    n_lines: int
+
+
+def read_head(lines: Iterable[str]) -> list[str]:
+    """Return the first lines of a file: enough to show its layout, and to the end of a row."""
+    head: list[str] = []
+    size = n_quotes = n_rows = 0
+    for line in lines:
+        head.append(line if head else line.removeprefix("\ufeff"))
+        size += len(line)
+        n_quotes += line.count('"')
+        n_rows += not line.isspace() and n_quotes % 2 == 0  # A quoted cell may span lines.
+        is_enough = n_rows >= HEAD_ROWS or (n_rows >= MIN_HEAD_ROWS and size > HEAD_CHARACTERS)
+        if (is_enough and n_quotes % 2 == 0) or (size > MAX_HEAD_CHARACTERS and len(head) > 2):
+            break
+    return head
+
+
+class DelimitedTable(Table):
+    """A table in a text file, whose first lines `head` have been read already."""
+
+    def __init__(
+        self,
+        name: str,
+        head: list[str],
+        rest: IO[str],
+        *,
+        delimiter: str | None,
+        header: bool | None,
+        numeric: bool,
+        column: ColumnKey | None,
+    ) -> None:
+        self.name = name
+        self.list_columns = []
+        self._rest = rest
+        self._delimiter = delimiter or choose_delimiter(head, allow_spaces=numeric)
+        rows = first_rows(head, self._delimiter)
+        if not any(any(row.cells) for row in rows):
+            raise ValueError(f"{name} has nothing but separators")
+        if isinstance(column, str) and header is not False and not numeric:
+            if delimiter is None and not any(matching_columns(column, r.cells) for r in rows):
+                self._delimiter = choose_delimiter(head[:1], allow_spaces=False)
+                rows = first_rows(head, self._delimiter)
+            layout = find_named_header(name, rows, column, header)
+        else:
+            layout = find_layout(name, rows, header, numeric)
+        self.names = layout.names
+        self.n_columns = layout.n_columns
+        if self.n_columns == 1 and delimiter is None:
+            self._delimiter = ","
+        self._sample = [row.cells for row in layout.body if any(row.cells)]
+        self._first_line = layout.body[0].line if layout.body else len(head) + 1
+        self._unread = "".join(head[self._first_line - 1 :])
+
+    @cached_property
+    def number_columns(self) -> list[int]:  # type: ignore[override]
+        return [i for i in find_number_columns(self._sample) if i < self.n_columns]
+
+    def _batches(self, selection: Selection) -> Iterator[Batch]:
+        point = self._find_decimal_mark(selection)
+
+        def parse(_: None, part: _Block | list[Row]) -> Batch:
+            if not isinstance(part, _Block):
+                return self._convert_rows(part, selection, point)
+            if batch := self._parse_plain_block(part, selection, point):
+                return batch
+            lines = io.StringIO(part.data.decode(errors="surrogatepass"), newline="")
+            rows = split_rows(lines, self._delimiter, part.first_line, self.name)
+            return self._convert_rows(rows, selection, point)
+
+        with map_threads(parse, self._parts(), [None] * selection.n_threads) as batches:
+            yield from batches
+
+    def _find_decimal_mark(self, selection: Selection) -> str:
+        """Return a comma if the first rows have numbers with one, and otherwise a point."""
+        cells = (row[i] for row in self._sample for i in selection.numbers if i < len(row))
+        commas = [cell for cell in cells if "," in cell and NUMBER.fullmatch(cell)]
+        if commas and all(map(THOUSANDS.fullmatch, commas)):
+            raise ValueError(
+                f"in {self.name}, the comma in {commas[0]} could mark decimals or thousands; "
+                "remove it"
+            )
+        return "," if commas else "."
+
+    def _parts(self) -> Iterator[_Block | list[Row]]:
+        """Yield the data as blocks, and as lists of rows from the first unusual quoting on."""
+        row_size = len(self._unread) // max(1, len(self._sample))
+        size = max(BLOCK_CHARACTERS, min(MIN_BLOCK_ROWS * row_size, 16 * BLOCK_CHARACTERS))
+        text = self._unread
+        line = self._first_line
+        while True:
+            more = self._rest.read(max(size, len(text))) + self._rest.readline()
+            text += more
+            data = text.encode(errors="surrogatepass")
+            end = _end_of_whole_rows(data, self._delimiter)
+            if end is None or (end < len(data) and not more):
+                break
+            if end:
+                block = data[:end]
+                n_lines = _count_lines(block)
+                yield _Block(block, line, n_lines)
+                line += n_lines
+                text = data[end:].decode(errors="surrogatepass")
+            if not more:
+                return
+        lines = chain(io.StringIO(text, newline=""), self._rest)
+        rows = split_rows(lines, self._delimiter, line, self.name)
+        n_rows = min(BATCH_ROWS, 1 + size // (1 + row_size))
+        yield from iter(lambda: list(islice(rows, n_rows)), [])
+
+    def _parse_plain_block(self, block: _Block, selection: Selection, point: str) -> Batch | None:
+        """Parse a block with pyarrow, or return None if the block needs `_convert_rows`."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        if block.data.startswith("\ufeff".encode()) or set(selection.cells) & {*selection.numbers}:
+            return None
+        # Columns past the table's own, which separators at the ends of lines make, must be empty.
+        width = max(self.n_columns, len(self._sample[-1]) if self._sample else 0)
+        types = {str(i): pa.float64() for i in selection.numbers}
+        types |= {str(i): pa.string() for i in selection.cells}
+        types |= {str(i): pa.null() for i in range(self.n_columns, width)}
+        try:
+            table = csv.read_csv(
+                pa.BufferReader(block.data),
+                csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(block.data) + 1,
+                    column_names=list(map(str, range(width))),
+                ),
+                csv.ParseOptions(
+                    delimiter=self._delimiter,
+                    newlines_in_values=True,
+                    ignore_empty_lines=self.n_columns > 1,
+                ),
+                csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=[""],
+                    decimal_point=point,
+                ),
+            )
+        except (pa.ArrowInvalid, OverflowError):
+            return None
+        if self._delimiter in OPTIONAL_QUOTING and table.num_rows != block.n_lines:
+            return None  # A stray quotation mark may have joined two rows.
+        cells = [table[str(i)].to_pylist() for i in selection.cells]
+        for position, column in zip(selection.cells, cells, strict=True):
+            if not self._are_cells_final(column, position, selection):
+                return None
+        cells = [[unescape_formula(c) if c[:1] == "'" else c for c in column] for column in cells]
+        if not selection.numbers or not table.num_rows:
+            return Batch(cells, np.empty((table.num_rows, len(selection.numbers)), selection.dtype))
+        (numbers,) = table.select(list(map(str, selection.numbers))).combine_chunks().to_batches()
+        matrix = finite_array(numbers.to_tensor(null_to_nan=True).to_numpy(), selection.dtype)
+        return None if matrix is None else Batch(cells, matrix)
+
+    def _are_cells_final(self, cells: list[str], position: int, selection: Selection) -> bool:
+        """Return whether pyarrow's cells are what `_convert_rows` would give.
+
+        They may not be if they have blanks around them, or if one may be in a repeated header.
+        """
+        if self._delimiter == " " and "" in cells:
+            return False
+        if selection.strip and cells != [cell.strip(" \t") for cell in cells]:
+            return False
+        return bool(selection.numbers) or not self.names or self.names[position] not in cells
+
+    def _convert_rows(self, rows: Iterable[Row], selection: Selection, point: str) -> Batch:
+        """Return the selected columns of rows of any width, or raise an error that names a line."""
+        cells: list[list[str]] = [[] for _ in selection.cells]
+        numbers = []
+        for row in rows:
+            if not self._is_data(row, selection):
+                continue
+            padded = self._pad(row, selection)
+            for column, position in zip(cells, selection.cells, strict=True):
+                column.append(padded[position])
+            texts = [padded[i] for i in selection.numbers]
+            values = _parse_numbers(texts, point, selection.dtype) if texts else NO_NUMBERS
+            if values is None:
+                raise self._bad_number(row.line, texts, selection, point)
+            numbers.append(values)
+        shape = len(numbers), len(selection.numbers)
+        return Batch(cells, np.array(numbers, selection.dtype).reshape(shape))
+
+    def _is_data(self, row: Row, selection: Selection) -> bool:
+        """Return whether a row counts. Blank lines and repeated headers mostly do not.
+
+        Among numbers, neither does a row of empty cells. In one column of text, every line does.
+        """
+        if selection.numbers:
+            return any(row.cells)
+        return self.n_columns == 1 or (bool(row.cells) and row.cells != self.names)
+
+    def _pad(self, row: Row, selection: Selection) -> list[str]:
+        """Return a row's cells with the table's width, or raise an error if it has another."""
+        n_missing = self.n_columns - len(row.cells)
+        if not n_missing:
+            return row.cells
+        lacks_cell = not selection.numbers and len(row.cells) <= max(selection.cells, default=0)
+        if any(row.cells[self.n_columns :]) or (lacks_cell and any(row.cells)):
+            raise ValueError(
+                f"in {self.name}, line {row.line:,} has {len(row.cells)} cells in place of "
+                f"{self.n_columns}; quote any cell that holds {self._delimiter!r}, or name another "
+                "separator with delimiter= (--delimiter)"
+            )
+        return row.cells + [""] * n_missing
+
+    def _bad_number(
+        self, line: int, texts: list[str], selection: Selection, point: str
+    ) -> ValueError:
+        """Return the error for the first of a row's selected cells that is no number."""
+        position, text = next(
+            (position, text)
+            for position, text in zip(selection.numbers, texts, strict=True)
+            if _parse_numbers([text], point, selection.dtype) is None
+        )
+        return self._bad_cell(
+            f"line {line:,}", position, text, f"a finite number such as 1{point}5"
+        )
+
+
+def _parse_numbers(texts: list[str], point: str, dtype: np.dtype) -> np.ndarray | None:
+    """Return cells as finite numbers with this decimal mark, or None if one is anything else."""
+    joined = "".join(texts)
+    if "_" in joined or (point == "," and "." in joined):  # Python reads 1_000 as a number.
+        return None
+    try:
+        values = list(map(float, texts if point == "." else (t.replace(",", ".") for t in texts)))
+    except ValueError:
+        return None
+    return finite_array(values, dtype)
+
+
+def _count_lines(data: bytes) -> int:
+    """Return the number of lines, which end at LF, CR LF or CR, or with the data."""
+    codes = np.frombuffer(data, np.uint8)
+    is_end = codes == ord("\n")
+    if b"\r" in data:
+        is_end[:-1] |= (codes[:-1] == ord("\r")) & ~is_end[1:]
+    return 1 + int(np.count_nonzero(is_end[:-1]))
+
+
+def _end_of_whole_rows(data: bytes, delimiter: str) -> int | None:
+    """Return the length of some lines without any last row whose quoted cell is still open.
+
+    The result is None if a quotation mark neither opens a cell, closes one nor is doubled.
+    """
+    if b'"' not in data:
+        return len(data)
+    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    quotes = np.flatnonzero(codes == QUOTE)
+    neighbours = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
+    if not np.isin(neighbours, list(f'"\r\n{delimiter}'.encode())).all():
+        return None
+    if len(quotes) % 2 == 0:
+        return len(data)
+    if delimiter in OPTIONAL_QUOTING:
+        return None
+    line_ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    return int(line_ends[np.searchsorted(quotes, line_ends) % 2 == 0][-1])

@@ -1,0 +1,190 @@
+"""Opening a table of any format, which its content tells."""
+
+import codecs
+import io
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import chain
+from typing import IO, Any
+
+from fastvec.core.logging import log_info
+from fastvec.io import paths
+from fastvec.io.files import open_single, seekable, uncompressed_suffix
+from fastvec.io.paths import PathLike
+from fastvec.io.tables import arrow
+from fastvec.io.tables.delimited import DelimitedTable, read_head
+from fastvec.io.tables.in_memory import is_table, open_in_memory
+from fastvec.io.tables.records import JSON_START, RecordTable, parse_json
+from fastvec.io.tables.rows import Row, choose_delimiter, split_rows
+from fastvec.io.tables.table import ColumnKey, Table, is_missing
+
+TableSource = PathLike | IO[bytes] | IO[str] | Any
+"""A path or URL, an open file, or a table in memory."""
+
+JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
+TABLE_SUFFIXES = ".csv", ".tsv", ".parquet", ".arrow", ".feather", *JSON_SUFFIXES
+ARROW_STARTS = arrow.PARQUET_START, arrow.ARROW_FILE_START, arrow.ARROW_STREAM_START
+# Office files are zips of XML, or older binary files, and their bytes are not their text.
+DOCUMENT_NAME = re.compile(
+    r"\.(xls[xmb]?|docx|pptx|od[stp]|epub|numbers|pages)$"
+    r"|^zip://(\[Content_Types\]\.xml|docProps/\w+\.xml|META-INF/(manifest|container)\.xml)::",
+    re.IGNORECASE,
+)
+DOCUMENT_STARTS = b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf1", b"SQLite format 3\0"
+DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}  # A shell makes these hard to type.
+
+
+@contextmanager
+def open_table(
+    source: TableSource,
+    *,
+    numeric: bool = False,
+    column: ColumnKey | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    name: str | None = None,
+) -> Iterator[Table]:
+    """Give a table in CSV, JSON, JSON Lines, Parquet or Arrow, or one in memory.
+
+    Args:
+        numeric: whether the table is mostly numbers. Its CSV may then be separated by spaces, and
+            a first row of numbers that could be names is an error unless `header` is given.
+        column: a column that will be asked for. Its name shows which line of CSV is the header.
+        header: whether CSV has a header. None decides by the content.
+        delimiter: the separator of CSV. None decides by `choose_delimiter`.
+        errors: what to do with bytes that are invalid in `encoding`, as in `open`.
+        name: what errors call an open file.
+    """
+    if header not in (None, True, False) or type(header) is int:
+        raise ValueError(f"header must be True, False or None; got {header!r}")
+    delimiter = _check_delimiter(delimiter)
+    with _open_source(source, name, encoding, errors, column) as (name, opened):
+        if isinstance(opened, Table):
+            yield opened
+            return
+        head, rest = opened
+        yield DelimitedTable(
+            name, head, rest, delimiter=delimiter, header=header, numeric=numeric, column=column
+        )
+
+
+def read_rows(
+    source: TableSource, *, delimiter: str | None = None, encoding: str = "utf-8"
+) -> tuple[str, list[Row]]:
+    """Return the name of a small table, and all of its rows that are not empty, as strings.
+
+    Titles, comments and any header are rows like the others, so rows may differ in width. Spaces
+    may be the separator. In formats that name their columns, the names are the row of line 0.
+    """
+    delimiter = _check_delimiter(delimiter)
+    with _open_source(source, None, encoding, "strict", None) as (name, opened):
+        if isinstance(opened, Table):
+            columns = opened.read(range(opened.n_columns)).cells
+            texts = (["" if is_missing(c) else str(c) for c in column] for column in columns)
+            rows = [Row(0, opened.names or [])]
+            rows += [Row(i, list(cells)) for i, cells in enumerate(zip(*texts, strict=True), 1)]
+        else:
+            head, rest = opened
+            delimiter = delimiter or choose_delimiter(head, allow_spaces=True)
+            rows = list(split_rows(chain(head, rest), delimiter))
+    return name, [row for row in rows if any(row.cells)]
+
+
+def check_is_no_document(name: str, start: bytes = b"") -> None:
+    """Refuse a spreadsheet or a word processor's file, by its name or by its first bytes."""
+    if DOCUMENT_NAME.search(name) or start.startswith(DOCUMENT_STARTS):
+        raise ValueError(
+            f"{name.rpartition('::')[2]} is a spreadsheet, document or database, which fastvec "
+            "does not read; save it as CSV or text, or pass a DataFrame from pandas.read_excel"
+        )
+
+
+def _check_delimiter(delimiter: str | None) -> str | None:
+    """Return the character that the option `delimiter` gives."""
+    if delimiter is None:
+        return None
+    character = DELIMITER_NAMES.get(delimiter, delimiter)
+    if not isinstance(character, str) or not re.fullmatch(r'(?!")[\t\x01-\x08\x1c-~]', character):
+        raise ValueError(f'delimiter must be one ASCII character, or "tab"; got {delimiter!r}')
+    return character
+
+
+@contextmanager
+def _open_source(
+    source: TableSource, name: str | None, encoding: str, errors: str, column: ColumnKey | None
+) -> Iterator[tuple[str, Table | tuple[list[str], IO[str]]]]:
+    """Give a source's name, and its `Table` or, for CSV, its first lines and the rest of them."""
+    if is_table(source):
+        table = open_in_memory(source)
+        yield table.name, table
+        return
+    if isinstance(source, str | os.PathLike) and _is_folder(folder := paths.resolve(source)):
+        yield folder, arrow.open_parquet_folder(folder)
+        return
+    with ExitStack() as stack:
+        own_name, file = _open_file(source, stack)
+        name = name or own_name
+        if not isinstance(file, io.TextIOBase):
+            start = file.peek(16)
+            check_is_no_document(name, start)
+            if start.startswith(ARROW_STARTS):
+                log_info("reading it as Parquet or Arrow")
+                yield name, arrow.open_arrow_file(name, stack.enter_context(seekable(file)))
+                return
+            is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            if is_utf16 and codecs.lookup(encoding).name == "utf-8":
+                encoding = "utf-16"  # Spreadsheets call this "Unicode text".
+            file = io.TextIOWrapper(file, encoding, errors, newline="")
+            stack.callback(file.detach)  # Whoever opened the file closes it.
+        try:
+            yield name, _open_text(name, file, column)
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 20) : error.start + 20]
+            raise ValueError(
+                f"cannot decode {name}: invalid {error.encoding}, near {near!r}; pass its "
+                "encoding, such as encoding='latin-1', 'gb18030' or 'utf-16'"
+            ) from None
+
+
+def _is_folder(name: str) -> bool:
+    if not paths.is_url(name):
+        return os.path.isdir(name)
+    if name.startswith(paths.WEB_URLS) or "::" in name:
+        return False
+    system, path = paths.file_system(name)
+    return system.isdir(path)
+
+
+def _open_file(source: Any, stack: ExitStack) -> tuple[str, Any]:
+    """Return the name of a path or an open file, and a text file or a binary one with `peek`."""
+    if isinstance(source, str | os.PathLike):
+        check_is_no_document(os.fspath(source))
+        return stack.enter_context(open_single(source))
+    if not hasattr(source, "read"):
+        raise TypeError(f"expected a path, an open file or a table; got {type(source).__name__}")
+    name = source.name if isinstance(getattr(source, "name", None), str) else "the file"
+    if isinstance(source, io.TextIOBase | io.BufferedReader):
+        return name, source
+    file = io.BufferedReader(source)
+    stack.callback(file.detach)
+    return name, file
+
+
+def _open_text(
+    name: str, text: IO[str], column: ColumnKey | None
+) -> Table | tuple[list[str], IO[str]]:
+    """Return the table of JSON or of an empty file, or else the first lines and the rest."""
+    head = read_head(text)
+    start = "".join(line[:100] for line in head if not line.isspace())
+    if not start or JSON_START.match(start) or uncompressed_suffix(name) in JSON_SUFFIXES:
+        return RecordTable(name, parse_json(name, chain(head, text), column))
+    if start.count("\0") > len(start) / 5:
+        raise ValueError(
+            f"{name} is not a table: it is full of zero bytes. Pass its encoding if that is "
+            "'utf-16-le' or the like"
+        )
+    return head, text

@@ -1,0 +1,146 @@
+"""Splitting lines into cells with Python's `csv` module, and the one rule for the separator."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from fastvec.io.csv_cells import CsvError, read_rows, unescape_formula
+from fastvec.io.tables.table import HEAD_ROWS
+
+DELIMITERS = "\t,;|"  # in order of preference
+OPTIONAL_QUOTING = "\t "  # Files with these separators are often written with no quoting at all.
+DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
+
+
+class Row(NamedTuple):
+    """The cells of a row, and the number of its first line, counted from 1."""
+
+    line: int
+    cells: list[str]
+
+
+def choose_delimiter(lines: list[str], allow_spaces: bool) -> str:
+    """Return the separator of a table that begins with these lines.
+
+    It is the one that gives the most rows the table's width. Of two that do equally well, the
+    earlier in `DELIMITERS` wins, unless that is a comma which only marks decimals. If none splits
+    the rows, the table is separated by spaces, or else has one column.
+    """
+    n_fitting = {}
+    only_decimal_commas = set()
+    for delimiter in DELIMITERS:
+        rows = [row.cells for row in first_rows(lines, delimiter) if any(row.cells)]
+        if (width := usual_width(rows)) > 1:
+            n_fitting[delimiter] = sum(len(row) == width for row in rows)
+            cells = chain.from_iterable(rows[len(rows) // 2 :])
+            if delimiter != "," and all(DECIMAL_COMMA.fullmatch(c) for c in cells if "," in c):
+                only_decimal_commas.add(delimiter)
+    if not n_fitting:
+        return " " if allow_spaces else ","
+    return max(n_fitting, key=lambda d: (n_fitting[d], d == "\t" or d in only_decimal_commas))
+
+
+def first_rows(lines: list[str], delimiter: str) -> list[Row]:
+    """Return the rows of these lines, but no more than a layout is found from."""
+    rows = []
+    n_filled = 0
+    for row in split_rows(lines, delimiter):
+        rows.append(row)
+        n_filled += any(row.cells)
+        if n_filled > HEAD_ROWS:
+            break
+    return rows
+
+
+def usual_width(rows: list[list[str]]) -> int:
+    """Return the commonest number of cells in the later half of the rows, which has no titles."""
+    counts = Counter(map(len, rows[len(rows) // 2 :]))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def trimmed(cells: list[str]) -> list[str]:
+    """Return a row without the empty cells at its end."""
+    width = len(cells)
+    while width and not cells[width - 1]:
+        width -= 1
+    return cells[:width]
+
+
+def split_rows(
+    lines: Iterable[str], delimiter: str, first_line: int = 1, strict_name: str | None = None
+) -> Iterator[Row]:
+    """Yield the rows of these lines, whatever their widths. A blank line has no cells.
+
+    Cells lose their quoting, the blanks outside it, and the escape of a formula. A quotation mark
+    that is not valid quoting is plain text where quoting is optional. Elsewhere it is an error in
+    the file `strict_name`, or plain text as well if there is no such name.
+    """
+    source = iter(lines)
+    ahead: list[str] = []  # lines that were taken from `source` and put back, last one first
+    taken: list[str] = []  # the lines of the current row
+
+    def row_lines() -> Iterator[str]:
+        """Yield the current row's line, and then more of them while a quoted cell is open."""
+        yield taken[0].strip(" \r\n") + "\n" if _is_spaced(taken[0], delimiter) else taken[0]
+        while line := (ahead.pop() if ahead else next(source, "")):
+            taken.append(line)
+            if len(taken) == 2 and _are_separate_rows(taken[0], line, delimiter):
+                return
+            yield line
+
+    number = first_line
+    while line := (ahead.pop() if ahead else next(source, "")):
+        taken[:] = [line]
+        try:
+            if '"' in line:
+                cells = _strip_unquoted(next(read_rows(row_lines(), delimiter, True)), taken)
+            else:
+                cells = _split_plain(line, delimiter)
+        except CsvError as error:
+            if strict_name is not None and delimiter not in OPTIONAL_QUOTING:
+                raise ValueError(
+                    f"near line {number:,}, {strict_name} is not valid CSV: {error}; a cell that "
+                    f"holds {delimiter!r} or a quotation mark must be quoted"
+                ) from None
+            ahead += reversed(taken[1:])
+            del taken[1:]
+            cells = _split_plain(line, delimiter)
+        yield Row(number, list(map(unescape_formula, cells)) if "'" in "".join(taken) else cells)
+        number += len(taken)
+
+
+def _is_spaced(line: str, delimiter: str) -> bool:
+    """Return whether a line has blanks at its end that are outside any quotation marks."""
+    return (delimiter == " " or line.rstrip(" \r\n").endswith('"')) and line.count('"') % 2 == 0
+
+
+def _are_separate_rows(first: str, second: str, delimiter: str) -> bool:
+    """Return whether a quotation mark left open in one line would swallow another whole row."""
+    if delimiter == " ":
+        return True
+    return delimiter == "\t" and 0 < first.count("\t") == second.count("\t")
+
+
+def _split_plain(line: str, delimiter: str) -> list[str]:
+    """Return the cells of a line in which quotation marks are plain text."""
+    if delimiter == " ":
+        return list(filter(None, line.strip(" \t\r\n").replace("\t", " ").split(" ")))
+    if delimiter not in line and line.isspace():
+        return []
+    return [cell.strip(" \t\r\n") for cell in line.split(delimiter)]
+
+
+def _strip_unquoted(cells: list[str], lines: list[str]) -> list[str]:
+    """Strip the blanks from each cell that is not between quotation marks in its lines."""
+    text = "".join(lines)
+    return [
+        cell if cell == (bare := cell.strip(" \t")) or quoted(cell) in text else bare
+        for cell in cells
+    ]
+
+
+def quoted(cell: str) -> str:
+    """Return a cell between quotation marks, with those inside it doubled."""
+    return '"' + cell.replace('"', '""') + '"'

@@ -1,0 +1,126 @@
+"""One table reads alike from every format and every kind of source."""
+
+import gzip
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from fastvec.io.tables import FORMAT_OF_SUFFIX, open_table, read_rows, write_table
+
+KEYS = ["a", "b c", "é"]
+MATRIX = np.array([[0.5, 1], [2, -3], [0.25, 8]])
+FRAME = pd.DataFrame({"key": KEYS, "x": MATRIX[:, 0], "y": MATRIX[:, 1]})
+LISTS = pd.DataFrame({"key": KEYS, "vector": list(MATRIX)})
+
+
+def read(source):
+    with open_table(source, numeric=True, column="key") as table:
+        numbers = table.list_columns or [table.find("x"), table.find("Y")]
+        assert table.list_columns or set(numbers) <= set(table.number_columns)
+        (keys,), matrix = table.read([table.find("key")], numbers)
+    return keys, matrix.tolist()
+
+
+def write_stream(frame, path):
+    table = pa.Table.from_pandas(frame)
+    with pa.ipc.new_stream(str(path), table.schema) as writer:
+        writer.write_table(table, max_chunksize=2)
+
+
+WRITERS = {
+    "parquet": pd.DataFrame.to_parquet,
+    "feather": pd.DataFrame.to_feather,
+    "stream": write_stream,
+    "lines": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    **{
+        orient: lambda frame, path, orient=orient: frame.to_json(path, orient=orient, indent=1)
+        for orient in ("columns", "records", "index", "split", "table")
+    },
+}
+
+
+@pytest.mark.parametrize("frame", [FRAME, LISTS], ids=["columns", "lists"])
+@pytest.mark.parametrize("format", WRITERS)
+def test_what_pandas_writes_is_read_from_any_source(tmp_path, frame, format):
+    WRITERS[format](frame, path := tmp_path / "table")
+    (packed := tmp_path / "packed").write_bytes(gzip.compress(path.read_bytes()))
+    with path.open("rb") as file:
+        for source in path, packed, f"file://{path}", file, io.BytesIO(path.read_bytes()):
+            assert read(source) == (KEYS, MATRIX.tolist())
+        assert not file.closed
+
+
+@pytest.mark.parametrize("frame", [FRAME, LISTS], ids=["columns", "lists"])
+def test_tables_in_memory(frame):
+    table = pa.Table.from_pandas(frame)
+    for source in frame, table, table.to_batches()[0], table.to_reader(2):
+        assert read(source) == (KEYS, MATRIX.tolist())
+
+
+def test_a_parquet_folder_is_one_table(tmp_path):
+    table = pa.Table.from_pandas(FRAME)
+    pq.write_to_dataset(table, tmp_path, partition_cols=["key"])
+    pq.write_metadata(table.schema, tmp_path / "_metadata")
+    (tmp_path / "_SUCCESS").touch()
+    assert dict(zip(*read(tmp_path), strict=True)) == dict(zip(KEYS, MATRIX.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("format", sorted(set(FORMAT_OF_SUFFIX.values())))
+def test_pandas_reads_what_is_written(format):
+    peers = {
+        "csv": pd.read_csv,
+        "tsv": pd.read_table,
+        "parquet": pd.read_parquet,
+        "arrow": pd.read_feather,
+        "jsonl": lambda file: pd.read_json(file, lines=True),
+    }
+    write_table(file := io.BytesIO(), format, [("key", KEYS)], MATRIX, ["x", "y"])
+    assert peers[format](io.BytesIO(file.getvalue())).to_dict() == FRAME.to_dict()
+    if format not in ("csv", "tsv"):
+        write_table(file := io.BytesIO(), format, [("key", KEYS)], MATRIX, "vector")
+        assert read(io.BytesIO(file.getvalue())) == (KEYS, MATRIX.tolist())
+
+
+@pytest.mark.parametrize("format", ["parquet", "lines", "memory"])
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (FRAME.assign(y=[1, np.nan, 2]), "row 2, column y, (is empty|holds nan)"),
+        (LISTS.assign(vector=[[1, 2], [3], [4, 5]]), r"row 2, column vector, .*a list of 2 finite"),
+        (LISTS.assign(vector=[[1, 2], [3, 4], None]), "row 3, column vector, is empty"),
+    ],
+)
+def test_a_wrong_cell_is_named(tmp_path, format, frame, message):
+    if format != "memory":
+        WRITERS[format](frame, tmp_path / "table")
+    with pytest.raises(ValueError, match=message):
+        read(frame if format == "memory" else tmp_path / "table")
+
+
+@pytest.mark.parametrize("format", ["parquet", "feather"])
+def test_a_cut_file_is_refused(tmp_path, format):
+    WRITERS[format](FRAME, path := tmp_path / "table")
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match="table is damaged"):
+        read(path)
+
+
+def test_a_field_may_first_appear_far_down():
+    lines = [json.dumps({"id": i}) for i in range(500)]
+    with open_table(io.StringIO("\n".join([*lines, '{"Text": "a"}']))) as table:
+        assert list(table.column("text")) == [None] * 500 + ["a"]
+    with (
+        open_table(io.StringIO("\n".join(lines))) as table,
+        pytest.raises(ValueError, match="'id'"),
+    ):
+        list(table.column("text"))
+
+
+def test_rows_of_strings_begin_with_the_names():
+    rows = read_rows(FRAME.assign(y=[1, None, 2]))[1]
+    assert rows[:3] == [(0, ["key", "x", "y"]), (1, ["a", "0.5", "1.0"]), (2, ["b c", "2.0", ""])]
