@@ -29,11 +29,13 @@ TOKENIZER: Fields = {
 }
 
 NGRAM_LENGTHS: Fields = {"shortest": int, "longest": int}
-PLAIN_NGRAMS = by_key(
+HASHED_NGRAMS = by_key(
     "matrix",
     NGRAM_LENGTHS | {"matrix": ndarray},
     NGRAM_LENGTHS | {"n_buckets": int, "used": ndarray, "rows": ndarray},
 )
+NGRAM_RULES: Fields = {"code_points": bool, "skips_unused": bool}
+PLAIN_NGRAMS = by_key("rules", {"rules": NGRAM_RULES, "hashed": HASHED_NGRAMS}, HASHED_NGRAMS)
 NGRAMS = by_key("shift", {"shift": ndarray, "plain": PLAIN_NGRAMS}, PLAIN_NGRAMS)
 NGRAM_STEP = by_tag(
     "step",

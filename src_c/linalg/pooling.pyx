@@ -101,18 +101,23 @@ cdef class NgramPooler:
     """Gives a word the mean of its n-grams' rows. Threads may share it.
 
     `matrix` has a row for each of the sorted `used` buckets, or if that is None for every bucket.
+    An n-gram in an unused bucket counts as zeros, or with `skips_unused` does not count.
     """
 
     cdef object matrix  # keeps alive the memory that `source` points into
     cdef Matrix source
     cdef const int32_t[::1] used
     cdef NgramHashing hashing
+    cdef bint skips_unused
 
-    def __init__(self, matrix, used, shortest, longest, n_buckets):
+    def __init__(
+        self, matrix, used, shortest, longest, n_buckets, code_points=False, skips_unused=False
+    ):
         self.matrix = matrix
         self.source = as_matrix(matrix)
         self.used = used
-        self.hashing = make_hashing(shortest, longest, n_buckets)
+        self.hashing = make_hashing(shortest, longest, n_buckets, code_points)
+        self.skips_unused = skips_unused
 
     cdef void find_bucket_rows(
         self, const int32_t* buckets, Py_ssize_t n, int32_t* rows
@@ -139,13 +144,16 @@ cdef class NgramPooler:
         """Set `mean` to the vector of a UTF-8 word, and return its number of n-grams."""
         ngrams.size = 0
         append_ngram_buckets(word, length, self.hashing, ngrams)
-        cdef Py_ssize_t n = ngrams.size // sizeof(int32_t)
+        cdef Py_ssize_t i, n_skipped = 0, n = ngrams.size // sizeof(int32_t)
         cdef int32_t* rows = <int32_t*>ngrams.data
         if self.used is not None:
             rows = <int32_t*>reserve(ngrams, ngrams.size)
             self.find_bucket_rows(<int32_t*>ngrams.data, n, rows)
-        write_mean(&self.source, rows, NULL, n, n, True, scratch, mean)
-        return n
+        write_mean(&self.source, rows, NULL, n, n, not self.skips_unused, scratch, mean)
+        if self.skips_unused:
+            for i in range(n):
+                n_skipped += rows[i] < 0
+        return n - n_skipped
 
     def mean(self, bytes word not None):
         """Return the vector of one word."""

@@ -8,11 +8,12 @@ cdef enum:
     MAX_DEPTH = 1000  # 64-bit counts give a Huffman tree of under 100 levels
 
 
-def huffman_tree(const int64_t[::1] counts):
+def huffman_tree(const int64_t[::1] counts, bint nodes_win_ties=False):
     """Return the step that leads to each of the `n` words, and to each of the `n - 1` inner nodes.
 
     Counts must not rise. A step is `2 * node + branch`. Nodes are numbered by falling count, so
-    the root is 0 and the busiest rows come first, as words do.
+    the root is 0 and the busiest rows come first, as words do. Of a word and an inner node with
+    equal counts, the word is merged first, unless `nodes_win_ties`.
     """
     cdef Py_ssize_t node, n = counts.shape[0]
     cdef Py_ssize_t leaf = n - 1, unmerged = n - 2  # the lightest of each kind without a parent
@@ -26,7 +27,9 @@ def huffman_tree(const int64_t[::1] counts):
         # Inner nodes arise in order of rising weight, so two queues replace a heap.
         for node in range(n - 2, -1, -1):
             for branch in range(2):
-                if leaf >= 0 and (unmerged == node or counts[leaf] <= weights[unmerged]):
+                if leaf >= 0 and (
+                    unmerged == node or counts[leaf] <= weights[unmerged] - nodes_win_ties
+                ):
                     weights[node] += counts[leaf]
                     word_steps[leaf] = 2 * node + branch
                     leaf -= 1

@@ -12,7 +12,7 @@ from vectors.subwords cimport NgramHashing, append_ngram_buckets, make_hashing
 
 def hash_ngrams(
     const uint8_t[::1] text, const int64_t[::1] offsets, int shortest, int longest,
-    uint32_t n_buckets,
+    uint32_t n_buckets, bint code_points=False,
 ):
     """Return the buckets of the n-grams of packed words, as `(buckets, starts)`.
 
@@ -20,7 +20,7 @@ def hash_ngrams(
     """
     cdef Buffer buckets = Buffer(NULL, 0, 0)
     cdef Py_ssize_t i, length
-    cdef NgramHashing hashing = make_hashing(shortest, longest, n_buckets)
+    cdef NgramHashing hashing = make_hashing(shortest, longest, n_buckets, code_points)
     check_offsets(text, offsets)
     all_starts = np.zeros(offsets.shape[0], np.int64)
     cdef int64_t[::1] starts = all_starts

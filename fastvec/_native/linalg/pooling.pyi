@@ -19,6 +19,8 @@ class NgramPooler:
         shortest: int,
         longest: int,
         n_buckets: int,
+        code_points: bool = False,
+        skips_unused: bool = False,
     ) -> None: ...
     def mean(self, word: bytes) -> NDArray[np.float32]: ...
     def means(

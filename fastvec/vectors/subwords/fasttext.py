@@ -17,7 +17,7 @@ from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.subwords import transformed
-from fastvec.vectors.subwords.subwords import Subwords
+from fastvec.vectors.subwords.subwords import FASTTEXT_RULES, Subwords
 from fastvec.vectors.validation import check_finite
 
 LINE_END = "</s>"  # fastText's word for the end of a line
@@ -39,6 +39,9 @@ def save_fasttext(
         transformed.warn_subwords_not_saved(
             "fastText cannot transform a mean of n-grams in this way"
         )
+    elif subwords and subwords.rules != FASTTEXT_RULES:
+        transformed.warn_subwords_not_saved("fastText lacks old gensim's rules for n-grams")
+        subwords = None
     # An unseen word that was given a vector of its own can keep that only as a stored word.
     overridden = transformed.overridden_words(vectors._subwords)
     if unstored := [word for word in overridden if word not in vectors]:

@@ -23,7 +23,7 @@ class ShiftedSubwords(Subwords):
 
     @property
     def unshifted(self) -> Subwords:
-        return Subwords(*self.hashing, self.matrix, self.used)
+        return Subwords(*self.hashing, self.matrix, self.used, self.rules)
 
     def ngram_means(
         self, text: np.ndarray, offsets: np.ndarray
@@ -50,7 +50,9 @@ class ShiftedSubwords(Subwords):
 
 
 def with_shift(unshifted: Subwords, shift: NDArray[np.float32]) -> ShiftedSubwords:
-    return ShiftedSubwords(*unshifted.hashing, unshifted.matrix, unshifted.used, shift=shift)
+    return ShiftedSubwords(
+        *unshifted.hashing, unshifted.matrix, unshifted.used, unshifted.rules, shift=shift
+    )
 
 
 def apply_affine_map(
@@ -67,7 +69,7 @@ def apply_affine_map(
     has_every_bucket = subwords.used is None
     if has_every_bucket:
         rows += shift.astype(np.float32)
-    result = Subwords(*subwords.hashing, rows, subwords.used).astype(dtype)
+    result = Subwords(*subwords.hashing, rows, subwords.used, subwords.rules).astype(dtype)
     if has_every_bucket or not shift.any():
         return result
     return with_shift(result, shift.astype(np.float32))

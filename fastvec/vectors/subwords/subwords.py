@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,6 +22,16 @@ MAX_NGRAM = 100  # characters
 WORDS_PER_JOB = 2048
 
 
+class NgramRules(NamedTuple):
+    """Where the n-grams of an old gensim model depart from those of fastText."""
+
+    code_points: bool = False  # A character is hashed as its code point, and not as UTF-8.
+    skips_unused: bool = False  # An n-gram in an unused bucket does not count in a mean.
+
+
+FASTTEXT_RULES = NgramRules()
+
+
 @dataclass(frozen=True, eq=False)
 class Subwords:
     """Rows for the n-grams of `shortest` to `longest` characters, hashed into `n_buckets`.
@@ -35,6 +45,7 @@ class Subwords:
     n_buckets: int
     matrix: np.ndarray  # float32 or float16
     used: NDArray[np.int32] | None = None
+    rules: NgramRules = FASTTEXT_RULES
 
     def __post_init__(self) -> None:
         check_integer("the length of the longest n-gram", self.longest, 1, MAX_NGRAM)
@@ -56,7 +67,7 @@ class Subwords:
 
     def hash_ngrams(self, text: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the buckets of all n-grams of packed words, and each word's start among them."""
-        return ngrams.hash_ngrams(text, offsets, *self.hashing)
+        return ngrams.hash_ngrams(text, offsets, *self.hashing, self.rules.code_points)
 
     def ngram_means(
         self, text: np.ndarray, offsets: np.ndarray
@@ -84,11 +95,11 @@ class Subwords:
 
     @cached_property
     def _pooler(self) -> pooling.NgramPooler:
-        return pooling.NgramPooler(self.matrix, self.used, *self.hashing)
+        return pooling.NgramPooler(self.matrix, self.used, *self.hashing, *self.rules)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the fields alone, since `_pooler` cannot be pickled."""
-        return Subwords, (*self.hashing, self.matrix, self.used)
+        return Subwords, (*self.hashing, self.matrix, self.used, self.rules)
 
     def astype(self, dtype: DTypeLike) -> Subwords:
         """Return these n-grams with their rows stored as float32 or float16."""
@@ -127,6 +138,10 @@ class Subwords:
         return rows, self.used[rows] == buckets
 
     def state(self) -> State:
+        if self.rules != FASTTEXT_RULES:
+            # The n-grams are nested, so that a version without rules fails, and does not skip them.
+            hashed = Subwords(*self.hashing, self.matrix, self.used).state()
+            return {"rules": self.rules._asdict(), "hashed": hashed}
         lengths = {"shortest": self.shortest, "longest": self.longest}
         if self.used is None:
             return lengths | {"matrix": self.matrix}
@@ -136,6 +151,9 @@ class Subwords:
     @classmethod
     def from_state(cls, state: State, dim: int | None) -> Subwords:
         """Check and rebuild saved n-grams, whose rows have `dim` values unless that is None."""
+        if "rules" in state:
+            rules = NgramRules(*(state["rules"][name] for name in NgramRules._fields))
+            return replace(cls.from_state(state["hashed"], dim), rules=rules)
         shortest = check_integer("shortest", state["shortest"], -(2**31), 2**31 - 1)
         longest = check_integer("longest", state["longest"], -(2**31), 2**31 - 1)
         if "matrix" in state:
