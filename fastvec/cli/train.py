@@ -47,7 +47,7 @@ def lengths(text: str) -> tuple[int, ...]:
 
 # Options of `Corpus`, with their help.
 TEXT_OPTIONS = {
-    "tokenizer": "whitespace (default), words or chinese",
+    "tokenizer": "whitespace (default), words, chinese, or icu for Japanese, Thai and others",
     "encoding": "of the text (default: utf-8)",
     "field": "the column with the text, in JSON Lines, CSV or Parquet",
     "stop_words": "a file of words to drop, one to a line",

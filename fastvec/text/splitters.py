@@ -1,7 +1,6 @@
 """The ways to split a line into tokens. Each is a `Splitter`, and `SPLITTERS` lists them."""
 
 import copy
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,13 +14,13 @@ from fastvec._native.text.alphabet import Alphabet, Kind, fold_width
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import SETS, Key, as_list
 from fastvec.core.state import State
-from fastvec.core.validation import check_choice
+from fastvec.core.validation import check_choice, import_extra
+from fastvec.text import spelling as rules
 from fastvec.text.segmenter import Entries, HashedDictionary, hash_dictionary, load_segmenter
 
 SplitFunction = Callable[[str], Iterable[Key]]
 
 INVISIBLE_SPACES = "\ufeff\0"  # byte-order marks, also inside joined files, and padding
-WORD_JOINERS = "'’_\u00ad\u200c\u200d"  # apostrophes, underscore, soft hyphen, zero-width joiners
 STRING_SEPARATOR = b"\xff"  # No UTF-8 has this byte, so a string's line breaks can stay spaces.
 
 
@@ -69,6 +68,10 @@ class Splitter(ABC):
         """Return whether a token is kept."""
         return True
 
+    def under_first_rules(self) -> "Splitter":
+        """Return the splitter that had this one's name under `spelling.FIRST_RULES`."""
+        return self
+
     def arrays(self) -> list[np.ndarray]:
         """Return an array of each part that may lie in a mapped file."""
         return []
@@ -109,37 +112,82 @@ class WhitespaceSplitter(AlphabetSplitter):
     alphabet = Alphabet(_kind_for_whitespace)
 
 
-def _kind_for_words(character: str) -> Kind:
-    """Classify a character for `WordSplitter`, to which punctuation is a space."""
-    if character.isalnum():
-        return Kind.LETTER
-    if character in WORD_JOINERS:
-        return Kind.JOINER
-    return Kind.MARK if unicodedata.category(character).startswith("M") else Kind.SPACE
-
-
 @dataclass(frozen=True)
 class WordSplitter(AlphabetSplitter):
-    """A token is a run of letters, digits and marks, with any `WORD_JOINERS` inside it."""
+    """A token is a run of letters, digits and marks, with any joiners inside it."""
 
     name = "words"
     spelling = "words"
     drops_punctuation = True
-    alphabet = Alphabet(_kind_for_words)
+    alphabet = Alphabet(rules.kind_for_words)
 
     def respell(self, token: str) -> str:
-        """Straighten curly apostrophes, and remove soft hyphens."""
-        return token.replace("’", "'").replace("\u00ad", "")
+        return rules.respell_word(token)
+
+    def under_first_rules(self) -> Splitter:
+        return FirstWordSplitter()
 
 
 @dataclass(frozen=True)
-class ChineseSplitter(Splitter):
-    """Segments text with jieba, to whose dictionary `user_dictionary` adds words."""
+class FirstWordSplitter(WordSplitter):
+    """Splits as the models that were saved under `spelling.FIRST_RULES` did."""
 
-    name = "chinese"
+    alphabet = Alphabet(rules.first_kind_for_words)
+
+    def respell(self, token: str) -> str:
+        return rules.first_respell_word(token)
+
+
+class SegmentingSplitter(Splitter):
+    """Has a library find the words of text without spaces. Full-width forms become ASCII."""
+
     spelling = "chinese"
     drops_punctuation = True
     batch_characters = 1 << 14  # which take about a millisecond to segment
+
+    @abstractmethod
+    def segment(self, text: str) -> Iterable[str]:
+        """Cut a text into words, and the punctuation and spaces between the words."""
+
+    def split(self, line: str) -> Iterable[Key]:
+        return self.segment(self.fold(line))
+
+    def encode_lines(self, encoder: Encoder, lines: list[str]) -> NDArray[np.int32]:
+        """Segment all lines in one call, during which jieba lets other threads run."""
+        text = "\n".join([line.replace("\n", " ") for line in lines]) + "\n"
+        spaced = " ".join(self.segment(self.fold(text)))
+        return encoder.encode_text(spaced.encode(), WhitespaceSplitter.alphabet, b"\n")
+
+    def load(self) -> None:
+        """Load the library's dictionary, by segmenting an empty line."""
+        self.segment("\n")
+
+    def fold(self, text: str) -> str:
+        return fold_width(text)
+
+    def is_word(self, token: str) -> bool:
+        return any(map(str.isalnum, token))
+
+
+@dataclass(frozen=True)
+class IcuSplitter(SegmentingSplitter):
+    """Segments with ICU's dictionaries of Japanese, Chinese, Thai, Lao, Khmer and Burmese."""
+
+    name = "icu"
+
+    def segment(self, text: str) -> Iterable[str]:
+        return import_extra("icu4py.breakers", "icu").WordBreaker(text, "und")
+
+    def split(self, line: str) -> Iterable[Key]:
+        """Cut ICU's words at white space too, as `encode_lines` does. ICU keeps a narrow space."""
+        return WhitespaceSplitter.alphabet.tokens(" ".join(self.segment(self.fold(line))))
+
+
+@dataclass(frozen=True)
+class ChineseSplitter(SegmentingSplitter):
+    """Segments text with jieba, to whose dictionary `user_dictionary` adds words."""
+
+    name = "chinese"
 
     user_dictionary: Entries | HashedDictionary = ()
 
@@ -148,24 +196,8 @@ class ChineseSplitter(Splitter):
         """The function of jieba that segments a text. It is loaded on first use."""
         return load_segmenter(self.user_dictionary)
 
-    def split(self, line: str) -> list[str]:
-        return self._segment(self.fold(line))
-
-    def encode_lines(self, encoder: Encoder, lines: list[str]) -> NDArray[np.int32]:
-        """Segment all lines in one call, during which jieba lets other threads run."""
-        text = "\n".join([line.replace("\n", " ") for line in lines]) + "\n"
-        spaced = " ".join(self.split(text))
-        return encoder.encode_text(spaced.encode(), WhitespaceSplitter.alphabet, b"\n")
-
-    def load(self) -> None:
-        """Load jieba's dictionary, by segmenting an empty line."""
-        self.split("\n")
-
-    def fold(self, text: str) -> str:
-        return fold_width(text)
-
-    def is_word(self, token: str) -> bool:
-        return any(map(str.isalnum, token))
+    def segment(self, text: str) -> Iterable[str]:
+        return self._segment(text)
 
     def arrays(self) -> list[np.ndarray]:
         dictionary = self.user_dictionary
@@ -204,7 +236,7 @@ class UnknownSplitter(Splitter):
         raise ValueError(
             "the tokenizer is unknown, as it is for vectors from token lists, from another "
             'program, or saved with a function; pass tokenizer= ("whitespace", "words", '
-            '"chinese" or a function), or lists of tokens'
+            '"chinese", "icu" or a function), or lists of tokens'
         )
 
 
@@ -248,7 +280,13 @@ def _can_pickle(value: object) -> bool:
 
 SPLITTERS: dict[str | None, type[Splitter]] = {
     splitter.name: splitter
-    for splitter in (WhitespaceSplitter, WordSplitter, ChineseSplitter, UnknownSplitter)
+    for splitter in (
+        WhitespaceSplitter,
+        WordSplitter,
+        ChineseSplitter,
+        IcuSplitter,
+        UnknownSplitter,
+    )
 }
 SPLITTER_NAMES = [name for name in SPLITTERS if name is not None]
 

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import InitVar, dataclass, fields, replace
+from dataclasses import InitVar, dataclass, field, fields, replace
 from functools import cache, cached_property
 from itertools import filterfalse
 
@@ -14,11 +14,13 @@ from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import SETS, Key, as_list, is_key
 from fastvec.core.state import State
+from fastvec.core.unicode import normalize
 from fastvec.io.files import open_single
 from fastvec.io.paths import PathLike
 from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
 from fastvec.text.phrases.phrase_set import PhraseSet
 from fastvec.text.segmenter import Entries, HashedDictionary
+from fastvec.text.spelling import FIRST_RULES, LATEST_RULES, lower, stored_rules_version
 from fastvec.text.splitters import (
     ChineseSplitter,
     SplitFunction,
@@ -49,6 +51,8 @@ class Tokenizer:
         phrases: the phrases of each pass, in the order in which they are joined.
         nfc: whether tokens are normalised to NFC. It is False only to look up another program's
             keys, and so is never saved.
+        rules_version: which version of the rules in `spelling.py` applies. Comparisons, which ask
+            whether the options are the defaults, ignore it.
     """
 
     splitter: Splitter
@@ -57,6 +61,7 @@ class Tokenizer:
     old_user_dictionary: InitVar[Entries | HashedDictionary] = ()
     phrases: tuple[PhraseSet, ...] = ()
     nfc: bool = True
+    rules_version: int = field(default=LATEST_RULES, compare=False)
 
     def __post_init__(self, old_user_dictionary: Entries | HashedDictionary) -> None:
         """Convert the arguments of older pickles, which hold options in place of objects."""
@@ -64,8 +69,12 @@ class Tokenizer:
             dictionary = old_user_dictionary if option == ChineseSplitter.name else None
             splitter = UnknownSplitter() if option is None else make_splitter(option, dictionary)
             object.__setattr__(self, "splitter", splitter)
+            object.__setattr__(self, "rules_version", FIRST_RULES)
+        if self.rules_version == FIRST_RULES:
+            object.__setattr__(self, "splitter", self.splitter.under_first_rules())
         if isinstance(self.stop_words, tuple):
-            object.__setattr__(self, "stop_words", hash_stop_words(self.stop_words))
+            hashed = hash_stop_words(self.stop_words, rules_version=self.rules_version)
+            object.__setattr__(self, "stop_words", hashed)
 
     @classmethod
     def from_options(
@@ -174,16 +183,20 @@ class Tokenizer:
 
     def normalize(self, token: str) -> str:
         """Apply the rules of letter case and Unicode form."""
-        token = token.lower() if self.lowercase else token
+        token = lower(token, self.rules_version) if self.lowercase else token
         return token if token.isascii() else self._to_nfc(self.splitter.respell(token))
 
     def _to_nfc(self, text: str) -> str:
         """Normalise a text to NFC, unless this tokenizer leaves Unicode forms as they are."""
-        return unicodedata.normalize("NFC", text) if self.nfc else text
+        return normalize("NFC", text) if self.nfc else text
 
     def __getstate__(self) -> State:
         """Pickle and copy the fields without the cached properties."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update({"rules_version": FIRST_RULES} | state)
+        self.__post_init__(())
 
     def arrays(self) -> list[np.ndarray]:
         """Return an array of each part that may lie in a mapped file."""
@@ -193,9 +206,10 @@ class Tokenizer:
         return arrays + self.splitter.arrays()
 
     def state(self) -> State:
-        """Return what a file holds. Every file has all five entries, whatever its splitter."""
+        """Return what a file holds. Every file has all these entries, whatever its splitter."""
         state = {
             "split": None,
+            "rules_version": self.rules_version,
             "lowercase": self.lowercase,
             "stop_words": self.stop_words.state() if self.stop_words else [],
             "user_dictionary": [],
@@ -205,18 +219,22 @@ class Tokenizer:
 
     @classmethod
     def from_state(cls, state: State) -> "Tokenizer":
+        version = stored_rules_version(state.get("rules_version"))
         words = state["stop_words"]
         stop_words: StopWords | None
         if isinstance(words, dict):
             stop_words = StopWords.from_state(words)
         elif isinstance(words, list) and all(map(is_key, words)):
-            stop_words = hash_stop_words(tuple(words))  # Files of format 1 spell them out.
+            # Files of format 1 spell them out.
+            stop_words = hash_stop_words(tuple(words), rules_version=version)
         else:
             raise ValueError("the stop words are damaged")
         passes = state.get("phrases", {})
         phrases = tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
         splitter = splitter_from_state(state)
-        return cls(splitter, bool(state["lowercase"]), stop_words, phrases=phrases)
+        return cls(
+            splitter, bool(state["lowercase"]), stop_words, phrases=phrases, rules_version=version
+        )
 
 
 DEFAULT_TOKENIZER = Tokenizer(WhitespaceSplitter())
@@ -241,7 +259,9 @@ def read_word_list(name: str, words: WordList) -> tuple[Key, ...]:
     return tuple(filter(None, map(str.strip, lines)))
 
 
-def hash_stop_words(words: tuple[Key, ...], salt: bytes | None = None) -> StopWords | None:
+def hash_stop_words(
+    words: tuple[Key, ...], salt: bytes | None = None, rules_version: int = LATEST_RULES
+) -> StopWords | None:
     """Return the hashes of stop words in every spelling, or None if there are no words.
 
     The salt is random unless one is given.
@@ -253,7 +273,8 @@ def hash_stop_words(words: tuple[Key, ...], salt: bytes | None = None) -> StopWo
     for spelling, lowercase in SPELLINGS:
         splitter = SPLITTER_OF_SPELLING[spelling]
         forms = {*strings, *map(splitter.fold, strings)}  # as a ready token, and from a text
-        keys[spelling, lowercase] = list(map(Tokenizer(splitter, lowercase).normalize, forms))
+        tokenizer = Tokenizer(splitter, lowercase, rules_version=rules_version)
+        keys[spelling, lowercase] = list(map(tokenizer.normalize, forms))
     return StopWords.from_words(salt or os.urandom(SALT_BYTES), words, keys)
 
 
@@ -266,7 +287,10 @@ def never_combines(character: str) -> bool:
 
 @cache
 def _stable_characters(spelling: str, lowercase: bool) -> Alphabet:
-    """Return an alphabet whose letters are the characters that these options never change."""
+    """Return an alphabet whose letters are the characters that these options never change.
+
+    The latest rules change every character that the first rules do, so the alphabet serves both.
+    """
     spell = Tokenizer(SPLITTER_OF_SPELLING[spelling], lowercase).spell
 
     def classify(character: str) -> Kind:

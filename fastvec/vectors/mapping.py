@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import sys
-import unicodedata
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
@@ -18,6 +17,7 @@ from fastvec.base.saving import Saveable
 from fastvec.core.keys import Key, Keys, as_keys, is_key
 from fastvec.core.memory import call_aligned, is_mapped
 from fastvec.core.state import State, check_stored_array
+from fastvec.core.unicode import normalize
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import FileVersion
@@ -181,7 +181,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         """Return an unseen word in NFC if the n-grams were learned from text in that form."""
         if word.isascii() or not self._keys.are_nfc:
             return word
-        return unicodedata.normalize("NFC", word)
+        return normalize("NFC", word)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, VectorMapping):

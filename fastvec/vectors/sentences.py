@@ -13,16 +13,21 @@ from fastvec.core.keys import Key, Keys, MissingKey, as_list, is_key
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice
 from fastvec.linalg.pooling import mean_rows
-from fastvec.text.chinese import check_segmented, has_han, may_be_clause
 from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
 from fastvec.text.splitters import FunctionSplitter, SplitFunction
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
+from fastvec.text.unspaced_scripts import (
+    check_segmented,
+    count_scripts,
+    may_be_clause,
+    weights_for_model,
+)
 from fastvec.vectors.mapping import VectorMapping
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
 MAX_SINGLE_LOOKUPS = 64  # Up to this many words are quicker to look up one at a time.
-LANGUAGE_SAMPLE_BYTES = 1000  # of the first keys, which show whether the vectors are Chinese
+LANGUAGE_SAMPLE_BYTES = 1000  # of the first keys, which show the script of the vectors
 # Other programs' keys may be in any Unicode form. A look-up finds the one that a token spells.
 NON_NORMALIZING_TOKENIZER = replace(UNKNOWN_TOKENIZER, nfc=False)
 
@@ -115,17 +120,20 @@ def _check_well_split(
     tokens: TokenizedTexts,
     rows: NDArray[np.int64],
 ) -> None:
-    """Raise if the unknown tokens look like Chinese clauses, or like texts that were never split.
+    """Raise if the unknown tokens look like whole clauses, or like texts that were never split.
 
     `rows` has the row of each of `tokens.words`, or -1.
     """
     keys = vectors.keys()
     if tokens.split_natively:
         unknown = compress(tokens.words, (rows < 0).tolist())
-        # To vectors of another language, a Chinese text is merely unknown.
-        if any(map(may_be_clause, unknown)) and has_han(keys.text[:LANGUAGE_SAMPLE_BYTES]):
+        if not any(map(may_be_clause, unknown)):
+            return
+        scripts = count_scripts(keys.text[:LANGUAGE_SAMPLE_BYTES])
+        if scripts.any():
+            weights = weights_for_model(scripts, tokenizer.rules_version)
             counts = np.bincount(np.arange(len(rows))[tokens.ids], minlength=len(rows))
-            check_segmented(Keys(*key_table.pack(tokens.words, False)), counts, rows < 0)
+            check_segmented(Keys(*key_table.pack(tokens.words, False)), counts, rows < 0, weights)
     elif not (isinstance(tokenizer.splitter, FunctionSplitter) and _are_strings(texts)):
         n_texts = len(tokens.offsets) - 1
         has_subwords = bool(vectors._subwords)

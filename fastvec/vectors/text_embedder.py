@@ -51,7 +51,7 @@ class TextEmbedder(SklearnTransformer):
     vectors : Vectors, or a trainer such as Word2Vec
         Vectors are used as they are. A trainer is cloned and trained on the texts by `fit`, and a
         grid search reaches its options as `vectors__dim` and so on.
-    tokenizer : "whitespace", "words", "chinese", callable or None, default None
+    tokenizer : "whitespace", "words", "chinese", "icu", callable or None, default None
         Splits a string into tokens. None splits as the vectors' training text was split, and for
         a trainer at whitespace.
     lowercase : bool or None, default None

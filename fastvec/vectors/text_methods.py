@@ -33,7 +33,7 @@ class TextMethods(VectorMapping):
         ----------
         texts : str, or iterable of str or of lists of tokens
             A table or an array of one column holds texts too.
-        tokenizer : "whitespace", "words", "chinese", callable or None, default None
+        tokenizer : "whitespace", "words", "chinese", "icu", callable or None, default None
             How to split a string. None splits it as in training.
         lowercase : bool or None, default None
             Whether to lowercase the texts. None does as in training.

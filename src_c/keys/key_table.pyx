@@ -1,8 +1,8 @@
 """Keys packed in flat arrays, so that a mapped file needs no object per key."""
 
-import unicodedata
-
 import numpy as np
+
+from fastvec.core.unicode import normalize
 
 cimport cython
 from cpython.number cimport PyIndex_Check
@@ -206,7 +206,7 @@ cdef class KeyTable:
             if "K" not in key and ";" not in key and "`" not in key:
                 return ABSENT
         else:
-            key = unicodedata.normalize("NFC", key)
+            key = normalize("NFC", key)
             row = self.find_exactly(key)
         return self.rows_not_in_nfc().get(key, ABSENT) if row == ABSENT else row
 
@@ -220,7 +220,7 @@ cdef class KeyTable:
             length = self.key_length(row)
             if length == DAMAGED or may_change_in_nfc(&self.text[self.offsets[row]], length):
                 key = self.key(row)
-                normalized = unicodedata.normalize("NFC", key)
+                normalized = normalize("NFC", key)
                 if normalized != key:
                     found.setdefault(normalized, row)
         self.rows_by_nfc = found

@@ -20,9 +20,11 @@ from common.signals cimport check_signals
 from text.spans cimport Span
 from text.splitting cimport (
     BATCH,
+    HEBREW_QUOTE,
     JOINER,
     LETTER,
     MARK,
+    MID_LETTER,
     N_CODE_POINTS,
     SPACE,
     UNCLASSIFIED,
@@ -34,7 +36,14 @@ from text.splitting cimport (
     split_batch,
 )
 
-Kind = IntEnum("Kind", {"SPACE": SPACE, "LETTER": LETTER, "MARK": MARK, "JOINER": JOINER})
+Kind = IntEnum("Kind", {
+    "SPACE": SPACE,
+    "LETTER": LETTER,
+    "MARK": MARK,
+    "JOINER": JOINER,
+    "MID_LETTER": MID_LETTER,
+    "HEBREW_QUOTE": HEBREW_QUOTE,
+})
 
 
 @cython.final

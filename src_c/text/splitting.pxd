@@ -10,13 +10,18 @@ cdef enum:  # the kinds of character
     LETTER = 1  # starts or continues a token
     MARK = 2  # continues a token, but starts none
     JOINER = 3  # part of a token only between two of its characters
-    BREAK = 4  # ends a line
-    UNCLASSIFIED = 5  # has not appeared yet
+    MID_LETTER = 4  # a joiner, but not beside a digit or an East Asian character
+    HEBREW_QUOTE = 5  # a joiner, but only inside a Hebrew word
+    BREAK = 6  # ends a line
+    UNCLASSIFIED = 7  # has not appeared yet
 
 cdef enum:
     LINE_FEED = 0x0A
     CARRIAGE_RETURN = 0x0D
     N_CODE_POINTS = 0x110000
+    FIRST_HEBREW = 0x0591
+    LAST_HEBREW = 0x05F2
+    FIRST_EAST_ASIAN = 0x2E80
     BATCH = 512  # tokens that are split, and then looked up, together
 
 ctypedef struct KindTable:
@@ -89,6 +94,18 @@ cdef inline int kind_at(
     return kind_of(kinds, code)
 
 
+cdef inline bint joins(int kind, const uint8_t* text, Py_ssize_t size, Py_ssize_t i) noexcept nogil:
+    """Return whether this kind of joiner may stand beside the valid character that has byte `i`."""
+    while text[i] & 0xC0 == 0x80:
+        i -= 1
+    cdef uint32_t code = text[i]
+    if code >= 0x80:
+        read_character(text + i, size - i, &code)
+    if kind == HEBREW_QUOTE:
+        return FIRST_HEBREW <= code <= LAST_HEBREW
+    return code < FIRST_EAST_ASIAN and not c"0" <= code <= c"9"
+
+
 cdef inline int split_batch(
     const uint8_t* text, Py_ssize_t size, Py_ssize_t* position, const uint8_t* byte_kinds,
     const KindTable* kinds, Span* spans,
@@ -101,6 +118,7 @@ cdef inline int split_batch(
     cdef Py_ssize_t i = position[0], n_edges = 0
     cdef int kind, width, next_width
     cdef int inside = 0  # whether the character before belongs to a token
+    cdef bint is_between
     cdef bint ends_line = False
     while i < size and n_edges < 2 * BATCH - 2:
         kind = byte_kinds[text[i]]
@@ -112,9 +130,13 @@ cdef inline int split_batch(
                 break
             if kind == MARK:
                 kind = inside
-            elif kind == JOINER:
-                kind = inside and i + width < size and LETTER == kind_at(
+            elif kind >= JOINER:
+                is_between = inside and i + width < size and LETTER == kind_at(
                     text, size, i + width, byte_kinds, kinds, &next_width
+                )
+                kind = is_between and (
+                    kind == JOINER
+                    or (joins(kind, text, size, i - 1) and joins(kind, text, size, i + width))
                 )
         # Word lengths cannot be predicted, so edges are recorded without a branch.
         edges[n_edges] = i

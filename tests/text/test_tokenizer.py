@@ -14,11 +14,14 @@ from fastvec.text.splitters import ChineseSplitter
 from fastvec.text.tokenizer import Tokenizer, never_combines
 from tests.helpers import lines_of
 
-texts = st.text("aAeÉΣİ’'_-1 \n\r\0\u00ad\u0301\u095b\u1100\u1161北京大学，Ａ😀", max_size=20)
+texts = st.text(
+    "aAeÉΣİ’'_-1 \n\r\0\u00ad\u0301\u095b\u1100\u1161\u0307\u200c\u200e\u202f·\"צกี北京大学，Ａ😀",
+    max_size=20,
+)
 lines = st.lists(texts | st.lists(texts, max_size=4), max_size=6)
 
 
-@pytest.mark.parametrize("split", ["whitespace", "words", "chinese", str.split])
+@pytest.mark.parametrize("split", ["whitespace", "words", "chinese", "icu", str.split])
 @given(lines, st.booleans(), st.lists(st.sampled_from(["a", "E\u0301", "北京", 7])))
 def test_a_line_alone_is_split_and_spelled_as_among_many(split, lines, lowercase, stop_words):
     rules = Tokenizer.from_options(split, lowercase, stop_words)

@@ -10,6 +10,8 @@ class Kind(IntEnum):
     LETTER = 1
     MARK = 2
     JOINER = 3
+    MID_LETTER = 4
+    HEBREW_QUOTE = 5
 
 @final
 class Alphabet:

@@ -21,7 +21,6 @@ from fastvec.core.progress import Progress
 from fastvec.core.state import State, check_stored_array, is_sorted
 from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
-from fastvec.text.chinese import check_segmented
 from fastvec.text.corpus import documents
 from fastvec.text.encoded_text import NO_DOCUMENTS, EncodedText
 from fastvec.text.encoding import encode
@@ -37,6 +36,7 @@ from fastvec.text.tokenizer import (
     hash_stop_words,
     read_word_list,
 )
+from fastvec.text.unspaced_scripts import check_segmented
 from fastvec.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -61,9 +61,10 @@ class Corpus(Saveable):
     source : str, path or iterable
         A `str` or `Path` is a file, folder, glob or URL, compressed or not, and a list of `Path` is
         files. Any other iterable yields lines: strings, or sequences of strings or integers.
-    tokenizer : "whitespace", "words", "chinese" or callable, default "whitespace"
-        How strings are split. "words" drops punctuation, and "chinese" segments with jieba. A
-        function gets a line and returns its tokens.
+    tokenizer : "whitespace", "words", "chinese", "icu" or callable, default "whitespace"
+        How strings are split. "words" drops punctuation, and "chinese" segments with jieba.
+        "icu" segments Japanese, Thai, Lao, Khmer and Burmese. A function gets a line and returns
+        its tokens.
     lowercase : bool, default False
         Whether every token is lowered.
     encoding : str, default "utf-8"
@@ -197,7 +198,7 @@ class Corpus(Saveable):
             text.vocabulary.n_tokens,
             len(text.keys),
         )
-        # Long phrases look like unsegmented Chinese, so only text without them is checked.
+        # Long phrases look like unsegmented clauses, so only text without them is checked.
         if text.split_natively and passes_to_join == tokenizer.phrases:
             check_segmented(text.keys, text.counts)
         if not text.split_natively and isinstance(tokenizer.splitter, WhitespaceSplitter):

@@ -42,7 +42,7 @@ DOCSTRING_ENTRIES = {
             A `Corpus`, or anything that it takes.
     """,
     "tokenizer": """
-        tokenizer : "whitespace", "words", "chinese", callable or None
+        tokenizer : "whitespace", "words", "chinese", "icu", callable or None
             How strings are split, as for `Corpus`. None splits them as in `fit`.
     """,
 }

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 from fastvec._native.text import terms
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
+from fastvec.core.unicode import normalize
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.text.corpus.corpus import Corpus
 from fastvec.text.encoding import check_texts
 from fastvec.text.sources.reading import decoding_error
+from fastvec.text.spelling import LATEST_RULES, lower
 from fastvec.text.splitters import SPLITTER_NAMES, STRING_SEPARATOR
 from fastvec.text.tokenizer import Tokenizer
 
@@ -47,12 +49,12 @@ def _strip_accents_unicode(text: str) -> str:
     """Decompose the characters, and remove the combining marks."""
     if text.isascii():
         return text
-    return NOT_COMBINING.keep_letters(unicodedata.normalize("NFKD", text))
+    return NOT_COMBINING.keep_letters(normalize("NFKD", text))
 
 
 def _strip_accents_ascii(text: str) -> str:
     """Decompose the characters, and remove all that is not ASCII."""
-    return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return normalize("NFKD", text).encode("ascii", "ignore").decode()
 
 
 ACCENT_STRIPPERS = {None: None, "unicode": _strip_accents_unicode, "ascii": _strip_accents_ascii}
@@ -78,6 +80,7 @@ class Analyzer:
     token_pattern: Any
     ngram_range: tuple[int, int]
     analyzer: str | Callable[[Any], Iterable[str]]
+    rules_version: int = LATEST_RULES  # of a tokenizer that is given by name
     decoder: Callable[[Any], Any] | None = None
 
     @staticmethod
@@ -113,7 +116,8 @@ class Analyzer:
         self._by_words = self.analyzer == "word"
         self._named_tokenizer = None
         if isinstance(self.tokenizer, str):
-            self._named_tokenizer = Tokenizer.from_options(self.tokenizer)
+            named = Tokenizer.from_options(self.tokenizer)
+            self._named_tokenizer = replace(named, rules_version=self.rules_version)
         # Without any of these, the kernel that packs the text can also lower it.
         steps = self.preprocessor, self.strip_accents, self._named_tokenizer
         self._preprocesses_in_python = any(step is not None for step in steps)
@@ -155,7 +159,9 @@ class Analyzer:
         """Apply the `preprocessor`, or else lower a text and strip its accents as asked."""
         if self.preprocessor is not None:
             return self.preprocessor(text)
-        text = _check_string(text).lower() if self.lowercase else text
+        if self.lowercase:  # Without a named tokenizer, text is lowered as scikit-learn lowers it.
+            text = _check_string(text)
+            text = lower(text, self.rules_version) if self._named_tokenizer else text.lower()
         strip = self.strip_accents
         strip = strip if callable(strip) else ACCENT_STRIPPERS[strip]
         return strip(text) if strip else text

@@ -14,7 +14,7 @@ VECTORIZER_ENTRIES = {
             Whether the text is lowered before it is split.
         preprocessor : callable, optional
             A function that cleans a text, in place of `lowercase` and `strip_accents`.
-        tokenizer : "whitespace", "words", "chinese", callable or None
+        tokenizer : "whitespace", "words", "chinese", "icu", callable or None
             Splits a text in place of `token_pattern`. The names are those of `Corpus`.
         stop_words : "english", list of str or None
             Words to drop before n-grams are formed. "english" is scikit-learn's list.

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import fields, replace
+from dataclasses import MISSING, fields, replace
 from operator import attrgetter
 from typing import Any
 
+from fastvec.text.spelling import LATEST_RULES
 from fastvec.text.vectorizers.analyzer import Analyzer, decode_document, read_stop_words
 
-OPTION_NAMES = [field.name for field in fields(Analyzer) if field.name != "decoder"]
+OPTION_NAMES = [field.name for field in fields(Analyzer) if field.default is MISSING]
 NGRAM_HOOKS = {"word": "_word_ngrams", "char": "_char_ngrams", "char_wb": "_char_wb_ngrams"}
 HOOKS = frozenset(
     [
@@ -24,7 +25,7 @@ HOOKS = frozenset(
 # scikit-learn's vectorizers also count through these methods, whose work the kernels do here.
 UNSUPPORTED_HOOKS = ("_count_vocab", "_limit_features", "_sort_features")
 
-_get_options = attrgetter(*OPTION_NAMES)
+_get_options = attrgetter(*OPTION_NAMES, "_rules_version")
 
 
 class AnalyzerHooks:
@@ -39,6 +40,7 @@ class AnalyzerHooks:
     decode_error: str
     stop_words: str | Collection[str] | None
     analyzer: str | Callable[[Any], Iterable[str]]
+    _rules_version = LATEST_RULES  # A loaded vectorizer keeps the version that it was fitted with.
 
     def decode(self, doc: Any) -> Any:
         """Read and decode one document, as `input`, `encoding` and `decode_error` say.

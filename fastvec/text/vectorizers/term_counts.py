@@ -13,7 +13,8 @@ from fastvec._native.keys.key_sort import sort_keys
 from fastvec._native.text.encoder import Encoder
 from fastvec._native.text.term_rows import TermCounts
 from fastvec.core.threads import map_threads, run_threads
-from fastvec.text.chinese import has_han, has_too_many_han, unsegmented_error
+from fastvec.text import unspaced_scripts
+from fastvec.text.splitters import STRING_SEPARATOR, WordSplitter
 from fastvec.text.vectorizers.analyzer import Analyzer, Spans, decode_spans
 from fastvec.text.vectorizers.terms import Terms
 from fastvec.text.word_counts import invert_order, merge_encoders
@@ -22,34 +23,45 @@ Result = TypeVar("Result")
 
 
 class _SegmentationCheck:
-    """Notices unsegmented Chinese: text that is mostly in words with too many Han to be words.
+    """Notices unsegmented text, which lies mostly in tokens that are too long to be words.
 
     Any `known` terms are accepted, however long they are.
     """
 
-    def __init__(self, known: Terms | None = None) -> None:
+    def __init__(
+        self,
+        known: Terms | None = None,
+        weights: unspaced_scripts.Weights = unspaced_scripts.ALL_WEIGHTS,
+    ) -> None:
         self.known = known
-        self.example = ""
+        self.weights = weights
+        self.examples: list[str] = []
         # For each batch, the bytes in such clauses and in all words. Threads append to it.
         self.sizes: list[tuple[int, int]] = []
 
     def add_batch(self, words: Spans) -> None:
         """Measure how much of a batch lies in clauses."""
         text, spans = words
-        if not has_han(text):
+        scripts = np.flatnonzero(unspaced_scripts.count_scripts(text) * self.weights[:-1])
+        if not len(scripts):
             self.sizes.append((0, len(text)))
             return
+        if any(unspaced_scripts.SCRIPTS[number].has_vowel_marks for number in scripts):
+            # The default pattern cuts a clause at every mark, into pieces as short as words.
+            spans = WordSplitter.alphabet.split(text, STRING_SEPARATOR)
         spans = spans[spans[:, 1] > 0]
-        clauses = spans[has_too_many_han(text, spans[:, 0], spans[:, 0] + spans[:, 1])]
+        stops = spans[:, 0] + spans[:, 1]
+        clauses = spans[unspaced_scripts.are_clauses(text, spans[:, 0], stops, self.weights)]
         if self.known:
             clauses = clauses[self.known.table.find_spans(text, clauses) < 0]
         self.sizes.append((clauses[:, 1].sum(), spans[:, 1].sum()))
-        self.example = self.example or "".join(decode_spans(text, clauses[:1]))
+        if len(clauses) > len(self.examples):
+            self.examples = decode_spans(text, unspaced_scripts.sample_rows(clauses))
 
     def check(self) -> None:
         """Raise if clauses make up over half of all batches."""
         if sum(2 * in_clauses - in_all for in_clauses, in_all in self.sizes) > 0:
-            raise unsegmented_error(self.example)
+            raise unspaced_scripts.unsegmented_error(self.examples)
 
 
 def _map_batches(
@@ -84,8 +96,10 @@ def count_known_terms(
     def count(table: Encoder, spans: Spans) -> TermCounts:
         return TermCounts(table.find_spans(*spans), len(table))
 
-    # To a vocabulary of another language, a Chinese text is merely unknown.
-    segmentation = _SegmentationCheck(terms) if terms.is_chinese else None
+    segmentation = None
+    if terms.script_counts.any():
+        weights = unspaced_scripts.weights_for_model(terms.script_counts, analyzer.rules_version)
+        segmentation = _SegmentationCheck(terms, weights)
     return _map_batches(analyzer, documents, count, [terms.table] * n_threads, segmentation)
 
 

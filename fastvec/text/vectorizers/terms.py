@@ -12,7 +12,7 @@ from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import SETS, unpack
 from fastvec.core.state import State, check_stored_array, is_sorted
-from fastvec.text.chinese import starts_han
+from fastvec.text.unspaced_scripts import count_scripts
 
 
 def _marking_changed(name: str) -> Callable[..., Any]:
@@ -115,9 +115,10 @@ class Terms:
         return table
 
     @cached_property
-    def is_chinese(self) -> bool:
-        """Whether Han, of three bytes each, are most of the terms' text."""
-        return 3 * int(np.count_nonzero(starts_han(self.text))) > len(self.text) / 2
+    def script_counts(self) -> NDArray[np.intp]:
+        """The characters of each script without spaces, or zeros if other text is the most."""
+        counts = count_scripts(self.text)
+        return counts * (3 * counts.sum() > len(self.text) / 2)  # Each takes three bytes.
 
     def state(self) -> State:
         return {"text": self.text, "offsets": self.offsets}

@@ -26,6 +26,7 @@ from fastvec.core.sparse import check_sparse
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
+from fastvec.text.spelling import FIRST_RULES, LATEST_RULES, stored_rules_version
 from fastvec.text.vectorizers import term_counts
 from fastvec.text.vectorizers.analyzer import Analyzer, decode_spans
 from fastvec.text.vectorizers.docstrings import VECTORIZER_ENTRIES
@@ -241,6 +242,7 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
         """Learn the terms and weights, and return the documents' counts in the kept columns."""
         self._check_hooks()
         with self._fitting():
+            self._rules_version = LATEST_RULES
             analyzer = self._analyzer()
             n_threads = count_threads(self.n_jobs)
             self._warn_of_unused_options()
@@ -328,13 +330,20 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
 
     def _state(self) -> State:
         terms = self._current_terms()
-        return super()._state() | {"terms": terms.state()}
+        return super()._state() | {"terms": terms.state(), "rules_version": self._rules_version}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
         model._terms = Terms.from_state(state["terms"])
+        model._rules_version = stored_rules_version(state.get("rules_version"))
         return model
+
+    def __getstate__(self) -> State:
+        return super().__getstate__() | {"_rules_version": self._rules_version}
+
+    def __setstate__(self, state: State) -> None:
+        super().__setstate__({"_rules_version": FIRST_RULES} | state)
 
 
 @fill_docstring(VECTORIZER_ENTRIES)
