@@ -68,3 +68,9 @@ def finite_gradient(function, point, step=1e-5):
         shift[index] = step
         gradient[index] = (function(point + shift) - function(point - shift)) / (2 * step)
     return gradient
+
+
+def assert_same_neighbors(ours, theirs):
+    """Check that two lists of `(key, score)` have the same keys, and nearly the same scores."""
+    assert [key for key, _ in ours] == [key for key, _ in theirs]
+    np.testing.assert_allclose([x for _, x in ours], [x for _, x in theirs], rtol=1e-4, atol=1e-4)

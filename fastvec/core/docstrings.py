@@ -23,6 +23,10 @@ SHARED_ENTRIES = {
         progress : bool or "auto", default "auto"
             Whether to show a progress bar. "auto" shows one in a terminal or a notebook.
     """,
+    "skip_unknown": """
+        skip_unknown : bool, default False
+            Whether to pass over unknown keys, in place of raising `KeyError`.
+    """,
     "n_features_in_": """
         n_features_in_ : int
             The number of columns that `fit` was given.

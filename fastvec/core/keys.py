@@ -163,11 +163,13 @@ class Keys(Sequence[Key], Set[Key]):
             return self._table.find_table(keys._table)
         return self._table.find_all(as_iterated(keys))
 
-    def rows(self, keys: Key | Iterable[object]) -> NDArray[np.int64]:
-        """Return the row of each key, or raise `KeyError`."""
+    def rows(self, keys: Key | Iterable[object], skip_unknown: bool = False) -> NDArray[np.int64]:
+        """Return the row of each key. An absent one raises `KeyError`, or is left out."""
         listed = keys if type(keys) is list else as_keys(keys)
         rows = self._table.find_all(listed)
         if len(rows) and rows.min() < 0:
+            if skip_unknown:
+                return rows[rows >= 0]
             raise MissingKey(listed[rows.argmin()], self)
         return rows
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastvec.core.random import Seed
 from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
 from fastvec.plot.picture import Picture
+from fastvec.vectors.internal import known_keys
 from fastvec.vectors.vectors import Vectors
 
 __all__ = ["Picture", "analogies", "bias", "loss", "points", "words"]
@@ -92,6 +94,7 @@ def words(
     labels: Iterable[Any] | None = None,
     title: str = "",
     random_state: Seed = 0,
+    skip_unknown: bool = False,
 ) -> Picture:
     """Draw a map on which similar words lie close together.
 
@@ -112,6 +115,8 @@ def words(
     {title}
     random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default 0
         The seed of t-SNE.
+    skip_unknown : bool, default False
+        Whether to leave out unknown `keys`, with their labels and points.
 
     Returns
     -------
@@ -132,13 +137,30 @@ def words(
         names = vectors.keys().list_in_order(keys)  # Nothing is paired with them, so a set will do.
     else:
         names = as_keys(keys)
+    labels = _column_as_list(labels)
+    if skip_unknown:
+        known = set(known_keys(vectors, names, skip_unknown))
+        is_known = [name in known for name in names]
+        names = list(compress(names, is_known))
+        labels = labels and _keep_known("labels", labels, is_known)
+        if points is not None:
+            points = _keep_known("points", list(np.asarray(points)), is_known)
     if points is None:
         points = _embed_in_plane(vectors, names, random_state)
-    return Picture(np.asarray(points, float), _column_as_list(labels), names, title=title)
+    return Picture(np.asarray(points, float), labels, names, title=title)
+
+
+def _keep_known(name: str, values: list[Any], is_known: list[bool]) -> list[Any]:
+    """Return those of the values, one for each key, that belong to known keys."""
+    if len(values) != len(is_known):
+        raise ValueError(f"{len(is_known)} keys need as many {name}; got {len(values)}")
+    return list(compress(values, is_known))
 
 
 @fill_docstring(PLOT_ENTRIES)
-def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = "") -> Picture:
+def analogies(
+    vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = "", skip_unknown: bool = False
+) -> Picture:
     """Draw an arrow from the first word of each pair to the second.
 
     The horizontal axis is the mean arrow, which flatters how parallel the arrows are. The vertical
@@ -151,6 +173,8 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
     pairs : iterable of pairs of keys
         The words at the tail and the head of each arrow.
     {title}
+    skip_unknown : bool, default False
+        Whether to leave out each pair that has an unknown key, in place of raising `KeyError`.
 
     Returns
     -------
@@ -169,6 +193,9 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
     if not pair_list or any(isinstance(pair, str) or len(pair) != 2 for pair in pair_list):
         raise ValueError(f"expected a list of pairs of keys; got {pair_list!r:.80}")
     pair_list = list(map(vectors.keys().list_in_order, pair_list))
+    pair_list = [pair for pair in pair_list if known_keys(vectors, pair, skip_unknown) == pair]
+    if not pair_list:
+        raise ValueError("every pair has a key that is not in the vocabulary")
     names = list(dict.fromkeys(key for pair in pair_list for key in pair))
     arrows = [(names.index(tail), names.index(head)) for tail, head in pair_list]
     tails, heads = np.transpose(arrows)
@@ -181,7 +208,13 @@ def analogies(vectors: Vectors, pairs: Iterable[Sequence[Key]], *, title: str = 
 
 @fill_docstring(PLOT_ENTRIES)
 def bias(
-    before: Vectors, after: Vectors, keys: Iterable[Key], direction: ArrayLike, *, title: str = ""
+    before: Vectors,
+    after: Vectors,
+    keys: Iterable[Key],
+    direction: ArrayLike,
+    *,
+    title: str = "",
+    skip_unknown: bool = False,
 ) -> Picture:
     """Draw where words lie along a direction of bias, before and after debiasing.
 
@@ -196,6 +229,7 @@ def bias(
     direction : array-like of shape (dim,)
         The direction, as `fastvec.bias.direction` returns it.
     {title}
+    {skip_unknown}
 
     Returns
     -------
@@ -210,7 +244,7 @@ def bias(
     >>> fv.plot.bias(before, after, ["nurse", "pilot"], [1, 0]).labels
     ['before', 'before', 'after', 'after']
     """
-    report = fv.bias.report(before, after, keys, direction)
+    report = fv.bias.report(before, after, keys, direction, skip_unknown=skip_unknown)
     n_words = len(report.keys)
     order = np.argsort(report.before)
     cosines = np.array([report.before, report.after])[:, order].ravel()

@@ -137,6 +137,17 @@ class ExactIndex:
                 rows[batch], scores[batch] = _merge_ranges([next(results) for _ in first_rows], k)
         return rows, scores
 
+    def cosines(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return the cosine of a vector with every row, exactly as `search` scores it."""
+        cosines = np.empty(len(self.matrix), np.float32)
+        n_threads = max(1, self.matrix.size * 4 // MIN_WORK_PER_THREAD)
+        run_threads(
+            lambda rows: self._scanner.cosines(vector, rows.start, rows.stop, cosines),
+            row_blocks(len(cosines), len(vector), block_size=1 << 20),
+            1 if n_threads == 1 else min(n_threads, count_threads(-1)),
+        )
+        return cosines
+
     def search_ranges(
         self, queries: NDArray[np.float32], k: int, ranges: NDArray[np.int64]
     ) -> RowsAndScores:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.search.row_topk import top_k
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
 from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
@@ -39,7 +40,10 @@ class Alignment:
     rotation: NDArray[np.float32]
     target: Vectors
 
-    def moved(self, k: int = 10, *, among: Iterable[Key] | None = None) -> ScoredKeys:
+    @fill_docstring()
+    def moved(
+        self, k: int = 10, *, among: Iterable[Key] | None = None, skip_unknown: bool = False
+    ) -> ScoredKeys:
         """Return the keys whose aligned vectors lie farthest from their vectors in the target.
 
         Parameters
@@ -48,6 +52,7 @@ class Alignment:
             The number of keys, at most.
         among : iterable of keys or None, default None
             The keys to compare, which both sets must have. None is all that they share.
+        {skip_unknown}
 
         Returns
         -------
@@ -55,17 +60,26 @@ class Alignment:
             The keys and their cosine distances, from 0 to 2, farthest first.
         """
         check_integer("k", k, 0)
-        rows, target_rows = _shared_rows(self.vectors, self.target, among)
+        rows, target_rows = _shared_rows(self.vectors, self.target, among, skip_unknown)
         distances = np.empty(len(rows), np.float32)
         for block in row_blocks(len(rows), self.vectors.dim):
             aligned = _unit_rows(self.vectors, rows[block])
             target = _unit_rows(self.target, target_rows[block])
             distances[block] = 1 - np.einsum("ij,ij->i", aligned, target)
         (farthest,), (largest,) = top_k(distances[None], min(k, len(rows)))
-        return list(zip(self.vectors.keys().at(rows[farthest]), largest.tolist(), strict=True))
+        return ScoredKeys(
+            zip(self.vectors.keys().at(rows[farthest]), largest.tolist(), strict=True)
+        )
 
 
-def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -> Alignment:
+@fill_docstring()
+def align(
+    source: Vectors,
+    target: Vectors,
+    keys: Iterable[Key] | None = None,
+    *,
+    skip_unknown: bool = False,
+) -> Alignment:
     """Rotate one set of vectors to match another, so that the two can be compared.
 
     Each key counts equally, whatever its vector's length. Cosines within `source` do not change.
@@ -78,6 +92,7 @@ def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -
         The vectors to match, with the same `dim`.
     keys : iterable of keys or None, default None
         The keys that should match, at least `dim` of them. None is all that the two share.
+    {skip_unknown}
 
     Returns
     -------
@@ -95,7 +110,7 @@ def align(source: Vectors, target: Vectors, keys: Iterable[Key] | None = None) -
     """
     if source.dim != target.dim:
         raise ValueError(f"the source has {source.dim} dimensions, and the target {target.dim}")
-    rows, target_rows = _shared_rows(source, target, keys)
+    rows, target_rows = _shared_rows(source, target, keys, skip_unknown)
     if len(rows) < source.dim:
         raise ValueError(
             f"{len(rows)} shared keys cannot fix a rotation in {source.dim} dimensions; it takes "
@@ -120,11 +135,14 @@ def _unit_rows(vectors: Vectors, rows: np.ndarray) -> NDArray[np.float32]:
 
 
 def _shared_rows(
-    source: Vectors, target: Vectors, keys: Iterable[Key] | None
+    source: Vectors, target: Vectors, keys: Iterable[Key] | None, skip_unknown: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of `keys`, or of all shared keys, in the source and in the target."""
     if keys is None:
         target_rows = target.keys().find(source.keys())
         return np.flatnonzero(target_rows >= 0), target_rows[target_rows >= 0]
     listed = source.keys().list_in_order(keys)
+    if skip_unknown:
+        listed = target.keys().at(target.keys().rows(listed, skip_unknown))
+        listed = source.keys().at(source.keys().rows(listed, skip_unknown))
     return source.keys().rows(listed), target.keys().rows(listed)

@@ -7,7 +7,7 @@ need not know how the rows are stored.
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.keys import Keys
+from fastvec.core.keys import Key, Keys
 from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.storage.floats import Float32Storage
@@ -50,6 +50,11 @@ def with_counts(vectors: Vectors, counts: NDArray[np.int64]) -> Vectors:
         tokenizer=vectors._tokenizer,
         subwords=vectors._subwords,
     )
+
+
+def known_keys(vectors: Vectors, keys: list[Key], skip_unknown: bool) -> list[Key]:
+    """Return the keys, and with `skip_unknown` only those that a look-up answers for."""
+    return vectors._known_keys(keys) if skip_unknown else keys
 
 
 def read_rows(vectors: Vectors, rows: NDArray[np.integer]) -> NDArray[np.float32]:

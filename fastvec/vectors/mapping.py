@@ -7,6 +7,7 @@ import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from fastvec._native.vectors.convert import center
 from fastvec.base.saving import Saveable
+from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys, as_keys, is_key
 from fastvec.core.memory import call_aligned, is_mapped
 from fastvec.core.state import State, check_stored_array
@@ -177,6 +179,16 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
             matrix[rows < 0] = self._subwords.compose(unseen)
         return matrix
 
+    def _has_vectors(self, keys: list[Any]) -> NDArray[np.bool_]:
+        """Return whether each key is stored, or is a word that subwords compose."""
+        if self._subwords:
+            return np.fromiter((isinstance(key, str) for key in keys), bool, len(keys))
+        return self._keys.find(keys) >= 0
+
+    def _known_keys(self, keys: list[Any]) -> list[Any]:
+        """Return those keys that a look-up answers for."""
+        return list(compress(keys, self._has_vectors(keys).tolist()))
+
     def _unseen_spelling(self, word: str) -> str:
         """Return an unseen word in NFC if the n-grams were learned from text in that form."""
         if word.isascii() or not self._keys.are_nfc:
@@ -193,21 +205,51 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self):,} keys, {self.dim} dimensions>"
 
-    def subset(self, keys: Iterable[Key]) -> Self:
+    @fill_docstring()
+    def subset(self, keys: Iterable[Key], *, skip_unknown: bool = False) -> Self:
         """Return the vectors of some keys.
 
         Parameters
         ----------
         keys : iterable of str or int
             Stored keys, in the order that the result gets. A set keeps the stored order.
+        {skip_unknown}
 
         Returns
         -------
         Vectors
             Their vectors and counts, with the same tokenizer and n-grams.
         """
-        rows = self._keys.rows(self._keys.list_in_order(keys))
+        rows = self._keys.rows(self._keys.list_in_order(keys), skip_unknown)
         return self._take(Keys.of(self._keys.take(rows)), rows)
+
+    @fill_docstring()
+    def drop(self, keys: Key | Iterable[Key], *, skip_unknown: bool = False) -> Self:
+        """Return the vectors of all but some keys.
+
+        Parameters
+        ----------
+        keys : key or iterable of keys
+            The stored keys to leave out.
+        {skip_unknown}
+
+        Returns
+        -------
+        Vectors
+            The other keys in their order, with their counts, and the same tokenizer and n-grams.
+            To subword vectors, a dropped word becomes an unseen one.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> vectors = fv.Vectors(["the", "cat", "sat"], [[1, 0], [0, 1], [1, 1]])
+        >>> list(vectors.drop(["the", "of"], skip_unknown=True))
+        ['cat', 'sat']
+        """
+        is_kept = np.ones(len(self), bool)
+        is_kept[self._keys.rows(keys, skip_unknown)] = False
+        rows = np.flatnonzero(is_kept)
+        return self._take(self._keys.take(rows), rows)
 
     def head(self, n: int) -> Self:
         """Return the first vectors, which after training are those of the commonest words.

@@ -10,22 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastvec._native.linalg.cosine import cosine
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.keys import Key, is_key
+from fastvec.core.keys import Key, as_keys, is_key
 from fastvec.core.validation import check_choice, check_integer
-from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.analogy import METHODS
 from fastvec.vectors.exchange.methods import ExchangeMethods
-from fastvec.vectors.queries import (
-    Query,
-    ScoredKeys,
-    SearchResult,
-    mean_vector,
-    rank_keys,
-    resolve_query,
-    search_batch,
-)
+from fastvec.vectors.queries.cosines import CosineMethods
+from fastvec.vectors.queries.ranking import rank_keys, search_batch
+from fastvec.vectors.queries.results import ScoredKeys, SearchResult
+from fastvec.vectors.queries.terms import Query, resolve_each
 from fastvec.vectors.text_methods import TextMethods
 
 if TYPE_CHECKING:
@@ -40,7 +33,7 @@ QUERY_ENTRIES = {
 }
 
 
-class Vectors(TextMethods, ExchangeMethods):
+class Vectors(CosineMethods, TextMethods, ExchangeMethods):
     """An immutable mapping from keys, which are strings or integers, to the rows of a matrix.
 
     `vectors[key]` gives a vector, and `vectors[keys]` a matrix. Vectors that were trained with
@@ -72,21 +65,6 @@ class Vectors(TextMethods, ExchangeMethods):
     'queen'
     """
 
-    def similarity(self, a: Query, b: Query) -> float:
-        """Return the cosine of two keys or vectors.
-
-        Parameters
-        ----------
-        a, b : key, vector, or list of either
-            A list stands for the mean of its vectors.
-
-        Returns
-        -------
-        float
-            The cosine, from -1 to 1.
-        """
-        return cosine(mean_vector(self, a), mean_vector(self, b))
-
     @fill_docstring(QUERY_ENTRIES)
     def most_similar(
         self,
@@ -96,29 +74,45 @@ class Vectors(TextMethods, ExchangeMethods):
         negative: Query = (),
         method: str = "add",
         among: Iterable[Key] | None = None,
+        skip_unknown: bool = False,
     ) -> ScoredKeys:
         """Return the keys that are most like some examples, leaving out the examples' own keys.
 
         Parameters
         ----------
         query : key, vector, or list of either
-            The positive examples. Each counts at unit length.
+            The positive examples. Each counts at unit length, times its weight if it is given as
+            `(key or vector, weight)`. A negative weight subtracts it.
         k : int, default 10
             The number of results, at most.
         negative : key, vector, or list of either, default ()
-            Examples that the results should be unlike.
+            Examples that the results should be unlike. Each is subtracted, whichever sign its
+            weight has.
         method : "add" or "multiply", default "add"
             "add" scores by the cosine with the sum of the positive examples less the negative ones
-            (3CosAdd). "multiply" is 3CosMul (Levy and Goldberg 2014).
+            (3CosAdd). "multiply" is 3CosMul (Levy and Goldberg 2014), and takes no weights.
         {among}
+        {skip_unknown}
 
         Returns
         -------
         list of (key, float)
-            The keys and their scores, best first.
+            The keys and their scores, best first. The list has a method `to_pandas`.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> keys = ["east", "north", "north-east", "north-west"]
+        >>> vectors = fv.Vectors(keys, [[1, 0], [0, 1], [1, 1], [-1, 1]])
+        >>> vectors.most_similar([("north", 1), ("east", -0.5)], k=1)[0][0]
+        'north-west'
         """
         check_choice("method", method, ["add", "multiply"])
-        return rank_keys(self, query, negative, k, method, among)
+        if type(k) is list:  # gensim has the negative examples in this place.
+            raise TypeError(f"k must be an integer; pass negative examples as negative={k!r:.60}")
+        return rank_keys(
+            self, query, negative, k, method=method, among=among, skip_unknown=skip_unknown
+        )
 
     def analogy(
         self, a: Query, b: Query, c: Query, k: int = 1, *, method: str = "add"
@@ -141,28 +135,12 @@ class Vectors(TextMethods, ExchangeMethods):
             The answers and their scores, best first.
         """
         check_choice("method", method, METHODS)
-        if not all(is_key(term) or len(resolve_query(self, term)[0]) == 1 for term in (a, b, c)):
-            raise ValueError("a, b and c must each be one key or vector; most_similar takes lists")
-        return rank_keys(self, [b, c], [a], k, method, among=None)
-
-    def odd_one_out(self, keys: Iterable[Key]) -> Key:
-        """Return the key that fits least with the others.
-
-        Parameters
-        ----------
-        keys : iterable of keys
-            At least three keys.
-
-        Returns
-        -------
-        key
-            The one whose direction is farthest from the mean direction of all.
-        """
-        listed = self._keys.list_in_order(keys)
-        if isinstance(keys, str) or len(listed) < 3:
-            raise ValueError(f"odd_one_out needs a list of at least three keys; got {keys!r}")
-        unit_vectors = l2_normalize(self[listed])
-        return listed[int((unit_vectors @ unit_vectors.mean(axis=0)).argmin())]
+        for term in a, b, c:
+            if not is_key(term) and len(resolve_each(self, term, skip_unknown=False).matrix) != 1:
+                raise ValueError(
+                    "a, b and c must each be one key or vector; most_similar takes lists"
+                )
+        return rank_keys(self, [b, c], [a], k, method=method)
 
     @fill_docstring(QUERY_ENTRIES)
     def search(
@@ -173,6 +151,7 @@ class Vectors(TextMethods, ExchangeMethods):
         metric: str = "cosine",
         among: Iterable[Key] | None = None,
         exclude: Iterable[Iterable[Key]] | None = None,
+        skip_unknown: bool = False,
         n_jobs: int | None = -1,
     ) -> SearchResult:
         """Return the nearest keys to each of many queries.
@@ -188,26 +167,39 @@ class Vectors(TextMethods, ExchangeMethods):
         {among}
         exclude : iterable of lists of keys, or None, default None
             For each query, the keys that must not answer it. They need not all be stored.
+        skip_unknown : bool, default False
+            Whether to pass over unknown keys, in place of raising `KeyError`. An unknown query
+            keeps its place in the result, and finds nothing.
         {n_jobs}
 
         Returns
         -------
         SearchResult
             The named tuple `(keys, rows, scores)`, with an entry for each query, best first.
+            Its `to_pandas` gives a row for each result.
         """
         check_choice("metric", metric, ["cosine", "dot"])
         check_integer("k", k, 0)
         return search_batch(
-            self, queries, k, metric=metric, among=among, exclude=exclude, n_jobs=n_jobs
+            self,
+            queries,
+            k,
+            metric=metric,
+            among=among,
+            exclude=exclude,
+            skip_unknown=skip_unknown,
+            n_jobs=n_jobs,
         )
 
-    def one_hot(self, keys: Key | Iterable[Key]) -> csr_array:
+    def one_hot(self, keys: Key | Iterable[Key], *, skip_unknown: bool = False) -> csr_array:
         """Return the one-hot encoding of keys, so that `one_hot(keys) @ matrix` is `self[keys]`.
 
         Parameters
         ----------
         keys : key or iterable of keys
             Stored keys.
+        skip_unknown : bool, default False
+            Whether a key that is not stored gets a row of zeros, in place of a `KeyError`.
 
         Returns
         -------
@@ -216,8 +208,9 @@ class Vectors(TextMethods, ExchangeMethods):
         """
         from scipy.sparse import csr_array
 
-        rows = self._keys.rows(keys)
-        entries = np.ones(len(rows), np.float32), rows, np.arange(len(rows) + 1)
+        rows = self._keys.find(as_keys(keys)) if skip_unknown else self._keys.rows(keys)
+        columns = rows[rows >= 0]
+        entries = np.ones(len(columns), np.float32), columns, np.append(0, np.cumsum(rows >= 0))
         return csr_array(entries, shape=(len(rows), len(self)))
 
     def reduce(self, reducer: Any, y: Any = None) -> Self:

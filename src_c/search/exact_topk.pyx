@@ -111,6 +111,21 @@ cdef class Scanner:
                         4,
                     )
 
+    def cosines(
+        self, const float[::1] vector, Py_ssize_t start, Py_ssize_t stop, float[::1] cosines
+    ):
+        """Set `cosines[start:stop]` to the scores that a search by cosine gives those rows."""
+        cdef Py_ssize_t row, dim = self.index.matrix.dim, n_rows = self.index.matrix.n_rows
+        if vector.shape[0] != dim or cosines.shape[0] != n_rows:
+            raise ValueError(f"expected a vector of {dim} values, and room for {n_rows} cosines")
+        cdef uint8_t[::1] memory = np.empty(bytes_per_query(dim), np.uint8)
+        cdef Query* query = <Query*>&memory[0]
+        cdef Matrix given = Matrix(<const char*>&vector[0], 1, dim, False)
+        with nogil:
+            prepare_queries(query, &given, COSINE)
+            for row in range(max(start, 0), min(stop, n_rows)):
+                cosines[row] = exact_score(&self.index, query, row, COSINE)
+
     def search(
         self, const float[:, :, ::1] queries, Py_ssize_t k, Metric metric, Py_ssize_t n_negative,
         const int64_t[::1] excluded, const int64_t[::1] excluded_offsets,

@@ -23,6 +23,9 @@ class Scanner:
         self, matrix: np.ndarray, codes: NDArray[np.uint8], quantizations: NDArray[np.float32]
     ) -> None: ...
     def encode(self, start: int, stop: int) -> None: ...
+    def cosines(
+        self, vector: NDArray[np.float32], start: int, stop: int, cosines: NDArray[np.float32]
+    ) -> None: ...
     def search(
         self,
         queries: NDArray[np.float32],

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvec.core.keys import SETS, Key, as_list, is_key
+from fastvec.vectors.internal import known_keys
 from fastvec.vectors.vectors import Vectors
 
 KeySets = Iterable[Sequence[Key]] | Sequence[Key]
@@ -31,6 +32,11 @@ BIAS_ENTRIES = {
         n_components : int, default 1
             The dimensions of the subspace. More than one needs "pca".
     """,
+    "skip_unknown_sets": """
+        skip_unknown : bool, default False
+            Whether to pass over unknown keys, and every pair or set that has one, in place of
+            raising `KeyError`.
+    """,
     "single_direction": """
         direction : array-like of shape (dim,)
             A vector of any length but zero, as `direction` and `axis` give.
@@ -42,8 +48,11 @@ BIAS_ENTRIES = {
 }
 
 
-def as_key_sets(vectors: Vectors, sets: Any) -> list[list[Key]]:
-    """Return `KeySets` as a list of lists, if each has two or more different keys."""
+def as_key_sets(vectors: Vectors, sets: Any, skip_unknown: bool = False) -> list[list[Key]]:
+    """Return `KeySets` as a list of lists, if each has two or more different keys.
+
+    `skip_unknown` leaves out each whole set that has an unknown key.
+    """
     keys = vectors.keys()
     listed = keys.list_in_order(sets) if isinstance(sets, SETS) else as_list(sets)
     if listed and all(map(is_key, listed)):
@@ -51,7 +60,8 @@ def as_key_sets(vectors: Vectors, sets: Any) -> list[list[Key]]:
     for words in listed:
         if isinstance(sets, str) or is_key(words) or not 2 <= len(set(words)) == len(words):
             raise ValueError(f"a pair or set needs two or more different keys; got {words!r}")
-    return list(map(keys.list_in_order, listed))
+    key_sets = map(keys.list_in_order, listed)
+    return [words for words in key_sets if known_keys(vectors, words, skip_unknown) == words]
 
 
 def orthonormal_basis(direction: ArrayLike, dim: int) -> NDArray[np.float64]:

@@ -18,6 +18,7 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.random import Seed, check_random_state, make_generator
 from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
+from fastvec.vectors.internal import known_keys
 from fastvec.vectors.vectors import Vectors
 
 TIE_TOLERANCE = 1e-12  # The same terms, summed in another order, must count as an equal sum.
@@ -116,6 +117,7 @@ def report(
     direction: ArrayLike,
     *,
     weat_sets: Sequence[Sequence[Key]] | None = None,
+    skip_unknown: bool = False,
 ) -> BiasReport:
     """Compare the bias of some words in two sets of vectors.
 
@@ -128,6 +130,7 @@ def report(
     {single_direction}
     weat_sets : four lists of keys or None, default None
         The arguments `x`, `y`, `a` and `b` of `weat`, to run that test on both sets as well.
+    {skip_unknown}
 
     Returns
     -------
@@ -145,15 +148,23 @@ def report(
     pilot                  -0.800  0.000
     direct bias of 2 keys   0.700  0.000
     """
-    listed = before.keys().list_in_order(keys)
+    listed = known_keys(before, before.keys().list_in_order(keys), skip_unknown)
+    listed = known_keys(after, listed, skip_unknown)
     if not listed:
-        raise ValueError("a report needs at least one key")
+        raise ValueError("a report needs at least one key that is known")
     cosines_before = scores(before, listed, direction)
     cosines_after = scores(after, listed, direction)
+    tests = None
+    if weat_sets is not None:
+        x, y, a, b = weat_sets
+        tests = (
+            weat(before, x, y, a, b, skip_unknown=skip_unknown),
+            weat(after, x, y, a, b, skip_unknown=skip_unknown),
+        )
     return BiasReport(
         keys=listed,
         before=cosines_before.tolist(),
         after=cosines_after.tolist(),
         direct_bias=(float(np.abs(cosines_before).mean()), float(np.abs(cosines_after).mean())),
-        weat=None if weat_sets is None else (weat(before, *weat_sets), weat(after, *weat_sets)),
+        weat=tests,
     )

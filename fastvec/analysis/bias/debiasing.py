@@ -23,6 +23,7 @@ from fastvec.core.keys import Key, Keys
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.internal import (
     copy_matrix,
+    known_keys,
     subwords_of,
     unseen_spelling,
     with_matrix,
@@ -34,7 +35,9 @@ from fastvec.vectors.vectors import Vectors
 
 
 @fill_docstring(BIAS_ENTRIES)
-def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> Vectors:
+def neutralize(
+    vectors: Vectors, keys: Iterable[Key], direction: ArrayLike, *, skip_unknown: bool = False
+) -> Vectors:
     """Remove from some words' vectors the part that lies along a direction.
 
     Parameters
@@ -44,6 +47,7 @@ def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> V
         The words to neutralise. If they cover every stored key, the unseen words of subword vectors
         are neutralised too.
     {subspace}
+    {skip_unknown}
 
     Returns
     -------
@@ -59,7 +63,7 @@ def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> V
     [0.0, 5.0]
     """
     basis = orthonormal_basis(direction, vectors.dim)
-    listed = vectors.keys().list_in_order(keys)
+    listed = known_keys(vectors, vectors.keys().list_in_order(keys), skip_unknown)
     all_keys, matrix = _copy_for_editing(vectors, listed)
     rows = all_keys.rows(listed)
     cosine.remove_subspace(matrix, rows, basis, NEGLIGIBLE)
@@ -69,7 +73,9 @@ def neutralize(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> V
 
 
 @fill_docstring(BIAS_ENTRIES)
-def equalize(vectors: Vectors, sets: KeySets, direction: ArrayLike) -> Vectors:
+def equalize(
+    vectors: Vectors, sets: KeySets, direction: ArrayLike, *, skip_unknown: bool = False
+) -> Vectors:
     """Make the words of each set differ only along a direction, and give them unit length.
 
     Every neutralised word is then equally close to all the words of a set.
@@ -80,6 +86,7 @@ def equalize(vectors: Vectors, sets: KeySets, direction: ArrayLike) -> Vectors:
     sets : pair of keys, or iterable of pairs or larger sets
         No word may be in two sets. A set of n words needs a subspace of n - 1 dimensions.
     {subspace}
+    {skip_unknown_sets}
 
     Returns
     -------
@@ -95,7 +102,7 @@ def equalize(vectors: Vectors, sets: KeySets, direction: ArrayLike) -> Vectors:
     [0.7, 0.7]
     """
     basis = orthonormal_basis(direction, vectors.dim)
-    listed = as_key_sets(vectors, sets)
+    listed = as_key_sets(vectors, sets, skip_unknown)
     all_keys, matrix = _copy_for_editing(vectors, list(chain(*listed)))
     _equalize_in_place(all_keys, matrix, listed, basis)
     return _with_edits(vectors, all_keys, matrix)
@@ -111,6 +118,7 @@ def debias(
     neutral: Iterable[Key] | None = None,
     method: str = "mean",
     n_components: int = 1,
+    skip_unknown: bool = False,
 ) -> Vectors:
     """Normalise, find the direction of `pairs`, neutralise, and equalise `pairs` and `equal`.
 
@@ -127,6 +135,7 @@ def debias(
         The words to neutralise. None is all but those in `pairs`, `equal` and `keep`, and includes
         the unseen words of subword vectors.
     {method}
+    {skip_unknown_sets}
 
     Returns
     -------
@@ -143,8 +152,12 @@ def debias(
     """
     pairs = as_key_sets(vectors, pairs)
     sets = pairs + as_key_sets(vectors, equal)
+    # A word is not neutral even if its set is skipped, since it carries the direction by meaning.
     spared = [*vectors.keys().list_in_order(keep), *chain(*sets)]
+    pairs = as_key_sets(vectors, pairs, skip_unknown)
+    sets = as_key_sets(vectors, sets, skip_unknown)
     named_neutral = [] if neutral is None else vectors.keys().list_in_order(neutral)
+    named_neutral = known_keys(vectors, named_neutral, skip_unknown)
     all_keys, matrix = _copy_for_editing(vectors, spared + named_neutral)
     cosine.scale_to_unit(matrix, matrix)
     normalized = wrap_vectors(all_keys, matrix)

@@ -16,15 +16,22 @@ from fastvec.analysis.bias.arguments import (
 )
 from fastvec.analysis.bias.results import Extremes
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.keys import Key
+from fastvec.core.keys import Key, as_keys
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.linalg.norms import l2_normalize
+from fastvec.vectors.internal import known_keys
+from fastvec.vectors.queries import ScoredKeys
 from fastvec.vectors.vectors import QUERY_ENTRIES, Vectors
 
 
 @fill_docstring(BIAS_ENTRIES)
 def direction(
-    vectors: Vectors, pairs: KeySets, *, method: str = "mean", n_components: int = 1
+    vectors: Vectors,
+    pairs: KeySets,
+    *,
+    method: str = "mean",
+    n_components: int = 1,
+    skip_unknown: bool = False,
 ) -> NDArray[np.float32]:
     """Return the unit direction that points to the first word of a pair, or of each pair.
 
@@ -35,6 +42,7 @@ def direction(
     {vectors}
     {pairs}
     {method}
+    {skip_unknown_sets}
 
     Returns
     -------
@@ -50,9 +58,10 @@ def direction(
     """
     check_choice("method", method, ["mean", "pca"])
     check_integer("n_components", n_components, 1)
-    groups = [vectors[words].astype(np.float64) for words in as_key_sets(vectors, pairs)]
+    key_sets = as_key_sets(vectors, pairs, skip_unknown)
+    groups = [vectors[words].astype(np.float64) for words in key_sets]
     if not groups:
-        raise ValueError("a direction needs at least one pair")
+        raise ValueError("a direction needs at least one pair of known keys")
     mean_difference = np.mean([group[0] - group[1:].mean(axis=0) for group in groups], axis=0)
     scale = _largest_norm(groups)
     if method == "mean":
@@ -76,7 +85,11 @@ def direction(
 
 @fill_docstring(BIAS_ENTRIES)
 def axis(
-    vectors: Vectors, toward: Key | Iterable[Key], away: Key | Iterable[Key]
+    vectors: Vectors,
+    toward: Key | Iterable[Key],
+    away: Key | Iterable[Key],
+    *,
+    skip_unknown: bool = False,
 ) -> NDArray[np.float32]:
     """Return the unit direction from the mean of the `away` words to that of the `toward` words.
 
@@ -87,6 +100,7 @@ def axis(
     {vectors}
     toward, away : key or iterable of keys
         The words of each pole. The two may differ in number.
+    {skip_unknown}
 
     Returns
     -------
@@ -100,10 +114,10 @@ def axis(
     >>> fv.bias.axis(vectors, ["good", "great"], "bad").tolist()
     [1.0, 0.0]
     """
-    keys = vectors.keys()
-    poles = [vectors[keys.list_in_order(pole)].astype(np.float64) for pole in (toward, away)]
+    lists = map(vectors.keys().list_in_order, (toward, away))
+    poles = [vectors[known_keys(vectors, keys, skip_unknown)].astype(np.float64) for keys in lists]
     if not all(map(len, poles)):
-        raise ValueError("toward and away each need at least one key")
+        raise ValueError("toward and away each need at least one key that is known")
     difference = poles[0].mean(axis=0) - poles[1].mean(axis=0)
     scale = _largest_norm(poles)
     if np.linalg.norm(difference) <= NEGLIGIBLE * scale:
@@ -117,7 +131,9 @@ def _largest_norm(matrices: list[NDArray[np.float64]]) -> float:
 
 
 @fill_docstring(BIAS_ENTRIES)
-def scores(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> NDArray[np.float32]:
+def scores(
+    vectors: Vectors, keys: Iterable[Key], direction: ArrayLike, *, skip_unknown: bool = False
+) -> NDArray[np.float32]:
     """Return each key's cosine with a direction.
 
     Parameters
@@ -126,6 +142,8 @@ def scores(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> NDArr
     keys : iterable of keys
         The words to measure.
     {single_direction}
+    skip_unknown : bool, default False
+        Whether a key that has no vector gets NaN, in place of a `KeyError`.
 
     Returns
     -------
@@ -140,12 +158,18 @@ def scores(vectors: Vectors, keys: Iterable[Key], direction: ArrayLike) -> NDArr
     >>> [round(x, 2) for x in fv.bias.scores(vectors, ["superb", "dull"], sentiment).tolist()]
     [0.8, -0.6]
     """
-    return l2_normalize(np.atleast_2d(vectors[keys])) @ unit_direction(direction, vectors.dim)
+    unit = unit_direction(direction, vectors.dim)
+    return vectors.similarity_matrix(as_keys(keys), unit, skip_unknown=skip_unknown)[:, 0]
 
 
 @fill_docstring(BIAS_ENTRIES, QUERY_ENTRIES)
 def rank(
-    vectors: Vectors, direction: ArrayLike, k: int = 10, *, among: Iterable[Key] | None = None
+    vectors: Vectors,
+    direction: ArrayLike,
+    k: int = 10,
+    *,
+    among: Iterable[Key] | None = None,
+    skip_unknown: bool = False,
 ) -> Extremes:
     """Return the keys that lie farthest along a direction, and farthest against it.
 
@@ -156,6 +180,7 @@ def rank(
     k : int, default 10
         The number of keys at each end, at most.
     {among}
+    {skip_unknown}
 
     Returns
     -------
@@ -170,8 +195,9 @@ def rank(
     ['superb', 'fine']
     """
     unit = unit_direction(direction, vectors.dim)
-    keys, _, cosines = vectors.search(np.array([unit, -unit]), k, among=among)
+    ends = np.array([unit, -unit])
+    keys, _, cosines = vectors.search(ends, k, among=among, skip_unknown=skip_unknown)
     return Extremes(
-        toward=list(zip(keys[0], cosines[0].tolist(), strict=True)),
-        away=list(zip(keys[1], (-cosines[1]).tolist(), strict=True)),
+        toward=ScoredKeys(zip(keys[0], cosines[0].tolist(), strict=True)),
+        away=ScoredKeys(zip(keys[1], (-cosines[1]).tolist(), strict=True)),
     )

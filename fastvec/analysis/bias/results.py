@@ -5,11 +5,14 @@ the named tuple print `ForwardRef`.
 """
 
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fastvec.core.formatting import format_table
 from fastvec.core.keys import Key
 from fastvec.vectors.queries import ScoredKeys
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 N_SHOWN_AT_EACH_END = 10  # keys of a printed report
 
@@ -35,6 +38,17 @@ class Extremes(NamedTuple):
 
     toward: ScoredKeys
     away: ScoredKeys
+
+    def to_pandas(self) -> "DataFrame":
+        """Return both ends as one pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each key, with the columns `key`, `score`, and `end`: "toward" or "away".
+        """
+        ends = ["toward"] * len(self.toward) + ["away"] * len(self.away)
+        return ScoredKeys(self.toward + self.away).to_pandas().assign(end=ends)
 
 
 @dataclass(frozen=True)
@@ -69,6 +83,18 @@ class WeatResult:
     p_value: float
     statistic: float
     missing: list[Key]
+
+    def to_pandas(self) -> "DataFrame":
+        """Return the outcome as a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row, with a column for each attribute.
+        """
+        import pandas
+
+        return pandas.DataFrame([asdict(self)])
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,6 +137,18 @@ class BiasReport:
             An entry for each attribute.
         """
         return asdict(self)
+
+    def to_pandas(self) -> "DataFrame":
+        """Return each key's cosines as a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each key, with the columns `key`, `before` and `after`.
+        """
+        import pandas
+
+        return pandas.DataFrame({"key": self.keys, "before": self.before, "after": self.after})
 
     def __repr__(self) -> str:
         rows: list[tuple[Any, ...]] = list(zip(self.keys, self.before, self.after, strict=True))

@@ -5,12 +5,7 @@ import pandas
 import pytest
 
 import fastvec as fv
-from tests.helpers import unit_rows
-
-
-def assert_same(ours, theirs):
-    assert [key for key, _ in ours] == [key for key, _ in theirs]
-    np.testing.assert_allclose([x for _, x in ours], [x for _, x in theirs], rtol=1e-4, atol=1e-4)
+from tests.helpers import assert_same_neighbors, unit_rows
 
 
 def test_it_is_an_immutable_mapping_in_row_order():
@@ -67,14 +62,18 @@ def test_a_missing_key_suggests_spellings_only_when_printed(monkeypatch):
 
 def test_answers_equal_gensims(vectors):
     theirs, positive = vectors.to_gensim(), ["w1", "w2"]
-    assert_same(vectors.most_similar("w5", 20), theirs.most_similar("w5", topn=20))
-    assert_same(vectors.most_similar(vectors["w5"]), theirs.most_similar([vectors["w5"]]))
-    assert_same(
+    assert_same_neighbors(vectors.most_similar("w5", 20), theirs.most_similar("w5", topn=20))
+    assert_same_neighbors(vectors.most_similar(vectors["w5"]), theirs.most_similar([vectors["w5"]]))
+    assert_same_neighbors(
         vectors.most_similar(positive, negative="w3"), theirs.most_similar(positive, ["w3"])
     )
-    assert_same(vectors.most_similar([], negative=["w3"]), theirs.most_similar(negative=["w3"]))
-    assert_same(vectors.analogy("w3", *positive, 5), theirs.most_similar(positive, ["w3"], 5))
-    assert_same(
+    assert_same_neighbors(
+        vectors.most_similar([], negative=["w3"]), theirs.most_similar(negative=["w3"])
+    )
+    assert_same_neighbors(
+        vectors.analogy("w3", *positive, 5), theirs.most_similar(positive, ["w3"], 5)
+    )
+    assert_same_neighbors(
         vectors.analogy("w3", *positive, 5, method="multiply"),
         theirs.most_similar_cosmul(positive, ["w3"], 5),
     )
@@ -89,7 +88,7 @@ def test_the_direction_method(vectors):
     units = unit_rows(vectors.matrix)
     scores = unit_rows(units[3:] - units[2]) @ unit_rows(units[1] - units[0])
     expected = [(f"w{i + 3}", scores[i]) for i in np.argsort(-scores)[:5]]
-    assert_same(vectors.analogy("w0", "w1", "w2", 5, method="direction"), expected)
+    assert_same_neighbors(vectors.analogy("w0", "w1", "w2", 5, method="direction"), expected)
 
 
 @pytest.mark.parametrize("method", ["add", "multiply"])
@@ -97,7 +96,7 @@ def test_among_ranks_a_subset(vectors, method):
     among = ["w9", "w1", "w200", "w9", "w40"]
     everything = vectors.most_similar("w1", 1000, method=method)
     assert len(everything) == 299
-    assert_same(
+    assert_same_neighbors(
         vectors.most_similar("w1", among=among, method=method),
         [p for p in everything if p[0] in among],
     )
@@ -107,13 +106,15 @@ def test_among_ranks_a_subset(vectors, method):
 def test_extension_leaves_no_stale_lengths():
     vectors = fv.Vectors(["a", "b"], [[1, 0], [1, 1]])
     vectors.most_similar("a")
-    assert_same(vectors.extend(["c"], [[2, 0]]).most_similar("a"), [("c", 1), ("b", 0.7071)])
+    assert_same_neighbors(
+        vectors.extend(["c"], [[2, 0]]).most_similar("a"), [("c", 1), ("b", 0.7071)]
+    )
     assert len(vectors) == 2
 
 
 def test_zero_rows_and_zero_results():
     vectors = fv.Vectors(list("abzc"), [[1, 0], [1, 1], [0, 0], [-1, 0]])
-    assert_same(vectors.most_similar("a"), [("b", 0.7071), ("z", 0), ("c", -1)])
+    assert_same_neighbors(vectors.most_similar("a"), [("b", 0.7071), ("z", 0), ("c", -1)])
     assert vectors.most_similar("z") == [("a", 0), ("b", 0), ("c", 0)]
     assert vectors.most_similar("a", 0) == []
     assert not vectors.normalize()["z"].any()

@@ -1,0 +1,175 @@
+"""Turns a query into its terms: a vector and a weight for each key or vector in it."""
+
+from collections.abc import Iterable
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastvec.core.keys import Key, is_key
+from fastvec.core.memory import align_arrays
+from fastvec.core.validation import NUMBERS
+from fastvec.linalg.norms import l2_normalize
+from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.validation import check_no_underflow
+
+Query = Key | Iterable[Any] | ArrayLike
+"""A key, a vector, `(key or vector, weight)`, or a list of those. Integers are always keys."""
+
+
+class Terms(NamedTuple):
+    """The keys and vectors of a query, without any unknown key that was skipped."""
+
+    matrix: NDArray[np.float32]  # a row for each term
+    keys: list[Key]  # of those terms that were given as keys
+    weights: NDArray[np.float64] | None = None  # None if no term came with one
+    is_known: NDArray[np.bool_] | None = None  # for each given term; None if none was skipped
+
+    def weights_or_ones(self) -> NDArray[np.float64]:
+        return np.ones(len(self.matrix)) if self.weights is None else self.weights
+
+    def known_mask(self) -> NDArray[np.bool_]:
+        return np.ones(len(self.matrix), bool) if self.is_known is None else self.is_known
+
+    def check_not_empty(self) -> None:
+        if len(self.matrix):
+            return
+        if self.is_known is not None:
+            raise ValueError("no key of the query is in the vocabulary")
+        raise ValueError("the query is empty; give at least one key or vector")
+
+
+def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False) -> Terms:
+    """Return the terms of a `Query`."""
+    if is_key(query):
+        if skip_unknown:
+            return _look_up(vectors, [query], skip_unknown)
+        return Terms(vectors[query][None], [query])
+    if _is_lone_pair(vectors, query):
+        return _resolve_weighted(vectors, [query], skip_unknown)
+    if type(query) in (list, tuple) and all(map(is_key, query)):
+        return _look_up(vectors, list(query), skip_unknown)
+    if not isinstance(query, Iterable):
+        raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
+    if hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f":
+        return Terms(_check_query_vectors(query, vectors.dim), [])
+    if isinstance(query, dict) and any(isinstance(value, float) for value in query.values()):
+        raise TypeError("a query takes weights as (key, weight) pairs; pass the dict's items()")
+    items = vectors.keys().list_in_order(query)
+    if all(map(is_key, items)):
+        return _look_up(vectors, items, skip_unknown)
+    if any(isinstance(item, float | np.floating) for item in items):  # It is one vector.
+        return Terms(_check_query_vectors(items, vectors.dim), [])
+    if all(_is_weighted(vectors, item) for item in items):
+        return _resolve_weighted(vectors, items, skip_unknown)
+    return join_terms(
+        [
+            _resolve_weighted(vectors, [item], skip_unknown)
+            if _is_weighted(vectors, item)
+            else resolve_query(vectors, item, skip_unknown)
+            for item in items
+        ]
+    )
+
+
+def resolve_each(vectors: VectorMapping, queries: Any, skip_unknown: bool) -> Terms:
+    """Return the terms of keys and vectors that each get an answer of their own.
+
+    The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
+    """
+    if isinstance(queries, set | frozenset):
+        queries = list(queries)
+    terms = resolve_query(vectors, queries, skip_unknown)
+    if terms.weights is not None:
+        raise ValueError(
+            "each key or vector gets its own answer here, so a weight has no meaning; "
+            "mean_vector makes one vector of (key, weight) pairs"
+        )
+    return terms
+
+
+def join_terms(parts: list[Terms]) -> Terms:
+    """Return the terms of several queries as those of one."""
+    weights = None
+    if any(part.weights is not None for part in parts):
+        weights = np.concatenate([part.weights_or_ones() for part in parts])
+    is_known = None
+    if any(part.is_known is not None for part in parts):
+        is_known = np.concatenate([part.known_mask() for part in parts])
+    matrix = np.concatenate([part.matrix for part in parts])
+    return Terms(matrix, [key for part in parts for key in part.keys], weights, is_known)
+
+
+def mean_of_terms(terms: Terms, normalize: bool = False) -> NDArray[np.float32]:
+    """Return the weighted sum of the vectors, or of their directions, over the sum of |weight|."""
+    terms.check_not_empty()
+    matrix = l2_normalize(terms.matrix) if normalize else terms.matrix
+    if terms.weights is None:
+        return (np.add.reduce(matrix, dtype=np.float64) / len(matrix)).astype(np.float32)
+    sizes = np.abs(terms.weights)
+    if not (largest := sizes.max()):
+        raise ValueError("every weight of the query is 0")
+    # Dividing by the largest weight first keeps both sums finite.
+    return ((terms.weights / largest) @ matrix / (sizes / largest).sum()).astype(np.float32)
+
+
+def mean_of_query(
+    vectors: VectorMapping, query: Any, skip_unknown: bool = False
+) -> NDArray[np.float32]:
+    """Return the weighted mean of the vectors of a `Query`."""
+    if is_key(query) and not skip_unknown:
+        return vectors[query]
+    return mean_of_terms(resolve_query(vectors, query, skip_unknown))
+
+
+def _look_up(vectors: VectorMapping, keys: list[Any], skip_unknown: bool) -> Terms:
+    """Return the terms of a list of keys."""
+    if skip_unknown and not (is_known := vectors._has_vectors(keys)).all():
+        keys = list(compress(keys, is_known.tolist()))
+        return Terms(vectors._look_up(keys), keys, is_known=is_known)
+    return Terms(vectors._look_up(keys), keys)
+
+
+def _is_weighted(vectors: VectorMapping, item: Any) -> bool:
+    """Return whether an item of a list is `(key or vector, weight)`.
+
+    Among integer keys only a tuple is, since a list of two numbers is two keys or a vector.
+    """
+    if not isinstance(item, tuple | list) or len(item) != 2 or not isinstance(item[1], NUMBERS):
+        return False
+    if vectors.keys().integer:
+        return isinstance(item, tuple) and not isinstance(item[0], float | np.floating)
+    return not isinstance(item[0], NUMBERS)
+
+
+def _is_lone_pair(vectors: VectorMapping, query: Any) -> bool:
+    """Return whether a whole query is `(key or vector, weight)`, and not two terms."""
+    if type(query) is not tuple or not _is_weighted(vectors, query):
+        return False
+    return not (vectors.keys().integer and is_key(query[1]))
+
+
+def _resolve_weighted(vectors: VectorMapping, pairs: list[Any], skip_unknown: bool) -> Terms:
+    """Return the terms of a list of `(key or vector, weight)`."""
+    given, numbers = zip(*pairs, strict=True)
+    weights = np.array(numbers, np.float64)
+    if not np.isfinite(weights).all():
+        raise ValueError(f"a weight must be finite; got {weights[~np.isfinite(weights)][0]}")
+    terms = resolve_query(vectors, list(given), skip_unknown)
+    is_known = terms.known_mask()
+    if terms.weights is not None or len(is_known) != len(weights):
+        raise ValueError("a weight goes with one key or one vector, as in [('king', 2), 'woman']")
+    return Terms(terms.matrix, terms.keys, weights[is_known], terms.is_known)
+
+
+def _check_query_vectors(given: Any, dim: int) -> NDArray[np.float32]:
+    """Return one or more given vectors as a float32 matrix, if they are finite and of this size."""
+    with np.errstate(over="ignore"):
+        matrix = align_arrays(np.ascontiguousarray(np.atleast_2d(given), np.float32))
+    if matrix.ndim != 2 or matrix.shape[1] != dim:
+        raise ValueError(f"expected vectors of {dim} values; got shape {np.shape(given)}")
+    if not np.isfinite(matrix).all():
+        raise ValueError("the query holds NaN, infinity or a value too large for float32")
+    check_no_underflow("the query", given, matrix)
+    return matrix
