@@ -5,15 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from fastvec.core.docstrings import fill_docstring
-from fastvec.io.files import open_single
-from fastvec.io.paths import PathLike
-from fastvec.vectors.exchange.loading import LOAD_ENTRIES, check_load_options, load_opened
+from fastvec.io.paths import PathOrFile, StorageOptions
+from fastvec.vectors.exchange.loading import load_source
+from fastvec.vectors.exchange.options import LOAD_ENTRIES, LoadOptions
 from fastvec.vectors.vectors import Vectors
 
 
 @fill_docstring(LOAD_ENTRIES)
 def load(
-    path: PathLike, limit: int | None = None, key_type: type = str, *, verify: bool = False
+    path: PathOrFile,
+    limit: int | None = None,
+    key_type: type = str,
+    *,
+    verify: bool = False,
+    encoding: str | None = None,
+    storage_options: StorageOptions | None = None,
 ) -> Any:
     """Open any object that was saved, or another program's vectors.
 
@@ -39,6 +45,11 @@ def load(
     >>> list(fv.load("pets.fv", limit=1))
     ['cat']
     """
-    check_load_options(limit, key_type, verify)
-    with open_single(path) as (name, file):
-        return load_opened(Vectors, name, file, limit=limit, key_type=key_type, verify=verify)
+    options = LoadOptions(
+        limit=limit,
+        key_type=key_type,
+        verify=verify,
+        encoding=encoding,
+        storage_options=storage_options,
+    )
+    return load_source(Vectors, path, options)

@@ -15,7 +15,7 @@ from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice
 from fastvec.io.container import is_container, read_state, write_state
 from fastvec.io.files import PEEK, is_regular_file, open_single, seekable
-from fastvec.io.paths import PathLike
+from fastvec.io.paths import PathOrFile
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -33,26 +33,26 @@ class Saveable:
         if cls.__module__.startswith("fastvec."):  # A user's subclass is saved as its parent.
             cls._kind = cls.__name__
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: PathOrFile) -> None:
         """Write this object as a `.fv` file, which `load` and `fv.load` open.
 
         If that fails, an earlier file at `path` stays whole.
 
         Parameters
         ----------
-        path : str or os.PathLike
+        path : str, os.PathLike or file object
             The file or URL to write. A suffix such as `.gz` compresses it.
         """
         with ThreadLimit(getattr(self, "n_jobs", -1)):
             write_state(path, self._kind, self._state())
 
     @classmethod
-    def load(cls, path: PathLike, *, verify: bool = False) -> Self:
+    def load(cls, path: PathOrFile, *, verify: bool = False) -> Self:
         """Open a file that `save` of this class wrote. Loading runs no code from the file.
 
         Parameters
         ----------
-        path : str or os.PathLike
+        path : str, os.PathLike or file object
             A `.fv` file or URL, compressed or not.
         verify : bool, default False
             Whether to compare the whole of a large, mapped file with its checksums. Any other

@@ -90,10 +90,11 @@ def info(args: Namespace) -> CommandReport:
     from fastvec.io.container import has_checksums
     from fastvec.io.files import PEEK, open_single
     from fastvec.vectors.exchange.loading import load_opened
+    from fastvec.vectors.exchange.options import LoadOptions
 
     with open_single(args.file) as (name, file):  # A pipe can be opened only once.
         checksums = "verified" if has_checksums(file.peek(PEEK)) else "none in this file"
-        loaded = load_opened(fv.Vectors, name, file, verify=True)
+        loaded = load_opened(fv.Vectors, name, file, LoadOptions(verify=True))
     facts = {"kind": type(loaded).__name__, "checksums": checksums} | _describe(loaded)
     lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
     # The round trip turns any option that JSON cannot hold into a string.

@@ -15,7 +15,7 @@ from fastvec.core.logging import log_info
 from fastvec.core.state import Layout, State, check_layout
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
 from fastvec.io.outputs import atomic_output
-from fastvec.io.paths import PathLike
+from fastvec.io.paths import PathOrFile
 
 FORMAT_VERSION = 2
 CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
@@ -71,7 +71,7 @@ def has_checksums(head: bytes) -> bool:
     return found is not None and int(found[1]) > 1
 
 
-def write_state(path: PathLike, kind: str, state: State) -> None:
+def write_state(path: PathOrFile, kind: str, state: State) -> None:
     """Save an object's state as a `.fv` file. `kind` names the class that can load it."""
     verify_mapped(state)  # New checksums must not vouch for the damage in an older file.
     arrays: dict[str, np.ndarray] = {}

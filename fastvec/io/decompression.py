@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
+from fastvec.io.paths import without_query
+
 SIGNATURE = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)"
     rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
@@ -36,7 +38,7 @@ def find_codec(name: str, head: bytes) -> str | None:
     """
     if signature := SIGNATURE.match(head):
         return signature.lastgroup
-    expected = PREFIX_BY_SUFFIX.get(os.path.splitext(name)[1].lower())
+    expected = PREFIX_BY_SUFFIX.get(os.path.splitext(without_query(name))[1].lower())
     if expected and not head:  # A job with nothing to write leaves such a shard.
         warnings.warn(
             f"{name} has no bytes; unless it is meant to be empty, it is cut short", stacklevel=2

@@ -1,29 +1,38 @@
-"""Opening inputs: files, URLs and pipes, whether plain, compressed or inside a zip."""
+"""Opening inputs: files, URLs, pipes and open files, whether plain, compressed or archived."""
 
 import errno
 import io
 import os
-import stat
+import re
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any
 
 from fastvec.core.logging import log_info
-from fastvec.core.validation import import_extra
-from fastvec.io import paths
+from fastvec.io import archives, paths
 from fastvec.io.atomic_write import mark_in_use
 from fastvec.io.compression import COMPRESSOR_MODULES
 from fastvec.io.decompression import find_codec, open_decompressed
-from fastvec.io.paths import PathLike, is_url
+from fastvec.io.paths import PathLike, PathOrFile, is_url
+from fastvec.io.streams import (
+    BUFFER_BYTES,
+    buffered_reader,
+    is_regular_file,
+    reading_open_file,
+    report_damage,
+)
 
+Openers = dict[str, Callable[[], io.BufferedReader]]  # by the name of each file
+
+MAX_CODECS = 2  # around one file, as when a server compresses a .gz file once more
 UNWRITABLE_SUFFIXES = ".zip", ".zst"
 PEEK = 64  # bytes at the start of a file, which are enough to tell its format
 
 
 def uncompressed_suffix(name: str) -> str:
     """Return a name's suffix in lower case, ignoring compression: ".txt" for "a.TXT.gz"."""
-    stem, suffix = os.path.splitext(name.lower())
+    stem, suffix = os.path.splitext(paths.without_query(name).lower())
     return (
         os.path.splitext(stem)[1]
         if suffix in (*COMPRESSOR_MODULES, *UNWRITABLE_SUFFIXES)
@@ -37,7 +46,7 @@ def is_hidden(relative_path: str) -> bool:
 
 
 def open_members(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
-    """Yield the name and a decompressing reader of a file or URL, or of each file in a zip."""
+    """Yield the name and a decompressing reader of a file or URL, or of an archive's files."""
     with _member_openers(path) as members:
         for name, open_member in members.items():
             with open_member() as file:
@@ -45,14 +54,14 @@ def open_members(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
 
 
 @contextmanager
-def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
-    """Give the name and a decompressing reader of a file or URL. A zip must hold one file."""
-    with _member_openers(path) as members:
+def open_single(source: PathOrFile) -> Iterator[tuple[str, io.BufferedReader]]:
+    """Give the name and a decompressing reader of a file or URL. An archive must hold one file."""
+    with _member_openers(source) as members:
         if not members:
-            raise ValueError(f"{os.fspath(path)} is an empty zip")
+            raise ValueError(f"{paths.name_of(source)} is an empty archive")
         if len(members) > 1:
             choices = ", ".join(map(repr, list(members)[:10]))
-            raise ValueError(f"{os.fspath(path)} holds several files; open one of {choices}")
+            raise ValueError(f"{paths.name_of(source)} holds several files; open one of {choices}")
         name, open_member = members.popitem()
         with open_member() as file:
             yield name, file
@@ -61,24 +70,46 @@ def open_single(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
 @contextmanager
 def open_seekable(path: PathLike) -> Iterator[IO[bytes]]:
     """Give a file or URL as a seekable file on disk, without decompressing it."""
-    with _open_raw(os.path.expanduser(path)) as file, seekable(file) as local:
+    with _open_raw(paths.name_of(path)) as file, seekable(file) as local:
         yield local
 
 
-def _open_raw(name: str) -> AbstractContextManager[io.BufferedReader]:
+@contextmanager
+def _open_raw(name: str) -> Iterator[io.BufferedReader]:
     """Open a file or URL without decompressing it."""
-    return _open_url(name) if is_url(name) else open(name, "rb")
+    if name.startswith(paths.WEB_URLS):
+        from fastvec.io.web import WebFile
+
+        raw: Any = WebFile(name, paths.storage_options())
+        with io.BufferedReader(raw, BUFFER_BYTES) as file:
+            yield file
+    elif paths.ARCHIVE_MEMBERS.match(name):
+        with open_single(name) as (_, file):
+            yield file
+    elif is_url(name):
+        system, path = open_file_system(name)
+        with system.open(path, "rb") as remote:
+            yield buffered_reader(name, remote)
+    else:
+        with open(name, "rb") as file:
+            yield file if is_regular_file(file) else buffered_reader(name, file)
 
 
 @contextmanager
-def _member_openers(path: PathLike) -> Iterator[dict[str, Callable[[], io.BufferedReader]]]:
-    """Open a file or URL, and give a function that opens each of its members, by name.
+def _member_openers(source: PathOrFile) -> Iterator[Openers]:
+    """Open a source, and give a function that opens each of its members, by name.
 
-    A zip has a member for each file that is not hidden. Any other file is its own only member.
+    An archive has a member for each file that is not hidden. Any other file is its own only member.
     """
-    name = os.path.expanduser(path)
+    name = paths.name_of(source)
+    pattern = None
     with ExitStack() as stack:
-        file = stack.enter_context(_open_raw(name))
+        if not isinstance(source, str | os.PathLike):
+            file = stack.enter_context(reading_open_file(name, source))
+        else:
+            if chain := paths.ARCHIVE_MEMBERS.match(name):
+                pattern, name = chain[1].removeprefix("./"), os.path.expanduser(chain[2])
+            file = stack.enter_context(_open_raw(name))
         size = "a stream"
         if is_regular_file(file):
             mark_in_use(file)
@@ -87,31 +118,58 @@ def _member_openers(path: PathLike) -> Iterator[dict[str, Callable[[], io.Buffer
         log_info(
             "reading %s (%s, %s)", paths.without_credentials(name), size, codec or "uncompressed"
         )
-        if codec is None:
+        if codec not in (None, "zip"):
+            file = stack.enter_context(_decompressed(name, file))
+        head = file.peek(PEEK)
+        if find_codec("", head) == "zip":
+            kind, open_archive = "zip", archives.open_zip
+        elif archives.is_tar(head):
+            kind, open_archive = "tar", archives.open_tar
+        elif pattern is None:
             yield {name: lambda: file}
-        elif codec == "zip":
-            import zipfile
-
-            with _report_damage(name):
-                archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(seekable(file))))
-
-            def open_member(member: zipfile.ZipInfo) -> io.BufferedReader:
-                with _report_damage(name):
-                    return _buffered_reader(name, archive.open(member))
-
-            yield {
-                f"zip://{member.filename}::{name}": partial(open_member, member)
-                for member in archive.infolist()
-                if not member.filename.endswith("/") and not is_hidden(member.filename)
-            }
+            return
         else:
-            yield {name: lambda: _buffered_reader(name, open_decompressed(name, file, codec))}
+            raise ValueError(f"{paths.without_credentials(name)} is no zip or tar archive")
+        # Picking from a large zip on the web takes only the ranges that are needed.
+        is_ranged = pattern is not None and kind == "zip" and file.seekable()
+        content = file if is_ranged else stack.enter_context(seekable(file))
+        members = stack.enter_context(open_archive(name, content))
+        yield {
+            f"{kind}://{member}::{name}": partial(_open_member, name, members[member])
+            for member in _pick_members(name, list(members), pattern)
+        }
 
 
-def is_regular_file(file: IO[bytes]) -> bool:
-    """Return whether an open file reads straight from a file on disk, and so can be mapped."""
-    raw = getattr(file, "raw", None)
-    return isinstance(raw, io.FileIO) and stat.S_ISREG(os.fstat(raw.fileno()).st_mode)
+def _pick_members(name: str, members: list[str], pattern: str | None) -> list[str]:
+    """Return the visible members or, in sorted order, those of a name, folder or glob."""
+    visible = [member for member in members if not is_hidden(member)]
+    if pattern is None:
+        return visible
+    if pattern in members:
+        return [pattern]
+    from fsspec.utils import glob_translate
+
+    glob = re.compile(glob_translate(pattern))
+    folder = f"{pattern.rstrip('/')}/".lstrip("/")
+    if picked := [m for m in visible if glob.match(m) or m.startswith(folder)]:
+        return sorted(picked)
+    raise FileNotFoundError(f"{pattern!r} matches no file in {paths.without_credentials(name)}")
+
+
+def _open_member(name: str, open_member: Callable[[], IO[bytes]]) -> io.BufferedReader:
+    """Open a member of the archive `name`, which may be compressed by itself."""
+    with report_damage(name):
+        file = buffered_reader(name, open_member())
+    return _decompressed(name, file)
+
+
+def _decompressed(name: str, file: io.BufferedReader) -> io.BufferedReader:
+    """Return a reader of what a compressed file holds, or the file itself if it is plain."""
+    for _ in range(MAX_CODECS):
+        if (codec := find_codec("", file.peek(PEEK))) in (None, "zip"):
+            break
+        file = buffered_reader(name, open_decompressed(name, file, str(codec)))
+    return file
 
 
 @contextmanager
@@ -145,17 +203,6 @@ def explain_full_temporary_folder() -> Iterator[None]:
         raise OSError(error.errno, f"{error.strerror}: {advice}") from error
 
 
-@contextmanager
-def _open_url(url: str) -> Iterator[io.BufferedReader]:
-    """Give a reader of a URL's bytes, through fsspec."""
-    streaming = url.startswith(paths.WEB_URLS)  # Not every server answers requests for a range.
-    if streaming:
-        import_extra("aiohttp", "http")
-    system, path = open_file_system(url)
-    with system.open(path, "rb", **({"block_size": 0} if streaming else {})) as file:
-        yield _buffered_reader(url, file)
-
-
 def open_file_system(url: str) -> tuple[Any, str]:
     """Return fsspec's file system and inner path for a URL. A damaged archive is a `ValueError`."""
     import lzma
@@ -167,43 +214,3 @@ def open_file_system(url: str) -> tuple[Any, str]:
         return paths.file_system(url)
     except (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{url} is damaged or cut short: {error}") from error
-
-
-@contextmanager
-def _report_damage(name: str) -> Iterator[None]:
-    """Turn a decompressor's exception into a `ValueError` that calls the file `name` damaged."""
-    try:
-        yield
-    except (MemoryError, TimeoutError):
-        raise
-    except Exception as error:  # Each decompressor has its own exception classes.
-        # A wrong offset in a zip gives EINVAL. Other error numbers come from the disk or network.
-        if isinstance(error, OSError) and error.errno not in (None, 0, errno.EINVAL):
-            raise
-        raise ValueError(f"{name} is damaged or cut short: {error}") from error
-
-
-class _DamageReportingReader(io.RawIOBase):
-    """A raw file around any object with `read(size)`, whose errors go through `_report_damage`."""
-
-    def __init__(self, name: str, source: IO[bytes]) -> None:
-        self._name = name
-        self._source = source
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        with _report_damage(self._name):
-            data = self._source.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self._source.close()
-        super().close()
-
-
-def _buffered_reader(name: str, source: IO[bytes]) -> io.BufferedReader:
-    """Wrap a decompressor or a remote file, so that it has `peek` and reports damage by name."""
-    return io.BufferedReader(_DamageReportingReader(name, source), 1 << 16)

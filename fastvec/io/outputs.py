@@ -14,19 +14,28 @@ from fastvec.io import paths
 from fastvec.io.atomic_write import may_write, write_and_rename
 from fastvec.io.compression import COMPRESSOR_MODULES, open_compressed
 from fastvec.io.files import UNWRITABLE_SUFFIXES, explain_full_temporary_folder
-from fastvec.io.paths import PathLike, is_url
+from fastvec.io.paths import PathLike, PathOrFile, is_url
+from fastvec.io.streams import is_text_file, writing_open_file
 
 READ_ONLY_URLS = *paths.WEB_URLS, "zip://", "tar://"
 COLLAPSED_URL = re.compile(r"[a-z][a-z0-9]+:/(?!/)")  # pathlib turns s3://bucket into s3:/bucket
 
 
 @contextmanager
-def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
+def atomic_output(path: PathOrFile, is_text: bool = False) -> Iterator[IO[bytes]]:
     """Give a file to write to. A path or URL keeps its earlier content if the block fails.
 
     `-`, /dev/stdout, /dev/fd/N, pipes and devices are written as streams. A name that ends in
-    .gz, .bz2 or .xz is compressed.
+    .gz, .bz2 or .xz is compressed. An open file is written as it is, and stays open; one in text
+    mode is refused, unless the output `is_text` in UTF-8.
     """
+    if not isinstance(path, str | os.PathLike):
+        name = paths.name_of(path)
+        if is_text_file(path) and not is_text:
+            raise ValueError(f"cannot write this format to {name} in text mode; open it with 'wb'")
+        with writing_open_file(name, path) as file:
+            yield file
+        return
     check_writable(path)
     name = paths.resolve(path)
     suffix = os.path.splitext(name)[1].lower()

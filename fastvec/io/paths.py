@@ -3,20 +3,31 @@
 import os
 import re
 import stat
-from collections.abc import Hashable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import IO, Any
+
+from fastvec.core.validation import import_extra
 
 # Any path or URL that a user may pass.
 PathLike = str | os.PathLike[str]
+PathOrFile = PathLike | IO[bytes] | IO[str]
+StorageOptions = Mapping[str, Any]  # the arguments of a file system of fsspec's, or HTTP headers
 
 URL = re.compile(r"([\w+.-]+::)*[\w+.-]+://")
 CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*")
 LOCAL_URLS = "file://", "local://"
 WEB_URLS = "http://", "https://"
+# Members of an archive that `fastvec.io.files` picks by itself, in one pass: those of a tar, or of
+# a zip on the web. fsspec would unpack or fetch the archive again for each.
+ARCHIVE_MEMBERS = re.compile(r"(?:tar|zip(?=://[^:]*::https?://))://(.*?)::(.*)")
+STALL_SECONDS = 120.0  # for which a server may send nothing
 DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")  # process and descriptor
 STANDARD_OUTPUT = 1
 MAX_LINKS = 40  # symbolic links in a chain, which is also Linux's limit
+
+_storage_options: ContextVar[StorageOptions | None] = ContextVar("storage_options", default=None)
 
 
 def is_url(name: str) -> bool:
@@ -28,7 +39,56 @@ def file_system(url: str) -> tuple[Any, str]:
     """Return fsspec's file system for a URL, and the path inside it."""
     import fsspec
 
-    return fsspec.url_to_fs(url)
+    options = dict(storage_options()) if not url.startswith(LOCAL_URLS) else {}
+    if (last := url.rpartition("::")[2]).startswith(WEB_URLS):  # as in simplecache::https://...
+        timeout = import_extra("aiohttp", "http").ClientTimeout(
+            sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS
+        )
+        client = {"timeout": timeout, "trust_env": True}
+        web = {"client_kwargs": client, "encoded": "%" in last}
+        if last == url:
+            options = web | {"headers": options}
+        else:  # A chain has options for each of its protocols.
+            protocol = last.partition(":")[0]
+            options[protocol] = web | options.get(protocol, {})
+    return fsspec.url_to_fs(url, **options)
+
+
+@contextmanager
+def using_storage_options(options: StorageOptions | None) -> Iterator[None]:
+    """Apply a user's `storage_options` to every URL that is opened in a `with` block."""
+    if not isinstance(options, Mapping | None):
+        raise TypeError(f"storage_options must be a dictionary; got {type(options).__name__}")
+    token = _storage_options.set(options)
+    try:
+        yield
+    finally:
+        _storage_options.reset(token)
+
+
+def storage_options() -> StorageOptions:
+    """Return the options of the innermost `using_storage_options`."""
+    return _storage_options.get() or {}
+
+
+def is_opened_whole(url: str) -> bool:
+    """Return whether a URL is opened as it stands, and never listed as a folder or a glob."""
+    return url.startswith(WEB_URLS) or bool(ARCHIVE_MEMBERS.match(url))
+
+
+def name_of(source: PathOrFile) -> str:
+    """Return a path or URL with `~` expanded, or what to call an open file."""
+    if isinstance(source, str | os.PathLike):
+        return os.path.expanduser(source)
+    if not (hasattr(source, "read") or hasattr(source, "write")):
+        raise TypeError(f"expected a path, a URL or an open file; got {type(source).__name__}")
+    name = getattr(source, "name", None) or getattr(source, "full_name", None)
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else "the open file"
+
+
+def without_query(name: str) -> str:
+    """Return a name up to its suffix: an HTTP URL loses its query and its fragment."""
+    return re.split("[?#]", name)[0] if name.startswith(WEB_URLS) else name
 
 
 def resolve(path: PathLike) -> str:

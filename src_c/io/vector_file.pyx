@@ -24,6 +24,7 @@ cdef enum:
     TAB = 0x09
     NEWLINE = 0x0A
     RETURN = 0x0D
+    MAX_KEY_REST = 1024  # bytes after a key's first space, in which its end is looked for
 
 
 cdef inline bint is_blank(uint8_t byte) noexcept nogil:
@@ -130,6 +131,69 @@ def find_keys(
         return np.frombuffer(as_bytes(&found), np.int64).reshape(-1, 2)
     finally:
         free(found.data)
+
+
+cdef inline bint are_ordinary(const uint8_t* values, Py_ssize_t dim) noexcept nogil:
+    """Return whether each of `dim` unaligned float32 values is zero, or of an ordinary size."""
+    cdef Py_ssize_t j
+    cdef float value
+    for j in range(dim):
+        memcpy(&value, values + 4 * j, 4)
+        if not (value == 0 or 1e-12 < abs(value) < 1e6):
+            return False
+    return True
+
+
+cdef inline bint is_word(const uint8_t* text, Py_ssize_t size) noexcept nogil:
+    """Return whether the bytes before any space lack control codes and headless UTF-8 sequences."""
+    cdef Py_ssize_t j
+    for j in range(size):
+        if text[j] == SPACE:
+            break
+        if text[j] < SPACE or (0x80 <= text[j] < 0xC0 and (j == 0 or text[j - 1] < 0x80)):
+            return False
+    return True
+
+
+cdef inline bint is_misaligned(
+    const uint8_t* row, Py_ssize_t dim, Py_ssize_t n_after
+) noexcept nogil:
+    """Return whether a row's values are noise, or the next key starts with a value's bytes."""
+    cdef bint has_newline = row[4 * dim] == NEWLINE
+    if not is_word(row + 4 * dim + has_newline, n_after - has_newline):
+        return True
+    # In a short row, extreme values are weaker evidence than a newline at the right place.
+    return not (are_ordinary(row, dim) or (has_newline and dim < 16))
+
+
+def find_spaced_key(const uint8_t[::1] data, const int64_t[:, ::1] keys, Py_ssize_t dim):
+    """Return the index and the true end of the first key that holds a space, or else None.
+
+    `find_keys` ends such a key early. The row then starts with the rest of the key, its values
+    are noise, and their last bytes are left over before the next key. The bytes after a later
+    space, by contrast, are ordinary values.
+    """
+    cdef Py_ssize_t i, shift, n_spare, found = -1, size = data.shape[0]
+    cdef const uint8_t* row
+    check_ranges(keys, size, keys.shape[0], 1 + 4 * dim)
+    with nogil:
+        for i in range(keys.shape[0]):
+            row = &data[keys[i, 1]] + 1
+            n_spare = size - (keys[i, 1] + 1 + 4 * dim)
+            for shift in range(1, min(n_spare, <Py_ssize_t>MAX_KEY_REST) + 1):
+                if row[shift - 1] < SPACE:
+                    break
+                if (
+                    row[shift - 1] == SPACE
+                    and are_ordinary(row + shift, dim)
+                    and is_word(row, shift)
+                    and is_misaligned(row, dim, n_spare)
+                ):
+                    found = i
+                    break
+            if found >= 0:
+                break
+    return None if found < 0 else (found, keys[found, 1] + shift)
 
 
 def copy_binary(const uint8_t[::1] data, const int64_t[:, ::1] keys, float[:, ::1] matrix):

@@ -14,6 +14,9 @@ def parse_text(
 def find_keys(
     data: NDArray[np.uint8], start: int, limit: int, key_end: int, payload: int
 ) -> NDArray[np.int64]: ...
+def find_spaced_key(
+    data: NDArray[np.uint8], keys: NDArray[np.int64], dim: int
+) -> tuple[int, int] | None: ...
 def copy_binary(
     data: NDArray[np.uint8], keys: NDArray[np.int64], matrix: NDArray[np.float32]
 ) -> int: ...

@@ -26,7 +26,7 @@ from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedC
 from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.formats import fasttext
-from fastvec.io.paths import PathLike
+from fastvec.io.paths import PathLike, PathOrFile
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.encoded_text import map_ids
 from fastvec.text.sources.reading import Source
@@ -240,7 +240,7 @@ class Word2Vec(Trainer):
             scores = self._fit.outputs @ mean
         return self._objective.logits(scores).top_k(vectors.keys(), k)
 
-    def save(self, path: PathLike, format: str = "fv") -> None:
+    def save(self, path: PathOrFile, format: str = "fv") -> None:
         """Write the whole model, so that it can predict and be trained further.
 
         Parameters

@@ -14,72 +14,134 @@ from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.core.validation import MAX_DIM
+from fastvec.io.formats import text_rows
 from fastvec.io.formats.file_buffer import ALL, FileBuffer
+from fastvec.io.formats.text_rows import BLANKS, MAX_LINE_BYTES, NUMBER, count_values, quote
 
 KeysAndMatrix = tuple[Keys, NDArray[np.float32]]
 
-HEAD_BYTES = 1 << 21  # holds a first row of any allowed length
+HEAD_BYTES = MAX_LINE_BYTES
+MAX_KEY_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 21  # of the file, that a thread holds in memory at a time
 SAMPLE_BYTES = 4096  # looked at to tell text from binary, and to see if a binary file goes on
+SAMPLE_LINES = 20  # looked at to tell keys from a column of values
 # A byte-order mark and blank lines, which are skipped.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*")
 # The numbers of rows and of dimensions.
 HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
-NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
-CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-FIELD = re.compile(rb"[^ \t]+")
+LONGER_HEADER = re.compile(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+\d+)+")  # Deeplearning4j's
 
 
-def read(buffer: FileBuffer, limit: int | None) -> KeysAndMatrix:
+def read(buffer: FileBuffer, limit: int | None, has_keys: bool = False) -> KeysAndMatrix:
     """Return the keys and vectors of a file in any of these formats, or only the first `limit`.
 
-    The header and the first row tell the format. Raises `ValueError`, without the file's name.
+    The header and the first row tell the format. Lines of nothing but numbers are refused, unless
+    the user has said that the file `has_keys`. Raises `ValueError`, without the file's name.
     """
     head = buffer.head(HEAD_BYTES)
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise ValueError("it is UTF-16 text; save it as UTF-8")
     start = PREAMBLE.match(head).end()  # type: ignore[union-attr]
-    if not head[start:].strip():
+    if not head[start:].strip(BLANKS):
         raise ValueError("it is empty")
     header = HEADER.match(head, start)
-    n_rows = int(header[1]) if header else None
     start = header.end() if header else start
-    first_row = re.split(rb"[\r\n]", head[start:].lstrip(b" \t\r\n"), maxsplit=1)[0]
-    n_numbers = _count_trailing_numbers(first_row)
-    dim = int(header[2]) if header else n_numbers
-    if not header and dim == 0:
-        raise ValueError(
-            f"it is no known kind of vector file: its first line, {first_row[:60]!r}, is neither a "
-            "header such as '1000 300' nor a key and numbers with spaces or tabs between them"
-        )
+    lines = [line.lstrip(BLANKS) for line in text_rows.first_lines(head[start:], SAMPLE_LINES)]
+    first_row = lines[0] if lines else b""
+    n_rows = int(header[1]) if header else None
+    dim = int(header[2]) if header else _find_dim(lines, has_keys)
     if not 0 < dim <= MAX_DIM:
         raise ValueError(f"its vectors have {dim:,} dimensions; 1 to {MAX_DIM:,} are supported")
-    sample = head[start : start + SAMPLE_BYTES]
-    if n_rows is not None and n_numbers != dim and not _is_text(sample):
-        format = "binary"
-        keys, matrix = _read_binary(buffer, start, n_rows, dim, limit)
-    else:
-        format = "text" if header else "glove"
-        line_end = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
-        separator = b"\t" if b"\t" in first_row.rstrip() else b" "
-        keys, matrix = _read_text(buffer, start, n_rows, dim, limit, line_end, separator)
-    log_info("read %d vectors of %d dimensions in the %s format", *matrix.shape, format)
-    return keys, matrix
+    line_end = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
+    separator = text_rows.separator_of(first_row)
+    readers = {
+        "text": lambda: _read_text(buffer, start, n_rows, dim, limit, line_end, separator),
+        "binary": lambda: _read_binary(buffer, start, n_rows or 0, dim, limit),
+    }
+    errors = []
+    for format in _possible_formats(head[start:], first_row, dim) if header else ["text"]:
+        try:
+            keys, matrix = readers[format]()
+        except ValueError as error:
+            errors.append(error)
+        else:
+            format = format if header else "glove"
+            log_info("read %d vectors of %d dimensions in the %s format", *matrix.shape, format)
+            return keys, matrix
+    raise errors[0]
+
+
+def _possible_formats(rows: bytes, first_row: bytes, dim: int) -> list[str]:
+    """Return which of "text" and "binary" the rows after a header may be, the likelier first.
+
+    Nothing marks the format, and a few binary values can look like text by chance.
+    """
+    values = rows.partition(b" ")[2][:SAMPLE_BYTES]
+    if text_rows.is_text(values):
+        are_decimal = re.fullmatch(rb"[-+\d.,e\s]*|.*(nan|inf).*", values[: 4 * dim], re.I | re.S)
+        return ["text"] if are_decimal or count_values(first_row) else ["text", "binary"]
+    if count_values(first_row) != dim:
+        return ["binary"]
+    is_short = len(first_row.partition(b" ")[2]) < 4 * dim and dim <= 2
+    return ["text", "binary"] if is_short else ["text"]
+
+
+def _find_dim(lines: list[bytes], has_keys: bool) -> int:
+    """Return the number of values in each of the first lines of a file without a header."""
+    dim, *later_dims = map(count_values, lines[:3])
+    first_line = f"its first line, {quote(lines[0], 60)},"
+    longer_header = LONGER_HEADER.fullmatch(lines[0])
+    if longer_header and later_dims == [int(longer_header[2])] * len(later_dims):
+        has_other_length = later_dims and later_dims[0] != dim
+        if has_other_length or (later_dims and not NUMBER.match(lines[1])):
+            raise ValueError(
+                f"line 1, {quote(lines[0])}, is no header, which has only the numbers of rows and "
+                f"of dimensions; change it to '{int(longer_header[1])} {later_dims[0]}'"
+            )
+    if dim == 0 and not text_rows.is_text(b"".join(lines)[:SAMPLE_BYTES]):
+        raise ValueError("it is no known kind of vector file, and is not UTF-8 text")
+    if dim == 0:
+        raise ValueError(
+            f"it is no known kind of vector file: {first_line} is neither a header such as "
+            "'1000 300' nor a key and numbers with spaces or tabs between them"
+        )
+    if len(later_dims) == 2 and dim != later_dims[0] == later_dims[1] > 0:
+        raise ValueError(
+            f"line 1, {quote(lines[0])}, has {dim} values, and the next lines have "
+            f"{later_dims[0]}; mend it, or remove it if it is a title"
+        )
+    if not has_keys and text_rows.lack_keys(lines):
+        raise ValueError(
+            "its lines hold nothing but numbers; pass key_type=int if the first of each is a key"
+        )
+    return dim
 
 
 def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, header: bool) -> None:
     """Write word2vec's text or `binary` format or, without the `header` line, GloVe's."""
-    if header:
-        file.write(b"%d %d\n" % matrix.shape)
-    elif not keys:
-        raise ValueError("a file without a header cannot hold an empty set")
-    elif (first_key := str(keys[0])).startswith("\ufeff") or (
-        first_key.isdecimal() and matrix.shape[1] == 1
-    ):
-        raise ValueError(f"a file without a header cannot begin with the key {keys[0]!r}")
     format = "binary" if binary else "text" if header else "glove"
     log_info("writing %d vectors of %d dimensions in the %s format", *matrix.shape, format)
-    write_rows(file, keys.as_strings(), matrix, binary=binary, separator=b" ")
+    keys = keys.as_strings()
+    n_written = 0
+    if header:
+        file.write(b"%d %d\n" % matrix.shape)
+    else:
+        _check_first_keys(keys)
+        if NUMBER.fullmatch(first_key := str(keys[0]).encode(errors="surrogateescape")):
+            # NumPy gives a whole value a decimal point, which tells it from the key.
+            values = matrix[0].astype(np.float32).astype(bytes)
+            file.write(b" ".join([first_key, *values]) + b"\n")
+            n_written = 1
+            keys = keys.take(np.arange(1, len(keys)))
+    write_rows(file, keys, matrix[n_written:], binary=binary, separator=b" ")
+
+
+def _check_first_keys(keys: Keys) -> None:
+    """Raise if a file without a header would be misread, for the keys that it begins with."""
+    if not keys:
+        raise ValueError("a file without a header cannot hold an empty set")
+    first_key = str(keys[0])
+    lines = [f"{key} 0.5".encode(errors="surrogateescape") for key in keys[:SAMPLE_LINES]]
+    if first_key.startswith("\ufeff") or text_rows.lack_keys(lines):
+        raise ValueError(f"a file without a header cannot begin with the key {first_key!r}")
 
 
 def write_rows(
@@ -113,10 +175,16 @@ def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
     """Raise `ValueError` for the first key that a reader of `format` would not get back."""
     if keys.integer:
         return
+    lengths = np.diff(keys.offsets)
+    if lengths.max(initial=0) > MAX_KEY_BYTES:
+        raise ValueError(
+            f"the {format} format holds keys of up to {MAX_KEY_BYTES:,} bytes, and "
+            f"{keys[int(lengths.argmax())]!r:.40} is longer; rename it, or save as .fv"
+        )
     # Only keys that are empty, or hold a space or a control character, need a closer look.
     spaces = np.flatnonzero(keys.text[: keys.offsets[-1]] <= 0x20)
     suspects = np.searchsorted(keys.offsets, spaces, side="right") - 1
-    for key in keys.at(np.union1d(suspects, np.flatnonzero(np.diff(keys.offsets) == 0))):
+    for key in keys.at(np.union1d(suspects, np.flatnonzero(lengths == 0))):
         if not _is_writable_key(str(key), allow_spaces):
             raise ValueError(
                 f"the {format} format cannot hold the key {key!r}: white space ends a key there; "
@@ -133,18 +201,6 @@ def _is_writable_key(key: str, allow_spaces: bool) -> bool:
     if not all(words) or any(re.search(rb"[\t\r\n]", word) for word in words):
         return False
     return len(words) == 1 or (allow_spaces and not any(map(NUMBER.fullmatch, words[1:])))
-
-
-def _count_trailing_numbers(line: bytes) -> int:
-    """Return how many numbers end a line, not counting its first field, which is the key."""
-    keyed = line.partition(b"\t")[2] if b"\t" in line.rstrip() else line.partition(b" ")[2]
-    numeric = [bool(NUMBER.fullmatch(field)) for field in reversed(FIELD.findall(keyed))]
-    return [*numeric, False].index(False)
-
-
-def _is_text(sample: bytes) -> bool:
-    """Return whether bytes are UTF-8 with no control characters. The last one may be cut short."""
-    return not CONTROL.search(sample) and "\ufffd" not in sample.decode(errors="replace")[:-1]
 
 
 def _find_row_spans(
@@ -231,7 +287,14 @@ def _read_binary(
     """Read the `n_rows` rows of a binary file, or the first `limit`, from the byte `start` on."""
 
     def find(data: np.ndarray, start: int, n: int) -> np.ndarray:
-        return vector_file.find_keys(data, start, n, ord(" "), 4 * dim)
+        spans = vector_file.find_keys(data, start, n, ord(" "), 4 * dim)
+        if spaced := vector_file.find_spaced_key(data, spans, dim):
+            key = data[spans[spaced[0], 0] : spaced[1]].tobytes()
+            raise ValueError(
+                f"its key {quote(key, 60)} holds a space, which ends a key in the binary format; "
+                "save the vectors again with _ in place of each space"
+            )
+        return spans
 
     wanted = n_rows if limit is None else min(limit, n_rows)
     tail_bytes = 1 + 4 * dim  # after each key: a space and the values
@@ -241,7 +304,7 @@ def _read_binary(
     end = spans[-1, 1] + tail_bytes if wanted else start
     sample_end = end + SAMPLE_BYTES
     if wanted == n_rows and buffer.read(sample_end)[end:sample_end].tobytes().strip():
-        raise _extra_rows_error(n_rows)
+        raise ValueError(f"{_extra_rows_error(n_rows)}; the header is wrong, or a key has a space")
 
     def parse(rows: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Copy a block of rows into `values`, and return where their keys start and stop."""
@@ -276,7 +339,17 @@ def _read_text(
 
     def line(row: int) -> bytes:
         """Return the bytes of a row, cut just past the longest that is allowed."""
-        return buffer.data[lines[row, 0] : lines[row, 1]][: HEAD_BYTES + 1].tobytes()
+        return buffer.data[lines[row, 0] : lines[row, 1]][: MAX_LINE_BYTES + 1].tobytes()
+
+    def parse_slowly(row: int) -> tuple[int, int, np.ndarray]:
+        """Call `text_rows.parse_row`, and add the row's place to its error."""
+        try:
+            return text_rows.parse_row(line(row), dim, separator)
+        except ValueError as error:
+            number = 1 + _count_byte(buffer.data[: lines[row, 0]], ord(line_end))
+            place = f"row {row + 1:,} (line {number:,}, {quote(line(row))})"
+            hint = "; check the header" if row == 0 and "in place of" in str(error) else ""
+            raise ValueError(f"{place} {error}{hint if n_rows else ''}") from None
 
     # The header that Stanford's GloVe writes does not count the <unk> row that it appends.
     if n_rows is not None and len(lines) > n_rows:  # noqa: SIM102
@@ -284,7 +357,7 @@ def _read_text(
             raise _extra_rows_error(n_rows)
     # A line too short for `dim` values raises its error here, before the matrix is allocated.
     if len(too_short := np.flatnonzero(np.diff(lines) < 2 * dim)):
-        _parse_row_slowly(line(too_short[0]), too_short[0], dim, separator)
+        parse_slowly(too_short[0])
 
     def parse(rows: slice, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Parse a block of lines into `values`, and return where their keys start and stop."""
@@ -292,7 +365,7 @@ def _read_text(
         vector_file.parse_text(buffer.data, lines[rows], ord(separator), values, stops)
         for i in np.flatnonzero(stops < 0).tolist():
             row = rows.start + i
-            key_start, key_stop, values[i] = _parse_row_slowly(line(row), row, dim, separator)
+            key_start, key_stop, values[i] = parse_slowly(row)
             stops[i] = starts[i] + key_stop
             starts[i] += key_start
         return starts, stops
@@ -300,31 +373,5 @@ def _read_text(
     return _parse_in_blocks(buffer, lines, tail_bytes=0, dim=dim, parse=parse)
 
 
-def _parse_row_slowly(
-    line: bytes, row: int, dim: int, separator: bytes
-) -> tuple[int, int, np.ndarray]:
-    """Parse a line that the kernel gave up on, since its key has spaces or the line is wrong.
-
-    Returns where the key starts and stops in the line, and the values, or raises a `ValueError`
-    that says what is wrong. A number after a key's first word may be a stray value, so it is never
-    taken as part of the key.
-    """
-    place = f"row {row + 1:,} ({line[:30].decode(errors='replace')!r})"
-    if len(line) > HEAD_BYTES:
-        raise ValueError(f"{place} has over {HEAD_BYTES:,} bytes in place of {dim} values")
-    fields = list(FIELD.finditer(line))
-    n_values = _count_trailing_numbers(line.lstrip() if separator == b" " else line)
-    if n_values != dim:
-        not_numbers = [f[0] for f in fields[1:][-dim:] if not NUMBER.fullmatch(f[0])]
-        if len(fields) > dim and not_numbers:
-            raise ValueError(f"{place} holds {not_numbers[-1][:30]!r}, which is not a number")
-        raise ValueError(f"{place} has {n_values} values in place of {dim}")
-    if any(NUMBER.fullmatch(field[0]) for field in fields[1:-dim]):
-        raise ValueError(f"{place} has {len(fields) - 1} fields after its key in place of {dim}")
-    with np.errstate(over="ignore"):
-        values = np.array([float(field[0]) for field in fields[-dim:]], np.float32)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{place} holds NaN, infinity or a number too large for float32")
-    key_start = fields[0].start()
-    key_stop = fields[-dim - 1].end() if len(fields) > dim else key_start
-    return key_start, key_stop, values
+def _count_byte(data: np.ndarray, byte: int) -> int:
+    return sum(int((data[block] == byte).sum()) for block in row_blocks(len(data), 1))

@@ -16,7 +16,7 @@ from fastvec.io.files import (
     open_members,
     uncompressed_suffix,
 )
-from fastvec.io.paths import is_url
+from fastvec.io.paths import is_opened_whole, is_url
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
 from fastvec.text.sources.records import (
     is_missing,
@@ -130,7 +130,7 @@ def find_files(pattern: PathLike) -> list[str]:
 
 def _find_remote_files(url: str) -> list[str]:
     """Return the URLs of the files that a URL stands for, which may be a folder or a glob."""
-    if url.startswith(("http://", "https://")):
+    if is_opened_whole(url):
         return [url]
     system, path = open_file_system(url)
     if system.isfile(path):

@@ -11,62 +11,56 @@ from fastvec.base.saving import (
     rebuild,
     wrong_kind_message,
 )
-from fastvec.core.validation import check_choice, check_integer
 from fastvec.io.container import FileVersion
-from fastvec.io.files import is_regular_file
+from fastvec.io.files import is_regular_file, open_single
+from fastvec.io.paths import PathOrFile, using_storage_options
+from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.mapping import VectorMapping
 
-LOAD_ENTRIES = {
-    "load_options": """
-        path : str or os.PathLike
-            A file or URL, compressed or not.
-        limit : int or None, default None
-            Keep only this many of the first vectors. A model's file then gives its vectors.
-        key_type : str or int, default str
-            With `int`, keys that the file stores as text are read as integers.
-        verify : bool, default False
-            Whether to compare the whole of a large, mapped `.fv` file with its checksums, as after
-            a download. A small or compressed file, a URL or a pipe always is.
+
+def load_source(
+    vectors_class: type[VectorMapping],
+    source: PathOrFile,
+    options: LoadOptions,
+    only_vectors: bool = False,
+) -> Any:
+    """Return the object at a path or URL, or in an open file.
+
+    With `only_vectors` or a limit, a model's file gives its `vectors_`, and a file without vectors
+    is refused.
     """
-}
-
-
-def check_load_options(limit: int | None, key_type: type, verify: bool) -> None:
-    check_choice("key_type", key_type, [str, int])
-    check_choice("verify", verify, [False, True])
-    if limit is not None:
-        check_integer("limit", limit, 0)
+    options = options.checked()
+    with using_storage_options(options.storage_options), open_single(source) as (name, file):
+        return load_opened(vectors_class, name, file, options, only_vectors)
 
 
 def load_opened(
     vectors_class: type[VectorMapping],
     name: str,
     file: io.BufferedReader,
-    *,
-    limit: int | None = None,
-    key_type: type = str,
-    verify: bool = False,
+    options: LoadOptions,
     only_vectors: bool = False,
 ) -> Any:
-    """Return the object in a file that `open_single` opened. The options are those of `fv.load`.
-
-    With `only_vectors` or a `limit`, a model's file gives its `vectors_`, and a file without
-    vectors is refused.
-    """
+    """Do as `load_source`, for a file that `open_single` opened."""
+    limit = options.limit
     with naming_file(name):
         if is_saved_object(file):
-            kind, state = read_saved_object(file, verify)
+            kind, state = read_saved_object(file, options.verify)
             loaded = vectors_class._rebuild(state) if kind == "Vectors" else rebuild(kind, state)
             if only_vectors or limit is not None:
                 loaded = _vectors_in(loaded, limit)
             if kind == "Vectors" and limit is None and _is_local(name, file):
                 loaded._source_file = FileVersion.of(name, file)
         else:
-            from fastvec.vectors.exchange.files import read_vectors
+            from fastvec.vectors.exchange.readers import read_vectors
 
-            loaded = read_vectors(vectors_class, name, file, None if limit is None else int(limit))
-        if key_type is int and isinstance(loaded, VectorMapping) and not loaded.keys().integer:
-            from fastvec.vectors.exchange.files import with_integer_keys
+            loaded = read_vectors(vectors_class, name, file, options)
+        if (
+            options.key_type is int
+            and isinstance(loaded, VectorMapping)
+            and not loaded.keys().integer
+        ):
+            from fastvec.vectors.exchange.readers import with_integer_keys
 
             loaded = with_integer_keys(loaded)
     return loaded

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fastvec.core.docstrings import fill_docstring
-from fastvec.io.files import open_single
-from fastvec.io.paths import PathLike
+from fastvec.io.paths import PathOrFile, StorageOptions, using_storage_options
 from fastvec.vectors.exchange import interop
-from fastvec.vectors.exchange.loading import LOAD_ENTRIES, check_load_options, load_opened
+from fastvec.vectors.exchange.loading import load_source
+from fastvec.vectors.exchange.options import LOAD_ENTRIES, LoadOptions
 from fastvec.vectors.mapping import VectorMapping
 
 if TYPE_CHECKING:
@@ -20,26 +20,46 @@ if TYPE_CHECKING:
 class ExchangeMethods(VectorMapping):
     """The part of `Vectors` that reads and writes files and other libraries' objects."""
 
-    def save(self, path: PathLike, format: str | None = None) -> None:
+    def save(
+        self,
+        path: PathOrFile,
+        format: str | None = None,
+        *,
+        encoding: str | None = None,
+        storage_options: StorageOptions | None = None,
+    ) -> None:
         """Write the vectors to a file. If that fails, an earlier file at `path` stays whole.
 
         Parameters
         ----------
-        path : str or os.PathLike
-            The file, folder or URL to write. A further suffix such as `.gz` compresses a file.
+        path : str, os.PathLike or file object
+            The file, folder or URL to write. A further suffix such as `.gz` compresses a file. An
+            open file is written from its position, with no compression, and stays open.
         format : str or None, default None
             "fv", word2vec's "text" or "binary", "glove", "fasttext" or "spacy"; or for a folder,
             "projector" or "model2vec". None goes by the suffix: `.fv`, `.txt` or `.vec` (text), or
-            `.bin` (binary).
+            `.bin` (binary). An open file without such a suffix gets "fv", or in text mode "text".
+        encoding : str or None, default None
+            The encoding of the keys in word2vec's and GloVe's formats. None means UTF-8.
+        storage_options : dict or None, default None
+            Options of fsspec for a remote store, such as its credentials.
         """
         from fastvec.vectors.exchange.files import save_vectors
 
-        save_vectors(self, path, format)
+        with using_storage_options(storage_options):
+            save_vectors(self, path, format, encoding)
 
     @classmethod
     @fill_docstring(LOAD_ENTRIES)
     def load(
-        cls, path: PathLike, limit: int | None = None, key_type: type = str, *, verify: bool = False
+        cls,
+        path: PathOrFile,
+        limit: int | None = None,
+        key_type: type = str,
+        *,
+        verify: bool = False,
+        encoding: str | None = None,
+        storage_options: StorageOptions | None = None,
     ) -> Self:
         """Open vectors in any format that `fv.load` reads. A model's file gives its `vectors_`.
 
@@ -52,11 +72,14 @@ class ExchangeMethods(VectorMapping):
         Vectors
             The vectors. A file without any raises `ValueError`.
         """
-        check_load_options(limit, key_type, verify)
-        with open_single(path) as (name, file):
-            return load_opened(
-                cls, name, file, limit=limit, key_type=key_type, verify=verify, only_vectors=True
-            )
+        options = LoadOptions(
+            limit=limit,
+            key_type=key_type,
+            verify=verify,
+            encoding=encoding,
+            storage_options=storage_options,
+        )
+        return load_source(cls, path, options, only_vectors=True)
 
     def to_pandas(self) -> DataFrame:
         """Return a copy as a pandas table.

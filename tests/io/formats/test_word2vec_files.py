@@ -246,5 +246,7 @@ def test_a_damaged_file_loads_or_is_refused_with_a_reason(tmp_path, load, name, 
             assert np.isfinite(loaded.matrix).all()
     assert min(n_loaded, len(messages)) >= 10
     assert [
-        text for text in messages if not re.match(r"it is |it goes on |its vectors |row \d", text)
+        text
+        for text in messages
+        if not re.match(r"it is |it goes on |its |row \d|line 1|1 of", text)
     ] == []

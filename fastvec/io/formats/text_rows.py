@@ -1,0 +1,86 @@
+"""Single lines of word2vec's and GloVe's text: what a line holds, and what is wrong with it."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from fastvec.core.formatting import printable
+
+MAX_LINE_BYTES = 1 << 21  # holds a key and values of any allowed length
+BLANKS = b" \t\r\n"  # Python's own `strip` would also take \v and \f, which a key may hold.
+NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
+INTEGER = re.compile(rb"[-+]?\d+")
+FIELD = re.compile(rb"[^ \t]+")
+LINE = re.compile(rb"[^\r\n]+")
+CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+
+
+def first_lines(text: bytes, n: int) -> list[bytes]:
+    """Return the first `n` lines that are not blank, without the blanks at their ends."""
+    lines = (found[0].rstrip(BLANKS) for found in LINE.finditer(text))
+    return list(islice(filter(None, lines), n))
+
+
+def is_text(sample: bytes) -> bool:
+    """Return whether bytes are UTF-8 with no control characters. The last one may be cut short."""
+    return not CONTROL.search(sample) and "\ufffd" not in sample.decode(errors="replace")[:-1]
+
+
+def quote(text: bytes, size: int = 30) -> str:
+    """Return the start of some text for a message, with a mark for each unprintable byte."""
+    return f"'{printable(CONTROL.sub(b'?', text[:size]).decode(errors='replace'))}'"
+
+
+def separator_of(line: bytes) -> bytes:
+    return b"\t" if b"\t" in line.strip(BLANKS) else b" "
+
+
+def count_values(line: bytes) -> int:
+    """Return how many numbers end a line, not counting its first field, which is the key."""
+    keyed = line.partition(b"\t" if b"\t" in line.rstrip(BLANKS) else b" ")[2]
+    numeric = [bool(NUMBER.fullmatch(field)) for field in reversed(FIELD.findall(keyed))]
+    return [*numeric, False].index(False)
+
+
+def lack_keys(lines: Sequence[bytes]) -> bool:
+    """Return whether lines without a header may be a bare matrix, whose first numbers are no keys.
+
+    GloVe's format with integer keys differs from one: spaces separate its fields, and its first
+    column alone holds distinct integers.
+    """
+    rows = [FIELD.findall(line) for line in lines]
+    firsts = [row[0] for row in rows]
+    if not all(map(NUMBER.fullmatch, firsts)):
+        return False
+    are_ids = all(map(INTEGER.fullmatch, firsts)) and len(set(firsts)) == len(firsts)
+    has_fractions = any(not INTEGER.fullmatch(field) for row in rows for field in row[1:])
+    return not (are_ids and has_fractions and separator_of(lines[0]) == b" ")
+
+
+def parse_row(line: bytes, dim: int, separator: bytes) -> tuple[int, int, np.ndarray]:
+    """Parse a line that the kernel gave up on, since its key has spaces or the line is wrong.
+
+    Returns where the key starts and stops in the line, and the values, or raises a `ValueError`
+    that says what the line has wrong. A number after a key's first word may be a stray value, so
+    it is never taken as part of the key.
+    """
+    if len(line) > MAX_LINE_BYTES:
+        raise ValueError(f"has over {MAX_LINE_BYTES:,} bytes in place of {dim} values")
+    fields = list(FIELD.finditer(line))
+    n_values = count_values(line.lstrip(BLANKS) if separator == b" " else line)
+    if n_values != dim:
+        not_numbers = [f[0] for f in fields[1:][-dim:] if not NUMBER.fullmatch(f[0])]
+        if len(fields) > dim and not_numbers:
+            raise ValueError(f"holds {quote(not_numbers[-1])}, which is not a number")
+        raise ValueError(f"has {n_values} values in place of {dim}")
+    if any(NUMBER.fullmatch(field[0]) for field in fields[1:-dim]):
+        raise ValueError(f"has {len(fields) - 1} fields after its key in place of {dim}")
+    with np.errstate(over="ignore"):
+        values = np.array([float(field[0]) for field in fields[-dim:]], np.float32)
+    if not np.isfinite(values).all():
+        raise ValueError("holds NaN, infinity or a number too large for float32")
+    key_start = fields[0].start()
+    key_stop = fields[-dim - 1].end() if len(fields) > dim else key_start
+    return key_start, key_stop, values

@@ -1,0 +1,112 @@
+"""Reads vectors from other programs' files, whose first bytes tell their format."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from fastvec.core.keys import Keys
+from fastvec.io.formats import fasttext, key_encoding, word2vec
+from fastvec.io.formats.file_buffer import FileBuffer
+from fastvec.io.formats.other_kinds import describe_other_kind
+from fastvec.io.streams import buffered_reader
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
+from fastvec.vectors.exchange.options import LoadOptions
+from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.storage.floats import Float32Storage
+from fastvec.vectors.subwords.fasttext import compose_fasttext
+
+V = TypeVar("V", bound=VectorMapping)
+# Makes vectors of a class from the name of a file, the file, and the options.
+Reader = Callable[[type[V], str, io.BufferedReader, LoadOptions], V]
+
+HEAD_BYTES = 4096
+INTEGER = re.compile(r"[-+]?[0-9]{1,64}")
+
+
+def read_vectors(
+    vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
+) -> V:
+    """Read any format but `.fv`. Raises `ValueError`, without the file's name."""
+    # Each format that has a signature: the test of a file's first bytes, and the reader.
+    formats: list[tuple[Callable[[bytes], bool], Reader[V]]] = [
+        (fasttext.is_model, _read_fasttext),
+    ]
+    head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
+    read = next((read for matches, read in formats if matches(head)), _read_unmarked)
+    return _drop_repeated_keys(read(vectors_class, name, file, options), name)
+
+
+def _read_fasttext(
+    vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
+) -> V:
+    with FileBuffer(file) as content:
+        model = fasttext.read(content.read(), options.limit)
+        matrix, subwords = compose_fasttext(model)
+    # fastText itself works on bytes, so the model is whole in any encoding.
+    if options.encoding is None and (problem := key_encoding.explain_invalid_keys(model.keys)):
+        warnings.warn(f"in {name}, {problem}", stacklevel=6)  # the caller of `fv.load`
+    return vectors_class._from_parts(
+        key_encoding.decode_keys(model.keys, options.encoding),
+        Float32Storage(matrix),
+        counts=model.counts,
+        tokenizer=UNKNOWN_TOKENIZER,
+        subwords=subwords,
+    )
+
+
+def _read_unmarked(
+    vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
+) -> V:
+    """Read a format that has no signature. If that fails, say what else the file is."""
+    head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
+    try:
+        if options.encoding and not key_encoding.extends_ascii(options.encoding):
+            head = b""
+            file = buffered_reader(name, io.TextIOWrapper(file, options.encoding, newline=""))
+            options = options._replace(encoding="utf-8")
+        return _read_word2vec(vectors_class, file, options)
+    except ValueError:
+        if kind := describe_other_kind(head):
+            raise ValueError(f"it is {kind}") from None
+        raise
+
+
+def _read_word2vec(vectors_class: type[V], file: io.BufferedReader, options: LoadOptions) -> V:
+    with FileBuffer(file) as content:
+        keys, matrix = word2vec.read(content, options.limit, has_keys=options.key_type is int)
+    if options.encoding is None and (problem := key_encoding.explain_invalid_keys(keys)):
+        raise ValueError(problem)
+    return vectors_class._from_parts(
+        key_encoding.decode_keys(keys, options.encoding),
+        Float32Storage(matrix),
+        counts=None,
+        tokenizer=UNKNOWN_TOKENIZER,
+        subwords=None,
+    )
+
+
+def with_integer_keys(vectors: V) -> V:
+    """Return the vectors with their string keys parsed as 64-bit integers."""
+    keys = vectors.keys()[:]
+    for key in map(str, keys):  # `int` alone would read "12_34" as 1234.
+        if not INTEGER.fullmatch(key) or not -(2**63) <= int(key) < 2**63:
+            raise ValueError(f"key_type=int does not fit its key {key!r:.80}")
+    return vectors._take(Keys.of(list(map(int, keys))), slice(None))
+
+
+def _drop_repeated_keys(vectors: V, name: str) -> V:
+    """Keep only the first row of each key, with a warning if the file `name` repeats any."""
+    keys = vectors.keys()
+    if not len(keys.repeats):
+        return vectors
+    warnings.warn(
+        f"{name} repeats {len(keys.repeats):,} of its keys, such as {keys[keys.repeats[0]]!r} in "
+        f"row {keys.repeats[0] + 1:,}; the first vector of each is kept",
+        stacklevel=6,  # the caller of `fv.load`
+    )
+    rows = np.delete(np.arange(len(keys)), keys.repeats)
+    return vectors._take(keys.take(rows), rows)
