@@ -267,7 +267,7 @@ class Word2Vec(Trainer):
         # fastText builds a tree of its own, which our nodes would not fit.
         outputs = None if self._fit.tree else self._fit.outputs
         with ThreadLimit(self.n_jobs):
-            return save_fasttext(vectors, path, outputs, settings)
+            return save_fasttext(vectors, path, outputs, settings)  # type: ignore[arg-type]
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -244,8 +244,7 @@ def test_damaged_and_binary_files_are_refused(tmp_path):
         fv.Corpus(write(tmp_path / "cut.gz", gzip.compress(TEXT.encode())[:-9]))
     with tarfile.open(tmp_path / "all.tar.gz", "w:gz") as archive:
         archive.add(write(tmp_path / "text", TEXT))
-    with pytest.raises(ValueError, match="tar archive"):
-        fv.Corpus(tmp_path / "all.tar.gz")
+    assert fv.Corpus(tmp_path / "all.tar.gz").n_tokens == len(TEXT.split())
     with pytest.raises(ValueError, match="16 MiB"):
         fv.Corpus(write(tmp_path / "run", b"a" * (18 << 20)))
 
