@@ -6,6 +6,7 @@ that only serves a file of vectors imports NumPy alone.
 
 import importlib
 import os
+import sys
 
 from fastvec import _old_pickles
 
@@ -28,12 +29,23 @@ __all__ = sorted(_MODULES)
 
 def __getattr__(name: str) -> object:
     if name not in _MODULES:
-        raise AttributeError(f"module 'fastvec' has no attribute {name!r}")
+        raise _missing_name_error(name)
     if _MODULES[name] == __name__:
         return importlib.import_module(f"{__name__}.{name}")
     # With `fromlist`, this does what `from module import name` does, for a submodule too.
     globals()[name] = getattr(__import__(_MODULES[name], fromlist=[name]), name)
     return globals()[name]
+
+
+def _missing_name_error(name: str) -> Exception:
+    """Return the error for a name that the package lacks, with ours if it is one of gensim's."""
+    from fastvec.base.spellings import advice_for
+
+    advice = advice_for(name, ["fastvec"])
+    # `from fastvec import name` would replace an `AttributeError` by an error without the advice.
+    if advice and sys._getframe(2).f_code.co_name == "_handle_fromlist":
+        return ImportError(f"cannot import name {name!r} from 'fastvec'{advice}")
+    return AttributeError(f"module 'fastvec' has no attribute {name!r}{advice}")
 
 
 def __dir__() -> list[str]:

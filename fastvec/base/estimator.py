@@ -16,6 +16,7 @@ import numpy as np
 from fastvec.base import schema
 from fastvec.base.encoding import decode, encode, encode_options
 from fastvec.base.saving import Saveable
+from fastvec.base.spellings import advice_for, scopes_of
 from fastvec.core.memory import align_arrays
 from fastvec.core.random import check_random_state
 from fastvec.core.state import State
@@ -96,6 +97,9 @@ class Estimator(Saveable):
             This estimator.
         """
         for key in options:
+            is_option = key in self._option_defaults()
+            if not is_option and (advice := advice_for(f"{key}=", scopes_of(type(self)))):
+                raise ValueError(f"{type(self).__name__} has no option {key!r}{advice}")
             check_choice("an option's name", key.partition("__")[0], self._option_defaults())
         nested: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in options.items():

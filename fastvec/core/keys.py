@@ -167,7 +167,7 @@ class Keys(Sequence[Key], Set[Key]):
         """Return the row of each key. An absent one raises `KeyError`, or is left out."""
         listed = keys if type(keys) is list else as_keys(keys)
         rows = self._table.find_all(listed)
-        if len(rows) and rows.min() < 0:
+        if len(rows) and rows[rows.argmin()] < 0:  # For a few rows, `min` takes far longer.
             if skip_unknown:
                 return rows[rows >= 0]
             raise MissingKey(listed[rows.argmin()], self)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from fastvec.base.estimator import Estimator
+from fastvec.base.spellings import ExplainsOptions
 from fastvec.core.keys import as_list
 from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress
@@ -29,7 +30,7 @@ MAX_WEIGHT = 1e4  # Trained weights stay near 1. Past this size, a run has diver
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Trainer(Estimator):
+class Trainer(Estimator, ExplainsOptions):
     """An estimator that learns `vectors_` from a text.
 
     A subclass fits inside `_fitting(reset=False)`, so that the earlier vectors can be read until

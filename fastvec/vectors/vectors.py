@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastvec.base.spellings import ExplainsNames, explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_keys, is_key
 from fastvec.core.validation import check_choice, check_integer
+from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.analogy import METHODS
 from fastvec.vectors.exchange.methods import ExchangeMethods
 from fastvec.vectors.queries.cosines import CosineMethods
@@ -33,7 +35,7 @@ QUERY_ENTRIES = {
 }
 
 
-class Vectors(CosineMethods, TextMethods, ExchangeMethods):
+class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
     """An immutable mapping from keys, which are strings or integers, to the rows of a matrix.
 
     `vectors[key]` gives a vector, and `vectors[keys]` a matrix. Vectors that were trained with
@@ -65,6 +67,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods):
     'queen'
     """
 
+    @explain_keywords("queries")
     @fill_docstring(QUERY_ENTRIES)
     def most_similar(
         self,
@@ -114,6 +117,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods):
             self, query, negative, k, method=method, among=among, skip_unknown=skip_unknown
         )
 
+    @explain_keywords("queries")
     def analogy(
         self, a: Query, b: Query, c: Query, k: int = 1, *, method: str = "add"
     ) -> ScoredKeys:
@@ -142,6 +146,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods):
                 )
         return rank_keys(self, [b, c], [a], k, method=method)
 
+    @explain_keywords("queries")
     @fill_docstring(QUERY_ENTRIES)
     def search(
         self,
@@ -190,6 +195,53 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods):
             skip_unknown=skip_unknown,
             n_jobs=n_jobs,
         )
+
+    @explain_keywords("queries")
+    def wmd(
+        self,
+        a: str | Iterable[Key],
+        b: str | Iterable[Key],
+        tokenizer: str | SplitFunction | None = None,
+        *,
+        lowercase: bool | None = None,
+        normalize: bool = True,
+        skip_unknown: bool = True,
+    ) -> float:
+        """Return the Word Mover's Distance of two texts (Kusner et al. 2015).
+
+        It is the least mean distance over which the words of one text can be moved onto those of
+        the other. This needs POT, from the `wmd` extra.
+
+        Parameters
+        ----------
+        a, b : str or list of keys
+            A string is split as `embed` splits it. A list is taken as it is.
+        tokenizer : "whitespace", "words", "chinese", callable or None, default None
+            How to split a string. None splits it as in training.
+        lowercase : bool or None, default None
+            Whether to lowercase a string. None does as in training.
+        normalize : bool, default True
+            Whether to take the Euclidean distances between the vectors at unit length.
+        skip_unknown : bool, default True
+            Whether to pass over unknown words, as `embed` does, in place of raising `KeyError`.
+
+        Returns
+        -------
+        float
+            The distance, which is infinite if either text has no known word.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> vectors = fv.Vectors(["the", "cat", "kitten"], [[9, 9], [0, 1], [3, 5]])
+        >>> vectors.wmd(["the", "cat"], ["the", "kitten"], normalize=False)
+        2.5
+        """
+        from fastvec.vectors.queries.word_movers import tokens_of, word_movers_distance
+
+        tokens_a = tokens_of(self, a, tokenizer, lowercase, skip_unknown)
+        tokens_b = tokens_of(self, b, tokenizer, lowercase, skip_unknown)
+        return word_movers_distance(self, tokens_a, tokens_b, normalize)
 
     def one_hot(self, keys: Key | Iterable[Key], *, skip_unknown: bool = False) -> csr_array:
         """Return the one-hot encoding of keys, so that `one_hot(keys) @ matrix` is `self[keys]`.

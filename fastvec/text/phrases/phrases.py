@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastvec.base.estimator import Estimator
+from fastvec.base.spellings import ExplainsOptions
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Keys
 from fastvec.core.logging import log_info
@@ -50,7 +51,7 @@ DOCSTRING_ENTRIES = {
 
 @fill_docstring()
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class Phrases(Estimator):
+class Phrases(Estimator, ExplainsOptions):
     """Joins two neighbouring words whose score is above `threshold`.
 
     `phrases[text]` gives the tokens of one text or list of tokens, with the phrases joined.

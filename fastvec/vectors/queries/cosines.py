@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.linalg.cosine import cosine
+from fastvec.base.spellings import explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, is_key
 from fastvec.core.memory import check_fits_memory
@@ -44,10 +45,11 @@ class CosineMethods(VectorMapping):
         float
             The cosine, from -1 to 1.
         """
-        if type(a) is str and type(b) is str and not skip_unknown:  # the commonest call
-            return cosine(self[a], self[b])
+        if isinstance(a, (str, int)) and isinstance(b, (str, int)) and not skip_unknown:
+            return cosine(self[a], self[b])  # The commonest call skips the handling of lists.
         return cosine(mean_of_query(self, a, skip_unknown), mean_of_query(self, b, skip_unknown))
 
+    @explain_keywords("queries")
     @fill_docstring()
     def mean_vector(
         self, query: Query, *, normalize: bool = False, skip_unknown: bool = False
@@ -77,6 +79,7 @@ class CosineMethods(VectorMapping):
         """
         return mean_of_terms(resolve_query(self, query, skip_unknown), normalize)
 
+    @explain_keywords("queries")
     def distances(
         self, query: Query, keys: Query | None = None, *, skip_unknown: bool = False
     ) -> NDArray[np.float32]:
@@ -154,6 +157,7 @@ class CosineMethods(VectorMapping):
         cosines = restore_skipped(cosines.T, columns.is_known, np.nan).T
         return restore_skipped(cosines, rows.is_known, np.nan)
 
+    @explain_keywords("queries")
     @fill_docstring()
     def rank(self, query: Query, key: Query, *, skip_unknown: bool = False) -> int:
         """Return a key's place among the nearest neighbours of a query.

@@ -67,9 +67,9 @@ def rank_keys(
         rows, scores = index.search(mean_of_terms(terms, normalize=True)[None], k, exclude=excluded)
     else:
         raise ValueError(f'weights need method="add"; got method={method!r}')
-    found = rows[rows >= 0]
-    found_keys = keys.at(found if candidates is None else candidates[found])
-    return ScoredKeys(zip(found_keys, scores[0].tolist(), strict=False))
+    if candidates is not None:
+        rows = candidates[rows[rows >= 0]][None]
+    return ScoredKeys(zip(keys.lists_at(rows)[0], scores[0].tolist(), strict=False))
 
 
 def rank_keys_in_batch(

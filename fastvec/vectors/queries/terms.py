@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastvec.core.keys import Key, is_key
+from fastvec.core.keys import SETS, Key, is_key
 from fastvec.core.memory import align_arrays
 from fastvec.core.validation import NUMBERS
 from fastvec.linalg.norms import l2_normalize
@@ -78,7 +78,7 @@ def resolve_each(vectors: VectorMapping, queries: Any, skip_unknown: bool) -> Te
 
     The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
     """
-    if isinstance(queries, set | frozenset):
+    if isinstance(queries, SETS):
         queries = list(queries)
     terms = resolve_query(vectors, queries, skip_unknown)
     if terms.weights is not None:
