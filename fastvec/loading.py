@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from fastvec.base.spellings import explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.io.paths import PathOrFile, StorageOptions
 from fastvec.vectors.exchange.loading import load_source
@@ -11,6 +12,7 @@ from fastvec.vectors.exchange.options import LOAD_ENTRIES, LoadOptions
 from fastvec.vectors.vectors import Vectors
 
 
+@explain_keywords("files")
 @fill_docstring(LOAD_ENTRIES)
 def load(
     path: PathOrFile,

@@ -45,6 +45,7 @@ def test_every_keyword_in_the_table_is_explained(vectors):
     queries = "most_similar", "analogy", "search", "distances", "rank", "mean_vector", "wmd"
     calls = {
         "queries": [getattr(vectors, name) for name in queries],
+        "files": [fv.load, fv.Vectors.load, vectors.save],
         "Trainer": TRAINERS,
         "Word2Vec": [fv.Word2Vec],
         "Phrases": [fv.Phrases],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from fastvec.base.spellings import explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.io.paths import PathOrFile, StorageOptions, using_storage_options
 from fastvec.vectors.exchange import interop
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class ExchangeMethods(VectorMapping):
     """The part of `Vectors` that reads and writes files and other libraries' objects."""
 
+    @explain_keywords("files")
     def save(
         self,
         path: PathOrFile,
@@ -50,6 +52,7 @@ class ExchangeMethods(VectorMapping):
             save_vectors(self, path, format, encoding)
 
     @classmethod
+    @explain_keywords("files")
     @fill_docstring(LOAD_ENTRIES)
     def load(
         cls,

@@ -48,7 +48,7 @@ def _read_fasttext(
         matrix, subwords = compose_fasttext(model)
     # fastText itself works on bytes, so the model is whole in any encoding.
     if options.encoding is None and (problem := key_encoding.explain_invalid_keys(model.keys)):
-        warnings.warn(f"in {name}, {problem}", stacklevel=6)  # the caller of `fv.load`
+        warnings.warn(f"in {name}, {problem}", stacklevel=7)  # the caller of `fv.load`
     return vectors_class._from_parts(
         key_encoding.decode_keys(model.keys, options.encoding),
         Float32Storage(matrix),
@@ -106,7 +106,7 @@ def _drop_repeated_keys(vectors: V, name: str) -> V:
     warnings.warn(
         f"{name} repeats {len(keys.repeats):,} of its keys, such as {keys[keys.repeats[0]]!r} in "
         f"row {keys.repeats[0] + 1:,}; the first vector of each is kept",
-        stacklevel=6,  # the caller of `fv.load`
+        stacklevel=7,  # the caller of `fv.load`
     )
     rows = np.delete(np.arange(len(keys)), keys.repeats)
     return vectors._take(keys.take(rows), rows)
