@@ -13,7 +13,7 @@ from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_st
 from typing import NoReturn, TextIO
 
 import fastvec
-from fastvec.cli.c_tool import translate_c_tool_flags
+from fastvec.cli.c_tool import parse_c_tool_flags
 from fastvec.cli.common import output_identity
 from fastvec.core.formatting import printable
 from fastvec.core.threads import ThreadLimit
@@ -79,15 +79,19 @@ def _build_parser(argv: list[str]) -> OneLineErrorParser:
     return parser
 
 
+def _parse_arguments(argv: list[str]) -> argparse.Namespace:
+    args, unknown = _build_parser(argv).parse_known_args(argv)
+    if unknown:  # The command's own parser reports them, so the message points to its help.
+        args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return args
+
+
 def _run_command(argv: list[str]) -> int:
     """Parse and run a command, print its report or its error, and return the exit status."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _print_diagnostic("warning", message)
-            argv = translate_c_tool_flags(argv)
-            args, unknown = _build_parser(argv).parse_known_args(argv)
-            if unknown:  # The command's own parser reports them, so the message points to its help.
-                args.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+            args = parse_c_tool_flags(argv) or _parse_arguments(argv)
             report_stream, diagnostic_stream = _message_streams(args)
             n_jobs = vars(args).get("n_jobs")
             with (

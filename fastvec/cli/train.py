@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from argparse import SUPPRESS, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -140,12 +140,20 @@ def train(args: Namespace) -> CommandReport:
     if args.save_model:
         model.save(args.save_model)
     if args.save_vocab:
-        _save_vocabulary(vectors, args.save_vocab)
-    data, text = report_saved_vectors(vectors, args.output)
+        assert vectors.counts is not None  # Every trainer records them.
+        save_vocabulary(vectors, vectors.counts, args.save_vocab)
+    return report_trained_vectors(vectors, args.output, corpus.n_tokens, start)
+
+
+def report_trained_vectors(
+    vectors: fv.Vectors, path: str, n_tokens: int, start: float
+) -> CommandReport:
+    """Return the report of a run that began when `time.perf_counter` gave `start`."""
+    data, text = report_saved_vectors(vectors, path)
     seconds = time.perf_counter() - start
     return CommandReport(
-        data | {"tokens": corpus.n_tokens, "seconds": seconds},
-        f"read {corpus.n_tokens:,} words and {text} in {seconds:.1f} s",
+        data | {"tokens": n_tokens, "seconds": seconds},
+        f"read {n_tokens:,} words and {text} in {seconds:.1f} s",
     )
 
 
@@ -254,12 +262,11 @@ def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
     return corpus if phrases is None else phrases.fit_transform(corpus)
 
 
-def _save_vocabulary(vectors: fv.Vectors, path: str) -> None:
+def save_vocabulary(keys: Iterable[object], counts: Iterable[int], path: str) -> None:
     """Write a line of "word count" for each word, as the C tool's -save-vocab does."""
     from fastvec.io.outputs import atomic_output
 
-    assert vectors.counts is not None  # Every trainer records them.
-    lines = map("{} {}\n".format, vectors, vectors.counts)
+    lines = map("{} {}\n".format, keys, counts)
     with atomic_output(path) as file:
         file.write("".join(lines).encode(errors="surrogateescape"))
 

@@ -77,8 +77,8 @@ def test_the_c_tools_flags(run, prefix):
     flags = "-cbow 0 -size 9 -window 8 -negative 0 -hs 1 -sample 0 -threads 20 -binary 1 -iter 3"
     assert run(f"{prefix} -train text.txt -output out {flags} -save-vocab vocab -classes 0")[0] == 0
     loaded = fv.load("out")
-    assert (loaded.dim, topic_purity(loaded)) == (9, 1)
-    assert Path("out").stat().st_size < 96 * (4 * 9 + 8)
+    assert (loaded.dim, topic_purity(loaded.subset(loaded.keys()[1:]))) == (9, 1)
+    assert Path("out").stat().st_size < 97 * (4 * 9 + 8)
     assert Path("vocab").read_text().split()[0] == loaded.keys()[0]
 
 
@@ -136,7 +136,6 @@ def test_keys_cannot_steer_the_terminal(run):
         ("train text.txt -o out.fv --dim 0", "dim must be"),
         ("train text.txt -o out.fv --model glove --negatives 3", "--negatives does not apply"),
         ("-train text.txt -output out -classes 5", "-classes is not supported"),
-        ("-train text.txt -output out -read-vocab v", "-read-vocab is not supported"),
         ("-train text.txt -output out -sise 5", "-sise is not supported"),
         ("-train text.txt -output out -hs 1", "-negative 0"),
     ],

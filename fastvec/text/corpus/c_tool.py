@@ -1,0 +1,130 @@
+"""Text and vocabulary files as the word2vec C tool reads them: as bytes, in any encoding.
+
+Only spaces, tabs and line feeds separate words, and nothing is normalised.
+"""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
+from itertools import chain
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native.text.alphabet import Alphabet, Kind
+from fastvec._native.text.encoder import Encoder
+from fastvec.core.keys import Keys, unpack
+from fastvec.core.memory import row_blocks
+from fastvec.core.progress import Progress, progress_bar
+from fastvec.io.files import open_members, open_single
+from fastvec.io.spill_array import SpillArray
+from fastvec.text.corpus.corpus import Corpus
+from fastvec.text.encoded_text import LINE_END, MAX_IDS_IN_MEMORY, renumber_text
+from fastvec.text.sources.reading import BLOCK_BYTES, cut_blocks
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
+from fastvec.text.vocabulary import Vocabulary
+
+END_OF_LINE = b"</s>"  # the word that stands for a line feed
+MAX_WORD_BYTES = 98  # The C tool cuts a longer word off.
+ALPHABET = Alphabet(lambda character: Kind.SPACE if character in " \t" else Kind.LETTER)
+VOCABULARY_LINE = re.compile(rb"[ \t]*([^ \t]+)[ \t]+([0-9]{1,18})[ \t]*")
+
+
+class RawText(NamedTuple):
+    """A text in which each distinct token has a number, in the order of first appearance.
+
+    Attributes:
+        ids: the tokens' numbers, with `LINE_END` after each line.
+        words: the word that the C tool makes of each distinct token. Cut tokens may share one.
+        counts: how often each word occurs, and how many line feeds there are, as `END_OF_LINE`.
+    """
+
+    ids: NDArray[np.int32]
+    words: list[bytes]
+    counts: Counter[bytes]
+
+
+def read_text(paths: list[str], progress: Progress) -> RawText:
+    """Read text files. One encoder does all the work, so that it sees the words in order."""
+    encoder = Encoder()
+    counts: Counter[bytes] = Counter()
+
+    def read_pieces(file: IO[bytes]) -> Iterator[bytes]:
+        while piece := file.read(BLOCK_BYTES):
+            counts[END_OF_LINE] += piece.count(b"\n")
+            if piece := piece.replace(b"\r", b""):
+                # The kernel takes UTF-8, in which Latin-1 gives each byte a character of its own.
+                yield piece if piece.isascii() else piece.decode("latin-1").encode()
+
+    with (
+        SpillArray(np.int32, MAX_IDS_IN_MEMORY) as all_ids,
+        progress_bar(progress, "reading", None, "words") as bar,
+    ):
+        for name, file in chain.from_iterable(map(open_members, paths)):
+            for block in cut_blocks(name, read_pieces(file)):
+                ids = encoder.encode_text(block.data, ALPHABET, b"\n")
+                all_ids.append(ids)
+                bar.update(len(ids))
+        text, offsets, token_counts = encoder.packed_counts()
+        words = [_cut_word(str(token).encode("latin-1")) for token in unpack(text, offsets)]
+        for word, count in zip(words, token_counts.tolist(), strict=True):
+            counts[word] += count
+        return RawText(all_ids.array(), words, counts)
+
+
+def _cut_word(token: bytes) -> bytes:
+    """Return what the C tool's buffer, which holds a C string, keeps of a token."""
+    return token[:MAX_WORD_BYTES].partition(b"\0")[0]
+
+
+def read_vocabulary(path: str) -> Counter[bytes]:
+    """Read a file of `word count` lines."""
+    counts: Counter[bytes] = Counter()
+    with open_single(path) as (name, file):
+        for number, line in enumerate(file, 1):
+            line = line.replace(b"\r", b"").removesuffix(b"\n")
+            if number == 1:
+                line = line.removeprefix(codecs.BOM_UTF8)
+            if not line.strip(b" \t"):
+                continue
+            if not (match := VOCABULARY_LINE.fullmatch(line)):
+                raise ValueError(
+                    f"line {number} of {name} is not a word and its count: {_to_key(line)!r:.80}"
+                )
+            counts[_cut_word(match[1])] += int(match[2])
+    return counts
+
+
+def sort_vocabulary(counts: Counter[bytes], min_count: int) -> dict[bytes, int]:
+    """Return `END_OF_LINE`, and then the frequent words by falling count. Ties keep their order."""
+    frequent = {word: n for word, n in counts.most_common() if n >= min_count and word}
+    return {END_OF_LINE: counts[END_OF_LINE]} | frequent
+
+
+def to_keys(words: Iterable[bytes]) -> Keys:
+    """Return keys that are written as exactly these bytes."""
+    return Keys.of(list(map(_to_key, words)))
+
+
+def _to_key(word: bytes) -> str:
+    return word.decode(errors="surrogateescape")
+
+
+def to_corpus(text: RawText, vocabulary: Container[bytes]) -> Corpus:
+    """Return a text without the words that a vocabulary lacks. The text's ids are overwritten."""
+    counts = {
+        word: count
+        for word, count in text.counts.most_common()
+        if word in vocabulary and word != END_OF_LINE
+    }
+    if END_OF_LINE in text.words:  # Spelled out in the text, it ends a line too.
+        marker = text.words.index(END_OF_LINE)
+        for block in row_blocks(len(text.ids), 1):
+            np.putmask(text.ids[block], text.ids[block] == marker, LINE_END)
+    row_of_word = {word: row for row, word in enumerate(counts)}
+    rows = np.array([row_of_word.get(word, -1) for word in text.words], np.int32)
+    words = Vocabulary(to_keys(counts), np.array(list(counts.values()), np.int64))
+    encoded = renumber_text(text.ids, [(slice(0, len(text.ids)), rows)], words)
+    return Corpus._of(encoded, UNKNOWN_TOKENIZER)
