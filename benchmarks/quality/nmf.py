@@ -233,7 +233,8 @@ def cases(setup: Setup) -> dict[str, Case]:
         }
         for name, (source, k) in sources.items():
             source = partial(without_zeros, source) if beta == 0 else source
-            found[f"beta {beta}, {name}"] = case(source, k, in_ci=name == "plain")
+            in_ci = name == "plain" or (beta, name) == (1.5, "flags")
+            found[f"beta {beta}, {name}"] = case(source, k, in_ci=in_ci)
         if beta > 0:
             found[f"beta {beta}, sparse counts"] = case(counts, 8)
     for k in MIN_SAMPLED_ROWS // MIN_SAMPLED_ROWS_PER_COMPONENT + np.arange(

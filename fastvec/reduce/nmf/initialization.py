@@ -40,6 +40,7 @@ N_RESTARTS = 5
 RESTART_NOISE = 20  # times the weakest component's mean
 
 ROUGH_TOL = 1e-3  # the `tol` of a fit that is only the start for another loss
+TRIAL_ITERATIONS = 10  # A second start is given up unless this many beat the first one's result.
 OUTLIER_SHARE = 0.5  # A row with more of the data's total counts as an outlier.
 
 ROWS_PER_SAMPLED_ROW = 8
@@ -101,23 +102,38 @@ def _fit_from_quicker_loss(
 ) -> Factorization:
     """Fit from a rough fit with the KL or Frobenius loss, which saves time and finds lower minima.
 
-    That fit gives a huge value a component of its own, which a beta below 1 may have a better use
-    for. So if one row holds most of the data's total, NNDSVDa is tried as a second start.
+    Where that start is known to lead to a poor minimum, a second one is tried.
     """
     rng = np.random.default_rng(0)
     # A Frobenius fit overlooks the quiet parts of the data, which matter unless beta is near 2.
     quick_solver = solver.quick_solver(min_beta_for_frobenius=1.75)
+    starts = _start_from_rough_fit(solver, quick_solver, k, max_iter, rng)
+    best = solver.fit_from(starts, max_iter, tol, on_iteration)
+    has_outlier = quick_solver.row_totals.max() > OUTLIER_SHARE * quick_solver.total
+    if quick_solver.beta < solver.beta < 2 and max_iter > TRIAL_ITERATIONS:
+        # The KL loss spends components on one-hot columns, where this loss may share them better.
+        frobenius_solver = solver.quick_solver(min_beta_for_frobenius=1)
+        starts = _start_from_rough_fit(solver, frobenius_solver, k, max_iter, rng)
+        if solver.fit_from(starts, TRIAL_ITERATIONS, tol).loss >= (1 - tol) * best.loss:
+            return best
+    elif solver.beta < 1 and has_outlier and k <= min(solver.data.shape):
+        # The KL loss gives a huge value a component, which this loss may have a better use for.
+        log_info("NMF: one row holds most of the data's total; trying a second start")
+        starts = initial_factors(solver.data, "nndsvda", k, rng)
+    else:
+        return best
+    other = solver.fit_from(starts, max_iter, tol)
+    return other if other.loss < best.loss else best
+
+
+def _start_from_rough_fit(
+    solver: BetaSolver, quick_solver: NmfSolver, k: int, max_iter: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Return a W and an H transposed for `solver`, from a rough fit by `quick_solver`."""
     log_info("NMF: starting from a rough fit with beta %g", quick_solver.beta)
     rough = fit_from_default_start(quick_solver, k, max_iter, ROUGH_TOL)
     row_fill = CONCAVE_ROW_FILL if solver.beta < 1 else ROW_FILL
-    starts = [_fill_zeros(factor.current, k, rng, row_fill) for factor in (rough.w, rough.h)]
-    best = solver.fit_from(starts, max_iter, tol, on_iteration)
-    has_outlier = quick_solver.row_totals.max() > OUTLIER_SHARE * quick_solver.total
-    if solver.beta > 1 or not has_outlier or k > min(solver.data.shape):
-        return best
-    log_info("NMF: one row holds most of the data's total; trying a second start")
-    other = solver.fit_from(initial_factors(solver.data, "nndsvda", k, rng), max_iter, tol)
-    return other if other.loss < best.loss else best
+    return [_fill_zeros(factor.current, k, rng, row_fill) for factor in (rough.w, rough.h)]
 
 
 def _has_missed_a_pattern(
