@@ -14,8 +14,8 @@ from typing import NoReturn, TextIO
 
 import fastvec
 from fastvec.cli.c_tool import parse_c_tool_flags
-from fastvec.cli.common import output_identity
-from fastvec.core.formatting import printable
+from fastvec.cli.common import output_identity, print_diagnostic
+from fastvec.core.formatting import printable, tab_separated_tables
 from fastvec.core.threads import ThreadLimit
 from fastvec.io.paths import identity
 
@@ -44,6 +44,10 @@ class OneLineErrorParser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {printable(message)} (see {self.prog} --help)\n")
+
+    def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        print(end="", flush=True)  # If the reader of --help has gone, it shows now and not at exit.
+        super().exit(status, message)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -90,7 +94,7 @@ def _run_command(argv: list[str]) -> int:
     """Parse and run a command, print its report or its error, and return the exit status."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: _print_diagnostic("warning", message)
+            warnings.showwarning = lambda message, *_: print_diagnostic("warning", message)
             args = parse_c_tool_flags(argv) or _parse_arguments(argv)
             report_stream, diagnostic_stream = _message_streams(args)
             n_jobs = vars(args).get("n_jobs")
@@ -98,10 +102,11 @@ def _run_command(argv: list[str]) -> int:
                 ThreadLimit(-1 if n_jobs is None else n_jobs),  # for reading and writing too
                 redirect_stdout(report_stream),
                 redirect_stderr(diagnostic_stream),
+                tab_separated_tables(not (report_stream and report_stream.isatty())),
                 _logging_to(diagnostic_stream) if args.verbose else nullcontext(),
             ):
                 report = args.run(args)
-        if args.json or report.text:
+        if report is not None and (args.json or report.text):
             text = json.dumps(report.data) if args.json else report.text
             print(text, file=report_stream, flush=True)
     except KeyboardInterrupt:
@@ -109,7 +114,7 @@ def _run_command(argv: list[str]) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         return EXIT_BROKEN_PIPE
     except USER_ERRORS as error:
-        _print_diagnostic("error", error)
+        print_diagnostic("error", error)
         return 1
     return 0
 
@@ -149,7 +154,3 @@ def _logging_to(stream: TextIO) -> Iterator[None]:
     finally:
         logger.setLevel(previous_level)
         logger.removeHandler(handler)
-
-
-def _print_diagnostic(severity: str, message: object) -> None:
-    print(f"fastvec: {severity}: {printable(message)}", file=sys.stderr)

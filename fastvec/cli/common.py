@@ -1,12 +1,14 @@
 """What the commands share: their arguments, their reports, and the checks of their outputs.
 
 Each module of commands has `register(commands)`, which adds their parsers. A command is a function
-from the parsed arguments to a `CommandReport`. Heavy modules are imported inside the commands, so
-that the others start quickly.
+from the parsed arguments to a `CommandReport`, or to None if it prints as it goes. Tables come from
+`format_table`, which aligns them only for a terminal. Heavy modules are imported inside the
+commands, so that the others start quickly.
 """
 
 from __future__ import annotations
 
+import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, TypeAlias
@@ -29,7 +31,9 @@ class CommandReport(NamedTuple):
     text: str
 
 
-def add_command(commands: Subparsers, run: Callable[[Namespace], CommandReport]) -> ArgumentParser:
+def add_command(
+    commands: Subparsers, run: Callable[[Namespace], CommandReport | None]
+) -> ArgumentParser:
     """Add a command under the name and docstring of its function, and return its parser."""
     summary = (run.__doc__ or "").partition("\n")[0]
     parser = commands.add_parser(run.__name__, help=summary, description=run.__doc__)
@@ -43,6 +47,11 @@ def add_vectors_arguments(parser: ArgumentParser) -> None:
     """Add the two arguments that `open_vectors` takes: the file, and --limit."""
     parser.add_argument("vectors", help="a file or URL in any format that fastvec reads")
     parser.add_argument("--limit", type=int, help="use only this many of the first rows")
+
+
+def print_diagnostic(severity: str, message: object) -> None:
+    """Print a "warning" or an "error" as one line on standard error."""
+    print(f"fastvec: {severity}: {printable(message)}", file=sys.stderr)
 
 
 def progress_option(args: Namespace) -> Progress:

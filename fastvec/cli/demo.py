@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import fastvec as fv
 from fastvec.cli.common import CommandReport, Subparsers, add_command, progress_option
+from fastvec.core.formatting import format_table
 
 QUERY_WORDS = ["matrix", "integer", "socket", "error", "gaussian", "directory", "largest", "three"]
 SKIPPED_FOLDERS = {"test", "tests", "site-packages", "dist-packages", "__pycache__"}
@@ -35,12 +36,13 @@ def demo(args: Namespace) -> CommandReport:
         for word in QUERY_WORDS
         if word in vectors
     }
+    rows = [(word, ", ".join(map(str, keys))) for word, keys in neighbors.items()]
     lines = [
         f"Read {corpus.n_tokens:,} words from the docstrings of Python, NumPy and SciPy.",
         f"Trained {len(vectors):,} vectors for {EPOCHS} epochs in {seconds:.1f} s: "
         f"{words_per_second:,.0f} words a second ({count_threads(-1)} threads, {ISA}).",
         "",
-        *(f"{word:>10}: {', '.join(map(str, keys))}" for word, keys in neighbors.items()),
+        format_table(rows, n_flush_left=2),
     ]
     data = {"words_per_second": words_per_second, "neighbors": neighbors}
     return CommandReport(data, "\n".join(lines))

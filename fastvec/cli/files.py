@@ -18,7 +18,7 @@ from fastvec.cli.common import (
     parse_keys,
     report_saved_vectors,
 )
-from fastvec.core.formatting import printable
+from fastvec.core.formatting import format_table
 from fastvec.vectors.internal import storage_name, subwords_of, tokenizer_of
 
 if TYPE_CHECKING:
@@ -96,9 +96,9 @@ def info(args: Namespace) -> CommandReport:
         checksums = "verified" if has_checksums(file.peek(PEEK)) else "none in this file"
         loaded = load_opened(fv.Vectors, name, file, LoadOptions(verify=True))
     facts = {"kind": type(loaded).__name__, "checksums": checksums} | _describe(loaded)
-    lines = [f"{name:10} {printable(value)}" for name, value in facts.items() if value is not None]
+    table = format_table([fact for fact in facts.items() if fact[1] is not None], n_flush_left=2)
     # The round trip turns any option that JSON cannot hold into a string.
-    return CommandReport(json.loads(json.dumps(facts, default=str)), "\n".join(lines))
+    return CommandReport(json.loads(json.dumps(facts, default=str)), table)
 
 
 def _describe(loaded: Any) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def perplexity(args: Namespace) -> CommandReport:
     files = [name for source in args.sources for name in source_files(source)]
     value = model.perplexity(map(FileName, files), encoding=args.encoding, field=args.field)
     name = "pseudo-perplexity" if model.right else "perplexity"
-    return CommandReport({name: value}, f"{name} {value:.2f}")
+    return CommandReport({name: value}, format_table([(name, f"{value:.2f}")]))
 
 
 def predict(args: Namespace) -> CommandReport:

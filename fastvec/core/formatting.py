@@ -1,32 +1,56 @@
-"""Plain text for reports: aligned tables, and values that are safe to print."""
+"""Plain text for reports: tables, and values that are safe to print."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
-UNPRINTABLE_CATEGORIES = "Cc", "Cs"  # Unicode's control characters and surrogates
+# Unicode's control characters, surrogates, and separators of lines and of paragraphs
+UNPRINTABLE_CATEGORIES = "Cc", "Cs", "Zl", "Zp"
 NONCHARACTERS = "\ufffe\uffff"
 
+_is_tab_separated = ContextVar("is_tab_separated", default=False)
 
-def format_table(rows: Sequence[Sequence[object]]) -> str:
-    """Return rows as lines of text, with the first column flush left and the others flush right."""
+
+@contextmanager
+def tab_separated_tables(is_on: bool) -> Iterator[None]:
+    """In a `with` block, make `format_table` write for a program, and not for a reader."""
+    token = _is_tab_separated.set(is_on)
+    try:
+        yield
+    finally:
+        _is_tab_separated.reset(token)
+
+
+def format_table(rows: Sequence[Sequence[object]], n_flush_left: int = 1) -> str:
+    """Return rows as lines of text, with the first columns flush left and the others flush right.
+
+    Under `tab_separated_tables`, the cells have a tab between them and no padding.
+    """
+    if _is_tab_separated.get():
+        return "\n".join(["\t".join(map(printable, row)) for row in rows])
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(_display_width, column)) for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
-        gaps = [" " * (n - _display_width(cell)) for cell, n in zip(row, widths, strict=True)]
-        first = row[0] + gaps[0]
-        others = [gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True)]
-        lines.append("  ".join([first, *others]).rstrip())
+        padded = []
+        for column, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            gap = " " * (width - _display_width(cell))
+            padded.append(cell + gap if column < n_flush_left else gap + cell)
+        lines.append("  ".join(padded).rstrip())
     return "\n".join(lines)
 
 
 def printable(value: object) -> str:
     """Return `str(value)`, escaping each character that a terminal would act on or not encode."""
+    text = str(value)
+    if text.isprintable():
+        return text
     return "".join(
         ascii(char)[1:-1]
         if unicodedata.category(char) in UNPRINTABLE_CATEGORIES or char in NONCHARACTERS
         else char
-        for char in str(value)
+        for char in text
     )
 
 

@@ -115,7 +115,7 @@ def test_debias_convert_and_info(run, vectors):
 
 def test_keys_cannot_steer_the_terminal(run):
     fv.Vectors(["a", "\x1b[2J\udcd1"], [[1], [1]]).save("odd.fv")
-    assert run("similar odd.fv a")[1] == "\\x1b[2J\\udcd1  1.0000\n"
+    assert run("similar odd.fv a")[1] == "\\x1b[2J\\udcd1\t1.0000\n"
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_keys_cannot_steer_the_terminal(run):
         ("similar v.fv W1", "did you mean 'w1'"),
         ("similar missing.fv a", "missing.fv"),
         ("similar text.txt a", "no known kind"),
-        ("similar v.fv", "required: words"),
+        ("analogy v.fv w1 w2", "three words"),
         ("train missing.txt -o out.fv", "missing.txt"),
         ("train text.txt -o text.txt", "overwritten"),
         ("train text.txt -o out.fv --save-vocab out.fv", "overwritten"),

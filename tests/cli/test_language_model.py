@@ -30,7 +30,7 @@ def test_perplexity(tmp_path, right, name):
     options = "--field", "text", "--encoding", "latin-1"
     expected = model.perplexity(["the café shuts"])
     data, text = run("perplexity", path, tmp_path / "test.csv", *options)
-    assert (data, text) == ({name: expected}, f"{name} {expected:.2f}")
+    assert (data, text) == ({name: expected}, f"{name}  {expected:.2f}")
 
 
 def test_predict(tmp_path):
