@@ -8,7 +8,13 @@ from fastvec.base.spellings import explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.io.paths import PathOrFile, StorageOptions
 from fastvec.vectors.exchange.loading import load_source
-from fastvec.vectors.exchange.options import LOAD_ENTRIES, LoadOptions
+from fastvec.vectors.exchange.options import (
+    LOAD_ENTRIES,
+    GivenKeys,
+    KeyColumn,
+    LoadOptions,
+    ValueColumns,
+)
 from fastvec.vectors.vectors import Vectors
 
 
@@ -22,6 +28,10 @@ def load(
     verify: bool = False,
     encoding: str | None = None,
     storage_options: StorageOptions | None = None,
+    keys: GivenKeys = None,
+    header: bool | None = None,
+    key_column: KeyColumn = None,
+    columns: ValueColumns = None,
 ) -> Any:
     """Open any object that was saved, or another program's vectors.
 
@@ -36,7 +46,8 @@ def load(
     -------
     object
         For a `.fv` file, the kind of object that was saved; a large file is mapped and not read.
-        For word2vec text and binary, GloVe text and fastText's `.vec` and `.bin`, `Vectors`.
+        For the files of word2vec, GloVe and fastText, and for CSV, Parquet, Arrow, `.npy` and the
+        projector's folder, `Vectors`.
 
     Examples
     --------
@@ -53,5 +64,9 @@ def load(
         verify=verify,
         encoding=encoding,
         storage_options=storage_options,
+        keys=keys,
+        header=header,
+        key_column=key_column,
+        columns=columns,
     )
     return load_source(Vectors, path, options)

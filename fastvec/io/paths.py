@@ -106,6 +106,17 @@ def exists(path: PathLike) -> bool:
     return os.path.exists(name)
 
 
+def is_folder(path: PathLike) -> bool:
+    """Return whether a path or URL is a folder. One on the web or in an archive never counts."""
+    name = resolve(path)
+    if not is_url(name):
+        return os.path.isdir(name)
+    if name.startswith(WEB_URLS) or "::" in name:
+        return False
+    system, inner = file_system(name)
+    return system.isdir(inner)
+
+
 def join(folder: PathLike, name: str) -> str:
     """Return the path or URL of a file in a folder."""
     return os.path.join(resolve(folder), name)

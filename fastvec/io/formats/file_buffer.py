@@ -3,11 +3,12 @@
 import io
 import mmap
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 
-from fastvec.io.files import is_regular_file
 from fastvec.io.spill_array import SpillArray
+from fastvec.io.streams import buffered_reader, is_regular_file
 
 ALL = sys.maxsize
 STEP = 1 << 22  # bytes that are read from a stream at a time
@@ -47,6 +48,14 @@ class FileBuffer:
                 self.complete = len(piece) < STEP
             self.data = self._spill.array()
         return self.data
+
+    def reopen(self, name: str) -> io.BufferedReader:
+        """Return the whole file as a stream, in place of this buffer."""
+        if is_regular_file(self._file):
+            return self._file
+        start = io.BytesIO(self.data.tobytes())
+        source = SimpleNamespace(read=lambda size: start.read(size) or self._file.read(size))
+        return buffered_reader(name, source, close_source=False)
 
     def release(self, start: int, stop: int) -> None:
         """Let the system drop the pages of a mapped range of bytes. They can still be read."""

@@ -11,8 +11,8 @@ OTHER_KINDS = {
         "a web page, such as an error or a sign-in page; download the file by its direct link"
     ),
     rb"(\xef\xbb\xbf)?\s*<\?xml": "XML, such as a server's report of an error",
-    rb"""(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*[-\d"\[{])""": (
-        "JSON; read it with pandas, and pass the table to fv.Vectors.from_pandas"
+    rb"""(\xef\xbb\xbf)?\s*(?!\{.*\}\s*\n\s*\{)(\{\s*"|\[\s*[-\d"\[{])""": (
+        "JSON, and no records with a key and a vector; pass its keys and its matrix to fv.Vectors"
     ),
     rb"%PDF-": "a PDF document",
     rb"(?s)\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0\0\0\0": "an image",

@@ -28,6 +28,13 @@ def is_text(sample: bytes) -> bool:
     return not CONTROL.search(sample) and "\ufffd" not in sample.decode(errors="replace")[:-1]
 
 
+def are_binary(lines: Sequence[bytes]) -> bool:
+    """Return whether lines are no text in any encoding. A key in UTF-8 may hold a control code."""
+    sample = b"\n".join(lines)
+    is_utf8 = is_text(CONTROL.sub(b"", sample))
+    return bool(CONTROL.search(lines[0] if is_utf8 else sample))
+
+
 def quote(text: bytes, size: int = 30) -> str:
     """Return the start of some text for a message, with a mark for each unprintable byte."""
     return f"'{printable(CONTROL.sub(b'?', text[:size]).decode(errors='replace'))}'"
@@ -57,6 +64,26 @@ def lack_keys(lines: Sequence[bytes]) -> bool:
     are_ids = all(map(INTEGER.fullmatch, firsts)) and len(set(firsts)) == len(firsts)
     has_fractions = any(not INTEGER.fullmatch(field) for row in rows for field in row[1:])
     return not (are_ids and has_fractions and separator_of(lines[0]) == b" ")
+
+
+def are_delimited(lines: Sequence[bytes]) -> bool:
+    """Return whether lines are CSV or TSV with a header, although the first ends in numbers."""
+    first, *later = lines
+    dim = count_values(first)
+    fields = FIELD.findall(first)
+    if dim == 1 and all(re.search(rb"[,;|]\s+\S+$", line[-100:]) for line in lines):
+        return True  # as in "cat, 0.5, 0.25"
+    if later and not any(map(count_values, later)) and re.search(rb"[,;|]", later[-1]):
+        return True  # as in "word,dim 1,dim 2"
+    if later and all(line.startswith(b'"') and b'"' in line[1:] for line in lines):
+        return True
+    if b"\t" not in first:
+        return False
+    if first.startswith(b"\t") or first.count(b"\t") > dim:
+        return True
+    # Distinct whole numbers above fractions may be the names of the columns.
+    are_whole = len(set(fields[-dim:])) == dim > 1 and all(map(INTEGER.fullmatch, fields[-dim:]))
+    return are_whole and any(b"." in line.partition(b"\t")[2] for line in later)
 
 
 def parse_row(line: bytes, dim: int, separator: bytes) -> tuple[int, int, np.ndarray]:

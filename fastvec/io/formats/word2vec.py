@@ -1,6 +1,7 @@
 """word2vec's text and binary files, fastText's `.vec`, and GloVe's text, which has no header."""
 
 import re
+from codecs import BOM_UTF16_LE
 from collections.abc import Callable
 from typing import IO
 
@@ -32,11 +33,21 @@ HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
 LONGER_HEADER = re.compile(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+\d+)+")  # Deeplearning4j's
 
 
-def read(buffer: FileBuffer, limit: int | None, has_keys: bool = False) -> KeysAndMatrix:
+def is_other_table(head: bytes) -> bool:
+    """Return whether a file begins as text, but neither with a header nor with GloVe's rows."""
+    start = PREAMBLE.match(head).end()  # type: ignore[union-attr]
+    lines = text_rows.first_lines(head[start:], SAMPLE_LINES)
+    if not lines or HEADER.match(head, start):
+        return False
+    if not count_values(lines[0].lstrip(BLANKS)):
+        return head.startswith(BOM_UTF16_LE) or not text_rows.are_binary(lines)
+    return text_rows.lack_keys(lines) or text_rows.are_delimited(lines)
+
+
+def read(buffer: FileBuffer, limit: int | None) -> KeysAndMatrix:
     """Return the keys and vectors of a file in any of these formats, or only the first `limit`.
 
-    The header and the first row tell the format. Lines of nothing but numbers are refused, unless
-    the user has said that the file `has_keys`. Raises `ValueError`, without the file's name.
+    The header and the first row tell the format. Raises `ValueError`, without the file's name.
     """
     head = buffer.head(HEAD_BYTES)
     start = PREAMBLE.match(head).end()  # type: ignore[union-attr]
@@ -47,7 +58,7 @@ def read(buffer: FileBuffer, limit: int | None, has_keys: bool = False) -> KeysA
     lines = [line.lstrip(BLANKS) for line in text_rows.first_lines(head[start:], SAMPLE_LINES)]
     first_row = lines[0] if lines else b""
     n_rows = int(header[1]) if header else None
-    dim = int(header[2]) if header else _find_dim(lines, has_keys)
+    dim = int(header[2]) if header else _find_dim(lines)
     if not 0 < dim <= MAX_DIM:
         raise ValueError(f"its vectors have {dim:,} dimensions; 1 to {MAX_DIM:,} are supported")
     line_end = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
@@ -84,10 +95,9 @@ def _possible_formats(rows: bytes, first_row: bytes, dim: int) -> list[str]:
     return ["text", "binary"] if is_short else ["text"]
 
 
-def _find_dim(lines: list[bytes], has_keys: bool) -> int:
+def _find_dim(lines: list[bytes]) -> int:
     """Return the number of values in each of the first lines of a file without a header."""
     dim, *later_dims = map(count_values, lines[:3])
-    first_line = f"its first line, {quote(lines[0], 60)},"
     longer_header = LONGER_HEADER.fullmatch(lines[0])
     if longer_header and later_dims == [int(longer_header[2])] * len(later_dims):
         has_other_length = later_dims and later_dims[0] != dim
@@ -96,21 +106,12 @@ def _find_dim(lines: list[bytes], has_keys: bool) -> int:
                 f"line 1, {quote(lines[0])}, is no header, which has only the numbers of rows and "
                 f"of dimensions; change it to '{int(longer_header[1])} {later_dims[0]}'"
             )
-    if dim == 0 and not text_rows.is_text(b"".join(lines)[:SAMPLE_BYTES]):
-        raise ValueError("it is no known kind of vector file, and is not UTF-8 text")
     if dim == 0:
-        raise ValueError(
-            f"it is no known kind of vector file: {first_line} is neither a header such as "
-            "'1000 300' nor a key and numbers with spaces or tabs between them"
-        )
+        raise ValueError("it is no known kind of vector file")
     if len(later_dims) == 2 and dim != later_dims[0] == later_dims[1] > 0:
         raise ValueError(
             f"line 1, {quote(lines[0])}, has {dim} values, and the next lines have "
             f"{later_dims[0]}; mend it, or remove it if it is a title"
-        )
-    if not has_keys and text_rows.lack_keys(lines):
-        raise ValueError(
-            "its lines hold nothing but numbers; pass key_type=int if the first of each is a key"
         )
     return dim
 
@@ -124,7 +125,7 @@ def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, head
     if header:
         file.write(b"%d %d\n" % matrix.shape)
     else:
-        _check_first_keys(keys)
+        _check_first_keys(keys, matrix.shape[1])
         if NUMBER.fullmatch(first_key := str(keys[0]).encode(errors="surrogateescape")):
             # NumPy gives a whole value a decimal point, which tells it from the key.
             values = matrix[0].astype(np.float32).astype(bytes)
@@ -134,13 +135,14 @@ def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, head
     write_rows(file, keys, matrix[n_written:], binary=binary, separator=b" ")
 
 
-def _check_first_keys(keys: Keys) -> None:
+def _check_first_keys(keys: Keys, dim: int) -> None:
     """Raise if a file without a header would be misread, for the keys that it begins with."""
     if not keys:
         raise ValueError("a file without a header cannot hold an empty set")
     first_key = str(keys[0])
-    lines = [f"{key} 0.5".encode(errors="surrogateescape") for key in keys[:SAMPLE_LINES]]
-    if first_key.startswith("\ufeff") or text_rows.lack_keys(lines):
+    values = " 0.5" * min(dim, 2)
+    lines = [f"{key}{values}".encode(errors="surrogateescape") for key in keys[:SAMPLE_LINES]]
+    if first_key.startswith("\ufeff") or is_other_table(b"\n".join(lines)):
         raise ValueError(f"a file without a header cannot begin with the key {first_key!r}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
@@ -30,7 +31,13 @@ class ArrowTable(Table):
         self.n_columns = len(schema)
         self.number_columns = [i for i, kind in enumerate(schema.types) if _is_number(kind)]
         self.list_columns = [i for i, kind in enumerate(schema.types) if _is_number_list(kind)]
+        self.integer_columns = [i for i, kind in enumerate(schema.types) if _is_integer(kind)]
+        self.index_column = _find_pandas_index(schema)
+        self._types = schema.types
         self._read_columns = read_columns
+
+    def _n_values(self, position: int) -> int:
+        return getattr(self._types[position], "list_size", 1)
 
     def _batches(self, selection: Selection) -> Iterator[Batch]:
         positions = list(dict.fromkeys([*selection.cells, *selection.numbers]))
@@ -120,6 +127,21 @@ def _reporting_damage(name: str) -> Iterator[None]:
         if getattr(error, "errno", None):
             raise
         raise ValueError(f"{name} is damaged, or is not Parquet or Arrow: {error}") from None
+
+
+def _find_pandas_index(schema: pa.Schema) -> int | None:
+    """Return the position of the one column that pandas notes as its index, or None."""
+    noted = re.search(
+        rb'"index_columns": \["([^"]*)"\]', (schema.metadata or {}).get(b"pandas", b"")
+    )
+    position = schema.get_field_index(noted[1].decode(errors="replace")) if noted else -1
+    return position if position >= 0 else None
+
+
+def _is_integer(kind: pa.DataType) -> bool:
+    from pyarrow import types
+
+    return types.is_integer(kind)
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -7,6 +7,7 @@ It would misread or refuse any other without naming a line, so `split_rows` take
 import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
 from typing import IO, NamedTuple
@@ -15,7 +16,12 @@ import numpy as np
 
 from fastvec.core.threads import map_threads
 from fastvec.io.csv_cells import NUMBER, unescape_formula
-from fastvec.io.tables.header import find_layout, find_named_header, find_number_columns
+from fastvec.io.tables.header import (
+    find_layout,
+    find_list_columns,
+    find_named_header,
+    find_number_columns,
+)
 from fastvec.io.tables.rows import OPTIONAL_QUOTING, Row, choose_delimiter, first_rows, split_rows
 from fastvec.io.tables.table import (
     BATCH_ROWS,
@@ -76,7 +82,6 @@ class DelimitedTable(Table):
         column: ColumnKey | None,
     ) -> None:
         self.name = name
-        self.list_columns = []
         self._rest = rest
         self._delimiter = delimiter or choose_delimiter(head, allow_spaces=numeric)
         rows = first_rows(head, self._delimiter)
@@ -94,6 +99,7 @@ class DelimitedTable(Table):
         if self.n_columns == 1 and delimiter is None:
             self._delimiter = ","
         self._sample = [row.cells for row in layout.body if any(row.cells)]
+        self.list_columns = find_list_columns(self._sample) if numeric else []
         self._first_line = layout.body[0].line if layout.body else len(head) + 1
         self._unread = "".join(head[self._first_line - 1 :])
 
@@ -102,6 +108,9 @@ class DelimitedTable(Table):
         return [i for i in find_number_columns(self._sample) if i < self.n_columns]
 
     def _batches(self, selection: Selection) -> Iterator[Batch]:
+        if set(selection.numbers) & set(self.list_columns):
+            yield from self._batches_with_lists(selection)
+            return
         point = self._find_decimal_mark(selection)
 
         def parse(_: None, part: _Block | list[Row]) -> Batch:
@@ -115,6 +124,18 @@ class DelimitedTable(Table):
 
         with map_threads(parse, self._parts(), [None] * selection.n_threads) as batches:
             yield from batches
+
+    def _batches_with_lists(self, selection: Selection) -> Iterator[Batch]:
+        """Read the columns of numbers as text, and parse the lists among them afterwards."""
+        n_cells = len(selection.cells)
+        as_text = selection._replace(cells=[*selection.cells, *selection.numbers], numbers=[])
+        n_rows = 0
+        for batch in self._batches(as_text):
+            rows = [row for row in zip(*batch.cells, strict=True) if any(row)]
+            if columns := list(map(list, zip(*rows, strict=True))):
+                numbers = list(map(_parse_lists, columns[n_cells:]))
+                yield Batch(columns[:n_cells], self._stack(numbers, selection, len(rows), n_rows))
+                n_rows += len(rows)
 
     def _find_decimal_mark(self, selection: Selection) -> str:
         """Return a comma if the first rows have numbers with one, and otherwise a point."""
@@ -276,6 +297,17 @@ def _parse_numbers(texts: list[str], point: str, dtype: np.dtype) -> np.ndarray 
     except ValueError:
         return None
     return finite_array(values, dtype)
+
+
+def _parse_lists(cells: list[str]) -> np.ndarray | list[list[str]]:
+    """Return cells such as "[1, 2]" or "[1 2]" as a matrix or, if any is wrong, as lists."""
+    texts = [
+        cell.strip("[]").replace(",", " ").replace("\n", " ").replace("\r", " ") for cell in cells
+    ]
+    with suppress(ValueError):
+        if all(map(str.strip, texts)):  # NumPy would pass over an empty list.
+            return np.loadtxt(texts, comments=None, ndmin=2)
+    return list(map(str.split, texts))
 
 
 def _count_lines(data: bytes) -> int:

@@ -13,6 +13,7 @@ from fastvec.io.tables.table import matching_columns
 # Cells such as $1,200 or 5% are meant as numbers. They are errors, and not names or labels.
 NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*(([eE][+-]?\d+|[%$€£)])[\s%$€£)]*)?")
 MISSING = re.compile(r"[-+?.]?|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
+NUMBER_LIST = re.compile(r"\[\s*[-+]?\.?\d[^\]]*[\s,][^\]]*\]$")
 WHOLE = re.compile(r"[+-]?[0-9]+")
 HEADER_OPTIONS = "header=True or header=False (in a command, --header or --no-header)"
 MAX_SAMPLED_CELLS = 20_000  # A very wide table is judged by fewer rows, but by at least
@@ -109,6 +110,12 @@ def find_number_columns(rows: list[list[str]]) -> list[int]:
     return columns
 
 
+def find_list_columns(rows: list[list[str]]) -> list[int]:
+    """Return the columns whose first cells are lists of numbers, as pandas writes arrays."""
+    columns = zip_longest(*rows[:MIN_SAMPLED_ROWS], fillvalue="")
+    return [i for i, column in enumerate(columns) if all(map(NUMBER_LIST.match, column))]
+
+
 def _words_above_numbers(first: list[str], below: list[list[str]]) -> list[bool]:
     """Return, for each column of numbers, whether `first` has a word there."""
     cells = (first[i] for i in find_number_columns(below) if i < len(first))
@@ -123,6 +130,8 @@ def _has_words(first: list[str], below: list[list[str]]) -> bool:
 
 def _is_header(name: str, first: list[str], below: list[list[str]], numeric: bool) -> bool:
     """Return whether the first row is a header, or raise an error if it could be either."""
+    if lists := find_list_columns(below):
+        return lists != find_list_columns([first])
     if _has_words(first, below) or _are_column_numbers(first, below):
         return True
     if any(_words_above_numbers(first, below)) or (numeric and _could_be_names(first, below)):

@@ -41,6 +41,7 @@ class _PandasTable(Table):
         self.names = list(map(str, frame.columns))
         self.n_columns = len(self.names)
         self.number_columns = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "iuf"]
+        self.integer_columns = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "iu"]
         self._frame = frame
 
     @cached_property

@@ -48,6 +48,8 @@ class Table(ABC):
         n_columns: the number of columns.
         number_columns: the positions of the columns that hold numbers.
         list_columns: the positions of the columns that hold a list of numbers in each cell.
+        integer_columns: those of `number_columns` whose type is an integer; None without types.
+        index_column: the position of the column that pandas wrote for its index, if that is known.
     """
 
     name: str
@@ -55,6 +57,8 @@ class Table(ABC):
     n_columns: int
     number_columns: list[int]
     list_columns: list[int]
+    integer_columns: list[int] | None = None
+    index_column: int | None = None
 
     def find(self, column: ColumnKey) -> int:
         """Return the position of a column, or raise a `ValueError` that lists the columns."""
@@ -72,22 +76,29 @@ class Table(ABC):
         numbers: Sequence[int] = (),
         dtype: DTypeLike = np.float64,
         n_threads: int = 1,
+        limit: int | None = None,
     ) -> Batch:
         """Read all rows: the columns at `cells` as lists, and those at `numbers` as one matrix.
 
         CSV gives its cells as strings, and other formats give their own types. A list column among
         `numbers` fills as many columns of the matrix as its lists are long. A number that is
-        missing, or is not finite as `dtype`, raises `BadCellError`.
+        missing, or is not finite as `dtype`, raises `BadCellError`. `limit` keeps the first rows.
         """
         selection = Selection(cells, numbers, np.dtype(dtype), n_threads)
         lists: list[list[Any]] = [[] for _ in cells]
-        matrix = np.empty((0, len(numbers)), dtype)
+        matrix = np.empty((0, sum(map(self._n_values, numbers))), dtype)
         with closing(self._batches(selection)) as batches:  # type: ignore[type-var]
             for batch in batches:
                 for whole, part in zip(lists, batch.cells, strict=True):
                     whole += part
                 self._append_rows(matrix, batch.matrix)
+                if limit is not None and len(matrix) >= limit:
+                    return Batch([column[:limit] for column in lists], matrix[:limit].copy())
         return Batch(lists, matrix)
+
+    def _n_values(self, position: int) -> int:
+        """Return how many numbers each cell of a column holds, as far as is known unread."""
+        return 1
 
     def _append_rows(self, matrix: np.ndarray, rows: np.ndarray) -> None:
         """Grow `matrix` in place, since joining all batches at the end would double the memory."""

@@ -7,15 +7,20 @@ from fastvec.core.validation import check_choice
 from fastvec.io import paths
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.files import uncompressed_suffix
-from fastvec.io.formats import key_encoding, model2vec, projector, word2vec
+from fastvec.io.formats import key_encoding, model2vec, npy, projector, word2vec
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike, PathOrFile
 from fastvec.io.streams import is_text_file
+from fastvec.io.tables import FORMAT_OF_SUFFIX
+from fastvec.vectors.exchange.tables import write_table
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.subwords.fasttext import save_fasttext
 
+TABLE_FORMATS = ["csv", "tsv", "parquet", "arrow", "jsonl"]
 FORMATS = ["fv", "text", "binary", "glove", "fasttext", "spacy", "projector", "model2vec"]
+FORMATS += [*TABLE_FORMATS, "npy"]
 SUFFIXES = {".fv": "fv", ".txt": "text", ".vec": "text", ".bin": "binary"}
+ALL_SUFFIXES = SUFFIXES | FORMAT_OF_SUFFIX | {".npy": "npy"}
 FOLDER_FILES = {"projector": projector.FILES, "model2vec": model2vec.FILES}
 WORD2VEC_FORMATS = ["text", "binary", "glove", "spacy"]
 
@@ -23,7 +28,7 @@ WORD2VEC_FORMATS = ["text", "binary", "glove", "spacy"]
 def choose_format(path: PathOrFile, format: str | None) -> str:
     """Return the given format, or else the one that the path's suffix implies."""
     name = paths.name_of(path)
-    format = format or SUFFIXES.get(uncompressed_suffix(name))
+    format = format or ALL_SUFFIXES.get(uncompressed_suffix(name))
     if format is None and not isinstance(path, str | os.PathLike):
         return "text" if is_text_file(path) else "fv"
     if format is None and paths.is_stream(name):
@@ -31,7 +36,7 @@ def choose_format(path: PathOrFile, format: str | None) -> str:
     if format is None:
         raise ValueError(
             f"cannot tell a format from the name {name!r}; end it in "
-            f"{', '.join(SUFFIXES)}, or give the format: {', '.join(FORMATS)}"
+            f"{', '.join(ALL_SUFFIXES)}, or give the format: {', '.join(FORMATS)}"
         )
     check_choice("format", format, FORMATS)
     return format
@@ -54,6 +59,12 @@ def save_vectors(
         Saveable.save(vectors, path)
     elif format == "fasttext":
         save_fasttext(vectors, path)  # type: ignore[arg-type]
+    elif format == "npy":
+        with atomic_output(path) as file:
+            npy.write(file, vectors._storage.to_floats(), vectors.keys()[:], vectors.counts)
+    elif format in TABLE_FORMATS:
+        with atomic_output(path, is_text=format not in ("parquet", "arrow")) as file:
+            write_table(file, vectors, format)
     else:
         _save_word2vec(vectors, path, format, encoding)
 

@@ -1,4 +1,4 @@
-"""Converts vectors to and from the objects of pandas and gensim, which are imported on use."""
+"""Converts vectors to and from the objects of gensim, which is imported on use."""
 
 from __future__ import annotations
 
@@ -6,42 +6,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from fastvec.core.keys import Keys
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.subwords.subwords import Subwords
 
 if TYPE_CHECKING:
-    import pandas
     from gensim.models import KeyedVectors
 
 V = TypeVar("V", bound=VectorMapping)
-
-
-def to_data_frame(vectors: VectorMapping) -> pandas.DataFrame:
-    import pandas
-
-    matrix = vectors._storage.to_floats().astype(np.float32)
-    return pandas.DataFrame(matrix, _to_pandas_index(vectors.keys()), copy=False)
-
-
-def _to_pandas_index(keys: Keys) -> pandas.Index:
-    """Return the index that pandas would make of the keys, if possible without decoding them."""
-    import pandas
-
-    string_dtype = pandas.api.types.pandas_dtype(str)
-    if keys.integer or getattr(string_dtype, "storage", None) != "pyarrow":
-        return pandas.Index(keys[:])
-    import pyarrow
-
-    # Arrow packs strings just as `Keys` does.
-    offsets = pyarrow.py_buffer(keys.offsets.copy())
-    text = pyarrow.py_buffer(keys.text.copy())
-    try:
-        strings = pyarrow.LargeStringArray.from_buffers(len(keys), offsets, text)
-        strings.validate(full=True)
-    except pyarrow.ArrowInvalid:  # Some key is not UTF-8.
-        return pandas.Index(keys[:], object)
-    return pandas.Index(string_dtype.__from_arrow__(strings))
 
 
 def to_keyed_vectors(vectors: VectorMapping) -> KeyedVectors:

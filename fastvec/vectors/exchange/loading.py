@@ -13,7 +13,7 @@ from fastvec.base.saving import (
 )
 from fastvec.io.container import FileVersion
 from fastvec.io.files import is_regular_file, open_single
-from fastvec.io.paths import PathOrFile, using_storage_options
+from fastvec.io.paths import PathOrFile, is_folder, resolve, using_storage_options
 from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.mapping import VectorMapping
 
@@ -30,8 +30,14 @@ def load_source(
     is refused.
     """
     options = options.checked()
-    with using_storage_options(options.storage_options), open_single(source) as (name, file):
-        return load_opened(vectors_class, name, file, options, only_vectors)
+    with using_storage_options(options.storage_options):
+        if isinstance(source, str | os.PathLike) and is_folder(source):
+            from fastvec.vectors.exchange.readers import read_folder
+
+            with naming_file(name := resolve(source)):
+                return _with_key_type(read_folder(vectors_class, name, options), options)
+        with open_single(source) as (name, file):
+            return load_opened(vectors_class, name, file, options, only_vectors)
 
 
 def load_opened(
@@ -45,6 +51,7 @@ def load_opened(
     limit = options.limit
     with naming_file(name):
         if is_saved_object(file):
+            options.refuse_table_options()
             kind, state = read_saved_object(file, options.verify)
             loaded = vectors_class._rebuild(state) if kind == "Vectors" else rebuild(kind, state)
             if only_vectors or limit is not None:
@@ -55,14 +62,14 @@ def load_opened(
             from fastvec.vectors.exchange.readers import read_vectors
 
             loaded = read_vectors(vectors_class, name, file, options)
-        if (
-            options.key_type is int
-            and isinstance(loaded, VectorMapping)
-            and not loaded.keys().integer
-        ):
-            from fastvec.vectors.exchange.readers import with_integer_keys
+        return _with_key_type(loaded, options)
 
-            loaded = with_integer_keys(loaded)
+
+def _with_key_type(loaded: Any, options: LoadOptions) -> Any:
+    if options.key_type is int and isinstance(loaded, VectorMapping) and not loaded.keys().integer:
+        from fastvec.vectors.exchange.readers import with_integer_keys
+
+        return with_integer_keys(loaded)
     return loaded
 
 

@@ -9,12 +9,19 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.io.paths import PathOrFile, StorageOptions, using_storage_options
 from fastvec.vectors.exchange import interop
 from fastvec.vectors.exchange.loading import load_source
-from fastvec.vectors.exchange.options import LOAD_ENTRIES, LoadOptions
+from fastvec.vectors.exchange.options import (
+    LOAD_ENTRIES,
+    GivenKeys,
+    KeyColumn,
+    LoadOptions,
+    ValueColumns,
+)
 from fastvec.vectors.mapping import VectorMapping
 
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
     from pandas import DataFrame
+    from pyarrow import Table
     from typing_extensions import Self
 
 
@@ -38,9 +45,10 @@ class ExchangeMethods(VectorMapping):
             The file, folder or URL to write. A further suffix such as `.gz` compresses a file. An
             open file is written from its position, with no compression, and stays open.
         format : str or None, default None
-            "fv", word2vec's "text" or "binary", "glove", "fasttext" or "spacy"; or for a folder,
-            "projector" or "model2vec". None goes by the suffix: `.fv`, `.txt` or `.vec` (text), or
-            `.bin` (binary). An open file without such a suffix gets "fv", or in text mode "text".
+            "fv", word2vec's "text" or "binary", "glove", "fasttext" or "spacy"; a table in "csv",
+            "tsv", "parquet", "arrow", "jsonl" or "npy"; or for a folder, "projector" or
+            "model2vec". None goes by the suffix: `.txt` or `.vec` for text, `.bin` for binary, or
+            the format's name. An open file without a suffix gets "fv", or in text mode "text".
         encoding : str or None, default None
             The encoding of the keys in word2vec's and GloVe's formats. None means UTF-8.
         storage_options : dict or None, default None
@@ -63,6 +71,10 @@ class ExchangeMethods(VectorMapping):
         verify: bool = False,
         encoding: str | None = None,
         storage_options: StorageOptions | None = None,
+        keys: GivenKeys = None,
+        header: bool | None = None,
+        key_column: KeyColumn = None,
+        columns: ValueColumns = None,
     ) -> Self:
         """Open vectors in any format that `fv.load` reads. A model's file gives its `vectors_`.
 
@@ -81,6 +93,10 @@ class ExchangeMethods(VectorMapping):
             verify=verify,
             encoding=encoding,
             storage_options=storage_options,
+            keys=keys,
+            header=header,
+            key_column=key_column,
+            columns=columns,
         )
         return load_source(cls, path, options, only_vectors=True)
 
@@ -92,7 +108,87 @@ class ExchangeMethods(VectorMapping):
         pandas.DataFrame
             A float32 row for each key, with the keys as the index.
         """
-        return interop.to_data_frame(self)
+        from fastvec.vectors.exchange.data_frames import to_data_frame
+
+        return to_data_frame(self)
+
+    @classmethod
+    @fill_docstring(LOAD_ENTRIES)
+    def from_pandas(
+        cls, frame: DataFrame, *, key_column: KeyColumn = None, columns: ValueColumns = None
+    ) -> Self:
+        """Copy vectors from a pandas table.
+
+        Parameters
+        ----------
+        frame : pandas.DataFrame
+            A column of lists or arrays, or a column for each dimension. The keys are the index if
+            that has a name or holds strings, or else a column, or else the index after all.
+        {column_options}
+
+        Returns
+        -------
+        Vectors
+            The keys and vectors, with any counts. A repeated key raises `ValueError`.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"word": ["cat", "dog"], "embedding": [[1, 0], [0.5, 2]]})
+        >>> fv.Vectors.from_pandas(frame)["dog"].tolist()
+        [0.5, 2.0]
+        """
+        from fastvec.vectors.exchange.data_frames import from_data_frame
+
+        return from_data_frame(cls, frame, LoadOptions(key_column=key_column, columns=columns))
+
+    def to_arrow(self) -> Table:
+        """Return the vectors as an Arrow table, which Polars and DuckDB also take.
+
+        Returns
+        -------
+        pyarrow.Table
+            The columns "key", "count" if the counts are known, and "vector", of float32 lists.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> fv.Vectors(["cat"], [[1, 0.5]]).to_arrow().to_pylist()
+        [{'key': 'cat', 'vector': [1.0, 0.5]}]
+        """
+        from fastvec.vectors.exchange.tables import to_arrow
+
+        return to_arrow(self)
+
+    @classmethod
+    @fill_docstring(LOAD_ENTRIES)
+    def from_arrow(
+        cls, table: Table, *, key_column: KeyColumn = None, columns: ValueColumns = None
+    ) -> Self:
+        """Copy vectors from a table of Arrow or Polars.
+
+        Parameters
+        ----------
+        table : pyarrow.Table, RecordBatch or RecordBatchReader, or polars.DataFrame
+            A column of keys, with a column of lists or a column for each dimension.
+        {column_options}
+
+        Returns
+        -------
+        Vectors
+            The keys and vectors, with any counts. A repeated key raises `ValueError`.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> import pyarrow as pa
+        >>> fv.Vectors.from_arrow(pa.table({"id": [7, 9], "x": [1.0, 0.0], "y": [0.5, 2.0]}))
+        <Vectors: 2 keys, 2 dimensions>
+        """
+        from fastvec.vectors.exchange.tables import from_table
+
+        return from_table(cls, table, LoadOptions(key_column=key_column, columns=columns))
 
     def to_gensim(self) -> KeyedVectors:
         """Return a copy for gensim.

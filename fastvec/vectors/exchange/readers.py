@@ -9,12 +9,15 @@ from typing import TypeVar
 import numpy as np
 
 from fastvec.core.keys import Keys
-from fastvec.io.formats import fasttext, key_encoding, word2vec
+from fastvec.io import paths
+from fastvec.io.files import open_single
+from fastvec.io.formats import fasttext, key_encoding, npy, projector, word2vec
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.formats.other_kinds import describe_other_kind
 from fastvec.io.streams import buffered_reader
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.exchange.options import LoadOptions
+from fastvec.vectors.exchange.tables import read_npy, read_table_file
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.storage.floats import Float32Storage
 from fastvec.vectors.subwords.fasttext import compose_fasttext
@@ -24,6 +27,8 @@ V = TypeVar("V", bound=VectorMapping)
 Reader = Callable[[type[V], str, io.BufferedReader, LoadOptions], V]
 
 HEAD_BYTES = 4096
+# Parquet, and Arrow as a file and as a stream. A key in text could begin with the letters alone.
+ARROW_SIGNATURE = re.compile(rb"PAR1[\0-\x1f]|ARROW1\0|\xff\xff\xff\xff")
 INTEGER = re.compile(r"[-+]?[0-9]{1,64}")
 
 
@@ -32,7 +37,9 @@ def read_vectors(
 ) -> V:
     """Read any format but `.fv`. Raises `ValueError`, without the file's name."""
     # Each format that has a signature: the test of a file's first bytes, and the reader.
-    formats: list[tuple[Callable[[bytes], bool], Reader[V]]] = [
+    formats: list[tuple[Callable[[bytes], object], Reader[V]]] = [
+        (npy.is_array, read_npy),
+        (ARROW_SIGNATURE.match, read_table_file),
         (fasttext.is_model, _read_fasttext),
     ]
     head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
@@ -40,9 +47,22 @@ def read_vectors(
     return _drop_repeated_keys(read(vectors_class, name, file, options), name)
 
 
+def read_folder(vectors_class: type[V], name: str, options: LoadOptions) -> V:
+    """Read the projector's pair of files, or else the Parquet files below a folder."""
+    metadata, matrix = (paths.join(name, file_name) for file_name in projector.FILES)
+    if not paths.exists(matrix):
+        return _drop_repeated_keys(read_table_file(vectors_class, name, name, options), name)
+    if options.keys is None and options.key_column is not False:
+        options = options._replace(keys=metadata)
+    with open_single(matrix) as (_, file):
+        vectors = read_table_file(vectors_class, matrix, file, options._replace(header=False))
+    return _drop_repeated_keys(vectors, name)
+
+
 def _read_fasttext(
     vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
 ) -> V:
+    options.refuse_table_options()
     with FileBuffer(file) as content:
         model = fasttext.read(content.read(), options.limit)
         matrix, subwords = compose_fasttext(model)
@@ -62,22 +82,23 @@ def _read_unmarked(
     vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
 ) -> V:
     """Read a format that has no signature. If that fails, say what else the file is."""
-    head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
-    try:
-        if options.encoding and not key_encoding.extends_ascii(options.encoding):
-            head = b""
-            file = buffered_reader(name, io.TextIOWrapper(file, options.encoding, newline=""))
-            options = options._replace(encoding="utf-8")
-        return _read_word2vec(vectors_class, file, options)
-    except ValueError:
-        if kind := describe_other_kind(head):
-            raise ValueError(f"it is {kind}") from None
-        raise
-
-
-def _read_word2vec(vectors_class: type[V], file: io.BufferedReader, options: LoadOptions) -> V:
+    if options.encoding and not key_encoding.extends_ascii(options.encoding):
+        file = buffered_reader(name, io.TextIOWrapper(file, options.encoding, newline=""))
+        options = options._replace(encoding="utf-8")
     with FileBuffer(file) as content:
-        keys, matrix = word2vec.read(content, options.limit, has_keys=options.key_type is int)
+        head = content.head(word2vec.HEAD_BYTES)
+        try:
+            if options.describes_table() or word2vec.is_other_table(head):
+                return read_table_file(vectors_class, name, content.reopen(name), options)
+            return _read_word2vec(vectors_class, content, options)
+        except ValueError:
+            if kind := describe_other_kind(head):
+                raise ValueError(f"it is {kind}") from None
+            raise
+
+
+def _read_word2vec(vectors_class: type[V], content: FileBuffer, options: LoadOptions) -> V:
+    keys, matrix = word2vec.read(content, options.limit)
     if options.encoding is None and (problem := key_encoding.explain_invalid_keys(keys)):
         raise ValueError(problem)
     return vectors_class._from_parts(

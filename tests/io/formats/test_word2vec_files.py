@@ -145,7 +145,6 @@ def test_a_key_loads_back_or_saving_refuses_it(tmp_path, format):
         ("", "empty"),
         (" \n\n", "empty"),
         ("just some prose\n", "no known kind"),
-        ("a,1,2\n", "no known kind"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         ("3 1\na 1\nb 2\n", "cut short.*row 3"),
         ("1 1\na 1\nb 2\n", "goes on after row 1"),
@@ -248,5 +247,5 @@ def test_a_damaged_file_loads_or_is_refused_with_a_reason(tmp_path, load, name, 
     assert [
         text
         for text in messages
-        if not re.match(r"it is |it goes on |its |row \d|line 1|1 of", text)
+        if not re.match(r"it |its |row \d|line 1|1 of|in |the first row|cannot decode", text)
     ] == []

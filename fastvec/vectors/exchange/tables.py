@@ -1,0 +1,277 @@
+"""Vectors to and from tables: CSV, Parquet, Arrow, DataFrames, and bare matrices with keys."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Iterable
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native.keys import key_table
+from fastvec.core.keys import Key, Keys, as_iterated
+from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.threads import count_threads, run_threads
+from fastvec.core.validation import MAX_DIM
+from fastvec.io import tables
+from fastvec.io.csv_cells import unescape_formula
+from fastvec.io.files import open_single, uncompressed_suffix
+from fastvec.io.formats import npy
+from fastvec.io.formats.file_buffer import FileBuffer
+from fastvec.io.paths import PathLike
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
+from fastvec.vectors.exchange import table_columns as names
+from fastvec.vectors.exchange.options import LoadOptions
+from fastvec.vectors.exchange.table_columns import choose_columns, find_key_column
+from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.storage.floats import Float32Storage
+from fastvec.vectors.validation import check_counts, check_finite, check_no_underflow
+
+if TYPE_CHECKING:
+    import pyarrow
+
+V = TypeVar("V", bound=VectorMapping)
+
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+OWN_HEADER = re.compile(rb"(?:key|id)([,\t])(?:count\1)?d0[\r\n,\t]")  # as `write_table` writes it
+
+
+def read_table_file(
+    vectors_class: type[V], name: str, source: io.BufferedReader | str, options: LoadOptions
+) -> V:
+    """Read a table of any format from an open file, or from a folder of Parquet files."""
+    own_header = None if isinstance(source, str) else OWN_HEADER.match(source.peek(64))
+    with tables.open_table(
+        source,
+        numeric=True,
+        header=True if own_header and options.header is None else options.header,
+        delimiter=own_header[1].decode() if own_header else None,
+        encoding=options.encoding or "utf-8",
+        errors="surrogateescape" if options.keeps_invalid_bytes() else "strict",
+        name=name,
+    ) as table:
+        if own_header:  # A file of no rows has no numbers to tell its columns by.
+            table.number_columns = list(range(1, table.n_columns))
+        if options.key_type is int and table.names is None and not options.names_keys():
+            options = options._replace(key_column=0)
+        return _read_table(vectors_class, table, options)
+
+
+def from_table(
+    vectors_class: type[V],
+    source: Any,
+    options: LoadOptions,
+    fallback_keys: Iterable[Key] | None = None,
+) -> V:
+    """Read a table in memory, in which no key may be repeated.
+
+    `fallback_keys` take the place of row numbers, if no column holds keys.
+    """
+    if not tables.is_table(source):
+        raise TypeError(f"expected a table of pandas, Polars or Arrow; got {type(source).__name__}")
+    with tables.open_table(source) as table:
+        try:
+            vectors = _read_table(vectors_class, table, options, fallback_keys)
+        except ValueError as error:
+            raise ValueError(f"cannot make vectors of the table: {error}") from None
+    Keys.of(vectors.keys())
+    return vectors
+
+
+def _read_table(
+    vectors_class: type[V],
+    table: tables.Table,
+    options: LoadOptions,
+    fallback_keys: Iterable[Key] | None = None,
+) -> V:
+    key_column = options.key_column if options.keys is None else False
+    columns = choose_columns(table, key_column, options.columns)
+    labels = [i for i in (columns.key, columns.counts) if i is not None]
+    limit = options.limit
+    cells, matrix = table.read(labels, columns.values, np.float32, count_threads(-1), limit)
+    if columns.key is None:
+        if fallback_keys is not None:
+            options = options._replace(keys=fallback_keys)
+        keys = _given_keys(len(matrix), options)
+    else:
+        is_id = table.names is not None and table.names[columns.key] == names.INTEGER_KEY_NAME
+        is_untyped = table.integer_columns is None
+        keys = _pack_keys(_as_integers(cells[0]) if is_id and is_untyped else cells[0])
+        if len(keys.repeats) and key_column is None:  # The column may hold labels of classes.
+            raise ValueError(
+                f"its key {keys[keys.repeats[0]]!r:.60} is repeated in row {keys.repeats[0] + 1:,}"
+                f"; {names.KEY_OPTIONS}"
+            )
+    return _assemble(vectors_class, keys, matrix, None if columns.counts is None else cells[-1])
+
+
+def read_npy(vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions) -> V:
+    """Read a matrix, under the keys that were given, those that follow it, or row numbers."""
+    if options.columns is not None or (options.key_column and options.keys is None):
+        raise ValueError("a .npy file has no named columns; to give its keys, pass keys=")
+    with FileBuffer(file) as content:
+        stored, labels = npy.read(content.read())
+        _check_dim(stored.shape[1])
+        if labels and not options.names_keys():
+            options = options._replace(keys=labels["keys"])
+        matrix = stored[: options.limit]
+        keys = _given_keys(len(matrix), options)
+        matrix = _copy_as_float32(keys, matrix)
+    counts = labels.get("counts")
+    return _assemble(
+        vectors_class, keys, matrix, counts[: len(keys)] if isinstance(counts, list) else None
+    )
+
+
+def _copy_as_float32(keys: Keys, stored: np.ndarray) -> NDArray[np.float32]:
+    """Copy a matrix on several threads, which check each block while it is in the cache."""
+    check_fits_memory(4 * stored.size, f"{len(keys):,} vectors", "pass limit= to load the first")
+    matrix = np.empty(stored.shape, np.float32)
+
+    def copy_block(rows: slice) -> bool:
+        with np.errstate(over="ignore"):
+            matrix[rows] = stored[rows]
+        return bool(np.isfinite(matrix[rows]).all())
+
+    if len(matrix) and not all(
+        run_threads(copy_block, list(row_blocks(len(matrix), matrix.shape[1])), count_threads(-1))
+    ):
+        check_finite(keys, matrix)
+    check_no_underflow("its matrix", stored, matrix)
+    return matrix
+
+
+def _assemble(
+    vectors_class: type[V], keys: Keys, matrix: NDArray[np.float32], counts: list[Any] | None
+) -> V:
+    _check_dim(matrix.shape[1])
+    return vectors_class._from_parts(
+        keys,
+        Float32Storage(matrix),
+        counts=None if counts is None else _parse_counts(counts, len(keys)),
+        tokenizer=UNKNOWN_TOKENIZER,
+        subwords=None,
+    )
+
+
+def _check_dim(dim: int) -> None:
+    if not 0 < dim <= MAX_DIM:
+        raise ValueError(f"its vectors have {dim:,} dimensions; 1 to {MAX_DIM:,} are supported")
+
+
+def _parse_counts(cells: list[Any], n_keys: int) -> NDArray[np.int64]:
+    try:
+        is_text = bool(cells) and isinstance(cells[0], str)
+        return check_counts(n_keys, np.array(cells, np.int64 if is_text else None))
+    except (OverflowError, TypeError, ValueError):
+        raise ValueError("its counts must be whole numbers, none of them negative") from None
+
+
+def _as_integers(cells: list[Any]) -> list[Any]:
+    """Return text as integers if that loses nothing, as it would for "007"."""
+    if not all(isinstance(cell, str) and PLAIN_INTEGER.fullmatch(cell) for cell in cells):
+        return cells
+    integers = list(map(int, cells))
+    return integers if all(-(2**63) <= number < 2**63 for number in integers) else cells
+
+
+def _pack_keys(cells: list[Any]) -> Keys:
+    """Return a column's keys, which may repeat."""
+    is_integer = bool(cells) and not isinstance(cells[0], str)
+    try:
+        return Keys(*key_table.pack(cells, is_integer), is_integer)
+    except TypeError as error:
+        raise ValueError(f"its {error!s:.200}") from None
+
+
+def _given_keys(n_rows: int, options: LoadOptions) -> Keys:
+    """Return the keys that `keys=` gives for the rows that were read, or else row numbers."""
+    given = options.keys
+    if given is None:
+        # The stored form of an integer key is the integer plus 2**63, in eight big-endian bytes.
+        text = (np.arange(n_rows, dtype=np.uint64) | np.uint64(1 << 63)).astype(">u8")
+        return Keys(text.view(np.uint8), 8 * np.arange(n_rows + 1), integer=True)
+    keys = _read_keys(given, options) if isinstance(given, str | os.PathLike) else _as_list(given)
+    if len(keys[: options.limit]) != n_rows:
+        raise ValueError(f"it has {n_rows:,} rows, and there are {len(keys):,} keys")
+    return _pack_keys(keys[:n_rows])
+
+
+def _as_list(keys: Iterable[Key]) -> list[Any]:
+    if type(keys) in (set, frozenset):
+        raise TypeError("keys= needs the order of the rows, which a set lacks; pass a list")
+    if hasattr(keys, "to_pylist"):  # Arrow's arrays iterate as scalars of their own.
+        return keys.to_pylist()
+    return as_iterated(keys)
+
+
+def _read_keys(path: PathLike, options: LoadOptions) -> list[Any]:
+    """Return the keys in a `.npy` array, or in a text file with one on each line.
+
+    As in the projector's metadata, a first line with a tab is the header of several columns.
+    """
+    with open_single(path) as (name, file):
+        data = file.read()
+    if npy.is_array(data):
+        return npy.read_array(np.frombuffer(data, np.uint8))[0].reshape(-1).tolist()
+    errors = "surrogateescape" if options.keeps_invalid_bytes() else "strict"
+    try:
+        text = data.decode(options.encoding or "utf-8", errors).removeprefix("\ufeff")
+    except UnicodeError:
+        raise ValueError(f"{name} is not {options.encoding or 'UTF-8'}; pass encoding=") from None
+    lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip(" \t")]
+    if lines and "\t" in lines[0]:
+        with tables.open_table(io.StringIO(text), header=True, delimiter="\t", name=name) as table:
+            column = options.key_column
+            if column is None:
+                column = find_key_column(table, list(range(table.n_columns)), has_values=True)
+            return table.read([table.find(column or 0)]).cells[0]
+    is_spreadsheet = uncompressed_suffix(name) in (".csv", ".tsv")
+    return list(map(unescape_formula, lines)) if is_spreadsheet else lines
+
+
+def write_table(file: IO[bytes], vectors: VectorMapping, format: str) -> None:
+    """Write a row for each key, in a format of `tables.FORMAT_OF_SUFFIX`."""
+    is_delimited = format in ("csv", "tsv")
+    key_name = names.INTEGER_KEY_NAME if is_delimited and vectors.keys().integer else names.KEY_NAME
+    keys = vectors.keys()[:] if is_delimited else _keys_in_arrow(vectors.keys())
+    vector_name = names.DIMENSION_PREFIX if is_delimited else names.VECTOR_NAME
+    labels = _label_columns(vectors, key_name, keys)
+    tables.write_table(file, format, labels, np.asarray(vectors), vector_name)
+
+
+def to_arrow(vectors: VectorMapping) -> pyarrow.Table:
+    labels = _label_columns(vectors, names.KEY_NAME, _keys_in_arrow(vectors.keys()))
+    return tables.to_arrow(labels, np.asarray(vectors), names.VECTOR_NAME)
+
+
+def _label_columns(vectors: VectorMapping, key_name: str, keys: Any) -> list[tables.Column]:
+    counts = [] if vectors.counts is None else [(names.COUNT_NAME, vectors.counts)]
+    return [(key_name, keys), *counts]
+
+
+def _keys_in_arrow(keys: Keys) -> pyarrow.Array:
+    if (array := to_arrow_keys(keys)) is None:
+        key = next(key for key in keys if re.search("[\ud800-\udfff]", str(key)))
+        raise ValueError(f"Arrow cannot hold the key {key!r}, which is not UTF-8; save as .fv")
+    return array
+
+
+def to_arrow_keys(keys: Keys) -> pyarrow.Array | None:
+    """Return a copy of the keys as an Arrow array, or None if one is not UTF-8."""
+    import pyarrow
+
+    if keys.integer:
+        return pyarrow.array(keys[:], pyarrow.int64())
+    # Arrow packs strings just as `Keys` does.
+    offsets = pyarrow.py_buffer(keys.offsets.copy())
+    text = pyarrow.py_buffer(keys.text.copy())
+    try:
+        strings = pyarrow.LargeStringArray.from_buffers(len(keys), offsets, text)
+        strings.validate(full=True)
+    except pyarrow.ArrowInvalid:
+        return None
+    return strings
