@@ -137,7 +137,7 @@ def _copy_as_float32(keys: Keys, stored: np.ndarray) -> NDArray[np.float32]:
         return bool(np.isfinite(matrix[rows]).all())
 
     if len(matrix) and not all(
-        run_threads(copy_block, list(row_blocks(len(matrix), matrix.shape[1])), count_threads(-1))
+        run_threads(copy_block, list(row_blocks(*stored.shape)), count_threads(-1))
     ):
         check_finite(keys, matrix)
     check_no_underflow("its matrix", stored, matrix)
