@@ -1,34 +1,51 @@
-"""The files that `fastvec reduce` reads and writes: NumPy arrays, CSV tables and vectors."""
+"""The files that `fastvec reduce` reads and writes: NumPy arrays, tables and vectors."""
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 import warnings
 import zipfile
 import zlib
 from dataclasses import dataclass, field
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
 import fastvec as fv
 from fastvec.cli.common import open_vectors
+from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.sparse import check_sparse
+from fastvec.core.threads import count_threads
 from fastvec.io.csv_cells import NUMBER, unescape_formula
 from fastvec.io.files import is_regular_file, open_seekable, open_single, uncompressed_suffix
-from fastvec.io.formats import csv_table
-from fastvec.io.formats.csv_table import Column, CsvTable
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import exists, is_stream, resolve
+from fastvec.io.tables import FORMAT_OF_SUFFIX, TABLE_SUFFIXES, Column, open_table, write_table
+from fastvec.io.tables.table import BadCellError, is_missing
 from fastvec.vectors.exchange.files import SUFFIXES as VECTOR_SUFFIXES
 
-CSV_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-OUTPUT_SUFFIXES = [".npy", ".npz", *CSV_SEPARATORS, *VECTOR_SUFFIXES]
+OUTPUT_SUFFIXES = list(dict.fromkeys([".npy", ".npz", *FORMAT_OF_SUFFIX, *VECTOR_SUFFIXES]))
+# Columns with these names are kept, even if they hold numbers. The last two are pandas's index.
+LABEL_NAMES = {"", "class", "id", "index", "key", "label", "labels", "target"}
+LABEL_NAMES |= {"unnamed: 0", "__index_level_0__"}
+TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
 # What the readers of NumPy, zipfile and zlib raise for a damaged file.
 DAMAGED_FILE_ERRORS = (ValueError, EOFError, KeyError, TokenError, zipfile.BadZipFile, zlib.error)
+
+
+class TableOptions(NamedTuple):
+    """The flags that say how a table is read."""
+
+    keep: tuple[str, ...] = ()
+    header: bool | None = None
+    delimiter: str | None = None
+    dtype: str | None = None
+    n_jobs: int | None = None
 
 
 @dataclass
@@ -49,36 +66,74 @@ class LabeledMatrix:
         return found[0] if found else None
 
 
-def read_matrix(
-    path: str,
-    keep: list[str],
-    has_header: bool | None = None,
-    array_name: str | None = None,
-    dtype: str | None = None,
-) -> LabeledMatrix:
+def read_matrix(path: str, options: TableOptions, array_name: str | None = None) -> LabeledMatrix:
     """Read a file in the format that its suffix names. Any other suffix means vectors.
 
-    `keep`, `has_header` and `dtype` apply to CSV, and `array_name` to a .npz archive.
+    `array_name` applies to a .npz archive. A folder holds the Parquet files of one table.
     """
     suffix = uncompressed_suffix(path)
     if array_name is not None and suffix != ".npz":
         raise ValueError(f"--array picks from a .npz file, and {path} is none")
-    if suffix not in (".npy", ".npz", *CSV_SEPARATORS):
+    if suffix in TABLE_SUFFIXES or _is_parquet_folder(path):
+        return read_table(path, options)
+    if suffix not in (".npy", ".npz"):
         return _read_vectors(path)
     try:
-        if suffix == ".npz":
-            matrix = _read_npz(path, array_name)
-        elif suffix == ".npy":
-            matrix = LabeledMatrix(_read_npy(path))
-        else:
-            with open_single(path) as (_, file):
-                table = csv_table.read(file, keep, has_header, dtype or "float64")
-            matrix = LabeledMatrix(table.matrix, table.names, table.kept)
+        matrix = _read_npz(path, array_name) if suffix == ".npz" else LabeledMatrix(_read_npy(path))
     except DAMAGED_FILE_ERRORS as error:
         raise ValueError(f"cannot read {path}: {error}") from None
     if not matrix.values.ndim:
         raise ValueError(f"{path} holds one value, and no rows")
     return matrix
+
+
+def _is_parquet_folder(path: str) -> bool:
+    pattern = os.path.join(glob.escape(resolve(path)), "**", "*.parquet")
+    return any(glob.iglob(pattern, recursive=True))
+
+
+def read_table(path: str, options: TableOptions) -> LabeledMatrix:
+    """Read a table. Columns of text, of ids, and those that --keep names stay out of the matrix.
+
+    If there is a column of lists of numbers, such as embeddings, the lists alone are the matrix.
+    """
+    with open_table(
+        path,
+        numeric=True,
+        header=options.header,
+        delimiter=options.delimiter,
+        errors="surrogateescape",  # Labels in any encoding reach the output unchanged.
+    ) as table:
+        names = table.names or [str(i + 1) for i in range(table.n_columns)]
+        asked = LABEL_NAMES | {name.casefold() for name in options.keep}
+        lists = [i for i in table.list_columns if names[i].casefold() not in asked]
+        numbers = lists or [i for i in table.number_columns if names[i].casefold() not in asked]
+        if len(lists) > 1:
+            found = ", ".join(names[i] for i in lists)
+            raise ValueError(f"{path} has lists in {found:.200}; pass all but one to --keep")
+        if not numbers:
+            raise ValueError(
+                f"{path} has no columns of numbers to reduce; if its cells are not split, pass "
+                "--delimiter"
+            )
+        kept = sorted(set(range(table.n_columns)) - set(numbers))
+        n_threads = count_threads(options.n_jobs or -1)
+        try:
+            cells, matrix = table.read(kept, numbers, options.dtype or "float64", n_threads)
+        except BadCellError as error:
+            raise ValueError(f"{error}; mend it, or pass the column to --keep") from None
+    if len(matrix) > 2 and any(TOTAL.match(str(column[-1])) for column in cells):
+        _check_last_row_is_no_total(path, matrix)
+    log_info("read a table of %d rows and %d columns of numbers", *matrix.shape)
+    column_names = [names[i] for i in numbers] if table.names and not lists else None
+    kept_columns = [(names[i], column) for i, column in zip(kept, cells, strict=True)]
+    return LabeledMatrix(matrix, column_names, kept_columns)
+
+
+def _check_last_row_is_no_total(path: str, matrix: np.ndarray) -> None:
+    """Refuse a matrix whose last row is the sum of the others, to within 1%."""
+    if np.allclose(matrix[:-1].sum(axis=0, dtype=float), matrix[-1], 0.01):
+        raise ValueError(f"the last row of {path} is the total of the others; remove it")
 
 
 def _read_npy(path: str) -> np.ndarray:
@@ -141,7 +196,7 @@ def find_labels(matrix: LabeledMatrix, name: str) -> np.ndarray:
     """Return the labels that --labels names: a kept column of the matrix, or else a file."""
     column = matrix.kept_column(name)
     if column is not None:
-        labels = np.asarray(column[:])
+        labels = np.asarray(["" if is_missing(label) else label for label in column[:]])
     elif exists(name):
         labels = np.asarray(_read_labels(name, n_rows=matrix.values.shape[0]))
     else:
@@ -157,11 +212,11 @@ def _read_labels(path: str, n_rows: int) -> np.ndarray | list[str]:
     The first line is taken for a header if there is one line too many, and no other line equals it.
     """
     if uncompressed_suffix(path) in (".npy", ".npz"):
-        return read_matrix(path, keep=[]).values
+        return read_matrix(path, TableOptions()).values
     with open_single(path) as (_, file):
         lines = file.read().decode("utf-8-sig", "surrogateescape").splitlines()
     labels = [line.strip() for line in lines if line.strip()]
-    if uncompressed_suffix(path) in CSV_SEPARATORS:
+    if uncompressed_suffix(path) in (".csv", ".tsv"):
         labels = list(map(unescape_formula, labels))
     has_header = len(labels) == n_rows + 1 and labels.count(labels[0]) == 1
     return labels[1:] if has_header else labels
@@ -181,9 +236,14 @@ def check_output_suffix(path: str) -> None:
         raise ValueError(f"cannot write {path}: a .npz file is an archive already")
 
 
+def _holds_vectors(suffix: str) -> bool:
+    """Return whether an output with this suffix is written as vectors, which need keys."""
+    return suffix in VECTOR_SUFFIXES and suffix not in (".npy", ".npz", *FORMAT_OF_SUFFIX)
+
+
 def check_keys_are_unique(path: str, matrix: LabeledMatrix) -> None:
     """If `path` is a file of vectors, check that the first kept column can serve as its keys."""
-    is_vector_file = uncompressed_suffix(path) in VECTOR_SUFFIXES
+    is_vector_file = _holds_vectors(uncompressed_suffix(path))
     if is_vector_file and matrix.kept_columns and matrix.vectors is None:
         name, keys = matrix.kept_columns[0]
         if len(set(keys)) < len(keys):
@@ -207,7 +267,7 @@ def write_matrix(path: str, matrix: LabeledMatrix) -> None:
                 scipy.sparse.save_npz(file, values, compressed=False)
             return
         values = to_dense(values, "write a .npz file")
-    if suffix in VECTOR_SUFFIXES:
+    if _holds_vectors(suffix):
         keys = matrix.kept_columns[0][1] if matrix.kept_columns else range(len(values))
         (matrix.vectors or fv.Vectors(keys, values)).save(path)
         return
@@ -217,8 +277,8 @@ def write_matrix(path: str, matrix: LabeledMatrix) -> None:
         elif suffix == ".npz":
             _write_npz(file, [("x", values), *matrix.kept_columns])
         else:
-            table = CsvTable(values, matrix.column_names, matrix.kept_columns)
-            csv_table.write(file, table, CSV_SEPARATORS[suffix])
+            format = FORMAT_OF_SUFFIX[suffix]
+            write_table(file, format, matrix.kept_columns, values, matrix.column_names)
 
 
 def _write_npz(file: IO[bytes], arrays: list[Column]) -> None:
@@ -231,5 +291,8 @@ def _write_npz(file: IO[bytes], arrays: list[Column]) -> None:
             name = name.encode(errors="replace").decode() or "index"
             while f"{name}.npy" in archive.namelist():
                 name += "_"
+            array = np.asarray(values[:])
+            if array.dtype == object:  # Such a column of a table has dates, or empty cells.
+                array = np.array(["" if is_missing(value) else str(value) for value in array])
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(values[:]), allow_pickle=False)
+                np.lib.format.write_array(member, array, allow_pickle=False)

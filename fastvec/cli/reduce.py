@@ -22,7 +22,7 @@ from fastvec.core.formatting import printable
 from fastvec.io.paths import exists
 
 if TYPE_CHECKING:
-    from fastvec.cli.matrix_files import LabeledMatrix
+    from fastvec.cli.matrix_files import LabeledMatrix, TableOptions
 
 # The class that each value of --model stands for.
 # The value of --model for each reducer whose name is not simply its class's in lower case.
@@ -58,7 +58,7 @@ OPTION_PREFIX = "option:"
 def register(commands: Subparsers) -> None:
     parser = add_command(commands, reduce)
     parser.allow_abbrev = False
-    parser.add_argument("input", help="a .npy, .npz, .csv or .tsv file, or one of vectors")
+    parser.add_argument("input", help="a .npy or .npz file, a table such as .csv, or vectors")
     parser.add_argument("-o", "--output", help="its suffix gives the format; - is CSV on stdout")
     parser.add_argument("--model", default="pca", help=f"{', '.join(MODELS)}, or a saved .fv file")
     parser.add_argument("--save-model", metavar="FILE", help="save the fitted model, as .fv")
@@ -69,8 +69,9 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
     reading = parser.add_argument_group("input")
     columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
-    reading.add_argument("--keep", **columns, help="CSV: carry it over unreduced; may be repeated")
+    reading.add_argument("--keep", **columns, help="carry it over unreduced; may be repeated")
     reading.add_argument("--header", action=BooleanOptionalAction, help="CSV (default: by content)")
+    reading.add_argument("--delimiter", help="CSV: its separator, or tab (default: by content)")
     reading.add_argument("--array", metavar="NAME", help=".npz: the array to reduce")
     reading.add_argument("--dtype", choices=["float32", "float64"], help="to compute in")
 
@@ -126,7 +127,7 @@ def reduce(args: Namespace) -> CommandReport:
     matrix = _read_input(args)
     if is_fitted:
         matrix = _reorder_columns_as_fitted(matrix, model, args.input)
-    second_view = args.view and read_matrix(args.view, args.keep, args.header, dtype=args.dtype)
+    second_view = args.view and read_matrix(args.view, _table_options(args))
     X = _as_model_input(matrix, args.input, model, args.dtype)
     y = None
     if second_view:
@@ -199,12 +200,19 @@ def _make_model(args: Namespace, is_fitted: bool) -> Any:
     return model
 
 
+def _table_options(args: Namespace) -> TableOptions:
+    """Return the flags for reading a table. A column of labels is kept too."""
+    from fastvec.cli.matrix_files import TableOptions
+
+    keep = (*args.keep, args.labels) if args.labels else tuple(args.keep)
+    return TableOptions(keep, args.header, args.delimiter, args.dtype, args.n_jobs)
+
+
 def _read_input(args: Namespace) -> LabeledMatrix:
     """Read the input, and check that it has the columns that --keep and --output need."""
     from fastvec.cli.matrix_files import check_keys_are_unique, read_matrix
 
-    keep = [*args.keep, args.labels] if args.labels else args.keep
-    matrix = read_matrix(args.input, keep, args.header, args.array, args.dtype)
+    matrix = read_matrix(args.input, _table_options(args), args.array)
     for name in args.keep:
         if matrix.kept_column(name) is None:
             raise ValueError(f"{args.input} has no column {name!r} to keep")

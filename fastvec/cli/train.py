@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from argparse import SUPPRESS, Namespace
+from argparse import SUPPRESS, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -45,12 +45,18 @@ def lengths(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.replace("-", ",").split(",")))
 
 
+def column(text: str) -> str | int:
+    """Parse --field: digits are a position, and anything else is a name."""
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
 # Options of `Corpus`, with their help.
 TEXT_OPTIONS = {
     "tokenizer": "whitespace (default), words, chinese, or icu for Japanese, Thai and others",
     "encoding": "of the text (default: utf-8)",
-    "field": "the column with the text, in JSON Lines, CSV or Parquet",
-    "stop_words": "a file of words to drop, one to a line",
+    "field": "the column of a table that has the text: its name, or its position from 0",
+    "delimiter": "the separator of CSV, or tab (default: by content)",
+    "stop_words": "a file of words to drop, one to a line, or 'english'",
     "user_dictionary": "a file of Chinese words to keep whole",
 }
 # For each flag: the option of `Phrases` that it sets, its parser, and its help.
@@ -110,7 +116,8 @@ def register(commands: Subparsers) -> None:
     text = parser.add_argument_group("text", argument_default=SUPPRESS)
     text.add_argument("--lowercase", action="store_true")
     for name, description in TEXT_OPTIONS.items():
-        text.add_argument(_flag(name), help=description)
+        text.add_argument(_flag(name), type=column if name == "field" else str, help=description)
+    text.add_argument("--header", action=BooleanOptionalAction, help="of CSV (default: by content)")
     phrases = parser.add_argument_group("phrases", argument_default=SUPPRESS)
     for flag, (_, parse, description) in PHRASE_OPTIONS.items():
         phrases.add_argument(_flag(flag), type=parse, help=description)
@@ -229,10 +236,13 @@ def _cluster_connection(scheduler: str | None, model: Any) -> Iterator[None]:
 
 def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
     """Read the text files, or load a saved corpus, and join its phrases if the flags ask for it."""
+    from fastvec.text.sources.fields import make_field
     from fastvec.text.sources.reading import FileName
 
     given = vars(args)
-    text_options = {name: given[name] for name in [*TEXT_OPTIONS, "lowercase"] if name in given}
+    text_options = {
+        name: given[name] for name in [*TEXT_OPTIONS, "lowercase", "header"] if name in given
+    }
     phrase_options = {
         PHRASE_OPTIONS[flag][0]: given[flag] for flag in PHRASE_OPTIONS if flag in given
     }
@@ -248,15 +258,20 @@ def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
             raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
     elif args.update:
         tokenizer = tokenizer_of(model.vectors_)
-        allowed = {"encoding", "field"}
+        allowed = {"encoding", "field", "header", "delimiter"}
         if not tokenizer.splitter.is_known:  # The model does not record how its text was split.
             allowed.add("tokenizer")
         if text_options.keys() - allowed or phrase_options:
             raise ValueError(
-                "--update splits text as the model did; only --encoding and --field apply"
+                "--update splits text as the model did; only --encoding and --field apply, "
+                "with --header and --delimiter"
             )
         tokenizer = tokenizer.with_overrides(text_options.pop("tokenizer", None))
-        corpus = fv.Corpus._read(paths, tokenizer, client, **run_options, **text_options)
+        field = make_field(*map(text_options.get, ["field", "header", "delimiter"]))
+        encoding = text_options.get("encoding", "utf-8")
+        corpus = fv.Corpus._read(
+            paths, tokenizer, client, **run_options, encoding=encoding, field=field
+        )
     else:
         corpus = fv.Corpus(paths, client=client, **run_options, **text_options)
     return corpus if phrases is None else phrases.fit_transform(corpus)

@@ -284,6 +284,8 @@ def as_iterated(values: Iterable[Any]) -> list[Any]:
 
     That is the order in which a user pairs them with the rows of a matrix.
     """
+    if hasattr(values, "to_pylist"):  # Iterating over an Arrow array gives Arrow's own scalars.
+        return values.to_pylist()
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
 
 

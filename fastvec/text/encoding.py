@@ -14,10 +14,12 @@ from fastvec.core.keys import SETS, unpack
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import map_threads
 from fastvec.io.spill_array import SpillArray
+from fastvec.io.tables import is_table
+from fastvec.io.tables.table import is_missing
 from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText, renumber_text
 from fastvec.text.phrases.phrase_set import join_passes
+from fastvec.text.sources.fields import FIELD_ADVICE
 from fastvec.text.sources.reading import Block, decoding_error
-from fastvec.text.sources.records import is_missing
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
@@ -115,7 +117,7 @@ def build_vocabulary(
 
 def check_texts(texts: object) -> None:
     """Refuse an iterable whose items are no texts, such as a table, which gives column names."""
-    if hasattr(texts, "columns"):
+    if is_table(texts):
         raise TypeError("expected texts; got a table, so pick its column of text")
     if isinstance(texts, Mapping | os.PathLike | bytes):
         raise TypeError(
@@ -199,6 +201,23 @@ def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> 
         yield strings or tokens
 
 
+def split_listed_texts(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Any]:
+    """Make each list of strings one line for the tokenizer to split, in place of ready tokens."""
+    for line in lines:
+        if type(line) is not str and not isinstance(line, Block):
+            line = _convert_line(line, encoding, empty="")
+        if isinstance(line, str | Block):
+            yield line
+            continue
+        texts = [text for text in line if not is_missing(text)]
+        if not all(isinstance(text, str) for text in texts):
+            yield texts
+        elif tokenizer.splitter.batch_characters:
+            yield " ".join(texts)
+        else:  # A user's function may not split at spaces.
+            yield [token for text in texts for token in tokenizer.split_line(text)]
+
+
 def _convert_line(line: Any, encoding: str, empty: Sequence[str]) -> Iterable[Any]:
     """Return a line of any other type as a string or as tokens. A missing value gives `empty`.
 
@@ -213,7 +232,9 @@ def _convert_line(line: Any, encoding: str, empty: Sequence[str]) -> Iterable[An
         except UnicodeError as error:
             raise decoding_error("a line", error) from None
     if isinstance(line, Mapping):
-        raise TypeError(f"the source holds records: pass field=, one of {list(line)!r:.200}")
+        raise TypeError(f"the source holds records of {list(line)!r:.200}; {FIELD_ADVICE}")
+    if is_table(line):  # Iterating over a DataFrame would give the names of its columns.
+        raise TypeError(f"the source holds tables; {FIELD_ADVICE}")
     if isinstance(line, SETS):
         return sorted(line)
     if not isinstance(line, Iterable):

@@ -71,6 +71,13 @@ class StopWords:
         return cls(keys, check_stored_array(state["spellings"], np.uint8, len(keys)))
 
 
+def english_stop_words() -> frozenset[str]:
+    """Return the words that `stop_words="english"` names, which are scikit-learn's."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return ENGLISH_STOP_WORDS
+
+
 def _integer_words(words: Iterable[Key]) -> list[int]:
     """Return the words that are 64-bit integers, or digits that spell one, as a file gives them."""
     numbers = (int(word) for word in words if INTEGER.fullmatch(str(word)))

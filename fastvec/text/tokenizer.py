@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import SETS, Key, as_list, is_key
+from fastvec.core.keys import Key, as_list, is_key
 from fastvec.core.state import State
 from fastvec.core.unicode import normalize
 from fastvec.io.files import open_single
@@ -31,7 +31,7 @@ from fastvec.text.splitters import (
     make_splitter,
     splitter_from_state,
 )
-from fastvec.text.stop_words import SPELLINGS, StopWords
+from fastvec.text.stop_words import SPELLINGS, StopWords, english_stop_words
 
 WordList = Iterable[Key] | PathLike | None
 
@@ -245,10 +245,12 @@ def read_word_list(name: str, words: WordList) -> tuple[Key, ...]:
     """Return the given words, or the lines of the given file. `name` is the option, for errors."""
     if words is None:
         return ()
+    if name == "stop_words" and isinstance(words, str) and words == "english":
+        return tuple(sorted(english_stop_words()))
     if hasattr(words, "columns"):
         raise TypeError(f"{name} must be a list of words; got a table, so pick its column")
     if isinstance(words, Iterable) and not isinstance(words, str):
-        return tuple(as_list(words) if isinstance(words, SETS) else words)
+        return tuple(as_list(words))
     try:
         with open_single(words) as (_, file):
             lines = file.read().decode("utf-8-sig").splitlines()

@@ -15,7 +15,13 @@ import pytest
 
 import fastvec as fv
 from fastvec.cli import main
-from fastvec.cli.matrix_files import LabeledMatrix, find_labels, read_matrix, write_matrix
+from fastvec.cli.matrix_files import (
+    LabeledMatrix,
+    TableOptions,
+    find_labels,
+    read_matrix,
+    write_matrix,
+)
 from fastvec.io.outputs import atomic_output
 from fastvec.vectors.exchange.files import FORMATS
 from tests.helpers import topic_lines
@@ -192,7 +198,7 @@ def test_text_stays_text_in_a_spreadsheet_and_is_read_back(name, separator, rng)
     assert [row[0] for row in rows] == ["'" + key for key in FORMULAS] + HARMLESS
     assert [row[1] for row in rows] == labels
     assert '"a;=1+1"' in Path(name).read_text()
-    table = read_matrix(name, [])
+    table = read_matrix(name, TableOptions())
     assert (table.column_names, table.kept_columns) == (["@x", "'-y"], kept)
     assert set(fv.Corpus(name, field="=key").keys) == {key.strip() for key in keys}
 
@@ -201,5 +207,5 @@ def test_the_projectors_labels_stay_text(rng):
     keys = [key for key in FORMULAS if "\t" not in key]
     fv.Vectors(keys, rng.normal(size=(len(keys), 2))).save("out", "projector")
     assert Path("out/metadata.tsv").read_text().splitlines() == ["'" + key for key in keys]
-    table = read_matrix("out/vectors.tsv", [])
+    table = read_matrix("out/vectors.tsv", TableOptions())
     assert find_labels(table, "out/metadata.tsv").tolist() == keys

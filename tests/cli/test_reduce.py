@@ -1,5 +1,6 @@
 import json
 import shlex
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -180,3 +181,52 @@ def test_an_error_names_its_cause(run, vectors, command, message):
 
 def test_another_models_option_is_wrong_usage(run):
     assert "see fastvec reduce --help" in run("x.npy -o out.npy --perplexity 5", 2)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather", "jsonl"])
+def test_other_tables_are_read_and_written(run, suffix):
+    write, read = {
+        "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
+        "feather": (pd.DataFrame.to_feather, pd.read_feather),
+        "jsonl": (
+            partial(pd.DataFrame.to_json, orient="records", lines=True),
+            partial(pd.read_json, lines=True),
+        ),
+    }[suffix]
+    for frame in FRAME, pd.DataFrame({"embedding": list(X), "kind": LABELS}):
+        write(frame, f"x.{suffix}")
+        run(f"x.{suffix} -o out.{suffix} -k 2")
+        out = read(f"out.{suffix}")
+        assert list(out["kind"]) == list(LABELS)
+        np.testing.assert_allclose(out[["pca0", "pca1"]], fv.PCA(2).fit_transform(X), atol=1e-6)
+
+
+def test_a_header_of_years_is_never_reduced_as_data(run):
+    years = FRAME[["kind", "a", "b", "c"]].set_axis(["country", 1952, 1957, 1962], axis=1)
+    years.to_csv("years.csv", index=False, sep=":")
+    assert "--header or --no-header" in run("years.csv -o out.npy --delimiter :", 1)
+    run("years.csv -o out.npy --delimiter : --header")
+    np.testing.assert_allclose(np.load("out.npy"), fv.PCA().fit_transform(X[:, :3]), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no columns of numbers"),
+        ("a,b\n", "no columns of numbers"),
+        ("name,a\nx,1\ny,2.5\nTotal,3.5\n", "total of the others"),
+        (
+            "a,b\n1,2\n3,\n",
+            "line 3, column b, is empty, and needs a finite number such as 1.5; mend",
+        ),
+    ],
+)
+def test_a_wrong_table_is_explained(run, text, message):
+    Path("bad.csv").write_text(text)
+    assert message in run("bad.csv -o out.npy", 1)
+
+
+def test_labels_in_another_encoding_pass_through(run):
+    Path("old.csv").write_bytes(b"name,a,b\ncaf\xe9,1,2\ntea,3,5\n")
+    run("old.csv -o out.csv -k 1")
+    assert Path("out.csv").read_bytes().splitlines()[1].startswith(b"caf\xe9,")

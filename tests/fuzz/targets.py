@@ -15,8 +15,8 @@ import numpy as np
 import scipy.sparse
 
 import fastvec as fv
-from fastvec.io.files import open_single
-from fastvec.io.formats import csv_table
+from fastvec.cli.matrix_files import TableOptions, read_table
+from fastvec.io.tables import write_table
 from fastvec.vectors.internal import subwords_of
 from fastvec.vectors.subwords.transformed import ngrams_and_steps
 
@@ -135,21 +135,21 @@ def corpus(folder):
 
 def _read_table(path, rng):
     header, dtype = rng.choice([None, None, True, False]), rng.choice(["f4", "f8"])
-    with open_single(path) as (_, file):
-        cells = csv_table.read(file, rng.choice([[], ["b"]]), header, dtype)
-    assert np.isfinite(cells.matrix).all()
-    assert all(len(values) == len(cells.matrix) for _, values in cells.kept)
-    yield lambda: csv_table.write(io.BytesIO(), cells, ",")
+    table = read_table(str(path), TableOptions(rng.choice([(), ("b",)]), header, None, dtype))
+    assert np.isfinite(table.values).all()
+    assert all(len(values) == len(table.values) for _, values in table.kept_columns)
+    yield lambda: write_table(
+        io.BytesIO(), "csv", table.kept_columns, table.values, table.column_names
+    )
 
 
 def csv(folder):
     seeds, labels = [], ("label", ["x", 'say "y"', "a,b\nc", "é"])
-    for separator in ",;\t":
-        for names, kept in (None, []), (list("abcdef"), [labels]):
-            cells, file = csv_table.CsvTable(IMAGES.reshape(4, 6) / 3, names, kept), io.BytesIO()
-            csv_table.write(file, cells, separator)
+    for format in "csv", "tsv", "jsonl":  # Parquet and Arrow are parsed by pyarrow alone.
+        for names, kept in (None, []), (list("abcdef"), [labels]), ("vector", [labels]):
+            write_table(file := io.BytesIO(), format, kept, IMAGES.reshape(4, 6) / 3, names)
             seeds.append((file.getvalue(), _read_table))
-    return seeds
+    return [*seeds, (seeds[1][0].replace(b",", b";").replace(b".", b","), _read_table)]
 
 
 def _use_corpus(corpus):

@@ -12,7 +12,7 @@ from fastvec._native.sgd import huffman
 from fastvec._native.text.encoder import Encoder
 from fastvec._native.vectors import ngrams
 from fastvec.base.encoding import decode
-from fastvec.io.formats.csv_layout import NUMBER, NUMERAL
+from fastvec.io.tables.header import NUMBER, NUMERAL
 
 
 @pytest.mark.parametrize("offsets", [[0, 1 << 40, 2], [-9, 1, 2], [0, 2, 1], []])

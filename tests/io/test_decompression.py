@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.cli.matrix_files import read_matrix
+from fastvec.cli.matrix_files import TableOptions, read_matrix
 from fastvec.io import compression
 from fastvec.io.files import open_single
 from fastvec.io.outputs import atomic_output
@@ -97,8 +97,8 @@ def test_every_reader_notices_a_missing_end(tmp_path, codec, vectors):
         ("jsonl", b'{"text": "a b"}\n' * 99, lambda path: fv.Corpus(path, field="text")),
         ("csv", b"id,text\n" + b"1,a b\n" * 99, lambda path: fv.Corpus(path, field="text")),
         ("txt", b"w1 w2 1\nw2 w3 2\nw3 w4 5\n", lambda path: fv.evaluate.similarity(few, path)),
-        ("csv", b"a,b\n" + b"1.5,2\n" * 99, lambda path: read_matrix(str(path), [])),
-        ("npy", array_bytes(few.matrix), lambda path: read_matrix(str(path), [])),
+        ("csv", b"a,b\n" + b"1.5,2\n" * 99, lambda path: read_matrix(str(path), TableOptions())),
+        ("npy", array_bytes(few.matrix), lambda path: read_matrix(str(path), TableOptions())),
     ]
     for format in ["fv", "text", "binary", "glove", "fasttext"]:
         readers.append((format, saved(tmp_path / "plain", few, format), fv.load))

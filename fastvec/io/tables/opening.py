@@ -9,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO, Any
 
-from fastvec.core.logging import log_info
 from fastvec.io import paths
 from fastvec.io.files import open_single, seekable, uncompressed_suffix
 from fastvec.io.paths import PathLike
@@ -26,12 +25,7 @@ TableSource = PathLike | IO[bytes] | IO[str] | Any
 JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
 TABLE_SUFFIXES = ".csv", ".tsv", ".parquet", ".arrow", ".feather", *JSON_SUFFIXES
 ARROW_STARTS = arrow.PARQUET_START, arrow.ARROW_FILE_START, arrow.ARROW_STREAM_START
-# Office files are zips of XML, or older binary files, and their bytes are not their text.
-DOCUMENT_NAME = re.compile(
-    r"\.(xls[xmb]?|docx|pptx|od[stp]|epub|numbers|pages)$"
-    r"|^zip://(\[Content_Types\]\.xml|docProps/\w+\.xml|META-INF/(manifest|container)\.xml)::",
-    re.IGNORECASE,
-)
+# The bytes of these files are not their text. `open_members` refuses the newer office files.
 DOCUMENT_STARTS = b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf1", b"SQLite format 3\0"
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}  # A shell makes these hard to type.
 
@@ -57,7 +51,7 @@ def open_table(
         header: whether CSV has a header. None decides by the content.
         delimiter: the separator of CSV. None decides by `choose_delimiter`.
         errors: what to do with bytes that are invalid in `encoding`, as in `open`.
-        name: what errors call an open file.
+        name: the name of a reader that `open_members` gave, which is then read as it is.
     """
     if header not in (None, True, False) or type(header) is int:
         raise ValueError(f"header must be True, False or None; got {header!r}")
@@ -94,12 +88,11 @@ def read_rows(
     return name, [row for row in rows if any(row.cells)]
 
 
-def check_is_no_document(name: str, start: bytes = b"") -> None:
-    """Refuse a spreadsheet or a word processor's file, by its name or by its first bytes."""
-    if DOCUMENT_NAME.search(name) or start.startswith(DOCUMENT_STARTS):
+def check_is_no_document(name: str, start: bytes) -> None:
+    """Refuse a spreadsheet, a document or a database, by its first bytes."""
+    if start.startswith(DOCUMENT_STARTS):
         raise ValueError(
-            f"{name.rpartition('::')[2]} is a spreadsheet, document or database, which fastvec "
-            "does not read; save it as CSV or text, or pass a DataFrame from pandas.read_excel"
+            f"{name} is a spreadsheet, a document or a database; export it as CSV or as plain text"
         )
 
 
@@ -126,13 +119,15 @@ def _open_source(
         yield folder, arrow.open_parquet_folder(folder)
         return
     with ExitStack() as stack:
-        own_name, file = _open_file(source, stack)
-        name = name or own_name
+        file: Any = source
+        if isinstance(source, io.TextIOBase):
+            name = paths.name_of(file)
+        elif name is None:
+            name, file = stack.enter_context(open_single(source))
         if not isinstance(file, io.TextIOBase):
             start = file.peek(16)
             check_is_no_document(name, start)
             if start.startswith(ARROW_STARTS):
-                log_info("reading it as Parquet or Arrow")
                 yield name, arrow.open_arrow_file(name, stack.enter_context(seekable(file)))
                 return
             is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -153,25 +148,10 @@ def _open_source(
 def _is_folder(name: str) -> bool:
     if not paths.is_url(name):
         return os.path.isdir(name)
-    if name.startswith(paths.WEB_URLS) or "::" in name:
+    if paths.is_opened_whole(name) or "::" in name:
         return False
     system, path = paths.file_system(name)
     return system.isdir(path)
-
-
-def _open_file(source: Any, stack: ExitStack) -> tuple[str, Any]:
-    """Return the name of a path or an open file, and a text file or a binary one with `peek`."""
-    if isinstance(source, str | os.PathLike):
-        check_is_no_document(os.fspath(source))
-        return stack.enter_context(open_single(source))
-    if not hasattr(source, "read"):
-        raise TypeError(f"expected a path, an open file or a table; got {type(source).__name__}")
-    name = source.name if isinstance(getattr(source, "name", None), str) else "the file"
-    if isinstance(source, io.TextIOBase | io.BufferedReader):
-        return name, source
-    file = io.BufferedReader(source)
-    stack.callback(file.detach)
-    return name, file
 
 
 def _open_text(

@@ -23,9 +23,10 @@ from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
 from fastvec.text.corpus import documents
 from fastvec.text.encoded_text import NO_DOCUMENTS, EncodedText
-from fastvec.text.encoding import encode
+from fastvec.text.encoding import encode, split_listed_texts
 from fastvec.text.hashed_keys import derive_salt
 from fastvec.text.phrases.phrase_set import PhraseSet, join_passes
+from fastvec.text.sources.fields import Field, make_field
 from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.splitters import SplitFunction, UnknownSplitter, WhitespaceSplitter
 from fastvec.text.tokenizer import (
@@ -61,18 +62,25 @@ class Corpus(Saveable):
     source : str, path or iterable
         A `str` or `Path` is a file, folder, glob or URL, compressed or not, and a list of `Path` is
         files. Any other iterable yields lines: strings, or sequences of strings or integers.
-    tokenizer : "whitespace", "words", "chinese", "icu" or callable, default "whitespace"
-        How strings are split. "words" drops punctuation, and "chinese" segments with jieba.
-        "icu" segments Japanese, Thai, Lao, Khmer and Burmese. A function gets a line and returns
-        its tokens.
+    tokenizer : "whitespace", "words", "chinese", "icu" or callable, optional
+        How strings are split; by default, at white space. "words" drops punctuation, and
+        "chinese" segments with jieba. "icu" segments Japanese, Thai, Lao, Khmer and Burmese. A
+        function gets a line and returns its tokens. A tokenizer that is given also splits the
+        strings in a list, which are otherwise ready tokens.
     lowercase : bool, default False
         Whether every token is lowered.
     encoding : str, default "utf-8"
         The encoding of files, and of lines that are bytes.
-    field : str, optional
-        The column that holds the text in JSON Lines, CSV, Parquet, a table or dictionaries.
-    stop_words : list, path or None
-        Tokens to drop: a list, or a UTF-8 file with one to a line.
+    field : str or int, optional
+        The column that holds the text in CSV, JSON, Parquet, Arrow, a DataFrame or dictionaries:
+        its name, or its position counted from 0.
+    header : bool, optional
+        Whether a CSV file has a header. By default it has one if `field` is a name, or if its
+        first row has words above columns of numbers.
+    delimiter : str, optional
+        The separator of a CSV file. By default it is a tab, comma, semicolon or bar, by content.
+    stop_words : list, path, "english" or None
+        Tokens to drop: a list, a UTF-8 file with one to a line, or scikit-learn's English list.
     user_dictionary : list, path or None
         More words for the Chinese segmenter, as jieba's entries `word [count] [tag]`.
     client : distributed.Client, optional
@@ -117,10 +125,12 @@ class Corpus(Saveable):
         self,
         source: Source,
         *,
-        tokenizer: str | SplitFunction = "whitespace",
+        tokenizer: str | SplitFunction | None = None,
         lowercase: bool = False,
         encoding: str = "utf-8",
-        field: str | None = None,
+        field: str | int | None = None,
+        header: bool | None = None,
+        delimiter: str | None = None,
         stop_words: WordList = None,
         user_dictionary: WordList = None,
         client: Client | None = None,
@@ -128,11 +138,22 @@ class Corpus(Saveable):
         progress: Progress = False,
     ) -> None:
         words = read_word_list("stop_words", stop_words)
-        rules = Tokenizer.from_options(tokenizer, lowercase, words, user_dictionary)
-        if isinstance(source, Corpus) and rules == DEFAULT_TOKENIZER and field is None:
+        splitter = WhitespaceSplitter.name if tokenizer is None else tokenizer
+        rules = Tokenizer.from_options(splitter, lowercase, words, user_dictionary)
+        column = make_field(field, header, delimiter)
+        if isinstance(source, Corpus) and rules == DEFAULT_TOKENIZER and column is None:
             corpus = source  # Reading its tokens again would only lose its tokenizer and phrases.
         else:
-            corpus = self._read(source, rules, client, n_jobs, progress, encoding, field)
+            corpus = self._read(
+                source,
+                rules,
+                client,
+                n_jobs,
+                progress,
+                encoding,
+                column,
+                split_lists=tokenizer is not None,
+            )
         vars(self).update(vars(corpus))
         if words:  # A salt from the text, in place of a random one, makes files repeatable.
             hashed = hash_stop_words(words, derive_salt(self.keys.text, self.counts))
@@ -176,18 +197,26 @@ class Corpus(Saveable):
         n_jobs: int | None,
         progress: Progress,
         encoding: str = "utf-8",
-        field: str | None = None,
+        field: Field | None = None,
+        split_lists: bool = False,
     ) -> Self:
-        """Read a source with a ready tokenizer: on the workers of `client` if they can, or here."""
+        """Read a source with a ready tokenizer: on the workers of `client` if they can, or here.
+
+        With `split_lists`, a list of strings holds texts, and not ready tokens.
+        """
         n_threads = count_threads(n_jobs)
         shards = None
         if client is not None and _workers_can_read(source):
             from fastvec.text.corpus.shards import read_shards
 
-            shards, text = read_shards(source, tokenizer, client, progress, encoding, field)
+            shards, text = read_shards(
+                source, tokenizer, client, progress, encoding, field, split_lists
+            )
             passes_to_join: tuple[PhraseSet, ...] = ()  # The workers have joined them.
         else:
             lines = read_source(source, field, encoding, blocks=tokenizer.splits_natively)
+            if split_lists:
+                lines = split_listed_texts(lines, tokenizer, encoding)
             without_phrases = replace(tokenizer, phrases=())
             text = encode(lines, without_phrases, n_threads, encoding=encoding, progress=progress)
             passes_to_join = tokenizer.phrases

@@ -20,7 +20,8 @@ from fastvec.distributed.cluster import Cluster
 from fastvec.distributed.tree_reduce import tree_reduce
 from fastvec.io.paths import is_url
 from fastvec.text.encoded_text import EncodedText, map_ids
-from fastvec.text.encoding import MIXED_TOKENS, encode
+from fastvec.text.encoding import MIXED_TOKENS, encode, split_listed_texts
+from fastvec.text.sources.fields import Field
 from fastvec.text.sources.file_splits import FileSplit, split_files
 from fastvec.text.sources.reading import FileName, find_files, read_source
 from fastvec.text.splitters import Splitter, UnknownSplitter
@@ -99,7 +100,8 @@ class _ReadOptions(NamedTuple):
     splitter_class: type[Splitter]
     splitter_fields: dict[str, object]
     encoding: str
-    field: str | None
+    field: Field | None
+    split_lists: bool
 
 
 def read_shards(
@@ -108,7 +110,8 @@ def read_shards(
     client: Client,
     progress: Progress,
     encoding: str = "utf-8",
-    field: str | None = None,
+    field: Field | None = None,
+    split_lists: bool = False,
 ) -> tuple[Shards, EncodedText]:
     """Have the workers read files or a Dask bag. Return the ids, and the text without its ids.
 
@@ -123,6 +126,7 @@ def read_shards(
         {item.name: getattr(splitter, item.name) for item in dataclasses.fields(splitter)},  # type: ignore[arg-type]
         encoding,
         field,
+        split_lists,
     )
     can_split = field is None and tokenizer.splits_natively
     parts = _list_parts(source, cluster, encoding, can_split)
@@ -195,6 +199,8 @@ def _read_part(part: FileSplit | FileName | Iterable[Any], options: _ReadOptions
     # A bag's strings are lines even if they name files, for which a list would be refused.
     source = iter(part) if type(part) is list else part
     lines = read_source(source, options.field, options.encoding, blocks=tokenizer.splits_natively)
+    if options.split_lists:
+        lines = split_listed_texts(lines, tokenizer, options.encoding)
     return encode(lines, tokenizer, 1, encoding=options.encoding)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
-from fastvec.text.sources.records import read_table_field
+from fastvec.text.sources.fields import read_field
 
 SPACE = ord(" ")
 # Keys count as phrases if this share has a space. Some published files have a few stray ones.
@@ -28,7 +28,7 @@ def unwrap_single_column(texts: Any) -> Any:
     if hasattr(texts, "iloc"):
         return texts.iloc[:, 0]
     if hasattr(texts, "columns"):  # Arrow or Polars
-        return read_table_field(texts, getattr(texts, "column_names", texts.columns)[0])
+        return list(read_field(texts, None))
     if isinstance(texts, np.ndarray) and texts.dtype.kind in "OSUT":
         cells = np.asarray(texts)[:, 0]
         if not (len(cells) and isinstance(cells[0], int | np.integer)):

@@ -5,6 +5,7 @@ import glob
 import io
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -17,19 +18,24 @@ from fastvec.io.files import (
     uncompressed_suffix,
 )
 from fastvec.io.paths import is_opened_whole, is_url
+from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, is_table
+from fastvec.io.tables.opening import ARROW_STARTS, check_is_no_document
+from fastvec.io.tables.table import is_missing
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
-from fastvec.text.sources.records import (
-    is_missing,
-    read_file_field,
+from fastvec.text.sources.fields import (
+    FIELD_ADVICE,
+    Field,
+    make_field,
+    read_field,
     read_record_field,
-    read_table_field,
 )
 
 Source = PathLike | Iterable[Any]
 
 BLOCK_BYTES = 1 << 20
 MAX_TOKEN_BYTES = 1 << 24  # without ASCII white space
-RECORD_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+# Spark, Dask and Hadoop put these files beside the parts of a table.
+MARKER_FILE = re.compile(r"(^|/)_(metadata|common_metadata|SUCCESS|(committed|started)_\d+)$")
 
 
 class FileName(NamedTuple):
@@ -49,22 +55,25 @@ class Block(NamedTuple):
     offset: int
 
 
-def read_source(source: Source, field: str | None, encoding: str, blocks: bool) -> Iterator[Any]:
+def read_source(
+    source: Source, field: Field | ColumnKey | None, encoding: str, blocks: bool
+) -> Iterator[Any]:
     """Return an item for each line or row of a source: a string, tokens, or a missing value.
 
-    With `blocks`, text files come as `Block`s in place of lines. `field` picks from records.
+    With `blocks`, text files come as `Block`s in place of lines. `field` picks from tables.
     """
     try:
         "".encode(encoding)
     except LookupError:
         raise ValueError(f"encoding must name a text encoding; got {encoding!r}") from None
+    field = field if isinstance(field, Field) else make_field(field)
     if isinstance(source, str | os.PathLike):
         return _read_files([source], field, encoding, blocks)
     if field is None:
         source = unwrap_single_column(source)
         check_one_text_column(source)
-    if hasattr(source, "columns"):
-        return iter(read_table_field(source, field))
+    if is_table(source) or (field is not None and _is_open_file(source)):
+        return read_field(source, field, encoding)
     if isinstance(source, SETS):
         source = as_list(source)
     if isinstance(source, Mapping | bytes) or not isinstance(source, Iterable):
@@ -77,7 +86,14 @@ def read_source(source: Source, field: str | None, encoding: str, blocks: bool) 
     first, items = _peek(source)
     if isinstance(first, os.PathLike):
         return _read_files(itertools.filterfalse(is_missing, items), field, encoding, blocks)
-    return items if field is None else read_record_field("the source", items, field)
+    if is_table(first):  # The source gives a table in chunks.
+        return itertools.chain.from_iterable(read_field(chunk, field) for chunk in items)
+    return items if field is None else read_record_field(items, field)
+
+
+def _is_open_file(source: object) -> bool:
+    """Return whether a source is a file. pandas's readers of chunks have a `read` too."""
+    return hasattr(source, "read") and hasattr(source, "readline")
 
 
 def _peek(source: Iterable[Any]) -> tuple[object, Iterator[Any]]:
@@ -121,6 +137,8 @@ def find_files(pattern: PathLike) -> list[str]:
             files += sorted(filter(os.path.isfile, inside))
         else:
             files.append(path)
+    if files != [name]:
+        files = list(itertools.filterfalse(MARKER_FILE.search, files))
     if not files:
         hint = "; to pass text itself, put it in a list" if " " in name else ""
         problem = "holds no files" if os.path.isdir(name) else "matches no file"
@@ -139,6 +157,7 @@ def _find_remote_files(url: str) -> list[str]:
         paths = [p for p in system.find(path) if not is_hidden(p[len(path) :])]
     else:
         paths = [p for p in system.glob(path) if system.isfile(p)]
+    paths = list(itertools.filterfalse(MARKER_FILE.search, paths))
     if not paths:
         raise FileNotFoundError(f"{url!r} matches no file")
     chained = "".join(url.partition("::")[1:])  # as in zip://*.txt::s3://bucket/texts.zip
@@ -150,18 +169,21 @@ def _is_name_of_file(item: object) -> bool:
 
 
 def _read_files(
-    patterns: Iterable[PathLike], field: str | None, encoding: str, blocks: bool
+    patterns: Iterable[PathLike], field: Field | None, encoding: str, blocks: bool
 ) -> Iterator[Any]:
     """Yield what `read_source` describes, from every file and archive member that is named."""
     paths = [path for pattern in patterns for path in find_files(pattern)]
     for name, file in itertools.chain.from_iterable(map(open_members, paths)):
+        start = file.peek(16)
+        check_is_no_document(name, start)
+        suffix = uncompressed_suffix(name.partition("::")[0])
         try:
             if field is not None:
-                yield from read_file_field(name, file, field, encoding)
-            elif uncompressed_suffix(name.partition("::")[0]) in RECORD_SUFFIXES:
+                yield from read_field(file, field, encoding, name)
+            elif suffix in TABLE_SUFFIXES or (start.startswith(ARROW_STARTS) and 0 in start):
                 raise ValueError(
-                    f"{name} holds records: pass field= to name the one with the text "
-                    "(or an open file, to read its lines as they are)"
+                    f"{name} holds a table: {FIELD_ADVICE}. To read its lines as they are, pass "
+                    "an open file"
                 )
             else:
                 yield from _read_text_file(name, file, encoding, blocks)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastvec._native.text import terms
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
+from fastvec.core.keys import as_iterated
 from fastvec.core.unicode import normalize
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.text.corpus.corpus import Corpus
@@ -20,6 +21,7 @@ from fastvec.text.encoding import check_texts
 from fastvec.text.sources.reading import decoding_error
 from fastvec.text.spelling import LATEST_RULES, lower
 from fastvec.text.splitters import SPLITTER_NAMES, STRING_SEPARATOR
+from fastvec.text.stop_words import english_stop_words
 from fastvec.text.tokenizer import Tokenizer
 
 Spans = tuple[NDArray[np.uint8], NDArray[np.int64]]
@@ -187,6 +189,8 @@ class Analyzer:
         if isinstance(documents, str | bytes):
             raise ValueError("expected an iterable of documents; got one string")
         check_texts(documents)
+        if hasattr(documents, "to_pylist"):  # This is far faster than an Arrow object for each.
+            documents = as_iterated(documents)
         if isinstance(documents, Corpus) and not any(
             map(callable, (self.tokenizer, self.analyzer))
         ):
@@ -298,17 +302,20 @@ def read_stop_words(stop_words: str | Collection[str] | None) -> frozenset[str] 
     if stop_words is None:
         return None
     if isinstance(stop_words, str) and stop_words == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return ENGLISH_STOP_WORDS
+        return english_stop_words()
+    stop_words = stop_words.to_pylist() if hasattr(stop_words, "to_pylist") else stop_words
     if isinstance(stop_words, str) or not isinstance(stop_words, Collection):
-        raise ValueError(f'stop_words must be "english" or a list of words; got {stop_words!r}')
+        raise ValueError(
+            f'stop_words must be "english" or a list of words; got {stop_words!r}. For the words '
+            "in a file, pass open(path).read().split()"
+        )
     return frozenset(stop_words)
 
 
 def decode_document(document: Any, source: str, encoding: str, decode_error: str) -> Any:
     """Read a document if `source` is "filename" or "file", and decode it if it is bytes."""
     name = "a document"
+    document = document.as_py() if hasattr(document, "as_py") else document  # an Arrow cell
     if source == "filename":
         name = document
         with open(name, "rb") as file:

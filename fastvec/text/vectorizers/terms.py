@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import SETS, unpack
+from fastvec.core.keys import SETS, as_iterated, unpack
 from fastvec.core.state import State, check_stored_array, is_sorted
 from fastvec.text.unspaced_scripts import count_scripts
 
@@ -59,7 +59,7 @@ class Terms:
         """Pack a mapping from term to column, a sequence of terms, or a set (in sorted order)."""
         if isinstance(vocabulary, str) or not isinstance(vocabulary, Iterable):
             raise TypeError(f"vocabulary must hold terms; got {vocabulary!r:.60}")
-        names = sorted(vocabulary) if isinstance(vocabulary, SETS) else list(vocabulary)
+        names = sorted(vocabulary) if isinstance(vocabulary, SETS) else as_iterated(vocabulary)
         if isinstance(vocabulary, Mapping):
             if set(vocabulary.values()) != set(range(len(names))):
                 raise ValueError(f"vocabulary must use each column from 0 to {len(names) - 1} once")

@@ -183,13 +183,14 @@ def test_a_column_of_a_table(tmp_path, column):
     [
         ('{"text": "a"}\n{"text": \n', "line 2 .* not valid JSON"),
         ('{"text": "a"} {"text": "b"}\n', "line 1 .* Extra data"),
-        ('{"text": "a"}\n{"body": "b"}\n', "record 2 .* no field 'text'.*body"),
+        ('{"id": "a"}\n{"body": "b"}\n', "no column 'text'.*body"),
+        ('{"text": {"a": "b"}}\n' * 2, "holds records"),
         ("id,body\n1,a\n", "no column 'text'"),
-        ("id,text\n1,a, b\n", "line 2, .* 3 cells"),
+        ("id,text\n1,a, b\n", "line 2 has 3 cells"),
         ('id,text\n1,"a\n2,b\n', "not valid CSV"),
         ("kind,body\ntext,a\nmail,b\n", "no column 'text'"),
         ('{"text": "cut \\ud83d"}', "cut .*half of a character"),
-        ("text,text\na,b\n", "more than one field"),
+        ("text,text\na,b\n", "more than one column"),
     ],
 )
 def test_bad_records_name_their_place(tmp_path, content, message):
@@ -230,7 +231,7 @@ def test_integer_tokens_stay_integers():
         (["a"], {"tokenizer": "word"}, ValueError, "tokenizer must be one of"),
         (["a"], {"tokenizer": str.lower}, TypeError, "list of tokens"),
         (["a"], {"encoding": "nope"}, ValueError, "encoding"),
-        (["a"], {"stop_words": "english"}, ValueError, "stop_words"),
+        (["a"], {"stop_words": "french"}, ValueError, "stop_words"),
         (["a"], {"user_dictionary": ["a"]}, ValueError, "chinese"),
     ],
 )

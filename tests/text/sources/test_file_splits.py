@@ -46,5 +46,5 @@ def test_errors_are_those_of_the_whole_file(tmp_path):
     (path := tmp_path / "text").write_bytes(b"a b\n" * 50 + b"\xff")
     with pytest.raises(ValueError, match="at byte 200"):
         tokens(file_splits.split_files([str(path)], "utf-8", 4)[-1].read_blocks())
-    with pytest.raises(ValueError, match="holds records"):
+    with pytest.raises(ValueError, match="holds a table"):
         file_splits.split_files([str(path.rename(tmp_path / "table.csv"))], "utf-8", 4)

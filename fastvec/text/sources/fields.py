@@ -1,0 +1,60 @@
+"""One column of a table as the lines of a text."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from fastvec.io.tables import ColumnKey, Table, TableSource, open_table
+from fastvec.io.tables.records import RecordTable
+from fastvec.io.tables.table import is_missing
+
+# `fit` and its like take no `field`, so the advice names a call whose result all of them take.
+FIELD_ADVICE = "name the column of text, as in fv.Corpus(source, field='text') or with --field"
+
+
+class Field(NamedTuple):
+    """The column that holds the text, and the options of `open_table` for finding it in CSV."""
+
+    column: ColumnKey
+    header: bool | None = None
+    delimiter: str | None = None
+
+
+def make_field(
+    column: ColumnKey | None, header: bool | None = None, delimiter: str | None = None
+) -> Field | None:
+    """Return the `Field` that a user's options give, or None for plain text."""
+    if column is not None:
+        return Field(column, header, delimiter)
+    if header is not None or delimiter is not None:
+        raise ValueError("header and delimiter describe a table, so they need field")
+    return None
+
+
+def read_field(
+    source: TableSource, field: Field | None, encoding: str = "utf-8", name: str | None = None
+) -> Iterator[Any]:
+    """Yield the lines in a table's column. A table of one column needs no `field`."""
+    options = field._asdict() if field else {}
+    with open_table(source, encoding=encoding, name=name, **options) as table:
+        if field is None and table.n_columns != 1:
+            raise ValueError(f"the table has the columns {table.names!r:.300}; {FIELD_ADVICE}")
+        yield from _lines(table, field.column if field else 0)
+
+
+def read_record_field(records: Iterable[Any], field: Field) -> Iterator[Any]:
+    """Yield the line in one field of each dictionary, or at one position of each row."""
+    return _lines(RecordTable("the source", records), field.column)
+
+
+def _lines(table: Table, column: ColumnKey) -> Iterator[Any]:
+    """Yield a column's cells. A number or a date becomes the text that CSV would hold."""
+    for cell in table.column(column):
+        if type(cell) is str or is_missing(cell):
+            yield cell
+        elif isinstance(cell, Mapping):
+            raise ValueError(
+                f"the column {column!r} of {table.name} holds records, such as {cell!r:.60}, and "
+                "no text; flatten them first, as pandas.json_normalize does"
+            )
+        else:
+            yield cell if isinstance(cell, Iterable) else str(cell)
