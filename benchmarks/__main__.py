@@ -15,6 +15,7 @@ SUITES = [
     "updates",
     "phrases",
     "vectors",
+    "gensim_files",
     "counting",
     "trainers",
     "cluster",

@@ -47,7 +47,7 @@ def load(
     object
         For a `.fv` file, the kind of object that was saved; a large file is mapped and not read.
         For the files of word2vec, GloVe and fastText, and for CSV, Parquet, Arrow, `.npy` and the
-        projector's folder, `Vectors`.
+        projector's folder, `Vectors`. For gensim's own files, `Vectors` or `Phrases`.
 
     Examples
     --------

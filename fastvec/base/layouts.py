@@ -139,5 +139,6 @@ LAYOUTS: dict[str, Fields] = {
         "waiting": (WAITING_WORDS, None, Absent),
         "tree": (exactly({"word_steps": ndarray, "node_steps": ndarray}), None, Absent),
         "run": (str, None, Absent),
+        "corrects_for_noise": (bool, Absent),
     },
 }

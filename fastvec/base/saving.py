@@ -50,6 +50,8 @@ class Saveable:
     def load(cls, path: PathOrFile, *, verify: bool = False) -> Self:
         """Open a file that `save` of this class wrote. Loading runs no code from the file.
 
+        `Word2Vec` and `Phrases` also open gensim's files, and `Word2Vec` opens fastText's `.bin`.
+
         Parameters
         ----------
         path : str, os.PathLike or file object
@@ -71,11 +73,16 @@ class Saveable:
         check_choice("verify", verify, [False, True])
         with open_single(path) as (name, file), naming_file(name):
             if not is_saved_object(file):
-                raise ValueError(f"it is not a .fv file, and so holds no {cls._kind}")
+                return cls._load_foreign(name, file)
             kind, state = read_saved_object(file, verify)
             if kind != cls._kind:
                 raise ValueError(wrong_kind_message(kind, cls._kind))
             return cls._rebuild(state)
+
+    @classmethod
+    def _load_foreign(cls, name: str, file: io.BufferedReader) -> Self:
+        """Read an open file that is not `.fv`. A class that knows other formats overrides this."""
+        raise ValueError(f"it is not a .fv file, and so holds no {cls._kind}")
 
     @classmethod
     def _rebuild(cls, state: State) -> Self:

@@ -18,9 +18,29 @@ class HuffmanTree(NamedTuple):
     node_steps: NDArray[np.int32]
 
     @classmethod
-    def from_counts(cls, counts: NDArray[np.int64]) -> "HuffmanTree":
-        """Return the tree with the shortest mean path. The counts must not rise."""
-        return cls(*huffman.huffman_tree(counts))
+    def from_counts(cls, counts: NDArray[np.int64], nodes_win_ties: bool = False) -> "HuffmanTree":
+        """Return the tree with the shortest mean path. The counts must not rise.
+
+        With `nodes_win_ties`, it is the very tree that fastText builds.
+        """
+        return cls(*huffman.huffman_tree(counts, nodes_win_ties))
+
+    @classmethod
+    def from_paths(cls, offsets: NDArray[np.int64], steps: NDArray[np.int64]) -> "HuffmanTree":
+        """Return the tree that has these `paths`. They come from a file, and so are checked."""
+        n_nodes = len(offsets) - 2
+        if (np.diff(offsets) < 1).any() or not ((steps >= 0) & (steps < 2 * n_nodes)).all():
+            raise ValueError("the tree is damaged")
+        # Each step leads to the node of the next one. The next path starts at the root, to which
+        # no step leads.
+        node_steps = np.zeros(n_nodes, np.int32)
+        node_steps[steps[1:] >> 1] = steps[:-1]
+        node_steps[0] = 0
+        tree = cls(steps[offsets[1:] - 1].astype(np.int32), node_steps)
+        found_offsets, found_steps = tree.paths()
+        if not (np.array_equal(found_offsets, offsets) and np.array_equal(found_steps, steps)):
+            raise ValueError("the tree is damaged")
+        return tree
 
     def paths(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
         """Return `(offsets, steps)`: word `i` is reached by `steps[offsets[i]:offsets[i + 1]]`."""

@@ -100,6 +100,7 @@ def fit_word2vec(
         tree=tree,
         losses=run.losses,
         run_id=run.id,
+        corrects_for_noise=earlier.corrects_for_noise if earlier else True,
     )
 
 

@@ -51,3 +51,4 @@ class TrainedWord2Vec(NamedTuple):
     tree: HuffmanTree | None  # only for the hierarchical softmax
     losses: list[float]  # of each epoch
     run_id: str | None  # of the call's checkpoint, which the next call may overwrite
+    corrects_for_noise: bool = True  # the default of `predict`, which a model from gensim turns off

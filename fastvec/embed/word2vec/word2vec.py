@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass, field
@@ -18,6 +19,7 @@ from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.checkpoint import Callback, RunOptions, check_run_options
 from fastvec.embed.docstrings import TRAINER_ENTRIES
+from fastvec.embed.prediction import Logits
 from fastvec.embed.pretrained import Freeze, check_init
 from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
@@ -216,7 +218,9 @@ class Word2Vec(Trainer):
             tokenizer=tokenizer_of(vectors),
         )
 
-    def predict(self, context: Key | Iterable[Key], k: int = 10) -> list[tuple[Key, float]]:
+    def predict(
+        self, context: Key | Iterable[Key], k: int = 10, *, correct_for_noise: bool | None = None
+    ) -> list[tuple[Key, float]]:
         """Return the likeliest words to stand amid the given ones.
 
         Parameters
@@ -226,6 +230,10 @@ class Word2Vec(Trainer):
             as in training, but at least one word must be known.
         k : int, default 10
             How many words to return.
+        correct_for_noise : bool or None, default None
+            Whether scores from negative sampling are corrected for how often each word is drawn as
+            noise. False takes their plain softmax, as gensim's `predict_output_word` does. None is
+            True, unless the model comes from gensim.
 
         Returns
         -------
@@ -233,12 +241,17 @@ class Word2Vec(Trainer):
             The words, likeliest first, with their probabilities in the text after subsampling.
         """
         vectors = self.vectors_
+        check_choice("correct_for_noise", correct_for_noise, [None, False, True])
+        if correct_for_noise is None:
+            correct_for_noise = self._fit.corrects_for_noise
         rows = find_context_rows(vectors, context)
         mean = np.add.reduce(vectors.matrix.take(rows, axis=0)) / len(rows)
         # Setting BLAS's threads takes as long as a small prediction, so the default leaves them.
         with nullcontext() if self.n_jobs == -1 else blas_threads(count_threads(self.n_jobs)):
             scores = self._fit.outputs @ mean
-        return self._objective.logits(scores).top_k(vectors.keys(), k)
+        is_plain_softmax = not correct_for_noise and not self._fit.tree
+        logits = Logits(scores) if is_plain_softmax else self._objective.logits(scores)
+        return logits.top_k(vectors.keys(), k)
 
     def save(self, path: PathOrFile, format: str = "fv") -> None:
         """Write the whole model, so that it can predict and be trained further.
@@ -413,7 +426,18 @@ class Word2Vec(Trainer):
             "waiting": trained.vocabulary.waiting.state(),
             "tree": trained.tree._asdict() if trained.tree else None,
             "run": trained.run_id,
+            "corrects_for_noise": trained.corrects_for_noise,
         }
+
+    @classmethod
+    def _load_foreign(cls, name: str, file: io.BufferedReader) -> Self:
+        """Open a model that gensim or fastText trained."""
+        from fastvec.embed.word2vec.importing import import_model
+
+        options, trained = import_model(name, file)
+        model = cls._from_options(options)
+        model._set_trained(trained)
+        return model
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
@@ -432,6 +456,7 @@ class Word2Vec(Trainer):
             tree=_read_tree(state, words) if model.objective == "hierarchical" else None,
             losses=state["loss_curve"],
             run_id=state.get("run"),
+            corrects_for_noise=state.get("corrects_for_noise", True),
         )
         model._set_trained(trained)
         return model

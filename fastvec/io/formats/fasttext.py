@@ -25,6 +25,18 @@ ARGUMENTS = struct.Struct("<12id")
 ENTRY_TAIL_BYTES = 9  # after a word and its zero byte: an int64 count, and a byte for its type
 
 
+class TrainingSettings(NamedTuple):
+    """How a model was trained; these are fastText's defaults."""
+
+    window: int = 5
+    epochs: int = 5
+    min_count: int = 5
+    negatives: int = 5
+    loss: int = LOSSES["negative"]
+    model: int = MODELS["skipgram"]
+    subsample: float = 1e-4
+
+
 class FastTextModel(NamedTuple):
     """The dictionary and the input matrix of a `.bin` file.
 
@@ -38,18 +50,8 @@ class FastTextModel(NamedTuple):
     shortest: int  # characters in an n-gram
     longest: int
     line_end_has_ngrams: bool  # Before version 12, `</s>` has n-grams like any word.
-
-
-class TrainingSettings(NamedTuple):
-    """How a model was trained; these are fastText's defaults."""
-
-    window: int = 5
-    epochs: int = 5
-    min_count: int = 5
-    negatives: int = 5
-    loss: int = LOSSES["negative"]
-    model: int = MODELS["skipgram"]
-    subsample: float = 1e-4
+    settings: TrainingSettings
+    output_start: int  # the position in the file of the output matrix's shape
 
 
 def is_model(head: bytes) -> bool:
@@ -83,7 +85,9 @@ def read(data: NDArray[np.uint8], limit: int | None) -> FastTextModel:
     version = read_fields("<2i")[1] if has_magic else 0
     if version > VERSION:
         raise ValueError(f"it is a fastText model of version {version}; up to {VERSION} is known")
-    dim, _, _, _, _, _, _, model, n_buckets, shortest, longest, _, _ = read_fields(ARGUMENTS.format)
+    arguments = read_fields(ARGUMENTS.format)
+    dim, window, epochs, min_count, negatives, _, loss, model = arguments[:8]
+    n_buckets, shortest, longest, _, subsample = arguments[8:]
     n_entries, n_words, _n_labels, _n_tokens = read_fields("<3iq")
     n_pruned = read_fields("<q")[0] if has_magic else -1
     if not (0 < dim <= MAX_DIM and 0 <= n_words <= n_entries and n_buckets >= 0):
@@ -126,7 +130,21 @@ def read(data: NDArray[np.uint8], limit: int | None) -> FastTextModel:
         shortest=shortest,
         longest=longest,
         line_end_has_ngrams=version < 12,
+        settings=TrainingSettings(window, epochs, min_count, negatives, loss, model, subsample),
+        output_start=position + matrix.nbytes + has_magic,  # A flag for quantising comes between.
     )
+
+
+def read_outputs(data: NDArray[np.uint8], model: FastTextModel) -> NDArray[np.float32]:
+    """Return a view of the output matrix of a whole model that is not a classifier."""
+    shape = model.word_rows.shape
+    header = struct.pack("<2q", *shape)
+    stored = data[model.output_start :][: len(header) + model.word_rows.nbytes]
+    if len(stored) < len(header) + model.word_rows.nbytes:
+        raise ValueError("this fastText model is cut short in its output rows")
+    if stored[: len(header)].tobytes() != header:
+        raise ValueError("the output rows of this fastText model do not fit its header")
+    return stored[len(header) :].view("<f4").reshape(shape)
 
 
 def write(

@@ -23,8 +23,8 @@ def is_array(head: bytes) -> bool:
     return head.startswith(MAGIC)
 
 
-def read_array(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return a view of the array that some bytes begin with, and the bytes that follow it."""
+def read_header(data: np.ndarray) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """Return an array's shape, whether it is in Fortran's order, its type, and its start."""
     head = io.BytesIO(data[:MAX_HEADER_BYTES].tobytes())
     try:
         shape, is_fortran, dtype = HEADER_READERS[npy_format.read_magic(head)[0]](head)
@@ -35,10 +35,16 @@ def read_array(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             "it holds pickled Python objects, which fastvec never loads; save an array of numbers "
             "or of strings"
         )
-    stop = head.tell() + math.prod(shape) * dtype.itemsize
+    return shape, is_fortran, dtype, head.tell()
+
+
+def read_array(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a view of the array that some bytes begin with, and the bytes that follow it."""
+    shape, is_fortran, dtype, start = read_header(data)
+    stop = start + math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or not dtype.itemsize or stop > len(data):
         raise ValueError(f"it is damaged or cut short: it lacks the values of the shape {shape}")
-    values = data[head.tell() : stop].view(dtype)
+    values = data[start:stop].view(dtype)
     return values.reshape(shape, order="F" if is_fortran else "C"), data[stop:]
 
 

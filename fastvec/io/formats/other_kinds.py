@@ -21,7 +21,6 @@ OTHER_KINDS = {
         "a PyTorch file, which holds a pickle; open it with torch, and pass its keys and its "
         "matrix to fv.Vectors"
     ),
-    rb"\x80[\x02-\x05]": "a pickle, which fastvec never runs",
     rb"\x89HDF": "an HDF5 file; open it with h5py, and pass its keys and its matrix to fv.Vectors",
     rb"SQLite format 3": "an SQLite database",
     rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18": "packed with 7-Zip, RAR or LZ4; unpack it first",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -26,10 +27,12 @@ from fastvec.text.phrases.phrase_set import PhraseSet
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
 from fastvec.text.sources.reading import Source
 from fastvec.text.splitters import SplitFunction
-from fastvec.text.tokenizer import Tokenizer, WordList, read_word_list
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer, WordList, read_word_list
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from fastvec.io.formats.gensim.saved_object import SavedObject
 
 DEFAULT_THRESHOLDS = {"count": 10.0, "npmi": 0.5}
 ENGLISH_CONNECTORS = "a an and at by for from in of on or the to with without"
@@ -364,6 +367,28 @@ class Phrases(Estimator, ExplainsOptions):
             scores = check_stored_array(state["scores"][str(i)], np.float64, len(keys))
             found.append(ScoredPhrases(keys, scores))
         model._set_fitted(tokenizer, found, state["options"])
+        return model
+
+    @classmethod
+    def _load_foreign(cls, name: str, file: io.BufferedReader) -> Self:
+        """Open the phrases that gensim saved."""
+        from fastvec.io.formats.gensim.saved_object import read_object
+        from fastvec.io.formats.gensim.signature import is_pickle
+
+        if not is_pickle(file):
+            return super()._load_foreign(name, file)
+        return cls._from_gensim(read_object(name, file))
+
+    @classmethod
+    def _from_gensim(cls, saved_object: SavedObject) -> Self:
+        from fastvec.io.formats.gensim.phrases import read_phrases
+        from fastvec.text.phrases.from_gensim import convert_options, convert_phrases
+
+        saved = read_phrases(saved_object)
+        model = cls._from_options(convert_options(saved))
+        phrases, found = convert_phrases(saved)
+        tokenizer = dataclasses.replace(UNKNOWN_TOKENIZER, phrases=(phrases,))
+        model._set_fitted(tokenizer, [found], model.get_params())
         return model
 
 

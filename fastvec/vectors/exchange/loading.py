@@ -1,4 +1,4 @@
-"""Opens a file by its content. Vectors come in many formats, and all else only as `.fv`."""
+"""Opens a file by its content. Vectors come in many formats, and most else only as `.fv`."""
 
 import io
 import os
@@ -13,6 +13,7 @@ from fastvec.base.saving import (
 )
 from fastvec.io.container import FileVersion
 from fastvec.io.files import is_regular_file, open_single
+from fastvec.io.formats.gensim.signature import is_pickle
 from fastvec.io.paths import PathOrFile, is_folder, resolve, using_storage_options
 from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.mapping import VectorMapping
@@ -58,6 +59,11 @@ def load_opened(
                 loaded = _vectors_in(loaded, limit)
             if kind == "Vectors" and limit is None and _is_local(name, file):
                 loaded._source_file = FileVersion.of(name, file)
+        elif is_pickle(file):
+            from fastvec.vectors.exchange.gensim import load_pickle
+
+            options.refuse_table_options()
+            loaded = load_pickle(vectors_class, name, file, options, only_vectors)
         else:
             from fastvec.vectors.exchange.readers import read_vectors
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from fastvec.base.spellings import explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.io.paths import PathOrFile, StorageOptions, using_storage_options
-from fastvec.vectors.exchange import interop
 from fastvec.vectors.exchange.loading import load_source
 from fastvec.vectors.exchange.options import (
     LOAD_ENTRIES,
@@ -198,7 +197,9 @@ class ExchangeMethods(VectorMapping):
         gensim.models.KeyedVectors
             The stored keys, with their vectors and any counts.
         """
-        return interop.to_keyed_vectors(self)
+        from fastvec.vectors.exchange.gensim import to_keyed_vectors
+
+        return to_keyed_vectors(self)
 
     @classmethod
     def from_gensim(cls, source: Any) -> Self:
@@ -214,4 +215,6 @@ class ExchangeMethods(VectorMapping):
         Vectors
             The keys and vectors, with any counts, and the n-grams of a `FastText` model.
         """
-        return interop.from_keyed_vectors(cls, getattr(source, "wv", source))
+        from fastvec.vectors.exchange.gensim import from_keyed_vectors
+
+        return from_keyed_vectors(cls, getattr(source, "wv", source))

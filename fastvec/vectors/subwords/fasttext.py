@@ -104,17 +104,24 @@ def compose_fasttext(model: fasttext.FastTextModel) -> tuple[NDArray[np.float32]
     n_bytes = model.word_rows.nbytes + model.ngram_rows.nbytes
     check_fits_memory(n_bytes, "this fastText model", "load its .vec file, which has no n-grams")
     subwords = _copy_subwords(model) if len(model.ngram_rows) else None
-    dim = model.word_rows.shape[1]
-    matrix = np.empty((len(model.keys), dim), np.float32)
-    for rows in row_blocks(len(matrix), dim, block_size=1 << 21):
-        matrix[rows] = model.word_rows[rows]
+    matrix = compose_words(model.keys, model.word_rows, subwords, model.line_end_has_ngrams)
+    check_finite(model.keys, matrix)
+    return matrix, subwords
+
+
+def compose_words(
+    keys: Keys, own_rows: np.ndarray, subwords: Subwords | None, line_end_has_ngrams: bool
+) -> NDArray[np.float32]:
+    """Return a new matrix with the mean of each word's own row and its n-grams' rows."""
+    matrix = np.empty(own_rows.shape, np.float32)
+    for rows in row_blocks(len(matrix), own_rows.shape[1], block_size=1 << 21):
+        matrix[rows] = own_rows[rows]
         if subwords:
-            means, n_ngrams = _ngram_means(subwords, model.keys, rows, model.line_end_has_ngrams)
+            means, n_ngrams = _ngram_means(subwords, keys, rows, line_end_has_ngrams)
             with np.errstate(over="ignore", invalid="ignore"):  # `check_finite` names the key.
                 matrix[rows] += n_ngrams * means
                 matrix[rows] /= 1 + n_ngrams
-    check_finite(model.keys, matrix)
-    return matrix, subwords
+    return matrix
 
 
 def _copy_subwords(model: fasttext.FastTextModel) -> Subwords:
@@ -123,9 +130,13 @@ def _copy_subwords(model: fasttext.FastTextModel) -> Subwords:
     subwords = Subwords(model.shortest, model.longest, n_buckets=len(matrix), matrix=matrix)
     for rows in row_blocks(len(matrix), subwords.dim):
         matrix[rows] = model.ngram_rows[rows]
-        if not np.isfinite(matrix[rows]).all():
-            raise ValueError("its n-gram rows hold NaN or infinity")
+        check_finite_ngrams(matrix[rows])
     return subwords
+
+
+def check_finite_ngrams(matrix: NDArray[np.float32]) -> None:
+    if not all(np.isfinite(matrix[rows]).all() for rows in row_blocks(*matrix.shape)):
+        raise ValueError("its n-gram rows hold NaN or infinity")
 
 
 def _ngram_means(

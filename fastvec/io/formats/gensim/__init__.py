@@ -1,0 +1,1 @@
+"""Reads the pickles that gensim saves, without importing or calling anything that they name."""
