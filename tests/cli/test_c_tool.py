@@ -105,6 +105,7 @@ def test_fastvecs_own_flags_add_no_row():
         ("-output out -alpha fast", "-alpha needs a number"),
         ("-output out -min-count 99", "needs two words"),
         ("-output out -read-vocab text", "line 1 of text is not a word and its count"),
+        ("-save-vocab out -read-vocab /dev/null", "no line with a word"),
         ("-output out -read-vocab nowhere", "nowhere"),
         ("-save-vocab given -read-vocab given", "named twice"),
     ],

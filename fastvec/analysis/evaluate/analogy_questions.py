@@ -5,29 +5,33 @@ from __future__ import annotations
 import math
 from dataclasses import asdict, dataclass
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.analysis.evaluate.columns import Columns
 from fastvec.analysis.evaluate.conventions import (
     DEFAULT_LIMIT,
     EVALUATION_ENTRIES,
     Z_95,
     WordMatches,
     match_words,
+    to_frame,
 )
+from fastvec.analysis.evaluate.reading import SetSource, read_analogies, right_answers
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.formatting import format_table
 from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.validation import check_choice
-from fastvec.io.formats.evaluation_sets import read_analogies
-from fastvec.io.paths import PathLike
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.analogy import METHODS, answer_analogies
 from fastvec.vectors.internal import index_of, read_rows
 from fastvec.vectors.vectors import Vectors
+
+if TYPE_CHECKING:
+    import pandas
 
 BLOCK_SIZE = 1 << 19  # questions times `dim`: small enough that blocks reuse memory in the cache
 SCORE_ENTRIES = {
@@ -98,6 +102,16 @@ class AnalogyScore:
         names = "accuracy", "interval", "coverage", "correct", "scored", "known", "total"
         return {name: getattr(self, name) for name in names}
 
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return the figures as a table of one row.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `to_dict`, with the interval as `low` and `high`.
+        """
+        return to_frame([self.to_dict()])
+
 
 @fill_docstring(SCORE_ENTRIES)
 @dataclass(frozen=True, repr=False)
@@ -136,6 +150,17 @@ class AnalogyReport(AnalogyScore):
         sections = {name: score.to_dict() for name, score in self.sections.items()}
         return super().to_dict() | {"n_candidates": self.n_candidates, "sections": sections}
 
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return a table with a row for each section.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column `section`, and those of `AnalogyScore.to_pandas`. No row holds the totals.
+        """
+        sections = self.sections.items()
+        return to_frame([{"section": name} | score.to_dict() for name, score in sections])
+
     def __repr__(self) -> str:
         rows = [["section", "accuracy", "95% interval", "correct", "coverage"]]
         named = [(name, score) for name, score in self.sections.items() if name]
@@ -151,9 +176,11 @@ class AnalogyReport(AnalogyScore):
 @fill_docstring(EVALUATION_ENTRIES)
 def analogies(
     vectors: Vectors,
-    path: PathLike,
+    path: SetSource,
     limit: int | None = DEFAULT_LIMIT,
     *,
+    columns: Columns = None,
+    encoding: str = "utf-8",
     method: str = "add",
     fold_case: bool = True,
     skip_unknown: bool = True,
@@ -163,10 +190,16 @@ def analogies(
     Parameters
     ----------
     {vectors}
-    path : str or os.PathLike
+    path : str, os.PathLike, table, list or dict
         A file or URL. A line `a b c d` says that a is to b as c is to d, and a line `: name` opens
-        a section.
+        a section. Lines of two words, as in BATS, give a question for every two lines. The rows
+        may also be in a DataFrame or a list. Each file of a folder, or value of a dict, is a
+        section.
     {limit}
+    columns : list of str or int, optional
+        The columns of a, b, c and d, and of a section if there is one, by name or by position from
+        0. They are needed only if the table leaves them open, and an error then says so.
+    {encoding}
     method : "add", "multiply" or "direction", default "add"
         How answers are scored, as in `Vectors.analogy`.
     {fold_case}
@@ -189,13 +222,25 @@ def analogies(
     (1.0, 0.5)
     """
     check_choice("method", method, METHODS)
-    sections = read_analogies(path)
-    matches = match_words(vectors, list(chain.from_iterable(sections.values())), limit, fold_case)
-    questions = matches.rows.reshape(-1, 4)
-    is_known = questions.min(axis=1) >= 0
+    sections = read_analogies(path, columns, encoding).sections
+    words = list(chain.from_iterable(sections.values()))
+    answer_cells = {cell: i for i, cell in enumerate(dict.fromkeys(words[3::4]))}
+    cell_of_question = np.array([answer_cells[cell] for cell in words[3::4]])
+    answers = list(map(right_answers, answer_cells))
+    del words[3::4]
+    matches = match_words(vectors, [*words, *chain.from_iterable(answers)], limit, fold_case)
+    questions = matches.rows[: len(words)].reshape(-1, 3)
+    answer_rows = matches.rows[len(words) :]
+    cell_of_answer = np.repeat(np.arange(len(answers)), list(map(len, answers)))
+    has_known_answer = np.isin(cell_of_question, cell_of_answer[answer_rows >= 0])
+    is_known = (questions.min(axis=1) >= 0) & has_known_answer
     log_info("the vectors know %d of %d analogy questions", is_known.sum(), len(questions))
-    is_correct = np.zeros(len(questions), bool)
-    is_correct[is_known] = _mark_answers(vectors, questions[is_known], matches, method, limit)
+
+    given = np.full(len(questions), -1)
+    given[is_known] = _answer(vectors, questions[is_known], matches, method, limit)
+    # A row and a cell make one number, so that one search finds each answer among its cell's.
+    right = answer_rows * len(answers) + cell_of_answer
+    is_correct = (given >= 0) & np.isin(given * len(answers) + cell_of_question, right)
 
     def score(start: int, stop: int) -> AnalogyScore:
         n_known = int(is_known[start:stop].sum())
@@ -208,8 +253,8 @@ def analogies(
 
     section_scores = {}
     start = 0
-    for name, words in sections.items():
-        stop = start + len(words) // 4
+    for name, section_words in sections.items():
+        stop = start + len(section_words) // 4
         section_scores[name] = score(start, stop)
         start = stop
     return AnalogyReport(
@@ -219,16 +264,16 @@ def analogies(
     )
 
 
-def _mark_answers(
+def _answer(
     vectors: Vectors,
     questions: NDArray[np.int64],
     matches: WordMatches,
     method: str,
     limit: int | None,
-) -> NDArray[np.bool_]:
-    """Return whether the vectors answer each question, the rows of a, b, c and d, with d.
+) -> NDArray[np.int64]:
+    """Return the row that answers each question, the rows of a, b and c, or -1 if none is left.
 
-    No variant of a, b or c may answer, and any variant of d is correct.
+    No variant of a, b or c may answer, and an answer is given as its representative.
     """
     used_rows = np.array(sorted(matches.variants), np.int64)
     unit_vectors = l2_normalize(read_rows(vectors, used_rows))
@@ -237,13 +282,12 @@ def _mark_answers(
     variant_rows = np.array(
         [(matches.variants[row] * width)[:width] for row in used_rows.tolist()], np.int64
     )
-    is_correct = np.empty(len(questions), bool)
+    given = np.empty(len(questions), np.int64)
     for block in row_blocks(len(questions), vectors.dim, BLOCK_SIZE):
-        terms = np.searchsorted(used_rows, questions[block, :3])
+        terms = np.searchsorted(used_rows, questions[block])
         exclude = variant_rows[terms].reshape(len(terms), -1)
         answers = answer_analogies(
             index_of(vectors), unit_vectors, terms, method=method, exclude=exclude, limit=limit
         )
-        is_expected = matches.representatives[answers] == questions[block, 3]
-        is_correct[block] = (answers >= 0) & is_expected
-    return is_correct
+        given[block] = np.where(answers >= 0, matches.representatives[answers], -1)
+    return given

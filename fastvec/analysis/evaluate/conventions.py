@@ -1,13 +1,16 @@
 """What both evaluations share: their options, and how a test set's words are matched to keys."""
 
-import unicodedata
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.core.unicode import normalize
 from fastvec.core.validation import check_integer
 from fastvec.vectors.vectors import Vectors
+
+if TYPE_CHECKING:
+    import pandas
 
 DEFAULT_LIMIT = 300_000  # gensim's
 Z_95 = 1.959964  # standard deviations to each side of a 95% interval
@@ -20,6 +23,10 @@ EVALUATION_ENTRIES = {
         limit : int or None, default 300_000
             Only this many of the first keys take part, and other words count as unknown. None is
             all keys.
+    """,
+    "encoding": """
+        encoding : str, default "utf-8"
+            The encoding of a text file.
     """,
     "fold_case": """
         fold_case : bool, default True
@@ -70,8 +77,20 @@ def match_words(
     return WordMatches(rows, variants, representatives)
 
 
+def to_frame(records: list[dict[str, Any]]) -> "pandas.DataFrame":
+    """Return reports as a table, with each interval as two columns. A missing figure is NaN."""
+    import pandas
+
+    frame = pandas.DataFrame(records)
+    place = frame.columns.get_loc("interval")
+    intervals = np.array([bounds or (np.nan, np.nan) for bounds in frame.pop("interval")])
+    frame.insert(place, "high", intervals[:, 1])
+    frame.insert(place, "low", intervals[:, 0])
+    return frame.astype({"accuracy": float} if "accuracy" in frame else {})
+
+
 def _fold_case(word: str) -> str:
     """Return a form that words share if they differ only in case, or in Unicode form."""
     if word.isascii():
         return word.upper()
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", word).upper())
+    return normalize("NFC", normalize("NFC", word).upper()).replace("İ", "I")

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastvec.analysis.evaluate.columns import Columns
 from fastvec.analysis.evaluate.conventions import (
     DEFAULT_LIMIT,
     EVALUATION_ENTRIES,
     Z_95,
     match_words,
+    to_frame,
 )
+from fastvec.analysis.evaluate.reading import SetSource, read_pairs
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.formatting import format_table
 from fastvec.core.logging import log_info
-from fastvec.io.formats.evaluation_sets import read_pairs
-from fastvec.io.paths import PathLike
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.internal import read_rows
 from fastvec.vectors.vectors import Vectors
+
+if TYPE_CHECKING:
+    import pandas
 
 SPEARMAN_VARIANCE = 1.06  # relative to Pearson's, after Fisher's transform
 MAX_CORRELATION = 1 - 1e-12  # Fisher's transform of 1 is infinite.
@@ -77,6 +80,16 @@ class SimilarityReport:
         """
         return asdict(self) | {"coverage": self.coverage}
 
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return the figures as a table of one row.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `to_dict`, with the interval as `low` and `high`.
+        """
+        return to_frame([self.to_dict()])
+
     def __repr__(self) -> str:
         columns = {
             "spearman": f"{self.spearman:.3f}",
@@ -91,20 +104,27 @@ class SimilarityReport:
 @fill_docstring(EVALUATION_ENTRIES)
 def similarity(
     vectors: Vectors,
-    path: PathLike,
+    path: SetSource,
     limit: int | None = DEFAULT_LIMIT,
     *,
+    columns: Columns = None,
+    encoding: str = "utf-8",
     fold_case: bool = True,
     skip_unknown: bool = True,
 ) -> SimilarityReport:
-    r"""Correlate the cosines of word pairs with the scores that a file gives them.
+    r"""Correlate the cosines of word pairs with the scores that people gave them.
 
     Parameters
     ----------
     {vectors}
-    path : str or os.PathLike
-        A file or URL whose lines are `word word score`, such as WordSim-353.
+    path : str, os.PathLike, table or list
+        A file or URL whose lines hold two words and a score, such as WordSim-353 or SimLex-999,
+        or such rows in a DataFrame or a list.
     {limit}
+    columns : list of str or int, optional
+        The columns of the two words and the score, by name or by position from 0. They are needed
+        only if the table leaves them open, and an error then says so.
+    {encoding}
     {fold_case}
     skip_unknown : bool, default True
         Whether to leave out a pair with an unknown word. Otherwise its cosine is 0.
@@ -123,23 +143,22 @@ def similarity(
     >>> round(fv.evaluate.similarity(vectors, "pairs.txt").spearman, 2)
     1.0
     """
-    pairs = read_pairs(path)
-    words = [word for pair in pairs for word in pair[:2]]
-    rows = match_words(vectors, words, limit, fold_case).rows.reshape(-1, 2)
+    pairs = read_pairs(path, columns, encoding)
+    rows = match_words(vectors, pairs.words, limit, fold_case).rows.reshape(-1, 2)
     is_known = (rows >= 0).all(axis=1)
     n_known = int(is_known.sum())
-    log_info("the vectors know %d of %d word pairs", n_known, len(pairs))
+    log_info("the vectors know %d of %d word pairs", n_known, len(rows))
     unit_vectors = l2_normalize(read_rows(vectors, rows[is_known].ravel()))
-    cosines: np.ndarray = np.zeros(len(pairs))
+    cosines: np.ndarray = np.zeros(len(rows))
     cosines[is_known] = (unit_vectors[0::2] * unit_vectors[1::2]).sum(axis=1)
-    scores = np.array([score for _, _, score in pairs])
+    scores = np.array(pairs.scores)
     if skip_unknown:
         scores = scores[is_known]
         cosines = cosines[is_known]
     if len(set(scores)) < 2 or len(set(cosines)) < 2:
         raise ValueError(
             f"a correlation needs pairs that differ, and the vectors know {n_known} of the "
-            f"{len(pairs)} in {os.fspath(path)}"
+            f"{len(rows)} in {pairs.name}"
         )
     spearman = float(np.corrcoef(_average_ranks(scores), _average_ranks(cosines))[0, 1])
     return SimilarityReport(
@@ -148,7 +167,7 @@ def similarity(
         # Scaling the scores keeps their squares in range.
         pearson=float(np.corrcoef(scores / np.abs(scores).max(), cosines)[0, 1]),
         known=n_known,
-        total=len(pairs),
+        total=len(rows),
     )
 
 

@@ -94,6 +94,8 @@ def read_vocabulary(path: str) -> Counter[bytes]:
                     f"line {number} of {name} is not a word and its count: {_to_key(line)!r:.80}"
                 )
             counts[_cut_word(match[1])] += int(match[2])
+    if not counts:
+        raise ValueError(f"{name} holds no line with a word and its count")
     return counts
 
 
