@@ -25,12 +25,14 @@ import numpy as np
 
 import fastvec
 from tests.fuzz.mutations import mutate_bytes, mutate_container, sometimes_packed
+from tests.fuzz.pickles import mutate_pickle
 from tests.fuzz.targets import TARGETS
 from tests.helpers import cap_memory
 
 MAX_SECONDS = 10  # of processor time for a case
 MAX_MEMORY = 1 << 30
 LOADING_MODULES = "loading.py", "base/saving.py", "embed/checkpoint.py"
+MUTATORS = {"fv": mutate_container, "gensim": mutate_pickle}
 NUMBER, N_OPENED, N_FINDINGS = range(3)
 
 
@@ -85,7 +87,7 @@ class Campaign:
     def run_case(self, rng):
         """Damage one seed file, open it, and make each call that its target yields."""
         data, use = rng.choice(self.seeds)
-        mutate = mutate_container if self.options.target == "fv" else mutate_bytes
+        mutate = MUTATORS.get(self.options.target, mutate_bytes)
         data = sometimes_packed(mutate(data, rng), rng)
         self.path.unlink(missing_ok=True)  # the last one may still be mapped
         self.path.write_bytes(data)

@@ -19,6 +19,8 @@ from fastvec.cli.matrix_files import TableOptions, read_table
 from fastvec.io.tables import write_table
 from fastvec.vectors.internal import subwords_of
 from fastvec.vectors.subwords.transformed import ngrams_and_steps
+from tests import gensim_layouts
+from tests.fuzz.pickles import saved_models
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 LINES = [
@@ -226,11 +228,39 @@ def containers(folder):
     return seeds
 
 
+def _load_gensim(path, rng):
+    load = rng.choice([fv.load, fv.load, fv.Word2Vec.load, partial(fv.load, limit=2)])
+    model = load(path)
+    if isinstance(model, fv.Phrases):
+        yield lambda: model.apply([["cat", "of", "dog", "a", "a"]] * rng.choice([1, 999]))
+        yield lambda: model.phrases_
+    else:
+        yield from _query(getattr(model, "vectors_", model))
+    if isinstance(model, fv.Word2Vec):
+        yield lambda: model.predict(["cat"])
+        yield lambda: model.set_params(**QUICK).partial_fit([line.split() for line in LINES])
+    yield lambda: model.save(path.with_name("copy.fv"))
+
+
+def _load_side_file(path, rng):
+    saved = gensim_layouts.keyed_vectors(**{"__numpys": ["vectors"]})
+    path.with_name("model").write_bytes(gensim_layouts.dumps(saved))
+    path.with_name("model.vectors.npy").write_bytes(path.read_bytes())
+    yield from _query(fv.load(path.with_name("model")))
+
+
+def gensim(folder):
+    np.save(side_file := io.BytesIO(), gensim_layouts.VECTORS)
+    seeds = [(data, _load_gensim) for data in saved_models()]
+    return seeds + [(side_file.getvalue(), _load_side_file)] * 4
+
+
 TARGETS = {
     "corpus": corpus,
     "word2vec": word2vec,
     "glove": glove,
     "fasttext": fasttext,
+    "gensim": gensim,
     "fv": containers,
     "csv": csv,
 }
