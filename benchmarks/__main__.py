@@ -16,6 +16,7 @@ SUITES = [
     "phrases",
     "vectors",
     "gensim_files",
+    "vector_tables",
     "counting",
     "trainers",
     "cluster",

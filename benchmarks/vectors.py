@@ -46,7 +46,12 @@ def load_gensim(path: Path) -> Any:
 
 
 LOADERS = {"gensim": load_gensim, "fastvec": fv.load}
-IMPORTS = "gensim.models", "fastvec.vectors.exchange.files", "fastvec.evaluate"
+IMPORTS = (
+    "fastvec.vectors.exchange.files",
+    "gensim.models",
+    "fastvec.vectors.exchange.readers",
+    "fastvec.evaluate",
+)
 
 
 def time_load(program: str, path: Path) -> Figures:

@@ -20,7 +20,10 @@ from fastvec.io import paths
 
 Subparsers: TypeAlias = "_SubParsersAction[Any]"
 
-FORMAT_HELP = "fv, text, binary, glove, spacy, projector or model2vec (default: by the suffix)"
+FORMAT_HELP = (
+    "fv, text, binary, glove, fasttext, spacy, csv, tsv, parquet, arrow, jsonl, npy, projector or "
+    "model2vec (default: by the suffix)"
+)
 SOURCES_HELP = "files, folders, globs, URLs, or - for stdin"
 
 
@@ -59,9 +62,9 @@ def progress_option(args: Namespace) -> Progress:
     return False if args.verbose or vars(args).get("quiet") else "auto"
 
 
-def open_vectors(path: str, limit: int | None = None, verify: bool = False) -> fv.Vectors:
-    """Open a file of vectors, or the vectors of a saved trainer."""
-    loaded = fv.load(path, limit, verify=verify)
+def open_vectors(path: str, limit: int | None = None, **options: Any) -> fv.Vectors:
+    """Open a file of vectors, or the vectors of a saved trainer, with the options of `fv.load`."""
+    loaded = fv.load(path, limit, **options)
     vectors = getattr(loaded, "vectors_", loaded)
     if not isinstance(vectors, fv.Vectors):
         raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")

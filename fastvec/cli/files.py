@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import TYPE_CHECKING, Any
 
 import fastvec as fv
@@ -47,8 +47,45 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("output")
     parser.add_argument("--format", help=FORMAT_HELP)
     parser.add_argument("--dtype", choices=["float32", "float16"], help="how values are stored")
+    _add_reading_options(parser)
 
-    add_command(commands, info).add_argument("file", help="vectors, or anything saved as .fv")
+    parser = add_command(commands, info)
+    parser.add_argument("file", help="vectors, or anything saved as .fv")
+    _add_reading_options(parser)
+
+
+def _add_reading_options(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("reading other programs' files")
+    group.add_argument("--encoding", help="of the keys in the input (default: UTF-8)")
+    group.add_argument("--integer-keys", action="store_true", help="read the keys as integers")
+    group.add_argument(
+        "--key-column", type=_parse_column, metavar="COLUMN", help="a name, or a position from 0"
+    )
+    group.add_argument("--number-rows", action="store_true", help="use row numbers as the keys")
+    group.add_argument("--keys", metavar="FILE", help="the keys of a matrix, one to a line")
+    group.add_argument(
+        "--columns", type=_parse_column, nargs="+", metavar="COLUMN", help="those of the vectors"
+    )
+    group.add_argument(
+        "--header", action=BooleanOptionalAction, help="of CSV (default: by content)"
+    )
+
+
+def _parse_column(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def _load_options(args: Namespace) -> dict[str, Any]:
+    """Return the options of `fv.load` that `_add_reading_options` stands for."""
+    return {
+        "verify": True,
+        "encoding": args.encoding,
+        "key_type": int if args.integer_keys else str,
+        "key_column": False if args.number_rows else args.key_column,
+        "keys": args.keys,
+        "columns": args.columns,
+        "header": args.header,
+    }
 
 
 def debias(args: Namespace) -> CommandReport:
@@ -77,8 +114,8 @@ def debias(args: Namespace) -> CommandReport:
 
 def convert(args: Namespace) -> CommandReport:
     """Write vectors in another format."""
-    check_vector_outputs(args, [args.vectors])
-    vectors = open_vectors(args.vectors, args.limit, verify=True)
+    check_vector_outputs(args, [args.vectors, args.keys])
+    vectors = open_vectors(args.vectors, args.limit, **_load_options(args))
     if args.dtype:
         vectors = vectors.astype(args.dtype)
     vectors.save(args.output, args.format)
@@ -89,12 +126,19 @@ def info(args: Namespace) -> CommandReport:
     """Describe a file, and compare it with its checksums."""
     from fastvec.io.container import has_checksums
     from fastvec.io.files import PEEK, open_single
+    from fastvec.io.paths import is_folder
     from fastvec.vectors.exchange.loading import load_opened
     from fastvec.vectors.exchange.options import LoadOptions
 
-    with open_single(args.file) as (name, file):  # A pipe can be opened only once.
-        checksums = "verified" if has_checksums(file.peek(PEEK)) else "none in this file"
-        loaded = load_opened(fv.Vectors, name, file, LoadOptions(verify=True))
+    checksums = "none in this file"
+    if is_folder(args.file):
+        loaded = fv.load(args.file, **_load_options(args))
+    else:
+        with open_single(args.file) as (name, file):  # A pipe can be opened only once.
+            if has_checksums(file.peek(PEEK)):
+                checksums = "verified"
+            options = LoadOptions(**_load_options(args)).checked()
+            loaded = load_opened(fv.Vectors, name, file, options)
     facts = {"kind": type(loaded).__name__, "checksums": checksums} | _describe(loaded)
     table = format_table([fact for fact in facts.items() if fact[1] is not None], n_flush_left=2)
     # The round trip turns any option that JSON cannot hold into a string.

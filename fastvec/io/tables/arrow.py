@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import mmap
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 from fastvec.io import paths
+from fastvec.io.streams import is_regular_file
 from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table
 
 if TYPE_CHECKING:
@@ -25,8 +27,11 @@ ReadColumns = Callable[[list[int]], Iterable["pa.RecordBatch"]]
 class ArrowTable(Table):
     """A table with an Arrow schema, whose types tell the columns of numbers."""
 
-    def __init__(self, name: str, schema: pa.Schema, read_columns: ReadColumns) -> None:
+    def __init__(
+        self, name: str, schema: pa.Schema, read_columns: ReadColumns, n_rows: int = 0
+    ) -> None:
         self.name = name
+        self.n_rows = n_rows
         self.names = schema.names
         self.n_columns = len(schema)
         self.number_columns = [i for i, kind in enumerate(schema.types) if _is_number(kind)]
@@ -54,9 +59,13 @@ class ArrowTable(Table):
                     n_rows += batch.num_rows
 
 
-def from_batches(name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> ArrowTable:
+def from_batches(
+    name: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], n_rows: int = 0
+) -> ArrowTable:
     """Return a table of batches that each hold every column."""
-    return ArrowTable(name, schema, lambda positions: (b.select(positions) for b in batches))
+    return ArrowTable(
+        name, schema, lambda positions: (b.select(positions) for b in batches), n_rows
+    )
 
 
 def open_arrow_file(name: str, file: IO[bytes]) -> ArrowTable:
@@ -72,9 +81,13 @@ def open_arrow_file(name: str, file: IO[bytes]) -> ArrowTable:
         if start.startswith(ARROW_STREAM_START):
             reader = pa.ipc.open_stream(file, options=options)
             return from_batches(name, reader.schema, reader)
-        reader = pa.ipc.open_file(file, options=options)
+        source: Any = file
+        if is_regular_file(file):  # Batches are then views of the file, and counting rows is free.
+            source = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        reader = pa.ipc.open_file(source, options=options)
         batches = map(reader.get_batch, range(reader.num_record_batches))
-        return from_batches(name, reader.schema, batches)
+        n_rows = reader.count_rows() if hasattr(reader, "count_rows") else 0
+        return from_batches(name, reader.schema, batches, n_rows)
 
 
 def _open_parquet(name: str, file: IO[bytes]) -> ArrowTable:
@@ -92,7 +105,7 @@ def _open_parquet(name: str, file: IO[bytes]) -> ArrowTable:
         batches = reader.iter_batches(BATCH_ROWS, columns=names, use_threads=False)
         return (batch.select(names) for batch in batches)
 
-    return ArrowTable(name, schema, read_columns)
+    return ArrowTable(name, schema, read_columns, reader.metadata.num_rows)
 
 
 def open_parquet_folder(name: str) -> ArrowTable:

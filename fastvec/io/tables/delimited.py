@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -100,6 +100,8 @@ class DelimitedTable(Table):
             self._delimiter = ","
         self._sample = [row.cells for row in layout.body if any(row.cells)]
         self.list_columns = find_list_columns(self._sample) if numeric else []
+        columns = zip_longest(self.names or (), *self._sample, fillvalue="")
+        self.empty_columns = [i for i, cells in enumerate(columns) if not any(cells)]
         self._first_line = layout.body[0].line if layout.body else len(head) + 1
         self._unread = "".join(head[self._first_line - 1 :])
 

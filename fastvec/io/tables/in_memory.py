@@ -30,7 +30,7 @@ def open_in_memory(source: Any) -> Table:
     if hasattr(table, "read_next_batch"):
         return from_batches(NAME, table.schema, table)
     batches = table.to_batches() if hasattr(table, "to_batches") else [table]
-    return from_batches(NAME, table.schema, batches)
+    return from_batches(NAME, table.schema, batches, len(table))
 
 
 class _PandasTable(Table):
@@ -42,6 +42,7 @@ class _PandasTable(Table):
         self.n_columns = len(self.names)
         self.number_columns = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "iuf"]
         self.integer_columns = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "iu"]
+        self.n_rows = len(frame)
         self._frame = frame
 
     @cached_property

@@ -48,7 +48,9 @@ class Table(ABC):
         n_columns: the number of columns.
         number_columns: the positions of the columns that hold numbers.
         list_columns: the positions of the columns that hold a list of numbers in each cell.
+        n_rows: how many rows to expect, or 0 if that is unknown.
         integer_columns: those of `number_columns` whose type is an integer; None without types.
+        empty_columns: those columns of CSV that have no name, and nothing in the first rows.
         index_column: the position of the column that pandas wrote for its index, if that is known.
     """
 
@@ -57,7 +59,9 @@ class Table(ABC):
     n_columns: int
     number_columns: list[int]
     list_columns: list[int]
+    n_rows = 0
     integer_columns: list[int] | None = None
+    empty_columns: Sequence[int] = ()
     index_column: int | None = None
 
     def find(self, column: ColumnKey) -> int:
@@ -87,32 +91,48 @@ class Table(ABC):
         selection = Selection(cells, numbers, np.dtype(dtype), n_threads)
         lists: list[list[Any]] = [[] for _ in cells]
         matrix = np.empty((0, sum(map(self._n_values, numbers))), dtype)
+        n_rows = 0
         with closing(self._batches(selection)) as batches:  # type: ignore[type-var]
             for batch in batches:
+                rows = slice(None if limit is None else limit - n_rows)
                 for whole, part in zip(lists, batch.cells, strict=True):
-                    whole += part
-                self._append_rows(matrix, batch.matrix)
-                if limit is not None and len(matrix) >= limit:
-                    return Batch([column[:limit] for column in lists], matrix[:limit].copy())
-        return Batch(lists, matrix)
+                    whole += part[rows]
+                if len(batch.matrix):
+                    matrix = self._append_rows(matrix, n_rows, batch.matrix[rows], limit)
+                    n_rows += len(batch.matrix[rows])
+                if limit is not None and n_rows >= limit:
+                    break
+        return Batch(lists, matrix[:n_rows])
 
     def _n_values(self, position: int) -> int:
         """Return how many numbers each cell of a column holds, as far as is known unread."""
         return 1
 
-    def _append_rows(self, matrix: np.ndarray, rows: np.ndarray) -> None:
-        """Grow `matrix` in place, since joining all batches at the end would double the memory."""
-        n_rows = len(matrix)
-        if not len(rows):
-            return
-        if n_rows and rows.shape[1] != matrix.shape[1]:
+    def _append_rows(
+        self, matrix: np.ndarray, n_rows: int, rows: np.ndarray, limit: int | None
+    ) -> np.ndarray:
+        """Put `rows` after the first `n_rows` of a matrix, and return it.
+
+        The matrix is made whole if its size is known, and otherwise grows in place, since joining
+        all batches at the end would double the memory.
+        """
+        width = rows.shape[1]
+        if n_rows and width != matrix.shape[1]:
             raise BadCellError(
-                f"row {n_rows + 1:,} of {self.name} has {rows.shape[1]} numbers in place of "
+                f"row {n_rows + 1:,} of {self.name} has {width} numbers in place of "
                 f"{matrix.shape[1]}"
             )
-        check_fits_memory(matrix.nbytes + rows.nbytes, self.name, "read fewer rows, or as float32")
-        matrix.resize((n_rows + len(rows), rows.shape[1]), refcheck=False)
-        matrix[n_rows:] = rows
+        n_expected = self.n_rows if limit is None else min(limit, self.n_rows)
+        size = max(n_rows + len(rows), n_expected)
+        if size > len(matrix) or not n_rows:
+            n_bytes = size * width * rows.itemsize
+            check_fits_memory(n_bytes, self.name, "read fewer rows, or as float32")
+            if n_rows:
+                matrix.resize((size, width), refcheck=False)
+            else:
+                matrix = np.empty((size, width), matrix.dtype)
+        matrix[n_rows : n_rows + len(rows)] = rows
+        return matrix
 
     @abstractmethod
     def _batches(self, selection: Selection) -> Iterator[Batch]:
@@ -132,14 +152,20 @@ class Table(ABC):
         self, columns: Sequence[Any], selection: Selection, n_rows: int, n_rows_before: int
     ) -> np.ndarray:
         """Return one batch of the selected columns of numbers, or of lists, as a matrix."""
-        blocks = [np.empty((n_rows, 0), selection.dtype)]
+        blocks = []
         for position, cells in zip(selection.numbers, columns, strict=True):
             block = finite_array(cells, selection.dtype)
             if block is None or block.ndim > 2:
                 row, value, wanted = _first_bad_cell(cells, selection.dtype)
                 raise self._bad_cell(f"row {n_rows_before + row + 1:,}", position, value, wanted)
             blocks.append(block)
-        return np.column_stack(blocks)
+        if not blocks:
+            return np.empty((n_rows, 0), selection.dtype)
+        if all(block.ndim == 1 for block in blocks):
+            # The padding keeps the columns from sharing a set of the cache as they are transposed.
+            padded = np.empty((len(blocks), n_rows + 16), selection.dtype)
+            return np.stack(blocks, out=padded[:, :n_rows]).T
+        return blocks[0] if len(blocks) == 1 else np.column_stack(blocks)
 
 
 def finite_array(values: Any, dtype: np.dtype) -> np.ndarray | None:

@@ -8,16 +8,16 @@ from fastvec.io.tables import ColumnKey, Table
 
 KEY_NAME = "key"
 INTEGER_KEY_NAME = "id"  # in CSV, which has no types
-COUNT_NAME = "count"
+COUNT_NAMES = "count", "counts"
 VECTOR_NAME = "vector"
 DIMENSION_PREFIX = "d"
 # Names under which a column holds keys, even if those look like numbers.
-KEY_LIKE = re.compile(r"key|word|token|(.*[_ ])?id", re.IGNORECASE)
-INDEX_LIKE = re.compile(r"|index|Unnamed: 0|__index_level_0__")  # as pandas and R write row names
+KEY_LIKE = re.compile(r"key|word|token|(.*[_ ])?id")
+INDEX_NAMES = "index", "unnamed: 0", "__index_level_0__"  # as pandas writes an index
 NO_NUMBERS = "it is no known kind of vector file, or has no column of numbers"
 KEY_OPTIONS = (
     "pass key_column= with a name or a position from 0, keys= with the keys, or key_column=False "
-    "to number the rows (in a command, --key-column, --keys or --number-rows)"
+    "to number the rows (in `fastvec convert`, --key-column, --keys or --number-rows)"
 )
 
 
@@ -40,15 +40,16 @@ def choose_columns(
     elif not (table.number_columns or table.list_columns):
         raise ValueError(NO_NUMBERS)
     key = None if key_column is None or key_column is False else table.find(key_column)
-    others = sorted(set(range(table.n_columns)) - set(values or ()))
-    count = next((i for i in others if i != key and _name(table, i) in ("count", "counts")), None)
+    others = sorted(set(range(table.n_columns)) - {*(values or ()), *table.empty_columns})
+    labels = _label_names(table)
+    count = next((i for i in others if i != key and labels.get(i) in COUNT_NAMES), None)
     others = [i for i in others if i != count]
     if key_column is None:
         key = find_key_column(table, others, has_values=values is not None)
     if values is None:
         values = _find_value_columns(table, [i for i in others if i != key])
     if key in values:
-        raise ValueError(f"the column {_labels(table, [key])} cannot hold both keys and values")
+        raise ValueError(f"the column {_listed(table, [key])} cannot hold both keys and values")
     return Columns(key, values, count)
 
 
@@ -57,18 +58,21 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
 
     `has_values` says that none of these columns holds the vectors.
     """
+    labels = _label_names(table)
     numbers = set(table.number_columns)
-    typed_integers = set(table.integer_columns or ())
     has_values = has_values or bool(table.list_columns)
     positions = [i for i in positions if i not in table.list_columns]
-    indexes = [i for i in positions if table.names and INDEX_LIKE.fullmatch(table.names[i])]
-    integers = [i for i in positions if i in typed_integers]
+    texts = [i for i in positions if i not in numbers]
+    indexes = [i for i in positions if labels.get(i) in INDEX_NAMES]
+    named = [i for i in positions if KEY_LIKE.fullmatch(labels.get(i, ""))]
+    integers = sorted(set(positions) & set(table.integer_columns or ()))
     # The first of these that any column fits decides.
     tiers = [
-        [i for i in positions if _name(table, i) == KEY_NAME],
-        [i for i in positions if i == table.index_column and i not in indexes],  # It has a name.
+        [i for i in named if labels[i] == KEY_NAME],
+        [i for i in positions if i == table.index_column and i not in indexes],
         [i for i in indexes if i not in numbers],
-        [i for i in positions if i not in numbers or KEY_LIKE.fullmatch(_name(table, i))],
+        named if numbers.isdisjoint(named) else [],
+        sorted({*texts, *named}),
         indexes[:1],
         positions if has_values and table.integer_columns is None else [],
         integers if has_values or len(integers) < len(positions) else [],
@@ -78,7 +82,7 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
         return candidates[0]
     if candidates:
         raise ValueError(
-            f"its keys could be in any of the columns {_labels(table, candidates)}; {KEY_OPTIONS}"
+            f"its keys could be in any of the columns {_listed(table, candidates)}; {KEY_OPTIONS}"
         )
     if integers or table.integer_columns is None:
         raise ValueError(f"it holds only numbers, and so may have no keys; {KEY_OPTIONS}")
@@ -87,37 +91,47 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
 
 def _find_value_columns(table: Table, positions: list[int]) -> list[int]:
     """Return the one column of lists among `positions`, or else the columns of numbers."""
-    advice = "pass columns= with those that hold the vectors (in a command, --columns)"
+    advice = "pass columns= with those that hold the vectors (in `fastvec convert`, --columns)"
     lists = [i for i in positions if i in table.list_columns]
     if len(lists) > 1:
-        raise ValueError(f"the columns {_labels(table, lists)} all hold lists; {advice}")
+        raise ValueError(f"the columns {_listed(table, lists)} all hold lists; {advice}")
     if lists:
         return lists
-    # A further id, such as the row numbers that pandas writes, is no dimension.
-    positions = [
-        i
-        for i in positions
-        if not ((table.names and INDEX_LIKE.fullmatch(table.names[i])) or i == table.index_column)
-        and not KEY_LIKE.fullmatch(_name(table, i))
-    ]
+    labels = _label_names(table)
+    positions = [i for i in positions if i not in labels and i != table.index_column]
     values = sorted(set(positions) & set(table.number_columns))
     if not values:
         raise ValueError(NO_NUMBERS)
     if gaps := sorted(set(positions) & set(range(values[0], values[-1])) - set(values)):
-        raise ValueError(f"the column {_labels(table, gaps[:1])} holds no numbers; {advice}")
+        raise ValueError(f"the column {_listed(table, gaps[:1])} holds no numbers; {advice}")
     integers = sorted(set(values) & set(table.integer_columns or ()))
     if 0 < len(integers) < len(values):
         raise ValueError(
-            f"the column {_labels(table, integers[:1])} holds integers among floats, and so may be "
+            f"the column {_listed(table, integers[:1])} holds integers among floats, and so may be "
             f"no dimension; {advice}"
         )
     return values
 
 
-def _name(table: Table, position: int) -> str:
-    return table.names[position].strip().lower() if table.names else ""
+def _label_names(table: Table) -> dict[int, str]:
+    """Return the lower-case names that mark columns as keys, counts or an index, by position.
+
+    A column amid the dimensions is one of them under any name, as in a table of terms.
+    """
+    names = [name.strip().lower() for name in table.names or ()]
+    if names[:1] == [""]:  # pandas and R give the first column, of row names, no name.
+        names[0] = INDEX_NAMES[0]
+    marked = {
+        i: name
+        for i, name in enumerate(names)
+        if KEY_LIKE.fullmatch(name) or name in (*COUNT_NAMES, *INDEX_NAMES)
+    }
+    numbers = set(table.number_columns)
+    plain = set() if table.list_columns else numbers - marked.keys()
+    span = range(min(plain, default=0), max(plain, default=0))
+    return {i: name for i, name in marked.items() if i not in span or i not in numbers}
 
 
-def _labels(table: Table, positions: list[int]) -> str:
+def _listed(table: Table, positions: list[int]) -> str:
     """Return the names of some columns for a message, or their positions if they have none."""
     return ", ".join(f"{table.names[i] if table.names else i!r:.40}" for i in positions[:10])

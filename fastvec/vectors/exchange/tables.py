@@ -51,9 +51,9 @@ def read_table_file(
         delimiter=own_header[1].decode() if own_header else None,
         encoding=options.encoding or "utf-8",
         errors="surrogateescape" if options.keeps_invalid_bytes() else "strict",
-        name=name,
+        name="the table",
     ) as table:
-        if own_header:  # A file of no rows has no numbers to tell its columns by.
+        if own_header and not table.number_columns:  # It has no rows to tell its columns by.
             table.number_columns = list(range(1, table.n_columns))
         if options.key_type is int and table.names is None and not options.names_keys():
             options = options._replace(key_column=0)
@@ -164,9 +164,10 @@ def _check_dim(dim: int) -> None:
 
 def _parse_counts(cells: list[Any], n_keys: int) -> NDArray[np.int64]:
     try:
-        is_text = bool(cells) and isinstance(cells[0], str)
-        return check_counts(n_keys, np.array(cells, np.int64 if is_text else None))
-    except (OverflowError, TypeError, ValueError):
+        if cells and isinstance(cells[0], str):
+            cells = [int(cell.removesuffix(".0")) for cell in cells]
+        return check_counts(n_keys, np.array(cells))
+    except (AttributeError, OverflowError, TypeError, ValueError):
         raise ValueError("its counts must be whole numbers, none of them negative") from None
 
 
@@ -249,7 +250,7 @@ def to_arrow(vectors: VectorMapping) -> pyarrow.Table:
 
 
 def _label_columns(vectors: VectorMapping, key_name: str, keys: Any) -> list[tables.Column]:
-    counts = [] if vectors.counts is None else [(names.COUNT_NAME, vectors.counts)]
+    counts = [] if vectors.counts is None else [(names.COUNT_NAMES[0], vectors.counts)]
     return [(key_name, keys), *counts]
 
 

@@ -145,9 +145,12 @@ def test_objects_go_there_and_back(vectors):
         'cat,"[0.5, 0.25, 1]"\ndog,"[-2.5\n 0.125 3.5]"\n',
         '{"word": "cat", "v": [0.5, 0.25, 1]}\n{"word": "dog", "v": [-2.5, 0.125, 3.5]}\n',
         "word\ta\tb\tc\ncat\t0.5\t0.25\t1\ndog\t-2.5\t0.125\t3.5\n".encode("utf-16"),
+        ",word,a,,b,c,note\n,cat,0.5,,0.25,1,ok\n,dog,-2.5,,0.125,3.5,\n",
+        "name,cost,count,worth\ncat,0.5,0.25,1\ndog,-2.5,0.125,3.5\n",
+        "word,a,,b\ncat,0.5,0.25,1\ndog,-2.5,0.125,3.5\n",
         gzip.compress(b"cat,0.5,0.25,1\ndog,-2.5,0.125,3.5"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_text_tables_as_people_save_them(data):
     assert load(data) == PETS
