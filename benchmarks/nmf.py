@@ -12,6 +12,7 @@ import scipy.special
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, median_time, timed
+from benchmarks.quality.nmf import mean_divergence
 
 KL = "kullback-leibler"
 ITERATIONS = [1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150, 200]
@@ -32,8 +33,15 @@ def small(setup: Setup) -> Any:
     return np.random.default_rng(0).random((500, 50))
 
 
-def error(X: Any, W: np.ndarray, H: np.ndarray, loss: str) -> float:
+def first_images(n_images: int, setup: Setup) -> Any:
+    return fashion(setup)[:n_images]
+
+
+def error(X: Any, W: np.ndarray, H: np.ndarray, loss: str | float) -> float:
     """Return `reconstruction_err_` in float64, with one function for every program."""
+    if not isinstance(loss, str):
+        fitted = W.astype(float) @ H.astype(float)
+        return float(np.sqrt(2 * X.size * mean_divergence(X.astype(float), fitted, loss)))
     X, W, H = scipy.sparse.csr_array(X), W.astype(float), H.astype(float)
     total = W.sum(axis=0) @ H.sum(axis=1) if loss == KL else np.vdot(W.T @ W, H @ H.T) / 2
     for start in range(0, len(W), 500):
@@ -64,19 +72,19 @@ def fit(program: str, path: Path, options: dict[str, Any], threads: int) -> Figu
     return figures | {"error": error(X, W, model.components_, model.beta_loss)}
 
 
-def compare(setup: Setup, source: Any, k: int, loss: str) -> dict[str, Figures]:
+def compare(setup: Setup, source: Any, k: int, loss: str | float) -> dict[str, Figures]:
     X = source(setup)
     if scipy.sparse.issparse(X):
         scipy.sparse.save_npz(path := setup.scratch / "matrix.npz", X, compressed=False)
     else:
         np.save(path := setup.scratch / "matrix.npy", X)
-    solver = "mu" if loss == KL else "cd"
+    solver = "cd" if loss == "frobenius" else "mu"
     options = {"n_components": k, "beta_loss": loss, "solver": solver, "random_state": 0}
 
     def run(program: str, repeats: int, **more: Any) -> Figures:
         return measure(fit, program, path, options | more, setup.threads, repeats=repeats)
 
-    peer = run("scikit-learn", 1 if loss == KL else setup.repeats)
+    peer = run("scikit-learn", 1 if solver == "mu" else setup.repeats)
     results = {"scikit-learn": peer, "fastvec": run("fastvec", setup.repeats)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -101,4 +109,11 @@ CASES: dict[str, Case] = {
         ("500 × 50", small, 5),
     ]
     for label, loss in [("Frobenius", "frobenius"), ("KL", KL)]
+}
+CASES |= {
+    f"{n_images:,} images, {k} components, β = {beta}": partial(
+        compare, source=partial(first_images, n_images), k=k, loss=beta
+    )
+    for n_images, k in [(20_000, 20), (3000, 50)]
+    for beta in (1.5, 3)
 }

@@ -235,6 +235,9 @@ def cases(setup: Setup) -> dict[str, Case]:
             source = partial(without_zeros, source) if beta == 0 else source
             in_ci = name == "plain" or (beta, name) == (1.5, "flags")
             found[f"beta {beta}, {name}"] = case(source, k, in_ci=in_ci)
+        for name in ("plain", "flags", "outliers", "Unix times") if beta > 1 else ():
+            source = partial(distorted, name, np.float64, fewest, 16)
+            found[f"beta {beta}, {fewest:,} rows, {name}"] = case(source)
         if beta > 0:
             found[f"beta {beta}, sparse counts"] = case(counts, 8)
     for k in MIN_SAMPLED_ROWS // MIN_SAMPLED_ROWS_PER_COMPONENT + np.arange(

@@ -11,7 +11,7 @@ from fastvec.linalg.eigen import lanczos, top_eigenpairs
 from fastvec.linalg.operators import GramOperator, as_tall
 from fastvec.reduce.nmf.beta_divergence import BetaSolver
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData
-from fastvec.reduce.nmf.solver import Factorization, NmfSolver, OnIteration
+from fastvec.reduce.nmf.solver import CLOSE_FIT, Factorization, NmfSolver, OnIteration
 
 INITS = [None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"]
 
@@ -40,7 +40,7 @@ N_RESTARTS = 5
 RESTART_NOISE = 20  # times the weakest component's mean
 
 ROUGH_TOL = 1e-3  # the `tol` of a fit that is only the start for another loss
-TRIAL_ITERATIONS = 10  # A second start is given up unless this many beat the first one's result.
+TRIAL_ITERATIONS = 10  # Two starts are compared after this many.
 OUTLIER_SHARE = 0.5  # A row with more of the data's total counts as an outlier.
 
 ROWS_PER_SAMPLED_ROW = 8
@@ -78,6 +78,8 @@ def fit_from_default_start(
     data = solver.data
     rng = np.random.default_rng(0)
     if isinstance(solver, BetaSolver):
+        if starts := _start_from_sample(solver, k, max_iter, tol, rng):
+            return solver.fit_from(starts, max_iter, tol, on_iteration)
         return _fit_from_quicker_loss(solver, k, max_iter, tol, on_iteration)
     if sample_solver := _solver_for_sample(solver, k, rng):
         log_info("NMF: starting from a fit to %d of the rows", sample_solver.data.shape[0])
@@ -97,6 +99,25 @@ def fit_from_default_start(
     return best
 
 
+def _start_from_sample(
+    solver: BetaSolver, k: int, max_iter: int, tol: float, rng: np.random.Generator
+) -> list[np.ndarray] | None:
+    """Return a W and an H transposed from a fit to some of the rows, or None where that is unsafe.
+
+    Below a beta of 1, the sample's scales would span too wide a range. And a close fit, as beside a
+    column of Unix times, does not recover from the rough W that the other rows would get.
+    """
+    if solver.beta < 1 or not (sample_solver := _solver_for_sample(solver, k, rng)):
+        return None
+    sample_fit = fit_from_default_start(sample_solver, k, max_iter, tol)
+    if sample_fit.loss < CLOSE_FIT * sample_solver.total:
+        return None
+    log_info("NMF: starting from a fit to %d of the rows", sample_solver.data.shape[0])
+    h = sample_fit.h.current + UNIFORM_FILL * _weakest_mean(sample_fit.h.current)
+    w = solver.quick_solver(min_beta_for_frobenius=1.5).solve_w(h, rough=True)
+    return [_fill_zeros(w.current, k, rng), h]
+
+
 def _fit_from_quicker_loss(
     solver: BetaSolver, k: int, max_iter: int, tol: float, on_iteration: OnIteration | None
 ) -> Factorization:
@@ -108,22 +129,40 @@ def _fit_from_quicker_loss(
     # A Frobenius fit overlooks the quiet parts of the data, which matter unless beta is near 2.
     quick_solver = solver.quick_solver(min_beta_for_frobenius=1.75)
     starts = _start_from_rough_fit(solver, quick_solver, k, max_iter, rng)
-    best = solver.fit_from(starts, max_iter, tol, on_iteration)
-    has_outlier = quick_solver.row_totals.max() > OUTLIER_SHARE * quick_solver.total
     if quick_solver.beta < solver.beta < 2 and max_iter > TRIAL_ITERATIONS:
         # The KL loss spends components on one-hot columns, where this loss may share them better.
         frobenius_solver = solver.quick_solver(min_beta_for_frobenius=1)
-        starts = _start_from_rough_fit(solver, frobenius_solver, k, max_iter, rng)
-        if solver.fit_from(starts, TRIAL_ITERATIONS, tol).loss >= (1 - tol) * best.loss:
-            return best
-    elif solver.beta < 1 and has_outlier and k <= min(solver.data.shape):
-        # The KL loss gives a huge value a component, which this loss may have a better use for.
-        log_info("NMF: one row holds most of the data's total; trying a second start")
-        starts = initial_factors(solver.data, "nndsvda", k, rng)
-    else:
+        other_starts = _start_from_rough_fit(solver, frobenius_solver, k, max_iter, rng)
+        return _fit_from_better_start(solver, starts, other_starts, max_iter, tol, on_iteration)
+    best = solver.fit_from(starts, max_iter, tol, on_iteration)
+    has_outlier = quick_solver.row_totals.max() > OUTLIER_SHARE * quick_solver.total
+    if solver.beta > 1 or not has_outlier or k > min(solver.data.shape):
         return best
-    other = solver.fit_from(starts, max_iter, tol)
+    # The KL loss gives a huge value a component, which a beta below 1 may have a better use for.
+    log_info("NMF: one row holds most of the data's total; trying a second start")
+    other = solver.fit_from(initial_factors(solver.data, "nndsvda", k, rng), max_iter, tol)
     return other if other.loss < best.loss else best
+
+
+def _fit_from_better_start(
+    solver: NmfSolver,
+    first: list[np.ndarray],
+    second: list[np.ndarray],
+    max_iter: int,
+    tol: float,
+    on_iteration: OnIteration | None,
+) -> Factorization:
+    """Fit from whichever of two starts leads after a few iterations.
+
+    An early lead says little about a close fit. There the second must beat the first one's result.
+    """
+    second_loss = solver.fit_from(second, TRIAL_ITERATIONS, tol).loss
+    if second_loss < CLOSE_FIT * solver.total:
+        best = solver.fit_from(first, max_iter, tol, on_iteration)
+        return solver.fit_from(second, max_iter, tol) if second_loss < best.loss else best
+    first_loss = solver.fit_from(first, TRIAL_ITERATIONS, tol).loss
+    leader = second if second_loss < first_loss else first
+    return solver.fit_from(leader, max_iter, tol, on_iteration)
 
 
 def _start_from_rough_fit(

@@ -184,3 +184,17 @@ def test_any_small_problem_gives_finite_factors(shape, k, beta, sparse, dtype, a
     for W in model.fit_transform(X), model.transform(X):
         assert W.shape == (shape[0], k)
         assert 0 <= W.min() <= W.max() < np.inf
+
+
+@pytest.mark.parametrize("beta", [1.5, 3])
+@pytest.mark.parametrize("has_times", [False, True])
+def test_a_start_from_a_sample_ends_as_low(rng, monkeypatch, caplog, beta, has_times):
+    X = rng.random((2400, 3)) ** 3 @ rng.random((3, 12)) ** 3 + 0.2 * rng.random((2400, 12))
+    X[:, 0] += has_times * rng.uniform(1e6, 2e6, len(X))
+    plain = fv.NMF(3, beta_loss=beta).fit(X)
+    monkeypatch.setattr("fastvec.reduce.nmf.initialization.MIN_SAMPLED_ROWS", 300)
+    with caplog.at_level("INFO", "fastvec"):
+        sampled = fv.NMF(3, beta_loss=beta).fit(X)
+    assert sampled.reconstruction_err_ < 1.01 * plain.reconstruction_err_
+    last_start = [text for text in caplog.messages if "starting from" in text][-1]
+    assert has_times or last_start.endswith("of the rows")
