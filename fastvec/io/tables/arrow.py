@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import re
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
@@ -15,9 +16,10 @@ from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-PARQUET_START = b"PAR1"
-ARROW_FILE_START = b"ARROW1"
-ARROW_STREAM_START = b"\xff\xff\xff\xff"
+# A stream of Arrow has no name at its start, but a marker and the length of its schema.
+SIGNATURE = re.compile(
+    rb"(?P<parquet>PAR1[\0-\x08\x0e-\x1f])|ARROW1\0\0|(?P<stream>\xff{4}...\0)", re.DOTALL
+)
 READ_BYTES = 1 << 20  # Without a buffer, pyarrow reads a column of a whole row group at once.
 
 ReadColumns = Callable[[list[int]], Iterable["pa.RecordBatch"]]
@@ -68,17 +70,15 @@ def from_batches(
     )
 
 
-def open_arrow_file(name: str, file: IO[bytes]) -> ArrowTable:
+def open_arrow_file(name: str, file: IO[bytes], signature: re.Match[bytes]) -> ArrowTable:
     """Open a seekable file of Parquet, or of Arrow in its file format (Feather) or as a stream."""
     import pyarrow as pa
 
-    start = file.read(len(ARROW_FILE_START))
-    file.seek(-len(start), 1)
     with _reporting_damage(name):
-        if start.startswith(PARQUET_START):
+        if signature["parquet"]:
             return _open_parquet(name, file)
         options = pa.ipc.IpcReadOptions(use_threads=False)
-        if start.startswith(ARROW_STREAM_START):
+        if signature["stream"]:
             reader = pa.ipc.open_stream(file, options=options)
             return from_batches(name, reader.schema, reader)
         source: Any = file

@@ -38,7 +38,8 @@ HEAD_CHARACTERS = 1 << 16  # The head of a wide table ends here, if it has `MIN_
 MIN_HEAD_ROWS = 12
 MAX_HEAD_CHARACTERS = 1 << 25  # A stray quotation mark makes a row seem never to end.
 BLOCK_CHARACTERS = 1 << 20
-MIN_BLOCK_ROWS = 64  # pyarrow has a cost for each column of each block.
+MAX_BLOCK_CHARACTERS = 1 << 24
+CHARACTERS_PER_COLUMN = 1 << 12  # pyarrow has a cost for each column of each block.
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 QUOTE = ord('"')
 NO_NUMBERS = np.empty(0)
@@ -152,8 +153,9 @@ class DelimitedTable(Table):
 
     def _parts(self) -> Iterator[_Block | list[Row]]:
         """Yield the data as blocks, and as lists of rows from the first unusual quoting on."""
-        row_size = len(self._unread) // max(1, len(self._sample))
-        size = max(BLOCK_CHARACTERS, min(MIN_BLOCK_ROWS * row_size, 16 * BLOCK_CHARACTERS))
+        size = max(
+            BLOCK_CHARACTERS, min(self.n_columns * CHARACTERS_PER_COLUMN, MAX_BLOCK_CHARACTERS)
+        )
         text = self._unread
         line = self._first_line
         while True:
@@ -173,6 +175,7 @@ class DelimitedTable(Table):
                 return
         lines = chain(io.StringIO(text, newline=""), self._rest)
         rows = split_rows(lines, self._delimiter, line, self.name)
+        row_size = len(self._unread) // max(1, len(self._sample))
         n_rows = min(BATCH_ROWS, 1 + size // (1 + row_size))
         yield from iter(lambda: list(islice(rows, n_rows)), [])
 

@@ -170,16 +170,16 @@ def _could_be_names(first: list[str], below: list[list[str]]) -> bool:
         return False
     rows = rows[: max(MIN_SAMPLED_ROWS, MAX_SAMPLED_CELLS // len(columns))]
     values = np.array([[_to_float(cell) for cell in row] for row in rows])
-    is_whole = all(map(WHOLE.fullmatch, rows[0]))
+    is_whole = values == np.round(values)
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.sign(np.diff(values))
         is_ordered = np.abs(steps.sum(axis=1)) == len(columns) - 1
         is_far_larger = (np.abs(values[0]) > 2 * np.abs(values[1:]).max(axis=0)).all()
-    min_length = 2 if columns[0] else 3  # Two numbers are always in order, so they need a label.
-    if len(columns) >= min_length and is_ordered[0] and (is_whole or not is_ordered[1:].any()):
+    may_be_chance = len(columns) < 3 and columns[0] == 0  # two numbers without a row's label
+    if is_ordered[0] and not may_be_chance and (is_whole[0].all() or not is_ordered[1:].any()):
         return True
-    has_fractions = np.mean(values[1:] != np.round(values[1:])) > 0.5
-    return bool(is_far_larger or (is_whole and has_fractions and values[0].any()))
+    is_alone_whole = is_whole[0].all() and values[0].any() and is_whole[1:].mean() < 0.5
+    return bool(is_far_larger or is_alone_whole)
 
 
 def _to_float(cell: str) -> float:

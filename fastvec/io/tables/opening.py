@@ -24,7 +24,6 @@ TableSource = PathLike | IO[bytes] | IO[str] | Any
 
 JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
 TABLE_SUFFIXES = ".csv", ".tsv", ".parquet", ".arrow", ".feather", *JSON_SUFFIXES
-ARROW_STARTS = arrow.PARQUET_START, arrow.ARROW_FILE_START, arrow.ARROW_STREAM_START
 # The bytes of these files are not their text. `open_members` refuses the newer office files.
 DOCUMENT_STARTS = b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf1", b"SQLite format 3\0"
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}  # A shell makes these hard to type.
@@ -127,8 +126,11 @@ def _open_source(
         if not isinstance(file, io.TextIOBase):
             start = file.peek(16)
             check_is_no_document(name, start)
-            if start.startswith(ARROW_STARTS):
-                yield name, arrow.open_arrow_file(name, stack.enter_context(seekable(file)))
+            if signature := arrow.SIGNATURE.match(start):
+                yield (
+                    name,
+                    arrow.open_arrow_file(name, stack.enter_context(seekable(file)), signature),
+                )
                 return
             is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             if is_utf16 and codecs.lookup(encoding).name == "utf-8":

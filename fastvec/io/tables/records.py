@@ -38,7 +38,7 @@ class RecordTable(Table):
         self._head = list(islice(self._rest, HEAD_ROWS))
         mappings = [record for record in self._head if isinstance(record, Mapping)]
         lists = [record for record in self._head if isinstance(record, list | tuple)]
-        self._fields: list[Any] = list(dict.fromkeys(chain.from_iterable(mappings)))
+        self._fields: list[Any] = _fields_of(mappings)
         self.names = None if lists and not mappings else list(map(str, self._fields))
         self.n_columns = len(self._fields) if mappings else max(map(len, lists), default=0)
 
@@ -77,7 +77,7 @@ class RecordTable(Table):
 
     def _batches(self, selection: Selection) -> Iterator[Batch]:
         later = iter(lambda: list(islice(self._rest, BATCH_RECORDS)), [])
-        seen = list(dict.fromkeys(k for r in self._head if isinstance(r, Mapping) for k in r))
+        seen = _fields_of(self._head)
         unseen = {self._fields[i] for i in selection.cells if self.names} - set(seen)
         n_rows = 0
         for records in chain([self._head], later):
@@ -86,7 +86,8 @@ class RecordTable(Table):
             yield Batch(cells, self._stack(numbers, selection, len(records), n_rows))
             n_rows += len(records)
             unseen = {field for field in unseen if not _any_has_field(records, field)}
-        for field in unseen:
+            seen = seen or _fields_of(records)
+        for field in unseen if seen else ():
             find_column(self.name, field, seen, len(seen))  # This raises the usual error.
 
     def _values(self, records: list[Any], position: int, n_rows_before: int) -> list[Any]:
@@ -112,6 +113,11 @@ class RecordTable(Table):
         if is_missing(record):
             return None
         raise ValueError(f"item {number:,} of {self.name} is no record: it is {record!r:.60}")
+
+
+def _fields_of(records: list[Any]) -> list[Any]:
+    """Return the keys of all dictionaries among `records`, in the order of first appearance."""
+    return list(dict.fromkeys(key for r in records if isinstance(r, Mapping) for key in r))
 
 
 def _any_has_field(records: list[Any], field: str) -> bool:

@@ -18,8 +18,8 @@ from fastvec.io.files import (
     uncompressed_suffix,
 )
 from fastvec.io.paths import is_opened_whole, is_url
-from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, is_table
-from fastvec.io.tables.opening import ARROW_STARTS, check_is_no_document
+from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, arrow, is_table
+from fastvec.io.tables.opening import check_is_no_document
 from fastvec.io.tables.table import is_missing
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
 from fastvec.text.sources.fields import (
@@ -180,7 +180,7 @@ def _read_files(
         try:
             if field is not None:
                 yield from read_field(file, field, encoding, name)
-            elif suffix in TABLE_SUFFIXES or (start.startswith(ARROW_STARTS) and 0 in start):
+            elif suffix in TABLE_SUFFIXES or arrow.SIGNATURE.match(start):
                 raise ValueError(
                     f"{name} holds a table: {FIELD_ADVICE}. To read its lines as they are, pass "
                     "an open file"

@@ -90,6 +90,7 @@ def test_headers_and_labels_are_told_from_data(text, names, kept, values):
         "land,2020,2021\nx,5,3\n",
         "country,1952,1957,1962\nChad,38.1,39.9,41.7\nPeru,43.9,46.3,49.1\n",
         "country,2007,1952\nChad,10238807,2682462\nPeru,28674757,8025700\n",
+        "country,1952.0\nChad,2682462\nPeru,8025700\n",
         "sample,400,402,404\ns1,0.5,0.25,0.75\ns2,0.5,0.5,0.25\n",
         "400.5,402.5,404.5\n900,300,700\n800,950,100\n",
         "gene,7157,672,1956\nx,0.5,1.5,0.25\ny,2.5,0.5,1\n",
@@ -152,8 +153,8 @@ def test_blocks_and_threads_change_nothing(labels, separator, line_end, block_si
     rows = [f"{cell}{separator}{i}.5" for i, cell in enumerate(quoted)]
     text = line_end.join([f"label{separator}x", *rows])
     with pytest.MonkeyPatch.context() as patch:
-        for name in "BLOCK_CHARACTERS", "MIN_BLOCK_ROWS":
-            patch.setattr(delimited, name, block_size if name == "BLOCK_CHARACTERS" else 0)
+        patch.setattr(delimited, "BLOCK_CHARACTERS", block_size)
+        patch.setattr(delimited, "CHARACTERS_PER_COLUMN", 0)
         patch.setattr(delimited, "HEAD_ROWS", 2)
         found = read(text, delimiter=separator, header=True, n_threads=2)
     assert found.kept[0] == ("label", labels)
