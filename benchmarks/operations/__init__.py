@@ -13,7 +13,7 @@ from benchmarks.tables import worst_speed
 GROUPS = {
     "text": ["reading", "phrases", "vectorizers"],
     "training": ["trainers", "models", "networks"],
-    "vectors": ["files", "queries", "tables", "judging"],
+    "vectors": ["files", "queries", "comparisons", "tables", "judging"],
     "matrices": ["reducers", "shapes", "maps", "pictures"],
     "commands": ["commands"],
 }

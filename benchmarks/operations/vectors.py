@@ -1,5 +1,6 @@
 """Files of vectors, the methods of `Vectors`, evaluation and bias."""
 
+import sys
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from gensim.models.fasttext import load_facebook_vectors
 from sklearn.decomposition import PCA
 
 import fastvec as fv
+from benchmarks.operations.commands import OPENING, program
 from benchmarks.operations.inputs import Inputs, Operations
 
 
@@ -96,6 +98,49 @@ def queries(given: Inputs) -> Operations:
         yield f"`embed`, {name}", embed, {"gensim": partial(means, texts)}
     embedder = fv.TextEmbedder(ours, tokenizer="whitespace", weighting="sif")
     yield "`TextEmbedder.fit_transform`", partial(embedder.fit_transform, given.sentences), {}
+
+
+def comparisons(given: Inputs) -> Operations:
+    ours, theirs, many = given.vectors, given.keyed, given.some_keys(500)
+    a, b, c = many[:3]
+    weighted = [(a, 2.0), (b, -0.5), (c, 1.0)]
+    with_unknown = [*many, "not a key"]
+    dropped = set(many)
+    kept = [key for key in ours if key not in dropped]
+
+    def their_matrix() -> list[np.ndarray]:
+        others = theirs[many]
+        return [theirs.cosine_similarities(vector, others) for vector in others]
+
+    pairs: dict[str, tuple[Any, Any]] = {
+        "`rank`": (lambda: ours.rank(a, b), lambda: theirs.rank(a, b)),
+        "`distances`": (lambda: ours.distances(a), lambda: theirs.distances(a)),
+        "`distances` to 500": (lambda: ours.distances(a, many), lambda: theirs.distances(a, many)),
+        "`similarity_matrix` of 500": (lambda: ours.similarity_matrix(many), their_matrix),
+        "`most_similar`, weighted": (
+            lambda: ours.most_similar(weighted),
+            lambda: theirs.most_similar(weighted),
+        ),
+        "`mean_vector` of 500": (
+            lambda: ours.mean_vector(with_unknown, normalize=True, skip_unknown=True),
+            lambda: theirs.get_mean_vector(with_unknown),
+        ),
+        "`drop` 500": (lambda: ours.drop(many), lambda: theirs.vectors_for_all(kept)),
+    }
+    tokens = " ".join(given.sentences).split()
+    for n in 15, 300:
+        texts = tokens[200 : 200 + n], tokens[200 + n : 200 + 2 * n]
+        pairs[f"`wmd` of {n} words"] = partial(ours.wmd, *texts), partial(theirs.wmdistance, *texts)
+    ours.wmd([a], [b])  # This imports POT, for both programs.
+    for name, (call, peer) in pairs.items():
+        yield name, call, {"gensim": peer}
+
+    ours.save(path := given.path("vectors.bin"))
+    typed = "\n".join(many * 10)
+    loop = OPENING + "[print(vectors.most_similar(word.strip())) for word in sys.stdin]"
+    command = program(sys.executable, "-m", "fastvec", "similar", path, typed=typed)
+    script = program(sys.executable, "-c", loop, path, typed=typed)
+    yield "`fastvec similar`, 5,000 lines", command, {"gensim": script}
 
 
 def tables(given: Inputs) -> Operations:

@@ -146,8 +146,8 @@ class CosineMethods(VectorMapping):
         """
         rows = resolve_each(self, np.asarray(self) if a is None else a, skip_unknown)
         columns = rows if b is None else resolve_each(self, b, skip_unknown)
-        n_rows = len(rows.known_mask())
-        n_columns = len(columns.known_mask())
+        n_rows = rows.n_given
+        n_columns = columns.n_given
         check_fits_memory(
             4 * n_rows * n_columns,
             f"a similarity matrix of {n_rows:,} x {n_columns:,}",

@@ -63,7 +63,8 @@ def rank_keys(
             index, examples, k, n_negative=n_negative, method=method, exclude=excluded
         )
     elif method == "add":
-        terms.weights[:n_negative] = -np.abs(terms.weights[:n_negative])
+        if n_negative:
+            terms.weights[:n_negative] = -np.abs(terms.weights[:n_negative])
         rows, scores = index.search(mean_of_terms(terms, normalize=True)[None], k, exclude=excluded)
     else:
         raise ValueError(f'weights need method="add"; got method={method!r}')

@@ -1,7 +1,8 @@
 """Turns a query into its terms: a vector and a weight for each key or vector in it."""
 
+import math
 from collections.abc import Iterable
-from itertools import compress
+from itertools import compress, filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,11 @@ class Terms(NamedTuple):
     weights: NDArray[np.float64] | None = None  # None if no term came with one
     is_known: NDArray[np.bool_] | None = None  # for each given term; None if none was skipped
 
+    @property
+    def n_given(self) -> int:
+        """The number of terms, with those that were skipped."""
+        return len(self.matrix if self.is_known is None else self.is_known)
+
     def weights_or_ones(self) -> NDArray[np.float64]:
         return np.ones(len(self.matrix)) if self.weights is None else self.weights
 
@@ -48,8 +54,12 @@ def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False
         return Terms(vectors[query][None], [query])
     if _is_lone_pair(vectors, query):
         return _resolve_weighted(vectors, [query], skip_unknown)
-    if type(query) in (list, tuple) and all(map(is_key, query)):
-        return _look_up(vectors, list(query), skip_unknown)
+    if type(query) in (list, tuple) and (not query or is_key(query[0])):
+        rows = vectors._keys.find(query)
+        if not query or rows[rows.argmin()] >= 0:  # Every item is a stored key.
+            return Terms(vectors._storage.rows(rows), list(query))
+    if type(query) is list and all(_is_weighted(vectors, item) for item in query):
+        return _resolve_weighted(vectors, query, skip_unknown)
     if not isinstance(query, Iterable):
         raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
     if hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f":
@@ -61,8 +71,8 @@ def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False
         return _look_up(vectors, items, skip_unknown)
     if any(isinstance(item, float | np.floating) for item in items):  # It is one vector.
         return Terms(_check_query_vectors(items, vectors.dim), [])
-    if all(_is_weighted(vectors, item) for item in items):
-        return _resolve_weighted(vectors, items, skip_unknown)
+    if type(query) is not list:  # As a list, it may be all pairs.
+        return resolve_query(vectors, items, skip_unknown)
     return join_terms(
         [
             _resolve_weighted(vectors, [item], skip_unknown)
@@ -108,10 +118,11 @@ def mean_of_terms(terms: Terms, normalize: bool = False) -> NDArray[np.float32]:
     if terms.weights is None:
         return (np.add.reduce(matrix, dtype=np.float64) / len(matrix)).astype(np.float32)
     sizes = np.abs(terms.weights)
-    if not (largest := sizes.max()):
+    if not (largest := sizes[sizes.argmax()]):
         raise ValueError("every weight of the query is 0")
-    # Dividing by the largest weight first keeps both sums finite.
-    return ((terms.weights / largest) @ matrix / (sizes / largest).sum()).astype(np.float32)
+    shares = terms.weights / largest  # Dividing by the largest first keeps the sum finite.
+    shares /= np.add.reduce(np.abs(shares))
+    return shares.dot(matrix).astype(np.float32)
 
 
 def mean_of_query(
@@ -136,8 +147,10 @@ def _is_weighted(vectors: VectorMapping, item: Any) -> bool:
 
     Among integer keys only a tuple is, since a list of two numbers is two keys or a vector.
     """
-    if not isinstance(item, tuple | list) or len(item) != 2 or not isinstance(item[1], NUMBERS):
+    if not isinstance(item, (tuple, list)) or len(item) != 2 or not isinstance(item[1], NUMBERS):
         return False
+    if isinstance(item[0], str):
+        return True
     if vectors.keys().integer:
         return isinstance(item, tuple) and not isinstance(item[0], float | np.floating)
     return not isinstance(item[0], NUMBERS)
@@ -153,14 +166,17 @@ def _is_lone_pair(vectors: VectorMapping, query: Any) -> bool:
 def _resolve_weighted(vectors: VectorMapping, pairs: list[Any], skip_unknown: bool) -> Terms:
     """Return the terms of a list of `(key or vector, weight)`."""
     given, numbers = zip(*pairs, strict=True)
-    weights = np.array(numbers, np.float64)
-    if not np.isfinite(weights).all():
-        raise ValueError(f"a weight must be finite; got {weights[~np.isfinite(weights)][0]}")
+    if not all(map(math.isfinite, numbers)):
+        raise ValueError(
+            f"a weight must be finite; got {next(filterfalse(math.isfinite, numbers))}"
+        )
     terms = resolve_query(vectors, list(given), skip_unknown)
-    is_known = terms.known_mask()
-    if terms.weights is not None or len(is_known) != len(weights):
+    if terms.weights is not None or terms.n_given != len(numbers):
         raise ValueError("a weight goes with one key or one vector, as in [('king', 2), 'woman']")
-    return Terms(terms.matrix, terms.keys, weights[is_known], terms.is_known)
+    weights = np.array(numbers, np.float64)
+    if terms.is_known is not None:
+        weights = weights[terms.is_known]
+    return Terms(terms.matrix, terms.keys, weights, terms.is_known)
 
 
 def _check_query_vectors(given: Any, dim: int) -> NDArray[np.float32]:

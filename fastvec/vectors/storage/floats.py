@@ -44,7 +44,9 @@ class FloatStorage(Storage):
         return {"matrix": self._matrix}
 
     def rows(self, rows: RowSelection) -> NDArray[np.float32]:
-        return self._matrix[rows].astype(np.float32, copy=False)
+        # `take` is several times as fast as indexing by an array.
+        chosen = self._matrix[rows] if isinstance(rows, slice) else self._matrix.take(rows, axis=0)
+        return chosen.astype(np.float32, copy=False)
 
     def to_floats(self) -> np.ndarray:
         return self._matrix
