@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 import re
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
