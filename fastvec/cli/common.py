@@ -84,6 +84,11 @@ def report_saved_vectors(vectors: fv.Vectors, path: str) -> CommandReport:
     return CommandReport({"output": path, "keys": len(vectors), "dim": vectors.dim}, text)
 
 
+def parse_column(text: str) -> str | int:
+    """Parse a table's column: digits are a position, and anything else is a name."""
+    return int(text) if text.removeprefix("-").isdecimal() else text
+
+
 def parse_keys(vectors: fv.Vectors, words: Iterable[str | int]) -> list[str | int]:
     """Turn arguments into keys: numerals become integers if the vectors have integer keys."""
     has_integer_keys = vectors.keys().integer

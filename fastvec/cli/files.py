@@ -15,6 +15,7 @@ from fastvec.cli.common import (
     add_vectors_arguments,
     check_vector_outputs,
     open_vectors,
+    parse_column,
     parse_keys,
     report_saved_vectors,
 )
@@ -59,20 +60,16 @@ def _add_reading_options(parser: ArgumentParser) -> None:
     group.add_argument("--encoding", help="of the keys in the input (default: UTF-8)")
     group.add_argument("--integer-keys", action="store_true", help="read the keys as integers")
     group.add_argument(
-        "--key-column", type=_parse_column, metavar="COLUMN", help="a name, or a position from 0"
+        "--key-column", type=parse_column, metavar="COLUMN", help="a name, or a position from 0"
     )
     group.add_argument("--number-rows", action="store_true", help="use row numbers as the keys")
     group.add_argument("--keys", metavar="FILE", help="the keys of a matrix, one to a line")
     group.add_argument(
-        "--columns", type=_parse_column, nargs="+", metavar="COLUMN", help="those of the vectors"
+        "--columns", type=parse_column, nargs="+", metavar="COLUMN", help="those of the vectors"
     )
     group.add_argument(
         "--header", action=BooleanOptionalAction, help="of CSV (default: by content)"
     )
-
-
-def _parse_column(text: str) -> str | int:
-    return int(text) if text.isdecimal() else text
 
 
 def _load_options(args: Namespace) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from fastvec.cli.common import (
     CommandReport,
     Subparsers,
     add_command,
+    parse_column,
     parse_keys,
     source_files,
 )
@@ -21,7 +22,9 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("model", help=MODEL_HELP)
     parser.add_argument("sources", nargs="+", help=SOURCES_HELP)
     parser.add_argument("--encoding", default="utf-8", help="of the text (default: utf-8)")
-    parser.add_argument("--field", help="the column with the text, in JSON Lines, CSV or Parquet")
+    parser.add_argument(
+        "--field", type=parse_column, help="the column of a table that has the text"
+    )
 
     parser = add_command(commands, predict)
     parser.add_argument("model", help=MODEL_HELP)

@@ -17,6 +17,7 @@ from fastvec.cli.common import (
     add_command,
     check_vector_outputs,
     open_vectors,
+    parse_column,
     progress_option,
     report_saved_vectors,
     source_files,
@@ -43,11 +44,6 @@ def window(text: str) -> int | None:
 def lengths(text: str) -> tuple[int, ...]:
     """Parse --subwords: the shortest and longest n-gram, as "3-6" or "3,6"."""
     return tuple(map(int, text.replace("-", ",").split(",")))
-
-
-def column(text: str) -> str | int:
-    """Parse --field: digits are a position, and anything else is a name."""
-    return int(text) if text.removeprefix("-").isdecimal() else text
 
 
 # Options of `Corpus`, with their help.
@@ -116,7 +112,9 @@ def register(commands: Subparsers) -> None:
     text = parser.add_argument_group("text", argument_default=SUPPRESS)
     text.add_argument("--lowercase", action="store_true")
     for name, description in TEXT_OPTIONS.items():
-        text.add_argument(_flag(name), type=column if name == "field" else str, help=description)
+        text.add_argument(
+            _flag(name), type=parse_column if name == "field" else str, help=description
+        )
     text.add_argument("--header", action=BooleanOptionalAction, help="of CSV (default: by content)")
     phrases = parser.add_argument_group("phrases", argument_default=SUPPRESS)
     for flag, (_, parse, description) in PHRASE_OPTIONS.items():
