@@ -33,6 +33,28 @@ _INVISIBLE = re.compile(f"[{INVISIBLE}]")
 _IDLE_NON_JOINER = re.compile(r"\u200c(?!\w)")  # It keeps no two letters apart.
 _DOTTED_I = re.compile("i\u0307+")
 
+# The same rules as regular expressions of the `tokenizers` library, for exported models.
+_LETTER = r"[\p{L}\p{N}]"
+_NO_MID = r"[0-9\x{2e80}-\x{10ffff}]"
+_HEBREW = r"[\u0591-\u05f2]"
+_MARK = rf"(?![{ZERO_WIDTH_SPACES}])[\p{{M}}\p{{Cf}}{LETTER_SIGNS}]"
+_JOINER = rf'[{JOINERS}]|(?<!{_NO_MID})[{MID_LETTERS}](?!{_NO_MID})|(?<={_HEBREW})"(?={_HEBREW})'
+WORD_PATTERNS = {
+    FIRST_RULES: rf"{_LETTER}(?:{_LETTER}|\p{{M}}|[{FIRST_JOINERS}]{_LETTER})*",
+    LATEST_RULES: rf"{_LETTER}(?:{_LETTER}|{_MARK}|(?:{_JOINER}){_LETTER})*",
+}
+
+
+def spelling_replacements(version: int, words: bool, lowercase: bool) -> list[tuple[str, str]]:
+    """Return the patterns and replacements by which `tokenizers` respells lowered text."""
+    if version == FIRST_RULES:
+        return [("’", "'"), ("\u00ad", "")] if words else []
+    replacements = [(_DOTTED_I.pattern, "i")] if lowercase else []
+    if words:
+        idle_non_joiner = rf"\u200c(?!{_LETTER}|_)"
+        replacements += [(f"[{APOSTROPHES}]", "'"), (f"[{INVISIBLE}]", ""), (idle_non_joiner, "")]
+    return replacements
+
 
 def first_kind_for_words(character: str) -> Kind:
     """Classify a character as `tokenizer="words"` does under `FIRST_RULES`."""

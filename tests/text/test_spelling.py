@@ -3,6 +3,7 @@
 import pickle
 import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 from icu4py.breakers import WordBreaker
@@ -11,6 +12,7 @@ import fastvec as fv
 from fastvec.text.spelling import FIRST_RULES
 from fastvec.text.splitters import WordSplitter
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.vectors.internal import tokenizer_of
 
 WHOLE_WORDS = [
     *["col·lecció", "in·hèrn", "hy‧phen", "a‿b", "ma˥˩", "ինչո՞ւ", "ამ_ას"],
@@ -80,3 +82,20 @@ def test_the_latest_rules_change_each_character_that_the_first_did():
     latest = Tokenizer(WordSplitter(), True).normalize
     characters = map(chr, range(min(sys.maxunicode, 0x10000)))
     assert not [c for c in characters if first(c) != c and latest(c) == c]
+
+
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_an_exported_tokenizer_follows_the_models_rules(is_stored, tmp_path):
+    tokenizers = pytest.importorskip("tokenizers")
+    text = " ".join([*WHOLE_WORDS, 'İstanbul o‘zbek 3·4 a"b 한·미 ab\u2060c کتاب\u200c c\u200bd'])
+    corpus = fv.Corpus([text], tokenizer="words", lowercase=True)
+    model = fv.Word2Vec(2, min_count=1, subsample=0).fit(corpus)
+    if is_stored:
+        model = fv.load(Path(__file__).parents[1] / "stored/first-rules/word2vec.fv")
+    vectors = model.vectors_
+    vectors.save(tmp_path / "out", "model2vec")
+    tokens = (
+        tokenizers.Tokenizer.from_file(str(tmp_path / "out/tokenizer.json")).encode(text).tokens
+    )
+    ours = tokenizer_of(vectors).tokenize(text)
+    assert tokens == [token if token in vectors else "[UNK]" for token in ours]

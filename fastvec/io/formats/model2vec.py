@@ -13,32 +13,35 @@ from fastvec.io.paths import PathLike
 
 FILES = ["config.json", "tokenizer.json", "model.safetensors"]
 UNKNOWN_TOKEN = "[UNK]"
-# Runs of letters and digits, which an apostrophe, an underscore or a joiner may link.
-WORD_PATTERN = (
-    r"[\p{L}\p{N}][\p{L}\p{N}\p{M}]*(?:['_\x{200c}\x{200d}][\p{L}\p{N}][\p{L}\p{N}\p{M}]*)*"
-)
 
 
 def write(
-    folder: PathLike, keys: Keys, matrix: np.ndarray, *, words: bool, lowercase: bool
+    folder: PathLike,
+    keys: Keys,
+    matrix: np.ndarray,
+    *,
+    word_pattern: str | None,
+    lowercase: bool,
+    replacements: list[tuple[str, str]],
 ) -> None:
     """Write vectors, and a word-level tokenizer for their keys, as a model2vec folder.
 
-    With `words`, the tokenizer drops punctuation; otherwise it splits at spaces. A row of zeros is
-    added for the unknown token, unless that is a key.
+    The tokenizer replaces the patterns of `replacements`, and then finds `word_pattern`, or else
+    splits at spaces. A row of zeros is added for the unknown token, unless that is a key.
     """
     vocabulary = {_vocabulary_spelling(str(key), row, keys): row for row, key in enumerate(keys)}
     if vocabulary.setdefault(UNKNOWN_TOKEN, len(keys)) == len(keys):
         matrix = np.concatenate([matrix, np.zeros((1, matrix.shape[1]), matrix.dtype)])
     normalizers: list[dict] = [{"type": "Lowercase"}] if lowercase else []
     normalizers.append({"type": "NFC"})
+    for pattern, new in replacements:
+        normalizers.append({"type": "Replace", "pattern": {"Regex": pattern}, "content": new})
+        normalizers.append({"type": "NFC"})
     splitter: dict = {"type": "WhitespaceSplit"}
-    if words:
-        for old, new in [("’", "'"), ("\u00ad", "")]:
-            normalizers.append({"type": "Replace", "pattern": {"String": old}, "content": new})
+    if word_pattern:
         splitter = {
             "type": "Split",
-            "pattern": {"Regex": WORD_PATTERN},
+            "pattern": {"Regex": word_pattern},
             "behavior": "Removed",
             "invert": True,
         }
