@@ -22,6 +22,7 @@ PHRASE_SET = by_key(
 )
 TOKENIZER: Fields = {
     "split": (str, None),
+    "rules_version": (int, Absent),
     "lowercase": (bool, int),
     "stop_words": (HASHED_KEYS | {"spellings": ndarray}, [(str, int)]),
     "user_dictionary": (HASHED_KEYS | {"counts": ndarray, "lengths": ndarray}, [str]),
@@ -62,7 +63,11 @@ WAITING_WORDS = by_key("keys", {"keys": KEYS, "counts": ndarray}, HASHED_KEYS | 
 # What `Estimator._state` writes. `encoding.decode` checks the values inside.
 ESTIMATOR: Fields = {"options": dict, "fitted": dict, "feature_names": [str]}
 AUTOENCODER: Fields = {**ESTIMATOR, "weights": NETWORK_WEIGHTS}
-VECTORIZER: Fields = {**ESTIMATOR, "terms": {"text": ndarray, "offsets": ndarray}}
+VECTORIZER: Fields = {
+    **ESTIMATOR,
+    "terms": {"text": ndarray, "offsets": ndarray},
+    "rules_version": (int, Absent),
+}
 SPARSE_ROWS = exactly(
     {"row_starts": ndarray, "columns": ndarray, "values": ndarray, "n_columns": int}
 )
