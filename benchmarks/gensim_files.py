@@ -42,7 +42,7 @@ def compare(setup: Setup, kind: str, n_words: int, **options: int) -> dict[str, 
     else:
         random_model(kind, n_words, **options).save(str(path))
     return {
-        "gensim": measure(time_load, "gensim", kind, path),
+        "gensim": measure(time_load, "gensim", kind, path, repeats=setup.repeats + 1),
         "fastvec": measure(time_load, "fastvec", kind, path, repeats=setup.repeats + 1),
     }
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from fastvec.io.formats.gensim import phrases
+from fastvec.io.formats.gensim.arrays import StoredArray
 from fastvec.io.formats.gensim.keyed_vectors import GensimNgrams, GensimVectors, read_vectors
-from fastvec.io.formats.gensim.saved_object import SavedObject, StoredArray, read_object
+from fastvec.io.formats.gensim.saved_object import SavedObject, read_object
 from fastvec.io.formats.gensim.vocabulary import live_vocabulary
 from fastvec.text.phrases.phrases import Phrases
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER

@@ -4,11 +4,15 @@ import math
 import os
 import re
 import stat
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastvec._native.io.inert_pickle import Kind
-from fastvec.core.memory import check_fits_memory
+from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.threads import count_threads, run_threads
 from fastvec.io.files import open_single
 from fastvec.io.formats import npy
 from fastvec.io.formats.file_buffer import FileBuffer
@@ -17,6 +21,37 @@ from fastvec.io.streams import is_regular_file
 
 NUMBER_TYPE = re.compile(r"[<>|=](?:b1|[iu][1248]|f[248])")
 WRITE_PERMISSIONS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+BLOCK_VALUES = 1 << 22  # that a thread copies at a time
+
+
+class StoredArray(NamedTuple):
+    """An array of gensim's, which has to be copied before it is kept unless it `is_stable`."""
+
+    array: np.ndarray
+    is_stable: bool
+    release: Callable[[int, int], None] | None = None  # drops the pages of some mapped bytes
+
+    def float_rows(self, rows: NDArray[np.int64] | None = None) -> NDArray[np.float32]:
+        """Return some of a matrix's rows, or all, as float32 in C order that can be kept."""
+        matrix = self.array
+        if rows is not None and np.array_equal(rows, np.arange(len(matrix))):
+            rows = None
+        is_float32 = matrix.dtype == np.float32 and matrix.flags.aligned
+        if rows is None and is_float32 and matrix.flags.c_contiguous and self.is_stable:
+            return matrix
+        shape = len(matrix if rows is None else rows), matrix.shape[1]
+        check_fits_memory(4 * math.prod(shape), "this model's rows", "pass limit= to fv.load")
+        copy = np.empty(shape, np.float32)
+
+        def copy_block(block: slice) -> None:
+            with np.errstate(over="ignore"):  # The caller refuses infinite values.
+                copy[block] = matrix[block if rows is None else rows[block]]
+            if self.release and block.stop <= len(matrix):
+                row_bytes = matrix[0].nbytes
+                self.release(block.start * row_bytes, block.stop * row_bytes)
+
+        run_threads(copy_block, row_blocks(*shape, BLOCK_VALUES), count_threads(-1))
+        return copy
 
 
 def read_array(record: Values) -> np.ndarray:
@@ -92,8 +127,8 @@ def _n_bytes(type_name: str, shape: list[int]) -> int:
     return math.prod(shape) * int(type_name[2:])
 
 
-def read_side_file(path: str) -> tuple[np.ndarray, bool]:
-    """Return a view of the array in a `.npy` or `.npz` file, and whether that view may be kept.
+def read_side_file(path: str) -> StoredArray:
+    """Return a view of the array in a `.npy` or `.npz` file.
 
     gensim saves over a side file in place, which would change a mapped array or crash its reader.
     So a view may be kept only of a file that nobody can write, or of our own copy of a stream.
@@ -107,7 +142,8 @@ def read_side_file(path: str) -> tuple[np.ndarray, bool]:
             check_fits_memory(stop, "an array of this model", "load it on a larger machine")
         # Reading to the end makes a decompressor test its checksum.
         array, _ = npy.read_array(content.read(stop + 1))
-        return array, not is_regular_file(file) or _is_read_only(file.fileno())
+        is_stable = not is_regular_file(file) or _is_read_only(file.fileno())
+        return StoredArray(array, is_stable, content.release)
 
 
 def _is_read_only(descriptor: int) -> bool:

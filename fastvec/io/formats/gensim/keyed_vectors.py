@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.io.formats.gensim.arrays import read_numbers
-from fastvec.io.formats.gensim.saved_object import SavedObject, StoredArray
+from fastvec.io.formats.gensim.arrays import StoredArray, read_numbers
+from fastvec.io.formats.gensim.saved_object import SavedObject
 from fastvec.io.formats.gensim.values import Values
 from fastvec.io.formats.gensim.vocabulary import GensimVocabulary, read_vocabulary
 

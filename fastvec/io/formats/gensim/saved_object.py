@@ -8,17 +8,13 @@ import os
 import re
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fastvec._native.io.inert_pickle import Kind
 from fastvec.core.logging import log_info
-from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.validation import MAX_DIM
 from fastvec.io import paths
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.formats.gensim import values
-from fastvec.io.formats.gensim.arrays import read_array, read_numbers, read_side_file
+from fastvec.io.formats.gensim.arrays import StoredArray, read_array, read_numbers, read_side_file
 from fastvec.io.formats.gensim.signature import OLD_PROTOCOL
 from fastvec.io.formats.gensim.values import Values
 from fastvec.io.formats.other_kinds import describe_other_kind
@@ -82,30 +78,6 @@ def _kind_of(module: str, name: str) -> str:
         f"it is a pickle of {f'{module}.{name}'!r:.100}, and the only pickles that open are "
         f"{READABLE}{advice}"
     )
-
-
-class StoredArray(NamedTuple):
-    """An array of a file, which has to be copied before it is kept unless it `is_stable`."""
-
-    array: np.ndarray
-    is_stable: bool
-
-    def float_rows(self, rows: NDArray[np.int64] | None = None) -> NDArray[np.float32]:
-        """Return some of a matrix's rows, or all, as float32 in C order that can be kept."""
-        matrix = self.array
-        is_all = rows is None or np.array_equal(rows, np.arange(len(matrix)))
-        is_usable = (
-            matrix.dtype == np.float32 and matrix.flags.c_contiguous and matrix.flags.aligned
-        )
-        if is_all and is_usable and self.is_stable:
-            return matrix
-        shape = len(matrix if rows is None else rows), matrix.shape[1]
-        check_fits_memory(4 * math.prod(shape), "this model's rows", "pass limit= to fv.load")
-        copy = np.empty(shape, np.float32)
-        with np.errstate(over="ignore"):  # The caller refuses infinite values.
-            for block in row_blocks(*shape):
-                copy[block] = matrix[block] if rows is None or is_all else matrix[rows[block]]
-        return copy
 
 
 class SavedObject(NamedTuple):
@@ -180,7 +152,7 @@ class SavedObject(NamedTuple):
         if not is_url and not os.path.isfile(path):  # Opening a pipe would wait for ever.
             raise missing
         try:
-            return StoredArray(*read_side_file(path))
+            return read_side_file(path)
         except (FileNotFoundError, KeyError):  # fsspec raises the latter inside an archive.
             raise missing from None
         except ValueError as error:
