@@ -1,12 +1,16 @@
-"""GloVe's weighted least squares, in blocks that share no row.
+"""AdaGrad on GloVe's weighted least squares, in blocks of the count matrix that share no row.
 
-Words are dealt into groups, and the counts are stored by (word group, context group). A block
-waits for the block before it in its word group and in its context group, so every row sees the
-same updates in the same order on any number of threads.
+The loss of a pair is `weight * (word . context + word_bias + context_bias - log(count))**2`, where
+`weight = min(1, (count / x_max)**alpha)`.
 
-The rate suits text, where most pairs are rare and have a small weight. A row whose pairs are all
-heavy would overshoot at that rate, and keep the overshoot as noise in the directions that the
-counts do not constrain. So each row tracks the mean weight of its pairs, and slows down with it.
+The words are split into groups, and a block holds the pairs of one word group with one context
+group. A block waits for the block before it in each of its two groups, so every row gets the same
+updates in the same order on any number of threads.
+
+The learning rate suits text, where most pairs are rare and have a small weight. A row whose pairs
+are all heavy would overshoot at that rate, and keep the overshoot as noise in the directions that
+the counts do not constrain. So each row tracks the mean weight of its pairs, and its steps are
+damped as that mean grows.
 """
 
 import numpy as np
@@ -18,8 +22,8 @@ from posix.time cimport nanosleep, timespec
 from common.rng cimport random_below, random_bits
 from common.rows cimport check_padded, vector_width
 from common.simd cimport (
-    LANES, prefetch_to_write, v_at_least, v_at_most, v_exp, v_fill, v_load, v_log, v_select,
-    v_sqrt, v_store, v_sum, v_sums, v_zero, vfloat,
+    LANES, LINE_FLOATS, prefetch_to_write, v_at_least, v_at_most, v_exp, v_fill, v_load, v_log,
+    v_select, v_sqrt, v_store, v_sum, v_sums, v_zero, vfloat,
 )
 
 
@@ -32,244 +36,339 @@ cdef extern from * nogil:
 
 
 cdef enum:
-    BATCH = 16  # entries scored together, so that the scalar work is done in vectors too
-    SPINS = 20000  # some ten microseconds; a block takes not much longer
-    MOST_SLOWING = 12  # which takes the default rate down to Stanford's
-    BIAS_SLOWING = 4  # for a mean weight of 1; a batch may hold one row several times
-    WEIGHT_MEMORY = 32  # about so many pairs make up a row's mean weight
+    WORDS = 0  # the two sides of a pair
+    CONTEXTS = 1
+    BATCH = 16  # pairs that are scored together, so that their scalar work is vectorised too
+    MAX_SPINS = 20000  # before a waiting thread sleeps: some ten microseconds, or about a block
+    MAX_DAMPING = 12  # divides the default learning rate down to that of Stanford's program
+    BIAS_DAMPING = 4  # divides a bias's step at a mean weight of 1, as a batch may repeat a row
+    WEIGHT_AVERAGE_PAIRS = 32  # About this many recent pairs make up a row's mean weight.
+    LOWEST_LOG_WEIGHT = -80  # The exponential of less would be a slow denormal.
 
-ctypedef struct Entry:  # eight bytes; the ids count from the start of their groups
+ctypedef struct Pair:  # one non-zero count in eight bytes; the ids are positions in their groups
     uint16_t word
     uint16_t context
     float count
 
-ctypedef struct Scalars:  # of one row
+ctypedef struct RowScalars:
     float bias
-    float squares  # AdaGrad's sum, of the mean over the row's values
-    float bias_squares
-    float extra_weight  # how far the mean weight of its recent pairs is above `start_weight`
+    float gradient_squares  # AdaGrad's one sum for the row, of its mean squared gradients
+    float bias_gradient_squares  # AdaGrad's sum for the bias
+    float weight_excess  # the mean weight of the row's recent pairs, minus `start_weight`
 
-ctypedef struct Side:  # one group of words, or of contexts
+ctypedef struct Group:  # of words, or of contexts
     float* rows
-    Scalars* scalars
+    RowScalars* scalars
+
+# What the three passes over a batch hand on. A leading axis of 2 is for WORDS and CONTEXTS.
+ctypedef struct Batch:
+    # From `read_batch`. The lanes of each `vfloat` have yet to be added up.
+    vfloat[BATCH] products
+    vfloat[2][BATCH] partner_squares  # the squared length of the pair's row on the other side
+    float[BATCH] counts
+    float[2][BATCH] biases
+    float[2][BATCH] gradient_squares
+    float[2][BATCH] bias_gradient_squares
+    float[2][BATCH] weight_excesses
+    # From `compute_steps`.
+    float[2][BATCH] steps  # A row gains this multiple of its partner.
+    float[2][BATCH] bias_steps  # A bias loses this.
+    float[2][BATCH] new_gradient_squares
+    float[BATCH] new_bias_gradient_squares
+    float[BATCH] new_weight_excesses
 
 
-def deal_entries(
+def shuffle_into_blocks(
     const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] counts,
     Py_ssize_t group, int group_bits, uint64_t seed,
 ):
-    """Return the positive entries of one word group, shuffled within each context group, and the
-    number in each. Word `i` is number `i >> group_bits` of group `i % 2**group_bits`."""
-    cdef Py_ssize_t i, j, row, n_groups = 1 << group_bits, n_words = row_starts.shape[0] - 1
+    """Return the pairs of one word group of a CSR matrix, block by block, and each block's size.
+
+    Word `i` has position `i >> group_bits` in group `i % 2**group_bits`. Counts of 0 are left out,
+    and each block is shuffled.
+    """
+    cdef Py_ssize_t i, j, word, context_group
+    cdef Py_ssize_t n_groups = 1 << group_bits, n_words = row_starts.shape[0] - 1
     if (n_words - 1) >> group_bits > 0xFFFF or not 0 <= group < n_groups:
         raise ValueError(f"{n_words} words do not fit in {n_groups} groups")
     if not row_starts[n_words] <= columns.shape[0] == counts.shape[0]:
         raise ValueError("the rows do not fit the entries")
-    all_sizes = np.zeros(n_groups, np.int64)
-    cdef int64_t[::1] sizes = all_sizes
+
+    sizes_array = np.zeros(n_groups, np.int64)
+    cdef int64_t[::1] block_sizes = sizes_array
     with nogil:
-        row = group
-        while row < n_words:
-            for i in range(row_starts[row], row_starts[row + 1]):
-                sizes[columns[i] & (n_groups - 1)] += counts[i] > 0
-            row += n_groups
-    dealt = np.empty(all_sizes.sum(), np.uint64)
-    cdef uint64_t[::1] memory = dealt
-    cdef int64_t[::1] ends = np.cumsum(all_sizes) - all_sizes
-    cdef Entry* block = <Entry*>&memory[0]
+        word = group
+        while word < n_words:
+            for i in range(row_starts[word], row_starts[word + 1]):
+                block_sizes[columns[i] & (n_groups - 1)] += counts[i] > 0
+            word += n_groups
+
+    pairs_array = np.empty(sizes_array.sum(), np.uint64)
+    cdef uint64_t[::1] packed_pairs = pairs_array
+    cdef Pair* pairs = <Pair*>&packed_pairs[0]
+    cdef int64_t[::1] cursors = np.cumsum(sizes_array) - sizes_array
     with nogil:
-        row = group
-        while row < n_words:
-            for i in range(row_starts[row], row_starts[row + 1]):
+        word = group
+        while word < n_words:
+            for i in range(row_starts[word], row_starts[word + 1]):
                 if counts[i] > 0:
-                    j = columns[i] & (n_groups - 1)
-                    block[ends[j]] = Entry(row >> group_bits, columns[i] >> group_bits, counts[i])
-                    ends[j] += 1
-            row += n_groups
-        for row in range(n_groups):
-            for i in range(1, sizes[row]):
+                    context_group = columns[i] & (n_groups - 1)
+                    pairs[cursors[context_group]] = Pair(
+                        word >> group_bits, columns[i] >> group_bits, counts[i]
+                    )
+                    cursors[context_group] += 1
+            word += n_groups
+        for context_group in range(n_groups):  # a Fisher-Yates shuffle of each block
+            for i in range(1, block_sizes[context_group]):
                 j = random_below(random_bits(&seed), i + 1)
-                block[i], block[j] = block[j], block[i]
-            block += sizes[row]
-    return dealt, all_sizes
+                pairs[i], pairs[j] = pairs[j], pairs[i]
+            pairs += block_sizes[context_group]
+    return pairs_array, sizes_array
 
 
 @cython.final
-cdef class Fit:
-    """The state of a run, which threads share. `weights` and `scalars` change in place.
+cdef class BlockQueue:
+    """A queue of blocks, which any number of threads train. `rows` and `scalars` change in place.
 
-    Their first axis is words, then contexts; rows go group by group. `scalars` holds each row's
-    bias, its sum of squared gradients and that of its bias, which both start at 1, and its extra
-    weight, which starts at 0. `log_offset` is taken off every logarithm of a count. A row's mean
-    weight begins at `start_weight`; past `heavy_weight`, its rate falls with the square of it.
+    The first axis of both is for words and contexts, and the second goes group by group. The last
+    axis of `scalars` is a `RowScalars`. Block `w * n_groups + c` has word group `w` and context
+    group `c`, and its pairs begin at that entry of `block_starts`.
+
+    `log_offset` is subtracted from the logarithm of every count. A row's mean weight begins at
+    `start_weight`. Once that mean exceeds `heavy_weight`, the row's rate falls with its square.
     """
 
-    cdef const uint64_t[::1] entries
+    cdef const uint64_t[::1] pairs
     cdef const int64_t[::1] block_starts
-    cdef float[:, :, ::1] weights, scalars
-    cdef Py_ssize_t n_groups, group_size, width, stride
-    cdef float x_max, alpha, rate, per_value, log_offset, start_weight, heavy_weight
-    cdef int64_t[:, ::1] groups, turns  # of each block: its two groups, and its turn in each
-    cdef int64_t[:, ::1] turns_done
-    cdef double[::1] losses
-    cdef int64_t next_block
+    cdef float[:, :, ::1] rows, scalars
+    cdef Py_ssize_t n_groups, group_size
+    cdef Py_ssize_t width  # `dim`, rounded up to whole SIMD vectors
+    cdef Py_ssize_t stride  # from one row to the next
+    cdef float x_max, alpha, learning_rate, inverse_dim, log_offset, start_weight, heavy_weight
+    # For each queued block and each side: its group, and how many blocks of that group precede it.
+    cdef int64_t[:, ::1] groups, n_preceding
+    cdef double[::1] losses  # of each queued block
+    cdef int64_t[:, ::1] n_finished  # for each side and group, its blocks that have been trained
+    cdef int64_t n_taken  # the queued blocks that threads have begun
 
     def __init__(
-        self, const uint64_t[::1] entries, const int64_t[::1] block_starts,
-        float[:, :, ::1] weights, float[:, :, ::1] scalars, Py_ssize_t n_groups, Py_ssize_t dim,
-        float x_max, float alpha, float rate, float log_offset, float start_weight,
-        float heavy_weight,
+        self, const uint64_t[::1] pairs, const int64_t[::1] block_starts, float[:, :, ::1] rows,
+        float[:, :, ::1] scalars, *, Py_ssize_t n_groups, Py_ssize_t dim, float x_max, float alpha,
+        float learning_rate, float log_offset, float start_weight, float heavy_weight,
     ):
-        check_padded(weights[1], scalars.shape[1], dim)
-        if not (weights.shape[0] == scalars.shape[0] == 2 and scalars.shape[2] == 4):
-            raise ValueError("weights and scalars are needed for words and for contexts")
-        if block_starts.shape[0] != n_groups * n_groups + 1 or weights.shape[1] % n_groups:
-            raise ValueError(f"the entries or the weights are not in {n_groups} groups")
-        self.entries, self.block_starts = entries, block_starts
-        self.weights, self.scalars = weights, scalars
-        self.n_groups, self.group_size = n_groups, weights.shape[1] // n_groups
-        self.width, self.stride = vector_width(dim), weights.shape[2]
-        self.x_max, self.alpha, self.rate, self.per_value = x_max, alpha, rate, 1.0 / dim
+        if not (rows.shape[0] == scalars.shape[0] == 2 and scalars.shape[2] == 4):
+            raise ValueError("rows and scalars are needed for words and for contexts")
+        check_padded(rows[CONTEXTS], scalars.shape[1], dim)
+        if block_starts.shape[0] != n_groups * n_groups + 1 or rows.shape[1] % n_groups:
+            raise ValueError(f"the pairs or the rows are not in {n_groups} groups")
+        self.pairs = pairs
+        self.block_starts = block_starts
+        self.rows = rows
+        self.scalars = scalars
+        self.n_groups = n_groups
+        self.group_size = rows.shape[1] // n_groups
+        self.width = vector_width(dim)
+        self.stride = rows.shape[2]
+        self.x_max = x_max
+        self.alpha = alpha
+        self.learning_rate = learning_rate
+        self.inverse_dim = 1.0 / dim
         self.log_offset = log_offset
-        self.start_weight, self.heavy_weight = start_weight, heavy_weight
+        self.start_weight = start_weight
+        self.heavy_weight = heavy_weight
 
-    def start(self, const int64_t[::1] words, const int64_t[::1] contexts):
-        """Line up blocks, each as its word group and its context group."""
-        cdef Py_ssize_t i, side
-        self.groups = np.stack([words, contexts], axis=1)
+    def fill(self, const int64_t[::1] word_groups, const int64_t[::1] context_groups):
+        """Replace the queue by the blocks `(word_groups[i], context_groups[i])`, in that order."""
+        cdef Py_ssize_t i, side, n_blocks = word_groups.shape[0]
+        self.groups = np.stack([word_groups, context_groups], axis=1)
         if not 0 <= np.min(self.groups) <= np.max(self.groups) < self.n_groups:
             raise ValueError(f"there are only {self.n_groups} groups")
-        self.turns, self.next_block = np.empty_like(self.groups), 0
-        self.turns_done = np.zeros((2, self.n_groups), np.int64)
-        for i in range(words.shape[0]):
+        self.n_preceding = np.empty_like(self.groups)
+        cdef int64_t[:, ::1] n_seen = np.zeros((2, self.n_groups), np.int64)
+        for i in range(n_blocks):
             for side in range(2):
-                self.turns[i, side] = self.turns_done[side, self.groups[i, side]]
-                self.turns_done[side, self.groups[i, side]] += 1
-        self.turns_done[:, :] = 0
-        self.losses = np.zeros(words.shape[0])
+                self.n_preceding[i, side] = n_seen[side, self.groups[i, side]]
+                n_seen[side, self.groups[i, side]] += 1
+        self.losses = np.zeros(n_blocks)
+        self.n_finished = np.zeros((2, self.n_groups), np.int64)
+        self.n_taken = 0
 
     def loss(self):
-        """Return the blocks' sum of weighted squared errors, each taken before its step."""
+        """Return the sum of the losses of the queued blocks' pairs, each taken before its step."""
         return float(np.sum(self.losses))
 
     def train(self, Py_ssize_t n_blocks):
-        """Take up to `n_blocks` of the next blocks; return how many entries they had."""
-        cdef Py_ssize_t number, group, other, block, n_entries = 0
+        """Take up to `n_blocks` from the queue and train them. Return their number of pairs."""
+        cdef Py_ssize_t i, word_group, context_group, block, n_pairs = 0
         with nogil:
             for _ in range(n_blocks):
-                number = atomic_add(&self.next_block, 1, ACQUIRE)
-                if number >= self.losses.shape[0]:
+                i = atomic_add(&self.n_taken, 1, ACQUIRE)
+                if i >= self.losses.shape[0]:
                     break
-                group, other = self.groups[number, 0], self.groups[number, 1]
-                # Both earlier blocks were taken by threads that are running, so this ends.
-                wait_for(&self.turns_done[0, group], self.turns[number, 0])
-                wait_for(&self.turns_done[1, other], self.turns[number, 1])
-                block = group * self.n_groups + other
-                self.losses[number] = self.train_block(
-                    block, self.side(0, group), self.side(1, other)
+                word_group = self.groups[i, WORDS]
+                context_group = self.groups[i, CONTEXTS]
+                # The preceding blocks were taken by threads that are running, so the waits end.
+                wait_for(&self.n_finished[WORDS, word_group], self.n_preceding[i, WORDS])
+                wait_for(&self.n_finished[CONTEXTS, context_group], self.n_preceding[i, CONTEXTS])
+                block = word_group * self.n_groups + context_group
+                self.losses[i] = self.train_block(
+                    block, self.find_group(WORDS, word_group),
+                    self.find_group(CONTEXTS, context_group),
                 )
-                n_entries += self.block_starts[block + 1] - self.block_starts[block]
-                atomic_add(&self.turns_done[0, group], 1, RELEASE)
-                atomic_add(&self.turns_done[1, other], 1, RELEASE)
-        return n_entries
+                n_pairs += self.block_starts[block + 1] - self.block_starts[block]
+                atomic_add(&self.n_finished[WORDS, word_group], 1, RELEASE)
+                atomic_add(&self.n_finished[CONTEXTS, context_group], 1, RELEASE)
+        return n_pairs
 
-    cdef inline Side side(self, int which, Py_ssize_t group) noexcept nogil:
+    cdef inline Group find_group(self, int side, Py_ssize_t group) noexcept nogil:
+        """Return the addresses of a group's first row and of that row's scalars."""
         cdef Py_ssize_t first = group * self.group_size
-        return Side(&self.weights[which, first, 0], <Scalars*>&self.scalars[which, first, 0])
+        return Group(&self.rows[side, first, 0], <RowScalars*>&self.scalars[side, first, 0])
 
-    cdef double train_block(self, Py_ssize_t block, Side words, Side contexts) noexcept nogil:
-        cdef const Entry* entries = <const Entry*>&self.entries[0]
+    cdef double train_block(self, Py_ssize_t block, Group words, Group contexts) noexcept nogil:
+        """Take a step for each pair of a block, batch by batch. Return the sum of their losses."""
+        cdef const Pair* pairs = <const Pair*>&self.pairs[0]
         cdef Py_ssize_t i = self.block_starts[block], stop = self.block_starts[block + 1]
+        cdef int n_pairs
+        cdef Batch batch
         cdef double loss = 0
         while i < stop:
-            loss += self.train_batch(entries + i, stop - i, words, contexts)
+            n_pairs = min(stop - i, BATCH)
+            self.read_batch(&batch, pairs + i, n_pairs, words, contexts)
+            loss += self.compute_steps(&batch, n_pairs)
+            self.apply_steps(&batch, pairs + i, n_pairs, stop - i, words, contexts)
             i += BATCH
         return loss
 
-    cdef inline float train_batch(
-        self, const Entry* entries, Py_ssize_t n_left, Side words, Side contexts
+    cdef inline void read_batch(
+        self, Batch* batch, const Pair* pairs, int n_pairs, Group words, Group contexts
     ) noexcept nogil:
-        cdef Py_ssize_t column, width = self.width, stride = self.stride
-        cdef int i, k, side, n = min(n_left, BATCH)
-        cdef Entry entry
-        cdef float[BATCH] counts, errors, extra_weights
-        cdef float[2][BATCH] biases, squares, bias_squares, row_weights, steps, bias_steps
-        cdef vfloat[3][BATCH] sums  # word . context, |context|^2, |word|^2
-        cdef Scalars* scalars
-        cdef float* word
-        cdef float* context
-        cdef vfloat x, y, error, weight, gradient, slowing, loss = v_zero()
+        """Gather the pairs' scalars, and multiply their rows. The last pair pads a short batch."""
+        cdef Py_ssize_t width = self.width, stride = self.stride
+        cdef const RowScalars* scalars
+        cdef Pair pair
+        cdef int i, side
         for i in range(BATCH):
-            entry = entries[min(i, n - 1)]
-            word, context = words.rows + entry.word * stride, contexts.rows + entry.context * stride
-            counts[i] = entry.count
+            pair = pairs[min(i, n_pairs - 1)]
+            batch.counts[i] = pair.count
             for side in range(2):
-                scalars = contexts.scalars + entry.context if side else words.scalars + entry.word
-                biases[side][i], squares[side][i] = scalars.bias, scalars.squares
-                bias_squares[side][i] = scalars.bias_squares
-                row_weights[side][i] = scalars.extra_weight
-            multiply_rows(word, context, width, &sums[0][i], &sums[2][i], &sums[1][i])
+                scalars = contexts.scalars + pair.context if side else words.scalars + pair.word
+                batch.biases[side][i] = scalars.bias
+                batch.gradient_squares[side][i] = scalars.gradient_squares
+                batch.bias_gradient_squares[side][i] = scalars.bias_gradient_squares
+                batch.weight_excesses[side][i] = scalars.weight_excess
+            multiply_rows(
+                words.rows + pair.word * stride, contexts.rows + pair.context * stride, width,
+                &batch.products[i], &batch.partner_squares[CONTEXTS][i],
+                &batch.partner_squares[WORDS][i],
+            )
+
+    cdef inline float compute_steps(self, Batch* batch, int n_pairs) noexcept nogil:
+        """Work out the AdaGrad steps of a batch, a lane for each pair. Return its sum of losses."""
+        cdef vfloat log_count, log_weight, weight, error, gradient, loss = v_zero()
+        cdef int i, k, side
         for k in range(BATCH // LANES):
             i = k * LANES
-            x = v_log(v_load(counts + i))
-            error = v_sums(&sums[0][i], LANES) + v_load(biases[0] + i) + v_load(biases[1] + i)
-            error = error - (x - v_fill(self.log_offset))
-            x = v_at_most((x - v_log(v_fill(self.x_max))) * v_fill(self.alpha), v_zero())
-            weight = v_exp(v_at_least(x, v_fill(-80)))
-            v_store(extra_weights + i, weight - v_fill(self.start_weight))
-            gradient = v_select(((1 << n) - 1) >> i, weight * error, v_zero())
+            log_count = v_log(v_load(batch.counts + i))
+            error = v_sums(&batch.products[i], LANES)
+            for side in range(2):
+                error = error + v_load(batch.biases[side] + i)
+            error = error - (log_count - v_fill(self.log_offset))
+            log_weight = (log_count - v_log(v_fill(self.x_max))) * v_fill(self.alpha)
+            weight = v_exp(v_at_least(v_at_most(log_weight, v_zero()), v_fill(LOWEST_LOG_WEIGHT)))
+            # This is half the derivative of the loss by a bias. The padding's lanes get 0.
+            gradient = v_select(((1 << n_pairs) - 1) >> i, weight * error, v_zero())
             loss = loss + gradient * error
-            v_store(errors + i, gradient * gradient)
+            v_store(batch.new_weight_excesses + i, weight - v_fill(self.start_weight))
+            v_store(batch.new_bias_gradient_squares + i, gradient * gradient)
             for side in range(2):
-                weight = v_load(row_weights[side] + i) + v_fill(self.start_weight)
-                slowing = weight * v_fill(1 / self.heavy_weight)
-                slowing = v_at_most(slowing * slowing, v_fill(MOST_SLOWING))
-                # A step's own gradient counts in its divisor, which bounds the step.
-                x = gradient * gradient * v_sums(&sums[1 + side][i], LANES) * v_fill(self.per_value)
-                y = v_at_least(v_sqrt(v_load(squares[side] + i) + x), slowing)
-                v_store(steps[side] + i, v_fill(-self.rate) * gradient / y)
-                v_store(squares[side] + i, x)
-                y = v_sqrt(v_load(bias_squares[side] + i) + gradient * gradient)
-                y = v_at_least(y, weight * v_fill(BIAS_SLOWING))
-                v_store(bias_steps[side] + i, gradient / y)
-        for i in range(n):
-            entry = entries[i]
-            word, context = words.rows + entry.word * stride, contexts.rows + entry.context * stride
+                self.compute_side_steps(batch, side, i, gradient)
+        return v_sum(loss)
+
+    cdef inline void compute_side_steps(
+        self, Batch* batch, int side, int i, vfloat gradient
+    ) noexcept nogil:
+        """Work out the steps of one side's rows and biases, for a SIMD vector of pairs from `i` on.
+
+        A step's own gradient counts in AdaGrad's divisor, which bounds the step. The damping for
+        heavy pairs is a floor under that divisor.
+        """
+        cdef vfloat mean_weight, heaviness, damping, partner_square, mean_square, divisor
+        mean_weight = v_load(batch.weight_excesses[side] + i) + v_fill(self.start_weight)
+        heaviness = mean_weight * v_fill(1 / self.heavy_weight)
+        damping = v_at_most(heaviness * heaviness, v_fill(MAX_DAMPING))
+        partner_square = v_sums(&batch.partner_squares[side][i], LANES)
+        mean_square = gradient * gradient * partner_square * v_fill(self.inverse_dim)
+        divisor = v_sqrt(v_load(batch.gradient_squares[side] + i) + mean_square)
+        divisor = v_at_least(divisor, damping)
+        v_store(batch.steps[side] + i, v_fill(-self.learning_rate) * gradient / divisor)
+        v_store(batch.new_gradient_squares[side] + i, mean_square)
+
+        divisor = v_sqrt(v_load(batch.bias_gradient_squares[side] + i) + gradient * gradient)
+        divisor = v_at_least(divisor, mean_weight * v_fill(BIAS_DAMPING))
+        v_store(batch.bias_steps[side] + i, gradient / divisor)
+
+    cdef inline void apply_steps(
+        self, const Batch* batch, const Pair* pairs, int n_pairs, Py_ssize_t n_left, Group words,
+        Group contexts,
+    ) noexcept nogil:
+        """Update the rows and scalars of a batch, and prefetch the rows of the next batch.
+
+        `n_left` is the number of pairs from `pairs` to the end of the block.
+        """
+        cdef Py_ssize_t column, width = self.width, stride = self.stride
+        cdef RowScalars* scalars
+        cdef float* word
+        cdef float* context
+        cdef Pair pair, upcoming
+        cdef vfloat x, y
+        cdef int i, side
+        for i in range(n_pairs):
+            pair = pairs[i]
             for side in range(2):
-                scalars = contexts.scalars + entry.context if side else words.scalars + entry.word
-                scalars.bias -= bias_steps[side][i]
-                scalars.squares += squares[side][i]
-                scalars.bias_squares += errors[i]
-                scalars.extra_weight += (extra_weights[i] - scalars.extra_weight) / WEIGHT_MEMORY
-            entry = entries[min(i + BATCH, n_left - 1)]
+                scalars = contexts.scalars + pair.context if side else words.scalars + pair.word
+                scalars.bias -= batch.bias_steps[side][i]
+                scalars.gradient_squares += batch.new_gradient_squares[side][i]
+                scalars.bias_gradient_squares += batch.new_bias_gradient_squares[i]
+                scalars.weight_excess += (
+                    batch.new_weight_excesses[i] - scalars.weight_excess
+                ) / WEIGHT_AVERAGE_PAIRS
+            word = words.rows + pair.word * stride
+            context = contexts.rows + pair.context * stride
+            upcoming = pairs[min(i + BATCH, n_left - 1)]
             column = 0
             while column < width:
-                if column % 16 == 0:
-                    prefetch_to_write(words.rows + entry.word * stride + column)
-                    prefetch_to_write(contexts.rows + entry.context * stride + column)
-                x, y = v_load(word + column), v_load(context + column)
-                v_store(word + column, x + v_fill(steps[0][i]) * y)
-                v_store(context + column, y + v_fill(steps[1][i]) * x)
+                if column % LINE_FLOATS == 0:
+                    prefetch_to_write(words.rows + upcoming.word * stride + column)
+                    prefetch_to_write(contexts.rows + upcoming.context * stride + column)
+                x = v_load(word + column)
+                y = v_load(context + column)
+                v_store(word + column, x + v_fill(batch.steps[WORDS][i]) * y)
+                v_store(context + column, y + v_fill(batch.steps[CONTEXTS][i]) * x)
                 column += LANES
-        return v_sum(loss)
 
 
 cdef inline void multiply_rows(
     const float* a, const float* b, Py_ssize_t width, vfloat* ab, vfloat* aa, vfloat* bb
 ) noexcept nogil:
+    """Write the dot products `a . b`, `a . a` and `b . b`, each as lanes that add up to it."""
     cdef vfloat x, y, xy = v_zero(), xx = v_zero(), yy = v_zero()
     cdef Py_ssize_t column = 0
     while column < width:
-        x, y = v_load(a + column), v_load(b + column)
-        xy, xx, yy = xy + x * y, xx + x * x, yy + y * y
+        x = v_load(a + column)
+        y = v_load(b + column)
+        xy = xy + x * y
+        xx = xx + x * x
+        yy = yy + y * y
         column += LANES
     ab[0], aa[0], bb[0] = xy, xx, yy
 
 
 cdef inline void wait_for(int64_t* counter, int64_t value) noexcept nogil:
+    """Return once other threads have raised `counter` to `value`. Spin at first, and then sleep."""
     cdef timespec pause = timespec(0, 1000)
     cdef int n_spins = 0
     while atomic_load(counter, ACQUIRE) < value:
         n_spins += 1
-        if n_spins > SPINS:
+        if n_spins > MAX_SPINS:
             nanosleep(&pause, NULL)

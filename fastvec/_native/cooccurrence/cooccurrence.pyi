@@ -1,16 +1,23 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-class Shard:
+class IndexedChunk:
     def __init__(
-        self, tokens: NDArray[np.int32], start: int, stop: int, n_words: int, reach: int
+        self, tokens: NDArray[np.int32], start: int, stop: int, n_words: int, radius: int
     ) -> None: ...
-    def occurrences(self) -> NDArray[np.int64]: ...
+    def cumulative_counts(self) -> NDArray[np.int64]: ...
 
-class Counter:
+class RowCounter:
     def __init__(
-        self, weights: NDArray[np.uint64], shifts: NDArray[np.int32], n_words: int
+        self, weights: NDArray[np.uint64], first_columns: NDArray[np.int32], n_words: int
     ) -> None: ...
-    def count(
-        self, shard: Shard, start: int, stop: int, runs: list[tuple[np.ndarray, ...]], unit: float
+    def count_rows(
+        self,
+        chunk: IndexedChunk,
+        start: int,
+        stop: int,
+        partials: Sequence[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.uint64]]],
+        unit: float,
     ) -> tuple[NDArray[np.int64], NDArray[np.int32], np.ndarray]: ...

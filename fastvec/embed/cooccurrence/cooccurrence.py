@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Keys
+from fastvec.core.logging import log_info
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer
-from fastvec.embed.cooccurrence.counting import Layout, PairCounter
+from fastvec.embed.cooccurrence.counting import Neighbour, PairCounter, Window
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
-from fastvec.linalg.sparse import SparseRows
+from fastvec.linalg.sparse import SciPyCsr, SparseRows
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 from fastvec.text.tokenizer import Tokenizer
@@ -25,20 +26,34 @@ from fastvec.text.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from distributed import Client
 
-MIN_MEMORY = 100_000
+    from fastvec.embed.cooccurrence.dask import PartitionedCounts
+
+MIN_MEMORY = 100_000  # bytes
 
 
 @dataclass(frozen=True, eq=False)
 class Cooccurrence:
-    """Row `i` of the float32 CSR `matrix` counts the neighbours of `keys[i]`, which occurs
-    `counts[i]` times. It unpacks as `matrix, keys`."""
+    """The result of `cooccurrence`. It unpacks as `matrix, keys`.
 
-    matrix: Any
+    Attributes
+    ----------
+    matrix : scipy.sparse.csr_array of float32
+        Row `i` counts the neighbours of `keys[i]`.
+    keys : sequence of str or int
+        The words, commonest first.
+    counts : ndarray of int64
+        How often each word occurs in the text.
+    tokenizer : Tokenizer
+        What split the text into words. Vectors that are fitted to the matrix keep it.
+    """
+
+    matrix: SciPyCsr
     keys: Keys
     counts: NDArray[np.int64]
     tokenizer: Tokenizer = field(repr=False)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[SciPyCsr | Keys]:
+        """Yield `matrix`, and then `keys`."""
         return iter((self.matrix, self.keys))
 
 
@@ -96,71 +111,90 @@ def cooccurrence(
     check_integer("window", window, 1, MAX_WINDOW)
     check_choice("context", context, ["symmetric", "left", "right", "position"])
     check_choice("weighting", weighting, ["harmonic", "flat"])
-    budget = check_bytes("max_memory", max_memory, MIN_MEMORY)
+    n_bytes = check_max_memory(max_memory)
     options = Trainer(min_count=min_count, max_vocab=max_vocab, n_jobs=n_jobs, progress=progress)
     options._check_options()
     corpus = as_corpus(source, n_jobs, progress, client)
-    counting = plan_counting(corpus, [window_layout(window, context, weighting)], budget, options)
-    n = counting.n_words
+    counter = make_counter(corpus, [make_window(window, context, weighting)], n_bytes, options)
     if client is None:
-        (counts,) = count_here(corpus, counting, options)
+        (matrix,) = count_locally(corpus, counter, options)
     else:
-        from fastvec.embed.cooccurrence.dask import gather_rows
-
-        counts = gather_rows(*count_on_cluster(corpus, counting, options, client, n)[:3])
-    return Cooccurrence(
-        counts.to_scipy(), corpus.keys.first(n), corpus.counts[:n], corpus._tokenizer
-    )
+        matrix = count_on_cluster(corpus, counter, options, client).gather()
+    keys, counts = corpus._vocabulary.first(counter.n_words)
+    return Cooccurrence(matrix.to_scipy(), keys, counts, corpus._tokenizer)
 
 
-def window_layout(window: int, context: str, weighting: str) -> Layout:
-    left = range(-window, 0) if context != "right" else []
-    right = range(1, window + 1) if context != "left" else []
+def check_max_memory(max_memory: int | str) -> int:
+    """Return the option `max_memory` in bytes, or raise if it is no size or too small."""
+    return check_bytes("max_memory", max_memory, MIN_MEMORY)
+
+
+def make_window(radius: int, context: str, weighting: str) -> Window:
+    """Return the window that the options `window`, `context` and `weighting` describe."""
+    left = range(-radius, 0) if context != "right" else []
+    right = range(1, radius + 1) if context != "left" else []
     return {
-        d: (1 / abs(d) if weighting == "harmonic" else 1, block if context == "position" else 0)
-        for block, d in enumerate([*left, *right])
+        offset: Neighbour(
+            weight=1 / abs(offset) if weighting == "harmonic" else 1,
+            column_block=number if context == "position" else 0,
+        )
+        for number, offset in enumerate([*left, *right])
     }
 
 
-def plan_counting(
-    corpus: Corpus, layouts: Sequence[Layout], budget: int, options: Trainer
+def make_counter(
+    corpus: Corpus, windows: Sequence[Window], max_memory: int, options: Trainer
 ) -> PairCounter:
+    """Return a counter for those words of a corpus that `min_count` and `max_vocab` leave."""
     n_words = corpus._vocabulary.count_frequent(options.min_count, options.max_vocab)
-    return PairCounter(layouts, n_words, corpus.n_tokens, budget)
+    return PairCounter(windows, n_words, corpus.n_tokens, max_memory)
 
 
-def count_here(corpus: Corpus, counting: PairCounter, options: Trainer) -> list[SparseRows]:
-    """Return a matrix for each layout."""
-    total = len(counting.layouts) * int(corpus.counts[: counting.n_words].sum())
-    with progress_bar(options.progress, "counting", total, "words") as bar:
-        matrices = counting.matrices(corpus.ids, count_threads(options.n_jobs), bar)
-    if not any(len(matrix.values) for matrix in matrices):
-        raise no_pairs_error(options.min_count)
+def count_locally(corpus: Corpus, counter: PairCounter, options: Trainer) -> list[SparseRows]:
+    """Count on this machine's threads, and return a matrix for each of the counter's windows."""
+    n_visits = len(counter.windows) * _count_kept_tokens(corpus, counter)
+    with progress_bar(options.progress, "counting", n_visits, "words") as bar:
+        matrices = counter.count_text(corpus.ids, count_threads(options.n_jobs), bar.update)
+    _check_and_log(corpus, counter, options, n_pairs=sum(len(m.values) for m in matrices))
     return matrices
 
 
-class KeptCounts(NamedTuple):
-    """For each keeper on a cluster, a future of every layout's matrix with its rows alone."""
-
-    cluster: Any
-    parts: list[Any]
-    keepers: np.ndarray  # of each row
-    n_entries: int
-
-
 def count_on_cluster(
-    corpus: Corpus, counting: PairCounter, options: Trainer, client: Any, n_groups: int
-) -> KeptCounts:
-    """Count so that the rows of each group, `row % n_groups`, have one keeper."""
-    from fastvec.embed.cooccurrence.dask import count_entries, count_shards
+    corpus: Corpus,
+    counter: PairCounter,
+    options: Trainer,
+    client: Client,
+    n_groups: int | None = None,
+) -> PartitionedCounts:
+    """Count on a Dask cluster, and leave the counts there.
 
-    shards = corpus._shards_on(client)
-    keepers = np.arange(counting.n_words, dtype=np.int32) % n_groups % len(shards.cluster.workers)
-    parts, n_entries = count_shards(shards, counting, keepers), 0
-    with progress_bar(options.progress, "counting", len(parts), "parts") as bar:
-        for part in parts:
-            n_entries += count_entries(shards.cluster, part)
-            bar.update(1)
-    if not n_entries:
+    Rows that are equal modulo `n_groups` stay in one partition. None lets every row go anywhere.
+    """
+    from fastvec.embed.cooccurrence.dask import count_partitions
+
+    text = corpus._shards_on(client)
+    n_groups = n_groups or counter.n_words
+    n_partitions = min(n_groups, len(text.cluster.workers))
+    with progress_bar(options.progress, "counting", n_partitions, "parts") as bar:
+        counts = count_partitions(text, counter, n_groups, bar.update)
+    _check_and_log(corpus, counter, options, n_pairs=counts.n_pairs)
+    return counts
+
+
+def _count_kept_tokens(corpus: Corpus, counter: PairCounter) -> int:
+    """Return how many tokens of the corpus are words that the counter keeps."""
+    return int(corpus.counts[: counter.n_words].sum())
+
+
+def _check_and_log(corpus: Corpus, counter: PairCounter, options: Trainer, n_pairs: int) -> None:
+    """Raise if counting found no pair, and otherwise log what it found."""
+    if not n_pairs:
         raise no_pairs_error(options.min_count)
-    return KeptCounts(shards.cluster, parts, keepers, n_entries)
+    log_info(
+        "counted %d distinct pairs, up to %d words apart; %d words cover %d of %d tokens",
+        n_pairs,
+        counter.radius,
+        counter.n_words,
+        _count_kept_tokens(corpus, counter),
+        corpus.n_tokens,
+    )

@@ -1,149 +1,229 @@
-"""Counts pairs of words in a text of any length, within a budget of memory."""
+"""Counts pairs of words in a text of any length, within a budget of memory.
 
-from collections.abc import Sequence
+A text that exceeds the budget is counted in chunks. Each chunk but the last leaves partial counts
+on disk, and those are added in while the last chunk is counted.
+"""
+
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from fastvec._native.cooccurrence.cooccurrence import Counter, Shard
-from fastvec.core.memory import check_fits_memory
-from fastvec.core.progress import SilentBar
+from fastvec._native.cooccurrence.cooccurrence import IndexedChunk, RowCounter
+from fastvec.core.memory import ceil_div, check_fits_memory
 from fastvec.core.threads import map_threads
 from fastvec.io.spill_array import SpillArray
 from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
-SHARD_BYTES_PER_TOKEN = 8
-MAX_SHARD = 1 << 27  # tokens; indexing more would delay Ctrl-C by over a second
-JOB_PAIRS = 1 << 20
+CHUNK_BYTES_PER_TOKEN = 8  # for its id, and its entry in the inverted index
+MAX_CHUNK_TOKENS = 1 << 27  # Indexing more would delay Ctrl-C by over a second.
+JOB_PAIRS = 1 << 20  # in one call of the kernel
+SUM_BITS = 62  # No fixed-point sum needs more.
+TABLE_BYTES_PER_COLUMN = 12  # in each thread's `RowCounter`
 
-Layout = dict[int, tuple[float, int]]
-"""For each distance, negative to the left: the weight of a pair, and its block of columns."""
+OnProgress = Callable[[int], object]
+"""Is called with the number of further items that are done."""
 
-Run = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""The row starts, columns and integer sums of a part of the text."""
+
+class Neighbour(NamedTuple):
+    """How a word at one offset from the centre of a window is counted."""
+
+    weight: float
+    column_block: int  # The matrix's columns are blocks, each with a column for every word.
+
+
+Window = dict[int, Neighbour]
+"""The offsets that one matrix counts. Those to the left of the centre are negative."""
+
+
+class PartialCounts(NamedTuple):
+    """The counts of a part of the text as CSR, in fixed point so that they add up exactly."""
+
+    row_starts: NDArray[np.int64]  # They need not begin at 0.
+    columns: NDArray[np.int32]
+    sums: NDArray[np.uint64]
+
+
+def ignore_progress(n_done: int) -> None:
+    """Do nothing: the `OnProgress` of work that has no progress bar."""
 
 
 class PairCounter(NamedTuple):
-    """Half of the `budget` indexes text, and half holds counts. `n_tokens` is of the whole text.
+    """Counts one matrix for each of the `windows`. Row `i` holds the neighbours of word `i`.
 
-    Text that does not fit is counted in shards. Each leaves a run of integer sums on disk, and the
-    last shard adds up the runs.
+    Ids from `n_words` on are dropped before windows are formed. `n_tokens` is the length of the
+    whole text. Half of `max_memory`, in bytes, is for indexing a chunk, and half for the counts.
     """
 
-    layouts: Sequence[Layout]
+    windows: Sequence[Window]
     n_words: int
     n_tokens: int
-    budget: int
-
-    def n_columns(self, layout: Layout) -> int:
-        return self.n_words * (1 + max(block for _, block in layout.values()))
+    max_memory: int
 
     @property
-    def reach(self) -> int:
-        return max(abs(d) for layout in self.layouts for d in layout)
+    def radius(self) -> int:
+        """The greatest distance from the centre in any window."""
+        return max(abs(offset) for window in self.windows for offset in window)
 
-    def matrices(self, tokens: NDArray[np.int32], n_threads: int, bar: Any) -> list[SparseRows]:
-        """Return each layout's counts."""
-        with ExitStack() as stack:
-            tallies, last = self._spill(tokens, n_threads, stack, bar)
-            return [tally.finish(last, tally.runs()) for tally in tallies]
+    @property
+    def unit(self) -> float:
+        """The count that a fixed-point sum of 1 stands for: the finest that cannot overflow."""
+        max_count = self.n_tokens * 2 * self.radius
+        return 2.0 ** (max_count.bit_length() - SUM_BITS)
 
-    def runs(self, tokens: NDArray[np.int32], n_threads: int) -> list[list[Run]]:
-        """Return each layout's runs of a part of the text."""
-        with ExitStack() as stack:
-            tallies, last = self._spill(tokens, n_threads, stack, SilentBar())
-            for tally in tallies:
-                tally.spill(last)
-            return [tally.runs() for tally in tallies]
+    def n_columns(self, window: Window) -> int:
+        """Return the width of a window's matrix."""
+        return self.n_words * (1 + max(neighbour.column_block for neighbour in window.values()))
 
-    def add(self, runs: list[list[Run]], n_threads: int) -> list[SparseRows]:
-        """Return each layout's counts from its runs."""
-        with ExitStack() as stack:
-            tallies, empty = self._spill(np.zeros(0, np.int32), n_threads, stack, SilentBar())
-            return [tally.finish(empty, own) for tally, own in zip(tallies, runs, strict=True)]
+    def count_text(
+        self, tokens: NDArray[np.int32], n_threads: int, on_progress: OnProgress
+    ) -> list[SparseRows]:
+        """Return each window's matrix. Progress is in words, each of which every window visits."""
+        with ExitStack() as files:
+            builders = self._new_builders(n_threads, files, on_progress)
+            last_chunk = self._spill_all_but_last_chunk(tokens, builders)
+            return [builder.finish(last_chunk, builder.spilled_counts()) for builder in builders]
 
-    def _spill(
-        self, tokens: NDArray[np.int32], n_threads: int, stack: ExitStack, bar: Any
-    ) -> tuple[list["_Tally"], Shard]:
-        """Count all shards but the last, and return that."""
-        tallies = [_Tally(self, layout, n_threads, stack, bar) for layout in self.layouts]
-        longest = min(self.budget // 2 // SHARD_BYTES_PER_TOKEN, MAX_SHARD)
-        n_shards = max(1, -(-len(tokens) // longest))
-        for i in range(n_shards):
-            start, stop = len(tokens) * i // n_shards, len(tokens) * (i + 1) // n_shards
-            shard = Shard(tokens, start, stop, self.n_words, self.reach)
-            if i < n_shards - 1:
-                for tally in tallies:
-                    tally.spill(shard)
-                del shard
-        return tallies, shard
+    def count_part(self, tokens: NDArray[np.int32], n_threads: int) -> list[list[PartialCounts]]:
+        """Count a part of the text. Return, for each window, the partial counts of each chunk."""
+        with ExitStack() as files:
+            builders = self._new_builders(n_threads, files, ignore_progress)
+            last_chunk = self._spill_all_but_last_chunk(tokens, builders)
+            for builder in builders:
+                builder.spill(last_chunk)
+            return [builder.spilled_counts() for builder in builders]
+
+    def add_up(self, partials: list[list[PartialCounts]], n_threads: int) -> list[SparseRows]:
+        """Return each window's matrix, given the list of that window's partial counts."""
+        no_text = IndexedChunk(np.zeros(0, np.int32), 0, 0, self.n_words, self.radius)
+        with ExitStack() as files:
+            builders = self._new_builders(n_threads, files, ignore_progress)
+            return [
+                builder.finish(no_text, window_partials)
+                for builder, window_partials in zip(builders, partials, strict=True)
+            ]
+
+    def _new_builders(
+        self, n_threads: int, files: ExitStack, on_progress: OnProgress
+    ) -> list["_MatrixBuilder"]:
+        """Return a builder for each window. `files` closes their temporary files."""
+        return [
+            _MatrixBuilder(self, window, n_threads, files, on_progress) for window in self.windows
+        ]
+
+    def _spill_all_but_last_chunk(
+        self, tokens: NDArray[np.int32], builders: list["_MatrixBuilder"]
+    ) -> IndexedChunk:
+        """Cut the text into chunks, count all but the last to disk, and return the last."""
+        max_length = min(self.max_memory // 2 // CHUNK_BYTES_PER_TOKEN, MAX_CHUNK_TOKENS)
+        n_chunks = max(1, ceil_div(len(tokens), max_length))
+
+        def index_chunk(number: int) -> IndexedChunk:
+            start = len(tokens) * number // n_chunks
+            stop = len(tokens) * (number + 1) // n_chunks
+            return IndexedChunk(tokens, start, stop, self.n_words, self.radius)
+
+        for number in range(n_chunks - 1):
+            chunk = index_chunk(number)
+            for builder in builders:
+                builder.spill(chunk)
+            del chunk  # The budget has room for only one chunk.
+        return index_chunk(n_chunks - 1)
 
 
-class _Tally:
-    """One layout's counts so far."""
+class _GrowingCsr(NamedTuple):
+    """The three arrays of a CSR matrix, to which rows are appended."""
+
+    row_starts: SpillArray
+    columns: SpillArray
+    values: SpillArray
+
+
+class _MatrixBuilder:
+    """Builds the matrix of one window, from one chunk after another."""
 
     def __init__(
-        self, counting: PairCounter, layout: Layout, n_threads: int, stack: ExitStack, bar: Any
+        self,
+        counter: PairCounter,
+        window: Window,
+        n_threads: int,
+        files: ExitStack,
+        on_progress: OnProgress,
     ) -> None:
-        self.n_columns, n_words = counting.n_columns(layout), counting.n_words
-        self.max_memory = counting.budget // 4 // len(counting.layouts)  # of columns, and of values
-        unit = 2.0 ** (
-            (counting.n_tokens * 2 * counting.reach).bit_length() - 62
-        )  # no sum overflows
+        self.counter = counter
+        self.n_threads = n_threads
+        self.files = files
+        self.on_progress = on_progress
+        self.n_columns = counter.n_columns(window)
         if self.n_columns >= 2**31:
             raise ValueError(f"{self.n_columns:,} columns are too many; lower window or max_vocab")
-        check_fits_memory(12 * self.n_columns * n_threads, "counting", "lower window or max_vocab")
-        shape = 2, max(map(abs, layout))
-        self.weights, self.shifts = np.zeros(shape, np.uint64), np.zeros(shape, np.int32)
-        for d, (weight, block) in layout.items():
-            place = int(d > 0), abs(d) - 1
-            self.weights[place], self.shifts[place] = round(weight / unit), block * n_words
-        self.n_words, self.unit, self.n_threads = n_words, unit, n_threads
-        self.stack, self.bar = stack, bar
-        self.spilled = self._spools(np.uint64, 0)  # one after the other, to keep few files open
+        table_bytes = TABLE_BYTES_PER_COLUMN * self.n_columns * n_threads
+        check_fits_memory(table_bytes, "counting", "lower window or max_vocab")
 
-    def spill(self, shard: Shard) -> None:
-        self._count(shard, [], 0.0, *self.spilled)
+        # The kernel takes the window as two arrays, by side and by distance.
+        shape = 2, max(map(abs, window))
+        self.weights = np.zeros(shape, np.uint64)
+        self.first_columns = np.zeros(shape, np.int32)
+        for offset, neighbour in window.items():
+            index = int(offset > 0), abs(offset) - 1
+            self.weights[index] = round(neighbour.weight / counter.unit)
+            self.first_columns[index] = neighbour.column_block * counter.n_words
+        # All chunks share these three files, so that few are open.
+        self.spilled = self._new_csr(np.uint64, max_memory=0)
 
-    def runs(self) -> list[Run]:
-        row_starts, columns, sums = (spool.array() for spool in self.spilled)
-        return [(starts, columns, sums) for starts in row_starts.reshape(-1, self.n_words + 1)]
+    def spill(self, chunk: IndexedChunk) -> None:
+        """Count a chunk, and write its partial counts to disk."""
+        self._append_rows(self.spilled, chunk, partials=[], unit=0)
 
-    def finish(self, shard: Shard, runs: list[Run]) -> SparseRows:
-        result = self._spools(np.float32, self.max_memory)
-        self._count(shard, runs, self.unit, *result)
-        return SparseRows(result[0].array(), result[1].array(), result[2].array(), self.n_columns)
+    def spilled_counts(self) -> list[PartialCounts]:
+        """Return the partial counts of each spilled chunk, mapped from disk."""
+        row_starts, columns, sums = (array.array() for array in self.spilled)
+        starts_by_chunk = row_starts.reshape(-1, self.counter.n_words + 1)
+        return [PartialCounts(starts, columns, sums) for starts in starts_by_chunk]
 
-    def _spools(self, dtype: type, max_memory: int) -> list[SpillArray]:
-        return [
-            self.stack.enter_context(SpillArray(t, max_memory)) for t in (np.int64, np.int32, dtype)
-        ]
+    def finish(self, chunk: IndexedChunk, partials: list[PartialCounts]) -> SparseRows:
+        """Count a last chunk, add the partial counts, and return the float32 matrix."""
+        # The columns and the values of all windows share half of the budget.
+        max_memory = self.counter.max_memory // 4 // len(self.counter.windows)
+        matrix = self._new_csr(np.float32, max_memory)
+        self._append_rows(matrix, chunk, partials, self.counter.unit)
+        row_starts, columns, values = (array.array() for array in matrix)
+        return SparseRows(row_starts, columns, values, self.n_columns)
 
-    def _count(
-        self,
-        shard: Shard,
-        runs: list[Any],
-        unit: float,
-        starts: SpillArray,
-        columns: SpillArray,
-        values: SpillArray,
+    def _new_csr(self, value_type: DTypeLike, max_memory: int) -> _GrowingCsr:
+        """Return an empty matrix, each of whose arrays moves to disk past `max_memory` bytes."""
+        return _GrowingCsr(
+            row_starts=self.files.enter_context(SpillArray(np.int64, max_memory)),
+            columns=self.files.enter_context(SpillArray(np.int32, max_memory)),
+            values=self.files.enter_context(SpillArray(value_type, max_memory)),
+        )
+
+    def _append_rows(
+        self, matrix: _GrowingCsr, chunk: IndexedChunk, partials: list[PartialCounts], unit: float
     ) -> None:
-        occurrences = shard.occurrences()
-        work = occurrences * np.count_nonzero(self.weights) + sum(r[0] - r[0][0] for r in runs)
-        jobs = balanced_ranges(work, JOB_PAIRS)
-        counters = [
-            Counter(self.weights, self.shifts, self.n_words) for _ in jobs[: self.n_threads]
+        """Append every word's row: its counts in the chunk, plus those in `partials`.
+
+        The values are the fixed-point sums times `unit`, or the sums themselves if `unit` is 0.
+        """
+        cumulative_counts = chunk.cumulative_counts()
+        cumulative_pairs = cumulative_counts * np.count_nonzero(self.weights)
+        for partial in partials:
+            cumulative_pairs += partial.row_starts - partial.row_starts[0]
+        jobs = balanced_ranges(cumulative_pairs, JOB_PAIRS)
+        row_counters = [
+            RowCounter(self.weights, self.first_columns, self.counter.n_words)
+            for _ in range(min(self.n_threads, len(jobs)))
         ]
 
-        def count(counter: Counter, rows: slice) -> tuple[np.ndarray, ...]:
-            return counter.count(shard, rows.start, rows.stop, runs, unit)
+        def count_rows(row_counter: RowCounter, rows: slice) -> tuple[np.ndarray, ...]:
+            return row_counter.count_rows(chunk, rows.start, rows.stop, partials, unit)
 
-        starts.append(np.array([columns.size]))
-        with map_threads(count, jobs, counters) as results:
-            for rows, (lengths, new_columns, new_values) in zip(jobs, results, strict=True):
-                starts.append(columns.size + lengths.cumsum())
-                columns.append(new_columns)
-                values.append(new_values)
-                self.bar.update(int(occurrences[rows.stop] - occurrences[rows.start]))
+        matrix.row_starts.append(np.array([matrix.columns.size]))
+        with map_threads(count_rows, jobs, row_counters) as results:
+            for rows, (row_lengths, columns, values) in zip(jobs, results, strict=True):
+                matrix.row_starts.append(matrix.columns.size + row_lengths.cumsum())
+                matrix.columns.append(columns)
+                matrix.values.append(values)
+                self.on_progress(int(cumulative_counts[rows.stop] - cumulative_counts[rows.start]))

@@ -1,157 +1,209 @@
-"""Co-occurrence counts whose rows are shared out between workers."""
+"""Co-occurrence counts on a Dask cluster, as a map and a reduce.
+
+Each worker counts its shard of the text. The rows of the matrix are split into partitions, and one
+worker adds up each partition's rows from all shards. The sums are of integers, and so are exact.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import aligned_zeros
 from fastvec.distributed.actor_group import ActorGroup
-from fastvec.distributed.cluster import Cluster
-from fastvec.embed.cooccurrence.counting import PairCounter, Run
+from fastvec.distributed.cluster import Cluster, Future
+from fastvec.embed.cooccurrence.counting import OnProgress, PairCounter, PartialCounts
 from fastvec.linalg.sparse import SparseRows
 from fastvec.text.corpus.shards import Shards
 
+PartialsByWindow = list[list[PartialCounts]]
 
-def count_shards(shards: Shards, counting: PairCounter, keepers: np.ndarray) -> list[Any]:
-    """Return a future for each keeper: a matrix for each layout, with only that keeper's rows.
 
-    `keepers` holds the rank of each row's keeper. Sums are of integers, and so are exact.
+class PartitionedCounts(NamedTuple):
+    """Finished counts on a cluster.
+
+    Each of the `partitions` is the future of a list, with a matrix for each window. Those matrices
+    have the full shape, but the rows of other partitions are empty.
     """
-    cluster, n_keepers = shards.cluster, int(keepers.max()) + 1
-    runs, addresses = shards.map(_count, counting), list(cluster.workers)
-    table = cluster.submit(np.asarray, keepers)
-    return [
-        cluster.submit(
-            _add,
-            [cluster.submit(_rows_of, shard_runs, table, rank) for shard_runs in runs],
-            counting,
-            near=addresses[rank % len(addresses)],
-        )
-        for rank in range(n_keepers)
-    ]
+
+    cluster: Cluster
+    partitions: list[Future]
+    partition_of_row: NDArray[np.int32]
+    n_pairs: int  # the non-zero counts in all matrices
+
+    def gather(self) -> SparseRows:
+        """Bring the whole matrix of the first window to this process."""
+        matrices = [by_window[0] for by_window in self.cluster.gather(self.partitions)]
+        if len(matrices) == 1:
+            return matrices[0]
+        row_lengths = sum(np.diff(matrix.row_starts) for matrix in matrices)
+        row_starts = np.append(0, np.cumsum(row_lengths))
+        columns = np.empty(row_starts[-1], np.int32)
+        values = np.empty(row_starts[-1], np.float32)
+        for partition, matrix in enumerate(matrices):
+            in_partition = (self.partition_of_row == partition).repeat(row_lengths)
+            columns[in_partition] = matrix.columns
+            values[in_partition] = matrix.values
+        return SparseRows(row_starts, columns, values, matrices[0].n_columns)
 
 
-def _threads() -> int:
+def count_partitions(
+    text: Shards, counter: PairCounter, n_groups: int, on_progress: OnProgress
+) -> PartitionedCounts:
+    """Count a text on its cluster, into a partition for each worker, but at most `n_groups`.
+
+    Row `i` is in group `i % n_groups`, and the groups go to the partitions in turn. Progress is
+    in partitions.
+    """
+    cluster = text.cluster
+    addresses = list(cluster.workers)
+    partition_of_row = np.arange(counter.n_words, dtype=np.int32) % n_groups % len(addresses)
+    shard_counts = text.map(_count_shard, counter)
+    sent_partition_of_row = cluster.submit(np.asarray, partition_of_row)
+    partitions = []
+    for partition in range(int(partition_of_row.max()) + 1):
+        selections = [
+            cluster.submit(_select_partition, counts, sent_partition_of_row, partition)
+            for counts in shard_counts
+        ]
+        partitions.append(cluster.submit(_add_up, selections, counter, near=addresses[partition]))
+    n_pairs = 0
+    for matrices in partitions:
+        n_pairs += cluster.gather([cluster.submit(_count_nonzero, matrices)])[0]
+        on_progress(1)
+    return PartitionedCounts(cluster, partitions, partition_of_row, n_pairs)
+
+
+def _worker_threads() -> int:
+    """Return the number of threads of the Dask worker that runs this task."""
     from distributed import get_worker
 
     return get_worker().state.nthreads
 
 
-def _count(tokens: NDArray[np.int32], counting: PairCounter) -> list[list[Run]]:
-    return counting.runs(tokens, _threads())
+def _count_shard(tokens: NDArray[np.int32], counter: PairCounter) -> PartialsByWindow:
+    """Return the partial counts of one shard of the text."""
+    return counter.count_part(tokens, _worker_threads())
 
 
-def _rows_of(layouts: list[list[Run]], keepers: np.ndarray, rank: int) -> list[list[Run]]:
-    def kept(starts: np.ndarray, *entries: np.ndarray) -> Run:
-        lengths = np.diff(starts)
-        is_kept = (keepers == rank).repeat(lengths)
-        columns, sums = (array[starts[0] : starts[-1]][is_kept] for array in entries)
-        return np.append(0, (lengths * (keepers == rank)).cumsum()), columns, sums
+def _select_partition(
+    shard_counts: PartialsByWindow, partition_of_row: NDArray[np.int32], partition: int
+) -> PartialsByWindow:
+    """Return a copy of a shard's counts in which the rows of other partitions are empty."""
+    keeps_row = partition_of_row == partition
 
-    return [[kept(*run) for run in runs] for runs in layouts]
+    def select_rows(partial: PartialCounts) -> PartialCounts:
+        row_lengths = np.diff(partial.row_starts)
+        entries = slice(partial.row_starts[0], partial.row_starts[-1])
+        keeps_entry = keeps_row.repeat(row_lengths)
+        return PartialCounts(
+            row_starts=np.append(0, (row_lengths * keeps_row).cumsum()),
+            columns=partial.columns[entries][keeps_entry],
+            sums=partial.sums[entries][keeps_entry],
+        )
+
+    return [[select_rows(partial) for partial in partials] for partials in shard_counts]
 
 
-def _add(shards: list[list[list[Run]]], counting: PairCounter) -> list[SparseRows]:
-    runs = [[run for runs in layout for run in runs] for layout in zip(*shards, strict=True)]
-    return counting.add(runs, _threads())
+def _add_up(all_shards: list[PartialsByWindow], counter: PairCounter) -> list[SparseRows]:
+    """Return each window's matrix, as the sum of the partial counts of all shards."""
+    partials = [list(chain(*one_window)) for one_window in zip(*all_shards, strict=True)]
+    return counter.add_up(partials, _worker_threads())
 
 
-def count_entries(cluster: Cluster, part: Any) -> int:
-    return cluster.gather([cluster.submit(_count_entries, part)])[0]
-
-
-def _count_entries(matrices: list[SparseRows]) -> int:
+def _count_nonzero(matrices: list[SparseRows]) -> int:
+    """Return the number of entries in all the matrices."""
     return sum(len(matrix.values) for matrix in matrices)
 
 
-def gather_rows(cluster: Cluster, parts: list[Any], keepers: np.ndarray) -> SparseRows:
-    """Bring the first layout's matrix to this process."""
-    matrices = [layouts[0] for layouts in cluster.gather(parts)]
-    if len(matrices) == 1:
-        return matrices[0]
-    lengths = sum(np.diff(matrix.row_starts) for matrix in matrices)
-    starts = np.append(0, np.cumsum(lengths))
-    columns, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    for rank, matrix in enumerate(matrices):
-        is_kept = (keepers == rank).repeat(lengths)
-        columns[is_kept], values[is_kept] = matrix.columns, matrix.values
-    return SparseRows(starts, columns, values, matrices[0].n_columns)
+class PartitionActor:
+    """Lives on a worker, with the rows `rank::n_actors` of each window's counts, to a `power`."""
 
+    def __init__(self, matrices: list[SparseRows], rank: int, n_actors: int, power: float) -> None:
+        self.matrices = []
+        for matrix in matrices:
+            # The rows in between are empty, so dropping their starts drops those rows.
+            row_starts = np.append(matrix.row_starts[:-1][rank::n_actors], matrix.row_starts[-1])
+            values = matrix.values**power
+            self.matrices.append(matrix._replace(row_starts=row_starts, values=values))
 
-class Keeper:
-    """The rows `rank::n_keepers` of each layout's counts, raised to a power."""
+    def row_sums(self, window_numbers: Sequence[int]) -> list[NDArray[np.float64]]:
+        """Return the sums of this actor's rows, for each of these windows."""
+        return [self.matrices[number].row_sums() for number in window_numbers]
 
-    def __init__(self, matrices: list[SparseRows], rank: int, n_keepers: int, power: float) -> None:
-        self.matrices = [
-            m._replace(
-                row_starts=np.append(m.row_starts[:-1][rank::n_keepers], m.row_starts[-1]),
-                values=m.values**power,
-            )
-            for m in matrices
-        ]
-
-    def row_sums(self, layouts: Sequence[int]) -> list[np.ndarray]:
-        return [self.matrices[layout].row_sums() for layout in layouts]
-
-    def multiply(self, layouts: Sequence[int], dense: np.ndarray) -> list[np.ndarray]:
-        return [self.matrices[layout].multiply(dense, _threads()) for layout in layouts]
+    def multiply(self, window_numbers: Sequence[int], dense: np.ndarray) -> list[np.ndarray]:
+        """Return this actor's rows times `dense`, for each of these windows."""
+        n_threads = _worker_threads()
+        return [self.matrices[number].multiply(dense, n_threads) for number in window_numbers]
 
 
 @dataclass(frozen=True)
-class KeptRows:
-    """Some layouts' counts, one below the other. They are `stacks.Rows`."""
+class ClusterCountMatrix:
+    """A `CountMatrix` on a cluster: the matrices of some windows, each below the one before."""
 
-    crew: ActorGroup
-    layouts: tuple[int, ...]
+    actors: ActorGroup  # of `PartitionActor`
+    window_numbers: tuple[int, ...]
     n_words: int
     n_columns: int
 
     @classmethod
-    def of(
-        cls, cluster: Cluster, parts: list[Any], counting: PairCounter, power: float
-    ) -> list[Any]:
-        """Return a matrix for each layout, from parts that have every `len(parts)`th row."""
+    def for_each_window(
+        cls, counts: PartitionedCounts, counter: PairCounter, power: float
+    ) -> list[ClusterCountMatrix]:
+        """Return each window's counts to a `power`. Every row must have been a group of its own."""
+        n_actors = len(counts.partitions)
 
-        def start() -> None:
-            crew.create_actors(
-                Keeper, [(part, rank, len(parts), power) for rank, part in enumerate(parts)]
-            )
+        def create_actors() -> None:
+            arguments = [
+                (matrices, rank, n_actors, power) for rank, matrices in enumerate(counts.partitions)
+            ]
+            actors.create_actors(PartitionActor, arguments)
 
-        crew = ActorGroup(cluster, len(parts), start)
-        widths = map(counting.n_columns, counting.layouts)
-        return [cls(crew, (i,), counting.n_words, width) for i, width in enumerate(widths)]
+        actors = ActorGroup(counts.cluster, n_actors, create_actors)
+        return [
+            cls(actors, (number,), counter.n_words, counter.n_columns(window))
+            for number, window in enumerate(counter.windows)
+        ]
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.layouts) * self.n_words, self.n_columns
+        """The numbers of rows and of columns."""
+        return len(self.window_numbers) * self.n_words, self.n_columns
 
-    @staticmethod
-    def stack(parts: "list[KeptRows]") -> "KeptRows":
-        return replace(parts[0], layouts=tuple(i for part in parts for i in part.layouts))
+    def append_rows(self, others: Sequence[ClusterCountMatrix]) -> ClusterCountMatrix:
+        """Return this matrix with others of the same width below it."""
+        below = tuple(number for other in others for number in other.window_numbers)
+        return replace(self, window_numbers=self.window_numbers + below)
 
-    def row_sums(self) -> np.ndarray:
-        return self._assemble(
-            lambda: self.crew.call("row_sums", [(self.layouts,)] * self.crew.size)
-        )
+    def row_sums(self) -> NDArray[np.float64]:
+        """Return the sum of each row."""
+        arguments = [(self.window_numbers,)] * self.actors.size
+        return self._gather_rows(lambda: self.actors.call("row_sums", arguments))
 
-    def matmat(self, dense: np.ndarray) -> np.ndarray:
-        crew = self.crew
+    def matmat(self, dense: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Return `self @ dense`."""
+        actors = self.actors
 
-        def start() -> list[Any]:
-            sent = crew.cluster.send(dense, crew.addresses[0])  # the others fetch it from there
-            return crew.call("multiply", [(self.layouts, sent)] * crew.size)
+        def start_products() -> list[Future]:
+            # The matrix goes to one worker, from which the others fetch it.
+            sent = actors.cluster.send(dense, actors.addresses[0])
+            return actors.call("multiply", [(self.window_numbers, sent)] * actors.size)
 
-        return self._assemble(start)
+        return self._gather_rows(start_products)
 
-    def _assemble(self, start: Callable[[], list[Any]]) -> np.ndarray:
-        # The keepers never change, so there are no earlier steps to repeat after a loss.
-        results = self.crew.snapshot(lambda: self.crew.gather(start()))
+    def _gather_rows(self, start_calls: Callable[[], list[Future]]) -> np.ndarray:
+        """Run calls that return each actor's rows for each window, and interleave those rows."""
+        # This counts as a snapshot: the actors never change, so no earlier step needs a replay.
+        results = self.actors.snapshot(lambda: self.actors.gather(start_calls()))
         first = results[0][0]
-        whole = aligned_zeros((len(self.layouts), self.n_words, *first.shape[1:]), first.dtype)
-        for rank, blocks in enumerate(results):
-            for target, block in zip(whole, blocks, strict=True):
-                target[rank :: len(results)] = block
-        return whole.reshape(-1, *first.shape[1:])
+        row_shape = first.shape[1:]
+        whole = aligned_zeros((len(self.window_numbers), self.n_words, *row_shape), first.dtype)
+        for rank, rows_by_window in enumerate(results):
+            for window_rows, rows in zip(whole, rows_by_window, strict=True):
+                window_rows[rank :: len(results)] = rows
+        return whole.reshape(-1, *row_shape)

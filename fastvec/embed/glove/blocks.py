@@ -1,128 +1,131 @@
-"""GloVe's counts in blocks of one group of words by one group of contexts."""
+"""Trains GloVe on this machine's threads, by stratified SGD.
 
-from collections.abc import Callable
-from typing import NamedTuple
+The count matrix is cut into blocks, each of one word group by one context group. The blocks of a
+diagonal share no row, so threads train them side by side without races.
+"""
+
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastvec._native.cooccurrence import glove as kernel
-from fastvec.core.memory import aligned_zeros, padded_rows
+from fastvec._native.cooccurrence.glove import BlockQueue, shuffle_into_blocks
+from fastvec.core.memory import ceil_div
 from fastvec.core.threads import map_threads
-from fastvec.embed.glove.count_scale import measure_counts, slowing_weights
+from fastvec.embed.cooccurrence.counting import OnProgress
+from fastvec.embed.glove.count_scale import CountScale, choose_damping, measure_counts
+from fastvec.embed.glove.parameters import GloVeParameters, GloVeSetup
 from fastvec.io.spill_array import SpillArray
 from fastvec.linalg.sparse import SparseRows
 
-MAX_GROUP = 1 << 14  # words
-MIN_GROUP = 256  # in a smaller one, a batch of entries would often meet one row twice
-USUAL_GROUP_BITS = 6
-JOB_PRODUCTS = 1e8
+JOB_PRODUCTS = 1e8  # pairs times `dim` in one call of the kernel, which keeps Ctrl-C prompt
+# These follow the run's seed, to give each use of random numbers a stream of its own.
+DIAGONAL_STREAM = 1
+SHUFFLE_STREAM = 2
 
 
-class Weights(NamedTuple):
-    """Words, then contexts; rows go group by group. `kernel.Fit` describes the scalars."""
+class GloVeEngine(Protocol):
+    """Trains the `GloVeParameters` that it was given, which are up to date after each epoch."""
 
-    weights: np.ndarray
-    scalars: np.ndarray
+    description: str  # for the log
+    n_pairs: int
 
+    def count_scales(self) -> list[CountScale]:
+        """Return the scale of each of the `P` partitions, where group `g` is in `g % P`."""
 
-def group_bits(n_words: int) -> int:
-    """Word `i` is in group `i % 2**bits`."""
-    bits = min(USUAL_GROUP_BITS, max(0, (n_words // MIN_GROUP).bit_length() - 1))
-    return max(bits, (n_words // MAX_GROUP).bit_length())
-
-
-class Grid(NamedTuple):
-    """All that a worker must know of a run, but for the counts and the weights."""
-
-    n_words: int
-    dim: int
-    x_max: float
-    alpha: float
-    learning_rate: float
-    max_memory: int
-    seed: int
-    start_product: float  # bounds the product of two rows at the start
-
-    @property
-    def n_groups(self) -> int:
-        return 1 << group_bits(self.n_words)
-
-    @property
-    def group_size(self) -> int:
-        return -(-self.n_words // self.n_groups)
-
-    def places(self) -> np.ndarray:
-        """Return the row of each word."""
-        within, group = np.divmod(np.arange(self.n_words), self.n_groups)
-        return group * self.group_size + within
-
-    def zeros(self) -> Weights:
-        n_rows = self.n_groups * self.group_size
-        weights = padded_rows(2 * n_rows, self.dim).reshape(2, n_rows, -1)
-        return Weights(weights, aligned_zeros((2, n_rows, 4), np.float32))
+    def train_epoch(self, epoch: int, on_progress: OnProgress) -> float:
+        """Take a step for every pair, and return the sum of their losses. Progress is in pairs."""
 
 
-class Blocks:
-    """Trains the weights in place, with the same result on any number of threads."""
+class BlockEngine:
+    """A `GloVeEngine` whose counts are in this process. Any threads give the same bytes."""
 
-    def __init__(self, counts: SparseRows, weights: Weights, grid: Grid, n_threads: int) -> None:
-        self.grid, self.n_threads = grid, min(n_threads, max(1, grid.n_groups // 2))
-        entries, block_starts = self._deal(counts)
-        scale = measure_counts(entries, grid.x_max, grid.alpha)
-        n_rows = max(1, int(np.count_nonzero(np.diff(counts.row_starts))))
-        self.fit = kernel.Fit(
-            entries,
+    def __init__(
+        self, counts: SparseRows, parameters: GloVeParameters, setup: GloVeSetup, n_threads: int
+    ) -> None:
+        self.setup = setup
+        groups = setup.groups
+        self.n_threads = min(n_threads, max(1, groups.n_groups // 2))
+        self.description = f"groups={groups.n_groups}, threads={self.n_threads}"
+        pairs, block_starts = _shuffle_all_groups(counts, setup, self.n_threads)
+        self.n_pairs = len(pairs)
+        self.scale = measure_counts(pairs, setup.x_max, setup.alpha)
+        n_used_rows = max(1, int(np.count_nonzero(np.diff(counts.row_starts))))
+        damping = choose_damping(self.scale.mean_weight, self.n_pairs / n_used_rows, groups.n_words)
+        self.queue = BlockQueue(
+            pairs,
             block_starts,
-            weights.weights,
-            weights.scalars,
-            grid.n_groups,
-            grid.dim,
-            scale.x_max,
-            grid.alpha,
-            grid.learning_rate,
-            scale.log_offset,
-            *slowing_weights(scale.mean_weight, len(entries) / n_rows, grid.n_words),
+            parameters.rows,
+            parameters.scalars,
+            n_groups=groups.n_groups,
+            dim=setup.dim,
+            x_max=self.scale.x_max,
+            alpha=setup.alpha,
+            learning_rate=setup.learning_rate,
+            log_offset=self.scale.log_offset,
+            start_weight=damping.start_weight,
+            heavy_weight=damping.heavy_weight,
         )
-        self.n_entries = len(entries)
-        self.start_loss = self.n_entries * scale.loss_bound(grid.start_product)
-        per_block = max(1, np.diff(block_starts).max()) * grid.dim
-        self.per_job = max(1, int(JOB_PRODUCTS / per_block))
+        largest_block = max(1, np.diff(block_starts).max())
+        self.blocks_per_job = max(1, int(JOB_PRODUCTS / (largest_block * setup.dim)))
 
-    def train_epoch(self, epoch: int, advance: Callable[[int], object]) -> float:
-        groups = np.arange(self.grid.n_groups)
-        return self.train(groups, groups, epoch, advance)
+    def count_scales(self) -> list[CountScale]:
+        """Return the scale of the counts, which are a single partition."""
+        return [self.scale]
 
-    def train(
-        self, words: np.ndarray, contexts: np.ndarray, epoch: int, advance: Callable[[int], object]
+    def train_epoch(self, epoch: int, on_progress: OnProgress) -> float:
+        """Take a step for every pair, and return the sum of their losses. Progress is in pairs."""
+        all_groups = np.arange(self.setup.groups.n_groups)
+        return self.train_blocks(all_groups, all_groups, epoch, on_progress)
+
+    def train_blocks(
+        self,
+        word_groups: NDArray[np.int64],
+        context_groups: NDArray[np.int64],
+        epoch: int,
+        on_progress: OnProgress,
     ) -> float:
-        """Train these word groups against these context groups, and return the sum of losses.
+        """Train each of these word groups with each of these context groups; return the loss.
 
-        `advance` is told of the entries that are done. Blocks go by diagonals, which share no row.
+        The blocks are queued diagonal by diagonal, and the diagonals in random order.
         """
-        n = max(len(words), len(contexts))
-        shifts = np.random.default_rng([self.grid.seed, 1, epoch]).permutation(n)
-        met = (np.arange(len(words)) + shifts[:, None]) % n
-        exists = met < len(contexts)
-        self.fit.start(np.broadcast_to(words, met.shape)[exists], contexts[met[exists]])
-        jobs = [self.per_job] * -(-len(words) * len(contexts) // self.per_job)
-        with map_threads(kernel.Fit.train, jobs, [self.fit] * self.n_threads) as results:
-            for n_entries in results:
-                advance(n_entries)
-        return self.fit.loss()
+        n_diagonals = max(len(word_groups), len(context_groups))
+        rng = np.random.default_rng([self.setup.seed, DIAGONAL_STREAM, epoch])
+        shifts = rng.permutation(n_diagonals)
+        # Entry `[d, i]` is the index of the context group that word group `i` has on diagonal `d`.
+        partners = (np.arange(len(word_groups)) + shifts[:, None]) % n_diagonals
+        exists = partners < len(context_groups)
+        self.queue.fill(
+            word_groups=np.broadcast_to(word_groups, partners.shape)[exists],
+            context_groups=context_groups[partners[exists]],
+        )
+        n_blocks = len(word_groups) * len(context_groups)
+        jobs = [self.blocks_per_job] * ceil_div(n_blocks, self.blocks_per_job)
+        with map_threads(BlockQueue.train, jobs, [self.queue] * self.n_threads) as results:
+            for n_pairs in results:
+                on_progress(n_pairs)
+        return self.queue.loss()
 
-    def _deal(self, counts: SparseRows) -> tuple[np.ndarray, np.ndarray]:
-        """Return the entries block by block, and where each block starts."""
-        grid, sizes = self.grid, [np.zeros(1, np.int64)]
-        seeds = np.random.default_rng([grid.seed, 2]).integers(2**63, size=grid.n_groups).tolist()
 
-        def work(_: None, group: int) -> tuple[np.ndarray, np.ndarray]:
-            return kernel.deal_entries(*counts[:3], group, group_bits(grid.n_words), seeds[group])
+def _shuffle_all_groups(
+    counts: SparseRows, setup: GloVeSetup, n_threads: int
+) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+    """Return the kernel's pairs in shuffled blocks, and where each block starts."""
+    groups = setup.groups
+    rng = np.random.default_rng([setup.seed, SHUFFLE_STREAM])
+    seeds = rng.integers(2**63, size=groups.n_groups).tolist()
 
-        with (
-            SpillArray(np.uint64, grid.max_memory) as entries,
-            map_threads(work, range(grid.n_groups), [None] * self.n_threads) as groups,
-        ):
-            for dealt, block_sizes in groups:
-                entries.append(dealt)
-                sizes.append(block_sizes)
-            return entries.array(), np.concatenate(sizes).cumsum()
+    def shuffle_group(_: None, group: int) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+        return shuffle_into_blocks(
+            counts.row_starts, counts.columns, counts.values, group, groups.bits, seeds[group]
+        )
+
+    all_sizes = []
+    with (
+        SpillArray(np.uint64, setup.max_memory) as all_pairs,
+        map_threads(shuffle_group, range(groups.n_groups), [None] * n_threads) as results,
+    ):
+        for pairs, block_sizes in results:
+            all_pairs.append(pairs)
+            all_sizes.append(block_sizes)
+        return all_pairs.array(), np.append(0, np.cumsum(all_sizes))

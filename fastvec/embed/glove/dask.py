@@ -1,105 +1,150 @@
-"""GloVe on a cluster: member `r` of `R` keeps the word groups `r::R`; context groups rotate."""
+"""GloVe on a Dask cluster, by stratified SGD.
 
-from collections.abc import Callable
-from typing import Any
+Partition `p` of `P` is the groups `p::P`. Actor `p` keeps the word rows and the counts of that
+partition. The partitions of context rows go round the actors, so that in the `P` steps of an epoch
+each actor trains with each of them.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastvec.distributed.actor_group import ActorGroup
-from fastvec.distributed.cluster import Cluster
-from fastvec.embed.glove.blocks import Blocks, Grid, Weights
+from fastvec.distributed.cluster import Future
+from fastvec.embed.cooccurrence.counting import OnProgress, ignore_progress
+from fastvec.embed.cooccurrence.dask import PartitionedCounts
+from fastvec.embed.glove.blocks import BlockEngine
+from fastvec.embed.glove.count_scale import CountScale
+from fastvec.embed.glove.parameters import CONTEXTS, WORDS, GloVeParameters, GloVeSetup
 from fastvec.linalg.sparse import SparseRows
 
-WORDS, CONTEXTS = 0, 1
 
-Rows = list[np.ndarray]
-"""The weights and the scalars of some groups."""
+class ParameterPartition(NamedTuple):
+    """One side's parameters in one partition. The first two axes are the group and its row."""
+
+    rows: NDArray[np.float32]
+    scalars: NDArray[np.float32]
+
+    def copy(self) -> "ParameterPartition":
+        """Return a copy, which later training does not change."""
+        return ParameterPartition(self.rows.copy(), self.scalars.copy())
+
+    def assign(self, source: "ParameterPartition") -> None:
+        """Overwrite these parameters in place."""
+        self.rows[:] = source.rows
+        self.scalars[:] = source.scalars
 
 
-def _share(weights: Weights, grid: Grid, side: int, rank: int, n_members: int) -> Rows:
-    shape = grid.n_groups, grid.group_size, -1
-    return [array[side].reshape(shape)[rank::n_members] for array in weights]
+def _partition_views(
+    parameters: GloVeParameters, setup: GloVeSetup, side: int, n_partitions: int
+) -> list[ParameterPartition]:
+    """Return a view of each partition of one side's parameters."""
+    shape = setup.groups.n_groups, setup.groups.group_size, -1
+    rows = parameters.rows[side].reshape(shape)
+    scalars = parameters.scalars[side].reshape(shape)
+    return [
+        ParameterPartition(rows[partition::n_partitions], scalars[partition::n_partitions])
+        for partition in range(n_partitions)
+    ]
 
 
-def _fill(targets: Rows, sources: Rows) -> None:
-    for target, source in zip(targets, sources, strict=True):
-        target[:] = source
+class GloVeActor:
+    """Lives on a worker, and trains the words of partition `rank`. `counts` has one matrix."""
 
-
-class Member:
     def __init__(
         self,
         counts: list[SparseRows],
-        words: Rows,
-        grid: Grid,
+        words: ParameterPartition,
+        setup: GloVeSetup,
         rank: int,
-        size: int,
+        n_actors: int,
         n_threads: int,
     ) -> None:
-        self.weights, self.grid, self.rank, self.size = grid.zeros(), grid, rank, size
-        _fill(self._share(WORDS, rank), words)
-        self.blocks, self.loss = Blocks(counts[0], self.weights, grid, n_threads), 0.0
+        self.rank = rank
+        self.n_actors = n_actors
+        self.all_groups = np.arange(setup.groups.n_groups)
+        parameters = GloVeParameters.zeros(setup)
+        self.words = _partition_views(parameters, setup, WORDS, n_actors)[rank]
+        self.words.assign(words)
+        self.contexts = _partition_views(parameters, setup, CONTEXTS, n_actors)
+        self.engine = BlockEngine(counts[0], parameters, setup, n_threads)
+        self.loss = 0.0
 
-    def train(self, epoch: int, step: int, contexts: Rows) -> Rows:
-        """Train our words against some context groups, and return those for the next member."""
-        turn, groups = (self.rank + step) % self.size, np.arange(self.grid.n_groups)
-        _fill(self._share(CONTEXTS, turn), contexts)
-        meeting = groups[self.rank :: self.size], groups[turn :: self.size]
-        self.loss += self.blocks.train(*meeting, epoch, lambda _: None)
-        return [rows.copy() for rows in self._share(CONTEXTS, turn)]
+    def train(self, epoch: int, step: int, contexts: ParameterPartition) -> ParameterPartition:
+        """Train with the contexts of partition `rank + step`, and return them for another actor."""
+        partition = (self.rank + step) % self.n_actors
+        self.contexts[partition].assign(contexts)
+        word_groups = self.all_groups[self.rank :: self.n_actors]
+        context_groups = self.all_groups[partition :: self.n_actors]
+        self.loss += self.engine.train_blocks(word_groups, context_groups, epoch, ignore_progress)
+        return self.contexts[partition].copy()
 
-    def collect(self) -> tuple[Rows, float]:
-        loss, self.loss = self.loss, 0.0
-        return [rows.copy() for rows in self._share(WORDS, self.rank)], loss
+    def end_epoch(self) -> tuple[ParameterPartition, float]:
+        """Return this actor's words and its sum of losses, and reset that sum."""
+        loss = self.loss
+        self.loss = 0.0
+        return self.words.copy(), loss
 
-    def start_loss(self) -> float:
-        return self.blocks.start_loss
-
-    def _share(self, side: int, rank: int) -> Rows:
-        return _share(self.weights, self.grid, side, rank, self.size)
+    def count_scale(self) -> CountScale:
+        """Return the scale of this actor's counts."""
+        return self.engine.scale
 
 
-class ClusterBlocks:
-    """Trains as `Blocks` does. `weights` is the snapshot, and is up to date after each epoch."""
+class ClusterBlockEngine:
+    """A `GloVeEngine` whose counts are on a cluster.
+
+    `parameters` are the snapshot from which the actors start, and to which they go back when a
+    worker is lost. The snapshot is renewed after each epoch.
+    """
 
     def __init__(
-        self, cluster: Cluster, counts: list[Any], n_entries: int, weights: Weights, grid: Grid
+        self, counts: PartitionedCounts, parameters: GloVeParameters, setup: GloVeSetup
     ) -> None:
-        self.counts, self.n_entries, self.weights, self.grid = counts, n_entries, weights, grid
-        self.contexts: list[Any] = []  # the groups that each member meets next
-        self.crew = ActorGroup(cluster, len(counts), self._start)
+        self.counts = counts
+        self.setup = setup
+        self.n_pairs = counts.n_pairs
+        n_actors = len(counts.partitions)
+        self.description = f"groups={setup.groups.n_groups}, on Dask, actors={n_actors}"
+        self.words = _partition_views(parameters, setup, WORDS, n_actors)
+        self.contexts = _partition_views(parameters, setup, CONTEXTS, n_actors)
+        self.next_contexts: list[Future] = []  # the partition that each actor trains with next
+        self.actors = ActorGroup(counts.cluster, n_actors, self._create_actors)
 
-    @property
-    def start_loss(self) -> float:
-        crew = self.crew
-        return sum(crew.run(lambda: crew.gather(crew.call("start_loss"))))
+    def count_scales(self) -> list[CountScale]:
+        """Return the scale of each partition's counts, which its actor has measured."""
+        actors = self.actors
+        return actors.run(lambda: actors.gather(actors.call("count_scale")))
 
-    def train_epoch(self, epoch: int, advance: Callable[[int], object]) -> float:
-        crew = self.crew
+    def train_epoch(self, epoch: int, on_progress: OnProgress) -> float:
+        """Take a step for every pair, and return the sum of their losses. Progress is in pairs."""
+        actors = self.actors
 
-        def rotate() -> list[Any]:
-            for step in range(crew.size):
-                trained = crew.call("train", [(epoch, step, rows) for rows in self.contexts])
-                self.contexts = [*trained[1:], trained[0]]
-            return crew.gather(crew.call("collect") + self.contexts)
+        def train_and_fetch() -> tuple[
+            list[tuple[ParameterPartition, float]], list[ParameterPartition]
+        ]:
+            for step in range(actors.size):
+                arguments = [(epoch, step, contexts) for contexts in self.next_contexts]
+                trained = actors.call("train", arguments)
+                self.next_contexts = [*trained[1:], trained[0]]
+            results = actors.gather(actors.call("end_epoch") + self.next_contexts)
+            return results[: actors.size], results[actors.size :]
 
-        results = crew.snapshot(rotate)
-        for rank, ((words, _), contexts) in enumerate(
-            zip(results, results[crew.size :], strict=False)
-        ):
-            _fill(self._share(WORDS, rank), words)
-            _fill(self._share(CONTEXTS, rank), contexts)
-        advance(self.n_entries)
-        return sum(loss for _, loss in results[: crew.size])
+        words_and_losses, trained_contexts = actors.snapshot(train_and_fetch)
+        for rank, (trained_words, _) in enumerate(words_and_losses):
+            self.words[rank].assign(trained_words)
+            self.contexts[rank].assign(trained_contexts[rank])
+        on_progress(self.n_pairs)
+        return sum(loss for _, loss in words_and_losses)
 
-    def _share(self, side: int, rank: int) -> Rows:
-        return _share(self.weights, self.grid, side, rank, self.crew.size)
-
-    def _start(self) -> None:
-        crew, ranks = self.crew, range(self.crew.size)
-        words = crew.send([self._share(WORDS, rank) for rank in ranks])
-        threads = [crew.cluster.workers[seat] for seat in crew.addresses]
-        crew.create_actors(
-            Member, [(self.counts[r], words[r], self.grid, r, crew.size, threads[r]) for r in ranks]
-        )
-        self.contexts = crew.send([self._share(CONTEXTS, rank) for rank in ranks])
+    def _create_actors(self) -> None:
+        """Create the actors from the snapshot, at the start and after a worker is lost."""
+        actors = self.actors
+        words = actors.send(self.words)
+        arguments = []
+        for rank, address in enumerate(actors.addresses):
+            counts = self.counts.partitions[rank]
+            n_threads = actors.cluster.workers[address]
+            arguments.append((counts, words[rank], self.setup, rank, actors.size, n_threads))
+        actors.create_actors(GloVeActor, arguments)
+        self.next_contexts = actors.send(self.contexts)

@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys
-from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.logging import log_info
+from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import is_sparse
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
-from fastvec.core.validation import check_bytes, check_integer, check_number
+from fastvec.core.validation import check_integer, check_number
 from fastvec.embed.checkpoint import Callback, RunOptions, TrainingRun, check_run_options
 from fastvec.embed.cooccurrence.cooccurrence import (
-    MIN_MEMORY,
     Cooccurrence,
-    KeptCounts,
-    count_here,
+    check_max_memory,
+    count_locally,
     count_on_cluster,
-    plan_counting,
-    window_layout,
+    make_counter,
+    make_window,
 )
 from fastvec.embed.docstrings import TRAINER_ENTRIES
-from fastvec.embed.glove.blocks import Blocks, Grid, Weights, group_bits
+from fastvec.embed.glove.blocks import BlockEngine, GloVeEngine
+from fastvec.embed.glove.count_scale import CountScale
+from fastvec.embed.glove.parameters import (
+    BIAS_GRADIENT_SQUARES,
+    GRADIENT_SQUARES,
+    GloVeParameters,
+    GloVeSetup,
+    WordGroups,
+)
 from fastvec.embed.pretrained import check_init, pretrained_rows
 from fastvec.embed.trainer import (
     MAX_WINDOW,
@@ -36,10 +44,12 @@ from fastvec.embed.trainer import (
     check_not_worse,
     fill_uniform,
 )
-from fastvec.io.files import PathLike
-from fastvec.linalg.sparse import SparseRows
-from fastvec.text.corpus.corpus import as_corpus
+from fastvec.io.paths import PathLike
+from fastvec.linalg.sparse import SciPyCsr, SparseRows
+from fastvec.text.corpus.corpus import Corpus, as_corpus
+from fastvec.text.sources.reading import Source
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
+from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import fingerprint_arrays, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
@@ -47,13 +57,7 @@ if TYPE_CHECKING:
     from distributed import Client
     from typing_extensions import Self
 
-Counts = list[SparseRows] | KeptCounts
-
-
-class Words(NamedTuple):
-    keys: Keys
-    counts: np.ndarray | None = None
-    tokenizer: Tokenizer = UNKNOWN_TOKENIZER
+    from fastvec.embed.cooccurrence.dask import PartitionedCounts
 
 
 @fill_docstring(TRAINER_ENTRIES)
@@ -119,8 +123,17 @@ class GloVe(Trainer):
     client: Client | None = None
     max_memory: int | str = "1GB"
 
+    if TYPE_CHECKING:
+        loss_curve_: list[float] = field(init=False)
+
     @fill_docstring(TRAINER_ENTRIES)
-    def fit(self, source: Any, y: object = None, *, keys: Iterable[Key] | None = None) -> Self:
+    def fit(
+        self,
+        source: Corpus | Source | Cooccurrence | SciPyCsr,
+        y: object = None,
+        *,
+        keys: Iterable[Key] | None = None,
+    ) -> Self:
         """Learn a vector for each frequent word. An earlier fit is replaced only on success.
 
         Parameters
@@ -139,140 +152,210 @@ class GloVe(Trainer):
             This model, with `vectors_`.
         """
         with self._fitting(reset=False):
+            counts: SparseRows | PartitionedCounts
             if isinstance(source, Cooccurrence) or is_sparse(source):
                 if y is not None:
                     raise TypeError("a matrix of counts takes no y; name its rows with keys=")
-                words, counts = self._given_counts(source, keys)
+                counts, vocabulary, tokenizer = self._read_matrix(source, keys)
             elif keys is not None or _is_dense_matrix(source):
                 raise TypeError(
                     "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of "
                     "integer tokens as fv.Corpus(rows)"
                 )
             else:
-                words, counts = self._count(source)
-            vectors, losses = self._train(words, counts)
-            self._set_vectors(vectors)
-            self.loss_curve_ = losses
-            return self
+                counts, vocabulary, tokenizer = self._count_text(source)
+            n_bytes = 12 * len(vocabulary.keys) * self.dim
+            check_fits_memory(n_bytes, "the weights", "raise min_count or lower dim")
+
+            run = self._start_run(vocabulary, counts)
+            setup = self._make_setup(len(vocabulary.keys), run.seed)
+            parameters = self._initial_parameters(vocabulary.keys, setup)
+            run.restore(parameters.by_checkpoint_name())
+            engine = self._make_engine(counts, parameters, setup)
+            del counts  # The engine has a shuffled copy, so this frees memory.
+
+            def current_vectors() -> Vectors:
+                word_counts = vocabulary.counts if vocabulary.n_tokens else None
+                matrix = parameters.summed_rows(setup)
+                return wrap_vectors(
+                    vocabulary.keys, matrix, counts=word_counts, tokenizer=tokenizer
+                )
+
+            scales = engine.count_scales()
+            self._log_options(engine, scales)
+            self._train_epochs(engine, run, parameters, setup, current_vectors)
+            self._check_loss(run.losses[-1], scales, setup)
+            self._set_vectors(current_vectors())
+            self.loss_curve_ = run.losses
+        return self
 
     def _check_options(self) -> None:
+        """Raise if an option is wrong."""
         super()._check_options()
         check_integer("window", self.window, 1, MAX_WINDOW)
         check_integer("epochs", self.epochs, 1)
         check_number("x_max", self.x_max, low=1e-30, high=1e30)
         check_number("alpha", self.alpha, low=0, high=100)
         check_number("learning_rate", self.learning_rate, above=0, high=1e30)
-        check_bytes("max_memory", self.max_memory, MIN_MEMORY)
-        check_init(self.init, False, self.dim)
+        check_max_memory(self.max_memory)
+        check_init(self.init, freeze=False, dim=self.dim)
         check_run_options(self.checkpoint, self.callback)
 
-    @property
-    def _budget(self) -> int:
-        return check_bytes("max_memory", self.max_memory, MIN_MEMORY)
+    def _read_matrix(
+        self, source: Cooccurrence | SciPyCsr, keys: Iterable[Key] | None
+    ) -> tuple[SparseRows, Vocabulary, Tokenizer]:
+        """Return a caller's checked counts, with their words and tokenizer.
 
-    def _given_counts(self, source: Any, keys: Iterable[Key] | None) -> tuple[Words, Counts]:
+        A bare matrix does not say how often its words occur, so its vocabulary has counts of 0.
+        """
         if self.client is not None:
             raise ValueError("client= needs text, which the workers count, and not a matrix")
-        details: tuple[Any, ...] = ()
         if isinstance(source, Cooccurrence):
-            details = source.counts, source.tokenizer
-            source, keys = source.matrix, source.keys if keys is None else keys
-        counts = _checked_counts(source)
-        names = Keys.of(range(source.shape[0]) if keys is None else keys)
-        if len(names) != source.shape[0]:
-            raise ValueError(f"there are {len(names)} keys for {source.shape[0]} rows")
-        return Words(names, *details), [counts]
-
-    def _count(self, source: Any) -> tuple[Words, Counts]:
-        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-        layout = window_layout(self.window, "symmetric", "harmonic")
-        counting = plan_counting(corpus, [layout], self._budget, self)
-        n = counting.n_words
-        words = Words(corpus.keys.first(n), corpus.counts[:n].copy(), corpus._tokenizer)
-        if self.client is None:
-            return words, count_here(corpus, counting, self)
-        return words, count_on_cluster(corpus, counting, self, self.client, 1 << group_bits(n))
-
-    def _train(self, words: Words, counts: Counts) -> tuple[Vectors, list[float]]:
-        """Return the vectors and losses. A list of counts is emptied, to free its memory early."""
-        check_fits_memory(
-            12 * len(words.keys) * self.dim, "the weights", "raise min_count or lower dim"
-        )
-        start = [] if self.init is None else fingerprint_arrays(self.init)
-        text: Any = (
-            (words.counts, counts.n_entries) if isinstance(counts, KeptCounts) else counts[0]
-        )
-        run = TrainingRun(
-            RunOptions.from_trainer(self), text_arrays=[words.keys.text, *text], start_arrays=start
-        )
-        del text
-        options = self.dim, self.x_max, self.alpha, self.learning_rate
-        grid = Grid(len(words.keys), *options, self._budget // 2, run.seed, self._start_product())
-        state, places = self._start(words.keys, grid), grid.places()
-        run.restore(state._asdict())
-        blocks: Any
-        if isinstance(counts, KeptCounts):
-            from fastvec.embed.glove.dask import ClusterBlocks
-
-            blocks = ClusterBlocks(counts.cluster, counts.parts, counts.n_entries, state, grid)
+            counts = _check_counts(source.matrix)
+            keys = source.keys if keys is None else keys
+            word_counts = source.counts
+            tokenizer = source.tokenizer
         else:
-            blocks = Blocks(counts.pop(), state, grid, count_threads(self.n_jobs))
+            counts = _check_counts(source)
+            keys = range(counts.n_columns) if keys is None else keys
+            word_counts = np.zeros(counts.n_columns, np.int64)
+            tokenizer = UNKNOWN_TOKENIZER
+        vocabulary = Vocabulary(Keys.of(keys), word_counts)
+        if len(vocabulary.keys) != counts.n_columns:
+            raise ValueError(f"there are {len(vocabulary.keys)} keys for {counts.n_columns} rows")
+        return counts, vocabulary, tokenizer
 
-        def vectors() -> Vectors:
-            matrix = np.empty((len(places), self.dim), np.float32)
-            for rows in row_blocks(*matrix.shape):
-                state.weights[:, places[rows], : self.dim].sum(axis=0, out=matrix[rows])
-            return wrap_vectors(words.keys, matrix, counts=words.counts, tokenizer=words.tokenizer)
+    def _count_text(
+        self, source: Corpus | Source
+    ) -> tuple[SparseRows | PartitionedCounts, Vocabulary, Tokenizer]:
+        """Return the co-occurrence counts of a text, with their words and tokenizer."""
+        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
+        window = make_window(self.window, context="symmetric", weighting="harmonic")
+        counter = make_counter(corpus, [window], check_max_memory(self.max_memory), self)
+        counts: SparseRows | PartitionedCounts
+        if self.client is None:
+            (counts,) = count_locally(corpus, counter, self)
+        else:
+            n_groups = WordGroups(counter.n_words).n_groups
+            counts = count_on_cluster(corpus, counter, self, self.client, n_groups)
+        return counts, corpus._vocabulary.first(counter.n_words), corpus._tokenizer
 
-        n_entries, start_loss = blocks.n_entries, blocks.start_loss
-        watched = (
-            state.weights if run.reads_weights_each_epoch else state.weights[:, : grid.group_size]
+    def _start_run(
+        self, vocabulary: Vocabulary, counts: SparseRows | PartitionedCounts
+    ) -> TrainingRun:
+        """Return a new run, or the one in the checkpoint if that has these counts and `init`."""
+        if isinstance(counts, SparseRows):
+            count_arrays = [np.asarray(part) for part in counts]
+        else:  # The matrix stays on the cluster, so summaries of it must do.
+            count_arrays = [vocabulary.counts, np.asarray(counts.n_pairs)]
+        return TrainingRun(
+            RunOptions.from_trainer(self),
+            text_arrays=[vocabulary.keys.text, *count_arrays],
+            start_arrays=[] if self.init is None else fingerprint_arrays(self.init),
         )
-        with progress_bar(self.progress, "training", self.epochs * n_entries, "pairs") as bar:
-            bar.update(len(run.losses) * n_entries)
-            for epoch in range(len(run.losses), self.epochs):
-                run.totals += blocks.train_epoch(epoch, bar.update), n_entries
-                check_not_diverged(self.learning_rate, watched)
-                bar.set_postfix_str(f"loss {run.totals[0] / n_entries:.4f}")
-                if run.end_epoch(state._asdict(), vectors):
-                    break
-        check_not_diverged(self.learning_rate, state.weights)
-        check_not_worse(self.learning_rate, start_loss / n_entries, run.losses[-1])
-        return vectors(), run.losses
 
-    def _start_product(self) -> float:
-        """Return the largest squared length of a starting row, which bounds their products."""
-        if self.init is None:
-            return 1 / self.dim
-        rows = self.init.matrix
-        return max(1 / self.dim, np.einsum("ij,ij->i", rows, rows, dtype=float).max(initial=0) / 4)
-
-    def _start(self, keys: Keys, grid: Grid) -> Weights:
-        weights, scalars = grid.zeros()
-        fill_uniform(
-            weights.reshape(-1, weights.shape[2]), self.dim, np.random.default_rng(grid.seed)
+    def _make_setup(self, n_words: int, seed: int) -> GloVeSetup:
+        """Return the record of this run's options for the engine."""
+        # No dot product exceeds the largest squared length of a row.
+        max_product = 1 / self.dim
+        if self.init is not None:  # Each of a word's two rows starts as half of its vector.
+            vectors = self.init.matrix
+            squared_lengths = np.einsum("ij,ij->i", vectors, vectors, dtype=float)
+            max_product = max(max_product, squared_lengths.max(initial=0) / 4)
+        return GloVeSetup(
+            groups=WordGroups(n_words),
+            dim=self.dim,
+            x_max=self.x_max,
+            alpha=self.alpha,
+            learning_rate=self.learning_rate,
+            max_memory=check_max_memory(self.max_memory) // 2,  # The matrix has the other half.
+            seed=seed,
+            max_start_product=max_product,
         )
-        scalars[:, :, 1:3] = 1
+
+    def _initial_parameters(self, keys: Keys, setup: GloVeSetup) -> GloVeParameters:
+        """Return rows that are random or come from `init`, biases of 0, and AdaGrad's sums of 1."""
+        parameters = GloVeParameters.zeros(setup)
+        both_sides = parameters.rows.reshape(-1, parameters.rows.shape[2])
+        fill_uniform(both_sides, self.dim, np.random.default_rng(setup.seed))
+        parameters.scalars[:, :, [GRADIENT_SQUARES, BIAS_GRADIENT_SQUARES]] = 1
         if self.init is not None:
-            known, rows = pretrained_rows(self.init, keys)
-            weights[:, grid.places()[known], : self.dim] = rows / 2
-        return Weights(weights, scalars)
+            words, vectors = pretrained_rows(self.init, keys)
+            parameters.rows[:, setup.groups.row_of_word()[words], : self.dim] = vectors / 2
+        return parameters
+
+    def _make_engine(
+        self, counts: SparseRows | PartitionedCounts, parameters: GloVeParameters, setup: GloVeSetup
+    ) -> GloVeEngine:
+        """Return the engine that trains where the counts are: here, or on the cluster."""
+        if isinstance(counts, SparseRows):
+            return BlockEngine(counts, parameters, setup, count_threads(self.n_jobs))
+        from fastvec.embed.glove.dask import ClusterBlockEngine
+
+        return ClusterBlockEngine(counts, parameters, setup)
+
+    def _log_options(self, engine: GloVeEngine, scales: list[CountScale]) -> None:
+        """Log the size of the run and its options, with the `x_max` that the counts led to."""
+        log_info(
+            "GloVe: training on %d pairs: epochs=%d, learning_rate=%g, x_max=%g, alpha=%g, %s",
+            engine.n_pairs,
+            self.epochs,
+            self.learning_rate,
+            min(scale.x_max for scale in scales),
+            self.alpha,
+            engine.description,
+        )
+
+    def _train_epochs(
+        self,
+        engine: GloVeEngine,
+        run: TrainingRun,
+        parameters: GloVeParameters,
+        setup: GloVeSetup,
+        current_vectors: Callable[[], Vectors],
+    ) -> None:
+        """Train the epochs that `run` has yet to do, and raise if the rows diverge."""
+        n_pairs = engine.n_pairs
+        # Unless all rows are about to be saved or shown, checking the first group saves time.
+        n_checked = None if run.reads_weights_each_epoch else setup.groups.group_size
+        with progress_bar(self.progress, "training", self.epochs * n_pairs, "pairs") as bar:
+            bar.update(len(run.losses) * n_pairs)
+            for epoch in range(len(run.losses), self.epochs):
+                loss = engine.train_epoch(epoch, bar.update)
+                run.totals += loss, n_pairs
+                check_not_diverged(self.learning_rate, parameters.rows[:, :n_checked])
+                bar.set_postfix_str(f"loss {loss / n_pairs:.4f}")
+                if run.end_epoch(parameters.by_checkpoint_name(), current_vectors):
+                    break
+        check_not_diverged(self.learning_rate, parameters.rows)
+
+    def _check_loss(self, last_loss: float, scales: list[CountScale], setup: GloVeSetup) -> None:
+        """Raise if the last epoch's mean loss is higher than that of the starting parameters."""
+        start_loss = np.average(
+            [scale.max_start_loss(setup.max_start_product) for scale in scales],
+            weights=[scale.n_pairs for scale in scales],
+        )
+        check_not_worse(self.learning_rate, float(start_loss), last_loss)
 
     def _state(self) -> State:
+        """Return what a file holds."""
         return super()._state() | {"loss_curve": self.loss_curve_}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
+        """Return the model that a file holds."""
         model = super()._from_state(state)
         model.loss_curve_ = state["loss_curve"]
         return model
 
 
 def _is_dense_matrix(source: object) -> bool:
+    """Return whether this is a NumPy matrix of numbers, which could be counts or tokens."""
     return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "iuf"
 
 
-def _checked_counts(matrix: Any) -> SparseRows:
+def _check_counts(matrix: SciPyCsr) -> SparseRows:
+    """Return a sparse matrix as float32 CSR, or raise unless it is a square matrix of counts."""
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"a matrix of counts must be square; got shape {matrix.shape}")
     counts = SparseRows.from_scipy(matrix)

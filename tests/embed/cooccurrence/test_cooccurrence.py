@@ -31,10 +31,10 @@ def reference(lines, keys, window, context, weighting):
     st.sampled_from(["harmonic", "flat"]),
     st.sampled_from([1, 7, 1000]),
 )
-def test_counts_match_a_loop_for_any_shard_size(
-    monkeypatch, lines, window, context, weighting, shard
+def test_counts_match_a_loop_for_any_chunk_size(
+    monkeypatch, lines, window, context, weighting, chunk
 ):
-    monkeypatch.setattr("fastvec.embed.cooccurrence.counting.MAX_SHARD", shard)
+    monkeypatch.setattr("fastvec.embed.cooccurrence.counting.MAX_CHUNK_TOKENS", chunk)
     lines = [*lines, [0, 1, 0, 1]]
     matrix, keys = fv.cooccurrence(lines, window, context=context, weighting=weighting, min_count=2)
     assert matrix.has_canonical_format
@@ -89,7 +89,7 @@ def test_a_corpus_with_no_pairs(fit):
         fit(["a", "b"] * 9)
 
 
-def test_many_shards_keep_few_files_open(corpus, monkeypatch):
+def test_many_chunks_keep_few_files_open(corpus, monkeypatch):
     n_open = []
     monkeypatch.setattr(
         "fastvec.core.progress.SilentBar.update",

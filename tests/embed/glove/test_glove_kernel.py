@@ -23,12 +23,24 @@ def one_epoch(kernel, counts, parameters, rate, squares, mean_weight=0, log_offs
     weights[..., :dim], scalars[..., 0] = parameters[..., :-1], parameters[..., -1]
     scalars[..., 1:3] = squares
     rows = SparseRows.from_scipy(scipy.sparse.csr_array(counts))
-    entries, sizes = kernel.deal_entries(*rows[:3], 0, 0, 1)
-    options = X_MAX, ALPHA, rate, log_offset, mean_weight, 0.05
-    fit = kernel.Fit(entries, np.array([0, *sizes]), weights, scalars, 1, dim, *options)
-    fit.start(np.array([0]), np.array([0]))
-    assert fit.train(5) == np.count_nonzero(counts)
-    return np.concatenate([weights[..., :dim], scalars[..., :1]], axis=2), scalars, fit.loss()
+    pairs, sizes = kernel.shuffle_into_blocks(*rows[:3], group=0, group_bits=0, seed=1)
+    queue = kernel.BlockQueue(
+        pairs,
+        np.array([0, *sizes]),
+        weights,
+        scalars,
+        n_groups=1,
+        dim=dim,
+        x_max=X_MAX,
+        alpha=ALPHA,
+        learning_rate=rate,
+        log_offset=log_offset,
+        start_weight=mean_weight,
+        heavy_weight=0.05,
+    )
+    queue.fill(np.array([0]), np.array([0]))
+    assert queue.train(5) == np.count_nonzero(counts)
+    return np.concatenate([weights[..., :dim], scalars[..., :1]], axis=2), scalars, queue.loss()
 
 
 @pytest.mark.parametrize("dim", [1, 16, 21])
