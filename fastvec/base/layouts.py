@@ -116,7 +116,11 @@ LAYOUTS: dict[str, Fields] = {
         "left_projection": ndarray,
         "right_projection": ndarray,
     },
-    "GloVe": TRAINER | {"loss_curve": LOSS_CURVE},
+    "GloVe": {
+        **TRAINER,
+        "loss_curve": LOSS_CURVE,
+        "contexts": ({"rows": ndarray, "biases": ndarray}, Absent),
+    },
     "PCA": ESTIMATOR | {"moments": (MOMENTS, Absent), "root": (SCATTER_ROOT, Absent)},
     "Phrases": {
         "tokenizer": TOKENIZER,

@@ -136,6 +136,7 @@ cdef class BlockQueue:
 
     `log_offset` is subtracted from the logarithm of every count. A row's mean weight begins at
     `start_weight`. Once that mean exceeds `heavy_weight`, the row's rate falls with its square.
+    A bias is damped in proportion to that mean, or to `min_bias_weight` if that is greater.
     """
 
     cdef const uint64_t[::1] pairs
@@ -144,7 +145,8 @@ cdef class BlockQueue:
     cdef Py_ssize_t n_groups, group_size
     cdef Py_ssize_t width  # `dim`, rounded up to whole SIMD vectors
     cdef Py_ssize_t stride  # from one row to the next
-    cdef float x_max, alpha, learning_rate, inverse_dim, log_offset, start_weight, heavy_weight
+    cdef float x_max, alpha, learning_rate, inverse_dim, log_offset
+    cdef float start_weight, heavy_weight, min_bias_weight
     # For each queued block and each side: its group, and how many blocks of that group precede it.
     cdef int64_t[:, ::1] groups, n_preceding
     cdef double[::1] losses  # of each queued block
@@ -155,6 +157,7 @@ cdef class BlockQueue:
         self, const uint64_t[::1] pairs, const int64_t[::1] block_starts, float[:, :, ::1] rows,
         float[:, :, ::1] scalars, *, Py_ssize_t n_groups, Py_ssize_t dim, float x_max, float alpha,
         float learning_rate, float log_offset, float start_weight, float heavy_weight,
+        float min_bias_weight,
     ):
         if not (rows.shape[0] == scalars.shape[0] == 2 and scalars.shape[2] == 4):
             raise ValueError("rows and scalars are needed for words and for contexts")
@@ -176,6 +179,7 @@ cdef class BlockQueue:
         self.log_offset = log_offset
         self.start_weight = start_weight
         self.heavy_weight = heavy_weight
+        self.min_bias_weight = min_bias_weight
 
     def fill(self, const int64_t[::1] word_groups, const int64_t[::1] context_groups):
         """Replace the queue by the blocks `(word_groups[i], context_groups[i])`, in that order."""
@@ -305,7 +309,8 @@ cdef class BlockQueue:
         v_store(batch.new_gradient_squares[side] + i, mean_square)
 
         divisor = v_sqrt(v_load(batch.bias_gradient_squares[side] + i) + gradient * gradient)
-        divisor = v_at_least(divisor, mean_weight * v_fill(BIAS_DAMPING))
+        damping = v_at_least(mean_weight, v_fill(self.min_bias_weight)) * v_fill(BIAS_DAMPING)
+        divisor = v_at_least(divisor, damping)
         v_store(batch.bias_steps[side] + i, gradient / divisor)
 
     cdef inline void apply_steps(

@@ -107,6 +107,13 @@ def test_glove_fits_as_well_as_locally(client, wide):
     near = np.array([m.vectors_.search(range(20 * WIDE_TOPICS), 5).keys for m in (model, local)])
     ours, theirs = (near[..., 1:] // 20 == near[..., :1] // 20).mean(axis=(1, 2))
     assert ours > theirs - 0.1 > 0.2
+    counts = fv.cooccurrence(wide).matrix.tocoo()
+    contexts = model.context_vectors_.matrix
+    fitted = (model.vectors_.matrix - contexts) @ contexts.T
+    fitted += model.biases_[:, None] + model.context_biases_
+    errors = fitted[counts.row, counts.col] - np.log(counts.data)
+    loss = np.mean(np.minimum(1, counts.data / 100) ** 0.75 * errors**2)
+    assert loss == pytest.approx(model.loss_curve_[-1], rel=0.2)
 
 
 @pytest.mark.parametrize("method", ["two-step", "one-step"])

@@ -65,6 +65,7 @@ class BlockEngine:
             log_offset=self.scale.log_offset,
             start_weight=damping.start_weight,
             heavy_weight=damping.heavy_weight,
+            min_bias_weight=damping.min_bias_weight,
         )
         largest_block = max(1, np.diff(block_starts).max())
         self.blocks_per_job = max(1, int(JOB_PRODUCTS / (largest_block * setup.dim)))

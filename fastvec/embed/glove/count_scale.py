@@ -44,6 +44,7 @@ class Damping(NamedTuple):
 
     start_weight: float
     heavy_weight: float
+    min_bias_weight: float
 
 
 def measure_counts(pairs: NDArray[np.uint64], x_max: float, alpha: float) -> CountScale:
@@ -75,9 +76,13 @@ def choose_damping(mean_weight: float, pairs_per_row: float, n_words: int) -> Da
     Which pairs occur at all is a signal that the vectors take up only in their first steps, before
     the biases explain it away. So only the rows of a dense matrix are damped from the start. The
     short rows of a sparse matrix take few steps, and need the full rate for longer.
+
+    Biases cannot wait for a row's mean weight to build up. At a weight of 1, each of a pair's two
+    undamped biases would remove the whole error, and so together they would overshoot.
     """
     density = pairs_per_row / n_words
     heavy_weight = HEAVY_WEIGHT
     if density < SPARSE_DENSITY:
         heavy_weight = max(HEAVY_WEIGHT, HEAVY_ROW_SUM / max(pairs_per_row, MIN_ROW_LENGTH))
-    return Damping(start_weight=mean_weight * density**2, heavy_weight=heavy_weight)
+    start_weight = mean_weight * density**2
+    return Damping(start_weight, heavy_weight, min_bias_weight=mean_weight - start_weight)

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys
@@ -14,7 +15,7 @@ from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import is_sparse
-from fastvec.core.state import State
+from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_integer, check_number
 from fastvec.embed.checkpoint import Callback, RunOptions, TrainingRun, check_run_options
@@ -31,7 +32,9 @@ from fastvec.embed.glove.blocks import BlockEngine, GloVeEngine
 from fastvec.embed.glove.count_scale import CountScale
 from fastvec.embed.glove.parameters import (
     BIAS_GRADIENT_SQUARES,
+    CONTEXTS,
     GRADIENT_SQUARES,
+    WORDS,
     GloVeParameters,
     GloVeSetup,
     WordGroups,
@@ -50,7 +53,7 @@ from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.text.vocabulary import Vocabulary
-from fastvec.vectors.internal import fingerprint_arrays, wrap_vectors
+from fastvec.vectors.internal import fingerprint_arrays, tokenizer_of, wrap_vectors
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -58,6 +61,10 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from fastvec.embed.cooccurrence.dask import PartitionedCounts
+
+# Counts near 1 have logarithms near 0, and so a starting loss that is lower than the noise of SGD.
+# A run may therefore end above its start by the loss of this error in every log count.
+TOLERATED_ERROR = 0.3
 
 
 @fill_docstring(TRAINER_ENTRIES)
@@ -97,6 +104,11 @@ class GloVe(Trainer):
     ----------
     vectors_ : Vectors
         The sum of each word's two rows: the one as a word, and the one as a context.
+    context_vectors_ : Vectors
+        Each word's row as a context. Its row as a word is `vectors_` minus this.
+    biases_, context_biases_ : ndarray of shape (n_words,)
+        The biases, in the order of `vectors_`. The product of word row `i` and context row `j`,
+        plus `biases_[i] + context_biases_[j]`, fits the logarithm of the count of `(i, j)`.
     loss_curve_ : list of float
         The mean weighted squared error of a non-zero count in each epoch.
 
@@ -125,6 +137,9 @@ class GloVe(Trainer):
 
     if TYPE_CHECKING:
         loss_curve_: list[float] = field(init=False)
+        # A model from an earlier version's file or pickle lacks these two.
+        _context_rows: NDArray[np.float32] = field(init=False)
+        _biases: NDArray[np.float32] = field(init=False)  # of the words, and of the contexts
 
     @fill_docstring(TRAINER_ENTRIES)
     def fit(
@@ -164,7 +179,7 @@ class GloVe(Trainer):
                 )
             else:
                 counts, vocabulary, tokenizer = self._count_text(source)
-            n_bytes = 12 * len(vocabulary.keys) * self.dim
+            n_bytes = 16 * len(vocabulary.keys) * self.dim
             check_fits_memory(n_bytes, "the weights", "raise min_count or lower dim")
 
             run = self._start_run(vocabulary, counts)
@@ -185,9 +200,45 @@ class GloVe(Trainer):
             self._log_options(engine, scales)
             self._train_epochs(engine, run, parameters, setup, current_vectors)
             self._check_loss(run.losses[-1], scales, setup)
+            del engine  # Free the pairs before the results take memory.
             self._set_vectors(current_vectors())
             self.loss_curve_ = run.losses
+            self._context_rows = parameters.context_rows(setup)
+            self._biases = parameters.biases(setup, [scale.log_offset for scale in scales])
         return self
+
+    @property
+    def context_vectors_(self) -> Vectors:
+        """Each word's row as a context. Its row as a word is `vectors_` minus this."""
+        self._check_has_contexts("context_vectors_")
+        vectors = self.vectors_
+        return wrap_vectors(
+            vectors.keys(),
+            self._context_rows,
+            counts=vectors.counts,
+            tokenizer=tokenizer_of(vectors),
+        )
+
+    @property
+    def biases_(self) -> NDArray[np.float32]:
+        """Each word's bias as a word, which is added to its row of fitted log counts."""
+        self._check_has_contexts("biases_")
+        return self._biases[WORDS]
+
+    @property
+    def context_biases_(self) -> NDArray[np.float32]:
+        """Each word's bias as a context, which is added to its column of fitted log counts."""
+        self._check_has_contexts("context_biases_")
+        return self._biases[CONTEXTS]
+
+    def _check_has_contexts(self, attribute: str) -> None:
+        """Raise an `AttributeError` for this attribute unless there are context rows and biases."""
+        self._check_fitted()
+        if not hasattr(self, "_biases"):
+            raise AttributeError(
+                f"this GloVe has no {attribute}: it was saved by an earlier version of fastvec, "
+                "which kept only vectors_; fit it again"
+            )
 
     def _check_options(self) -> None:
         """Raise if an option is wrong."""
@@ -331,21 +382,33 @@ class GloVe(Trainer):
 
     def _check_loss(self, last_loss: float, scales: list[CountScale], setup: GloVeSetup) -> None:
         """Raise if the last epoch's mean loss is higher than that of the starting parameters."""
-        start_loss = np.average(
-            [scale.max_start_loss(setup.max_start_product) for scale in scales],
-            weights=[scale.n_pairs for scale in scales],
+        sizes = [scale.n_pairs for scale in scales]
+        start_losses = [scale.max_start_loss(setup.max_start_product) for scale in scales]
+        mean_weight = np.average([scale.mean_weight for scale in scales], weights=sizes)
+        check_not_worse(
+            self.learning_rate,
+            start_loss=float(np.average(start_losses, weights=sizes)),
+            end_loss=last_loss,
+            slack=float(mean_weight) * TOLERATED_ERROR**2,
         )
-        check_not_worse(self.learning_rate, float(start_loss), last_loss)
 
     def _state(self) -> State:
         """Return what a file holds."""
-        return super()._state() | {"loss_curve": self.loss_curve_}
+        state = super()._state() | {"loss_curve": self.loss_curve_}
+        if hasattr(self, "_biases"):
+            state["contexts"] = {"rows": self._context_rows, "biases": self._biases}
+        return state
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
         """Return the model that a file holds."""
         model = super()._from_state(state)
         model.loss_curve_ = state["loss_curve"]
+        if "contexts" in state:
+            contexts = state["contexts"]
+            n_words, dim = model.vectors_.matrix.shape
+            model._context_rows = check_stored_array(contexts["rows"], np.float32, n_words, dim)
+            model._biases = check_stored_array(contexts["biases"], np.float32, 2, n_words)
         return model
 
 

@@ -86,3 +86,19 @@ class GloVeParameters(NamedTuple):
         for words in row_blocks(*sums.shape):
             self.rows[:, row_of_word[words], : setup.dim].sum(axis=0, out=sums[words])
         return sums
+
+    def context_rows(self, setup: GloVeSetup) -> NDArray[np.float32]:
+        """Return a copy of the context rows, unpadded and in the order of the words."""
+        return self.rows[CONTEXTS, setup.groups.row_of_word(), : setup.dim]
+
+    def biases(self, setup: GloVeSetup, log_offsets: list[float]) -> NDArray[np.float32]:
+        """Return each side's biases in the order of the words, for unshifted log counts.
+
+        The log counts of word group `g` were lowered by `log_offsets[g % len(log_offsets)]` in
+        training, so that offset goes back into the biases of the group's words.
+        """
+        groups = setup.groups
+        biases = np.ascontiguousarray(self.scalars[:, groups.row_of_word(), BIAS])
+        group_of_word = np.arange(groups.n_words) % groups.n_groups
+        biases[WORDS] += np.take(log_offsets, group_of_word % len(log_offsets))
+        return biases

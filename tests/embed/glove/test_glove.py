@@ -1,9 +1,19 @@
+import pickle
+from itertools import product
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse
 
 import fastvec as fv
 from tests.helpers import topic_lines, topic_purity
+
+
+def glove_log_counts(model):
+    contexts = model.context_vectors_.matrix
+    words = model.vectors_.matrix - contexts
+    return words @ contexts.T + model.biases_[:, None] + model.context_biases_
 
 
 @pytest.fixture(scope="module")
@@ -76,3 +86,62 @@ def test_the_loss_is_finite_and_divergence_is_an_error():
     assert 0 < min(losses) <= max(losses) < 100
     with pytest.raises(ValueError, match="learning_rate"):
         fv.GloVe(learning_rate=1e6).fit([["a", "b", "c"]] * 1000)
+
+
+@pytest.mark.parametrize("n_words", [3, 5, 10, 30, 100])
+@pytest.mark.parametrize("spread", [0, 0.1, 1], ids="spread={}".format)
+def test_small_sparse_matrices_of_full_weights_do_not_diverge(n_words, spread):
+    for seed, (density, dim, epochs) in enumerate(product([0.03, 0.2], [1, 8, 100], [1, 3, 15])):
+        rng = np.random.default_rng(seed)
+        occurs = rng.random((n_words, n_words)) < density
+        occurs[0, -1] = True
+        counts = scipy.sparse.csr_array(occurs * np.exp(spread * rng.random(occurs.shape)))
+        losses = fv.GloVe(dim, x_max=1, epochs=epochs, random_state=seed).fit(counts).loss_curve_
+        assert losses[-1] <= losses[0] + 1e-3
+
+
+def test_one_word_with_many_contexts_does_not_diverge():
+    counts = np.zeros((40, 40))
+    counts[0, 1:] = counts[1:, 0] = 1
+    for epochs in (1, 2, 3, 5, 15):
+        model = fv.GloVe(x_max=1, epochs=epochs, random_state=0).fit(scipy.sparse.csr_array(counts))
+    assert model.loss_curve_[-1] < 0.01
+
+
+@pytest.mark.parametrize("n_words", [30, 601])  # in one group, and in two of unequal size
+@pytest.mark.parametrize("scale", [1e-9, 100, 1e12])
+def test_the_rows_and_biases_fit_the_log_counts(rng, n_words, scale):
+    words, contexts = rng.normal(0, 0.5, (2, n_words, 2))
+    logs = words @ contexts.T + rng.normal(0, 0.5, (n_words, 1)) + np.log(scale)
+    counts = scipy.sparse.csr_array(np.exp(logs))
+    model = fv.GloVe(4, x_max=scale / 100, epochs=3000 // n_words, random_state=0).fit(counts)
+    assert np.abs(glove_log_counts(model) - logs).mean() < 0.05
+
+
+def test_context_vectors_and_biases_are_saved(topics, tmp_path):
+    model = fv.GloVe(8, epochs=1).fit(topics)
+    model.save(tmp_path / "model.fv")
+    for copy in fv.load(tmp_path / "model.fv"), pickle.loads(pickle.dumps(model)):
+        assert copy.context_vectors_ == model.context_vectors_
+        assert list(copy.context_vectors_) == list(model.vectors_)
+        np.testing.assert_array_equal(glove_log_counts(copy), glove_log_counts(model))
+
+
+@pytest.mark.parametrize("name", ["context_vectors_", "biases_", "context_biases_"])
+def test_a_model_without_context_vectors_says_why(name, tmp_path):
+    with pytest.raises(AttributeError, match="not fitted"):
+        getattr(fv.GloVe(), name)
+    old = fv.load(Path(__file__).parents[2] / "stored/format-1/glove.fv")
+    old.save(tmp_path / "again.fv")
+    for model in old, fv.load(tmp_path / "again.fv"), pickle.loads(pickle.dumps(old)):
+        with pytest.raises(AttributeError, match=f"no {name}: .*earlier version.*fit it again"):
+            getattr(model, name)
+    assert len(getattr(old.fit(["a b"] * 9), name)) == 2
+
+
+def test_the_log_has_the_counts_the_options_and_each_epoch(caplog):
+    caplog.set_level("INFO", "fastvec")
+    fv.GloVe(2, epochs=2, x_max=7).fit(["a b c"] * 9 + ["rare"])
+    assert "6 distinct pairs, up to 10 words apart; 3 words cover 27 of 28 tokens" in caplog.text
+    assert "6 pairs: epochs=2, learning_rate=0.6, x_max=7," in caplog.text
+    assert "GloVe: epoch 2, loss" in caplog.text

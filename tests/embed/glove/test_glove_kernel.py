@@ -37,6 +37,7 @@ def one_epoch(kernel, counts, parameters, rate, squares, mean_weight=0, log_offs
         log_offset=log_offset,
         start_weight=mean_weight,
         heavy_weight=0.05,
+        min_bias_weight=0,
     )
     queue.fill(np.array([0]), np.array([0]))
     assert queue.train(5) == np.count_nonzero(counts)
