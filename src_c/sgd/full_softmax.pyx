@@ -22,7 +22,8 @@ cpdef enum:
     FULL_RATE_TARGETS = 20
 
 cdef enum:
-    MAX_TARGET_REPEATS = 3  # end a batch, since stale steps on one row add up
+    # A batch ends once it holds one target this often, since stale steps on one row add up.
+    MAX_TARGET_REPEATS = 3
     LOWEST_EXPONENT = -30  # Smaller terms change nothing, and would end as slow denormals.
 
 

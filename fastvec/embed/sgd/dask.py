@@ -174,7 +174,8 @@ class ClusterEngine:
         start_time = time.monotonic()
 
         def fetch() -> list[tuple[np.ndarray, np.ndarray]]:
-            return actors.gather(actors.call("fetch_rows", [(x,) for x in self.pending_copies]))
+            arguments = [(copies,) for copies in self.pending_copies]
+            return actors.gather(actors.call("fetch_rows", arguments))
 
         for rank, (inputs, outputs) in enumerate(actors.snapshot(fetch)):
             self.inputs[rank :: actors.size] = inputs

@@ -24,8 +24,8 @@ MAX_LOCAL_SHARDS = 4  # Eight are a fifth faster, but lower the scores on word p
 # Bounds on a round in which input rows are copied or composed, and so go stale.
 MAX_STALE_TOKENS = 1_000_000
 MAX_STALE_JOBS = 50
-LONG_RUN_TOKENS = 70_000_000  # over all epochs; from here on, subwords can afford such rounds
-WELL_TRAINED_USES = 300  # of the median word, over all epochs
+LONG_RUN_TOKENS = 70_000_000  # over all epochs; a subword run this long gets the longest rounds
+WELL_TRAINED_USES = 300  # So does a run that uses its median word this often.
 MIN_SUBWORD_ROUND_TOKENS = 2500  # A shorter round gains little, and is mostly overhead.
 # With subwords, `MAX_STALE_TOKENS` is a dozen jobs between two passes over the n-grams, which is
 # too few to share. Four or more threads get longer rounds and shorter jobs, by up to these factors.
@@ -114,6 +114,7 @@ class SubwordEngine(LocalEngine):
         super().__init__(setup, tokens)
         self.ngrams = ngrams
         schedule = setup.schedule
+        # The bounds suit two threads, and are scaled by how many times two there are.
         thread_pairs = max(1, min(n_threads, schedule.jobs_per_epoch) // 2)
         self.round_lengths = round_lengths_for_merging(
             schedule,

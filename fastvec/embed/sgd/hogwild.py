@@ -16,8 +16,8 @@ MIN_JOBS_PER_THREAD = 4
 
 def count_hogwild_threads(setup: TrainingSetup, n_threads: int) -> int:
     """Return how many of the threads can race on a run without costing quality or speed."""
-    n_jobs = setup.schedule.jobs_per_epoch * setup.schedule.epochs
-    n_threads = max(1, min(n_threads, n_jobs // MIN_JOBS_PER_THREAD))
+    jobs_in_run = setup.schedule.jobs_per_epoch * setup.schedule.epochs
+    n_threads = max(1, min(n_threads, jobs_in_run // MIN_JOBS_PER_THREAD))
     if isinstance(setup.objective, FullSoftmax):  # It has no hot rows that could go stale.
         return n_threads
     frequencies = setup.examples.input_frequencies

@@ -75,14 +75,14 @@ class NegativeSampling:
         """Return what makes the workers. They draw negative samples from their own shard."""
         examples = workload.examples
         in_shard = slice(workload.shard, None, workload.n_shards)
-        negatives = negative_probabilities(self.counts[in_shard], self.noise_exponent)
+        noise = negative_probabilities(self.counts[in_shard], self.noise_exponent)
         targets = examples.target_frequencies[in_shard]
         # A prediction's curvature is about 1: half from its target, half from its negative samples.
-        output_frequencies = (targets / (targets.sum() or 1) + negatives) / 2
+        output_frequencies = (targets / (targets.sum() or 1) + noise) / 2
         input_curvature = examples.inputs_per_example / workload.n_shards
         return partial(
             logistic.LogisticWorker,
-            alias_table=alias.alias_table(negatives),
+            alias_table=alias.alias_table(noise),
             negatives=self.negatives,
             hot_inputs=workload.hot_rows(examples.input_frequencies, input_curvature),
             hot_outputs=workload.hot_rows(output_frequencies, examples.predictions_per_example),

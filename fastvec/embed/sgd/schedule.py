@@ -22,8 +22,8 @@ SINGLE_EPOCH_DECAY = 0.2  # A single epoch holds its rate until this fraction of
 MAX_HELD_RATE = 0.05  # A higher rate may diverge if it is held, so it falls to this first.
 MAX_HELD_RATE_SUM = 0.3  # the same bound for the summed rates of an example's predictions
 FINAL_RATE_FRACTION = 1e-4  # of the first learning rate
-PROBE_SEGMENTS = 16
-GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples, modulo 1, are spread evenly.
+PROBE_SEGMENTS = 16  # the sample on which the loss is measured before and after a run
+INVERSE_GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples, modulo 1, are spread evenly.
 
 
 class Round(NamedTuple):
@@ -140,7 +140,7 @@ class Schedule:
         n_local = ceil_div(len(tokens), self.segment_length)
         # Shards round their fractions at different points, or the first rounds, which are short,
         # would take nothing from any of them.
-        phase = int(text_shard * GOLDEN_RATIO % 1 * self.n_segments)
+        phase = int(text_shard * INVERSE_GOLDEN_RATIO % 1 * self.n_segments)
         first = (round.start * n_local + phase) // self.n_segments
         stop = (round.stop * n_local + phase) // self.n_segments
         order = self._segment_order(round.epoch, text_shard, n_local)

@@ -30,8 +30,8 @@ def count_output_shards(setup: TrainingSetup, n_workers: int) -> int:
     objective = setup.objective
     if not isinstance(objective, NegativeSampling):
         return 1
-    negatives = negative_probabilities(objective.counts, objective.noise_exponent)
-    lower_perplexity = min(perplexity(setup.examples.target_frequencies), perplexity(negatives))
+    noise = negative_probabilities(objective.counts, objective.noise_exponent)
+    lower_perplexity = min(perplexity(setup.examples.target_frequencies), perplexity(noise))
     limit_by_targets = int(lower_perplexity / PERPLEXITY_PER_SHARD)
     n_tokens = setup.schedule.n_tokens * setup.schedule.epochs
     limit_by_text = math.isqrt(n_tokens // TOKENS_PER_SQUARED_SHARD)
@@ -68,7 +68,7 @@ class OutputShard:
         n_threads: int = 1,
     ) -> None:
         self.outputs = aligned_copy(outputs)
-        # Only the pages that a round fills cost memory.
+        # This has room for every input row, but only the pages that a round fills cost memory.
         self.input_copies = aligned_zeros((setup.n_input_rows, outputs.shape[1]), np.float32)
         self.row_of_id = np.zeros(setup.n_input_rows, np.int32)
         self.threads = HogwildThreads(
