@@ -251,6 +251,31 @@ def words(n: int, d: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return counts.toarray(), topics
 
 
+def short_texts(n: int, n_classes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """TF-IDF of words and bigrams, most of them rare. Some texts differ in one word only."""
+    rng = np.random.default_rng(seed)
+    labels = rng.permutation(n + N_TEST) % n_classes
+    favorites = rng.integers(5, 60, (n_classes, 4))
+    tokens = rng.zipf(1.3, (len(labels), 8)) % 400
+    picks = favorites[labels[:, None], rng.integers(4, size=tokens.shape)]
+    tokens = np.where(rng.random(tokens.shape) < 0.3, picks, tokens)
+    labels[1:n:10] = labels[: n - 1 : 10]
+    tokens[1:n:10, 1:] = tokens[: n - 1 : 10, 1:]
+    texts = [" ".join(f"w{token}" for token in row) for row in tokens]
+    return fv.TfidfVectorizer(ngram_range=(1, 2)).fit(texts[:n]).transform(texts).toarray(), labels
+
+
+def fixed_shrinkage_case(make: Labelled) -> Case:
+    """Compare the default with the best of some amounts of shrinkage, chosen on the test rows."""
+    rivals = [lda_case(make, shrinkage=amount) for amount in (0.1, 0.5, 0.9)]
+
+    def best_fixed(seed: int) -> Scores:
+        # These equal scikit-learn's, which would decompose a matrix of all the features.
+        return {"accuracy": max(rival.ours(seed, 1)["accuracy"] for rival in rivals)}
+
+    return Case(lda_case(make).ours, best_fixed, resolution=0.03)
+
+
 def lda_case(make: Labelled, dtype: type = np.float64, in_ci: bool = False, **options: Any) -> Case:
     problem = lru_cache(2)(make)
 
@@ -282,6 +307,13 @@ def lda_cases() -> Named:
         yield f"LDA, {n} x 100", lda_case(plain)
         yield f"LDA, spectra, {n} x 100", lda_case(partial(spectra, n, 100), in_ci=n == 50)
         yield f"LDA, words, {n} x 100", lda_case(partial(words, n, 100))
+    for name, make in {
+        "short texts, 5 classes": partial(short_texts, 150, 5),
+        "short texts, 30 classes": partial(short_texts, 600, 30),
+        "words, 100 x 100": partial(words, 100, 100),
+    }.items():
+        yield f"LDA, {name}, beside no shrinkage", lda_case(make)
+        yield f"LDA, {name}, beside a fixed shrinkage", fixed_shrinkage_case(make)
     for n, n_distinct in (90, 80), (90, 30), (300, 30), (300, 95):
         case = lda_case(partial(repeated_clusters, n, 100, n_distinct))
         yield f"LDA, {n_distinct} distinct rows in {n} x 100", case

@@ -145,6 +145,13 @@ class ImplicitEigenvectors(scipy.sparse.linalg.LinearOperator):
     def _rmatmat(self, block: np.ndarray) -> np.ndarray:
         return np.vstack([self.weights.T @ self.rows.matmat(block), self.extra.T @ block])
 
+    def project_sparse(self, rows: SciPyCsr) -> np.ndarray:
+        """Return `rows @ self`, without making the rows dense."""
+        centered = self.rows
+        products = (rows @ centered.shifted.T).toarray()
+        products -= (rows @ centered.offsets.T)[:, centered.classes]
+        return np.hstack([products @ self.weights, rows @ self.extra])
+
     def _rmatvec(self, vector: np.ndarray) -> np.ndarray:
         return self._rmatmat(vector.reshape(-1, 1))
 
@@ -193,6 +200,23 @@ class CovarianceEigen(NamedTuple):
         _, singular_values, rows = scipy.linalg.svd(factor / scales, full_matrices=False)
         is_kept = singular_values**2 > floor
         return cls(scales, singular_values[is_kept] ** 2, rows[is_kept].T)
+
+    def project_residuals(
+        self, rows: DenseOrCsr, means: np.ndarray, classes: np.ndarray
+    ) -> np.ndarray:
+        """Return the coordinates along `vectors` of each row less its class's row of `means`."""
+        if isinstance(rows, np.ndarray):
+            return (rows - means[classes]) / self.scales @ self.vectors
+        # Columns that every row stores may have large means, so a mean is subtracted early.
+        shifted = scipy.sparse.csr_array(rows, dtype=np.float64, copy=True)
+        shifted.sum_duplicates()
+        is_full = np.bincount(shifted.indices, minlength=len(self.scales)) == rows.shape[0]
+        origin = np.where(is_full, means[0], 0)
+        shifted.data = (shifted.data - origin[shifted.indices]) / self.scales[shifted.indices]
+        centers = (means - origin) / self.scales @ self.vectors
+        if isinstance(self.vectors, ImplicitEigenvectors):
+            return self.vectors.project_sparse(shifted) - centers[classes]
+        return shifted @ self.vectors - centers[classes]
 
     def select(self, is_kept: np.ndarray) -> CovarianceEigen:
         """Return only some of the eigenpairs. Call it before `with_null_directions`."""
@@ -250,13 +274,19 @@ def invertible_moments(
 def _is_invertible_in_float32(scatter: np.ndarray) -> bool:
     """Return whether a scatter of float32 products is far enough from singular to be inverted.
 
-    Without its constant columns, it must stay positive definite when its diagonal is lowered by
-    many times the rounding error. A Cholesky factorisation tests that.
+    Without its constant columns, it must be definite by many times the rounding error.
     """
     varying = np.flatnonzero(scatter.diagonal() > 0)
     if not len(varying):
         return True
-    lowered = scatter[np.ix_(varying, varying)] if len(varying) < len(scatter) else scatter.copy()
-    lowered.flat[:: len(lowered) + 1] *= 1 - TRUST_MARGIN * float(np.finfo(np.float32).eps)
+    if len(varying) < len(scatter):
+        scatter = scatter[np.ix_(varying, varying)]
+    return is_positive_definite(scatter, TRUST_MARGIN * float(np.finfo(np.float32).eps))
+
+
+def is_positive_definite(covariance: np.ndarray, margin: float) -> bool:
+    """Return whether each eigenvalue of the correlations is above `margin`, by Cholesky's test."""
+    lowered = covariance.copy()
+    lowered.flat[:: len(lowered) + 1] *= 1 - margin
     _, failure = scipy.linalg.lapack.dpotrf(lowered.T, overwrite_a=True)
     return failure == 0

@@ -7,12 +7,15 @@ import scipy.linalg
 
 from fastvec.linalg.components import pad_columns
 from fastvec.linalg.covariance import CovarianceEigen, standard_scales
-from fastvec.linalg.sparse import DenseOrCsr
-from fastvec.reduce.linear.shrinkage import best_shrinkage, degrees_of_freedom
+from fastvec.reduce.linear.shrinkage import HeldOutRows, LeaveOneOut
 
 # No direction sets classes more deviations apart, so that float32 scores keep the other directions.
 MAX_SEPARATION = 100
 SIGNIFICANT_F = 10  # an F statistic that chance seldom reaches
+MIN_ROWS_PER_DIRECTION = 3  # With fewer, a singular covariance is too noisy to invert as it is.
+RIDGES = np.logspace(2, -12, 29)  # tried for a singular covariance of standardised features
+# With one unit for all features, the faintest are lost to rounding, and must not be relied on.
+COMMON_UNIT_RIDGES = RIDGES[RIDGES > 1e-5]
 
 
 def feature_scales(variances: np.ndarray, means: np.ndarray, shrinkage: float | None) -> np.ndarray:
@@ -22,8 +25,13 @@ def feature_scales(variances: np.ndarray, means: np.ndarray, shrinkage: float | 
     deviation within the classes or, if that is zero, between them.
     """
     if shrinkage:
-        return standard_scales(np.full(len(variances), variances.mean()))
+        return common_scales(variances)
     return standard_scales(np.where(variances > 0, variances, (means - means[0]).var(axis=0)))
+
+
+def common_scales(variances: np.ndarray) -> np.ndarray:
+    """Return one unit for all features: the root of their mean variance."""
+    return standard_scales(np.full(len(variances), variances.mean()))
 
 
 class GaussianClasses:
@@ -31,10 +39,8 @@ class GaussianClasses:
 
     Parameters:
         within: the covariance within the classes, before shrinkage.
-        shrinkage: a given amount, or None to shrink only if the classes differ along a direction
-            without variance.
+        shrinkage: a given amount, or None to leave it to `choose_shrinkage`.
         tol: the deviation, in the units of `within`, below which a direction may be dropped.
-        rows: the training rows. They are only sampled, to count their degrees of freedom.
 
     Attributes:
         center: the mean of the classes' means, weighted by their priors.
@@ -42,6 +48,8 @@ class GaussianClasses:
         coordinates: each class's mean less `center`, in that basis.
         variances: along each vector of the basis, after shrinkage.
         shrinkage: the amount that was used.
+        needs_shrinkage: whether none was given for a singular covariance that either has few rows
+            for its rank, or lacks a direction along which the classes differ.
     """
 
     def __init__(
@@ -53,29 +61,45 @@ class GaussianClasses:
         *,
         shrinkage: float | None,
         tol: float,
-        rows: DenseOrCsr,
     ) -> None:
+        self.means = means
+        self.counts = counts
         self.priors = priors
         self.center = means[0] + priors @ (means - means[0])
         gaps = (means - self.center) / within.scales
         null_directions = _separating_null_directions(within, gaps, shrinkage, tol)
+        rank = len(within.values)
+        has_few_rows = counts.sum() - len(counts) < MIN_ROWS_PER_DIRECTION * rank
+        is_poor = bool(null_directions.size) or (rank < len(self.center) and has_few_rows)
+        self.needs_shrinkage = shrinkage is None and is_poor
         if null_directions.size:
             self.basis = within.with_null_directions(null_directions)
-        elif shrinkage:
+        elif shrinkage or self.needs_shrinkage:
             self.basis = within
         else:
             self.basis = _drop_faint_directions(within, gaps, priors, int(counts.sum()), tol)
         self.coordinates = gaps @ self.basis.vectors
 
-        eigenvalues = self.basis.values
         self.shrinkage = shrinkage or 0.0
-        if shrinkage is None and null_directions.size:
-            degrees = degrees_of_freedom(rows, len(means), rank=len(within.values))
-            self.shrinkage = best_shrinkage(eigenvalues, self.coordinates, counts, priors, degrees)
-        self.variances = (1 - self.shrinkage) * eigenvalues + self.shrinkage
-        if shrinkage is None:
-            floors = (np.ptp(self.coordinates, axis=0) / MAX_SEPARATION) ** 2
-            self.variances = np.maximum(self.variances, np.where(eigenvalues > 0, 0, floors))
+        self.variances = self._shrunk_variances(self.shrinkage)
+
+    def choose_shrinkage(self, held_out: HeldOutRows, ridges: np.ndarray) -> float:
+        """Shrink by the ridge that errs least on rows left out, and return the log of its error."""
+        judge = LeaveOneOut(
+            held_out, self.basis, self.means, self.coordinates, self.counts, self.priors
+        )
+        amounts = ridges / (1 + ridges)
+        errors = [judge.log_error(amount, self._shrunk_variances(amount)) for amount in amounts]
+        self.shrinkage = float(amounts[np.argmin(errors)])
+        self.variances = self._shrunk_variances(self.shrinkage)
+        return min(errors)
+
+    def _shrunk_variances(self, shrinkage: float) -> np.ndarray:
+        variances = (1 - shrinkage) * self.basis.values + shrinkage
+        if not self.needs_shrinkage:
+            return variances
+        # Faint directions get the floor too, since they would otherwise outweigh the null ones.
+        return np.maximum(variances, (np.ptp(self.coordinates, axis=0) / MAX_SEPARATION) ** 2)
 
     def discriminants(self) -> tuple[np.ndarray, np.ndarray]:
         """Return Fisher's directions in columns, and the variance of the classes' means along each.
@@ -101,11 +125,9 @@ class GaussianClasses:
 
         A row `x` scores `(x - center) @ coef.T + intercept`.
         """
-        vectors = self.basis.vectors
-        deviations = np.sqrt(self.variances)
-        white_means = (self.coordinates / deviations) @ vectors.T
-        coef = (white_means @ vectors / deviations) @ vectors.T / self.basis.scales
-        squared_distances = (white_means**2).sum(axis=1)
+        weights = self.coordinates / self.variances
+        coef = weights @ self.basis.vectors.T / self.basis.scales
+        squared_distances = (weights * self.coordinates).sum(axis=1)
         log_priors = np.log(np.maximum(self.priors, np.finfo(float).tiny))
         return coef, log_priors - squared_distances / 2
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -23,17 +25,26 @@ from fastvec.linalg.components import check_variance_fits, count_components
 from fastvec.linalg.covariance import (
     CovarianceEigen,
     center_wide_rows,
+    is_positive_definite,
 )
 from fastvec.linalg.eigen import direct_cost
 from fastvec.linalg.matmul import FloatType, project, result_dtype
 from fastvec.reduce.linear.class_covariances import ClassCovariances, scatter_within
 from fastvec.reduce.linear.discriminants import (
+    COMMON_UNIT_RIDGES,
+    RIDGES,
     GaussianClasses,
     between_covariance,
+    common_scales,
     feature_scales,
     shrink_covariance,
 )
+from fastvec.reduce.linear.shrinkage import HeldOutRows
 from fastvec.reduce.reducer import Reducer
+
+# Features count as having one unit if the logarithms of their deviations spread less than this.
+MIN_SCALE_SPREAD = 0.1
+MIN_EIGENVALUE = 1e-8  # of correlations that "eigen" inverts without a look at their spectrum
 
 METHOD_DOCS = {
     "X": """
@@ -55,9 +66,9 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         solver has `transform`, and takes any shrinkage.
     shrinkage : float, "auto" or None, default None
         How far to pull the covariance towards a multiple of the identity, from 0 to 1, or "auto"
-        for Ledoit and Wolf's choice. None shrinks only if the classes differ in a direction in
-        which no class varies, as they do with more features than rows, and then only as far as that
-        lowers the expected error on new rows.
+        for Ledoit and Wolf's choice. None shrinks only a singular covariance that comes from few
+        rows, or lacks a direction in which the classes differ, and then as far as that lowers the
+        error on rows that are left out in turn.
     priors : array of shape (n_classes,) or None, default None
         The classes' probabilities. None takes their shares of the rows.
     n_components : int or None, default None
@@ -297,16 +308,16 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         with blas_threads(1):
             if self._needs_each_class():
                 log_info("LDA: estimating the covariance of each class")
-                weights = counts / n if self.solver == "svd" else priors
+                weights = self._class_weights(counts)
                 means, covariance = self._covariances.average(X, classes, weights)
-                self._fit_covariance(means, covariance, counts, X)
+                self._fit_covariance(means, covariance, counts, X, classes)
             elif d > n and not self._keeps_covariance():
                 log_info("LDA: multiplying the rows with each other")
                 self._fit_wide(X, classes, counts)
             else:
                 log_info("LDA: summing the covariance within the classes")
                 means, scatter = scatter_within(X, classes, len(labels), self._n_threads)
-                self._fit_covariance(means, scatter / n, counts, X)
+                self._fit_covariance(means, scatter / n, counts, X, classes)
             if self._reweighs_covariance():
                 _, covariance = self._covariances.average(X, classes, priors)
                 self._set_covariance(covariance, result_dtype(X))
@@ -327,7 +338,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.n_features_in_ = X.shape[1]
         self._set_classes(labels, moments.counts, X.shape[1])
         class_factors = np.sqrt(self.priors_ / moments.counts)
-        self._fit_covariance(moments.means, moments.scatter / moments.count, moments.counts, X)
+        covariance = moments.scatter / moments.count
+        self._fit_covariance(moments.means, covariance, moments.counts, X, classes)
         if self._reweighs_covariance():
             # Scaling the rows of a class scales its part of the scatter by the factor's square.
             row_factors = classes.map_blocks(class_factors.take, meta=np.empty(0))
@@ -359,35 +371,60 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         use_ledoit_wolf = self.shrinkage == "auto"
         return ClassCovariances(self.covariance_estimator, use_ledoit_wolf, self._n_threads)
 
+    def _class_weights(self, counts: np.ndarray) -> np.ndarray:
+        """Return the weight of each class's covariance in the one that they share."""
+        return counts / counts.sum() if self.solver == "svd" else self.priors_
+
     def _fit_wide(self, X: Matrix, classes: np.ndarray, counts: np.ndarray) -> None:
         """Fit more features than rows, without forming the covariance."""
         n = X.shape[0]
         centered = center_wide_rows(X, classes, len(counts))
-        scales = feature_scales(centered.column_scatter / n, centered.means, self._pooled_shrinkage)
-        within = CovarianceEigen.from_wide_rows(centered, n, scales, self.tol**2, self._n_threads)
-        self._fit_gaussians(centered.means, within, counts, X)
+        decompose = partial(
+            CovarianceEigen.from_wide_rows,
+            centered,
+            n,
+            floor=self.tol**2,
+            n_threads=self._n_threads,
+        )
+        variances = centered.column_scatter / n
+        gaussians = self._fit_gaussians(centered.means, variances, decompose, counts, X, classes)
+        self._set_discriminants(*gaussians.discriminants(), result_dtype(X))
+        self._set_classifier(gaussians, result_dtype(X))
 
     def _fit_covariance(
-        self, means: np.ndarray, covariance: np.ndarray, counts: np.ndarray, X: Matrix
+        self,
+        means: np.ndarray,
+        covariance: np.ndarray,
+        counts: np.ndarray,
+        X: Matrix,
+        classes: np.ndarray,
     ) -> None:
         """Fit from the classes' means and the covariance within them, before shrinkage."""
+        dtype = result_dtype(X)
+        d = len(covariance)
         shrinkage = self._pooled_shrinkage
-        scales = feature_scales(covariance.diagonal(), means, shrinkage)
-        within = CovarianceEigen.from_matrix(covariance, scales, 0.0, self._n_threads)
-        gaussians = self._fit_gaussians(means, within, counts, X)
         if self._keeps_covariance():
-            self._set_covariance(covariance, result_dtype(X))
-        if self.solver != "eigen":
-            return
-        self._skips_centering = True
-        is_full_rank = len(within.values) == len(gaussians.variances) == len(covariance)
-        # scikit-learn's solver needs an inverse. Without one, Fisher's directions stay.
-        if is_full_rank or (shrinkage and covariance.any()):
-            if self._needs_each_class():
-                between = self._covariances.estimate(X)[1] - covariance
-            else:
-                between = between_covariance(means, counts)
-            self._solve_generalized_eigenproblem(between, covariance, result_dtype(X))
+            self._set_covariance(covariance, dtype)
+        if self.solver == "eigen":
+            self._skips_centering = True
+            shrunk = shrink_covariance(covariance, shrinkage or 0)
+            is_sound = is_positive_definite(shrunk, max(self.tol**2, MIN_EIGENVALUE))
+            if is_sound and (whitening := self._solve_eigenproblem(means, covariance, counts, X)):
+                gaussians = GaussianClasses(
+                    means, counts, self.priors_, whitening, shrinkage=0, tol=0
+                )
+                self._set_classifier(gaussians, dtype)
+                return
+        decompose = partial(
+            CovarianceEigen.from_matrix, covariance, floor=0.0, n_threads=self._n_threads
+        )
+        gaussians = self._fit_gaussians(means, covariance.diagonal(), decompose, counts, X, classes)
+        self._set_discriminants(*gaussians.discriminants(), dtype)
+        self._set_classifier(gaussians, dtype)
+        # scikit-learn's "eigen" solver needs an inverse. Without one, Fisher's directions stay.
+        is_full_rank = np.count_nonzero(gaussians.basis.values) == d
+        if self.solver == "eigen" and (is_full_rank or (shrinkage and covariance.any())):
+            self._solve_eigenproblem(means, covariance, counts, X)
 
     def _set_covariance(self, covariance: np.ndarray, dtype: FloatType) -> None:
         covariance = shrink_covariance(covariance, self._pooled_shrinkage or 0)
@@ -395,24 +432,50 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.covariance_ = covariance.astype(dtype)
 
     def _fit_gaussians(
-        self, means: np.ndarray, within: CovarianceEigen, counts: np.ndarray, X: Matrix
+        self,
+        means: np.ndarray,
+        variances: np.ndarray,
+        decompose: Callable[[np.ndarray], CovarianceEigen],
+        counts: np.ndarray,
+        X: Matrix,
+        classes: np.ndarray,
     ) -> GaussianClasses:
-        """Set the discriminants and the classifier, and return the model that they come from."""
-        dtype = result_dtype(X)
+        """Return the model, given the features' variances within the classes.
+
+        `decompose` takes the features' units, and returns the eigenpairs of that covariance.
+        """
         shrinkage = self._pooled_shrinkage
-        gaussians = GaussianClasses(
-            means, counts, self.priors_, within, shrinkage=shrinkage, tol=self.tol, rows=X
-        )
-        log_info(
-            "LDA: the covariance has rank %d, and is shrunk by %.3g",
-            len(within.values),
-            gaussians.shrinkage,
-        )
+
+        def model_in(scales: np.ndarray) -> GaussianClasses:
+            within = decompose(scales)
+            return GaussianClasses(
+                means, counts, self.priors_, within, shrinkage=shrinkage, tol=self.tol
+            )
+
+        scales = feature_scales(variances, means, shrinkage)
+        best = model_in(scales)
+        if best.needs_shrinkage:
+            held_out = HeldOutRows.sample(X, classes, self._class_weights(counts))
+            error = best.choose_shrinkage(held_out, RIDGES)
+            # Standardising inflates rare words and quiet pixels, so one unit for all is tried too.
+            if variances.any() and np.log(scales[variances > 0]).std() > MIN_SCALE_SPREAD:
+                other = model_in(common_scales(variances))
+                if other.needs_shrinkage and (
+                    other.choose_shrinkage(held_out, COMMON_UNIT_RIDGES) < error
+                ):
+                    log_info("LDA: shrinking towards one variance for all features")
+                    best = other
+        rank = np.count_nonzero(best.basis.values)
+        log_info("LDA: the covariance has rank %d, and is shrunk by %.3g", rank, best.shrinkage)
+        return best
+
+    def _set_classifier(self, gaussians: GaussianClasses, dtype: FloatType) -> None:
+        """Set the classes' parameters, and the weights of `decision_function`."""
+        means = gaussians.means
         center = gaussians.center
         self.priors_ = self.priors_.astype(dtype)
         self.means_ = means.astype(dtype)
         self.xbar_ = center.astype(dtype)
-        self._set_discriminants(*gaussians.discriminants(), dtype)
 
         coef, intercept = gaussians.classifier()
         if len(means) == 2:
@@ -423,29 +486,35 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         if self.solver != "svd" and len(means) > 2:
             # There, scikit-learn's scores have one more term, which all classes share.
             self._centered_coef = coef.astype(dtype)
-            shared_coef = gaussians.precision_times_center(has_given_shrinkage=bool(shrinkage))
+            shared_coef = gaussians.precision_times_center(bool(self._pooled_shrinkage))
             coef = coef + shared_coef
             intercept = intercept - shared_coef @ center / 2
         self.coef_ = coef.astype(dtype)
         self.intercept_ = intercept.astype(dtype)
-        return gaussians
 
-    def _solve_generalized_eigenproblem(
-        self, between: np.ndarray, within: np.ndarray, dtype: FloatType
-    ) -> None:
+    def _solve_eigenproblem(
+        self, means: np.ndarray, within: np.ndarray, counts: np.ndarray, X: Matrix
+    ) -> CovarianceEigen | None:
         """Set the discriminants to each `v` with `between @ v = value * within @ v`, both shrunk.
 
-        They are the directions of scikit-learn's "eigen" solver, with its signs.
+        They are the directions of scikit-learn's "eigen" solver, with its signs. They also whiten
+        the shrunk covariance, so return them as a basis for the classifier; or None on failure.
         """
+        if self._needs_each_class():
+            between = self._covariances.estimate(X)[1] - within
+        else:
+            between = between_covariance(means, counts)
         shrinkage = self._pooled_shrinkage or 0
         matrices = shrink_covariance(between, shrinkage), shrink_covariance(within, shrinkage)
         try:
             with blas_threads_for(direct_cost(len(within)), self._n_threads):
                 values, vectors = scipy.linalg.eigh(*matrices, check_finite=False)
         except np.linalg.LinAlgError:  # `within` is singular to rounding; Fisher's directions stay.
-            return
+            return None
         n_discriminants = min(len(self.classes_) - 1, len(values))
-        self._set_discriminants(vectors[:, ::-1], values[::-1][:n_discriminants].clip(0), dtype)
+        variances = values[::-1][:n_discriminants].clip(0)
+        self._set_discriminants(vectors[:, ::-1], variances, result_dtype(X))
+        return CovarianceEigen(np.ones(len(values)), np.ones(len(values)), vectors)
 
     def _set_discriminants(
         self, directions: np.ndarray, variances: np.ndarray, dtype: FloatType

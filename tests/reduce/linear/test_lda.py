@@ -9,6 +9,9 @@ from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wi
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import fastvec as fv
+from benchmarks.quality.linear import short_texts, words
+from fastvec.linalg.covariance import CovarianceEigen
+from fastvec.reduce.linear.shrinkage import HeldOutRows, LeaveOneOut
 
 LDA = fv.LinearDiscriminantAnalysis
 WINE = load_wine(return_X_y=True)
@@ -108,6 +111,53 @@ def test_repeated_rows_do_not_count_as_evidence(rng):
     y = np.arange(1095) % 2
     X = 0.4 * rng.standard_normal((2, 100))[y] + rng.standard_normal((1095, 100))
     assert LDA().fit(np.tile(X[:95], (3, 1)), np.tile(y[:95], 3)).score(X[95:], y[95:]) > 0.95
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("make", "n", "size"), [(short_texts, 200, 10), (words, 100, 100)])
+def test_the_default_is_near_the_best_fixed_shrinkage_on_text(layout, make, n, size):
+    X, y = make(n, size, seed=0)
+    default, *fixed = (
+        LDA(shrinkage=amount).fit(layout(X[:n]), y[:n]).score(X[n:], y[n:])
+        for amount in (None, 0.1, 0.5, 0.9)
+    )
+    assert default > max(fixed) - 0.03
+
+
+@pytest.mark.parametrize("d", [5, 40])
+def test_leave_one_out_margins_are_those_of_fits_without_the_row_and_its_copies(d, rng):
+    X, y = random_classes(rng, 24, d, 3)
+    X, y = np.vstack([X, X[:4]]), np.append(y, y[:4])
+    counts = np.bincount(y)
+    priors = counts / len(y)
+
+    def moments(X, y):
+        means = np.array([X[y == label].mean(axis=0) for label in range(3)])
+        return means, (X - means[y]).T @ (X - means[y]) / counts.sum()
+
+    means, covariance = moments(X, y)
+    values, vectors = np.linalg.eigh(covariance)
+    values[values < 1e-9] = 0
+    basis = CovarianceEigen(np.ones(d), values, vectors)
+    judge = LeaveOneOut(
+        HeldOutRows.sample(X, y, priors), basis, means, means @ vectors, counts, priors
+    )
+    expected = []
+    for row, label in zip(X, y, strict=True):
+        is_kept = (row != X).any(axis=1)
+        means, covariance = moments(X[is_kept], y[is_kept])
+        precision = np.linalg.inv(0.7 * covariance + 0.3 * np.eye(d))
+        scores = np.log(priors) - ((row - means) @ precision * (row - means)).sum(axis=1) / 2
+        gaps = np.delete(means - means[label], label, axis=0)
+        log_odds = np.delete(scores[label] - scores, label)
+        expected.append((log_odds / (gaps @ precision * gaps).sum(axis=1)).min().clip(-3, 3))
+    np.testing.assert_allclose(judge._margins(0.3, 0.7 * values + 0.3), expected, atol=1e-8)
+
+
+def test_a_dask_array_gets_the_same_shrinkage(rng):
+    X, y = random_classes(rng, 30, 50, 3)
+    lazy = pytest.importorskip("dask.array").from_array(X, (10, -1))
+    np.testing.assert_allclose(LDA().fit(lazy, y).coef_, LDA().fit(X, y).coef_, atol=1e-8)
 
 
 def test_the_gap_between_two_unix_times_tells_the_class(rng):
