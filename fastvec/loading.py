@@ -32,6 +32,7 @@ def load(
     header: bool | None = None,
     key_column: KeyColumn = None,
     columns: ValueColumns = None,
+    tokenizer: PathOrFile | None = None,
 ) -> Any:
     """Open any object that was saved, or another program's vectors.
 
@@ -47,7 +48,8 @@ def load(
     object
         For a `.fv` file, the kind of object that was saved; a large file is mapped and not read.
         For the files of word2vec, GloVe and fastText, and for CSV, Parquet, Arrow, `.npy` and the
-        projector's folder, `Vectors`. For gensim's own files, `Vectors` or `Phrases`.
+        projector's folder, `Vectors`. For gensim's own files, `Vectors` or `Phrases`. For a static
+        sentence model, `Vectors` whose `embed` uses the model's tokenizer.
 
     Examples
     --------
@@ -68,5 +70,6 @@ def load(
         header=header,
         key_column=key_column,
         columns=columns,
+        tokenizer=tokenizer,
     )
     return load_source(Vectors, path, options)

@@ -14,6 +14,7 @@ import numpy as np
 from fastvec.core.logging import log_info
 from fastvec.core.state import Layout, State, check_layout
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
+from fastvec.io.files import seekable
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathOrFile
 
@@ -32,6 +33,8 @@ DTYPES = {
     "F32": "<f4",
     "F64": "<f8",
 }
+# Other programs' files also have these. NumPy lacks bfloat16, which is read as its bits.
+OTHER_DTYPES = {"I8": "i1", "I16": "<i2", "U16": "<u2", "U32": "<u4", "U64": "<u8", "BF16": "<u2"}
 METADATA_LAYOUT: Layout = {"fastvec": str, "kind": str, "state": str}
 ARRAY_ENTRY_LAYOUT: Layout = {"dtype": str, "shape": [int], "data_offsets": [int]}
 
@@ -185,17 +188,52 @@ def read_state(file: IO[bytes], verify: bool = False) -> tuple[str, State]:
     return metadata["kind"], state
 
 
-def _read_header(data: bytes | mmap.mmap) -> tuple[State, State, int]:
-    """Return a file's metadata, the entry of each array, and where the arrays start."""
+def read_tensors(file: IO[bytes]) -> dict[str, np.ndarray]:
+    """Read the arrays of any safetensors file into memory. bfloat16 becomes float32."""
+    head = file.read(9)
+    if not is_container(head):
+        raise ValueError("it is not a safetensors file")
+    n_more = min(int.from_bytes(head[:8], "little"), MAX_HEADER) - 1
+    entries, _ = _parse_header(head + file.read(max(n_more, 0)))
+    entries.pop("__metadata__", None)
+    data = _read_rest(file)
+    tensors = {}
+    for name, entry in entries.items():
+        tensor = _read_array(data, 0, name, entry, DTYPES | OTHER_DTYPES)
+        if entry["dtype"] == "BF16":  # These are the upper halves of float32 values.
+            tensor = (tensor.astype(np.uint32) << 16).view(np.float32)
+        tensors[name] = tensor
+    return tensors
+
+
+def _read_rest(file: IO[bytes]) -> memoryview:
+    """Return the rest of a file as writable bytes that start at a multiple of `ALIGNMENT`."""
+    with seekable(file) as local:
+        size = os.fstat(local.fileno()).st_size - local.tell()
+        memory = np.empty(size + ALIGNMENT, np.uint8)
+        data = memory[-memory.ctypes.data % ALIGNMENT :][:size].data
+        return data[: local.readinto(data)]  # type: ignore[attr-defined]
+
+
+def _parse_header(data: bytes | mmap.mmap) -> tuple[State, int]:
+    """Return the entries in the header of a safetensors file, and where the arrays start."""
     start = 8 + int.from_bytes(data[:8], "little")
     if start > len(data):
         raise ValueError("it is cut short inside its header")
     if start > MAX_HEADER:
         raise ValueError(f"its header has {start:,} bytes, and the limit is {MAX_HEADER:,}")
-    entries = parse_json_object(data[8:start])
+    return parse_json_object(data[8:start]), start
+
+
+def _read_header(data: bytes | mmap.mmap) -> tuple[State, State, int]:
+    """Return a file's metadata, the entry of each array, and where the arrays start."""
+    entries, start = _parse_header(data)
     metadata = entries.pop("__metadata__", {})
     if not isinstance(metadata, dict) or "fastvec" not in metadata:
-        raise ValueError("it is a safetensors file that fastvec did not write")
+        raise ValueError(
+            "it is a safetensors file that fastvec did not write; for a static sentence model, "
+            "open its folder, or pass tokenizer="
+        )
     check_layout(metadata["fastvec"], str, "the format version")
     if int(metadata["fastvec"]) > FORMAT_VERSION:
         raise ValueError(f"it has format version {metadata['fastvec']}; upgrade fastvec to open it")
@@ -213,16 +251,22 @@ def parse_json_object(text: str | bytes) -> State:
     return value
 
 
-def _read_array(data: bytes | mmap.mmap, start: int, name: str, entry: State) -> np.ndarray:
+def _read_array(
+    data: bytes | mmap.mmap | memoryview,
+    start: int,
+    name: str,
+    entry: State,
+    dtypes: dict[str, str] = DTYPES,
+) -> np.ndarray:
     """Return a view of the array that a header's entry describes, after checking its bounds.
 
     The entry's offsets count from `start`, the end of the header.
     """
     check_layout(entry, ARRAY_ENTRY_LAYOUT, name)
-    if entry["dtype"] not in DTYPES or len(entry["data_offsets"]) != 2:
+    if entry["dtype"] not in dtypes or len(entry["data_offsets"]) != 2:
         raise ValueError(f"its header is damaged: {name} has an impossible type or place")
     begin, end = entry["data_offsets"]
-    dtype = np.dtype(DTYPES[entry["dtype"]])
+    dtype = np.dtype(dtypes[entry["dtype"]])
     if start + end > len(data):
         raise ValueError(f"it is cut short: {name} ends at byte {start + end:,} of {len(data):,}")
     if begin < 0 or (start + begin) % dtype.itemsize or end < begin:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText, renumber_t
 from fastvec.text.phrases.phrase_set import join_passes
 from fastvec.text.sources.fields import FIELD_ADVICE
 from fastvec.text.sources.reading import Block, decoding_error
+from fastvec.text.sources.surrogates import explaining_surrogates
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
@@ -68,7 +68,7 @@ def encode(
         return _encode_batch(encoder, batch, tokenizer)
 
     with (
-        _explaining_surrogates(),
+        explaining_surrogates(),
         SpillArray(np.int32, MAX_IDS_IN_MEMORY) as all_ids,
         progress_bar(progress, "reading", None, "words") as bar,
         map_threads(encode_batch, _make_batches(lines, tokenizer, encoding), encoders) as batches,
@@ -147,20 +147,6 @@ def tokenize_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
         return None
 
 
-@contextmanager
-def _explaining_surrogates() -> Iterator[None]:
-    """Replace the error for a lone surrogate by one that shows the text, and a remedy."""
-    try:
-        yield
-    except UnicodeEncodeError as error:
-        if "surrogates" not in error.reason:
-            raise
-        raise ValueError(
-            f"the text {error.object[max(0, error.start - 40) : error.end + 10]!r} holds half of a "
-            "character; drop such halves with text.encode(errors='ignore').decode()"
-        ) from None
-
-
 def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:
     """Group lines into batches, in order. A user's tokenizer runs here, on the calling thread.
 
@@ -176,7 +162,7 @@ def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> 
             if isinstance(line, Block):
                 yield line
                 continue
-            line = _convert_line(line, encoding, empty="" if strings else [])
+            line = convert_line(line, encoding, empty="" if strings else [])
             kind = str if isinstance(line, str) else list
         if kind is str and batch_characters:
             if not strings and len(tokens):
@@ -205,7 +191,7 @@ def split_listed_texts(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str
     """Make each list of strings one line for the tokenizer to split, in place of ready tokens."""
     for line in lines:
         if type(line) is not str and not isinstance(line, Block):
-            line = _convert_line(line, encoding, empty="")
+            line = convert_line(line, encoding, empty="")
         if isinstance(line, str | Block):
             yield line
             continue
@@ -218,7 +204,7 @@ def split_listed_texts(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str
             yield [token for text in texts for token in tokenizer.split_line(text)]
 
 
-def _convert_line(line: Any, encoding: str, empty: Sequence[str]) -> Iterable[Any]:
+def convert_line(line: Any, encoding: str, empty: Sequence[str]) -> Iterable[Any]:
     """Return a line of any other type as a string or as tokens. A missing value gives `empty`.
 
     The caller picks `empty` so that the batch that is open can go on.

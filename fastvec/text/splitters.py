@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.text.alphabet import Alphabet, Kind, fold_width
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import SETS, Key, as_list
+from fastvec.core.keys import SETS, Key, Keys, as_list
 from fastvec.core.state import State
 from fastvec.core.validation import check_choice, import_extra
 from fastvec.text import spelling as rules
@@ -70,6 +70,10 @@ class Splitter(ABC):
 
     def under_first_rules(self) -> "Splitter":
         """Return the splitter that had this one's name under `spelling.FIRST_RULES`."""
+        return self
+
+    def for_keys(self, keys: Keys) -> "Splitter":
+        """Return the splitter for vectors that now have these keys, and must spell no others."""
         return self
 
     def arrays(self) -> list[np.ndarray]:

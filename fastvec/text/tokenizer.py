@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import Key, as_list, is_key
+from fastvec.core.keys import Key, Keys, as_list, is_key
 from fastvec.core.state import State
 from fastvec.core.unicode import normalize
 from fastvec.io.files import open_single
@@ -32,6 +32,7 @@ from fastvec.text.splitters import (
     splitter_from_state,
 )
 from fastvec.text.stop_words import SPELLINGS, StopWords, english_stop_words
+from fastvec.text.subword.splitter import SubwordSplitter
 
 WordList = Iterable[Key] | PathLike | None
 
@@ -98,6 +99,11 @@ class Tokenizer:
     def or_whitespace(self) -> "Tokenizer":
         """Return this tokenizer, with white space in place of an unknown way to split."""
         return self if self.splitter.is_known else self.with_overrides(WhitespaceSplitter.name)
+
+    def for_keys(self, keys: Keys) -> "Tokenizer":
+        """Return the tokenizer of vectors whose keys have been cut down or added to."""
+        splitter = self.splitter.for_keys(keys)
+        return self if splitter is self.splitter else replace(self, splitter=splitter)
 
     def with_overrides(
         self, tokenizer: str | SplitFunction | None, lowercase: bool | None = None
@@ -231,7 +237,8 @@ class Tokenizer:
             raise ValueError("the stop words are damaged")
         passes = state.get("phrases", {})
         phrases = tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
-        splitter = splitter_from_state(state)
+        is_subword = state["split"] == SubwordSplitter.name
+        splitter = SubwordSplitter.from_state(state) if is_subword else splitter_from_state(state)
         return cls(
             splitter, bool(state["lowercase"]), stop_words, phrases=phrases, rules_version=version
         )

@@ -102,7 +102,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
             keys,
             self._storage.take(rows),
             counts=None if self._counts is None else self._counts[rows],
-            tokenizer=self._tokenizer,
+            tokenizer=self._tokenizer.for_keys(keys),
             subwords=self._subwords and transformed.hash_overridden_words(self._subwords),
         )
 
@@ -297,11 +297,12 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         if self._counts is not None:
             new_counts = np.zeros(len(new), np.int64) if new.counts is None else new.counts
             counts = np.concatenate([self._counts, new_counts])
+        all_keys = Keys.of(self._keys.concatenate(new._keys))
         return self._from_parts(
-            Keys.of(self._keys.concatenate(new._keys)),
+            all_keys,
             self._storage.append(new._storage.to_floats(), new._keys),
             counts=counts,
-            tokenizer=self._tokenizer,
+            tokenizer=self._tokenizer.for_keys(all_keys),
             subwords=self._subwords,
         )
 

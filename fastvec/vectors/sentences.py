@@ -12,10 +12,13 @@ from fastvec._native.keys import key_table
 from fastvec.core.keys import Key, Keys, MissingKey, as_list, is_key
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice
+from fastvec.linalg.norms import l2_normalize
 from fastvec.linalg.pooling import mean_rows
 from fastvec.text.encoding import check_texts, encode, tokenize_few
 from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
+from fastvec.text.spelling import lower
 from fastvec.text.splitters import FunctionSplitter, SplitFunction
+from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.text.unspaced_scripts import (
     check_segmented,
@@ -24,6 +27,7 @@ from fastvec.text.unspaced_scripts import (
     weights_for_model,
 )
 from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.subword_texts import embed_subword_texts
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
 MAX_SINGLE_LOOKUPS = 64  # Up to this many words are quicker to look up one at a time.
@@ -60,6 +64,36 @@ def embed_texts(
 ) -> NDArray[np.float32]:
     """Return the weighted mean of each text's word vectors, as `Vectors.embed` describes."""
     check_choice("weighting", weighting, ["mean", "sif"])
+    own_splitter = vectors._tokenizer.splitter
+    if not isinstance(own_splitter, SubwordSplitter):
+        return _embed_words(vectors, texts, tokenizer, weighting, n_jobs)
+    if tokenizer.splitter is own_splitter:
+        weigh = _sif_weights if weighting == "sif" else None
+        return embed_subword_texts(
+            vectors, own_splitter, texts, n_jobs, lowercase=tokenizer.lowercase, weigh=weigh
+        )
+    means = _embed_words(vectors, texts, tokenizer, weighting, n_jobs)
+    return l2_normalize(means) if own_splitter.unit_length else means
+
+
+def tokenize_text(vectors: VectorMapping, text: str, tokenizer: Tokenizer) -> list[Key]:
+    """Return the tokens that `embed_texts` looks up for a text."""
+    if isinstance(tokenizer.splitter, SubwordSplitter):
+        return [*tokenizer.splitter.split(lower(text) if tokenizer.lowercase else text)]
+    tokens = _tokenize([text], tokenizer, n_threads=1)
+    if tokenizer.phrases and tokens.words and not vectors._subwords:
+        tokens = _split_unknown_phrases(vectors.keys(), tokenizer, tokens)
+    return [tokens.words[i] for i in np.arange(len(tokens.words))[tokens.ids].tolist()]
+
+
+def _embed_words(
+    vectors: VectorMapping,
+    texts: Iterable[Any],
+    tokenizer: Tokenizer,
+    weighting: str,
+    n_jobs: int | None,
+) -> NDArray[np.float32]:
+    """Do as `embed_texts`, with a tokenizer that gives words."""
     keys = vectors.keys()
     n_threads = count_threads(n_jobs)
     if type(texts) is not list and (
@@ -165,7 +199,7 @@ def _split_unknown_phrases(
     return tokens._replace(words=list(chain(*expansions)), ids=ids, offsets=offsets)
 
 
-def _sif_weights(vectors: VectorMapping, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+def _sif_weights(vectors: VectorMapping, rows: NDArray[np.integer]) -> NDArray[np.float32]:
     """Return the smooth inverse frequency a / (a + p) of each row; for row -1 it is 1.
 
     p is the word's share of the training text. Without counts, Zipf's law guesses it from the row.

@@ -11,7 +11,9 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
 from fastvec.core.threads import ThreadLimit
 from fastvec.text.splitters import SplitFunction
+from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.subword_texts import embed_subword_texts
 
 
 class TextMethods(VectorMapping):
@@ -28,6 +30,8 @@ class TextMethods(VectorMapping):
         n_jobs: int | None = -1,
     ) -> NDArray[np.float32]:
         """Return a vector for each text: the mean of the vectors of its known words.
+
+        A static sentence model splits, truncates and scales as the library that made it does.
 
         Parameters
         ----------
@@ -46,6 +50,12 @@ class TextMethods(VectorMapping):
         ndarray of shape (n_texts, dim), float32
             A text without a known word gets zeros. One string gives one vector.
         """
+        splitter = self._tokenizer.splitter
+        is_plain = tokenizer is None and lowercase is None and weighting == "mean"
+        if is_plain and type(splitter) is SubwordSplitter:  # This spares a first text the imports.
+            if isinstance(texts, str):
+                return embed_subword_texts(self, splitter, [texts], n_jobs)[0]
+            return embed_subword_texts(self, splitter, texts, n_jobs)
         from fastvec.vectors.sentences import choose_tokenizer, embed_texts
 
         chosen = choose_tokenizer(self, tokenizer, lowercase)
@@ -53,3 +63,40 @@ class TextMethods(VectorMapping):
             if isinstance(texts, str):
                 return embed_texts(self, [texts], chosen, weighting, n_jobs)[0]
             return embed_texts(self, texts, chosen, weighting, n_jobs)
+
+    def tokenize(
+        self,
+        text: str,
+        tokenizer: str | SplitFunction | None = None,
+        *,
+        lowercase: bool | None = None,
+    ) -> list[Key]:
+        """Return the tokens of a text, as `embed` sees them.
+
+        Parameters
+        ----------
+        text : str
+            One text.
+        tokenizer : "whitespace", "words", "chinese", "icu", callable or None, default None
+            How to split the text. None splits it as in training.
+        lowercase : bool or None, default None
+            Whether to lowercase the text. None does as in training.
+
+        Returns
+        -------
+        list of keys
+            The tokens in order, with phrases joined and without stop words. Unknown words are
+            among them. A static sentence model gives the subwords that count in the mean.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> vectors = fv.Vectors(["good", "film"], [[1, 0], [0, 1]])
+        >>> vectors.tokenize("A good film!", "words", lowercase=True)
+        ['a', 'good', 'film']
+        """
+        from fastvec.vectors.sentences import choose_tokenizer, tokenize_text
+
+        if not isinstance(text, str):
+            raise TypeError(f"tokenize takes one string; got {type(text).__name__}")
+        return tokenize_text(self, text, choose_tokenizer(self, tokenizer, lowercase))

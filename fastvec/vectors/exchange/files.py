@@ -12,7 +12,7 @@ from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike, PathOrFile
 from fastvec.io.streams import is_text_file
 from fastvec.io.tables import FORMAT_OF_SUFFIX
-from fastvec.text.spelling import WORD_PATTERNS, spelling_replacements
+from fastvec.vectors.exchange.static_export import to_static_model
 from fastvec.vectors.exchange.tables import write_table
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.subwords.fasttext import save_fasttext
@@ -99,14 +99,4 @@ def _save_folder(vectors: VectorMapping, folder: PathLike, format: str) -> None:
     if format == "projector":
         projector.write(folder, vectors.keys(), vectors._storage.to_floats())
     else:
-        tokenizer = vectors._tokenizer
-        words = tokenizer.splitter.drops_punctuation
-        version = tokenizer.rules_version
-        model2vec.write(
-            folder,
-            vectors.keys(),
-            vectors._storage.to_floats(),
-            word_pattern=WORD_PATTERNS[version] if words else None,
-            lowercase=tokenizer.lowercase,
-            replacements=spelling_replacements(version, words, tokenizer.lowercase),
-        )
+        model2vec.write(folder, to_static_model(vectors))

@@ -14,7 +14,7 @@ from fastvec.base.saving import (
 from fastvec.io.container import FileVersion
 from fastvec.io.files import is_regular_file, open_single
 from fastvec.io.formats.gensim.signature import is_pickle
-from fastvec.io.paths import PathOrFile, is_folder, resolve, using_storage_options
+from fastvec.io.paths import PathOrFile, is_folder, name_of, resolve, using_storage_options
 from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.mapping import VectorMapping
 
@@ -32,10 +32,22 @@ def load_source(
     """
     options = options.checked()
     with using_storage_options(options.storage_options):
-        if isinstance(source, str | os.PathLike) and is_folder(source):
+        is_path = isinstance(source, str | os.PathLike)
+        name = name_of(source)
+        if (
+            options.tokenizer is not None
+            or name.startswith("hf://")
+            or (is_path and is_folder(name))
+        ):
+            from fastvec.vectors.exchange.static_models import load_static_model
+
+            with naming_file(name):
+                if (model := load_static_model(vectors_class, source, options)) is not None:
+                    return _with_key_type(model, options)
+        if is_path and is_folder(name):
             from fastvec.vectors.exchange.readers import read_folder
 
-            with naming_file(name := resolve(source)):
+            with naming_file(name := resolve(name)):
                 return _with_key_type(read_folder(vectors_class, name, options), options)
         with open_single(source) as (name, file):
             return load_opened(vectors_class, name, file, options, only_vectors)

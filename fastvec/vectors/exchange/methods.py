@@ -74,6 +74,7 @@ class ExchangeMethods(VectorMapping):
         header: bool | None = None,
         key_column: KeyColumn = None,
         columns: ValueColumns = None,
+        tokenizer: PathOrFile | None = None,
     ) -> Self:
         """Open vectors in any format that `fv.load` reads. A model's file gives its `vectors_`.
 
@@ -96,6 +97,7 @@ class ExchangeMethods(VectorMapping):
             header=header,
             key_column=key_column,
             columns=columns,
+            tokenizer=tokenizer,
         )
         return load_source(cls, path, options, only_vectors=True)
 

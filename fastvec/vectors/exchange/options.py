@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastvec.core.keys import Key
 from fastvec.core.validation import check_choice, check_integer
-from fastvec.io.paths import PathLike, StorageOptions
+from fastvec.io.paths import PathLike, PathOrFile, StorageOptions
 
 KeyColumn = str | int | None  # A name or a position; False numbers the rows.
 ValueColumns = str | int | Iterable[str | int] | None
@@ -24,6 +24,7 @@ LOAD_ENTRIES = {
     "load_options": """
         path : str, os.PathLike or file object
             A file, folder or URL, compressed or not, or an open file, read from its position.
+            "hf://owner/name" is a static sentence model on the Hugging Face Hub.
         limit : int or None, default None
             Keep only this many of the first vectors. A model's file then gives its vectors.
         key_type : str or int, default str
@@ -42,7 +43,11 @@ LOAD_ENTRIES = {
         header : bool or None, default None
             Whether the first row of CSV names the columns. None decides by the content, or raises
             an error if it could be either."""
-    + COLUMN_OPTIONS,
+    + COLUMN_OPTIONS.rstrip()
+    + """
+        tokenizer : str, os.PathLike, file object or None, default None
+            A file of the `tokenizers` library, for a safetensors table with a row for each token.
+    """,
     "column_options": COLUMN_OPTIONS,
 }
 
@@ -59,6 +64,7 @@ class LoadOptions(NamedTuple):
     columns: ValueColumns = None
     keys: GivenKeys = None
     header: bool | None = None
+    tokenizer: PathOrFile | None = None
 
     def names_keys(self) -> bool:
         """Return whether the user has said where the keys of a table are."""
