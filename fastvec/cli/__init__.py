@@ -26,6 +26,7 @@ COMMANDS = {
     "demo": ["demo"],
     "train": ["train"],
     "queries": ["similar", "analogy"],
+    "embed": ["embed"],
     "evaluate": ["evaluate"],
     "language_model": ["perplexity", "predict"],
     "files": ["debias", "convert", "info"],

@@ -1,0 +1,175 @@
+"""The command that turns texts into vectors, a batch at a time."""
+
+from __future__ import annotations
+
+from argparse import BooleanOptionalAction, Namespace
+from collections.abc import Callable, Iterable, Iterator, Sized
+from functools import partial
+from itertools import chain
+from typing import IO, Any
+
+import numpy as np
+
+import fastvec as fv
+from fastvec.cli.common import (
+    SOURCES_HELP,
+    CommandReport,
+    Subparsers,
+    add_command,
+    check_file_outputs,
+    parse_column,
+    source_files,
+)
+from fastvec.cli.train import TEXT_OPTIONS
+from fastvec.core.formatting import printable
+from fastvec.io import paths
+from fastvec.vectors.internal import tokenizer_of
+
+BATCH_VALUES = 1 << 21  # A batch has about this many numbers in its vectors, or else
+BATCH_CHARACTERS = 1 << 23  # this many characters in its texts.
+MAX_RESULT_BYTES = 1 << 25  # in memory; more go to a temporary file
+FORMATS = ["npy", "parquet", "arrow", "csv", "tsv", "jsonl"]
+
+
+def register(commands: Subparsers) -> None:
+    parser = add_command(commands, embed)
+    parser.add_argument(
+        "model", help="vectors, a static model or hf://owner/name, or a TextEmbedder"
+    )
+    parser.add_argument("sources", nargs="*", default=["-"], help=f"{SOURCES_HELP} (the default)")
+    parser.add_argument(
+        "-o", "--output", default="-", help="default: tab-separated lines on stdout"
+    )
+    parser.add_argument("--format", choices=FORMATS, help="default: by the suffix")
+    parser.add_argument("--field", type=parse_column, help=TEXT_OPTIONS["field"])
+    parser.add_argument(
+        "--header", action=BooleanOptionalAction, help="of CSV (default: by content)"
+    )
+    parser.add_argument("--delimiter", help=TEXT_OPTIONS["delimiter"])
+    parser.add_argument("--encoding", default="utf-8", help=TEXT_OPTIONS["encoding"])
+    parser.add_argument(
+        "--tokenizer", help="whitespace, words, chinese or icu (default: the model's)"
+    )
+    parser.add_argument("--tokenizer-file", help="the tokenizer.json of a safetensors table")
+    parser.add_argument("--lowercase", action="store_true", default=None)
+    parser.add_argument("--weighting", choices=["mean", "sif"], help="default: mean")
+    parser.add_argument("--n-jobs", type=int, default=-1, help="threads (default: every CPU)")
+
+
+def embed(args: Namespace) -> CommandReport | None:
+    """Write a vector for each line of text, or each row of a table.
+
+    Every text gets a row, in order. One that is empty or has no known word gets zeros.
+    """
+    from fastvec.io.outputs import atomic_output
+    from fastvec.text.sources.fields import make_field
+    from fastvec.text.sources.reading import read_source
+
+    format = _choose_format(args)
+    files = [file for source in args.sources for file in source_files(source)]
+    model_file = None if args.model.startswith("hf://") else args.model
+    check_file_outputs([model_file, args.tokenizer_file, *files], [args.output])
+    embed_batch, dim = _open_model(args)
+    field = make_field(args.field, args.header, args.delimiter)
+    texts = chain.from_iterable(
+        read_source(file, field, args.encoding, blocks=False) for file in files
+    )
+    matrices = map(embed_batch, _batches(texts, max(1, BATCH_VALUES // dim)))
+    is_stream = paths.is_stream(args.output)
+    with atomic_output(args.output) as file:
+        if is_stream and format in ("tsv", "csv"):
+            n_texts = _write_lines(file, format, matrices)
+        else:
+            n_texts = _write_whole(file, format, matrices, dim)
+    if is_stream and not args.json:
+        return None
+    text = f"wrote {n_texts:,} vectors of {dim} dimensions to {printable(args.output)}"
+    return CommandReport({"output": args.output, "texts": n_texts, "dim": dim}, text)
+
+
+def _choose_format(args: Namespace) -> str:
+    from fastvec.io.files import uncompressed_suffix
+    from fastvec.io.tables import FORMAT_OF_SUFFIX
+
+    format = args.format or (FORMAT_OF_SUFFIX | {".npy": "npy"}).get(
+        uncompressed_suffix(args.output)
+    )
+    if format is None and not paths.is_stream(args.output):
+        raise ValueError(
+            f"cannot tell a format from the name {args.output!r}; end it in "
+            f".{', .'.join(FORMATS)}, or give --format"
+        )
+    return format or "tsv"
+
+
+def _open_model(args: Namespace) -> tuple[Callable[[list[Any]], np.ndarray], int]:
+    """Return the function that embeds a list of texts, and the number of dimensions."""
+    model = fv.load(args.model, tokenizer=args.tokenizer_file)
+    vectors = getattr(model, "vectors_", model)
+    if not isinstance(vectors, fv.Vectors):
+        raise ValueError(f"{args.model} holds a {type(model).__name__}, which has no vectors")
+    given = {name: getattr(args, name) for name in ("tokenizer", "lowercase", "weighting")}
+    options = {name: value for name, value in given.items() if value is not None}
+    if model._kind == "TextEmbedder":
+        if options:
+            raise ValueError(
+                f"a TextEmbedder has its own options; leave out --{next(iter(options))}"
+            )
+        return model.set_params(n_jobs=args.n_jobs).transform, vectors.dim
+    if args.tokenizer is None and not tokenizer_of(vectors).splitter.is_known:
+        raise ValueError(
+            f"{args.model} does not say how its text was split; give --tokenizer words or "
+            "whitespace, and --lowercase if its keys are in lower case"
+        )
+    return partial(vectors.embed, n_jobs=args.n_jobs, **options), vectors.dim
+
+
+def _batches(texts: Iterable[Any], max_texts: int) -> Iterator[list[Any]]:
+    batch = []
+    n_characters = 0
+    for text in texts:
+        batch.append(text)
+        n_characters += len(text) if isinstance(text, Sized) else 0
+        if len(batch) == max_texts or n_characters >= BATCH_CHARACTERS:
+            yield batch
+            batch = []
+            n_characters = 0
+    if batch:
+        yield batch
+
+
+def _write_lines(file: IO[bytes], format: str, matrices: Iterable[np.ndarray]) -> int:
+    """Write each matrix as soon as it comes, with no header, and return the number of rows."""
+    from fastvec.io.tables import write_table
+
+    n_rows = 0
+    for matrix in matrices:
+        write_table(file, format, [], matrix, None)
+        n_rows += len(matrix)
+    return n_rows
+
+
+def _write_whole(file: IO[bytes], format: str, matrices: Iterable[np.ndarray], dim: int) -> int:
+    """Collect the matrices, on disk if they are large, and write them as `Vectors.save` would.
+
+    The keys are the row numbers. Return the number of rows.
+    """
+    from fastvec.io.spill_array import SpillArray
+
+    with SpillArray(np.float32, MAX_RESULT_BYTES) as values:
+        for matrix in matrices:
+            values.append(matrix.reshape(-1))
+        whole = values.array().reshape(-1, dim)
+    if format == "npy":
+        from fastvec.io.formats import npy
+
+        npy.write(file, whole, [], None)
+    else:
+        from fastvec.io.tables import write_table
+        from fastvec.vectors.exchange import table_columns as names
+
+        is_delimited = format in ("csv", "tsv")
+        key_name = names.INTEGER_KEY_NAME if is_delimited else names.KEY_NAME
+        vector_name = names.DIMENSION_PREFIX if is_delimited else names.VECTOR_NAME
+        write_table(file, format, [(key_name, np.arange(len(whole)))], whole, vector_name)
+    return len(whole)
