@@ -17,6 +17,7 @@ SUITES = [
     "vectors",
     "gensim_files",
     "vector_tables",
+    "static_models",
     "counting",
     "trainers",
     "cluster",
