@@ -72,8 +72,8 @@ class RecordTable(Table):
         """Return whether the first records are all that there are."""
         return len(self._head) < HEAD_ROWS and bool(self._fields)
 
-    def column(self, column: ColumnKey) -> Iterator[Any]:
-        return super().column(column) if self._head else iter(())
+    def column_batches(self, column: ColumnKey) -> Iterator[list[Any]]:
+        return super().column_batches(column) if self._head else iter(())
 
     def _batches(self, selection: Selection) -> Iterator[Batch]:
         later = iter(lambda: list(islice(self._rest, BATCH_RECORDS)), [])

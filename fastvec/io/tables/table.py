@@ -68,11 +68,11 @@ class Table(ABC):
         """Return the position of a column, or raise a `ValueError` that lists the columns."""
         return find_column(self.name, column, self.names, self.n_columns)
 
-    def column(self, column: ColumnKey) -> Iterator[Any]:
-        """Yield the cells of one column, reading a batch at a time."""
+    def column_batches(self, column: ColumnKey) -> Iterator[list[Any]]:
+        """Yield the cells of one column, a batch at a time. Text may keep the blanks around it."""
         selection = Selection([self.find(column)], [], np.dtype(float), strip=False)
         for batch in self._batches(selection):
-            yield from batch.cells[0]
+            yield batch.cells[0]
 
     def read(
         self,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.keys import Keys
+from fastvec.core.keys import Keys, as_iterated
 from fastvec.text.sources.fields import read_field
 
 SPACE = ord(" ")
@@ -57,6 +57,20 @@ def check_one_text_column(rows: Any) -> None:
                 f"the rows of an array are read as tokens, but {long_cells[0]!r:.60} is a text; "
                 "pass one column of texts, or the array's tolist() if each cell is one token"
             )
+
+
+def check_is_no_chunk_of_texts(line: Any) -> None:
+    """Refuse a source's first line if it is a pandas or Arrow column that mostly holds texts."""
+    if not (hasattr(line, "iloc") or hasattr(line, "to_pylist")):
+        return
+    cells = as_iterated(line[:N_SAMPLED_CELLS])
+    texts = list(filter(_looks_like_text, cells))
+    if 2 * len(texts) > len(cells):
+        raise ValueError(
+            f"each item of the source is read as one line of tokens, but {texts[0]!r:.60} is a "
+            "text; for chunks of a column, pass itertools.chain.from_iterable(chunks), or pass "
+            "lists if each cell is one token"
+        )
 
 
 def check_tokens_are_not_texts(

@@ -1,6 +1,7 @@
 """One column of a table as the lines of a text."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fastvec.io.tables import ColumnKey, Table, TableSource, open_table
@@ -47,14 +48,18 @@ def read_record_field(records: Iterable[Any], field: Field) -> Iterator[Any]:
 
 
 def _lines(table: Table, column: ColumnKey) -> Iterator[Any]:
-    """Yield a column's cells. A number or a date becomes the text that CSV would hold."""
-    for cell in table.column(column):
-        if type(cell) is str or is_missing(cell):
-            yield cell
-        elif isinstance(cell, Mapping):
-            raise ValueError(
-                f"the column {column!r} of {table.name} holds records, such as {cell!r:.60}, and "
-                "no text; flatten them first, as pandas.json_normalize does"
-            )
-        else:
-            yield cell if isinstance(cell, Iterable) else str(cell)
+    """Return the lines in a column. Most batches hold only strings, and need no converting."""
+    return chain.from_iterable(
+        cells if set(map(type, cells)) == {str} else [_to_line(c, table, column) for c in cells]
+        for cells in table.column_batches(column)
+    )
+
+
+def _to_line(cell: object, table: Table, column: ColumnKey) -> object:
+    """Return a cell as a line. A number or a date becomes the text that CSV would hold."""
+    if isinstance(cell, Mapping):
+        raise ValueError(
+            f"the column {column!r} of {table.name} holds records, such as {cell!r:.60}, and no "
+            "text; flatten them first, as pandas.json_normalize does"
+        )
+    return cell if is_missing(cell) or isinstance(cell, Iterable) else str(cell)

@@ -21,7 +21,11 @@ from fastvec.io.paths import is_opened_whole, is_url
 from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, arrow, is_table
 from fastvec.io.tables.opening import check_is_no_document
 from fastvec.io.tables.table import is_missing
-from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
+from fastvec.text.sources.columns import (
+    check_is_no_chunk_of_texts,
+    check_one_text_column,
+    unwrap_single_column,
+)
 from fastvec.text.sources.fields import (
     FIELD_ADVICE,
     Field,
@@ -88,7 +92,10 @@ def read_source(
         return _read_files(itertools.filterfalse(is_missing, items), field, encoding, blocks)
     if is_table(first):  # The source gives a table in chunks.
         return itertools.chain.from_iterable(read_field(chunk, field) for chunk in items)
-    return items if field is None else read_record_field(items, field)
+    if field is not None:
+        return read_record_field(items, field)
+    check_is_no_chunk_of_texts(first)
+    return items
 
 
 def _is_open_file(source: object) -> bool:

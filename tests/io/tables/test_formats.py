@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -113,12 +114,12 @@ def test_a_cut_file_is_refused(tmp_path, format):
 def test_a_field_may_first_appear_far_down():
     lines = [json.dumps({"id": i}) for i in range(500)]
     with open_table(io.StringIO("\n".join([*lines, '{"Text": "a"}']))) as table:
-        assert list(table.column("text")) == [None] * 500 + ["a"]
+        assert list(chain.from_iterable(table.column_batches("text"))) == [None] * 500 + ["a"]
     with (
         open_table(io.StringIO("\n".join(lines))) as table,
         pytest.raises(ValueError, match="'id'"),
     ):
-        list(table.column("text"))
+        list(table.column_batches("text"))
 
 
 def test_rows_of_strings_begin_with_the_names():

@@ -37,6 +37,9 @@ def test_a_table_may_come_in_chunks():
     for source in chunks(), table.to_batches(2), table.to_reader(2):
         assert list(fv.Corpus(source, field="text")) == DOCUMENTS
     assert list(fv.Corpus(chunks(usecols=["text"]))) == DOCUMENTS
+    for columns in (chunk["text"] for chunk in chunks()), table["text"].chunks:
+        with pytest.raises(ValueError, match="for chunks of a column"):
+            fv.Corpus(columns)
     for call in fv.Word2Vec().fit, fv.Vectors(["text"], [[1]]).embed, fv.CountVectorizer().fit:
         with pytest.raises((TypeError, ValueError), match=r"column of text|must be a string"):
             call(chunks())
