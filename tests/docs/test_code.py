@@ -78,6 +78,8 @@ def test_the_page_runs_as_written(page, inputs, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for language, line, code in STEPS[page]:
         assert "://" not in code, "code that needs another machine belongs in a `text` block"
+        if "import torch" in code:
+            pytest.importorskip("torch")
         if language == "python":
             exec(compile("\n" * (line - 1) + code, page, "exec"), names)
         else:
