@@ -216,7 +216,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
         ----------
         a, b : str or list of keys
             A string is split as `embed` splits it. A list is taken as it is.
-        tokenizer : "whitespace", "words", "chinese", callable or None, default None
+        tokenizer : "whitespace", "words", "chinese", "icu", callable or None, default None
             How to split a string. None splits it as in training.
         lowercase : bool or None, default None
             Whether to lowercase a string. None does as in training.

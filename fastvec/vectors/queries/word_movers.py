@@ -13,7 +13,7 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.validation import import_extra
 from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.mapping import VectorMapping
-from fastvec.vectors.sentences import choose_tokenizer
+from fastvec.vectors.sentences import choose_tokenizer, tokenize_text
 
 BYTES_PER_WORD_PAIR = 64  # of the costs, the transport plan, and the network simplex's arcs
 MAX_PIVOTS = 2**62  # POT's default stops a long text short of the optimum.
@@ -30,7 +30,7 @@ def tokens_of(
     """Return the tokens of a string or a list, with `skip_unknown` only those that have vectors."""
     tokens: list[Any]
     if isinstance(text, str):
-        tokens = choose_tokenizer(vectors, tokenizer, lowercase).tokenize(text)
+        tokens = tokenize_text(vectors, text, choose_tokenizer(vectors, tokenizer, lowercase))
     else:
         tokens = as_list(text) if isinstance(text, Iterable) else [text]
         if not all(map(is_key, tokens)):
