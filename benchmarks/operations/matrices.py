@@ -18,6 +18,7 @@ from sklearn.random_projection import GaussianRandomProjection, SparseRandomProj
 import fastvec as fv
 from benchmarks.operations.inputs import Inputs, Operations
 from benchmarks.operations.text import storing
+from fastvec.plot.scene import marker_size
 
 LDA = "LinearDiscriminantAnalysis"
 # Each peer, and the options that make it fastest.
@@ -104,7 +105,7 @@ def pictures(given: Inputs) -> Operations:
 
     def scatter(path: str, names: Any = ()) -> None:
         plot = Figure((10, 10), dpi=130, layout=None if names else "constrained").subplots()
-        size, shown = fv.plot.points(points).dot_size() ** 2, slice(len(names) or None)
+        size, shown = marker_size(len(points)) ** 2, slice(len(names) or None)
         dots = plot.scatter(*points[shown].T, size, labels[shown], linewidths=0)
         if not names:
             plot.figure.legend(*dots.legend_elements(num=None), loc="outside right upper")

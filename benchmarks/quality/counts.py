@@ -12,6 +12,7 @@ from benchmarks.quality.corpora import Text, prepared, topics
 from benchmarks.quality.setup import Setup
 from benchmarks.quality.shapes import large_shapes, small_shapes
 from benchmarks.quality.stanford import fit_stanford
+from fastvec.embed.cooccurrence.cooccurrence import Cooccurrence
 
 CONVERGED_ITERATIONS = {"two-step": 30, "one-step": 30}
 EIGENWORDS_DIMS = {"10 words": 2, "20 words": 3, "64 words": 7}  # These have a lower rank than 9.
@@ -23,7 +24,7 @@ OPTIONS: dict[str, list[Any]] = {"dim": [8, 300], "x_max": [1, 10_000], "alpha":
 @lru_cache(1)
 def counted(
     make_text: Callable[[], Text], window: int, min_count: int, scale: float
-) -> "fv.Cooccurrence":
+) -> Cooccurrence:
     counts = fv.cooccurrence(prepared(make_text)[1], window, min_count=min_count, progress=False)
     counts.matrix.data *= scale
     return counts

@@ -8,11 +8,10 @@ import numpy as np
 
 import fastvec as fv
 from benchmarks.counting import RECORD
+from fastvec.embed.cooccurrence.cooccurrence import Cooccurrence
 
 
-def fit_stanford(
-    programs: Path, counts: "fv.Cooccurrence", same: fv.GloVe, seed: int
-) -> np.ndarray:
+def fit_stanford(programs: Path, counts: Cooccurrence, same: fv.GloVe, seed: int) -> np.ndarray:
     """Return each word's two rows, summed. Stanford's own counting gives the same counts."""
     entries = counts.matrix.tocoo()
     records = np.empty(entries.nnz, RECORD)
