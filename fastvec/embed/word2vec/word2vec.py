@@ -280,7 +280,7 @@ class Word2Vec(Trainer):
         # fastText builds a tree of its own, which our nodes would not fit.
         outputs = None if self._fit.tree else self._fit.outputs
         with ThreadLimit(self.n_jobs):
-            return save_fasttext(vectors, path, outputs, settings)  # type: ignore[arg-type]
+            return save_fasttext(vectors, path, outputs, settings)
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -43,8 +43,9 @@ def explain_invalid_keys(keys: Keys) -> str | None:
     wrong = [key for key in map(str, keys.at(rows)) if STRAY_BYTE.search(key) and not _is_cut(key)]
     if 2 * len(wrong) < len(rows):
         return None
+    example = _shown(max(wrong[:5], key=len))
     return (
-        f"{len(wrong):,} of its keys are not UTF-8, such as {_shown(wrong[0])}; pass their "
+        f"{len(wrong):,} of its keys are not UTF-8, such as {example}; pass their "
         "encoding, such as encoding='latin-1', or encoding='utf-8' to keep their bytes as they are"
     )
 

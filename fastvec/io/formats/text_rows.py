@@ -14,6 +14,7 @@ NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:i
 INTEGER = re.compile(rb"[-+]?\d+")
 FIELD = re.compile(rb"[^ \t]+")
 LINE = re.compile(rb"[^\r\n]+")
+KEY_ENDING = re.compile(r"[ ,;][-+]?\d+([.,]\d+)?(?:[eE][-+]?\d+)?$")
 CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
@@ -78,12 +79,26 @@ def are_delimited(lines: Sequence[bytes]) -> bool:
     if later and all(line.startswith(b'"') and b'"' in line[1:] for line in lines):
         return True
     if b"\t" not in first:
-        return False
+        return is_numbering(fields[1:]) and any(b"." in line.partition(b" ")[2] for line in later)
     if first.startswith(b"\t") or first.count(b"\t") > dim:
         return True
     # Distinct whole numbers above fractions may be the names of the columns.
     are_whole = len(set(fields[-dim:])) == dim > 1 and all(map(INTEGER.fullmatch, fields[-dim:]))
     return are_whole and any(b"." in line.partition(b"\t")[2] for line in later)
+
+
+def is_numbering(values: Sequence[bytes]) -> bool:
+    """Return whether values count up from 0, as the names of three or more columns may."""
+    return len(values) > 2 and list(values) == [b"%d" % i for i in range(len(values))]
+
+
+def end_in_values(keys: Sequence[object]) -> bool:
+    """Return whether all of some keys end in a number, as when a line is split at the wrong place.
+
+    That is the sign of two kinds of separator, as in "cat 0.5,0.25", or of decimal commas.
+    """
+    endings = [KEY_ENDING.search(str(key)[-40:]) for key in keys]
+    return all(endings) and any(ending and ending[1] for ending in endings)
 
 
 def parse_row(line: bytes, dim: int, separator: bytes) -> tuple[int, int, np.ndarray]:

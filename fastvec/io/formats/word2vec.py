@@ -74,6 +74,11 @@ def read(buffer: FileBuffer, limit: int | None) -> KeysAndMatrix:
         except ValueError as error:
             errors.append(error)
         else:
+            if not header and text_rows.end_in_values(keys[:SAMPLE_LINES]):
+                raise ValueError(
+                    f"its keys end in numbers, as {keys[0]!r:.60} does; put only spaces between "
+                    "the fields, and write decimals with a point"
+                )
             format = format if header else "glove"
             log_info("read %d vectors of %d dimensions in the %s format", *matrix.shape, format)
             return keys, matrix
@@ -98,13 +103,13 @@ def _possible_formats(rows: bytes, first_row: bytes, dim: int) -> list[str]:
 def _find_dim(lines: list[bytes]) -> int:
     """Return the number of values in each of the first lines of a file without a header."""
     dim, *later_dims = map(count_values, lines[:3])
-    longer_header = LONGER_HEADER.fullmatch(lines[0])
-    if longer_header and later_dims == [int(longer_header[2])] * len(later_dims):
-        has_other_length = later_dims and later_dims[0] != dim
-        if has_other_length or (later_dims and not NUMBER.match(lines[1])):
+    if (longer_header := LONGER_HEADER.fullmatch(lines[0])) and later_dims:
+        n_rows, n_values = map(int, longer_header.groups())
+        is_unlike_next = not NUMBER.match(lines[1]) or b"." in lines[1]
+        if (later_dims[0] == n_values and (is_unlike_next or dim != n_values)) or not later_dims[0]:
             raise ValueError(
                 f"line 1, {quote(lines[0])}, is no header, which has only the numbers of rows and "
-                f"of dimensions; change it to '{int(longer_header[1])} {later_dims[0]}'"
+                f"of dimensions; change it to '{n_rows} {n_values}'"
             )
     if dim == 0:
         raise ValueError("it is no known kind of vector file")
@@ -126,8 +131,10 @@ def write(file: IO[bytes], keys: Keys, matrix: np.ndarray, *, binary: bool, head
         file.write(b"%d %d\n" % matrix.shape)
     else:
         _check_first_keys(keys, matrix.shape[1])
-        if NUMBER.fullmatch(first_key := str(keys[0]).encode(errors="surrogateescape")):
-            # NumPy gives a whole value a decimal point, which tells it from the key.
+        first_key = str(keys[0]).encode(errors="surrogateescape")
+        is_numbering = matrix.shape[1] > 2 and np.array_equal(matrix[0], range(matrix.shape[1]))
+        if NUMBER.fullmatch(first_key) or is_numbering:
+            # NumPy gives a whole value a decimal point, which tells it from a key or a header.
             values = matrix[0].astype(np.float32).astype(bytes)
             file.write(b" ".join([first_key, *values]) + b"\n")
             n_written = 1
@@ -142,7 +149,8 @@ def _check_first_keys(keys: Keys, dim: int) -> None:
     first_key = str(keys[0])
     values = " 0.5" * min(dim, 2)
     lines = [f"{key}{values}".encode(errors="surrogateescape") for key in keys[:SAMPLE_LINES]]
-    if first_key.startswith("\ufeff") or is_other_table(b"\n".join(lines)):
+    is_misread = is_other_table(b"\n".join(lines)) or text_rows.end_in_values(keys[:SAMPLE_LINES])
+    if first_key.startswith("\ufeff") or is_misread:
         raise ValueError(f"a file without a header cannot begin with the key {first_key!r}")
 
 

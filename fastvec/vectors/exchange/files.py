@@ -59,7 +59,7 @@ def save_vectors(
     elif format == "fv":
         Saveable.save(vectors, path)
     elif format == "fasttext":
-        save_fasttext(vectors, path)  # type: ignore[arg-type]
+        save_fasttext(vectors, path)
     elif format == "npy":
         with atomic_output(path) as file:
             npy.write(file, vectors._storage.to_floats(), vectors.keys()[:], vectors.counts)

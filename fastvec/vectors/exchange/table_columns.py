@@ -1,6 +1,7 @@
 """Which columns of a table are its keys, its vectors and its counts. A doubt is an error."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
     texts = [i for i in positions if i not in numbers]
     indexes = [i for i in positions if labels.get(i) in INDEX_NAMES]
     named = [i for i in positions if KEY_LIKE.fullmatch(labels.get(i, ""))]
-    integers = sorted(set(positions) & set(table.integer_columns or ()))
+    integers = _stray_integers(table, positions)
     # The first of these that any column fits decides.
     tiers = [
         [i for i in named if labels[i] == KEY_NAME],
@@ -104,13 +105,25 @@ def _find_value_columns(table: Table, positions: list[int]) -> list[int]:
         raise ValueError(NO_NUMBERS)
     if gaps := sorted(set(positions) & set(range(values[0], values[-1])) - set(values)):
         raise ValueError(f"the column {_listed(table, gaps[:1])} holds no numbers; {advice}")
-    integers = sorted(set(values) & set(table.integer_columns or ()))
+    integers = _stray_integers(table, values)
     if 0 < len(integers) < len(values):
         raise ValueError(
             f"the column {_listed(table, integers[:1])} holds integers among floats, and so may be "
             f"no dimension; {advice}"
         )
     return values
+
+
+def is_named_as_keys(table: Table, position: int) -> bool:
+    return bool(KEY_LIKE.fullmatch(_label_names(table).get(position, "")))
+
+
+def _stray_integers(table: Table, positions: list[int]) -> list[int]:
+    """Return the columns of integers, but not those of a numbered series such as d0, d1 and d2."""
+    stems = [name.rstrip("0123456789") for name in table.names or ()]
+    n_with_stem = Counter(stems)
+    integers = set(positions) & set(table.integer_columns or ())
+    return sorted(i for i in integers if n_with_stem[stems[i]] == 1)
 
 
 def _label_names(table: Table) -> dict[int, str]:

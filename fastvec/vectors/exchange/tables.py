@@ -19,7 +19,7 @@ from fastvec.core.validation import MAX_DIM
 from fastvec.io import tables
 from fastvec.io.csv_cells import unescape_formula
 from fastvec.io.files import open_single, uncompressed_suffix
-from fastvec.io.formats import npy
+from fastvec.io.formats import npy, text_rows
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.paths import PathLike
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 V = TypeVar("V", bound=VectorMapping)
 
+SAMPLE_ROWS = 20
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 OWN_HEADER = re.compile(rb"(?:key|id)([,\t])(?:count\1)?d0[\r\n,\t]")  # as `write_table` writes it
 
@@ -100,12 +101,21 @@ def _read_table(
         is_id = table.names is not None and table.names[columns.key] == names.INTEGER_KEY_NAME
         is_untyped = table.integer_columns is None
         keys = _pack_keys(_as_integers(cells[0]) if is_id and is_untyped else cells[0])
-        if len(keys.repeats) and key_column is None:  # The column may hold labels of classes.
-            raise ValueError(
-                f"its key {keys[keys.repeats[0]]!r:.60} is repeated in row {keys.repeats[0] + 1:,}"
-                f"; {names.KEY_OPTIONS}"
-            )
+        if key_column is None:
+            _check_found_keys(keys, is_untyped and not names.is_named_as_keys(table, columns.key))
     return _assemble(vectors_class, keys, matrix, None if columns.counts is None else cells[-1])
+
+
+def _check_found_keys(keys: Keys, may_be_values: bool) -> None:
+    """Raise if a column that the user did not name seems to hold labels of classes, or values."""
+    first = keys[:SAMPLE_ROWS]
+    if may_be_values and text_rows.end_in_values([f" {key}" for key in first]):
+        raise ValueError(f"its keys end in numbers, as {first[0]!r:.60} does; {names.KEY_OPTIONS}")
+    if len(keys.repeats):
+        row = keys.repeats[0]
+        raise ValueError(
+            f"its key {keys[row]!r:.60} is repeated in row {row + 1:,}; {names.KEY_OPTIONS}"
+        )
 
 
 def read_npy(vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions) -> V:

@@ -14,7 +14,7 @@ from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.io.formats import fasttext
 from fastvec.io.outputs import atomic_output
-from fastvec.io.paths import PathLike
+from fastvec.io.paths import PathOrFile
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.subwords import transformed
 from fastvec.vectors.subwords.subwords import FASTTEXT_RULES, Subwords
@@ -25,7 +25,7 @@ LINE_END = "</s>"  # fastText's word for the end of a line
 
 def save_fasttext(
     vectors: VectorMapping,
-    path: PathLike,
+    path: PathOrFile,
     outputs: np.ndarray | None = None,
     settings: fasttext.TrainingSettings | None = None,
 ) -> None:

@@ -163,6 +163,8 @@ def test_integer_keys_load_back_without_a_header(matrix):
     [
         ("2 3 7200\na 1 2 3\nb 4 5 6\n", "line 1, '2 3 7200', is no header.*'2 3'"),
         ("2 2 7200\na 1 2\nb 4 5\n", "line 1, '2 2 7200', is no header"),
+        ("2 2 7200\n5 1.5 2\n6 4 5\n", "line 1, '2 2 7200', is no header"),
+        (b"1 1 7200\na \0\0\x80?", "line 1, '1 1 7200', is no header"),
         ("vectors 2024\na 1 2\nb 4 5\n", "line 1, 'vectors 2024', has 1 values"),
         ("a 1\nb 1 2\nc 4 5\n", "line 1, 'a 1', has 1 values"),
         ("2 3\na 1 2\nb 4 5\n", r"line 2, 'a 1 2'\) has 2 values in place of 3; check the header"),

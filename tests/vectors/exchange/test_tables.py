@@ -331,3 +331,24 @@ def test_a_folder_of_parquet_files_loads(tmp_path, vectors):
     for start in 0, 150:
         parquet.write_table(vectors.to_arrow().slice(start, 150), tmp_path / f"{start:03}.parquet")
     assert_same(fv.load(tmp_path), vectors)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat 0.5,0.25,1\ndog 1,2,3.5\n",
+        "cat,0.5 0.25 1\ndog,1 2 3.5\n",
+        "cat 0,5 0,25 1\ndog 1,5 3,5 2\n",
+        "# a title\n0.5 0.25 1\n1.5 3.5 2\n",
+    ],
+)
+def test_values_never_become_keys(text):
+    with pytest.raises(ValueError, match="keys end in numbers"):
+        load(text)
+
+
+def test_numbered_columns_are_dimensions():
+    expected = fv.Vectors(["a", "b"], [[0, 1, 2], [1, 0.5, 2.5]])
+    assert fv.Vectors.from_pandas(pd.DataFrame([[0, 1, 2], [1, 0.5, 2.5]], ["a", "b"])) == expected
+    assert load("word 0 1 2\na 0.0 1.0 2.0\nb 1 0.5 2.5\n") == expected
+    assert load(written(expected.save, "glove")) == expected
