@@ -101,6 +101,11 @@ def glove(folder):
     return seeds + [(seed.replace(b" ", b"\t"), use) for seed, use in seeds[1:3]]
 
 
+def vector_tables(folder):
+    # Damage to the first three leaves more files that open, and so reaches further.
+    return _in_formats(folder, *["csv", "tsv", "npy"] * 3, "jsonl", "parquet", "arrow")
+
+
 def fasttext(folder):
     seed = _saved(model := next(_trainers()), folder, format="fasttext")
     # The oldest layout has no signature, no count of pruned n-grams, and no flag for quantising.
@@ -263,4 +268,5 @@ TARGETS = {
     "gensim": gensim,
     "fv": containers,
     "csv": csv,
+    "vector_tables": vector_tables,
 }

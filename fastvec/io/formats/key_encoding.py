@@ -22,6 +22,7 @@ def check_encoding(encoding: str) -> None:
 
 
 def is_utf8(encoding: str) -> bool:
+    """Return whether an encoding's name means UTF-8, with or without a byte-order mark."""
     return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 SIGNATURE = re.compile(
     rb"(?P<parquet>PAR1[\0-\x08\x0e-\x1f])|ARROW1\0\0|(?P<stream>\xff{4}...\0)", re.DOTALL
 )
-READ_BYTES = 1 << 20  # Without a buffer, pyarrow reads a column of a whole row group at once.
+READ_BYTES = 1 << 16  # for each column. With no buffer, pyarrow reads a whole row group at once.
 
 ReadColumns = Callable[[list[int]], Iterable["pa.RecordBatch"]]
 """Gives batches that hold the columns at some distinct positions, in that order."""

@@ -114,7 +114,7 @@ def _open_source(
         table = open_in_memory(source)
         yield table.name, table
         return
-    if isinstance(source, str | os.PathLike) and _is_folder(folder := paths.resolve(source)):
+    if isinstance(source, str | os.PathLike) and paths.is_folder(folder := paths.resolve(source)):
         yield folder, arrow.open_parquet_folder(folder)
         return
     with ExitStack() as stack:
@@ -145,15 +145,6 @@ def _open_source(
                 f"cannot decode {name}: invalid {error.encoding}, near {near!r}; pass its "
                 "encoding, such as encoding='latin-1', 'gb18030' or 'utf-16'"
             ) from None
-
-
-def _is_folder(name: str) -> bool:
-    if not paths.is_url(name):
-        return os.path.isdir(name)
-    if paths.is_opened_whole(name) or "::" in name:
-        return False
-    system, path = paths.file_system(name)
-    return system.isdir(path)
 
 
 def _open_text(

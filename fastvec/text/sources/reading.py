@@ -17,6 +17,7 @@ from fastvec.io.files import (
     open_members,
     uncompressed_suffix,
 )
+from fastvec.io.formats.key_encoding import check_encoding, is_utf8
 from fastvec.io.paths import is_opened_whole, is_url
 from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, arrow, is_table
 from fastvec.io.tables.opening import check_is_no_document
@@ -29,7 +30,6 @@ from fastvec.text.sources.columns import (
 from fastvec.text.sources.fields import (
     FIELD_ADVICE,
     Field,
-    make_field,
     read_field,
     read_record_field,
 )
@@ -66,10 +66,7 @@ def read_source(
 
     With `blocks`, text files come as `Block`s in place of lines. `field` picks from tables.
     """
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise ValueError(f"encoding must name a text encoding; got {encoding!r}") from None
+    check_encoding(encoding)
     field = field if isinstance(field, Field) else make_field(field)
     if isinstance(source, str | os.PathLike):
         return _read_files([source], field, encoding, blocks)
@@ -112,11 +109,6 @@ def _peek(source: Iterable[Any]) -> tuple[object, Iterator[Any]]:
         if not is_missing(item):
             return item, itertools.chain(head, items)
     return None, iter(head)
-
-
-def is_utf8(encoding: str) -> bool:
-    """Return whether an encoding's name means UTF-8, with or without a byte-order mark."""
-    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
 
 
 def decoding_error(name: str, error: UnicodeError, offset: int | None = None) -> ValueError:
