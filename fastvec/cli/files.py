@@ -70,6 +70,7 @@ def _add_reading_options(parser: ArgumentParser) -> None:
     group.add_argument(
         "--header", action=BooleanOptionalAction, help="of CSV (default: by content)"
     )
+    group.add_argument("--delimiter", help="of CSV (default: by content)")
 
 
 def _load_options(args: Namespace) -> dict[str, Any]:
@@ -82,6 +83,7 @@ def _load_options(args: Namespace) -> dict[str, Any]:
         "keys": args.keys,
         "columns": args.columns,
         "header": args.header,
+        "delimiter": args.delimiter,
     }
 
 

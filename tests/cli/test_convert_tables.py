@@ -49,6 +49,12 @@ def test_an_error_names_the_option_that_mends_it(capsys, text, options, keys):
     assert fv.load("v.fv") == fv.Vectors(keys, PETS.matrix)
 
 
+def test_an_unusual_separator_can_be_named():
+    Path("input").write_text("cat:0.5:0.25\ncafé:1.5:2\n", "utf-8")
+    assert main(["convert", "input", "v.fv", "--delimiter", ":"]) == 0
+    assert fv.load("v.fv") == PETS
+
+
 def test_the_file_of_keys_is_not_overwritten():
     np.save("m.npy", PETS.matrix)
     Path("keys.txt").write_text("a\nb\n")

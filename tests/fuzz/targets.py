@@ -102,8 +102,8 @@ def glove(folder):
 
 
 def vector_tables(folder):
-    # Damage to the first three leaves more files that open, and so reaches further.
-    return _in_formats(folder, *["csv", "tsv", "npy"] * 3, "jsonl", "parquet", "arrow")
+    # Damage to CSV and .npy leaves more files that open, and so reaches further.
+    return _in_formats(folder, *["csv", "tsv", "csv", "npy"] * 4, "jsonl", "parquet", "arrow")
 
 
 def fasttext(folder):

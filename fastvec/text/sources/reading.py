@@ -30,6 +30,7 @@ from fastvec.text.sources.columns import (
 from fastvec.text.sources.fields import (
     FIELD_ADVICE,
     Field,
+    make_field,
     read_field,
     read_record_field,
 )

@@ -40,6 +40,8 @@ LOAD_ENTRIES = {
         keys : iterable, path or None, default None
             The keys of a table or a `.npy` file that has none: a list, or a file with one on each
             line. A `.npy` file otherwise gets row numbers.
+        delimiter : str or None, default None
+            The separator of CSV. None finds it among tabs, commas, semicolons, bars and spaces.
         header : bool or None, default None
             Whether the first row of CSV names the columns. None decides by the content, or raises
             an error if it could be either."""
@@ -64,6 +66,7 @@ class LoadOptions(NamedTuple):
     columns: ValueColumns = None
     keys: GivenKeys = None
     header: bool | None = None
+    delimiter: str | None = None
     tokenizer: PathOrFile | None = None
 
     def names_keys(self) -> bool:
@@ -72,11 +75,12 @@ class LoadOptions(NamedTuple):
 
     def describes_table(self) -> bool:
         """Return whether any option is set that only a table has a use for."""
-        return self.names_keys() or self.columns is not None or self.header is not None
+        layout = self.columns, self.header, self.delimiter
+        return self.names_keys() or any(option is not None for option in layout)
 
     def refuse_table_options(self) -> None:
         if self.describes_table():
-            raise ValueError("it is no table, so key_column, columns, keys and header do not apply")
+            raise ValueError("it is no table, so options such as keys and columns do not apply")
 
     def keeps_invalid_bytes(self) -> bool:
         """Return whether UTF-8 was asked for by name, which keeps the bytes that are not."""

@@ -49,7 +49,7 @@ def read_table_file(
         source,
         numeric=True,
         header=True if own_header and options.header is None else options.header,
-        delimiter=own_header[1].decode() if own_header else None,
+        delimiter=own_header[1].decode() if own_header else options.delimiter,
         encoding=options.encoding or "utf-8",
         errors="surrogateescape" if options.keeps_invalid_bytes() else "strict",
         name="the table",
