@@ -102,8 +102,14 @@ def glove(folder):
 
 
 def vector_tables(folder):
-    # Damage to CSV and .npy leaves more files that open, and so reaches further.
-    return _in_formats(folder, *["csv", "tsv", "csv", "npy"] * 4, "jsonl", "parquet", "arrow")
+    seeds = _in_formats(folder, "csv", "tsv", "jsonl", "parquet", "arrow", "npy")
+    # Other programs' tables have no header, and their matrices have no keys.
+    seeds += [(seed.partition(b"\n")[2], use) for seed, use in _in_formats(folder, "csv", "tsv")]
+    for vectors in _vector_sets():
+        for dtype in "<f2", ">f8", "i1":
+            np.save(file := io.BytesIO(), np.sign(vectors.matrix).astype(dtype))
+            seeds.append((file.getvalue(), _load_vectors))
+    return seeds
 
 
 def fasttext(folder):

@@ -13,9 +13,10 @@ from tests.helpers import run_python
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_short_campaign_finds_nothing(target):
+    n_cases = 600 if target == "vector_tables" else 300  # Few damaged tables still open.
     code = f"""
         from tests.fuzz.__main__ import main
-        main([{target!r}, "--cases", "300"])
+        main([{target!r}, "--cases", "{n_cases}"])
     """
     report = run_python(code)
     assert report.endswith(" 0 findings\n"), report
