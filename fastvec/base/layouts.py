@@ -20,7 +20,22 @@ PHRASE_SET = by_key(
     PHRASE_FIELDS | {"text": ndarray, "offsets": ndarray, "connectors": [str]},
     PHRASE_FIELDS | {"phrases": HASHED_KEYS, "bloom_filter": ndarray, "connectors": HASHED_KEYS},
 )
+SUBWORD_SPLITTER: Fields = {
+    "definition": {
+        "settings": ndarray,
+        "tokens": KEYS,
+        "n_model_tokens": int,
+        "scores": ndarray,
+        "merges": ndarray,
+    },
+    "rows": ndarray,
+    "max_characters": int,
+    "max_tokens": int,
+    "skips_unknown": bool,
+    "unit_length": bool,
+}
 TOKENIZER: Fields = {
+    "subword": (SUBWORD_SPLITTER, Absent),
     "split": (str, None),
     "rules_version": (int, Absent),
     "lowercase": (bool, int),
