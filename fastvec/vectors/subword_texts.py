@@ -1,5 +1,7 @@
 """Embeds texts with a static sentence model, whose tokenizer splits words into subwords."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any
