@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import BooleanOptionalAction, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from typing import IO, Any
@@ -27,7 +28,6 @@ from fastvec.vectors.internal import tokenizer_of
 
 BATCH_VALUES = 1 << 21  # A batch has about this many numbers in its vectors, or else
 BATCH_CHARACTERS = 1 << 23  # this many characters in its texts.
-MAX_RESULT_BYTES = 1 << 25  # in memory; more go to a temporary file
 FORMATS = ["npy", "parquet", "arrow", "csv", "tsv", "jsonl"]
 
 
@@ -79,8 +79,10 @@ def embed(args: Namespace) -> CommandReport | None:
     with atomic_output(args.output) as file:
         if is_stream and format in ("tsv", "csv"):
             n_texts = _write_lines(file, format, matrices)
+        elif format == "npy":
+            n_texts = _write_npy(file, matrices, dim)
         else:
-            n_texts = _write_whole(file, format, matrices, dim)
+            n_texts = _write_table(file, format, matrices, dim)
     if is_stream and not args.json:
         return None
     text = f"wrote {n_texts:,} vectors of {dim} dimensions to {printable(args.output)}"
@@ -149,27 +151,59 @@ def _write_lines(file: IO[bytes], format: str, matrices: Iterable[np.ndarray]) -
     return n_rows
 
 
-def _write_whole(file: IO[bytes], format: str, matrices: Iterable[np.ndarray], dim: int) -> int:
-    """Collect the matrices, on disk if they are large, and write them as `Vectors.save` would.
+def _write_npy(file: IO[bytes], matrices: Iterable[np.ndarray], dim: int) -> int:
+    """Write one array, and return its number of rows.
 
-    The keys are the row numbers. Return the number of rows.
+    The header needs that number, so the values wait in a temporary file.
     """
-    from fastvec.io.spill_array import SpillArray
+    import shutil
+    import tempfile
 
-    with SpillArray(np.float32, MAX_RESULT_BYTES) as values:
+    from numpy.lib.format import write_array_header_1_0
+
+    from fastvec.io.files import explain_full_temporary_folder
+
+    n_rows = 0
+    with tempfile.TemporaryFile(prefix="fastvec-") as values:
         for matrix in matrices:
-            values.append(matrix.reshape(-1))
-        whole = values.array().reshape(-1, dim)
-    if format == "npy":
-        from fastvec.io.formats import npy
+            with explain_full_temporary_folder():
+                values.write(matrix.data)
+            n_rows += len(matrix)
+        values.seek(0)
+        write_array_header_1_0(
+            file, {"descr": "<f4", "fortran_order": False, "shape": (n_rows, dim)}
+        )
+        shutil.copyfileobj(values, file, 1 << 20)
+    return n_rows
 
-        npy.write(file, whole, [], None)
-    else:
-        from fastvec.io.tables import write_table
-        from fastvec.vectors.exchange import table_columns as names
 
-        is_delimited = format in ("csv", "tsv")
-        key_name = names.INTEGER_KEY_NAME if is_delimited else names.KEY_NAME
-        vector_name = names.DIMENSION_PREFIX if is_delimited else names.VECTOR_NAME
-        write_table(file, format, [(key_name, np.arange(len(whole)))], whole, vector_name)
-    return len(whole)
+def _write_table(file: IO[bytes], format: str, matrices: Iterable[np.ndarray], dim: int) -> int:
+    """Write the table that `Vectors.save` would, with row numbers as keys. Return its length."""
+    from fastvec.io.tables import to_arrow, write_table
+    from fastvec.vectors.exchange import table_columns as names
+
+    is_delimited = format in ("csv", "tsv")
+    key_name = names.INTEGER_KEY_NAME if is_delimited else names.KEY_NAME
+    no_keys = [(key_name, np.arange(0))]
+    no_rows = np.empty((0, dim), np.float32)
+    n_rows = 0
+    with ExitStack() as stack:
+        writer = None
+        if is_delimited:
+            write_table(file, format, no_keys, no_rows, names.DIMENSION_PREFIX)  # the header
+        elif format != "jsonl":
+            from pyarrow import ipc, parquet
+
+            schema = to_arrow(no_keys, no_rows, names.VECTOR_NAME).schema
+            # A dictionary of floats only costs time.
+            open_parquet = partial(parquet.ParquetWriter, use_dictionary=False)
+            open_writer = open_parquet if format == "parquet" else ipc.new_file
+            writer = stack.enter_context(open_writer(file, schema))
+        for matrix in matrices:
+            keys = [(key_name, np.arange(n_rows, n_rows + len(matrix)))]
+            if writer is None:
+                write_table(file, format, keys, matrix, None if is_delimited else names.VECTOR_NAME)
+            else:
+                writer.write_table(to_arrow(keys, matrix, names.VECTOR_NAME))
+            n_rows += len(matrix)
+    return n_rows

@@ -19,7 +19,6 @@ OPTIONS = ["--tokenizer", "words", "--lowercase"]
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(embed, "BATCH_VALUES", 8)
-    monkeypatch.setattr(embed, "MAX_RESULT_BYTES", 40)
     VECTORS.save("v.fv")
     (tmp_path / "texts.txt").write_text("\ufeff" + "\r\n".join(TEXTS), "utf-8")
     records = [json.dumps({"id": 1, "text": text or None}) for text in TEXTS]

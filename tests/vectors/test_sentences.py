@@ -124,3 +124,16 @@ def test_text_is_composed_for_loaded_vectors_whose_keys_are(tmp_path):
     vectors = fv.load(tmp_path / "v.fv")
     expected = vectors[["caf\u00e9", "tr\u00e8s"]].mean(axis=0)
     np.testing.assert_allclose(vectors.embed(text, tokenizer=split)[0], expected, rtol=1e-5)
+
+
+def test_tokenize_gives_the_tokens_that_embed_looks_up():
+    texts = ["New York is the city zoo", "a b", "c d"] * 30
+    corpus = fv.Corpus(texts, tokenizer="words", lowercase=True, stop_words=["the", "is", "city"])
+    joined = fv.Phrases(min_count=1, threshold=0.001).fit_transform(corpus)
+    trained = fv.Word2Vec(4).fit(joined).vectors_
+    assert trained.tokenize("The NEW York, zebra!") == ["new_york", "zebra"]
+    assert trained.tokenize("The new york " * 2000) == ["new_york"] * 2000
+    assert trained.drop("new_york").tokenize("new york") == ["new", "york"]
+    assert trained.tokenize("") == []
+    with pytest.raises(TypeError, match="one string"):
+        trained.tokenize(["new york"])
