@@ -20,7 +20,7 @@ REFUSED = {
     "fv.load(folder / 'run.txt')": "no known kind",
     "fv.load(folder / 'wide.txt')": "32,768",
     "fv.load(folder / 'promise.txt')": "cut short",
-    "fv.load(folder / 'row.txt')": "row 3 ('c 1 1",
+    "fv.load(folder / 'row.txt')": "row 3 (line 3, 'c 1 1",
     "fv.load(folder / 'header.fv')": "100,000,000",
     "fv.Vectors(['a'], np.zeros((1, 32_769)))": "32,768",
     "fv.Vectors(range(2**30 + 1), [[0]])": "at most 1,073,741,824",

@@ -10,7 +10,7 @@ import fastvec as fv
 from tests.helpers import run_python
 
 PRELUDE = """
-        import os, pathlib, signal, threading, time
+        import os, pathlib, signal, sys, threading, time
         import numpy as np
         from threadpoolctl import threadpool_info
         from tests.hard.calls import long_calls
@@ -24,11 +24,12 @@ PRELUDE = """
 def test_ctrl_c_at_any_point_leaves_nothing_behind(tmp_path):
     code = f"""{PRELUDE}
         def surroundings():
+            # `threading.active_count` also counts a thread that a signal kept from starting.
             for _ in range(1000):  # a signal inside `start` or `join` lets a thread end by itself
-                if threading.active_count() > 1:
+                if len(sys._current_frames()) > 1:
                     time.sleep(0.001)
             pools = [pool["num_threads"] for pool in threadpool_info()]
-            return threading.active_count(), pools, sorted(os.listdir(folder))
+            return len(sys._current_frames()), pools, sorted(os.listdir(folder))
         def interrupt(*_):
             arrived.append(True)  # the timer reads zero some time before this
             raise KeyboardInterrupt

@@ -68,7 +68,7 @@ def test_info_describes_every_kind(path, capsys):
 @pytest.mark.parametrize(("version", "said"), [(1, "none in this file"), (2, "verified")])
 def test_info_says_whether_there_were_checksums(version, said, capsys):
     assert main(["info", str(STORED.with_name(f"format-{version}") / "pca.fv")]) == 0
-    assert f"checksums  {said}" in capsys.readouterr().out
+    assert f"checksums\t{said}" in capsys.readouterr().out
 
 
 def test_a_model_from_before_updates_takes_one():

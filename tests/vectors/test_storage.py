@@ -17,7 +17,15 @@ from fastvec.vectors.storage.base import ALL_ROWS, Storage
 
 PACKAGE = Path(fv.__file__).parent
 # Other classes have private members of these names too, so the source cannot tell whose they are.
-SHARED_NAMES = {"_from_state", "_keys", "_kind", "_rebuild", "_state", "_tokenizer"}
+SHARED_NAMES = {
+    "_from_state",
+    "_keys",
+    "_kind",
+    "_load_foreign",
+    "_rebuild",
+    "_state",
+    "_tokenizer",
+}
 
 
 def nodes(kind, *, inside=PACKAGE, outside):

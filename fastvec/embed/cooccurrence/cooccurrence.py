@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,8 +52,8 @@ class Cooccurrence:
     counts: NDArray[np.int64]
     tokenizer: Tokenizer = field(repr=False)
 
-    def __iter__(self) -> Iterator[SciPyCsr | Keys]:
-        """Yield `matrix`, and then `keys`."""
+    def __iter__(self) -> Iterator[Any]:
+        """Yield `matrix`, and then `keys`. A checker would give both the union of their types."""
         return iter((self.matrix, self.keys))
 
 
