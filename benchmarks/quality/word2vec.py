@@ -129,8 +129,8 @@ def cases(setup: Setup) -> dict[str, Case]:
                 )
         for name, shape in large.items():
             if method == "skip-gram" or name in TELLING:
-                # Few analogies can be asked of a small text, so one run would not show the spread.
-                n_peer_seeds = 3 if (method, name) == ("subwords", "large, Wikipedia") else 1
+                # A small text knows few test items, so one run would not show the peer's spread.
+                n_peer_seeds = 3 if name == "large, Wikipedia" else 1
                 found[f"{method}, {name}"] = case(
                     shape.text, n_peer_seeds=n_peer_seeds, **shape.options, **options
                 )
