@@ -165,7 +165,7 @@ def report_trained_vectors(
 def _check_outputs(args: Namespace, text_files: list[str]) -> None:
     """Check that every output can be written, and that none replaces an input.
 
-    The one exception is that --save-model may replace the model that --update reads.
+    The one exception is that --save-model may replace a `.fv` model that --update reads.
     """
     given = vars(args)
     file_options = ["stop_words", "user_dictionary", "connector_words", "init"]
@@ -175,10 +175,20 @@ def _check_outputs(args: Namespace, text_files: list[str]) -> None:
         and args.save_model
         and not is_stream(args.save_model)
         and identity(args.save_model) == identity(args.update)
+        and _is_fv_file(args.update)
     )
     if not updates_in_place:
         inputs.append(args.update)
     check_vector_outputs(args, inputs, [args.save_model, args.save_vocab, given.get("checkpoint")])
+
+
+def _is_fv_file(path: str) -> bool:
+    """Return whether fastvec saved a model. Saving over another program's would lose its format."""
+    from fastvec.base.saving import is_saved_object
+    from fastvec.io.files import open_single
+
+    with open_single(path) as (_, file):
+        return is_saved_object(file)
 
 
 def _local_files(source: str, scheduler: str | None) -> list[str]:
@@ -197,9 +207,15 @@ def _make_model(args: Namespace) -> Any:
     """Construct the trainer, or load it for --update, and set and check the options given."""
     model_name = args.model or "word2vec"
     if args.update:
-        model: Any = fv.load(args.update)
-        if model_name != "word2vec" or not isinstance(model, fv.Word2Vec):
-            raise ValueError("--update needs a word2vec model that --save-model wrote")
+        if model_name != "word2vec":
+            raise ValueError(f"--update does not apply to --model {model_name}")
+        try:
+            model: Any = fv.Word2Vec.load(args.update)
+        except ValueError as error:
+            raise ValueError(
+                f"{error}. --update needs a whole word2vec model, from --save-model, gensim or "
+                "fastText; --init takes vectors"
+            ) from None
         model.freeze = False  # --freeze holds for one command.
     else:
         model = getattr(fv, MODELS[model_name])()
@@ -258,13 +274,18 @@ def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
         tokenizer = tokenizer_of(model.vectors_)
         allowed = {"encoding", "field", "header", "delimiter"}
         if not tokenizer.splitter.is_known:  # The model does not record how its text was split.
-            allowed.add("tokenizer")
+            allowed |= {"tokenizer", "lowercase"}
+            if "tokenizer" not in text_options:
+                raise ValueError(
+                    f"{args.update} does not say how its text was split; give --tokenizer words or "
+                    "whitespace, and --lowercase if its keys are in lower case"
+                )
         if text_options.keys() - allowed or phrase_options:
             raise ValueError(
                 "--update splits text as the model did; only --encoding and --field apply, "
                 "with --header and --delimiter"
             )
-        tokenizer = tokenizer.with_overrides(text_options.pop("tokenizer", None))
+        tokenizer = tokenizer.with_overrides(*map(text_options.get, ["tokenizer", "lowercase"]))
         field = make_field(*map(text_options.get, ["field", "header", "delimiter"]))
         encoding = text_options.get("encoding", "utf-8")
         corpus = fv.Corpus._read(

@@ -240,7 +240,8 @@ class UnknownSplitter(Splitter):
         raise ValueError(
             "the tokenizer is unknown, as it is for vectors from token lists, from another "
             'program, or saved with a function; pass tokenizer= ("whitespace", "words", '
-            '"chinese", "icu" or a function), or lists of tokens'
+            '"chinese", "icu" or a function), or lists of tokens. partial_fit takes '
+            "fv.Corpus(text, tokenizer=...)"
         )
 
 

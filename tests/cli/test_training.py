@@ -35,6 +35,28 @@ def test_an_update_splits_and_joins_as_the_model_did(train, capsys):
     assert fv.load("w.fv") != after
 
 
+@pytest.mark.parametrize("name", ["g.model", "f.bin"])
+def test_an_update_takes_other_programs_models(train, tmp_path, capsys, name):
+    if name == "g.model":
+        models = pytest.importorskip("gensim.models")
+        models.Word2Vec(topic_lines(300), vector_size=4, epochs=1).save(name)
+    else:
+        fv.Word2Vec(4, subwords=(3, 4), buckets=99).fit(topic_lines(300)).save(name, "fasttext")
+    assert train(f"more --update {name} --tokenizer words --lowercase -o v.fv") == 0
+    assert set(fv.load("v.fv")) - set(fv.load(name)) == {"fresh", "new", "york"}
+    before = (tmp_path / name).read_bytes()
+    assert train(f"more --update {name} --tokenizer words -o v.fv --save-model {name}") == 1
+    assert (tmp_path / name).read_bytes() == before
+
+
+def test_an_update_asks_how_an_unknown_text_was_split(train, capsys):
+    fv.Word2Vec(4).fit(topic_lines(300)).save("m.fv")
+    assert train("more --update m.fv -o v.fv") == 1
+    assert "give --tokenizer" in capsys.readouterr().err
+    with pytest.raises(ValueError, match=r"partial_fit takes fv.Corpus\(text, tokenizer="):
+        fv.load("m.fv").partial_fit(["t1w1 t1w2"] * 9)
+
+
 def test_init_and_checkpoint(train, capsys):
     assert train("text --dim 4 -o start.fv --checkpoint run") == 0
     assert train("text --dim 4 -o again.fv --checkpoint run") == 0

@@ -47,7 +47,8 @@ def explain_invalid_keys(keys: Keys) -> str | None:
     example = _shown(max(wrong[:5], key=len))
     return (
         f"{len(wrong):,} of its keys are not UTF-8, such as {example}; pass their "
-        "encoding, such as encoding='latin-1', or encoding='utf-8' to keep their bytes as they are"
+        "encoding, such as encoding='latin-1', or encoding='utf-8' to keep their bytes as they are "
+        "(in `fastvec convert`, --encoding)"
     )
 
 

@@ -64,8 +64,10 @@ def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False
         raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
     if hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f":
         return Terms(_check_query_vectors(query, vectors.dim), [])
-    if isinstance(query, dict) and any(isinstance(value, float) for value in query.values()):
-        raise TypeError("a query takes weights as (key, weight) pairs; pass the dict's items()")
+    if isinstance(query, dict) and any(isinstance(value, NUMBERS) for value in query.values()):
+        raise TypeError(
+            "a query takes weights as (key, weight) pairs; pass the dict's items(), or its keys()"
+        )
     items = vectors.keys().list_in_order(query)
     if all(map(is_key, items)):
         return _look_up(vectors, items, skip_unknown)
@@ -88,7 +90,7 @@ def resolve_each(vectors: VectorMapping, queries: Any, skip_unknown: bool) -> Te
 
     The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
     """
-    if isinstance(queries, SETS):
+    if isinstance(queries, SETS) or isinstance(queries, dict):
         queries = list(queries)
     terms = resolve_query(vectors, queries, skip_unknown)
     if terms.weights is not None:

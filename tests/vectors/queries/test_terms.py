@@ -135,3 +135,12 @@ def test_a_skipped_key_keeps_its_place_among_the_answers(both):
 def test_an_unknown_key_is_a_one_hot_row_of_zeros(vectors):
     rows = vectors.one_hot(["w3", "new", "w1"], skip_unknown=True) @ vectors.matrix
     assert_equal(rows, [vectors["w3"], np.zeros(17), vectors["w1"]])
+
+
+@pytest.mark.parametrize("weight", [2, 2.0, np.int64(2), np.float32(2)])
+def test_the_weights_in_a_dictionary_are_never_ignored(vectors, weight):
+    weights = {"w1": weight, "w2": -weight}
+    for call in vectors.most_similar, vectors.mean_vector:
+        with pytest.raises(TypeError, match=r"items\(\)"):
+            call(weights)
+    assert np.array_equal(vectors.search(weights).rows, vectors.search(["w1", "w2"]).rows)
