@@ -28,6 +28,7 @@ from fastvec.io.paths import exists, is_stream, resolve
 from fastvec.io.tables import FORMAT_OF_SUFFIX, TABLE_SUFFIXES, Column, open_table, write_table
 from fastvec.io.tables.table import BadCellError, is_missing
 from fastvec.vectors.exchange.files import SUFFIXES as VECTOR_SUFFIXES
+from fastvec.vectors.exchange.table_columns import COUNT_NAMES, DIMENSION_PREFIX
 
 OUTPUT_SUFFIXES = list(dict.fromkeys([".npy", ".npz", *FORMAT_OF_SUFFIX, *VECTOR_SUFFIXES]))
 # Columns with these names are kept, even if they hold numbers. The last two are pandas's index.
@@ -106,6 +107,8 @@ def read_table(path: str, options: TableOptions) -> LabeledMatrix:
     ) as table:
         names = table.names or [str(i + 1) for i in range(table.n_columns)]
         asked = LABEL_NAMES | {name.casefold() for name in options.keep}
+        if names[1:3] == [COUNT_NAMES[0], f"{DIMENSION_PREFIX}0"]:  # as `Vectors.save` writes CSV
+            asked.add(names[1])
         lists = [i for i in table.list_columns if names[i].casefold() not in asked]
         numbers = lists or [i for i in table.number_columns if names[i].casefold() not in asked]
         if len(lists) > 1:

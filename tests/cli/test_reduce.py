@@ -230,3 +230,11 @@ def test_labels_in_another_encoding_pass_through(run):
     Path("old.csv").write_bytes(b"name,a,b\ncaf\xe9,1,2\ntea,3,5\n")
     run("old.csv -o out.csv -k 1")
     assert Path("out.csv").read_bytes().splitlines()[1].startswith(b"caf\xe9,")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "jsonl"])
+def test_the_counts_of_saved_vectors_are_not_reduced(run, suffix):
+    counts = np.arange(60, 0, -1) * 1000
+    fv.Vectors([f"w{i}" for i in range(60)], X, counts).save(f"v.{suffix}")
+    assert "60 × 6 to" in run(f"v.{suffix} -k 2 -o small.csv")
+    assert np.array_equal(fv.load("small.csv").counts, counts)

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
+from fastvec.io.files import uncompressed_suffix
 from fastvec.io.tables.table import (
     HEAD_ROWS,
     Batch,
@@ -23,6 +24,7 @@ from fastvec.io.tables.table import (
 )
 
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{]|\]\s*$))')
+JSON_LINES_SUFFIXES = ".jsonl", ".ndjson"
 BATCH_RECORDS = 256
 
 
@@ -139,6 +141,9 @@ def parse_json(name: str, lines: Iterable[str], column: ColumnKey | None) -> Ite
     values = _parse_values(name, iter(lines))
     first = list(islice(values, 2))
     if len(first) == 1:
+        is_one_record = uncompressed_suffix(name) in JSON_LINES_SUFFIXES
+        if column is not None and not is_one_record and (cells := _lone_column(first[0])):
+            return ([cell] for cell in cells)
         return iter(_records_of_document(first[0], column))
     return chain(first, values)
 
@@ -168,6 +173,14 @@ def _parse_values(name: str, lines: Iterator[str]) -> Iterator[Any]:
         yield value
 
 
+def _lone_column(value: Any) -> list[Any]:
+    """Return the cells of an array of plain values, or of a Series as pandas writes it, or none."""
+    if isinstance(value, dict) and all(map(str.isdecimal, value)):
+        value = list(value.values())
+    is_column = isinstance(value, list) and not any(isinstance(cell, dict | list) for cell in value)
+    return value if is_column else []
+
+
 def _records_of_document(value: Any, column: ColumnKey | None) -> Iterable[Any]:
     """Return the records in a file's only value, which may have any layout that pandas writes."""
     if isinstance(value, list):
@@ -180,6 +193,12 @@ def _records_of_document(value: Any, column: ColumnKey | None) -> Iterable[Any]:
     is_split = value.keys() - {"index"} == {"columns", "data"}  # orient="split"
     if is_split and isinstance(rows, list) and isinstance(names := value["columns"], list):
         names = list(map(str, names))
+        labels: Any = value.get("index")
+        # The index holds the keys of vectors. A column that is asked for keeps its position.
+        if column is None and _are_labels(labels, len(rows)):
+            names = ["", *names]
+            pairs = zip(labels, rows, strict=True)
+            rows = [[label, *row] if isinstance(row, list) else row for label, row in pairs]
         return (dict(zip(names, r, strict=False)) if isinstance(r, list) else r for r in rows)
     if not all(isinstance(inner, dict) for inner in value.values()):
         return [value]
@@ -188,3 +207,8 @@ def _records_of_document(value: Any, column: ColumnKey | None) -> Iterable[Any]:
         return rows
     index = dict.fromkeys(chain.from_iterable(value.values()))  # orient="columns", the default
     return ({name: cells.get(row) for name, cells in value.items()} for row in index)
+
+
+def _are_labels(index: object, n_rows: int) -> bool:
+    """Return whether pandas's index has a label for each row, other than the row's number."""
+    return isinstance(index, list) and len(index) == n_rows and index != list(range(n_rows))

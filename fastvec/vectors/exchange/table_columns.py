@@ -48,7 +48,7 @@ def choose_columns(
     if key_column is None:
         key = find_key_column(table, others, has_values=values is not None)
     if values is None:
-        values = _find_value_columns(table, [i for i in others if i != key])
+        values = _find_value_columns(table, [i for i in others if i != key], key)
     if key in values:
         raise ValueError(f"the column {_listed(table, [key])} cannot hold both keys and values")
     return Columns(key, values, count)
@@ -90,7 +90,7 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
     return None
 
 
-def _find_value_columns(table: Table, positions: list[int]) -> list[int]:
+def _find_value_columns(table: Table, positions: list[int], key: int | None) -> list[int]:
     """Return the one column of lists among `positions`, or else the columns of numbers."""
     advice = "pass columns= with those that hold the vectors (in `fastvec convert`, --columns)"
     lists = [i for i in positions if i in table.list_columns]
@@ -99,6 +99,11 @@ def _find_value_columns(table: Table, positions: list[int]) -> list[int]:
     if lists:
         return lists
     labels = _label_names(table)
+    if floats := _floats_named_as_keys(table, positions):
+        raise ValueError(
+            f"the column {_listed(table, floats[:1])} is named as keys are, but holds floats, and "
+            f"so may be a dimension; {advice}"
+        )
     positions = [i for i in positions if i not in labels and i != table.index_column]
     values = sorted(set(positions) & set(table.number_columns))
     if not values:
@@ -111,7 +116,35 @@ def _find_value_columns(table: Table, positions: list[int]) -> list[int]:
             f"the column {_listed(table, integers[:1])} holds integers among floats, and so may be "
             f"no dimension; {advice}"
         )
+    if apart := _set_apart(table, values, key):
+        raise ValueError(
+            f"the column {_listed(table, apart[:1])} stands apart from the other numbers, and so "
+            f"may be no dimension; {advice}"
+        )
     return values
+
+
+def _floats_named_as_keys(table: Table, positions: list[int]) -> list[int]:
+    """Return the columns of floats that a name such as "word" would leave out of the vectors."""
+    if table.integer_columns is None:
+        return []
+    floats = set(table.number_columns) - set(table.integer_columns)
+    named = {i for i, name in _label_names(table).items() if KEY_LIKE.fullmatch(name)}
+    return sorted(floats & named & set(positions))
+
+
+def _set_apart(table: Table, values: list[int], key: int | None) -> list[int]:
+    """Return the columns of numbers that seem not to belong with the others, as a rank does.
+
+    They lie beside a numbered series such as d0, d1 and d2, or else before the column of keys.
+    """
+    if table.names:
+        names = {i: table.names[i] for i in values}
+        stems = {i: name.rstrip("0123456789") for i, name in names.items()}
+        series = Counter(stems[i] for i in values if stems[i] != names[i])
+        if 2 * max(series.values(), default=0) > len(values):
+            return [i for i in values if stems[i] == names[i]]
+    return [i for i in values if i < key] if key is not None and key < values[-1] else []
 
 
 def is_named_as_keys(table: Table, position: int) -> bool:

@@ -164,3 +164,11 @@ def test_fit_gives_advice_that_it_can_take(tmp_path):
 def test_plain_text_needs_no_pyarrow():
     code = "import sys, fastvec as fv; fv.Corpus(['a b']); print('pyarrow' in sys.modules)"
     assert run_python(code).strip() == "False"
+
+
+@pytest.mark.parametrize("text", ['["a b", null, "c"]', '{"4": "a b", "7": null, "9": "c"}'])
+def test_json_of_one_column_gives_every_row(tmp_path, text):
+    (tmp_path / "column.json").write_text(text)
+    (tmp_path / "row.jsonl").write_text(text)
+    assert list(fv.Corpus(tmp_path / "column.json", field=0)) == [["a", "b"], [], ["c"]]
+    assert list(fv.Corpus(tmp_path / "row.jsonl", field=0)) == [["a", "b"]]

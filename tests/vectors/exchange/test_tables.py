@@ -352,3 +352,30 @@ def test_numbered_columns_are_dimensions():
     assert fv.Vectors.from_pandas(pd.DataFrame([[0, 1, 2], [1, 0.5, 2.5]], ["a", "b"])) == expected
     assert load("word 0 1 2\na 0.0 1.0 2.0\nb 1 0.5 2.5\n") == expected
     assert load(written(expected.save, "glove")) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("0,cat,0.5,0.25,1\n1,dog,-2.5,0.125,3.5\n", [2, 3, 4]),  # pandas's index, with no header
+        ("rank,word,x,y,z\n1,cat,0.5,0.25,1\n2,dog,-2.5,0.125,3.5\n", ["x", "y", "z"]),
+        ("word,freq,d0,d1,d2\ncat,9,0.5,0.25,1\ndog,7,-2.5,0.125,3.5\n", ["d0", "d1", "d2"]),
+        ("word,V1,V2,V3,score\ncat,0.5,0.25,1,0.9\ndog,-2.5,0.125,3.5,0.7\n", [1, 2, 3]),
+    ],
+)
+def test_numbers_apart_from_the_dimensions_need_columns(text, columns):
+    with pytest.raises(ValueError, match=r"may be no dimension; pass columns="):
+        load(text)
+    assert load(text, columns=columns, key_column=int(text[0] != "w")) == PETS
+
+
+@pytest.mark.parametrize("names", [["cat", "dog", "word"], ["id", "key", "zoo"]])
+def test_a_term_that_is_named_as_keys_are_is_not_dropped(names):
+    frame = pd.DataFrame(MATRIX, ["cat", "dog"], names)
+    with pytest.raises(ValueError, match=r"may be a dimension; pass columns="):
+        fv.Vectors.from_pandas(frame)
+    assert fv.Vectors.from_pandas(frame, columns=names) == PETS
+
+
+def test_the_index_of_split_json_holds_the_keys():
+    assert load(PETS.to_pandas().to_json(orient="split")) == PETS
