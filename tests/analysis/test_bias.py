@@ -129,3 +129,12 @@ def test_poles_that_give_no_axis_are_refused(vectors):
         fv.bias.axis(vectors, ["w1", "absent"], ["w2"])
     with pytest.raises(ValueError, match=r"bias\.axis"):
         fv.bias.direction(vectors, [["w0", "w1", "w2"], ["w3", "w4", "w5"]])
+
+
+def test_weat_composes_unseen_words_where_there_are_subwords():
+    options = {"subwords": (2, 3), "buckets": 50, "min_count": 1, "subsample": 0, "random_state": 0}
+    vectors = fv.Word2Vec(8, **options).fit(["rose lily wasp flea good bad"] * 20).vectors_
+    sets = ["rose", "lilies"], ["wasps", "flea"], ["good"], ["badly"]
+    result = fv.bias.weat(vectors, *sets, skip_unknown=True)
+    assert result == fv.bias.weat(vectors, *sets)
+    assert result.missing == []

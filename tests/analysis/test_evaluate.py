@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import scipy.stats
 
@@ -156,3 +157,22 @@ def test_the_log_tells_how_much_is_known_and_no_word(file, caplog):
     assert "the vectors know 3 of 4 word pairs" in caplog.messages
     assert "the vectors know 1 of 2 analogy questions" in caplog.messages
     assert "zz" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right", "lines"),
+    [
+        ("analogies", "similarity", ["a b 1", "c d 2.5"]),
+        ("analogies", "similarity", ["a\tb\tN\t8.5", "c\td\tN\t1.5"]),
+        ("analogies", "similarity", ["a b 1 2", "c d 2.5 3"]),
+        ("analogies", "similarity", ["a b 7 8", "c d 9 6"]),
+        ("analogies", "similarity", ["word1 word2 POS score x y", "a b N 1 u v", "c d V 2 k l"]),
+        ("similarity", "analogies", ["a b c d", "b a d c"]),
+        ("similarity", "analogies", [": section", "a b c d"]),
+        ("similarity", "analogies", ["a b", "c d"]),
+    ],
+)
+def test_a_set_of_the_other_kind_is_an_error_that_names_its_function(wrong, right, lines):
+    vectors = fv.Vectors(list("abcd12"), np.eye(6))
+    with pytest.raises(ValueError, match=f"use fv.evaluate.{right}"):
+        getattr(fv.evaluate, wrong)(vectors, lines)

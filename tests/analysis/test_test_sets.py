@@ -170,7 +170,7 @@ def test_analogies_in_memory_and_by_columns():
         fv.evaluate.analogies(VECTORS, wide)
     report = fv.evaluate.analogies(VECTORS, wide, columns=[*"pqrs", "group"])
     assert (report.correct, list(report.sections)) == (6, WORDS[:12])
-    with pytest.raises(ValueError, match="use similarity"):
+    with pytest.raises(ValueError, match=r"use fv\.evaluate\.similarity"):
         fv.evaluate.analogies(VECTORS, [(a, b, "N", score) for a, b, score in PAIRS])
 
 

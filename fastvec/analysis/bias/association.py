@@ -49,8 +49,8 @@ def weat(
         The p-value counts all splits of the targets if there are at most this many, and otherwise
         this many random ones.
     skip_unknown : bool, default False
-        Whether to leave out the words that are not stored. Otherwise a word without a vector raises
-        `KeyError`.
+        Whether to leave out the words that have no vector, in place of raising `KeyError`. With
+        subwords, an unseen word has one.
     {random_state}
 
     Returns
@@ -70,8 +70,10 @@ def weat(
     check_integer("n_permutations", n_permutations, 1)
     check_random_state(random_state)
     lists = [vectors.keys().list_in_order(keys) for keys in (x, y, a, b)]
-    missing = [key for keys in lists for key in keys if skip_unknown and key not in vectors]
-    groups = [l2_normalize(vectors[[key for key in keys if key not in missing]]) for keys in lists]
+    known = [known_keys(vectors, keys, skip_unknown) for keys in lists]
+    answered = set(itertools.chain(*known))
+    missing = [key for key in itertools.chain(*lists) if key not in answered]
+    groups = [l2_normalize(vectors[keys]) for keys in known]
     if not all(map(len, groups)):
         raise ValueError("each of x, y, a and b needs at least one known word")
     x_units, y_units, a_units, b_units = groups

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.analysis.evaluate.columns import Columns
+from fastvec.analysis.evaluate.columns import PAIRS_HINT, Columns
 from fastvec.analysis.evaluate.conventions import (
     DEFAULT_LIMIT,
     EVALUATION_ENTRIES,
@@ -222,7 +222,7 @@ def analogies(
     (1.0, 0.5)
     """
     check_choice("method", method, METHODS)
-    sections = read_analogies(path, columns, encoding).sections
+    name, sections, may_be_pairs = read_analogies(path, columns, encoding)
     words = list(chain.from_iterable(sections.values()))
     answer_cells = {cell: i for i, cell in enumerate(dict.fromkeys(words[3::4]))}
     cell_of_question = np.array([answer_cells[cell] for cell in words[3::4]])
@@ -235,6 +235,8 @@ def analogies(
     has_known_answer = np.isin(cell_of_question, cell_of_answer[answer_rows >= 0])
     is_known = (questions.min(axis=1) >= 0) & has_known_answer
     log_info("the vectors know %d of %d analogy questions", is_known.sum(), len(questions))
+    if may_be_pairs and not is_known.any():
+        raise ValueError(f"{name} has numbers, and no question that the vectors know{PAIRS_HINT}")
 
     given = np.full(len(questions), -1)
     given[is_known] = _answer(vectors, questions[is_known], matches, method, limit)

@@ -28,6 +28,9 @@ INDEX_NAME = re.compile(r"unnamed0|index|indexlevel0|id")
 TAG = re.compile(
     r"[A-Z][A-Z_$-]*|[nvarj]|noun|verb|adj|adjective|adv|adverb"
 )  # such as N or JJ_JJR
+FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
+ANALOGIES_HINT = "; for analogy questions, use fv.evaluate.analogies"
+PAIRS_HINT = "; for scored pairs, use fv.evaluate.similarity"
 
 Columns = Sequence[ColumnKey] | None
 
@@ -155,6 +158,16 @@ class SetTable:
             return len(self._data) != 3 and all(cell.isdecimal() for cell in cells)
         return bool(self._named_words(4)) or (not self._scores and len(self._data) != 3)
 
+    @property
+    def analogies_hint(self) -> str:
+        """The advice that ends an error about pairs, if the rows look like questions."""
+        return ANALOGIES_HINT if self.holds_analogies else ""
+
+    def _has_scores(self) -> bool:
+        """Return whether a column of numbers is named as a score, or has a fraction."""
+        cells = (cell for i in self._scores for cell in self._column(i))
+        return bool(self._named(SCORE_NAME)) or any(map(FRACTION.fullmatch, cells))
+
     def pair_columns(self) -> list[int]:
         """Return the positions of the two words and the score."""
         if self.columns is not None:
@@ -163,13 +176,13 @@ class SetTable:
         if len(self._data) == 3 and len(self._scores) > 1 and self._data[2] in self._scores:
             return self._data  # Some of the keys are numbers.
         if not self._scores:
-            raise self._error("has no column of scores", "word1,word2,score")
+            raise self._error(f"has no column of scores{self.analogies_hint}", "word1,word2,score")
         scores = [i for i in self._scores if i not in words]
         if len(scores) > 1:
             scores = [i for i in self._named(SCORE_NAME) if i in scores]
         if not words or len(scores) != 1:
             problem = "which column is the score" if words else "which columns are the words"
-            raise self._error(f"does not show {problem}", "word1,word2,score")
+            raise self._error(f"does not show {problem}{self.analogies_hint}", "word1,word2,score")
         return words + scores
 
     def analogy_columns(self, has_sections: bool) -> list[int]:
@@ -181,10 +194,10 @@ class SetTable:
         if has_sections and len(self.filled) <= 4:
             return self._find_words(4) or (self.filled if len(self.filled) == 4 else [0, 1, 2, 3])
         words = self._find_words(4)
-        if not words and len(self._data) == 4 and len(self._scores) > 1:
+        if not words and len(self._data) == 4 and len(self._scores) > 1 and not self._has_scores():
             return self._data  # Some of the keys are numbers.
         if not words:
-            hint = "; for scored pairs, use similarity" if self._scores else ""
+            hint = PAIRS_HINT if self._scores else ""
             raise self._error(f"does not show four columns of words{hint}", "a,b,c,d")
         others = [i for i in self._texts if i not in words]
         if self.names:

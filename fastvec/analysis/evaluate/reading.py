@@ -10,7 +10,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastvec.analysis.evaluate.columns import Columns, SetTable
+from fastvec.analysis.evaluate.columns import ANALOGIES_HINT, Columns, SetTable
 from fastvec.core.logging import log_info
 from fastvec.io.csv_cells import NUMBER
 from fastvec.io.files import is_hidden, uncompressed_suffix
@@ -48,6 +48,7 @@ class AnalogySet(NamedTuple):
 
     name: str
     sections: dict[str, list[str]]
+    may_be_pairs: bool = False  # whether the rows have numbers, which could be scores
 
 
 class _Lines(NamedTuple):
@@ -79,7 +80,9 @@ def read_pairs(source: SetSource, columns: Columns, encoding: str) -> PairSet:
     if isinstance(source, PairSet):
         return source
     if _files_in_folder(source):
-        raise ValueError(f"{source} is a folder; scored pairs are read from one file")
+        raise ValueError(
+            f"{source} is a folder; scored pairs are read from one file{ANALOGIES_HINT}"
+        )
     return _to_pairs(_read_lines(source, columns, encoding, "line with two words and a score"))
 
 
@@ -239,7 +242,8 @@ def _to_pairs(lines: _Lines) -> PairSet:
     positions = table.pair_columns()
     wanted = "two words and a score"
     if lines.section_starts:
-        raise ValueError(f"line {min(lines.section_starts)} of {table.name} is not {wanted}")
+        line = min(lines.section_starts)
+        raise ValueError(f"line {line} of {table.name} is not {wanted}{ANALOGIES_HINT}")
     for row in table.rows[: table.start - table.has_known_header]:
         if not lines.is_text or _is_broken_pair(row, positions, table):
             _check_is_comment(lines, row, wanted)
@@ -300,7 +304,9 @@ def _to_analogies(lines: _Lines) -> AnalogySet:
     if not sections:
         raise ValueError(f"{table.name} holds no analogy questions")
     log_info("read %d analogy questions", sum(map(len, sections.values())) // 4)
-    return AnalogySet(table.name, dict(sections))
+    return AnalogySet(
+        table.name, dict(sections), not (lines.section_starts or table.holds_analogies)
+    )
 
 
 def _pair_up(name: str, words: list[str]) -> list[str]:
