@@ -10,14 +10,15 @@ from fastvec.cli.common import (
     add_command,
     add_vectors_arguments,
     open_vectors,
+    parse_column,
 )
-from fastvec.core.formatting import printable
+from fastvec.core.formatting import join_tables
+from fastvec.io.paths import without_credentials
 
 
 def columns(text: str) -> list[str | int]:
     """Parse --columns, in which a whole number is a position."""
-    names = map(str.strip, text.split(","))
-    return [int(name) if name.removeprefix("-").isdecimal() else name for name in names]
+    return [parse_column(name.strip()) for name in text.split(",")]
 
 
 def register(commands: Subparsers) -> None:
@@ -41,7 +42,11 @@ def evaluate(args: Namespace) -> CommandReport:
     """Score vectors on analogies and word pairs."""
     from fastvec.analysis.evaluate.reading import AnalogySet, read_test_set
 
-    sets = {path: read_test_set(path, args.columns, args.sets_encoding) for path in args.sets}
+    sets = {}
+    for number, path in enumerate(dict.fromkeys(args.sets), 1):
+        name = without_credentials(path)  # Two URLs may differ only in their queries.
+        name = f"{name} ({number})" if name in sets else name
+        sets[name] = read_test_set(path, args.columns, args.sets_encoding)
     limit = fv.evaluate.DEFAULT_LIMIT if args.limit is None else args.limit
     vectors = open_vectors(args.vectors, limit)
     options: dict[str, Any] = {
@@ -57,5 +62,5 @@ def evaluate(args: Namespace) -> CommandReport:
     for path, report in reports.items():
         if not report.known:
             raise ValueError(f"the vectors know no question of the {report.total:,} in {path}")
-    text = "\n\n".join(f"{printable(path)}\n{report}" for path, report in reports.items())
+    text = join_tables({path: repr(report) for path, report in reports.items()}, "set")
     return CommandReport({path: report.to_dict() for path, report in reports.items()}, text)

@@ -1,7 +1,7 @@
 """Plain text for reports: tables, and values that are safe to print."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -20,6 +20,25 @@ def tab_separated_tables(is_on: bool) -> Iterator[None]:
         yield
     finally:
         _is_tab_separated.reset(token)
+
+
+def join_tables(tables: Mapping[str, str], heading: str) -> str:
+    """Return results of `format_table`, each below its title.
+
+    Under `tab_separated_tables` the titles are a first column, named `heading`, and a header is
+    written only where it changes.
+    """
+    if not _is_tab_separated.get():
+        return "\n\n".join(f"{printable(title)}\n{table}" for title, table in tables.items())
+    lines = []
+    last_header = None
+    for title, table in tables.items():
+        header, *rows = table.split("\n")
+        if header != last_header:
+            lines.append(f"{heading}\t{header}")
+        last_header = header
+        lines += [f"{printable(title)}\t{row}" for row in rows]
+    return "\n".join(lines)
 
 
 def format_table(rows: Sequence[Sequence[object]], n_flush_left: int = 1) -> str:

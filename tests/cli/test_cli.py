@@ -101,7 +101,11 @@ def test_evaluate_tells_the_kinds_of_set_apart(run, vectors):
     Path("p.txt").write_text("w1 w1 9\nw1 w2 1\n")
     reports = json.loads(run("evaluate v.fv q.txt p.txt --json")[1])
     assert (reports["q.txt"]["accuracy"], reports["p.txt"]["spearman"]) == (1, pytest.approx(1))
-    assert "100.0%" in run("evaluate v.fv q.txt")[1]
+    Path("r.txt").write_text("w1 w1 1\nw1 w2 9\n")
+    rows = [line.split("\t") for line in run("evaluate v.fv q.txt p.txt r.txt")[1].splitlines()]
+    assert [row[0] for row in rows] == ["set", "q.txt", "q.txt", "set", "p.txt", "r.txt"]
+    assert set(map(len, rows)) == {6}
+    assert (rows[1][2], rows[4][1], rows[5][1]) == ("100.0%", "1.000", "-1.000")
 
 
 def test_debias_convert_and_info(run, vectors):
