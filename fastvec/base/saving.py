@@ -15,7 +15,7 @@ from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice
 from fastvec.io.container import is_container, read_state, write_state
 from fastvec.io.files import PEEK, is_regular_file, open_single, seekable
-from fastvec.io.paths import PathOrFile
+from fastvec.io.paths import PathOrFile, hide_credentials, without_credentials
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -132,4 +132,6 @@ def naming_file(name: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"cannot load {name}: {str(error).removeprefix(name + ' is ')}") from None
+        name = without_credentials(name)
+        cause = hide_credentials(str(error)).removeprefix(f"{name} is ")
+        raise ValueError(f"cannot load {name}: {cause}") from None

@@ -54,7 +54,7 @@ def add_vectors_arguments(parser: ArgumentParser) -> None:
 
 def print_diagnostic(severity: str, message: object) -> None:
     """Print a "warning" or an "error" as one line on standard error."""
-    print(f"fastvec: {severity}: {printable(message)}", file=sys.stderr)
+    print(f"fastvec: {severity}: {paths.hide_credentials(printable(message))}", file=sys.stderr)
 
 
 def progress_option(args: Namespace) -> Progress:
@@ -80,6 +80,7 @@ def source_files(source: str) -> list[str]:
 
 def report_saved_vectors(vectors: fv.Vectors, path: str) -> CommandReport:
     """Return the report of a command that has written `vectors` to `path`."""
+    path = paths.without_credentials(path)
     text = f"wrote {len(vectors):,} vectors of {vectors.dim} dimensions to {printable(path)}"
     return CommandReport({"output": path, "keys": len(vectors), "dim": vectors.dim}, text)
 

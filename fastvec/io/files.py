@@ -14,7 +14,7 @@ from fastvec.io import archives, paths
 from fastvec.io.atomic_write import mark_in_use
 from fastvec.io.compression import COMPRESSOR_MODULES
 from fastvec.io.decompression import find_codec, open_decompressed
-from fastvec.io.paths import PathLike, PathOrFile, is_url
+from fastvec.io.paths import PathLike, PathOrFile, ShownName, is_url
 from fastvec.io.streams import (
     BUFFER_BYTES,
     buffered_reader,
@@ -57,11 +57,12 @@ def open_members(path: PathLike) -> Iterator[tuple[str, io.BufferedReader]]:
 def open_single(source: PathOrFile) -> Iterator[tuple[str, io.BufferedReader]]:
     """Give the name and a decompressing reader of a file or URL. An archive must hold one file."""
     with _member_openers(source) as members:
+        shown = paths.without_credentials(paths.name_of(source))
         if not members:
-            raise ValueError(f"{paths.name_of(source)} is an empty archive")
+            raise ValueError(f"{shown} is an empty archive")
         if len(members) > 1:
             choices = ", ".join(map(repr, list(members)[:10]))
-            raise ValueError(f"{paths.name_of(source)} holds several files; open one of {choices}")
+            raise ValueError(f"{shown} holds several files; open one of {choices}")
         name, open_member = members.popitem()
         with open_member() as file:
             yield name, file
@@ -88,8 +89,8 @@ def _open_raw(name: str) -> Iterator[io.BufferedReader]:
             yield file
     elif is_url(name):
         system, path = open_file_system(name)
-        with system.open(path, "rb") as remote:
-            yield buffered_reader(name, remote)
+        with paths.hiding_credentials(name), system.open(path, "rb") as remote:
+            yield buffered_reader(ShownName(name), remote)
     else:
         with open(name, "rb") as file:
             yield file if is_regular_file(file) else buffered_reader(name, file)
@@ -100,24 +101,25 @@ def _member_openers(source: PathOrFile) -> Iterator[Openers]:
     """Open a source, and give a function that opens each of its members, by name.
 
     An archive has a member for each file that is not hidden. Any other file is its own only member.
+    The names are `ShownName`s, so no reader's message can give a URL's credentials away.
     """
     name = paths.name_of(source)
     pattern = None
     with ExitStack() as stack:
         if not isinstance(source, str | os.PathLike):
-            file = stack.enter_context(reading_open_file(name, source))
+            file = stack.enter_context(reading_open_file(ShownName(name), source))
         else:
             if chain := paths.ARCHIVE_MEMBERS.match(name):
                 pattern, name = chain[1].removeprefix("./"), os.path.expanduser(chain[2])
             file = stack.enter_context(_open_raw(name))
+        location = name
+        name = ShownName(location)
         size = "a stream"
         if is_regular_file(file):
             mark_in_use(file)
             size = f"{os.fstat(file.fileno()).st_size:,} bytes"
         codec = find_codec(name, file.peek(PEEK))
-        log_info(
-            "reading %s (%s, %s)", paths.without_credentials(name), size, codec or "uncompressed"
-        )
+        log_info("reading %s (%s, %s)", name, size, codec or "uncompressed")
         if codec not in (None, "zip"):
             file = stack.enter_context(_decompressed(name, file))
         head = file.peek(PEEK)
@@ -129,13 +131,15 @@ def _member_openers(source: PathOrFile) -> Iterator[Openers]:
             yield {name: lambda: file}
             return
         else:
-            raise ValueError(f"{paths.without_credentials(name)} is no zip or tar archive")
+            raise ValueError(f"{name} is no zip or tar archive")
         # Picking from a large zip on the web takes only the ranges that are needed.
         is_ranged = pattern is not None and kind == "zip" and file.seekable()
         content = file if is_ranged else stack.enter_context(seekable(file))
         members = stack.enter_context(open_archive(name, content))
         yield {
-            f"{kind}://{member}::{name}": partial(_open_member, name, members[member])
+            ShownName(f"{kind}://{member}::{location}"): partial(
+                _open_member, name, members[member]
+            )
             for member in _pick_members(name, list(members), pattern)
         }
 
@@ -153,7 +157,7 @@ def _pick_members(name: str, members: list[str], pattern: str | None) -> list[st
     folder = f"{pattern.rstrip('/')}/".lstrip("/")
     if picked := [m for m in visible if glob.match(m) or m.startswith(folder)]:
         return sorted(picked)
-    raise FileNotFoundError(f"{pattern!r} matches no file in {paths.without_credentials(name)}")
+    raise FileNotFoundError(f"{pattern!r} matches no file in {name}")
 
 
 def _open_member(name: str, open_member: Callable[[], IO[bytes]]) -> io.BufferedReader:
@@ -213,4 +217,4 @@ def open_file_system(url: str) -> tuple[Any, str]:
     try:
         return paths.file_system(url)
     except (EOFError, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"{url} is damaged or cut short: {error}") from error
+        raise ValueError(f"{ShownName(url)} is damaged or cut short: {error}") from error

@@ -16,7 +16,13 @@ PathOrFile = PathLike | IO[bytes] | IO[str]
 StorageOptions = Mapping[str, Any]  # the arguments of a file system of fsspec's, or HTTP headers
 
 URL = re.compile(r"([\w+.-]+::)*[\w+.-]+://")
-CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*")
+URL_IN_TEXT = re.compile(r"\b[\w+.-]{1,32}://\S*[^\s'\",:;)]")
+# A user and a password, which may hold an unquoted slash; and a query or a fragment. Outside the
+# web, a question mark with no equals sign after it is a wildcard.
+USER = re.compile(r"(?<=://)(?:[^/?]*@|[^/:@?]*:(?!:|\d+[/?])[^@]*@)")
+QUERY = re.compile(r"\?[^/=]*=.*")
+WEB_QUERY = re.compile(r"[?#].*")
+CHAIN_LINK = re.compile(r"(::(?=[\w+.-]+://))")
 LOCAL_URLS = "file://", "local://"
 WEB_URLS = "http://", "https://"
 # Members of an archive that `fastvec.io.files` picks by itself, in one pass: those of a tar, or of
@@ -51,7 +57,8 @@ def file_system(url: str) -> tuple[Any, str]:
         else:  # A chain has options for each of its protocols.
             protocol = last.partition(":")[0]
             options[protocol] = web | options.get(protocol, {})
-    return fsspec.url_to_fs(url, **options)
+    with hiding_credentials(url):
+        return fsspec.url_to_fs(url, **options)
 
 
 @contextmanager
@@ -102,7 +109,8 @@ def exists(path: PathLike) -> bool:
     name = resolve(path)
     if is_url(name):
         system, inner = file_system(name)
-        return system.exists(inner)
+        with hiding_credentials(name):
+            return system.exists(inner)
     return os.path.exists(name)
 
 
@@ -114,7 +122,8 @@ def is_folder(path: PathLike) -> bool:
     if name.startswith(WEB_URLS) or "::" in name:
         return False
     system, inner = file_system(name)
-    return system.isdir(inner)
+    with hiding_credentials(name):
+        return system.isdir(inner)
 
 
 def join(folder: PathLike, name: str) -> str:
@@ -123,8 +132,46 @@ def join(folder: PathLike, name: str) -> str:
 
 
 def without_credentials(name: str) -> str:
-    """Return a name for a log: a URL loses its user, password and query, which may hold a token."""
-    return CREDENTIALS.sub("", name) if is_url(name) else name
+    """Return a name for a message: a URL loses its user, password and query, as for a token."""
+    if not is_url(name):
+        return name
+    return "".join(
+        (WEB_QUERY if part.startswith(WEB_URLS) else QUERY).sub("", USER.sub("", part))
+        for part in CHAIN_LINK.split(name)
+    )
+
+
+def hide_credentials(text: str) -> str:
+    """Apply `without_credentials` to each URL in a message."""
+    return URL_IN_TEXT.sub(lambda url: without_credentials(url[0]), text)
+
+
+@contextmanager
+def hiding_credentials(name: str) -> Iterator[None]:
+    """Keep the credentials of the URL `name` out of the errors that other libraries raise."""
+    try:
+        yield
+    except Exception as error:
+        if without_credentials(name) == name:
+            raise
+        text = hide_credentials(str(error))
+        for secret in USER.findall(name) + QUERY.findall(name):  # fsspec drops the protocol.
+            text = text.replace(secret, "")
+        if text == str(error):
+            raise error from None  # A traceback would show the cause, which may quote the URL.
+        kinds = FileNotFoundError, PermissionError, ValueError
+        raise next((kind for kind in kinds if isinstance(error, kind)), OSError)(text) from None
+
+
+class ShownName(str):
+    """A file's name as messages show it, without credentials. `location` is what opens it."""
+
+    location: str
+
+    def __new__(cls, location: str) -> "ShownName":
+        name = super().__new__(cls, without_credentials(location))
+        name.location = location
+        return name
 
 
 def output_descriptor(path: PathLike) -> int | None:

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
+from fastvec.core.underflow import underflow_error, underflows
 from fastvec.core.validation import MAX_DIM
 
 
@@ -42,13 +43,9 @@ def check_finite(keys: Keys, matrix: np.ndarray) -> None:
 
 
 def check_no_underflow(name: str, given: ArrayLike, matrix: NDArray[np.float32]) -> None:
-    """Raise if `given` is not all zero, but its float32 form `matrix` is.
-
-    One tiny row among others may underflow, since it is only noise beside them.
-    """
-    # The first row nearly always settles it.
-    if not matrix[:1].any() and not matrix.any() and np.asarray(given, np.float64).any():
-        raise ValueError(f"{name} is too small for float32; scale it up")
+    """Raise if `given` is not all zero, but its float32 form `matrix` is."""
+    if underflows(given, matrix):
+        raise underflow_error(name)
 
 
 def read_only_view(array: np.ndarray) -> np.ndarray:

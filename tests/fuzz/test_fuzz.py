@@ -13,7 +13,7 @@ from tests.helpers import run_python
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_short_campaign_finds_nothing(target):
-    n_cases = 600 if target == "vector_tables" else 300  # Few damaged tables still open.
+    n_cases = 600 if target in ("csv", "vector_tables") else 300  # Few damaged tables still open.
     code = f"""
         from tests.fuzz.__main__ import main
         main([{target!r}, "--cases", "{n_cases}"])

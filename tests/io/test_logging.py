@@ -42,3 +42,8 @@ def test_opening_a_file_does_not_import_logging(tmp_path, vectors):
 def test_a_logged_url_has_no_password_or_token():
     assert without_credentials("https://ann:pass@host/v.fv?token=1") == "https://host/v.fv"
     assert without_credentials("folder/a@b?.fv") == "folder/a@b?.fv"
+    assert without_credentials("s3://key:se/cret@bucket/part-?.txt") == "s3://bucket/part-?.txt"
+    assert (
+        without_credentials("zip://?.txt::http://host:80/a@b?x")
+        == "zip://?.txt::http://host:80/a@b"
+    )

@@ -7,12 +7,14 @@ import http.server
 import io
 import threading
 import time
+import traceback
 import zipfile
 from types import SimpleNamespace
 
 import pytest
 
 import fastvec as fv
+from fastvec.cli import main
 from fastvec.io import paths, web
 
 TEXT = b"cat 1 0.5\ndog 0.25 2\n"
@@ -195,3 +197,59 @@ def test_credentials_reach_the_server_and_no_redirect(server):
 def test_a_cached_url_is_sent_as_it_is_spelled(server):
     assert fv.load(f"simplecache::{server.url}/v.txt?sig=a%2Fb") == EXPECTED
     assert {request.path for request in server.requests} == {"/v.txt?sig=a%2Fb"}
+
+
+BAD_BODIES = {
+    "v.txt": b"cat 1 0.5\ndog 2\n\xff\xfe 1 2 3\n",
+    "v.csv": b'a,b\n1,"2\n',
+    "v.gz": gzip.compress(TEXT)[:-9],
+    "v.zip": zipped(a=b"\xff", b=b"\xff"),
+    "v.parquet": b"PAR1\x15 cut short",
+    "v.jsonl": b'{"text": "a"}\n{',
+}
+BAD_READS = [
+    fv.load,
+    fv.Word2Vec.load,
+    fv.Corpus,
+    lambda url: fv.Corpus(url, field="words"),
+    lambda url: fv.evaluate.similarity(EXPECTED, url),
+    lambda url: fv.evaluate.analogies(EXPECTED, url, columns=["a", "b", "c", "d"]),
+]
+
+
+def with_secrets(url):
+    return url.replace("://", "://ann:secret@") + "?token=secret"
+
+
+def assert_keeps_secrets(read, url):
+    """Check that reading fails, and that nothing in the traceback has the word "secret"."""
+    with pytest.raises((OSError, ValueError)) as caught:
+        read(url)
+    messages = "".join(traceback.format_exception(caught.value, limit=0))
+    assert "secret" not in messages
+    return messages
+
+
+@pytest.mark.parametrize("name", BAD_BODIES)
+def test_no_reader_shows_a_password_or_a_token(server, name, capsys):
+    server.answer = lambda handler: send(handler, BAD_BODIES[name])
+    url = with_secrets(f"{server.url}/{name}")
+    for read in BAD_READS:
+        assert f"{server.url}/{name}" in assert_keeps_secrets(read, url)
+    for command in ["info", url], ["reduce", url, "-o", "-", "--array", "x"]:
+        assert main(command) == 1
+        assert "secret" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("status", [404, 503])
+def test_errors_of_fsspec_lose_their_secrets_too(server, status):
+    server.answer = lambda handler: send(handler, b"no", status=status)
+    for url in f"simplecache::{with_secrets(server.url + '/v')}", "memory://absent?token=secret":
+        for read in BAD_READS:
+            assert_keeps_secrets(read, url)
+
+
+def test_a_warning_shows_no_token(server):
+    server.answer = lambda handler: send(handler, TEXT + TEXT)
+    with pytest.warns(UserWarning, match=f"^{server.url}/v repeats"):
+        fv.load(with_secrets(f"{server.url}/v"))

@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF16_LE
 from collections.abc import Callable
+from itertools import islice
 from typing import IO
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastvec.core.keys import Keys
 from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, map_threads
+from fastvec.core.underflow import underflow_error
 from fastvec.core.validation import MAX_DIM
 from fastvec.io.formats import text_rows
 from fastvec.io.formats.file_buffer import ALL, FileBuffer
@@ -28,6 +30,7 @@ SAMPLE_BYTES = 4096  # looked at to tell text from binary, and to see if a binar
 SAMPLE_LINES = 20  # looked at to tell keys from a column of values
 # A byte-order mark and blank lines, which are skipped.
 PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*")
+NONZERO_VALUE = re.compile(rb"[ \t][-+]?[0.]*[1-9][\d.]*(?:[eE]-\d+)?(?!\S)")
 # The numbers of rows and of dimensions.
 HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
 LONGER_HEADER = re.compile(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+\d+)+")  # Deeplearning4j's
@@ -79,10 +82,19 @@ def read(buffer: FileBuffer, limit: int | None) -> KeysAndMatrix:
                     f"its keys end in numbers, as {keys[0]!r:.60} does; put only spaces between "
                     "the fields, and write decimals with a point"
                 )
+            if format == "text" and len(matrix) and not (matrix[0].any() or matrix.any()):
+                _check_zeros_are_true(buffer.data[start:], len(matrix))
             format = format if header else "glove"
             log_info("read %d vectors of %d dimensions in the %s format", *matrix.shape, format)
             return keys, matrix
     raise errors[0]
+
+
+def _check_zeros_are_true(text: NDArray[np.uint8], n_rows: int) -> None:
+    """Raise if the first lines of a text, which were read as zeros, have any other value."""
+    for line in islice(re.finditer(rb"\S+([^\r\n]*)", text.data), n_rows):
+        if NONZERO_VALUE.search(line[1]):
+            raise underflow_error("its matrix")
 
 
 def _possible_formats(rows: bytes, first_row: bytes, dim: int) -> list[str]:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 
 from fastvec.io import paths
-from fastvec.io.streams import is_regular_file
 from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table
 
 if TYPE_CHECKING:
@@ -70,19 +69,18 @@ def from_batches(
 
 
 def open_arrow_file(name: str, file: IO[bytes], signature: re.Match[bytes]) -> ArrowTable:
-    """Open a seekable file of Parquet, or of Arrow in its file format (Feather) or as a stream."""
+    """Open a file on disk: Parquet, or Arrow in its file format (Feather) or as a stream."""
     import pyarrow as pa
 
     with _reporting_damage(name):
         if signature["parquet"]:
             return _open_parquet(name, file)
         options = pa.ipc.IpcReadOptions(use_threads=False)
+        # Batches are views of the mapped file, so a damaged length allocates nothing.
+        source = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         if signature["stream"]:
-            reader = pa.ipc.open_stream(file, options=options)
+            reader = pa.ipc.open_stream(source, options=options)
             return from_batches(name, reader.schema, reader)
-        source: Any = file
-        if is_regular_file(file):  # Batches are then views of the file, and counting rows is free.
-            source = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         reader = pa.ipc.open_file(source, options=options)
         batches = map(reader.get_batch, range(reader.num_record_batches))
         n_rows = reader.count_rows() if hasattr(reader, "count_rows") else 0
@@ -109,13 +107,21 @@ def _open_parquet(name: str, file: IO[bytes]) -> ArrowTable:
 
 def open_parquet_folder(name: str) -> ArrowTable:
     """Open the Parquet files below a folder as one table. Folders named key=value are columns."""
+    import pyarrow as pa
     from pyarrow import dataset
 
     system, path = paths.file_system(name) if paths.is_url(name) else (None, name)
+    name = paths.without_credentials(name)
     with _reporting_damage(name):
+        listing = dataset.dataset(path, pa.schema([]), "parquet", system)  # This opens no file.
+        if not listing.files:
+            raise FileNotFoundError(f"{name} holds no Parquet files")
+        if other := next((f for f in listing.files if not _is_parquet(listing.filesystem, f)), ""):
+            raise ValueError(
+                f"{name} is a folder that holds {other.rpartition('/')[2]!r}, which is not "
+                "Parquet; name one file, or a folder of Parquet files alone"
+            )
         files = dataset.dataset(path, format="parquet", partitioning="hive", filesystem=system)
-    if not files.files:
-        raise FileNotFoundError(f"{name} holds no Parquet files")
     names = files.schema.names
     return ArrowTable(
         name,
@@ -126,6 +132,14 @@ def open_parquet_folder(name: str) -> ArrowTable:
     )
 
 
+def _is_parquet(system: pa.fs.FileSystem, path: str) -> bool:
+    """Return whether a file is Parquet by its suffix or, as Hive's parts are, by its start."""
+    if path.endswith(".parquet"):
+        return True
+    with system.open_input_file(path) as file:
+        return file.read(4) == b"PAR1"
+
+
 @contextmanager
 def _reporting_damage(name: str) -> Iterator[None]:
     """Turn pyarrow's errors, among them an `OSError` without a number, into a `ValueError`."""
@@ -133,10 +147,10 @@ def _reporting_damage(name: str) -> Iterator[None]:
 
     try:
         yield
-    except MemoryError:
-        raise
+    except pa.ArrowMemoryError as error:  # A compressed part states its own size.
+        raise ValueError(f"{name} is damaged, or has a part too large to read: {error}") from None
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        if getattr(error, "errno", None):
+        if getattr(error, "errno", None) or isinstance(error, FileNotFoundError):
             raise
         raise ValueError(f"{name} is damaged, or is not Parquet or Arrow: {error}") from None
 

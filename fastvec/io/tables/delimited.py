@@ -5,6 +5,7 @@ It would misread or refuse any other without naming a line, so `split_rows` take
 """
 
 import io
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ import numpy as np
 
 from fastvec.core.threads import map_threads
 from fastvec.io.csv_cells import NUMBER, unescape_formula
+from fastvec.io.streams import is_regular_file
 from fastvec.io.tables.header import (
     find_layout,
     find_list_columns,
@@ -30,6 +32,7 @@ from fastvec.io.tables.table import (
     ColumnKey,
     Selection,
     Table,
+    check_width,
     finite_array,
     matching_columns,
 )
@@ -40,6 +43,7 @@ MAX_HEAD_CHARACTERS = 1 << 25  # A stray quotation mark makes a row seem never t
 BLOCK_CHARACTERS = 1 << 20
 MAX_BLOCK_CHARACTERS = 1 << 24
 CHARACTERS_PER_COLUMN = 1 << 12  # pyarrow has a cost for each column of each block.
+SPARE_ROWS = 1.25  # times the rows that the first block suggests. Unused ones take no memory.
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 QUOTE = ord('"')
 NO_NUMBERS = np.empty(0)
@@ -85,13 +89,13 @@ class DelimitedTable(Table):
         self.name = name
         self._rest = rest
         self._delimiter = delimiter or choose_delimiter(head, allow_spaces=numeric)
-        rows = first_rows(head, self._delimiter)
+        rows = self._first_rows(head)
         if not any(any(row.cells) for row in rows):
             raise ValueError(f"{name} has nothing but separators")
         if isinstance(column, str) and header is not False and not numeric:
             if delimiter is None and not any(matching_columns(column, r.cells) for r in rows):
                 self._delimiter = choose_delimiter(head[:1], allow_spaces=False)
-                rows = first_rows(head, self._delimiter)
+                rows = self._first_rows(head)
             layout = find_named_header(name, rows, column, header)
         else:
             layout = find_layout(name, rows, header, numeric)
@@ -105,6 +109,12 @@ class DelimitedTable(Table):
         self.empty_columns = [i for i, cells in enumerate(columns) if not any(cells)]
         self._first_line = layout.body[0].line if layout.body else len(head) + 1
         self._unread = "".join(head[self._first_line - 1 :])
+
+    def _first_rows(self, head: list[str]) -> list[Row]:
+        """Return the rows that the layout is found from, unless one is too wide."""
+        rows = first_rows(head, self._delimiter)
+        check_width(self.name, max(len(row.cells) for row in rows))
+        return rows
 
     @cached_property
     def number_columns(self) -> list[int]:  # type: ignore[override]
@@ -168,6 +178,8 @@ class DelimitedTable(Table):
             if end:
                 block = data[:end]
                 n_lines = _count_lines(block)
+                if line == self._first_line:
+                    self._n_rows_guess = int(SPARE_ROWS * n_lines * _size_on_disk(self._rest) / end)
                 yield _Block(block, line, n_lines)
                 line += n_lines
                 text = data[end:].decode(errors="surrogatepass")
@@ -222,8 +234,9 @@ class DelimitedTable(Table):
         cells = [[unescape_formula(c) if c[:1] == "'" else c for c in column] for column in cells]
         if not selection.numbers or not table.num_rows:
             return Batch(cells, np.empty((table.num_rows, len(selection.numbers)), selection.dtype))
-        (numbers,) = table.select(list(map(str, selection.numbers))).combine_chunks().to_batches()
-        matrix = finite_array(numbers.to_tensor(null_to_nan=True).to_numpy(), selection.dtype)
+        (numbers,) = table.to_batches()  # The block is parsed as one.
+        numbers = numbers.select(range(len(selection.numbers)))
+        matrix = self._to_finite(numbers.to_tensor(null_to_nan=True).to_numpy(), selection.dtype)
         return None if matrix is None else Batch(cells, matrix)
 
     def _are_cells_final(self, cells: list[str], position: int, selection: Selection) -> bool:
@@ -248,7 +261,8 @@ class DelimitedTable(Table):
             for column, position in zip(cells, selection.cells, strict=True):
                 column.append(padded[position])
             texts = [padded[i] for i in selection.numbers]
-            values = _parse_numbers(texts, point, selection.dtype) if texts else NO_NUMBERS
+            parsed = _parse_numbers(texts, point)
+            values = self._to_finite(parsed, selection.dtype) if texts else NO_NUMBERS
             if values is None:
                 raise self._bad_number(row.line, texts, selection, point)
             numbers.append(values)
@@ -269,6 +283,7 @@ class DelimitedTable(Table):
         n_missing = self.n_columns - len(row.cells)
         if not n_missing:
             return row.cells
+        check_width(self.name, len(row.cells))
         lacks_cell = not selection.numbers and len(row.cells) <= max(selection.cells, default=0)
         if any(row.cells[self.n_columns :]) or (lacks_cell and any(row.cells)):
             raise ValueError(
@@ -285,23 +300,22 @@ class DelimitedTable(Table):
         position, text = next(
             (position, text)
             for position, text in zip(selection.numbers, texts, strict=True)
-            if _parse_numbers([text], point, selection.dtype) is None
+            if finite_array(_parse_numbers([text], point), selection.dtype) is None
         )
         return self._bad_cell(
             f"line {line:,}", position, text, f"a finite number such as 1{point}5"
         )
 
 
-def _parse_numbers(texts: list[str], point: str, dtype: np.dtype) -> np.ndarray | None:
-    """Return cells as finite numbers with this decimal mark, or None if one is anything else."""
+def _parse_numbers(texts: list[str], point: str) -> list[float]:
+    """Return cells as numbers with this decimal mark, or a lone NaN if one is anything else."""
     joined = "".join(texts)
     if "_" in joined or (point == "," and "." in joined):  # Python reads 1_000 as a number.
-        return None
+        return [np.nan]
     try:
-        values = list(map(float, texts if point == "." else (t.replace(",", ".") for t in texts)))
+        return list(map(float, texts if point == "." else (t.replace(",", ".") for t in texts)))
     except ValueError:
-        return None
-    return finite_array(values, dtype)
+        return [np.nan]
 
 
 def _parse_lists(cells: list[str]) -> np.ndarray | list[list[str]]:
@@ -313,6 +327,12 @@ def _parse_lists(cells: list[str]) -> np.ndarray | list[list[str]]:
         if all(map(str.strip, texts)):  # NumPy would pass over an empty list.
             return np.loadtxt(texts, comments=None, ndmin=2)
     return list(map(str.split, texts))
+
+
+def _size_on_disk(text: IO[str]) -> int:
+    """Return the bytes of an open file, or 0 for a stream or a compressed file."""
+    file = getattr(text, "buffer", None)
+    return os.fstat(file.fileno()).st_size if file and is_regular_file(file) else 0
 
 
 def _count_lines(data: bytes) -> int:

@@ -17,7 +17,7 @@ from fastvec.io.tables.delimited import DelimitedTable, read_head
 from fastvec.io.tables.in_memory import is_table, open_in_memory
 from fastvec.io.tables.records import JSON_START, RecordTable, parse_json
 from fastvec.io.tables.rows import Row, choose_delimiter, split_rows
-from fastvec.io.tables.table import ColumnKey, Table, is_missing
+from fastvec.io.tables.table import ColumnKey, Table, check_width, is_missing
 
 TableSource = PathLike | IO[bytes] | IO[str] | Any
 """A path or URL, an open file, or a table in memory."""
@@ -57,6 +57,7 @@ def open_table(
     delimiter = _check_delimiter(delimiter)
     with _open_source(source, name, encoding, errors, column) as (name, opened):
         if isinstance(opened, Table):
+            check_width(name, opened.n_columns)
             yield opened
             return
         head, rest = opened
@@ -76,6 +77,7 @@ def read_rows(
     delimiter = _check_delimiter(delimiter)
     with _open_source(source, None, encoding, "strict", None) as (name, opened):
         if isinstance(opened, Table):
+            check_width(name, opened.n_columns)
             columns = opened.read(range(opened.n_columns)).cells
             texts = (["" if is_missing(c) else str(c) for c in column] for column in columns)
             rows = [Row(0, opened.names or [])]
@@ -84,6 +86,7 @@ def read_rows(
             head, rest = opened
             delimiter = delimiter or choose_delimiter(head, allow_spaces=True)
             rows = list(split_rows(chain(head, rest), delimiter))
+            check_width(name, max(len(row.cells) for row in rows))
     return name, [row for row in rows if any(row.cells)]
 
 
@@ -115,12 +118,14 @@ def _open_source(
         yield table.name, table
         return
     if isinstance(source, str | os.PathLike) and paths.is_folder(folder := paths.resolve(source)):
-        yield folder, arrow.open_parquet_folder(folder)
+        with paths.hiding_credentials(folder):
+            table = arrow.open_parquet_folder(folder)
+            yield table.name, table
         return
     with ExitStack() as stack:
         file: Any = source
         if isinstance(source, io.TextIOBase):
-            name = paths.name_of(file)
+            name = paths.without_credentials(paths.name_of(file))
         elif name is None:
             name, file = stack.enter_context(open_single(source))
         if not isinstance(file, io.TextIOBase):

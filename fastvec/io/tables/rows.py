@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from fastvec.io.csv_cells import CsvError, read_rows, unescape_formula
-from fastvec.io.tables.table import HEAD_ROWS
+from fastvec.io.tables.table import HEAD_ROWS, MAX_COLUMNS
 
 DELIMITERS = "\t,;|"  # in order of preference
 OPTIONAL_QUOTING = "\t "  # Files with these separators are often written with no quoting at all.
@@ -124,12 +124,18 @@ def _are_separate_rows(first: str, second: str, delimiter: str) -> bool:
 
 
 def _split_plain(line: str, delimiter: str) -> list[str]:
-    """Return the cells of a line in which quotation marks are plain text."""
+    """Return the cells of a line in which quotation marks are plain text.
+
+    A line that is too wide is split only so far as to show that.
+    """
     if delimiter == " ":
-        return list(filter(None, line.strip(" \t\r\n").replace("\t", " ").split(" ")))
+        line = line.strip(" \t\r\n").replace("\t", " ")
+        if len(line) > MAX_COLUMNS:
+            return re.split(" +", line, maxsplit=MAX_COLUMNS)
+        return list(filter(None, line.split(" ")))
     if delimiter not in line and line.isspace():
         return []
-    return [cell.strip(" \t\r\n") for cell in line.split(delimiter)]
+    return [cell.strip(" \t\r\n") for cell in line.split(delimiter, MAX_COLUMNS)]
 
 
 def _strip_unquoted(cells: list[str], lines: list[str]) -> list[str]:

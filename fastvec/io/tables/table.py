@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvec.core.memory import check_fits_memory
+from fastvec.core.resources import installed_memory
+from fastvec.core.underflow import underflow_error, underflows
 
 ColumnKey = str | int
 """A column's name, or its position counted from 0."""
 
 HEAD_ROWS = 100  # The layout of a table is found from at most so many rows.
 BATCH_ROWS = 4096
+MAX_COLUMNS = 1_000_000  # Even tables with a column for each gene are far narrower.
 
 
 class Batch(NamedTuple):
@@ -63,6 +66,8 @@ class Table(ABC):
     integer_columns: list[int] | None = None
     empty_columns: Sequence[int] = ()
     index_column: int | None = None
+    _n_rows_guess = 0  # where `n_rows` is unknown
+    _has_underflow = False  # whether some numbers that were read became nothing but zeros
 
     def find(self, column: ColumnKey) -> int:
         """Return the position of a column, or raise a `ValueError` that lists the columns."""
@@ -86,7 +91,8 @@ class Table(ABC):
 
         CSV gives its cells as strings, and other formats give their own types. A list column among
         `numbers` fills as many columns of the matrix as its lists are long. A number that is
-        missing, or is not finite as `dtype`, raises `BadCellError`. `limit` keeps the first rows.
+        missing, or is not finite as `dtype`, raises `BadCellError`, and a matrix that underflows
+        to nothing but zeros raises `ValueError`. `limit` keeps the first rows.
         """
         selection = Selection(cells, numbers, np.dtype(dtype), n_threads)
         lists: list[list[Any]] = [[] for _ in cells]
@@ -102,7 +108,17 @@ class Table(ABC):
                     n_rows += len(batch.matrix[rows])
                 if limit is not None and n_rows >= limit:
                     break
-        return Batch(lists, matrix[:n_rows])
+        matrix.resize((n_rows, matrix.shape[1]), refcheck=False)
+        if self._has_underflow and n_rows and not matrix.any():
+            raise underflow_error(f"the matrix in {self.name}")
+        return Batch(lists, matrix)
+
+    def _to_finite(self, values: Any, dtype: np.dtype) -> np.ndarray | None:
+        """Do as `finite_array`, and note whether the values are all too small for `dtype`."""
+        array = finite_array(values, dtype)
+        if array is not None and dtype != np.float64 and underflows(values, array):
+            self._has_underflow = True
+        return array
 
     def _n_values(self, position: int) -> int:
         """Return how many numbers each cell of a column holds, as far as is known unread."""
@@ -113,8 +129,8 @@ class Table(ABC):
     ) -> np.ndarray:
         """Put `rows` after the first `n_rows` of a matrix, and return it.
 
-        The matrix is made whole if its size is known, and otherwise grows in place, since joining
-        all batches at the end would double the memory.
+        The matrix is made whole if its size is known or can be guessed, which lets the system use
+        huge pages. Otherwise it grows in place, since joining all batches would double the memory.
         """
         width = rows.shape[1]
         if n_rows and width != matrix.shape[1]:
@@ -122,7 +138,9 @@ class Table(ABC):
                 f"row {n_rows + 1:,} of {self.name} has {width} numbers in place of "
                 f"{matrix.shape[1]}"
             )
-        n_expected = self.n_rows if limit is None else min(limit, self.n_rows)
+        n_spare_rows = installed_memory() // 2 // max(1, width * rows.itemsize)
+        n_expected = self.n_rows or min(self._n_rows_guess, n_spare_rows)
+        n_expected = n_expected if limit is None else min(limit, n_expected)
         size = max(n_rows + len(rows), n_expected)
         if size > len(matrix) or not n_rows:
             n_bytes = size * width * rows.itemsize
@@ -154,7 +172,7 @@ class Table(ABC):
         """Return one batch of the selected columns of numbers, or of lists, as a matrix."""
         blocks = []
         for position, cells in zip(selection.numbers, columns, strict=True):
-            block = finite_array(cells, selection.dtype)
+            block = self._to_finite(cells, selection.dtype)
             if block is None or block.ndim > 2:
                 row, value, wanted = _first_bad_cell(cells, selection.dtype)
                 raise self._bad_cell(f"row {n_rows_before + row + 1:,}", position, value, wanted)
@@ -166,6 +184,15 @@ class Table(ABC):
             padded = np.empty((len(blocks), n_rows + 16), selection.dtype)
             return np.stack(blocks, out=padded[:, :n_rows]).T
         return blocks[0] if len(blocks) == 1 else np.column_stack(blocks)
+
+
+def check_width(name: str, n_columns: int) -> None:
+    """Refuse a table that has more than `MAX_COLUMNS`."""
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"{name} has over {MAX_COLUMNS:,} columns, which is the limit; check its separator and "
+            "line ends, or save the matrix as .npy"
+        )
 
 
 def finite_array(values: Any, dtype: np.dtype) -> np.ndarray | None:

@@ -18,7 +18,7 @@ from fastvec.io.files import (
     uncompressed_suffix,
 )
 from fastvec.io.formats.key_encoding import check_encoding, is_utf8
-from fastvec.io.paths import is_opened_whole, is_url
+from fastvec.io.paths import hiding_credentials, is_opened_whole, is_url
 from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, arrow, is_table
 from fastvec.io.tables.opening import check_is_no_document
 from fastvec.io.tables.table import is_missing
@@ -129,7 +129,8 @@ def find_files(pattern: PathLike) -> list[str]:
     """Return the files that a name, folder, glob or URL stands for, in sorted order."""
     name = os.path.expanduser(pattern)
     if is_url(name):
-        return _find_remote_files(name)
+        with hiding_credentials(name):
+            return _find_remote_files(name)
     files = []
     for path in [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True)):
         if os.path.isdir(path):

@@ -15,6 +15,7 @@ from fastvec.io.formats import fasttext, key_encoding, npy, projector, word2vec
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.formats.other_kinds import describe_other_kind
 from fastvec.io.streams import buffered_reader
+from fastvec.io.tables import arrow
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.exchange.tables import read_npy, read_table_file
@@ -27,8 +28,6 @@ V = TypeVar("V", bound=VectorMapping)
 Reader = Callable[[type[V], str, io.BufferedReader, LoadOptions], V]
 
 HEAD_BYTES = 4096
-# Parquet, and Arrow as a file and as a stream. A key in text could begin with the letters alone.
-ARROW_SIGNATURE = re.compile(rb"PAR1[\0-\x1f]|ARROW1\0|\xff\xff\xff\xff")
 INTEGER = re.compile(r"[-+]?[0-9]{1,64}")
 
 
@@ -39,7 +38,7 @@ def read_vectors(
     # Each format that has a signature: the test of a file's first bytes, and the reader.
     formats: list[tuple[Callable[[bytes], object], Reader[V]]] = [
         (npy.is_array, read_npy),
-        (ARROW_SIGNATURE.match, read_table_file),
+        (arrow.SIGNATURE.match, read_table_file),
         (fasttext.is_model, _read_fasttext),
     ]
     head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
@@ -125,8 +124,9 @@ def _drop_repeated_keys(vectors: V, name: str) -> V:
     if not len(keys.repeats):
         return vectors
     warnings.warn(
-        f"{name} repeats {len(keys.repeats):,} of its keys, such as {keys[keys.repeats[0]]!r} in "
-        f"row {keys.repeats[0] + 1:,}; the first vector of each is kept",
+        f"{paths.without_credentials(name)} repeats {len(keys.repeats):,} of its keys, such as "
+        f"{keys[keys.repeats[0]]!r} in row {keys.repeats[0] + 1:,}; the first vector of each is "
+        "kept",
         stacklevel=7,  # the caller of `fv.load`
     )
     rows = np.delete(np.arange(len(keys)), keys.repeats)

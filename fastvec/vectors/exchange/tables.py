@@ -90,6 +90,8 @@ def _read_table(
 ) -> V:
     key_column = options.key_column if options.keys is None else False
     columns = choose_columns(table, key_column, options.columns)
+    if len(columns.values) > MAX_DIM:  # Reading so many columns first would take seconds.
+        _check_dim(len(columns.values))
     labels = [i for i in (columns.key, columns.counts) if i is not None]
     limit = options.limit
     cells, matrix = table.read(labels, columns.values, np.float32, count_threads(-1), limit)

@@ -70,7 +70,7 @@ def test_text_is_short_for_short_numbers(tmp_path):
     )
 )
 def test_numbers_parse_as_python_parses_them(load, text):
-    assert load(f"a {text} {text}\n")["a"].tolist() == [np.float32(float(text))] * 2
+    assert load(f"a {text} {text}\nb 1.5 1\n")["a"].tolist() == [np.float32(float(text))] * 2
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import fastvec as fv
 from fastvec.io.tables import FORMAT_OF_SUFFIX, open_table, read_rows, write_table
 
 KEYS = ["a", "b c", "é"]
@@ -125,3 +126,64 @@ def test_a_field_may_first_appear_far_down():
 def test_rows_of_strings_begin_with_the_names():
     rows = read_rows(FRAME.assign(y=[1, None, 2]))[1]
     assert rows[:3] == [(0, ["key", "x", "y"]), (1, ["a", "0.5", "1.0"]), (2, ["b c", "2.0", ""])]
+
+
+@pytest.mark.parametrize("format", ["parquet", "stream", "lines", "csv", "spaced"])
+def test_a_matrix_that_underflows_to_zeros_is_refused(tmp_path, format):
+    writers = WRITERS | {
+        "csv": lambda frame, path: frame.to_csv(path, index=False),
+        "lines": lambda frame, path: path.write_text(json.dumps(frame.to_dict("records"))),
+        "spaced": lambda frame, path: path.write_text(frame.iloc[::2].to_string(index=False)),
+    }
+
+    def read_float32(x, y):
+        writers[format](FRAME.assign(x=x, y=y), tmp_path / "table")
+        with open_table(tmp_path / "table", numeric=True, column="key") as table:
+            return table.read(numbers=[table.find("x"), table.find("y")], dtype=np.float32).matrix
+
+    with pytest.raises(ValueError, match="too small for float32; scale it up"):
+        read_float32([0, 0, 1e-60], 0.0)
+    assert not read_float32(0.0, 0.0).any()
+    assert read_float32(1e-60, [0, 0, 1.5]).sum() == 1.5
+
+
+@pytest.mark.parametrize("text", ["a 0 0\nb 0 -1e-60\n", "1 2\na 0 1e-60\n", 'k,v\na,"[0, 1e-60]"'])
+def test_vectors_that_underflow_to_zeros_are_refused(text):
+    with pytest.raises(ValueError, match="too small for float32"):
+        fv.load(io.StringIO(text))
+    assert not fv.load(io.StringIO(text.replace("1e-60", "0e-60"))).matrix.any()
+
+
+@pytest.mark.parametrize("line", ["1," * 9, "1 " * 9, '"a"\t' * 9, f"[[{'1,' * 9}1]]"])
+def test_a_table_with_too_many_columns_is_refused(monkeypatch, line):
+    for module in "table", "rows":
+        monkeypatch.setattr(f"fastvec.io.tables.{module}.MAX_COLUMNS", 8)
+    for reader in read, read_rows:
+        with pytest.raises(ValueError, match="over 8 columns, which is the limit"):
+            reader(io.StringIO(line))
+
+
+def test_a_folder_of_other_files_is_refused_by_the_first_of_them(tmp_path):
+    FRAME.to_parquet(tmp_path / "000000_0")
+    assert read(tmp_path) == (KEYS, MATRIX.tolist())
+    (tmp_path / "notes.txt").write_text("a note")
+    for _ in "among Parquet files", "alone":
+        with pytest.raises(ValueError, match=r"holds 'notes\.txt', which is not Parquet; name one"):
+            read(tmp_path)
+        (tmp_path / "000000_0").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("compression", [None, "lz4"])
+def test_a_huge_length_in_a_stream_is_damage(compression):
+    table = pa.table({"key": KEYS, "x": MATRIX[:, 0], "y": MATRIX[:, 1]})
+    options = pa.ipc.IpcWriteOptions(compression=compression)
+    with pa.ipc.new_stream(file := io.BytesIO(), table.schema, options=options) as writer:
+        writer.write_table(table)
+    data = file.getvalue()
+    n_refused = 0
+    for end in range(16, len(data), 8):  # Each length of 64 bits becomes 2**56 in turn.
+        try:
+            read(io.BytesIO(data[: end - 1] + b"\x01" + data[end:]))
+        except ValueError:
+            n_refused += 1
+    assert n_refused > 10

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastvec._native.io.inert_pickle import Kind
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, run_threads
+from fastvec.core.underflow import underflow_error, underflows
 from fastvec.io.files import open_single
 from fastvec.io.formats import npy
 from fastvec.io.formats.file_buffer import FileBuffer
@@ -51,6 +52,8 @@ class StoredArray(NamedTuple):
                 self.release(block.start * row_bytes, block.stop * row_bytes)
 
         run_threads(copy_block, row_blocks(*shape, BLOCK_VALUES), count_threads(-1))
+        if rows is None and underflows(matrix, copy):
+            raise underflow_error("the matrix")
         return copy
 
 

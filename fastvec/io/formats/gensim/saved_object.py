@@ -66,7 +66,7 @@ def read_object(name: str, file: io.BufferedReader) -> SavedObject:
         raise ValueError(f"it is a pickle of no model; the only pickles that open are {READABLE}")
     kind = _kind_of(*root.callable().items().strings())
     log_info("read gensim's %s from a pickle of %d bytes", kind, len(data))
-    return SavedObject(kind, root.state(), name)
+    return SavedObject(kind, root.state(), getattr(name, "location", name))
 
 
 def _kind_of(module: str, name: str) -> str:
