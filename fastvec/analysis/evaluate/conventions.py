@@ -1,5 +1,6 @@
 """What both evaluations share: their options, and how a test set's words are matched to keys."""
 
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -63,14 +64,14 @@ def match_words(
         variants = {row: [row] for row in rows[rows >= 0].tolist()}
         return WordMatches(rows, variants, representatives=np.arange(len(keys)))
 
-    form_of_word = {word: _fold_case(word) for word in set(words)}
+    distinct = list(set(words))
+    form_of_word = dict(zip(distinct, _fold_cases(distinct), strict=True))
     rows_of_form: dict[str, list[int]] = {form: [] for form in form_of_word.values()}
-    candidates = vectors.keys()[:limit]
-    representatives = np.arange(len(candidates))
-    for row, form in enumerate(map(_fold_case, map(str, candidates))):
-        if form in rows_of_form:
-            rows_of_form[form].append(row)
-            representatives[row] = rows_of_form[form][0]
+    forms = _fold_cases(vectors.keys().first(limit or len(vectors)).as_strings()[:])
+    representatives = np.arange(len(forms))
+    for row in compress(range(len(forms)), map(rows_of_form.__contains__, forms)):
+        rows_of_form[forms[row]].append(row)
+        representatives[row] = rows_of_form[forms[row]][0]
     row_of_word = {word: min(rows_of_form[form], default=-1) for word, form in form_of_word.items()}
     rows = np.fromiter(map(row_of_word.__getitem__, words), np.int64, len(words))
     variants = {group[0]: group for group in rows_of_form.values() if group}
@@ -87,6 +88,12 @@ def to_frame(records: list[dict[str, Any]]) -> "pandas.DataFrame":
     frame.insert(place, "high", intervals[:, 1])
     frame.insert(place, "low", intervals[:, 0])
     return frame.astype({"accuracy": float} if "accuracy" in frame else {})
+
+
+def _fold_cases(words: list[Any]) -> list[str]:
+    """Return `_fold_case` of each word, in one call for all unless a word holds a line end."""
+    forms = _fold_case("\n".join(words)).split("\n")
+    return forms if len(forms) == len(words) else list(map(_fold_case, words))
 
 
 def _fold_case(word: str) -> str:

@@ -24,6 +24,7 @@ from fastvec.vectors.queries.terms import (
     resolve_query,
 )
 
+BLOCK_ROWS = 2048  # are normalised at a time, so that the product finds them in the cache
 MIN_ODD_ONE_OUT = 3  # Two keys are equally far from their mean.
 
 
@@ -225,5 +226,9 @@ class CosineMethods(VectorMapping):
 
 def _cosine_matrix(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return the cosine of each row of `a` with each row of `b`."""
-    cosines = l2_normalize(a) @ l2_normalize(b).T
+    columns = l2_normalize(b).T
+    cosines = np.empty((len(a), len(b)), np.float32)
+    for start in range(0, len(a), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        np.matmul(l2_normalize(a[rows]), columns, out=cosines[rows])
     return cosines.clip(-1, 1, out=cosines)
