@@ -1,6 +1,5 @@
 """Keys that an object must recognise but may not hold as text, such as stop words."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,6 +15,8 @@ SALT_BYTES = 16
 
 def derive_salt(*arrays: np.ndarray) -> bytes:
     """Return a salt that depends on these data, so that equal runs still save equal bytes."""
+    import hashlib  # This loads OpenSSL, which opening a file does not need.
+
     digest = hashlib.sha256(b"fastvec salt")
     for array in arrays:
         digest.update(array.tobytes())

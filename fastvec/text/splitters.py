@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -89,10 +89,20 @@ class Splitter(ABC):
         return cls()
 
 
+class LazyAlphabet:
+    """A class's `Alphabet`. That fills a table of every code point, so it waits for a first use."""
+
+    def __init__(self, classify: Callable[[str], Kind]) -> None:
+        self._build = cache(partial(Alphabet, classify))
+
+    def __get__(self, instance: object, owner: type) -> Alphabet:
+        return self._build()
+
+
 class AlphabetSplitter(Splitter):
     """Splits in the native kernel, by the kind that `alphabet` gives each character."""
 
-    alphabet: ClassVar[Alphabet]
+    alphabet: ClassVar[LazyAlphabet]
     batch_characters = 1 << 20
 
     def split(self, line: str) -> Iterable[Key]:
@@ -113,7 +123,7 @@ class WhitespaceSplitter(AlphabetSplitter):
     """A token is whatever lies between white space."""
 
     name = "whitespace"
-    alphabet = Alphabet(_kind_for_whitespace)
+    alphabet = LazyAlphabet(_kind_for_whitespace)
 
 
 @dataclass(frozen=True)
@@ -123,7 +133,7 @@ class WordSplitter(AlphabetSplitter):
     name = "words"
     spelling = "words"
     drops_punctuation = True
-    alphabet = Alphabet(rules.kind_for_words)
+    alphabet = LazyAlphabet(rules.kind_for_words)
 
     def respell(self, token: str) -> str:
         return rules.respell_word(token)
@@ -136,7 +146,7 @@ class WordSplitter(AlphabetSplitter):
 class FirstWordSplitter(WordSplitter):
     """Splits as the models that were saved under `spelling.FIRST_RULES` did."""
 
-    alphabet = Alphabet(rules.first_kind_for_words)
+    alphabet = LazyAlphabet(rules.first_kind_for_words)
 
     def respell(self, token: str) -> str:
         return rules.first_respell_word(token)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import InitVar, dataclass, field, fields, replace
 from functools import cache, cached_property
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,6 @@ from fastvec.core.unicode import normalize
 from fastvec.io.files import open_single
 from fastvec.io.paths import PathLike
 from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
-from fastvec.text.phrases.phrase_set import PhraseSet
 from fastvec.text.segmenter import Entries, HashedDictionary
 from fastvec.text.spelling import FIRST_RULES, LATEST_RULES, lower, stored_rules_version
 from fastvec.text.splitters import (
@@ -33,6 +33,9 @@ from fastvec.text.splitters import (
 )
 from fastvec.text.stop_words import SPELLINGS, StopWords, english_stop_words
 from fastvec.text.subword.splitter import SubwordSplitter
+
+if TYPE_CHECKING:
+    from fastvec.text.phrases.phrase_set import PhraseSet
 
 WordList = Iterable[Key] | PathLike | None
 
@@ -60,7 +63,7 @@ class Tokenizer:
     lowercase: bool = False
     stop_words: StopWords | None = None
     old_user_dictionary: InitVar[Entries | HashedDictionary] = ()
-    phrases: tuple[PhraseSet, ...] = ()
+    phrases: tuple["PhraseSet", ...] = ()
     nfc: bool = True
     rules_version: int = field(default=LATEST_RULES, compare=False)
 
@@ -235,8 +238,12 @@ class Tokenizer:
             stop_words = hash_stop_words(tuple(words), rules_version=version)
         else:
             raise ValueError("the stop words are damaged")
-        passes = state.get("phrases", {})
-        phrases = tuple(PhraseSet.from_state(passes[str(i)]) for i in range(len(passes)))
+        phrases: tuple[PhraseSet, ...] = ()
+        if passes := state.get("phrases"):
+            from fastvec.text.phrases import phrase_set  # Most files need none of its kernels.
+
+            read = phrase_set.PhraseSet.from_state
+            phrases = tuple(read(passes[str(i)]) for i in range(len(passes)))
         is_subword = state["split"] == SubwordSplitter.name
         splitter = SubwordSplitter.from_state(state) if is_subword else splitter_from_state(state)
         return cls(

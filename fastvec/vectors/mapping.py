@@ -30,13 +30,14 @@ from fastvec.vectors import worker_transfer
 from fastvec.vectors.storage import STORAGES, storage_from_state
 from fastvec.vectors.storage.base import ALL_ROWS, RowSelection, Storage
 from fastvec.vectors.storage.floats import Float32Storage
-from fastvec.vectors.subwords import transformed
-from fastvec.vectors.subwords.steps import AffineStep, NormalizeStep, Step
-from fastvec.vectors.subwords.transformed import Composer
 from fastvec.vectors.validation import check_counts, check_finite, check_matrix, read_only_view
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    # Few vectors have subwords, so the methods import these modules when they need them.
+    from fastvec.vectors.subwords.steps import Step
+    from fastvec.vectors.subwords.transformed import Composer
 
 
 class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
@@ -93,11 +94,15 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
 
         `steps` do to the vector of an unseen word what was done to the stored rows.
         """
+        from fastvec.vectors.subwords import transformed
+
         subwords = self._subwords and transformed.append_steps(self._subwords, *steps)
         return self._with_storage(self._storage.encode(matrix, self._keys), subwords)
 
     def _take(self, keys: Keys, rows: RowSelection) -> Self:
         """Return some of the rows under `keys`. No other key stays in the result as text."""
+        from fastvec.vectors.subwords import transformed
+
         return self._from_parts(
             keys,
             self._storage.take(rows),
@@ -314,6 +319,8 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         Vectors
             The same keys. Zero vectors stay zero.
         """
+        from fastvec.vectors.subwords.steps import NormalizeStep
+
         return self._with_matrix(l2_normalize(self._storage.rows(ALL_ROWS)), NormalizeStep())
 
     def center(self) -> Self:
@@ -330,6 +337,8 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
             check_finite(self._keys, centered)
         if not self._subwords:
             return self._with_matrix(centered)
+        from fastvec.vectors.subwords.steps import AffineStep
+
         mean = matrix.sum(axis=0, dtype=np.float64) / max(len(self), 1)
         return self._with_matrix(centered, AffineStep(matrix=None, shift=-mean))
 
@@ -368,13 +377,16 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         storage = storage_from_state(state, len(keys))
         check_integer("the dimension", storage.dim, 1, MAX_DIM)
         counts = state["counts"]
-        subwords = state["subwords"]
+        if subwords := state["subwords"]:
+            from fastvec.vectors.subwords import transformed
+
+            subwords = transformed.composer_from_state(subwords, storage.dim)
         vectors = cls._from_parts(
             keys,
             storage,
             counts=None if counts is None else check_stored_array(counts, np.int64, len(keys)),
             tokenizer=Tokenizer.from_state(state["tokenizer"]),
-            subwords=subwords and transformed.composer_from_state(subwords, storage.dim),
+            subwords=subwords,
         )
         vectors._index = storage.make_index(state["search"])
         return vectors
@@ -448,6 +460,8 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         arrays = [*self._storage.state().values(), self._keys.text, self._counts]
         arrays += self._tokenizer.arrays()
         if self._subwords:
+            from fastvec.vectors.subwords import transformed
+
             ngrams, _ = transformed.ngrams_and_steps(self._subwords)
             arrays += [ngrams.matrix, ngrams.used]
         return list(filter(is_mapped, arrays))
