@@ -41,6 +41,7 @@ VECTORIZED = {
     "sgd.full_softmax",
     "sgd.logistic",
     "sgd.merge_updates",
+    "subword.encoding",
     "vectors.convert",
 }
 

@@ -5,6 +5,7 @@ the Hugging Face Hub with random rows. The fourth is WordLlama.
 """
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -17,6 +18,7 @@ import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, median_time
 
 DIM = 256
+WARM_RUNS = 5
 TOKENIZERS = {
     "WordPiece": "google-bert/bert-base-uncased",
     "Unigram": "google-t5/t5-small",
@@ -65,8 +67,10 @@ def model_folder(setup: Setup, kind: str) -> str:
     return str(folder)
 
 
-def embed(contender: str, folder: str, name: str, singly: bool, setup: Setup) -> Figures:
-    """Time a model that has started its threads, but has met no word of the texts."""
+def embed(
+    contender: str, folder: str, name: str, singly: bool, warm: bool, setup: Setup
+) -> Figures:
+    """Time a model that has started its threads. Only if `warm` has it met the texts' words."""
     from model2vec import StaticModel
 
     texts = texts_of(setup, name)
@@ -75,17 +79,23 @@ def embed(contender: str, folder: str, name: str, singly: bool, setup: Setup) ->
     else:
         encode = partial(fv.load(folder).embed, n_jobs=setup.threads)
     encode(["~"] * 100)
-    start = time.perf_counter()
-    result = list(map(encode, texts)) if singly else encode(texts)
-    figures = {"seconds": time.perf_counter() - start}
+
+    def run() -> np.ndarray | list[np.ndarray]:
+        return list(map(encode, texts)) if singly else encode(texts)
+
+    figures = median_time(run, 1)
+    if warm:
+        figures = median_time(run, WARM_RUNS)
     if contender == "fastvec":
         expected = StaticModel.from_pretrained(folder).encode(texts[::10])
-        figures["difference"] = float(np.abs(np.array(result[::10]) - expected).max())
+        figures["difference"] = float(np.abs(np.array(run()[::10]) - expected).max())
     return figures
 
 
-def throughput(kind: str, name: str, singly: bool, setup: Setup) -> dict[str, Figures]:
-    arguments = model_folder(setup, kind), name, singly, setup
+def throughput(
+    kind: str, name: str, setup: Setup, singly: bool = False, warm: bool = False
+) -> dict[str, Figures]:
+    arguments = model_folder(setup, kind), name, singly, warm, setup
     environment = {"RAYON_NUM_THREADS": str(setup.threads)}
     return {
         contender: measure(
@@ -101,10 +111,17 @@ def first_text(kind: str, setup: Setup) -> dict[str, Figures]:
     programs = {name: code.format(folder) for name, code in FIRST_TEXT.items()}
     programs["fastvec, from .fv"] = FIRST_TEXT["fastvec"].format(f"{folder}.fv")
     programs["importing NumPy alone"] = "import numpy"
-    return {
-        name: median_time(partial(subprocess.check_call, [sys.executable, "-c", code]), 3)
-        for name, code in programs.items()
+    # An installed package has its bytecode, so a first round writes that for every module.
+    environment = os.environ | {
+        "PYTHONPYCACHEPREFIX": str(setup.scratch / "bytecode"),
+        "PYTHONDONTWRITEBYTECODE": "",
     }
+    figures = {}
+    for name, code in programs.items():
+        run = partial(subprocess.check_call, [sys.executable, "-c", code], env=environment)
+        run()
+        figures[name] = median_time(run, 5)
+    return figures
 
 
 def score_sts(contender: str, setup: Setup) -> Figures:
@@ -136,7 +153,11 @@ def wordllama(setup: Setup) -> dict[str, Figures]:
 
 CASES: dict[str, Case] = {}
 for kind in TOKENIZERS:
-    CASES |= {f"{kind}, {name}": partial(throughput, kind, name, False) for name in TEXTS}
-    CASES[f"{kind}, STS singly"] = partial(throughput, kind, "STS", True)
+    CASES |= {f"{kind}, {name}": partial(throughput, kind, name) for name in TEXTS}
+    CASES[f"{kind}, STS singly"] = partial(throughput, kind, "STS", singly=True)
+    if kind == "WordPiece":  # Only there is model2vec close, so both are also timed warm.
+        warm = partial(throughput, kind, warm=True)
+        CASES |= {f"{kind}, {name}, warm": partial(warm, name) for name in TEXTS}
+        CASES[f"{kind}, STS singly, warm"] = partial(warm, "STS", singly=True)
     CASES[f"{kind}, first text"] = partial(first_text, kind)
 CASES["WordLlama, STS"] = wordllama

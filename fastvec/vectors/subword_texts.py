@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.linalg.cosine import scale_to_unit
+from fastvec._native.subword.encoding import TextPooler, plan_jobs
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.storage.floats import FloatStorage
 
-JOB_CHARACTERS = 1 << 17  # which one thread tokenizes and pools in about a millisecond
-TEXT_OVERHEAD = 16  # characters that cost as much as the work for each text
-FEW_TEXTS = 256
-ONLY_STRINGS = frozenset([str])
+JOB_CHARACTERS = 1 << 16  # which one thread tokenizes and pools in a third of a millisecond
+JOB_TEXTS = 256  # if some texts are lists of tokens
 
 RowWeights = Callable[[VectorMapping, NDArray[np.int32]], NDArray[np.float32]]
+
+
+def make_pooler(vectors: VectorMapping, splitter: SubwordSplitter) -> TextPooler | None:
+    """Return the kernel that takes strings straight to their vectors, if it can read the rows."""
+    if not isinstance(vectors._storage, FloatStorage):
+        return None
+    encoder, counted_rows = splitter.prepare()
+    limits = splitter.max_characters, splitter.max_tokens
+    matrix = vectors._storage.to_floats()
+    return TextPooler(encoder, matrix, counted_rows, *limits, splitter.unit_length)
 
 
 def embed_subword_texts(
@@ -28,43 +37,47 @@ def embed_subword_texts(
     texts: Iterable[Any],
     n_jobs: int | None,
     *,
+    pooler: TextPooler | None = None,
     lowercase: bool = False,
     weigh: RowWeights | None = None,
 ) -> NDArray[np.float32]:
-    """Return the mean of each text's rows, times any weights that `weigh` gives for the rows."""
-    if type(texts) is list and not lowercase and ONLY_STRINGS.issuperset(map(type, texts)):
-        listed = texts
-        are_strings = True
-    else:
-        listed = _as_strings_or_tokens(texts, lowercase)
-        are_strings = ONLY_STRINGS.issuperset(map(type, listed))
+    """Return the mean of each text's rows, times any weights that `weigh` gives for the rows.
 
-    def embed_some(some: list[Any]) -> NDArray[np.float32]:
-        rows, offsets = (
-            splitter.find_rows(some) if are_strings else _find_mixed_rows(vectors, splitter, some)
-        )
-        weights = None if weigh is None else weigh(vectors, rows)
-        means = vectors._storage.mean_rows(rows, offsets, weights, 1)
-        if splitter.unit_length:
-            scale_to_unit(means, means)
-        return means
-
-    if len(listed) <= FEW_TEXTS and sum(map(len, listed)) < JOB_CHARACTERS:
-        if n_jobs != -1:
-            count_threads(n_jobs)  # This checks the option.
-        return embed_some(listed)
-    sizes = np.fromiter(map(len, listed), np.int64, len(listed))
-    ends = np.cumsum(np.minimum(sizes, splitter.max_characters) + TEXT_OVERHEAD)
-    starts = np.flatnonzero(np.diff(ends // JOB_CHARACTERS)) + 1
+    `pooler` is what `make_pooler` gave earlier, if the caller has kept that.
+    """
+    listed, string_jobs = _list_texts(texts, lowercase, splitter.max_characters)
+    jobs = string_jobs or [slice(i, i + JOB_TEXTS) for i in range(0, len(listed), JOB_TEXTS)]
+    pooler = (pooler or make_pooler(vectors, splitter)) if string_jobs and not weigh else None
     embeddings = np.empty((len(listed), vectors.dim), np.float32)
 
     def embed_job(job: slice) -> None:
-        embeddings[job] = embed_some(listed[job])
+        some = listed[job]
+        if pooler:
+            return pooler.means(some, embeddings[job])
+        rows, offsets = (
+            splitter.find_rows(some) if string_jobs else _find_mixed_rows(vectors, splitter, some)
+        )
+        weights = None if weigh is None else weigh(vectors, rows)
+        embeddings[job] = vectors._storage.mean_rows(
+            rows, offsets, weights, 1, splitter.unit_length
+        )
 
     splitter.prepare()  # Otherwise each thread would.
-    jobs = [slice(*bounds) for bounds in pairwise([0, *starts.tolist(), len(listed)])]
-    run_threads(embed_job, jobs, count_threads(n_jobs))
+    # Counting the processors takes longer than a few texts do.
+    n_threads = 1 if len(jobs) < 2 and n_jobs == -1 else count_threads(n_jobs)
+    run_threads(embed_job, jobs, n_threads)
     return embeddings
+
+
+def _list_texts(
+    texts: Iterable[Any], lowercase: bool, max_characters: int
+) -> tuple[list[Any], list[slice] | None]:
+    """Return the texts as a list, and if all are strings the slice of each job."""
+    plan = partial(plan_jobs, max_characters=max_characters, job_characters=JOB_CHARACTERS)
+    if type(texts) is list and not lowercase and (jobs := plan(texts)):
+        return texts, jobs
+    listed = _as_strings_or_tokens(texts, lowercase)
+    return listed, plan(listed)
 
 
 def _as_strings_or_tokens(texts: Iterable[Any], lowercase: bool) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +14,15 @@ from fastvec.core.threads import ThreadLimit
 from fastvec.text.splitters import SplitFunction
 from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.vectors.mapping import VectorMapping
-from fastvec.vectors.subword_texts import embed_subword_texts
+
+if TYPE_CHECKING:
+    from fastvec._native.subword.encoding import TextPooler
 
 
 class TextMethods(VectorMapping):
     """The part of `Vectors` that turns texts into tokens and vectors."""
+
+    _pooler: TextPooler | None = None  # of a static model, once it has embedded a text
 
     @fill_docstring()
     def embed(
@@ -50,12 +55,12 @@ class TextMethods(VectorMapping):
         ndarray of shape (n_texts, dim), float32
             A text without a known word gets zeros. One string gives one vector.
         """
-        splitter = self._tokenizer.splitter
-        is_plain = tokenizer is None and lowercase is None and weighting == "mean"
-        if is_plain and type(splitter) is SubwordSplitter:  # This spares a first text the imports.
-            if isinstance(texts, str):
-                return embed_subword_texts(self, splitter, [texts], n_jobs)[0]
-            return embed_subword_texts(self, splitter, texts, n_jobs)
+        if tokenizer is None and lowercase is None and weighting == "mean":
+            # A static model's usual calls skip the steps and imports below.
+            if (pooler := self._pooler) is not None and type(texts) is str and n_jobs == -1:
+                return pooler.mean(texts)
+            if type(splitter := self._tokenizer.splitter) is SubwordSplitter:
+                return self._embed_subwords(splitter, texts, n_jobs)
         from fastvec.vectors.sentences import choose_tokenizer, embed_texts
 
         chosen = choose_tokenizer(self, tokenizer, lowercase)
@@ -63,6 +68,21 @@ class TextMethods(VectorMapping):
             if isinstance(texts, str):
                 return embed_texts(self, [texts], chosen, weighting, n_jobs)[0]
             return embed_texts(self, texts, chosen, weighting, n_jobs)
+
+    def _embed_subwords(
+        self,
+        splitter: SubwordSplitter,
+        texts: str | Iterable[str | Sequence[Key]],
+        n_jobs: int | None,
+    ) -> NDArray[np.float32]:
+        """Do as `embed` with a static model's own rules."""
+        from fastvec.vectors.subword_texts import embed_subword_texts, make_pooler
+
+        if self._pooler is None:
+            self._pooler = make_pooler(self, splitter)
+        listed = [texts] if isinstance(texts, str) else texts
+        rows = embed_subword_texts(self, splitter, listed, n_jobs, pooler=self._pooler)
+        return rows[0] if isinstance(texts, str) else rows
 
     def tokenize(
         self,

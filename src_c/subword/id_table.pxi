@@ -7,6 +7,7 @@ cdef enum:
     INLINE_BYTES = 16  # of a key, which lie in its entry
     INLINE_IDS = 2
     MAX_KEY_BYTES = 1024
+    SMALL_TABLE = 1 << 17  # entries
 
 ctypedef struct Key:
     const uint8_t* text
@@ -21,22 +22,21 @@ ctypedef struct Entry:  # Most words need only these 32 bytes, and so one cache 
     uint32_t spilled  # where the ids and then the key lie in `IdTable.spill`, in 4-byte units
     int32_t ids[INLINE_IDS]
 
-
-cdef inline uint64_t read_bytes(const uint8_t* text, Py_ssize_t n) noexcept nogil:
-    """Return the first `n` of eight readable bytes as a little-endian number, without a branch."""
-    cdef uint64_t word
-    cdef int half_shift = 4 * min(max(n, 0), 8)  # A single shift by 64 would be undefined.
-    memcpy(&word, text, 8)
-    return word & ~(~0ULL << half_shift << half_shift)
+# Row `n` has the masks that keep the first `n` bytes of `head` and `tail`.
+cdef uint64_t[INLINE_BYTES + 1][2] PREFIX_MASKS
+for n_bytes in range(INLINE_BYTES + 1):
+    memset(PREFIX_MASKS[n_bytes], 0xFF, n_bytes)
 
 
 cdef inline Key make_key(const uint8_t* text, Py_ssize_t length) noexcept nogil:
-    cdef Key key = Key(text, length, read_bytes(text, length), read_bytes(text + 8, length - 8), 0)
-    if length <= INLINE_BYTES:
-        key.hash = mix_bits(key.head + key.tail * 0x9E3779B97F4A7C15ULL)
-    else:
-        key.hash = hash_key(text, length, key.head)
-    return key
+    cdef uint64_t head, tail
+    memcpy(&head, text, 8)
+    memcpy(&tail, text + 8, 8)
+    if length > INLINE_BYTES:
+        return Key(text, length, head, tail, hash_key(text, length, head))
+    head &= PREFIX_MASKS[length][0]
+    tail &= PREFIX_MASKS[length][1]
+    return Key(text, length, head, tail, mix_bits(head + tail * 0x9E3779B97F4A7C15ULL))
 
 
 @cython.final
@@ -65,6 +65,11 @@ cdef class IdTable:
     cdef inline const uint8_t* long_key(self, const Entry* entry) noexcept nogil:
         return <const uint8_t*>(self.spilled_ids(entry) + max(entry.n_ids, 0))
 
+    cdef inline Key prefetched_key(self, const uint8_t* text, Py_ssize_t length) noexcept nogil:
+        cdef Key key = make_key(text, length)
+        prefetch(&self.entries[key.hash & self.mask])
+        return key
+
     cdef inline Entry* probe(self, const Key* key) noexcept nogil:
         """Return the entry of a key, or the empty one where the key belongs."""
         cdef uint64_t place = key.hash
@@ -79,12 +84,6 @@ cdef class IdTable:
             if entry.length == 0:
                 return entry
             place += 1
-
-    cdef inline int32_t find_id(self, const uint8_t* text, Py_ssize_t length) noexcept nogil:
-        """Return the first id of a key, or -1 if the key is absent."""
-        cdef Key key = make_key(text, length)
-        cdef Entry* entry = self.probe(&key)
-        return entry.ids[0] if entry.length else -1
 
     cdef Entry* put(self, const Key* key, const int32_t* ids, Py_ssize_t n_ids) except NULL nogil:
         """Enter or replace a key of 1 to `MAX_KEY_BYTES` bytes. A negative `n_ids` is a mark."""
@@ -114,13 +113,13 @@ cdef class IdTable:
         return entry
 
     cdef grow(self):
-        """Move the keys to a table of four times the size."""
+        """Move the keys to a table of twice the size, or of four times while it is small."""
         cdef uint8_t[::1] _old_memory = self.memory  # keeps `old` alive
         cdef Entry* old = self.entries
         cdef Py_ssize_t i, n_old = self.mask + 1
         cdef const uint8_t* text
         cdef Key key
-        self.allocate(4 * n_old)
+        self.allocate((4 if n_old < SMALL_TABLE else 2) * n_old)
         with nogil:
             for i in range(n_old):
                 if old[i].length:

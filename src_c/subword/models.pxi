@@ -4,6 +4,7 @@
 cdef enum:
     MAX_PIECE_BYTES = 256
     MAX_PREFIX_BYTES = 16
+    FILTER_WORDS = 1 << 13
     DECLINED = -1  # in place of a number of ids: the library has to split this piece
     UNKNOWN_PENALTY = 10  # Unigram scores an unknown character this far below its worst token.
 
@@ -25,6 +26,8 @@ cdef class Model:
     cdef IdTable vocabulary
     cdef Py_ssize_t longest  # the bytes in the longest token
     cdef int32_t unknown
+    # A Bloom filter with one hash. Most candidates are no tokens, and it spares them the table.
+    cdef uint64_t[FILTER_WORDS] filter
 
     def __cinit__(self, const uint8_t[::1] text, const int64_t[::1] offsets, int unknown, *_):
         cdef int32_t id, n_tokens = check_offsets(text, offsets)
@@ -37,6 +40,16 @@ cdef class Model:
             if 0 < key.length <= MAX_PIECE_BYTES + MAX_PREFIX_BYTES:
                 self.vocabulary.put(&key, &id, 1)
                 self.longest = max(self.longest, key.length)
+                self.filter[(key.hash >> 32) % FILTER_WORDS] |= 1ULL << (key.hash >> 58)
+
+    @cython.final
+    cdef inline int32_t find_id(self, const uint8_t* text, Py_ssize_t length) noexcept nogil:
+        """Return the id of a token, or -1."""
+        cdef Key key = make_key(text, length)
+        if not self.filter[(key.hash >> 32) % FILTER_WORDS] >> (key.hash >> 58) & 1:
+            return -1
+        cdef Entry* entry = self.vocabulary.probe(&key)
+        return entry.ids[0] if entry.length else -1
 
     cdef Py_ssize_t split(
         self, const uint8_t* piece, Py_ssize_t length, int32_t* ids
@@ -81,7 +94,7 @@ cdef class WordPiece(Model):
         while start < length and n_characters <= self.max_characters:
             # Tokens are whole characters, so a size that cuts a character finds nothing.
             for size in range(min(length - start, self.longest), 0, -1):
-                ids[n_ids] = self.vocabulary.find_id(rest, n_prefix + size)
+                ids[n_ids] = self.find_id(rest, n_prefix + size)
                 if ids[n_ids] >= 0:
                     break
             else:
@@ -127,7 +140,7 @@ cdef class Unigram(Model):
         while start < length:
             first_end = start + character_width(piece[start])
             for end in range(first_end, min(length, start + max(self.longest, 4)) + 1):
-                id = self.vocabulary.find_id(piece + start, end - start)
+                id = self.find_id(piece + start, end - start)
                 if id >= 0:
                     score = self.scores[id]
                 elif end > first_end:
@@ -206,12 +219,12 @@ cdef class BytePairs(Model):
         if self.merges is None:
             return DECLINED
         if self.prefers_whole:
-            ids[0] = self.vocabulary.find_id(piece, length)
+            ids[0] = self.find_id(piece, length)
             if ids[0] >= 0:
                 return 1
         while start < length:
             width = character_width(piece[start])
-            ids[n_ids] = self.vocabulary.find_id(piece + start, width)
+            ids[n_ids] = self.find_id(piece + start, width)
             if ids[n_ids] >= 0:
                 n_ids += 1
             else:

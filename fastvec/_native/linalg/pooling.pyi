@@ -8,6 +8,7 @@ def mean_rows(
     offsets: NDArray[np.int64],
     weights: NDArray[np.float32] | None,
     means: NDArray[np.float32],
+    unit_length: bool = False,
 ) -> None: ...
 
 @disjoint_base

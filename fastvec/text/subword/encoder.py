@@ -14,13 +14,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastvec._native.subword import word_cache
+from fastvec._native.subword import encoding
 from fastvec.core.threads import count_threads
 from fastvec.text.sources.surrogates import explaining_surrogates
 from fastvec.text.subword import library
@@ -41,7 +41,7 @@ MAX_CACHED_BYTES = 1 << 23
 PRINTABLE_ASCII = range(0x21, 0x7F)
 
 
-class SubwordEncoder:
+class SubwordEncoder(encoding.Encoder):
     """Turns texts into tokens' rows. It holds no lock, so threads and forks may share it."""
 
     def __init__(self, definition: Definition) -> None:
@@ -60,35 +60,23 @@ class SubwordEncoder:
                 # Without added tokens, the pattern is one that matches nothing.
                 self._added_pattern = re.compile("|".join(map(re.escape, self._added)) or "(?!)")
                 self._plain_words = self._make_plain_words(self.rules)
-        # A thread takes a cache out for one call. `pop` and `append` are atomic.
-        self._idle_caches: deque[word_cache.WordCache] = deque(maxlen=count_threads(-1) + 1)
+        super().__init__(by_words=self.rules is not None, max_caches=count_threads(-1) + 1)
 
-    def encode(
-        self, texts: list[str], row_of_id: NDArray[np.int32], max_characters: int, max_tokens: int
-    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """Return the rows of the tokens of all texts, within the limits, and each text's start."""
-        try:
-            cache = self._idle_caches.pop()
-        except IndexError:
-            rules = self.rules or WordRules(None)
-            cache = word_cache.WordCache(
-                self._plain_words,
-                rules.separators,
-                rules.keeps_space,
-                MAX_CACHED_WORDS,
-                MAX_CACHED_BYTES,
-            )
-        tokenize_word = self._tokenize_word if self.rules else None
-        try:
-            result = cache.encode(
-                texts, tokenize_word, self._tokenize_text, row_of_id, max_characters, max_tokens
-            )
-        except BaseException:
-            # These are entered only now, since that takes as long as a short text does.
-            with library.library_errors(), explaining_surrogates():
-                raise
-        self._idle_caches.append(cache)
-        return result
+    def _new_cache(self) -> encoding.WordCache:
+        rules = self.rules or WordRules(None)
+        return encoding.WordCache(
+            self._plain_words,
+            rules.separators,
+            rules.word_starts,
+            rules.keeps_space,
+            MAX_CACHED_WORDS,
+            MAX_CACHED_BYTES,
+        )
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        with library.library_errors(), explaining_surrogates():
+            yield
 
     def _whole_tokenizer(self) -> Tokenizer:
         """Return the library's tokenizer, which is built on first use.
@@ -151,7 +139,7 @@ class SubwordEncoder:
         expected = rules.prefix + left.replace(" ", space) + core + right.replace(" ", space)
         return self._normalize(left + word + right) == expected
 
-    def _make_plain_words(self, rules: WordRules) -> word_cache.PlainWords | None:
+    def _make_plain_words(self, rules: WordRules) -> encoding.PlainWords | None:
         """Return what tokenizes ASCII words, with a table of what the normalizer does to them."""
         if self._model is None or rules.piece_rule is None:
             return None
@@ -169,12 +157,12 @@ class SubwordEncoder:
             for pair in list(start.encode()), normalized[list(start.encode())].tolist():
                 is_reserved[tuple(pair)] = True
         marker = rules.marker.encode()
-        return word_cache.PlainWords(
+        return encoding.PlainWords(
             self._model, normalized, is_reserved, rules.piece_rule, marker, not rules.keeps_space
         )
 
 
-def _native_model(definition: Definition) -> word_cache.Model | None:
+def _native_model(definition: Definition) -> encoding.Model | None:
     """Return the kernel's version of a model, or None if it has options that the kernel lacks."""
     options = definition.settings["model"]
     tokens = definition.tokens
@@ -184,13 +172,13 @@ def _native_model(definition: Definition) -> word_cache.Model | None:
     prefix = options.get("continuing_subword_prefix") or ""
     if definition.model_type == "WordPiece":
         max_characters = min(max(options.get("max_input_chars_per_word", 100), 0), 1 << 30)
-        return word_cache.WordPiece(*vocabulary, unknown_id, prefix.encode(), max_characters)
+        return encoding.WordPiece(*vocabulary, unknown_id, prefix.encode(), max_characters)
     if definition.model_type == "Unigram":
         unknown_id = -1 if options.get("byte_fallback") else unknown_id
-        return word_cache.Unigram(*vocabulary, unknown_id, definition.scores)
+        return encoding.Unigram(*vocabulary, unknown_id, definition.scores)
     if definition.model_type != "BPE" or prefix or options.get("end_of_word_suffix"):
         return None
     byte_ids = tokens.find(BYTE_TOKENS).astype(np.int32)
     byte_ids[(byte_ids >= n_tokens) | (not options.get("byte_fallback"))] = -1
     prefers_whole = bool(options.get("ignore_merges"))
-    return word_cache.BytePairs(*vocabulary, unknown_id, definition.merges, byte_ids, prefers_whole)
+    return encoding.BytePairs(*vocabulary, unknown_id, definition.merges, byte_ids, prefers_whole)

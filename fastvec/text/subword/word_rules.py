@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastvec._native.subword.word_cache import PieceRule
+from fastvec._native.subword.encoding import PieceRule
 from fastvec.core.state import State
 from fastvec.text.subword.definition import Definition
 
@@ -22,6 +22,9 @@ LOCAL_NORMALIZERS = {
     *("BertNormalizer", "Lowercase", "StripAccents", "Nmt", "Precompiled"),
     *("NFC", "NFD", "NFKC", "NFKD", "Strip", "Prepend"),
 }
+# These neither change ASCII punctuation, nor join it to a neighbour.
+PUNCTUATION_KEEPERS = {"BertNormalizer", "Lowercase", "StripAccents", "NFD"}
+ASCII_PUNCTUATION = bytes(code for code in range(0x21, 0x7F) if not chr(code).isalnum())
 SPACE_RUN_PATTERNS = " {2,}", r"\s+"
 # The pre-tokenizers that drop white space, and how they cut a plain word, if the kernel knows.
 SPACE_DROPPERS = {
@@ -48,6 +51,8 @@ class WordRules(NamedTuple):
             cut only at single spaces.
         prefix: what the normalizer puts before a text.
         joins_graphemes: whether the normalizer reads a space and a mark after it as one.
+        word_starts: the bytes that begin a new word wherever they stand. Cutting there leaves
+            fewer distinct words, as "film" then serves for "film," and "film." too.
     """
 
     piece_rule: PieceRule | None
@@ -56,6 +61,7 @@ class WordRules(NamedTuple):
     separators: bytes = b""
     prefix: str = ""
     joins_graphemes: bool = False
+    word_starts: bytes = b""
 
 
 def find_word_rules(definition: Definition, steps: State, normalize: Normalize) -> WordRules | None:
@@ -77,9 +83,14 @@ def find_word_rules(definition: Definition, steps: State, normalize: Normalize) 
     if rules is None or (rules.keeps_space and not normalize(" a").startswith((" ", rules.marker))):
         return None
     spaces = {*ASCII_SPACES, rules.marker}
-    if any(spaces & set(text) for text in added_texts(definition, normalize, rules.prefix)):
+    added = added_texts(definition, normalize, rules.prefix)
+    if any(spaces & set(text) for text in added):
         return None  # An added token may span several words.
-    return rules._replace(joins_graphemes="Precompiled" in [step["type"] for step in normalizers])
+    kinds = {step["type"] for step in normalizers}
+    if rules.piece_rule == PieceRule.BERT and kinds <= PUNCTUATION_KEEPERS:
+        inside_added = "".join(text[1:] for text in added).encode()
+        rules = rules._replace(word_starts=ASCII_PUNCTUATION.translate(None, inside_added))
+    return rules._replace(joins_graphemes="Precompiled" in kinds)
 
 
 def added_texts(definition: Definition, normalize: Normalize, prefix: str) -> list[str]:

@@ -72,8 +72,12 @@ class Storage(ABC):
         offsets: NDArray[np.int64],
         weights: NDArray[np.float32] | None,
         n_threads: int,
+        unit_length: bool = False,
     ) -> NDArray[np.float32]:
-        """Return the weighted mean of each `rows[offsets[i]:offsets[i + 1]]`, skipping each -1."""
+        """Return the weighted mean of each `rows[offsets[i]:offsets[i + 1]]`, skipping each -1.
+
+        With `unit_length`, each mean that is not zero is scaled to length 1.
+        """
 
     @abstractmethod
     def make_index(self, state: State | None = None) -> ExactIndex:

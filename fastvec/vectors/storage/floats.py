@@ -63,8 +63,9 @@ class FloatStorage(Storage):
         offsets: NDArray[np.int64],
         weights: NDArray[np.float32] | None,
         n_threads: int,
+        unit_length: bool = False,
     ) -> NDArray[np.float32]:
-        return mean_rows(self._matrix, rows, offsets, weights, n_threads)
+        return mean_rows(self._matrix, rows, offsets, weights, n_threads, unit_length)
 
     def make_index(self, state: State | None = None) -> ExactIndex:
         return ExactIndex(self._matrix, state)

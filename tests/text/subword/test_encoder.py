@@ -89,6 +89,23 @@ def test_the_options_of_a_model_are_followed(kind, options):
     assert_same_ids(make_encoder(document), theirs, [*TEXTS, "☃☃ c☃at ☃"])
 
 
+@pytest.mark.parametrize("added", ["a-b", "c++", ".net", "É!"])
+@pytest.mark.parametrize("normalized", [False, True])
+def test_words_are_cut_at_punctuation_but_not_inside_added_tokens(added, normalized):
+    theirs = tokenizers.Tokenizer.from_str(tokenizer_json("bert"))
+    theirs.add_tokens([tokenizers.AddedToken(added, normalized=normalized)])
+    ours = make_encoder(json.loads(theirs.to_str()))
+    assert b"," in ours.rules.word_starts
+    texts = [f"{a}{added}{b}" for a in ("", "cat", "(", "a ") for b in ("", "s", ",", "]")]
+    assert_same_ids(ours, theirs, [*texts, *map(str.swapcase, texts), "a,[CLS],b a=\u0338b"])
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama"])
+def test_words_may_end_anywhere_in_a_block(kind):
+    text = "a,b. " * 40 + "the cat's  on the mat " * 6 + "!" * 140
+    assert_same_ids(*both(kind), [text[i:] for i in range(70)] + [text[:i] for i in range(480)])
+
+
 def test_the_cache_stays_within_its_bound(monkeypatch):
     monkeypatch.setattr(encoder, "MAX_CACHED_WORDS", 9000)
     ours = make_encoder(json.loads(tokenizer_json("gpt2")))
@@ -96,7 +113,7 @@ def test_the_cache_stays_within_its_bound(monkeypatch):
     for start in range(0, 20_000, 4000):
         words = [f"cat{i}" + "mat" * (i % 7) for i in range(start, start + 4000)]
         assert_same_ids(ours, both("gpt2")[1], [" ".join(words + words[:9])])
-        sizes.append(len(ours._idle_caches[0]))
+        sizes.append(len(ours.idle_caches[0]))
     assert 8000 <= max(sizes) <= 9000
 
 

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import final
 
@@ -69,17 +69,36 @@ class WordCache:
         cls,
         plain_words: PlainWords | None,
         separators: bytes,
+        word_starts: bytes,
         keeps_space: bool,
         max_words: int,
         max_bytes: int,
     ) -> Self: ...
     def __len__(self) -> int: ...
+
+def plan_jobs(
+    texts: Sequence[object], max_characters: int, job_characters: int
+) -> list[slice] | None: ...
+
+@disjoint_base
+class Encoder:
+    def __init__(self, by_words: bool, max_caches: int) -> None: ...
+    @property
+    def idle_caches(self) -> list[WordCache]: ...
     def encode(
-        self,
-        texts: list[str],
-        tokenize_word: Callable[[str], list[int] | None] | None,
-        tokenize_text: Callable[[str], list[int]],
+        self, texts: list[str], row_of_id: NDArray[np.int32], max_characters: int, max_tokens: int
+    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+
+@final
+class TextPooler:
+    def __new__(
+        cls,
+        encoder: Encoder,
+        matrix: np.ndarray,
         row_of_id: NDArray[np.int32],
         max_characters: int,
         max_tokens: int,
-    ) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...
+        unit_length: bool,
+    ) -> Self: ...
+    def mean(self, text: str) -> NDArray[np.float32]: ...
+    def means(self, texts: list[str], means: NDArray[np.float32]) -> None: ...
