@@ -48,7 +48,6 @@ clean:
 	$(BIN)/pip install -q --no-compile "setuptools>=77" "Cython>=3.3" scipy
 	FASTVEC_BUILD_ISA=host $(BIN)/pip install -q --no-compile --no-build-isolation -e .
 	touch $@
-	touch .venv/built
 
 # The kernels for this processor. The tests also need those of the other instruction sets.
 .venv/built: .venv/installed setup.py $(KERNELS)

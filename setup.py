@@ -9,6 +9,7 @@ import platform
 import re
 import shlex
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -184,6 +185,8 @@ class BuildKernels(build_ext):
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
         if self.inplace:
+            # An editable install builds in a temporary folder, so the next build would start anew.
+            self.build_lib = f"build/lib.{self.plat_name}-{sys.implementation.cache_tag}"
             for module in self.extensions:
                 Path(*module.name.split(".")).parent.mkdir(parents=True, exist_ok=True)
         super().run()
