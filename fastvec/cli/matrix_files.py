@@ -107,6 +107,7 @@ def read_table(path: str, options: TableOptions) -> LabeledMatrix:
     ) as table:
         names = table.names or [str(i + 1) for i in range(table.n_columns)]
         asked = LABEL_NAMES | {name.casefold() for name in options.keep}
+        asked |= {names[i].casefold() for i in table.index_columns}
         if names[1:3] == [COUNT_NAMES[0], f"{DIMENSION_PREFIX}0"]:  # as `Vectors.save` writes CSV
             asked.add(names[1])
         lists = [i for i in table.list_columns if names[i].casefold() not in asked]

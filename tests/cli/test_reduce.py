@@ -238,3 +238,17 @@ def test_the_counts_of_saved_vectors_are_not_reduced(run, suffix):
     fv.Vectors([f"w{i}" for i in range(60)], X, counts).save(f"v.{suffix}")
     assert "60 × 6 to" in run(f"v.{suffix} -k 2 -o small.csv")
     assert np.array_equal(fv.load("small.csv").counts, counts)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(np.arange(60) ** 2, name="user"),
+        pd.RangeIndex(1, 61, name="user"),
+        pd.MultiIndex.from_product([range(6), range(2000, 2010)], names=["user", "year"]),
+    ],
+)
+def test_pandas_index_in_parquet_is_kept_and_not_reduced(run, index):
+    FRAME.set_index(index).to_parquet("x.parquet")
+    assert "60 × 6 to" in run("x.parquet -k 2 -o small.csv")
+    assert pd.read_csv("small.csv", index_col=list(index.names)).index.equals(index)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SIGNATURE = re.compile(
     rb"(?P<parquet>PAR1[\0-\x08\x0e-\x1f])|ARROW1\0\0|(?P<stream>\xff{4}...\0)", re.DOTALL
 )
+UNNAMED_INDEX = "__index_level_0__"  # as pandas names such a column
 READ_BYTES = 1 << 16  # for each column. With no buffer, pyarrow reads a whole row group at once.
 
 ReadColumns = Callable[[list[int]], Iterable["pa.RecordBatch"]]
@@ -37,9 +38,44 @@ class ArrowTable(Table):
         self.number_columns = [i for i, kind in enumerate(schema.types) if _is_number(kind)]
         self.list_columns = [i for i, kind in enumerate(schema.types) if _is_number_list(kind)]
         self.integer_columns = [i for i, kind in enumerate(schema.types) if _is_integer(kind)]
-        self.index_column = _find_pandas_index(schema)
+        self._schema = schema
+        self._index = _pandas_index(schema)
+        self.index_columns = [i for i, own in enumerate(self.names) if own in self._index]
         self._types = schema.types
         self._read_columns = read_columns
+
+    def with_range_index(self) -> ArrowTable:
+        """Return the table with a last column for an index that pandas noted only as a range.
+
+        pandas does so for any evenly spaced ids, such as 1, 2, 3. Bare row numbers get no column.
+        """
+        import pyarrow as pa
+
+        noted = next((level for level in self._index if isinstance(level, dict)), {})
+        try:
+            ids = range(noted["start"], noted["stop"], noted["step"])
+            fits = len(ids) == self.n_rows and max(map(abs, [ids.start, ids.stop])) < 2**63
+        except (KeyError, OverflowError, TypeError, ValueError):
+            return self
+        name = noted.get("name")
+        is_named = name is not None and str(name) not in self._schema.names
+        if not fits or not (is_named or ids != range(self.n_rows)):
+            return self
+        field = pa.field(str(name) if is_named else UNNAMED_INDEX, pa.int64())
+        last = self.n_columns
+
+        def read_columns(positions: list[int]) -> Iterator[pa.RecordBatch]:
+            start = 0
+            for batch in self._read_columns([i for i in positions if i != last]):
+                if last in positions:
+                    column = pa.array(ids[start : start + batch.num_rows], field.type)
+                    batch = batch.add_column(positions.index(last), field, column)
+                start += batch.num_rows
+                yield batch
+
+        table = ArrowTable(self.name, self._schema.append(field), read_columns, self.n_rows)
+        table.index_columns = [last]
+        return table
 
     def _n_values(self, position: int) -> int:
         return getattr(self._types[position], "list_size", 1)
@@ -155,13 +191,12 @@ def _reporting_damage(name: str) -> Iterator[None]:
         raise ValueError(f"{name} is damaged, or is not Parquet or Arrow: {error}") from None
 
 
-def _find_pandas_index(schema: pa.Schema) -> int | None:
-    """Return the position of the one column that pandas notes as its index, or None."""
-    noted = re.search(
-        rb'"index_columns": \["([^"]*)"\]', (schema.metadata or {}).get(b"pandas", b"")
-    )
-    position = schema.get_field_index(noted[1].decode(errors="replace")) if noted else -1
-    return position if position >= 0 else None
+def _pandas_index(schema: pa.Schema) -> list[object]:
+    """Return what pandas noted for each level of its index: a column's name, or a range."""
+    try:
+        return list(schema.pandas_metadata["index_columns"])
+    except (KeyError, RecursionError, TypeError, ValueError):  # The note is absent or damaged.
+        return []
 
 
 def _is_integer(kind: pa.DataType) -> bool:

@@ -26,6 +26,7 @@ JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
 TABLE_SUFFIXES = ".csv", ".tsv", ".parquet", ".arrow", ".feather", *JSON_SUFFIXES
 # The bytes of these files are not their text. `open_members` refuses the newer office files.
 DOCUMENT_STARTS = b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf1", b"SQLite format 3\0"
+PYTHON_STARTS = b"\x93NUMPY", b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95"
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}  # A shell makes these hard to type.
 
 
@@ -46,6 +47,7 @@ def open_table(
     Args:
         numeric: whether the table is mostly numbers. Its CSV may then be separated by spaces, and
             a first row of numbers that could be names is an error unless `header` is given.
+            An index of ids that pandas noted as a range becomes a column.
         column: a column that will be asked for. Its name shows which line of CSV is the header.
         header: whether CSV has a header. None decides by the content.
         delimiter: the separator of CSV. None decides by `choose_delimiter`.
@@ -58,6 +60,8 @@ def open_table(
     with _open_source(source, name, encoding, errors, column) as (name, opened):
         if isinstance(opened, Table):
             check_width(name, opened.n_columns)
+            if numeric and isinstance(opened, arrow.ArrowTable):
+                opened = opened.with_range_index()
             yield opened
             return
         head, rest = opened
@@ -91,10 +95,15 @@ def read_rows(
 
 
 def check_is_no_document(name: str, start: bytes) -> None:
-    """Refuse a spreadsheet, a document or a database, by its first bytes."""
+    """Refuse a spreadsheet, a document, a database, a pickle or an array, by its first bytes."""
     if start.startswith(DOCUMENT_STARTS):
         raise ValueError(
             f"{name} is a spreadsheet, a document or a database; export it as CSV or as plain text"
+        )
+    if start.startswith(PYTHON_STARTS):
+        raise ValueError(
+            f"{name} is a pickle or a NumPy file, and no text or table; open it in Python and "
+            "pass its content, or use fv.load if it holds vectors"
         )
 
 

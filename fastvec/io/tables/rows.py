@@ -69,13 +69,18 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def split_rows(
-    lines: Iterable[str], delimiter: str, first_line: int = 1, strict_name: str | None = None
+    lines: Iterable[str],
+    delimiter: str,
+    first_line: int = 1,
+    strict_name: str | None = None,
+    width: int = 0,
 ) -> Iterator[Row]:
     """Yield the rows of these lines, whatever their widths. A blank line has no cells.
 
     Cells lose their quoting, the blanks outside it, and the escape of a formula. A quotation mark
     that is not valid quoting is plain text where quoting is optional. Elsewhere it is an error in
-    the file `strict_name`, or plain text as well if there is no such name.
+    the file `strict_name`, or plain text as well if there is no such name. `width` is the table's
+    number of columns; if that is unknown, the row above stands for it.
     """
     source = iter(lines)
     ahead: list[str] = []  # lines that were taken from `source` and put back, last one first
@@ -86,11 +91,12 @@ def split_rows(
         yield taken[0].strip(" \r\n") + "\n" if _is_spaced(taken[0], delimiter) else taken[0]
         while line := (ahead.pop() if ahead else next(source, "")):
             taken.append(line)
-            if len(taken) == 2 and _are_separate_rows(taken[0], line, delimiter):
+            if len(taken) == 2 and _are_separate_rows(taken[0], line, delimiter, width or n_above):
                 return
             yield line
 
     number = first_line
+    n_above = 0
     while line := (ahead.pop() if ahead else next(source, "")):
         taken[:] = [line]
         try:
@@ -109,6 +115,7 @@ def split_rows(
             cells = _split_plain(line, delimiter)
         yield Row(number, list(map(unescape_formula, cells)) if "'" in "".join(taken) else cells)
         number += len(taken)
+        n_above = len(cells) or n_above
 
 
 def _is_spaced(line: str, delimiter: str) -> bool:
@@ -116,11 +123,14 @@ def _is_spaced(line: str, delimiter: str) -> bool:
     return (delimiter == " " or line.rstrip(" \r\n").endswith('"')) and line.count('"') % 2 == 0
 
 
-def _are_separate_rows(first: str, second: str, delimiter: str) -> bool:
-    """Return whether a quotation mark left open in one line would swallow another whole row."""
+def _are_separate_rows(first: str, second: str, delimiter: str, width: int) -> bool:
+    """Return whether a quotation mark left open in one line would swallow another whole row.
+
+    Lines narrower than the table are no rows, but the parts of one whose quoted cell spans them.
+    """
     if delimiter == " ":
         return True
-    return delimiter == "\t" and 0 < first.count("\t") == second.count("\t")
+    return delimiter == "\t" and max(1, width - 1) <= first.count("\t") == second.count("\t")
 
 
 def _split_plain(line: str, delimiter: str) -> list[str]:

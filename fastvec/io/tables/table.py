@@ -54,7 +54,7 @@ class Table(ABC):
         n_rows: how many rows to expect, or 0 if that is unknown.
         integer_columns: those of `number_columns` whose type is an integer; None without types.
         empty_columns: those columns of CSV that have no name, and nothing in the first rows.
-        index_column: the position of the column that pandas wrote for its index, if that is known.
+        index_columns: the positions of the columns that pandas wrote for its index, if known.
     """
 
     name: str
@@ -65,7 +65,7 @@ class Table(ABC):
     n_rows = 0
     integer_columns: list[int] | None = None
     empty_columns: Sequence[int] = ()
-    index_column: int | None = None
+    index_columns: Sequence[int] = ()
     _n_rows_guess = 0  # where `n_rows` is unknown
     _has_underflow = False  # whether some numbers that were read became nothing but zeros
 

@@ -70,7 +70,7 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
     # The first of these that any column fits decides.
     tiers = [
         [i for i in named if labels[i] == KEY_NAME],
-        [i for i in positions if i == table.index_column and i not in indexes],
+        [i for i in positions if i in table.index_columns and i not in indexes],
         [i for i in indexes if i not in numbers],
         named if numbers.isdisjoint(named) else [],
         sorted({*texts, *named}),
@@ -104,7 +104,7 @@ def _find_value_columns(table: Table, positions: list[int], key: int | None) -> 
             f"the column {_listed(table, floats[:1])} is named as keys are, but holds floats, and "
             f"so may be a dimension; {advice}"
         )
-    positions = [i for i in positions if i not in labels and i != table.index_column]
+    positions = [i for i in positions if i not in labels and i not in table.index_columns]
     values = sorted(set(positions) & set(table.number_columns))
     if not values:
         raise ValueError(NO_NUMBERS)

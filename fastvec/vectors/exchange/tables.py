@@ -73,7 +73,7 @@ def from_table(
     """
     if not tables.is_table(source):
         raise TypeError(f"expected a table of pandas, Polars or Arrow; got {type(source).__name__}")
-    with tables.open_table(source) as table:
+    with tables.open_table(source, numeric=True) as table:
         try:
             vectors = _read_table(vectors_class, table, options, fallback_keys)
         except ValueError as error:

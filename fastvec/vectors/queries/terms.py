@@ -90,7 +90,7 @@ def resolve_each(vectors: VectorMapping, queries: Any, skip_unknown: bool) -> Te
 
     The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
     """
-    if isinstance(queries, SETS) or isinstance(queries, dict):
+    if isinstance(queries, (*SETS, dict)):
         queries = list(queries)
     terms = resolve_query(vectors, queries, skip_unknown)
     if terms.weights is not None:

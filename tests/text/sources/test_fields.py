@@ -172,3 +172,12 @@ def test_json_of_one_column_gives_every_row(tmp_path, text):
     (tmp_path / "row.jsonl").write_text(text)
     assert list(fv.Corpus(tmp_path / "column.json", field=0)) == [["a", "b"], [], ["c"]]
     assert list(fv.Corpus(tmp_path / "row.jsonl", field=0)) == [["a", "b"]]
+
+
+@pytest.mark.parametrize("field", [None, "text"])
+def test_a_pickle_or_an_array_is_named(tmp_path, field):
+    FRAME.to_pickle(tmp_path / "frame.pkl")
+    np.save(tmp_path / "texts.npy", TEXTS)
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="is a pickle or a NumPy file"):
+            fv.Corpus(path, field=field)

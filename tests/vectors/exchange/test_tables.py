@@ -379,3 +379,15 @@ def test_a_term_that_is_named_as_keys_are_is_not_dropped(names):
 
 def test_the_index_of_split_json_holds_the_keys():
     assert load(PETS.to_pandas().to_json(orient="split")) == PETS
+
+
+@pytest.mark.parametrize("name", [None, "item", "número"])
+@pytest.mark.parametrize("ids", [range(1, 5001), range(5000), range(9000, -1000, -2)])
+def test_ids_that_pandas_notes_as_a_range_are_the_keys(ids, name):
+    matrix = np.random.default_rng(0).random((5000, 2), np.float32)
+    frame = pd.DataFrame(matrix, pd.RangeIndex(ids, name=name), ["x", "y"])
+    table = pa.Table.from_pandas(frame)
+    expected = fv.Vectors(ids, matrix)
+    assert load(frame.to_parquet()) == load(written(frame.to_feather)) == expected
+    assert fv.Vectors.from_arrow(table) == expected
+    assert list(fv.Vectors.from_arrow(table.slice(1, 2))) == [0, 1]  # The note no longer fits.
