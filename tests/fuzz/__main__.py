@@ -26,13 +26,14 @@ import numpy as np
 import fastvec
 from tests.fuzz.mutations import mutate_bytes, mutate_container, sometimes_packed
 from tests.fuzz.pickles import mutate_pickle
+from tests.fuzz.static_models import mutate_model_file
 from tests.fuzz.targets import TARGETS
 from tests.helpers import cap_memory
 
 MAX_SECONDS = 10  # of processor time for a case
 MAX_MEMORY = 1 << 30
 LOADING_MODULES = "loading.py", "base/saving.py", "embed/checkpoint.py"
-MUTATORS = {"fv": mutate_container, "gensim": mutate_pickle}
+MUTATORS = {"fv": mutate_container, "gensim": mutate_pickle, "static_models": mutate_model_file}
 NUMBER, N_OPENED, N_FINDINGS = range(3)
 
 

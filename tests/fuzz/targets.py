@@ -21,6 +21,7 @@ from fastvec.vectors.internal import subwords_of
 from fastvec.vectors.subwords.transformed import ngrams_and_steps
 from tests import gensim_layouts
 from tests.fuzz.pickles import saved_models
+from tests.fuzz.static_models import static_models
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 LINES = [
@@ -275,4 +276,5 @@ TARGETS = {
     "fv": containers,
     "csv": csv,
     "vector_tables": vector_tables,
+    "static_models": static_models,
 }

@@ -88,6 +88,8 @@ def read_folder(folder: str, tokenizer: paths.PathOrFile | None = None) -> Stati
     """Read a model's folder. `tokenizer` stands in for the folder's own."""
     subfolder, config, modules = _read_settings(folder)
     inner = paths.join(folder, subfolder)
+    if subfolder and not paths.is_folder(inner):
+        raise ValueError(f"it lacks the subfolder {subfolder!r:.80}, which should hold the table")
     tensors = _read_tensors(_find_file(inner, TENSORS, "its table; pass that file and tokenizer="))
     document = read_json(
         tokenizer or _find_file(inner, TOKENIZER, "its tokenizer; pass tokenizer=")

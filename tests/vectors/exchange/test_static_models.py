@@ -226,3 +226,12 @@ def test_the_missing_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, tokenizers.__name__, None)
     with pytest.raises(ImportError, match="'static' extra"):
         fv.load(folder)
+
+
+@pytest.mark.parametrize("subfolder", ["absent", "a" * 300])
+def test_a_missing_subfolder_is_named(tmp_path, subfolder):
+    save_model(make_model("bert"), tmp_path)
+    modules = [{"type": "sentence_transformers.models.StaticEmbedding", "path": subfolder}]
+    (tmp_path / "modules.json").write_text(json.dumps(modules))
+    with pytest.raises(ValueError, match="lacks the subfolder 'a"):
+        fv.load(tmp_path)
