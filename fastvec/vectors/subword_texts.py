@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.storage.floats import FloatStorage
 
-JOB_CHARACTERS = 1 << 16  # which one thread tokenizes and pools in a third of a millisecond
 JOB_TEXTS = 256  # if some texts are lists of tokens
 
 RowWeights = Callable[[VectorMapping, NDArray[np.int32]], NDArray[np.float32]]
@@ -73,11 +71,10 @@ def _list_texts(
     texts: Iterable[Any], lowercase: bool, max_characters: int
 ) -> tuple[list[Any], list[slice] | None]:
     """Return the texts as a list, and if all are strings the slice of each job."""
-    plan = partial(plan_jobs, max_characters=max_characters, job_characters=JOB_CHARACTERS)
-    if type(texts) is list and not lowercase and (jobs := plan(texts)):
+    if type(texts) is list and not lowercase and (jobs := plan_jobs(texts, max_characters)):
         return texts, jobs
     listed = _as_strings_or_tokens(texts, lowercase)
-    return listed, plan(listed)
+    return listed, plan_jobs(listed, max_characters)
 
 
 def _as_strings_or_tokens(texts: Iterable[Any], lowercase: bool) -> list[Any]:

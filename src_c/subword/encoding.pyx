@@ -28,24 +28,34 @@ cdef extern from "Python.h":
 
 cdef enum:
     TEXT_OVERHEAD = 32  # characters that cost as much as the work for each text
+    # A long job finds more of its words in the processor's cache, which pooling then overwrites.
+    MIN_JOB_CHARACTERS = 1 << 16
+    MAX_JOB_CHARACTERS = 1 << 19
+    ENOUGH_JOBS = 64
 
 cdef object empty_array = np.empty
 cdef object FLOAT32 = np.dtype(np.float32)
 
 
-def plan_jobs(list texts not None, Py_ssize_t max_characters, Py_ssize_t job_characters):
+cdef inline Py_ssize_t cost_of(str text, Py_ssize_t max_characters) except -1:
+    return min(len(text), max(max_characters, 0)) + TEXT_OVERHEAD
+
+
+def plan_jobs(list texts not None, Py_ssize_t max_characters):
     """Return slices of `texts` that take about equally long, or None unless all are plain `str`."""
-    cdef Py_ssize_t i, start = 0, n_characters = 0
-    jobs = []
-    for i in range(len(texts)):
-        text = texts[i]
+    cdef Py_ssize_t i, job_cost, start = 0, total = 0, cost = 0
+    for text in texts:
         if type(text) is not str:
             return None
-        n_characters += min(len(<str>text), max_characters) + TEXT_OVERHEAD
-        if n_characters >= job_characters or i + 1 == len(texts):
+        total += cost_of(text, max_characters)
+    job_cost = min(max(total // ENOUGH_JOBS, MIN_JOB_CHARACTERS), MAX_JOB_CHARACTERS)
+    jobs = []
+    for i, text in enumerate(texts):
+        cost += cost_of(text, max_characters)
+        if cost >= job_cost or i + 1 == len(texts):
             jobs.append(slice(start, i + 1))
             start = i + 1
-            n_characters = 0
+            cost = 0
     return jobs
 
 

@@ -55,9 +55,12 @@ cdef class IdTable:
 
     cdef allocate(self, Py_ssize_t n_entries):
         """Start with empty entries, none of which straddles two cache lines."""
-        self.memory = np.zeros((n_entries + 1) * sizeof(Entry), np.uint8)
+        self.memory = np.empty((n_entries + 1) * sizeof(Entry), np.uint8)
         self.entries = <Entry*>&self.memory[-<size_t>&self.memory[0] % sizeof(Entry)]
         self.mask = n_entries - 1
+        # A probe reads before it writes, so each untouched page of `np.zeros` would fault twice.
+        with nogil:
+            memset(self.entries, 0, n_entries * sizeof(Entry))
 
     cdef inline const int32_t* spilled_ids(self, const Entry* entry) noexcept nogil:
         return <int32_t*>self.spill.data + entry.spilled

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import final
 
@@ -76,9 +76,7 @@ class WordCache:
     ) -> Self: ...
     def __len__(self) -> int: ...
 
-def plan_jobs(
-    texts: Sequence[object], max_characters: int, job_characters: int
-) -> list[slice] | None: ...
+def plan_jobs(texts: Iterable[object], max_characters: int) -> list[slice] | None: ...
 
 @disjoint_base
 class Encoder:
