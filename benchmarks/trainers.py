@@ -12,6 +12,7 @@ TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
     "skip-gram": ("Word2Vec", {}),
     "CBOW": ("Word2Vec", {"architecture": "cbow"}),
     "GloVe": ("GloVe", {}),
+    "PPMI": ("PPMI", {}),
     "eigenwords": ("Eigenwords", {}),
     "eigenwords, one-step": ("Eigenwords", {"method": "one-step"}),
 }

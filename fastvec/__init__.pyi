@@ -8,6 +8,7 @@ from fastvec.analysis import evaluate as evaluate
 from fastvec.embed.cooccurrence.cooccurrence import cooccurrence as cooccurrence
 from fastvec.embed.eigenwords import Eigenwords as Eigenwords
 from fastvec.embed.glove.glove import GloVe as GloVe
+from fastvec.embed.ppmi import PPMI as PPMI
 from fastvec.embed.window_lm import WindowLM as WindowLM
 from fastvec.embed.word2vec.word2vec import Word2Vec as Word2Vec
 from fastvec.loading import load as load

@@ -66,6 +66,7 @@ TRAINERS = {
     "word2vec": trained,
     "subwords": lambda *source, **options: trained(*source, subwords=(3, 6), buckets=99, **options),
     "glove": lambda source, **options: fv.GloVe(4, epochs=1, **QUICK, **options).fit(source),
+    "ppmi": lambda source, **options: fv.PPMI(2, **QUICK, **options).fit(source),
     "eigenwords": lambda source, **options: fv.Eigenwords(2, **QUICK, **options).fit(source),
     "windowlm": lambda source, **options: fv.WindowLM(
         4, hidden=4, epochs=1, **QUICK, **options

@@ -1,9 +1,12 @@
-"""GloVe beside Stanford's program, and eigenwords beside a fully converged SVD."""
+"""GloVe beside Stanford's program, and PPMI and eigenwords beside a fully converged SVD."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 from unittest import mock
+
+import numpy as np
+from scipy.sparse.linalg import svds
 
 import fastvec as fv
 from benchmarks.quality import corpora
@@ -55,6 +58,30 @@ def glove_case(
     return Case(ours, peer, corpora.resolution, n_peer_seeds)
 
 
+def ppmi_case(make_text: Callable[[], Text], in_ci: bool = False) -> Case:
+    def ours(seed: int, n_threads: int) -> Scores:
+        text, corpus = prepared(make_text)
+        model = fv.PPMI(n_jobs=n_threads, random_state=seed, progress=False)
+        return text.score(model.fit(corpus).vectors_)
+
+    def peer(_: int) -> Scores:
+        same = fv.PPMI()
+        counts = counted(make_text, same.window, same.min_count, 1)
+        matrix = counts.matrix.tocoo().astype(np.float64)
+        totals = matrix.sum(axis=1)
+        contexts = totals**same.smoothing / (totals**same.smoothing).sum()
+        matrix.data = np.log(matrix.data / (totals[matrix.row] * contexts[matrix.col])).clip(0)
+        if len(totals) > 2 * same.dim:
+            left, values, _ = svds(matrix.tocsr(), same.dim, random_state=0)
+        else:
+            left, values, _ = np.linalg.svd(matrix.toarray())
+        largest = np.argsort(-values)[: same.dim]
+        vectors = left[:, largest] * values[largest] ** same.scaling
+        return prepared(make_text)[0].score(fv.Vectors(counts.keys, vectors, counts.counts))
+
+    return Case(ours, peer, corpora.resolution, n_peer_seeds=1, in_ci=in_ci)
+
+
 def eigenwords_case(make_text: Callable[[], Text], in_ci: bool = False, **options: Any) -> Case:
     def ours(seed: int, n_threads: int) -> Scores:
         text, corpus = prepared(make_text)
@@ -87,6 +114,11 @@ def cases(setup: Setup) -> dict[str, Case]:
     for option, values in OPTIONS.items():
         for value in values:
             found[f"GloVe, {option}={value}"] = glove(few_words, **{option: value})
+    for name, shape in small.items():
+        if "epoch" not in name:
+            found[f"PPMI, {name}"] = ppmi_case(shape.text, in_ci=name == "500 words")
+    for name in ["large, graph walks", "large, baskets", "large, Wikipedia"]:
+        found[f"PPMI, {name}"] = ppmi_case(large[name].text)
     for method in ("two-step", "one-step"):
         for name, shape in small.items():
             # The two-step method needs words with a context on both sides.

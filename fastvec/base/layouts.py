@@ -137,6 +137,7 @@ LAYOUTS: dict[str, Fields] = {
         "contexts": ({"rows": ndarray, "biases": ndarray}, Absent),
     },
     "PCA": ESTIMATOR | {"moments": (MOMENTS, Absent), "root": (SCATTER_ROOT, Absent)},
+    "PPMI": {**TRAINER, "singular_values": ndarray},
     "Phrases": {
         "tokenizer": TOKENIZER,
         "keys": (numbered(KEYS), Absent),

@@ -30,6 +30,7 @@ from fastvec.vectors.internal import tokenizer_of
 MODELS = {
     "word2vec": "Word2Vec",
     "glove": "GloVe",
+    "ppmi": "PPMI",
     "eigenwords": "Eigenwords",
     "window-lm": "WindowLM",
 }
@@ -67,7 +68,10 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "dim": (int, "the length of a vector (default: 100)"),
     "min_count": (int, "drop rarer words (default: 5)"),
     "max_vocab": (int, "keep only this many of the commonest words"),
-    "window": (window, "words on either side (default: 5, glove 10, eigenwords 2), or 'line'"),
+    "window": (
+        window,
+        "words on either side (default: 5, glove and ppmi 10, eigenwords 2), or 'line'",
+    ),
     "epochs": (int, "default: 5, glove 15"),
     "learning_rate": (float, "default: depends on the model"),
     "n_jobs": (int, "threads (default: every CPU)"),
@@ -83,7 +87,8 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "checkpoint": (str, "word2vec, glove: a file to save the run in, and to resume it from"),
     "x_max": (float, "glove: the count that gets full weight (default: 100)"),
     "alpha": (float, "glove: the exponent of the weight (default: 0.75)"),
-    "max_memory": (str, "glove, eigenwords: spill counts to disk past this (default: 1GB)"),
+    "max_memory": (str, "glove, ppmi, eigenwords: spill counts to disk past this (default: 1GB)"),
+    "smoothing": (float, "ppmi: the power of the contexts' counts (default: 0.75)"),
     "method": (str, "eigenwords: two-step (default) or one-step"),
     "left": (int, "window-lm: earlier words to predict from (default: 4)"),
     "right": (int, "window-lm: later words (default: 0)"),

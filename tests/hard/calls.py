@@ -39,6 +39,7 @@ def long_calls(folder):
         "word2vec": train(fv.Word2Vec),
         "subwords": train(fv.Word2Vec, subwords=(2, 3), epochs=1),
         "glove": train(fv.GloVe, epochs=2),
+        "ppmi": train(fv.PPMI),
         "eigenwords": train(fv.Eigenwords),
         "language model": train(fv.WindowLM, hidden=8, epochs=1),
         "pca": reduce(fv.PCA),
