@@ -24,6 +24,7 @@ ctypedef struct Entry:  # Most words need only these 32 bytes, and so one cache 
 
 # Row `n` has the masks that keep the first `n` bytes of `head` and `tail`.
 cdef uint64_t[INLINE_BYTES + 1][2] PREFIX_MASKS
+cdef int n_bytes
 for n_bytes in range(INLINE_BYTES + 1):
     memset(PREFIX_MASKS[n_bytes], 0xFF, n_bytes)
 
