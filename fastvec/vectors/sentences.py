@@ -14,8 +14,12 @@ from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice
 from fastvec.linalg.norms import l2_normalize
 from fastvec.linalg.pooling import mean_rows
-from fastvec.text.encoding import check_texts, encode, tokenize_few
-from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_single_column
+from fastvec.text.encoding import check_texts, encode, split_listed_texts, tokenize_few
+from fastvec.text.sources.columns import (
+    check_one_text_column,
+    check_tokens_are_not_texts,
+    unwrap_single_column,
+)
 from fastvec.text.spelling import lower
 from fastvec.text.splitters import FunctionSplitter, SplitFunction
 from fastvec.text.subword.splitter import SubwordSplitter
@@ -53,6 +57,16 @@ def choose_tokenizer(
     if tokenizer == UNKNOWN_TOKENIZER and not vectors.keys().are_nfc:
         tokenizer = NON_NORMALIZING_TOKENIZER
     return tokenizer.with_overrides(split, lowercase)
+
+
+def split_lists(texts: Iterable[Any], tokenizer: Tokenizer) -> Iterable[Any]:
+    """Return the texts with each list of strings as one text to split, as `Corpus` reads it."""
+    if type(texts) is list and set(map(type, texts)) <= {str}:
+        return texts
+    texts = unwrap_single_column(texts)
+    check_texts(texts)
+    check_one_text_column(texts)
+    return split_listed_texts(texts, tokenizer, "utf-8")
 
 
 def embed_texts(

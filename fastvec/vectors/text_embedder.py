@@ -191,7 +191,7 @@ class TextEmbedder(SklearnTransformer):
             texts = as_list(unwrap_single_column(texts))
             corpus = Corpus(
                 texts,
-                tokenizer=self.tokenizer or "whitespace",
+                tokenizer=self.tokenizer,
                 lowercase=bool(self.lowercase),
                 n_jobs=self.n_jobs,
             )

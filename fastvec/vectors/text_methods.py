@@ -43,7 +43,8 @@ class TextMethods(VectorMapping):
         texts : str, or iterable of str or of lists of tokens
             A table or an array of one column holds texts too.
         tokenizer : "whitespace", "words", "chinese", "icu", callable or None, default None
-            How to split a string. None splits it as in training.
+            How to split a string. None splits it as in training. A tokenizer that is given also
+            splits the strings in a list, as in `Corpus`.
         lowercase : bool or None, default None
             Whether to lowercase the texts. None does as in training.
         weighting : "mean" or "sif", default "mean"
@@ -61,12 +62,13 @@ class TextMethods(VectorMapping):
                 return pooler.mean(texts)
             if type(splitter := self._tokenizer.splitter) is SubwordSplitter:
                 return self._embed_subwords(splitter, texts, n_jobs)
-        from fastvec.vectors.sentences import choose_tokenizer, embed_texts
+        from fastvec.vectors.sentences import choose_tokenizer, embed_texts, split_lists
 
         chosen = choose_tokenizer(self, tokenizer, lowercase)
         with ThreadLimit(n_jobs):
             if isinstance(texts, str):
                 return embed_texts(self, [texts], chosen, weighting, n_jobs)[0]
+            texts = texts if tokenizer is None else split_lists(texts, chosen)
             return embed_texts(self, texts, chosen, weighting, n_jobs)
 
     def _embed_subwords(

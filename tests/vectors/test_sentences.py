@@ -137,3 +137,19 @@ def test_tokenize_gives_the_tokens_that_embed_looks_up():
     assert trained.tokenize("") == []
     with pytest.raises(TypeError, match="one string"):
         trained.tokenize(["new york"])
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "whitespace", str.split])
+@pytest.mark.parametrize("container", [list, iter, pd.Series])
+def test_a_tokenizer_that_is_given_splits_the_texts_in_a_list(tokenizer, container):
+    vectors = fv.Vectors(["the", "cat", "sat", "dog"], np.eye(4))
+    sections = [["the cat sat", "the dog"], [], ["dog", None]]
+    expected = vectors.embed(fv.Corpus(sections, tokenizer=tokenizer))
+    np.testing.assert_allclose(expected[0], [0.4, 0.2, 0.2, 0.2])
+    np.testing.assert_allclose(vectors.embed(container(sections), tokenizer), expected)
+
+
+def test_an_embedder_without_a_tokenizer_trains_on_tokens_as_they_are():
+    trainer = fv.Word2Vec(2, min_count=1, subsample=0, epochs=1)
+    embedder = fv.TextEmbedder(trainer).fit([["new york", "paris"]] * 9)
+    assert set(embedder.vectors_) == {"new york", "paris"}

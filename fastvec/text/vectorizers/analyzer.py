@@ -305,10 +305,7 @@ def read_stop_words(stop_words: str | Collection[str] | None) -> frozenset[str] 
         return english_stop_words()
     stop_words = stop_words.to_pylist() if hasattr(stop_words, "to_pylist") else stop_words
     if isinstance(stop_words, str) or not isinstance(stop_words, Collection):
-        raise ValueError(
-            f'stop_words must be "english" or a list of words; got {stop_words!r}. For the words '
-            "in a file, pass open(path).read().split()"
-        )
+        raise ValueError(f'stop_words must be "english", a list or a path; got {stop_words!r}')
     return frozenset(stop_words)
 
 

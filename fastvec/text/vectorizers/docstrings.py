@@ -16,8 +16,9 @@ VECTORIZER_ENTRIES = {
             A function that cleans a text, in place of `lowercase` and `strip_accents`.
         tokenizer : "whitespace", "words", "chinese", "icu", callable or None
             Splits a text in place of `token_pattern`. The names are those of `Corpus`.
-        stop_words : "english", list of str or None
-            Words to drop before n-grams are formed. "english" is scikit-learn's list.
+        stop_words : "english", list of str, path or None
+            Words to drop before n-grams are formed. "english" is scikit-learn's list. A file has a
+            word on each line, and `fit` keeps its words.
         token_pattern : str, default r"(?u)\b\w\w+\b"
             A regular expression that matches a word, or whose one group does. It runs natively if
             it matches runs of one class of characters.

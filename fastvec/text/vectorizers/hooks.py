@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import MISSING, fields, replace
 from operator import attrgetter
 from typing import Any
 
+from fastvec.io.paths import PathLike
 from fastvec.text.spelling import LATEST_RULES
+from fastvec.text.tokenizer import read_word_list
 from fastvec.text.vectorizers.analyzer import Analyzer, decode_document, read_stop_words
 
 OPTION_NAMES = [field.name for field in fields(Analyzer) if field.default is MISSING]
@@ -25,7 +28,14 @@ HOOKS = frozenset(
 # scikit-learn's vectorizers also count through these methods, whose work the kernels do here.
 UNSUPPORTED_HOOKS = ("_count_vocab", "_limit_features", "_sort_features")
 
-_get_options = attrgetter(*OPTION_NAMES, "_rules_version")
+_get_options = attrgetter(
+    *("_stop_words" if name == "stop_words" else name for name in OPTION_NAMES), "_rules_version"
+)
+
+
+def is_stop_word_file(stop_words: object) -> bool:
+    """Return whether the option `stop_words` is a path or a URL."""
+    return isinstance(stop_words, str | os.PathLike) and stop_words != "english"
 
 
 class AnalyzerHooks:
@@ -38,9 +48,27 @@ class AnalyzerHooks:
     input: str
     encoding: str
     decode_error: str
-    stop_words: str | Collection[str] | None
+    stop_words: PathLike | Collection[str] | None
     analyzer: str | Callable[[Any], Iterable[str]]
     _rules_version = LATEST_RULES  # A loaded vectorizer keeps the version that it was fitted with.
+    # The file that `stop_words` named at the last fit, and its words, so that the file may go.
+    _stop_word_file: tuple[object, frozenset[str]] | None = None
+
+    @property
+    def _stop_words(self) -> Any:
+        """The option `stop_words`, with the words of a file in place of its name."""
+        option = self.stop_words
+        if option is None or not is_stop_word_file(option):
+            return option
+        if self._stop_word_file and self._stop_word_file[0] == option:
+            return self._stop_word_file[1]
+        return frozenset(read_word_list("stop_words", option))
+
+    def _keep_stop_word_file(self) -> None:
+        """Read any file of stop words anew, and keep its words."""
+        self._stop_word_file = None
+        if is_stop_word_file(self.stop_words):
+            self._stop_word_file = self.stop_words, self._stop_words
 
     def decode(self, doc: Any) -> Any:
         """Read and decode one document, as `input`, `encoding` and `decode_error` say.
@@ -85,7 +113,7 @@ class AnalyzerHooks:
         frozenset of str or None
             The words that `stop_words` lists or names.
         """
-        return read_stop_words(self.stop_words)
+        return read_stop_words(self._stop_words)
 
     def build_analyzer(self) -> Callable[[Any], list[str]]:
         """Return the function that does all steps from a document to its terms.

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_array
 
 from fastvec._native.text.term_rows import TermCounts
 from fastvec.base import schema
+from fastvec.base.encoding import encode_options
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.logging import log_info
@@ -26,11 +27,12 @@ from fastvec.core.sparse import check_sparse
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
+from fastvec.io.paths import PathLike
 from fastvec.text.spelling import FIRST_RULES, LATEST_RULES, stored_rules_version
 from fastvec.text.vectorizers import term_counts
 from fastvec.text.vectorizers.analyzer import Analyzer, decode_spans
 from fastvec.text.vectorizers.docstrings import VECTORIZER_ENTRIES
-from fastvec.text.vectorizers.hooks import AnalyzerHooks
+from fastvec.text.vectorizers.hooks import AnalyzerHooks, is_stop_word_file
 from fastvec.text.vectorizers.terms import Terms
 
 if TYPE_CHECKING:
@@ -76,7 +78,7 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
     lowercase: bool = True
     preprocessor: Callable[[Any], Any] | None = None
     tokenizer: str | Callable[[Any], Iterable[str]] | None = None
-    stop_words: str | Collection[str] | None = None
+    stop_words: PathLike | Collection[str] | None = None
     token_pattern: str | None = TOKEN_PATTERN
     ngram_range: tuple[int, int] = (1, 1)
     analyzer: str | Callable[[Any], Iterable[str]] = "word"
@@ -243,6 +245,7 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
         self._check_hooks()
         with self._fitting():
             self._rules_version = LATEST_RULES
+            self._keep_stop_word_file()
             analyzer = self._analyzer()
             n_threads = count_threads(self.n_jobs)
             self._warn_of_unused_options()
@@ -327,6 +330,19 @@ class CountVectorizer(AnalyzerHooks, SklearnTransformer, auto_wrap_output_keys=N
 
     def _stored_rules(self) -> dict[str, schema.Rule]:
         return {"fixed_vocabulary_": schema.plain(bool), **self._stored}
+
+    def _encoded_options(self) -> State:
+        """Return the options, with a list of its words in place of a file of stop words."""
+        options = self.get_params(deep=False)
+        if is_stop_word_file(options.get("stop_words")):
+            options["stop_words"] = sorted(self._stop_words)
+        return encode_options(options, self._fit_options)
+
+    @classmethod
+    def _from_options(cls, options: State) -> Self:
+        if is_stop_word_file(options.get("stop_words")):  # Loading must open no other file or URL.
+            raise ValueError("its stop_words are damaged")
+        return super()._from_options(options)
 
     def _state(self) -> State:
         terms = self._current_terms()

@@ -343,3 +343,28 @@ def test_a_change_to_the_vocabulary_in_place_takes_effect():
     del columns["cc"]
     with pytest.raises(ValueError, match="each column from 0 to 1"):
         model.transform(["bb"])
+
+
+@pytest.mark.parametrize("kind", [fv.CountVectorizer, fv.TfidfVectorizer])
+@pytest.mark.parametrize("spell", [str, Path])
+def test_a_file_of_stop_words_is_read_at_each_fit_and_is_not_needed_later(tmp_path, kind, spell):
+    texts = ["the cat sat", "the dog sat down"]
+    (path := tmp_path / "stop.txt").write_text("cat\n")
+    model = kind(stop_words=spell(path), ngram_range=(1, 2)).fit(texts)
+    path.write_bytes(b"\xef\xbb\xbfthe\r\n\r\nsat \r\n")
+    model.fit(texts)
+    path.unlink()
+    expected = kind(stop_words=["the", "sat"], ngram_range=(1, 2)).fit_transform(texts).toarray()
+    model.save(tmp_path / "model.fv")
+    for same in model, fv.load(tmp_path / "model.fv"), pickle.loads(pickle.dumps(model)):
+        assert same.get_stop_words() == {"the", "sat"}
+        np.testing.assert_array_equal(same.transform(texts).toarray(), expected)
+
+
+def test_a_saved_vectorizer_cannot_name_a_file_of_stop_words(tmp_path):
+    (tmp_path / "stop.txt").write_text("cat\n")
+    state = fv.CountVectorizer().fit(["the cat"])._state()
+    state["options"]["stop_words"] = str(tmp_path / "stop.txt")
+    write_state(tmp_path / "model.fv", "CountVectorizer", state)
+    with pytest.raises(ValueError, match="stop_words are damaged"):
+        fv.load(tmp_path / "model.fv")
