@@ -125,10 +125,19 @@ class DelimitedTable(Table):
             yield from self._batches_with_lists(selection)
             return
         point = self._find_decimal_mark(selection)
+        # Counts and pixels parse faster as integers, so those are tried until a block has others.
+        sample = (row[i] for row in self._sample for i in selection.numbers if i < len(row))
+        try_integers = bool(selection.numbers) and all(map(str.isdecimal, sample))
 
         def parse(_: None, part: _Block | list[Row]) -> Batch:
+            nonlocal try_integers
             if not isinstance(part, _Block):
                 return self._convert_rows(part, selection, point)
+            # pyarrow would take 0x1F for an integer.
+            if try_integers and b"x" not in part.data and b"X" not in part.data:
+                if batch := self._parse_plain_block(part, selection, point, "uint32"):
+                    return batch
+                try_integers = False
             if batch := self._parse_plain_block(part, selection, point):
                 return batch
             lines = io.StringIO(part.data.decode(errors="surrogatepass"), newline="")
@@ -191,7 +200,9 @@ class DelimitedTable(Table):
         n_rows = min(BATCH_ROWS, 1 + size // (1 + row_size))
         yield from iter(lambda: list(islice(rows, n_rows)), [])
 
-    def _parse_plain_block(self, block: _Block, selection: Selection, point: str) -> Batch | None:
+    def _parse_plain_block(
+        self, block: _Block, selection: Selection, point: str, number_type: str = "float64"
+    ) -> Batch | None:
         """Parse a block with pyarrow, or return None if the block needs `_convert_rows`."""
         import pyarrow as pa
         from pyarrow import csv
@@ -200,7 +211,7 @@ class DelimitedTable(Table):
             return None
         # Columns past the table's own, which separators at the ends of lines make, must be empty.
         width = max(self.n_columns, len(self._sample[-1]) if self._sample else 0)
-        types = {str(i): pa.float64() for i in selection.numbers}
+        types = dict.fromkeys(map(str, selection.numbers), pa.type_for_alias(number_type))
         types |= {str(i): pa.string() for i in selection.cells}
         types |= {str(i): pa.null() for i in range(self.n_columns, width)}
         try:
@@ -236,7 +247,11 @@ class DelimitedTable(Table):
             return Batch(cells, np.empty((table.num_rows, len(selection.numbers)), selection.dtype))
         (numbers,) = table.to_batches()  # The block is parsed as one.
         numbers = numbers.select(range(len(selection.numbers)))
-        matrix = self._to_finite(numbers.to_tensor(null_to_nan=True).to_numpy(), selection.dtype)
+        try:
+            values = numbers.to_tensor().to_numpy()
+        except pa.ArrowTypeError:  # A cell is empty.
+            return None
+        matrix = self._to_finite(values, selection.dtype)
         return None if matrix is None else Batch(cells, matrix)
 
     def _are_cells_final(self, cells: list[str], position: int, selection: Selection) -> bool:

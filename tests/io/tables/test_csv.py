@@ -244,3 +244,15 @@ def test_doubles_are_written_exactly(rng):
 def test_labels_like_formulas_are_read_back(labels, separator):
     data = write(np.full((len(labels), 2), 1.5), ["x", "y"], [("label", labels)], separator)
     assert read(data).kept == [("label", labels)]
+
+
+@pytest.mark.parametrize("cell", ["7", "-0", "-3", "+4", "2.5", "1e3", "4294967296", "16777217"])
+def test_any_number_may_follow_many_counts(cell):
+    matrix = read("a,b\n" + "1,2\n" * 300 + f"3,{cell}\n").matrix
+    assert matrix.tobytes() == np.array([[1, 2]] * 300 + [[3, float(cell)]]).tobytes()
+
+
+@pytest.mark.parametrize("cell", ["", "0x1F", "0X1"])
+def test_a_cell_that_is_no_number_is_refused_after_many_counts(cell):
+    with pytest.raises(ValueError, match="line 302, column b"):
+        read("a,b\n" + "1,2\n" * 300 + f"3,{cell}\n")
