@@ -19,6 +19,7 @@ from fastvec.core.threads import map_threads
 from fastvec.io.csv_cells import NUMBER, unescape_formula
 from fastvec.io.streams import is_regular_file
 from fastvec.io.tables.header import (
+    WHOLE,
     find_layout,
     find_list_columns,
     find_named_header,
@@ -45,6 +46,7 @@ MAX_BLOCK_CHARACTERS = 1 << 24
 CHARACTERS_PER_COLUMN = 1 << 12  # pyarrow has a cost for each column of each block.
 SPARE_ROWS = 1.25  # times the rows that the first block suggests. Unused ones take no memory.
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # how NumPy 2 prints a number in a list
 QUOTE = ord('"')
 NO_NUMBERS = np.empty(0)
 
@@ -120,6 +122,14 @@ class DelimitedTable(Table):
     def number_columns(self) -> list[int]:  # type: ignore[override]
         return [i for i in find_number_columns(self._sample) if i < self.n_columns]
 
+    @cached_property
+    def whole_columns(self) -> list[int]:  # type: ignore[override]
+        if len(self._sample) < MIN_HEAD_ROWS:  # In a few rows, floats may be whole by chance.
+            return []
+        columns = list(zip_longest(*self._sample, fillvalue=""))
+        whole = [i for i in self.number_columns if all(map(WHOLE.fullmatch, columns[i]))]
+        return [i for i in whole if set(columns[i]) != {"0"}]  # R writes a float zero so.
+
     def _batches(self, selection: Selection) -> Iterator[Batch]:
         if set(selection.numbers) & set(self.list_columns):
             yield from self._batches_with_lists(selection)
@@ -141,7 +151,7 @@ class DelimitedTable(Table):
             if batch := self._parse_plain_block(part, selection, point):
                 return batch
             lines = io.StringIO(part.data.decode(errors="surrogatepass"), newline="")
-            rows = split_rows(lines, self._delimiter, part.first_line, self.name)
+            rows = split_rows(lines, self._delimiter, part.first_line, self.name, self.n_columns)
             return self._convert_rows(rows, selection, point)
 
         with map_threads(parse, self._parts(), [None] * selection.n_threads) as batches:
@@ -155,12 +165,25 @@ class DelimitedTable(Table):
         for batch in self._batches(as_text):
             rows = [row for row in zip(*batch.cells, strict=True) if any(row)]
             if columns := list(map(list, zip(*rows, strict=True))):
+                self._check_lists_are_whole(columns[n_cells:], n_rows)
                 numbers = list(map(_parse_lists, columns[n_cells:]))
                 yield Batch(columns[:n_cells], self._stack(numbers, selection, len(rows), n_rows))
                 n_rows += len(rows)
 
+    def _check_lists_are_whole(self, columns: list[list[str]], n_rows_before: int) -> None:
+        """Refuse a list with "..." in it, which pandas writes for an array of over 1,000 values."""
+        for row, cells in enumerate(zip(*columns, strict=True), n_rows_before + 1):
+            if any("..." in cell for cell in cells):
+                raise ValueError(
+                    f"in {self.name}, row {row:,} has '...' in place of most numbers, as NumPy "
+                    "prints a long array; save the table again as Parquet"
+                )
+
     def _find_decimal_mark(self, selection: Selection) -> str:
-        """Return a comma if the first rows have numbers with one, and otherwise a point."""
+        """Return a comma if the first rows have numbers with one, and otherwise a point.
+
+        Commas that could all mark thousands, as in 1,234, are an error.
+        """
         cells = (row[i] for row in self._sample for i in selection.numbers if i < len(row))
         commas = [cell for cell in cells if "," in cell and NUMBER.fullmatch(cell)]
         if commas and all(map(THOUSANDS.fullmatch, commas)):
@@ -195,7 +218,7 @@ class DelimitedTable(Table):
             if not more:
                 return
         lines = chain(io.StringIO(text, newline=""), self._rest)
-        rows = split_rows(lines, self._delimiter, line, self.name)
+        rows = split_rows(lines, self._delimiter, line, self.name, self.n_columns)
         row_size = len(self._unread) // max(1, len(self._sample))
         n_rows = min(BATCH_ROWS, 1 + size // (1 + row_size))
         yield from iter(lambda: list(islice(rows, n_rows)), [])
@@ -335,6 +358,7 @@ def _parse_numbers(texts: list[str], point: str) -> list[float]:
 
 def _parse_lists(cells: list[str]) -> np.ndarray | list[list[str]]:
     """Return cells such as "[1, 2]" or "[1 2]" as a matrix or, if any is wrong, as lists."""
+    cells = [NUMPY_SCALAR.sub(r"\1", cell) if "(" in cell else cell for cell in cells]
     texts = [
         cell.strip("[]").replace(",", " ").replace("\n", " ").replace("\r", " ") for cell in cells
     ]

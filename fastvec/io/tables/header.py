@@ -13,7 +13,7 @@ from fastvec.io.tables.table import matching_columns
 # Cells such as $1,200 or 5% are meant as numbers. They are errors, and not names or labels.
 NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*(([eE][+-]?\d+|[%$€£)])[\s%$€£)]*)?")
 MISSING = re.compile(r"[-+?.]?|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
-NUMBER_LIST = re.compile(r"\[\s*[-+]?\.?\d[^\]\s,]*[\s,][^\]]*\]$")
+NUMBER_LIST = re.compile(r"\[\s*(np\.\w+\()?[-+]?\.?\d[^\]\s,]*[\s,][^\]]*\]$")
 WHOLE = re.compile(r"[+-]?[0-9]+")
 HEADER_OPTIONS = "header=True or header=False (in a command, --header or --no-header)"
 MAX_SAMPLED_CELLS = 20_000  # A very wide table is judged by fewer rows, but by at least

@@ -53,6 +53,7 @@ class Table(ABC):
         list_columns: the positions of the columns that hold a list of numbers in each cell.
         n_rows: how many rows to expect, or 0 if that is unknown.
         integer_columns: those of `number_columns` whose type is an integer; None without types.
+        whole_columns: those columns of CSV whose first cells are all written as integers.
         empty_columns: those columns of CSV that have no name, and nothing in the first rows.
         index_columns: the positions of the columns that pandas wrote for its index, if known.
     """
@@ -64,6 +65,7 @@ class Table(ABC):
     list_columns: list[int]
     n_rows = 0
     integer_columns: list[int] | None = None
+    whole_columns: Sequence[int] = ()
     empty_columns: Sequence[int] = ()
     index_columns: Sequence[int] = ()
     _n_rows_guess = 0  # where `n_rows` is unknown

@@ -66,7 +66,7 @@ def find_key_column(table: Table, positions: list[int], has_values: bool) -> int
     texts = [i for i in positions if i not in numbers]
     indexes = [i for i in positions if labels.get(i) in INDEX_NAMES]
     named = [i for i in positions if KEY_LIKE.fullmatch(labels.get(i, ""))]
-    integers = _stray_integers(table, positions)
+    integers = _stray_integers(table, set(positions) & set(table.integer_columns or ()))
     # The first of these that any column fits decides.
     tiers = [
         [i for i in named if labels[i] == KEY_NAME],
@@ -110,7 +110,8 @@ def _find_value_columns(table: Table, positions: list[int], key: int | None) -> 
         raise ValueError(NO_NUMBERS)
     if gaps := sorted(set(positions) & set(range(values[0], values[-1])) - set(values)):
         raise ValueError(f"the column {_listed(table, gaps[:1])} holds no numbers; {advice}")
-    integers = _stray_integers(table, values)
+    whole = table.integer_columns or (table.whole_columns if table.names else ())
+    integers = _stray_integers(table, set(values) & set(whole))
     if 0 < len(integers) < len(values):
         raise ValueError(
             f"the column {_listed(table, integers[:1])} holds integers among floats, and so may be "
@@ -151,11 +152,10 @@ def is_named_as_keys(table: Table, position: int) -> bool:
     return bool(KEY_LIKE.fullmatch(_label_names(table).get(position, "")))
 
 
-def _stray_integers(table: Table, positions: list[int]) -> list[int]:
+def _stray_integers(table: Table, integers: set[int]) -> list[int]:
     """Return the columns of integers, but not those of a numbered series such as d0, d1 and d2."""
     stems = [name.rstrip("0123456789") for name in table.names or ()]
     n_with_stem = Counter(stems)
-    integers = set(positions) & set(table.integer_columns or ())
     return sorted(i for i in integers if n_with_stem[stems[i]] == 1)
 
 

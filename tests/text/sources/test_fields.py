@@ -181,3 +181,12 @@ def test_a_pickle_or_an_array_is_named(tmp_path, field):
     for path in tmp_path.iterdir():
         with pytest.raises(ValueError, match="is a pickle or a NumPy file"):
             fv.Corpus(path, field=field)
+
+
+@pytest.mark.parametrize("n_beside", [1, 2])
+def test_a_cell_of_two_lines_in_the_middle_of_tsv_is_one_cell(n_beside):
+    texts = ["the cat\nsat", 'a "dog"\r\nran', "the\nend"]
+    before, after = ({f"{side}{i}": 1 for i in range(n_beside)} for side in "ab")
+    content = pd.DataFrame({**before, "text": texts, **after}).to_csv(sep="\t", index=False)
+    corpus = fv.Corpus(io.StringIO(content, newline=""), field="text")
+    assert list(corpus) == [text.split() for text in texts]

@@ -391,3 +391,17 @@ def test_ids_that_pandas_notes_as_a_range_are_the_keys(ids, name):
     assert load(frame.to_parquet()) == load(written(frame.to_feather)) == expected
     assert fv.Vectors.from_arrow(table) == expected
     assert list(fv.Vectors.from_arrow(table.slice(1, 2))) == [0, 1]  # The note no longer fits.
+
+
+def test_integers_among_floats_need_columns_in_csv_too():
+    frame = pd.DataFrame({"word": list("abcdefghijklmnop"), "freq": 100, "x": 0.5, "y": 2.0})
+    with pytest.raises(ValueError, match="'freq' holds integers among floats"):
+        load(frame.to_csv(index=False))
+    assert load(frame.to_csv(index=False), columns=["x", "y"]).dim == 2
+
+
+def test_lists_in_csv_as_numpy_prints_them():
+    assert load(pd.DataFrame({"w": list(PETS), "v": list(map(list, MATRIX))}).to_csv()) == PETS
+    shortened = pd.DataFrame({"w": list(PETS), "v": list(np.ones((2, 1536)))}).to_csv()
+    with pytest.raises(ValueError, match="as NumPy prints a long array"):
+        load(shortened)
