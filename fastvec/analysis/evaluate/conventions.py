@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from fastvec.core.unicode import normalize
 from fastvec.core.validation import check_integer
+from fastvec.text.subword.splitter import SubwordSplitter
+from fastvec.vectors.internal import tokenizer_of
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -58,6 +60,9 @@ def match_words(
         )
     if limit is not None:
         check_integer("limit", limit, 1)
+    if isinstance(tokenizer_of(vectors).splitter, SubwordSplitter):
+        token_of_word = {word: _whole_token(vectors, word) for word in set(words)}
+        words = [token_of_word[word] for word in words]
     if not fold_case:
         keys = vectors.keys().first(limit or len(vectors)).as_strings()
         rows = keys.find(words)
@@ -76,6 +81,18 @@ def match_words(
     rows = np.fromiter(map(row_of_word.__getitem__, words), np.int64, len(words))
     variants = {group[0]: group for group in rows_of_form.values() if group}
     return WordMatches(rows, variants, representatives)
+
+
+def _whole_token(vectors: Vectors, word: str) -> str:
+    """Return the one token that a static model makes of a word after a space, or "" for several.
+
+    A BPE model's token for the word "king" is "▁king", whereas its key "king" ends other words.
+    """
+    n_before = len(vectors.tokenize("a"))
+    tokens = vectors.tokenize(f"a {word}")[n_before:]
+    if not tokens or " " in word:  # It may still match a key in another case, or an added phrase.
+        return word
+    return str(tokens[0]) if len(tokens) == 1 else ""
 
 
 def to_frame(records: list[dict[str, Any]]) -> "pandas.DataFrame":
