@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
-from fastvec.core.threads import ThreadLimit
+from fastvec.core.threads import MAX_THREADS, ThreadLimit
 from fastvec.text.splitters import SplitFunction
 from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.vectors.mapping import VectorMapping
@@ -58,8 +58,9 @@ class TextMethods(VectorMapping):
         """
         if tokenizer is None and lowercase is None and weighting == "mean":
             # A static model's usual calls skip the steps and imports below.
-            if (pooler := self._pooler) is not None and type(texts) is str and n_jobs == -1:
-                return pooler.mean(texts)
+            is_valid = n_jobs is None or (type(n_jobs) is int and 0 < abs(n_jobs) <= MAX_THREADS)
+            if self._pooler is not None and type(texts) is str and is_valid:
+                return self._pooler.mean(texts)
             if type(splitter := self._tokenizer.splitter) is SubwordSplitter:
                 return self._embed_subwords(splitter, texts, n_jobs)
         from fastvec.vectors.sentences import choose_tokenizer, embed_texts, split_lists
