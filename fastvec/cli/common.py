@@ -8,6 +8,8 @@ commands, so that the others start quickly.
 
 from __future__ import annotations
 
+import glob
+import os
 import sys
 from argparse import ArgumentParser, Namespace, _SubParsersAction
 from collections.abc import Callable, Hashable, Iterable
@@ -24,6 +26,7 @@ FORMAT_HELP = (
     "fv, text, binary, glove, fasttext, spacy, csv, tsv, parquet, arrow, jsonl, npy, projector or "
     "model2vec (default: by the suffix)"
 )
+SIDE_FILES = ".*.np[yz]"  # as gensim extends a model's name for its large arrays
 SOURCES_HELP = "files, folders, globs, URLs, or - for stdin"
 
 
@@ -146,6 +149,7 @@ def _check_nothing_is_overwritten(
     # An option such as --labels may name something that is not a file.
     input_files = [path for path in inputs if path and (paths.is_url(path) or paths.exists(path))]
     path_of_file = {paths.identity(path): path for path in input_files}
+    input_of_part = {paths.identity(part): path for path in input_files for part in _parts_of(path)}
     for path in filter(None, outputs):
         file = output_identity(path)
         if file is not None and file in path_of_file:
@@ -153,4 +157,35 @@ def _check_nothing_is_overwritten(
             raise ValueError(
                 f"{path} is named twice{also}, and would be overwritten; choose another output"
             )
+        if file is not None and file in input_of_part:
+            raise ValueError(
+                f"{path} belongs to the input {input_of_part[file]}, and would be overwritten; "
+                "choose another output"
+            )
         path_of_file[file] = path
+
+
+def _parts_of(path: str) -> list[str]:
+    """Return the files below an input folder, or the side files of a gensim model."""
+    name = paths.resolve(path)
+    is_folder = paths.is_folder(name)
+    if paths.is_url(name):
+        if name.startswith(paths.WEB_URLS) or "::" in name:  # Such a name cannot be listed.
+            return []
+        system, inner = paths.file_system(name)
+        with paths.hiding_credentials(name):
+            found = system.find(inner) if is_folder else system.glob(inner + SIDE_FILES)
+        parts = list(map(system.unstrip_protocol, found))
+    elif is_folder:
+        parts = [os.path.join(top, file) for top, _, files in os.walk(name) for file in files]
+    else:  # A pipe has no side files, and can be opened only once.
+        parts = glob.glob(glob.escape(name) + SIDE_FILES) if os.path.isfile(name) else []
+    return parts if is_folder or (parts and _is_pickle(name)) else []
+
+
+def _is_pickle(path: str) -> bool:
+    from fastvec.io.files import open_single
+    from fastvec.io.formats.gensim.signature import is_pickle
+
+    with open_single(path) as (_, file):
+        return is_pickle(file)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import os
-import re
 import warnings
 import zipfile
 import zlib
@@ -26,7 +25,7 @@ from fastvec.io.files import is_regular_file, open_seekable, open_single, uncomp
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import exists, is_stream, resolve
 from fastvec.io.tables import FORMAT_OF_SUFFIX, TABLE_SUFFIXES, Column, open_table, write_table
-from fastvec.io.tables.table import BadCellError, is_missing
+from fastvec.io.tables.table import BadCellError, ends_in_total, is_missing
 from fastvec.vectors.exchange.files import SUFFIXES as VECTOR_SUFFIXES
 from fastvec.vectors.exchange.table_columns import COUNT_NAMES, DIMENSION_PREFIX
 
@@ -34,7 +33,6 @@ OUTPUT_SUFFIXES = list(dict.fromkeys([".npy", ".npz", *FORMAT_OF_SUFFIX, *VECTOR
 # Columns with these names are kept, even if they hold numbers. The last two are pandas's index.
 LABEL_NAMES = {"", "class", "id", "index", "key", "label", "labels", "target"}
 LABEL_NAMES |= {"unnamed: 0", "__index_level_0__"}
-TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
 # What the readers of NumPy, zipfile and zlib raise for a damaged file.
 DAMAGED_FILE_ERRORS = (ValueError, EOFError, KeyError, TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -126,18 +124,12 @@ def read_table(path: str, options: TableOptions) -> LabeledMatrix:
             cells, matrix = table.read(kept, numbers, options.dtype or "float64", n_threads)
         except BadCellError as error:
             raise ValueError(f"{error}; mend it, or pass the column to --keep") from None
-    if len(matrix) > 2 and any(TOTAL.match(str(column[-1])) for column in cells):
-        _check_last_row_is_no_total(path, matrix)
+    if ends_in_total(cells, matrix):
+        raise ValueError(f"the last row of {path} is the total of the others; remove it")
     log_info("read a table of %d rows and %d columns of numbers", *matrix.shape)
     column_names = [names[i] for i in numbers] if table.names and not lists else None
     kept_columns = [(names[i], column) for i, column in zip(kept, cells, strict=True)]
     return LabeledMatrix(matrix, column_names, kept_columns)
-
-
-def _check_last_row_is_no_total(path: str, matrix: np.ndarray) -> None:
-    """Refuse a matrix whose last row is the sum of the others, to within 1%."""
-    if np.allclose(matrix[:-1].sum(axis=0, dtype=float), matrix[-1], 0.01):
-        raise ValueError(f"the last row of {path} is the total of the others; remove it")
 
 
 def _read_npy(path: str) -> np.ndarray:

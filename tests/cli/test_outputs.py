@@ -209,3 +209,39 @@ def test_the_projectors_labels_stay_text(rng):
     assert Path("out/metadata.tsv").read_text().splitlines() == ["'" + key for key in keys]
     table = read_matrix("out/vectors.tsv", TableOptions())
     assert find_labels(table, "out/metadata.tsv").tolist() == keys
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert m.kv m.kv.vectors.npy",
+        "convert ~/m.kv link.npy",
+        "reduce m.kv -k 2 -o m.kv.vectors.npy",
+        "embed m.kv texts -o m.kv.vectors.npy",
+        "convert shown shown/metadata.tsv",
+        "convert memory://bucket/shown memory://bucket/shown/vectors.tsv",
+        "convert static static/tokenizer.json --format jsonl",
+        "convert parts parts/a=1/0.parquet",
+        "reduce parts -k 2 -o parts/a=1/0.parquet",
+        "convert m.kv.vectors.npy shown --format projector --keys shown/metadata.tsv",
+        "embed static/model.safetensors texts --tokenizer-file t.csv -o t.csv",
+    ],
+)
+def test_no_command_overwrites_a_part_of_an_input(command, vectors, memory, capfd):
+    pytest.importorskip("gensim")
+    vectors.to_gensim().save("m.kv", sep_limit=0)
+    os.symlink("m.kv.vectors.npy", "link.npy")
+    vectors.save("shown", "projector")
+    vectors.save("memory://bucket/shown", "projector")
+    vectors.save("static", "model2vec")
+    Path("t.csv").write_bytes(Path("static/tokenizer.json").read_bytes())
+    os.makedirs("parts/a=1")
+    vectors.save("parts/a=1/0.parquet")
+    before = contents()
+    assert run(command) == 1
+    assert "would be overwritten" in capfd.readouterr().err
+    assert contents() == before
+
+
+def test_an_output_named_like_a_side_file_may_be_written_again():
+    assert run("convert v.fv v.fv.copy.npy") == run("convert v.fv v.fv.copy.npy") == 0

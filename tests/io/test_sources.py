@@ -196,7 +196,7 @@ def zipped(*names):
         (b"%PDF-1.7\n%\xe2\xe3\n1 0 obj\n", "a PDF"),
         (b"\n<!DOCTYPE html>\n<title>Error 404</title>", "a web page"),
         (b'<?xml version="1.0"?><Error/>', "XML"),
-        (b'{"cat": [1, 2]}', "JSON"),
+        (b'{"cat": "dog"}', "JSON"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 12\n", "git lfs pull"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "a spreadsheet"),
         (zipped("[Content_Types].xml", "xl/workbook.xml"), "a spreadsheet"),

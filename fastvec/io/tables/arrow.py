@@ -7,9 +7,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from fastvec.io import paths
-from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table
+from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table, matching_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,6 +20,8 @@ SIGNATURE = re.compile(
     rb"(?P<parquet>PAR1[\0-\x08\x0e-\x1f])|ARROW1\0\0|(?P<stream>\xff{4}...\0)", re.DOTALL
 )
 UNNAMED_INDEX = "__index_level_0__"  # as pandas names such a column
+PARTITION = re.compile(r"(?<![^/])([^/=]+)=([^/]*)/")  # a folder, as Hive names it
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 READ_BYTES = 1 << 16  # for each column. With no buffer, pyarrow reads a whole row group at once.
 
 ReadColumns = Callable[[list[int]], Iterable["pa.RecordBatch"]]
@@ -76,6 +79,22 @@ class ArrowTable(Table):
         table = ArrowTable(self.name, self._schema.append(field), read_columns, self.n_rows)
         table.index_columns = [last]
         return table
+
+    def with_partition(self, column: str) -> ArrowTable:
+        """Return the table, or the column alone if only a folder named column=value holds it."""
+        import pyarrow as pa
+
+        folders = PARTITION.findall(self.name)
+        found = matching_columns(column, [unquote(key) for key, _ in folders])
+        if not found or matching_columns(column, self._schema.names):
+            return self
+        text = unquote(folders[found[-1]][1])
+        value = pa.scalar(None if text == NULL_PARTITION else text, pa.string())
+        batches = (
+            pa.record_batch([pa.repeat(value, batch.num_rows)], [column])
+            for batch in self._read_columns([0])
+        )
+        return from_batches(self.name, pa.schema([(column, pa.string())]), batches, self.n_rows)
 
     def _n_values(self, position: int) -> int:
         return getattr(self._types[position], "list_size", 1)

@@ -25,7 +25,16 @@ from fastvec.io.tables.header import (
     find_named_header,
     find_number_columns,
 )
-from fastvec.io.tables.rows import OPTIONAL_QUOTING, Row, choose_delimiter, first_rows, split_rows
+from fastvec.io.tables.rows import (
+    OPTIONAL_QUOTING,
+    Row,
+    choose_delimiter,
+    end_of_whole_rows,
+    first_rows,
+    split_footer,
+    split_rows,
+    split_whole_rows,
+)
 from fastvec.io.tables.table import (
     BATCH_ROWS,
     HEAD_ROWS,
@@ -47,7 +56,7 @@ CHARACTERS_PER_COLUMN = 1 << 12  # pyarrow has a cost for each column of each bl
 SPARE_ROWS = 1.25  # times the rows that the first block suggests. Unused ones take no memory.
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # how NumPy 2 prints a number in a list
-QUOTE = ord('"')
+NUMBER_START = re.compile(r" *[+-]?\.?\d")
 NO_NUMBERS = np.empty(0)
 
 
@@ -90,6 +99,15 @@ class DelimitedTable(Table):
     ) -> None:
         self.name = name
         self._rest = rest
+        footer = ""
+        self._may_have_footer = False
+        if numeric:
+            text, comments = split_footer("".join(head))
+            lines = list(io.StringIO(text, newline="")) if comments else head
+            # Where rows begin with text, one that begins with "#" is a row like the others.
+            later = [line for line in lines[len(lines) // 2 :] if not line.isspace()]
+            if later and all(map(NUMBER_START.match, later)):
+                head, footer, self._may_have_footer = lines, comments, True
         self._delimiter = delimiter or choose_delimiter(head, allow_spaces=numeric)
         rows = self._first_rows(head)
         if not any(any(row.cells) for row in rows):
@@ -99,6 +117,9 @@ class DelimitedTable(Table):
                 self._delimiter = choose_delimiter(head[:1], allow_spaces=False)
                 rows = self._first_rows(head)
             layout = find_named_header(name, rows, column, header)
+            if self._has_row_names(head, layout.body, layout.n_columns):
+                names = ["", *(layout.names or ())]
+                layout = layout._replace(names=names, n_columns=len(names))
         else:
             layout = find_layout(name, rows, header, numeric)
         self.names = layout.names
@@ -110,7 +131,20 @@ class DelimitedTable(Table):
         columns = zip_longest(self.names or (), *self._sample, fillvalue="")
         self.empty_columns = [i for i, cells in enumerate(columns) if not any(cells)]
         self._first_line = layout.body[0].line if layout.body else len(head) + 1
-        self._unread = "".join(head[self._first_line - 1 :])
+        self._unread = "".join(head[self._first_line - 1 :]) + footer
+
+    def _has_row_names(self, head: list[str], body: list[Row], n_names: int) -> bool:
+        """Return whether each row begins with a name of its own that the header lacks, as in R.
+
+        Text with an unquoted comma makes a row too wide as well, so the names must then be quoted.
+        """
+        rows = [row for row in body if any(row.cells)]
+        return (
+            {len(row.cells) for row in rows} == {n_names + 1}
+            and any(row.cells[-1] for row in rows)
+            and len({row.cells[0] for row in rows}) == len(rows)
+            and (self._delimiter == "\t" or all(head[row.line - 1][0] == '"' for row in rows))
+        )
 
     def _first_rows(self, head: list[str]) -> list[Row]:
         """Return the rows that the layout is found from, unless one is too wide."""
@@ -151,7 +185,9 @@ class DelimitedTable(Table):
             if batch := self._parse_plain_block(part, selection, point):
                 return batch
             lines = io.StringIO(part.data.decode(errors="surrogatepass"), newline="")
-            rows = split_rows(lines, self._delimiter, part.first_line, self.name, self.n_columns)
+            rows = split_whole_rows(
+                list(lines), self._delimiter, part.first_line, self.name, self.n_columns
+            )
             return self._convert_rows(rows, selection, point)
 
         with map_threads(parse, self._parts(), [None] * selection.n_threads) as batches:
@@ -203,8 +239,9 @@ class DelimitedTable(Table):
         while True:
             more = self._rest.read(max(size, len(text))) + self._rest.readline()
             text += more
+            text, footer = split_footer(text) if self._may_have_footer else (text, "")
             data = text.encode(errors="surrogatepass")
-            end = _end_of_whole_rows(data, self._delimiter)
+            end = end_of_whole_rows(data, self._delimiter)
             if end is None or (end < len(data) and not more):
                 break
             if end:
@@ -217,6 +254,9 @@ class DelimitedTable(Table):
                 text = data[end:].decode(errors="surrogatepass")
             if not more:
                 return
+            text += footer  # It is no footer if rows follow.
+        ahead = self._rest.readline()
+        text += footer + ahead if ahead else ""
         lines = chain(io.StringIO(text, newline=""), self._rest)
         rows = split_rows(lines, self._delimiter, line, self.name, self.n_columns)
         row_size = len(self._unread) // max(1, len(self._sample))
@@ -381,23 +421,3 @@ def _count_lines(data: bytes) -> int:
     if b"\r" in data:
         is_end[:-1] |= (codes[:-1] == ord("\r")) & ~is_end[1:]
     return 1 + int(np.count_nonzero(is_end[:-1]))
-
-
-def _end_of_whole_rows(data: bytes, delimiter: str) -> int | None:
-    """Return the length of some lines without any last row whose quoted cell is still open.
-
-    The result is None if a quotation mark neither opens a cell, closes one nor is doubled.
-    """
-    if b'"' not in data:
-        return len(data)
-    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
-    quotes = np.flatnonzero(codes == QUOTE)
-    neighbours = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
-    if not np.isin(neighbours, list(f'"\r\n{delimiter}'.encode())).all():
-        return None
-    if len(quotes) % 2 == 0:
-        return len(data)
-    if delimiter in OPTIONAL_QUOTING:
-        return None
-    line_ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
-    return int(line_ends[np.searchsorted(quotes, line_ends) % 2 == 0][-1])

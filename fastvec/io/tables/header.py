@@ -18,6 +18,8 @@ WHOLE = re.compile(r"[+-]?[0-9]+")
 HEADER_OPTIONS = "header=True or header=False (in a command, --header or --no-header)"
 MAX_SAMPLED_CELLS = 20_000  # A very wide table is judged by fewer rows, but by at least
 MIN_SAMPLED_ROWS = 8
+MIN_ROWS_OF_FRACTIONS = 4  # Above fewer of them, a row of whole numbers does not stand out.
+UNITS = re.compile(r"[(\[]?units?[)\]:]?", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -73,10 +75,18 @@ def find_layout(name: str, rows: list[Row], header: bool | None, numeric: bool) 
         names = [names[0].removeprefix("#").lstrip(), *names[1:]]
     if numeric and names[0] and len(names) == len(rows[i].cells) == width - 1:
         names = ["", *names]  # R gives no name to its column of row names.
+    is_stated = header is not None
     if header is None:
-        header = _is_header(name, names if _has_words(names, below) else first, below, numeric)
+        is_renamed = names != first and _has_words(names, below)
+        header = _is_header(name, names if is_renamed else first, below, numeric)
     if header:
         names = names + [""] * (width - len(names))
+        if numeric and _has_second_header(names, below, is_stated):
+            advice = "" if is_stated else ", or pass header=True (--header) if that row is data"
+            raise ValueError(
+                f"the row below the header of {name}, {' '.join(below[0]).strip():.40}, could be "
+                f"more names or units; save the table with one row of names{advice}"
+            )
         return Layout(names, rows[i + 1 :], i + 1, len(names))
     if not numeric:  # Without a header or numbers, nothing tells a title from a row.
         return Layout(None, rows, 0, width)
@@ -102,6 +112,9 @@ def find_number_columns(rows: list[list[str]]) -> list[int]:
     n_rows = max(MIN_SAMPLED_ROWS, MAX_SAMPLED_CELLS // max(map(len, rows), default=1))
     columns = []
     for i, column in enumerate(zip_longest(*rows[:n_rows], fillvalue="")):
+        if all(map(NUMBER.fullmatch, column)):  # Most columns of a wide table are settled here.
+            columns.append(i)
+            continue
         cells = [cell for cell in set(column) if not MISSING.fullmatch(cell)]
         words = {cell for cell in cells if not NUMERAL.fullmatch(cell)}
         n_filled = sum(map(set(cells).__contains__, column))
@@ -140,6 +153,38 @@ def _is_header(name: str, first: list[str], below: list[list[str]], numeric: boo
             f"{HEADER_OPTIONS}"
         )
     return False
+
+
+def _has_second_header(names: list[str], rows: list[list[str]], is_stated: bool) -> bool:
+    """Return whether the first of the rows below a header seems to hold more names, or units.
+
+    If the user stated that there is a header, only the plain form of pandas's MultiIndex counts.
+    """
+    if len(rows) < 2:
+        return False
+    first, below = rows[0], rows[1 : 1 + MIN_SAMPLED_ROWS]
+    lacks_label = not first[0] and all(row[0] for row in below)
+    cells = first[1:] if lacks_label or not NUMBER.fullmatch(first[0]) else first
+    cells = list(filter(NUMBER.fullmatch, cells))
+    if not cells:
+        return False
+    is_whole = all(map(WHOLE.fullmatch, cells))
+    is_grouped = 3 * len(set(names[-len(cells) :])) <= 2 * len(cells)  # as in a, a, b, b
+    if lacks_label and not names[0] and is_grouped:
+        return True
+    if is_stated:
+        return False
+    if UNITS.fullmatch(first[0]) or (lacks_label and (is_whole or not names[0])):
+        return True
+    if is_grouped and (is_whole or 2 * len(set(cells)) <= len(cells)):
+        return True
+    if not is_whole or len(below) < MIN_ROWS_OF_FRACTIONS or set(cells) == {"0"}:
+        return False
+    n_fractional = sum(
+        all(NUMBER.fullmatch(cell) and not WHOLE.fullmatch(cell) for cell in column)
+        for column in zip(*below, strict=False)
+    )
+    return n_fractional >= max(2, len(cells) / 2)
 
 
 def _are_column_numbers(first: list[str], below: list[list[str]]) -> bool:

@@ -16,7 +16,7 @@ from fastvec.io.tables import arrow
 from fastvec.io.tables.delimited import DelimitedTable, read_head
 from fastvec.io.tables.in_memory import is_table, open_in_memory
 from fastvec.io.tables.records import JSON_START, RecordTable, parse_json
-from fastvec.io.tables.rows import Row, choose_delimiter, split_rows
+from fastvec.io.tables.rows import Row, choose_delimiter, split_whole_rows
 from fastvec.io.tables.table import ColumnKey, Table, check_width, is_missing
 
 TableSource = PathLike | IO[bytes] | IO[str] | Any
@@ -41,6 +41,7 @@ def open_table(
     encoding: str = "utf-8",
     errors: str = "strict",
     name: str | None = None,
+    keyed: bool = False,
 ) -> Iterator[Table]:
     """Give a table in CSV, JSON, JSON Lines, Parquet or Arrow, or one in memory.
 
@@ -53,11 +54,12 @@ def open_table(
         delimiter: the separator of CSV. None decides by `choose_delimiter`.
         errors: what to do with bytes that are invalid in `encoding`, as in `open`.
         name: the name of a reader that `open_members` gave, which is then read as it is.
+        keyed: whether a JSON object of lists of numbers has a row, `key` and `vector`, for each.
     """
     if header not in (None, True, False) or type(header) is int:
         raise ValueError(f"header must be True, False or None; got {header!r}")
     delimiter = _check_delimiter(delimiter)
-    with _open_source(source, name, encoding, errors, column) as (name, opened):
+    with _open_source(source, name, encoding, errors, column, keyed) as (name, opened):
         if isinstance(opened, Table):
             check_width(name, opened.n_columns)
             if numeric and isinstance(opened, arrow.ArrowTable):
@@ -89,7 +91,7 @@ def read_rows(
         else:
             head, rest = opened
             delimiter = delimiter or choose_delimiter(head, allow_spaces=True)
-            rows = list(split_rows(chain(head, rest), delimiter))
+            rows = list(split_whole_rows([*head, *rest], delimiter))
             check_width(name, max(len(row.cells) for row in rows))
     return name, [row for row in rows if any(row.cells)]
 
@@ -119,7 +121,12 @@ def _check_delimiter(delimiter: str | None) -> str | None:
 
 @contextmanager
 def _open_source(
-    source: TableSource, name: str | None, encoding: str, errors: str, column: ColumnKey | None
+    source: TableSource,
+    name: str | None,
+    encoding: str,
+    errors: str,
+    column: ColumnKey | None,
+    keyed: bool = False,
 ) -> Iterator[tuple[str, Table | tuple[list[str], IO[str]]]]:
     """Give a source's name, and its `Table` or, for CSV, its first lines and the rest of them."""
     if is_table(source):
@@ -152,7 +159,7 @@ def _open_source(
             file = io.TextIOWrapper(file, encoding, errors, newline="")
             stack.callback(file.detach)  # Whoever opened the file closes it.
         try:
-            yield name, _open_text(name, file, column)
+            yield name, _open_text(name, file, column, keyed)
         except UnicodeDecodeError as error:
             near = error.object[max(0, error.start - 20) : error.start + 20]
             raise ValueError(
@@ -162,13 +169,13 @@ def _open_source(
 
 
 def _open_text(
-    name: str, text: IO[str], column: ColumnKey | None
+    name: str, text: IO[str], column: ColumnKey | None, keyed: bool
 ) -> Table | tuple[list[str], IO[str]]:
     """Return the table of JSON or of an empty file, or else the first lines and the rest."""
     head = read_head(text)
     start = "".join(line[:100] for line in head if not line.isspace())
     if not start or JSON_START.match(start) or uncompressed_suffix(name) in JSON_SUFFIXES:
-        return RecordTable(name, parse_json(name, chain(head, text), column))
+        return RecordTable(name, parse_json(name, chain(head, text), column, keyed))
     if start.count("\0") > len(start) / 5:
         raise ValueError(
             f"{name} is not a table: it is full of zero bytes. Pass its encoding if that is "

@@ -26,6 +26,11 @@ from fastvec.io.tables.table import (
 JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{]|\]\s*$))')
 JSON_LINES_SUFFIXES = ".jsonl", ".ndjson"
 BATCH_RECORDS = 256
+PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+class AmbiguousJsonError(ValueError):
+    """An object of objects could be a table or its transpose."""
 
 
 class RecordTable(Table):
@@ -136,11 +141,16 @@ def is_number_list(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and _is_number(value[0])
 
 
-def parse_json(name: str, lines: Iterable[str], column: ColumnKey | None) -> Iterator[Any]:
-    """Yield the records of JSON Lines, or of one JSON value. `column` is `open_table`'s."""
+def parse_json(
+    name: str, lines: Iterable[str], column: ColumnKey | None, keyed: bool = False
+) -> Iterator[Any]:
+    """Yield the records of JSON Lines, or of one JSON value. The options are `open_table`'s."""
     values = _parse_values(name, iter(lines))
     first = list(islice(values, 2))
     if len(first) == 1:
+        lists = first[0] if keyed and isinstance(first[0], dict) else {}
+        if lists and all(map(is_number_list, lists.values())):
+            return ({"key": key, "vector": vector} for key, vector in lists.items())
         is_one_record = uncompressed_suffix(name) in JSON_LINES_SUFFIXES
         if column is not None and not is_one_record and (cells := _lone_column(first[0])):
             return ([cell] for cell in cells)
@@ -202,11 +212,59 @@ def _records_of_document(value: Any, column: ColumnKey | None) -> Iterable[Any]:
         return (dict(zip(names, r, strict=False)) if isinstance(r, list) else r for r in rows)
     if not all(isinstance(inner, dict) for inner in value.values()):
         return [value]
-    rows = list(value.values())
-    if isinstance(column, str) and _any_has_field(rows, column):  # orient="index"
-        return rows
-    index = dict.fromkeys(chain.from_iterable(value.values()))  # orient="columns", the default
-    return ({name: cells.get(row) for name, cells in value.items()} for row in index)
+    return _records_of_nested(value, column)
+
+
+def _records_of_nested(table: dict[str, dict[str, Any]], column: ColumnKey | None) -> Iterable[Any]:
+    """Return the records of an object of objects, which may be its rows or its columns."""
+    inner = list(dict.fromkeys(chain.from_iterable(table.values())))
+    if not inner:
+        return []
+    rows: Iterable[dict[str, Any]] = table.values()
+    index: list[Any] = list(table)
+    if not _holds_rows(table, inner, column):
+        rows = ({name: cells.get(row) for name, cells in table.items()} for row in inner)
+        index = inner
+    if all(map(PLAIN_INTEGER.fullmatch, index)):  # JSON has made strings of them.
+        index = list(map(int, index))
+    if column is None and _are_labels(index, len(index)):
+        return ({"": label} | row for label, row in zip(index, rows, strict=True))
+    return rows
+
+
+def _holds_rows(
+    table: dict[str, dict[str, Any]], inner: list[str], column: ColumnKey | None
+) -> bool:
+    """Return whether the inner objects, whose keys are `inner`, are rows and not columns.
+
+    pandas writes either. The name of a wanted column tells which, or else that a column has one
+    type. Numbered keys do not tell, since pandas numbers columns as well as rows.
+    """
+    outer = list(table)
+    if isinstance(column, str):
+        is_inner = bool(matching_columns(column, inner))
+        if not (is_inner and matching_columns(column, outer)):
+            return is_inner
+    outer_types: set[tuple[str, type]] = set()
+    inner_types: set[tuple[str, type]] = set()
+    for name, cells in table.items():
+        for key, cell in cells.items():
+            if cell is not None:
+                kind = float if _is_number(cell) else type(cell)
+                outer_types.add((name, kind))
+                inner_types.add((key, kind))
+    if len(outer) > 1 and len(inner) > 1:
+        is_outer_mixed = len(outer_types) > len(dict(outer_types))
+        if is_outer_mixed != (len(inner_types) > len(dict(inner_types))):
+            return is_outer_mixed
+    elif (kinds := {kind for _, kind in outer_types}) != {float}:  # One column has lists or texts.
+        names, labels = (inner, outer) if len(inner) == 1 else (outer, inner)
+        if kinds == {list} or (all(map(str.isdecimal, labels)) and not names[0].isdecimal()):
+            return len(inner) == 1
+    raise AmbiguousJsonError(
+        f"the keys {outer[:3]!r:.60} of the JSON object could name rows or columns; save the "
+        "table with to_json(orient='split'), or as CSV or Parquet"
+    )
 
 
 def _are_labels(index: object, n_rows: int) -> bool:

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from fastvec.io.csv_cells import CsvError, read_rows, unescape_formula
 from fastvec.io.tables.table import HEAD_ROWS, MAX_COLUMNS
 
 DELIMITERS = "\t,;|"  # in order of preference
 OPTIONAL_QUOTING = "\t "  # Files with these separators are often written with no quoting at all.
+MAX_OPEN_BYTES = 1 << 25  # In TSV, a quotation mark that stays open so long is a stray one.
+QUOTE = ord('"')
+COMMENT = re.compile(r"#( [^\r\n]*)?\r?\n?")  # a line, as `numpy.savetxt` writes it
 DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
 
 
@@ -46,7 +51,7 @@ def first_rows(lines: list[str], delimiter: str) -> list[Row]:
     """Return the rows of these lines, but no more than a layout is found from."""
     rows = []
     n_filled = 0
-    for row in split_rows(lines, delimiter):
+    for row in split_whole_rows(lines, delimiter):
         rows.append(row)
         n_filled += any(row.cells)
         if n_filled > HEAD_ROWS:
@@ -68,19 +73,43 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells[:width]
 
 
+def split_whole_rows(
+    lines: list[str],
+    delimiter: str,
+    first_line: int = 1,
+    strict_name: str | None = None,
+    width: int = 0,
+) -> Iterable[Row]:
+    """Do as `split_rows`, for lines that are all at hand and end with a row.
+
+    In TSV, a quoted cell may then span lines that look like rows. It does if all the quoting is
+    standard, and each row with such a cell has the table's width.
+    """
+    data = "".join(lines).encode(errors="surrogatepass") if delimiter == "\t" else b""
+    if b'"' in data and end_of_whole_rows(data, delimiter) == len(data):
+        rows = list(split_rows(lines, delimiter, first_line, trust_quotes=True))
+        expected = width or usual_width([row.cells for row in rows if row.cells])
+        spanning = (row for row in rows if re.search("[\r\n]", "".join(row.cells)))
+        if all(len(row.cells) == expected for row in spanning):
+            return rows
+    return split_rows(lines, delimiter, first_line, strict_name, width)
+
+
 def split_rows(
     lines: Iterable[str],
     delimiter: str,
     first_line: int = 1,
     strict_name: str | None = None,
     width: int = 0,
+    trust_quotes: bool = False,
 ) -> Iterator[Row]:
     """Yield the rows of these lines, whatever their widths. A blank line has no cells.
 
     Cells lose their quoting, the blanks outside it, and the escape of a formula. A quotation mark
     that is not valid quoting is plain text where quoting is optional. Elsewhere it is an error in
     the file `strict_name`, or plain text as well if there is no such name. `width` is the table's
-    number of columns; if that is unknown, the row above stands for it.
+    number of columns; if that is unknown, the row above stands for it. Unless `trust_quotes` is
+    set, a quotation mark that would swallow a whole row of that width is plain text too.
     """
     source = iter(lines)
     ahead: list[str] = []  # lines that were taken from `source` and put back, last one first
@@ -91,7 +120,8 @@ def split_rows(
         yield taken[0].strip(" \r\n") + "\n" if _is_spaced(taken[0], delimiter) else taken[0]
         while line := (ahead.pop() if ahead else next(source, "")):
             taken.append(line)
-            if len(taken) == 2 and _are_separate_rows(taken[0], line, delimiter, width or n_above):
+            is_doubted = len(taken) == 2 and not trust_quotes
+            if is_doubted and _are_separate_rows(taken[0], line, delimiter, width or n_above):
                 return
             yield line
 
@@ -160,3 +190,37 @@ def _strip_unquoted(cells: list[str], lines: list[str]) -> list[str]:
 def quoted(cell: str) -> str:
     """Return a cell between quotation marks, with those inside it doubled."""
     return '"' + cell.replace('"', '""') + '"'
+
+
+def end_of_whole_rows(data: bytes, delimiter: str) -> int | None:
+    """Return the length of some lines without any last row whose quoted cell is still open.
+
+    The result is None if a quotation mark neither opens a cell, closes one nor is doubled.
+    """
+    if b'"' not in data:
+        return len(data)
+    codes = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+    quotes = np.flatnonzero(codes == QUOTE)
+    neighbours = np.concatenate([codes[quotes[::2] - 1], codes[quotes[1::2] + 1]])
+    if not np.isin(neighbours, list(f'"\r\n{delimiter}'.encode())).all():
+        return None
+    if len(quotes) % 2 == 0:
+        return len(data)
+    if delimiter == " " or (delimiter == "\t" and len(data) > MAX_OPEN_BYTES):
+        return None
+    line_ends = np.flatnonzero((codes == ord("\n")) | (codes == ord("\r")))
+    return int(line_ends[np.searchsorted(quotes, line_ends) % 2 == 0][-1])
+
+
+def split_footer(text: str) -> tuple[str, str]:
+    """Return some lines without the comments at their end, and those comments."""
+    start = end = len(text)
+    while end:
+        line_start = text.rfind("\n", 0, end - 1) + 1
+        line = text[line_start:end]
+        if COMMENT.fullmatch(line):
+            start = line_start
+        elif not line.isspace():
+            break
+        end = line_start
+    return text[:start], text[start:]

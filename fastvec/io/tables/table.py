@@ -1,6 +1,7 @@
 """`Table`: what the readers of all formats have in common."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -18,6 +19,7 @@ ColumnKey = str | int
 
 HEAD_ROWS = 100  # The layout of a table is found from at most so many rows.
 BATCH_ROWS = 4096
+TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
 MAX_COLUMNS = 1_000_000  # Even tables with a column for each gene are far narrower.
 
 
@@ -195,6 +197,14 @@ def check_width(name: str, n_columns: int) -> None:
             f"{name} has over {MAX_COLUMNS:,} columns, which is the limit; check its separator and "
             "line ends, or save the matrix as .npy"
         )
+
+
+def ends_in_total(labels: list[list[Any]], matrix: np.ndarray) -> bool:
+    """Return whether the last row is labelled as a total, and is the others' sum to within 1%."""
+    if len(matrix) < 3 or not any(TOTAL.match(str(column[-1])) for column in labels):
+        return False
+    sums = matrix[:-1].sum(axis=0, dtype=float)
+    return bool(sums.any()) and np.allclose(sums, matrix[-1], 0.01)
 
 
 def finite_array(values: Any, dtype: np.dtype) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from fastvec.io.tables import ColumnKey, Table, TableSource, open_table
+from fastvec.io.tables.arrow import ArrowTable
 from fastvec.io.tables.records import RecordTable
 from fastvec.io.tables.table import is_missing
 
@@ -39,7 +40,10 @@ def read_field(
     with open_table(source, encoding=encoding, name=name, **options) as table:
         if field is None and table.n_columns != 1:
             raise ValueError(f"the table has the columns {table.names!r:.300}; {FIELD_ADVICE}")
-        yield from _lines(table, field.column if field else 0)
+        column = field.column if field else 0
+        if isinstance(table, ArrowTable) and isinstance(column, str):
+            table = table.with_partition(column)
+        yield from _lines(table, column)
 
 
 def read_record_field(records: Iterable[Any], field: Field) -> Iterator[Any]:

@@ -16,6 +16,8 @@ from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.formats.other_kinds import describe_other_kind
 from fastvec.io.streams import buffered_reader
 from fastvec.io.tables import arrow
+from fastvec.io.tables.records import AmbiguousJsonError
+from fastvec.io.tables.table import BadCellError
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.exchange.tables import read_npy, read_table_file
@@ -90,8 +92,10 @@ def _read_unmarked(
             if options.describes_table() or word2vec.is_other_table(head):
                 return read_table_file(vectors_class, name, content.reopen(name), options)
             return _read_word2vec(vectors_class, content, options)
-        except ValueError:
-            if kind := describe_other_kind(head):
+        except ValueError as error:
+            has_records = isinstance(error, BadCellError) and head.lstrip().startswith(b"{")
+            is_explained = has_records or isinstance(error, AmbiguousJsonError)
+            if not is_explained and (kind := describe_other_kind(head)):
                 raise ValueError(f"it is {kind}") from None
             raise
 

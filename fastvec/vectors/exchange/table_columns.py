@@ -122,7 +122,10 @@ def _find_value_columns(table: Table, positions: list[int], key: int | None) -> 
             f"the column {_listed(table, apart[:1])} stands apart from the other numbers, and so "
             f"may be no dimension; {advice}"
         )
-    return values
+    # The names that `Vectors.save` gives state the order, which sorting them as text would change.
+    position_of = {table.names[i]: i for i in values} if table.names else {}
+    series = [f"{DIMENSION_PREFIX}{number}" for number in range(len(values))]
+    return [position_of[name] for name in series] if position_of.keys() == set(series) else values
 
 
 def _floats_named_as_keys(table: Table, positions: list[int]) -> list[int]:

@@ -22,6 +22,10 @@ from fastvec.io.files import open_single, uncompressed_suffix
 from fastvec.io.formats import npy, text_rows
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.paths import PathLike
+from fastvec.io.tables.delimited import read_head
+from fastvec.io.tables.records import PLAIN_INTEGER
+from fastvec.io.tables.rows import choose_delimiter, first_rows, usual_width
+from fastvec.io.tables.table import ends_in_total
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.exchange import table_columns as names
 from fastvec.vectors.exchange.options import LoadOptions
@@ -36,7 +40,7 @@ if TYPE_CHECKING:
 V = TypeVar("V", bound=VectorMapping)
 
 SAMPLE_ROWS = 20
-PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+QUOTED = re.compile(r'^"((?:[^"]|"")*)"$')
 OWN_HEADER = re.compile(rb"(?:key|id)([,\t])(?:count\1)?d0[\r\n,\t]")  # as `write_table` writes it
 
 
@@ -53,6 +57,7 @@ def read_table_file(
         encoding=options.encoding or "utf-8",
         errors="surrogateescape" if options.keeps_invalid_bytes() else "strict",
         name="the table",
+        keyed=not options.describes_table(),
     ) as table:
         if own_header and not table.number_columns:  # It has no rows to tell its columns by.
             table.number_columns = list(range(1, table.n_columns))
@@ -103,6 +108,11 @@ def _read_table(
         is_id = table.names is not None and table.names[columns.key] == names.INTEGER_KEY_NAME
         is_untyped = table.integer_columns is None
         keys = _pack_keys(_as_integers(cells[0]) if is_id and is_untyped else cells[0])
+        if key_column is None and is_untyped and ends_in_total(cells, matrix):
+            raise ValueError(
+                "its last row is the total of the others; remove it, or pass key_column= "
+                "(--key-column) if it is a vector"
+            )
         if key_column is None:
             _check_found_keys(keys, is_untyped and not names.is_named_as_keys(table, columns.key))
     return _assemble(vectors_class, keys, matrix, None if columns.counts is None else cells[-1])
@@ -222,7 +232,7 @@ def _as_list(keys: Iterable[Key]) -> list[Any]:
 
 
 def _read_keys(path: PathLike, options: LoadOptions) -> list[Any]:
-    """Return the keys in a `.npy` array, or in a text file with one on each line.
+    """Return the keys in a `.npy` array, in a column of CSV, or in a text file of one on each line.
 
     As in the projector's metadata, a first line with a tab is the header of several columns.
     """
@@ -237,13 +247,38 @@ def _read_keys(path: PathLike, options: LoadOptions) -> list[Any]:
         raise ValueError(f"{name} is not {options.encoding or 'UTF-8'}; pass encoding=") from None
     lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip(" \t")]
     if lines and "\t" in lines[0]:
-        with tables.open_table(io.StringIO(text), header=True, delimiter="\t", name=name) as table:
-            column = options.key_column
-            if column is None:
-                column = find_key_column(table, list(range(table.n_columns)), has_values=True)
-            return table.read([table.find(column or 0)]).cells[0]
-    is_spreadsheet = uncompressed_suffix(name) in (".csv", ".tsv")
-    return list(map(unescape_formula, lines)) if is_spreadsheet else lines
+        return _read_key_column(name, text, "\t", True, options.key_column)
+    suffix = uncompressed_suffix(name)
+    if suffix == ".tsv" or not lines:
+        return list(map(unescape_formula, lines))
+    head = read_head(io.StringIO(text, newline=""))
+    delimiter = choose_delimiter(head, allow_spaces=False)
+    rows = [row.cells for row in first_rows(head, delimiter) if row.cells]
+    if usual_width(rows) > 1 and (suffix == ".csv" or options.key_column is not None):
+        is_named = any(names.KEY_LIKE.fullmatch(cell.lower()) for cell in rows[0])
+        header = is_named or isinstance(options.key_column, str) or None
+        return _read_key_column(name, text, delimiter, header, options.key_column)
+    if suffix == ".csv":
+        cells = (QUOTED.sub(lambda found: found[1].replace('""', '"'), line) for line in lines)
+        return list(map(unescape_formula, cells))
+    if len(lines) > 1 and all(re.search(re.escape(delimiter) + r"\S", line) for line in lines):
+        raise ValueError(
+            f"each line of {name} holds {delimiter!r}, and could be a key or a row of a table; "
+            "pass key_column= (--key-column) for a table, or else the keys as a list, or end the "
+            "file's name in .tsv"
+        )
+    return lines
+
+
+def _read_key_column(
+    name: str, text: str, delimiter: str, header: bool | None, column: tables.ColumnKey | None
+) -> list[Any]:
+    """Return the keys in a table's column, or in the only column that can hold keys."""
+    file = io.StringIO(text, newline="")
+    with tables.open_table(file, header=header, delimiter=delimiter, name=name) as table:
+        if column is None:
+            column = find_key_column(table, list(range(table.n_columns)), has_values=True)
+        return table.read([table.find(column or 0)]).cells[0]
 
 
 def write_table(file: IO[bytes], vectors: VectorMapping, format: str) -> None:

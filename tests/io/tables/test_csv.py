@@ -147,8 +147,6 @@ def test_rows_of_any_width_come_as_strings():
 )
 def test_blocks_and_threads_change_nothing(labels, separator, line_end, block_size):
     labels = [label.lstrip("'") for label in labels]
-    if separator == "\t":  # There, a quoted line end between tabs is taken for a stray mark.
-        labels = [label.replace("\t", "") for label in labels]
     quoted = ('"' + label.replace('"', '""') + '"' for label in labels)
     rows = [f"{cell}{separator}{i}.5" for i, cell in enumerate(quoted)]
     text = line_end.join([f"label{separator}x", *rows])
