@@ -5,7 +5,6 @@ There is no lasting pool: threads live for one call, so that forking the process
 
 import itertools
 import os
-import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -124,6 +123,8 @@ def _map_in_order(
     if len(states) == 1 or len(first) < 2:
         yield from (work(states[0], job) for job in itertools.chain(first, jobs))
         return
+    import queue  # A process that answers single queries is spared its millisecond.
+
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     is_stopped = False  # This is no `Event`, whose lock stays held if Ctrl-C comes inside `set`.
 

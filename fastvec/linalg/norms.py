@@ -1,10 +1,16 @@
 """Rescaling rows: to unit length, or to a range in which their lengths can be computed."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.linalg import cosine
-from fastvec.linalg.sparse import DenseOrCsr
+
+if TYPE_CHECKING:
+    from fastvec.linalg.sparse import DenseOrCsr
 
 
 def l2_normalize(rows: np.ndarray) -> NDArray[np.float32]:

@@ -4,6 +4,10 @@ Code outside this package uses these functions, and never a private member of `V
 need not know how the rows are stored.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,9 +15,11 @@ from fastvec.core.keys import Key, Keys
 from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.storage.floats import Float32Storage
-from fastvec.vectors.subwords.steps import Step
-from fastvec.vectors.subwords.transformed import Composer
 from fastvec.vectors.vectors import Vectors
+
+if TYPE_CHECKING:
+    from fastvec.vectors.subwords.steps import Step
+    from fastvec.vectors.subwords.transformed import Composer
 
 
 def wrap_vectors(

@@ -119,3 +119,9 @@ def test_pickles_from_the_time_of_format_1():
     assert phrases["The new york"] == ["new_york"]
     np.testing.assert_array_equal(model.vectors_.embed("The new york"), model.vectors_["new_york"])
     assert model.partial_fit(["rare cat"] * 4).vectors_.counts[-1] == 5
+
+
+def test_ppmi():
+    model = fv.load(STORED.with_name("format-2") / "ppmi.fv", verify=True)
+    np.testing.assert_allclose(model.singular_values_, [2.8167413, 2.2199945], rtol=1e-6)
+    np.testing.assert_allclose(model.vectors_["cat"], [0, 0.8079727], atol=1e-6)
