@@ -18,7 +18,8 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(KERNELS))
 	$(BIN)/mypy
-	$(BIN)/python -m mypy.stubtest fastvec._native --allowlist .ci/stubtest-allowlist
+	$(BIN)/python -m mypy.stubtest fastvec._native --mypy-config-file pyproject.toml \
+		--allowlist .ci/stubtest-allowlist
 
 packages: .venv/extra-packages
 	.ci/packages

@@ -15,6 +15,7 @@ from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.storage.floats import FloatStorage
 
 JOB_TEXTS = 256  # if some texts are lists of tokens
+PASS_STRINGS = "pass the texts as strings, which a static sentence model splits by itself"
 
 RowWeights = Callable[[VectorMapping, NDArray[np.int32]], NDArray[np.float32]]
 
@@ -79,10 +80,13 @@ def _list_texts(
 
 def _as_strings_or_tokens(texts: Iterable[Any], lowercase: bool) -> list[Any]:
     """Return each text as a plain string or a list of tokens. A missing one is empty."""
+    from fastvec.text.corpus.corpus import Corpus
     from fastvec.text.encoding import check_texts, convert_line
     from fastvec.text.sources.columns import unwrap_single_column
     from fastvec.text.spelling import lower
 
+    if isinstance(texts, Corpus):
+        raise TypeError(f"a Corpus holds words, and not this model's tokens; {PASS_STRINGS}")
     texts = unwrap_single_column(texts)
     check_texts(texts)
     listed: list[Any] = []
@@ -106,5 +110,7 @@ def _find_mixed_rows(
         raise TypeError("the tokens of a static sentence model are strings, and not their ids")
     keys = vectors.keys()
     check_tokens_are_not_texts(keys, tokens, slice(None), len(texts))
+    if unknown := next((token for token in tokens if token not in keys), None):
+        raise ValueError(f"{unknown!r:.80} is no token of this model; {PASS_STRINGS}")
     rows = [keys.find(x) if type(x) is list else splitter.find_rows([x])[0] for x in texts]
     return np.concatenate(rows).astype(np.int32), np.cumsum([0, *map(len, rows)])

@@ -21,8 +21,8 @@ ctypedef int64_t Entry
 cdef enum:
     MAX_SORTED_K = 32  # Inserting among more sorted entries is slower than buffering.
 
-# With a capacity of k, the entries are kept sorted, and the threshold is always exact. With a larger
-# one, candidates gather in a buffer, which quickselect cuts back to k whenever it is full.
+# With a capacity of k, the entries are kept sorted, and the threshold is always exact. With a
+# larger one, candidates gather in a buffer, which quickselect cuts back to k whenever it is full.
 ctypedef struct TopK:
     float threshold  # a candidate with a lower score cannot be among the best k
     Entry* entries

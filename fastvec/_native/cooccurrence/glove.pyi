@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,6 +12,7 @@ def shuffle_into_blocks(
     seed: int,
 ) -> tuple[NDArray[np.uint64], NDArray[np.int64]]: ...
 
+@final
 class BlockQueue:
     def __init__(
         self,

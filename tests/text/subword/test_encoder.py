@@ -5,6 +5,7 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,3 +135,12 @@ def test_threads_and_forks_share_a_model(tmp_path, kind):
         finally:
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_words_are_not_taken_for_a_static_models_tokens():
+    model = fv.load(Path(__file__).parents[2] / "stored/static-models/bpe.fv")
+    with pytest.raises(ValueError, match="'cat' is no token of this model"):
+        model.embed([["the", "cat"]])
+    for embed in model.embed, fv.TextEmbedder(model).fit_transform:
+        with pytest.raises(TypeError, match="a Corpus holds words"):
+            embed(fv.Corpus(["the"]))
