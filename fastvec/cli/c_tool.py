@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 import time
 from argparse import Namespace
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 import fastvec as fv
 from fastvec.cli.common import (
@@ -16,8 +15,10 @@ from fastvec.cli.common import (
     source_files,
 )
 from fastvec.core.formatting import printable
-from fastvec.core.keys import Keys
 from fastvec.core.threads import count_threads
+
+if TYPE_CHECKING:
+    from fastvec.core.keys import Keys
 
 FILE_FLAGS = ["-train", "-output", "-save-vocab", "-read-vocab"]
 # The other flags, with the C tool's defaults. It takes an -alpha of 0.05 for CBOW, as fastvec does.
@@ -140,6 +141,8 @@ def _with_all_keys(trained: fv.Vectors, keys: Keys) -> fv.Vectors:
 
     Its programs divide each row by its length, and take row 0, `</s>`, for "not found".
     """
+    import numpy as np  # Every command imports this module, and NumPy must wait for `main`.
+
     from fastvec.vectors.internal import wrap_vectors
 
     matrix = np.random.default_rng(0).random((len(keys), trained.dim), np.float32)

@@ -49,6 +49,7 @@ SCRIPTS = [
 HAN = 0  # its place in `SCRIPTS`
 NO_SCRIPT = len(SCRIPTS)
 WORD_WEIGHT = 60  # Every `longest_common_word` divides this number.
+MIN_CLAUSE_BYTES = 3 * (1 + min(script.longest_common_word for script in SCRIPTS))
 MIN_OTHER_SHARE = 0.15  # Han beside this share of other such scripts, as of kana, is not Chinese.
 
 Weights = NDArray[np.uint8]
@@ -138,9 +139,10 @@ def check_segmented(
 
     Only the keys that `unknown` marks can count as such.
     """
-    if keys.integer or not count_scripts(keys.text).any():
+    lengths = np.diff(keys.offsets)
+    sizes = lengths * counts
+    if keys.integer or sizes @ (lengths >= MIN_CLAUSE_BYTES) <= sizes.sum() / 2:
         return
-    sizes = np.diff(keys.offsets) * counts
     is_clause = are_clauses(keys.text, keys.offsets[:-1], keys.offsets[1:], weights) & unknown
     if sizes[is_clause].sum() > sizes.sum() / 2:
         raise unsegmented_error(

@@ -12,7 +12,7 @@ import pytest
 import fastvec as fv
 from fastvec import cli
 from fastvec.cli import main
-from tests.helpers import topic_lines, topic_purity
+from tests.helpers import run_python, topic_lines, topic_purity
 
 
 @pytest.fixture
@@ -162,3 +162,8 @@ def test_each_command_is_listed_under_its_module():
         commands = cli.OneLineErrorParser().add_subparsers()
         importlib.import_module(f"fastvec.cli.{name}").register(commands)
         assert list(commands.choices) == listed
+
+
+def test_numpy_is_imported_only_after_main_has_begun():
+    """`main` first makes the garbage collector run seldom, which shortens NumPy's import."""
+    assert run_python("import sys, fastvec.cli; print('numpy' in sys.modules)") == "False\n"
