@@ -11,7 +11,7 @@ from fastvec._native.linalg.cosine import cosine
 from fastvec.base.spellings import explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, is_key
-from fastvec.core.memory import check_fits_memory
+from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.linalg.norms import l2_normalize
 from fastvec.search.exact import ExactIndex
 from fastvec.vectors.mapping import VectorMapping
@@ -24,7 +24,6 @@ from fastvec.vectors.queries.terms import (
     resolve_query,
 )
 
-BLOCK_ROWS = 2048  # are normalised at a time, so that the product finds them in the cache
 MIN_ODD_ONE_OUT = 3  # Two keys are equally far from their mean.
 
 
@@ -228,7 +227,6 @@ def _cosine_matrix(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np
     """Return the cosine of each row of `a` with each row of `b`."""
     columns = l2_normalize(b).T
     cosines = np.empty((len(a), len(b)), np.float32)
-    for start in range(0, len(a), BLOCK_ROWS):
-        rows = slice(start, start + BLOCK_ROWS)
+    for rows in row_blocks(*a.shape):  # The product finds each normalised block in the cache.
         np.matmul(l2_normalize(a[rows]), columns, out=cosines[rows])
     return cosines.clip(-1, 1, out=cosines)
