@@ -10,7 +10,8 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
-from typing import NoReturn, TextIO
+from functools import partial
+from typing import Any, NoReturn, TextIO
 
 import fastvec
 from fastvec.cli.c_tool import parse_c_tool_flags
@@ -42,6 +43,16 @@ EXIT_BROKEN_PIPE = 141
 
 class OneLineErrorParser(argparse.ArgumentParser):
     """An argument parser that reports wrong usage in one line, without the usage message."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        # argparse checks each new argument with a formatter. One that has to find the terminal's
+        # width imports `shutil`, and with it every compressor.
+        options["formatter_class"] = partial(argparse.HelpFormatter, width=80)
+        super().__init__(*arguments, **options)
+
+    def format_help(self) -> str:
+        self.formatter_class = argparse.HelpFormatter
+        return super().format_help()
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {printable(message)} (see {self.prog} --help)\n")

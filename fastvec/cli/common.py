@@ -110,13 +110,13 @@ def check_vector_outputs(
     Some formats of vectors are folders, and then each file in the folder counts as an output.
     """
     from fastvec.io.outputs import check_writable, check_writable_folder
-    from fastvec.vectors.exchange.files import FOLDER_FILES, choose_format
+    from fastvec.vectors.exchange.files import FOLDER_FORMATS, choose_format, folder_files
 
     other_paths = list(filter(None, other_outputs))
-    file_names = FOLDER_FILES.get(choose_format(args.output, args.format))
-    if file_names is None:
+    if (format := choose_format(args.output, args.format)) not in FOLDER_FORMATS:
         check_file_outputs(inputs, [args.output, *other_paths])
         return
+    file_names = folder_files(format)
     check_writable_folder(args.output, file_names)
     for path in other_paths:
         check_writable(path)

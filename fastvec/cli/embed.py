@@ -91,7 +91,7 @@ def embed(args: Namespace) -> CommandReport | None:
 
 def _choose_format(args: Namespace) -> str:
     from fastvec.io.files import uncompressed_suffix
-    from fastvec.io.tables import FORMAT_OF_SUFFIX
+    from fastvec.io.tables.recognition import FORMAT_OF_SUFFIX
 
     format = args.format or (FORMAT_OF_SUFFIX | {".npy": "npy"}).get(
         uncompressed_suffix(args.output)
@@ -142,7 +142,7 @@ def _batches(texts: Iterable[Any], max_texts: int) -> Iterator[list[Any]]:
 
 def _write_lines(file: IO[bytes], format: str, matrices: Iterable[np.ndarray]) -> int:
     """Write each matrix as soon as it comes, with no header, and return the number of rows."""
-    from fastvec.io.tables import write_table
+    from fastvec.io.tables.writing import write_table
 
     n_rows = 0
     for matrix in matrices:
@@ -179,7 +179,7 @@ def _write_npy(file: IO[bytes], matrices: Iterable[np.ndarray], dim: int) -> int
 
 def _write_table(file: IO[bytes], format: str, matrices: Iterable[np.ndarray], dim: int) -> int:
     """Write the table that `Vectors.save` would, with row numbers as keys. Return its length."""
-    from fastvec.io.tables import to_arrow, write_table
+    from fastvec.io.tables.writing import to_arrow, write_table
     from fastvec.vectors.exchange import table_columns as names
 
     is_delimited = format in ("csv", "tsv")

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass, field
 from tokenize import TokenError
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -24,10 +24,13 @@ from fastvec.io.csv_cells import NUMBER, unescape_formula
 from fastvec.io.files import is_regular_file, open_seekable, open_single, uncompressed_suffix
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import exists, is_stream, resolve
-from fastvec.io.tables import FORMAT_OF_SUFFIX, TABLE_SUFFIXES, Column, open_table, write_table
-from fastvec.io.tables.table import BadCellError, ends_in_total, is_missing
+from fastvec.io.tables.recognition import FORMAT_OF_SUFFIX, TABLE_SUFFIXES, BadCellError, is_missing
 from fastvec.vectors.exchange.files import SUFFIXES as VECTOR_SUFFIXES
 from fastvec.vectors.exchange.table_columns import COUNT_NAMES, DIMENSION_PREFIX
+
+if TYPE_CHECKING:
+    from fastvec.io.tables.writing import Column
+
 
 OUTPUT_SUFFIXES = list(dict.fromkeys([".npy", ".npz", *FORMAT_OF_SUFFIX, *VECTOR_SUFFIXES]))
 # Columns with these names are kept, even if they hold numbers. The last two are pandas's index.
@@ -96,6 +99,9 @@ def read_table(path: str, options: TableOptions) -> LabeledMatrix:
 
     If there is a column of lists of numbers, such as embeddings, the lists alone are the matrix.
     """
+    from fastvec.io.tables.opening import open_table
+    from fastvec.io.tables.table import ends_in_total
+
     with open_table(
         path,
         numeric=True,
@@ -273,6 +279,8 @@ def write_matrix(path: str, matrix: LabeledMatrix) -> None:
         elif suffix == ".npz":
             _write_npz(file, [("x", values), *matrix.kept_columns])
         else:
+            from fastvec.io.tables.writing import write_table
+
             format = FORMAT_OF_SUFFIX[suffix]
             write_table(file, format, matrix.kept_columns, values, matrix.column_names)
 

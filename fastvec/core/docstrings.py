@@ -1,13 +1,15 @@
 """Text that the docstrings of several public classes and functions share."""
 
+import inspect
 import re
-import textwrap
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fastvec.core.patterns import lazy_pattern
+
 Documented = TypeVar("Documented", bound=Callable[..., Any])
 
-PLACEHOLDER = re.compile(r"^( *)\{(\w+)\}$", re.MULTILINE)
+PLACEHOLDER = lazy_pattern(r"^( *)\{(\w+)\}$", re.MULTILINE)
 SHARED_ENTRIES = {
     "n_jobs": """
         n_jobs : int or None, default -1
@@ -53,7 +55,8 @@ def fill_docstring(*entries: dict[str, str]) -> Callable[[Documented], Documente
 
     def expand(placeholder: re.Match[str]) -> str:
         indent, name = placeholder.groups()
-        return textwrap.indent(textwrap.dedent(known[name]).strip(), indent)
+        lines = inspect.cleandoc(known[name]).strip().split("\n")
+        return "\n".join([line and indent + line for line in lines])
 
     def decorate(documented: Documented) -> Documented:
         if documented.__doc__:  # `python -OO` removes docstrings.

@@ -104,3 +104,9 @@ def check_stored_array(array: object, dtype: DTypeLike, *shape: int | None) -> n
 def is_sorted(values: np.ndarray) -> bool:
     """Return whether `values` never decrease. It compares them, since `np.diff` can overflow."""
     return bool((values[1:] >= values[:-1]).all())
+
+
+def sorted_distinct(values: np.ndarray) -> np.ndarray:
+    """Return what `np.unique` does for integers. That function takes 8 ms to import `numpy.ma`."""
+    ordered = np.sort(values, axis=None)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])

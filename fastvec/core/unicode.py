@@ -1,13 +1,14 @@
 """Unicode normalisation that stays quick on any run of combining marks."""
 
-import re
 import unicodedata
 from itertools import groupby
 from typing import Literal
 
+from fastvec.core.patterns import lazy_pattern
+
 SHORT_TEXT = 256  # characters, whose marks take no time to sort by insertion
 # A long run of anything that may decompose to marks. Only two letters do: half-width voicing marks.
-LONG_RUN = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){64,}")
+LONG_RUN = lazy_pattern(r"(?:[^\w\s]|[\uff9e\uff9f]){64,}")
 
 
 def normalize(form: Literal["NFC", "NFKD"], text: str) -> str:

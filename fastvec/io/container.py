@@ -4,7 +4,6 @@ import json
 import math
 import mmap
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from typing import IO, NamedTuple
@@ -12,15 +11,15 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from fastvec.core.logging import log_info
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.state import Layout, State, check_layout
 from fastvec.io.checksums import Checksums, MappedFile, block_ranges, verify_mapped, with_checksums
 from fastvec.io.files import seekable
-from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathOrFile
 
 FORMAT_VERSION = 2
 CHECKSUMS = "__checksums__"  # the last array of a file, from version 2 on
-VERSION_ENTRY = re.compile(rb'{"__metadata__":{"fastvec":"(\d+)"')  # how every header begins
+VERSION_ENTRY = lazy_pattern(rb'{"__metadata__":{"fastvec":"(\d+)"')  # how every header begins
 ALIGNMENT = 64  # bytes, to which the header is padded
 MAX_HEADER = 100_000_000  # safetensors' own limit
 MAX_UNMAPPED = 1 << 18  # A file up to this size is read, which is faster and holds no descriptor.
@@ -76,6 +75,8 @@ def has_checksums(head: bytes) -> bool:
 
 def write_state(path: PathOrFile, kind: str, state: State) -> None:
     """Save an object's state as a `.fv` file. `kind` names the class that can load it."""
+    from fastvec.io.outputs import atomic_output
+
     verify_mapped(state)  # New checksums must not vouch for the damage in an older file.
     arrays: dict[str, np.ndarray] = {}
     values = json.dumps(

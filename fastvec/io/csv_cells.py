@@ -1,15 +1,16 @@
 """Cells of CSV and TSV files: reading any length, and keeping text from becoming a formula."""
 
 import importlib.util
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+from fastvec.core.patterns import lazy_pattern
 
 MAX_CELL = 2**31 - 1  # characters
 # A spreadsheet evaluates a cell that begins with one of these signs, and shows it as text after an
 # apostrophe. Text that has apostrophes before the sign gets one more, so that reading can undo it.
-FORMULA = re.compile(r"""'*[\s"]*[-=+@－＝＋＠]""")
-NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+FORMULA = lazy_pattern(r"""'*[\s"]*[-=+@－＝＋＠]""")
+NUMBER = lazy_pattern(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def _private_parser() -> Any:

@@ -2,15 +2,15 @@
 
 import importlib
 import os
-import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.paths import without_query
 
-SIGNATURE = re.compile(
+SIGNATURE = lazy_pattern(
     rb"(?P<gzip>\x1f\x8b\x08)"
     rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
     rb"|(?P<xz>\xfd7zXZ\x00)"

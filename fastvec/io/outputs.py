@@ -3,13 +3,13 @@
 import fcntl
 import io
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from fastvec.core.logging import log_info
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io import paths
 from fastvec.io.atomic_write import may_write, write_and_rename
 from fastvec.io.compression import COMPRESSOR_MODULES, open_compressed
@@ -18,7 +18,7 @@ from fastvec.io.paths import PathLike, PathOrFile, is_url
 from fastvec.io.streams import is_text_file, writing_open_file
 
 READ_ONLY_URLS = *paths.WEB_URLS, "zip://", "tar://"
-COLLAPSED_URL = re.compile(r"[a-z][a-z0-9]+:/(?!/)")  # pathlib turns s3://bucket into s3:/bucket
+COLLAPSED_URL = lazy_pattern(r"[a-z][a-z0-9]+:/(?!/)")  # pathlib turns s3://bucket into s3:/bucket
 
 
 @contextmanager

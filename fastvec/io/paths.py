@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import IO, Any
 
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.validation import import_extra
 
 # Any path or URL that a user may pass.
@@ -15,21 +16,21 @@ PathLike = str | os.PathLike[str]
 PathOrFile = PathLike | IO[bytes] | IO[str]
 StorageOptions = Mapping[str, Any]  # the arguments of a file system of fsspec's, or HTTP headers
 
-URL = re.compile(r"([\w+.-]+::)*[\w+.-]+://")
-URL_IN_TEXT = re.compile(r"\b[\w+.-]{1,32}://\S*[^\s'\",:;)]")
+URL = lazy_pattern(r"([\w+.-]+::)*[\w+.-]+://")
+URL_IN_TEXT = lazy_pattern(r"\b[\w+.-]{1,32}://\S*[^\s'\",:;)]")
 # A user and a password, which may hold an unquoted slash; and a query or a fragment. Outside the
 # web, a question mark with no equals sign after it is a wildcard.
-USER = re.compile(r"(?<=://)(?:[^/?]*@|[^/:@?]*:(?!:|\d+[/?])[^@]*@)")
-QUERY = re.compile(r"\?[^/=]*=.*")
-WEB_QUERY = re.compile(r"[?#].*")
-CHAIN_LINK = re.compile(r"(::(?=[\w+.-]+://))")
+USER = lazy_pattern(r"(?<=://)(?:[^/?]*@|[^/:@?]*:(?!:|\d+[/?])[^@]*@)")
+QUERY = lazy_pattern(r"\?[^/=]*=.*")
+WEB_QUERY = lazy_pattern(r"[?#].*")
+CHAIN_LINK = lazy_pattern(r"(::(?=[\w+.-]+://))")
 LOCAL_URLS = "file://", "local://"
 WEB_URLS = "http://", "https://"
 # Members of an archive that `fastvec.io.files` picks by itself, in one pass: those of a tar, or of
 # a zip on the web. fsspec would unpack or fetch the archive again for each.
-ARCHIVE_MEMBERS = re.compile(r"(?:tar|zip(?=://[^:]*::https?://))://(.*?)::(.*)")
+ARCHIVE_MEMBERS = lazy_pattern(r"(?:tar|zip(?=://[^:]*::https?://))://(.*?)::(.*)")
 STALL_SECONDS = 120.0  # for which a server may send nothing
-DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")  # process and descriptor
+DESCRIPTOR = lazy_pattern(r"(?:/dev|/proc/(\d+)(?:/task/\d+)?)/fd/(\d+)")  # process and descriptor
 STANDARD_OUTPUT = 1
 MAX_LINKS = 40  # symbolic links in a chain, which is also Linux's limit
 

@@ -17,6 +17,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from fastvec.core.formatting import printable
+from fastvec.core.patterns import lazy_pattern
 from fastvec.plot.scene import Coloring, Scene, choose_coloring, display_names, marker_size
 
 TextStyle = dict[str, Any]
@@ -26,8 +27,8 @@ MAX_NAMES_TRIED = 3000  # a figure has room for fewer
 MAX_VECTOR_POINTS = 20_000  # more are embedded in an SVG file as a bitmap
 PNG_COMPRESSION = 3  # at zlib's usual level of 6, compressing takes longer than drawing
 # Chinese characters, and kana and Hangul, which the same fonts hold.
-CJK_CHARACTER = re.compile("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
-CHINESE_FONT_FILE = re.compile(
+CJK_CHARACTER = lazy_pattern("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
+CHINESE_FONT_FILE = lazy_pattern(
     r"cjk|sourcehan|wqy|pingfang|hiragino|heiti|songti|msyh|simhei|droidsansfallback|notosanssc",
     re.IGNORECASE,
 )

@@ -1,8 +1,10 @@
 """Turns lines into word ids, on several threads."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +15,18 @@ from fastvec.core.keys import SETS, unpack
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import map_threads
 from fastvec.io.spill_array import SpillArray
-from fastvec.io.tables import is_table
-from fastvec.io.tables.table import is_missing
+from fastvec.io.tables.recognition import is_missing, is_table
 from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText, renumber_text
-from fastvec.text.phrases.phrase_set import join_passes
 from fastvec.text.sources.fields import FIELD_ADVICE
 from fastvec.text.sources.reading import Block, decoding_error
 from fastvec.text.sources.surrogates import explaining_surrogates
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
+
+if TYPE_CHECKING:
+    from fastvec.text.phrases.phrase_set import PhraseSet
+
 
 BATCH_TOKENS = 1 << 17
 # `tokenize_few` takes up to this many lines, with this many characters or tokens in all.
@@ -95,6 +99,13 @@ def encode(
         n_threads=n_threads if len(ids) > BATCH_TOKENS else 1,
     )
     return join_passes(text._replace(split_natively=split_natively), tokenizer.phrases, n_threads)
+
+
+def join_passes(text: EncodedText, passes: Iterable[PhraseSet], n_threads: int) -> EncodedText:
+    """Return a text with the phrases of each pass joined in turn."""
+    for phrases in passes:
+        text = phrases.join(text, n_threads)
+    return text
 
 
 def build_vocabulary(

@@ -3,10 +3,10 @@
 A saved model names its version, so that it goes on splitting text as it did in training.
 """
 
-import re
 import unicodedata
 
 from fastvec._native.text.alphabet import Kind
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.unicode import normalize
 
 FIRST_RULES = 1  # of files and pickles that name no version
@@ -28,10 +28,10 @@ ZERO_WIDTH_SPACES = "\u200b\ufeff"
 # The soft hyphen, marks of direction and invisible operators, which are no part of a spelling.
 INVISIBLE = r"\u00ad\u061c\u200e\u200f\u202a-\u202e\u2060-\u206f"
 
-_is_letter_sign = re.compile(f"[{LETTER_SIGNS}]").match
-_INVISIBLE = re.compile(f"[{INVISIBLE}]")
-_IDLE_NON_JOINER = re.compile(r"\u200c(?!\w)")  # It keeps no two letters apart.
-_DOTTED_I = re.compile("i\u0307+")
+_LETTER_SIGN = lazy_pattern(f"[{LETTER_SIGNS}]")
+_INVISIBLE = lazy_pattern(f"[{INVISIBLE}]")
+_IDLE_NON_JOINER = lazy_pattern(r"\u200c(?!\w)")  # It keeps no two letters apart.
+_DOTTED_I = lazy_pattern("i\u0307+")
 
 # The same rules as regular expressions of the `tokenizers` library, for exported models.
 _LETTER = r"[\p{L}\p{N}]"
@@ -76,7 +76,7 @@ def kind_for_words(character: str) -> Kind:
     if character == '"':
         return Kind.HEBREW_QUOTE
     is_mark_or_format = unicodedata.category(character) in ("Mn", "Mc", "Me", "Cf")
-    if (is_mark_or_format and character not in ZERO_WIDTH_SPACES) or _is_letter_sign(character):
+    if (is_mark_or_format and character not in ZERO_WIDTH_SPACES) or _LETTER_SIGN.match(character):
         return Kind.MARK
     return Kind.SPACE
 

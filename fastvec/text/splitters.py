@@ -1,11 +1,13 @@
 """The ways to split a line into tokens. Each is a `Splitter`, and `SPLITTERS` lists them."""
 
+from __future__ import annotations
+
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,10 @@ from fastvec.core.keys import SETS, Key, Keys, as_list
 from fastvec.core.state import State
 from fastvec.core.validation import check_choice, import_extra
 from fastvec.text import spelling as rules
-from fastvec.text.segmenter import Entries, HashedDictionary, hash_dictionary, load_segmenter
+
+if TYPE_CHECKING:
+    from fastvec.text.segmenter import Entries, HashedDictionary
+
 
 SplitFunction = Callable[[str], Iterable[Key]]
 
@@ -24,8 +29,11 @@ INVISIBLE_SPACES = "\ufeff\0"  # byte-order marks, also inside joined files, and
 STRING_SEPARATOR = b"\xff"  # No UTF-8 has this byte, so a string's line breaks can stay spaces.
 
 
+@dataclass(frozen=True)
 class Splitter(ABC):
-    """A way to split text. A subclass is a frozen dataclass that implements at least `split`.
+    """A way to split text.
+
+    A subclass implements at least `split`, and is a dataclass if it has fields.
 
     Attributes:
         name: the value of the `tokenizer` option, which is also saved. It is None if a file cannot
@@ -68,11 +76,11 @@ class Splitter(ABC):
         """Return whether a token is kept."""
         return True
 
-    def under_first_rules(self) -> "Splitter":
+    def under_first_rules(self) -> Splitter:
         """Return the splitter that had this one's name under `spelling.FIRST_RULES`."""
         return self
 
-    def for_keys(self, keys: Keys) -> "Splitter":
+    def for_keys(self, keys: Keys) -> Splitter:
         """Return the splitter for vectors that now have these keys, and must spell no others."""
         return self
 
@@ -85,7 +93,7 @@ class Splitter(ABC):
         return {"split": self.name}
 
     @classmethod
-    def from_state(cls, state: State) -> "Splitter":
+    def from_state(cls, state: State) -> Splitter:
         return cls()
 
 
@@ -118,7 +126,6 @@ def _kind_for_whitespace(character: str) -> Kind:
     return Kind.SPACE if character.isspace() or character in INVISIBLE_SPACES else Kind.LETTER
 
 
-@dataclass(frozen=True)
 class WhitespaceSplitter(AlphabetSplitter):
     """A token is whatever lies between white space."""
 
@@ -126,7 +133,6 @@ class WhitespaceSplitter(AlphabetSplitter):
     alphabet = LazyAlphabet(_kind_for_whitespace)
 
 
-@dataclass(frozen=True)
 class WordSplitter(AlphabetSplitter):
     """A token is a run of letters, digits and marks, with any joiners inside it."""
 
@@ -142,7 +148,6 @@ class WordSplitter(AlphabetSplitter):
         return FirstWordSplitter()
 
 
-@dataclass(frozen=True)
 class FirstWordSplitter(WordSplitter):
     """Splits as the models that were saved under `spelling.FIRST_RULES` did."""
 
@@ -183,7 +188,6 @@ class SegmentingSplitter(Splitter):
         return any(map(str.isalnum, token))
 
 
-@dataclass(frozen=True)
 class IcuSplitter(SegmentingSplitter):
     """Segments with ICU's dictionaries of Japanese, Chinese, Thai, Lao, Khmer and Burmese."""
 
@@ -208,23 +212,31 @@ class ChineseSplitter(SegmentingSplitter):
     @cached_property
     def _segment(self) -> Callable[[str], list[str]]:
         """The function of jieba that segments a text. It is loaded on first use."""
+        from fastvec.text.segmenter import load_segmenter
+
         return load_segmenter(self.user_dictionary)
 
     def segment(self, text: str) -> Iterable[str]:
         return self._segment(text)
 
     def arrays(self) -> list[np.ndarray]:
+        from fastvec.text.segmenter import HashedDictionary
+
         dictionary = self.user_dictionary
         return [dictionary.counts] if isinstance(dictionary, HashedDictionary) else []
 
     def state(self) -> State:
+        from fastvec.text.segmenter import hash_dictionary
+
         dictionary = hash_dictionary(self.user_dictionary)
         return super().state() | {"user_dictionary": dictionary.state() if dictionary else []}
 
     @classmethod
-    def from_state(cls, state: State) -> "ChineseSplitter":
+    def from_state(cls, state: State) -> ChineseSplitter:
         dictionary = state["user_dictionary"]
         if isinstance(dictionary, dict):
+            from fastvec.text.segmenter import HashedDictionary
+
             return cls(HashedDictionary.from_state(dictionary))
         # The list is empty, unless a file of format 1 spells the entries out.
         if not isinstance(dictionary, list) or not all(isinstance(x, str) for x in dictionary):
@@ -233,14 +245,15 @@ class ChineseSplitter(SegmentingSplitter):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the dictionary as hashes, since the user may have removed its words."""
+        from fastvec.text.segmenter import hash_dictionary
+
         return ChineseSplitter, (hash_dictionary(self.user_dictionary) or (),)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "ChineseSplitter":
+    def __deepcopy__(self, memo: dict[int, Any]) -> ChineseSplitter:
         """Copy the dictionary in the form that it has, since hashes make segmenting slower."""
         return ChineseSplitter(copy.deepcopy(self.user_dictionary, memo))
 
 
-@dataclass(frozen=True)
 class UnknownSplitter(Splitter):
     """Stands for the unknown way in which ready tokens, or another program's keys, were split."""
 
@@ -278,7 +291,7 @@ class FunctionSplitter(Splitter):
             return FunctionSplitter, (by_code,)
         return UnknownSplitter, ()  # The function holds a lock or a native object.
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "FunctionSplitter":
+    def __deepcopy__(self, memo: dict[int, Any]) -> FunctionSplitter:
         """Share the function, which may be impossible to copy."""
         return self
 

@@ -1,6 +1,5 @@
 """Stop words as salted hashes, so that a model drops them without holding their text."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -10,10 +9,9 @@ from numpy.typing import NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.keys.salted_hash import salted_hashes
 from fastvec.core.keys import Key
+from fastvec.core.patterns import parse_int64
 from fastvec.core.state import State, check_stored_array
 from fastvec.text.hashed_keys import HashedKeys
-
-INTEGER = re.compile(r"-?[0-9]+")
 
 Spelling = tuple[str, bool]
 """A splitter's `spelling` and the `lowercase` option, on which the key of a word depends."""
@@ -80,5 +78,4 @@ def english_stop_words() -> frozenset[str]:
 
 def _integer_words(words: Iterable[Key]) -> list[int]:
     """Return the words that are 64-bit integers, or digits that spell one, as a file gives them."""
-    numbers = (int(word) for word in words if INTEGER.fullmatch(str(word)))
-    return [number for number in numbers if -(2**63) <= number < 2**63]
+    return [number for number in map(parse_int64, map(str, words)) if number is not None]

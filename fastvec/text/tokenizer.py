@@ -1,12 +1,14 @@
 """`Tokenizer`: all the rules by which text becomes keys."""
 
+from __future__ import annotations
+
 import os
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import InitVar, dataclass, field, fields, replace
 from functools import cache, cached_property
 from itertools import filterfalse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +20,6 @@ from fastvec.core.state import State
 from fastvec.core.unicode import normalize
 from fastvec.io.files import open_single
 from fastvec.io.paths import PathLike
-from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
-from fastvec.text.segmenter import Entries, HashedDictionary
 from fastvec.text.spelling import FIRST_RULES, LATEST_RULES, lower, stored_rules_version
 from fastvec.text.splitters import (
     ChineseSplitter,
@@ -31,14 +31,17 @@ from fastvec.text.splitters import (
     make_splitter,
     splitter_from_state,
 )
-from fastvec.text.stop_words import SPELLINGS, StopWords, english_stop_words
-from fastvec.text.subword.splitter import SubwordSplitter
 
 if TYPE_CHECKING:
+    from fastvec.text.hashed_keys import HashedKeys
     from fastvec.text.phrases.phrase_set import PhraseSet
+    from fastvec.text.segmenter import Entries, HashedDictionary
+    from fastvec.text.stop_words import StopWords
+    from fastvec.text.subword.splitter import SubwordSplitter
 
 WordList = Iterable[Key] | PathLike | None
 
+SUBWORD = "subword"  # the name of `SubwordSplitter`, which only static sentence models import
 SPLITTER_OF_SPELLING = {
     splitter.spelling: splitter
     for splitter in (WhitespaceSplitter(), WordSplitter(), ChineseSplitter())
@@ -63,7 +66,7 @@ class Tokenizer:
     lowercase: bool = False
     stop_words: StopWords | None = None
     old_user_dictionary: InitVar[Entries | HashedDictionary] = ()
-    phrases: tuple["PhraseSet", ...] = ()
+    phrases: tuple[PhraseSet, ...] = ()
     nfc: bool = True
     rules_version: int = field(default=LATEST_RULES, compare=False)
 
@@ -87,7 +90,7 @@ class Tokenizer:
         lowercase: bool = False,
         stop_words: WordList = None,
         user_dictionary: WordList = None,
-    ) -> "Tokenizer":
+    ) -> Tokenizer:
         """Check a user's options, and read the files that they name."""
         words = read_word_list("stop_words", stop_words)
         listed = read_word_list("user_dictionary", user_dictionary)
@@ -99,18 +102,18 @@ class Tokenizer:
         splitter = make_splitter(tokenizer, None if user_dictionary is None else entries)
         return cls(splitter, bool(lowercase), hash_stop_words(words))
 
-    def or_whitespace(self) -> "Tokenizer":
+    def or_whitespace(self) -> Tokenizer:
         """Return this tokenizer, with white space in place of an unknown way to split."""
         return self if self.splitter.is_known else self.with_overrides(WhitespaceSplitter.name)
 
-    def for_keys(self, keys: Keys) -> "Tokenizer":
+    def for_keys(self, keys: Keys) -> Tokenizer:
         """Return the tokenizer of vectors whose keys have been cut down or added to."""
         splitter = self.splitter.for_keys(keys)
         return self if splitter is self.splitter else replace(self, splitter=splitter)
 
     def with_overrides(
         self, tokenizer: str | SplitFunction | None, lowercase: bool | None = None
-    ) -> "Tokenizer":
+    ) -> Tokenizer:
         """Return this tokenizer with a user's options in place of its own. None changes nothing.
 
         Making a tokenizer takes longer than embedding a short text, so the results are cached,
@@ -126,7 +129,7 @@ class Tokenizer:
 
     def _apply_overrides(
         self, tokenizer: str | SplitFunction | None, lowercase: bool | None
-    ) -> "Tokenizer":
+    ) -> Tokenizer:
         """Do the work of `with_overrides`. Naming the splitter in use keeps its dictionary."""
         splitter = self.splitter
         if tokenizer is not None and tokenizer != splitter.name:
@@ -135,7 +138,7 @@ class Tokenizer:
         return replace(self, splitter=splitter, lowercase=lowercase)
 
     @cached_property
-    def _variants(self) -> dict[tuple[str | None, bool | None], "Tokenizer"]:
+    def _variants(self) -> dict[tuple[str | None, bool | None], Tokenizer]:
         """The cache of `with_overrides`."""
         return {}
 
@@ -153,6 +156,8 @@ class Tokenizer:
     def stop_keys(self) -> HashedKeys:
         """The stop words as this tokenizer spells them."""
         if not self.stop_words:
+            from fastvec.text.hashed_keys import SALT_BYTES, HashedKeys
+
             return HashedKeys(bytes(SALT_BYTES), np.zeros(0, np.int64))
         return self.stop_words.string_keys(self.splitter.spelling, self.lowercase)
 
@@ -227,11 +232,13 @@ class Tokenizer:
         return state | self.splitter.state()
 
     @classmethod
-    def from_state(cls, state: State) -> "Tokenizer":
+    def from_state(cls, state: State) -> Tokenizer:
         version = stored_rules_version(state.get("rules_version"))
         words = state["stop_words"]
         stop_words: StopWords | None
         if isinstance(words, dict):
+            from fastvec.text.stop_words import StopWords
+
             stop_words = StopWords.from_state(words)
         elif isinstance(words, list) and all(map(is_key, words)):
             # Files of format 1 spell them out.
@@ -244,8 +251,12 @@ class Tokenizer:
 
             read = phrase_set.PhraseSet.from_state
             phrases = tuple(read(passes[str(i)]) for i in range(len(passes)))
-        is_subword = state["split"] == SubwordSplitter.name
-        splitter = SubwordSplitter.from_state(state) if is_subword else splitter_from_state(state)
+        if state["split"] == SUBWORD:
+            from fastvec.text.subword.splitter import SubwordSplitter
+
+            splitter: Splitter = SubwordSplitter.from_state(state)
+        else:
+            splitter = splitter_from_state(state)
         return cls(
             splitter, bool(state["lowercase"]), stop_words, phrases=phrases, rules_version=version
         )
@@ -255,11 +266,18 @@ DEFAULT_TOKENIZER = Tokenizer(WhitespaceSplitter())
 UNKNOWN_TOKENIZER = Tokenizer(UnknownSplitter())
 
 
+def is_subword(splitter: Splitter) -> TypeGuard[SubwordSplitter]:
+    """Return whether a splitter is that of a static sentence model."""
+    return splitter.name == SUBWORD
+
+
 def read_word_list(name: str, words: WordList) -> tuple[Key, ...]:
     """Return the given words, or the lines of the given file. `name` is the option, for errors."""
     if words is None:
         return ()
     if name == "stop_words" and isinstance(words, str) and words == "english":
+        from fastvec.text.stop_words import english_stop_words
+
         return tuple(sorted(english_stop_words()))
     if hasattr(words, "columns"):
         raise TypeError(f"{name} must be a list of words; got a table, so pick its column")
@@ -284,6 +302,9 @@ def hash_stop_words(
     """
     if not words:
         return None
+    from fastvec.text.hashed_keys import SALT_BYTES
+    from fastvec.text.stop_words import SPELLINGS, StopWords
+
     strings = [word for word in words if isinstance(word, str)]
     keys = {}
     for spelling, lowercase in SPELLINGS:

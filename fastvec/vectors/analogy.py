@@ -4,10 +4,16 @@ The methods are those of Levy and Goldberg (2014): "add" is 3CosAdd, "multiply" 
 "direction" is PairDirection.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.search.exact import ExactIndex, QueryTerms, RowLists, RowsAndScores
+if TYPE_CHECKING:
+    from fastvec.search.exact import ExactIndex, RowLists, RowsAndScores
+
 
 METHODS = ["add", "multiply", "direction"]
 
@@ -61,6 +67,8 @@ def answer_analogies(
             index, examples, 1, n_negative=1, method=method, exclude=exclude, limit=limit
         )
         return rows[:, 0]
+    from fastvec.search.exact import QueryTerms
+
     queries = unit_vectors[b]
     queries -= unit_vectors[a]
     queries += unit_vectors[c]

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Key, Keys
-from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors.storage.floats import Float32Storage
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
+    from fastvec.search.exact import ExactIndex
     from fastvec.vectors.subwords.steps import Step
     from fastvec.vectors.subwords.transformed import Composer
 

@@ -24,7 +24,6 @@ from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import FileVersion
 from fastvec.linalg.norms import l2_normalize
-from fastvec.search.exact import ExactIndex
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors import worker_transfer
 from fastvec.vectors.storage import STORAGES, storage_from_state
@@ -34,6 +33,8 @@ from fastvec.vectors.validation import check_counts, check_finite, check_matrix,
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from fastvec.search.exact import ExactIndex
 
     # Few vectors have subwords, so the methods import these modules when they need them.
     from fastvec.vectors.subwords.steps import Step

@@ -22,8 +22,7 @@ from fastvec.text.sources.columns import (
 )
 from fastvec.text.spelling import lower
 from fastvec.text.splitters import FunctionSplitter, SplitFunction
-from fastvec.text.subword.splitter import SubwordSplitter
-from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
+from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer, is_subword
 from fastvec.text.unspaced_scripts import (
     check_segmented,
     count_scripts,
@@ -31,7 +30,6 @@ from fastvec.text.unspaced_scripts import (
     weights_for_model,
 )
 from fastvec.vectors.mapping import VectorMapping
-from fastvec.vectors.subword_texts import embed_subword_texts
 
 SIF_SMOOTHING = 1e-3  # the parameter a of Arora, Liang and Ma (2017)
 MAX_SINGLE_LOOKUPS = 64  # Up to this many words are quicker to look up one at a time.
@@ -79,9 +77,11 @@ def embed_texts(
     """Return the weighted mean of each text's word vectors, as `Vectors.embed` describes."""
     check_choice("weighting", weighting, ["mean", "sif"])
     own_splitter = vectors._tokenizer.splitter
-    if not isinstance(own_splitter, SubwordSplitter):
+    if not is_subword(own_splitter):
         return _embed_words(vectors, texts, tokenizer, weighting, n_jobs)
     if tokenizer.splitter is own_splitter:
+        from fastvec.vectors.subword_texts import embed_subword_texts
+
         weigh = _sif_weights if weighting == "sif" else None
         return embed_subword_texts(
             vectors, own_splitter, texts, n_jobs, lowercase=tokenizer.lowercase, weigh=weigh
@@ -92,7 +92,7 @@ def embed_texts(
 
 def tokenize_text(vectors: VectorMapping, text: str, tokenizer: Tokenizer) -> list[Key]:
     """Return the tokens that `embed_texts` looks up for a text."""
-    if isinstance(tokenizer.splitter, SubwordSplitter):
+    if is_subword(tokenizer.splitter):
         return [*tokenizer.splitter.split(lower(text) if tokenizer.lowercase else text)]
     tokens = _tokenize([text], tokenizer, n_threads=1)
     if tokenizer.phrases and tokens.words and not vectors._subwords:

@@ -12,11 +12,12 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
 from fastvec.core.threads import MAX_THREADS, ThreadLimit
 from fastvec.text.splitters import SplitFunction
-from fastvec.text.subword.splitter import SubwordSplitter
+from fastvec.text.tokenizer import is_subword
 from fastvec.vectors.mapping import VectorMapping
 
 if TYPE_CHECKING:
     from fastvec._native.subword.encoding import TextPooler
+    from fastvec.text.subword.splitter import SubwordSplitter
 
 
 class TextMethods(VectorMapping):
@@ -61,7 +62,7 @@ class TextMethods(VectorMapping):
             is_valid = n_jobs is None or (type(n_jobs) is int and 0 < abs(n_jobs) <= MAX_THREADS)
             if self._pooler is not None and type(texts) is str and is_valid:
                 return self._pooler.mean(texts)
-            if type(splitter := self._tokenizer.splitter) is SubwordSplitter:
+            if is_subword(splitter := self._tokenizer.splitter):
                 return self._embed_subwords(splitter, texts, n_jobs)
         from fastvec.vectors.sentences import choose_tokenizer, embed_texts, split_lists
 

@@ -16,7 +16,7 @@ import scipy.sparse
 
 import fastvec as fv
 from fastvec.cli.matrix_files import TableOptions, read_table
-from fastvec.io.tables import write_table
+from fastvec.io.tables.writing import write_table
 from fastvec.vectors.internal import subwords_of
 from fastvec.vectors.subwords.transformed import ngrams_and_steps
 from tests import gensim_layouts

@@ -232,8 +232,8 @@ def analogies(
     questions = matches.rows[: len(words)].reshape(-1, 3)
     answer_rows = matches.rows[len(words) :]
     cell_of_answer = np.repeat(np.arange(len(answers)), list(map(len, answers)))
-    has_known_answer = np.isin(cell_of_question, cell_of_answer[answer_rows >= 0])
-    is_known = (questions.min(axis=1) >= 0) & has_known_answer
+    has_known_answer = np.bincount(cell_of_answer, answer_rows >= 0) > 0  # for each cell
+    is_known = (questions.min(axis=1) >= 0) & has_known_answer[cell_of_question]
     log_info("the vectors know %d of %d analogy questions", is_known.sum(), len(questions))
     if may_be_pairs and not is_known.any():
         raise ValueError(f"{name} has numbers, and no question that the vectors know{PAIRS_HINT}")
@@ -241,8 +241,9 @@ def analogies(
     given = np.full(len(questions), -1)
     given[is_known] = _answer(vectors, questions[is_known], matches, method, limit)
     # A row and a cell make one number, so that one search finds each answer among its cell's.
-    right = answer_rows * len(answers) + cell_of_answer
-    is_correct = (given >= 0) & np.isin(given * len(answers) + cell_of_question, right)
+    right = np.sort(answer_rows * len(answers) + cell_of_answer)
+    sought = given * len(answers) + cell_of_question
+    is_correct = (given >= 0) & (right.take(right.searchsorted(sought), mode="clip") == sought)
 
     def score(start: int, stop: int) -> AnalogyScore:
         n_known = int(is_known[start:stop].sum())

@@ -4,31 +4,32 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.csv_cells import NUMBER
-from fastvec.io.tables import ColumnKey, Row, find_column
 from fastvec.io.tables.header import MISSING, find_number_columns
-from fastvec.io.tables.rows import trimmed, usual_width
-from fastvec.io.tables.table import matching_columns
+from fastvec.io.tables.recognition import ColumnKey
+from fastvec.io.tables.rows import Row, trimmed, usual_width
+from fastvec.io.tables.table import find_column, matching_columns
 
 MAX_TITLE_ROWS = 5
 MAX_TAGS = 50  # distinct values in a column of tags
 # These patterns match a column's name in lower case, without its spaces and signs.
 WORD_NAMES = [
-    re.compile(r"(word|term|concept)[1a]"),
-    re.compile(r"(word|term|concept)[2b]"),
-    re.compile(r"(word|term|concept)[3c]"),
-    re.compile(r"(word|term|concept)[4d]|target|answer|expected"),
+    lazy_pattern(r"(word|term|concept)[1a]"),
+    lazy_pattern(r"(word|term|concept)[2b]"),
+    lazy_pattern(r"(word|term|concept)[3c]"),
+    lazy_pattern(r"(word|term|concept)[4d]|target|answer|expected"),
 ]
-SCORE_NAME = re.compile(
+SCORE_NAME = lazy_pattern(
     r"(human|gold|mean|avg|average)?(score|sim|similarity|relatedness|rating|mean|average)(score)?"
     r"|simlex(999)?|simverb(3500)?|gold|human"
 )
-SECTION_NAME = re.compile(r"type|section|category|relation")
-INDEX_NAME = re.compile(r"unnamed0|index|indexlevel0|id")
-TAG = re.compile(
+SECTION_NAME = lazy_pattern(r"type|section|category|relation")
+INDEX_NAME = lazy_pattern(r"unnamed0|index|indexlevel0|id")
+TAG = lazy_pattern(
     r"[A-Z][A-Z_$-]*|[nvarj]|noun|verb|adj|adjective|adv|adverb"
 )  # such as N or JJ_JJR
-FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
+FRACTION = lazy_pattern(r"[-+]?\d*[.,]\d+")
 ANALOGIES_HINT = "; for analogy questions, use fv.evaluate.analogies"
 PAIRS_HINT = "; for scored pairs, use fv.evaluate.similarity"
 

@@ -12,20 +12,23 @@ from typing import Any, NamedTuple
 
 from fastvec.analysis.evaluate.columns import ANALOGIES_HINT, Columns, SetTable
 from fastvec.core.logging import log_info
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.csv_cells import NUMBER
 from fastvec.io.files import is_hidden, uncompressed_suffix
 from fastvec.io.paths import PathLike
-from fastvec.io.tables import Row, is_table, read_rows
 from fastvec.io.tables.header import MISSING
-from fastvec.io.tables.rows import trimmed, usual_width
-from fastvec.io.tables.table import is_missing
+from fastvec.io.tables.opening import read_rows
+from fastvec.io.tables.recognition import is_missing, is_table
+from fastvec.io.tables.rows import Row, trimmed, usual_width
 
 MAX_BATS_PAIRS = 1000  # in one file, whose questions are as many as their square
-COMMENT = re.compile(r"#+(\s|$)")  # Any other row that begins with # may hold a hashtag.
-EMOTICON = re.compile(r":([^\w\s]\S?|\w|\S+:)")  # such as :) or :D or :smile:
-ALTERNATIVES = re.compile(r"[^/]+(/[^/]*)+")
-BAD_SCORE = re.compile(r"^[-+]?\.?\d|^#|\d[.,]\d")  # meant as a score, and not as a column's name
-NOTES = re.compile(r"readme|licen[sc]e|copying", re.IGNORECASE)  # files beside the sets in a folder
+COMMENT = lazy_pattern(r"#+(\s|$)")  # Any other row that begins with # may hold a hashtag.
+EMOTICON = lazy_pattern(r":([^\w\s]\S?|\w|\S+:)")  # such as :) or :D or :smile:
+ALTERNATIVES = lazy_pattern(r"[^/]+(/[^/]*)+")
+BAD_SCORE = lazy_pattern(r"^[-+]?\.?\d|^#|\d[.,]\d")  # meant as a score, and not as a column's name
+NOTES = lazy_pattern(
+    r"readme|licen[sc]e|copying", re.IGNORECASE
+)  # files beside the sets in a folder
 
 SetSource = PathLike | Iterable[Any]
 """A file, folder or URL, a table, or rows in memory."""

@@ -1,17 +1,18 @@
 """The encoding of keys in files that declare none, such as word2vec's and fastText's."""
 
 import codecs
-import re
 
 import numpy as np
 
 from fastvec._native.keys import key_table
 from fastvec.core.formatting import printable
 from fastvec.core.keys import Keys
+from fastvec.core.patterns import lazy_pattern
+from fastvec.core.state import sorted_distinct
 
-STRAY_BYTE = re.compile("[\udc80-\udcff]")  # what `surrogateescape` makes of a byte
+STRAY_BYTE = lazy_pattern("[\udc80-\udcff]")  # what `surrogateescape` makes of a byte
 # After ASCII, one of these is more likely the Latin-1 letter of "café" than a cut character.
-LATIN_ENDING = re.compile(rb"[\0-\x7f]{0,46}[\xdf-\xff]")
+LATIN_ENDING = lazy_pattern(rb"[\0-\x7f]{0,46}[\xdf-\xff]")
 
 
 def check_encoding(encoding: str) -> None:
@@ -40,7 +41,7 @@ def explain_invalid_keys(keys: Keys) -> str | None:
     if keys.integer or _are_utf8(keys):
         return None
     high_bytes = np.flatnonzero(keys.text[: keys.offsets[-1]] >= 0x80)
-    rows = np.unique(np.searchsorted(keys.offsets, high_bytes, side="right") - 1)
+    rows = sorted_distinct(np.searchsorted(keys.offsets, high_bytes, side="right") - 1)
     wrong = [key for key in map(str, keys.at(rows)) if STRAY_BYTE.search(key) and not _is_cut(key)]
     if 2 * len(wrong) < len(rows):
         return None

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fastvec.core.logging import log_info
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.state import Absent, Fields, State, check_layout
 from fastvec.core.validation import import_extra
 from fastvec.io import paths
@@ -20,7 +21,7 @@ from fastvec.io.files import is_hidden, open_single
 
 Owner = Literal["model2vec", "sentence-transformers", "none"]
 
-HUB_MODEL = re.compile(r"hf://(?!datasets/|spaces/)([^/@]+/[^/@]+)(?:@([^/]+))?/?")
+HUB_MODEL = lazy_pattern(r"hf://(?!datasets/|spaces/)([^/@]+/[^/@]+)(?:@([^/]+))?/?")
 CONFIG = "config.json"
 MODULES = "modules.json"
 SENTENCE_CONFIG = "config_sentence_transformers.json"

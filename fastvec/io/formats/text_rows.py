@@ -7,15 +7,15 @@ from itertools import islice
 import numpy as np
 
 from fastvec.core.formatting import printable
+from fastvec.core.patterns import INTEGER_IN_BYTES, lazy_pattern
 
 MAX_LINE_BYTES = 1 << 21  # holds a key and values of any allowed length
 BLANKS = b" \t\r\n"  # Python's own `strip` would also take \v and \f, which a key may hold.
-NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
-INTEGER = re.compile(rb"[-+]?\d+")
-FIELD = re.compile(rb"[^ \t]+")
-LINE = re.compile(rb"[^\r\n]+")
-KEY_ENDING = re.compile(r"[ ,;][-+]?\d+([.,]\d+)?(?:[eE][-+]?\d+)?$")
-CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+NUMBER = lazy_pattern(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
+FIELD = lazy_pattern(rb"[^ \t]+")
+LINE = lazy_pattern(rb"[^\r\n]+")
+KEY_ENDING = lazy_pattern(r"[ ,;][-+]?\d+([.,]\d+)?(?:[eE][-+]?\d+)?$")
+CONTROL = lazy_pattern(rb"[\x00-\x08\x0e-\x1f]")
 
 
 def first_lines(text: bytes, n: int) -> list[bytes]:
@@ -62,8 +62,8 @@ def lack_keys(lines: Sequence[bytes]) -> bool:
     firsts = [row[0] for row in rows]
     if not all(map(NUMBER.fullmatch, firsts)):
         return False
-    are_ids = all(map(INTEGER.fullmatch, firsts)) and len(set(firsts)) == len(firsts)
-    has_fractions = any(not INTEGER.fullmatch(field) for row in rows for field in row[1:])
+    are_ids = all(map(INTEGER_IN_BYTES.fullmatch, firsts)) and len(set(firsts)) == len(firsts)
+    has_fractions = any(not INTEGER_IN_BYTES.fullmatch(field) for row in rows for field in row[1:])
     return not (are_ids and has_fractions and separator_of(lines[0]) == b" ")
 
 
@@ -83,7 +83,9 @@ def are_delimited(lines: Sequence[bytes]) -> bool:
     if first.startswith(b"\t") or first.count(b"\t") > dim:
         return True
     # Distinct whole numbers above fractions may be the names of the columns.
-    are_whole = len(set(fields[-dim:])) == dim > 1 and all(map(INTEGER.fullmatch, fields[-dim:]))
+    are_whole = len(set(fields[-dim:])) == dim > 1 and all(
+        map(INTEGER_IN_BYTES.fullmatch, fields[-dim:])
+    )
     return are_whole and any(b"." in line.partition(b"\t")[2] for line in later)
 
 

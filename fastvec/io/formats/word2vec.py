@@ -14,6 +14,8 @@ from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys
 from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.patterns import lazy_pattern
+from fastvec.core.state import sorted_distinct
 from fastvec.core.threads import count_threads, map_threads
 from fastvec.core.underflow import underflow_error
 from fastvec.core.validation import MAX_DIM
@@ -29,11 +31,11 @@ BLOCK_BYTES = 1 << 21  # of the file, that a thread holds in memory at a time
 SAMPLE_BYTES = 4096  # looked at to tell text from binary, and to see if a binary file goes on
 SAMPLE_LINES = 20  # looked at to tell keys from a column of values
 # A byte-order mark and blank lines, which are skipped.
-PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*")
-NONZERO_VALUE = re.compile(rb"[ \t][-+]?[0.]*[1-9][\d.]*(?:[eE]-\d+)?(?!\S)")
+PREAMBLE = lazy_pattern(rb"(?:\xef\xbb\xbf)?(?:[ \t]*[\r\n])*")
+NONZERO_VALUE = lazy_pattern(rb"[ \t][-+]?[0.]*[1-9][\d.]*(?:[eE]-\d+)?(?!\S)")
 # The numbers of rows and of dimensions.
-HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
-LONGER_HEADER = re.compile(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+\d+)+")  # Deeplearning4j's
+HEADER = lazy_pattern(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r\n|\r|\n|$)")
+LONGER_HEADER = lazy_pattern(rb"\s*(\d{1,18})\s+(\d{1,18})(?:\s+\d+)+")  # Deeplearning4j's
 
 
 def is_other_table(head: bytes) -> bool:
@@ -206,7 +208,7 @@ def check_keys(keys: Keys, format: str, allow_spaces: bool) -> None:
     # Only keys that are empty, or hold a space or a control character, need a closer look.
     spaces = np.flatnonzero(keys.text[: keys.offsets[-1]] <= 0x20)
     suspects = np.searchsorted(keys.offsets, spaces, side="right") - 1
-    for key in keys.at(np.union1d(suspects, np.flatnonzero(lengths == 0))):
+    for key in keys.at(sorted_distinct(np.append(suspects, np.flatnonzero(lengths == 0)))):
         if not _is_writable_key(str(key), allow_spaces):
             raise ValueError(
                 f"the {format} format cannot hold the key {key!r}: white space ends a key there; "

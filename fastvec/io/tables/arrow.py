@@ -9,18 +9,15 @@ from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote
 
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io import paths
 from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table, matching_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# A stream of Arrow has no name at its start, but a marker and the length of its schema.
-SIGNATURE = re.compile(
-    rb"(?P<parquet>PAR1[\0-\x08\x0e-\x1f])|ARROW1\0\0|(?P<stream>\xff{4}...\0)", re.DOTALL
-)
 UNNAMED_INDEX = "__index_level_0__"  # as pandas names such a column
-PARTITION = re.compile(r"(?<![^/])([^/=]+)=([^/]*)/")  # a folder, as Hive names it
+PARTITION = lazy_pattern(r"(?<![^/])([^/=]+)=([^/]*)/")  # a folder, as Hive names it
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 READ_BYTES = 1 << 16  # for each column. With no buffer, pyarrow reads a whole row group at once.
 

@@ -6,7 +6,6 @@ It would misread or refuse any other without naming a line, so `split_rows` take
 
 import io
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -15,16 +14,17 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
+from fastvec.core.patterns import INTEGER, lazy_pattern
 from fastvec.core.threads import map_threads
 from fastvec.io.csv_cells import NUMBER, unescape_formula
 from fastvec.io.streams import is_regular_file
 from fastvec.io.tables.header import (
-    WHOLE,
     find_layout,
     find_list_columns,
     find_named_header,
     find_number_columns,
 )
+from fastvec.io.tables.recognition import ColumnKey
 from fastvec.io.tables.rows import (
     OPTIONAL_QUOTING,
     Row,
@@ -39,7 +39,6 @@ from fastvec.io.tables.table import (
     BATCH_ROWS,
     HEAD_ROWS,
     Batch,
-    ColumnKey,
     Selection,
     Table,
     check_width,
@@ -54,9 +53,9 @@ BLOCK_CHARACTERS = 1 << 20
 MAX_BLOCK_CHARACTERS = 1 << 24
 CHARACTERS_PER_COLUMN = 1 << 12  # pyarrow has a cost for each column of each block.
 SPARE_ROWS = 1.25  # times the rows that the first block suggests. Unused ones take no memory.
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")  # how NumPy 2 prints a number in a list
-NUMBER_START = re.compile(r" *[+-]?\.?\d")
+THOUSANDS = lazy_pattern(r"[+-]?[1-9]\d{0,2},\d{3}")
+NUMPY_SCALAR = lazy_pattern(r"np\.\w+\(([^()]*)\)")  # how NumPy 2 prints a number in a list
+NUMBER_START = lazy_pattern(r" *[+-]?\.?\d")
 NO_NUMBERS = np.empty(0)
 
 
@@ -161,7 +160,7 @@ class DelimitedTable(Table):
         if len(self._sample) < MIN_HEAD_ROWS:  # In a few rows, floats may be whole by chance.
             return []
         columns = list(zip_longest(*self._sample, fillvalue=""))
-        whole = [i for i in self.number_columns if all(map(WHOLE.fullmatch, columns[i]))]
+        whole = [i for i in self.number_columns if all(map(INTEGER.fullmatch, columns[i]))]
         return [i for i in whole if set(columns[i]) != {"0"}]  # R writes a float zero so.
 
     def _batches(self, selection: Selection) -> Iterator[Batch]:

@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastvec.core.patterns import INTEGER, lazy_pattern
 from fastvec.io.csv_cells import NUMBER
 from fastvec.io.tables.rows import Row, trimmed, usual_width
 from fastvec.io.tables.table import matching_columns
 
 # Cells such as $1,200 or 5% are meant as numbers. They are errors, and not names or labels.
-NUMERAL = re.compile(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*(([eE][+-]?\d+|[%$€£)])[\s%$€£)]*)?")
-MISSING = re.compile(r"[-+?.]?|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
-NUMBER_LIST = re.compile(r"\[\s*(np\.\w+\()?[-+]?\.?\d[^\]\s,]*[\s,][^\]]*\]$")
-WHOLE = re.compile(r"[+-]?[0-9]+")
+NUMERAL = lazy_pattern(r"[-+−($€£ ]*[.,]?\d[\d.,'\s]*(([eE][+-]?\d+|[%$€£)])[\s%$€£)]*)?")
+MISSING = lazy_pattern(r"[-+?.]?|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
+NUMBER_LIST = lazy_pattern(r"\[\s*(np\.\w+\()?[-+]?\.?\d[^\]\s,]*[\s,][^\]]*\]$")
 HEADER_OPTIONS = "header=True or header=False (in a command, --header or --no-header)"
 MAX_SAMPLED_CELLS = 20_000  # A very wide table is judged by fewer rows, but by at least
 MIN_SAMPLED_ROWS = 8
 MIN_ROWS_OF_FRACTIONS = 4  # Above fewer of them, a row of whole numbers does not stand out.
-UNITS = re.compile(r"[(\[]?units?[)\]:]?", re.IGNORECASE)
+UNITS = lazy_pattern(r"[(\[]?units?[)\]:]?", re.IGNORECASE)
 
 
 class Layout(NamedTuple):
@@ -168,7 +168,7 @@ def _has_second_header(names: list[str], rows: list[list[str]], is_stated: bool)
     cells = list(filter(NUMBER.fullmatch, cells))
     if not cells:
         return False
-    is_whole = all(map(WHOLE.fullmatch, cells))
+    is_whole = all(map(INTEGER.fullmatch, cells))
     is_grouped = 3 * len(set(names[-len(cells) :])) <= 2 * len(cells)  # as in a, a, b, b
     if lacks_label and not names[0] and is_grouped:
         return True
@@ -181,7 +181,7 @@ def _has_second_header(names: list[str], rows: list[list[str]], is_stated: bool)
     if not is_whole or len(below) < MIN_ROWS_OF_FRACTIONS or set(cells) == {"0"}:
         return False
     n_fractional = sum(
-        all(NUMBER.fullmatch(cell) and not WHOLE.fullmatch(cell) for cell in column)
+        all(NUMBER.fullmatch(cell) and not INTEGER.fullmatch(cell) for cell in column)
         for column in zip(*below, strict=False)
     )
     return n_fractional >= max(2, len(cells) / 2)
@@ -192,14 +192,14 @@ def _are_column_numbers(first: list[str], below: list[list[str]]) -> bool:
 
     Above whole numbers, only the empty name of an index before the count makes this certain.
     """
-    columns = [i for i, cell in enumerate(first) if WHOLE.fullmatch(cell) and len(cell) < 9]
+    columns = [i for i, cell in enumerate(first) if INTEGER.fullmatch(cell) and len(cell) < 9]
     if not below or columns not in (list(range(len(first))), list(range(1, len(first)))):
         return False
     if (np.diff([int(first[i]) for i in columns]) != 1).any():
         return False
     if not first[0]:
         return all(row[0] for row in below)
-    return len(columns) > 1 and not any(map(WHOLE.fullmatch, below[0][max(1, columns[0]) :]))
+    return len(columns) > 1 and not any(map(INTEGER.fullmatch, below[0][max(1, columns[0]) :]))
 
 
 def _could_be_names(first: list[str], below: list[list[str]]) -> bool:

@@ -11,11 +11,6 @@ from fastvec.io.tables.table import BATCH_ROWS, Batch, Selection, Table
 NAME = "the table"
 
 
-def is_table(source: object) -> bool:
-    """Return whether an object is a DataFrame, or an Arrow table, batch or reader of batches."""
-    return hasattr(source, "columns") or hasattr(source, "read_next_batch")
-
-
 def open_in_memory(source: Any) -> Table:
     """Open anything for which `is_table` holds."""
     if hasattr(source, "compute") or hasattr(source, "collect"):

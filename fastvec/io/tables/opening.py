@@ -14,19 +14,22 @@ from fastvec.io.files import open_single, seekable, uncompressed_suffix
 from fastvec.io.paths import PathLike
 from fastvec.io.tables import arrow
 from fastvec.io.tables.delimited import DelimitedTable, read_head
-from fastvec.io.tables.in_memory import is_table, open_in_memory
+from fastvec.io.tables.in_memory import open_in_memory
+from fastvec.io.tables.recognition import (
+    ARROW_SIGNATURE,
+    JSON_SUFFIXES,
+    ColumnKey,
+    check_is_no_document,
+    is_missing,
+    is_table,
+)
 from fastvec.io.tables.records import JSON_START, RecordTable, parse_json
 from fastvec.io.tables.rows import Row, choose_delimiter, split_whole_rows
-from fastvec.io.tables.table import ColumnKey, Table, check_width, is_missing
+from fastvec.io.tables.table import Table, check_width
 
 TableSource = PathLike | IO[bytes] | IO[str] | Any
 """A path or URL, an open file, or a table in memory."""
 
-JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
-TABLE_SUFFIXES = ".csv", ".tsv", ".parquet", ".arrow", ".feather", *JSON_SUFFIXES
-# The bytes of these files are not their text. `open_members` refuses the newer office files.
-DOCUMENT_STARTS = b"\xd0\xcf\x11\xe0", b"%PDF-", b"{\\rtf1", b"SQLite format 3\0"
-PYTHON_STARTS = b"\x93NUMPY", b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95"
 DELIMITER_NAMES = {"\\t": "\t", "tab": "\t", "space": " "}  # A shell makes these hard to type.
 
 
@@ -96,19 +99,6 @@ def read_rows(
     return name, [row for row in rows if any(row.cells)]
 
 
-def check_is_no_document(name: str, start: bytes) -> None:
-    """Refuse a spreadsheet, a document, a database, a pickle or an array, by its first bytes."""
-    if start.startswith(DOCUMENT_STARTS):
-        raise ValueError(
-            f"{name} is a spreadsheet, a document or a database; export it as CSV or as plain text"
-        )
-    if start.startswith(PYTHON_STARTS):
-        raise ValueError(
-            f"{name} is a pickle or a NumPy file, and no text or table; open it in Python and "
-            "pass its content, or use fv.load if it holds vectors"
-        )
-
-
 def _check_delimiter(delimiter: str | None) -> str | None:
     """Return the character that the option `delimiter` gives."""
     if delimiter is None:
@@ -147,7 +137,7 @@ def _open_source(
         if not isinstance(file, io.TextIOBase):
             start = file.peek(16)
             check_is_no_document(name, start)
-            if signature := arrow.SIGNATURE.match(start):
+            if signature := ARROW_SIGNATURE.match(start):
                 yield (
                     name,
                     arrow.open_arrow_file(name, stack.enter_context(seekable(file)), signature),

@@ -5,32 +5,26 @@ such as a number among texts, and reads no JSON but JSON Lines.
 """
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
+from fastvec.core.patterns import PLAIN_INTEGER, lazy_pattern
 from fastvec.io.files import uncompressed_suffix
+from fastvec.io.tables.recognition import AmbiguousJsonError, ColumnKey, is_missing
 from fastvec.io.tables.table import (
     HEAD_ROWS,
     Batch,
-    ColumnKey,
     Selection,
     Table,
     find_column,
-    is_missing,
     matching_columns,
 )
 
-JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([\[{]|\]\s*$))')
+JSON_START = lazy_pattern(r'\s*(\{\s*["}]|\[\s*([\[{]|\]\s*$))')
 JSON_LINES_SUFFIXES = ".jsonl", ".ndjson"
 BATCH_RECORDS = 256
-PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
-
-
-class AmbiguousJsonError(ValueError):
-    """An object of objects could be a table or its transpose."""
 
 
 class RecordTable(Table):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.csv_cells import CsvError, read_rows, unescape_formula
 from fastvec.io.tables.table import HEAD_ROWS, MAX_COLUMNS
 
@@ -15,8 +16,8 @@ DELIMITERS = "\t,;|"  # in order of preference
 OPTIONAL_QUOTING = "\t "  # Files with these separators are often written with no quoting at all.
 MAX_OPEN_BYTES = 1 << 25  # In TSV, a quotation mark that stays open so long is a stray one.
 QUOTE = ord('"')
-COMMENT = re.compile(r"#( [^\r\n]*)?\r?\n?")  # a line, as `numpy.savetxt` writes it
-DECIMAL_COMMA = re.compile(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
+COMMENT = lazy_pattern(r"#( [^\r\n]*)?\r?\n?")  # a line, as `numpy.savetxt` writes it
+DECIMAL_COMMA = lazy_pattern(r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?")
 
 
 class Row(NamedTuple):

@@ -1,6 +1,5 @@
 """`Table`: what the readers of all formats have in common."""
 
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -11,15 +10,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastvec.core.memory import check_fits_memory
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.resources import installed_memory
 from fastvec.core.underflow import underflow_error, underflows
+from fastvec.io.tables.recognition import BadCellError, ColumnKey
 
-ColumnKey = str | int
 """A column's name, or its position counted from 0."""
 
 HEAD_ROWS = 100  # The layout of a table is found from at most so many rows.
 BATCH_ROWS = 4096
-TOTAL = re.compile(r"(grand )?total|sum", re.IGNORECASE)
+TOTAL = lazy_pattern(r"(grand )?total|sum", re.IGNORECASE)
 MAX_COLUMNS = 1_000_000  # Even tables with a column for each gene are far narrower.
 
 
@@ -38,10 +38,6 @@ class Selection(NamedTuple):
     dtype: np.dtype
     n_threads: int = 1
     strip: bool = True  # whether the blanks around an unquoted cell of text matter, and must go
-
-
-class BadCellError(ValueError):
-    """A cell in a column of numbers holds something else. The message gives its place."""
 
 
 class Table(ABC):
@@ -229,13 +225,6 @@ def _first_bad_cell(cells: Any, dtype: np.dtype) -> tuple[int, object, str]:
             return row, value, "a list of finite numbers" if isinstance(value, list) else ""
         shape = array.shape
     raise AssertionError("every cell is right")
-
-
-def is_missing(value: object) -> bool:
-    """Return whether a value is a table's empty cell: None, NaN, or pandas's NA or NaT."""
-    if isinstance(value, float | np.floating):
-        return math.isnan(value)
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def matching_columns(name: str, names: Sequence[object]) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
 from typing import IO, TYPE_CHECKING, Any
 
@@ -13,10 +12,10 @@ from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys
 from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.csv_cells import escape_formula, escape_formulas
-from fastvec.io.formats.word2vec import write_rows
+from fastvec.io.tables.recognition import is_missing
 from fastvec.io.tables.rows import quoted
-from fastvec.io.tables.table import is_missing
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,17 +23,9 @@ if TYPE_CHECKING:
 Column = tuple[str, Any]
 """A name, and a value for each row: a list, a NumPy or Arrow array, or `Keys`."""
 
-FORMAT_OF_SUFFIX = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".parquet": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".jsonl": "jsonl",
-}
 DELIMITER_OF_FORMAT = {"csv": ",", "tsv": "\t"}
 # A spreadsheet may split at another separator than the file's, and so find a formula inside a cell.
-NEEDS_QUOTES = re.compile(r'[,;|\t"\r\n]|^\s|\s$')
+NEEDS_QUOTES = lazy_pattern(r'[,;|\t"\r\n]|^\s|\s$')
 GROUP_VALUES = 1 << 24  # in a row group of Parquet, or a record batch of Arrow
 
 
@@ -116,6 +107,8 @@ def _write_delimited(
     names: Sequence[str] | None,
 ) -> None:
     """Write CSV, with formulas escaped, and with all the digits of the matrix's type."""
+    from fastvec.io.formats.word2vec import write_rows
+
     if names:
         all_names = [*(name for name, _ in columns), *names]
         header = delimiter.join(_quote_if_needed(escape_formula(name)) for name in all_names)

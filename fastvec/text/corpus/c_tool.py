@@ -4,7 +4,6 @@ Only spaces, tabs and line feeds separate words, and nothing is normalised.
 """
 
 import codecs
-import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import chain
@@ -17,6 +16,7 @@ from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import Keys, unpack
 from fastvec.core.memory import row_blocks
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.io.files import open_members, open_single
 from fastvec.io.spill_array import SpillArray
@@ -29,7 +29,7 @@ from fastvec.text.vocabulary import Vocabulary
 END_OF_LINE = b"</s>"  # the word that stands for a line feed
 MAX_WORD_BYTES = 98  # The C tool cuts a longer word off.
 ALPHABET = Alphabet(lambda character: Kind.SPACE if character in " \t" else Kind.LETTER)
-VOCABULARY_LINE = re.compile(rb"[ \t]*([^ \t]+)[ \t]+([0-9]{1,18})[ \t]*")
+VOCABULARY_LINE = lazy_pattern(rb"[ \t]*([^ \t]+)[ \t]+([0-9]{1,18})[ \t]*")
 
 
 class RawText(NamedTuple):

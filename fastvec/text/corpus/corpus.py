@@ -23,9 +23,8 @@ from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
 from fastvec.text.corpus import documents
 from fastvec.text.encoded_text import NO_DOCUMENTS, EncodedText
-from fastvec.text.encoding import encode, split_listed_texts
+from fastvec.text.encoding import encode, join_passes, split_listed_texts
 from fastvec.text.hashed_keys import derive_salt
-from fastvec.text.phrases.phrase_set import PhraseSet, join_passes
 from fastvec.text.sources.fields import Field, make_field
 from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.splitters import SplitFunction, UnknownSplitter, WhitespaceSplitter
@@ -47,6 +46,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from fastvec.text.corpus.shards import Shards
+    from fastvec.text.phrases.phrase_set import PhraseSet
 
 
 @fill_docstring()

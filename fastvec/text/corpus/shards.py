@@ -123,7 +123,7 @@ def read_shards(
     options = _ReadOptions(
         dataclasses.replace(tokenizer, splitter=UnknownSplitter()),
         type(splitter),
-        {item.name: getattr(splitter, item.name) for item in dataclasses.fields(splitter)},  # type: ignore[arg-type]
+        {item.name: getattr(splitter, item.name) for item in dataclasses.fields(splitter)},
         encoding,
         field,
         split_lists,

@@ -1,7 +1,7 @@
 """`PhraseSet`: the phrases that one pass found, and joining them in encoded text."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -22,13 +22,6 @@ from fastvec.text.vocabulary import Vocabulary
 from fastvec.text.word_counts import PackedCounts, add_counts, sort_by_count
 
 CHUNK_TOKENS = 1 << 17  # that one thread works on at a time
-
-
-def join_passes(text: EncodedText, passes: Iterable["PhraseSet"], n_threads: int) -> EncodedText:
-    """Return a text with the phrases of each pass joined in turn."""
-    for phrases in passes:
-        text = phrases.join(text, n_threads)
-    return text
 
 
 def chunk_ranges(n_ids: int, chunks_per_range: int = 1) -> list[tuple[int, int]]:

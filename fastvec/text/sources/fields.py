@@ -1,13 +1,17 @@
 """One column of a table as the lines of a text."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fastvec.io.tables import ColumnKey, Table, TableSource, open_table
-from fastvec.io.tables.arrow import ArrowTable
-from fastvec.io.tables.records import RecordTable
-from fastvec.io.tables.table import is_missing
+from fastvec.io.tables.recognition import ColumnKey, is_missing
+
+if TYPE_CHECKING:
+    from fastvec.io.tables.opening import TableSource
+    from fastvec.io.tables.table import Table
+
 
 # `fit` and its like take no `field`, so the advice names a call whose result all of them take.
 FIELD_ADVICE = "name the column of text, as in fv.Corpus(source, field='text') or with --field"
@@ -36,6 +40,9 @@ def read_field(
     source: TableSource, field: Field | None, encoding: str = "utf-8", name: str | None = None
 ) -> Iterator[Any]:
     """Yield the lines in a table's column. A table of one column needs no `field`."""
+    from fastvec.io.tables.arrow import ArrowTable
+    from fastvec.io.tables.opening import open_table
+
     options = field._asdict() if field else {}
     with open_table(source, encoding=encoding, name=name, **options) as table:
         if field is None and table.n_columns != 1:
@@ -48,6 +55,8 @@ def read_field(
 
 def read_record_field(records: Iterable[Any], field: Field) -> Iterator[Any]:
     """Yield the line in one field of each dictionary, or at one position of each row."""
+    from fastvec.io.tables.records import RecordTable
+
     return _lines(RecordTable("the source", records), field.column)
 
 

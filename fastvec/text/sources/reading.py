@@ -5,11 +5,11 @@ import glob
 import io
 import itertools
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fastvec.core.keys import SETS, as_list
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.files import (
     PathLike,
     is_hidden,
@@ -19,9 +19,14 @@ from fastvec.io.files import (
 )
 from fastvec.io.formats.key_encoding import check_encoding, is_utf8
 from fastvec.io.paths import hiding_credentials, is_opened_whole, is_url
-from fastvec.io.tables import TABLE_SUFFIXES, ColumnKey, arrow, is_table
-from fastvec.io.tables.opening import check_is_no_document
-from fastvec.io.tables.table import is_missing
+from fastvec.io.tables.recognition import (
+    ARROW_SIGNATURE,
+    TABLE_SUFFIXES,
+    ColumnKey,
+    check_is_no_document,
+    is_missing,
+    is_table,
+)
 from fastvec.text.sources.columns import (
     check_is_no_chunk_of_texts,
     check_one_text_column,
@@ -40,7 +45,7 @@ Source = PathLike | Iterable[Any]
 BLOCK_BYTES = 1 << 20
 MAX_TOKEN_BYTES = 1 << 24  # without ASCII white space
 # Spark, Dask and Hadoop put these files beside the parts of a table.
-MARKER_FILE = re.compile(r"(^|/)_(metadata|common_metadata|SUCCESS|(committed|started)_\d+)$")
+MARKER_FILE = lazy_pattern(r"(^|/)_(metadata|common_metadata|SUCCESS|(committed|started)_\d+)$")
 
 
 class FileName(NamedTuple):
@@ -181,7 +186,7 @@ def _read_files(
         try:
             if field is not None:
                 yield from read_field(file, field, encoding, name)
-            elif suffix in TABLE_SUFFIXES or arrow.SIGNATURE.match(start):
+            elif suffix in TABLE_SUFFIXES or ARROW_SIGNATURE.match(start):
                 raise ValueError(
                     f"{name} holds a table: {FIELD_ADVICE}. To read its lines as they are, pass "
                     "an open file"

@@ -42,6 +42,10 @@ class SubwordSplitter(Splitter):
     skips_unknown: bool = False
     unit_length: bool = False
 
+    # A splitter equals only itself, since arrays have no plain comparison.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
     def prepare(self) -> tuple[SubwordEncoder, NDArray[np.int32]]:
         """Return the encoder, and the row that counts for each id. They are made on first use."""
         if (prepared := vars(self).get("_prepared")) is None:

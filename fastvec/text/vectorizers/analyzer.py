@@ -14,6 +14,7 @@ from fastvec._native.text import terms
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
 from fastvec.core.keys import as_iterated
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.unicode import normalize
 from fastvec.core.validation import check_choice, check_integer
 from fastvec.text.corpus.corpus import Corpus
@@ -33,7 +34,7 @@ WORD_CHARACTERS = 6  # about, with its space; so characters give that many times
 OBJECT_CHARACTERS = 32  # what a token counts as if it is a Python object
 MAX_NGRAM = 1 << 30
 # This matches a pattern for whole runs of one class of characters, such as \b\w\w+\b or [a-z]{3,}.
-RUN_PATTERN = re.compile(
+RUN_PATTERN = lazy_pattern(
     r"(?:\(\?u\))?(?P<edge>\\b)?(?P<class>\\[wdS]|\[(?:[^][\\]|\\.)+\])(?P<more>(?P=class)*)"
     r"(?:\+|\{(?P<least>[1-9]),\})(?(edge)\\b)"
 )

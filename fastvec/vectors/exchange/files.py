@@ -1,28 +1,26 @@
-"""Saves vectors in any format."""
+"""Saves vectors in any format. A format's writer is imported when it is chosen."""
 
 import os
+from collections.abc import Sequence
 
 from fastvec.base.saving import Saveable
 from fastvec.core.validation import check_choice
 from fastvec.io import paths
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.files import uncompressed_suffix
-from fastvec.io.formats import key_encoding, model2vec, npy, projector, word2vec
+from fastvec.io.formats import key_encoding
 from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathLike, PathOrFile
 from fastvec.io.streams import is_text_file
-from fastvec.io.tables import FORMAT_OF_SUFFIX
-from fastvec.vectors.exchange.static_export import to_static_model
-from fastvec.vectors.exchange.tables import write_table
+from fastvec.io.tables.recognition import FORMAT_OF_SUFFIX
 from fastvec.vectors.mapping import VectorMapping
-from fastvec.vectors.subwords.fasttext import save_fasttext
 
 TABLE_FORMATS = ["csv", "tsv", "parquet", "arrow", "jsonl"]
 FORMATS = ["fv", "text", "binary", "glove", "fasttext", "spacy", "projector", "model2vec"]
 FORMATS += [*TABLE_FORMATS, "npy"]
 SUFFIXES = {".fv": "fv", ".txt": "text", ".vec": "text", ".bin": "binary"}
 ALL_SUFFIXES = SUFFIXES | FORMAT_OF_SUFFIX | {".npy": "npy"}
-FOLDER_FILES = {"projector": projector.FILES, "model2vec": model2vec.FILES}
+FOLDER_FORMATS = ["projector", "model2vec"]
 WORD2VEC_FORMATS = ["text", "binary", "glove", "spacy"]
 
 
@@ -43,6 +41,13 @@ def choose_format(path: PathOrFile, format: str | None) -> str:
     return format
 
 
+def folder_files(format: str) -> Sequence[str]:
+    """Return the names of the files in the folder that one of `FOLDER_FORMATS` is."""
+    from fastvec.io.formats import model2vec, projector
+
+    return (projector if format == "projector" else model2vec).FILES
+
+
 def save_vectors(
     vectors: VectorMapping, path: PathOrFile, format: str | None, encoding: str | None = None
 ) -> None:
@@ -52,18 +57,24 @@ def save_vectors(
         _check_encoding(encoding, format, path)
     verify_mapped(vectors._storage.state())
     vectors.keys().check()
-    if format in FOLDER_FILES:
+    if format in FOLDER_FORMATS:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"the {format} format is a folder, and so needs a path")
         _save_folder(vectors, path, format)
     elif format == "fv":
         Saveable.save(vectors, path)
     elif format == "fasttext":
+        from fastvec.vectors.subwords.fasttext import save_fasttext
+
         save_fasttext(vectors, path)
     elif format == "npy":
+        from fastvec.io.formats import npy
+
         with atomic_output(path) as file:
             npy.write(file, vectors._storage.to_floats(), vectors.keys()[:], vectors.counts)
     elif format in TABLE_FORMATS:
+        from fastvec.vectors.exchange.tables import write_table
+
         with atomic_output(path, is_text=format not in ("parquet", "arrow")) as file:
             write_table(file, vectors, format)
     else:
@@ -86,6 +97,8 @@ def _check_encoding(encoding: str, format: str, path: PathOrFile) -> None:
 def _save_word2vec(
     vectors: VectorMapping, path: PathOrFile, format: str, encoding: str | None
 ) -> None:
+    from fastvec.io.formats import word2vec
+
     keys = vectors.keys()
     word2vec.check_keys(keys, format, allow_spaces=format in ("glove", "spacy"))
     if encoding and not key_encoding.is_utf8(encoding):
@@ -97,6 +110,11 @@ def _save_word2vec(
 
 def _save_folder(vectors: VectorMapping, folder: PathLike, format: str) -> None:
     if format == "projector":
+        from fastvec.io.formats import projector
+
         projector.write(folder, vectors.keys(), vectors._storage.to_floats())
     else:
+        from fastvec.io.formats import model2vec
+        from fastvec.vectors.exchange.static_export import to_static_model
+
         model2vec.write(folder, to_static_model(vectors))

@@ -1,7 +1,9 @@
-"""Reads vectors from other programs' files, whose first bytes tell their format."""
+"""Reads vectors from other programs' files, whose first bytes tell their format.
+
+Only the tests of those bytes are imported at once, since a process seldom reads two formats.
+"""
 
 import io
-import re
 import warnings
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,28 +11,23 @@ from typing import TypeVar
 import numpy as np
 
 from fastvec.core.keys import Keys
+from fastvec.core.patterns import parse_int64
 from fastvec.io import paths
 from fastvec.io.files import open_single
-from fastvec.io.formats import fasttext, key_encoding, npy, projector, word2vec
+from fastvec.io.formats import fasttext, key_encoding, npy, word2vec
 from fastvec.io.formats.file_buffer import FileBuffer
-from fastvec.io.formats.other_kinds import describe_other_kind
 from fastvec.io.streams import buffered_reader
-from fastvec.io.tables import arrow
-from fastvec.io.tables.records import AmbiguousJsonError
-from fastvec.io.tables.table import BadCellError
+from fastvec.io.tables.recognition import ARROW_SIGNATURE, AmbiguousJsonError, BadCellError
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.exchange.options import LoadOptions
-from fastvec.vectors.exchange.tables import read_npy, read_table_file
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.storage.floats import Float32Storage
-from fastvec.vectors.subwords.fasttext import compose_fasttext
 
 V = TypeVar("V", bound=VectorMapping)
 # Makes vectors of a class from the name of a file, the file, and the options.
 Reader = Callable[[type[V], str, io.BufferedReader, LoadOptions], V]
 
 HEAD_BYTES = 4096
-INTEGER = re.compile(r"[-+]?[0-9]{1,64}")
 
 
 def read_vectors(
@@ -39,8 +36,8 @@ def read_vectors(
     """Read any format but `.fv`. Raises `ValueError`, without the file's name."""
     # Each format that has a signature: the test of a file's first bytes, and the reader.
     formats: list[tuple[Callable[[bytes], object], Reader[V]]] = [
-        (npy.is_array, read_npy),
-        (arrow.SIGNATURE.match, read_table_file),
+        (npy.is_array, _read_npy),
+        (ARROW_SIGNATURE.match, _read_table),
         (fasttext.is_model, _read_fasttext),
     ]
     head = file.peek(HEAD_BYTES)[:HEAD_BYTES]
@@ -50,19 +47,39 @@ def read_vectors(
 
 def read_folder(vectors_class: type[V], name: str, options: LoadOptions) -> V:
     """Read the projector's pair of files, or else the Parquet files below a folder."""
+    from fastvec.io.formats import projector
+
     metadata, matrix = (paths.join(name, file_name) for file_name in projector.FILES)
     if not paths.exists(matrix):
-        return _drop_repeated_keys(read_table_file(vectors_class, name, name, options), name)
+        return _drop_repeated_keys(_read_table(vectors_class, name, name, options), name)
     if options.keys is None and options.key_column is not False:
         options = options._replace(keys=metadata)
     with open_single(matrix) as (_, file):
-        vectors = read_table_file(vectors_class, matrix, file, options._replace(header=False))
+        vectors = _read_table(vectors_class, matrix, file, options._replace(header=False))
     return _drop_repeated_keys(vectors, name)
+
+
+def _read_table(
+    vectors_class: type[V], name: str, file: io.BufferedReader | str, options: LoadOptions
+) -> V:
+    from fastvec.vectors.exchange.tables import read_table_file
+
+    return read_table_file(vectors_class, name, file, options)
+
+
+def _read_npy(
+    vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
+) -> V:
+    from fastvec.vectors.exchange.tables import read_npy
+
+    return read_npy(vectors_class, name, file, options)
 
 
 def _read_fasttext(
     vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
 ) -> V:
+    from fastvec.vectors.subwords.fasttext import compose_fasttext
+
     options.refuse_table_options()
     with FileBuffer(file) as content:
         model = fasttext.read(content.read(), options.limit)
@@ -83,6 +100,8 @@ def _read_unmarked(
     vectors_class: type[V], name: str, file: io.BufferedReader, options: LoadOptions
 ) -> V:
     """Read a format that has no signature. If that fails, say what else the file is."""
+    from fastvec.io.formats.other_kinds import describe_other_kind
+
     if options.encoding and not key_encoding.extends_ascii(options.encoding):
         file = buffered_reader(name, io.TextIOWrapper(file, options.encoding, newline=""))
         options = options._replace(encoding="utf-8")
@@ -90,7 +109,7 @@ def _read_unmarked(
         head = content.head(word2vec.HEAD_BYTES)
         try:
             if options.describes_table() or word2vec.is_other_table(head):
-                return read_table_file(vectors_class, name, content.reopen(name), options)
+                return _read_table(vectors_class, name, content.reopen(name), options)
             return _read_word2vec(vectors_class, content, options)
         except ValueError as error:
             has_records = isinstance(error, BadCellError) and head.lstrip().startswith(b"{")
@@ -115,11 +134,12 @@ def _read_word2vec(vectors_class: type[V], content: FileBuffer, options: LoadOpt
 
 def with_integer_keys(vectors: V) -> V:
     """Return the vectors with their string keys parsed as 64-bit integers."""
-    keys = vectors.keys()[:]
-    for key in map(str, keys):  # `int` alone would read "12_34" as 1234.
-        if not INTEGER.fullmatch(key) or not -(2**63) <= int(key) < 2**63:
+    numbers = []
+    for key in map(str, vectors.keys()):
+        if (number := parse_int64(key)) is None:
             raise ValueError(f"key_type=int does not fit its key {key!r:.80}")
-    return vectors._take(Keys.of(list(map(int, keys))), slice(None))
+        numbers.append(number)
+    return vectors._take(Keys.of(numbers), slice(None))
 
 
 def _drop_repeated_keys(vectors: V, name: str) -> V:

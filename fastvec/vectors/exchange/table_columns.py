@@ -1,11 +1,12 @@
 """Which columns of a table are its keys, its vectors and its counts. A doubt is an error."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fastvec.io.tables import ColumnKey, Table
+from fastvec.core.patterns import lazy_pattern
+from fastvec.io.tables.recognition import ColumnKey
+from fastvec.io.tables.table import Table
 
 KEY_NAME = "key"
 INTEGER_KEY_NAME = "id"  # in CSV, which has no types
@@ -13,7 +14,7 @@ COUNT_NAMES = "count", "counts"
 VECTOR_NAME = "vector"
 DIMENSION_PREFIX = "d"
 # Names under which a column holds keys, even if those look like numbers.
-KEY_LIKE = re.compile(r"key|word|token|(.*[_ ])?id")
+KEY_LIKE = lazy_pattern(r"key|word|token|(.*[_ ])?id")
 INDEX_NAMES = "index", "unnamed: 0", "__index_level_0__"  # as pandas writes an index
 NO_NUMBERS = "it is no known kind of vector file, or has no column of numbers"
 KEY_OPTIONS = (

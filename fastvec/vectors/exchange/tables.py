@@ -14,18 +14,20 @@ from numpy.typing import NDArray
 from fastvec._native.keys import key_table
 from fastvec.core.keys import Key, Keys, as_iterated
 from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.patterns import PLAIN_INTEGER, lazy_pattern
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.validation import MAX_DIM
-from fastvec.io import tables
 from fastvec.io.csv_cells import unescape_formula
 from fastvec.io.files import open_single, uncompressed_suffix
 from fastvec.io.formats import npy, text_rows
 from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.paths import PathLike
+from fastvec.io.tables import writing
 from fastvec.io.tables.delimited import read_head
-from fastvec.io.tables.records import PLAIN_INTEGER
+from fastvec.io.tables.opening import open_table
+from fastvec.io.tables.recognition import ColumnKey, is_table
 from fastvec.io.tables.rows import choose_delimiter, first_rows, usual_width
-from fastvec.io.tables.table import ends_in_total
+from fastvec.io.tables.table import Table, ends_in_total
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.exchange import table_columns as names
 from fastvec.vectors.exchange.options import LoadOptions
@@ -40,8 +42,10 @@ if TYPE_CHECKING:
 V = TypeVar("V", bound=VectorMapping)
 
 SAMPLE_ROWS = 20
-QUOTED = re.compile(r'^"((?:[^"]|"")*)"$')
-OWN_HEADER = re.compile(rb"(?:key|id)([,\t])(?:count\1)?d0[\r\n,\t]")  # as `write_table` writes it
+QUOTED = lazy_pattern(r'^"((?:[^"]|"")*)"$')
+OWN_HEADER = lazy_pattern(
+    rb"(?:key|id)([,\t])(?:count\1)?d0[\r\n,\t]"
+)  # as `write_table` writes it
 
 
 def read_table_file(
@@ -49,7 +53,7 @@ def read_table_file(
 ) -> V:
     """Read a table of any format from an open file, or from a folder of Parquet files."""
     own_header = None if isinstance(source, str) else OWN_HEADER.match(source.peek(64))
-    with tables.open_table(
+    with open_table(
         source,
         numeric=True,
         header=True if own_header and options.header is None else options.header,
@@ -76,9 +80,9 @@ def from_table(
 
     `fallback_keys` take the place of row numbers, if no column holds keys.
     """
-    if not tables.is_table(source):
+    if not is_table(source):
         raise TypeError(f"expected a table of pandas, Polars or Arrow; got {type(source).__name__}")
-    with tables.open_table(source, numeric=True) as table:
+    with open_table(source, numeric=True) as table:
         try:
             vectors = _read_table(vectors_class, table, options, fallback_keys)
         except ValueError as error:
@@ -89,7 +93,7 @@ def from_table(
 
 def _read_table(
     vectors_class: type[V],
-    table: tables.Table,
+    table: Table,
     options: LoadOptions,
     fallback_keys: Iterable[Key] | None = None,
 ) -> V:
@@ -271,32 +275,32 @@ def _read_keys(path: PathLike, options: LoadOptions) -> list[Any]:
 
 
 def _read_key_column(
-    name: str, text: str, delimiter: str, header: bool | None, column: tables.ColumnKey | None
+    name: str, text: str, delimiter: str, header: bool | None, column: ColumnKey | None
 ) -> list[Any]:
     """Return the keys in a table's column, or in the only column that can hold keys."""
     file = io.StringIO(text, newline="")
-    with tables.open_table(file, header=header, delimiter=delimiter, name=name) as table:
+    with open_table(file, header=header, delimiter=delimiter, name=name) as table:
         if column is None:
             column = find_key_column(table, list(range(table.n_columns)), has_values=True)
         return table.read([table.find(column or 0)]).cells[0]
 
 
 def write_table(file: IO[bytes], vectors: VectorMapping, format: str) -> None:
-    """Write a row for each key, in a format of `tables.FORMAT_OF_SUFFIX`."""
+    """Write a row for each key, in a format of `FORMAT_OF_SUFFIX`."""
     is_delimited = format in ("csv", "tsv")
     key_name = names.INTEGER_KEY_NAME if is_delimited and vectors.keys().integer else names.KEY_NAME
     keys = vectors.keys()[:] if is_delimited else _keys_in_arrow(vectors.keys())
     vector_name = names.DIMENSION_PREFIX if is_delimited else names.VECTOR_NAME
     labels = _label_columns(vectors, key_name, keys)
-    tables.write_table(file, format, labels, np.asarray(vectors), vector_name)
+    writing.write_table(file, format, labels, np.asarray(vectors), vector_name)
 
 
 def to_arrow(vectors: VectorMapping) -> pyarrow.Table:
     labels = _label_columns(vectors, names.KEY_NAME, _keys_in_arrow(vectors.keys()))
-    return tables.to_arrow(labels, np.asarray(vectors), names.VECTOR_NAME)
+    return writing.to_arrow(labels, np.asarray(vectors), names.VECTOR_NAME)
 
 
-def _label_columns(vectors: VectorMapping, key_name: str, keys: Any) -> list[tables.Column]:
+def _label_columns(vectors: VectorMapping, key_name: str, keys: Any) -> list[writing.Column]:
     counts = [] if vectors.counts is None else [(names.COUNT_NAMES[0], vectors.counts)]
     return [(key_name, keys), *counts]
 

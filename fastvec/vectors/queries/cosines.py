@@ -13,7 +13,6 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, is_key
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.linalg.norms import l2_normalize
-from fastvec.search.exact import ExactIndex
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.queries.ranking import restore_skipped
 from fastvec.vectors.queries.terms import (
@@ -23,6 +22,7 @@ from fastvec.vectors.queries.terms import (
     resolve_each,
     resolve_query,
 )
+from fastvec.vectors.storage.floats import Float32Storage
 
 MIN_ODD_ONE_OUT = 3  # Two keys are equally far from their mean.
 
@@ -192,7 +192,10 @@ class CosineMethods(VectorMapping):
         cosines = self._index.cosines(vector)
         # The target is scored by the same kernel as the rows, so that a row equal to it is a tie.
         row = self._keys.find_one(key)
-        threshold = cosines[row] if row >= 0 else ExactIndex(target).cosines(vector)[0]
+        if row >= 0:
+            threshold = cosines[row]
+        else:
+            threshold = Float32Storage(target).make_index().cosines(vector)[0]
         cosines[self._keys.rows(terms.keys, skip_unknown=True)] = -np.inf
         return 1 + int(np.count_nonzero(cosines > threshold))
 

@@ -1,16 +1,18 @@
 """Searches the index for the terms of a query, and turns the rows that it finds into keys."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from itertools import chain, compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastvec.core.keys import Key, as_keys, is_key
+from fastvec.core.state import sorted_distinct
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
-from fastvec.search.exact import ExactIndex
 from fastvec.vectors.analogy import rank_by_examples
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.queries.results import ScoredKeys, SearchResult
@@ -21,6 +23,9 @@ from fastvec.vectors.queries.terms import (
     resolve_each,
     resolve_query,
 )
+
+if TYPE_CHECKING:
+    from fastvec.search.exact import ExactIndex
 
 
 def nearest_to_key(vectors: VectorMapping, key: Key, k: int) -> ScoredKeys:
@@ -142,7 +147,7 @@ def _index_of_candidates(
     """Return an index of the keys `among` and their sorted rows, or the whole index and None."""
     if among is None:
         return vectors._index, None
-    rows = np.unique(vectors._keys.rows(among, skip_unknown))
+    rows = sorted_distinct(vectors._keys.rows(among, skip_unknown))
     return vectors._storage.take(rows).make_index(), rows
 
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
 from fastvec.core.state import State
-from fastvec.search.exact import ExactIndex
+
+if TYPE_CHECKING:
+    from fastvec.search.exact import ExactIndex
+
 
 RowSelection = slice | NDArray[np.integer]
 ALL_ROWS = slice(None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -11,9 +11,11 @@ from fastvec._native.vectors.convert import to_float16
 from fastvec.core.keys import Keys
 from fastvec.core.state import State, check_stored_array
 from fastvec.linalg.pooling import mean_rows
-from fastvec.search.exact import ExactIndex
 from fastvec.vectors.storage.base import RowSelection, Storage
 from fastvec.vectors.validation import read_only_view
+
+if TYPE_CHECKING:
+    from fastvec.search.exact import ExactIndex
 
 
 class FloatStorage(Storage):
@@ -68,6 +70,8 @@ class FloatStorage(Storage):
         return mean_rows(self._matrix, rows, offsets, weights, n_threads, unit_length)
 
     def make_index(self, state: State | None = None) -> ExactIndex:
+        from fastvec.search.exact import ExactIndex
+
         return ExactIndex(self._matrix, state)
 
 

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastvec.io.tables import delimited, open_table, read_rows, write_table
+from fastvec.io.tables import delimited
+from fastvec.io.tables.opening import open_table, read_rows
+from fastvec.io.tables.writing import write_table
 
 CLEAN = "name,a,b\nann,1.5,-2\nbob,3,4e2\ncy,0.25,7\n"
 VALUES = [[1.5, -2], [3, 400], [0.25, 7]]

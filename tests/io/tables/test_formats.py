@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastvec as fv
-from fastvec.io.tables import FORMAT_OF_SUFFIX, open_table, read_rows, write_table
+from fastvec.io.tables.opening import open_table, read_rows
+from fastvec.io.tables.recognition import FORMAT_OF_SUFFIX
+from fastvec.io.tables.writing import write_table
 
 KEYS = ["a", "b c", "é"]
 MATRIX = np.array([[0.5, 1], [2, -3], [0.25, 8]])

@@ -9,7 +9,8 @@ import pytest
 
 import fastvec as fv
 from fastvec.cli.matrix_files import TableOptions, read_table
-from fastvec.io.tables import delimited, read_rows
+from fastvec.io.tables import delimited
+from fastvec.io.tables.opening import read_rows
 
 MATRIX = np.arange(18).reshape(6, 3) / 4 + 0.125
 KEYS = ["cat", "dog", "ox", "hen", "eel", "bee"]

@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import stat
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.io.inert_pickle import Kind
 from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.underflow import underflow_error, underflows
 from fastvec.io.files import open_single
@@ -20,7 +20,7 @@ from fastvec.io.formats.file_buffer import FileBuffer
 from fastvec.io.formats.gensim.values import Values
 from fastvec.io.streams import is_regular_file
 
-NUMBER_TYPE = re.compile(r"[<>|=](?:b1|[iu][1248]|f[248])")
+NUMBER_TYPE = lazy_pattern(r"[<>|=](?:b1|[iu][1248]|f[248])")
 WRITE_PERMISSIONS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 BLOCK_VALUES = 1 << 22  # that a thread copies at a time
 

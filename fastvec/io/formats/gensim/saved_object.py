@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fastvec._native.io.inert_pickle import Kind
 from fastvec.core.logging import log_info
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.validation import MAX_DIM
 from fastvec.io import paths
 from fastvec.io.formats.file_buffer import FileBuffer
@@ -35,14 +36,14 @@ KINDS = {
 }
 READABLE = "gensim's KeyedVectors, Word2Vec, FastText and Phrases"
 # The module and name of the first class, under protocols 2 and 3 or under 4 and 5.
-FIRST_CLASS = re.compile(
+FIRST_CLASS = lazy_pattern(
     rb"..\(?c([\w.]+)\n([\w.]+)\n|..(?:\x95.{8})?\x8c.([\w.]+)\x94?\x8c.([\w.]+)\x94?\x93",
     re.DOTALL,
 )
 HEAD_BYTES = 600  # They hold the name of the first class.
 MAX_SIDE_FILES = 100  # of one object
 # What follows the file's own name in a URL: a web address's query, or the archive around it.
-URL_TAIL = re.compile(r"(https?://[^?#]*|.*?://.*?(?=::)|.*)(.*)", re.DOTALL)
+URL_TAIL = lazy_pattern(r"(https?://[^?#]*|.*?://.*?(?=::)|.*)(.*)", re.DOTALL)
 
 
 def read_object(name: str, file: io.BufferedReader) -> SavedObject:

@@ -1,12 +1,14 @@
 """Tells a pickle by its first bytes, without importing the reader."""
 
 import io
-import re
 
+from fastvec.core.patterns import lazy_pattern
 from fastvec.io.files import PEEK
 
-OLD_PROTOCOL = re.compile(rb"ccopy_?reg\n_reconstructor\n")  # how protocols 0 and 1 begin an object
-PROTOCOL = re.compile(rb"\x80[\x02-\x05]")
+OLD_PROTOCOL = lazy_pattern(
+    rb"ccopy_?reg\n_reconstructor\n"
+)  # how protocols 0 and 1 begin an object
+PROTOCOL = lazy_pattern(rb"\x80[\x02-\x05]")
 
 
 def is_pickle(file: io.BufferedReader) -> bool:
