@@ -70,7 +70,7 @@ VECTORS: Fields = {
     "search": ({"codes": ndarray, "directions": ndarray}, None),
 }
 
-TRAINER: Fields = {"vectors": VECTORS, "options": dict}
+TRAINER: Fields = {"vectors": VECTORS, "options": dict, "chosen_options": (dict, Absent)}
 NETWORK_WEIGHTS = each_value(ndarray)
 # The counts of the words that are still too rare for a vector.
 WAITING_WORDS = by_key("keys", {"keys": KEYS, "counts": ndarray}, HASHED_KEYS | {"counts": ndarray})

@@ -60,6 +60,7 @@ class ResumableTrainer(Protocol):
     """A `Trainer` that has the options `checkpoint`, `callback` and `client`."""
 
     _kind: ClassVar[str]
+    _added_options: ClassVar[State]
     checkpoint: PathLike | None
     callback: Callback | None
     client: Client | None
@@ -74,6 +75,7 @@ class RunOptions(NamedTuple):
 
     trainer_name: str
     storable_options: State  # Those that affect the result must match the checkpoint's.
+    added_options: State  # An earlier version's checkpoint lacks these, and ran as they say.
     on_cluster: bool
     checkpoint: PathLike | None
     callback: Callback | None
@@ -85,6 +87,7 @@ class RunOptions(NamedTuple):
         return cls(
             trainer_name=trainer._kind,
             storable_options=trainer._storable_options(),
+            added_options=trainer._added_options,
             on_cluster=trainer.client is not None,
             checkpoint=trainer.checkpoint,
             callback=trainer.callback,
@@ -196,7 +199,8 @@ class TrainingRun:
         state = _read_checkpoint(path)
         if _run_id(state["identity"]) == follows:
             return
-        _check_same_run(json.loads(self._identity), parse_json_object(state["identity"]))
+        saved_identity = self.options.added_options | parse_json_object(state["identity"])
+        _check_same_run(json.loads(self._identity), saved_identity)
         self.seed = check_integer("its seed", state["seed"], 0)
         self.position = check_integer("its position", state["position"], 0)
         self.losses = [float(loss) for loss in state["losses"]]

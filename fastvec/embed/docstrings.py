@@ -36,6 +36,12 @@ TRAINER_ENTRIES = {
             The memory for co-occurrence counts, in bytes or with a unit. Past it they go to a
             mapped temporary file, which does not change the result.
     """,
+    "options_": """
+        options_ : dict
+            The options of the fit, with the value that it chose in place of each "auto". Passing
+            them to the class repeats the fit. `init`, `checkpoint`, `callback` and `client` are
+            left out.
+    """,
     "source": """
         source : Corpus, path or iterable
             The text: a `Corpus`, or anything that `Corpus` reads, such as a file, or an iterable of

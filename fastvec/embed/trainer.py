@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
 from fastvec.base.estimator import Estimator
 from fastvec.base.spellings import ExplainsOptions
 from fastvec.core.keys import as_list
+from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress
 from fastvec.core.random import Seed, check_random_state, is_generator
@@ -22,6 +23,8 @@ from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+Auto = Literal["auto"]  # the value of an option that the fit is to choose
 
 UNSAVED_OPTIONS = {"init", "checkpoint", "callback", "client"}  # They belong to one process.
 MAX_WINDOW = 10_000
@@ -38,6 +41,8 @@ class Trainer(Estimator, ExplainsOptions):
     """
 
     _learns_vectors: ClassVar[bool] = True  # `TextEmbedder`, in an earlier layer, asks for this.
+    # The options that an earlier version lacked, each with the value that gives its behaviour.
+    _added_options: ClassVar[State] = {}
 
     dim: int = 100
     _: dataclasses.KW_ONLY
@@ -88,15 +93,67 @@ class Trainer(Estimator, ExplainsOptions):
             options["random_state"] = None
         return options
 
+    def __setstate__(self, state: State) -> None:
+        """Restore a pickle, which may be from before some options were added."""
+        super().__setstate__(self._added_options | state)
+        if "_fitted_options" in state:
+            self._fitted_options = self._added_options | self._fitted_options
+
     def _state(self) -> State:
         return {"vectors": self.vectors_._state(), "options": self._fitted_options}
 
     @classmethod
     def _from_state(cls, state: State) -> Self:
-        names = state["options"].keys() - UNSAVED_OPTIONS  # A file must not name a checkpoint.
-        model = cls._from_options({name: state["options"][name] for name in names})
+        options = cls._added_options | state["options"]
+        names = options.keys() - UNSAVED_OPTIONS  # A file must not name a checkpoint.
+        model = cls._from_options({name: options[name] for name in names})
         model._set_vectors(Vectors._from_state(state["vectors"]))
         model.vectors_.keys().check()
+        return model
+
+
+class AutoTrainer(Trainer):
+    """A trainer that chooses, from the data, each option that is "auto".
+
+    A fit passes its choices to `_resolve_options`, and trains by the copy that it gets back. The
+    model's own options stay "auto", so that a fit to other data chooses again.
+    """
+
+    _chosen_options: State = {}  # noqa: RUF012 (It is replaced, and never changed in place.)
+
+    @property
+    def options_(self) -> dict[str, Any]:
+        """The options of the last fit, with the value that it chose in place of each "auto"."""
+        self._check_fitted()
+        return self._fitted_options | self._chosen_options
+
+    def _resolve_options(self, choices: State) -> Self:
+        """Return an unfitted copy in which each option that is "auto" has its value in `choices`.
+
+        Call this inside `_fitting`. It logs those values, and records them for `options_`.
+        """
+        chosen = {name: value for name, value in choices.items() if self._is_auto(name)}
+        if chosen:
+            listed = ", ".join(f"{name}={value!r}" for name, value in chosen.items())
+            log_info("%s: chose %s", type(self).__name__, listed)
+        self._chosen_options = chosen
+        return dataclasses.replace(self, **chosen)
+
+    def _is_auto(self, name: str) -> bool:
+        """Return whether an option is left to the fit."""
+        value = getattr(self, name)
+        return isinstance(value, str) and value == "auto"
+
+    def _state(self) -> State:
+        return super()._state() | {"chosen_options": self._chosen_options}
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        model = super()._from_state(state)
+        model._chosen_options = state.get("chosen_options", {})
+        if not model._chosen_options.keys() <= model._fitted_options.keys():
+            raise ValueError("its chosen options are damaged")
+        cls._from_options(model.options_)  # This checks the chosen values.
         return model
 
 

@@ -188,7 +188,7 @@ def test_the_engine_trains_a_classifier(rng, objective):
     setup = TrainingSetup(
         BagExamples(bags, labels), objective, schedule, DIM, is_frozen=np.zeros(N_INPUTS, bool)
     )
-    run_options = RunOptions("classifier", {}, False, None, None, random_state=0, n_jobs=2)
+    run_options = RunOptions("classifier", {}, {}, False, None, None, random_state=0, n_jobs=2)
     train_epochs(
         HogwildEngine(setup, np.arange(600), inputs, outputs, n_threads=2),
         schedule,
