@@ -89,6 +89,13 @@ OTHERS = {
     "update": lambda: trained(COMMON).partial_fit(LINES),
     "update without pairs": lambda: trained(COMMON).partial_fit([f"{SECRET} unseen"]),
     "update with the stop word": lambda: trained(stopped()).partial_fit(fv.Corpus(LINES * 2)),
+    "retired": lambda: trained(min_count=1).partial_fit(LINES).retire(SECRET),
+    "retired from a tree": lambda: trained(min_count=1, objective="hierarchical").retire(SECRET),
+    "retired subwords": lambda: trained(min_count=1, subwords=(3, 6), buckets=99).retire(SECRET),
+    "retired from options": lambda: trained(min_count=1, init=whole(), freeze=[SECRET]).retire(
+        SECRET
+    ),
+    "retired from init alone": lambda: trained(init=whole()).retire(SECRET, skip_unknown=True),
     "refit": lambda: trained(min_count=1).set_params(min_count=5).fit(LINES),
     "head": lambda: whole().head(N_COMMON),
     "subset": lambda: without_secret(whole(subwords=(3, 6), buckets=99)),

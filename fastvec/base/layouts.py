@@ -165,5 +165,6 @@ LAYOUTS: dict[str, Fields] = {
         "tree": (exactly({"word_steps": ndarray, "node_steps": ndarray}), None, Absent),
         "run": (str, None, Absent),
         "corrects_for_noise": (bool, Absent),
+        "trends": (exactly({"sums": ndarray, "variances": ndarray}), None, Absent),
     },
 }

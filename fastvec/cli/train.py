@@ -83,6 +83,7 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "subsample": (float, "word2vec: thin out words with a larger share (default: 0.001)"),
     "subwords": (lengths, "word2vec: the lengths of character n-grams, such as 3-6"),
     "buckets": (int, "word2vec: n-grams are hashed into this many (default: 2000000)"),
+    "half_life": (float, "word2vec: with --update, forget earlier text over so many updates"),
     "init": (str, "a file of vectors to start from"),
     "checkpoint": (str, "word2vec, glove: a file to save the run in, and to resume it from"),
     "x_max": (float, "glove: the count that gets full weight (default: 100)"),

@@ -99,6 +99,10 @@ def test_word2vec_finds_the_topics(client, files, architecture):
     assert (clone(model).client, pickle.loads(pickle.dumps(model)).client) == (client, None)
     grown = model.partial_fit([["new", "t3w1", "t3w2", "t3w5"]] * 50).vectors_
     assert grown.most_similar("new", 1)[0][0][:2] == "t3"
+    model.retire("new").set_params(half_life=1)
+    for _ in range(8):
+        model.partial_fit([["t0w0", "t3w1", "t3w2", "t3w5"]] * 20)
+    assert model.vectors_.most_similar("t0w0", 1)[0][0][:2] == "t3"
 
 
 def test_glove_fits_as_well_as_locally(client, wide):

@@ -64,3 +64,21 @@ class HuffmanTree(NamedTuple):
             )
             tree.word_steps[split_words] = 2 * new_nodes
         return tree
+
+    def with_only_leaves(
+        self, is_kept: NDArray[np.bool_]
+    ) -> tuple["HuffmanTree", NDArray[np.bool_]]:
+        """Return the tree of at least two of the words, and which of the old nodes it still has.
+
+        A node stays, with its meaning, if it has a kept word below each of its branches.
+        """
+        offsets, steps = self.paths()
+        depths = np.diff(offsets)
+        steps = steps[is_kept.repeat(depths)].astype(np.int64)
+        is_taken = np.bincount(steps, minlength=2 * len(self.node_steps)) > 0
+        is_node_kept = is_taken[::2] & is_taken[1::2]
+        is_step_kept = is_node_kept[steps >> 1]
+        new_offsets = np.append(0, is_step_kept.cumsum()[depths[is_kept].cumsum() - 1])
+        steps = steps[is_step_kept]
+        new_nodes = is_node_kept.cumsum() - 1
+        return self.from_paths(new_offsets, 2 * new_nodes[steps >> 1] + (steps & 1)), is_node_kept

@@ -101,6 +101,7 @@ def fit_word2vec(
         losses=run.losses,
         run_id=run.id,
         corrects_for_noise=earlier.corrects_for_noise if earlier else True,
+        trends=weights.trends,
     )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fastvec.core.progress import Progress
 from fastvec.embed.pretrained import Freeze
 from fastvec.embed.sgd.huffman import HuffmanTree
+from fastvec.embed.word2vec.blending import Trends
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
 from fastvec.vectors.vectors import Vectors
 
@@ -30,6 +31,7 @@ class Word2VecOptions(NamedTuple):
     learning_rate: float | None
     subwords: Sequence[int] | None
     buckets: int
+    half_life: float | None
     init: Vectors | None
     freeze: Freeze
     n_jobs: int | None
@@ -52,3 +54,4 @@ class TrainedWord2Vec(NamedTuple):
     losses: list[float]  # of each epoch
     run_id: str | None  # of the call's checkpoint, which the next call may overwrite
     corrects_for_noise: bool = True  # the default of `predict`, which a model from gensim turns off
+    trends: Trends | None = None  # only after an update

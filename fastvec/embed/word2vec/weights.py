@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import padded_rows, row_blocks, unpad
+from fastvec.core.memory import padded_rows, unpad
 from fastvec.core.threads import count_threads
 from fastvec.embed.pretrained import pretrained_rows
 from fastvec.embed.sgd.ngram_rows import NgramRows
 from fastvec.embed.sgd.objectives import Objective
 from fastvec.embed.trainer import fill_uniform
+from fastvec.embed.word2vec.blending import Trends, blend_rows, blend_words
 from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
@@ -40,6 +41,10 @@ class Word2VecWeights:
         self.words = words
         self.text_counts = text_counts
         self.earlier = earlier
+        self.half_life = options.half_life
+        # In an update, `export_vectors` sets these two, and the other matrices follow its counts.
+        self.weighed_counts: np.ndarray = words.counts
+        self.trends: Trends | None = None
         self.dim = dim = options.dim
         n_words = len(words.keys)
         n_old = len(earlier.vectors) if earlier else 0
@@ -83,41 +88,49 @@ class Word2VecWeights:
 
     def export_vectors(self, tokenizer: Tokenizer, *, copy: bool) -> Vectors:
         """Return the word vectors. Without `copy` they take over the memory of the run."""
-        subwords = self._export_subwords(self.ngrams, copy=copy) if self.ngrams else None
+        # This comes first, since it also brings `inputs` up to date.
+        bucket_rows = self.ngrams.export_bucket_rows(copy=copy) if self.ngrams else None
         matrix = unpad(self.inputs.copy() if copy else self.inputs, self.dim)
         if self.earlier:
-            _blend_with_earlier(
-                matrix, self.earlier.vectors.matrix, self.text_counts, self.words.counts
+            self.weighed_counts, self.trends = blend_words(
+                matrix,
+                self.earlier.vectors.matrix,
+                earlier_outputs=self.earlier.outputs,
+                earlier_trends=self.earlier.trends,
+                text_counts=self.text_counts,
+                total_counts=self.words.counts,
+                half_life=self.half_life,
             )
         return wrap_vectors(
             self.words.keys,
             matrix,
             counts=self.words.counts,
             tokenizer=tokenizer,
-            subwords=subwords,
+            subwords=None if bucket_rows is None else self._export_subwords(bucket_rows),
         )
 
     def export_outputs(self, objective: Objective) -> NDArray[np.float32]:
         """Return the unpadded output rows. They take the matrix's memory, ending the run."""
         outputs = unpad(self.outputs, self.dim)
         if self.earlier:
-            _blend_with_earlier(
+            blend_rows(
                 outputs,
                 self.earlier.outputs,
                 text_counts=objective.output_row_counts(self.text_counts),
-                total_counts=objective.output_row_counts(self.words.counts),
+                total_counts=objective.output_row_counts(self.weighed_counts),
             )
         return outputs
 
-    def _export_subwords(self, ngrams: NgramRows, *, copy: bool) -> Subwords:
-        """Bring `inputs` up to date, and return the initial n-grams with their trained rows."""
-        rows = ngrams.export_bucket_rows(copy=copy)
+    def _export_subwords(self, rows: NDArray[np.float32]) -> Subwords:
+        """Return the initial n-grams with the trained `rows` of their buckets."""
+        ngrams = self.ngrams
+        assert ngrams
         if self.earlier:
-            _blend_with_earlier(
+            blend_rows(
                 rows,
                 ngrams.initial.bucket_rows(ngrams.buckets),
                 text_counts=ngrams.bucket_counts(self.text_counts),
-                total_counts=ngrams.bucket_counts(self.words.counts),
+                total_counts=ngrams.bucket_counts(self.weighed_counts),
             )
         return ngrams.initial.with_bucket_rows(ngrams.buckets, rows)
 
@@ -160,19 +173,3 @@ def _initial_subwords(options: Word2VecOptions, pretrained: Vectors | None) -> S
             "pass those, or init=fv.Vectors(v.keys(), v.matrix) to start without them"
         )
     return subwords.astype(np.float32)
-
-
-def _blend_with_earlier(
-    trained: NDArray[np.float32],
-    earlier: NDArray[np.float32],
-    text_counts: np.ndarray,
-    total_counts: np.ndarray,
-) -> None:
-    """Scale each old row's change by `text_counts / total_counts`, in place in `trained`.
-
-    A row thus moves by the new text's share of all the text that the row has been trained on.
-    Training alone would make the latest text outweigh all the earlier ones.
-    """
-    fractions = (text_counts / total_counts.clip(1)).astype(np.float32)[:, None]
-    for rows in row_blocks(*earlier.shape):
-        trained[rows] = earlier[rows] + fractions[rows] * (trained[rows] - earlier[rows])

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.keys import Key
+from fastvec.core.keys import Key, as_keys
 from fastvec.core.logging import log_info
 from fastvec.core.state import Absent, State, check_layout, check_stored_array
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
@@ -23,9 +23,11 @@ from fastvec.embed.prediction import Logits
 from fastvec.embed.pretrained import Freeze, check_init
 from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
+from fastvec.embed.word2vec.blending import Trends
 from fastvec.embed.word2vec.fitting import fit_word2vec, make_objective
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedCounts
 from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
+from fastvec.embed.word2vec.retiring import freeze_without, retire_words, start_without
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.formats import fasttext
 from fastvec.io.paths import PathLike, PathOrFile
@@ -90,6 +92,9 @@ class Word2Vec(Trainer):
         the result also gives vectors for unseen words, as in fastText.
     buckets : int, default 2_000_000
         The number of rows that n-grams are hashed into. Only rows in use take memory.
+    half_life : float or None, default None
+        For `partial_fit`: after so many calls whose text has a word, what the word learnt before
+        counts for about half at most. With None, a word forgets only when its use has changed.
     {init}
     freeze : bool or collection of keys, default False
         Words whose vectors must not change. True is every word of `init`, or without `init` every
@@ -129,6 +134,7 @@ class Word2Vec(Trainer):
     learning_rate: float | None = None
     subwords: Sequence[int] | None = None
     buckets: int = 2_000_000
+    half_life: float | None = None
     init: Vectors | None = None
     freeze: Freeze = False
     checkpoint: PathLike | None = None
@@ -203,6 +209,47 @@ class Word2Vec(Trainer):
             self._check_fixed_options()
             verify_mapped(self._fit.outputs)  # An update reads all of a loaded model.
             self._set_trained(self._train_further(self._read_further_text(source)))
+        return self
+
+    def retire(self, keys: Key | Iterable[Key], *, skip_unknown: bool = False) -> Self:
+        """Remove keys from the model, and from its `init` and `freeze`. No other vector changes.
+
+        The model keeps neither their text nor their counts. A later text that has such a key
+        `min_count` times brings it back as a new word.
+
+        Parameters
+        ----------
+        keys : key or iterable of keys
+            The keys to remove. At least two others must be left.
+        skip_unknown : bool, default False
+            Whether to pass over keys that have no vector, which otherwise raise `KeyError`.
+
+        Returns
+        -------
+        self
+            This model, with new `vectors_`. The earlier `Vectors` object does not change.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> model = fv.Word2Vec(8, subsample=0).fit(["tea milk sugar"] * 50)
+        >>> sorted(model.retire("sugar").vectors_)
+        ['milk', 'tea']
+        """
+        known, listed = self.vectors_.keys(), as_keys(keys)
+        words = known.take(np.unique(known.rows(listed, skip_unknown)))
+        retired = {*listed, *words}  # The options may name keys that have no vector.
+        verify_mapped(self._fit.outputs)  # The rows are copied, and lose their checksums.
+        trained = retire_words(self._fit, words)
+        self.init, self.freeze = start_without(self.init, self.freeze, retired)
+        # The options may have been changed since the fit, so this does not record them anew.
+        fitted = Word2Vec(**self._fitted_options)
+        self._fitted_options = self._fitted_options | {
+            "freeze": freeze_without(fitted.freeze, retired)
+        }
+        self.vectors_, self._fit = trained.vectors, trained
+        counts = trained.vocabulary.words.counts
+        self._objective = make_objective(fitted._training_options(), counts, trained.tree)
         return self
 
     @property
@@ -302,6 +349,8 @@ class Word2Vec(Trainer):
         if self.subwords is not None:
             _check_ngram_lengths(self.subwords)
         check_integer("buckets", self.buckets, 1, MAX_BUCKETS)
+        if self.half_life is not None:
+            check_number("half_life", self.half_life, above=0)
         check_init(self.init, self.freeze, self.dim)
         check_run_options(self.checkpoint, self.callback)
         if self.client is not None and (self.subwords or self.objective != "negative"):
@@ -427,6 +476,7 @@ class Word2Vec(Trainer):
             "tree": trained.tree._asdict() if trained.tree else None,
             "run": trained.run_id,
             "corrects_for_noise": trained.corrects_for_noise,
+            "trends": trained.trends and trained.trends._asdict(),
         }
 
     @classmethod
@@ -449,6 +499,7 @@ class Word2Vec(Trainer):
         )
         if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
             raise ValueError("its vectors do not fit its options")
+        trends = state.get("trends")
         trained = TrainedWord2Vec(
             vectors=vectors,
             outputs=check_stored_array(state["outputs"], np.float32, *vectors.matrix.shape),
@@ -457,6 +508,7 @@ class Word2Vec(Trainer):
             losses=state["loss_curve"],
             run_id=state.get("run"),
             corrects_for_noise=state.get("corrects_for_noise", True),
+            trends=Trends.from_state(trends, *vectors.matrix.shape) if trends else None,
         )
         model._set_trained(trained)
         return model
