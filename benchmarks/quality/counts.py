@@ -17,6 +17,12 @@ from benchmarks.quality.shapes import large_shapes, small_shapes
 from benchmarks.quality.stanford import fit_stanford
 from fastvec.embed.cooccurrence.cooccurrence import Cooccurrence
 
+CLASSIC_PPMI: dict[str, Any] = {
+    "smoothing": 0.75,
+    "shift": 0,
+    "frequency_power": 0,
+    "center": False,
+}
 CONVERGED_ITERATIONS = {"two-step": 30, "one-step": 30}
 EIGENWORDS_DIMS = {"10 words": 2, "20 words": 3, "64 words": 7}  # These have a lower rank than 9.
 # Stanford's program would take minutes for each of the other large texts.
@@ -58,14 +64,30 @@ def glove_case(
     return Case(ours, peer, corpora.resolution, n_peer_seeds)
 
 
+def trainer_scores(
+    trainer: Callable[..., Any], make_text: Callable[[], Text], seed: int, n_threads: int = 1
+) -> Scores:
+    text, corpus = prepared(make_text)
+    model = trainer(n_jobs=n_threads, random_state=seed, progress=False)
+    return text.score(model.fit(corpus).vectors_)
+
+
+def defaults_case(
+    trainer: Callable[..., Any], classic: dict[str, Any], make_text: Callable[[], Text]
+) -> Case:
+    """Compare a trainer's defaults with its own results at the classic settings."""
+    return Case(
+        partial(trainer_scores, trainer, make_text),
+        partial(trainer_scores, partial(trainer, **classic), make_text),
+        corpora.resolution,
+    )
+
+
 def ppmi_case(make_text: Callable[[], Text], in_ci: bool = False) -> Case:
-    def ours(seed: int, n_threads: int) -> Scores:
-        text, corpus = prepared(make_text)
-        model = fv.PPMI(n_jobs=n_threads, random_state=seed, progress=False)
-        return text.score(model.fit(corpus).vectors_)
+    trainer = partial(fv.PPMI, **CLASSIC_PPMI)
 
     def peer(_: int) -> Scores:
-        same = fv.PPMI()
+        same = trainer()
         counts = counted(make_text, same.window, same.min_count, 1)
         matrix = counts.matrix.tocoo().astype(np.float64)
         totals = matrix.sum(axis=1)
@@ -79,14 +101,12 @@ def ppmi_case(make_text: Callable[[], Text], in_ci: bool = False) -> Case:
         vectors = left[:, largest] * values[largest] ** same.scaling
         return prepared(make_text)[0].score(fv.Vectors(counts.keys, vectors, counts.counts))
 
+    ours = partial(trainer_scores, trainer, make_text)
     return Case(ours, peer, corpora.resolution, n_peer_seeds=1, in_ci=in_ci)
 
 
 def eigenwords_case(make_text: Callable[[], Text], in_ci: bool = False, **options: Any) -> Case:
-    def ours(seed: int, n_threads: int) -> Scores:
-        text, corpus = prepared(make_text)
-        model = fv.Eigenwords(n_jobs=n_threads, random_state=seed, progress=False, **options)
-        return text.score(model.fit(corpus).vectors_)
+    ours = partial(trainer_scores, partial(fv.Eigenwords, **options), make_text)
 
     def peer(seed: int) -> Scores:
         with mock.patch("fastvec.embed.eigenwords.N_ITERATIONS", CONVERGED_ITERATIONS):
@@ -117,8 +137,10 @@ def cases(setup: Setup) -> dict[str, Case]:
     for name, shape in small.items():
         if "epoch" not in name:
             found[f"PPMI, {name}"] = ppmi_case(shape.text, in_ci=name == "500 words")
+            found[f"PPMI's defaults, {name}"] = defaults_case(fv.PPMI, CLASSIC_PPMI, shape.text)
     for name in ["large, graph walks", "large, baskets", "large, Wikipedia"]:
         found[f"PPMI, {name}"] = ppmi_case(large[name].text)
+        found[f"PPMI's defaults, {name}"] = defaults_case(fv.PPMI, CLASSIC_PPMI, large[name].text)
     for method in ("two-step", "one-step"):
         for name, shape in small.items():
             # The two-step method needs words with a context on both sides.

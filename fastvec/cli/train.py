@@ -89,7 +89,7 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "x_max": (float, "glove: the count that gets full weight (default: 100)"),
     "alpha": (float, "glove: the exponent of the weight (default: 0.75)"),
     "max_memory": (str, "glove, ppmi, eigenwords: spill counts to disk past this (default: 1GB)"),
-    "smoothing": (float, "ppmi: the power of the contexts' counts (default: 0.75)"),
+    "smoothing": (float, "ppmi: the power of the contexts' counts (default: 0.85)"),
     "method": (str, "eigenwords: two-step (default) or one-step"),
     "left": (int, "window-lm: earlier words to predict from (default: 4)"),
     "right": (int, "window-lm: later words (default: 0)"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,91 +14,32 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import make_generator
 from fastvec.core.state import State, check_stored_array
-from fastvec.core.threads import blas_threads, count_threads, map_threads
-from fastvec.core.validation import check_integer, check_number
+from fastvec.core.threads import blas_threads
+from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.cooccurrence.cooccurrence import (
     check_max_memory,
-    count_locally,
+    count_matrices,
     make_counter,
     make_window,
 )
-from fastvec.embed.cooccurrence.counting import OnProgress
+from fastvec.embed.cooccurrence.count_matrix import CountMatrix, CountOperator, Margin
+from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, wrap_word_rows
-from fastvec.io.spill_array import SpillArray
-from fastvec.linalg.sparse import SparseRows, balanced_ranges
-from fastvec.linalg.svd import randomized_svd
+from fastvec.linalg.operators import TransposedOperator
+from fastvec.linalg.svd import SvdFactors, randomized_svd
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 
 if TYPE_CHECKING:
+    from distributed import Client
     from typing_extensions import Self
 
-N_ITERATIONS = 3  # of the SVD's power method
-JOB_ENTRIES = 1 << 17  # The temporary arrays of so many counts stay in the cache.
-ROUNDING = 1e-5  # A smaller PMI may be only the rounding error of float32 logarithms.
-
-
-class PpmiMatrix(NamedTuple):
-    """The `LinearOperator` of words by contexts. Its two matrices share the counts' columns."""
-
-    by_words: SparseRows
-    by_contexts: SparseRows  # the transpose
-    n_threads: int
-    on_progress: OnProgress  # in products
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and of columns."""
-        return self.by_words.shape
-
-    def matmat(self, block: np.ndarray) -> np.ndarray:
-        """Return `self @ block`."""
-        self.on_progress(1)
-        return self.by_words.multiply(block, self.n_threads)
-
-    def rmatmat(self, block: np.ndarray) -> np.ndarray:
-        """Return `self.T @ block`."""
-        self.on_progress(1)
-        return self.by_contexts.multiply(block, self.n_threads)
-
-
-def positive_pmi(
-    counts: SparseRows, smoothing: float, n_threads: int, max_memory: int
-) -> tuple[SparseRows, SparseRows]:
-    """Return the PPMI of symmetric counts, which it overwrites, and the transpose of that.
-
-    PMI(w, c) is `log(count(w, c) / (count(w) * P(c)))`, where `P(c)` is proportional to
-    `count(c) ** smoothing`. Since the counts are symmetric, the transpose only swaps the two terms.
-    """
-    totals = counts.row_sums()
-    has_pairs = totals > 0
-    totals[~has_pairs] = 1  # No entry uses these words' terms, which only have to be finite.
-    smoothed = totals**smoothing
-    word_terms = np.log(totals).astype(np.float32)
-    context_terms = np.log(smoothed / smoothed[has_pairs].sum()).astype(np.float32)
-
-    def convert_rows(_: None, rows: slice) -> NDArray[np.float32]:
-        """Replace some rows' counts by their PPMI, and return the same entries of the transpose."""
-        starts = counts.row_starts[rows.start : rows.stop + 1]
-        lengths = np.diff(starts)
-        values = counts.values[starts[0] : starts[-1]]
-        columns = counts.columns[starts[0] : starts[-1]].astype(np.intp)
-        np.log(values, out=values)
-        transposed = values - word_terms[columns] - context_terms[rows].repeat(lengths)
-        values -= word_terms[rows].repeat(lengths)
-        values -= context_terms[columns]
-        np.maximum(values, 0, out=values)
-        return np.maximum(transposed, 0, out=transposed)
-
-    jobs = balanced_ranges(counts.row_starts, JOB_ENTRIES)
-    with (
-        SpillArray(np.float32, max_memory) as transposed_values,
-        map_threads(convert_rows, jobs, [None] * n_threads) as pieces,
-    ):
-        for piece in pieces:
-            transposed_values.append(piece)
-        return counts, counts._replace(values=transposed_values.array())
+# The SVD takes as many power iterations in this range as fit a budget of pairs times products.
+# The spectrum of a large text falls faster, so the fewest are enough there.
+MIN_ITERATIONS, MAX_ITERATIONS = 2, 4
+PRODUCT_BUDGET = 200_000_000
+ROUNDING = 1e-5  # A smaller PMI may be only the rounding error of float32.
 
 
 @fill_docstring(TRAINER_ENTRIES)
@@ -119,11 +60,21 @@ class PPMI(Trainer):
     {progress}
     window : int, default 10
         The most neighbours on either side of a word. A pair at distance `d` counts `1 / d`.
-    smoothing : float, default 0.75
+    smoothing : float, default 0.85
         A context's probability is proportional to its count to this power. At 1, which gives plain
         PMI, a chance meeting with a rare context weighs too much.
+    shift : float, default 0.5
+        Is added to each PMI before negative values become 0. A positive shift keeps pairs that
+        meet a little less often than by chance, and `-log(k)` imitates `k` negative samples.
+    frequency_power : float, default 0.12
+        For the SVD, a word's row is multiplied by its relative count to this power, so that the
+        noisy rows of rare words have less say in the choice of dimensions.
     scaling : float, default 0.5
         Each dimension is multiplied by its singular value to this power.
+    center : bool, default True
+        Whether to subtract from each entry what the sums of its row and its column predict. That
+        removes a dimension that all words share, so unrelated words get a cosine near 0.
+    {client}
     {max_memory}
 
     Attributes
@@ -131,7 +82,7 @@ class PPMI(Trainer):
     vectors_ : Vectors
         The vector of each word. It is zero for a word that never has a neighbour.
     singular_values_ : ndarray of shape (dim,)
-        Those of the PPMI matrix, largest first. Past its rank they are zero, as are the dimensions.
+        Those of the weighted matrix, largest first. Past its rank, they and the dimensions are 0.
 
     Examples
     --------
@@ -142,10 +93,16 @@ class PPMI(Trainer):
     'kitten'
     """
 
+    _added_options: ClassVar[State] = {"shift": 0.0, "frequency_power": 0.0, "center": False}
+
     _: KW_ONLY
     window: int = 10
-    smoothing: float = 0.75
+    smoothing: float = 0.85
+    shift: float = 0.5
+    frequency_power: float = 0.12
     scaling: float = 0.5
+    center: bool = True
+    client: Client | None = None
     max_memory: int | str = "1GB"
 
     if TYPE_CHECKING:
@@ -166,46 +123,27 @@ class PPMI(Trainer):
             This model, with `vectors_`.
         """
         with self._fitting(reset=False):
-            corpus = as_corpus(source, self.n_jobs, self.progress, None)
-            n_threads = count_threads(self.n_jobs)
-            by_words, by_contexts = self._count_ppmi(corpus, n_threads)
-            log_info("PPMI: factorising: dim=%d, power iterations=%d", self.dim, N_ITERATIONS)
-            with (
-                # BLAS's threads would keep spinning through the sparse products, which are most of
-                # the work.
-                blas_threads(1),
-                progress_bar(self.progress, "factorising", 2 * N_ITERATIONS + 2, "products") as bar,
-            ):
-                operator = PpmiMatrix(by_words, by_contexts, n_threads, bar.update)
-                rng = make_generator(self.random_state)
-                matrix, singular_values, _ = randomized_svd(operator, self.dim, N_ITERATIONS, rng)
+            corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
+            matrix, singular_values, _ = factorize_corpus(corpus, self)
+            if singular_values[0] < ROUNDING:
+                raise ValueError(
+                    "no two words meet more often than by chance, so there is nothing to learn "
+                    "from; add text, or lower min_count"
+                )
             matrix *= (singular_values**self.scaling).astype(np.float32)
             self._set_vectors(wrap_word_rows(corpus, matrix))
             self.singular_values_ = singular_values
         return self
-
-    def _count_ppmi(self, corpus: Corpus, n_threads: int) -> tuple[SparseRows, SparseRows]:
-        """Return the PPMI matrix of a corpus's frequent words, and its transpose."""
-        max_memory = check_max_memory(self.max_memory)
-        window = make_window(self.window, "symmetric", "harmonic")
-        counter = make_counter(corpus, [window], max_memory, self)
-        n_bytes = 20 * counter.n_words * self.dim + 32 * self.dim**2
-        check_fits_memory(n_bytes, "the factors", "raise min_count or lower dim")
-        (counts,) = count_locally(corpus, counter, self)
-        by_words, by_contexts = positive_pmi(counts, self.smoothing, n_threads, max_memory // 4)
-        if by_words.values.max() < ROUNDING:
-            raise ValueError(
-                "no two words meet more often than by chance, so there is nothing to learn from; "
-                "add text, or lower min_count"
-            )
-        return by_words, by_contexts
 
     def _check_options(self) -> None:
         """Raise if an option is wrong."""
         super()._check_options()
         check_integer("window", self.window, 1, MAX_WINDOW)
         check_number("smoothing", self.smoothing, low=0, high=1)
+        check_number("shift", self.shift, low=-20, high=20)
+        check_number("frequency_power", self.frequency_power, low=0, high=0.5)
         check_number("scaling", self.scaling, low=0, high=2)
+        check_choice("center", self.center, [True, False])
         check_max_memory(self.max_memory)
 
     def _state(self) -> State:
@@ -219,3 +157,59 @@ class PPMI(Trainer):
         values = state["singular_values"]
         model.singular_values_ = check_stored_array(values, np.float64, model.vectors_.dim)
         return model
+
+
+def factorize_corpus(corpus: Corpus, options: PPMI) -> SvdFactors:
+    """Return `factorize_counts` of a corpus. Row `i` of each factor is for `corpus.keys[i]`."""
+    window = make_window(options.window, "symmetric", "harmonic")
+    counter = make_counter(corpus, [window], check_max_memory(options.max_memory), options)
+    n_bytes = 20 * counter.n_words * options.dim + 32 * options.dim**2
+    check_fits_memory(n_bytes, "the factors", "raise min_count or lower dim")
+    (counts,) = count_matrices(corpus, counter, options, options.client)
+    return factorize_counts(counts, options)
+
+
+def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
+    """Return factors of words and of contexts whose product is near the PPMI of symmetric counts.
+
+    The words' factor has been divided by the rows' weights again, so its columns are orthonormal
+    only if `frequency_power` is 0. `scaling` is not applied. With `center`, the PPMI is centred.
+    """
+    totals = counts.row_sums()
+    pmi = PmiFactors.from_totals(totals, options.smoothing, options.shift)
+    by_words = counts.with_ppmi(pmi)
+    by_contexts = counts.with_ppmi(pmi.transpose())
+    relative_totals = np.where(totals > 0, totals / totals.mean(), 1)
+    weights = (relative_totals**options.frequency_power).astype(np.float32)[:, None]
+    affordable = PRODUCT_BUDGET // (2 * counts.n_pairs) - 1
+    n_iterations = min(max(affordable, MIN_ITERATIONS), MAX_ITERATIONS)
+    log_info("PPMI: factorising: dim=%d, power iterations=%d", options.dim, n_iterations)
+    with (
+        # BLAS's threads would keep spinning through the sparse products, which take longest.
+        blas_threads(1),
+        progress_bar(options.progress, "factorising", 2 * n_iterations + 2, "products") as bar,
+    ):
+        operator = CountOperator(
+            column_blocks=[by_words],
+            transposed=by_contexts,
+            rows=_make_margin(by_words, weights, options.center),
+            columns=_make_margin(by_contexts, np.ones_like(weights), options.center),
+            on_progress=bar.update,
+        )
+        # The right factor comes from the last product, and is the more exact. So it is the words'.
+        contexts, values, words = randomized_svd(
+            TransposedOperator(operator),
+            options.dim,
+            n_iterations,
+            make_generator(options.random_state),
+        )
+    words /= weights
+    return SvdFactors(words, values, contexts)
+
+
+def _make_margin(ppmi: CountMatrix, scales: NDArray[np.float32], center: bool) -> Margin:
+    """Return the margin for the rows of a PPMI matrix."""
+    if not center:
+        return Margin(scales)
+    sums = ppmi.matmat(np.ones_like(scales))[:, 0]
+    return Margin(scales, sums / max(sums.sum(), np.float32(ROUNDING)))

@@ -128,12 +128,18 @@ def test_eigenwords_equal_the_local_ones(client, files, method):
     np.testing.assert_allclose(model.vectors_.matrix, local.vectors_.matrix, atol=1e-4)
 
 
+def test_ppmi_equals_the_local_one(client, files):
+    model, local = (fv.PPMI(7, client=c, random_state=0).fit(files) for c in (client, None))
+    np.testing.assert_allclose(model.vectors_.matrix, local.vectors_.matrix, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("new", "fatal_call"),
     [
         (lambda **x: fv.Word2Vec(8, epochs=3, **x), 30),
         (lambda **x: fv.GloVe(8, epochs=3, **x), 6),
         (lambda **x: fv.Eigenwords(8, **x), 5),
+        (lambda **x: fv.PPMI(8, **x), 6),
     ],
 )
 def test_a_killed_worker_changes_nothing(

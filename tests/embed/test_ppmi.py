@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,37 +8,51 @@ from hypothesis import strategies as st
 import fastvec as fv
 from benchmarks.quality.corpora import topics
 from fastvec.cli import main
-from fastvec.embed.ppmi import positive_pmi
+from fastvec.embed.cooccurrence.count_matrix import LocalCountMatrix
+from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.linalg.sparse import SparseRows
 
 LINES = st.lists(st.lists(st.integers(0, 12), max_size=9), max_size=12).map(lambda x: [[0, 1], *x])
 
 
-def dense_ppmi(counts, smoothing):
+def dense_ppmi(counts, smoothing, shift):
     totals = counts.sum(axis=1, dtype=float)
     contexts = np.where(totals > 0, totals**smoothing, 0)
-    expected = np.outer(totals, contexts / contexts.sum())
+    expected = np.outer(totals, contexts / contexts.sum()) / np.exp(shift)
     return np.log(np.maximum(counts / np.where(expected > 0, expected, 1), 1))
 
 
-@given(LINES, st.sampled_from([0, 0.75, 1]), st.integers(1, 3))
-def test_the_matrix_and_its_transpose_follow_the_formula(monkeypatch, lines, smoothing, n_threads):
-    monkeypatch.setattr("fastvec.embed.ppmi.JOB_ENTRIES", 7)
-    counts = fv.cooccurrence(lines, 3, min_count=1).matrix
-    expected = dense_ppmi(counts.toarray(), smoothing)
-    matrix, transposed = positive_pmi(SparseRows.from_scipy(counts), smoothing, n_threads, 64)
-    np.testing.assert_allclose(matrix.to_scipy().toarray(), expected, atol=1e-5)
-    np.testing.assert_allclose(transposed.to_scipy().toarray(), expected.T, atol=1e-5)
+@given(LINES, st.sampled_from([0, 0.75, 1]), st.sampled_from([-1, 0, 0.5]), st.integers(1, 3))
+def test_the_matrix_and_its_transpose_follow_the_formula(
+    monkeypatch, lines, smoothing, shift, n_threads
+):
+    monkeypatch.setattr("fastvec.embed.cooccurrence.pmi.JOB_ENTRIES", 7)
+    matrix = fv.cooccurrence(lines, 3, min_count=1).matrix
+    expected = dense_ppmi(matrix.toarray(), smoothing, shift)
+    counts = LocalCountMatrix((SparseRows.from_scipy(matrix),), n_threads)
+    factors = PmiFactors.from_totals(counts.row_sums(), smoothing, shift)
+    identity = np.eye(len(expected), dtype=np.float32)
+    np.testing.assert_allclose(counts.with_ppmi(factors).matmat(identity), expected, atol=1e-5)
+    transposed = counts.with_ppmi(factors.transpose()).matmat(identity)
+    np.testing.assert_allclose(transposed, expected.T, atol=1e-5)
+    np.testing.assert_array_equal(counts.matmat(identity), matrix.toarray())
 
 
 @pytest.mark.parametrize("scaling", [0, 0.5, 1])
-def test_the_vectors_are_the_scaled_left_singular_vectors(scaling):
-    lines = topics(20, 4, 500, 10).lines
-    model = fv.PPMI(4, window=4, scaling=scaling, random_state=0).fit(lines)
-    left, values, _ = np.linalg.svd(dense_ppmi(fv.cooccurrence(lines, 4).matrix.toarray(), 0.75))
-    expected = left[:, :4] * values[:4] ** scaling
+@pytest.mark.parametrize(("center", "power"), [(False, 0), (True, 0), (False, 0.3), (True, 0.3)])
+def test_the_vectors_are_the_scaled_left_singular_vectors(scaling, center, power):
+    lines = topics(20, 4, 500, 10, steepness=1).lines
+    options = {"scaling": scaling, "center": center, "frequency_power": power}
+    model = fv.PPMI(3, window=4, smoothing=0.75, shift=0.3, **options, random_state=0).fit(lines)
+    counts = fv.cooccurrence(lines, 4).matrix.toarray()
+    ppmi = dense_ppmi(counts, 0.75, 0.3)
+    if center:
+        ppmi -= np.outer(ppmi.sum(axis=1), ppmi.sum(axis=0)) / ppmi.sum()
+    weights = (counts.sum(axis=1, keepdims=True) / counts.sum(axis=1).mean()) ** power
+    left, values, _ = np.linalg.svd(weights * ppmi)
+    expected = left[:, :3] * values[:3] ** scaling / weights
     matrix = model.vectors_.matrix
-    np.testing.assert_allclose(model.singular_values_, values[:4], rtol=1e-4)
+    np.testing.assert_allclose(model.singular_values_, values[:3], rtol=1e-4)
     np.testing.assert_allclose(matrix @ matrix.T, expected @ expected.T, atol=1e-3)
 
 
@@ -47,7 +63,7 @@ def test_it_recovers_planted_topics_at_its_defaults(shape):
 
 
 def test_dimensions_past_the_rank_and_words_without_neighbours_are_zero():
-    model = fv.PPMI(30, min_count=1).fit(["a b", "c d", "alone"])
+    model = fv.PPMI(30, min_count=1, center=False).fit(["a b", "c d", "alone"])
     assert np.count_nonzero(model.singular_values_) == 4
     assert not model.vectors_.matrix[:, 4:].any()
     assert [key for key, row in model.vectors_.items() if not row.any()] == ["alone"]
@@ -62,6 +78,16 @@ def test_a_seed_gives_the_same_bytes_on_any_threads_and_in_any_memory():
 def test_a_text_without_associations_is_refused():
     with pytest.raises(ValueError, match="no two words meet more often than by chance"):
         fv.PPMI().fit(["a a a a a a"])
+
+
+def test_an_earlier_file_keeps_the_options_that_it_was_fitted_by():
+    model = fv.load(Path(__file__).parents[1] / "stored/format-2/ppmi.fv")
+    assert (model.smoothing, model.shift, model.frequency_power, model.center) == (
+        0.75,
+        0,
+        0,
+        False,
+    )
 
 
 def test_the_command_trains_it(tmp_path):

@@ -1,4 +1,4 @@
-"""Co-occurrence counts, on this machine or on a cluster: the input of GloVe and eigenwords."""
+"""Co-occurrence counts, on this machine or on a cluster: the input of the count models."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from fastvec.core.logging import log_info
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_bytes, check_choice, check_integer
+from fastvec.embed.cooccurrence.count_matrix import CountMatrix, LocalCountMatrix
 from fastvec.embed.cooccurrence.counting import Neighbour, PairCounter, Window
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
@@ -179,6 +180,22 @@ def count_on_cluster(
         counts = count_partitions(text, counter, n_groups, bar.update)
     _check_and_log(corpus, counter, options, n_pairs=counts.n_pairs)
     return counts
+
+
+def count_matrices(
+    corpus: Corpus, counter: PairCounter, options: Trainer, client: Client | None, power: float = 1
+) -> Sequence[CountMatrix]:
+    """Return each window's counts to a `power`. They stay on the cluster, if there is a client."""
+    if client is not None:
+        from fastvec.embed.cooccurrence.dask import ClusterCountMatrix
+
+        partitioned = count_on_cluster(corpus, counter, options, client)
+        return ClusterCountMatrix.for_each_window(partitioned, counter, power)
+    matrices = count_locally(corpus, counter, options)
+    if power != 1:
+        for matrix in matrices:
+            matrix.values[:] **= power
+    return [LocalCountMatrix((matrix,), count_threads(options.n_jobs)) for matrix in matrices]
 
 
 def _count_kept_tokens(corpus: Corpus, counter: PairCounter) -> int:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 from fastvec.core.memory import aligned_zeros
 from fastvec.distributed.actor_group import ActorGroup
 from fastvec.distributed.cluster import Cluster, Future
+from fastvec.embed.cooccurrence.count_matrix import LocalCountMatrix
 from fastvec.embed.cooccurrence.counting import OnProgress, PairCounter, PartialCounts
+from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.linalg.sparse import SparseRows
 from fastvec.text.corpus.shards import Shards
 
@@ -125,21 +127,30 @@ class PartitionActor:
     """Lives on a worker, with the rows `rank::n_actors` of each window's counts, to a `power`."""
 
     def __init__(self, matrices: list[SparseRows], rank: int, n_actors: int, power: float) -> None:
+        self.rows = slice(rank, None, n_actors)
         self.matrices = []
         for matrix in matrices:
             # The rows in between are empty, so dropping their starts drops those rows.
-            row_starts = np.append(matrix.row_starts[:-1][rank::n_actors], matrix.row_starts[-1])
-            values = matrix.values**power
+            row_starts = np.append(matrix.row_starts[:-1][self.rows], matrix.row_starts[-1])
+            values = matrix.values if power == 1 else matrix.values**power
             self.matrices.append(matrix._replace(row_starts=row_starts, values=values))
 
     def row_sums(self, window_numbers: Sequence[int]) -> list[NDArray[np.float64]]:
         """Return the sums of this actor's rows, for each of these windows."""
         return [self.matrices[number].row_sums() for number in window_numbers]
 
-    def multiply(self, window_numbers: Sequence[int], dense: np.ndarray) -> list[np.ndarray]:
-        """Return this actor's rows times `dense`, for each of these windows."""
-        n_threads = _worker_threads()
-        return [self.matrices[number].multiply(dense, n_threads) for number in window_numbers]
+    def count_pairs(self, window_numbers: Sequence[int]) -> int:
+        """Return how many counts this actor has for these windows."""
+        return _count_nonzero([self.matrices[number] for number in window_numbers])
+
+    def multiply(
+        self, window_numbers: Sequence[int], dense: np.ndarray, pmi: PmiFactors | None
+    ) -> list[np.ndarray]:
+        """Return this actor's rows, or their PPMI, times `dense`, for each of these windows."""
+        matrices = tuple(self.matrices[number] for number in window_numbers)
+        own_pmi = None if pmi is None else pmi.select_rows(self.rows)
+        products = LocalCountMatrix(matrices, _worker_threads(), own_pmi).matmat(dense)
+        return np.split(products, len(matrices))
 
 
 @dataclass(frozen=True)
@@ -150,6 +161,7 @@ class ClusterCountMatrix:
     window_numbers: tuple[int, ...]
     n_words: int
     n_columns: int
+    pmi: PmiFactors | None = None
 
     @classmethod
     def for_each_window(
@@ -175,13 +187,23 @@ class ClusterCountMatrix:
         """The numbers of rows and of columns."""
         return len(self.window_numbers) * self.n_words, self.n_columns
 
+    @property
+    def n_pairs(self) -> int:
+        """The number of counts that are not zero."""
+        arguments = [(self.window_numbers,)] * self.actors.size
+        return sum(self._gather(lambda: self.actors.call("count_pairs", arguments)))
+
+    def with_ppmi(self, factors: PmiFactors) -> ClusterCountMatrix:
+        """Return a view of one window's counts, whose `matmat` multiplies by their PPMI."""
+        return replace(self, pmi=factors)
+
     def append_rows(self, others: Sequence[ClusterCountMatrix]) -> ClusterCountMatrix:
         """Return this matrix with others of the same width below it."""
         below = tuple(number for other in others for number in other.window_numbers)
         return replace(self, window_numbers=self.window_numbers + below)
 
     def row_sums(self) -> NDArray[np.float64]:
-        """Return the sum of each row."""
+        """Return the sum of each row's counts."""
         arguments = [(self.window_numbers,)] * self.actors.size
         return self._gather_rows(lambda: self.actors.call("row_sums", arguments))
 
@@ -192,14 +214,18 @@ class ClusterCountMatrix:
         def start_products() -> list[Future]:
             # The matrix goes to one worker, from which the others fetch it.
             sent = actors.cluster.send(dense, actors.addresses[0])
-            return actors.call("multiply", [(self.window_numbers, sent)] * actors.size)
+            return actors.call("multiply", [(self.window_numbers, sent, self.pmi)] * actors.size)
 
         return self._gather_rows(start_products)
 
+    def _gather(self, start_calls: Callable[[], list[Future]]) -> list[Any]:
+        """Run calls on the actors, and return their results."""
+        # This counts as a snapshot: the actors never change, so no earlier step needs a replay.
+        return self.actors.snapshot(lambda: self.actors.gather(start_calls()))
+
     def _gather_rows(self, start_calls: Callable[[], list[Future]]) -> np.ndarray:
         """Run calls that return each actor's rows for each window, and interleave those rows."""
-        # This counts as a snapshot: the actors never change, so no earlier step needs a replay.
-        results = self.actors.snapshot(lambda: self.actors.gather(start_calls()))
+        results = self._gather(start_calls)
         first = results[0][0]
         row_shape = first.shape[1:]
         whole = aligned_zeros((len(self.window_numbers), self.n_words, *row_shape), first.dtype)
