@@ -15,6 +15,9 @@ Call = Callable[[], object]
 Operations = Iterator[tuple[str, Call, dict[str, Call]]]
 """Each operation's name, fastvec's call, and its peers' calls by their names."""
 
+# Word2vec's classic settings, which are also those of the peers.
+CLASSIC = {"architecture": "skipgram", "window": 5, "negatives": 5, "subsample": 1e-3, "epochs": 5}
+
 
 @dataclass
 class Inputs:

@@ -16,7 +16,7 @@ from sklearn.manifold import TSNE
 from sklearn.random_projection import GaussianRandomProjection, SparseRandomProjection
 
 import fastvec as fv
-from benchmarks.operations.inputs import Inputs, Operations
+from benchmarks.operations.inputs import CLASSIC, Inputs, Operations
 from benchmarks.operations.text import storing
 from fastvec.plot.scene import marker_size
 
@@ -144,4 +144,4 @@ def pictures(given: Inputs) -> Operations:
         pairs, keys = np.reshape(keys[:20], (10, 2)).tolist(), keys[:30]
         yield "`plot.analogies`", saving(fv.plot.analogies, vectors, pairs), {}
         yield "`plot.bias`", saving(fv.plot.bias, vectors, vectors, keys, vectors.matrix[0]), {}
-        yield "`plot.loss`", saving(fv.plot.loss, fv.Word2Vec().fit(given.text)), {}
+        yield "`plot.loss`", saving(fv.plot.loss, fv.Word2Vec(**CLASSIC).fit(given.text)), {}

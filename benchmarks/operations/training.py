@@ -13,10 +13,11 @@ import fastvec as fv
 from benchmarks import torch_models
 from benchmarks.counting import run
 from benchmarks.neural import TWINS, untrained
-from benchmarks.operations.inputs import Inputs, Operations
+from benchmarks.operations.inputs import CLASSIC, Inputs, Operations
 from benchmarks.operations.text import storing
 
 DIM = 75
+ONE_EPOCH = CLASSIC | {"epochs": 1}
 
 
 def fit(kind: str, source: Any, **options: Any) -> Any:
@@ -27,7 +28,7 @@ def trainers(given: Inputs) -> Operations:
     # Stanford's programs refuse a text that holds <unk>.
     text = given.written("text.txt", (line.replace("<unk>", "unk") for line in given.lines))
     setup = given.setup
-    ours = partial(fit, "Word2Vec", text, epochs=1)
+    ours = partial(fit, "Word2Vec", text, **ONE_EPOCH)
     same = {"corpus_file": text, "vector_size": DIM, "epochs": 1, "workers": setup.threads}
     theirs = partial(Word2Vec, **same)
     yield "skip-gram", ours, {"gensim": partial(theirs, sg=1)}
@@ -58,15 +59,15 @@ def trainers(given: Inputs) -> Operations:
         run(setup, f"glove -input-file shuffled.bin -vocab-file vocab.txt -binary 1 {sizes}")
 
     stanford = {"Stanford": count} if setup.glove else {}
-    yield "`cooccurrence`", partial(fv.cooccurrence, text), stanford
+    yield "`cooccurrence`", partial(fv.cooccurrence, text, window=10), stanford
     stanford = {"Stanford": glove} if setup.glove else {}
-    yield "GloVe", partial(fit, "GloVe", text, epochs=1), stanford
+    yield "GloVe", partial(fit, "GloVe", text, window=10, epochs=1), stanford
     yield "eigenwords", partial(fit, "Eigenwords", text), {}
 
 
 def models(given: Inputs) -> Operations:
     tokens = [line.split() for line in given.lines]
-    ours = fit("Word2Vec", tokens, architecture="cbow", epochs=1)
+    ours = fit("Word2Vec", tokens, **ONE_EPOCH | {"architecture": "cbow"})
     theirs = Word2Vec(tokens, vector_size=DIM, epochs=1, workers=given.setup.threads)
     context, new = ours.vectors_.keys()[50:54], tokens[::20]
     predict = {"gensim": lambda: theirs.predict_output_word(context)}

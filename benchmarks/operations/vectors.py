@@ -15,7 +15,7 @@ from sklearn.decomposition import PCA
 
 import fastvec as fv
 from benchmarks.operations.commands import OPENING, program
-from benchmarks.operations.inputs import Inputs, Operations
+from benchmarks.operations.inputs import CLASSIC, Inputs, Operations
 
 
 def files(given: Inputs) -> Operations:
@@ -38,7 +38,8 @@ def files(given: Inputs) -> Operations:
     for format in "spacy", "projector", "model2vec":
         yield f"save for {format}", partial(ours.save, given.path(format), format), {}
 
-    trainer = fv.Word2Vec(75, subwords=(3, 6), buckets=given.pick(20_000, 500_000), epochs=1)
+    buckets = given.pick(20_000, 500_000)
+    trainer = fv.Word2Vec(75, subwords=(3, 6), buckets=buckets, **CLASSIC | {"epochs": 1})
     words, path = trainer.fit(given.text).vectors_, given.path("fasttext.bin")
     words.save(path, "fasttext")
     loaders = {"fastText": fasttext.load_model, "gensim": load_facebook_vectors}
