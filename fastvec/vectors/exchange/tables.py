@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
 from fastvec.core.keys import Key, Keys, as_iterated
-from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.patterns import PLAIN_INTEGER, lazy_pattern
-from fastvec.core.threads import count_threads, run_threads
+from fastvec.core.threads import count_threads
 from fastvec.core.validation import MAX_DIM
 from fastvec.io.csv_cells import unescape_formula
 from fastvec.io.files import open_single, uncompressed_suffix
 from fastvec.io.formats import npy, text_rows
 from fastvec.io.formats.file_buffer import FileBuffer
+from fastvec.io.formats.float_copy import copy_as_float32
 from fastvec.io.paths import PathLike
 from fastvec.io.tables import writing
 from fastvec.io.tables.delimited import read_head
@@ -34,7 +34,7 @@ from fastvec.vectors.exchange.options import LoadOptions
 from fastvec.vectors.exchange.table_columns import choose_columns, find_key_column
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.storage.floats import Float32Storage
-from fastvec.vectors.validation import check_counts, check_finite, check_no_underflow
+from fastvec.vectors.validation import check_counts, check_finite
 
 if TYPE_CHECKING:
     import pyarrow
@@ -145,28 +145,19 @@ def read_npy(vectors_class: type[V], name: str, file: io.BufferedReader, options
             options = options._replace(keys=labels["keys"])
         matrix = stored[: options.limit]
         keys = _given_keys(len(matrix), options)
-        matrix = _copy_as_float32(keys, matrix)
+        matrix = _copy_finite(keys, matrix)
     counts = labels.get("counts")
     return _assemble(
         vectors_class, keys, matrix, counts[: len(keys)] if isinstance(counts, list) else None
     )
 
 
-def _copy_as_float32(keys: Keys, stored: np.ndarray) -> NDArray[np.float32]:
-    """Copy a matrix on several threads, which check each block while it is in the cache."""
-    check_fits_memory(4 * stored.size, f"{len(keys):,} vectors", "pass limit= to load the first")
-    matrix = np.empty(stored.shape, np.float32)
-
-    def copy_block(rows: slice) -> bool:
-        with np.errstate(over="ignore"):
-            matrix[rows] = stored[rows]
-        return bool(np.isfinite(matrix[rows]).all())
-
-    if len(matrix) and not all(
-        run_threads(copy_block, list(row_blocks(*stored.shape)), count_threads(-1))
-    ):
+def _copy_finite(keys: Keys, stored: np.ndarray) -> NDArray[np.float32]:
+    """Return a float32 copy of a matrix, or name the first key whose row is not finite there."""
+    are_finite: list[np.bool_] = []
+    matrix = copy_as_float32(stored, lambda _, block: are_finite.append(np.isfinite(block).all()))
+    if not all(are_finite):
         check_finite(keys, matrix)
-    check_no_underflow("its matrix", stored, matrix)
     return matrix
 
 

@@ -10,19 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.io.inert_pickle import Kind
-from fastvec.core.memory import check_fits_memory, row_blocks
+from fastvec.core.memory import check_fits_memory
 from fastvec.core.patterns import lazy_pattern
-from fastvec.core.threads import count_threads, run_threads
-from fastvec.core.underflow import underflow_error, underflows
 from fastvec.io.files import open_single
 from fastvec.io.formats import npy
 from fastvec.io.formats.file_buffer import FileBuffer
+from fastvec.io.formats.float_copy import copy_as_float32
 from fastvec.io.formats.gensim.values import Values
 from fastvec.io.streams import is_regular_file
 
 NUMBER_TYPE = lazy_pattern(r"[<>|=](?:b1|[iu][1248]|f[248])")
 WRITE_PERMISSIONS = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
-BLOCK_VALUES = 1 << 22  # that a thread copies at a time
 
 
 class StoredArray(NamedTuple):
@@ -40,21 +38,13 @@ class StoredArray(NamedTuple):
         is_float32 = matrix.dtype == np.float32 and matrix.flags.aligned
         if rows is None and is_float32 and matrix.flags.c_contiguous and self.is_stable:
             return matrix
-        shape = len(matrix if rows is None else rows), matrix.shape[1]
-        check_fits_memory(4 * math.prod(shape), "this model's rows", "pass limit= to fv.load")
-        copy = np.empty(shape, np.float32)
 
-        def copy_block(block: slice) -> None:
-            with np.errstate(over="ignore"):  # The caller refuses infinite values.
-                copy[block] = matrix[block if rows is None else rows[block]]
+        def release_block(block: slice, _: np.ndarray) -> None:
             if self.release and block.stop <= len(matrix):
                 row_bytes = matrix[0].nbytes
                 self.release(block.start * row_bytes, block.stop * row_bytes)
 
-        run_threads(copy_block, row_blocks(*shape, BLOCK_VALUES), count_threads(-1))
-        if rows is None and underflows(matrix, copy):
-            raise underflow_error("the matrix")
-        return copy
+        return copy_as_float32(matrix, release_block, rows)
 
 
 def read_array(record: Values) -> np.ndarray:
