@@ -9,9 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 import scipy.linalg
-import scipy.special
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastvec.base import schema
@@ -39,23 +37,16 @@ from fastvec.reduce.linear.discriminants import (
     feature_scales,
     shrink_covariance,
 )
+from fastvec.reduce.linear.gaussian_classifier import GaussianClassifier
 from fastvec.reduce.linear.shrinkage import HeldOutRows
-from fastvec.reduce.reducer import Reducer
 
 # Features count as having one unit if the logarithms of their deviations spread less than this.
 MIN_SCALE_SPREAD = 0.1
 MIN_EIGENVALUE = 1e-8  # of correlations that "eigen" inverts without a look at their spectrum
 
-METHOD_DOCS = {
-    "X": """
-        X : array or sparse matrix of shape (n_samples, n_features_in_)
-            The rows to classify.
-    """
-}
-
 
 @fill_docstring()
-class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
+class LinearDiscriminantAnalysis(GaussianClassifier):
     """Finds the directions that best separate classes of dense or sparse rows, and classifies.
 
     Parameters
@@ -117,14 +108,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
     array([0, 1, 2])
     """
 
-    classes_: np.ndarray
-    priors_: np.ndarray
-    means_: np.ndarray
-    xbar_: np.ndarray
     scalings_: np.ndarray
     explained_variance_ratio_: np.ndarray
-    coef_: np.ndarray
-    intercept_: np.ndarray
     covariance_: np.ndarray
 
     _min_rows = 2
@@ -168,83 +153,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         self.covariance_estimator = covariance_estimator
         self.n_jobs = n_jobs
 
-    @fill_docstring(METHOD_DOCS)
-    def decision_function(self, X: Matrix) -> np.ndarray:
-        """Return `X @ coef_.T + intercept_`, a score for each class.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            With two classes the shape is (n_samples,), and it holds the log odds of the second.
-        """
-        X = self._check_new_rows(X)
-        if vars(self).get("_centered_coef") is not None:
-            return project(X, self.coef_.T, self._n_threads, offset=self.intercept_)
-        scores = self._centered_scores(X)
-        return scores[:, 0] if len(self.classes_) == 2 else scores
-
-    @fill_docstring(METHOD_DOCS)
-    def predict(self, X: Matrix) -> np.ndarray:
-        """Return the most probable class of each row.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from `classes_`.
-        """
-        best = self._logits(X).argmax(axis=1)
-        return self.classes_[best]
-
-    @fill_docstring(METHOD_DOCS)
-    def predict_proba(self, X: Matrix) -> np.ndarray:
-        """Return the probability of each class for each row.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The columns are in the order of `classes_`.
-        """
-        return scipy.special.softmax(self._logits(X), axis=1)
-
-    @fill_docstring(METHOD_DOCS)
-    def predict_log_proba(self, X: Matrix) -> np.ndarray:
-        """Return the logarithms of `predict_proba`.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            None is below the logarithm of the smallest normal number of its type.
-        """
-        logs = scipy.special.log_softmax(self._logits(X), axis=1)
-        return np.maximum(logs, np.log(np.finfo(logs.dtype).tiny))
-
-    def _logits(self, X: Matrix) -> np.ndarray:
-        """Check rows, and return a column for each class whose softmax is the probabilities."""
-        scores = self._centered_scores(self._check_new_rows(X))
-        return np.hstack([np.zeros_like(scores), scores]) if len(self.classes_) == 2 else scores
-
-    def _centered_scores(self, X: Matrix) -> np.ndarray:
-        """Return a column of scores for each row of `coef_`, computed from `X - xbar_`."""
-        coef = vars(self).get("_centered_coef")
-        coef = self.coef_ if coef is None else coef
-        return project(X, coef.T, self._n_threads, self.xbar_, offset=self._centred_intercept)
-
     def _transform(self, X: Matrix) -> np.ndarray:
         center = None if vars(self).get("_skips_centering") else self.xbar_
         return project(X, self.scalings_[:, : self._n_features_out], self._n_threads, center)
@@ -276,13 +184,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         n_decisions = 1 if len(self.classes_) == 2 else len(self.classes_)
         if len(self.coef_) != n_decisions or self.scalings_.shape[1] < self._n_features_out:
             raise ValueError("its classes do not fit its discriminants")
-
-    @property
-    def _pooled_shrinkage(self) -> float | None:
-        """The shrinkage of the pooled covariance. "auto" has none, since it shrinks each class."""
-        if self.shrinkage is None:
-            return None
-        return 0.0 if self.shrinkage == "auto" else float(self.shrinkage)
 
     def _needs_each_class(self) -> bool:
         """Return whether the model needs each class's covariance, and not just their pooled sum."""
@@ -407,7 +308,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
             self._set_covariance(covariance, dtype)
         if self.solver == "eigen":
             self._skips_centering = True
-            shrunk = shrink_covariance(covariance, shrinkage or 0)
+            shrunk = shrink_covariance(covariance, shrinkage) if shrinkage else covariance
             is_sound = is_positive_definite(shrunk, max(self.tol**2, MIN_EIGENVALUE))
             if is_sound and (whitening := self._solve_eigenproblem(means, covariance, counts, X)):
                 gaussians = GaussianClasses(
@@ -469,29 +370,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         log_info("LDA: the covariance has rank %d, and is shrunk by %.3g", rank, best.shrinkage)
         return best
 
-    def _set_classifier(self, gaussians: GaussianClasses, dtype: FloatType) -> None:
-        """Set the classes' parameters, and the weights of `decision_function`."""
-        means = gaussians.means
-        center = gaussians.center
-        self.priors_ = self.priors_.astype(dtype)
-        self.means_ = means.astype(dtype)
-        self.xbar_ = center.astype(dtype)
-
-        coef, intercept = gaussians.classifier()
-        if len(means) == 2:
-            coef = coef[1:] - coef[:1]
-            intercept = intercept[1:] - intercept[:1]
-        self._centred_intercept = (intercept + coef @ (self.xbar_ - center)).astype(dtype)
-        intercept = intercept - coef @ center
-        if self.solver != "svd" and len(means) > 2:
-            # There, scikit-learn's scores have one more term, which all classes share.
-            self._centered_coef = coef.astype(dtype)
-            shared_coef = gaussians.precision_times_center(bool(self._pooled_shrinkage))
-            coef = coef + shared_coef
-            intercept = intercept - shared_coef @ center / 2
-        self.coef_ = coef.astype(dtype)
-        self.intercept_ = intercept.astype(dtype)
-
     def _solve_eigenproblem(
         self, means: np.ndarray, within: np.ndarray, counts: np.ndarray, X: Matrix
     ) -> CovarianceEigen | None:
@@ -505,10 +383,13 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Reducer):
         else:
             between = between_covariance(means, counts)
         shrinkage = self._pooled_shrinkage or 0
-        matrices = shrink_covariance(between, shrinkage), shrink_covariance(within, shrinkage)
+        # LAPACK works in place on the transposes of these new, symmetric matrices.
+        matrices = shrink_covariance(between, shrinkage).T, shrink_covariance(within, shrinkage).T
         try:
             with blas_threads_for(direct_cost(len(within)), self._n_threads):
-                values, vectors = scipy.linalg.eigh(*matrices, check_finite=False)
+                values, vectors = scipy.linalg.eigh(
+                    *matrices, overwrite_a=True, overwrite_b=True, check_finite=False
+                )
         except np.linalg.LinAlgError:  # `within` is singular to rounding; Fisher's directions stay.
             return None
         n_discriminants = min(len(self.classes_) - 1, len(values))
