@@ -101,7 +101,9 @@ class ArrowTable(Table):
         n_rows = 0
         with _reporting_damage(self.name):
             for whole in self._read_columns(positions):
-                whole.validate(full=True)  # Offsets in a damaged file could point anywhere.
+                whole.validate()
+                for column in whole.columns:
+                    _check_offsets(column)
                 for start in range(0, whole.num_rows, BATCH_ROWS):
                     batch = whole.slice(start, BATCH_ROWS)
                     columns = dict(zip(positions, batch.columns, strict=True))
@@ -233,6 +235,19 @@ def _is_number_list(kind: pa.DataType) -> bool:
     kind = getattr(kind, "storage_type", kind)  # as of a tensor
     is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
     return is_list and _is_number(kind.value_type)
+
+
+def _check_offsets(column: pa.Array) -> None:
+    """Validate a column, whose offsets could point anywhere if its file is damaged.
+
+    Text is checked as bytes, since decoding it finds any invalid UTF-8 at no further cost.
+    """
+    import pyarrow as pa
+
+    bytes_type = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary()}
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        column = column.view(bytes_type[column.type])
+    column.validate(full=True)
 
 
 def _to_numbers(column: pa.Array) -> Any:

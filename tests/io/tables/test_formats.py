@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 import fastvec as fv
 from fastvec.io.tables.opening import open_table, read_rows
@@ -189,3 +190,12 @@ def test_a_huge_length_in_a_stream_is_damage(compression):
         except ValueError:
             n_refused += 1
     assert n_refused > 10
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_a_column_of_text_that_is_not_utf8_is_refused(tmp_path, suffix):
+    path = tmp_path / f"t.{suffix}"
+    table = pa.table({"text": pa.array([b"fine", b"caf\xe9"]).view(pa.string())})
+    (pq.write_table if suffix == "parquet" else feather.write_feather)(table, path)
+    with pytest.raises(ValueError, match=f"t.{suffix} is damaged"), open_table(path) as opened:
+        opened.read([0])
