@@ -26,12 +26,12 @@ ctypedef struct DecimalTables:
 
 cdef inline void fill_tables(DecimalTables* tables) except *:
     cdef int i
-    cdef bytes digits
+    cdef uint8_t[4] digits
     for i in range(2 * MAX_POWER + 1):
         tables.powers[i] = float(f"1e{i - MAX_POWER}")
     for i in range(10000):
-        digits = b"%04d" % i
-        memcpy(&tables.digits[i], <const char*>digits, 4)
+        digits = [ZERO + i // 1000, ZERO + i // 100 % 10, ZERO + i // 10 % 10, ZERO + i % 10]
+        memcpy(&tables.digits[i], digits, 4)
 
 
 cdef inline double power_of_ten(const DecimalTables* tables, int64_t exponent) noexcept nogil:
