@@ -163,6 +163,10 @@ class Keys(Sequence[Key], Set[Key]):
             return self._table.find_table(keys._table)
         return self._table.find_all(as_iterated(keys))
 
+    def find_packed(self, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Return the row of each packed string, or -1."""
+        return self._table.find_table(_unindexed(text, offsets))
+
     def rows(self, keys: Key | Iterable[object], skip_unknown: bool = False) -> NDArray[np.int64]:
         """Return the row of each key. An absent one raises `KeyError`, or is left out."""
         listed = keys if type(keys) is list else as_keys(keys)
@@ -270,8 +274,12 @@ def _count_slots(offsets: np.ndarray) -> int:
 
 def unpack(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[Any]:
     """Return packed strings as a list, without building a table to look them up in."""
-    table = key_table.KeyTable(text, offsets, np.full(1, -1, np.int32), False)
-    return table.keys(np.arange(len(offsets) - 1))
+    return _unindexed(text, offsets).keys(np.arange(len(offsets) - 1))
+
+
+def _unindexed(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> key_table.KeyTable:
+    """Return a table of packed strings that can be read in order, but in which none is found."""
+    return key_table.KeyTable(text, offsets, np.full(1, -1, np.int32), False)
 
 
 def is_key(value: object) -> bool:

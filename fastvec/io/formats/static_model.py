@@ -7,6 +7,7 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from fastvec.core.validation import import_extra
 from fastvec.io import paths
 from fastvec.io.container import read_tensors
 from fastvec.io.files import is_hidden, open_single
+from fastvec.io.formats.tokenizer_json import TokenizerJson, parse_tokenizer_json
 
 Owner = Literal["model2vec", "sentence-transformers", "none"]
 
@@ -48,7 +50,7 @@ class StaticModel(NamedTuple):
     """A static model as its files give it.
 
     Attributes:
-        tokenizer: the content of `tokenizer.json`.
+        tokenizer: the content of `tokenizer.json`. Reading leaves out the vocabulary and merges.
         table: a float32 or float16 row for each token id, with any weights multiplied in.
         owner: the library whose rules of pooling apply.
         placeholder_ids: the tokens whose rows fastvec's export made up.
@@ -60,6 +62,19 @@ class StaticModel(NamedTuple):
     max_tokens: int | None = None
     unit_length: bool = False
     placeholder_ids: tuple[int, ...] = ()
+
+
+class ModelFiles(NamedTuple):
+    """Where a model's two large files are, and what the small ones of any folder say.
+
+    A table and a tokenizer alone are a model in which every token counts, as in WordLlama.
+    """
+
+    table: paths.PathOrFile
+    tokenizer: paths.PathOrFile
+    folder: str | None = None
+    config: State | None = None
+    modules: Sequence[str] = ()  # the names of their classes
 
 
 def is_model_folder(folder: str) -> bool:
@@ -85,16 +100,20 @@ def download(url: str) -> str:
     return hub.snapshot_download(repository, allow_patterns=files, **options)
 
 
-def read_folder(folder: str, tokenizer: paths.PathOrFile | None = None) -> StaticModel:
-    """Read a model's folder. `tokenizer` stands in for the folder's own."""
+def find_files(folder: str, tokenizer: paths.PathOrFile | None = None) -> ModelFiles:
+    """Read the settings in a model's folder. `tokenizer` stands in for the folder's own."""
     subfolder, config, modules = _read_settings(folder)
     inner = paths.join(folder, subfolder)
     if subfolder and not paths.is_folder(inner):
         raise ValueError(f"it lacks the subfolder {subfolder!r:.80}, which should hold the table")
-    tensors = _read_tensors(_find_file(inner, TENSORS, "its table; pass that file and tokenizer="))
-    document = read_json(
-        tokenizer or _find_file(inner, TOKENIZER, "its tokenizer; pass tokenizer=")
-    )
+    table = _find_file(inner, TENSORS, "its table; pass that file and tokenizer=")
+    tokenizer = tokenizer or _find_file(inner, TOKENIZER, "its tokenizer; pass tokenizer=")
+    return ModelFiles(table, tokenizer, folder, config, modules)
+
+
+def assemble(files: ModelFiles, tensors: dict[str, np.ndarray], document: State) -> StaticModel:
+    """Return the model of what `read_table` and `read_tokenizer` found, with its owner's rules."""
+    _, _, folder, config, modules = files
     model = StaticModel(document, _find_table(tensors))
     if config is not None and "embeddings" in tensors:
         check_layout(config, CONFIG_LAYOUT, CONFIG)
@@ -104,7 +123,7 @@ def read_folder(folder: str, tokenizer: paths.PathOrFile | None = None) -> Stati
             unit_length=bool(config.get("normalize")),
             placeholder_ids=tuple(config.get(OWN_ENTRY, {}).get("placeholder_ids", ())),
         )
-    if not modules and not paths.exists(paths.join(folder, SENTENCE_CONFIG)):
+    if folder is None or not (modules or paths.exists(paths.join(folder, SENTENCE_CONFIG))):
         return model
     _warn_of_prompt(folder)
     return model._replace(
@@ -114,17 +133,31 @@ def read_folder(folder: str, tokenizer: paths.PathOrFile | None = None) -> Stati
     )
 
 
-def read_pair(table: paths.PathOrFile, tokenizer: paths.PathOrFile) -> StaticModel:
-    """Read a safetensors file and a tokenizer. Every token counts, as it does for WordLlama."""
-    return StaticModel(read_json(tokenizer), _find_table(_read_tensors(table)))
+def read_table(source: paths.PathOrFile) -> dict[str, np.ndarray]:
+    """Read a safetensors file into memory, since other programs overwrite such files in place."""
+    with open_single(source) as (name, file):
+        tensors = read_tensors(file)
+    log_info("read %d tensors from %s", len(tensors), paths.without_credentials(name))
+    return tensors
 
 
-def read_json(source: paths.PathOrFile, kind: type = dict) -> Any:
-    """Return the content of a JSON file, which must be a dictionary or else of `kind`."""
+def read_tokenizer(source: paths.PathOrFile) -> TokenizerJson:
+    name, data = _read_bounded(source)
+    return parse_tokenizer_json(data, name)
+
+
+def _read_bounded(source: paths.PathOrFile) -> tuple[str, bytes]:
+    """Return the name and the bytes of a JSON file, unless it is over the limit."""
     with open_single(source) as (name, file):
         data = file.read(MAX_JSON_BYTES + 1)
     if len(data) > MAX_JSON_BYTES:
         raise ValueError(f"{name} has over {MAX_JSON_BYTES:,} bytes, which is the limit")
+    return name, data
+
+
+def _read_json(source: paths.PathOrFile, kind: type = dict) -> Any:
+    """Return the content of a JSON file, which must be a dictionary or else of `kind`."""
+    name, data = _read_bounded(source)
     try:
         content = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -136,9 +169,9 @@ def read_json(source: paths.PathOrFile, kind: type = dict) -> Any:
 def _read_settings(folder: str) -> tuple[str, State | None, list[str]]:
     """Return the subfolder with the table, any config, and the classes of any modules."""
     config_path = paths.join(folder, CONFIG)
-    config = read_json(config_path) if paths.exists(config_path) else None
+    config = _read_json(config_path) if paths.exists(config_path) else None
     modules_path = paths.join(folder, MODULES)
-    modules = read_json(modules_path, list) if paths.exists(modules_path) else []
+    modules = _read_json(modules_path, list) if paths.exists(modules_path) else []
     check_layout(modules, [{"type": str, "path": str}], MODULES)
     classes = [module["type"].rpartition(".")[2] for module in modules]
     if "Transformer" in classes or LAYER_COUNTS & set(config or ()):
@@ -160,7 +193,7 @@ def _read_settings(folder: str) -> tuple[str, State | None, list[str]]:
 def _warn_of_prompt(folder: str) -> None:
     """Warn if sentence-transformers would put a prompt before every text."""
     path = paths.join(folder, SENTENCE_CONFIG)
-    config = read_json(path) if paths.exists(path) else {}
+    config = _read_json(path) if paths.exists(path) else {}
     prompts = config.get("prompts")
     if isinstance(prompts, dict) and (
         prompt := prompts.get(str(config.get("default_prompt_name")))
@@ -201,14 +234,6 @@ def _find_file(folder: str, usual_name: str, advice: str) -> str:
     if len(names) > 1:
         raise ValueError(f"any of {', '.join(names):.200} could be {advice}")
     return paths.join(folder, names[0])
-
-
-def _read_tensors(source: paths.PathOrFile) -> dict[str, np.ndarray]:
-    """Read a safetensors file into memory, since other programs overwrite such files in place."""
-    with open_single(source) as (name, file):
-        tensors = read_tensors(file)
-    log_info("read %d tensors from %s", len(tensors), paths.without_credentials(name))
-    return tensors
 
 
 def _find_table(tensors: dict[str, np.ndarray]) -> np.ndarray:

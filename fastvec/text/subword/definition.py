@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +27,6 @@ MODEL_LAYOUT: Fields = {
 }
 ADDED_TOKEN_LAYOUT: Fields = {"content": str, "normalized": bool}
 SETTINGS_LAYOUT: Fields = {"model": MODEL_LAYOUT | {"type": str}, "added": [ADDED_TOKEN_LAYOUT]}
-FILE_LAYOUT: Fields = {
-    "model": MODEL_LAYOUT | {"vocab": (dict, list), "merges": (list, Absent)},
-    "added_tokens": ([ADDED_TOKEN_LAYOUT], Absent),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +66,9 @@ class Definition:
 
     def median_token_length(self) -> int:
         """Return the median number of characters in a token, rounded down."""
-        characters_before = np.append(0, np.cumsum(self.tokens.text & 0xC0 != 0x80))
-        lengths = np.sort(np.diff(characters_before[self.tokens.offsets]))
+        offsets = self.tokens.offsets
+        continuation_bytes = np.flatnonzero(self.tokens.text & 0xC0 == 0x80)
+        lengths = np.sort(np.diff(offsets - continuation_bytes.searchsorted(offsets)))
         return int(lengths[len(lengths) // 2] + lengths[(len(lengths) - 1) // 2]) // 2
 
     def to_document(self) -> State:
@@ -126,72 +122,3 @@ class Definition:
 
 def encode_settings(settings: State) -> NDArray[np.uint8]:
     return np.frombuffer(json.dumps(settings).encode(), np.uint8)
-
-
-def parse_definition(document: State) -> tuple[Definition, NDArray[np.int64]]:
-    """Return the tokenizer in a parsed `tokenizer.json`, and the id that each token has there.
-
-    The ids differ from the new ones only if the file's ids have gaps, or a token is repeated.
-    """
-    check_layout(document, FILE_LAYOUT, "the tokenizer")
-    model = dict(document["model"])
-    vocabulary = model.pop("vocab")
-    model["type"] = model.get("type") or _infer_type(model, vocabulary)
-    check_choice("the tokenizer's model", model["type"], MODEL_TYPES)
-    model.pop("dropout", None)  # It serves training, and would make the tokens random.
-    added = [
-        {name: value for name, value in token.items() if name != "id"}
-        for token in document.get("added_tokens", [])
-        if token["content"]
-    ]
-    try:
-        scores = np.empty(0)
-        n_ids = len(vocabulary)
-        if model["type"] == "Unigram":
-            unknown_id = model.pop(UNIGRAM_UNKNOWN, None)
-            model["unk_token"] = None if unknown_id is None else vocabulary[unknown_id][0]
-            scores = np.array([score for _, score in vocabulary], np.float64)
-            vocabulary = {token: number for number, (token, _) in enumerate(vocabulary)}
-        ids = np.array([*dict.values(vocabulary)]).astype(np.int64, casting="safe")
-        order = np.argsort(ids, kind="stable")
-        # The library numbers the added tokens itself, whatever ids the file gives them.
-        contents = dict.fromkeys(token["content"] for token in added)
-        extra = [content for content in contents if content not in vocabulary]
-        tokens = Keys.of(vocabulary).take(order).concatenate(Keys.of(extra))
-        tokens.text.tobytes().decode()  # This refuses half characters, as the library does.
-        merges = _parse_merges(model.pop("merges", []), model, tokens, len(ids))
-    except (TypeError, ValueError, IndexError, OverflowError) as error:
-        raise ValueError(f"the tokenizer's vocabulary is damaged: {error}") from None
-    settings = {name: document.get(name) for name in KEPT_STEPS} | {"model": model, "added": added}
-    scores = scores[ids[order]] if len(scores) else scores
-    definition = Definition(encode_settings(settings), tokens, len(ids), scores, merges)
-    return definition, np.append(ids[order], n_ids + np.arange(len(extra)))
-
-
-def _infer_type(model: State, vocabulary: State | list[object]) -> str:
-    """Return the type of a model from an early version of the library, which did not write it."""
-    if isinstance(vocabulary, list):
-        return "Unigram"
-    if "merges" in model:
-        return "BPE"
-    return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
-
-
-def _parse_merges(
-    merges: list[str] | list[list[str]], model: State, tokens: Keys, n_model_tokens: int
-) -> NDArray[np.int32]:
-    """Return the three ids of each merge, which a file writes as "a b" or as ["a", "b"]."""
-    if merges and isinstance(merges[0], str):
-        parts = " ".join(map(str, merges)).split(" ")
-    else:
-        parts = list(chain.from_iterable(merges))
-    if len(parts) != 2 * len(merges):
-        raise ValueError("a merge does not have two tokens")
-    seconds = parts[1::2]
-    if prefix := model.get("continuing_subword_prefix"):
-        seconds = [second[len(prefix) :] for second in seconds]
-    merged = tokens.find(list(map(str.__add__, parts[::2], seconds)))
-    ids = np.column_stack([tokens.find(parts).reshape(-1, 2), merged])
-    if ((ids < 0) | (ids >= n_model_tokens)).any():
-        raise ValueError("a merge has a token that is not in the vocabulary")
-    return ids.astype(np.int32)

@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastvec._native.subword import encoding
+from fastvec.core.patterns import lazy_pattern
 from fastvec.core.threads import count_threads
 from fastvec.text.sources.surrogates import explaining_surrogates
 from fastvec.text.subword import library
@@ -58,7 +59,7 @@ class SubwordEncoder(encoding.Encoder):
             if self.rules:
                 self._added = added_texts(definition, self._normalize, self.rules.prefix)
                 # Without added tokens, the pattern is one that matches nothing.
-                self._added_pattern = re.compile("|".join(map(re.escape, self._added)) or "(?!)")
+                self._added_pattern = lazy_pattern("|".join(map(re.escape, self._added)) or "(?!)")
                 self._plain_words = self._make_plain_words(self.rules)
         super().__init__(by_words=self.rules is not None, max_caches=count_threads(-1) + 1)
 

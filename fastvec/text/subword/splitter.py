@@ -46,15 +46,21 @@ class SubwordSplitter(Splitter):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def prepare(self) -> tuple[SubwordEncoder, NDArray[np.int32]]:
-        """Return the encoder, and the row that counts for each id. They are made on first use."""
+    def prepare(
+        self, encoder: SubwordEncoder | None = None
+    ) -> tuple[SubwordEncoder, NDArray[np.int32]]:
+        """Return the encoder, and the row that counts for each id. They are made on first use.
+
+        `encoder` is one that has been made of `definition` already.
+        """
         if (prepared := vars(self).get("_prepared")) is None:
             from fastvec.text.subword.encoder import SubwordEncoder
 
             counted_rows = self.rows.copy()
             if self.skips_unknown and self.definition.unknown_id >= 0:
                 counted_rows[self.definition.unknown_id] = -1
-            prepared = vars(self)["_prepared"] = SubwordEncoder(self.definition), counted_rows
+            encoder = encoder or SubwordEncoder(self.definition)
+            prepared = vars(self)["_prepared"] = encoder, counted_rows
         return prepared
 
     def find_rows(self, texts: list[str]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
@@ -68,10 +74,32 @@ class SubwordSplitter(Splitter):
     def split(self, line: str) -> list[str]:
         """Return the tokens that count in a text's mean."""
         encoder, counted_rows = self.prepare()
-        if (all_ids := vars(self).get("_all_ids")) is None:
-            all_ids = vars(self)["_all_ids"] = np.arange(len(self.rows), dtype=np.int32)
-        ids, _ = encoder.encode([line], all_ids, self.max_characters, self.max_tokens)
+        ids, _ = encoder.encode([line], self._all_ids(), self.max_characters, self.max_tokens)
         return list(map(str, self.definition.tokens.at(ids[counted_rows[ids] >= 0])))
+
+    def whole_tokens(self, words: list[str]) -> list[str | None]:
+        """Return the one token that each word becomes after a space, or None if it becomes several.
+
+        A word with a space stays as it is, and so does one that has no token but the unknown one.
+        """
+        encoder, _ = self.prepare()
+        texts = ["a", *(f"a {word}" if _is_one_word(word) else "a" for word in words)]
+        ids, offsets = encoder.encode(texts, self._all_ids(), NO_LIMIT, NO_LIMIT)
+        n_before = offsets[1]
+        tokens: list[str | None] = []
+        for word, start, stop in zip(words, offsets[1:-1] + n_before, offsets[2:], strict=True):
+            own = ids[start:stop].tolist()
+            if own in ([], [self.definition.unknown_id]):
+                tokens.append(word)
+            else:
+                tokens.append(str(self.definition.tokens[own[0]]) if len(own) == 1 else None)
+        return tokens
+
+    def _all_ids(self) -> NDArray[np.int32]:
+        """Return the table with which the encoder gives ids in place of rows."""
+        if (ids := vars(self).get("_ids")) is None:
+            ids = vars(self)["_ids"] = np.arange(len(self.rows), dtype=np.int32)
+        return ids
 
     def for_keys(self, keys: Keys) -> SubwordSplitter:
         from fastvec.text.subword.editing import add_tokens, prune
@@ -114,6 +142,11 @@ class SubwordSplitter(Splitter):
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle and copy the definition, without the caches, which hold words of users' texts."""
         return call_aligned, (SubwordSplitter.from_state, self.state())
+
+
+def _is_one_word(text: str) -> bool:
+    """Return whether a text is not empty, and has neither a space nor half of a character."""
+    return bool(text) and " " not in text and text.encode(errors="ignore").decode() == text
 
 
 def _find_exactly(keys: Keys, tokens: Keys) -> NDArray[np.int32]:

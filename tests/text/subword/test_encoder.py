@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastvec as fv
+from fastvec.io.formats.tokenizer_json import parse_tokenizer_json
 from fastvec.text.subword import encoder
-from fastvec.text.subword.definition import parse_definition
+from fastvec.text.subword.parsing import parse_definition
 from tests.static_models import KINDS, TEXTS, make_model, save_model, tokenizer_json, tokenizers
 
 FRAGMENTS = [
@@ -28,7 +29,8 @@ ODD_TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=2), max_size=
 
 
 def make_encoder(document):
-    return encoder.SubwordEncoder(parse_definition(document)[0])
+    content = parse_tokenizer_json(json.dumps(document).encode(), "tokenizer.json")
+    return encoder.SubwordEncoder(parse_definition(content)[0])
 
 
 @cache
