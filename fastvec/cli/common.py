@@ -94,12 +94,14 @@ def parse_column(text: str) -> str | int:
 
 
 def parse_keys(vectors: fv.Vectors, words: Iterable[str | int]) -> list[str | int]:
-    """Turn arguments into keys: numerals become integers if the vectors have integer keys."""
-    has_integer_keys = vectors.keys().integer
-    return [
-        int(word) if has_integer_keys and str(word).removeprefix("-").isdecimal() else word
-        for word in words
-    ]
+    """Turn arguments into keys: numerals into any integer keys, and words as `word_keys` does.
+
+    What a static model splits stays as it was typed, since it may be a token such as "##ing".
+    """
+    listed = list(words)
+    if vectors.keys().integer:
+        return [int(word) if str(word).removeprefix("-").isdecimal() else word for word in listed]
+    return [key or word for key, word in zip(vectors.word_keys(listed), listed, strict=True)]
 
 
 def check_vector_outputs(

@@ -180,7 +180,7 @@ def _split_query(vectors: fv.Vectors, line: str) -> list[Key]:
     A line with tabs is split at those alone, so that its words may hold spaces.
     """
     if line in vectors:
-        return [line]
+        return parse_keys(vectors, [line])
     line = line.strip(" \t")
     parts = [line] if line in vectors else line.split("\t" if "\t" in line else " ")
     return parse_keys(vectors, filter(None, (part.strip(" ") for part in parts)))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.keys import Key
+from fastvec.core.keys import Key, as_list
 from fastvec.core.threads import MAX_THREADS, ThreadLimit
 from fastvec.text.splitters import SplitFunction
 from fastvec.text.tokenizer import is_subword
@@ -124,3 +124,33 @@ class TextMethods(VectorMapping):
         if not isinstance(text, str):
             raise TypeError(f"tokenize takes one string; got {type(text).__name__}")
         return tokenize_text(self, text, choose_tokenizer(self, tokenizer, lowercase))
+
+    def word_keys(self, words: Iterable[Key]) -> list[Key | None]:
+        """Return each whole word as these vectors spell it in a key.
+
+        A BPE model's key for the word "king" is "▁king" or "Ġking", whereas its key "king" ends
+        other words. The commands and `fv.evaluate` find words by this rule.
+
+        Parameters
+        ----------
+        words : iterable of keys
+            Words as they stand in a text.
+
+        Returns
+        -------
+        list of keys and None
+            A static sentence model gives a word's one token, or None if it makes several of the
+            word. Any other word stays as it is, whether or not it is stored.
+
+        Examples
+        --------
+        >>> import fastvec as fv
+        >>> fv.Vectors(["good", "film"], [[1, 0], [0, 1]]).word_keys(["film", "novel"])
+        ['film', 'novel']
+        """
+        if isinstance(words, str):
+            raise TypeError(f"word_keys takes a list of words; pass [{words!r:.60}]")
+        listed = as_list(words)
+        if not is_subword(splitter := self._tokenizer.splitter):
+            return [*listed]
+        return [*splitter.whole_tokens(list(map(str, listed)))]

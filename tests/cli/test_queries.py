@@ -7,6 +7,7 @@ import select
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -171,3 +172,15 @@ def test_standard_input_holds_the_vectors_or_the_queries():
     with open("v.fv", "rb") as file:
         done = subprocess.run([*FASTVEC, "similar", "/dev/stdin"], stdin=file, capture_output=True)
     assert b"both the vectors and the queries" in done.stderr
+
+
+def test_a_word_finds_its_token_in_a_bpe_model(run):
+    pytest.importorskip("tokenizers")
+    path = Path(__file__).parents[1] / "stored/static-models/bpe.fv"
+    model = fv.load(path)
+    # "ting" is a key that only ends words, and "▁cat" is typed as the model spells it.
+    _, out, _ = run(f"similar {shlex.quote(str(path))} --json", "cat\nting\n▁cat\n".encode())
+    queries = [json.loads(line)["query"] for line in out.splitlines()]
+    assert queries == [["▁cat"], ["ting"], ["▁cat"]]
+    _, out, _ = run(f"similar {shlex.quote(str(path))} cat -k 1")
+    assert out.split()[0] == model.most_similar("▁cat", 1)[0][0]

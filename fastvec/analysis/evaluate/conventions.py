@@ -1,21 +1,21 @@
 """What both evaluations share: their options, and how a test set's words are matched to keys."""
 
-from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.keys import key_table
+from fastvec.core.keys import Keys
 from fastvec.core.unicode import normalize
 from fastvec.core.validation import check_integer
-from fastvec.text.subword.splitter import SubwordSplitter
-from fastvec.vectors.internal import tokenizer_of
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
     import pandas
 
 DEFAULT_LIMIT = 300_000  # gensim's
+LINE_END = ord("\n")
 Z_95 = 1.959964  # standard deviations to each side of a 95% interval
 EVALUATION_ENTRIES = {
     "vectors": """
@@ -47,7 +47,7 @@ class WordMatches(NamedTuple):
 
     rows: NDArray[np.int64]  # for each word, its representative's row, or -1
     variants: dict[int, list[int]]  # for each of those rows, the rows of all its variants
-    representatives: NDArray[np.int64]  # for each candidate; itself if it matches no word
+    representatives: NDArray[np.int64]  # for each candidate
 
 
 def match_words(
@@ -60,39 +60,26 @@ def match_words(
         )
     if limit is not None:
         check_integer("limit", limit, 1)
-    if isinstance(tokenizer_of(vectors).splitter, SubwordSplitter):
-        token_of_word = {word: _whole_token(vectors, word) for word in set(words)}
-        words = [token_of_word[word] for word in words]
-    if not fold_case:
-        keys = vectors.keys().first(limit or len(vectors)).as_strings()
-        rows = keys.find(words)
-        variants = {row: [row] for row in rows[rows >= 0].tolist()}
-        return WordMatches(rows, variants, representatives=np.arange(len(keys)))
-
-    distinct = list(set(words))
-    form_of_word = dict(zip(distinct, _fold_cases(distinct), strict=True))
-    rows_of_form: dict[str, list[int]] = {form: [] for form in form_of_word.values()}
-    forms = _fold_cases(vectors.keys().first(limit or len(vectors)).as_strings()[:])
-    representatives = np.arange(len(forms))
-    for row in compress(range(len(forms)), map(rows_of_form.__contains__, forms)):
-        rows_of_form[forms[row]].append(row)
-        representatives[row] = rows_of_form[forms[row]][0]
-    row_of_word = {word: min(rows_of_form[form], default=-1) for word, form in form_of_word.items()}
+    distinct = list(dict.fromkeys(words))
+    forms = [str(key or "") for key in vectors.word_keys(distinct)]
+    candidates = vectors.keys().first(limit or len(vectors)).as_strings()
+    if fold_case:
+        forms = _fold_cases(forms)
+        candidates = _fold_keys(candidates)
+    found = candidates.find(forms)
+    row_of_word = dict(zip(distinct, found.tolist(), strict=True))
     rows = np.fromiter(map(row_of_word.__getitem__, words), np.int64, len(words))
-    variants = {group[0]: group for group in rows_of_form.values() if group}
+
+    repeats = candidates.repeats
+    representatives = np.arange(len(candidates))
+    representatives[repeats] = candidates.find(candidates.take(repeats))
+    variants = {row: [row] for row in found[found >= 0].tolist()}
+    for row, representative in zip(
+        repeats.tolist(), representatives[repeats].tolist(), strict=True
+    ):
+        if representative in variants:
+            variants[representative].append(row)
     return WordMatches(rows, variants, representatives)
-
-
-def _whole_token(vectors: Vectors, word: str) -> str:
-    """Return the one token that a static model makes of a word after a space, or "" for several.
-
-    A BPE model's token for the word "king" is "▁king", whereas its key "king" ends other words.
-    """
-    n_before = len(vectors.tokenize("a"))
-    tokens = vectors.tokenize(f"a {word}")[n_before:]
-    if not tokens or " " in word:  # It may still match a key in another case, or an added phrase.
-        return word
-    return str(tokens[0]) if len(tokens) == 1 else ""
 
 
 def to_frame(records: list[dict[str, Any]]) -> "pandas.DataFrame":
@@ -105,6 +92,18 @@ def to_frame(records: list[dict[str, Any]]) -> "pandas.DataFrame":
     frame.insert(place, "high", intervals[:, 1])
     frame.insert(place, "low", intervals[:, 0])
     return frame.astype({"accuracy": float} if "accuracy" in frame else {})
+
+
+def _fold_keys(keys: Keys) -> Keys:
+    """Do as `_fold_cases`, with no object for each key. Later variants become `repeats`."""
+    keys.check()
+    lines = np.insert(keys.text[: keys.offsets[-1]], keys.offsets[1:], LINE_END).tobytes()
+    text = _fold_case(lines.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    codes = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(codes == LINE_END)
+    if len(ends) != len(keys):
+        return Keys(*key_table.pack(_fold_cases(keys[:]), False))
+    return Keys(*key_table.gather(codes, np.append(0, ends + 1)[:-1], ends))
 
 
 def _fold_cases(words: list[Any]) -> list[str]:

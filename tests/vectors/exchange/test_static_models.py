@@ -235,3 +235,18 @@ def test_a_missing_subfolder_is_named(tmp_path, subfolder):
     (tmp_path / "modules.json").write_text(json.dumps(modules))
     with pytest.raises(ValueError, match="lacks the subfolder 'a"):
         fv.load(tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "token"), [("bert", "the"), ("gpt2", "Ġthe"), ("llama", "▁the")])
+def test_word_keys_gives_the_token_of_a_whole_word(tmp_path, kind, token):
+    vectors = fv.load(save_model(make_model(kind), tmp_path))
+    words = ["the", "catmatcat", "two words", "", "\udcff"]
+    assert vectors.word_keys(words) == [token, None, *words[2:]]
+    with pytest.raises(TypeError, match=r"pass \['the'\]"):
+        vectors.word_keys("the")
+
+
+def test_an_unknown_word_is_not_taken_for_the_unknown_token(folder):
+    vectors = fv.load(folder / "model.safetensors", tokenizer=folder / "tokenizer.json")
+    assert vectors.tokenize("☃") == ["[UNK]"]
+    assert vectors.word_keys(["☃", "The"]) == ["☃", "the"]
