@@ -1,4 +1,4 @@
-"""Training on half of the articles, and then on some of the others, beside gensim."""
+"""Updates beside gensim's: with more articles, and with baskets in which some items have moved."""
 
 from functools import partial
 
@@ -6,7 +6,12 @@ import numpy as np
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
+from benchmarks.quality.drift import Shop
+from benchmarks.quality.updates import CBOW, SETTINGS, fit_gensim, update_gensim
 from benchmarks.word2vec import wiki
+
+SHOP = Shop(n_items=10_000, n_categories=200, zipf=0.7, night=1000, history=100, n_moved=500)
+HALF_LIVES = {"fastvec": None, "fastvec, `half_life=1`": 1}
 
 
 def neighbours(vectors: fv.Vectors, keys: list) -> list[set]:
@@ -31,7 +36,8 @@ def update(setup: Setup, share: float, peer: bool) -> Figures:
             model.train(corpus_file=str(more), total_words=model.corpus_total_words, epochs=5)
         after = fv.Vectors.from_gensim(model)
     else:
-        model = fv.Word2Vec(architecture="cbow", n_jobs=setup.threads, progress=False).fit(first)
+        options = SETTINGS | CBOW | {"dim": 100}
+        model = fv.Word2Vec(n_jobs=setup.threads, progress=False, **options).fit(first)
         before = model.vectors_
         with timed() as figures:
             after = model.partial_fit(more).vectors_
@@ -48,8 +54,34 @@ def updates(setup: Setup, share: float) -> dict[str, Figures]:
     return {name: measure(update, setup, share, name == "gensim") for name in ("gensim", "fastvec")}
 
 
+def follow_drift(setup: Setup, program: str) -> Figures:
+    """Time all of the shop's nights, or one fit on as long a history from after the move."""
+    history, *nights = SHOP.texts()
+    model = fv.Word2Vec(n_jobs=setup.threads, progress=False, **SETTINGS)
+    if program == "gensim":
+        peer = fit_gensim(history, SETTINGS, n_threads=setup.threads)
+        with timed() as figures:
+            vectors = update_gensim(peer, nights)
+    elif program in HALF_LIVES:
+        model.set_params(half_life=HALF_LIVES[program]).fit(history)
+        with timed() as figures:
+            for night in nights:
+                vectors = model.partial_fit(night).vectors_
+    else:
+        history = SHOP.fresh_history()
+        with timed() as figures:
+            vectors = model.fit(history).vectors_
+    return figures | SHOP.score(vectors)
+
+
+def drift(setup: Setup) -> dict[str, Figures]:
+    programs = ["gensim", *HALF_LIVES, "fastvec, fitted anew"]
+    return {program: measure(follow_drift, setup, program) for program in programs}
+
+
 CASES: dict[str, Case] = {
     "1% more": partial(updates, share=0.01),
     "10% more": partial(updates, share=0.1),
     "as much again": partial(updates, share=1),
+    "items move": drift,
 }

@@ -16,13 +16,11 @@ from fastvec.core.state import State, check_stored_array
 TREND_DIM = 32  # So many columns tell whether changes agree, and keep a model's trends small.
 TREND_DECAY = 0.8  # the weight of a word's earlier changes, at each further one
 # A trend's squared length over that which chance would give it: drift is suspected, and certain.
-DRIFT_RATIOS = 2, 4
+DRIFT_RATIOS = 2, 3
 MIN_PEERS = 16  # Fewer words with a like count cannot show what size of change is usual.
 DRIFT_STEP = 0.3  # A drifting vector moves by this fraction of its length in an update.
 MAX_STRETCH = 10  # of a change, to make that step
-FULL_AGREEMENT = (
-    0.1  # With this mean cosine of changes and trends, every word takes all its change.
-)
+FULL_AGREEMENT = 0.14  # At this mean cosine of changes and trends, words take their whole change.
 
 
 class Trends(NamedTuple):
@@ -88,12 +86,14 @@ def blend_words(
         relative_sizes[block] = _lengths(changes) / _lengths(earlier[words[block]])
 
     agreement = _mean_agreement(samples, trends.sums[words])
+    # One large change may be a burst of a topic, so a word's first change is never stretched.
+    max_stretches = np.where(trends.sums[words].any(axis=1), MAX_STRETCH, 1)
     drift = _add_to_trends(trends, words, samples, text_counts[words])
     least_step = 1 - 0.5 ** (1 / half_life) if half_life else 0
     shares = text_counts[words] / total_counts[words]
     fractions = np.maximum(shares, least_step / relative_sizes)
     fractions = np.maximum(fractions, agreement / FULL_AGREEMENT).clip(max=1)
-    drift_fractions = (max(DRIFT_STEP, least_step) / relative_sizes).clip(1, MAX_STRETCH)
+    drift_fractions = (max(DRIFT_STEP, least_step) / relative_sizes).clip(1, max_stretches)
     fractions += drift * (drift_fractions - fractions)
 
     # A stretched vector only turns. It keeps its length, or the lengths would grow without bound.
