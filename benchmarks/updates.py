@@ -6,8 +6,8 @@ import numpy as np
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
-from benchmarks.quality.drift import Shop
-from benchmarks.quality.updates import CBOW, SETTINGS, fit_gensim, update_gensim
+from benchmarks.quality.updates.series import CBOW, SETTINGS, fit_gensim, update_gensim
+from benchmarks.quality.updates.shop import Shop
 from benchmarks.word2vec import wiki
 
 SHOP = Shop(n_items=10_000, n_categories=200, zipf=0.7, night=1000, history=100, n_moved=500)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from benchmarks.quality.drift import Shop
+from benchmarks.quality.updates.shop import Shop
 from fastvec.embed.word2vec.blending import DRIFT_STEP, blend_words
 
 SHOP = Shop(n_items=300, n_categories=10, night=100, history=40, n_moved=20)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import fastvec as fv
 from benchmarks.quality import corpora
 from benchmarks.quality.comparison import Case, Scores
-from benchmarks.quality.drift import Shop
 from benchmarks.quality.setup import Setup
+from benchmarks.quality.updates.shop import Shop
 
 if TYPE_CHECKING:
     import gensim
