@@ -8,6 +8,7 @@ import numpy as np
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
+from fastvec.embed.glove.defaults import CLASSIC
 
 RECORD = np.dtype([("word", "<i4"), ("context", "<i4"), ("count", "<f8")])
 
@@ -50,7 +51,8 @@ def train_stanford(setup: Setup) -> Figures:
 
 def train_fastvec(setup: Setup) -> Figures:
     with timed("fastvec.embed.glove.glove") as figures:
-        model = fv.GloVe(n_jobs=setup.threads, progress=False).fit(setup.data / "wiki.txt")
+        model = fv.GloVe(**CLASSIC, n_jobs=setup.threads, progress=False)
+        model.fit(setup.data / "wiki.txt")
         model.vectors_.save(setup.scratch / "ours.txt")  # as Stanford's last program does
     return figures | quality(model.vectors_, setup.data)
 

@@ -65,7 +65,8 @@ def glove(setup: Setup) -> Work:
     """The time is what three further epochs add."""
     counts = fv.cooccurrence(setup.data / "wiki.txt", progress=False)
     one, four = (
-        fastest(partial(fv.GloVe(DIM, epochs=n, **ONE_CORE).fit, counts), 1) for n in (1, 4)
+        fastest(partial(fv.GloVe(DIM, epochs=n, start="random", **ONE_CORE).fit, counts), 1)
+        for n in (1, 4)
     )
     n = 3 * counts.matrix.nnz
     return four - one, {"second-level cache": 2 * ROW_BYTES * n, "float32 arithmetic": 10 * DIM * n}

@@ -80,7 +80,7 @@ CASES: dict[str, Case] = {
         "Word2Vec", epochs=1, architecture="cbow", objective="hierarchical"
     ),
     "subword CBOW": trainer("Word2Vec", epochs=1, architecture="cbow", subwords=(3, 6)),
-    "GloVe": trainer("GloVe", epochs=1),
+    "GloVe": trainer("GloVe", epochs=1, start="random"),
     "eigenwords": trainer("Eigenwords"),
     "window model, from a tenth of the text": trainer("WindowLM", (tenth, wiki), epochs=1),
     "PCA": reducer("PCA", 50),

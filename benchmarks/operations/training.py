@@ -61,7 +61,7 @@ def trainers(given: Inputs) -> Operations:
     stanford = {"Stanford": count} if setup.glove else {}
     yield "`cooccurrence`", partial(fv.cooccurrence, text, window=10), stanford
     stanford = {"Stanford": glove} if setup.glove else {}
-    yield "GloVe", partial(fit, "GloVe", text, window=10, epochs=1), stanford
+    yield "GloVe", partial(fit, "GloVe", text, epochs=1, start="random"), stanford
     yield "eigenwords", partial(fit, "Eigenwords", text), {}
 
 

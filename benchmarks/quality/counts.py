@@ -1,4 +1,7 @@
-"""GloVe beside Stanford's program, and PPMI and eigenwords beside a fully converged SVD."""
+"""GloVe beside Stanford's program, and PPMI and eigenwords beside a fully converged SVD.
+
+Those cases take the classic settings. Further ones compare the defaults with those settings.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -16,6 +19,7 @@ from benchmarks.quality.setup import Setup
 from benchmarks.quality.shapes import large_shapes, small_shapes
 from benchmarks.quality.stanford import fit_stanford
 from fastvec.embed.cooccurrence.cooccurrence import Cooccurrence
+from fastvec.embed.glove.defaults import CLASSIC
 
 CLASSIC_PPMI: dict[str, Any] = {
     "smoothing": 0.75,
@@ -47,6 +51,7 @@ def glove_case(
     n_peer_seeds: int | None = None,
     **options: Any,
 ) -> Case:
+    options = CLASSIC | options
     same = fv.GloVe(**options)
     count = partial(counted, make_text, same.window, same.min_count, scale)
 
@@ -123,6 +128,9 @@ def cases(setup: Setup) -> dict[str, Case]:
         found[f"GloVe, {name}"] = glove(shape.text, epochs=shape.options.get("epochs", 15))
     for name in sorted(LARGE):
         found[f"GloVe, {name}"] = glove(large[name].text, n_peer_seeds=1)
+    for name, shape in (small | large).items():
+        if "epoch" not in name and "million" not in name:
+            found[f"GloVe's defaults, {name}"] = defaults_case(fv.GloVe, CLASSIC, shape.text)
     found["GloVe, large, a million words"] = glove(
         large["large, a million words"].text, n_peer_seeds=1, window=1, min_count=1, dim=32
     )

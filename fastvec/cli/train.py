@@ -70,9 +70,9 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "max_vocab": (int, "keep only this many of the commonest words"),
     "window": (
         window,
-        "words on either side (default: 5, glove and ppmi 10, eigenwords 2), or 'line'",
+        "words on either side (default: 5, glove by the data, ppmi 10, eigenwords 2), or 'line'",
     ),
-    "epochs": (int, "default: 5, glove 15"),
+    "epochs": (int, "default: 5, glove by the data"),
     "learning_rate": (float, "default: depends on the model"),
     "n_jobs": (int, "threads (default: every CPU)"),
     "random_state": (int, "a seed"),
@@ -86,10 +86,13 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "half_life": (float, "word2vec: with --update, forget earlier text over so many updates"),
     "init": (str, "a file of vectors to start from"),
     "checkpoint": (str, "word2vec, glove: a file to save the run in, and to resume it from"),
-    "x_max": (float, "glove: the count that gets full weight (default: 100)"),
+    "x_max": (float, "glove: the count that gets full weight (default: 10, or 100 from random)"),
+    "start": (str, "glove: ppmi (default), or random for the classic method and settings"),
     "alpha": (float, "glove: the exponent of the weight (default: 0.75)"),
     "max_memory": (str, "glove, ppmi, eigenwords: spill counts to disk past this (default: 1GB)"),
     "smoothing": (float, "ppmi: the power of the contexts' counts (default: 0.85)"),
+    "shift": (float, "ppmi: added to each PMI (default: 0.5)"),
+    "frequency_power": (float, "ppmi: the power of a word's count in its weight (default: 0.12)"),
     "method": (str, "eigenwords: two-step (default) or one-step"),
     "left": (int, "window-lm: earlier words to predict from (default: 4)"),
     "right": (int, "window-lm: later words (default: 0)"),
@@ -127,6 +130,7 @@ def register(commands: Subparsers) -> None:
         phrases.add_argument(_flag(flag), type=parse, help=description)
     model = parser.add_argument_group("model", argument_default=SUPPRESS)
     model.add_argument("--freeze", action="store_true", help="move no vector of --init or --update")
+    model.add_argument("--center", action=BooleanOptionalAction, help="ppmi: centre (default: yes)")
     for name, (parse, description) in MODEL_OPTIONS.items():
         model.add_argument(_flag(name), type=parse, help=description)
 
@@ -228,7 +232,7 @@ def _make_model(args: Namespace) -> Any:
     if args.scheduler and "client" not in model.get_params():
         raise ValueError(f"--scheduler does not apply to --model {model_name}")
     for name, value in vars(args).items():
-        if name in MODEL_OPTIONS or name == "freeze":
+        if name in MODEL_OPTIONS or name in ("freeze", "center"):
             if name not in model.get_params():
                 raise ValueError(f"{_flag(name)} does not apply to --model {model_name}")
             model.set_params(**{name: value})

@@ -25,7 +25,8 @@ def ratios_above_one(
     cdef int64_t[::1] kept_starts = starts_array
     cdef int32_t[::1] kept_columns = columns_array
     cdef float[::1] ratios = ratios_array
-    cdef float ratio, row_factor
+    cdef float ratio
+    cdef double row_factor  # A huge count times only one of its factors could overflow a float.
     cdef int32_t column
     with nogil:
         for row in range(n_rows):
@@ -33,7 +34,7 @@ def ratios_above_one(
             # Every entry is written, and the next overwrites a dropped one, which needs no branch.
             for i in range(row_starts[row], row_starts[row + 1]):
                 column = columns[i]
-                ratio = counts[i] * row_factor * column_factors[column]
+                ratio = <float>(counts[i] * row_factor * column_factors[column])
                 kept_columns[n_kept] = column
                 ratios[n_kept] = ratio
                 n_kept += ratio > 1

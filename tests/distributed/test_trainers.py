@@ -105,19 +105,29 @@ def test_word2vec_finds_the_topics(client, files, architecture):
     assert model.vectors_.most_similar("t0w0", 1)[0][0][:2] == "t3"
 
 
-def test_glove_fits_as_well_as_locally(client, wide):
-    model, local = (fv.GloVe(20, client=c, random_state=0).fit(wide) for c in (client, None))
+@pytest.mark.parametrize("start", ["ppmi", "random"])
+def test_glove_fits_as_well_as_locally(client, wide, start):
+    model, local = (
+        fv.GloVe(20, start=start, client=c, random_state=0).fit(wide) for c in (client, None)
+    )
     assert model.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.05)
     near = np.array([m.vectors_.search(range(20 * WIDE_TOPICS), 5).keys for m in (model, local)])
     ours, theirs = (near[..., 1:] // 20 == near[..., :1] // 20).mean(axis=(1, 2))
     assert ours > theirs - 0.1 > 0.2
-    counts = fv.cooccurrence(wide).matrix.tocoo()
+    counts = fv.cooccurrence(wide, model.options_["window"]).matrix.tocoo()
     contexts = model.context_vectors_.matrix
     fitted = (model.vectors_.matrix - contexts) @ contexts.T
     fitted += model.biases_[:, None] + model.context_biases_
     errors = fitted[counts.row, counts.col] - np.log(counts.data)
-    loss = np.mean(np.minimum(1, counts.data / 100) ** 0.75 * errors**2)
+    loss = np.mean(np.minimum(1, counts.data / model.options_["x_max"]) ** 0.75 * errors**2)
     assert loss == pytest.approx(model.loss_curve_[-1], rel=0.2)
+
+
+def test_glove_starts_as_locally_when_the_workers_do_not_divide_the_groups(new_client, wide):
+    options = {"dim": 8, "epochs": 1, "learning_rate": 1e-9, "random_state": 0}
+    with new_client(3) as client:
+        model, local = (fv.GloVe(client=c, **options).fit(wide) for c in (client, None))
+    np.testing.assert_allclose(model.vectors_.matrix, local.vectors_.matrix, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["two-step", "one-step"])
@@ -137,7 +147,8 @@ def test_ppmi_equals_the_local_one(client, files):
     ("new", "fatal_call"),
     [
         (lambda **x: fv.Word2Vec(8, epochs=3, **x), 30),
-        (lambda **x: fv.GloVe(8, epochs=3, **x), 6),
+        (lambda **x: fv.GloVe(8, epochs=3, **x), 6),  # in the start's SVD
+        (lambda **x: fv.GloVe(8, epochs=3, **x), 21),
         (lambda **x: fv.Eigenwords(8, **x), 5),
         (lambda **x: fv.PPMI(8, **x), 6),
     ],

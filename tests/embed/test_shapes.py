@@ -145,6 +145,7 @@ def any_weights(monkeypatch):
         fv.Word2Vec(learning_rate=0.4, objective="hierarchical"),
         fv.Word2Vec(learning_rate=0.6, architecture="cbow"),
         fv.GloVe(learning_rate=5),
+        fv.GloVe(learning_rate=5, start="ppmi"),
     ],
     ids=repr,
 )

@@ -190,7 +190,7 @@ def count_matrices(
         from fastvec.embed.cooccurrence.dask import ClusterCountMatrix
 
         partitioned = count_on_cluster(corpus, counter, options, client)
-        return ClusterCountMatrix.for_each_window(partitioned, counter, power)
+        return ClusterCountMatrix.for_each_window(partitioned, power)
     matrices = count_locally(corpus, counter, options)
     if power != 1:
         for matrix in matrices:

@@ -34,6 +34,7 @@ class PartitionedCounts(NamedTuple):
     """
 
     cluster: Cluster
+    counter: PairCounter
     partitions: list[Future]
     partition_of_row: NDArray[np.int32]
     n_pairs: int  # the non-zero counts in all matrices
@@ -78,7 +79,7 @@ def count_partitions(
     for matrices in partitions:
         n_pairs += cluster.gather([cluster.submit(_count_nonzero, matrices)])[0]
         on_progress(1)
-    return PartitionedCounts(cluster, partitions, partition_of_row, n_pairs)
+    return PartitionedCounts(cluster, counter, partitions, partition_of_row, n_pairs)
 
 
 def _worker_threads() -> int:
@@ -124,10 +125,10 @@ def _count_nonzero(matrices: list[SparseRows]) -> int:
 
 
 class PartitionActor:
-    """Lives on a worker, with the rows `rank::n_actors` of each window's counts, to a `power`."""
+    """Lives on a worker, with one partition's `rows` of each window's counts, to a `power`."""
 
-    def __init__(self, matrices: list[SparseRows], rank: int, n_actors: int, power: float) -> None:
-        self.rows = slice(rank, None, n_actors)
+    def __init__(self, matrices: list[SparseRows], rows: NDArray[np.intp], power: float) -> None:
+        self.rows = rows
         self.matrices = []
         for matrix in matrices:
             # The rows in between are empty, so dropping their starts drops those rows.
@@ -158,6 +159,7 @@ class ClusterCountMatrix:
     """A `CountMatrix` on a cluster: the matrices of some windows, each below the one before."""
 
     actors: ActorGroup  # of `PartitionActor`
+    actor_rows: list[NDArray[np.intp]]  # the words whose rows each actor has
     window_numbers: tuple[int, ...]
     n_words: int
     n_columns: int
@@ -165,20 +167,23 @@ class ClusterCountMatrix:
 
     @classmethod
     def for_each_window(
-        cls, counts: PartitionedCounts, counter: PairCounter, power: float
+        cls, counts: PartitionedCounts, power: float = 1
     ) -> list[ClusterCountMatrix]:
-        """Return each window's counts to a `power`. Every row must have been a group of its own."""
+        """Return each window's counts to a `power`."""
+        counter = counts.counter
         n_actors = len(counts.partitions)
+        actor_rows = [np.flatnonzero(counts.partition_of_row == rank) for rank in range(n_actors)]
 
         def create_actors() -> None:
             arguments = [
-                (matrices, rank, n_actors, power) for rank, matrices in enumerate(counts.partitions)
+                (matrices, rows, power)
+                for matrices, rows in zip(counts.partitions, actors.send(actor_rows), strict=True)
             ]
             actors.create_actors(PartitionActor, arguments)
 
         actors = ActorGroup(counts.cluster, n_actors, create_actors)
         return [
-            cls(actors, (number,), counter.n_words, counter.n_columns(window))
+            cls(actors, actor_rows, (number,), counter.n_words, counter.n_columns(window))
             for number, window in enumerate(counter.windows)
         ]
 
@@ -229,7 +234,7 @@ class ClusterCountMatrix:
         first = results[0][0]
         row_shape = first.shape[1:]
         whole = aligned_zeros((len(self.window_numbers), self.n_words, *row_shape), first.dtype)
-        for rank, rows_by_window in enumerate(results):
+        for words, rows_by_window in zip(self.actor_rows, results, strict=True):
             for window_rows, rows in zip(whole, rows_by_window, strict=True):
-                window_rows[rank :: len(results)] = rows
+                window_rows[words] = rows
         return whole.reshape(-1, *row_shape)

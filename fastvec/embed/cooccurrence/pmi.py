@@ -17,6 +17,7 @@ from fastvec.core.threads import run_threads
 from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
 JOB_ENTRIES = 1 << 15
+MAX_FACTOR = 1e30  # Only a caller's extreme counts reach this, and they must not overflow float32.
 
 
 class PmiFactors(NamedTuple):
@@ -36,17 +37,19 @@ class PmiFactors(NamedTuple):
         totals = np.where(has_pairs, totals, 1)  # No entry uses the factors of the other words.
         smoothed = totals**smoothing
         return cls(
-            of_rows=(np.exp(shift) / totals).astype(np.float32),
-            of_columns=(smoothed[has_pairs].sum() / smoothed).astype(np.float32),
+            of_rows=(np.exp(shift) / totals).clip(max=MAX_FACTOR).astype(np.float32),
+            of_columns=(smoothed[has_pairs].sum() / smoothed)
+            .clip(max=MAX_FACTOR)
+            .astype(np.float32),
         )
 
     def transpose(self) -> PmiFactors:
         """Return the factors that give the transposed PMI from the same symmetric counts."""
         return PmiFactors(self.of_columns, self.of_rows)
 
-    def select_rows(self, rows: slice) -> PmiFactors:
+    def select_rows(self, rows: NDArray[np.intp]) -> PmiFactors:
         """Return the factors for a matrix of only these rows."""
-        return self._replace(of_rows=np.ascontiguousarray(self.of_rows[rows]))
+        return self._replace(of_rows=self.of_rows[rows])
 
 
 def multiply_ppmi(

@@ -50,6 +50,8 @@ class BlockEngine:
         pairs, block_starts = _shuffle_all_groups(counts, setup, self.n_threads)
         self.n_pairs = len(pairs)
         self.scale = measure_counts(pairs, setup.x_max, setup.alpha)
+        if setup.starts_from_ppmi:  # The biases have the scale of the counts already.
+            self.scale = self.scale._replace(log_offset=0)
         n_used_rows = max(1, int(np.count_nonzero(np.diff(counts.row_starts))))
         damping = choose_damping(self.scale.mean_weight, self.n_pairs / n_used_rows, groups.n_words)
         self.queue = BlockQueue(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from fastvec.core.progress import progress_bar
 from fastvec.core.sparse import is_sparse
 from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads
-from fastvec.core.validation import check_integer, check_number
+from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.checkpoint import Callback, RunOptions, TrainingRun, check_run_options
 from fastvec.embed.cooccurrence.cooccurrence import (
     Cooccurrence,
@@ -27,9 +27,12 @@ from fastvec.embed.cooccurrence.cooccurrence import (
     make_counter,
     make_window,
 )
+from fastvec.embed.cooccurrence.count_matrix import CountMatrix, LocalCountMatrix
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.glove.blocks import BlockEngine, GloVeEngine
 from fastvec.embed.glove.count_scale import CountScale
+from fastvec.embed.glove.defaults import choose_options
+from fastvec.embed.glove.given_counts import check_counts, is_dense_matrix, is_symmetric
 from fastvec.embed.glove.parameters import (
     BIAS_GRADIENT_SQUARES,
     CONTEXTS,
@@ -39,10 +42,12 @@ from fastvec.embed.glove.parameters import (
     GloVeSetup,
     WordGroups,
 )
+from fastvec.embed.glove.start import add_ppmi_start
 from fastvec.embed.pretrained import check_init, pretrained_rows
 from fastvec.embed.trainer import (
     MAX_WINDOW,
-    Trainer,
+    Auto,
+    AutoTrainer,
     check_not_diverged,
     check_not_worse,
     fill_uniform,
@@ -65,15 +70,18 @@ if TYPE_CHECKING:
 # Counts near 1 have logarithms near 0, and so a starting loss that is lower than the noise of SGD.
 # A run may therefore end above its start by the loss of this error in every log count.
 TOLERATED_ERROR = 0.3
+# Up to this rate, rows keep much of their start and do not diverge. A higher one undoes the start.
+MAX_REFINING_RATE = 0.1
 
 
 @fill_docstring(TRAINER_ENTRIES)
 @dataclass(eq=False, repr=False)
-class GloVe(Trainer):
+class GloVe(AutoTrainer):
     """Learns vectors whose products fit the logarithms of co-occurrence counts.
 
-    With an integer `random_state`, the same counts and instruction set give the same bytes on any
-    number of threads.
+    By default it refines a factorisation of the counts' PPMI. `start="random"` gives the classic
+    method. With an integer `random_state`, the same counts and instruction set give the same bytes
+    on any number of threads.
 
     Parameters
     ----------
@@ -83,17 +91,24 @@ class GloVe(Trainer):
     {n_jobs}
     {random_state}
     {progress}
-    window : int, default 10
-        The most neighbours on either side of a word. A pair at distance `d` counts `1 / d`.
-    x_max : float, default 100
-        The count at which a pair has its full weight in the loss.
+    window : int or "auto", default "auto"
+        The most neighbours on either side of a word. A pair at distance `d` counts `1 / d`. "auto"
+        goes from 20 for 2.5 million tokens to 10 for 5 million, and is 10 after a random start.
+    x_max : float or "auto", default "auto"
+        The count at which a pair has its full weight in the loss. "auto" is 10, or 100 after a
+        random start.
     alpha : float, default 0.75
         A smaller count has the weight `(count / x_max) ** alpha`.
-    epochs : int, default 15
-        The number of passes over the counts.
-    learning_rate : float, default 0.6
+    epochs : int or "auto", default "auto"
+        The number of passes over the counts. "auto" goes from 15 for 4,000 words to 3 for 20,000,
+        and is 15 after a random start.
+    learning_rate : float or "auto", default "auto"
         The rate of AdaGrad, which here keeps one sum of squared gradients for a whole row. It is
-        therefore not comparable with the rate of Stanford's program.
+        therefore not comparable with the rate of Stanford's program. "auto" goes from 0.067 to
+        0.03 as the epochs fall, and is 0.6 after a random start.
+    start : "auto", "ppmi" or "random", default "auto"
+        "ppmi" starts from the vectors that `PPMI` finds for the counts, which must be symmetric.
+        "auto" is "ppmi" if they are, unless there is an `init` or a `learning_rate` above 0.1.
     {init}
     {checkpoint}
     {callback}
@@ -111,6 +126,7 @@ class GloVe(Trainer):
         plus `biases_[i] + context_biases_[j]`, fits the logarithm of the count of `(i, j)`.
     loss_curve_ : list of float
         The mean weighted squared error of a non-zero count in each epoch.
+    {options_}
 
     Examples
     --------
@@ -119,16 +135,19 @@ class GloVe(Trainer):
     >>> model = fv.GloVe(8, random_state=0).fit(lines)
     >>> model.vectors_.matrix.shape
     (8, 8)
-    >>> model.loss_curve_[-1] < model.loss_curve_[0] / 10
-    True
+    >>> model.options_["start"], model.options_["epochs"]
+    ('ppmi', 15)
     """
 
+    _added_options: ClassVar[State] = {"start": "random"}
+
     _: KW_ONLY
-    window: int = 10
-    x_max: float = 100
+    window: int | Auto = "auto"
+    x_max: float | Auto = "auto"
     alpha: float = 0.75
-    epochs: int = 15
-    learning_rate: float = 0.6
+    epochs: int | Auto = "auto"
+    learning_rate: float | Auto = "auto"
+    start: Literal["auto", "ppmi", "random"] = "auto"
     init: Vectors | None = None
     checkpoint: PathLike | None = None
     callback: Callback | None = None
@@ -172,19 +191,27 @@ class GloVe(Trainer):
                 if y is not None:
                     raise TypeError("a matrix of counts takes no y; name its rows with keys=")
                 counts, vocabulary, tokenizer = self._read_matrix(source, keys)
-            elif keys is not None or _is_dense_matrix(source):
+                choices = choose_options(self._suits_ppmi(counts), counts.n_columns)
+                options = self._resolve_options(choices)
+            elif keys is not None or is_dense_matrix(source):
                 raise TypeError(
                     "pass a matrix of counts as scipy.sparse.csr_array(matrix), and rows of "
                     "integer tokens as fv.Corpus(rows)"
                 )
             else:
-                counts, vocabulary, tokenizer = self._count_text(source)
-            n_bytes = 16 * len(vocabulary.keys) * self.dim
+                corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
+                n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
+                choices = choose_options(self._wants_ppmi(), n_words, corpus.n_tokens)
+                options = self._resolve_options(choices)
+                counts, vocabulary, tokenizer = options._count_text(corpus)
+            n_bytes = (28 if options.start == "ppmi" else 16) * len(vocabulary.keys) * self.dim
             check_fits_memory(n_bytes, "the weights", "raise min_count or lower dim")
 
-            run = self._start_run(vocabulary, counts)
-            setup = self._make_setup(len(vocabulary.keys), run.seed)
+            run = options._start_run(vocabulary, counts)
+            setup = options._make_setup(len(vocabulary.keys), run.seed)
             parameters = self._initial_parameters(vocabulary.keys, setup)
+            if setup.starts_from_ppmi and not run.losses:  # A checkpoint would overwrite it.
+                add_ppmi_start(parameters, self._count_matrix(counts), setup, self.progress)
             run.restore(parameters.by_checkpoint_name())
             engine = self._make_engine(counts, parameters, setup)
             del counts  # The engine has a shuffled copy, so this frees memory.
@@ -197,7 +224,7 @@ class GloVe(Trainer):
                 )
 
             scales = engine.count_scales()
-            self._log_options(engine, scales)
+            self._log_options(engine, scales, setup)
             self._train_epochs(engine, run, parameters, setup, current_vectors)
             self._check_loss(run.losses[-1], scales, setup)
             del engine  # Free the pairs before the results take memory.
@@ -243,14 +270,37 @@ class GloVe(Trainer):
     def _check_options(self) -> None:
         """Raise if an option is wrong."""
         super()._check_options()
-        check_integer("window", self.window, 1, MAX_WINDOW)
-        check_integer("epochs", self.epochs, 1)
-        check_number("x_max", self.x_max, low=1e-30, high=1e30)
+        if not self._is_auto("window"):
+            check_integer("window", self.window, 1, MAX_WINDOW)
+        if not self._is_auto("epochs"):
+            check_integer("epochs", self.epochs, 1)
+        if not self._is_auto("x_max"):
+            check_number("x_max", self.x_max, low=1e-30, high=1e30)
+        if not self._is_auto("learning_rate"):
+            check_number("learning_rate", self.learning_rate, above=0, high=1e30)
         check_number("alpha", self.alpha, low=0, high=100)
-        check_number("learning_rate", self.learning_rate, above=0, high=1e30)
+        check_choice("start", self.start, ["auto", "ppmi", "random"])
+        if self.start == "ppmi" and self.init is not None:
+            raise ValueError('start="ppmi" and init are two different starts; pass only one')
         check_max_memory(self.max_memory)
         check_init(self.init, freeze=False, dim=self.dim)
         check_run_options(self.checkpoint, self.callback)
+
+    def _wants_ppmi(self) -> bool:
+        """Return whether symmetric counts are to start from their PPMI."""
+        if self.start != "auto":
+            return self.start == "ppmi"
+        refines = self._is_auto("learning_rate") or float(self.learning_rate) <= MAX_REFINING_RATE
+        return refines and self.init is None
+
+    def _suits_ppmi(self, counts: SparseRows) -> bool:
+        """Return whether a caller's counts start from their PPMI. Raise if they must but cannot."""
+        suits = self._wants_ppmi() and is_symmetric(counts, count_threads(self.n_jobs))
+        if self.start == "ppmi" and not suits:
+            raise ValueError(
+                'start="ppmi" needs symmetric counts; pass start="random", or matrix + matrix.T'
+            )
+        return suits
 
     def _read_matrix(
         self, source: Cooccurrence | SciPyCsr, keys: Iterable[Key] | None
@@ -262,12 +312,12 @@ class GloVe(Trainer):
         if self.client is not None:
             raise ValueError("client= needs text, which the workers count, and not a matrix")
         if isinstance(source, Cooccurrence):
-            counts = _check_counts(source.matrix)
+            counts = check_counts(source.matrix)
             keys = source.keys if keys is None else keys
             word_counts = source.counts
             tokenizer = source.tokenizer
         else:
-            counts = _check_counts(source)
+            counts = check_counts(source)
             keys = range(counts.n_columns) if keys is None else keys
             word_counts = np.zeros(counts.n_columns, np.int64)
             tokenizer = UNKNOWN_TOKENIZER
@@ -277,11 +327,10 @@ class GloVe(Trainer):
         return counts, vocabulary, tokenizer
 
     def _count_text(
-        self, source: Corpus | Source
+        self, corpus: Corpus
     ) -> tuple[SparseRows | PartitionedCounts, Vocabulary, Tokenizer]:
         """Return the co-occurrence counts of a text, with their words and tokenizer."""
-        corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-        window = make_window(self.window, context="symmetric", weighting="harmonic")
+        window = make_window(int(self.window), context="symmetric", weighting="harmonic")
         counter = make_counter(corpus, [window], check_max_memory(self.max_memory), self)
         counts: SparseRows | PartitionedCounts
         if self.client is None:
@@ -306,7 +355,7 @@ class GloVe(Trainer):
         )
 
     def _make_setup(self, n_words: int, seed: int) -> GloVeSetup:
-        """Return the record of this run's options for the engine."""
+        """Return the record of this run's options for the engine. None of them may be "auto"."""
         # No dot product exceeds the largest squared length of a row.
         max_product = 1 / self.dim
         if self.init is not None:  # Each of a word's two rows starts as half of its vector.
@@ -316,13 +365,23 @@ class GloVe(Trainer):
         return GloVeSetup(
             groups=WordGroups(n_words),
             dim=self.dim,
-            x_max=self.x_max,
+            x_max=float(self.x_max),
             alpha=self.alpha,
-            learning_rate=self.learning_rate,
+            learning_rate=float(self.learning_rate),
+            epochs=int(self.epochs),
             max_memory=check_max_memory(self.max_memory) // 2,  # The matrix has the other half.
             seed=seed,
             max_start_product=max_product,
+            starts_from_ppmi=self.start == "ppmi",
         )
+
+    def _count_matrix(self, counts: SparseRows | PartitionedCounts) -> CountMatrix:
+        """Return a view that multiplies by the counts where they are: here, or on the cluster."""
+        if isinstance(counts, SparseRows):
+            return LocalCountMatrix((counts,), count_threads(self.n_jobs))
+        from fastvec.embed.cooccurrence.dask import ClusterCountMatrix
+
+        return ClusterCountMatrix.for_each_window(counts)[0]
 
     def _initial_parameters(self, keys: Keys, setup: GloVeSetup) -> GloVeParameters:
         """Return rows that are random or come from `init`, biases of 0, and AdaGrad's sums of 1."""
@@ -345,13 +404,15 @@ class GloVe(Trainer):
 
         return ClusterBlockEngine(counts, parameters, setup)
 
-    def _log_options(self, engine: GloVeEngine, scales: list[CountScale]) -> None:
+    def _log_options(
+        self, engine: GloVeEngine, scales: list[CountScale], setup: GloVeSetup
+    ) -> None:
         """Log the size of the run and its options, with the `x_max` that the counts led to."""
         log_info(
             "GloVe: training on %d pairs: epochs=%d, learning_rate=%g, x_max=%g, alpha=%g, %s",
             engine.n_pairs,
-            self.epochs,
-            self.learning_rate,
+            setup.epochs,
+            setup.learning_rate,
             min(scale.x_max for scale in scales),
             self.alpha,
             engine.description,
@@ -369,24 +430,26 @@ class GloVe(Trainer):
         n_pairs = engine.n_pairs
         # Unless all rows are about to be saved or shown, checking the first group saves time.
         n_checked = None if run.reads_weights_each_epoch else setup.groups.group_size
-        with progress_bar(self.progress, "training", self.epochs * n_pairs, "pairs") as bar:
+        with progress_bar(self.progress, "training", setup.epochs * n_pairs, "pairs") as bar:
             bar.update(len(run.losses) * n_pairs)
-            for epoch in range(len(run.losses), self.epochs):
+            for epoch in range(len(run.losses), setup.epochs):
                 loss = engine.train_epoch(epoch, bar.update)
                 run.totals += loss, n_pairs
-                check_not_diverged(self.learning_rate, parameters.rows[:, :n_checked])
+                check_not_diverged(setup.learning_rate, parameters.rows[:, :n_checked])
                 bar.set_postfix_str(f"loss {loss / n_pairs:.4f}")
                 if run.end_epoch(parameters.by_checkpoint_name(), current_vectors):
                     break
-        check_not_diverged(self.learning_rate, parameters.rows)
+        check_not_diverged(setup.learning_rate, parameters.rows)
 
     def _check_loss(self, last_loss: float, scales: list[CountScale], setup: GloVeSetup) -> None:
-        """Raise if the last epoch's mean loss is higher than that of the starting parameters."""
+        """Raise if the last epoch's mean loss is higher than that of a random start or `init`."""
+        if setup.starts_from_ppmi and setup.learning_rate <= MAX_REFINING_RATE:
+            return  # A high loss is then only the first steps of the biases, at their own rate.
         sizes = [scale.n_pairs for scale in scales]
         start_losses = [scale.max_start_loss(setup.max_start_product) for scale in scales]
         mean_weight = np.average([scale.mean_weight for scale in scales], weights=sizes)
         check_not_worse(
-            self.learning_rate,
+            setup.learning_rate,
             start_loss=float(np.average(start_losses, weights=sizes)),
             end_loss=last_loss,
             slack=float(mean_weight) * TOLERATED_ERROR**2,
@@ -410,25 +473,3 @@ class GloVe(Trainer):
             model._context_rows = check_stored_array(contexts["rows"], np.float32, n_words, dim)
             model._biases = check_stored_array(contexts["biases"], np.float32, 2, n_words)
         return model
-
-
-def _is_dense_matrix(source: object) -> bool:
-    """Return whether this is a NumPy matrix of numbers, which could be counts or tokens."""
-    return isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "iuf"
-
-
-def _check_counts(matrix: SciPyCsr) -> SparseRows:
-    """Return a sparse matrix as float32 CSR, or raise unless it is a square matrix of counts."""
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"a matrix of counts must be square; got shape {matrix.shape}")
-    counts = SparseRows.from_scipy(matrix)
-    if not 0 <= counts.values.min(initial=0) <= counts.values.max(initial=0) < np.inf:
-        entry = int(np.argmin((counts.values >= 0) & np.isfinite(counts.values)))
-        row = np.searchsorted(counts.row_starts, entry, side="right") - 1
-        raise ValueError(
-            f"counts must be finite and not negative, but row {row}, column "
-            f"{counts.columns[entry]} holds {counts.values[entry]}"
-        )
-    if not counts.values.any():
-        raise ValueError("the matrix of counts is all zeros, so there are no pairs to learn from")
-    return counts

@@ -55,9 +55,11 @@ class GloVeSetup(NamedTuple):
     x_max: float
     alpha: float
     learning_rate: float
+    epochs: int
     max_memory: int  # bytes for the shuffled pairs
     seed: int
-    max_start_product: float  # bounds the dot product of any two rows at the start
+    max_start_product: float  # bounds the dot product of any two rows at a random start
+    starts_from_ppmi: bool
 
 
 class GloVeParameters(NamedTuple):

@@ -7,6 +7,9 @@ import pytest
 import scipy.sparse
 
 import fastvec as fv
+from fastvec.embed.glove.defaults import CLASSIC, choose_options
+from fastvec.embed.glove.given_counts import is_symmetric
+from fastvec.linalg.sparse import SparseRows
 from tests.helpers import topic_lines, topic_purity
 
 
@@ -26,11 +29,71 @@ def topics():
     return fv.Corpus(topic_lines() + mixed)
 
 
-def test_it_recovers_planted_topics(topics):
-    model = fv.GloVe(20, random_state=0).fit(topics)
+@pytest.mark.parametrize(("start", "fall"), [("ppmi", 2), ("random", 10)])
+def test_it_recovers_planted_topics(topics, start, fall):
+    model = fv.GloVe(20, start=start, random_state=0).fit(topics)
     assert topic_purity(model.vectors_) > 0.99
     assert len(model.loss_curve_) == 15
-    assert model.loss_curve_[-1] < model.loss_curve_[0] / 10
+    assert model.loss_curve_[-1] < model.loss_curve_[0] / fall
+
+
+def test_the_chosen_options_repeat_the_fit_and_are_saved(topics, tmp_path):
+    model = fv.GloVe(8, x_max=7, random_state=0).fit(topics)
+    chosen = {"start": "ppmi", "window": 20, "x_max": 7, "epochs": 15, "learning_rate": 0.067}
+    assert model.options_.items() >= chosen.items()
+    assert fv.GloVe(**model.options_).fit(topics).vectors_ == model.vectors_
+    model.save(tmp_path / "model.fv")
+    loaded = fv.load(tmp_path / "model.fv")
+    assert (loaded.options_, loaded.epochs) == (model.options_, "auto")
+
+
+def test_a_large_text_gets_a_narrower_window_and_fewer_and_shorter_steps():
+    chosen = choose_options(True, n_words=50_000, n_tokens=20_000_000)
+    assert (chosen["window"], chosen["epochs"], chosen["learning_rate"]) == (10, 3, 0.03)
+
+
+def test_the_classic_settings_serve_where_the_ppmi_does_not(topics):
+    given = fv.Vectors(["a"], [[1, 2]])
+    models = [
+        fv.GloVe(2, start="random").fit(topics),
+        fv.GloVe(2, learning_rate=0.6).fit(topics),
+        fv.GloVe(2).fit(fv.cooccurrence(topics, context="left")),
+        fv.GloVe(2, init=given).fit(["a b"] * 9),
+    ]
+    assert all(model.options_.items() >= CLASSIC.items() for model in models)
+    old = fv.load(Path(__file__).parents[2] / "stored/format-1/glove.fv")
+    assert old.start == old.options_["start"] == "random"
+    with pytest.raises(ValueError, match="needs symmetric counts"):
+        fv.GloVe(start="ppmi").fit(fv.cooccurrence(topics, context="left"))
+    with pytest.raises(ValueError, match="two different starts"):
+        fv.GloVe(2, start="ppmi", init=given).fit(topics)
+
+
+@pytest.mark.parametrize("scale", [1e-40, 1, 1e37])
+def test_symmetry_is_told_at_any_scale(rng, scale):
+    upper = np.triu(rng.random((50, 50)), 1) * scale
+    cycle = np.roll(np.eye(50), 1, axis=0) * scale  # Its rows and columns have equal sums.
+    for matrix, expected in [(upper + upper.T, True), (upper, False), (cycle, False)]:
+        counts = scipy.sparse.csr_array(matrix)
+        assert is_symmetric(SparseRows.from_scipy(counts), 1) == expected
+        assert np.isfinite(fv.GloVe(4).fit(counts).vectors_.matrix).all()
+
+
+def test_the_start_is_a_multiple_of_the_vectors_of_ppmi(topics):
+    model = fv.GloVe(7, window=5, epochs=1, learning_rate=1e-9).fit(topics)
+    ours = model.vectors_.matrix
+    theirs = fv.PPMI(7, window=5).fit(topics).vectors_.matrix
+    assert np.corrcoef((ours @ ours.T).ravel(), (theirs @ theirs.T).ravel())[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e12])
+def test_the_rows_and_biases_fit_symmetric_counts_from_their_ppmi(rng, scale):
+    words = rng.normal(0, 0.5, (300, 2))
+    logs = words @ words.T + np.log(scale)
+    counts = scipy.sparse.csr_array(np.exp(logs))
+    model = fv.GloVe(4, x_max=scale, random_state=0).fit(counts)
+    assert model.options_["start"] == "ppmi"
+    assert np.abs(glove_log_counts(model) - logs).mean() < 0.05
 
 
 def test_a_seed_gives_the_same_bytes_on_any_threads_and_budget(monkeypatch):
@@ -44,7 +107,7 @@ def test_a_seed_gives_the_same_bytes_on_any_threads_and_budget(monkeypatch):
 
 
 def test_a_matrix_gives_what_its_text_gives(topics):
-    model, counts = fv.GloVe(8, epochs=2, random_state=0), fv.cooccurrence(topics)
+    model, counts = fv.GloVe(8, window=10, epochs=2, random_state=0), fv.cooccurrence(topics)
     expected, before = model.fit(topics).vectors_, counts.matrix.copy()
     assert model.fit(counts).vectors_ == expected
     assert model.vectors_.counts.tolist() == expected.counts.tolist()
@@ -100,12 +163,15 @@ def test_small_sparse_matrices_of_full_weights_do_not_diverge(n_words, spread):
         assert losses[-1] <= losses[0] + 1e-3
 
 
-def test_one_word_with_many_contexts_does_not_diverge():
+@pytest.mark.parametrize(("start", "max_loss"), [("ppmi", 0.1), ("random", 0.01)])
+def test_one_word_with_many_contexts_does_not_diverge(start, max_loss):
     counts = np.zeros((40, 40))
     counts[0, 1:] = counts[1:, 0] = 1
     for epochs in (1, 2, 3, 5, 15):
-        model = fv.GloVe(x_max=1, epochs=epochs, random_state=0).fit(scipy.sparse.csr_array(counts))
-    assert model.loss_curve_[-1] < 0.01
+        model = fv.GloVe(x_max=1, epochs=epochs, start=start, random_state=0).fit(
+            scipy.sparse.csr_array(counts)
+        )
+    assert model.loss_curve_[-1] < max_loss
 
 
 @pytest.mark.parametrize("n_words", [30, 601])  # in one group, and in two of unequal size
@@ -142,6 +208,7 @@ def test_a_model_without_context_vectors_says_why(name, tmp_path):
 def test_the_log_has_the_counts_the_options_and_each_epoch(caplog):
     caplog.set_level("INFO", "fastvec")
     fv.GloVe(2, epochs=2, x_max=7).fit(["a b c"] * 9 + ["rare"])
-    assert "6 distinct pairs, up to 10 words apart; 3 words cover 27 of 28 tokens" in caplog.text
-    assert "6 pairs: epochs=2, learning_rate=0.6, x_max=7," in caplog.text
+    assert "6 distinct pairs, up to 20 words apart; 3 words cover 27 of 28 tokens" in caplog.text
+    assert "GloVe: chose start='ppmi', window=20, learning_rate=0.067" in caplog.text
+    assert "6 pairs: epochs=2, learning_rate=0.067, x_max=7," in caplog.text
     assert "GloVe: epoch 2, loss" in caplog.text

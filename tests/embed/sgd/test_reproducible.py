@@ -80,7 +80,7 @@ def test_a_resumed_run_equals_a_whole_one(new, topics, tmp_path):
     whole, seen = new().fit(topics), []
     new(checkpoint=tmp_path / "run", callback=lambda epoch, *_: epoch == 2).fit(topics)
     resumed = new(checkpoint=tmp_path / "run", callback=lambda n, *_: seen.append(n)).fit(topics)
-    assert seen == list(range(3, whole.epochs + 1))
+    assert seen == list(range(3, len(whole.loss_curve_) + 1))
     assert (resumed.vectors_, resumed.loss_curve_) == (whole.vectors_, whole.loss_curve_)
     assert new(checkpoint=tmp_path / "run").fit(topics).vectors_ == whole.vectors_
 
@@ -119,6 +119,8 @@ def test_a_run_that_is_killed_inside_an_epoch_resumes_there(tmp_path, subwords):
 @pytest.mark.parametrize("trainer", [fv.Word2Vec, fv.GloVe])
 def test_a_checkpoint_from_another_run_is_refused_and_kept(trainer, topics, tmp_path):
     path, options = tmp_path / "run", {"dim": 4, "epochs": 2}
+    if trainer is fv.GloVe:
+        options["start"] = "random"  # Otherwise `init` would change the other options too.
     model = trainer(**options, checkpoint=path).fit(topics)
     saved, vectors = path.read_bytes(), model.vectors_
     with pytest.raises(ValueError, match="another text"):
