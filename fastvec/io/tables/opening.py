@@ -12,9 +12,7 @@ from typing import IO, Any
 from fastvec.io import paths
 from fastvec.io.files import open_single, seekable, uncompressed_suffix
 from fastvec.io.paths import PathLike
-from fastvec.io.tables import arrow
 from fastvec.io.tables.delimited import DelimitedTable, read_head
-from fastvec.io.tables.in_memory import open_in_memory
 from fastvec.io.tables.recognition import (
     ARROW_SIGNATURE,
     JSON_SUFFIXES,
@@ -64,8 +62,10 @@ def open_table(
     delimiter = _check_delimiter(delimiter)
     with _open_source(source, name, encoding, errors, column, keyed) as (name, opened):
         if isinstance(opened, Table):
+            from fastvec.io.tables.arrow import ArrowTable
+
             check_width(name, opened.n_columns)
-            if numeric and isinstance(opened, arrow.ArrowTable):
+            if numeric and isinstance(opened, ArrowTable):
                 opened = opened.with_range_index()
             yield opened
             return
@@ -120,12 +120,16 @@ def _open_source(
 ) -> Iterator[tuple[str, Table | tuple[list[str], IO[str]]]]:
     """Give a source's name, and its `Table` or, for CSV, its first lines and the rest of them."""
     if is_table(source):
+        from fastvec.io.tables.in_memory import open_in_memory
+
         table = open_in_memory(source)
         yield table.name, table
         return
     if isinstance(source, str | os.PathLike) and paths.is_folder(folder := paths.resolve(source)):
+        from fastvec.io.tables.arrow import open_parquet_folder
+
         with paths.hiding_credentials(folder):
-            table = arrow.open_parquet_folder(folder)
+            table = open_parquet_folder(folder)
             yield table.name, table
         return
     with ExitStack() as stack:
@@ -138,10 +142,9 @@ def _open_source(
             start = file.peek(16)
             check_is_no_document(name, start)
             if signature := ARROW_SIGNATURE.match(start):
-                yield (
-                    name,
-                    arrow.open_arrow_file(name, stack.enter_context(seekable(file)), signature),
-                )
+                from fastvec.io.tables.arrow import open_arrow_file
+
+                yield name, open_arrow_file(name, stack.enter_context(seekable(file)), signature)
                 return
             is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
             if is_utf16 and codecs.lookup(encoding).name == "utf-8":

@@ -36,7 +36,7 @@ def choose_delimiter(lines: list[str], allow_spaces: bool) -> str:
     """
     n_fitting = {}
     only_decimal_commas = set()
-    for delimiter in DELIMITERS:
+    for delimiter in filter("".join(lines).__contains__, DELIMITERS):
         rows = [row.cells for row in first_rows(lines, delimiter) if any(row.cells)]
         if (width := usual_width(rows)) > 1:
             n_fitting[delimiter] = sum(len(row) == width for row in rows)
