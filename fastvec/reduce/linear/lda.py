@@ -309,8 +309,9 @@ class LinearDiscriminantAnalysis(GaussianClassifier):
         if self.solver == "eigen":
             self._skips_centering = True
             shrunk = shrink_covariance(covariance, shrinkage) if shrinkage else covariance
-            is_sound = is_positive_definite(shrunk, max(self.tol**2, MIN_EIGENVALUE))
-            if is_sound and (whitening := self._solve_eigenproblem(means, covariance, counts, X)):
+            margin = max(self.tol**2, MIN_EIGENVALUE)
+            whitening = self._solve_eigenproblem(means, covariance, counts, X)
+            if whitening and _is_sound(shrunk, whitening.vectors, margin):
                 gaussians = GaussianClasses(
                     means, counts, self.priors_, whitening, shrinkage=0, tol=0
                 )
@@ -404,3 +405,12 @@ class LinearDiscriminantAnalysis(GaussianClassifier):
         self.scalings_ = directions.astype(dtype)
         ratios = variances / (variances.sum() or 1)
         self.explained_variance_ratio_ = ratios[: self.n_components].astype(dtype)
+
+
+def _is_sound(covariance: np.ndarray, whitening: np.ndarray, margin: float) -> bool:
+    """Do as `is_positive_definite`, given columns for which `whitening @ whitening.T` inverts.
+
+    The trace of the inverse correlations bounds their least eigenvalue, and usually settles it.
+    """
+    trace = np.einsum("i,ij,ij->", covariance.diagonal(), whitening, whitening)
+    return bool(trace * margin < 1) or is_positive_definite(covariance, margin)
