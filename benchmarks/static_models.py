@@ -6,6 +6,7 @@ the Hugging Face Hub with random rows. The fourth is WordLlama.
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ from benchmarks.harness import Case, Figures, Setup, measure, median_time
 
 DIM = 256
 WARM_RUNS = 5
+FIRST_TEXT_RUNS = 7
 TOKENIZERS = {
     "WordPiece": "google-bert/bert-base-uncased",
     "Unigram": "google-t5/t5-small",
@@ -116,12 +118,12 @@ def first_text(kind: str, setup: Setup) -> dict[str, Figures]:
         "PYTHONPYCACHEPREFIX": str(setup.scratch / "bytecode"),
         "PYTHONDONTWRITEBYTECODE": "",
     }
-    figures = {}
-    for name, code in programs.items():
-        run = partial(subprocess.check_call, [sys.executable, "-c", code], env=environment)
-        run()
-        figures[name] = median_time(run, 5)
-    return figures
+    times: dict[str, list[float]] = {name: [] for name in programs}
+    for _ in range(1 + FIRST_TEXT_RUNS):  # The programs take turns, so any drift affects all alike.
+        for name, code in programs.items():
+            run = partial(subprocess.check_call, [sys.executable, "-c", code], env=environment)
+            times[name].append(median_time(run, 1)["seconds"])
+    return {name: {"seconds": statistics.median(runs[1:])} for name, runs in times.items()}
 
 
 def score_sts(contender: str, setup: Setup) -> Figures:
