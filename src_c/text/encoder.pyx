@@ -14,7 +14,7 @@ from keys.keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, writ
 from common.signals cimport check_signals
 from common.simd cimport prefetch
 from text.spans cimport Span, view_spans
-from text.splitting cimport BATCH, KindTable, classify_bytes, kind_table_of, split_batch
+from text.splitting cimport BATCH, LETTER, KindTable, classify_bytes, kind_table_of, split_batch
 from text.tokens cimport ABSENT, LINE_END
 
 cdef enum:
@@ -255,11 +255,11 @@ cdef class Encoder:
         cdef Py_ssize_t size = text.shape[0]
         return self.encode_all(&text[0], size, view_spans(spans, size), spans.shape[0], NULL)
 
-    def encode_text(self, const uint8_t[::1] text, alphabet, bytes breaks):
+    def encode_text(self, const uint8_t[::1] text, alphabet, bytes breaks, bint is_raw=False):
         """Split UTF-8 and return its ids, with `LINE_END` for each byte that is in `breaks`.
 
         If CR is in `breaks`, CR LF is one line end. The first invalid byte raises a
-        `UnicodeDecodeError`.
+        `UnicodeDecodeError`, unless the text `is_raw`: each byte beyond ASCII is then a letter.
         """
         cdef KindTable kinds = kind_table_of(alphabet)
         cdef uint8_t[256] byte_kinds
@@ -267,6 +267,9 @@ cdef class Encoder:
         cdef Py_ssize_t position = 0, n_ids = 0, last_check = 0
         cdef int n_spans
         classify_bytes(&kinds, breaks, byte_kinds)
+        if is_raw:
+            for byte in range(0x80, 0x100):
+                byte_kinds[byte] = LETTER
         encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
         cdef int32_t[::1] ids = encoded
         with nogil:

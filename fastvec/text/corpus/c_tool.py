@@ -6,7 +6,7 @@ Only spaces, tabs and line feeds separate words, and nothing is normalised.
 import codecs
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
-from itertools import chain
+from itertools import chain, repeat
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.text.alphabet import Alphabet, Kind
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import Keys, unpack
+from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
 from fastvec.core.patterns import lazy_pattern
 from fastvec.core.progress import Progress, progress_bar
@@ -49,14 +49,14 @@ class RawText(NamedTuple):
 def read_text(paths: list[str], progress: Progress) -> RawText:
     """Read text files. One encoder does all the work, so that it sees the words in order."""
     encoder = Encoder()
-    counts: Counter[bytes] = Counter()
+    n_line_feeds = 0
 
     def read_pieces(file: IO[bytes]) -> Iterator[bytes]:
+        nonlocal n_line_feeds
         while piece := file.read(BLOCK_BYTES):
-            counts[END_OF_LINE] += piece.count(b"\n")
+            n_line_feeds += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
             if piece := piece.replace(b"\r", b""):
-                # The kernel takes UTF-8, in which Latin-1 gives each byte a character of its own.
-                yield piece if piece.isascii() else piece.decode("latin-1").encode()
+                yield piece
 
     with (
         SpillArray(np.int32, MAX_IDS_IN_MEMORY) as all_ids,
@@ -64,14 +64,26 @@ def read_text(paths: list[str], progress: Progress) -> RawText:
     ):
         for name, file in chain.from_iterable(map(open_members, paths)):
             for block in cut_blocks(name, read_pieces(file)):
-                ids = encoder.encode_text(block.data, ALPHABET, b"\n")
+                ids = encoder.encode_text(block.data, ALPHABET, b"\n", is_raw=True)
                 all_ids.append(ids)
                 bar.update(len(ids))
         text, offsets, token_counts = encoder.packed_counts()
-        words = [_cut_word(str(token).encode("latin-1")) for token in unpack(text, offsets)]
-        for word, count in zip(words, token_counts.tolist(), strict=True):
-            counts[word] += count
-        return RawText(all_ids.array(), words, counts)
+        words = _to_words(text, offsets)
+        word_counts = Counter(dict(zip(words, token_counts.tolist(), strict=True)))
+        if len(word_counts) < len(words):  # Some tokens were cut to the same word.
+            word_counts = Counter()
+            for word, count in zip(words, token_counts.tolist(), strict=True):
+                word_counts[word] += count
+        word_counts[END_OF_LINE] += n_line_feeds
+        return RawText(all_ids.array(), words, word_counts)
+
+
+def _to_words(text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> list[bytes]:
+    """Return packed tokens as a list, cut as the C tool cuts them."""
+    lines = np.insert(text, offsets[1:], ord("\n")).tobytes()
+    tokens = lines.split(b"\n")[:-1]
+    needs_cuts = b"\0" in lines or max(map(len, tokens), default=0) > MAX_WORD_BYTES
+    return list(map(_cut_word, tokens)) if needs_cuts else tokens
 
 
 def _cut_word(token: bytes) -> bytes:
@@ -101,8 +113,8 @@ def read_vocabulary(path: str) -> Counter[bytes]:
 
 def sort_vocabulary(counts: Counter[bytes], min_count: int) -> dict[bytes, int]:
     """Return `END_OF_LINE`, and then the frequent words by falling count. Ties keep their order."""
-    frequent = {word: n for word, n in counts.most_common() if n >= min_count and word}
-    return {END_OF_LINE: counts[END_OF_LINE]} | frequent
+    frequent = Counter({word: n for word, n in counts.items() if n >= min_count and word})
+    return {END_OF_LINE: counts[END_OF_LINE]} | dict(frequent.most_common())
 
 
 def to_keys(words: Iterable[bytes]) -> Keys:
@@ -116,17 +128,15 @@ def _to_key(word: bytes) -> str:
 
 def to_corpus(text: RawText, vocabulary: Container[bytes]) -> Corpus:
     """Return a text without the words that a vocabulary lacks. The text's ids are overwritten."""
-    counts = {
-        word: count
-        for word, count in text.counts.most_common()
-        if word in vocabulary and word != END_OF_LINE
-    }
+    kept = Counter({word: n for word, n in text.counts.items() if word in vocabulary})
+    del kept[END_OF_LINE]
+    counts = dict(kept.most_common())
     if END_OF_LINE in text.words:  # Spelled out in the text, it ends a line too.
         marker = text.words.index(END_OF_LINE)
         for block in row_blocks(len(text.ids), 1):
             np.putmask(text.ids[block], text.ids[block] == marker, LINE_END)
     row_of_word = {word: row for row, word in enumerate(counts)}
-    rows = np.array([row_of_word.get(word, -1) for word in text.words], np.int32)
+    rows = np.fromiter(map(row_of_word.get, text.words, repeat(-1)), np.int32)
     words = Vocabulary(to_keys(counts), np.array(list(counts.values()), np.int64))
     encoded = renumber_text(text.ids, [(slice(0, len(text.ids)), rows)], words)
     return Corpus._of(encoded, UNKNOWN_TOKENIZER)
