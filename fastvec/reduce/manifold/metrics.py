@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import StandardScaler
 
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.state import State
@@ -112,6 +111,8 @@ def _check_weights(params: dict[str, Any], n_columns: int) -> np.ndarray | None:
 def _inverse_deviations(data: DenseOrCsr, params: dict[str, Any]) -> np.ndarray:
     """Return one over each column's standard deviation, from the variances "V" or from the data."""
     if params.get("V") is None:
+        from sklearn.preprocessing import StandardScaler
+
         # The scaler gives a constant column a scale of 1, and so does not magnify its rounding.
         unit = _power_of_two_below(data)
         return 1 / StandardScaler(with_mean=False).fit(data / unit).scale_.astype(float) / unit

@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
-from sklearn.metrics import pairwise_distances
 from threadpoolctl import threadpool_limits
 
 from fastvec.base.encoding import decode, encode
@@ -135,6 +134,8 @@ class PairwiseSearch:
 
     def _pairwise_distances(self, queries: DenseOrCsr, points: DenseOrCsr) -> np.ndarray:
         """Call scikit-learn, which would warn if it had to convert rows to booleans itself."""
+        from sklearn.metrics import pairwise_distances
+
         if self.metric in BOOLEAN_METRICS:
             queries = queries != 0
             points = points != 0
@@ -153,6 +154,8 @@ def _copy_as_floats(data: DenseOrCsr, as_sparse: bool) -> DenseOrCsr:
 
 def _sparse_manhattan(queries: DenseOrCsr, points: DenseOrCsr) -> np.ndarray:
     """Call scikit-learn's sparse kernel, without the OpenMP threads that would ignore `n_jobs`."""
+    from sklearn.metrics import pairwise_distances
+
     with threadpool_limits(1, user_api="openmp"):
         return pairwise_distances(queries, points, metric="manhattan")
 
