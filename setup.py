@@ -44,6 +44,7 @@ VECTORIZED = {
     "sgd.merge_updates",
     "subword.encoding",
     "vectors.convert",
+    "word2vec.minibatch_cbow",
 }
 
 # No -march=native and no -ffast-math: a wheel must run anywhere, and NaN must stay NaN.

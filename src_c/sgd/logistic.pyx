@@ -13,21 +13,18 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from common.rows cimport check_padded, mean_of_rows, add_change_to_rows, prefetch_row
+from common.rows cimport mean_of_rows, add_change_to_rows, prefetch_row
 from common.scratch cimport allocate
 from sgd.examples cimport Example, count_used_inputs, input_id
-from sgd.hot_rows cimport (
-    MatrixView, merge_hot_rows, row_address, sample_partner_length, view_with_hot_rows,
-)
-from sgd.input_rows cimport InputRows, new_input_rows, stored_row, trainable_row
+from sgd.hot_rows cimport MatrixView, row_address
+from sgd.input_rows cimport InputRows, stored_row, trainable_row
+from sgd.logistic_loss cimport LossProduct, total_loss, zero_loss
 from sgd.negative_sampler cimport (
     REPEAT_BIT, STREAM_LENGTH, USES_PER_DRAW, NegativeSampler, next_negative, restart_sampler,
 )
-from sgd.sgns_tile cimport (
-    PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, LossProduct, Tile, total_loss, train_tile, zero_loss,
-)
+from sgd.sgns_tile cimport PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Tile, train_tile
 
-include "worker.pxi"
+include "hogwild_worker.pxi"
 
 cdef enum:
     BATCH_OUTPUT_ROWS = 4096  # A batch ends early once it has listed this many.
@@ -43,26 +40,18 @@ cdef float MAX_TILE_RATE_SUM = 0.4  # past that, the rates of a tile's inputs ma
 
 
 @cython.final
-cdef class LogisticWorker(Worker):
-    """Trains the padded matrices `inputs` and `outputs` in place; call `flush` at the end.
+cdef class LogisticWorker(HogwildWorker):
+    """A `HogwildWorker` that trains on one example at a time, by plain SGD.
 
-    For negative sampling, give `alias_table` and the number of `negatives`. For hierarchical
-    softmax, give the `paths` of a Huffman tree. `hot_inputs` and `hot_outputs` name the rows of
-    which this thread keeps private copies. Inputs that are marked in `is_frozen` do not change.
-
-    In sharded training the worker predicts only the targets `shard::n_shards`. `outputs` and
-    `alias_table` then hold those targets alone, and `row_of_id` gives each input's row.
+    For negative sampling, give the `alias_table` of the shard's targets and the number of
+    `negatives`. For hierarchical softmax, give the `paths` of a Huffman tree.
     """
 
-    cdef MatrixView outputs
-    cdef uint32_t shard, n_shards
     cdef int negatives  # 0 in hierarchical softmax
     cdef NegativeSampler sampler
     cdef const int64_t[::1] path_offsets
     cdef const uint32_t[::1] path_steps
-    cdef uint64_t n_batches  # since the last flush
-    cdef float learning_rate  # of the latest segment
-    cdef int max_tile_inputs  # how many inputs may step from the same scores at that rate
+    cdef int max_tile_inputs  # how many inputs may step from the same scores in this segment
     # The batch's lists of output rows, end to end, and the length of each list.
     cdef float** output_rows
     cdef uint8_t* output_labels
@@ -72,22 +61,12 @@ cdef class LogisticWorker(Worker):
     cdef (float*)[TILE_INPUTS] input_copies
 
     def __init__(
-        self, source, float[:, ::1] inputs, float[:, ::1] outputs, *, Py_ssize_t dim,
-        alias_table=None, int negatives=0, paths=None, hot_inputs=None, hot_outputs=None,
-        is_frozen=None, row_of_id=None, uint32_t shard=0, uint32_t n_shards=1,
+        self, source, inputs, outputs, *, alias_table=None, int negatives=0, paths=None, **options
     ):
-        if shard >= n_shards or (paths and n_shards > 1):
-            raise ValueError("there is no such shard, or a tree is to be split into shards")
-        super().__init__(source, dim)
-        check_padded(inputs, self.source.n_input_ids, dim)
-        check_padded(outputs, (<Py_ssize_t>self.source.n_targets - shard - 1) // n_shards + 1, dim)
-        self.memory += [inputs, outputs, alias_table]
-        self.shard, self.n_shards = shard, n_shards
-        self.outputs = view_with_hot_rows(outputs, hot_outputs, self.memory)
-        self.inputs = new_input_rows(
-            view_with_hot_rows(inputs, hot_inputs, self.memory), self.source.n_input_ids,
-            row_of_id, is_frozen, self.source.max_inputs, self.memory,
-        )
+        super().__init__(source, inputs, outputs, **options)
+        if paths and self.n_shards > 1:
+            raise ValueError("a tree cannot be split into shards")
+        self.memory.append(alias_table)
         cdef Py_ssize_t max_lists = self.count_output_lists(self.source.max_inputs)
         if paths:
             self.set_paths(paths)
@@ -138,11 +117,6 @@ cdef class LogisticWorker(Worker):
             self.input_copies[i] = copies + i * self.width
         return 0
 
-    def flush(self):
-        """Merge this thread's copies of hot rows with the shared matrices."""
-        self.merge_both_matrices(merge_all=True)
-        self.n_batches = 0
-
     cdef void start_job(self) noexcept nogil:
         """Restart the negative samples from the job's seed."""
         if self.negatives:
@@ -162,38 +136,10 @@ cdef class LogisticWorker(Worker):
             else:
                 self.train_each_input(n_examples)
             self.drop_examples(n_examples)
-            self.n_batches += 1
-            self.sample_partner_lengths()
-            self.merge_both_matrices(False)
-
-    cdef inline void sample_partner_lengths(self) noexcept nogil:
-        """Sample the lengths of an input and an output row, which set each other's curvature."""
-        cdef const float* output = self.output_rows[self.n_batches % self.list_lengths[0]]
-        cdef const float* input = self.means if self.source.averages_inputs else self.input_rows[0]
-        sample_partner_length(&self.inputs.matrix, output, self.width)
-        sample_partner_length(&self.outputs, input, self.width)
-
-    cdef void merge_both_matrices(self, bint merge_all) noexcept nogil:
-        """Merge the hot input and output rows that are due, or all of them."""
-        merge_hot_rows(&self.inputs.matrix, self.n_batches, self.learning_rate, merge_all)
-        merge_hot_rows(&self.outputs, self.n_batches, self.learning_rate, merge_all)
-
-    cdef int fill_queue(self) noexcept nogil:
-        """Fill the queue with examples whose targets are in this shard, and return its length.
-
-        Their targets are renumbered as rows of the shard's output matrix.
-        """
-        cdef int i, n_kept = self.n_queued
-        cdef uint32_t target, shard = self.shard, n_shards = self.n_shards
-        while self.n_queued < BATCH_EXAMPLES and self.fetch_examples():
-            if n_shards > 1:
-                for i in range(n_kept, self.n_queued):
-                    target = self.queue[i].target
-                    self.queue[n_kept] = self.queue[i]
-                    self.queue[n_kept].target = target // n_shards
-                    n_kept += target % n_shards == shard
-                self.n_queued = n_kept
-        return self.n_queued
+            self.end_batch(
+                self.means if self.source.averages_inputs else self.input_rows[0],
+                self.output_rows[(self.n_batches + 1) % self.list_lengths[0]],
+            )
 
     cdef inline int count_output_lists(self, int n_inputs) noexcept nogil:
         """Return how many lists of output rows an example needs: one for each tile of inputs."""

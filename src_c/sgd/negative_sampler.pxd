@@ -29,26 +29,35 @@ ctypedef struct NegativeSampler:
     int n_left
 
 
-cdef inline void draw_into_history(const NegativeSampler* sampler, uint64_t* rng) noexcept nogil:
-    """Drop the oldest `DRAWS_PER_REFILL` draws from the history, and append as many fresh ones.
+cdef inline void draw_targets(
+    const uint32_t* alias_table, uint32_t n_targets, uint32_t* drawn, int n_draws, uint64_t* rng
+) noexcept nogil:
+    """Write `n_draws` independent draws, which may be up to `DRAWS_PER_REFILL`.
 
     The table is read in a second pass, so that its cache misses overlap.
     """
-    cdef int i, n_kept = (USES_PER_DRAW - 1) * sampler.reuse_lag
     cdef uint32_t[DRAWS_PER_REFILL] coins
-    cdef uint32_t* drawn = sampler.history + n_kept
     cdef uint64_t bits, state = rng[0]
     cdef const uint32_t* entry
-    memmove(sampler.history, sampler.history + DRAWS_PER_REFILL, n_kept * sizeof(uint32_t))
-    for i in range(DRAWS_PER_REFILL):
+    cdef int i
+    for i in range(n_draws):
         bits = random_bits(&state)
-        drawn[i] = random_below(bits, sampler.n_targets)
+        drawn[i] = random_below(bits, n_targets)
         coins[i] = <uint32_t>bits
-        prefetch(sampler.alias_table + 2 * <uint64_t>drawn[i])
-    for i in range(DRAWS_PER_REFILL):  # A coin that reaches the threshold picks the alias.
-        entry = sampler.alias_table + 2 * <uint64_t>drawn[i]
+        prefetch(alias_table + 2 * <uint64_t>drawn[i])
+    for i in range(n_draws):  # A coin that reaches the threshold picks the alias.
+        entry = alias_table + 2 * <uint64_t>drawn[i]
         drawn[i] += (entry[1] - drawn[i]) * (coins[i] >= entry[0])
     rng[0] = state
+
+
+cdef inline void draw_into_history(const NegativeSampler* sampler, uint64_t* rng) noexcept nogil:
+    """Drop the oldest `DRAWS_PER_REFILL` draws from the history, and append as many fresh ones."""
+    cdef int n_kept = (USES_PER_DRAW - 1) * sampler.reuse_lag
+    memmove(sampler.history, sampler.history + DRAWS_PER_REFILL, n_kept * sizeof(uint32_t))
+    draw_targets(
+        sampler.alias_table, sampler.n_targets, sampler.history + n_kept, DRAWS_PER_REFILL, rng
+    )
 
 
 cdef inline void restart_sampler(NegativeSampler* sampler, uint64_t* rng) noexcept nogil:

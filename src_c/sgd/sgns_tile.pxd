@@ -8,20 +8,19 @@ If all stepped along the old rows, the outputs would outgrow the inputs in just 
 that a window's words have in common, which blurs the very structure that is to be learned.
 """
 
-from libc.math cimport M_LN2
 from libc.stdint cimport uint32_t
 
 from common.simd cimport (
-    LANES, LINE_FLOATS, REGISTERS, prefetch_to_write, v_at_least, v_at_most, v_exp, v_fill, v_frexp,
-    v_load, v_log, v_select, v_store, v_sum, v_sums, v_zero, vfloat,
+    LANES, LINE_FLOATS, REGISTERS, prefetch_to_write, v_fill, v_load, v_store, v_sums, v_zero,
+    vfloat,
 )
+from sgd.logistic_loss cimport LossProduct, logistic_gradient
 
 cdef enum:
     TILE_INPUTS = 16  # more would add up too many stale gradients on one output row
     TILE_PAIRS = 8  # Inputs are scored two at a time.
     TILE_OUTPUTS = 6  # two inputs by six outputs fill the sixteen registers of AVX2
     PAIR_SLOTS = 16  # floats that hold the scores of two input rows
-    SCORE_LIMIT = 20  # a sigmoid is flat in float32 long before
     PREFETCH_AHEAD = 12  # output rows
 
 ctypedef struct Tile:
@@ -33,21 +32,6 @@ ctypedef struct Tile:
     Py_ssize_t width  # of a row in use: a multiple of LANES
     float learning_rate
     bint may_repeat  # whether two outputs can be one row
-
-# The loss is the logarithm of a running product, which costs far less than a sum of logarithms.
-# Each lane holds its product as `mantissa * 2**power`, so that it cannot overflow.
-ctypedef struct LossProduct:
-    vfloat mantissa
-    vfloat power
-
-
-cdef inline LossProduct zero_loss() noexcept nogil:
-    return LossProduct(v_fill(1), v_zero())
-
-
-cdef inline double total_loss(const LossProduct* loss) noexcept nogil:
-    """Return the sum of the losses in nats, which is the logarithm of the lanes' product."""
-    return v_sum(v_log(loss.mantissa)) + M_LN2 * v_sum(loss.power)
 
 
 cdef inline void score_rows(
@@ -85,17 +69,15 @@ cdef inline void logistic_gradients(
     Whole SIMD vectors are written, so `gradients` needs room past its end. The scores' logistic
     losses are added to `loss`.
     """
-    cdef vfloat sign, score, odds, power, one = v_fill(1)
+    cdef vfloat gradient
     cdef int i, n_pairs = n_inputs * n_outputs
     cdef uint32_t labels = tile.labels | tile.labels << n_outputs, used = (1 << n_pairs) - 1
     for i in range((n_pairs + LANES - 1) // LANES):
-        sign = v_select(labels >> i * LANES, -one, one)
-        score = v_at_most(sign * v_load(scores + i * LANES), v_fill(SCORE_LIMIT))
-        odds = v_exp(v_at_least(score, v_fill(-SCORE_LIMIT)))  # against the label
-        v_store(gradients + i * LANES, sign * v_fill(-tile.learning_rate) * odds / (one + odds))
-        loss.mantissa = loss.mantissa * v_select(used >> i * LANES, one + odds, one)
-        loss.mantissa = v_frexp(loss.mantissa, &power)
-        loss.power = loss.power + power
+        gradient = logistic_gradient(
+            v_load(scores + i * LANES), labels >> i * LANES, used >> i * LANES, tile.learning_rate,
+            loss,
+        )
+        v_store(gradients + i * LANES, gradient)
 
 
 cdef inline void update_columns(
