@@ -64,8 +64,9 @@ cdef class MinibatchWorker(HogwildWorker):
     """A `HogwildWorker` for CBOW in minibatches, in which groups share their negative samples.
 
     `alias_table` draws from the shard's targets. `row_steps` has a row for each word: the factor
-    of the learning rate for that word, and the weight decay of each of its examples. Output rows
-    take `output_gain` times both. A word's factors in a minibatch add up to `max_rate_sum` at most.
+    of the learning rate for that word, and the weight decay of each of its examples. Input rows
+    take `input_gain` times both, and output rows `output_gain` times. A word's factors in a
+    minibatch add up to `max_rate_sum` at most, and `shorten_long_inputs` explains `max_curvature`.
 
     `position_weights` has two padded rows, for the word before the centre and the word after it.
     Those words take `position_gain` times their gradient, as every context takes the mean's whole
@@ -76,11 +77,10 @@ cdef class MinibatchWorker(HogwildWorker):
     cdef const float[:, ::1] row_steps
     cdef const float[:, ::1] position_weights
     cdef Py_ssize_t position_width  # Every later column has position weights of 0.
-    cdef float position_gain, output_gain, max_rate_sum
+    cdef float input_gain, output_gain, position_gain, max_rate_sum
     cdef int max_slots
     cdef uint32_t[DRAWS_PER_REFILL] draws  # negative samples, of which the first are yet to be used
     cdef int n_draws_left
-    cdef int uses, reuse
     cdef Minibatch[2] minibatches  # the one in training, and the next, whose rows are prefetched
     cdef Group group
     cdef uint16_t[USE_COUNTERS] use_counts
@@ -93,7 +93,8 @@ cdef class MinibatchWorker(HogwildWorker):
 
     def __init__(
         self, source, inputs, outputs, *, Py_ssize_t dim, alias_table, int negatives, row_steps,
-        position_weights, float position_gain, float output_gain, float max_rate_sum, float max_curvature, reuse=1, **options,
+        float input_gain, float output_gain, position_weights, float position_gain,
+        float max_rate_sum, float max_curvature, **options,
     ):
         super().__init__(source, inputs, outputs, dim=dim, **options)
         if alias_table.shape != (len(outputs), 2) or negatives < 1:
@@ -105,9 +106,9 @@ cdef class MinibatchWorker(HogwildWorker):
         self.position_width = vector_width(
             max(position_weights[:, :dim].nonzero()[1] + 1, default=0)
         )
-        self.position_gain, self.output_gain = position_gain, output_gain
+        self.input_gain, self.output_gain = input_gain, output_gain
+        self.position_gain = position_gain
         self.max_rate_sum = max_rate_sum
-        self.reuse = reuse
         self.group.max_curvature = max_curvature
         self.max_slots = self.source.max_inputs + 1 + SPARE_SLOTS
         self.allocate_scratch(dim, negatives)
@@ -144,7 +145,6 @@ cdef class MinibatchWorker(HogwildWorker):
     cdef void start_job(self) noexcept nogil:
         """Drop the negative samples that are left, so that only the job's seed decides the next."""
         self.n_draws_left = 0
-        self.uses = -1
 
     cdef void train_segment(self, float learning_rate) noexcept nogil:
         """Train on the loaded segment, listing each minibatch while the one before is to train."""
@@ -188,12 +188,10 @@ cdef class MinibatchWorker(HogwildWorker):
     cdef inline const uint32_t* next_block(self) noexcept nogil:
         """Return the next block of negative samples."""
         if self.n_draws_left == 0:
-            self.uses += 1
-            if self.uses % self.reuse == 0:
-                draw_targets(
-                    &self.alias_table[0, 0], self.alias_table.shape[0], self.draws, DRAWS_PER_REFILL,
-                    &self.rng,
-                )
+            draw_targets(
+                &self.alias_table[0, 0], self.alias_table.shape[0], self.draws, DRAWS_PER_REFILL,
+                &self.rng,
+            )
             self.n_draws_left = DRAWS_PER_REFILL
         self.n_draws_left -= BLOCK_NEGATIVES
         return self.draws + self.n_draws_left
@@ -253,7 +251,7 @@ cdef class MinibatchWorker(HogwildWorker):
             use_counts[<size_t>slot_ids[i] % USE_COUNTERS] += 1
         for i in range(n_slots):
             id = slot_ids[i]
-            gain = not (is_frozen and is_frozen[id])
+            gain = 0 if is_frozen and is_frozen[id] else self.input_gain
             set_steps(slots + i, row_steps + 2 * id, gain, use_counts[id % USE_COUNTERS], max_sum)
         gain = self.output_gain
         for i in range(<size_t>batch.n_outputs):

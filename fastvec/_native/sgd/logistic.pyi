@@ -31,8 +31,8 @@ class Worker:
     ) -> tuple[float, int]: ...
     def flush(self) -> None: ...
 
-@final
-class LogisticWorker(Worker):
+@disjoint_base
+class HogwildWorker(Worker):
     def __init__(
         self,
         source: ExampleSource,
@@ -40,13 +40,24 @@ class LogisticWorker(Worker):
         outputs: NDArray[np.float32],
         *,
         dim: int,
-        alias_table: NDArray[np.uint32] | None = None,
-        negatives: int = 0,
-        paths: tuple[NDArray[np.int64], NDArray[np.uint32]] | None = None,
         hot_inputs: _HotRows | None = None,
         hot_outputs: _HotRows | None = None,
         is_frozen: NDArray[np.uint8] | None = None,
         row_of_id: NDArray[np.int32] | None = None,
         shard: int = 0,
         n_shards: int = 1,
+    ) -> None: ...
+
+@final
+class LogisticWorker(HogwildWorker):
+    def __init__(
+        self,
+        source: ExampleSource,
+        inputs: NDArray[np.float32],
+        outputs: NDArray[np.float32],
+        *,
+        alias_table: NDArray[np.uint32] | None = None,
+        negatives: int = 0,
+        paths: tuple[NDArray[np.int64], NDArray[np.uint32]] | None = None,
+        **options: object,
     ) -> None: ...

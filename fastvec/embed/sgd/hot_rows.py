@@ -64,13 +64,16 @@ def choose_merge_levels(
 
 
 def choose_hot_rows(
-    frequencies: NDArray[np.float64], curvature: float, dim: int, n_examples: float, n_threads: int
+    frequencies: NDArray[np.float64],
+    curvature: float | np.ndarray,
+    dim: int,
+    n_examples: float,
+    n_threads: int,
 ) -> HotRows:
     """Choose a matrix's hot rows. One use of a row meets `curvature`, summed over directions."""
     level_stops = choose_merge_levels(frequencies, dim, n_examples, n_threads)
-    uses_per_batch = BATCH_EXAMPLES * frequencies[: level_stops[-1]]
-    curvatures = TOP_CURVATURE_FRACTION * curvature * uses_per_batch
-    return HotRows(level_stops, curvatures.astype(np.float32))
+    curvatures = TOP_CURVATURE_FRACTION * curvature * BATCH_EXAMPLES * frequencies
+    return HotRows(level_stops, curvatures[: level_stops[-1]].astype(np.float32))
 
 
 def limit_threads_by_contention(

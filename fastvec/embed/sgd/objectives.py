@@ -6,7 +6,7 @@ Each one makes the kernel workers that train it, and turns trained rows into pro
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ class Workload(NamedTuple):
     shard: int
     n_shards: int
 
-    def hot_rows(self, frequencies: NDArray[np.float64], curvature: float) -> HotRows:
+    def hot_rows(self, frequencies: NDArray[np.float64], curvature: float | np.ndarray) -> HotRows:
         """Choose the hot rows of a matrix whose rows are used with these frequencies."""
         return choose_hot_rows(frequencies, curvature, self.dim, self.n_examples, self.n_threads)
 
@@ -72,23 +72,34 @@ class NegativeSampling:
         return target_counts
 
     def worker_factory(self, workload: Workload) -> WorkerFactory:
-        """Return what makes the workers. They draw negative samples from their own shard."""
+        """Return what makes the workers."""
+        full_rates = np.ones(len(self.counts))
+        options = self._sampling_options(workload, full_rates, full_rates)
+        return partial(logistic.LogisticWorker, **options)
+
+    def _sampling_options(
+        self, workload: Workload, input_rates: np.ndarray, output_rates: np.ndarray
+    ) -> dict[str, Any]:
+        """Return the options of workers that draw negative samples from their own shard.
+
+        The rates are each word's factors of the learning rate, which scale its curvature.
+        """
         examples = workload.examples
         in_shard = slice(workload.shard, None, workload.n_shards)
         noise = negative_probabilities(self.counts[in_shard], self.noise_exponent)
         targets = examples.target_frequencies[in_shard]
         # A prediction's curvature is about 1: half from its target, half from its negative samples.
         output_frequencies = (targets / (targets.sum() or 1) + noise) / 2
-        input_curvature = examples.inputs_per_example / workload.n_shards
-        return partial(
-            logistic.LogisticWorker,
-            alias_table=alias.alias_table(noise),
-            negatives=self.negatives,
-            hot_inputs=workload.hot_rows(examples.input_frequencies, input_curvature),
-            hot_outputs=workload.hot_rows(output_frequencies, examples.predictions_per_example),
-            shard=workload.shard,
-            n_shards=workload.n_shards,
-        )
+        input_curvatures = input_rates * examples.inputs_per_example / workload.n_shards
+        output_curvatures = output_rates[in_shard] * examples.predictions_per_example
+        return {
+            "alias_table": alias.alias_table(noise),
+            "negatives": self.negatives,
+            "hot_inputs": workload.hot_rows(examples.input_frequencies, input_curvatures),
+            "hot_outputs": workload.hot_rows(output_frequencies, output_curvatures),
+            "shard": workload.shard,
+            "n_shards": workload.n_shards,
+        }
 
     def logits(self, scores: NDArray[np.float32]) -> Logits:
         """Return the targets' logits, given an input's dot product with each output row."""

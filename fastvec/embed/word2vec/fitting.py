@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import check_fits_memory
+from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.checkpoint import RunOptions, TrainingRun
 from fastvec.embed.pretrained import frozen_mask
@@ -25,7 +26,8 @@ from fastvec.embed.sgd.objectives import (
 from fastvec.embed.sgd.schedule import Schedule, highest_held_rate
 from fastvec.embed.sgd.training_setup import TrainingSetup, estimate_example_cost
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
-from fastvec.embed.word2vec.records import TrainedWord2Vec, Word2VecOptions
+from fastvec.embed.word2vec.minibatch import MinibatchSampling
+from fastvec.embed.word2vec.records import MINIBATCH, TrainedWord2Vec, Word2VecOptions
 from fastvec.embed.word2vec.weights import Word2VecWeights
 from fastvec.embed.word2vec.windows import WindowExamples
 from fastvec.text.tokenizer import Tokenizer
@@ -64,19 +66,28 @@ def fit_word2vec(
         start_arrays=_start_fingerprint(options, is_frozen, earlier),
         follows=earlier.run_id if earlier else None,
     )
-    rng = np.random.default_rng(run.seed)
+    tree = _build_tree(words, earlier) if options.objective == "hierarchical" else None
+    objective = make_objective(options._asdict(), words.counts, tree)
+    if options.architecture == MINIBATCH:
+        objective = MinibatchSampling.from_options(
+            options, words.counts, is_from_scratch=earlier is None and options.init is None
+        )
     weights = Word2VecWeights(
-        options, words, text_counts, is_frozen=is_frozen, earlier=earlier, rng=rng
+        options,
+        words,
+        text_counts,
+        objective,
+        is_frozen=is_frozen,
+        earlier=earlier,
+        rng=np.random.default_rng(run.seed),
     )
     run.restore(weights.matrices)
 
-    tree = _build_tree(words, earlier) if options.objective == "hierarchical" else None
-    objective = make_objective(options, words.counts, tree)
     examples = WindowExamples.from_counts(
         words.counts,
         text_counts,
         window=options.window,
-        cbow=options.architecture == "cbow",
+        cbow=options.architecture != "skipgram",
         subsample=options.subsample,
     )
     schedule = _make_schedule(options, examples, objective, n_tokens=len(tokens), seed=run.seed)
@@ -95,7 +106,7 @@ def fit_word2vec(
         )
     return TrainedWord2Vec(
         vectors=weights.export_vectors(tokenizer, copy=False),
-        outputs=weights.export_outputs(objective),
+        outputs=weights.export_outputs(),
         vocabulary=vocabulary,
         tree=tree,
         losses=run.losses,
@@ -106,14 +117,14 @@ def fit_word2vec(
 
 
 def make_objective(
-    options: Word2VecOptions, counts: NDArray[np.int64], tree: HuffmanTree | None
+    options: State, counts: NDArray[np.int64], tree: HuffmanTree | None
 ) -> Objective:
     """Return the loss that the options name. Only the hierarchical softmax has a `tree`."""
     if tree:
         return HierarchicalSoftmax(tree)
-    if options.objective == "softmax":
+    if options["objective"] == "softmax":
         return FullSoftmax(len(counts))
-    return NegativeSampling(counts, options.negatives, options.noise_exponent)
+    return NegativeSampling(counts, options["negatives"], options["noise_exponent"])
 
 
 def _build_tree(words: Vocabulary, earlier: TrainedWord2Vec | None) -> HuffmanTree:
@@ -132,12 +143,12 @@ def _make_schedule(
     seed: int,
 ) -> Schedule:
     """Return the schedule of a run, in which each token is counted as one example's work."""
-    held_rate = highest_held_rate(options.initial_rate, examples.predictions_per_example)
+    held_rate = highest_held_rate(options.learning_rate, examples.predictions_per_example)
     return Schedule(
         n_tokens=n_tokens,
         epochs=options.epochs,
         token_cost=estimate_example_cost(examples, objective, options.dim),
-        learning_rate=options.initial_rate,
+        learning_rate=options.learning_rate,
         # N-grams that many words share overshoot at a held rate, and need the decay to settle.
         held_rate=0 if options.subwords else held_rate,
         seed=seed,

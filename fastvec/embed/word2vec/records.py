@@ -13,12 +13,12 @@ from fastvec.embed.word2vec.blending import Trends
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
 from fastvec.vectors.vectors import Vectors
 
-DEFAULT_RATES = {"skipgram": 0.025, "cbow": 0.05}
-DEFAULT_SUBWORD_RATE = 0.05  # as in fastText
+MINIBATCH = "minibatch-cbow"
+CLASSIC_RATES = {"skipgram": 0.025, "cbow": 0.05}
 
 
 class Word2VecOptions(NamedTuple):
-    """Those options of `Word2Vec`, already checked, that training reads."""
+    """Those options of `Word2Vec`, checked and with no "auto" left, that training reads."""
 
     dim: int
     architecture: str
@@ -28,7 +28,7 @@ class Word2VecOptions(NamedTuple):
     noise_exponent: float
     subsample: float
     epochs: int
-    learning_rate: float | None
+    learning_rate: float
     subwords: Sequence[int] | None
     buckets: int
     half_life: float | None
@@ -36,12 +36,6 @@ class Word2VecOptions(NamedTuple):
     freeze: Freeze
     n_jobs: int | None
     progress: Progress
-
-    @property
-    def initial_rate(self) -> float:
-        """The learning rate at the start: the given one, or the default for these options."""
-        default = DEFAULT_SUBWORD_RATE if self.subwords else DEFAULT_RATES[self.architecture]
-        return self.learning_rate or default
 
 
 class TrainedWord2Vec(NamedTuple):

@@ -10,7 +10,9 @@ from fastvec.embed.sgd.ngram_rows import NgramRows
 from fastvec.embed.sgd.objectives import Objective
 from fastvec.embed.trainer import fill_uniform
 from fastvec.embed.word2vec.blending import Trends, blend_rows, blend_words
-from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
+from fastvec.embed.word2vec.minibatch import BIAS_INPUT, MinibatchSampling
+from fastvec.embed.word2vec.mixing import mix_rows
+from fastvec.embed.word2vec.records import CLASSIC_RATES, TrainedWord2Vec, Word2VecOptions
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import subwords_of, wrap_vectors
@@ -20,6 +22,7 @@ from fastvec.vectors.vectors import Vectors
 
 NGRAM_INIT_SCALE = 4  # The mean of some 16 random n-grams is then as long as a plain word's start.
 COMMON_OUTPUT_LENGTH = 3  # of the direction that all output rows start with
+MINIBATCH_OUTPUT_LENGTH = 0.45  # Random outputs let the inputs leave the saddle point at once.
 
 
 class Word2VecWeights:
@@ -33,6 +36,7 @@ class Word2VecWeights:
         options: Word2VecOptions,
         words: Vocabulary,
         text_counts: np.ndarray,
+        objective: Objective,
         *,
         is_frozen: NDArray[np.bool_],
         earlier: TrainedWord2Vec | None,
@@ -40,20 +44,24 @@ class Word2VecWeights:
     ) -> None:
         self.words = words
         self.text_counts = text_counts
+        self.objective = objective
         self.earlier = earlier
         self.half_life = options.half_life
         # In an update, `export_vectors` sets these two, and the other matrices follow its counts.
         self.weighed_counts: np.ndarray = words.counts
         self.trends: Trends | None = None
+        self.mixed_outputs: NDArray[np.float32] | None = None
         self.dim = dim = options.dim
         n_words = len(words.keys)
         n_old = len(earlier.vectors) if earlier else 0
-        is_from_scratch = earlier is None and options.init is None
+        self.is_from_scratch = is_from_scratch = earlier is None and options.init is None
 
         self.inputs = padded_rows(n_words, dim)
         self.outputs = padded_rows(n_words, dim)
         fill_uniform(self.inputs[n_old:], dim, rng)
-        if is_from_scratch and options.objective == "negative":
+        if is_from_scratch and isinstance(objective, MinibatchSampling):
+            fill_uniform(self.outputs, dim, rng, MINIBATCH_OUTPUT_LENGTH * np.sqrt(3 * dim))
+        elif is_from_scratch and options.objective == "negative":
             _initialize_outputs(self.outputs, options, rng)
         is_pretrained = np.arange(n_words) < n_old
         if options.init is not None:
@@ -77,6 +85,16 @@ class Word2VecWeights:
             if is_from_scratch:
                 # A random start makes words that share n-grams alike from the first step.
                 fill_uniform(self.ngrams.matrix[n_words:], dim, rng, NGRAM_INIT_SCALE)
+        if isinstance(objective, MinibatchSampling) and options.init is None:
+            self._start_bias_column(objective, n_old)
+
+    def _start_bias_column(self, objective: MinibatchSampling, n_old: int) -> None:
+        """Give new input rows the constant last value, and new output rows their bias."""
+        last = self.dim - 1
+        self.inputs[n_old:, last] = BIAS_INPUT
+        self.outputs[n_old:, last] = objective.starting_biases()[n_old:]
+        if self.ngrams:  # A word is the mean of its rows, so each of those holds the constant.
+            self.ngrams.matrix[:, last] = BIAS_INPUT
 
     @property
     def matrices(self) -> dict[str, np.ndarray]:
@@ -91,6 +109,10 @@ class Word2VecWeights:
         # This comes first, since it also brings `inputs` up to date.
         bucket_rows = self.ngrams.export_bucket_rows(copy=copy) if self.ngrams else None
         matrix = unpad(self.inputs.copy() if copy else self.inputs, self.dim)
+        if self.is_from_scratch and isinstance(self.objective, MinibatchSampling):
+            outputs = unpad(self.outputs.copy() if copy else self.outputs, self.dim)
+            mix_rows(matrix, outputs, bucket_rows, self.objective)
+            self.mixed_outputs = outputs
         if self.earlier:
             self.weighed_counts, self.trends = blend_words(
                 matrix,
@@ -101,6 +123,8 @@ class Word2VecWeights:
                 total_counts=self.words.counts,
                 half_life=self.half_life,
             )
+            if isinstance(self.objective, MinibatchSampling):  # Blending may turn a whole row.
+                matrix[: len(self.earlier.vectors), -1] = self.earlier.vectors.matrix[:, -1]
         return wrap_vectors(
             self.words.keys,
             matrix,
@@ -109,15 +133,17 @@ class Word2VecWeights:
             subwords=None if bucket_rows is None else self._export_subwords(bucket_rows),
         )
 
-    def export_outputs(self, objective: Objective) -> NDArray[np.float32]:
+    def export_outputs(self) -> NDArray[np.float32]:
         """Return the unpadded output rows. They take the matrix's memory, ending the run."""
+        if self.mixed_outputs is not None:
+            return self.mixed_outputs
         outputs = unpad(self.outputs, self.dim)
         if self.earlier:
             blend_rows(
                 outputs,
                 self.earlier.outputs,
-                text_counts=objective.output_row_counts(self.text_counts),
-                total_counts=objective.output_row_counts(self.weighed_counts),
+                text_counts=self.objective.output_row_counts(self.text_counts),
+                total_counts=self.objective.output_row_counts(self.weighed_counts),
             )
         return outputs
 
@@ -149,7 +175,7 @@ def _initialize_outputs(
     """
     dim = options.dim
     # A step's curvature is the rate times the squared length, so a higher rate starts shorter.
-    length = min(1, np.sqrt(DEFAULT_RATES["skipgram"] / options.initial_rate))
+    length = min(1, np.sqrt(CLASSIC_RATES["skipgram"] / options.learning_rate))
     if options.epochs == 1 and not options.subwords:
         fill_uniform(outputs, dim, rng)  # Its rows have a length of 1 / sqrt(3 dim).
         outputs *= np.float32(length * np.sqrt(3 * dim))

@@ -22,11 +22,12 @@ from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.prediction import Logits
 from fastvec.embed.pretrained import Freeze, check_init
 from fastvec.embed.sgd.huffman import HuffmanTree
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, no_pairs_error
+from fastvec.embed.trainer import MAX_WINDOW, Auto, AutoTrainer, no_pairs_error
 from fastvec.embed.word2vec.blending import Trends
+from fastvec.embed.word2vec.defaults import KEPT_IN_UPDATES, choose_for_fit, choose_for_update
 from fastvec.embed.word2vec.fitting import fit_word2vec, make_objective
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedCounts
-from fastvec.embed.word2vec.records import DEFAULT_RATES, TrainedWord2Vec, Word2VecOptions
+from fastvec.embed.word2vec.records import MINIBATCH, TrainedWord2Vec, Word2VecOptions
 from fastvec.embed.word2vec.retiring import freeze_without, retire_words, start_without
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.formats import fasttext
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from fastvec.text.corpus.shards import Shards
 
 
+ARCHITECTURES = ["auto", MINIBATCH, "skipgram", "cbow"]
 OBJECTIVES = ["negative", "hierarchical", "softmax"]
 MAX_NEGATIVES = 1000
 FIXED_OPTIONS = ["dim", "objective", "subwords", "buckets"]  # They shape the weights.
@@ -55,8 +57,11 @@ FIXED_OPTIONS = ["dim", "objective", "subwords", "buckets"]  # They shape the we
 
 @fill_docstring(TRAINER_ENTRIES)
 @dataclass(eq=False, repr=False)
-class Word2Vec(Trainer):
+class Word2Vec(AutoTrainer):
     """Learns word vectors by predicting each word from its neighbours.
+
+    The options that are "auto" follow the text, and `options_` shows what was chosen. Skip-gram and
+    plain CBOW have the classic defaults, which are given below as "otherwise".
 
     With an integer `random_state`, the same text, threads and instruction set give the same bytes.
 
@@ -68,25 +73,33 @@ class Word2Vec(Trainer):
     {n_jobs}
     {random_state}
     {progress}
-    architecture : "skipgram" or "cbow", default "skipgram"
+    architecture : "auto", "minibatch-cbow", "skipgram" or "cbow", default "auto"
         Skip-gram predicts a word from each of its neighbours, and CBOW from their mean.
+        "minibatch-cbow" is a faster CBOW with a rate for each word and weights for the nearest
+        neighbours, whose vectors add both rows of a word. "auto" takes it for ordinary text. It
+        takes skip-gram with a `learning_rate`, an `init`, `window=None` or another objective, and
+        for under 16 dimensions, under 200 words, or tokens that come in runs.
     objective : "negative", "hierarchical" or "softmax", default "negative"
         The loss: negative sampling, a hierarchical softmax over a Huffman tree, or the full
         softmax, which suits up to about 10,000 words.
-    window : int or None, default 5
-        The most neighbours on either side of a word. None is the whole line.
-    negatives : int, default 5
-        The number of negative samples for each prediction.
-    noise_exponent : float, default 0.75
+    window : int, None or "auto", default "auto"
+        The most neighbours on either side of a word. None is the whole line. "auto" is 14 on a
+        short text and 10 on a long one in minibatches, and otherwise 5.
+    negatives : int or "auto", default "auto"
+        The number of negative samples for each prediction: 16 in minibatches, and otherwise 5.
+    noise_exponent : float or "auto", default "auto"
         Negative samples are drawn with probability proportional to `count ** noise_exponent`.
-    subsample : float, default 1e-3
+        "auto" is 0.5 in minibatches, and otherwise 0.75.
+    subsample : float or "auto", default "auto"
         Words that make up a larger fraction of the text are randomly thinned out. 0 keeps all.
-    epochs : int, default 5
-        The number of passes over the text.
-    learning_rate : float or None, default None
-        The rate at the start, from which it falls linearly. None is 0.025, or 0.05 for CBOW or
-        subwords. A single epoch without subwords holds the rate, up to 0.05, until the last fifth
-        of the text.
+        "auto" is 2e-4 on a short text and 1e-4 on a long one in minibatches, and otherwise 1e-3.
+    epochs : int or "auto", default "auto"
+        The number of passes over the text. In minibatches "auto" falls from 24 at a million tokens
+        to 5 at a hundred million, and otherwise it is 5.
+    learning_rate : float, "auto" or None, default "auto"
+        The rate at the start, from which it falls linearly. "auto" and None are 0.16 in
+        minibatches, and otherwise 0.025, or 0.05 for CBOW or subwords. A single epoch without
+        subwords holds the rate, up to 0.05, until the last fifth of the text.
     subwords : (int, int) or None, default None
         The shortest and longest character n-grams that make up a word, such as (3, 6). With them,
         the result also gives vectors for unseen words, as in fastText.
@@ -111,6 +124,8 @@ class Word2Vec(Trainer):
         The output row of each word. The hierarchical objective has none.
     loss_curve_ : list of float
         The mean loss of a prediction in each epoch of the latest `fit` or `partial_fit`.
+    options_ : dict
+        The options of that call, with the chosen value in place of each "auto".
 
     Examples
     --------
@@ -124,14 +139,14 @@ class Word2Vec(Trainer):
     """
 
     _: KW_ONLY
-    architecture: Literal["skipgram", "cbow"] = "skipgram"
+    architecture: Literal["auto", "minibatch-cbow", "skipgram", "cbow"] = "auto"
     objective: Literal["negative", "hierarchical", "softmax"] = "negative"
-    window: int | None = 5
-    negatives: int = 5
-    noise_exponent: float = 0.75
-    subsample: float = 1e-3
-    epochs: int = 5
-    learning_rate: float | None = None
+    window: int | Auto | None = "auto"
+    negatives: int | Auto = "auto"
+    noise_exponent: float | Auto = "auto"
+    subsample: float | Auto = "auto"
+    epochs: int | Auto = "auto"
+    learning_rate: float | Auto | None = "auto"
     subwords: Sequence[int] | None = None
     buckets: int = 2_000_000
     half_life: float | None = None
@@ -174,10 +189,11 @@ class Word2Vec(Trainer):
                 vocabulary.words.n_tokens,
                 corpus.n_tokens,
             )
+            tokens = self._tokens_of(corpus)
+            choices = choose_for_fit(self._given_options(), vocabulary.words.counts, tokens)
             trained = fit_word2vec(
-                self._training_options(),
-                RunOptions.from_trainer(self),
-                self._tokens_of(corpus),
+                *self._training_options(choices),
+                tokens,
                 vocabulary=vocabulary,
                 text_counts=vocabulary.words.counts,
                 tokenizer=corpus._tokenizer,
@@ -243,13 +259,11 @@ class Word2Vec(Trainer):
         trained = retire_words(self._fit, words)
         self.init, self.freeze = start_without(self.init, self.freeze, retired)
         # The options may have been changed since the fit, so this does not record them anew.
-        fitted = Word2Vec(**self._fitted_options)
-        self._fitted_options = self._fitted_options | {
-            "freeze": freeze_without(fitted.freeze, retired)
-        }
+        fitted_freeze = freeze_without(self._fitted_options["freeze"], retired)
+        self._fitted_options = self._fitted_options | {"freeze": fitted_freeze}
         self.vectors_, self._fit = trained.vectors, trained
         counts = trained.vocabulary.words.counts
-        self._objective = make_objective(fitted._training_options(), counts, trained.tree)
+        self._objective = make_objective(self.options_, counts, trained.tree)
         return self
 
     @property
@@ -314,15 +328,15 @@ class Word2Vec(Trainer):
         if format == "fv":
             return super().save(path)
         vectors = self.vectors_
-        fitted = Word2Vec(**self._fitted_options)
+        fitted = self.options_
         settings = fasttext.TrainingSettings(
-            window=fitted.window or MAX_WINDOW,
-            epochs=fitted.epochs,
-            min_count=fitted.min_count,
-            negatives=fitted.negatives,
-            loss=fasttext.LOSSES[fitted.objective],
-            model=fasttext.MODELS[fitted.architecture],
-            subsample=fitted.subsample,
+            window=fitted["window"] or MAX_WINDOW,
+            epochs=fitted["epochs"],
+            min_count=fitted["min_count"],
+            negatives=fitted["negatives"],
+            loss=fasttext.LOSSES[fitted["objective"]],
+            model=fasttext.MODELS["skipgram" if fitted["architecture"] == "skipgram" else "cbow"],
+            subsample=fitted["subsample"],
         )
         # fastText builds a tree of its own, which our nodes would not fit.
         outputs = None if self._fit.tree else self._fit.outputs
@@ -331,16 +345,27 @@ class Word2Vec(Trainer):
 
     def _check_options(self) -> None:
         super()._check_options()
-        check_choice("architecture", self.architecture, DEFAULT_RATES)
+        check_choice("architecture", self.architecture, ARCHITECTURES)
         check_choice("objective", self.objective, OBJECTIVES)
-        check_integer("epochs", self.epochs, 1)
-        check_number("noise_exponent", self.noise_exponent)
-        check_number("subsample", self.subsample, low=0, high=1)
-        if self.window is not None:
+        if not self._is_auto("epochs"):
+            check_integer("epochs", self.epochs, 1)
+        if not self._is_auto("noise_exponent"):
+            check_number("noise_exponent", self.noise_exponent)
+        if not self._is_auto("subsample"):
+            check_number("subsample", self.subsample, low=0, high=1)
+        if not self._is_auto("window") and self.window is not None:
             check_integer("window (None is the whole line)", self.window, 1, MAX_WINDOW)
-        if self.learning_rate is not None:
+        if not self._is_auto("learning_rate"):
             check_number("learning_rate", self.learning_rate, above=0, high=1e30)
-        check_integer("negatives", self.negatives, 0, MAX_NEGATIVES)
+        if not self._is_auto("negatives"):
+            check_integer("negatives", self.negatives, 0, MAX_NEGATIVES)
+        if self.architecture == MINIBATCH and (
+            self.objective != "negative" or self.window is None or self.dim < 2
+        ):
+            raise ValueError(
+                f'architecture={MINIBATCH!r} needs objective="negative", a window that is a '
+                'number, and 2 or more dimensions; use "cbow" or "skipgram"'
+            )
         if self.objective == "negative" and self.negatives == 0:
             raise ValueError(
                 'negatives=0 leaves objective="negative" nothing to learn from; '
@@ -367,9 +392,21 @@ class Word2Vec(Trainer):
                     f"{name} is {options[name]!r}, but the model was trained with {fitted!r}"
                 )
 
-    def _training_options(self) -> Word2VecOptions:
-        """Return the options as the plain record that training takes."""
-        return Word2VecOptions(**{name: getattr(self, name) for name in Word2VecOptions._fields})
+    def _is_auto(self, name: str) -> bool:
+        return super()._is_auto(name) or (name == "learning_rate" and self.learning_rate is None)
+
+    def _given_options(self) -> State:
+        """Return the options that training reads, without those that are left to the fit."""
+        names = Word2VecOptions._fields
+        return {name: getattr(self, name) for name in names if not self._is_auto(name)}
+
+    def _training_options(self, choices: State) -> tuple[Word2VecOptions, RunOptions]:
+        """Return the plain records that training takes, with `choices` in place of each "auto"."""
+        resolved = self._resolve_options(choices)
+        options = Word2VecOptions(**resolved._given_options())
+        if self._is_auto("learning_rate"):
+            resolved.learning_rate = None  # A checkpoint records a chosen rate as None.
+        return options, RunOptions.from_trainer(resolved)
 
     def _tokens_of(self, corpus: Corpus) -> NDArray[np.int32] | Shards:
         """Return the corpus's token ids: an array, or with a `client` shards on its cluster."""
@@ -413,9 +450,9 @@ class Word2Vec(Trainer):
             corpus.n_tokens,
         )
         tokens = self._tokens_of(corpus)
+        choices = choose_for_update(self._given_options(), self.options_, vocabulary.words.counts)
         trained = fit_word2vec(
-            self._training_options(),
-            RunOptions.from_trainer(self),
+            *self._training_options(choices),
             map_ids(tokens, rows) if isinstance(tokens, np.ndarray) else tokens.map_ids(rows),
             vocabulary=vocabulary,
             text_counts=text_counts,
@@ -440,8 +477,9 @@ class Word2Vec(Trainer):
         is_word = corpus.ids[corpus.ids < n_words] >= 0  # The rest are line ends.
         if not (is_word[1:] & is_word[:-1]).any():
             return no_pairs_error(self.min_count)
+        subsample = self._chosen_options.get("subsample", self.subsample)
         return ValueError(
-            f"subsample={self.subsample} left no two words on one line of so small a corpus; "
+            f"subsample={subsample} left no two words on one line of so small a corpus; "
             "pass subsample=0"
         )
 
@@ -451,7 +489,7 @@ class Word2Vec(Trainer):
         self._fit = trained
         self.loss_curve_ = trained.losses
         counts = trained.vocabulary.words.counts
-        self._objective = make_objective(self._training_options(), counts, trained.tree)
+        self._objective = make_objective(self.options_, counts, trained.tree)
 
     def __setstate__(self, state: State) -> None:
         """Restore a pickle, and bring one from an earlier version up to date."""
@@ -463,8 +501,7 @@ class Word2Vec(Trainer):
             vocabulary = GrowingVocabulary(words, HashedCounts.from_vocabulary(waiting))
             self._fit = self._fit._replace(vocabulary=vocabulary)
         # The pickled objective may have attributes under earlier names, so it is made anew.
-        fitted = Word2Vec(**self._fitted_options)._training_options()
-        self._objective = make_objective(fitted, words.counts, self._fit.tree)
+        self._objective = make_objective(self.options_, words.counts, self._fit.tree)
 
     def _state(self) -> State:
         state = super()._state()
@@ -499,6 +536,10 @@ class Word2Vec(Trainer):
         )
         if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
             raise ValueError("its vectors do not fit its options")
+        if "auto" in (
+            model.options_[name] for name in ["architecture", "epochs", *KEPT_IN_UPDATES]
+        ):
+            raise ValueError("it does not say which options were chosen")
         trends = state.get("trends")
         trained = TrainedWord2Vec(
             vectors=vectors,

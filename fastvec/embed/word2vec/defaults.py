@@ -1,0 +1,94 @@
+"""What `Word2Vec` chooses for the options that are "auto". docs/word2vec.md has the reasons."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.memory import row_blocks
+from fastvec.core.state import State
+from fastvec.embed.word2vec.records import CLASSIC_RATES, MINIBATCH
+
+if TYPE_CHECKING:
+    from fastvec.text.corpus.shards import Shards
+
+# The defaults of the C tool, gensim and fastText, which skip-gram and plain CBOW keep.
+CLASSIC = {"window": 5, "negatives": 5, "noise_exponent": 0.75, "subsample": 1e-3, "epochs": 5}
+CLASSIC_SUBWORD_RATE = 0.05
+
+MINIBATCH_CONSTANTS = {"negatives": 16, "noise_exponent": 0.5, "learning_rate": 0.16}
+# These are interpolated between texts of so many tokens, on a logarithmic scale.
+SIZES = [1e6, 2e7, 1e8]
+MINIBATCH_BY_SIZE = {"epochs": [24, 8, 5], "window": [14, 10, 10], "subsample": [2e-4, 1e-4, 1e-4]}
+# Outside these bounds skip-gram gives the better vectors.
+MIN_MINIBATCH_DIM = 16
+MIN_MINIBATCH_WORDS = 200
+MAX_MINIBATCH_REPEATS = 0.25  # the fraction of tokens that equal the token before them
+
+# An update keeps these from the earlier fit, since they define what its scores mean.
+KEPT_IN_UPDATES = ["window", "negatives", "noise_exponent", "subsample"]
+
+
+def choose_for_fit(
+    given: State, counts: NDArray[np.int64], tokens: NDArray[np.int32] | Shards
+) -> State:
+    """Return a value for each option that may be "auto", given the others and the words' counts."""
+    architecture = given.get("architecture")
+    if architecture is None:
+        suits_minibatches = (
+            _allows_minibatches(given)
+            and given["dim"] >= MIN_MINIBATCH_DIM
+            and len(counts) >= MIN_MINIBATCH_WORDS
+            and _count_repeats(tokens) <= MAX_MINIBATCH_REPEATS * len(tokens)
+        )
+        architecture = MINIBATCH if suits_minibatches else "skipgram"
+    return _defaults_of(architecture, given, int(counts.sum()))
+
+
+def choose_for_update(given: State, earlier: State, counts: NDArray[np.int64]) -> State:
+    """Do `choose_for_fit` after a fit with the `earlier` options. `counts` cover all the texts."""
+    architecture = given.get("architecture", earlier["architecture"])
+    if architecture == MINIBATCH and "architecture" not in given and not _allows_minibatches(given):
+        architecture = "cbow"  # The earlier weights are those of a plain CBOW model too.
+    kept = {name: earlier[name] for name in KEPT_IN_UPDATES}
+    return _defaults_of(architecture, given, int(counts.sum())) | kept
+
+
+def _allows_minibatches(given: State) -> bool:
+    """Return whether the given options have their usual meaning in minibatches.
+
+    A given rate is one of plain SGD, and `init` has no column for the bias.
+    """
+    return (
+        given["objective"] == "negative"
+        and given.get("window", 1) is not None
+        and "learning_rate" not in given
+        and given["init"] is None
+    )
+
+
+def _defaults_of(architecture: str, given: State, n_tokens: int) -> State:
+    if architecture != MINIBATCH:
+        rate = CLASSIC_SUBWORD_RATE if given["subwords"] else CLASSIC_RATES[architecture]
+        return {"architecture": architecture, **CLASSIC, "learning_rate": rate}
+    epochs, window, subsample = (
+        float(np.exp(np.interp(np.log(n_tokens), np.log(SIZES), np.log(values))))
+        for values in MINIBATCH_BY_SIZE.values()
+    )
+    return {
+        "architecture": architecture,
+        "window": round(window),
+        "subsample": round(subsample, 5),
+        "epochs": round(epochs),
+        **MINIBATCH_CONSTANTS,
+    }
+
+
+def _count_repeats(tokens: NDArray[np.int32] | Shards) -> int:
+    """Return how many tokens equal the token before them."""
+    if not isinstance(tokens, np.ndarray):
+        return sum(tokens.cluster.gather(tokens.map(_count_repeats)))
+    earlier, later = tokens[:-1], tokens[1:]
+    return sum(np.count_nonzero(earlier[part] == later[part]) for part in row_blocks(len(later), 1))
