@@ -166,5 +166,10 @@ LAYOUTS: dict[str, Fields] = {
         "run": (str, None, Absent),
         "corrects_for_noise": (bool, Absent),
         "trends": (exactly({"sums": ndarray, "variances": ndarray}), None, Absent),
+        "mixing": (
+            exactly({"scales": ndarray, "shifts": ndarray, "output_map": ndarray}),
+            None,
+            Absent,
+        ),
     },
 }

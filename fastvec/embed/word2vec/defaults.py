@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import row_blocks
 from fastvec.core.state import State
 from fastvec.embed.word2vec.records import CLASSIC_RATES, MINIBATCH
+from fastvec.embed.word2vec.word_order import measure_word_order
 
 if TYPE_CHECKING:
     from fastvec.text.corpus.shards import Shards
@@ -24,8 +24,8 @@ SIZES = [1e6, 2e7, 1e8]
 MINIBATCH_BY_SIZE = {"epochs": [24, 8, 5], "window": [14, 10, 10], "subsample": [2e-4, 1e-4, 1e-4]}
 # Outside these bounds skip-gram gives the better vectors.
 MIN_MINIBATCH_DIM = 16
-MIN_MINIBATCH_WORDS = 200
-MAX_MINIBATCH_REPEATS = 0.25  # the fraction of tokens that equal the token before them
+MIN_MINIBATCH_WORDS = 100
+MIN_WORD_ORDER = 0.15  # Languages have 0.4 to 0.8, and baskets and walks about 0.
 
 # An update keeps these from the earlier fit, since they define what its scores mean.
 KEPT_IN_UPDATES = ["window", "negatives", "noise_exponent", "subsample"]
@@ -41,7 +41,7 @@ def choose_for_fit(
             _allows_minibatches(given)
             and given["dim"] >= MIN_MINIBATCH_DIM
             and len(counts) >= MIN_MINIBATCH_WORDS
-            and _count_repeats(tokens) <= MAX_MINIBATCH_REPEATS * len(tokens)
+            and measure_word_order(tokens) >= MIN_WORD_ORDER
         )
         architecture = MINIBATCH if suits_minibatches else "skipgram"
     return _defaults_of(architecture, given, int(counts.sum()))
@@ -84,11 +84,3 @@ def _defaults_of(architecture: str, given: State, n_tokens: int) -> State:
         "epochs": round(epochs),
         **MINIBATCH_CONSTANTS,
     }
-
-
-def _count_repeats(tokens: NDArray[np.int32] | Shards) -> int:
-    """Return how many tokens equal the token before them."""
-    if not isinstance(tokens, np.ndarray):
-        return sum(tokens.cluster.gather(tokens.map(_count_repeats)))
-    earlier, later = tokens[:-1], tokens[1:]
-    return sum(np.count_nonzero(earlier[part] == later[part]) for part in row_blocks(len(later), 1))

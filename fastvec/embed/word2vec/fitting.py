@@ -29,7 +29,7 @@ from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
 from fastvec.embed.word2vec.minibatch import MinibatchSampling
 from fastvec.embed.word2vec.records import MINIBATCH, TrainedWord2Vec, Word2VecOptions
 from fastvec.embed.word2vec.weights import Word2VecWeights
-from fastvec.embed.word2vec.windows import WindowExamples
+from fastvec.embed.word2vec.windows import WindowExamples, keep_probabilities
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import fingerprint_arrays
@@ -69,8 +69,9 @@ def fit_word2vec(
     tree = _build_tree(words, earlier) if options.objective == "hierarchical" else None
     objective = make_objective(options._asdict(), words.counts, tree)
     if options.architecture == MINIBATCH:
-        objective = MinibatchSampling.from_options(
-            options, words.counts, is_from_scratch=earlier is None and options.init is None
+        kept_counts = words.counts * keep_probabilities(words.counts, options.subsample)
+        objective = MinibatchSampling(
+            words.counts, options.negatives, options.noise_exponent, kept_counts
         )
     weights = Word2VecWeights(
         options,
@@ -101,18 +102,16 @@ def fit_word2vec(
             schedule,
             run,
             matrices=weights.matrices,
-            current_vectors=lambda: weights.export_vectors(tokenizer, copy=True),
+            current_vectors=lambda: weights.export(tokenizer, copy=True).vectors,
             progress=options.progress,
         )
     return TrainedWord2Vec(
-        vectors=weights.export_vectors(tokenizer, copy=False),
-        outputs=weights.export_outputs(),
+        **weights.export(tokenizer, copy=False)._asdict(),
         vocabulary=vocabulary,
         tree=tree,
         losses=run.losses,
         run_id=run.id,
         corrects_for_noise=earlier.corrects_for_noise if earlier else True,
-        trends=weights.trends,
     )
 
 

@@ -19,8 +19,6 @@ from fastvec.embed.sgd.objectives import (
     WorkerFactory,
     Workload,
 )
-from fastvec.embed.word2vec.records import Word2VecOptions
-from fastvec.embed.word2vec.windows import keep_probabilities
 
 BIAS_INPUT = 1  # the value of every input row in the last column
 MAX_BIAS = 20  # An extreme `noise_exponent` would give far larger ones.
@@ -45,19 +43,6 @@ class MinibatchSampling(NegativeSampling):
     """Negative sampling for CBOW in minibatches, in which examples share their samples."""
 
     kept_counts: NDArray[np.float64]  # of each word in all texts so far, after subsampling
-    # This has a padded row for the word before the centre, and one for the word after it.
-    position_weights: NDArray[np.float32]
-
-    @classmethod
-    def from_options(
-        cls, options: Word2VecOptions, counts: NDArray[np.int64], *, is_from_scratch: bool
-    ) -> "MinibatchSampling":
-        """Return the loss of a run. Earlier weights are plain CBOW, with no positions."""
-        weights = padded_rows(2, options.dim)
-        n_columns = int(POSITION_COLUMNS * options.dim) if is_from_scratch else 0
-        weights[0, :n_columns] = weights[1, n_columns : 2 * n_columns] = POSITION_WEIGHT
-        kept_counts = counts * keep_probabilities(counts, options.subsample)
-        return cls(counts, options.negatives, options.noise_exponent, kept_counts, weights)
 
     def starting_biases(self) -> NDArray[np.float64]:
         """Return each word's log-odds of being the target, and not a negative sample."""
@@ -76,8 +61,16 @@ class MinibatchSampling(NegativeSampling):
             row_steps=np.stack([rates, decays], axis=1, dtype=np.float32),
             input_gain=input_gain,
             output_gain=OUTPUT_GAIN,
-            position_weights=self.position_weights,
+            position_weights=position_weights(workload.dim),
             position_gain=POSITION_GAIN,
             max_rate_sum=MAX_RATE_SUM,
             max_curvature=MAX_CURVATURE,
         )
+
+
+def position_weights(dim: int) -> NDArray[np.float32]:
+    """Return a padded row of weights for the word before the centre, and one for the word after."""
+    weights = padded_rows(2, dim)
+    n_columns = int(POSITION_COLUMNS * dim)
+    weights[0, :n_columns] = weights[1, n_columns : 2 * n_columns] = POSITION_WEIGHT
+    return weights

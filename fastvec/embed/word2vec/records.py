@@ -11,6 +11,7 @@ from fastvec.embed.pretrained import Freeze
 from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.embed.word2vec.blending import Trends
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
+from fastvec.embed.word2vec.mixing import Mixing
 from fastvec.vectors.vectors import Vectors
 
 MINIBATCH = "minibatch-cbow"
@@ -49,3 +50,4 @@ class TrainedWord2Vec(NamedTuple):
     run_id: str | None  # of the call's checkpoint, which the next call may overwrite
     corrects_for_noise: bool = True  # the default of `predict`, which a model from gensim turns off
     trends: Trends | None = None  # only after an update
+    mixing: Mixing | None = None  # only after training in minibatches

@@ -1,5 +1,7 @@
 """Word2vec's matrices during a run: how they start, and how they become the result."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,8 +13,13 @@ from fastvec.embed.sgd.objectives import Objective
 from fastvec.embed.trainer import fill_uniform
 from fastvec.embed.word2vec.blending import Trends, blend_rows, blend_words
 from fastvec.embed.word2vec.minibatch import BIAS_INPUT, MinibatchSampling
-from fastvec.embed.word2vec.mixing import mix_rows
-from fastvec.embed.word2vec.records import CLASSIC_RATES, TrainedWord2Vec, Word2VecOptions
+from fastvec.embed.word2vec.mixing import Mixing, Rows
+from fastvec.embed.word2vec.records import (
+    CLASSIC_RATES,
+    MINIBATCH,
+    TrainedWord2Vec,
+    Word2VecOptions,
+)
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import subwords_of, wrap_vectors
@@ -23,6 +30,15 @@ from fastvec.vectors.vectors import Vectors
 NGRAM_INIT_SCALE = 4  # The mean of some 16 random n-grams is then as long as a plain word's start.
 COMMON_OUTPUT_LENGTH = 3  # of the direction that all output rows start with
 MINIBATCH_OUTPUT_LENGTH = 0.45  # Random outputs let the inputs leave the saddle point at once.
+
+
+class Exported(NamedTuple):
+    """The fields of `TrainedWord2Vec` that come from the weights."""
+
+    vectors: Vectors
+    outputs: NDArray[np.float32]
+    trends: Trends | None
+    mixing: Mixing | None
 
 
 class Word2VecWeights:
@@ -45,16 +61,14 @@ class Word2VecWeights:
         self.words = words
         self.text_counts = text_counts
         self.objective = objective
+        self.is_frozen = is_frozen
         self.earlier = earlier
         self.half_life = options.half_life
-        # In an update, `export_vectors` sets these two, and the other matrices follow its counts.
-        self.weighed_counts: np.ndarray = words.counts
-        self.trends: Trends | None = None
-        self.mixed_outputs: NDArray[np.float32] | None = None
         self.dim = dim = options.dim
         n_words = len(words.keys)
         n_old = len(earlier.vectors) if earlier else 0
-        self.is_from_scratch = is_from_scratch = earlier is None and options.init is None
+        is_from_scratch = earlier is None and options.init is None
+        self.start = _starting_rows(options, earlier)
 
         self.inputs = padded_rows(n_words, dim)
         self.outputs = padded_rows(n_words, dim)
@@ -69,13 +83,13 @@ class Word2VecWeights:
             self.inputs[rows, :dim] = vectors
             is_pretrained[rows] = True
         if earlier:
-            self.inputs[:n_old, :dim] = earlier.vectors.matrix
-            self.outputs[:n_old, :dim] = earlier.outputs
+            self.inputs[:n_old, :dim] = self.start.inputs
+            self.outputs[:n_old, :dim] = self.start.outputs
 
         self.ngrams: NgramRows | None = None
-        if options.subwords:
+        if self.start.subwords:
             self.ngrams = NgramRows(
-                _initial_subwords(options, earlier.vectors if earlier else options.init),
+                self.start.subwords,
                 words.keys,
                 self.inputs,
                 is_pretrained=is_pretrained,
@@ -85,7 +99,7 @@ class Word2VecWeights:
             if is_from_scratch:
                 # A random start makes words that share n-grams alike from the first step.
                 fill_uniform(self.ngrams.matrix[n_words:], dim, rng, NGRAM_INIT_SCALE)
-        if isinstance(objective, MinibatchSampling) and options.init is None:
+        if isinstance(objective, MinibatchSampling):
             self._start_bias_column(objective, n_old)
 
     def _start_bias_column(self, objective: MinibatchSampling, n_old: int) -> None:
@@ -104,61 +118,84 @@ class Word2VecWeights:
             matrices["parts"] = self.ngrams.matrix
         return matrices
 
-    def export_vectors(self, tokenizer: Tokenizer, *, copy: bool) -> Vectors:
-        """Return the word vectors. Without `copy` they take over the memory of the run."""
+    def export(self, tokenizer: Tokenizer, *, copy: bool) -> Exported:
+        """Return the result so far. Without `copy` it takes over the memory of the run."""
         # This comes first, since it also brings `inputs` up to date.
         bucket_rows = self.ngrams.export_bucket_rows(copy=copy) if self.ngrams else None
-        matrix = unpad(self.inputs.copy() if copy else self.inputs, self.dim)
-        if self.is_from_scratch and isinstance(self.objective, MinibatchSampling):
-            outputs = unpad(self.outputs.copy() if copy else self.outputs, self.dim)
-            mix_rows(matrix, outputs, bucket_rows, self.objective)
-            self.mixed_outputs = outputs
-        if self.earlier:
-            self.weighed_counts, self.trends = blend_words(
-                matrix,
-                self.earlier.vectors.matrix,
-                earlier_outputs=self.earlier.outputs,
-                earlier_trends=self.earlier.trends,
-                text_counts=self.text_counts,
-                total_counts=self.words.counts,
-                half_life=self.half_life,
-            )
-            if isinstance(self.objective, MinibatchSampling):  # Blending may turn a whole row.
-                matrix[: len(self.earlier.vectors), -1] = self.earlier.vectors.matrix[:, -1]
-        return wrap_vectors(
+        inputs = unpad(self.inputs.copy() if copy else self.inputs, self.dim)
+        outputs = unpad(self.outputs.copy() if copy else self.outputs, self.dim)
+        trends = self._blend(inputs, outputs, bucket_rows) if self.earlier else None
+        subwords = None
+        if self.ngrams and bucket_rows is not None:
+            subwords = self.ngrams.initial.with_bucket_rows(self.ngrams.buckets, bucket_rows)
+        is_minibatch = isinstance(self.objective, MinibatchSampling)
+        mixing = self._mix(Rows(inputs, outputs, subwords)) if is_minibatch else None
+        vectors = wrap_vectors(
             self.words.keys,
-            matrix,
+            inputs,
             counts=self.words.counts,
             tokenizer=tokenizer,
-            subwords=None if bucket_rows is None else self._export_subwords(bucket_rows),
+            subwords=subwords,
         )
+        return Exported(vectors, outputs, trends, mixing)
 
-    def export_outputs(self) -> NDArray[np.float32]:
-        """Return the unpadded output rows. They take the matrix's memory, ending the run."""
-        if self.mixed_outputs is not None:
-            return self.mixed_outputs
-        outputs = unpad(self.outputs, self.dim)
-        if self.earlier:
-            blend_rows(
-                outputs,
-                self.earlier.outputs,
-                text_counts=self.objective.output_row_counts(self.text_counts),
-                total_counts=self.objective.output_row_counts(self.weighed_counts),
-            )
-        return outputs
+    def _blend(
+        self,
+        inputs: NDArray[np.float32],
+        outputs: NDArray[np.float32],
+        bucket_rows: NDArray[np.float32] | None,
+    ) -> Trends:
+        """Take back, in place, the part of an update that the old rows do not keep."""
+        assert self.earlier
+        weighed_counts, trends = blend_words(
+            inputs,
+            self.start.inputs,
+            earlier_outputs=self.start.outputs,
+            earlier_trends=self.earlier.trends,
+            text_counts=self.text_counts,
+            total_counts=self.words.counts,
+            half_life=self.half_life,
+        )
+        counts = self.text_counts, weighed_counts
+        blend_rows(outputs, self.start.outputs, *map(self.objective.output_row_counts, counts))
+        if self.ngrams and bucket_rows is not None:
+            start = self.ngrams.initial.bucket_rows(self.ngrams.buckets)
+            blend_rows(bucket_rows, start, *map(self.ngrams.bucket_counts, counts))
+        return trends
 
-    def _export_subwords(self, rows: NDArray[np.float32]) -> Subwords:
-        """Return the initial n-grams with the trained `rows` of their buckets."""
-        ngrams = self.ngrams
-        assert ngrams
-        if self.earlier:
-            blend_rows(
-                rows,
-                ngrams.initial.bucket_rows(ngrams.buckets),
-                text_counts=ngrams.bucket_counts(self.text_counts),
-                total_counts=ngrams.bucket_counts(self.weighed_counts),
-            )
-        return ngrams.initial.with_bucket_rows(ngrams.buckets, rows)
+    def _mix(self, rows: Rows) -> Mixing:
+        """Mix the rows of minibatch CBOW in place. An update keeps the first fit's map."""
+        earlier = self.earlier
+        mixing = earlier.mixing if earlier else Mixing.fit(rows, self.words.counts)
+        assert mixing
+        rows.inputs[:, -1] = BIAS_INPUT  # Blending may have turned whole rows.
+        mixing.mix(rows)
+        if earlier:  # Rows that must not change are spared the rounding of the way there and back.
+            is_absent = self.text_counts[: len(earlier.vectors)] == 0
+            absent = np.flatnonzero(is_absent)
+            fixed = np.flatnonzero(is_absent | self.is_frozen[: len(is_absent)])
+            rows.inputs[fixed] = earlier.vectors.matrix[fixed]
+            rows.outputs[absent] = earlier.outputs[absent]
+        return mixing
+
+
+def _starting_rows(options: Word2VecOptions, earlier: TrainedWord2Vec | None) -> Rows:
+    """Return the rows that the `earlier` model trained, if any, and the initial n-grams."""
+    subwords = None
+    if options.subwords:
+        subwords = _initial_subwords(options, earlier.vectors if earlier else options.init)
+    if earlier is None:
+        no_rows = np.zeros((0, options.dim), np.float32)
+        return Rows(no_rows, no_rows, subwords)
+    rows = Rows(earlier.vectors.matrix, earlier.outputs, subwords)
+    if options.architecture != MINIBATCH:
+        return rows
+    if earlier.mixing is None:
+        raise ValueError(
+            f"architecture={MINIBATCH!r} cannot go on from a model that was last trained in "
+            'another way; use "auto"'
+        )
+    return earlier.mixing.unmix(rows)
 
 
 def _initialize_outputs(

@@ -27,6 +27,7 @@ from fastvec.embed.word2vec.blending import Trends
 from fastvec.embed.word2vec.defaults import KEPT_IN_UPDATES, choose_for_fit, choose_for_update
 from fastvec.embed.word2vec.fitting import fit_word2vec, make_objective
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedCounts
+from fastvec.embed.word2vec.mixing import Mixing
 from fastvec.embed.word2vec.records import MINIBATCH, TrainedWord2Vec, Word2VecOptions
 from fastvec.embed.word2vec.retiring import freeze_without, retire_words, start_without
 from fastvec.io.checksums import verify_mapped
@@ -78,7 +79,7 @@ class Word2Vec(AutoTrainer):
         "minibatch-cbow" is a faster CBOW with a rate for each word and weights for the nearest
         neighbours, whose vectors add both rows of a word. "auto" takes it for ordinary text. It
         takes skip-gram with a `learning_rate`, an `init`, `window=None` or another objective, and
-        for under 16 dimensions, under 200 words, or tokens that come in runs.
+        for under 16 dimensions, under 100 words, or tokens without the word order of a language.
     objective : "negative", "hierarchical" or "softmax", default "negative"
         The loss: negative sampling, a hierarchical softmax over a Huffman tree, or the full
         softmax, which suits up to about 10,000 words.
@@ -360,11 +361,14 @@ class Word2Vec(AutoTrainer):
         if not self._is_auto("negatives"):
             check_integer("negatives", self.negatives, 0, MAX_NEGATIVES)
         if self.architecture == MINIBATCH and (
-            self.objective != "negative" or self.window is None or self.dim < 2
+            self.objective != "negative"
+            or self.window is None
+            or self.init is not None
+            or self.dim < 2
         ):
             raise ValueError(
                 f'architecture={MINIBATCH!r} needs objective="negative", a window that is a '
-                'number, and 2 or more dimensions; use "cbow" or "skipgram"'
+                'number, no init, and 2 or more dimensions; use "cbow" or "skipgram"'
             )
         if self.objective == "negative" and self.negatives == 0:
             raise ValueError(
@@ -514,6 +518,7 @@ class Word2Vec(AutoTrainer):
             "run": trained.run_id,
             "corrects_for_noise": trained.corrects_for_noise,
             "trends": trained.trends and trained.trends._asdict(),
+            "mixing": trained.mixing and trained.mixing._asdict(),
         }
 
     @classmethod
@@ -540,7 +545,7 @@ class Word2Vec(AutoTrainer):
             model.options_[name] for name in ["architecture", "epochs", *KEPT_IN_UPDATES]
         ):
             raise ValueError("it does not say which options were chosen")
-        trends = state.get("trends")
+        trends, mixing = state.get("trends"), state.get("mixing")
         trained = TrainedWord2Vec(
             vectors=vectors,
             outputs=check_stored_array(state["outputs"], np.float32, *vectors.matrix.shape),
@@ -550,6 +555,7 @@ class Word2Vec(AutoTrainer):
             run_id=state.get("run"),
             corrects_for_noise=state.get("corrects_for_noise", True),
             trends=Trends.from_state(trends, *vectors.matrix.shape) if trends else None,
+            mixing=Mixing.from_state(mixing, vectors.dim) if mixing else None,
         )
         model._set_trained(trained)
         return model
