@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.core.keys import Keys
 from fastvec.core.state import State
 from fastvec.embed.word2vec.records import CLASSIC_RATES, MINIBATCH
 from fastvec.embed.word2vec.word_order import measure_word_order
+from fastvec.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from fastvec.text.corpus.shards import Shards
@@ -22,7 +24,7 @@ MINIBATCH_CONSTANTS = {"negatives": 16, "noise_exponent": 0.5, "learning_rate": 
 # These are interpolated between texts of so many tokens, on a logarithmic scale.
 SIZES = [1e6, 2e7, 1e8]
 MINIBATCH_BY_SIZE = {"epochs": [24, 8, 5], "window": [14, 10, 10], "subsample": [2e-4, 1e-4, 1e-4]}
-# Outside these bounds skip-gram gives the better vectors.
+# Outside these bounds the method is untried, or skip-gram is as good.
 MIN_MINIBATCH_DIM = 16
 MIN_MINIBATCH_WORDS = 100
 MIN_WORD_ORDER = 0.15  # Languages have 0.4 to 0.8, and baskets and walks about 0.
@@ -31,20 +33,17 @@ MIN_WORD_ORDER = 0.15  # Languages have 0.4 to 0.8, and baskets and walks about 
 KEPT_IN_UPDATES = ["window", "negatives", "noise_exponent", "subsample"]
 
 
-def choose_for_fit(
-    given: State, counts: NDArray[np.int64], tokens: NDArray[np.int32] | Shards
-) -> State:
-    """Return a value for each option that may be "auto", given the others and the words' counts."""
+def choose_for_fit(given: State, words: Vocabulary, tokens: NDArray[np.int32] | Shards) -> State:
+    """Return a value for each option that may be "auto", given the others and the text."""
     architecture = given.get("architecture")
     if architecture is None:
         suits_minibatches = (
             _allows_minibatches(given)
             and given["dim"] >= MIN_MINIBATCH_DIM
-            and len(counts) >= MIN_MINIBATCH_WORDS
-            and measure_word_order(tokens) >= MIN_WORD_ORDER
+            and _is_language(words.keys, tokens)
         )
         architecture = MINIBATCH if suits_minibatches else "skipgram"
-    return _defaults_of(architecture, given, int(counts.sum()))
+    return _defaults_of(architecture, given, words.n_tokens)
 
 
 def choose_for_update(given: State, earlier: State, counts: NDArray[np.int64]) -> State:
@@ -67,6 +66,14 @@ def _allows_minibatches(given: State) -> bool:
         and "learning_rate" not in given
         and given["init"] is None
     )
+
+
+def _is_language(keys: Keys, tokens: NDArray[np.int32] | Shards) -> bool:
+    """Return whether the tokens are words. Letters are too few, and ids of items have digits."""
+    if len(keys) < MIN_MINIBATCH_WORDS:
+        return False
+    n_ids = sum(any(map(str.isdigit, str(key))) for key in keys[:MIN_MINIBATCH_WORDS])
+    return 2 * n_ids < MIN_MINIBATCH_WORDS and measure_word_order(tokens) >= MIN_WORD_ORDER
 
 
 def _defaults_of(architecture: str, given: State, n_tokens: int) -> State:

@@ -14,22 +14,20 @@ from numpy.typing import NDArray
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_keys
 from fastvec.core.logging import log_info
-from fastvec.core.state import Absent, State, check_layout, check_stored_array
+from fastvec.core.state import State
 from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.checkpoint import Callback, RunOptions, check_run_options
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.prediction import Logits
 from fastvec.embed.pretrained import Freeze, check_init
-from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.embed.trainer import MAX_WINDOW, Auto, AutoTrainer, no_pairs_error
-from fastvec.embed.word2vec.blending import Trends
-from fastvec.embed.word2vec.defaults import KEPT_IN_UPDATES, choose_for_fit, choose_for_update
+from fastvec.embed.word2vec.defaults import choose_for_fit, choose_for_update
 from fastvec.embed.word2vec.fitting import fit_word2vec, make_objective
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary, HashedCounts
-from fastvec.embed.word2vec.mixing import Mixing
 from fastvec.embed.word2vec.records import MINIBATCH, TrainedWord2Vec, Word2VecOptions
 from fastvec.embed.word2vec.retiring import freeze_without, retire_words, start_without
+from fastvec.embed.word2vec.storing import read_trained, trained_state
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.formats import fasttext
 from fastvec.io.paths import PathLike, PathOrFile
@@ -79,7 +77,7 @@ class Word2Vec(AutoTrainer):
         "minibatch-cbow" is a faster CBOW with a rate for each word and weights for the nearest
         neighbours, whose vectors add both rows of a word. "auto" takes it for ordinary text. It
         takes skip-gram with a `learning_rate`, an `init`, `window=None` or another objective, and
-        for under 16 dimensions, under 100 words, or tokens without the word order of a language.
+        for under 16 dimensions, under 100 words, ids, or tokens without a language's word order.
     objective : "negative", "hierarchical" or "softmax", default "negative"
         The loss: negative sampling, a hierarchical softmax over a Huffman tree, or the full
         softmax, which suits up to about 10,000 words.
@@ -191,7 +189,7 @@ class Word2Vec(AutoTrainer):
                 corpus.n_tokens,
             )
             tokens = self._tokens_of(corpus)
-            choices = choose_for_fit(self._given_options(), vocabulary.words.counts, tokens)
+            choices = choose_for_fit(self._given_options(), vocabulary.words, tokens)
             trained = fit_word2vec(
                 *self._training_options(choices),
                 tokens,
@@ -397,7 +395,9 @@ class Word2Vec(AutoTrainer):
                 )
 
     def _is_auto(self, name: str) -> bool:
-        return super()._is_auto(name) or (name == "learning_rate" and self.learning_rate is None)
+        if name == "learning_rate" and self.learning_rate is None:
+            return True
+        return name != "progress" and super()._is_auto(name)
 
     def _given_options(self) -> State:
         """Return the options that training reads, without those that are left to the fit."""
@@ -508,18 +508,7 @@ class Word2Vec(AutoTrainer):
         self._objective = make_objective(self.options_, words.counts, self._fit.tree)
 
     def _state(self) -> State:
-        state = super()._state()
-        trained = self._fit
-        return state | {
-            "loss_curve": trained.losses,
-            "outputs": trained.outputs,
-            "waiting": trained.vocabulary.waiting.state(),
-            "tree": trained.tree._asdict() if trained.tree else None,
-            "run": trained.run_id,
-            "corrects_for_noise": trained.corrects_for_noise,
-            "trends": trained.trends and trained.trends._asdict(),
-            "mixing": trained.mixing and trained.mixing._asdict(),
-        }
+        return super()._state() | trained_state(self._fit)
 
     @classmethod
     def _load_foreign(cls, name: str, file: io.BufferedReader) -> Self:
@@ -534,30 +523,8 @@ class Word2Vec(AutoTrainer):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
-        vectors = model.vectors_
         model.subwords = model.subwords and tuple(model.subwords)  # JSON has only lists.
-        words = Vocabulary(
-            vectors.keys(), check_stored_array(vectors.counts, np.int64, len(vectors))
-        )
-        if len(vectors) < 2 or words.counts.min() < 1 or vectors.dim != model.dim:
-            raise ValueError("its vectors do not fit its options")
-        if "auto" in (
-            model.options_[name] for name in ["architecture", "epochs", *KEPT_IN_UPDATES]
-        ):
-            raise ValueError("it does not say which options were chosen")
-        trends, mixing = state.get("trends"), state.get("mixing")
-        trained = TrainedWord2Vec(
-            vectors=vectors,
-            outputs=check_stored_array(state["outputs"], np.float32, *vectors.matrix.shape),
-            vocabulary=GrowingVocabulary(words, HashedCounts.from_state(state.get("waiting"))),
-            tree=_read_tree(state, words) if model.objective == "hierarchical" else None,
-            losses=state["loss_curve"],
-            run_id=state.get("run"),
-            corrects_for_noise=state.get("corrects_for_noise", True),
-            trends=Trends.from_state(trends, *vectors.matrix.shape) if trends else None,
-            mixing=Mixing.from_state(mixing, vectors.dim) if mixing else None,
-        )
-        model._set_trained(trained)
+        model._set_trained(read_trained(state, model.vectors_, model.options_))
         return model
 
 
@@ -567,14 +534,3 @@ def _check_ngram_lengths(subwords: object) -> None:
         raise TypeError(f"subwords must be None or two lengths, as (3, 6); got {subwords!r}")
     shortest = check_integer("subwords' shortest length", subwords[0], 1, MAX_NGRAM)
     check_integer("subwords' longest length", subwords[1], shortest, MAX_NGRAM)
-
-
-def _read_tree(state: State, words: Vocabulary) -> HuffmanTree:
-    """Return a file's checked tree. The earliest files have none, and use that of their counts."""
-    check_layout(state, {"tree": (dict, Absent)})
-    tree = (
-        HuffmanTree(**state["tree"]) if "tree" in state else HuffmanTree.from_counts(words.counts)
-    )
-    path_offsets, _ = tree.paths()
-    check_stored_array(path_offsets, np.int64, len(words.keys) + 1)
-    return tree
