@@ -18,6 +18,21 @@ def topic_lines(n_lines=2000, length=12, seed=0):
     ]
 
 
+def prose_lines(n_lines=3000, seed=0):
+    """Sentences with word order, each on one topic. Noun `dnb` and verb `dvk` are of topic `d`."""
+    rng = np.random.default_rng(seed)
+
+    def word(topic, kind):
+        return f"{'abcdefgh'[topic]}{kind}{'abcdefghijkl'[rng.integers(TOPIC_WORDS)]}"
+
+    def clause(topic):
+        article = rng.choice(["the", "the", "a"])
+        adverb = ["often"] * rng.integers(2)
+        return [article, word(topic, "n"), *adverb, word(topic, "v"), "of", word(topic, "n")]
+
+    return [[*clause(t), "and", *clause(t)] for t in rng.integers(N_TOPICS, size=n_lines)]
+
+
 def topic_purity(vectors):
     """The share of each word's five neighbours that are of its own topic."""
     near = [(key, other) for key in vectors for other, _ in vectors.most_similar(key, 5)]

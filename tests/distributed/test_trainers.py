@@ -15,7 +15,7 @@ import fastvec as fv
 from fastvec.cli import main
 from fastvec.distributed.actor_group import ActorGroup
 from fastvec.text.sources.file_splits import MIN_SPLIT_BYTES
-from tests.helpers import topic_lines, topic_purity
+from tests.helpers import prose_lines, topic_lines, topic_purity
 
 WIDE_TOPICS = 60
 
@@ -103,6 +103,14 @@ def test_word2vec_finds_the_topics(client, files, architecture):
     for _ in range(8):
         model.partial_fit([["t0w0", "t3w1", "t3w2", "t3w5"]] * 20)
     assert model.vectors_.most_similar("t0w0", 1)[0][0][:2] == "t3"
+
+
+def test_minibatch_cbow_is_chosen_and_trained_as_it_is_locally(client):
+    lines = prose_lines()
+    model, local = (fv.Word2Vec(32, client=c, random_state=0).fit(lines) for c in (client, None))
+    assert model.options_ == local.options_ | {"architecture": "minibatch-cbow"}
+    assert model.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.1)
+    assert topic_purity(model.partial_fit(lines[:100]).vectors_) > 0.9
 
 
 @pytest.mark.parametrize("start", ["ppmi", "random"])

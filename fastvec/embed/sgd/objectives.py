@@ -21,6 +21,9 @@ NODE_CURVATURE = 0.2  # of the logistic loss at a node of the tree, which is 0.2
 MAX_SOFTMAX_BATCH = 128  # examples
 TOP_TARGET_PREDICTIONS = 6  # A batch of the softmax predicts the commonest target about this often.
 
+Factors = float | NDArray[np.float64]
+"""A number for each row of a matrix, or one for all of them."""
+
 WorkerFactory = Callable[..., logistic.Worker]
 """Makes one thread's worker from `(source, inputs, outputs, *, dim, is_frozen, ...)`."""
 
@@ -38,7 +41,7 @@ class Workload(NamedTuple):
     shard: int
     n_shards: int
 
-    def hot_rows(self, frequencies: NDArray[np.float64], curvature: float | np.ndarray) -> HotRows:
+    def hot_rows(self, frequencies: NDArray[np.float64], curvature: Factors) -> HotRows:
         """Choose the hot rows of a matrix whose rows are used with these frequencies."""
         return choose_hot_rows(frequencies, curvature, self.dim, self.n_examples, self.n_threads)
 
@@ -73,16 +76,14 @@ class NegativeSampling:
 
     def worker_factory(self, workload: Workload) -> WorkerFactory:
         """Return what makes the workers."""
-        full_rates = np.ones(len(self.counts))
-        options = self._sampling_options(workload, full_rates, full_rates)
-        return partial(logistic.LogisticWorker, **options)
+        return partial(logistic.LogisticWorker, **self._sampling_options(workload))
 
     def _sampling_options(
-        self, workload: Workload, input_rates: np.ndarray, output_rates: np.ndarray
+        self, workload: Workload, input_rates: Factors = 1, output_rates: Factors = 1
     ) -> dict[str, Any]:
         """Return the options of workers that draw negative samples from their own shard.
 
-        The rates are each word's factors of the learning rate, which scale its curvature.
+        The rates are factors of the learning rate for the inputs and for the shard's outputs.
         """
         examples = workload.examples
         in_shard = slice(workload.shard, None, workload.n_shards)
@@ -91,7 +92,7 @@ class NegativeSampling:
         # A prediction's curvature is about 1: half from its target, half from its negative samples.
         output_frequencies = (targets / (targets.sum() or 1) + noise) / 2
         input_curvatures = input_rates * examples.inputs_per_example / workload.n_shards
-        output_curvatures = output_rates[in_shard] * examples.predictions_per_example
+        output_curvatures = output_rates * examples.predictions_per_example
         return {
             "alias_table": alias.alias_table(noise),
             "negatives": self.negatives,

@@ -55,9 +55,10 @@ class MinibatchSampling(NegativeSampling):
         rates = (1 + workload.n_examples * examples.input_frequencies / FULL_RATE_USES) ** -0.5
         decays = WEIGHT_DECAY * rates / self.kept_counts.clip(1)
         input_gain = min(1, FULL_RATE_CONTEXTS / examples.inputs_per_example)
+        output_rates = OUTPUT_GAIN * rates[workload.shard :: workload.n_shards]
         return partial(
             minibatch_cbow.MinibatchWorker,
-            **self._sampling_options(workload, input_gain * rates, OUTPUT_GAIN * rates),
+            **self._sampling_options(workload, input_gain * rates, output_rates),
             row_steps=np.stack([rates, decays], axis=1, dtype=np.float32),
             input_gain=input_gain,
             output_gain=OUTPUT_GAIN,
