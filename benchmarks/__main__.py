@@ -20,6 +20,7 @@ SUITES = [
     "static_models",
     "counting",
     "trainers",
+    "frontier",
     "cluster",
     "rounds",
     "vectorizers",

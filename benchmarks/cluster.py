@@ -8,12 +8,20 @@ from functools import partial
 from typing import Any
 
 import fastvec as fv
+from benchmarks.counting import CLASSIC
 from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
-from benchmarks.word2vec import wiki
+from benchmarks.word2vec import SKIP_GRAM, wiki
+
+TRAINERS = {
+    "minibatch CBOW": fv.Word2Vec,
+    "skip-gram": partial(fv.Word2Vec, **SKIP_GRAM),
+    "GloVe": partial(fv.GloVe, **CLASSIC),
+    "eigenwords": fv.Eigenwords,
+}
 
 
 def train_here(setup: Setup, trainer: str, n_jobs: int) -> Figures:
-    model = getattr(fv, trainer)(n_jobs=n_jobs, progress=False)
+    model = TRAINERS[trainer](n_jobs=n_jobs, progress=False)
     with timed() as figures:
         model.fit(wiki(setup))
     return {"seconds": figures["seconds"]} | quality(model.vectors_, setup.data)
@@ -32,7 +40,7 @@ def start(n_workers: int) -> Any:
 
 def train_there(setup: Setup, trainer: str, n_workers: int, kill_after: float = 0) -> Figures:
     with start(n_workers) as client:
-        model = getattr(fv, trainer)(client=client, progress=False)
+        model = TRAINERS[trainer](client=client, progress=False)
         if kill_after:
             victim = next(iter(client.run(os.getpid).values()))
             threading.Timer(kill_after, os.kill, [victim, signal.SIGKILL]).start()
@@ -53,8 +61,4 @@ def trainer_case(setup: Setup, trainer: str) -> dict[str, Figures]:
     return results
 
 
-CASES: dict[str, Case] = {
-    "skip-gram": partial(trainer_case, trainer="Word2Vec"),
-    "GloVe": partial(trainer_case, trainer="GloVe"),
-    "eigenwords": partial(trainer_case, trainer="Eigenwords"),
-}
+CASES: dict[str, Case] = {name: partial(trainer_case, trainer=name) for name in TRAINERS}

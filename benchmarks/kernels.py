@@ -52,7 +52,10 @@ LIMITS = {
 
 
 def skipgram(setup: Setup) -> Work:
-    corpus, model = fv.Corpus(setup.data / "wiki.txt"), fv.Word2Vec(DIM, epochs=1, **ONE_CORE)
+    corpus, model = (
+        fv.Corpus(setup.data / "wiki.txt"),
+        fv.Word2Vec(DIM, architecture="skipgram", epochs=1, **ONE_CORE),
+    )
     seconds = fastest(partial(model.fit, corpus), 1)
     counts = model.vectors_.counts
     rarity = model.subsample * counts.sum() / counts

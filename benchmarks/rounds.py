@@ -14,7 +14,7 @@ def trace(setup: Setup, n_workers: int) -> Figures:
     with start(n_workers) as client:
         corpus = fv.Corpus(wiki(setup), client=client)
         with get_task_stream(client) as stream, timed() as whole:
-            fv.Word2Vec(client=client, progress=False).fit(corpus)
+            fv.Word2Vec(architecture="skipgram", client=client, progress=False).fit(corpus)
         sent = client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total)
     seconds: Counter[str] = Counter()
     # A worker's transfers overlap each other and its tasks, so each moment is counted once.

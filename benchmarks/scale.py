@@ -74,7 +74,8 @@ def reducer(kind: str, k: int, source: Any = images, **options: Any) -> Case:
 
 
 CASES: dict[str, Case] = {
-    "skip-gram": trainer("Word2Vec", epochs=1),
+    "minibatch CBOW": trainer("Word2Vec", epochs=1, architecture="minibatch-cbow"),
+    "skip-gram": trainer("Word2Vec", epochs=1, architecture="skipgram"),
     "CBOW": trainer("Word2Vec", epochs=1, architecture="cbow"),
     "hierarchical CBOW": trainer(
         "Word2Vec", epochs=1, architecture="cbow", objective="hierarchical"

@@ -82,6 +82,7 @@ CASES: dict[str, Case] = {
     "reading": partial(scaling, read),
     "skip-gram, racing": partial(scaling, train_word2vec),
     "skip-gram, seeded": partial(scaling, train_word2vec, random_state=0),
+    "minibatch CBOW": partial(scaling, train_other, name="Word2Vec"),
     "CBOW": partial(scaling, train_word2vec, architecture="cbow"),
     "subword skip-gram": partial(scaling, train_word2vec, subwords=(3, 6)),
     "GloVe": partial(scaling, train_other, name="GloVe"),

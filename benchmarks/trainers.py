@@ -9,7 +9,9 @@ from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
 from benchmarks.word2vec import reviews, wiki
 
 TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "skip-gram": ("Word2Vec", {}),
+    "Word2Vec": ("Word2Vec", {}),
+    "with subwords": ("Word2Vec", {"subwords": (3, 6)}),
+    "skip-gram": ("Word2Vec", {"architecture": "skipgram"}),
     "CBOW": ("Word2Vec", {"architecture": "cbow"}),
     "GloVe": ("GloVe", {}),
     "PPMI": ("PPMI", {}),

@@ -28,7 +28,11 @@ def fashion(setup: Setup, n: int) -> np.ndarray:
 
 
 def words(setup: Setup, n: int) -> np.ndarray:
-    return fv.Word2Vec(progress=False).fit(setup.data / "wiki.txt").vectors_.matrix[:n]
+    return (
+        fv.Word2Vec(architecture="skipgram", progress=False)
+        .fit(setup.data / "wiki.txt")
+        .vectors_.matrix[:n]
+    )
 
 
 def nearest(points: np.ndarray, queries: np.ndarray, k: int, metric: str) -> Any:

@@ -24,7 +24,11 @@ def large(setup: Setup, suffix: str) -> Path:
     """Trained vectors for every word of wiki.txt, then jittered copies up to 400,000 rows."""
 
     def train() -> fv.Vectors:
-        words = fv.Word2Vec(min_count=1, progress=False).fit(setup.data / "wiki.txt").vectors_
+        words = (
+            fv.Word2Vec(architecture="skipgram", min_count=1, progress=False)
+            .fit(setup.data / "wiki.txt")
+            .vectors_
+        )
         rng = np.random.default_rng(0)
         copies = words.matrix[rng.integers(len(words), size=N_ROWS - len(words))]
         copies += 0.3 * copies.std(axis=1, keepdims=True) * rng.standard_normal(copies.shape)

@@ -10,6 +10,9 @@ import numpy as np
 
 import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, measure, median_time, quality, timed
+from fastvec.embed.word2vec.defaults import CLASSIC
+
+SKIP_GRAM = {"dim": 100, "architecture": "skipgram", **CLASSIC}  # gensim's defaults, with sg=1
 
 
 def wiki(setup: Setup) -> Path:
@@ -33,13 +36,13 @@ def tiny(setup: Setup) -> Path:
 
 
 def fit_fastvec(path: Path, threads: int, options: dict[str, Any]) -> Any:
-    return fv.Word2Vec(n_jobs=threads, progress=False, **options).fit(path)
+    return fv.Word2Vec(n_jobs=threads, progress=False, **SKIP_GRAM | options).fit(path)
 
 
 def fit_gensim(path: Path, threads: int, options: dict[str, Any]) -> Any:
     from gensim.models import Word2Vec
 
-    same = fv.Word2Vec(**options)
+    same = fv.Word2Vec(**SKIP_GRAM | options)
     cbow, tree = same.architecture == "cbow", same.objective == "hierarchical"
     return Word2Vec(
         corpus_file=str(path),

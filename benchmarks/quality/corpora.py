@@ -155,3 +155,9 @@ def wikipedia(data: Path, every: int = 1) -> Text:
         articles = itertools.islice(file, 0, None, every)
         lines = [[names.setdefault(word, word) for word in line.split()] for line in articles]
     return Text(lines, partial(quality, data=data))
+
+
+def chinese_news(data: Path) -> Text:
+    """A month of a newspaper, split into words, and scored on Chinese analogies and word pairs."""
+    lines = (data / "zh" / "segmented.txt").read_text("utf-8").splitlines()
+    return Text([line.split() for line in lines], partial(quality, data=data, language="zh"))

@@ -11,6 +11,7 @@ from benchmarks.quality.comparison import Case, Scores
 from benchmarks.quality.corpora import Text, prepared, topics
 from benchmarks.quality.setup import Setup
 from benchmarks.quality.shapes import large_shapes, small_shapes
+from benchmarks.word2vec import SKIP_GRAM
 
 LARGE = 3_000_000  # tokens times epochs; from here on, gensim gets two threads
 WHOLE_LINE = 100  # as gensim's window; no basket is longer
@@ -55,6 +56,12 @@ OPTIONS: dict[str, list[Any]] = {
     "subsample": [0],
     "learning_rate": [0.2],
 }
+DEFAULTS_BUT: list[dict[str, Any]] = [
+    {"dim": 16},
+    {"window": 2, "epochs": 5},
+    {"negatives": 2, "subsample": 0, "epochs": 2},
+    {"subwords": (3, 6), "buckets": 100_000},
+]
 
 
 def fit_gensim(lines: list[list[str]], seed: int, same: fv.Word2Vec) -> fv.Vectors:
@@ -90,9 +97,15 @@ def case(
     *,
     n_peer_seeds: int | None = None,
     in_ci: bool = False,
+    with_defaults: bool = False,
     **options: Any,
 ) -> Case:
-    """A seed changes how fastvec's threads share the work, so both ways are scored."""
+    """A seed changes how fastvec's threads share the work, so both ways are scored.
+
+    gensim has its own defaults for skip-gram, and so has fastvec unless it runs `with_defaults`.
+    """
+    classic = SKIP_GRAM | {"learning_rate": None} | options
+    options = options if with_defaults else classic
 
     def both(racing: Scores, seeded: Scores) -> Scores:
         return racing | {f"seeded {name}": score for name, score in seeded.items()}
@@ -111,10 +124,26 @@ def case(
             with mock.patch("fastvec.embed.sgd.objectives.MAX_SOFTMAX_BATCH", 1):
                 return ours(seed, 1)
         text = prepared(make_text)[0]
-        scores = text.score(fit_gensim(text.lines, seed, fv.Word2Vec(**options)))
+        scores = text.score(fit_gensim(text.lines, seed, fv.Word2Vec(**classic)))
         return both(scores, scores)
 
     return Case(ours, peer, corpora.resolution, n_peer_seeds, in_ci)
+
+
+def default_cases(setup: Setup) -> dict[str, Case]:
+    """Return the cases in which fastvec chooses its options, on texts that get minibatches."""
+    million = partial(corpora.wikipedia, setup.data, 16)
+    texts = {
+        "Wikipedia": million,
+        "Chinese news": partial(corpora.chinese_news, setup.data),
+        "4-mers": partial(corpora.kmers, 4),
+    }
+    new_case = partial(case, n_peer_seeds=3, with_defaults=True)
+    found = {f"defaults, {name}": new_case(text) for name, text in texts.items()}
+    for options in DEFAULTS_BUT:
+        name = ", ".join(f"{option}={value}" for option, value in options.items())
+        found[f"defaults, Wikipedia, {name}"] = new_case(million, **options)
+    return found
 
 
 def cases(setup: Setup) -> dict[str, Case]:
@@ -155,4 +184,4 @@ def cases(setup: Setup) -> dict[str, Case]:
     for dim in (100, 200):
         name = f"skip-gram, Wikipedia, one epoch, {dim} dimensions"
         found[name] = case(whole, n_peer_seeds=1, epochs=1, dim=dim)
-    return found
+    return found | default_cases(setup)

@@ -115,10 +115,11 @@ cdef class MinibatchWorker(HogwildWorker):
 
     cdef int allocate_scratch(self, Py_ssize_t dim, int negatives) except -1:
         """Allocate the scratch space. Samples come in whole blocks, and weigh `negatives`."""
-        cdef int i, n_shared = (negatives + BLOCK_NEGATIVES - 1) // BLOCK_NEGATIVES * BLOCK_NEGATIVES
+        cdef int n_shared = (negatives + BLOCK_NEGATIVES - 1) // BLOCK_NEGATIVES * BLOCK_NEGATIVES
         cdef int n_outputs = MINIBATCH_EXAMPLES // GROUP_EXAMPLES * (GROUP_EXAMPLES + n_shared)
         cdef Py_ssize_t row_bytes = self.width * sizeof(float)
         cdef Minibatch* batch
+        cdef int i
         for i in range(2):
             batch = &self.minibatches[i]
             batch.output_ids = <uint32_t*>allocate(self.memory, n_outputs * sizeof(uint32_t))

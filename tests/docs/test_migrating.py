@@ -130,15 +130,11 @@ def subword_model(sentences):
 
 def settings_of(model):
     """Return what one of our models was trained with, with every default filled in."""
-    return {
-        "architecture": model.architecture,
-        "objective": model.objective,
-        "negatives": model.negatives if model.objective == "negative" else 0,
-        "noise_exponent": model.noise_exponent,
+    options = model.options_
+    names = ["architecture", "objective", "noise_exponent", "learning_rate", "window", "epochs"]
+    return {name: options[name] for name in names} | {
+        "negatives": options["negatives"] if model.objective == "negative" else 0,
         "subwords": model.subwords and (*model.subwords, model.buckets),
-        "learning_rate": model._training_options().initial_rate,
-        "window": model.window,
-        "epochs": model.epochs,
         "dim": model.vectors_.dim,
     }
 
@@ -160,7 +156,7 @@ def assert_trained_as_gensim(ours, theirs):
     counts = dict(zip(vectors, vectors.counts, strict=True))
     assert counts == {key: wv.get_vecattr(key, "count") for key in wv.index_to_key}
     # Both keep a word with word2vec's probability, which gensim holds as a 32-bit integer.
-    ratios = ours.subsample * vectors.counts.sum() / vectors.counts
+    ratios = ours.options_["subsample"] * vectors.counts.sum() / vectors.counts
     kept = [wv.get_vecattr(key, "sample_int") / 2**32 for key in vectors]
     assert_allclose(np.minimum(np.sqrt(ratios) + ratios, 1), kept, atol=1e-6)
     assert topic_purity(vectors) > topic_purity(fv.Vectors.from_gensim(wv)) - 0.1
@@ -174,7 +170,11 @@ def test_gensims_trainers(row, sentences, text_file):
 
 def train_both(row, sentences, **names):
     theirs = run(f"Word2Vec(sentences, sg=1, {row.theirs})", sentences=sentences, **names)
-    ours = run(f"fv.Word2Vec({row.ours}).fit(sentences)", sentences=sentences, **names)
+    ours = run(
+        f"fv.Word2Vec(architecture='skipgram', {row.ours}).fit(sentences)",
+        sentences=sentences,
+        **names,
+    )
     return ours, theirs
 
 

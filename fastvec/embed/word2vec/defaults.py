@@ -23,7 +23,11 @@ CLASSIC_SUBWORD_RATE = 0.05
 MINIBATCH_CONSTANTS = {"negatives": 16, "noise_exponent": 0.5, "learning_rate": 0.16}
 # These are interpolated between texts of so many tokens, on a logarithmic scale.
 SIZES = [1e6, 2e7, 1e8]
-MINIBATCH_BY_SIZE = {"epochs": [24, 8, 5], "window": [14, 10, 10], "subsample": [2e-4, 1e-4, 1e-4]}
+MINIBATCH_BY_SIZE: dict[str, list[float]] = {
+    "epochs": [24, 8, 5],
+    "window": [14, 10, 10],
+    "subsample": [2e-4, 1e-4, 1e-4],
+}
 # Outside these bounds the method is untried, or skip-gram is as good.
 MIN_MINIBATCH_DIM = 16
 MIN_MINIBATCH_WORDS = 100
@@ -48,7 +52,7 @@ def choose_for_fit(given: State, words: Vocabulary, tokens: NDArray[np.int32] | 
 
 def choose_for_update(given: State, earlier: State, counts: NDArray[np.int64]) -> State:
     """Do `choose_for_fit` after a fit with the `earlier` options. `counts` cover all the texts."""
-    architecture = given.get("architecture", earlier["architecture"])
+    architecture = (earlier | given)["architecture"]
     if architecture == MINIBATCH and "architecture" not in given and not _allows_minibatches(given):
         architecture = "cbow"  # The earlier weights are those of a plain CBOW model too.
     kept = {name: earlier[name] for name in KEPT_IN_UPDATES}

@@ -56,7 +56,7 @@ def test_options_carry_over(tmp_path):
     )
     expected = fv.Word2Vec(12, min_count=2, subsample=0.01, window=3, negatives=7, epochs=2)
     expected.set_params(noise_exponent=0.5, learning_rate=0.04, random_state=9, max_vocab=500)
-    expected.set_params(subwords=(2, 4), buckets=300)
+    expected.set_params(architecture="skipgram", subwords=(2, 4), buckets=300)
     assert load_saved(theirs, tmp_path).get_params() == expected.get_params()
 
 
@@ -93,6 +93,7 @@ def test_old_layouts_give_options_and_output_rows(tmp_path, version, python2):
     (tmp_path / "m").write_bytes(old.dumps(old.word2vec(version), python2))
     model = fv.Word2Vec.load(tmp_path / "m")
     expected = fv.Word2Vec(3, min_count=2, subsample=0.01, window=2, negatives=3, epochs=4)
+    expected.set_params(architecture="skipgram", noise_exponent=0.75)
     assert repr(model) == repr(expected.set_params(learning_rate=0.03, random_state=7))
     np.testing.assert_array_equal(model.context_vectors_.matrix, old.OUTPUTS)
     (tmp_path / "m").write_bytes(old.dumps(old.word2vec(version, **HIERARCHICAL), python2))
