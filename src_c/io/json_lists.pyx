@@ -23,6 +23,7 @@ cdef const char* ESCAPED = b'"\\/\b\f\n\r\t'
 
 
 @cython.final
+@cython.internal
 cdef class Scanner:
     """Reads JSON from `cursor` on, and appends the strings and numbers to its buffers."""
 
