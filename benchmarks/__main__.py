@@ -54,8 +54,8 @@ def main() -> None:
         for suite in SUITES:
             if not any(fnmatch.fnmatch(suite, p.partition("/")[0]) for p in patterns):
                 continue
-            if suite == "counting" and not args.glove:
-                print("counting: skipped without --glove")
+            if suite in ("counting", "frontier") and not args.glove:
+                print(f"{suite}: skipped without --glove")
                 continue
             if suite == "programs" and not (args.word2vec and args.pword2vec):
                 print("programs: skipped without --word2vec and --pword2vec")
@@ -63,13 +63,16 @@ def main() -> None:
             if suite == "threads" and args.threads <= 2:
                 print("threads: skipped without --threads above 2")
                 continue
-            cases = importlib.import_module(f"benchmarks.{suite}").CASES
+            module = importlib.import_module(f"benchmarks.{suite}")
+            cases = module.CASES
             for name, case in cases.items():
                 if any(fnmatch.fnmatch(f"{suite}/{name}", pattern) for pattern in patterns):
                     figures = case(setup)
                     print(f"{suite}/{name}: {figures}", flush=True)
                     record(suite, name, list(cases), figures, args.threads)
             print(table(suite))
+            if suite == "frontier":
+                module.draw()
     update_docs()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import fastvec as fv
-from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
+from benchmarks.harness import Case, Figures, Scorer, Setup, measure, quality, timed
 from fastvec.embed.glove.defaults import CLASSIC
 
 RECORD = np.dtype([("word", "<i4"), ("context", "<i4"), ("count", "<f8")])
@@ -36,7 +36,7 @@ def count_pairs(setup: Setup) -> None:
     )
 
 
-def train_stanford(setup: Setup) -> Figures:
+def train_stanford(setup: Setup, score: Scorer = quality) -> Figures:
     with timed(children=True) as figures:
         count_vocabulary(setup)
         count_pairs(setup)
@@ -46,7 +46,7 @@ def train_stanford(setup: Setup) -> Figures:
             "glove -input-file shuffled.bin -vocab-file vocab.txt -save-file vectors "
             f"-vector-size 100 -iter 15 -threads {setup.threads}",
         )
-    return figures | quality(fv.load(setup.scratch / "vectors.txt"), setup.data)
+    return figures | score(fv.load(setup.scratch / "vectors.txt"), setup.data)
 
 
 def train_fastvec(setup: Setup) -> Figures:

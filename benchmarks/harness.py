@@ -32,6 +32,8 @@ PACKAGES = [
 ]
 
 Figures = dict[str, Any]
+Scorer = Callable[[Any, Path], Figures]
+"""Takes vectors and the data folder."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,19 @@ def quality(vectors: Any, data: Path, language: str = "en") -> Figures:
     for name in pairs:
         figures[Path(name).stem] = evaluate.similarity(vectors, data / "eval" / name).spearman
     return figures
+
+
+def every_score(vectors: Any, data: Path) -> Figures:
+    """Add to `quality` the other English analogies, and the mean over all four word-pair sets."""
+    from fastvec import evaluate
+
+    originals = data / "eval" / "originals"
+    figures = quality(vectors, data)
+    pairs = [figures["wordsim353"], figures["simlex999"]]
+    for name in ("MTurk-287.txt", "SimVerb-3500.txt"):
+        pairs.append(evaluate.similarity(vectors, originals / name).spearman)
+    msr = evaluate.analogies(vectors, originals / "msr.csv", 30_000).accuracy
+    return figures | {"word pairs": statistics.mean(pairs), "MSR": msr}
 
 
 def record(

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import fastvec as fv
-from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
+from benchmarks.harness import Case, Figures, Scorer, Setup, measure, quality, timed
 from benchmarks.word2vec import fit_fastvec, train, wiki
 
 RATE, SUBSAMPLE = 0.05, 1e-3
 
 
-def train_fasttext(path: Path, setup: Setup) -> Figures:
+def train_fasttext(path: Path, setup: Setup, score: Scorer = quality) -> Figures:
     import fasttext
 
     with timed() as figures:
@@ -20,7 +20,7 @@ def train_fasttext(path: Path, setup: Setup) -> Figures:
             str(path), model="skipgram", lr=RATE, t=SUBSAMPLE, thread=setup.threads, verbose=0
         )
     vectors = fv.Vectors(model.words, [model[word] for word in model.words])
-    return figures | quality(vectors, setup.data)
+    return figures | score(vectors, setup.data)
 
 
 def train_gensim(path: Path, setup: Setup) -> Figures:

@@ -9,7 +9,16 @@ from benchmarks.harness import RESULTS, Figures
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARKED = re.compile(r"(<!-- table (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
-SHARES = {"analogies", "agreement", "analogies before", "kept", "moved", "stayed", "share of peak"}
+SHARES = {
+    "analogies",
+    "MSR",
+    "agreement",
+    "analogies before",
+    "kept",
+    "moved",
+    "stayed",
+    "share of peak",
+}
 
 Rows = list[list[str]]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import fastvec as fv
-from benchmarks.harness import Case, Figures, Setup, measure, quality, timed
+from benchmarks.harness import Case, Figures, Setup, every_score, measure, quality, timed
 from benchmarks.word2vec import reviews, wiki
 
 TRAINERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -35,7 +35,8 @@ def train(name: str, path: Path, setup: Setup, language: str) -> Figures:
     model = getattr(fv, kind)(n_jobs=setup.threads, progress=False, **options)
     with timed() as figures:
         model.fit(path)
-    return figures | quality(model.vectors_, setup.data, language)
+    score = every_score if language == "en" else partial(quality, language=language)
+    return figures | score(model.vectors_, setup.data)
 
 
 def compare(setup: Setup, text: Any, language: str = "en") -> dict[str, Figures]:
