@@ -3,6 +3,7 @@
 There is no lasting pool: threads live for one call, so that forking the process stays safe.
 """
 
+import importlib
 import itertools
 import os
 import threading
@@ -25,9 +26,8 @@ LONG_CALL_FLOPS = 1e10  # A BLAS call with fewer operations runs on one thread.
 
 _call_limit = ContextVar("thread limit of the running call", default=MAX_THREADS)
 _blas_lock = threading.Lock()
-# For each running `blas_threads` block, oldest first, the threads that it gives each BLAS library.
-# The first entry, "before", has the numbers to restore.
-_blas_requests: dict[object, list[int]] = {}
+_blas_requests: dict[object, int] = {}  # the threads of each open `blas_threads` block, in order
+_blas_originals: dict[str, tuple[Any, int]] = {}  # by path, each library and its earlier threads
 
 
 def count_threads(n_jobs: int | None) -> int:
@@ -190,34 +190,38 @@ def _join_started(threads: list[threading.Thread]) -> None:
 
 
 @cache
-def _blas_libraries() -> list[Any]:
+def _blas_libraries(with_scipy: bool = True) -> list[Any]:
     """Return threadpoolctl's controllers for NumPy's and SciPy's BLAS libraries.
 
-    Finding them takes milliseconds, so it is done once, with both loaded.
+    Finding them takes milliseconds, so it is done once, with both loaded. Without `with_scipy`,
+    SciPy's may be missing.
     """
-    import scipy.linalg  # noqa: F401
+    importlib.import_module("scipy.linalg" if with_scipy else "numpy")
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
-def blas_threads(n_threads: int) -> Iterator[None]:
+def blas_threads(n_threads: int, with_scipy: bool = True) -> Iterator[None]:
     """Set BLAS to `n_threads` threads in a `with` block, so that it does not oversubscribe CPUs.
 
     The setting belongs to the process. Of overlapping blocks the latest holds, and the last to end
     restores the original number. No block gets more than that number, since the user may have
     lowered it through OPENBLAS_NUM_THREADS or threadpoolctl.
+
+    A block that calls only NumPy turns `with_scipy` off, which saves importing SciPy.
     """
-    libraries = _blas_libraries()
+    libraries = _blas_libraries(with_scipy)
     call = object()  # a key for this block alone
     # BLAS threads spin while they wait, so more of them than CPUs would starve each other.
     n_threads = min(n_threads, count_threads(-1))
 
     def apply_latest() -> None:
-        """Give each library the number of threads that the newest request asks for."""
-        latest = next(reversed(_blas_requests.values()))
-        for library, count in zip(libraries, latest, strict=True):
+        """Give each library the number of threads that the newest request asks for, if any."""
+        latest = next(reversed(_blas_requests.values()), None)
+        for library, original in _blas_originals.values():
+            count = original if latest is None else min(latest, original)
             if library.get_num_threads() != count:
                 library.set_num_threads(count)
 
@@ -225,16 +229,15 @@ def blas_threads(n_threads: int) -> Iterator[None]:
         """Remove this block's request. A second call finishes what an interrupted one has left."""
         with _blas_lock:
             _blas_requests.pop(call, None)
-            if _blas_requests:
-                apply_latest()
-            if len(_blas_requests) == 1:
-                _blas_requests.clear()
+            apply_latest()
+            if not _blas_requests:
+                _blas_originals.clear()
 
     try:
         with _blas_lock:
-            if not _blas_requests:
-                _blas_requests["before"] = [library.get_num_threads() for library in libraries]
-            _blas_requests[call] = [min(n_threads, found) for found in _blas_requests["before"]]
+            for library in libraries:
+                _blas_originals.setdefault(library.filepath, (library, library.get_num_threads()))
+            _blas_requests[call] = n_threads
             apply_latest()
         yield
         withdraw()  # Ctrl-C could cut the call below short, and leave BLAS on one thread.

@@ -138,7 +138,7 @@ class Eigenwords(Trainer):
                 n_iterations,
             )
             with (
-                blas_threads(count_threads(self.n_jobs)),
+                blas_threads(count_threads(self.n_jobs), with_scipy=False),
                 progress_bar(self.progress, "factorising", 2 * n_iterations + 2, "products") as bar,
             ):
                 solver = CcaSolver(

@@ -186,7 +186,7 @@ def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
     log_info("PPMI: factorising: dim=%d, power iterations=%d", options.dim, n_iterations)
     with (
         # BLAS's threads would keep spinning through the sparse products, which take longest.
-        blas_threads(1),
+        blas_threads(1, with_scipy=False),
         progress_bar(options.progress, "factorising", 2 * n_iterations + 2, "products") as bar,
     ):
         operator = CountOperator(

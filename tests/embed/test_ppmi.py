@@ -11,6 +11,7 @@ from fastvec.cli import main
 from fastvec.embed.cooccurrence.count_matrix import LocalCountMatrix
 from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.linalg.sparse import SparseRows
+from tests.helpers import run_python
 
 LINES = st.lists(st.lists(st.integers(0, 12), max_size=9), max_size=12).map(lambda x: [[0, 1], *x])
 
@@ -88,6 +89,17 @@ def test_an_earlier_file_keeps_the_options_that_it_was_fitted_by():
         0,
         False,
     )
+
+
+def test_the_count_models_do_not_wait_for_an_import_of_scipy():
+    code = """
+        import sys
+        import fastvec as fv
+        for trainer in (fv.PPMI, fv.GloVe, fv.Eigenwords):
+            trainer(1).fit(["a b c", "d b e", "a e d"] * 9)
+        print("scipy" in sys.modules)
+    """
+    assert run_python(code).strip() == "False"
 
 
 def test_the_command_trains_it(tmp_path):
