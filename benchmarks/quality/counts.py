@@ -26,6 +26,7 @@ CLASSIC_PPMI: dict[str, Any] = {
     "shift": 0,
     "frequency_power": 0,
     "center": False,
+    "scaling": 0.5,
 }
 CONVERGED_ITERATIONS = {"two-step": 30, "one-step": 30}
 EIGENWORDS_DIMS = {"10 words": 2, "20 words": 3, "64 words": 7}  # These have a lower rank than 9.

@@ -25,7 +25,7 @@ from fastvec.embed.cooccurrence.cooccurrence import (
 from fastvec.embed.cooccurrence.count_matrix import CountMatrix, CountOperator, Margin
 from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.embed.docstrings import TRAINER_ENTRIES
-from fastvec.embed.trainer import MAX_WINDOW, Trainer, wrap_word_rows
+from fastvec.embed.trainer import MAX_WINDOW, Auto, AutoTrainer, wrap_word_rows
 from fastvec.linalg.operators import TransposedOperator
 from fastvec.linalg.svd import SvdFactors, randomized_svd
 from fastvec.text.corpus.corpus import Corpus, as_corpus
@@ -39,12 +39,16 @@ if TYPE_CHECKING:
 # The spectrum of a large text falls faster, so the fewest are enough there.
 MIN_ITERATIONS, MAX_ITERATIONS = 2, 4
 PRODUCT_BUDGET = 200_000_000
+START_POWER = 0.25  # The SVD's start favours common words, whose rows are the least noisy.
+# The first choices gain on language, but lose on tokens of even counts, such as a graph's nodes.
+SKEWED_CHOICES = {"shift": 0.5, "scaling": 0.4}
+EVEN_CHOICES = {"shift": 0.0, "scaling": 0.5}
 ROUNDING = 1e-5  # A smaller PMI may be only the rounding error of float32.
 
 
 @fill_docstring(TRAINER_ENTRIES)
 @dataclass(eq=False, repr=False)
-class PPMI(Trainer):
+class PPMI(AutoTrainer):
     """Learns word vectors by factorising how much more often than by chance words meet.
 
     It counts pairs of words, takes their positive pointwise mutual information (PPMI), and reduces
@@ -63,14 +67,17 @@ class PPMI(Trainer):
     smoothing : float, default 0.85
         A context's probability is proportional to its count to this power. At 1, which gives plain
         PMI, a chance meeting with a rare context weighs too much.
-    shift : float, default 0.5
+    shift : float or "auto", default "auto"
         Is added to each PMI before negative values become 0. A positive shift keeps pairs that
         meet a little less often than by chance, and `-log(k)` imitates `k` negative samples.
+        "auto" is 0.5 if the commonest tenth of the words has most of the tokens, as in language,
+        and otherwise 0.
     frequency_power : float, default 0.12
         For the SVD, a word's row is multiplied by its relative count to this power, so that the
         noisy rows of rare words have less say in the choice of dimensions.
-    scaling : float, default 0.5
-        Each dimension is multiplied by its singular value to this power.
+    scaling : float or "auto", default "auto"
+        Each dimension is multiplied by its singular value to this power. "auto" is 0.4 for such
+        counts as those of language, and otherwise 0.5.
     center : bool, default True
         Whether to subtract from each entry what the sums of its row and its column predict. That
         removes a dimension that all words share, so unrelated words get a cosine near 0.
@@ -83,6 +90,7 @@ class PPMI(Trainer):
         The vector of each word. It is zero for a word that never has a neighbour.
     singular_values_ : ndarray of shape (dim,)
         Those of the weighted matrix, largest first. Past its rank, they and the dimensions are 0.
+    {options_}
 
     Examples
     --------
@@ -98,9 +106,9 @@ class PPMI(Trainer):
     _: KW_ONLY
     window: int = 10
     smoothing: float = 0.85
-    shift: float = 0.5
+    shift: float | Auto = "auto"
     frequency_power: float = 0.12
-    scaling: float = 0.5
+    scaling: float | Auto = "auto"
     center: bool = True
     client: Client | None = None
     max_memory: int | str = "1GB"
@@ -124,13 +132,15 @@ class PPMI(Trainer):
         """
         with self._fitting(reset=False):
             corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
-            matrix, singular_values, _ = factorize_corpus(corpus, self)
+            n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
+            options = self._resolve_options(_choose_options(corpus.counts[:n_words]))
+            matrix, singular_values, _ = factorize_corpus(corpus, options)
             if singular_values[0] < ROUNDING:
                 raise ValueError(
                     "no two words meet more often than by chance, so there is nothing to learn "
                     "from; add text, or lower min_count"
                 )
-            matrix *= (singular_values**self.scaling).astype(np.float32)
+            matrix *= (singular_values ** float(options.scaling)).astype(np.float32)
             self._set_vectors(wrap_word_rows(corpus, matrix))
             self.singular_values_ = singular_values
         return self
@@ -140,9 +150,11 @@ class PPMI(Trainer):
         super()._check_options()
         check_integer("window", self.window, 1, MAX_WINDOW)
         check_number("smoothing", self.smoothing, low=0, high=1)
-        check_number("shift", self.shift, low=-20, high=20)
+        if not self._is_auto("shift"):
+            check_number("shift", self.shift, low=-20, high=20)
         check_number("frequency_power", self.frequency_power, low=0, high=0.5)
-        check_number("scaling", self.scaling, low=0, high=2)
+        if not self._is_auto("scaling"):
+            check_number("scaling", self.scaling, low=0, high=2)
         check_choice("center", self.center, [True, False])
         check_max_memory(self.max_memory)
 
@@ -176,7 +188,8 @@ def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
     only if `frequency_power` is 0. `scaling` is not applied. With `center`, the PPMI is centred.
     """
     totals = counts.row_sums()
-    pmi = PmiFactors.from_totals(totals, options.smoothing, options.shift)
+    shift = _choose_options(totals)["shift"] if options._is_auto("shift") else options.shift
+    pmi = PmiFactors.from_totals(totals, options.smoothing, float(shift))
     by_words = counts.with_ppmi(pmi)
     by_contexts = counts.with_ppmi(pmi.transpose())
     relative_totals = np.where(totals > 0, totals / totals.mean(), 1)
@@ -202,9 +215,16 @@ def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
             options.dim,
             n_iterations,
             make_generator(options.random_state),
+            start_scales=(relative_totals**START_POWER).astype(np.float32)[:, None],
         )
     words /= weights
     return SvdFactors(words, values, contexts)
+
+
+def _choose_options(word_counts: np.ndarray) -> dict[str, float]:
+    """Return a value for each option that may be "auto", by how skewed the words' counts are."""
+    commonest = np.sort(word_counts)[::-1][: len(word_counts) // 10]
+    return SKEWED_CHOICES if commonest.sum() > word_counts.sum() / 2 else EVEN_CHOICES
 
 
 def _make_margin(ppmi: CountMatrix, scales: NDArray[np.float32], center: bool) -> Margin:

@@ -28,16 +28,20 @@ def randomized_svd(
     k: int,
     n_iterations: int,
     rng: np.random.Generator,
+    start_scales: NDArray[np.float32] | None = None,
 ) -> SvdFactors:
     """Return the `k` largest singular triplets, after `n_iterations` of the power method.
 
     The operator gets blocks whose rows fill whole cache lines, and may overwrite them. The result
-    is exact once the sketch is as wide as the matrix's rank.
+    is exact once the sketch is as wide as the matrix's rank. `start_scales` is a column of factors
+    for the rows of the random start, to favour the columns that matter most.
     """
     shape = operator.shape
     sketch = padded_rows(shape[1], min(k + OVERSAMPLING, max(k, min(shape))))
     rng.random(dtype=np.float32, out=sketch)
     sketch -= 0.5
+    if start_scales is not None:
+        sketch *= start_scales
     for _ in range(n_iterations + 1):
         left = operator.matmat(sketch)
         # A second pass repairs what the first lost to rounding, if the sketch was ill-conditioned.

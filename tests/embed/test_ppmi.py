@@ -102,8 +102,26 @@ def test_the_count_models_do_not_wait_for_an_import_of_scipy():
     assert run_python(code).strip() == "False"
 
 
+@pytest.mark.parametrize(("steepness", "chosen"), [(0, (0, 0.5)), (2, (0.5, 0.4))])
+def test_the_shift_and_the_scaling_follow_the_skew_of_the_counts(steepness, chosen):
+    lines = topics(steepness=steepness).lines
+    model = fv.PPMI(8, random_state=0).fit(lines)
+    assert (model.options_["shift"], model.options_["scaling"]) == chosen
+    assert fv.PPMI(**model.options_).fit(lines).vectors_ == model.vectors_
+
+
 def test_the_command_trains_it(tmp_path):
     (tmp_path / "text.txt").write_text("the cat purrs\nthe kitten purrs\na car honks\n" * 5)
-    options = "--model", "ppmi", "--dim", "4", "--smoothing", "1", "-o", str(tmp_path / "v.fv")
+    options = (
+        "--model",
+        "ppmi",
+        "--dim",
+        "4",
+        "--shift",
+        "0",
+        "--no-center",
+        "-o",
+        str(tmp_path / "v.fv"),
+    )
     assert main(["train", str(tmp_path / "text.txt"), *options]) == 0
     assert fv.load(tmp_path / "v.fv").most_similar("cat", 1)[0][0] == "kitten"

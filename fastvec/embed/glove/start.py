@@ -15,6 +15,7 @@ from fastvec.embed.ppmi import PPMI, factorize_counts
 # limit on the stretch keeps the rows short where the counts have little to tell.
 ROW_LENGTH = 1.4
 MAX_STRETCH = 2
+SHIFT = 0.5  # of the PMI; GloVe fits the pairs that meet less often than by chance too
 
 
 def add_ppmi_start(
@@ -25,7 +26,7 @@ def add_ppmi_start(
     The random values stay, since training cannot move a dimension that is all zeros.
     """
     n_words = setup.groups.n_words
-    options = PPMI(min(setup.dim, n_words), random_state=setup.seed, progress=progress)
+    options = PPMI(min(setup.dim, n_words), shift=SHIFT, random_state=setup.seed, progress=progress)
     rows, values = factorize_counts(counts, options)[:2]
     rows *= np.sqrt(values).astype(np.float32)
     length = np.sqrt(np.einsum("ij,ij->", rows, rows, dtype=float) / n_words)

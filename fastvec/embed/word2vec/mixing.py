@@ -58,7 +58,7 @@ class Mixing(NamedTuple):
         weights = np.sqrt(counts[sample], dtype=np.float32)
         weights /= weights.sum()
         extra_weights = position_weights(dim)[:, :dim].sum(axis=0)
-        with blas_threads(1):  # The products are small.
+        with blas_threads(1, with_scipy=False):  # The products are small.
             centers = weights @ both
             centered = both - centers[:, None]
             centered[..., -1] = 0
@@ -95,7 +95,7 @@ class Mixing(NamedTuple):
         """Map trained rows in place."""
         inputs, outputs, subwords = trained
         shift = self.shifts.sum(axis=0)
-        with blas_threads(1):
+        with blas_threads(1, with_scipy=False):
             for rows in row_blocks(*inputs.shape):
                 inputs[rows] *= self.scales[0]
                 inputs[rows] += outputs[rows] * self.scales[1] + shift
@@ -107,7 +107,7 @@ class Mixing(NamedTuple):
     def unmix(self, mixed: Rows) -> Rows:
         """Return, in new arrays, the trained rows that `mix` turned into these."""
         inputs = mixed.inputs - self.shifts.sum(axis=0)
-        with blas_threads(1):
+        with blas_threads(1, with_scipy=False):
             inverse = np.linalg.inv(self.output_map.astype(np.float64))
             outputs = mixed.outputs @ inverse.astype(np.float32)
         for rows in row_blocks(*inputs.shape):
