@@ -145,11 +145,13 @@ def _subword_round_tokens(setup: TrainingSetup, thread_pairs: int) -> int:
     vectors rest on that, and so the more rounds it gets. Where most words are well trained by
     themselves, many merges would only blur them.
     """
-    run_fraction = setup.schedule.n_tokens * setup.schedule.epochs / LONG_RUN_TOKENS
+    run_tokens = setup.schedule.n_tokens * setup.schedule.epochs
+    run_fraction = run_tokens / LONG_RUN_TOKENS
     median_uses = setup.n_examples * np.median(setup.examples.input_frequencies)
     if run_fraction >= 1 or median_uses >= WELL_TRAINED_USES:
         return MAX_STALE_TOKENS * min(thread_pairs, MAX_ROUND_FACTOR)
-    return max(MIN_SUBWORD_ROUND_TOKENS, int(MAX_STALE_TOKENS * run_fraction**2.5))
+    shortest = max(MIN_SUBWORD_ROUND_TOKENS, run_tokens / setup.max_subword_rounds)
+    return int(max(shortest, MAX_STALE_TOKENS * run_fraction**2.5))
 
 
 class ShardedEngine(LocalEngine):

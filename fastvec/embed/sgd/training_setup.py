@@ -22,6 +22,7 @@ class TrainingSetup(NamedTuple):
     schedule: Schedule
     dim: int
     is_frozen: NDArray[np.bool_]  # marks the input rows that must not change
+    max_subword_rounds: float = np.inf  # past which the method gains nothing from shorter rounds
 
     @property
     def n_input_rows(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,14 +21,14 @@ if TYPE_CHECKING:
 CLASSIC = {"window": 5, "negatives": 5, "noise_exponent": 0.75, "subsample": 1e-3, "epochs": 5}
 CLASSIC_SUBWORD_RATE = 0.05
 
-MINIBATCH_CONSTANTS = {"negatives": 16, "noise_exponent": 0.5, "learning_rate": 0.16}
+MINIBATCH_CONSTANTS = {"negatives": 16, "noise_exponent": 0.5}
+RATE = 0.16
 # These are interpolated between texts of so many tokens, on a logarithmic scale.
 SIZES = [1e6, 2e7, 1e8]
-MINIBATCH_BY_SIZE: dict[str, list[float]] = {
-    "epochs": [24, 8, 5],
-    "window": [14, 10, 10],
-    "subsample": [2e-4, 1e-4, 1e-4],
-}
+EPOCHS = [24, 8, 5]
+WINDOWS = [14, 10, 10]
+SUBSAMPLES = [2e-4, 1e-4, 1e-4]
+SUBWORD_RATES = [0.04, 0.16, 0.16]  # On a short text, large steps drown what spelling tells.
 # Outside these bounds the method is untried, or skip-gram is as good.
 MIN_MINIBATCH_DIM = 16
 MIN_MINIBATCH_WORDS = 100
@@ -84,14 +85,19 @@ def _defaults_of(architecture: str, given: State, n_tokens: int) -> State:
     if architecture != MINIBATCH:
         rate = CLASSIC_SUBWORD_RATE if given["subwords"] else CLASSIC_RATES[architecture]
         return {"architecture": architecture, **CLASSIC, "learning_rate": rate}
-    epochs, window, subsample = (
-        float(np.exp(np.interp(np.log(n_tokens), np.log(SIZES), np.log(values))))
-        for values in MINIBATCH_BY_SIZE.values()
-    )
+
+    def by_size(values: Sequence[float]) -> float:
+        return float(np.exp(np.interp(np.log(n_tokens), np.log(SIZES), np.log(values))))
+
+    epochs = round(by_size(EPOCHS))
+    rate = RATE
+    if given["subwords"]:  # Fewer epochs than the chosen ones need larger steps.
+        rate = min(RATE, by_size(SUBWORD_RATES) * (epochs / given.get("epochs", epochs)) ** 0.5)
     return {
         "architecture": architecture,
-        "window": round(window),
-        "subsample": round(subsample, 5),
-        "epochs": round(epochs),
+        "window": round(by_size(WINDOWS)),
+        "subsample": round(by_size(SUBSAMPLES), 5),
+        "epochs": epochs,
+        "learning_rate": round(rate, 4),
         **MINIBATCH_CONSTANTS,
     }

@@ -26,7 +26,7 @@ from fastvec.embed.sgd.objectives import (
 from fastvec.embed.sgd.schedule import Schedule, highest_held_rate
 from fastvec.embed.sgd.training_setup import TrainingSetup, estimate_example_cost
 from fastvec.embed.word2vec.growing_vocabulary import GrowingVocabulary
-from fastvec.embed.word2vec.minibatch import MinibatchSampling
+from fastvec.embed.word2vec.minibatch import MAX_SUBWORD_ROUNDS, MinibatchSampling
 from fastvec.embed.word2vec.records import MINIBATCH, TrainedWord2Vec, Word2VecOptions
 from fastvec.embed.word2vec.weights import Word2VecWeights
 from fastvec.embed.word2vec.windows import WindowExamples, keep_probabilities
@@ -71,7 +71,11 @@ def fit_word2vec(
     if options.architecture == MINIBATCH:
         kept_counts = words.counts * keep_probabilities(words.counts, options.subsample)
         objective = MinibatchSampling(
-            words.counts, options.negatives, options.noise_exponent, kept_counts
+            words.counts,
+            options.negatives,
+            options.noise_exponent,
+            kept_counts,
+            bool(options.subwords),
         )
     weights = Word2VecWeights(
         options,
@@ -93,6 +97,8 @@ def fit_word2vec(
     )
     schedule = _make_schedule(options, examples, objective, n_tokens=len(tokens), seed=run.seed)
     setup = TrainingSetup(examples, objective, schedule, dim=options.dim, is_frozen=is_frozen)
+    if options.architecture == MINIBATCH:
+        setup = setup._replace(max_subword_rounds=MAX_SUBWORD_ROUNDS)
     engine, n_blas_threads = _choose_engine(
         setup, tokens, weights, count_threads(options.n_jobs), run_options.is_seeded
     )

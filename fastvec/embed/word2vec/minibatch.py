@@ -26,6 +26,8 @@ MAX_BIAS = 20  # An extreme `noise_exponent` would give far larger ones.
 # A word's rate falls with the root of its uses in the run, as AdaGrad's would, from this many on.
 FULL_RATE_USES = 600
 WEIGHT_DECAY = 4  # In an epoch a row loses this many times its learning rate, however rare it is.
+SUBWORD_WEIGHT_DECAY = 1.5  # An n-gram takes the decay of every word that has it.
+MAX_SUBWORD_ROUNDS = 100  # in a short run; thousands take four times as long, and gain nothing
 OUTPUT_GAIN = 1.4  # times the inputs' rate
 MAX_RATE_SUM = 3  # A word's uses in one minibatch take so many full steps at most.
 MAX_CURVATURE = 1  # bounds the learning rate times the squared length of an example's input
@@ -43,6 +45,7 @@ class MinibatchSampling(NegativeSampling):
     """Negative sampling for CBOW in minibatches, in which examples share their samples."""
 
     kept_counts: NDArray[np.float64]  # of each word in all texts so far, after subsampling
+    has_subwords: bool
 
     def starting_biases(self) -> NDArray[np.float64]:
         """Return each word's log-odds of being the target, and not a negative sample."""
@@ -53,7 +56,8 @@ class MinibatchSampling(NegativeSampling):
         """Return what makes the workers."""
         examples = workload.examples
         rates = (1 + workload.n_examples * examples.input_frequencies / FULL_RATE_USES) ** -0.5
-        decays = WEIGHT_DECAY * rates / self.kept_counts.clip(1)
+        weight_decay = SUBWORD_WEIGHT_DECAY if self.has_subwords else WEIGHT_DECAY
+        decays = weight_decay * rates / self.kept_counts.clip(1)
         input_gain = min(1, FULL_RATE_CONTEXTS / examples.inputs_per_example)
         output_rates = OUTPUT_GAIN * rates[workload.shard :: workload.n_shards]
         return partial(

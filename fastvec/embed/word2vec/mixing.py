@@ -20,6 +20,8 @@ from fastvec.embed.word2vec.minibatch import BIAS_INPUT, position_weights
 from fastvec.vectors.subwords.subwords import Subwords
 
 OUTPUT_SHARE = 0.8  # the length of the outputs in the sum, relative to that of the inputs
+# Outputs have no n-grams, so they dilute what spelling tells, on which a short text rests most.
+SUBWORD_OUTPUT_SHARES = {10**6: 0.3, 2 * 10**7: 0.5}  # by the number of tokens
 POSITION_EMPHASIS = 1.2  # of the columns that have position weights, which hold most of the syntax
 VECTOR_LENGTH = 7  # the root mean square; the constant column then adds about 0.03 to a cosine
 MAX_FITTED_WORDS = 20_000  # The map is fitted to an even sample of about so many words.
@@ -57,6 +59,7 @@ class Mixing(NamedTuple):
         dim = both.shape[2]
         weights = np.sqrt(counts[sample], dtype=np.float32)
         weights /= weights.sum()
+        output_share = _subword_output_share(counts.sum()) if trained.subwords else OUTPUT_SHARE
         extra_weights = position_weights(dim)[:, :dim].sum(axis=0)
         with blas_threads(1, with_scipy=False):  # The products are small.
             centers = weights @ both
@@ -64,7 +67,7 @@ class Mixing(NamedTuple):
             centered[..., -1] = 0
             squares = np.einsum("aij,aij->a", centered, centered).clip(1e-30)
             scales = np.outer(
-                [1, OUTPUT_SHARE * np.sqrt(squares[0] / squares[1])],
+                [1, output_share * np.sqrt(squares[0] / squares[1])],
                 np.where(extra_weights > 0, POSITION_EMPHASIS, 1),
             ).astype(np.float32)
             vectors = centered[0] * scales[0] + centered[1] * scales[1]
@@ -117,6 +120,12 @@ class Mixing(NamedTuple):
         if subwords:
             subwords = replace(subwords, matrix=(subwords.matrix - self.shifts[0]) / self.scales[0])
         return Rows(inputs, outputs, subwords)
+
+
+def _subword_output_share(n_tokens: int) -> float:
+    """Interpolate `SUBWORD_OUTPUT_SHARES` on a logarithmic scale of tokens."""
+    sizes, shares = zip(*SUBWORD_OUTPUT_SHARES.items(), strict=True)
+    return float(np.interp(np.log(n_tokens), np.log(sizes), shares))
 
 
 def _least_squares(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> NDArray[np.float64]:

@@ -97,8 +97,9 @@ class Word2Vec(AutoTrainer):
         to 5 at a hundred million, and otherwise it is 5.
     learning_rate : float, "auto" or None, default "auto"
         The rate at the start, from which it falls linearly. "auto" and None are 0.16 in
-        minibatches, and otherwise 0.025, or 0.05 for CBOW or subwords. A single epoch without
-        subwords holds the rate, up to 0.05, until the last fifth of the text.
+        minibatches, or down to 0.04 with subwords on a short text. Otherwise they are 0.025, or
+        0.05 for CBOW or subwords. A single epoch without subwords holds the rate, up to 0.05,
+        until the last fifth of the text.
     subwords : (int, int) or None, default None
         The shortest and longest character n-grams that make up a word, such as (3, 6). With them,
         the result also gives vectors for unseen words, as in fastText.

@@ -59,6 +59,17 @@ def test_a_longer_text_gets_fewer_epochs():
     assert chosen == [24, 24, 13, 8, 5]
 
 
+def test_subwords_get_a_lower_rate_on_a_short_text():
+    given = {"objective": "negative", "init": None, "subwords": (3, 6)}
+    earlier = CLASSIC | {"architecture": "minibatch-cbow"}
+    sizes = [10**3, 4_500_000, 10**11]
+    chosen = [choose_for_update(given, earlier, np.array([n]))["learning_rate"] for n in sizes]
+    assert chosen == pytest.approx([0.04, 0.08, 0.16], abs=1e-3)
+    for epochs, rate in [(1, 0.16), (6, 0.08), (96, 0.02)]:
+        chosen = choose_for_update(given | {"epochs": epochs}, earlier, np.array([1000]))
+        assert chosen["learning_rate"] == rate
+
+
 def test_an_update_keeps_the_choices_and_a_new_fit_makes_them_again():
     model = fit()
     chosen = model.options_
