@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import fastvec as fv
-from benchmarks import trainers, word2vec
+from benchmarks import counting, trainers, word2vec
 from benchmarks.harness import Case, Figures, Setup, measure, timed
 from benchmarks.tsne import N_JUDGED, nearest
 
@@ -37,8 +37,8 @@ def train_word2vec(setup: Setup, **options: Any) -> Figures:
     return word2vec.train(word2vec.fit_fastvec, word2vec.wiki(setup), setup, options)
 
 
-def train_other(setup: Setup, name: str) -> Figures:
-    return trainers.train(name, word2vec.wiki(setup), setup, "en")
+def train_other(setup: Setup, name: str, **options: Any) -> Figures:
+    return trainers.train(name, word2vec.wiki(setup), setup, "en", **options)
 
 
 def search(setup: Setup, n: int, n_queries: int) -> Figures:
@@ -85,7 +85,7 @@ CASES: dict[str, Case] = {
     "minibatch CBOW": partial(scaling, train_other, name="Word2Vec"),
     "CBOW": partial(scaling, train_word2vec, architecture="cbow"),
     "subword skip-gram": partial(scaling, train_word2vec, subwords=(3, 6)),
-    "GloVe": partial(scaling, train_other, name="GloVe"),
+    "GloVe": partial(scaling, train_other, name="GloVe", **counting.CLASSIC),
     "eigenwords": partial(scaling, train_other, name="eigenwords"),
     "20,000 queries, 400,000 × 100": partial(scaling, search, n=400_000, n_queries=20_000),
     "t-SNE, 70,000 × 50": partial(scaling, tsne, n=70_000),

@@ -30,9 +30,9 @@ def chinese(setup: Setup) -> Path:
     return setup.data / "zh/segmented.txt"
 
 
-def train(name: str, path: Path, setup: Setup, language: str) -> Figures:
+def train(name: str, path: Path, setup: Setup, language: str, **given: Any) -> Figures:
     kind, options = TRAINERS[name]
-    model = getattr(fv, kind)(n_jobs=setup.threads, progress=False, **options)
+    model = getattr(fv, kind)(n_jobs=setup.threads, progress=False, **options | given)
     with timed() as figures:
         model.fit(path)
     score = every_score if language == "en" else partial(quality, language=language)
