@@ -90,7 +90,7 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "start": (str, "glove: ppmi (default), or random for the classic method and settings"),
     "alpha": (float, "glove: the exponent of the weight (default: 0.75)"),
     "max_memory": (str, "glove, ppmi, eigenwords: spill counts to disk past this (default: 1GB)"),
-    "smoothing": (float, "ppmi: the power of the contexts' counts (default: 0.85)"),
+    "smoothing": (float, "ppmi: the power of the contexts' counts (default: by the data)"),
     "shift": (float, "ppmi: added to each PMI (default: by the data)"),
     "scaling": (float, "ppmi, eigenwords: the power of each dimension's weight"),
     "frequency_power": (float, "ppmi: the power of a word's count in its weight (default: 0.12)"),

@@ -41,8 +41,8 @@ MIN_ITERATIONS, MAX_ITERATIONS = 2, 4
 PRODUCT_BUDGET = 200_000_000
 START_POWER = 0.25  # The SVD's start favours common words, whose rows are the least noisy.
 # The first choices gain on language, but lose on tokens of even counts, such as a graph's nodes.
-SKEWED_CHOICES = {"shift": 0.5, "scaling": 0.4}
-EVEN_CHOICES = {"shift": 0.0, "scaling": 0.5}
+SKEWED_CHOICES = {"smoothing": 0.85, "shift": 0.5, "scaling": 0.4}
+EVEN_CHOICES = {"smoothing": 0.75, "shift": 0.0, "scaling": 0.5}
 ROUNDING = 1e-5  # A smaller PMI may be only the rounding error of float32.
 
 
@@ -64,14 +64,14 @@ class PPMI(AutoTrainer):
     {progress}
     window : int, default 10
         The most neighbours on either side of a word. A pair at distance `d` counts `1 / d`.
-    smoothing : float, default 0.85
+    smoothing : float or "auto", default "auto"
         A context's probability is proportional to its count to this power. At 1, which gives plain
-        PMI, a chance meeting with a rare context weighs too much.
+        PMI, a chance meeting with a rare context weighs too much. "auto" is 0.85 if the commonest
+        tenth of the words has most of the tokens, as in language, and otherwise 0.75.
     shift : float or "auto", default "auto"
         Is added to each PMI before negative values become 0. A positive shift keeps pairs that
         meet a little less often than by chance, and `-log(k)` imitates `k` negative samples.
-        "auto" is 0.5 if the commonest tenth of the words has most of the tokens, as in language,
-        and otherwise 0.
+        "auto" is 0.5 for such counts as those of language, and otherwise 0.
     frequency_power : float, default 0.12
         For the SVD, a word's row is multiplied by its relative count to this power, so that the
         noisy rows of rare words have less say in the choice of dimensions.
@@ -105,7 +105,7 @@ class PPMI(AutoTrainer):
 
     _: KW_ONLY
     window: int = 10
-    smoothing: float = 0.85
+    smoothing: float | Auto = "auto"
     shift: float | Auto = "auto"
     frequency_power: float = 0.12
     scaling: float | Auto = "auto"
@@ -149,7 +149,8 @@ class PPMI(AutoTrainer):
         """Raise if an option is wrong."""
         super()._check_options()
         check_integer("window", self.window, 1, MAX_WINDOW)
-        check_number("smoothing", self.smoothing, low=0, high=1)
+        if not self._is_auto("smoothing"):
+            check_number("smoothing", self.smoothing, low=0, high=1)
         if not self._is_auto("shift"):
             check_number("shift", self.shift, low=-20, high=20)
         check_number("frequency_power", self.frequency_power, low=0, high=0.5)
@@ -188,8 +189,7 @@ def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
     only if `frequency_power` is 0. `scaling` is not applied. With `center`, the PPMI is centred.
     """
     totals = counts.row_sums()
-    shift = _choose_options(totals)["shift"] if options._is_auto("shift") else options.shift
-    pmi = PmiFactors.from_totals(totals, options.smoothing, float(shift))
+    pmi = PmiFactors.from_totals(totals, float(options.smoothing), float(options.shift))
     by_words = counts.with_ppmi(pmi)
     by_contexts = counts.with_ppmi(pmi.transpose())
     relative_totals = np.where(totals > 0, totals / totals.mean(), 1)

@@ -102,11 +102,11 @@ def test_the_count_models_do_not_wait_for_an_import_of_scipy():
     assert run_python(code).strip() == "False"
 
 
-@pytest.mark.parametrize(("steepness", "chosen"), [(0, (0, 0.5)), (2, (0.5, 0.4))])
-def test_the_shift_and_the_scaling_follow_the_skew_of_the_counts(steepness, chosen):
+@pytest.mark.parametrize(("steepness", "chosen"), [(0, [0.75, 0, 0.5]), (2, [0.85, 0.5, 0.4])])
+def test_the_options_follow_the_skew_of_the_counts(steepness, chosen):
     lines = topics(steepness=steepness).lines
     model = fv.PPMI(8, random_state=0).fit(lines)
-    assert (model.options_["shift"], model.options_["scaling"]) == chosen
+    assert [model.options_[name] for name in ("smoothing", "shift", "scaling")] == chosen
     assert fv.PPMI(**model.options_).fit(lines).vectors_ == model.vectors_
 
 

@@ -16,6 +16,7 @@ from fastvec.embed.ppmi import PPMI, factorize_counts
 ROW_LENGTH = 1.4
 MAX_STRETCH = 2
 SHIFT = 0.5  # of the PMI; GloVe fits the pairs that meet less often than by chance too
+SMOOTHING = 0.85
 
 
 def add_ppmi_start(
@@ -26,7 +27,10 @@ def add_ppmi_start(
     The random values stay, since training cannot move a dimension that is all zeros.
     """
     n_words = setup.groups.n_words
-    options = PPMI(min(setup.dim, n_words), shift=SHIFT, random_state=setup.seed, progress=progress)
+    dim = min(setup.dim, n_words)
+    options = PPMI(
+        dim, smoothing=SMOOTHING, shift=SHIFT, random_state=setup.seed, progress=progress
+    )
     rows, values = factorize_counts(counts, options)[:2]
     rows *= np.sqrt(values).astype(np.float32)
     length = np.sqrt(np.einsum("ij,ij->", rows, rows, dtype=float) / n_words)
@@ -35,5 +39,5 @@ def add_ppmi_start(
     biases = np.log(np.where(totals > 0, totals / np.sqrt(totals.sum()), 1))
     row_of_word = setup.groups.row_of_word()
     for side in (WORDS, CONTEXTS):
-        parameters.rows[side, row_of_word, : options.dim] += rows
+        parameters.rows[side, row_of_word, :dim] += rows
         parameters.scalars[side, row_of_word, BIAS] = biases

@@ -82,7 +82,9 @@ def test_symmetry_is_told_at_any_scale(rng, scale):
 def test_the_start_is_a_multiple_of_the_vectors_of_ppmi(topics):
     model = fv.GloVe(7, window=5, epochs=1, learning_rate=1e-9).fit(topics)
     ours = model.vectors_.matrix
-    theirs = fv.PPMI(7, window=5, shift=0.5, scaling=0.5).fit(topics).vectors_.matrix
+    theirs = (
+        fv.PPMI(7, window=5, smoothing=0.85, shift=0.5, scaling=0.5).fit(topics).vectors_.matrix
+    )
     assert np.corrcoef((ours @ ours.T).ravel(), (theirs @ theirs.T).ravel())[0, 1] > 0.98
 
 
