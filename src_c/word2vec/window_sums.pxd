@@ -106,7 +106,9 @@ cdef inline void backward_columns(
         previous_rate = v_fill(
             sums.slots[window.center - has_previous].rate * sums.position_gain * has_previous
         )
-        next_rate = v_fill(sums.slots[window.center + has_next].rate * sums.position_gain * has_next)
+        next_rate = v_fill(
+            sums.slots[window.center + has_next].rate * sums.position_gain * has_next
+        )
         source = gradients + window.place * sums.width
         for v in range(n_vectors):
             at = column + v * LANES
@@ -137,8 +139,10 @@ cdef inline void pass_columns(
         backward_columns(sums, rows, column, n_vectors)
 
 
-cdef inline void pass_windows(const WindowSums* shared, float* rows, bint is_forward) noexcept nogil:
-    """Run a pass over all columns. Each size of block is compiled on its own, so that it unrolls."""
+cdef inline void pass_windows(
+    const WindowSums* shared, float* rows, bint is_forward
+) noexcept nogil:
+    """Run a pass over all columns. Each size of block is compiled apart, so that it unrolls."""
     cdef WindowSums sums = shared[0]  # a copy, which stores to the rows cannot alias
     cdef Py_ssize_t column = 0, n_left
     while column < sums.width:
