@@ -1,0 +1,1 @@
+"""Trains the model of `TextClassifier`. docs/classifier-training.md describes the method."""
