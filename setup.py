@@ -21,6 +21,7 @@ SOURCES = Path("src_c")
 GENERATED = Path("build/cython")
 PACKAGE = "fastvec._native"
 VECTORIZED = {
+    "classifier.prediction",
     "cooccurrence.glove",
     "linalg.cosine",
     "linalg.elementwise",
@@ -36,6 +37,7 @@ VECTORIZED = {
     "nn.neural",
     "projection.sparse_jl",
     "search.exact_topk",
+    "search.nearest_centroid",
     "search.row_topk",
     "search.softmax_topk",
     "search.sparse_knn",

@@ -18,6 +18,7 @@ SUITES = [
     "gensim_files",
     "vector_tables",
     "static_models",
+    "classifier_serving",
     "counting",
     "trainers",
     "frontier",

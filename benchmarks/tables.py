@@ -12,6 +12,7 @@ MARKED = re.compile(r"(<!-- table (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 SHARES = {
     "analogies",
     "MSR",
+    "accuracy",
     "agreement",
     "analogies before",
     "kept",

@@ -75,6 +75,35 @@ NETWORK_WEIGHTS = each_value(ndarray)
 # The counts of the words that are still too rare for a vector.
 WAITING_WORDS = by_key("keys", {"keys": KEYS, "counts": ndarray}, HASHED_KEYS | {"counts": ndarray})
 
+QUANTIZED_ROWS: Fields = {
+    "dim": int,
+    "dsub": int,
+    "codes": ndarray,
+    "centroids": ndarray,
+    "norm_codes": (ndarray, None),
+    "norms": (ndarray, None),
+}
+CLASSIFIER_MODEL: Fields = {
+    "features": {
+        "tokenizer": (TOKENIZER, None),
+        "words": by_key("slots", KEYS, {"text": ndarray, "lengths": ndarray}),
+        "word_counts": ndarray,
+        "word_ngrams": int,
+        "subwords": (NGRAM_LENGTHS, None),
+        "n_buckets": int,
+        "buckets": (ndarray, None),
+        "is_pruned": bool,
+    },
+    "inputs": (ndarray, QUANTIZED_ROWS),
+    "outputs": (ndarray, QUANTIZED_ROWS),
+    "logit_rows": (ndarray, None),
+    "loss": str,
+    "labels": [str],
+    "label_counts": ndarray,
+    "label_prefix": str,
+    "rounds_like_fasttext": bool,
+}
+
 # What `Estimator._state` writes. `encoding.decode` checks the values inside.
 ESTIMATOR: Fields = {"options": dict, "fitted": dict, "feature_names": [str]}
 AUTOENCODER: Fields = {**ESTIMATOR, "weights": NETWORK_WEIGHTS}

@@ -7,21 +7,18 @@ from fastvec.core.unicode import normalize
 cimport cython
 from cpython.number cimport PyIndex_Check
 from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 from common.buffers cimport Buffer, append, as_bytes
-from keys.keys cimport INTEGER_BYTES, first_bytes, hash_key, read_integer, write_integer
+from keys.keys cimport INTEGER_BYTES, read_integer, write_integer
+from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, stored_length, view_keys
 
 
 cdef extern from "Python.h":
     const char* PyUnicode_AsUTF8AndSize(object text, Py_ssize_t* length) except NULL
 
-
-cdef enum:
-    ABSENT = -1
-    DAMAGED = -2
 
 ctypedef struct KeyBytes:  # `text` points into a Python object, or to `integer_bytes`
     const uint8_t* text
@@ -112,43 +109,23 @@ cdef class KeyTable:
     cdef const uint8_t[::1] text
     cdef const int64_t[::1] offsets
     cdef const int32_t[::1] slots
+    cdef KeyArrays arrays
     cdef Py_ssize_t n_keys
     cdef bint integer
     cdef dict rows_by_nfc  # of the keys that are not in NFC; built when it is first needed
 
     def __init__(self, text, offsets, slots, bint integer):
-        if len(offsets) == 0 or len(slots) == 0 or len(slots) & (len(slots) - 1):
-            raise ValueError("the table of keys is damaged")
         self.text = text
         self.offsets = offsets
         self.slots = slots
+        self.arrays = view_keys(self.text, self.offsets, self.slots)
         self.n_keys = len(offsets) - 1
         self.integer = integer
 
     cdef inline Py_ssize_t key_length(self, Py_ssize_t row) noexcept nogil:
         """Return the number of bytes in a row's key, or `DAMAGED` if its offsets are invalid."""
-        cdef int64_t start = self.offsets[row]
-        cdef int64_t stop = self.offsets[row + 1]
-        if not 0 <= start <= stop <= self.text.shape[0]:
-            return DAMAGED
-        return DAMAGED if self.integer and stop - start != INTEGER_BYTES else stop - start
-
-    cdef Py_ssize_t probe(self, const uint8_t* key, Py_ssize_t length) noexcept nogil:
-        """Return the slot that holds the key, the empty one where it belongs, or `DAMAGED`."""
-        cdef uint64_t mask = self.slots.shape[0] - 1
-        cdef uint64_t slot = hash_key(key, length, first_bytes(key, length)) & mask
-        cdef int32_t row
-        for _ in range(self.slots.shape[0]):
-            row = self.slots[slot]
-            if row == ABSENT:
-                return slot
-            if not 0 <= row < self.n_keys:
-                break
-            if self.key_length(row) == length:
-                if memcmp(&self.text[self.offsets[row]], key, length) == 0:
-                    return slot
-            slot = (slot + 1) & mask
-        return DAMAGED
+        cdef Py_ssize_t length = stored_length(&self.arrays, row)
+        return DAMAGED if self.integer and length != INTEGER_BYTES else length
 
     def insert_rows(self, int32_t[::1] slots, Py_ssize_t first):
         """Enter the rows from `first` on in this table's own `slots`, which hold those before.
@@ -176,7 +153,7 @@ cdef class KeyTable:
         cdef Py_ssize_t slot = DAMAGED
         cdef Py_ssize_t length = source.key_length(row)
         if length != DAMAGED:
-            slot = self.probe(&source.text[source.offsets[row]], length)
+            slot = find_slot(&self.arrays, &source.text[source.offsets[row]], length)
         if slot == DAMAGED:
             with gil:
                 raise ValueError("the table of keys is damaged")
@@ -188,7 +165,7 @@ cdef class KeyTable:
         owner = find_key_bytes(key, self.integer, &key_bytes)
         if owner is None:
             return ABSENT
-        cdef Py_ssize_t slot = self.probe(key_bytes.text, key_bytes.length)
+        cdef Py_ssize_t slot = find_slot(&self.arrays, key_bytes.text, key_bytes.length)
         if slot == DAMAGED:
             raise ValueError("the table of keys is damaged")
         return self.slots[slot]

@@ -20,6 +20,7 @@ from fastvec.io.tables.writing import write_table
 from fastvec.vectors.internal import subwords_of
 from fastvec.vectors.subwords.transformed import ngrams_and_steps
 from tests import gensim_layouts
+from tests.fuzz.classifiers import classifiers
 from tests.fuzz.pickles import saved_models
 from tests.fuzz.static_models import static_models
 
@@ -272,6 +273,7 @@ TARGETS = {
     "word2vec": word2vec,
     "glove": glove,
     "fasttext": fasttext,
+    "classifiers": classifiers,
     "gensim": gensim,
     "fv": containers,
     "csv": csv,

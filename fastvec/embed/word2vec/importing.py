@@ -126,7 +126,7 @@ def _from_fasttext(data: NDArray[np.uint8]) -> ImportedModel:
     objectives = {number: name for name, number in fasttext.LOSSES.items()}
     if settings.model not in architectures or settings.loss not in objectives:
         raise ValueError(f"it is a fastText classifier, or has the one-vs-all loss; {AS_START}")
-    stored_outputs = fasttext.read_outputs(data, model)
+    stored_outputs = np.asarray(fasttext.read_outputs(data, model))
     if not stored_outputs.any():
         raise ValueError(training.NO_OUTPUTS)
     if len(model.keys.repeats):

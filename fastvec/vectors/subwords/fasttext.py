@@ -17,7 +17,7 @@ from fastvec.io.outputs import atomic_output
 from fastvec.io.paths import PathOrFile
 from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.subwords import transformed
-from fastvec.vectors.subwords.subwords import FASTTEXT_RULES, Subwords
+from fastvec.vectors.subwords.subwords import FASTTEXT_RULES, NgramRules, Subwords
 from fastvec.vectors.validation import check_finite
 
 LINE_END = "</s>"  # fastText's word for the end of a line
@@ -40,7 +40,9 @@ def save_fasttext(
             "fastText cannot transform a mean of n-grams in this way"
         )
     elif subwords and subwords.rules != FASTTEXT_RULES:
-        transformed.warn_subwords_not_saved("fastText lacks old gensim's rules for n-grams")
+        transformed.warn_subwords_not_saved(
+            "a .bin file lacks old gensim's rules for n-grams, and those of a pruned .ftz file"
+        )
         subwords = None
     # An unseen word that was given a vector of its own can keep that only as a stored word.
     overridden = transformed.overridden_words(vectors._subwords)
@@ -65,8 +67,7 @@ def save_fasttext(
     ):
         fasttext.write(
             file,
-            keys,
-            counts,
+            fasttext.Dictionary(keys, counts),
             vectors.dim,
             hashing=subwords.hashing if subwords else (0, 0, 0),
             settings=settings or fasttext.TrainingSettings(),
@@ -101,10 +102,11 @@ def _bucket_rows(subwords: Subwords, buckets: slice) -> NDArray[np.float32]:
 
 def compose_fasttext(model: fasttext.FastTextModel) -> tuple[NDArray[np.float32], Subwords | None]:
     """Return the vectors of a fastText model's words, and a copy of its n-grams if it has any."""
-    n_bytes = model.word_rows.nbytes + model.ngram_rows.nbytes
+    n_bytes = 4 * (len(model.word_rows) + len(model.ngram_rows)) * model.inputs.shape[1]
     check_fits_memory(n_bytes, "this fastText model", "load its .vec file, which has no n-grams")
     subwords = _copy_subwords(model) if len(model.ngram_rows) else None
-    matrix = compose_words(model.keys, model.word_rows, subwords, model.line_end_has_ngrams)
+    own_rows = np.asarray(model.word_rows)
+    matrix = compose_words(model.keys, own_rows, subwords, model.line_end_has_ngrams)
     check_finite(model.keys, matrix)
     return matrix, subwords
 
@@ -127,7 +129,9 @@ def compose_words(
 def _copy_subwords(model: fasttext.FastTextModel) -> Subwords:
     """Copy the n-gram rows out of a model's file, in blocks so that Ctrl-C is prompt."""
     matrix = np.empty(model.ngram_rows.shape, np.float32)
-    subwords = Subwords(model.shortest, model.longest, n_buckets=len(matrix), matrix=matrix)
+    kept = model.dictionary.kept_buckets
+    rules = NgramRules(skips_unused=kept is not None)
+    subwords = Subwords(model.shortest, model.longest, model.n_buckets, matrix, kept, rules)
     for rows in row_blocks(len(matrix), subwords.dim):
         matrix[rows] = model.ngram_rows[rows]
         check_finite_ngrams(matrix[rows])

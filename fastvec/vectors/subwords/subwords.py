@@ -23,7 +23,7 @@ WORDS_PER_JOB = 2048
 
 
 class NgramRules(NamedTuple):
-    """Where the n-grams of an old gensim model depart from those of fastText."""
+    """Where the n-grams of an old gensim model, or a pruned one, depart from those of a `.bin`."""
 
     code_points: bool = False  # A character is hashed as its code point, and not as UTF-8.
     skips_unused: bool = False  # An n-gram in an unused bucket does not count in a mean.
