@@ -94,7 +94,7 @@ def reference_mean(model, text):
     signed = [(fnv(word.encode()) + 2**31) % 2**32 - 2**31 for word in words]
     for start, value in enumerate(signed):
         for following in signed[start + 1 : start + features.word_ngrams]:
-            value = (value * 116049371 + following) % 2**64  # noqa: PLW2901
+            value = (value * 116049371 + following) % 2**64
             hashes.append(value)
     kept = range(features.n_buckets) if features.buckets is None else features.buckets.tolist()
     row_of_bucket = {bucket: len(features.words) + i for i, bucket in enumerate(kept)}

@@ -88,4 +88,4 @@ def _sample(weights: NDArray[np.float64], size: int) -> tuple[np.ndarray, NDArra
     roots = np.sqrt(weights)
     drawn = draw_in_proportion(roots, size, np.random.default_rng(0))
     sample, n_draws = np.unique(drawn, return_counts=True)
-    return sample, n_draws * roots[sample]
+    return sample, roots[sample] * n_draws.astype(np.float64)

@@ -16,6 +16,14 @@ cdef inline int count_bits(uint32_t bits) noexcept nogil:
     return (((bits + (bits >> 4)) & 0x0F0F0F0FU) * 0x01010101U) >> 24
 
 
+cdef inline bint find_row(const BucketBlock* blocks, uint32_t bucket, int32_t* row) noexcept nogil:
+    """Write a bucket's row, or anything, and return whether it has one. Nothing branches."""
+    cdef BucketBlock block = blocks[bucket // BLOCK_BUCKETS]
+    cdef uint32_t up_to_own = block.has_row << (31 - bucket % BLOCK_BUCKETS)
+    row[0] = block.first_row + count_bits(up_to_own << 1)
+    return up_to_own >> 31
+
+
 cdef inline int32_t find_key(
     const KeyArrays* keys, const uint8_t* key, Py_ssize_t length
 ) except DAMAGED nogil:
@@ -106,19 +114,13 @@ cdef class InputLayer:
         """
         cdef Py_ssize_t i, n_rows = 0
         cdef const BucketBlock* blocks = self.blocks
-        cdef BucketBlock block
-        cdef uint32_t bucket, up_to_own
         if blocks == NULL:
             n_rows = n
             for i in range(n):
                 buckets[i] += self.words.n_keys
         else:
-            for i in range(n):  # Whether a bucket has a row is unpredictable, so nothing branches.
-                bucket = buckets[i]
-                block = blocks[bucket // BLOCK_BUCKETS]
-                up_to_own = block.has_row << (31 - bucket % BLOCK_BUCKETS)
-                buckets[n_rows] = block.first_row + count_bits(up_to_own << 1)
-                n_rows += up_to_own >> 31
+            for i in range(n):
+                n_rows += find_row(blocks, buckets[i], &buckets[n_rows])
         if self.matrix.data != NULL:
             for i in range(n_rows):
                 prefetch(<const float*>self.matrix.data + buckets[i] * self.matrix.dim)

@@ -14,16 +14,14 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.unicode cimport PyUnicode_GetLength
 from libc.float cimport FLT_MAX
 from libc.math cimport expf, fabsf, isfinite
-from libc.stdint cimport (
-    INT32_MAX, UINT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-)
+from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcmp, memcpy, memset
 
 from classifier.features cimport extend_ngram, hash_word, ngram_bucket, start_ngram
 from common.buffers cimport Buffer, append, reserve
 from common.matrix cimport Matrix, as_matrix, load
-from common.rng cimport mix_bits
 from common.rows cimport vector_width
 from common.scratch cimport allocate
 from common.signals cimport check_signals
@@ -31,7 +29,6 @@ from common.simd cimport (
     LANES, prefetch, v_at_least, v_at_most, v_exp, v_fill, v_load, v_max, v_select, v_store, v_sum,
     v_zero, vfloat,
 )
-from keys.keys cimport hash_key
 from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, view_keys
 from linalg.row_means cimport PREFETCH_DISTANCE, Terms, sum_rows
 from search.topk cimport Entry as TopEntry
@@ -44,12 +41,20 @@ from text.splitting cimport (
     BATCH, LETTER, SPACE, KindTable, classify_bytes, kind_of, kind_table_of, read_character,
     split_batch,
 )
-from vectors.subwords cimport NgramHashing, append_ngram_buckets
+from vectors.subwords cimport NgramHashing, append_ngram_buckets, is_continuation
+
+# Only the included table of words needs these.
+from common.rng cimport mix_bits  # no-cython-lint
+from keys.keys cimport hash_key  # no-cython-lint
+from libc.stdint cimport int16_t  # no-cython-lint
 
 cdef enum:
     END_LENGTH = 4
     PREFIX_LENGTH = 9
     MAX_WORD_NGRAMS = 100
+    MAX_TOKENS = 2 * BATCH  # that are looked up together
+    MAX_WORDS = (1 << 18) - 2  # that a thread remembers, in a table of 16 MiB
+    MAX_CACHED_BYTES = 1 << 24  # of the words' sums, and again of long tokens
     TEXT_OVERHEAD = 32  # characters that cost as much as the work for each text
     JOB_CHARACTERS = 1 << 17
     LIST_TOKEN_CHARACTERS = 6  # what a token of a list is taken to cost
@@ -64,6 +69,7 @@ cdef object INT32 = np.dtype(np.int32)
 include "subword/id_table.pxi"
 include "utf8.pxi"
 include "input_layer.pxi"
+include "subword_sums.pxi"
 include "word_cache.pxi"
 include "output_layer.pxi"
 
@@ -99,6 +105,7 @@ cdef class Worker:
     cdef InputLayer inputs
     cdef OutputLayer outputs
     cdef Spelling spelling
+    cdef SubwordSums sums  # None without subwords
     cdef WordCache cache
     cdef list owned
     cdef Buffer texts, utf8, scratch
@@ -126,7 +133,8 @@ cdef class Worker:
         self.inputs = inputs
         self.outputs = outputs
         self.spelling = spelling
-        self.cache = WordCache(inputs, spelling)
+        self.sums = SubwordSums(inputs) if inputs.hashing.longest > 0 else None
+        self.cache = WordCache(inputs, spelling, self.sums)
         self.owned = []
         self.ngrams = <int32_t*>allocate(self.owned, max_ngrams * sizeof(int32_t))
         self.total = <double*>allocate(self.owned, width * sizeof(double))
@@ -224,7 +232,7 @@ cdef class Worker:
         cdef int32_t* rows = self.word_rows + piece.first_token
         cdef int32_t* first_bucket = self.ngrams + piece.first_ngram
         cdef int32_t* buckets = first_bucket
-        cdef Matrix source = self.cache.sums if self.cache.sums.data else self.inputs.matrix
+        cdef Matrix source = self.inputs.matrix if self.sums is None else self.sums.matrix
         cdef Py_ssize_t i, n_rows = 0
         cdef bint has_ngrams = self.inputs.word_ngrams > 1
         for i in range(0 if self.has_ended else piece.n_tokens):
@@ -254,13 +262,13 @@ cdef class Worker:
         cdef int32_t* ngram_rows = self.ngrams + piece.first_ngram
         cdef Py_ssize_t i, n_rows = piece.n_word_rows
         cdef bint adds_end = piece.is_last and self.inputs.end_row != ABSENT
-        if self.cache.sums.data == NULL:
+        if self.sums is None:
             self.add_sum(self.inputs.sum(rows, n_rows, &self.scratch))
             self.n_features += n_rows
         else:
-            self.add_sum(sum_rows(&self.cache.sums, Terms(rows, NULL, n_rows, 0, 1), &self.scratch))
+            self.add_sum(sum_rows(&self.sums.matrix, Terms(rows, NULL, n_rows, 0, 1), &self.scratch))
             for i in range(n_rows):
-                self.n_features += self.cache.n_features[rows[i]]
+                self.n_features += self.sums.n_features[rows[i]]
         ngram_rows[piece.n_ngram_rows] = self.inputs.end_row
         self.add_sum(self.inputs.sum(ngram_rows, piece.n_ngram_rows + adds_end, &self.scratch))
         self.n_features += piece.n_ngram_rows if self.inputs.is_pruned else piece.n_ngrams
@@ -377,7 +385,7 @@ cdef class Predictor:
         with nogil:
             worker.run(request)
         # One huge text must not leave its memory behind.
-        is_small = worker.utf8.capacity + worker.cache.buckets.capacity <= MAX_CACHED_BYTES
+        is_small = worker.utf8.capacity <= MAX_CACHED_BYTES
         if is_small and len(self.idle_workers) < self.max_idle:
             self.idle_workers.append(worker)
         return 0
@@ -420,7 +428,7 @@ cdef class Predictor:
         return self.answer(texts, PROBABILITIES, self.count_labels(), 0, n_threads)[1]
 
     def top_k(self, texts, Py_ssize_t k, float threshold, n_threads):
-        """Return each text's `k` likeliest labels, or -1 below `threshold`, and their probability."""
+        """Return each text's `k` likeliest labels, or -1 below `threshold`, and probabilities."""
         if k < 1:
             raise ValueError(f"k must be at least 1; got {k}")
         return self.answer(texts, TOP_K, min(k, self.count_labels()), threshold, n_threads)

@@ -2,9 +2,6 @@
 
 cdef enum:
     FIRST_WORDS = 4000  # that a new cache has room for
-    MAX_WORDS = (1 << 18) - 2  # These fill a table of 16 MiB.
-    MAX_CACHED_BYTES = 1 << 24  # of the words' sums, and again of long tokens
-    MAX_TOKENS = 2 * BATCH  # that are looked up together
 
 cdef enum:  # in place of a word's row; `ABSENT` is an unknown word, which still is in n-grams
     SKIPPED = -3  # a label, or a token that spelling leaves empty
@@ -12,12 +9,7 @@ cdef enum:  # in place of a word's row; `ABSENT` is an unknown word, which still
 
 ctypedef struct Word:
     uint32_t hash  # fastText's
-    int32_t row  # an input row, or with subwords a row of `WordCache.sums`
-
-ctypedef struct NewSum:  # a word whose rows are yet to be summed
-    Py_ssize_t start, n_buckets  # in `WordCache.buckets`, where a spare place follows
-    Py_ssize_t n_rows
-    int32_t own_row
+    int32_t row  # an input row, or with subwords a row of `SubwordSums.matrix`
 
 
 @cython.final
@@ -96,38 +88,23 @@ cdef inline bint lower_ascii(const Key* token, uint8_t* lowered) noexcept nogil:
 cdef class WordCache:
     """Remembers the `Word` of each token. Each thread needs its own.
 
-    With subwords, it also keeps the sum of each word's rows. A text is always summed from those,
-    so its result does not depend on what the cache held. The cache is emptied when it is full.
+    The cache is emptied when it is full. `sums` is None without subwords.
     """
 
     cdef InputLayer inputs
     cdef Spelling spelling
+    cdef SubwordSums sums
     cdef IdTable table
-    cdef list owned
-    cdef Matrix sums  # `n_rows` is how many are in use
-    cdef Py_ssize_t max_sums
-    cdef int64_t* n_features  # that each sum has
-    cdef NewSum[MAX_TOKENS] new_sums
-    cdef Py_ssize_t n_new
-    cdef Buffer buckets, lowered, scratch
+    cdef Buffer lowered
 
-    def __cinit__(self, InputLayer inputs not None, Spelling spelling not None):
-        cdef Py_ssize_t row_bytes = inputs.matrix.dim * sizeof(float)
+    def __cinit__(self, InputLayer inputs not None, Spelling spelling not None, SubwordSums sums):
         self.inputs = inputs
         self.spelling = spelling
+        self.sums = sums
         self.table = IdTable(FIRST_WORDS)
-        self.owned = []
-        self.max_sums = MAX_WORDS
-        if inputs.hashing.longest > 0:
-            self.max_sums = min(max(MAX_CACHED_BYTES // row_bytes, MAX_TOKENS), MAX_WORDS)
-            self.sums.dim = inputs.matrix.dim
-            self.sums.data = <char*>allocate(self.owned, self.max_sums * row_bytes)
-            self.n_features = <int64_t*>allocate(self.owned, self.max_sums * sizeof(int64_t))
 
     def __dealloc__(self):
-        free(self.buckets.data)
         free(self.lowered.data)
-        free(self.scratch.data)
 
     cdef int look_up(self, const Key* tokens, Py_ssize_t n_tokens, Word* words) except -1 nogil:
         """Fill in the `Word` of each token. Earlier words' rows may no longer hold."""
@@ -136,18 +113,18 @@ cdef class WordCache:
         cdef const Entry* entry
         if (
             self.table.n_keys + n_tokens > MAX_WORDS
-            or self.sums.n_rows + n_tokens > self.max_sums
+            or (self.sums is not None and self.sums.matrix.n_rows + n_tokens > self.sums.max_rows)
             or self.table.spill.size > MAX_CACHED_BYTES
         ):
             self.table.clear()
-            self.sums.n_rows = 0
+            if self.sums is not None:
+                self.sums.matrix.n_rows = 0
         for i in range(n_tokens):
             entry = self.table.probe(&tokens[i])
             memcpy(&words[i], entry.ids, sizeof(Word))
             missing[n_missing] = i
             n_missing += entry.length == 0
 
-        self.n_new = self.buckets.size = 0
         for i in range(n_missing):
             token = missing[i]
             missing[n_unusual] = token
@@ -156,7 +133,7 @@ cdef class WordCache:
             with gil:
                 for i in range(n_unusual):
                     self.add_unusual(&tokens[missing[i]], &words[missing[i]])
-        return self.sum_new_words()
+        return 0 if self.sums is None else self.sums.sum_new_words()
 
     cdef inline bint recall(self, const Key* token, Word* word) noexcept nogil:
         """Fill in a token's word if it has been added meanwhile, and return whether it has."""
@@ -187,22 +164,16 @@ cdef class WordCache:
     ) except -1 nogil:
         """Work out the `Word` of a token with this spelling, and remember it."""
         cdef bint is_end = length == END_LENGTH and memcmp(spelled, END_TOKEN, END_LENGTH) == 0
-        cdef Py_ssize_t start = self.buckets.size // sizeof(int32_t)
-        word.hash = hash_word(spelled, length)
+        word.hash = hash_word(spelled, length) if self.inputs.word_ngrams > 1 else 0
         word.row = find_key(&self.inputs.words, spelled, length)
         if self.spelling.is_raw and is_end:
             word.row = ENDS_TEXT
         elif length == 0 or (word.row == ABSENT and self.is_label(spelled, length)):
             word.row = SKIPPED
-        elif self.sums.data != NULL:
-            if not is_end:
-                append_ngram_buckets(spelled, length, self.inputs.hashing, &self.buckets)
-            self.new_sums[self.n_new] = NewSum(
-                start, self.buckets.size // sizeof(int32_t) - start, 0, word.row
-            )
-            append(&self.buckets, &word.row, sizeof(int32_t))
-            word.row = self.sums.n_rows + self.n_new
-            self.n_new += 1
+        elif self.sums is not None:
+            if is_end:
+                spelled = NULL
+            word.row = self.sums.add_word(spelled, length, word.row)
         if token.length <= MAX_KEY_BYTES:
             self.table.put(token, <int32_t*>word, INLINE_IDS)
         return 0
@@ -215,29 +186,3 @@ cdef class WordCache:
             return True
         cdef const KeyArrays* labels = &self.inputs.other_labels
         return labels.n_keys > 0 and find_key(labels, token, length) != ABSENT
-
-    cdef int sum_new_words(self) except -1 nogil:
-        """Write the sums of the words just added. All their rows are prefetched first."""
-        cdef Py_ssize_t i, j, dim = self.sums.dim
-        cdef NewSum* new
-        cdef int32_t* rows
-        cdef const double* total
-        cdef float* target
-        for i in range(self.n_new):
-            new = &self.new_sums[i]
-            rows = <int32_t*>self.buckets.data + new.start
-            new.n_rows = self.inputs.buckets_to_rows(rows, new.n_buckets)
-            self.n_features[self.sums.n_rows + i] = (new.own_row != ABSENT) + (
-                new.n_rows if self.inputs.is_pruned else new.n_buckets
-            )
-            rows[new.n_rows] = new.own_row
-            new.n_rows += new.own_row != ABSENT
-        for i in range(self.n_new):
-            new = &self.new_sums[i]
-            rows = <int32_t*>self.buckets.data + new.start
-            total = self.inputs.sum(rows, new.n_rows, &self.scratch)
-            target = <float*>self.sums.data + (self.sums.n_rows + i) * dim
-            for j in range(dim):
-                target[j] = total[j]
-        self.sums.n_rows += self.n_new
-        return 0

@@ -19,7 +19,7 @@ from fastvec.core.logging import log_info
 from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.state import State
 from fastvec.embed.classifier.features import END_TOKEN, Features, narrow
-from fastvec.io.formats.quantized_rows import N_CENTROIDS, QuantizedRows, Rows, transform_rows
+from fastvec.io.formats.quantized_rows import N_CENTROIDS, Rows, transform_rows
 from fastvec.search.lloyd import draw_in_proportion
 from fastvec.search.product_quantizer import product_quantize, row_lengths
 
@@ -151,7 +151,7 @@ def compress(
 ) -> tuple[Features, Rows, Rows]:
     """Return the features, inputs and outputs for `ClassifierModel.compress`."""
     counts = expected_counts(parts.features)
-    to_logits, outputs = _logit_space(parts)
+    to_logits, mapped_outputs = _logit_space(parts)
     energies = _energies(parts.inputs, to_logits)
     gains = energies * counts**COUNT_POWER
     order = _best_first(parts.features, gains / sizes.keys)
@@ -185,7 +185,7 @@ def compress(
     inputs = product_quantize(
         rows, counts[kept] ** COUNT_POWER, plan.dsub, plan.with_norms, n_threads
     )
-    outputs = (outputs @ plan.axes * share).astype(np.float32)
+    outputs = (mapped_outputs @ plan.axes * share).astype(np.float32)
     as_floats, as_bytes = sizes.output_bytes(plan.dim)
     if as_bytes < as_floats:
         return (

@@ -164,7 +164,7 @@ class ClassifierModel:
         from fastvec.embed.classifier.compression import Parts
 
         outputs = np.asarray(self.outputs)
-        row_weights = np.ones(len(outputs))
+        row_weights: np.ndarray = np.ones(len(outputs))
         if self.loss == "softmax":  # What is added to every logit changes nothing.
             outputs = outputs - outputs.mean(axis=0)
         elif self.loss == "hierarchical" and len(outputs) > 1:

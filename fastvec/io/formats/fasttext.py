@@ -130,7 +130,7 @@ def is_model(head: bytes) -> bool:
 def read(data: NDArray[np.uint8], limit: int | None) -> FastTextModel:
     """Parse the bytes of a file, keeping only the first `limit` words if that is given.
 
-    A matrix that is not quantised is a view of `data`. Raises `ValueError`, without the file's name.
+    A matrix of floats is a view of `data`. Raises `ValueError`, without the file's name.
     """
     cursor = _Cursor(data)
     has_magic = data[:4].tobytes() == MAGIC

@@ -11,10 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fastvec._native.keys import key_table
 from fastvec.core.keys import Keys
 from fastvec.embed.classifier import model as model_module
 from fastvec.embed.classifier.model import LOSSES
 from fastvec.text.tokenizer import Tokenizer
+from fastvec.vectors.subwords.subwords import Subwords
 from tests.classifier_models import (
     TEXTS,
     WORDS,
@@ -107,11 +109,22 @@ def test_quantised_rows_are_summed_without_a_decoded_copy(monkeypatch, dsub, qno
 @pytest.mark.parametrize("name", TOKENIZERS)
 def test_bytes_none_and_halves_of_characters(name):
     model = random_model(tokenizer=TOKENIZERS[name], **NGRAMS)
-    stray = "a\udcff b" if name == "fasttext" else "a\ufffd b"
+    stray = b"a\xff b".decode(errors="surrogateescape" if name == "fasttext" else "replace")
     given = ["café 😀".encode(), None, [], "x \ud83d y", b"a\xff b"]
     expected = model.sentence_vectors(["café 😀", "", "", "x \ufffd y", stray])
     assert_array_equal(model.sentence_vectors(given), expected)
     assert model.probabilities([]).shape == (0, 7)
+
+
+@given(st.lists(st.lists(st.sampled_from(b"a \x80\xbf\xc3\xe6\xf0\xff")).map(bytes), max_size=3))
+def test_any_bytes_have_the_subwords_that_word_vectors_have(texts):
+    model = random_model(subwords=(1, 3))
+    subwords = Subwords(1, 3, 101, model.inputs[len(WORDS) :])
+    for text, vector in zip(texts, model.sentence_vectors(texts), strict=True):
+        words = text.decode(errors="surrogateescape").split()
+        buckets = subwords.hash_ngrams(*key_table.pack(words, False))[0]
+        rows = [WORDS.index("</s>"), *(len(WORDS) + buckets)]
+        assert_allclose(vector, model.inputs[rows].mean(axis=0), atol=1e-5)
 
 
 def test_wrong_arguments_are_named():

@@ -1,0 +1,213 @@
+# Sums each new word's own row and the rows of its subwords.
+#
+# `append_ngram_buckets` spends most of its time on branches at the ends of words and characters.
+# Here the characters of many words lie in one array, and loops without a branch, which the compiler
+# vectorizes, hash the n-grams that start at each.
+
+cdef enum:
+    MAX_CHARACTERS = 4096  # that are hashed together; a longer word is summed by itself
+
+ctypedef struct NewWord:
+    Py_ssize_t row  # of its sum
+    Py_ssize_t start, stop  # in `SubwordSums.characters`
+    int32_t own_row
+
+
+cdef inline uint32_t hash_character(uint32_t fnv, uint32_t character) noexcept nogil:
+    """Add a character to an FNV-1a hash. Its first byte is lowest, and zeros follow its last."""
+    cdef int i
+    cdef uint32_t longer
+    for i in range(4):
+        longer = (fnv ^ <uint32_t>(<int32_t>(character << (24 - 8 * i)) >> 24)) * 16777619U
+        fnv = longer if (i == 0) | (character >> 8 * i != 0) else fnv
+    return fnv
+
+
+cdef inline uint32_t remainder(uint32_t value, uint32_t divisor, uint32_t inverse) noexcept nogil:
+    """Return `value % divisor` by Barrett's method, where `inverse` is `UINT32_MAX // divisor`."""
+    value -= <uint32_t>(<uint64_t>value * inverse >> 32) * divisor
+    return min(value, value - divisor)
+
+
+@cython.final
+cdef class SubwordSums:
+    """A row of `matrix` for each word that was added, and how many features that row sums.
+
+    A text is always summed from these rows, so its result does not depend on which were new.
+    """
+
+    cdef InputLayer inputs
+    cdef list owned
+    cdef Matrix matrix  # `n_rows` is how many are in use
+    cdef Py_ssize_t max_rows
+    cdef int64_t* n_features
+    cdef Buffer scratch
+
+    # These hold the words whose sums are yet to be written.
+    cdef NewWord[MAX_CHARACTERS] words
+    cdef Py_ssize_t n_words, n_characters
+    cdef uint32_t* characters  # of each `<word>`
+    cdef int32_t* word_of  # each character, and -1 before the first
+    cdef uint32_t[MAX_CHARACTERS] hashes
+    cdef uint32_t* buckets  # a plane of `MAX_CHARACTERS` for each length of n-gram
+    cdef int32_t[MAX_CHARACTERS] n_ngrams  # that start before each character, and then its rows
+    cdef int32_t[MAX_CHARACTERS] n_rows
+    cdef int32_t* rows
+
+    def __cinit__(self, InputLayer inputs not None):
+        cdef Py_ssize_t row_bytes = inputs.matrix.dim * sizeof(float)
+        cdef Py_ssize_t longest = inputs.hashing.longest
+        self.inputs = inputs
+        self.owned = []
+        self.max_rows = min(max(MAX_CACHED_BYTES // row_bytes, MAX_TOKENS), MAX_WORDS)
+        self.matrix.dim = inputs.matrix.dim
+        self.matrix.data = <char*>allocate(self.owned, self.max_rows * row_bytes)
+        self.n_features = <int64_t*>allocate(self.owned, 8 * self.max_rows)
+        self.characters = <uint32_t*>allocate(self.owned, 4 * (MAX_CHARACTERS + longest))
+        self.word_of = <int32_t*>allocate(self.owned, 4 * (MAX_CHARACTERS + longest + 1)) + 1
+        (self.word_of - 1)[0] = -1
+        self.buckets = <uint32_t*>allocate(self.owned, 4 * MAX_CHARACTERS * longest)
+        self.rows = <int32_t*>allocate(self.owned, 4 * MAX_CHARACTERS * longest)
+
+    def __dealloc__(self):
+        free(self.scratch.data)
+
+    cdef Py_ssize_t add_word(
+        self, const uint8_t* word, Py_ssize_t length, int32_t own_row
+    ) except -1 nogil:
+        """Return the row that a word has after `sum_new_words`. A NULL word has no subwords."""
+        cdef Py_ssize_t row = self.matrix.n_rows
+        self.matrix.n_rows += 1
+        if self.n_characters + length + 2 >= MAX_CHARACTERS:
+            self.sum_new_words()
+        cdef Py_ssize_t start = self.n_characters
+        if word != NULL and length + 2 < MAX_CHARACTERS and self.append_characters(word, length):
+            self.words[self.n_words] = NewWord(row, start, self.n_characters, own_row)
+            self.n_words += 1
+        else:
+            self.sum_alone(word, length, NewWord(row, 0, 0, own_row))
+        return row
+
+    cdef inline bint append_characters(self, const uint8_t* word, Py_ssize_t length) noexcept nogil:
+        """Append those of `<word>` and return True, unless one has over four bytes."""
+        cdef uint32_t* characters = self.characters
+        cdef int32_t* word_of = self.word_of
+        cdef Py_ssize_t i, last = self.n_characters
+        cdef int32_t number = self.n_words
+        cdef uint32_t continues, shift = 0, all_shifts = 0, character = c"<"
+        characters[last] = character
+        word_of[last] = number
+        for i in range(length):
+            continues = -<uint32_t>is_continuation(word[i])
+            shift = (shift + 8) & continues
+            all_shifts |= shift
+            character = (character & continues) | <uint32_t>word[i] << (shift & 31)
+            last += <uint32_t>(continues + 1)
+            characters[last] = character
+            word_of[last] = number
+        characters[last + 1] = c">"
+        word_of[last + 1] = number
+        if all_shifts < 32:
+            self.n_characters = last + 2
+        return all_shifts < 32
+
+    cdef int sum_alone(self, const uint8_t* word, Py_ssize_t length, NewWord new) except -1 nogil:
+        cdef Buffer buckets = Buffer(NULL, 0, 0)
+        cdef Py_ssize_t n_ngrams, n_rows
+        try:
+            if word != NULL:
+                append_ngram_buckets(word, length, self.inputs.hashing, &buckets)
+            n_ngrams = buckets.size // sizeof(int32_t)
+            n_rows = self.inputs.buckets_to_rows(<int32_t*>buckets.data, n_ngrams)
+            reserve(&buckets, sizeof(int32_t))
+            self.write_sum(new, <int32_t*>buckets.data, n_rows, n_ngrams)
+        finally:
+            free(buckets.data)
+        return 0
+
+    cdef int hash_ngrams(self) noexcept nogil:
+        """Fill `buckets`, with `n_buckets` where no n-gram starts. Return the number of planes."""
+        cdef NgramHashing hashing = self.inputs.hashing
+        cdef uint32_t inverse = <uint32_t>UINT32_MAX // hashing.n_buckets
+        cdef Py_ssize_t i, n, first, last, n_characters = self.n_characters
+        cdef const uint32_t* characters = self.characters
+        cdef const int32_t* word_of = self.word_of
+        cdef uint32_t* hashes = self.hashes
+        cdef uint32_t* plane = self.buckets
+        cdef uint32_t bucket
+        for i in range(n_characters):
+            hashes[i] = 2166136261U
+        for i in range(hashing.longest):
+            self.word_of[n_characters + i] = -1
+        for n in range(1, hashing.longest + 1):
+            for i in range(n_characters):
+                hashes[i] = hash_character(hashes[i], characters[i + n - 1])
+            if n < hashing.shortest:
+                continue
+            # An n-gram lies within one word. A lone character needs both neighbours to be there.
+            first = -(n == 1)
+            last = max(n - 1, 1)
+            for i in range(n_characters):
+                bucket = remainder(hashes[i], hashing.n_buckets, inverse)
+                plane[i] = bucket if word_of[i + first] == word_of[i + last] else hashing.n_buckets
+            plane += MAX_CHARACTERS
+        return (plane - self.buckets) // MAX_CHARACTERS
+
+    cdef inline void list_rows(self, int n_planes, const BucketBlock* blocks) noexcept nogil:
+        """Fill `rows` in the order of the characters, and the running counts beside them."""
+        cdef Py_ssize_t i, plane, n_rows = 0, n_ngrams = 0, n_characters = self.n_characters
+        cdef uint32_t bucket, n_buckets = self.inputs.hashing.n_buckets
+        cdef uint32_t n_words = self.inputs.words.n_keys
+        cdef const uint32_t* buckets = self.buckets
+        cdef int32_t* rows = self.rows
+        for i in range(n_characters):
+            for plane in range(n_planes):
+                bucket = buckets[plane * MAX_CHARACTERS + i]
+                n_ngrams += bucket != n_buckets
+                if blocks == NULL:
+                    rows[n_rows] = n_words + bucket
+                    n_rows = n_ngrams
+                else:
+                    n_rows += find_row(blocks, bucket, &rows[n_rows])
+            self.n_ngrams[i + 1] = n_ngrams
+            self.n_rows[i + 1] = n_rows
+
+    cdef int sum_new_words(self) except -1 nogil:
+        """Write the sums of the words that were added since the last call."""
+        cdef Py_ssize_t i, first
+        cdef NewWord new
+        cdef Matrix source = self.inputs.matrix
+        if not self.n_words:
+            return 0
+        if self.inputs.blocks == NULL:
+            self.list_rows(self.hash_ngrams(), NULL)
+        else:
+            self.list_rows(self.hash_ngrams(), self.inputs.blocks)
+        if source.data != NULL:
+            for i in range(self.n_rows[self.n_characters]):
+                prefetch(<const float*>source.data + self.rows[i] * source.dim)
+        for i in range(self.n_words):
+            new = self.words[i]
+            first = self.n_rows[new.start]
+            self.write_sum(
+                new, self.rows + first, self.n_rows[new.stop] - first,
+                self.n_ngrams[new.stop] - self.n_ngrams[new.start],
+            )
+        self.n_words = self.n_characters = 0
+        return 0
+
+    cdef inline int write_sum(
+        self, NewWord new, int32_t* rows, Py_ssize_t n_rows, Py_ssize_t n_ngrams
+    ) except -1 nogil:
+        """Write a word's sum from its subwords' rows, and borrow the place after them."""
+        cdef Py_ssize_t i, dim = self.matrix.dim
+        cdef bint is_known = new.own_row != ABSENT
+        cdef float* target = <float*>self.matrix.data + new.row * dim
+        cdef int32_t borrowed = rows[n_rows]
+        rows[n_rows] = new.own_row
+        cdef const double* total = self.inputs.sum(rows, n_rows + is_known, &self.scratch)
+        rows[n_rows] = borrowed
+        for i in range(dim):
+            target[i] = total[i]
+        self.n_features[new.row] = is_known + (n_rows if self.inputs.is_pruned else n_ngrams)
+        return 0
