@@ -22,6 +22,7 @@ GENERATED = Path("build/cython")
 PACKAGE = "fastvec._native"
 VECTORIZED = {
     "classifier.prediction",
+    "classifier.training_loss",
     "cooccurrence.glove",
     "linalg.cosine",
     "linalg.elementwise",

@@ -1,0 +1,155 @@
+"""Which features of a corpus get a row, and the tables from which the kernel lists them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native.classifier import training_source
+from fastvec._native.vectors.ngrams import hash_ngrams
+from fastvec.core.keys import Keys
+from fastvec.core.memory import check_fits_memory
+from fastvec.core.threads import map_threads, run_threads
+from fastvec.embed.classifier.features import END_TOKEN
+from fastvec.embed.classifier.training.records import ClassifierOptions
+from fastvec.text.corpus.corpus import Corpus
+
+JOB_TOKENS = 1 << 18  # that a thread counts at a time
+MAX_COUNTING_THREADS = 4  # Each has 8 bytes for every word and bucket.
+MAX_DOCUMENT_FEATURES = 2**31 - 2**16  # The kernel counts them in 32 bits.
+NONE = np.empty(0, np.int32)
+
+
+class Documents(NamedTuple):
+    """A corpus, and the rows of its features. `Text` in training_source.pyx explains the arrays."""
+
+    ids: NDArray[np.int32]
+    offsets: NDArray[np.int64]
+    end_token: int
+    word_hashes: NDArray[np.uint32]
+    row_offsets: NDArray[np.int64]
+    word_sizes: NDArray[np.int32]
+    word_rows: NDArray[np.int32]
+    word_ngrams: int
+    bucket_rows: NDArray[np.int32]
+    is_pruned: bool
+    n_rows: int
+    max_words: int  # of a document, with its end token
+    max_features: int  # bounds those of a document
+
+
+class CorpusFeatures:
+    """Every feature that a corpus could have. Its codes are the `words`, and then the buckets."""
+
+    def __init__(self, corpus: Corpus, options: ClassifierOptions, n_threads: int) -> None:
+        self.ids = corpus.ids
+        self.offsets = corpus._offsets
+        self.word_ngrams = options.word_ngrams
+        self.n_threads = n_threads
+        self.n_buckets = options.buckets if options.subwords or options.word_ngrams > 1 else 0
+        self.words = corpus.keys.as_strings()
+        self.word_counts = corpus.counts.copy()
+        if END_TOKEN not in self.words:
+            self.words = self.words.concatenate(Keys.of([END_TOKEN]))
+            self.word_counts = np.append(self.word_counts, 0)
+        self.end_token = self.words.row(END_TOKEN)
+        self.word_counts[self.end_token] += corpus.n_documents
+        check_fits_memory(32 * self.n_buckets, "the buckets", "lower buckets")
+        self.word_hashes = training_source.hash_words(self.words.text, self.words.offsets)
+        self.subwords, self.subword_offsets = NONE, np.zeros(len(self.words) + 1, np.int64)
+        if options.subwords:
+            self._hash_subwords(*options.subwords)
+
+    def count_documents(self, numbers: NDArray[np.int32]) -> NDArray[np.float32]:
+        """Return, for each code, in how many of the documents with these numbers it occurs.
+
+        A subword's figure is the sum of its words', which spares listing the subwords.
+        """
+        n_words = len(self.words)
+        n_ngram_buckets = self.n_buckets if self.word_ngrams > 1 else 0
+        codes = np.arange(n_words + n_ngram_buckets, dtype=np.int32)
+        no_subwords = np.zeros(n_words + 1, np.int64)
+        documents = self._list(codes[:n_words], codes[n_words:], NONE, no_subwords, len(codes))
+        jobs = np.array_split(numbers, min(1 + len(self.ids) // JOB_TOKENS, len(numbers)))
+        counters = [
+            (training_source.DocumentSource(documents), np.zeros((len(codes), 2), np.int32))
+            for _ in range(min(self.n_threads, MAX_COUNTING_THREADS, len(jobs)))
+        ]
+        with map_threads(_count_job, jobs, counters) as results:
+            list(results)
+        frequencies = np.zeros(n_words + self.n_buckets, np.float32)
+        frequencies[: len(codes)] = sum(tallies[:, 0] for _, tallies in counters)
+        training_source.sum_by_bucket(
+            self.subwords, self.subword_offsets, frequencies[:n_words], frequencies[n_words:]
+        )
+        return frequencies.clip(max=len(numbers), out=frequencies)
+
+    def documents(self, codes: NDArray[np.int64], is_pruned: bool) -> Documents:
+        """Return the documents for a matrix whose row `i` belongs to `codes[i]`."""
+        rows = np.full(len(self.words) + self.n_buckets, -1, np.int32)
+        rows[codes] = np.arange(len(codes), dtype=np.int32)
+        own_rows, bucket_rows = np.split(rows, [len(self.words)])
+        return self._list(
+            own_rows, bucket_rows, self.subwords, self.subword_offsets, len(codes), is_pruned
+        )
+
+    def _list(
+        self,
+        own_rows: NDArray[np.int32],
+        bucket_rows: NDArray[np.int32],
+        subwords: NDArray[np.int32],
+        subword_offsets: NDArray[np.int64],
+        n_rows: int,
+        is_pruned: bool = False,
+    ) -> Documents:
+        word_rows, row_offsets = training_source.list_word_rows(
+            own_rows, subwords, subword_offsets, bucket_rows
+        )
+        n_word_rows = np.diff(row_offsets)
+        sizes = n_word_rows if is_pruned else (own_rows >= 0) + np.diff(subword_offsets)
+        max_words = max(1, int(np.diff(self.offsets).max()))
+        # No document has more rows of words than the longest word's for each of its words, nor
+        # more than the whole corpus.
+        max_word_rows = min(max_words * int(n_word_rows.max()), int(self.word_counts @ n_word_rows))
+        max_features = max_word_rows + max_words * (self.word_ngrams - 1)
+        return Documents(
+            ids=self.ids,
+            offsets=self.offsets,
+            end_token=self.end_token,
+            word_hashes=self.word_hashes,
+            row_offsets=row_offsets,
+            word_sizes=sizes.astype(np.int32),
+            word_rows=word_rows,
+            word_ngrams=self.word_ngrams,
+            bucket_rows=bucket_rows,
+            is_pruned=is_pruned,
+            n_rows=n_rows,
+            max_words=max_words,
+            max_features=max_features,
+        )
+
+    def _hash_subwords(self, shortest: int, longest: int) -> None:
+        """Set the buckets of each word's character n-grams. The end token has none."""
+        words = self.words
+
+        def hash_block(rows: NDArray[np.int64]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+            offsets = words.offsets[rows[0] : rows[-1] + 2]
+            return hash_ngrams(words.text, offsets, shortest, longest, self.n_buckets)
+
+        blocks = np.array_split(np.arange(len(words)), 1 + len(words) // (1 << 15))
+        parts = run_threads(hash_block, blocks, self.n_threads)
+        sizes = np.concatenate([np.diff(offsets) for _, offsets in parts])
+        buckets = np.concatenate([buckets for buckets, _ in parts])
+        start = sizes[: self.end_token].sum()
+        self.subwords = np.append(buckets[:start], buckets[start + sizes[self.end_token] :])
+        sizes[self.end_token] = 0
+        np.cumsum(sizes, out=self.subword_offsets[1:])
+
+
+def _count_job(
+    counter: tuple[training_source.DocumentSource, NDArray[np.int32]], numbers: NDArray[np.int32]
+) -> None:
+    source, tallies = counter
+    source.count_documents(numbers, tallies)

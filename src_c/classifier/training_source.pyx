@@ -1,0 +1,288 @@
+"""The classifier's source of examples: the features of a document predict its labels.
+
+Features are listed anew at each visit, so training needs no more memory than the corpus's ids.
+The `tokens` of a job are numbers of documents. sgd/examples.pxd describes the interface. An
+example's gap, after its features, holds its document's number, and its ids stay valid only until
+the next examples are written.
+"""
+
+import numpy as np
+
+cimport cython
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from classifier.features cimport extend_ngram, hash_word, ngram_bucket, start_ngram
+from classifier.training_documents cimport DocumentState
+from common.rng cimport random_bits
+from common.scratch cimport allocate
+from common.simd cimport prefetch
+from keys.keys cimport check_offsets
+from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
+
+cdef enum:
+    BUFFER_FEATURES = 8192  # Further documents join a batch up to this many, which fit the cache.
+    COPY_BLOCK = 8  # A word's rows are copied in blocks of so many, which may overshoot its end.
+
+ctypedef struct Text:
+    const int32_t* ids
+    const int64_t* offsets  # Document `i` is `ids[offsets[i]:offsets[i + 1] - 1]`, or empty.
+    int32_t end_token  # the id that follows each document's last word
+    # These three have an entry for each id.
+    const uint32_t* word_hashes
+    const int64_t* row_offsets  # An id's own row and its subwords' are a range of `word_rows`.
+    const int32_t* word_sizes  # how many features of the id count in the mean, with a row or not
+    const int32_t* word_rows
+    int word_ngrams
+    uint32_t n_buckets
+    const int32_t* bucket_rows  # -1 for a bucket without a row
+    bint is_pruned  # whether such a bucket is left out of the mean
+
+ctypedef struct SourceState:
+    Text text
+    const int32_t* documents
+    Py_ssize_t position, stop  # in `documents`
+    uint64_t rng
+    DocumentState* states
+    const float* rates  # of each row
+    float* counts  # of each row in one document; all zero between uses
+    int32_t* features
+    uint32_t* hashes  # of one document's words
+
+
+@cython.final
+cdef class DocumentSource:
+    """One thread's examples from `documents`, a `fastvec.embed.classifier.training.Documents`.
+
+    The kernel trusts the ids and rows in it. Training also needs the documents' `states`, and the
+    `rates` of the rows.
+    """
+
+    cdef SourceState state
+    cdef ExampleSource source
+    cdef Py_ssize_t n_documents
+    cdef const int32_t[::1] tokens
+    cdef list memory  # keeps alive all that the pointers refer to
+
+    def __init__(
+        self, documents, int n_outputs=1, float[:, ::1] states=None, const float[::1] rates=None
+    ):
+        cdef const int32_t[::1] ids = documents.ids, word_rows = documents.word_rows
+        cdef const int32_t[::1] sizes = documents.word_sizes, bucket_rows = documents.bucket_rows
+        cdef const int64_t[::1] offsets = documents.offsets, row_offsets = documents.row_offsets
+        cdef const uint32_t[::1] hashes = documents.word_hashes
+        cdef Py_ssize_t n_rows = documents.n_rows, max_features = documents.max_features
+        self.n_documents = offsets.shape[0] - 1
+        if not 0 < hashes.shape[0] == sizes.shape[0] == row_offsets.shape[0] - 1:
+            raise ValueError("the tables of words differ in length")
+        if word_rows.shape[0] < row_offsets[hashes.shape[0]] + COPY_BLOCK:
+            raise ValueError(f"the words' rows need {<int>COPY_BLOCK} spare places at the end")
+        if documents.word_ngrams > 1 and not bucket_rows.shape[0]:
+            raise ValueError("word n-grams need buckets")
+        self.memory = [documents, states, rates]
+        self.state.text = Text(
+            ids=&ids[0], offsets=&offsets[0], end_token=documents.end_token,
+            word_hashes=&hashes[0], row_offsets=&row_offsets[0], word_sizes=&sizes[0],
+            word_rows=&word_rows[0], word_ngrams=documents.word_ngrams,
+            n_buckets=bucket_rows.shape[0], bucket_rows=&bucket_rows[0],
+            is_pruned=documents.is_pruned,
+        )
+        self.state.features = <int32_t*>allocate(
+            self.memory, (BUFFER_FEATURES + max_features + 1 + COPY_BLOCK) * sizeof(int32_t)
+        )
+        self.state.hashes = <uint32_t*>allocate(self.memory, (documents.max_words + 1) * 4)
+        if states is not None:
+            if states.shape[0] != self.n_documents or states.strides[0] != sizeof(DocumentState):
+                raise ValueError("the states are for other documents")
+            if rates.shape[0] != n_rows:
+                raise ValueError("the rates are for other rows")
+            self.state.states = <DocumentState*>&states[0, 0]
+            self.state.rates = &rates[0]
+            self.state.counts = <float*>allocate(self.memory, n_rows * sizeof(float))
+        self.source = ExampleSource(
+            state=&self.state, load_segment=load_segment, next_examples=next_documents,
+            n_input_ids=n_rows, n_targets=n_outputs, max_inputs=max_features,
+            averages_inputs=True, is_symmetric=False,
+        )
+
+    @property
+    def capsule(self):
+        """A pointer to the `ExampleSource`, which is valid while this object lives."""
+        if self.state.states == NULL:
+            raise ValueError("this source has no states, and can only count")
+        return PyCapsule_New(&self.source, SOURCE_CAPSULE, NULL)
+
+    def open(self, const int32_t[::1] tokens, const int64_t[:, ::1] segments):
+        """Read the documents that each `(start, stop)` of `tokens` numbers, after checking them."""
+        cdef Py_ssize_t i, j
+        for i in range(segments.shape[0]):
+            if not 0 <= segments[i, 0] <= segments[i, 1] <= tokens.shape[0]:
+                raise ValueError(f"segment {i} is outside the list of documents")
+            for j in range(segments[i, 0], segments[i, 1]):
+                if not 0 <= tokens[j] < self.n_documents:
+                    raise ValueError(f"there is no document {tokens[j]}")
+        self.tokens = tokens
+        self.state.documents = &tokens[0]
+
+    def count_documents(self, const int32_t[::1] documents, int32_t[:, ::1] tallies):
+        """Add to `tallies[row, 0]` the number of these documents that have each row.
+
+        `tallies[row, 1]` is one more than the last such document, and must start at 0.
+        """
+        cdef Py_ssize_t i, j, n_features
+        cdef int32_t* tally
+        cdef int32_t stamp
+        cdef int32_t* features = self.state.features
+        cdef float size
+        if tallies.shape[0] != self.source.n_input_ids or tallies.shape[1] != 2:
+            raise ValueError("the tallies are for other rows")
+        self.open(documents, np.array([[0, documents.shape[0]]], np.int64))
+        with nogil:
+            for i in range(documents.shape[0]):
+                n_features = list_features(&self.state, documents[i], features, &size)
+                stamp = documents[i] + 1
+                for j in range(n_features):
+                    prefetch(&tallies[features[j], 0])
+                for j in range(n_features):
+                    tally = &tallies[features[j], 0]
+                    tally[0] += tally[1] != stamp
+                    tally[1] = stamp
+
+
+def hash_words(const uint8_t[::1] text, const int64_t[::1] offsets):
+    """Return fastText's hash of each packed word."""
+    cdef Py_ssize_t i
+    check_offsets(text, offsets)
+    result = np.empty(offsets.shape[0] - 1, np.uint32)
+    cdef uint32_t[::1] hashes = result
+    with nogil:
+        for i in range(hashes.shape[0]):
+            hashes[i] = hash_word(&text[offsets[i]], offsets[i + 1] - offsets[i])
+    return result
+
+
+def sum_by_bucket(
+    const int32_t[::1] buckets, const int64_t[::1] offsets, const float[::1] word_values,
+    float[::1] sums,
+):
+    """Add the value of word `i` to the sum of each of `buckets[offsets[i]:offsets[i + 1]]`."""
+    cdef Py_ssize_t word, i
+    with nogil:
+        for word in range(word_values.shape[0]):
+            for i in range(offsets[word], offsets[word + 1]):
+                sums[buckets[i]] += word_values[word]
+
+
+def list_word_rows(
+    const int32_t[::1] own_rows, const int32_t[::1] buckets, const int64_t[::1] offsets,
+    const int32_t[::1] bucket_rows,
+):
+    """Return `(rows, row_offsets)`: each word's own row and those of its `buckets`, without -1."""
+    cdef Py_ssize_t word, i, n_words = own_rows.shape[0], n_rows = 0
+    all_rows = np.zeros(n_words + buckets.shape[0] + COPY_BLOCK, np.int32)
+    all_offsets = np.zeros(n_words + 1, np.int64)
+    cdef int32_t[::1] rows = all_rows
+    cdef int64_t[::1] row_offsets = all_offsets
+    with nogil:
+        for word in range(n_words):
+            rows[n_rows] = own_rows[word]
+            n_rows += own_rows[word] >= 0
+            for i in range(offsets[word], offsets[word + 1]):
+                rows[n_rows] = bucket_rows[buckets[i]]
+                n_rows += rows[n_rows] >= 0
+            row_offsets[word + 1] = n_rows
+    return all_rows[: n_rows + COPY_BLOCK], all_offsets
+
+
+cdef inline Py_ssize_t list_features(
+    const SourceState* state, int32_t document, int32_t* features, float* size
+) noexcept nogil:
+    """Write a document's rows to `features`, and return how many. `size` divides their sum."""
+    cdef Text text = state.text  # a copy, which can stay in registers
+    cdef const int32_t* ids = text.ids + text.offsets[document]
+    cdef Py_ssize_t n_words = max(1, text.offsets[document + 1] - text.offsets[document])
+    cdef Py_ssize_t i, j, start, n_rows, n_features = 0, n_counted = 0
+    cdef int32_t word
+    cdef uint64_t ngram
+    for i in range(n_words):
+        word = ids[i] if i < n_words - 1 else text.end_token
+        start = text.row_offsets[word]
+        n_rows = text.row_offsets[word + 1] - start
+        j = 0
+        while j < n_rows:
+            memcpy(features + n_features + j, text.word_rows + start + j, 4 * COPY_BLOCK)
+            j += COPY_BLOCK
+        n_features += n_rows
+        n_counted += text.word_sizes[word]
+        state.hashes[i] = text.word_hashes[word]
+    # The buckets are listed before their rows are looked up, so that the cache misses overlap.
+    cdef Py_ssize_t first_ngram = n_features, ngrams_stop = n_features
+    if text.word_ngrams > 1:
+        for i in range(n_words - 1):
+            ngram = start_ngram(state.hashes[i])
+            for j in range(i + 1, min(i + text.word_ngrams, n_words)):
+                ngram = extend_ngram(ngram, state.hashes[j])
+                features[ngrams_stop] = ngram_bucket(ngram, text.n_buckets)
+                prefetch(text.bucket_rows + features[ngrams_stop])
+                ngrams_stop += 1
+    for i in range(first_ngram, ngrams_stop):
+        word = text.bucket_rows[features[i]]
+        features[n_features] = word
+        n_features += word >= 0
+    size[0] = n_counted + (n_features if text.is_pruned else ngrams_stop) - first_ngram
+    return n_features
+
+
+cdef inline float squared_norm(
+    const SourceState* state, const int32_t* features, Py_ssize_t n_features
+) noexcept nogil:
+    """Return the sum, over a document's distinct rows, of the rate times the squared count."""
+    cdef Py_ssize_t i
+    cdef float total = 0
+    for i in range(n_features):
+        total += state.rates[features[i]] * (2 * state.counts[features[i]] + 1)
+        state.counts[features[i]] += 1
+    for i in range(n_features):
+        state.counts[features[i]] = 0
+    return total
+
+
+cdef void load_segment(
+    void* state, Py_ssize_t start, Py_ssize_t stop, uint64_t* rng
+) noexcept nogil:
+    (<SourceState*>state).position = start
+    (<SourceState*>state).stop = stop
+    (<SourceState*>state).rng = random_bits(rng)
+
+
+cdef int next_documents(void* pointer, Example* examples, int capacity) noexcept nogil:
+    """Write an example for each of the next documents that are drawn, and return how many.
+
+    A document is measured at its first visit.
+    """
+    cdef SourceState* state = <SourceState*>pointer
+    cdef DocumentState* known
+    cdef int32_t* features = state.features
+    cdef int32_t document
+    cdef Py_ssize_t n_features
+    cdef int n_examples = 0
+    while (
+        n_examples < capacity and state.position < state.stop
+        and features - state.features < BUFFER_FEATURES
+    ):
+        document = state.documents[state.position]
+        state.position += 1
+        known = state.states + document
+        if (random_bits(&state.rng) >> 40) >= known.visit_probability * (1 << 24):
+            continue
+        n_features = list_features(state, document, features, &known.size)
+        if known.squared_norm == 0:
+            known.squared_norm = squared_norm(state, features, n_features)
+        features[n_features] = document
+        examples[n_examples] = Example(
+            ids=features, n_inputs=n_features, gap=n_features, target=0, upcoming_id=0
+        )
+        features += n_features + 1
+        n_examples += 1
+    return n_examples
