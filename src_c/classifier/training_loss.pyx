@@ -57,6 +57,7 @@ cdef class ClassifierWorker(HogwildWorker):
     cdef const float* rates
     cdef float output_rate, easy_gradient, min_visits, full_step_size
     cdef int n_outputs
+    cdef float* gradient_squares  # AdaGrad's sum for each output
     cdef float** rows  # of one document's features
     cdef float* hidden  # their scaled sum
     cdef float* change  # of `hidden`
@@ -97,6 +98,9 @@ cdef class ClassifierWorker(HogwildWorker):
         self.scores = <float*>allocate(self.memory, vector_width(max_active) * sizeof(float))
         self.is_positive = <uint32_t*>allocate(self.memory, vector_width(max_active) * 4)
         self.active = <int32_t*>allocate(self.memory, max_active * sizeof(int32_t))
+        self.gradient_squares = <float*>allocate(self.memory, self.n_outputs * sizeof(float))
+        for i in range(self.n_outputs):
+            self.gradient_squares[i] = 1
         for i in range(max_active):
             self.active[i] = i
 
@@ -238,11 +242,16 @@ cdef class ClassifierWorker(HogwildWorker):
         cdef float* output
         cdef float least = NEGLIGIBLE * NEGLIGIBLE * squared_gradient
         step *= self.output_rate / (1 + squared_length(self.hidden, width))
+        cdef float* squares = self.gradient_squares
         for i in range(n_active):
             if self.scores[i] * self.scores[i] > least:
                 output = row_address(&self.outputs, self.active[i])
                 add_scaled(self.change, output, self.scores[i], width)
-                add_scaled(output, self.hidden, step * self.scores[i], width)
+                squares[self.active[i]] += self.scores[i] * self.scores[i]
+                add_scaled(
+                    output, self.hidden, step * self.scores[i] / sqrtf(squares[self.active[i]]),
+                    width,
+                )
         # Outputs that nearly coincide give hardly any change, which must not be blown up.
         return squared_gradient / (squared_length(self.change, width) + 0.1 * squared_gradient)
 
