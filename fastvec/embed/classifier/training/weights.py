@@ -77,7 +77,11 @@ class ClassifierWeights:
         is_new &= start_rows[:n_words] < 0
         if options.max_vocab is not None:  # A corpus's words come by falling count.
             old_words = self.start.features.words
-            room = options.max_vocab - len(old_words) + (features.words[features.end_token] in old_words)
+            room = (
+                options.max_vocab
+                - len(old_words)
+                + (features.words[features.end_token] in old_words)
+            )
             is_new &= is_new.cumsum() <= room
         is_large = len(codes) - n_words > MAX_BUCKETS_WITH_SINGLETONS
         return np.append(is_new | is_end, frequencies[n_words:] >= 1 + is_large)
