@@ -5,6 +5,7 @@
 from fastvec import plot as plot
 from fastvec.analysis import bias as bias
 from fastvec.analysis import evaluate as evaluate
+from fastvec.embed.classifier.classifier import TextClassifier as TextClassifier
 from fastvec.embed.cooccurrence.cooccurrence import cooccurrence as cooccurrence
 from fastvec.embed.eigenwords import Eigenwords as Eigenwords
 from fastvec.embed.glove.glove import GloVe as GloVe

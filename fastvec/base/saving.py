@@ -77,7 +77,12 @@ class Saveable:
             kind, state = read_saved_object(file, verify)
             if kind != cls._kind:
                 raise ValueError(wrong_kind_message(kind, cls._kind))
-            return cls._rebuild(state)
+            loaded = cls._rebuild(state)
+            loaded._note_source(name, file)
+            return loaded
+
+    def _note_source(self, name: str, file: io.BufferedReader) -> None:
+        """Take note of the open `.fv` file that this object came from, for other processes."""
 
     @classmethod
     def _load_foreign(cls, name: str, file: io.BufferedReader) -> Self:

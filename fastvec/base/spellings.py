@@ -101,7 +101,8 @@ class ExplainsOptions(ExplainsNames):
             name = cls.__name__
             # A user's own constructor may take any parameters.
             if cls.__init__.__module__.startswith("fastvec."):
-                if arguments and not isinstance(arguments[0], Number | None):
+                is_auto = arguments and isinstance(arguments[0], str) and arguments[0] == "auto"
+                if arguments and not (is_auto or isinstance(arguments[0], Number | None)):
                     raise TypeError(
                         f"{name}() takes options, and not the text, but got a "
                         f"{type(arguments[0]).__name__}; write fv.{name}().fit(text)"

@@ -28,11 +28,13 @@ COMMANDS = {
     "train": ["train"],
     "queries": ["similar", "analogy"],
     "embed": ["embed"],
+    "classify": ["classify"],
     "evaluate": ["evaluate"],
     "language_model": ["perplexity", "predict"],
     "files": ["debias", "convert", "info"],
     "plot": ["plot"],
     "reduce": ["reduce"],
+    "fasttext": ["fasttext"],
 }
 OUTPUT_OPTIONS = ["output", "view_output", "save_model", "save_vocab"]  # those that name a file
 GC_THRESHOLD = 1_000_000  # new objects between two runs of the garbage collector

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import BooleanOptionalAction, Namespace
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
@@ -26,8 +26,7 @@ from fastvec.core.formatting import printable
 from fastvec.io import paths
 from fastvec.vectors.internal import tokenizer_of
 
-BATCH_VALUES = 1 << 21  # A batch has about this many numbers in its vectors, or else
-BATCH_CHARACTERS = 1 << 23  # this many characters in its texts.
+BATCH_VALUES = 1 << 21  # A batch has at most about this many numbers in its vectors.
 FORMATS = ["npy", "parquet", "arrow", "csv", "tsv", "jsonl"]
 
 
@@ -62,6 +61,7 @@ def embed(args: Namespace) -> CommandReport | None:
     Every text gets a row, in order. One that is empty or has no known word gets zeros.
     """
     from fastvec.io.outputs import atomic_output
+    from fastvec.text.sources.batches import in_batches
     from fastvec.text.sources.fields import make_field
     from fastvec.text.sources.reading import read_source
 
@@ -74,7 +74,7 @@ def embed(args: Namespace) -> CommandReport | None:
     texts = chain.from_iterable(
         read_source(file, field, args.encoding, blocks=False) for file in files
     )
-    matrices = map(embed_batch, _batches(texts, max(1, BATCH_VALUES // dim)))
+    matrices = map(embed_batch, in_batches(texts, max(1, BATCH_VALUES // dim)))
     is_stream = paths.is_stream(args.output)
     with atomic_output(args.output) as file:
         if is_stream and format in ("tsv", "csv"):
@@ -124,20 +124,6 @@ def _open_model(args: Namespace) -> tuple[Callable[[list[Any]], np.ndarray], int
             "whitespace, and --lowercase if its keys are in lower case"
         )
     return partial(vectors.embed, n_jobs=args.n_jobs, **options), vectors.dim
-
-
-def _batches(texts: Iterable[Any], max_texts: int) -> Iterator[list[Any]]:
-    batch = []
-    n_characters = 0
-    for text in texts:
-        batch.append(text)
-        n_characters += len(text) if isinstance(text, Sized) else 0
-        if len(batch) == max_texts or n_characters >= BATCH_CHARACTERS:
-            yield batch
-            batch = []
-            n_characters = 0
-    if batch:
-        yield batch
 
 
 def _write_lines(file: IO[bytes], format: str, matrices: Iterable[np.ndarray]) -> int:

@@ -154,6 +154,9 @@ def _describe(loaded: Any) -> dict[str, Any]:
         facts = {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}
     elif hasattr(loaded, "vectors_"):  # a trainer
         facts = _describe_vectors(loaded.vectors_)
+    elif loaded._kind == "TextClassifier":
+        facts = {"labels": len(loaded.classes_), "first": loaded.classes_[:5].tolist()}
+        return facts | {"options": loaded.options_}
     else:  # any other transformer
         facts = {
             "inputs": getattr(loaded, "n_features_in_", None),

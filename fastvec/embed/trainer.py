@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from fastvec.base.auto_options import Auto as Auto
+from fastvec.base.auto_options import AutoOptions
 from fastvec.base.estimator import Estimator
 from fastvec.base.spellings import ExplainsOptions
 from fastvec.core.keys import as_list
-from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress
 from fastvec.core.random import Seed, check_random_state, is_generator
@@ -23,8 +24,6 @@ from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-Auto = Literal["auto"]  # the value of an option that the fit is to choose
 
 UNSAVED_OPTIONS = {"init", "checkpoint", "callback", "client"}  # They belong to one process.
 MAX_WINDOW = 10_000
@@ -112,37 +111,8 @@ class Trainer(Estimator, ExplainsOptions):
         return model
 
 
-class AutoTrainer(Trainer):
-    """A trainer that chooses, from the data, each option that is "auto".
-
-    A fit passes its choices to `_resolve_options`, and trains by the copy that it gets back. The
-    model's own options stay "auto", so that a fit to other data chooses again.
-    """
-
-    _chosen_options: State = {}  # noqa: RUF012 (It is replaced, and never changed in place.)
-
-    @property
-    def options_(self) -> dict[str, Any]:
-        """The options of the last fit, with the value that it chose in place of each "auto"."""
-        self._check_fitted()
-        return self._fitted_options | self._chosen_options
-
-    def _resolve_options(self, choices: State) -> Self:
-        """Return an unfitted copy in which each option that is "auto" has its value in `choices`.
-
-        Call this inside `_fitting`. It logs those values, and records them for `options_`.
-        """
-        chosen = {name: value for name, value in choices.items() if self._is_auto(name)}
-        if chosen:
-            listed = ", ".join(f"{name}={value!r}" for name, value in chosen.items())
-            log_info("%s: chose %s", type(self).__name__, listed)
-        self._chosen_options = chosen
-        return dataclasses.replace(self, **chosen)
-
-    def _is_auto(self, name: str) -> bool:
-        """Return whether an option is left to the fit."""
-        value = getattr(self, name)
-        return isinstance(value, str) and value == "auto"
+class AutoTrainer(Trainer, AutoOptions):
+    """A trainer that chooses, from the data, each option that is "auto"."""
 
     def _state(self) -> State:
         return super()._state() | {"chosen_options": self._chosen_options}
@@ -150,10 +120,7 @@ class AutoTrainer(Trainer):
     @classmethod
     def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
-        model._chosen_options = state.get("chosen_options", {})
-        if not model._chosen_options.keys() <= model._fitted_options.keys():
-            raise ValueError("its chosen options are damaged")
-        cls._from_options(model.options_)  # This checks the chosen values.
+        model._restore_chosen_options(state.get("chosen_options", {}))
         return model
 
 

@@ -129,22 +129,32 @@ def sample_rows(rows: np.ndarray, size: int = 200) -> np.ndarray:
     return rows[:: 1 + len(rows) // size]
 
 
-def check_segmented(
+def find_clauses(
     keys: Keys,
     counts: NDArray[np.int64],
     unknown: NDArray[np.bool_] | bool = True,
     weights: Weights = ALL_WEIGHTS,
-) -> None:
-    """Refuse a text if over half of its bytes are in keys that are too long to be words.
+) -> list[str]:
+    """Return a sample of the keys that are too long to be words, if they hold most of a text.
 
     Only the keys that `unknown` marks can count as such.
     """
     lengths = np.diff(keys.offsets)
     sizes = lengths * counts
     if keys.integer or sizes @ (lengths >= MIN_CLAUSE_BYTES) <= sizes.sum() / 2:
-        return
+        return []
     is_clause = are_clauses(keys.text, keys.offsets[:-1], keys.offsets[1:], weights) & unknown
-    if sizes[is_clause].sum() > sizes.sum() / 2:
-        raise unsegmented_error(
-            [str(key) for key in keys.at(sample_rows(np.flatnonzero(is_clause)))]
-        )
+    if sizes[is_clause].sum() <= sizes.sum() / 2:
+        return []
+    return [str(key) for key in keys.at(sample_rows(np.flatnonzero(is_clause)))]
+
+
+def check_segmented(
+    keys: Keys,
+    counts: NDArray[np.int64],
+    unknown: NDArray[np.bool_] | bool = True,
+    weights: Weights = ALL_WEIGHTS,
+) -> None:
+    """Refuse a text in which `find_clauses` finds any."""
+    if clauses := find_clauses(keys, counts, unknown, weights):
+        raise unsegmented_error(clauses)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import io
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -391,6 +392,9 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         )
         vectors._index = storage.make_index(state["search"])
         return vectors
+
+    def _note_source(self, name: str, file: io.BufferedReader) -> None:
+        self._source_file = worker_transfer.local_version(name, file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the data, or for a worker process only a reference to an unchanged source file."""

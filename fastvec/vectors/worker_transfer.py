@@ -1,4 +1,4 @@
-"""Sends vectors that came from a file to a worker process as a reference to that file.
+"""Sends what came from a file to a worker process as a reference to that file.
 
 Any other pickle may outlive the file, or leave the machine, and so holds the data.
 """
@@ -7,9 +7,11 @@ import os
 import weakref
 from contextlib import suppress
 from types import FrameType
+from typing import IO
 
 from fastvec.core.state import State
 from fastvec.io.container import FileVersion, read_state
+from fastvec.io.streams import is_regular_file
 
 # The modules that pickle messages for `multiprocessing`, `concurrent.futures` and joblib's workers.
 # Registering with their picklers would mean importing them in every process that opens a file.
@@ -31,6 +33,11 @@ class OpenFile:
         return f"/proc/{os.getpid()}/fd/{self._descriptor}"
 
 
+def local_version(name: str, file: IO[bytes]) -> FileVersion | None:
+    """Return the version of an open file, if it is a plain one that others can map by name."""
+    return FileVersion.of(name, file) if is_regular_file(file) and os.path.isfile(name) else None
+
+
 def is_for_a_worker(caller: FrameType | None) -> bool:
     """Return whether the frame that asks for a pickle sends it to a process on this machine."""
     # loky pickles through cloudpickle, whose frames lie in between.
@@ -49,4 +56,4 @@ def read_sent_file(source: FileVersion, descriptor_path: str) -> State:
             with open(path, "rb") as file:
                 if FileVersion.of(path, file).stamp[CONTENT_FIELDS] == source.stamp[CONTENT_FIELDS]:
                     return read_state(file)[1]
-    raise ValueError(f"{source.path} has changed since a reference to its vectors was sent")
+    raise ValueError(f"{source.path} has changed since a reference to it was sent")

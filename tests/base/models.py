@@ -39,6 +39,8 @@ def make(name, **options):
 
 def training_data(name):
     """Return the arguments of `fit`."""
+    if name == "TextClassifier":
+        return TEXTS, np.arange(len(TEXTS)) % 3
     if name not in class_names("fastvec.reduce"):
         return (TEXTS,)
     if name in ("ConvAutoencoder", "RecurrentAutoencoder"):
@@ -56,6 +58,8 @@ def result(model):
     """Return an array that depends on all that a model has learned."""
     if isinstance(model, fv.Phrases):
         return np.array(list(model.phrases_.values()))
+    if isinstance(model, fv.TextClassifier):
+        return model.predict_proba(TEXTS)
     if not hasattr(model, "transform"):
         return model.vectors_.matrix
     rows = model.transform(training_data(model._kind)[0])

@@ -38,7 +38,7 @@ from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import tokenizer_of, with_counts, wrap_vectors
 from fastvec.vectors.sentences import find_context_rows
 from fastvec.vectors.subwords.fasttext import save_fasttext
-from fastvec.vectors.subwords.subwords import MAX_BUCKETS, MAX_NGRAM
+from fastvec.vectors.subwords.subwords import MAX_BUCKETS, check_ngram_lengths
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -375,7 +375,7 @@ class Word2Vec(AutoTrainer):
                 'use at least 1, or objective="hierarchical"'
             )
         if self.subwords is not None:
-            _check_ngram_lengths(self.subwords)
+            check_ngram_lengths(self.subwords)
         check_integer("buckets", self.buckets, 1, MAX_BUCKETS)
         if self.half_life is not None:
             check_number("half_life", self.half_life, above=0)
@@ -527,11 +527,3 @@ class Word2Vec(AutoTrainer):
         model.subwords = model.subwords and tuple(model.subwords)  # JSON has only lists.
         model._set_trained(read_trained(state, model.vectors_, model.options_))
         return model
-
-
-def _check_ngram_lengths(subwords: object) -> None:
-    """Raise unless the option `subwords` is a shortest and a longest length."""
-    if not isinstance(subwords, tuple | list) or len(subwords) != 2:
-        raise TypeError(f"subwords must be None or two lengths, as (3, 6); got {subwords!r}")
-    shortest = check_integer("subwords' shortest length", subwords[0], 1, MAX_NGRAM)
-    check_integer("subwords' longest length", subwords[1], shortest, MAX_NGRAM)

@@ -96,21 +96,26 @@ class ArrowTable(Table):
     def _n_values(self, position: int) -> int:
         return getattr(self._types[position], "list_size", 1)
 
-    def _batches(self, selection: Selection) -> Iterator[Batch]:
-        positions = list(dict.fromkeys([*selection.cells, *selection.numbers]))
-        n_rows = 0
+    def record_batches(self, positions: list[int]) -> Iterator[pa.RecordBatch]:
+        """Yield the columns at some distinct positions, in validated batches of a bounded size."""
         with _reporting_damage(self.name):
             for whole in self._read_columns(positions):
                 whole.validate()
                 for column in whole.columns:
                     _check_offsets(column)
                 for start in range(0, whole.num_rows, BATCH_ROWS):
-                    batch = whole.slice(start, BATCH_ROWS)
-                    columns = dict(zip(positions, batch.columns, strict=True))
-                    cells = [columns[i].to_pylist() for i in selection.cells]
-                    numbers = [_to_numbers(columns[i]) for i in selection.numbers]
-                    yield Batch(cells, self._stack(numbers, selection, batch.num_rows, n_rows))
-                    n_rows += batch.num_rows
+                    yield whole.slice(start, BATCH_ROWS)
+
+    def _batches(self, selection: Selection) -> Iterator[Batch]:
+        positions = list(dict.fromkeys([*selection.cells, *selection.numbers]))
+        n_rows = 0
+        with _reporting_damage(self.name):
+            for batch in self.record_batches(positions):
+                columns = dict(zip(positions, batch.columns, strict=True))
+                cells = [columns[i].to_pylist() for i in selection.cells]
+                numbers = [_to_numbers(columns[i]) for i in selection.numbers]
+                yield Batch(cells, self._stack(numbers, selection, batch.num_rows, n_rows))
+                n_rows += batch.num_rows
 
 
 def from_batches(

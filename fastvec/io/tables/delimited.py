@@ -132,6 +132,10 @@ class DelimitedTable(Table):
         self._first_line = layout.body[0].line if layout.body else len(head) + 1
         self._unread = "".join(head[self._first_line - 1 :]) + footer
 
+    @property
+    def delimiter(self) -> str:
+        return self._delimiter
+
     def _has_row_names(self, head: list[str], body: list[Row], n_names: int) -> bool:
         """Return whether each row begins with a name of its own that the header lacks, as in R.
 

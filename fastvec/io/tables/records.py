@@ -76,6 +76,10 @@ class RecordTable(Table):
     def column_batches(self, column: ColumnKey) -> Iterator[list[Any]]:
         return super().column_batches(column) if self._head else iter(())
 
+    def records(self) -> Iterator[Any]:
+        """Return the records as they are. The table then has no rows left."""
+        return chain(self._head, self._rest)
+
     def _batches(self, selection: Selection) -> Iterator[Batch]:
         later = iter(lambda: list(islice(self._rest, BATCH_RECORDS)), [])
         seen = _fields_of(self._head)

@@ -75,9 +75,13 @@ class Table(ABC):
 
     def column_batches(self, column: ColumnKey) -> Iterator[list[Any]]:
         """Yield the cells of one column, a batch at a time. Text may keep the blanks around it."""
-        selection = Selection([self.find(column)], [], np.dtype(float), strip=False)
-        for batch in self._batches(selection):
-            yield batch.cells[0]
+        for (cells,) in self.cell_batches([self.find(column)]):
+            yield cells
+
+    def cell_batches(self, positions: Sequence[int]) -> Iterator[list[list[Any]]]:
+        """Do as `column_batches`, with a list of cells for each of several columns."""
+        for batch in self._batches(Selection(positions, [], np.dtype(float), strip=False)):
+            yield batch.cells
 
     def read(
         self,

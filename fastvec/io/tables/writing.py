@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,13 +111,19 @@ def _write_delimited(
 
     if names:
         all_names = [*(name for name, _ in columns), *names]
-        header = delimiter.join(_quote_if_needed(escape_formula(name)) for name in all_names)
-        file.write(f"{header}\n".encode(errors="surrogateescape"))
+        file.write(
+            format_row(map(escape_formula, all_names), delimiter).encode(errors="surrogateescape")
+        )
     texts = [map(_quote_if_needed, escape_formulas(_cells(values))) for _, values in columns]
     starts = [delimiter.join(row) or '""' for row in zip(*texts, strict=True)]
     keys = Keys(*key_table.pack(starts, False)) if starts else None
     dtype = np.float32 if matrix.dtype in (np.float16, np.float32) else np.float64
     write_rows(file, keys, matrix, binary=False, separator=delimiter.encode(), dtype=dtype)
+
+
+def format_row(cells: Iterable[str], delimiter: str) -> str:
+    """Return a line of CSV, with its end. The caller has escaped any formula."""
+    return delimiter.join(map(_quote_if_needed, cells)) + "\n"
 
 
 def _cells(values: Any) -> list[object]:

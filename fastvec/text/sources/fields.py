@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fastvec.io.tables.table import Table
 
 
+TEXT_COLUMN = "text"  # where a classifier looks for the texts of a table, unless it is told
 # `fit` and its like take no `field`, so the advice names a call whose result all of them take.
 FIELD_ADVICE = "name the column of text, as in fv.Corpus(source, field='text') or with --field"
 
@@ -50,22 +51,25 @@ def read_field(
         column = field.column if field else 0
         if isinstance(table, ArrowTable) and isinstance(column, str):
             table = table.with_partition(column)
-        yield from _lines(table, column)
+        yield from column_lines(table, column)
 
 
 def read_record_field(records: Iterable[Any], field: Field) -> Iterator[Any]:
     """Yield the line in one field of each dictionary, or at one position of each row."""
     from fastvec.io.tables.records import RecordTable
 
-    return _lines(RecordTable("the source", records), field.column)
+    return column_lines(RecordTable("the source", records), field.column)
 
 
-def _lines(table: Table, column: ColumnKey) -> Iterator[Any]:
-    """Return the lines in a column. Most batches hold only strings, and need no converting."""
-    return chain.from_iterable(
-        cells if set(map(type, cells)) == {str} else [_to_line(c, table, column) for c in cells]
-        for cells in table.column_batches(column)
-    )
+def column_lines(table: Table, column: ColumnKey) -> Iterator[Any]:
+    """Return the lines in a column."""
+    batches = table.column_batches(column)
+    return chain.from_iterable(to_lines(cells, table, column) for cells in batches)
+
+
+def to_lines(cells: list[Any], table: Table, column: ColumnKey) -> list[Any]:
+    """Return cells of a column as lines. Most batches hold only strings, and need no converting."""
+    return cells if set(map(type, cells)) == {str} else [_to_line(c, table, column) for c in cells]
 
 
 def _to_line(cell: object, table: Table, column: ColumnKey) -> object:

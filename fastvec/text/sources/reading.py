@@ -79,7 +79,7 @@ def read_source(
     if field is None:
         source = unwrap_single_column(source)
         check_one_text_column(source)
-    if is_table(source) or (field is not None and _is_open_file(source)):
+    if is_table(source) or (field is not None and is_open_file(source)):
         return read_field(source, field, encoding)
     if isinstance(source, SETS):
         source = as_list(source)
@@ -90,7 +90,7 @@ def read_source(
             f"strings in a list are lines of text, but these name files, such as {source[0]!r}; "
             "to read the files, pass a list of pathlib.Path"
         )
-    first, items = _peek(source)
+    first, items = peek(source)
     if isinstance(first, os.PathLike):
         return _read_files(itertools.filterfalse(is_missing, items), field, encoding, blocks)
     if is_table(first):  # The source gives a table in chunks.
@@ -101,12 +101,12 @@ def read_source(
     return items
 
 
-def _is_open_file(source: object) -> bool:
+def is_open_file(source: object) -> bool:
     """Return whether a source is a file. pandas's readers of chunks have a `read` too."""
     return hasattr(source, "read") and hasattr(source, "readline")
 
 
-def _peek(source: Iterable[Any]) -> tuple[object, Iterator[Any]]:
+def peek(source: Iterable[Any]) -> tuple[object, Iterator[Any]]:
     """Return the first item that is not missing (or None), and an iterator over all items."""
     items = iter(source)
     head = []
@@ -182,22 +182,27 @@ def _read_files(
     for name, file in itertools.chain.from_iterable(map(open_members, paths)):
         start = file.peek(16)
         check_is_no_document(name, start)
-        suffix = uncompressed_suffix(name.partition("::")[0])
         try:
             if field is not None:
                 yield from read_field(file, field, encoding, name)
-            elif suffix in TABLE_SUFFIXES or ARROW_SIGNATURE.match(start):
+            elif holds_table(name, start):
                 raise ValueError(
                     f"{name} holds a table: {FIELD_ADVICE}. To read its lines as they are, pass "
                     "an open file"
                 )
             else:
-                yield from _read_text_file(name, file, encoding, blocks)
+                yield from read_text_file(name, file, encoding, blocks)
         except UnicodeError as error:
             raise decoding_error(name, error) from None
 
 
-def _read_text_file(
+def holds_table(name: str, start: bytes) -> bool:
+    """Return whether a file is a table, by its name and its first bytes."""
+    suffix = uncompressed_suffix(name.partition("::")[0])
+    return suffix in TABLE_SUFFIXES or bool(ARROW_SIGNATURE.match(start))
+
+
+def read_text_file(
     name: str, file: io.BufferedReader, encoding: str, blocks: bool
 ) -> Iterator[Block | str]:
     """Yield an open file of plain text as blocks of UTF-8, or as decoded lines."""

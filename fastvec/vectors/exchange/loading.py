@@ -11,8 +11,7 @@ from fastvec.base.saving import (
     rebuild,
     wrong_kind_message,
 )
-from fastvec.io.container import FileVersion
-from fastvec.io.files import is_regular_file, open_single
+from fastvec.io.files import open_single
 from fastvec.io.formats.gensim.signature import is_pickle
 from fastvec.io.paths import PathOrFile, is_folder, name_of, resolve, using_storage_options
 from fastvec.vectors.exchange.options import LoadOptions
@@ -67,10 +66,9 @@ def load_opened(
             options.refuse_table_options()
             kind, state = read_saved_object(file, options.verify)
             loaded = vectors_class._rebuild(state) if kind == "Vectors" else rebuild(kind, state)
+            loaded._note_source(name, file)
             if only_vectors or limit is not None:
                 loaded = _vectors_in(loaded, limit)
-            if kind == "Vectors" and limit is None and _is_local(name, file):
-                loaded._source_file = FileVersion.of(name, file)
         elif is_pickle(file):
             from fastvec.vectors.exchange.gensim import load_pickle
 
@@ -99,8 +97,3 @@ def _vectors_in(loaded: Any, limit: int | None) -> VectorMapping:
     if limit is None:
         raise ValueError(wrong_kind_message(loaded._kind, "Vectors"))
     raise ValueError(f"limit applies to vectors, and it holds a {loaded._kind}")
-
-
-def _is_local(name: str, file: io.BufferedReader) -> bool:
-    """Return whether an open file is a plain one on this machine, which others can map by name."""
-    return is_regular_file(file) and os.path.isfile(name)

@@ -164,3 +164,11 @@ class Subwords:
         n_buckets = check_integer("n_buckets", state["n_buckets"], 1, MAX_BUCKETS)
         matrix = check_float_matrix(state["rows"], len(used), dim)
         return cls(shortest, longest, n_buckets, matrix, used)
+
+
+def check_ngram_lengths(subwords: object) -> None:
+    """Raise unless the option `subwords` is a shortest and a longest length."""
+    if not isinstance(subwords, tuple | list) or len(subwords) != 2:
+        raise TypeError(f"subwords must be None or two lengths, as (3, 6); got {subwords!r}")
+    shortest = check_integer("subwords' shortest length", subwords[0], 1, MAX_NGRAM)
+    check_integer("subwords' longest length", subwords[1], shortest, MAX_NGRAM)

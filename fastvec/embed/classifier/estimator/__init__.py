@@ -1,0 +1,1 @@
+"""The parts of `TextClassifier` around its model: options, fits, results and clusters."""
