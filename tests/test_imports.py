@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import run_python
+from tests.labelled import LABELS, TEXTS, classifier
 
 STATIC_MODEL = Path(__file__).parent / "stored/static-models/wordpiece.fv"
 # Each of these takes over a millisecond to import, and only rarer paths need it.
@@ -57,6 +58,20 @@ def test_a_command_imports_little(command, max_own_modules):
 
 def test_a_first_query_imports_little():
     assert_imports_little("import fastvec; fastvec.load('v.fv').most_similar('w1')", 90)
+
+
+@pytest.mark.parametrize("name", ["model.fv", "model.ftz"])
+def test_a_classifiers_first_text_imports_little(name):
+    classifier(buckets=100).fit(TEXTS, LABELS).compress("20kB").save(name)
+    code = f"import fastvec; fastvec.TextClassifier.load({name!r}).top_k(['the cat'])"
+    assert_imports_little(code, 100)
+
+
+@pytest.mark.parametrize("command", ["classify", "fasttext"])
+def test_predicting_from_the_command_line_imports_little(command):
+    classifier().fit(TEXTS, LABELS).save("model.fv")
+    arguments = [command, "predict", "model.fv", "text.txt"]
+    assert_imports_little(f"from fastvec.cli import main; assert main({arguments}) == 0", 150)
 
 
 def test_a_static_models_first_text_imports_little():

@@ -25,7 +25,7 @@ cdef int move_labels(
     cdef char* end
     while word < stop:
         end = word + 1
-        if word == start or is_blank(word[-1]):
+        if word == start or is_blank((word - 1)[0]):
             while end < stop and not is_blank(end[0]):
                 end += 1
             if end - word > n_prefix and memcmp(word, prefix, n_prefix) == 0:
@@ -56,7 +56,7 @@ def take_labels(char[::1] text, bytes prefix not None):
     cdef char* byte
     if not n_prefix:
         raise ValueError("the prefix is empty")
-    if text.shape[0] and stop[-1] != c"\n":
+    if text.shape[0] and text[text.shape[0] - 1] != c"\n":
         raise ValueError("the last line has no end")
     unlabelled = []
     try:

@@ -50,6 +50,7 @@ def inputs(tmp_path_factory):
     texts = {
         **dict.fromkeys(["corpus.txt", "test.txt", "wiki.txt", "text8"], lines),
         **dict.fromkeys(["reviews.jsonl", "reviews/1.jsonl"], reviews),
+        "labelled.txt": [f"__label__{'ab'[i % 2]} {line}" for i, line in enumerate(lines)],
         "raw-chinese.txt": ["我们喜欢这本书，他们喜欢那个酒店。"] * 10,
         "questions-words.txt": [": family", "man woman king queen", "boy girl father mother"],
         "wordsim353.tsv": [f"{words[i]}\t{words[-i]}\t{i}" for i in range(1, 10)],

@@ -25,6 +25,7 @@ from numpy.testing import assert_allclose
 import fastvec as fv
 from fastvec.cli import main
 from tests.helpers import topic_lines, topic_purity
+from tests.labelled import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS, label_lines
 
 PAGE = Path(__file__).parents[2] / "docs/migrating.md"
 NAMES = {
@@ -32,6 +33,7 @@ NAMES = {
     "np": np,
     "util": fasttext.util,
     "load_model": fasttext.load_model,
+    "train_supervised": partial(fasttext.train_supervised, epoch=50, verbose=0),
     **{
         peer.__name__: peer
         for peer in [
@@ -60,12 +62,14 @@ def read_rows():
 
 
 ROWS = list(read_rows())
+SUPERVISED = "Supervised models"  # a section whose rows begin as some of the others do
 covered = set()
 
 
-def rows(*starts, section=None):
+def rows(*starts, section=None, is_supervised=False):
     """Parametrise a test by the rows of a section, or by those whose code starts as given."""
-    chosen = [row for row in ROWS if row.theirs.startswith(starts) or row.section == section]
+    among = [row for row in ROWS if (row.section == SUPERVISED) == is_supervised]
+    chosen = [row for row in among if row.theirs.startswith(starts) or row.section == section]
     assert all(any(row.theirs.startswith(start) for row in chosen) for start in starts)
     covered.update(chosen)
     return pytest.mark.parametrize("row", chosen, ids=lambda row: row.theirs)
@@ -458,6 +462,50 @@ def test_a_reduced_fasttext_model(row, fasttext_file):
     assert ours["t0wunseen"].shape == theirs["t0wunseen"].shape
     their_vectors = fv.Vectors(theirs.words, [theirs[word] for word in theirs.words])
     assert topic_purity(ours) > topic_purity(their_vectors) - 0.02
+
+
+@pytest.fixture
+def labelled_file():
+    Path("labelled.txt").write_text(label_lines(TEXTS, LABELS))
+    return "labelled.txt"
+
+
+@rows("train_supervised", is_supervised=True)
+def test_fasttexts_supervised_training(row, labelled_file):
+    ours, theirs = (run(code, path=labelled_file) for code in (row.ours, row.theirs))
+    assert [[f"__label__{x}"] for x in ours.predict(NEW_TEXTS)] == theirs.predict(NEW_TEXTS)[0]
+
+
+@rows("epoch=", "dim=", "loss=", is_supervised=True)
+def test_fasttexts_supervised_options(row, labelled_file):
+    plain = {"dim": 16, "word_ngrams": 1, "subwords": None, "buckets": 2000, "loss": "softmax"}
+    fv.TextClassifier(**plain | run(f"dict({row.ours})")).fit(labelled_file).save("ours.bin")
+    theirs = fasttext.train_supervised(labelled_file, **SMALL_FASTTEXT | run(f"dict({row.theirs})"))
+    ours = fasttext.load_model("ours.bin")
+    assert sorted(ours.words) == sorted(theirs.words)
+    for name in "dim", "wordNgrams", "minn", "maxn", "bucket", "loss":
+        assert getattr(ours.f.getArgs(), name) == getattr(theirs.f.getArgs(), name)
+
+
+@rows("load_model", "model.", is_supervised=True)
+def test_fasttexts_classifier(row, labelled_file):
+    options = SMALL_FASTTEXT | {"wordNgrams": 2, "epoch": 50, "lr": 1}
+    fasttext.train_supervised(labelled_file, **options).save_model("a.bin")
+    given = {"texts": NEW_TEXTS, "text": NEW_TEXTS[0], "path": labelled_file}
+    results = []
+    for code, load in (row.ours, fv.TextClassifier.load), (row.theirs, fasttext.load_model):
+        results.append(run(code, model=load("a.bin"), **given))
+        for path in Path().glob("b.*"):
+            results[-1] = fasttext.load_model(path.name).predict(NEW_TEXTS)[0]
+            assert results[-1] == [[f"__label__{label}"] for label in NEW_LABELS]
+            path.unlink()
+    ours, theirs = results
+    if row.theirs.endswith(".labels"):
+        ours, theirs = [f"__label__{label}" for label in ours], sorted(theirs)
+    elif "predict" in row.theirs:
+        labels = [[f"__label__{label}" for label in own] for own in ours.labels]
+        ours = labels, [own[own > 0] for own in ours.probabilities]
+    assert_same(ours, theirs)
 
 
 def test_every_row_has_a_test():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import io
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,7 +20,7 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.progress import Progress
 from fastvec.core.random import Seed, is_generator
 from fastvec.core.state import State
-from fastvec.core.threads import ThreadLimit, count_threads
+from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.classifier.estimator.docstrings import CLASSIFIER_ENTRIES
 from fastvec.embed.classifier.estimator.fitted import FittedClassifier
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 
 Column = str | int
 FASTTEXT_SUFFIXES = ".bin", ".ftz"
+CLASS_WEIGHT_BYTES = 48  # for a label in a file's `class_weight`, beside its name
 ONLY_STRINGS = {str}
 
 
@@ -342,10 +343,15 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         Returns
         -------
         TextClassifier
-            A classifier with the same labels and options.
+            A classifier with the same labels and options, and no `loss_curve_`.
         """
         self._check_fitted()
-        raise NotImplementedError
+        budget = check_bytes("max_bytes", max_bytes, 1)
+        # The model leaves room in its file for the options, but for one of unbounded size.
+        if isinstance(weights := self._fitted_options["class_weight"], Mapping):
+            budget -= sum(CLASS_WEIGHT_BYTES + len(str(label).encode()) for label in weights)
+        with ThreadLimit(self.n_jobs):
+            return self._with_model(self._fit.model.compress(max(budget, 1), self.n_jobs))
 
     def save(self, path: PathOrFile, format: Literal["fv", "fasttext"] | None = None) -> None:
         """Write the whole classifier. If that fails, an earlier file at `path` stays whole.
@@ -392,7 +398,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         return super().load(path, verify=verify)
 
     def _apply(self, name: str, method: Callable[..., Any], texts: Any, *arguments: Any) -> Any:
-        """Return `method(self._fit, texts, *arguments, n_threads)` for texts in any form.
+        """Return `method(self._fit, texts, *arguments, n_jobs)` for texts in any form.
 
         `name` is that of the public method, which a Dask collection calls for each partition.
         """
@@ -400,20 +406,19 @@ class TextClassifier(AutoOptions, ExplainsOptions):
             fitted = self._fit
         except AttributeError:
             raise self._not_fitted_error() from None
-        # With -1, the model counts the CPUs only for a batch that is worth several threads.
-        n_threads = -1 if self.n_jobs == -1 else count_threads(self.n_jobs)
+        n_jobs = self.n_jobs
         if type(texts) is list and ONLY_STRINGS.issuperset(map(type, texts)):
-            return method(fitted, texts, *arguments, n_threads)
+            return method(fitted, texts, *arguments, n_jobs)
         if isinstance(texts, str):
-            return _only_result(method(fitted, [str(texts)], *arguments, n_threads))
+            return _only_result(method(fitted, [str(texts)], *arguments, n_jobs))
         if _is_dask_collection(texts):
             return self._apply_lazily(name, texts)
         from fastvec.embed.classifier.inputs.texts import text_batches
 
-        results = [method(fitted, batch, *arguments, n_threads) for batch in text_batches(texts)]
+        results = [method(fitted, batch, *arguments, n_jobs) for batch in text_batches(texts)]
         if len(results) > 1:
             return _join_results(results)
-        return results[0] if results else method(fitted, [], *arguments, n_threads)
+        return results[0] if results else method(fitted, [], *arguments, n_jobs)
 
     def _apply_lazily(self, name: str, texts: Any, *arguments: Any) -> Any:
         from fastvec.embed.classifier.estimator.dask import classify_lazily
@@ -431,9 +436,8 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         """Count, for each label, how the results of `predict` match the true labels."""
         from fastvec.embed.classifier.estimator.scoring import compare, join_rows
 
-        n_threads = count_threads(self.n_jobs)
         rows, lengths = join_rows(
-            self._fit.chosen_rows(batch, self.threshold_, n_threads) for batch in examples.batches()
+            self._fit.chosen_rows(batch, self.threshold_, self.n_jobs) for batch in examples.batches()
         )
         truth = examples.labels(len(lengths))
         weights = read_sample_weight(sample_weight, len(lengths))
@@ -466,6 +470,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         """Return a copy of this classifier that has a compressed form of its model."""
         compressed = copy.copy(self)
         compressed._fit = self._fit.with_model(model)
+        compressed.loss_curve_ = []
         return compressed
 
     def _check_options(self) -> None:

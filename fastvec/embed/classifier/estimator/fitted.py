@@ -51,8 +51,8 @@ class FittedClassifier:
         self.classes = row_labels[self.rows_of_classes]
 
     def with_model(self, model: ClassifierModel) -> FittedClassifier:
-        """Return the same labels with a compressed model, to whose rows no history applies."""
-        trained = self.trained._replace(model=model, history=None)
+        """Return the same labels with another form of the model, and no record of its training."""
+        trained = TrainedClassifier(model, [], self.trained.threshold)
         return FittedClassifier(trained, self.label_type, self.form)
 
     @cached_property
@@ -60,25 +60,25 @@ class FittedClassifier:
         """`row_labels` as Python's objects, which lists can share."""
         return self.row_labels.astype(object)
 
-    def probabilities(self, texts: Texts, n_threads: int) -> NDArray[np.float32]:
+    def probabilities(self, texts: Texts, n_jobs: int | None) -> NDArray[np.float32]:
         """Return a column of probabilities for each of `classes`."""
-        return self.model.probabilities(texts, n_threads).take(self.rows_of_classes, axis=1)
+        return self.model.probabilities(texts, n_jobs).take(self.rows_of_classes, axis=1)
 
-    def scores(self, texts: Texts, n_threads: int) -> NDArray[np.float32]:
+    def scores(self, texts: Texts, n_jobs: int | None) -> NDArray[np.float32]:
         """Return logarithms of the probabilities, or of the odds where each label stands alone."""
-        probabilities = self.probabilities(texts, n_threads)
+        probabilities = self.probabilities(texts, n_jobs)
         scores = np.log(probabilities.clip(SMALLEST_PROBABILITY))
         if self.model.loss == "one-vs-all":
             scores -= np.log((1 - probabilities).clip(np.finfo(np.float32).epsneg))
         is_binary = self.form == "single" and len(self.classes) == 2
         return scores[:, 1] - scores[:, 0] if is_binary else scores
 
-    def top_k(self, texts: Texts, k: int, threshold: float, n_threads: int) -> Predictions:
-        rows, probabilities = self.model.top_k(texts, k, threshold, n_threads)
+    def top_k(self, texts: Texts, k: int, threshold: float, n_jobs: int | None) -> Predictions:
+        rows, probabilities = self.model.top_k(texts, k, threshold, n_jobs)
         return Predictions(self.label_lists(rows), probabilities)
 
-    def embed(self, texts: Texts, n_threads: int) -> NDArray[np.float32]:
-        return self.model.sentence_vectors(texts, n_threads)
+    def embed(self, texts: Texts, n_jobs: int | None) -> NDArray[np.float32]:
+        return self.model.sentence_vectors(texts, n_jobs)
 
     def label_lists(self, rows: NDArray[np.int32]) -> list[list[Any]]:
         """Return the labels in a result of the model's `top_k`, without its padding."""
@@ -88,16 +88,16 @@ class FittedClassifier:
             return [labels[:length] for labels, length in zip(lists, lengths, strict=True)]
         return lists
 
-    def chosen_rows(self, texts: Texts, threshold: float, n_threads: int) -> NDArray[np.int32]:
+    def chosen_rows(self, texts: Texts, threshold: float, n_jobs: int | None) -> NDArray[np.int32]:
         """Return the rows of the labels that `predict` gives, best first and padded with -1."""
         if self.form == "single":
-            return self.model.top_k(texts, 1, 0.0, n_threads)[0]
+            return self.model.top_k(texts, 1, 0.0, n_jobs)[0]
         check_number("threshold_", threshold, low=0, high=1)
-        return self.model.top_k(texts, len(self.classes), threshold, n_threads)[0]
+        return self.model.top_k(texts, len(self.classes), threshold, n_jobs)[0]
 
-    def predict(self, texts: Texts, threshold: float, n_threads: int) -> Any:
+    def predict(self, texts: Texts, threshold: float, n_jobs: int | None) -> Any:
         """Return the labels of each text, in the form that the training labels had."""
-        rows = self.chosen_rows(texts, threshold, n_threads)
+        rows = self.chosen_rows(texts, threshold, n_jobs)
         if self.form == "single":
             return self.row_labels.take(rows.ravel())
         if self.form == "lists":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -128,7 +127,7 @@ class LabelCollector:
             return f"has the label {value!r:.60}, which is no string, integer or boolean"
         if kind != self._kind:
             return f"has the label {value!r:.60}, which is {kind}, but the first is {self._kind}"
-        if kind == "a number" and not (math.isfinite(value) and value == int(value)):
+        if isinstance(value, float | np.floating) and not float(value).is_integer():
             return f"has the label {value}, but a classifier takes classes, not continuous values"
         if kind == "a number" and not -(2**63) <= int(value) < 2**63:
             return f"has the label {value}, which does not fit in 64 bits; pass it as a string"
