@@ -71,6 +71,9 @@ TRAINERS = {
     "windowlm": lambda source, **options: fv.WindowLM(
         4, hidden=4, epochs=1, **QUICK, **options
     ).fit(source),
+    "classifier": lambda source, min_count=5, **options: fv.TextClassifier(
+        epochs=1, min_count=min_count, buckets=99, **QUICK, **options
+    ).fit(source, np.arange(len(LINES)) % 2),
     "counts": fv.cooccurrence,
 }
 CUTS = {

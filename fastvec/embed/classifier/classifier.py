@@ -437,7 +437,8 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         from fastvec.embed.classifier.estimator.scoring import compare, join_rows
 
         rows, lengths = join_rows(
-            self._fit.chosen_rows(batch, self.threshold_, self.n_jobs) for batch in examples.batches()
+            self._fit.chosen_rows(batch, self.threshold_, self.n_jobs)
+            for batch in examples.batches()
         )
         truth = examples.labels(len(lengths))
         weights = read_sample_weight(sample_weight, len(lengths))
