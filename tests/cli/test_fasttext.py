@@ -58,6 +58,9 @@ def test_supervised_passes_over_what_fasttext_does(run):
     printed = run("supervised -input train.csv -output m -label # -minCountLabel 2 -verbose 0")
     assert printed.err == "fastvec: warning: passed over 1 of the lines for having no # word\n"
     assert sorted(fasttext.load_model("m.bin").labels) == ["#art", "#news", "#sport"]
+    assert run("test m.bin train.csv").out == "N\t150\nP@1\t1\nR@1\t1\n"
+    assert fv.TextClassifier.load("m.bin").predict("arta") == "#art"
+    assert fv.TextClassifier.load("m.bin", label_prefix="#").predict("arta") == "art"
 
 
 def test_one_thread_repeats_a_run(run):

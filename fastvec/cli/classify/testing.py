@@ -37,9 +37,8 @@ def test(args: Namespace) -> CommandReport:
     With one label for each text, the precision, the recall and the F1 of all labels together are
     each the accuracy.
     """
-    model = fv.TextClassifier.load(args.model).set_params(n_jobs=args.n_jobs)
-    if args.label_prefix is not None:
-        model.set_params(label_prefix=args.label_prefix)._check_options()
+    model = fv.TextClassifier.load(args.model, label_prefix=args.label_prefix)
+    model.set_params(n_jobs=args.n_jobs)
     examples = model._examples(source_paths(args), None, **table_options(args))
     comparison = model._compare(examples, None)
     of_labels = dict(zip(comparison.classes.tolist(), comparison.of_each(), strict=True))

@@ -96,7 +96,9 @@ def _make_model(args: Namespace) -> fv.TextClassifier:
     """Construct the classifier, or load it for --update, and set and check the options given."""
     from fastvec.embed.classifier.classifier import choose_format
 
-    model = fv.TextClassifier.load(args.update) if args.update else fv.TextClassifier()
+    model = fv.TextClassifier()
+    if args.update:
+        model = fv.TextClassifier.load(args.update, label_prefix=args.label_prefix)
     given = {name: getattr(args, name) for name in [*MODEL_OPTIONS, "lowercase"] if name in args}
     if choose_format(args.output, args.format) == "fasttext":
         # Say so now, and not after the training.

@@ -90,10 +90,9 @@ class Writer:
         _, rows, probabilities = labelled
         probabilities = probabilities.astype(float).round(DECIMALS)
         if rows.shape[1] == 1:
-            has_label = rows[:, 0] >= 0
-            columns = labels[rows[:, 0]], probabilities[:, 0].astype(object)
-            first, second = (np.where(has_label, column, None).tolist() for column in columns)  # type: ignore[call-overload]
-            return first, second
+            columns = np.array([labels[rows[:, 0]], probabilities[:, 0]], object)
+            columns[:, rows[:, 0] < 0] = None
+            return columns[0].tolist(), columns[1].tolist()
         lengths = np.count_nonzero(rows >= 0, axis=1).tolist()
         width = max(lengths, default=0)
         first, second = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -13,10 +14,12 @@ import numpy as np
 
 import fastvec as fv
 from fastvec.core.validation import check_integer
+from fastvec.embed.classifier.features import LABEL_PREFIX
 from fastvec.embed.classifier.model import ClassifierModel
 from fastvec.io.files import open_single
 
 BLOCK_BYTES = 1 << 20
+LOG_GUARD = 1e-5  # fastText adds it to each probability before taking the logarithm.
 MAX_BATCH_VALUES = 1 << 22  # in the results of one batch
 
 
@@ -27,11 +30,17 @@ def run_query(command: str, arguments: list[str], parser_class: type[ArgumentPar
     parser.add_argument("k", nargs="?", type=int, default=1, help="labels for a text; -1 is all")
     parser.add_argument("threshold", nargs="?", type=float, default=0, help="of their probability")
     args = parser.parse_args(arguments)
-    classifier = fv.TextClassifier.load(args.model)
-    model = classifier._fit.model
+    fitted = fv.TextClassifier.load(args.model)._fit
+    if not fitted.model.label_prefix and command.startswith("test"):
+        # The file does not store its prefix, but all labels begin with it.
+        names = fitted.model.labels
+        fitted = fitted.without_prefix(os.path.commonprefix([name[:-1] for name in names]))
+    model = fitted.model
     k = len(model.labels) if args.k == -1 else check_integer("k", args.k, 1)
     args.top_k = min(k, len(model.labels))
     args.threshold = max(args.threshold, 0)
+    if model.loss == "hierarchical":  # fastText leaves out the branches that are less likely.
+        args.threshold += LOG_GUARD
     if command.startswith("predict"):
         _predict(model, args, with_probabilities=command == "predict-prob")
     else:
@@ -49,7 +58,8 @@ def _predict(model: ClassifierModel, args: Namespace, with_probabilities: bool) 
             is_found = rows >= 0
             items = names[rows[is_found]].tolist()
             if with_probabilities:
-                items = list(map("{} {:g}".format, items, probabilities[is_found].tolist()))
+                shown = probabilities[is_found] + LOG_GUARD * (model.loss != "hierarchical")
+                items = list(map("{} {:g}".format, items, shown.tolist()))
             if len(items) != len(texts) or args.top_k > 1:
                 ends = is_found.sum(axis=1).cumsum().tolist()
                 items = [" ".join(items[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
@@ -79,7 +89,7 @@ def _test(model: ClassifierModel, args: Namespace, per_label: bool) -> None:
     from fastvec.embed.classifier.inputs.examples import Examples
     from fastvec.embed.classifier.inputs.sources import LabelledReader
 
-    reader = LabelledReader(prefix=model.label_prefix, is_like_fasttext=True)
+    reader = LabelledReader(model.label_prefix or LABEL_PREFIX, is_like_fasttext=True)
     examples = Examples("/dev/stdin" if args.data == "-" else args.data, None, reader)
     rows, lengths = join_rows(
         model.top_k(texts, args.top_k, args.threshold, -1)[0] for texts in examples.batches()

@@ -21,7 +21,7 @@ from fastvec.core.progress import Progress
 from fastvec.core.random import Seed, is_generator
 from fastvec.core.state import State
 from fastvec.core.threads import ThreadLimit
-from fastvec.core.validation import check_choice, check_integer, check_number
+from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
 from fastvec.embed.classifier.estimator.docstrings import CLASSIFIER_ENTRIES
 from fastvec.embed.classifier.estimator.fitted import FittedClassifier
 from fastvec.embed.classifier.estimator.options import check_options, options_of
@@ -346,8 +346,9 @@ class TextClassifier(AutoOptions, ExplainsOptions):
             A classifier with the same labels and options, and no `loss_curve_`.
         """
         self._check_fitted()
+        self._fit.verify()
         budget = check_bytes("max_bytes", max_bytes, 1)
-        # The model leaves room in its file for the options, but for one of unbounded size.
+        # The model leaves room in its file for every option but this, whose size has no bound.
         if isinstance(weights := self._fitted_options["class_weight"], Mapping):
             budget -= sum(CLASS_WEIGHT_BYTES + len(str(label).encode()) for label in weights)
         with ThreadLimit(self.n_jobs):
@@ -370,11 +371,14 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         from fastvec.embed.classifier.fasttext_files import write_fasttext
         from fastvec.io.outputs import atomic_output
 
+        self._fit.verify()
         with ThreadLimit(self.n_jobs), atomic_output(path) as file:
             return write_fasttext(self._fit.model, file)
 
     @classmethod
-    def load(cls, path: PathOrFile, *, verify: bool = False) -> Self:
+    def load(
+        cls, path: PathOrFile, *, verify: bool = False, label_prefix: str | None = None
+    ) -> Self:
         """Open a classifier that fastvec or fastText saved. Loading runs no code from the file.
 
         Parameters
@@ -384,6 +388,9 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         verify : bool, default False
             Whether to compare the whole of a large, mapped `.fv` file with its checksums. A small
             one always is.
+        label_prefix : str or None, default None
+            The prefix of the labels, if fastText was given another than "__label__". Its files do
+            not say, so without this such labels stay whole.
 
         Returns
         -------
@@ -395,7 +402,11 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         ValueError
             If the file is damaged, or holds no classifier.
         """
-        return super().load(path, verify=verify)
+        loaded = super().load(path, verify=verify)
+        if label_prefix is not None:
+            loaded.set_params(label_prefix=label_prefix)._check_options()
+            loaded._set_fit(loaded._fit.without_prefix(label_prefix))
+        return loaded
 
     def _apply(self, name: str, method: Callable[..., Any], texts: Any, *arguments: Any) -> Any:
         """Return `method(self._fit, texts, *arguments, n_jobs)` for texts in any form.
@@ -430,7 +441,8 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         from fastvec.embed.classifier.inputs.examples import Examples
         from fastvec.embed.classifier.inputs.sources import LabelledReader
 
-        return Examples(texts, y, LabelledReader(*options, **named, prefix=self.label_prefix))
+        reader = LabelledReader(self.label_prefix, *options, **named)
+        return Examples(texts, y, reader)
 
     def _compare(self, examples: Examples, sample_weight: ArrayLike | None) -> Comparison:
         """Count, for each label, how the results of `predict` match the true labels."""
@@ -510,8 +522,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
                 )
             model = read_fasttext(content.read())
         loaded = cls._from_options(
-            options_of(model)
-            | {"tokenizer": "whitespace", "lowercase": False, "label_prefix": model.label_prefix}
+            options_of(model) | {"tokenizer": "whitespace", "lowercase": False}
         )
         loaded._set_fit(FittedClassifier(TrainedClassifier(model, []), "str", "single"))
         return loaded

@@ -18,6 +18,7 @@ from fastvec.core.state import State
 from fastvec.embed.classifier.estimator.fitted import FittedClassifier
 from fastvec.embed.classifier.estimator.predictions import Predictions
 from fastvec.io.container import read_state, write_state
+from fastvec.text.splitters import FunctionSplitter
 
 Classifier = Any  # a `TextClassifier`, whose module imports this one
 
@@ -86,12 +87,11 @@ class SharedClassifier:
         weakref.finalize(self, path.unlink, missing_ok=True)
         with open(path, "rb") as file:
             mapped = FittedClassifier.from_state(read_state(file)[1])
-        # A file cannot hold a tokenizer that is a function.
         tokenizer = own.model.features.tokenizer
-        features = dataclasses.replace(mapped.model.features, tokenizer=tokenizer)
-        self._classifier._fit = mapped.with_model(
-            dataclasses.replace(mapped.model, features=features)
-        )
+        if tokenizer and isinstance(tokenizer.splitter, FunctionSplitter):  # No file holds that.
+            features = dataclasses.replace(mapped.model.features, tokenizer=tokenizer)
+            mapped = mapped.with_model(dataclasses.replace(mapped.model, features=features))
+        self._classifier._fit = mapped
 
 
 def _worker_folder() -> Path | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import sys
 from functools import cached_property
 from typing import Any, get_args
@@ -54,6 +55,19 @@ class FittedClassifier:
         """Return the same labels with another form of the model, and no record of its training."""
         trained = TrainedClassifier(model, [], self.trained.threshold)
         return FittedClassifier(trained, self.label_type, self.form)
+
+    def without_prefix(self, prefix: str) -> FittedClassifier:
+        """Return the model with a prefix taken off its labels, if fastText's file left it on."""
+        labels = self.model.labels
+        if self.model.label_prefix or not all(label.startswith(prefix) for label in labels):
+            return self
+        names = tuple(label.removeprefix(prefix) for label in labels)
+        model = dataclasses.replace(self.model, labels=names, label_prefix=prefix)
+        return FittedClassifier(self.trained._replace(model=model), self.label_type, self.form)
+
+    def verify(self) -> None:
+        """Compare any file that the model is mapped from with its checksums."""
+        verify_mapped(self.model.label_counts)
 
     @cached_property
     def _row_objects(self) -> np.ndarray:
@@ -132,7 +146,7 @@ class FittedClassifier:
         caller = sys._getframe().f_back
         if self.source and worker_transfer.is_for_a_worker(caller) and self.source.is_current():
             return self._reopen, (self.source, self._open_source.path)
-        verify_mapped(self.state())  # A copy has no checksums, so damage could not be found later.
+        self.verify()  # A copy has no checksums, so damage could not be found later.
         return call_aligned, (FittedClassifier, self.trained, self.label_type, self.form)
 
     @cached_property

@@ -50,7 +50,7 @@ def fit_examples(
     """
     if earlier:
         _check_fixed_options(classifier)
-        verify_mapped(earlier.state())  # An update reads all of a loaded model.
+        earlier.verify()  # An update reads all of a loaded model.
     corpus, rules = _read_texts(classifier, examples, earlier)
     labels = _complete_labels(examples.labels(len(corpus)), classes, earlier)
     log_info("TextClassifier: %d texts, %d labels", labels.n_texts, len(labels.classes))
@@ -85,7 +85,9 @@ def fit_examples(
     )
     if trained.model.dim != choices["dim"]:  # An update with new labels may add dimensions.
         classifier._chosen_options = classifier._chosen_options | {"dim": trained.model.dim}
-    model = dataclasses.replace(trained.model, label_prefix=classifier.label_prefix)
+    keeps_whole_labels = earlier and not earlier.model.label_prefix
+    prefix = "" if keeps_whole_labels else classifier.label_prefix
+    model = dataclasses.replace(trained.model, label_prefix=prefix)
     label_type = "str" if labels.classes.dtype.kind == "U" else labels.classes.dtype.name
     return FittedClassifier(trained._replace(model=model), label_type, labels.form)
 

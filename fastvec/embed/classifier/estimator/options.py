@@ -7,15 +7,15 @@ from fastvec.core.random import check_random_state
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer, check_number
+from fastvec.embed.classifier.features import MAX_NGRAM
 from fastvec.embed.classifier.model import LOSSES, ClassifierModel
 from fastvec.text.splitters import SPLITTER_NAMES
 from fastvec.vectors.subwords.subwords import MAX_BUCKETS, check_ngram_lengths
 
-MAX_WORD_NGRAMS = 100
 DEFAULT_BUCKETS = 2_000_000  # fastText's. Its files say 0 where a model has no n-grams.
 INTEGER_RANGES: dict[str, tuple[int, float]] = {
     "dim": (1, MAX_DIM),
-    "word_ngrams": (1, MAX_WORD_NGRAMS),
+    "word_ngrams": (1, MAX_NGRAM),
     "buckets": (1, MAX_BUCKETS),
     "epochs": (1, 2**31 - 1),
     "min_count": (0, float("inf")),

@@ -60,7 +60,7 @@ class Labels(NamedTuple):
         return np.repeat(np.arange(self.n_texts), np.diff(self.offsets))
 
     def restricted_to(self, is_kept: NDArray[np.bool_]) -> tuple[Labels, NDArray[np.bool_]]:
-        """Drop the other classes, and the texts that then have no label. Also mark those that stay."""
+        """Drop the other classes, and texts that then have no label. Also mark which stay."""
         stays = is_kept[self.ids]
         lengths = np.bincount(self.owners[stays], minlength=self.n_texts)
         ids = (is_kept.cumsum() - 1)[self.ids[stays]]

@@ -59,20 +59,20 @@ class LabelledReader:
     """Reads texts a batch at a time, and keeps their labels.
 
     Attributes:
+        prefix: what marks a word of a line as a label.
         field, label: the columns of a table, or None for the usual names. A list as `label` names
             a column of 0 and 1 for each label.
         header, delimiter, encoding: as in `Corpus`.
-        prefix: what marks a word of a line as a label.
         is_like_fasttext: whether every file holds lines, whatever its name, and a line without a
             label is passed over.
     """
 
+    prefix: str = LABEL_PREFIX
     field: ColumnKey | None = None
     label: ColumnKey | Sequence[ColumnKey] | None = None
     header: bool | None = None
     delimiter: str | None = None
     encoding: str = "utf-8"
-    prefix: str = LABEL_PREFIX
     is_like_fasttext: bool = False
 
     def __post_init__(self) -> None:
