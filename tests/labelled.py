@@ -5,6 +5,8 @@ import numpy as np
 import fastvec as fv
 
 NAMES = ["sport", "art", "news"]  # These are not in sorted order, nor are their counts equal.
+# With fewer than 11 threads, fastText 0.9.3 leaves a part of its input rows uninitialised.
+FASTTEXT_OPTIONS = {"thread": 12, "verbose": 0}
 
 
 def labelled_texts(n_texts=150, seed=0, names=NAMES):

@@ -11,7 +11,7 @@ import pytest
 import fastvec as fv
 from fastvec.cli import main
 from tests.helpers import topic_lines
-from tests.labelled import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS, label_lines
+from tests.labelled import FASTTEXT_OPTIONS, LABELS, NEW_LABELS, NEW_TEXTS, TEXTS, label_lines
 
 QUERIES = [*NEW_TEXTS, "", "__label__art the\rof", "arta sporta"]
 
@@ -35,7 +35,7 @@ def run(capfd):
 
 @pytest.fixture
 def theirs():
-    model = fasttext.train_supervised("train.txt", dim=8, epoch=20, lr=0.5, verbose=0)
+    model = fasttext.train_supervised("train.txt", dim=8, epoch=20, lr=0.5, **FASTTEXT_OPTIONS)
     model.save_model("theirs.bin")
     return model
 

@@ -33,7 +33,7 @@ NAMES = {
     "np": np,
     "util": fasttext.util,
     "load_model": fasttext.load_model,
-    "train_supervised": partial(fasttext.train_supervised, epoch=50, verbose=0),
+    "train_supervised": partial(fasttext.train_supervised, epoch=50, thread=12, verbose=0),
     **{
         peer.__name__: peer
         for peer in [

@@ -75,6 +75,7 @@ def fit_examples(
         "tokenizer": None if rules is FASTTEXT_RULES else rules,
         "seed": draw_seed(classifier.random_state),
         "is_seeded": classifier.random_state is not None,
+        "progress": classifier.progress,
     }
     trained = train_classifier(
         corpus,

@@ -11,6 +11,7 @@ import pytest
 import fastvec as fv
 from fastvec.io.container import write_state
 from tests.labelled import (
+    FASTTEXT_OPTIONS,
     LABELS,
     NAMES,
     NEW_LABELS,
@@ -75,7 +76,7 @@ def test_what_fasttext_cannot_express_leaves_no_file():
 def test_a_model_of_fasttexts_is_saved_and_trained_further():
     Path("train.txt").write_text(label_lines(TEXTS, LABELS))
     options = {"dim": 8, "wordNgrams": 2, "bucket": 500, "epoch": 50, "lr": 1}
-    fasttext.train_supervised("train.txt", verbose=0, **options).save_model("theirs.bin")
+    fasttext.train_supervised("train.txt", **FASTTEXT_OPTIONS, **options).save_model("theirs.bin")
     model = fv.TextClassifier.load(io.BytesIO(Path("theirs.bin").read_bytes()))
     assert (model.dim, model.word_ngrams, model.buckets, model.loss) == (8, 2, 500, "softmax")
     model.save("ours.fv")
