@@ -62,6 +62,7 @@ def test_the_advice_names_only_what_exists(vectors):
     model = fv.Word2Vec(4, subsample=0).fit(["a b"] * 9)
     phrases = fv.Phrases().fit(["a b"])
     known = {*dir(fv), *dir(vectors), *dir(model), *dir(phrases), *dir(vectors.keys())}
+    known |= set(dir(fv.TextClassifier(epochs=1).fit(["a", "b"], [0, 1])))
     known |= {*dir(fv.evaluate), "linalg", "norm", "split", "fv", "wv"}
     advice = " ".join(text for scope in SPELLINGS.values() for text in scope.values())
     assert set(re.findall(r"\.(\w+)", advice)) <= known

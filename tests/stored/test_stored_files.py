@@ -125,3 +125,10 @@ def test_ppmi():
     model = fv.load(STORED.with_name("format-2") / "ppmi.fv", verify=True)
     np.testing.assert_allclose(model.singular_values_, [2.8167413, 2.2199945], rtol=1e-6)
     np.testing.assert_allclose(model.vectors_["cat"], [0, 0.8079727], atol=1e-6)
+
+
+def test_a_text_classifier():
+    model = fv.load(STORED.with_name("format-2") / "textclassifier.fv", verify=True)
+    assert model.predict(["CATS purr", "dog"]).tolist() == [7, 3]
+    np.testing.assert_allclose(model.predict_proba("CATS purr"), [0.105847, 0.894153], atol=1e-5)
+    assert model.partial_fit(["A bird sings."] * 20, [5] * 20).predict("bird") == 5

@@ -33,8 +33,8 @@ def run_query(command: str, arguments: list[str], parser_class: type[ArgumentPar
     fitted = fv.TextClassifier.load(args.model)._fit
     if not fitted.model.label_prefix and command.startswith("test"):
         # The file does not store its prefix, but all labels begin with it.
-        names = fitted.model.labels
-        fitted = fitted.without_prefix(os.path.commonprefix([name[:-1] for name in names]))
+        starts = [name[:-1] for name in fitted.model.labels]
+        fitted = fitted.without_prefix(os.path.commonprefix(starts))  # noqa: RUF071 (no paths)
     model = fitted.model
     k = len(model.labels) if args.k == -1 else check_integer("k", args.k, 1)
     args.top_k = min(k, len(model.labels))

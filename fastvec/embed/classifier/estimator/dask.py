@@ -31,12 +31,12 @@ def classify_lazily(classifier: Classifier, method: str, texts: Any, *arguments:
 
     # Tasks use a copy, which a later fit cannot change. It has one thread, as Dask runs its own.
     frozen = copy.copy(classifier).set_params(n_jobs=1, init=None)
-    if hasattr(texts, "columns"):
+    if not hasattr(texts, "map_partitions"):
+        raise TypeError(f"expected a Dask bag, Series or DataFrame; got {type(texts).__name__}")
+    if getattr(texts, "ndim", 1) == 2:
         if len(texts.columns) != 1:
             raise TypeError("expected texts; got a table, so pick its column of text")
         texts = texts[texts.columns[0]]
-    if not hasattr(texts, "map_partitions"):
-        raise TypeError(f"expected a Dask bag, Series or DataFrame; got {type(texts).__name__}")
     shared = SharedClassifier(frozen)
     task = dask.delayed(shared, name=shared.name, traverse=False)
     if not hasattr(texts, "dtype"):
