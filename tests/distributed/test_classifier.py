@@ -39,7 +39,7 @@ def test_a_series_keeps_its_index(model, client, is_on_cluster):
     assert assigned["label"].tolist() == model.predict(SERIES).tolist()
     expected = pd.DataFrame(model.predict_proba(SERIES), SERIES.index, model.classes_)
     pd.testing.assert_frame_equal(compute(model.predict_proba(frame)), expected)
-    best = compute(model.top_k(frame[frame.index.to_series() > 125], 2))  # Some partitions are empty.
+    best = compute(model.top_k(frame[frame.index.to_series() > 125], 2))  # Two parts are empty.
     assert best["labels"].tolist() == model.top_k(SERIES.loc[126:], 2).labels
     with pytest.raises(TypeError, match="pick its column of text"):
         model.predict(frame.assign(other=1))

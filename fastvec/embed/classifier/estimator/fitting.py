@@ -82,7 +82,7 @@ def fit_examples(
         targets,
         label_names(labels.classes),
         ClassifierOptions(*map(choices.__getitem__, ClassifierOptions._fields)),
-        earlier and earlier.trained._replace(threshold=classifier.threshold_),
+        earlier.trained._replace(threshold=classifier.threshold_) if earlier else None,
     )
     if trained.model.dim != choices["dim"]:  # An update with new labels may add dimensions.
         classifier._chosen_options = classifier._chosen_options | {"dim": trained.model.dim}
