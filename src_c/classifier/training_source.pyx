@@ -278,6 +278,7 @@ cdef int next_documents(void* pointer, Example* examples, int capacity) noexcept
             continue
         n_features = list_features(state, document, features, &known.size)
         if known.squared_norm == 0:
+            known.n_rows = n_features
             known.squared_norm = squared_norm(state, features, n_features)
         features[n_features] = document
         examples[n_examples] = Example(

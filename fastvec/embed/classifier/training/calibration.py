@@ -1,16 +1,69 @@
-"""Fits the temperature of the logits, and the threshold for several labels, on held-out texts."""
+"""Fits the scale of the logits, and the threshold for several labels, on held-out texts."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.embed.classifier.training.records import Targets
+
 Paths = tuple[NDArray[np.int64], NDArray[np.uint32]]
 
-LOG_TEMPERATURES = -4, 4  # the range that is searched, around the logits' root mean square
+LOG_FACTORS = -4, 4  # the range that is searched, for logits with a root mean square of 1
 SEARCH_STEPS = 12  # of a golden section, which leave an error of about 1%
 GOLDEN = (5**0.5 - 1) / 2
 MAX_LOGIT = 60  # Its exponential fits float32.
+NEWTON_STEPS = 8
+PRIOR = 0.01  # is added to the curvature, so that a sample that tells nothing moves nothing
+THRESHOLD_STEPS = 4
+
+
+class Predictions(NamedTuple):
+    logits: NDArray[np.float32]
+    row_shares: NDArray[np.float32]  # the share of each text's features that have a row
+
+
+class Calibration(NamedTuple):
+    """The model's input rows are the trained ones divided by `temperature`, plus `offset`."""
+
+    temperature: float
+    offset: float
+    threshold: float  # for several labels
+
+
+def calibrate(
+    predictions: Predictions,
+    documents: NDArray[np.int32],
+    targets: Targets,
+    *,
+    loss: str,
+    paths: Paths,
+    has_offset: bool,
+) -> Calibration:
+    """Return the calibration for the predictions of these documents."""
+    logits, row_shares = predictions
+    truth = np.zeros(logits.shape, bool)
+    for row, document in enumerate(documents.tolist()):
+        truth[row, targets.ids[targets.offsets[document] : targets.offsets[document + 1]]] = True
+    weights = np.ones(len(truth), np.float32)
+    if targets.weights is not None:
+        weights = targets.weights[documents] / targets.weights[documents].max()
+    # As in Platt's scaling, the targets are drawn in a little, so that a sample without errors does
+    # not ask for certainty.
+    goals = truth.astype(np.float32)
+    if loss != "one-vs-all":
+        goals /= goals.sum(axis=1, keepdims=True).clip(1)
+    goals += (goals.mean() - goals) * np.float32(2 / (len(goals) + 2))
+
+    scale = float(np.sqrt(np.mean(np.square(logits, dtype=float)))) or 1
+    logits = logits / np.float32(scale)
+    factor, offset = _fit_factor(logits, goals, weights, loss, paths), 0.0
+    if has_offset:
+        factor, offset = _fit_offset(logits, row_shares, goals, weights, factor)
+    logits = np.float32(factor) * logits + np.float32(offset) * row_shares[:, None]
+    threshold = _fit_threshold(probabilities(logits, loss, paths), truth, weights)
+    return Calibration(scale / factor, offset, threshold)
 
 
 def probabilities(logits: NDArray[np.float32], loss: str, paths: Paths) -> NDArray[np.float32]:
@@ -26,34 +79,49 @@ def probabilities(logits: NDArray[np.float32], loss: str, paths: Paths) -> NDArr
     return np.exp(-np.add.reduceat(branch_losses[:, steps], offsets[:-1], axis=1))
 
 
-def fit_temperature(
+def _fit_factor(
     logits: NDArray[np.float32],
-    truth: NDArray[np.bool_],
+    goals: NDArray[np.float32],
     weights: NDArray[np.float32],
     loss: str,
     paths: Paths,
 ) -> float:
-    """Return the divisor of the logits that gives the least Brier score.
+    """Return the factor of the logits that gives the least Brier score.
 
     The log loss would let a few short texts, whose means are extreme, make all the others timid.
-    As in Platt's scaling, the targets are drawn in a little, so that a sample without errors does
-    not ask for certainty.
     """
-    scale = float(np.sqrt(np.mean(np.square(logits, dtype=float)))) or 1
-    targets = truth.astype(np.float32)
-    if loss != "one-vs-all":
-        targets /= targets.sum(axis=1, keepdims=True).clip(1)
-    targets += (targets.mean() - targets) * np.float32(2 / (len(targets) + 2))
 
-    def brier_score(log_temperature: float) -> float:
-        factor = np.float32(np.exp(-log_temperature) / scale)
-        errors = probabilities(logits * factor, loss, paths) - targets
+    def brier_score(log_factor: float) -> float:
+        errors = probabilities(logits * np.float32(np.exp(log_factor)), loss, paths) - goals
         return float(np.einsum("i,ij,ij->", weights, errors, errors))
 
-    return scale * float(np.exp(_minimize(brier_score, *LOG_TEMPERATURES)))
+    return float(np.exp(_minimize(brier_score, *LOG_FACTORS)))
 
 
-def fit_threshold(
+def _fit_offset(
+    logits: NDArray[np.float32],
+    row_shares: NDArray[np.float32],
+    goals: NDArray[np.float32],
+    weights: NDArray[np.float32],
+    factor: float,
+) -> tuple[float, float]:
+    """Return the factor and the offset of sigmoids with the least Brier score, by Gauss-Newton.
+
+    With a factor alone, making the many absent labels unlikely would make present ones too likely.
+    """
+    terms = np.stack([logits, np.broadcast_to(row_shares[:, None], logits.shape)]).reshape(2, -1)
+    roots = np.sqrt(weights).repeat(logits.shape[1])
+    values = np.array([factor, 0], np.float32)
+    for _ in range(NEWTON_STEPS):
+        predicted = 1 / (1 + np.exp(-(values @ terms).clip(-MAX_LOGIT, MAX_LOGIT)))
+        slopes = terms * (roots * predicted * (1 - predicted))
+        curvature = slopes @ slopes.T + PRIOR * np.eye(2)
+        step = np.linalg.solve(curvature, slopes @ (roots * (goals.ravel() - predicted)))
+        values += step / max(1, abs(step[1]), 2 * abs(step[0]) / values[0])  # The factor stays > 0.
+    return float(values[0]), float(values[1])
+
+
+def _fit_threshold(
     predicted: NDArray[np.float32], truth: NDArray[np.bool_], weights: NDArray[np.float32]
 ) -> float:
     """Return the probability from which to give a label, for the best micro-averaged F1.
@@ -62,7 +130,7 @@ def fit_threshold(
     noisy than the place of the sample's own peak.
     """
     threshold = 0.5
-    for _ in range(4):
+    for _ in range(THRESHOLD_STEPS):
         is_given = predicted >= threshold
         n_right = weights @ (is_given & truth).sum(axis=1)
         threshold = float(n_right / max(weights @ (is_given.sum(axis=1) + truth.sum(axis=1)), 1e-9))

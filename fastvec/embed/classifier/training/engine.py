@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastvec._native.classifier.training_loss import ClassifierWorker, Loss
 from fastvec._native.classifier.training_source import DocumentSource
 from fastvec.core.threads import map_threads
-from fastvec.embed.classifier.training.calibration import Paths
+from fastvec.embed.classifier.training.calibration import Paths, Predictions
 from fastvec.embed.classifier.training.records import Targets
 from fastvec.embed.classifier.training.weights import ClassifierWeights
 from fastvec.embed.sgd.hogwild import train_job
@@ -19,7 +19,7 @@ from fastvec.embed.sgd.schedule import Round, Schedule
 
 KINDS = {"softmax": Loss.SOFTMAX, "one-vs-all": Loss.ONE_VS_ALL, "hierarchical": Loss.HIERARCHICAL}
 # The columns of `DocumentState`, in training_documents.pxd.
-VISIT_PROBABILITY, WEIGHT, SIZE, SQUARED_NORM, LOSS = range(5)
+VISIT_PROBABILITY, WEIGHT, N_ROWS, SIZE, SQUARED_NORM, LOSS = range(6)
 
 # A row's rate is a power of its IDF, interpolated by the mean number of words in a text. A long
 # text is mostly words that have nothing to do with its label, and gains from a steeper power.
@@ -47,6 +47,7 @@ class ClassifierEngine:
         epochs: int,
         n_threads: int,
     ) -> None:
+        self.outputs = weights.outputs
         features = weights.features
         documents = features.documents(weights.codes, weights.start.features.is_pruned)
         n_documents = len(document_weights)
@@ -112,9 +113,15 @@ class ClassifierEngine:
         """Return the mean loss that these documents had at their latest visits."""
         return float(self.states[documents, LOSS].mean(dtype=float))
 
-    def means(self, documents: NDArray[np.int32]) -> NDArray[np.float32]:
-        """Return the padded mean of the input rows of documents that have not been trained on."""
-        return self.workers[0].means(documents)
+    def predict(self, documents: NDArray[np.int32]) -> Predictions:
+        """Return what the model, as it is now, makes of documents that have not been trained on."""
+        logits = self.workers[0].means(documents) @ self.outputs.T
+        return Predictions(logits, self.states[documents, N_ROWS] / self.states[documents, SIZE])
+
+    def typical_temperature(self, documents: NDArray[np.int32]) -> float:
+        """Return the temperature that gives a typical document the logits that it trained with."""
+        states = self.states[documents]
+        return float(np.median(np.sqrt(states[:, SQUARED_NORM]) / states[:, SIZE]))
 
 
 def _row_rates(weights: ClassifierWeights, mean_words: float) -> NDArray[np.float32]:

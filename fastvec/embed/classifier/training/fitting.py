@@ -11,10 +11,9 @@ from fastvec.core.logging import log_info
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.classifier.model import ClassifierModel, label_paths
-from fastvec.embed.classifier.training import calibration
-from fastvec.embed.classifier.training.calibration import Paths
+from fastvec.embed.classifier.training.calibration import Calibration, Predictions, calibrate
 from fastvec.embed.classifier.training.documents import CorpusFeatures
-from fastvec.embed.classifier.training.engine import SIZE, SQUARED_NORM, ClassifierEngine
+from fastvec.embed.classifier.training.engine import ClassifierEngine
 from fastvec.embed.classifier.training.records import ClassifierOptions, Targets, TrainedClassifier
 from fastvec.embed.classifier.training.starts import first_start, further_start
 from fastvec.embed.classifier.training.weights import ClassifierWeights
@@ -23,10 +22,9 @@ from fastvec.embed.trainer import check_not_diverged
 from fastvec.text.corpus.corpus import Corpus
 
 STEP_GAIN = 8  # A step moves the logits by this times `learning_rate` times their gradient.
-HELD_OUT_FRACTION = 0.1
-MAX_HELD_OUT = 2000
+HELD_OUT = {0: 0, 1000: 200, 20_000: 2000}  # interpolated by the number of documents
 MAX_HELD_OUT_LOGITS = 2_000_000
-MIN_HELD_OUT = 20  # Fewer would give a worse temperature than none.
+MIN_HELD_OUT = 10  # Fewer would give a worse temperature than none.
 LAST_EPOCHS = 1 / 3  # the part of the run in which the held-out documents are trained too
 HELD_OUT_VISITS = 3  # in each of those epochs, to make up for the others
 
@@ -69,21 +67,29 @@ def train_classifier(
         )
         log_info("TextClassifier: %d rows, threads=%d", len(weights.inputs), engine.n_threads)
         held_out = _choose_held_out(numbers, len(labels), rng)
-        losses, logits = _train_epochs(engine, weights, visits, held_out, options, rng)
+        losses, predictions = _train_epochs(engine, visits, held_out, options, rng)
         check_not_diverged(options.learning_rate, weights.outputs)
 
-        threshold = earlier.threshold if earlier else 0.5
         if len(held_out):
-            temperature, fitted = _calibrate(logits, held_out, targets, options.loss, paths)
-            threshold = fitted if targets.is_multilabel else threshold
+            has_offset = options.loss == "one-vs-all" and start.is_identity
+            calibration = calibrate(
+                predictions,
+                held_out,
+                targets,
+                loss=options.loss,
+                paths=paths,
+                has_offset=has_offset,
+            )
         elif earlier:
-            temperature = start.history.temperature
-        else:  # This gives a typical document the logits that it had in training.
-            sizes, squares = engine.states[numbers][:, [SIZE, SQUARED_NORM]].T
-            temperature = float(np.median(np.sqrt(squares) / sizes))
-    model_features, inputs, outputs, history = weights.export(temperature, n_threads)
+            history = start.history
+            calibration = Calibration(history.temperature, history.offset, earlier.threshold)
+        else:
+            calibration = Calibration(engine.typical_temperature(numbers), 0, 0.5)
+    model_features, inputs, outputs, history = weights.export(calibration, n_threads)
     model = ClassifierModel(model_features, inputs, outputs, options.loss, labels, label_counts)
-    return TrainedClassifier(model, losses, threshold, history)
+    return TrainedClassifier(
+        model, losses, calibration.threshold if targets.is_multilabel else 0.5, history
+    )
 
 
 def _order_labels(
@@ -130,19 +136,19 @@ def _choose_held_out(
     numbers: NDArray[np.int32], n_labels: int, rng: np.random.Generator
 ) -> NDArray[np.int32]:
     """Return a sample of the documents for calibration, or none if there are too few."""
-    n = int(min(HELD_OUT_FRACTION * len(numbers), MAX_HELD_OUT, MAX_HELD_OUT_LOGITS / n_labels))
+    wanted = np.interp(len(numbers), [*HELD_OUT], [*HELD_OUT.values()])
+    n = int(min(wanted, max(MIN_HELD_OUT, MAX_HELD_OUT_LOGITS / n_labels)))
     return rng.choice(numbers, n if n >= MIN_HELD_OUT else 0, replace=False)
 
 
 def _train_epochs(
     engine: ClassifierEngine,
-    weights: ClassifierWeights,
     visits: NDArray[np.int64],
     held_out: NDArray[np.int32],
     options: ClassifierOptions,
     rng: np.random.Generator,
-) -> tuple[list[float], NDArray[np.float32]]:
-    """Return the loss of each epoch, and the logits of the `held_out` before their training.
+) -> tuple[list[float], Predictions]:
+    """Return the loss of each epoch, and the predictions for the `held_out` before their training.
 
     A single epoch is followed by a short one for those documents alone.
     """
@@ -173,26 +179,7 @@ def _train_epochs(
             losses.append(engine.mean_loss(everyone[current > 0]))
             log_info("epoch %d: loss %.4f", epoch + 1, losses[-1])
             if epoch == n_early - 1:
-                logits = engine.means(held_out) @ weights.outputs.T
+                predictions = engine.predict(held_out)
         if epochs == 1 and len(held_out):
             train(visits - early, 0, 1, options.learning_rate)
-    return losses, logits
-
-
-def _calibrate(
-    logits: NDArray[np.float32],
-    documents: NDArray[np.int32],
-    targets: Targets,
-    loss: str,
-    paths: Paths,
-) -> tuple[float, float]:
-    """Return the temperature for these documents' logits, and the threshold for several labels."""
-    truth = np.zeros(logits.shape, bool)
-    for row, document in enumerate(documents.tolist()):
-        truth[row, targets.ids[targets.offsets[document] : targets.offsets[document + 1]]] = True
-    weights = np.ones(len(truth), np.float32)
-    if targets.weights is not None:
-        weights = targets.weights[documents] / targets.weights[documents].max()
-    temperature = calibration.fit_temperature(logits, truth, weights, loss, paths)
-    predicted = calibration.probabilities(logits / np.float32(temperature), loss, paths)
-    return temperature, calibration.fit_threshold(predicted, truth, weights)
+    return losses, predictions

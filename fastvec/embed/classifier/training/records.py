@@ -56,7 +56,9 @@ class History(NamedTuple):
 
     frequencies: NDArray[np.float32]  # the number of documents that have each input row
     n_documents: float
-    temperature: float  # The model's logits are the trained ones divided by this.
+    # The model's input rows are the trained ones divided by the temperature, plus the offset.
+    temperature: float
+    offset: float
 
     def state(self) -> State:
         return self._asdict()
@@ -65,8 +67,9 @@ class History(NamedTuple):
     def from_state(cls, state: State, n_rows: int) -> History:
         frequencies = check_stored_array(state["frequencies"], np.float32, n_rows)
         check_number("the number of documents", state["n_documents"], above=0)
-        check_number("the temperature", state["temperature"], low=1e-6, high=1e6)
-        return cls(frequencies, state["n_documents"], state["temperature"])
+        check_number("the temperature", state["temperature"], low=1e-30, high=1e30)
+        check_number("the offset", state["offset"], low=-100, high=100)
+        return cls(frequencies, state["n_documents"], state["temperature"], state["offset"])
 
 
 class TrainedClassifier(NamedTuple):

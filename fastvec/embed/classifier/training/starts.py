@@ -17,7 +17,10 @@ INIT_LENGTH = 10  # the root mean square length to which given vectors are scale
 
 
 class Start(NamedTuple):
-    """A model with an output row for each label. Its inputs may lack the last columns."""
+    """A model with an output row for each label. Its inputs lack the history's offset.
+
+    They also lack any last columns that are new.
+    """
 
     features: Features
     inputs: NDArray[np.float32]
@@ -77,11 +80,13 @@ def further_start(earlier: TrainedClassifier, n_labels: int, rng: np.random.Gene
         new = _spread_rows(n_labels, dim, rng)[n_old:]
         outputs = np.vstack([np.pad(old, [(0, 0), (0, dim - old.shape[1])]), new])
     history = earlier.history or _no_history(len(inputs))
+    if history.offset:
+        inputs = inputs - np.float32(history.offset) * old.sum(axis=0)
     return Start(earlier.model.features, inputs, outputs, history)
 
 
 def _no_history(n_rows: int) -> History:
-    return History(np.zeros(n_rows, np.float32), n_documents=0, temperature=1)
+    return History(np.zeros(n_rows, np.float32), n_documents=0, temperature=1, offset=0)
 
 
 def _spread_rows(n_rows: int, dim: int, rng: np.random.Generator) -> NDArray[np.float32]:

@@ -11,6 +11,7 @@ from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits_memory, padded_rows, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.embed.classifier.features import Features
+from fastvec.embed.classifier.training.calibration import Calibration
 from fastvec.embed.classifier.training.documents import CorpusFeatures
 from fastvec.embed.classifier.training.records import ClassifierOptions, History
 from fastvec.embed.classifier.training.starts import Start
@@ -87,10 +88,11 @@ class ClassifierWeights:
         return np.append(is_new | is_end, frequencies[n_words:] >= 1 + is_large)
 
     def export(
-        self, temperature: float, n_threads: int
+        self, calibration: Calibration, n_threads: int
     ) -> tuple[Features, NDArray[np.float32], NDArray[np.float32], History]:
         """Return the model's features, inputs and outputs, and the history of its texts."""
         start = self.start
+        temperature, offset, _ = calibration
         features, rows, moved_rows = self._merge_features()
         outputs = start.outputs.copy()
         outputs[:, : self.width] = self.outputs[:, : self.width]
@@ -104,10 +106,13 @@ class ClassifierWeights:
 
         copy_rows(start.inputs, moved_rows, start.history.temperature / temperature)
         copy_rows(self.inputs[:, : self.width], rows, 1 / temperature)
+        if offset:
+            inputs[:, : self.width] += np.float32(offset)
         frequencies = np.zeros(features.n_rows, np.float32)
         frequencies[moved_rows] = start.history.frequencies
         frequencies[rows] = self.frequencies
-        return features, inputs, outputs, History(frequencies, self.n_documents, temperature)
+        history = History(frequencies, self.n_documents, temperature, offset)
+        return features, inputs, outputs, history
 
     def _merge_features(self) -> tuple[Features, NDArray[np.int64], NDArray[np.int64]]:
         """Return the start's features with the new ones, and there the rows of ours and of its."""
