@@ -39,6 +39,7 @@ cdef class ClassifierWorker(HogwildWorker):
     """A `HogwildWorker` for documents with the labels `label_ids[label_offsets[i]:...[i + 1]]`.
 
     `states` and `rates` are those of the source, and `paths` those of the hierarchical loss.
+    One-vs-all adds the fixed `biases` to its logits.
 
     With an `output_rate` of 0, `outputs` must be the identity, so that the inputs add up to the
     logits. Otherwise the outputs take that fraction of the step, which falls by AdaGrad's rule.
@@ -53,6 +54,7 @@ cdef class ClassifierWorker(HogwildWorker):
     cdef const int64_t[::1] label_offsets
     cdef const int64_t[::1] path_offsets
     cdef const uint32_t[::1] path_steps
+    cdef const float[::1] biases
     cdef DocumentState* states
     cdef const float* rates
     cdef float output_rate, easy_gradient, min_visits, full_step_size
@@ -66,7 +68,7 @@ cdef class ClassifierWorker(HogwildWorker):
     cdef uint32_t* is_positive  # a bit for each of `scores`, in words of `LANES` bits
 
     def __init__(
-        self, source, inputs, outputs, *, Loss loss, label_ids, label_offsets, paths,
+        self, source, inputs, outputs, *, Loss loss, label_ids, label_offsets, paths, biases,
         float[:, ::1] states, const float[::1] rates, float output_rate, float easy_gradient,
         float min_visits, float full_step_size, **options,
     ):
@@ -77,6 +79,9 @@ cdef class ClassifierWorker(HogwildWorker):
         self.label_offsets = label_offsets
         if self.label_offsets.shape[0] != states.shape[0] + 1:
             raise ValueError("the labels are for other documents")
+        self.biases = biases
+        if self.biases.shape[0] != self.n_outputs:
+            raise ValueError("the biases are for other labels")
         if rates.shape[0] != self.source.n_input_ids:
             raise ValueError("the rates are for other rows")
         if not output_rate and self.width < self.n_outputs:
@@ -212,6 +217,8 @@ cdef class ClassifierWorker(HogwildWorker):
             return share * loss
         if self.kind == ONE_VS_ALL:
             share = 1
+            for i in range(n_active):
+                self.scores[i] += self.biases[i]
             memset(self.is_positive, 0, vector_width(n_active) // LANES * sizeof(uint32_t))
             for i in range(n_labels):
                 self.is_positive[labels[i] // LANES] |= 1 << labels[i] % LANES

@@ -27,6 +27,7 @@ class ClassifierWorker(HogwildWorker):
         label_ids: NDArray[np.int32],
         label_offsets: NDArray[np.int64],
         paths: tuple[NDArray[np.int64], NDArray[np.uint32]],
+        biases: NDArray[np.float32],
         states: NDArray[np.float32],
         rates: NDArray[np.float32],
         output_rate: float,

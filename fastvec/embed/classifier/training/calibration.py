@@ -14,8 +14,9 @@ LOG_FACTORS = -4, 4  # the range that is searched, for logits with a root mean s
 SEARCH_STEPS = 12  # of a golden section, which leave an error of about 1%
 GOLDEN = (5**0.5 - 1) / 2
 MAX_LOGIT = 60  # Its exponential fits float32.
-NEWTON_STEPS = 8
-PRIOR = 0.01  # is added to the curvature, so that a sample that tells nothing moves nothing
+GAUSS_NEWTON_STEPS = 8
+MAX_BIAS_FACTOR = 4
+DAMPING = 0.01  # is added to the curvature, so that a sample that tells nothing moves nothing
 THRESHOLD_STEPS = 4
 
 
@@ -25,10 +26,10 @@ class Predictions(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """The model's input rows are the trained ones divided by `temperature`, plus `offset`."""
+    """The model's input rows are the trained ones divided by `temperature`, plus `offsets`."""
 
     temperature: float
-    offset: float
+    offsets: NDArray[np.float32]  # of each label
     threshold: float  # for several labels
 
 
@@ -39,9 +40,12 @@ def calibrate(
     *,
     loss: str,
     paths: Paths,
-    has_offset: bool,
+    biases: NDArray[np.float32],
 ) -> Calibration:
-    """Return the calibration for the predictions of these documents."""
+    """Return the calibration for the predictions of these documents.
+
+    `biases` are those that training added to the logits. The offsets are a multiple of them.
+    """
     logits, row_shares = predictions
     truth = np.zeros(logits.shape, bool)
     for row, document in enumerate(documents.tolist()):
@@ -58,12 +62,14 @@ def calibrate(
 
     scale = float(np.sqrt(np.mean(np.square(logits, dtype=float)))) or 1
     logits = logits / np.float32(scale)
-    factor, offset = _fit_factor(logits, goals, weights, loss, paths), 0.0
-    if has_offset:
-        factor, offset = _fit_offset(logits, row_shares, goals, weights, factor)
-    logits = np.float32(factor) * logits + np.float32(offset) * row_shares[:, None]
+    bias_terms = row_shares[:, None] * biases
+    if biases.any():
+        factor, bias_factor = _fit_sigmoids(logits, bias_terms, goals, weights)
+    else:
+        factor, bias_factor = _fit_factor(logits, goals, weights, loss, paths), 0
+    logits = np.float32(factor) * logits + np.float32(bias_factor) * bias_terms
     threshold = _fit_threshold(probabilities(logits, loss, paths), truth, weights)
-    return Calibration(scale / factor, offset, threshold)
+    return Calibration(scale / factor, np.float32(bias_factor) * biases, threshold)
 
 
 def probabilities(logits: NDArray[np.float32], loss: str, paths: Paths) -> NDArray[np.float32]:
@@ -98,27 +104,23 @@ def _fit_factor(
     return float(np.exp(_minimize(brier_score, *LOG_FACTORS)))
 
 
-def _fit_offset(
+def _fit_sigmoids(
     logits: NDArray[np.float32],
-    row_shares: NDArray[np.float32],
+    bias_terms: NDArray[np.float32],
     goals: NDArray[np.float32],
     weights: NDArray[np.float32],
-    factor: float,
 ) -> tuple[float, float]:
-    """Return the factor and the offset of sigmoids with the least Brier score, by Gauss-Newton.
-
-    With a factor alone, making the many absent labels unlikely would make present ones too likely.
-    """
-    terms = np.stack([logits, np.broadcast_to(row_shares[:, None], logits.shape)]).reshape(2, -1)
+    """Return the positive factors of two terms whose sigmoids have the least Brier score."""
+    terms = np.stack([logits, bias_terms]).reshape(2, -1)
     roots = np.sqrt(weights).repeat(logits.shape[1])
-    values = np.array([factor, 0], np.float32)
-    for _ in range(NEWTON_STEPS):
-        predicted = 1 / (1 + np.exp(-(values @ terms).clip(-MAX_LOGIT, MAX_LOGIT)))
+    factors = np.ones(2, np.float32)
+    for _ in range(GAUSS_NEWTON_STEPS):
+        predicted = 1 / (1 + np.exp(-(factors @ terms).clip(-MAX_LOGIT, MAX_LOGIT)))
         slopes = terms * (roots * predicted * (1 - predicted))
-        curvature = slopes @ slopes.T + PRIOR * np.eye(2)
+        curvature = slopes @ slopes.T + DAMPING * np.eye(2)
         step = np.linalg.solve(curvature, slopes @ (roots * (goals.ravel() - predicted)))
-        values += step / max(1, abs(step[1]), 2 * abs(step[0]) / values[0])  # The factor stays > 0.
-    return float(values[0]), float(values[1])
+        factors += step / max(1, *(2 * abs(step) / factors))  # by at most half of each
+    return float(factors[0]), min(float(factors[1]), MAX_BIAS_FACTOR)
 
 
 def _fit_threshold(

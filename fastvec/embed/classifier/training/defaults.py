@@ -1,5 +1,7 @@
 """What `TextClassifier` chooses for the options that are "auto"."""
 
+import math
+
 import numpy as np
 
 from fastvec.core.state import State
@@ -21,6 +23,7 @@ BUCKETS_PER_FEATURE = 16
 BUCKET_RANGE = 10_000, 2_000_000
 # Epochs are interpolated between so many features in all, on a logarithmic scale.
 EPOCHS = {10**5: 16, 5 * 10**6: 6, 2 * 10**7: 2.5}
+MULTILABEL_EPOCHS = 0.6  # times as many; such labels are noisier, and sooner overfitted
 LEARNING_RATE = 0.5
 
 
@@ -44,7 +47,8 @@ def choose_options(given: State, corpus: Corpus, targets: Targets) -> State:
     if subwords:
         n_bytes = int(np.diff(corpus.keys.offsets) @ corpus.counts)
         n_features += n_bytes * (subwords[1] - subwords[0] + 1)
-    epochs = np.interp(np.log(n_features), np.log([*EPOCHS]), np.log([*EPOCHS.values()]))
+    epochs = math.exp(np.interp(np.log(n_features), np.log([*EPOCHS]), np.log([*EPOCHS.values()])))
+    epochs *= MULTILABEL_EPOCHS if targets.is_multilabel else 1
     dim = min(targets.n_labels, MAX_SUBWORD_DIM if rests_on_subwords else MAX_DIM)
     return {
         "dim": dim if given.get("init") is None else given["init"].dim,
@@ -52,7 +56,7 @@ def choose_options(given: State, corpus: Corpus, targets: Targets) -> State:
         "subwords": subwords,
         "buckets": int(np.clip(BUCKETS_PER_FEATURE * n_features, *BUCKET_RANGE)),
         "loss": "one-vs-all" if targets.is_multilabel else "softmax",
-        "epochs": round(float(np.exp(epochs))),
+        "epochs": max(2, round(epochs)),
         "learning_rate": LEARNING_RATE,
         "min_count": 2 if rests_on_subwords else 1,
     }

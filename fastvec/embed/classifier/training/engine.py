@@ -44,6 +44,7 @@ class ClassifierEngine:
         *,
         loss: str,
         paths: Paths,
+        biases: NDArray[np.float32],
         epochs: int,
         n_threads: int,
     ) -> None:
@@ -81,6 +82,7 @@ class ClassifierEngine:
                 label_ids=targets.ids,
                 label_offsets=targets.offsets,
                 paths=paths,
+                biases=biases,
                 states=self.states,
                 rates=rates,
                 output_rate=output_rate,

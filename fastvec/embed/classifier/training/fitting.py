@@ -56,12 +56,17 @@ def train_classifier(
             start = first_start(options, len(labels), features.n_buckets, rng)
         frequencies = features.count_documents(numbers)
         weights = ClassifierWeights(features, frequencies, len(numbers), start, options)
+        biases = np.zeros(len(labels), np.float32)
+        if options.loss == "one-vs-all" and start.is_identity:
+            shares = (label_counts + 1) / (start.history.n_documents + len(visits) + 2)
+            biases[:] = np.log(shares / (1 - shares).clip(1e-3))
         engine = ClassifierEngine(
             weights,
             targets,
             step_weights,
             loss=options.loss,
             paths=paths,
+            biases=biases,
             epochs=options.epochs,
             n_threads=1 if options.is_seeded else n_threads,
         )
@@ -71,20 +76,13 @@ def train_classifier(
         check_not_diverged(options.learning_rate, weights.outputs)
 
         if len(held_out):
-            has_offset = options.loss == "one-vs-all" and start.is_identity
             calibration = calibrate(
-                predictions,
-                held_out,
-                targets,
-                loss=options.loss,
-                paths=paths,
-                has_offset=has_offset,
+                predictions, held_out, targets, loss=options.loss, paths=paths, biases=biases
             )
         elif earlier:
-            history = start.history
-            calibration = Calibration(history.temperature, history.offset, earlier.threshold)
+            calibration = Calibration(start.history.temperature, biases, earlier.threshold)
         else:
-            calibration = Calibration(engine.typical_temperature(numbers), 0, 0.5)
+            calibration = Calibration(engine.typical_temperature(numbers), biases, 0.5)
     model_features, inputs, outputs, history = weights.export(calibration, n_threads)
     model = ClassifierModel(model_features, inputs, outputs, options.loss, labels, label_counts)
     return TrainedClassifier(
@@ -95,7 +93,7 @@ def train_classifier(
 def _order_labels(
     targets: Targets, labels: Sequence[str], earlier: TrainedClassifier | None
 ) -> tuple[Targets, tuple[str, ...], NDArray[np.int64]]:
-    """Return the targets, labels and counts with earlier labels first, and then by falling count."""
+    """Return the targets, labels and counts: earlier labels first, and then by falling count."""
     counts = np.bincount(targets.ids, minlength=len(labels))
     old = earlier.model.labels if earlier else ()
     ordered = tuple(dict.fromkeys([*old, *(labels[i] for i in np.argsort(-counts, kind="stable"))]))

@@ -56,20 +56,24 @@ class History(NamedTuple):
 
     frequencies: NDArray[np.float32]  # the number of documents that have each input row
     n_documents: float
-    # The model's input rows are the trained ones divided by the temperature, plus the offset.
+    # The model's input rows are the trained ones divided by the temperature, plus the offsets.
     temperature: float
-    offset: float
+    offsets: NDArray[np.float32]  # of each label, in its column
 
     def state(self) -> State:
         return self._asdict()
 
     @classmethod
-    def from_state(cls, state: State, n_rows: int) -> History:
+    def from_state(cls, state: State, n_rows: int, n_labels: int) -> History:
         frequencies = check_stored_array(state["frequencies"], np.float32, n_rows)
         check_number("the number of documents", state["n_documents"], above=0)
         check_number("the temperature", state["temperature"], low=1e-30, high=1e30)
-        check_number("the offset", state["offset"], low=-100, high=100)
-        return cls(frequencies, state["n_documents"], state["temperature"], state["offset"])
+        offsets = check_stored_array(state["offsets"], np.float32, n_labels)
+        if not (
+            np.isfinite(offsets).all() and 0 <= frequencies.min() <= frequencies.max() < np.inf
+        ):
+            raise ValueError("the history of its training is damaged")
+        return cls(frequencies, state["n_documents"], state["temperature"], offsets)
 
 
 class TrainedClassifier(NamedTuple):

@@ -14,10 +14,11 @@ from fastvec.embed.classifier.training.records import ClassifierOptions, History
 from fastvec.vectors.internal import read_rows
 
 INIT_LENGTH = 10  # the root mean square length to which given vectors are scaled
+NO_OFFSETS = np.empty(0, np.float32)
 
 
 class Start(NamedTuple):
-    """A model with an output row for each label. Its inputs lack the history's offset.
+    """A model with an output row for each label. Its inputs lack the history's offsets.
 
     They also lack any last columns that are new.
     """
@@ -57,6 +58,9 @@ def first_start(
         subwords=(options.subwords[0], options.subwords[1]) if options.subwords else None,
         n_buckets=n_buckets,
         buckets=np.empty(0, np.int32),
+        # Unknown n-grams would thin out the biases in the mean, and so make every label likely.
+        # They are skipped, unless fastText is to read the model: its `.bin` files cannot say that.
+        is_pruned=options.loss == "one-vs-all" and options.tokenizer is not None,
     )
     if options.init is None and n_labels <= options.dim:
         outputs = np.eye(n_labels, options.dim, dtype=np.float32)
@@ -80,13 +84,13 @@ def further_start(earlier: TrainedClassifier, n_labels: int, rng: np.random.Gene
         new = _spread_rows(n_labels, dim, rng)[n_old:]
         outputs = np.vstack([np.pad(old, [(0, 0), (0, dim - old.shape[1])]), new])
     history = earlier.history or _no_history(len(inputs))
-    if history.offset:
-        inputs = inputs - np.float32(history.offset) * old.sum(axis=0)
+    if history.offsets.any():
+        inputs = inputs - history.offsets @ old
     return Start(earlier.model.features, inputs, outputs, history)
 
 
 def _no_history(n_rows: int) -> History:
-    return History(np.zeros(n_rows, np.float32), n_documents=0, temperature=1, offset=0)
+    return History(np.zeros(n_rows, np.float32), n_documents=0, temperature=1, offsets=NO_OFFSETS)
 
 
 def _spread_rows(n_rows: int, dim: int, rng: np.random.Generator) -> NDArray[np.float32]:

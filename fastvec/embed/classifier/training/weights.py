@@ -92,7 +92,7 @@ class ClassifierWeights:
     ) -> tuple[Features, NDArray[np.float32], NDArray[np.float32], History]:
         """Return the model's features, inputs and outputs, and the history of its texts."""
         start = self.start
-        temperature, offset, _ = calibration
+        temperature, offsets, _ = calibration
         features, rows, moved_rows = self._merge_features()
         outputs = start.outputs.copy()
         outputs[:, : self.width] = self.outputs[:, : self.width]
@@ -106,12 +106,12 @@ class ClassifierWeights:
 
         copy_rows(start.inputs, moved_rows, start.history.temperature / temperature)
         copy_rows(self.inputs[:, : self.width], rows, 1 / temperature)
-        if offset:
-            inputs[:, : self.width] += np.float32(offset)
+        if offsets.any():  # The model has no bias, but what every row holds is also in their mean.
+            inputs[:, : len(offsets)] += offsets
         frequencies = np.zeros(features.n_rows, np.float32)
         frequencies[moved_rows] = start.history.frequencies
         frequencies[rows] = self.frequencies
-        history = History(frequencies, self.n_documents, temperature, offset)
+        history = History(frequencies, self.n_documents, temperature, offsets)
         return features, inputs, outputs, history
 
     def _merge_features(self) -> tuple[Features, NDArray[np.int64], NDArray[np.int64]]:
@@ -156,5 +156,5 @@ def _find_rows(known: Features, words: Keys, codes: NDArray[np.int64]) -> NDArra
 
 
 def _order_by_frequency(frequencies: NDArray[np.float32]) -> NDArray[np.int64]:
-    """Return an order by falling frequency, to within 1%, since a radix sort of 16 bits is quick."""
+    """Return an order by falling frequency, to within 1%, for a radix sort of 16 bits."""
     return np.argsort(~(frequencies.view(np.uint32) >> 16).astype(np.uint16), kind="stable")
