@@ -35,6 +35,19 @@ cdef inline int32_t find_key(
     return keys.slots[slot]
 
 
+cdef inline const double* sum_values(
+    const float* values, const int32_t* rows, Py_ssize_t n_rows, Buffer* scratch
+) except NULL nogil:
+    """Do what `sum_rows` does for one column, where a vector would reach into the next line."""
+    cdef double* total = <double*>reserve(scratch, sizeof(double))
+    cdef double running = 0
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        running += values[rows[i]]
+    total[0] = running
+    return total
+
+
 @cython.final
 cdef class InputLayer:
     """The rows of some `Features`, as a float32 matrix or as `QuantizedRows`.
@@ -130,6 +143,8 @@ cdef class InputLayer:
         self, const int32_t* rows, Py_ssize_t n_rows, Buffer* scratch
     ) except NULL nogil:
         """Return the sum of some rows, which lies in `scratch`."""
+        if self.matrix.data != NULL and self.matrix.dim == 1:
+            return sum_values(<const float*>self.matrix.data, rows, n_rows, scratch)
         if self.matrix.data != NULL:
             return sum_rows(&self.matrix, Terms(rows, NULL, n_rows, n_rows, 1), scratch)
         cdef Py_ssize_t i, j, part, n_parts = self.codes.shape[1], dsub = self.centroids.shape[2]

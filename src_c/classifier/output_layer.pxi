@@ -6,6 +6,7 @@ cdef enum Loss:  # in the order of `LOSSES` in Python
     ONE_VS_ALL
 
 cdef enum:
+    SMALL_TREE = 8192  # weights, up to which all nodes cost less than finding a few one by one
     MIN_EXPONENT = -87  # below which `v_exp` does not hold
     # fastText looks a sigmoid up in a table with so many steps a unit, up to this size of logit.
     SIGMOID_STEPS = 32
@@ -57,9 +58,10 @@ cdef class OutputLayer:
     cdef Py_ssize_t n_labels, dim
     cdef Loss loss
     cdef bint rounds_like_fasttext, is_diagonal
+    cdef bint is_lazy  # whether a node of the tree is worked out only once it is reached
     cdef const float[::1] diagonal
     cdef object weights  # keeps `matrix` alive
-    cdef Matrix matrix  # transposed unless the loss is hierarchical, which needs few of the rows
+    cdef Matrix matrix  # transposed unless `is_lazy`
     cdef const int32_t[::1] all_rows
     cdef const int32_t[:, ::1] children
 
@@ -69,12 +71,13 @@ cdef class OutputLayer:
         self.loss = loss
         self.rounds_like_fasttext = rounds_like_fasttext
         self.is_diagonal = weights.ndim == 1
+        self.is_lazy = loss == HIERARCHICAL and weights.size > SMALL_TREE
         if not self.n_labels:
             raise ValueError("there are no labels")
         if self.is_diagonal:
             self.diagonal = weights
         else:
-            self.weights = np.ascontiguousarray(weights if loss == HIERARCHICAL else weights.T)
+            self.weights = np.ascontiguousarray(weights if self.is_lazy else weights.T)
             self.matrix = as_matrix(self.weights)
             self.all_rows = np.arange(self.dim, dtype=np.int32)
         if loss == HIERARCHICAL:
@@ -96,22 +99,48 @@ cdef class OutputLayer:
             Buffer(NULL, 0, 0),
         )
 
-    cdef inline int branch_out(self, const float* mean, Branch parent, Branch* two) except -1 nogil:
-        """Write the two branches of a node. `mean` is padded with zeros."""
+    cdef inline float find_logit(self, const float* mean, Py_ssize_t row) except? -1 nogil:
+        """Return one logit, where `is_lazy`. `mean` is padded with zeros."""
         cdef Py_ssize_t column
         cdef vfloat products = v_zero()
         cdef float logit
         if self.is_diagonal:
-            logit = self.diagonal[parent.node] * mean[parent.node]
+            logit = self.diagonal[row] * mean[row]
         else:
             for column from 0 <= column < self.dim by LANES:
-                products += load(&self.matrix, parent.node, column) * v_load(mean + column)
+                products += load(&self.matrix, row, column) * v_load(mean + column)
             logit = v_sum(products)
-        if not isfinite(logit):
-            refuse_weights()
-        cdef double right = sigmoid(logit), guard = LOG_GUARD * self.rounds_like_fasttext
+        return logit if isfinite(logit) else refuse_weights()
+
+    cdef inline int branch_out(
+        self, const float* mean, const OutputWork* work, Branch parent, Branch* two
+    ) except -1 nogil:
+        """Write the two branches of a node."""
+        cdef double right, guard = LOG_GUARD * self.rounds_like_fasttext
+        if self.is_lazy:
+            right = sigmoid(self.find_logit(mean, parent.node))
+        else:
+            right = work.probabilities[parent.node]
         two[0] = Branch(self.children[parent.node, 0], parent.probability * (1 - right + guard))
         two[1] = Branch(self.children[parent.node, 1], parent.probability * (right + guard))
+        return 0
+
+    cdef int activate(self, const float* mean, OutputWork* work) except -1 nogil:
+        """Fill in the logits, and the probability of each label or node, unless `is_lazy`."""
+        cdef Py_ssize_t i
+        cdef vfloat exponents, limit = v_fill(-MIN_EXPONENT)
+        if self.is_lazy:
+            return 0
+        self.find_logits(mean, work)
+        if self.loss == SOFTMAX:
+            self.find_softmax(work)
+        elif self.loss == ONE_VS_ALL and self.rounds_like_fasttext:
+            for i in range(self.n_labels):
+                work.probabilities[i] = tabled_sigmoid(work.logits[i])
+        else:
+            for i from 0 <= i < self.n_labels by LANES:
+                exponents = v_at_least(v_at_most(-v_load(work.logits + i), limit), -limit)
+                v_store(work.probabilities + i, v_fill(1) / (v_fill(1) + v_exp(exponents)))
         return 0
 
     cdef int find_logits(self, const float* mean, OutputWork* work) except -1 nogil:
@@ -149,30 +178,19 @@ cdef class OutputLayer:
         for i from 0 <= i < n by LANES:
             v_store(work.probabilities + i, v_load(work.probabilities + i) / totals)
 
-    cdef inline float label_probability(self, const OutputWork* work, int32_t label) noexcept nogil:
-        """Return a label's probability under a flat loss. A softmax must have been found."""
-        if self.loss == SOFTMAX:
-            return work.probabilities[label]
-        if self.rounds_like_fasttext:
-            return tabled_sigmoid(work.logits[label])
-        return sigmoid(work.logits[label])
-
     cdef int write_probabilities(
         self, const float* mean, OutputWork* work, float* probabilities
     ) except -1 nogil:
         cdef Py_ssize_t i, row, root = self.n_labels - 2
         cdef Branch[2] two
+        self.activate(mean, work)
         if self.loss != HIERARCHICAL:
-            self.find_logits(mean, work)
-            if self.loss == SOFTMAX:
-                self.find_softmax(work)
-            for i in range(self.n_labels):
-                probabilities[i] = self.label_probability(work, i)
+            memcpy(probabilities, work.probabilities, self.n_labels * sizeof(float))
             return 0
         probabilities[0] = 1  # A lone label has no tree.
         work.branches[max(root, 0)] = Branch(root, 1)
         for row in range(root, -1, -1):
-            self.branch_out(mean, work.branches[row], two)
+            self.branch_out(mean, work, work.branches[row], two)
             for i in range(2):
                 if two[i].node < 0:
                     probabilities[~two[i].node] = min(two[i].probability, 1)
@@ -198,7 +216,7 @@ cdef class OutputLayer:
             if branch.node < 0:
                 topk_push(top, branch.probability, ~branch.node)
                 continue
-            self.branch_out(mean, branch, two)
+            self.branch_out(mean, work, branch, two)
             likelier = two[1].probability > two[0].probability
             stack[size] = two[1 - likelier]
             stack[size + 1] = two[likelier]
@@ -216,13 +234,11 @@ cdef class OutputLayer:
         cdef TopK top
         cdef Py_ssize_t i
         cdef float probability
+        self.activate(mean, work)
         topk_init(&top, k, work.entries, tight_capacity(k))
         if self.loss == HIERARCHICAL:
             self.search_tree(mean, threshold, work, &top)
         else:
-            self.find_logits(mean, work)
-            if self.loss == SOFTMAX:
-                self.find_softmax(work)
             topk_push_array(&top, work.logits, self.n_labels)
         if top.capacity > k:
             topk_finish(&top, work.entries)
@@ -232,7 +248,7 @@ cdef class OutputLayer:
             if self.loss == HIERARCHICAL:
                 probability = min(entry_score(work.entries[i]), 1)
             else:
-                probability = self.label_probability(work, labels[i])
+                probability = work.probabilities[labels[i]]
             if probability < threshold or labels[i] < 0:
                 labels[i] = -1
                 probability = 0

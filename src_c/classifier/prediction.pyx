@@ -14,8 +14,9 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.unicode cimport PyUnicode_GetLength
 from libc.float cimport FLT_MAX
 from libc.math cimport expf, fabsf, isfinite
-from libc.stdint cimport INT32_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t
-from libc.stdint cimport uint64_t
+from libc.stdint cimport (
+    INT32_MAX, UINT32_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+)
 from libc.stdlib cimport free, qsort
 from libc.string cimport memcmp, memcpy, memset
 
@@ -26,9 +27,10 @@ from common.rows cimport vector_width
 from common.scratch cimport allocate
 from common.signals cimport check_signals
 from common.simd cimport (
-    LANES, prefetch, v_at_least, v_at_most, v_exp, v_fill, v_load, v_max, v_select, v_store, v_sum,
-    v_zero, vfloat,
+    LANES, lowest_bit, prefetch, v_at_least, v_at_most, v_exp, v_fill, v_load, v_max, v_select,
+    v_store, v_sum, v_zero, vfloat,
 )
+from keys.keys cimport hash_key
 from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, view_keys
 from linalg.row_means cimport PREFETCH_DISTANCE, Terms, sum_rows
 from search.topk cimport Entry as TopEntry
@@ -45,7 +47,6 @@ from vectors.subwords cimport NgramHashing, append_ngram_buckets, is_continuatio
 
 # Only the included table of words needs these.
 from common.rng cimport mix_bits  # no-cython-lint
-from keys.keys cimport hash_key  # no-cython-lint
 from libc.stdint cimport int16_t  # no-cython-lint
 
 cdef enum:
@@ -53,7 +54,6 @@ cdef enum:
     PREFIX_LENGTH = 9
     MAX_WORD_NGRAMS = 100
     MAX_TOKENS = 2 * BATCH  # that are looked up together
-    MAX_WORDS = (1 << 18) - 2  # that a thread remembers, in a table of 16 MiB
     MAX_CACHED_BYTES = 1 << 24  # of the words' sums, and again of long tokens
     TEXT_OVERHEAD = 32  # characters that cost as much as the work for each text
     JOB_CHARACTERS = 1 << 17
@@ -61,13 +61,13 @@ cdef enum:
 
 cdef const uint8_t* END_TOKEN = b"</s>"
 cdef const uint8_t* LABEL_PREFIX = b"__label__"
-cdef bytes FASTTEXT_SPACES = b" \t\n\v\f\r\0"
 cdef object empty_array = np.empty
 cdef object FLOAT32 = np.dtype(np.float32)
 cdef object INT32 = np.dtype(np.int32)
 
 include "subword/id_table.pxi"
 include "utf8.pxi"
+include "spelling.pxi"
 include "input_layer.pxi"
 include "subword_sums.pxi"
 include "word_cache.pxi"
@@ -75,8 +75,7 @@ include "output_layer.pxi"
 
 ctypedef struct Text:
     Source source
-    const uint8_t* byte_kinds
-    Py_ssize_t start, stop  # in `Worker.utf8`
+    bint is_list  # whether it was a list of tokens, which have been joined
 
 ctypedef struct Piece:  # up to `BATCH` tokens of one text
     Py_ssize_t text
@@ -155,50 +154,57 @@ cdef class Worker:
         self.texts.size = 0
         for i in range(len(texts)):
             given = texts[i]
-            text.byte_kinds = self.spelling.text_bytes
+            text.is_list = False
             if isinstance(given, bytes):
                 if not self.spelling.is_raw:
                     given = texts[i] = given.decode("utf-8", "replace")
             elif not isinstance(given, str):
                 given = texts[i] = b"" if given is None else self.spelling.join(given)
-                text.byte_kinds = self.spelling.list_bytes
+                text.is_list = True
             text.source = source_of(given)
             append(&self.texts, &text, sizeof(Text))
         return 0
 
     cdef int run(self, const Request* request) except -1 nogil:
-        """Split the texts into pieces, and pass these on whenever there are enough."""
-        cdef Text* texts = <Text*>self.texts.data
-        cdef Py_ssize_t i, j, n_spans, position, last_check = 0
-        cdef Py_ssize_t n_texts = self.texts.size // sizeof(Text)
-        cdef Span[BATCH] spans
-        self.utf8.size = 0
+        """Convert each text to UTF-8, and add its pieces."""
+        cdef const Text* texts = <Text*>self.texts.data
+        cdef Py_ssize_t i, n_bytes = BLOCK + PADDING, n_texts = self.texts.size // sizeof(Text)
         for i in range(n_texts):
-            texts[i].start = self.utf8.size
-            append_utf8(texts[i].source, self.spelling.is_raw, &self.utf8)
-            texts[i].stop = self.utf8.size
-        cdef const uint8_t* utf8 = <uint8_t*>self.utf8.data
+            n_bytes += most_utf8_bytes(texts[i].source)
+        cdef uint8_t* utf8 = <uint8_t*>reserve(&self.utf8, n_bytes)
+        cdef uint8_t* start
+        cdef uint8_t* stop = utf8
         for i in range(n_texts):
-            position = texts[i].start
-            while True:
-                n_spans = split_batch(
-                    utf8, texts[i].stop, &position, texts[i].byte_kinds, &self.spelling.kinds, spans
-                )
-                for j in range(n_spans):
-                    self.tokens[self.n_tokens + j] = self.cache.table.prefetched_key(
-                        utf8 + spans[j].start, spans[j].length
-                    )
-                self.pieces[self.n_pieces] = Piece(
-                    i, position == texts[i].stop, self.n_tokens, n_spans, 0, 0, 0, 0
-                )
-                self.n_pieces += 1
-                self.n_tokens += n_spans
-                if max(self.n_pieces, self.n_tokens) >= BATCH // 2:
-                    self.finish_pieces(request)
-                    check_signals(position, &last_check)
-                if position == texts[i].stop:
-                    break
+            start = stop if self.n_pieces else utf8  # What no token points into is used again.
+            stop = write_utf8(texts[i].source, self.spelling.is_raw, start)
+            if i + 1 < n_texts:
+                prefetch_source(texts[i + 1].source)
+            self.add_pieces(i, start, stop - start, texts[i].is_list, request)
         return self.finish_pieces(request)
+
+    cdef int add_pieces(
+        self, Py_ssize_t text, const uint8_t* utf8, Py_ssize_t size, bint is_list,
+        const Request* request,
+    ) except -1 nogil:
+        """Split a text into pieces, and pass these on whenever there are enough."""
+        cdef Py_ssize_t i, n_spans, position = 0, last_check = 0
+        cdef Span[BATCH] spans
+        while True:
+            n_spans = self.spelling.split(utf8, size, is_list, &position, spans)
+            for i in range(n_spans):
+                self.tokens[self.n_tokens + i] = self.cache.table.prefetched_key(
+                    utf8 + spans[i].start, spans[i].length
+                )
+            self.pieces[self.n_pieces] = Piece(
+                text, position == size, self.n_tokens, n_spans, 0, 0, 0, 0
+            )
+            self.n_pieces += 1
+            self.n_tokens += n_spans
+            if max(self.n_pieces, self.n_tokens) >= BATCH // 2:
+                self.finish_pieces(request)
+                check_signals(position, &last_check)
+            if position == size:
+                return 0
 
     cdef int finish_pieces(self, const Request* request) except -1 nogil:
         cdef Py_ssize_t i, n_ngrams = 0

@@ -6,6 +6,7 @@
 
 cdef enum:
     MAX_CHARACTERS = 4096  # that are hashed together; a longer word is summed by itself
+    MAX_SUMS = (1 << 16) - 2  # More would be found in the cache of words, but not the processor's.
 
 ctypedef struct NewWord:
     Py_ssize_t row  # of its sum
@@ -59,7 +60,7 @@ cdef class SubwordSums:
         cdef Py_ssize_t longest = inputs.hashing.longest
         self.inputs = inputs
         self.owned = []
-        self.max_rows = min(max(MAX_CACHED_BYTES // row_bytes, MAX_TOKENS), MAX_WORDS)
+        self.max_rows = min(max(MAX_CACHED_BYTES // row_bytes, MAX_TOKENS), MAX_SUMS)
         self.matrix.dim = inputs.matrix.dim
         self.matrix.data = <char*>allocate(self.owned, self.max_rows * row_bytes)
         self.n_features = <int64_t*>allocate(self.owned, 8 * self.max_rows)

@@ -8,6 +8,7 @@ cdef extern from "Python.h":
 cdef enum:
     ASCII_RUN = 16  # characters that are tested together for being ASCII
     REPLACEMENT_CHARACTER = 0xFFFD
+    PREFETCHED_BYTES = 1024  # of the next text
 
 ctypedef fused CodeUnit:
     uint8_t
@@ -81,17 +82,22 @@ cdef inline uint8_t* write_characters(
     return target
 
 
-cdef int append_utf8(Source source, bint is_raw, Buffer* utf8) except -1 nogil:
-    """Append a text's UTF-8 to a buffer, and leave room for `PADDING` bytes after it."""
-    cdef Py_ssize_t most_bytes = source.length * min(source.unit_bytes + 1, 4)
-    cdef uint8_t* target = <uint8_t*>reserve(utf8, most_bytes + PADDING)
+cdef inline Py_ssize_t most_utf8_bytes(Source source) noexcept nogil:
+    return source.length * min(source.unit_bytes + 1, 4)
+
+
+cdef uint8_t* write_utf8(Source source, bint is_raw, uint8_t* target) noexcept nogil:
+    """Write a text's UTF-8 and up to three spare bytes, and return the text's end."""
     if source.unit_bytes == 0:
-        target = <uint8_t*>memcpy(target, source.data, source.length) + source.length
-    elif source.unit_bytes == 1:
-        target = write_characters(<const uint8_t*>source.data, source.length, is_raw, target)
-    elif source.unit_bytes == 2:
-        target = write_characters(<const uint16_t*>source.data, source.length, is_raw, target)
-    else:
-        target = write_characters(<const uint32_t*>source.data, source.length, is_raw, target)
-    utf8.size = <char*>target - utf8.data
-    return 0
+        return <uint8_t*>memcpy(target, source.data, source.length) + source.length
+    if source.unit_bytes == 1:
+        return write_characters(<const uint8_t*>source.data, source.length, is_raw, target)
+    if source.unit_bytes == 2:
+        return write_characters(<const uint16_t*>source.data, source.length, is_raw, target)
+    return write_characters(<const uint32_t*>source.data, source.length, is_raw, target)
+
+
+cdef inline void prefetch_source(Source source) noexcept nogil:
+    cdef Py_ssize_t i
+    for i from 0 <= i < min(source.length * max(source.unit_bytes, 1), PREFETCHED_BYTES) by 64:
+        prefetch(<const char*>source.data + i)

@@ -2,6 +2,8 @@
 
 cdef enum:
     FIRST_WORDS = 4000  # that a new cache has room for
+    MAX_WORDS = (1 << 18) - 2  # These fill a table of 16 MiB.
+    MIN_PREFETCHED_KEYS = 1000
 
 cdef enum:  # in place of a word's row; `ABSENT` is an unknown word, which still is in n-grams
     SKIPPED = -3  # a label, or a token that spelling leaves empty
@@ -12,76 +14,24 @@ ctypedef struct Word:
     int32_t row  # an input row, or with subwords a row of `SubwordSums.matrix`
 
 
-@cython.final
-cdef class Spelling:
-    """How text is split and spelled.
-
-    `alphabet` splits a string, and `separator` the joined tokens of a list. A token with a
-    character that is no letter of `stable` becomes `spell(token)`; for ASCII that must be its lower
-    case. Without `alphabet`, text is raw bytes that end a word at `FASTTEXT_SPACES`. Without
-    `stable`, tokens stay as they are.
-    """
-
-    cdef object alphabet, stable, spell
-    cdef bint is_raw, respells
-    cdef KindTable kinds, stable_kinds
-    cdef uint8_t[256] text_bytes  # the kind of each byte in a string
-    cdef uint8_t[256] list_bytes  # and in a joined list
-    cdef bytes separator
-
-    def __cinit__(self, alphabet=None, stable=None, spell=None):
-        cdef uint8_t byte
-        self.alphabet = alphabet
-        self.stable = stable
-        self.spell = spell
-        self.is_raw = alphabet is None
-        self.respells = stable is not None
-        self.separator = b"\0" if self.is_raw else b"\xff"  # No word can hold this byte.
-        memset(self.list_bytes, LETTER, 256)
-        self.list_bytes[<uint8_t>self.separator[0]] = SPACE
-        if self.is_raw:
-            memset(self.text_bytes, LETTER, 256)
-            for byte in FASTTEXT_SPACES:
-                self.text_bytes[byte] = SPACE
-        else:
-            self.kinds = kind_table_of(alphabet)
-            classify_bytes(&self.kinds, b"", self.text_bytes)
-        if self.respells:
-            self.stable_kinds = kind_table_of(stable)
-
-    cdef bytes join(self, tokens):
-        """Return a list of tokens as one text, for `list_bytes` to split."""
-        errors = "surrogateescape" if self.is_raw else "replace"
-        try:
-            return self.separator.join([str.encode(token, "utf-8", errors) for token in tokens])
-        except TypeError:
-            raise TypeError(
-                f"a text must be a string or a list of strings; got {tokens!r:.60}"
-            ) from None
-
-    cdef inline bint is_stable(self, const Key* token) except -1 nogil:
-        """Return whether spelling surely leaves a token as it is."""
-        cdef Py_ssize_t i = 0
-        cdef uint32_t code
-        cdef int width
-        while self.respells and i < token.length:
-            code = token.text[i]
-            width = 1 if code < 0x80 else read_character(token.text + i, token.length - i, &code)
-            if width == 0 or kind_of(&self.stable_kinds, code) != LETTER:
-                return False
-            i += width
-        return True
-
-
-cdef inline bint lower_ascii(const Key* token, uint8_t* lowered) noexcept nogil:
-    """Write a token with A to Z lowered, and return whether all of it is ASCII."""
+cdef inline void prefetch_keys(
+    const KeyArrays* keys, const Key* tokens, const int32_t* chosen, Py_ssize_t n_chosen
+) noexcept nogil:
+    """Load what `find_key` reads first for some tokens. Its three misses each overlap others'."""
+    cdef uint64_t[MAX_TOKENS] places
+    cdef const Key* token
     cdef Py_ssize_t i
-    cdef uint8_t byte, all_bits = 0
-    for i in range(token.length):
-        byte = token.text[i]
-        all_bits |= byte
-        lowered[i] = byte | (<uint8_t>(byte - c"A") < 26) << 5
-    return all_bits < 0x80
+    if keys.n_keys < MIN_PREFETCHED_KEYS:
+        return
+    for i in range(n_chosen):
+        token = &tokens[chosen[i]]
+        places[i] = hash_key(token.text, token.length, token.head) & (keys.n_slots - 1)
+        prefetch(keys.slots + places[i])
+    for i in range(n_chosen):
+        places[i] = min(<uint32_t>keys.slots[places[i]], <uint64_t>keys.n_keys)
+        prefetch(keys.offsets + places[i])
+    for i in range(n_chosen):
+        prefetch(keys.text + min(<uint64_t>keys.offsets[places[i]], <uint64_t>keys.n_bytes))
 
 
 @cython.final
@@ -125,6 +75,7 @@ cdef class WordCache:
             missing[n_missing] = i
             n_missing += entry.length == 0
 
+        prefetch_keys(&self.inputs.words, tokens, missing, n_missing)
         for i in range(n_missing):
             token = missing[i]
             missing[n_unusual] = token
@@ -135,17 +86,9 @@ cdef class WordCache:
                     self.add_unusual(&tokens[missing[i]], &words[missing[i]])
         return 0 if self.sums is None else self.sums.sum_new_words()
 
-    cdef inline bint recall(self, const Key* token, Word* word) noexcept nogil:
-        """Fill in a token's word if it has been added meanwhile, and return whether it has."""
-        cdef const Entry* entry = self.table.probe(token)
-        memcpy(word, entry.ids, sizeof(Word))
-        return entry.length != 0
-
     cdef inline bint add_usual(self, const Key* token, Word* word) except -1 nogil:
         """Add a token, unless only Python can spell it. Return whether `word` is filled in."""
         cdef const uint8_t* spelled = token.text
-        if self.recall(token, word):
-            return True
         if not self.spelling.is_stable(token):
             spelled = <uint8_t*>reserve(&self.lowered, token.length)
             if not lower_ascii(token, <uint8_t*>spelled):
@@ -154,8 +97,6 @@ cdef class WordCache:
         return True
 
     cdef int add_unusual(self, const Key* token, Word* word) except -1:
-        if self.recall(token, word):
-            return 0
         cdef bytes spelled = self.spelling.spell(token.text[:token.length].decode()).encode()
         return self.add(token, spelled, len(spelled), word)
 

@@ -195,7 +195,9 @@ class ClassifierModel:
     def _classifier(self) -> prediction.Predictor:
         rows = self._logit_rows
         weights = np.asarray(self.outputs)
-        if rows is not None:
+        if rows is not None and self._n_logits < len(self.labels):
+            weights = np.float32([[1], [0]])
+        elif rows is not None:
             weights = np.ones(len(self.labels), np.float32)
         elif len(weights) == self.dim and _is_diagonal(weights):
             weights = weights.diagonal().copy()
@@ -239,10 +241,18 @@ class ClassifierModel:
     @cached_property
     def _logit_rows(self) -> NDArray[np.float32] | None:
         """`inputs @ outputs.T`, if that is much narrower. The logits are the mean of these rows."""
-        n_labels = len(self.labels)
-        if 2 * n_labels > self.dim or not self._has_room_for(n_labels):
+        if 2 * self._n_logits > self.dim or not self._has_room_for(self._n_logits):
             return None
-        return transform_rows(self.inputs, np.asarray(self.outputs).T)
+        outputs = np.asarray(self.outputs)
+        if self._n_logits < len(outputs) and self.loss == "softmax":
+            with np.errstate(over="ignore", invalid="ignore"):
+                outputs = outputs - outputs[1]
+        return transform_rows(self.inputs, outputs[: self._n_logits].T)
+
+    @property
+    def _n_logits(self) -> int:
+        """How many logits a text needs. One decides between two labels that exclude each other."""
+        return 1 if len(self.labels) == 2 and self.loss != "one-vs-all" else len(self.labels)
 
     def _has_room_for(self, n_columns: int) -> bool:
         """Return whether a float32 copy of the inputs would leave a quantised model small."""
@@ -304,7 +314,7 @@ class ClassifierModel:
         )
         model.check()
         if (rows := state["logit_rows"]) is not None:
-            shape = len(model.inputs), len(model.labels)
+            shape = len(model.inputs), model._n_logits
             vars(model)["_logit_rows"] = check_stored_array(rows, np.float32, *shape)
         return model
 
