@@ -3,6 +3,9 @@
 cdef enum:
     N_CENTROIDS = 256
     BLOCK_BUCKETS = 32
+    # A small vocabulary lacks most new tokens. A Bloom filter says so with fewer branches.
+    MAX_FILTERED_WORDS = 1 << 15
+    FILTER_BITS = 1 << 18
 
 ctypedef struct BucketBlock:  # `BLOCK_BUCKETS` buckets in a row
     uint32_t has_row  # a bit for each
@@ -58,6 +61,7 @@ cdef class InputLayer:
 
     cdef list owned  # keeps alive the memory that the pointers below lead into
     cdef KeyArrays words, other_labels
+    cdef uint8_t* word_filter  # NULL for a large vocabulary
     cdef int32_t end_row  # or `ABSENT`
     cdef int word_ngrams
     cdef NgramHashing hashing  # `longest` is 0 without subwords
@@ -85,12 +89,27 @@ cdef class InputLayer:
             raise ValueError("there are n-grams, but no buckets")
         if rows.shape[0] != features.n_rows or rows.shape[0] > INT32_MAX or not rows.shape[1]:
             raise ValueError(f"expected {features.n_rows} input rows; got the shape {rows.shape}")
+        if self.words.n_keys <= MAX_FILTERED_WORDS:
+            self.fill_filter()
         if features.buckets is not None:
             self.index_buckets(features.buckets)
         if isinstance(rows, np.ndarray):
             self.matrix = as_matrix(rows)
         else:
             self.view_quantized(rows)
+
+    cdef fill_filter(self):
+        cdef uint8_t[PADDING] start
+        cdef Py_ssize_t row, length
+        cdef uint64_t bit
+        self.word_filter = <uint8_t*>allocate(self.owned, FILTER_BITS // 8)
+        for row in range(self.words.n_keys):
+            length = stored_length(&self.words, row)
+            if length == DAMAGED:
+                raise ValueError("the table of keys is damaged")
+            memcpy(start, self.words.text + self.words.offsets[row], min(length, PADDING))
+            bit = quick_hash(start, length) % FILTER_BITS
+            self.word_filter[bit // 8] |= 1 << bit % 8
 
     cdef index_buckets(self, const int32_t[::1] buckets):
         """Fill `blocks`, a bitmap with ranks, which stays in the cache where a table would not."""
@@ -119,6 +138,15 @@ cdef class InputLayer:
             fits &= (len(rows.norm_codes), len(rows.norms)) == (self.matrix.n_rows, N_CENTROIDS)
         if not fits or n_parts * dsub < self.matrix.dim:
             raise ValueError("the quantised rows do not fit their codebooks")
+
+    cdef inline int32_t find_word(
+        self, const uint8_t* word, Py_ssize_t length
+    ) except DAMAGED nogil:
+        """Return the row of a padded word, or `ABSENT`."""
+        cdef uint64_t bit = quick_hash(word, length) % FILTER_BITS
+        if self.word_filter != NULL and not self.word_filter[bit // 8] >> bit % 8 & 1:
+            return ABSENT
+        return find_key(&self.words, word, length)
 
     cdef inline Py_ssize_t buckets_to_rows(self, int32_t* buckets, Py_ssize_t n) noexcept nogil:
         """Replace `n` buckets by the rows of those that have one, and return how many do.

@@ -206,21 +206,20 @@ cdef class OutputLayer:
         cdef Py_ssize_t size = 1
         cdef Branch[2] two
         cdef Branch branch
-        cdef int likelier
+        cdef int32_t swap  # exchanges the two nodes, with no branch, if the second is likelier
         stack[0] = Branch(self.n_labels - 2, 1)  # For a lone label, this is its complement.
         while size:
             size -= 1
             branch = stack[size]
-            if <float>branch.probability < max(threshold, top.threshold):
-                continue
-            if branch.node < 0:
+            while branch.node >= 0 and <float>branch.probability >= max(threshold, top.threshold):
+                self.branch_out(mean, work, branch, two)
+                swap = (two[0].node ^ two[1].node) & -(two[1].probability > two[0].probability)
+                branch = Branch(two[0].node ^ swap, max(two[0].probability, two[1].probability))
+                stack[size].node = two[1].node ^ swap
+                stack[size].probability = min(two[0].probability, two[1].probability)
+                size += 1
+            if branch.node < 0 and <float>branch.probability >= max(threshold, top.threshold):
                 topk_push(top, branch.probability, ~branch.node)
-                continue
-            self.branch_out(mean, work, branch, two)
-            likelier = two[1].probability > two[0].probability
-            stack[size] = two[1 - likelier]
-            stack[size + 1] = two[likelier]
-            size += 2
         return 0
 
     cdef int write_top_k(

@@ -23,16 +23,17 @@ from libc.string cimport memcmp, memcpy, memset
 from classifier.features cimport extend_ngram, hash_word, ngram_bucket, start_ngram
 from common.buffers cimport Buffer, append, reserve
 from common.matrix cimport Matrix, as_matrix, load
+from common.rng cimport mix_bits
 from common.rows cimport vector_width
 from common.scratch cimport allocate
 from common.signals cimport check_signals
 from common.simd cimport (
-    LANES, lowest_bit, prefetch, v_at_least, v_at_most, v_exp, v_fill, v_load, v_max, v_select,
-    v_store, v_sum, v_zero, vfloat,
+    LANES, lowest_bit, prefetch, v_at_least, v_at_most, v_exp, v_fill, v_load, v_load_some, v_max,
+    v_select, v_store, v_store_some, v_sum, v_zero, vfloat,
 )
 from keys.keys cimport hash_key
-from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, view_keys
-from linalg.row_means cimport PREFETCH_DISTANCE, Terms, sum_rows
+from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, stored_length, view_keys
+from linalg.row_means cimport FLOAT32_ROWS, PREFETCH_DISTANCE, Terms, sum_rows
 from search.topk cimport Entry as TopEntry
 from search.topk cimport (
     TopK, entry_score, first_lanes, roomy_capacity, tight_capacity, topk_finish, topk_init,
@@ -45,16 +46,12 @@ from text.splitting cimport (
 )
 from vectors.subwords cimport NgramHashing, append_ngram_buckets, is_continuation
 
-# Only the included table of words needs these.
-from common.rng cimport mix_bits  # no-cython-lint
-from libc.stdint cimport int16_t  # no-cython-lint
-
 cdef enum:
     END_LENGTH = 4
     PREFIX_LENGTH = 9
     MAX_WORD_NGRAMS = 100
     MAX_TOKENS = 2 * BATCH  # that are looked up together
-    MAX_CACHED_BYTES = 1 << 24  # of the words' sums, and again of long tokens
+    MAX_KEPT_BYTES = 1 << 24  # of a thread's sums of words, and again of its room for text
     TEXT_OVERHEAD = 32  # characters that cost as much as the work for each text
     JOB_CHARACTERS = 1 << 17
     LIST_TOKEN_CHARACTERS = 6  # what a token of a list is taken to cost
@@ -65,7 +62,6 @@ cdef object empty_array = np.empty
 cdef object FLOAT32 = np.dtype(np.float32)
 cdef object INT32 = np.dtype(np.int32)
 
-include "subword/id_table.pxi"
 include "utf8.pxi"
 include "spelling.pxi"
 include "input_layer.pxi"
@@ -112,7 +108,7 @@ cdef class Worker:
 
     # These hold the tokens that go through the stages together.
     cdef Piece[BATCH] pieces
-    cdef Key[MAX_TOKENS] tokens
+    cdef Token[MAX_TOKENS] tokens
     cdef Word[MAX_TOKENS] words
     cdef int32_t[MAX_TOKENS] word_rows
     cdef int32_t* ngrams  # buckets, and then rows
@@ -168,7 +164,7 @@ cdef class Worker:
     cdef int run(self, const Request* request) except -1 nogil:
         """Convert each text to UTF-8, and add its pieces."""
         cdef const Text* texts = <Text*>self.texts.data
-        cdef Py_ssize_t i, n_bytes = BLOCK + PADDING, n_texts = self.texts.size // sizeof(Text)
+        cdef Py_ssize_t i, n_bytes = PADDING, n_texts = self.texts.size // sizeof(Text)
         for i in range(n_texts):
             n_bytes += most_utf8_bytes(texts[i].source)
         cdef uint8_t* utf8 = <uint8_t*>reserve(&self.utf8, n_bytes)
@@ -192,7 +188,7 @@ cdef class Worker:
         while True:
             n_spans = self.spelling.split(utf8, size, is_list, &position, spans)
             for i in range(n_spans):
-                self.tokens[self.n_tokens + i] = self.cache.table.prefetched_key(
+                self.tokens[self.n_tokens + i] = self.cache.prefetched(
                     utf8 + spans[i].start, spans[i].length
                 )
             self.pieces[self.n_pieces] = Piece(
@@ -391,7 +387,7 @@ cdef class Predictor:
         with nogil:
             worker.run(request)
         # One huge text must not leave its memory behind.
-        is_small = worker.utf8.capacity <= MAX_CACHED_BYTES
+        is_small = worker.utf8.capacity <= MAX_KEPT_BYTES
         if is_small and len(self.idle_workers) < self.max_idle:
             self.idle_workers.append(worker)
         return 0

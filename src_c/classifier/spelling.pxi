@@ -2,6 +2,33 @@
 
 cdef enum:
     BLOCK = 64  # bytes of text, which are searched together
+    PADDING = BLOCK  # bytes after a text or a token, which may be read
+    KEY_WORDS = 6  # the most 64-bit words of a token that `key_word` gives
+
+# The bytes from `8 * KEY_WORDS - n` on are the mask that keeps the first `n` bytes of a token.
+cdef uint8_t[16 * KEY_WORDS] KEY_MASKS
+memset(KEY_MASKS, 0xFF, 8 * KEY_WORDS)
+
+
+cdef inline uint64_t key_word(const uint8_t* token, Py_ssize_t length, int i) noexcept nogil:
+    """Return 64-bit word `i` of a padded token, with zeros past the token's end."""
+    cdef uint64_t word, mask
+    memcpy(&word, token + 8 * i, 8)
+    memcpy(&mask, KEY_MASKS + max(8 * KEY_WORDS - length, 0) + 8 * i, 8)
+    return word & mask
+
+
+cdef inline uint64_t quick_hash(const uint8_t* token, Py_ssize_t length) noexcept nogil:
+    """Hash the length and the first 16 bytes of a padded token, with no branch."""
+    cdef uint64_t second = (key_word(token, length, 1) + length) * 0x9E3779B97F4A7C15ULL
+    return mix_bits(key_word(token, length, 0) + second)
+
+
+cdef inline bint starts_with(
+    const uint8_t* token, Py_ssize_t length, const uint8_t* prefix, Py_ssize_t prefix_length
+) noexcept nogil:
+    """Return whether a padded token has a prefix. The bytes decide first, since few match."""
+    return memcmp(token, prefix, prefix_length) == 0 and length >= prefix_length
 
 
 cdef inline uint64_t word_bytes(const uint8_t* block) noexcept nogil:
@@ -23,7 +50,7 @@ cdef inline uint64_t word_bytes(const uint8_t* block) noexcept nogil:
 cdef inline int split_raw(
     const uint8_t* text, Py_ssize_t size, Py_ssize_t* position, Span* spans
 ) noexcept nogil:
-    """Do what `split_batch` does, at fastText's spaces. A block past the text must be readable."""
+    """Do what `split_batch` does, at fastText's spaces. The text must be padded."""
     cdef Py_ssize_t[2 * BATCH] edges  # each token's start, then its end
     cdef Py_ssize_t i, n_edges = 0, start = position[0]
     cdef uint64_t bits, changes, inside = 0
@@ -100,26 +127,26 @@ cdef class Spelling:
         cdef const uint8_t* byte_kinds = &self.list_bytes[0] if is_list else &self.text_bytes[0]
         return split_batch(text, size, position, byte_kinds, &self.kinds, spans)
 
-    cdef inline bint is_stable(self, const Key* token) except -1 nogil:
+    cdef inline bint is_stable(self, const uint8_t* token, Py_ssize_t length) except -1 nogil:
         """Return whether spelling surely leaves a token as it is."""
         cdef Py_ssize_t i = 0
         cdef uint32_t code
         cdef int width
-        while self.respells and i < token.length:
-            code = token.text[i]
-            width = 1 if code < 0x80 else read_character(token.text + i, token.length - i, &code)
+        while self.respells and i < length:
+            code = token[i]
+            width = 1 if code < 0x80 else read_character(token + i, length - i, &code)
             if width == 0 or kind_of(&self.stable_kinds, code) != LETTER:
                 return False
             i += width
         return True
 
 
-cdef inline bint lower_ascii(const Key* token, uint8_t* lowered) noexcept nogil:
+cdef inline bint lower_ascii(const uint8_t* token, Py_ssize_t length, uint8_t* lower) noexcept nogil:
     """Write a token with A to Z lowered, and return whether all of it is ASCII."""
     cdef Py_ssize_t i
     cdef uint8_t byte, all_bits = 0
-    for i in range(token.length):
-        byte = token.text[i]
+    for i in range(length):
+        byte = token[i]
         all_bits |= byte
-        lowered[i] = byte | (<uint8_t>(byte - c"A") < 26) << 5
+        lower[i] = byte | (<uint8_t>(byte - c"A") < 26) << 5
     return all_bits < 0x80

@@ -6,7 +6,7 @@
 
 cdef enum:
     MAX_CHARACTERS = 4096  # that are hashed together; a longer word is summed by itself
-    MAX_SUMS = (1 << 16) - 2  # More would be found in the cache of words, but not the processor's.
+    MAX_SUMS = 1 << 16
 
 ctypedef struct NewWord:
     Py_ssize_t row  # of its sum
@@ -51,8 +51,7 @@ cdef class SubwordSums:
     cdef int32_t* word_of  # each character, and -1 before the first
     cdef uint32_t[MAX_CHARACTERS] hashes
     cdef uint32_t* buckets  # a plane of `MAX_CHARACTERS` for each length of n-gram
-    cdef int32_t[MAX_CHARACTERS] n_ngrams  # that start before each character, and then its rows
-    cdef int32_t[MAX_CHARACTERS] n_rows
+    cdef int32_t[MAX_CHARACTERS] n_rows  # of the n-grams that start before each character
     cdef int32_t* rows
 
     def __cinit__(self, InputLayer inputs not None):
@@ -60,7 +59,7 @@ cdef class SubwordSums:
         cdef Py_ssize_t longest = inputs.hashing.longest
         self.inputs = inputs
         self.owned = []
-        self.max_rows = min(max(MAX_CACHED_BYTES // row_bytes, MAX_TOKENS), MAX_SUMS)
+        self.max_rows = min(max(MAX_KEPT_BYTES // row_bytes, MAX_TOKENS), MAX_SUMS)
         self.matrix.dim = inputs.matrix.dim
         self.matrix.data = <char*>allocate(self.owned, self.max_rows * row_bytes)
         self.n_features = <int64_t*>allocate(self.owned, 8 * self.max_rows)
@@ -154,24 +153,30 @@ cdef class SubwordSums:
             plane += MAX_CHARACTERS
         return (plane - self.buckets) // MAX_CHARACTERS
 
-    cdef inline void list_rows(self, int n_planes, const BucketBlock* blocks) noexcept nogil:
-        """Fill `rows` in the order of the characters, and the running counts beside them."""
-        cdef Py_ssize_t i, plane, n_rows = 0, n_ngrams = 0, n_characters = self.n_characters
+    cdef inline void list_rows(self, int n_planes) noexcept nogil:
+        """Fill `rows` in the order of the characters, and `n_rows`."""
+        cdef Py_ssize_t i, plane, n_rows = 0, n_characters = self.n_characters
         cdef uint32_t bucket, n_buckets = self.inputs.hashing.n_buckets
         cdef uint32_t n_words = self.inputs.words.n_keys
+        cdef const BucketBlock* blocks = self.inputs.blocks
         cdef const uint32_t* buckets = self.buckets
         cdef int32_t* rows = self.rows
         for i in range(n_characters):
             for plane in range(n_planes):
                 bucket = buckets[plane * MAX_CHARACTERS + i]
-                n_ngrams += bucket != n_buckets
                 if blocks == NULL:
                     rows[n_rows] = n_words + bucket
-                    n_rows = n_ngrams
+                    n_rows += bucket != n_buckets
                 else:
                     n_rows += find_row(blocks, bucket, &rows[n_rows])
-            self.n_ngrams[i + 1] = n_ngrams
             self.n_rows[i + 1] = n_rows
+
+    cdef inline Py_ssize_t count_ngrams(self, Py_ssize_t n_characters) noexcept nogil:
+        """Return how many n-grams a `<word>` has. Those of each length are one fewer."""
+        cdef Py_ssize_t shortest = self.inputs.hashing.shortest
+        cdef Py_ssize_t n_lengths = min(self.inputs.hashing.longest, n_characters) - shortest + 1
+        cdef Py_ssize_t twice = n_lengths * (2 * (n_characters - shortest + 1) - n_lengths + 1)
+        return twice // 2 - 2 * (shortest == 1) if n_lengths > 0 else 0
 
     cdef int sum_new_words(self) except -1 nogil:
         """Write the sums of the words that were added since the last call."""
@@ -180,10 +185,13 @@ cdef class SubwordSums:
         cdef Matrix source = self.inputs.matrix
         if not self.n_words:
             return 0
-        if self.inputs.blocks == NULL:
-            self.list_rows(self.hash_ngrams(), NULL)
+        cdef int n_planes = self.hash_ngrams()
+        if n_planes == 3:  # The loop is unrolled for the usual ranges of lengths.
+            self.list_rows(3)
+        elif n_planes == 4:
+            self.list_rows(4)
         else:
-            self.list_rows(self.hash_ngrams(), self.inputs.blocks)
+            self.list_rows(n_planes)
         if source.data != NULL:
             for i in range(self.n_rows[self.n_characters]):
                 prefetch(<const float*>source.data + self.rows[i] * source.dim)
@@ -192,7 +200,7 @@ cdef class SubwordSums:
             first = self.n_rows[new.start]
             self.write_sum(
                 new, self.rows + first, self.n_rows[new.stop] - first,
-                self.n_ngrams[new.stop] - self.n_ngrams[new.start],
+                self.count_ngrams(new.stop - new.start),
             )
         self.n_words = self.n_characters = 0
         return 0
@@ -204,11 +212,21 @@ cdef class SubwordSums:
         cdef Py_ssize_t i, dim = self.matrix.dim
         cdef bint is_known = new.own_row != ABSENT
         cdef float* target = <float*>self.matrix.data + new.row * dim
+        cdef const float* source = <const float*>self.inputs.matrix.data
         cdef int32_t borrowed = rows[n_rows]
+        cdef const double* total
+        cdef vfloat running = v_zero()
         rows[n_rows] = new.own_row
-        cdef const double* total = self.inputs.sum(rows, n_rows + is_known, &self.scratch)
+        n_rows += is_known
+        if dim <= LANES and n_rows <= FLOAT32_ROWS and source != NULL:
+            for i in range(n_rows):  # This is so short that a call of `sum` would double it.
+                running += v_load_some(source + rows[i] * dim, dim)
+            v_store_some(target, running, dim)
+        else:
+            total = self.inputs.sum(rows, n_rows, &self.scratch)
+            for i in range(dim):
+                target[i] = total[i]
+        n_rows -= is_known
         rows[n_rows] = borrowed
-        for i in range(dim):
-            target[i] = total[i]
         self.n_features[new.row] = is_known + (n_rows if self.inputs.is_pruned else n_ngrams)
         return 0
