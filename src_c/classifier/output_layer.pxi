@@ -77,7 +77,9 @@ cdef class OutputLayer:
         if self.is_diagonal:
             self.diagonal = weights
         else:
-            self.weights = np.ascontiguousarray(weights if self.is_lazy else weights.T)
+            arranged = weights if self.is_lazy else weights.T
+            self.weights = aligned_zeros(arranged.shape, np.float32)
+            self.weights[:] = arranged
             self.matrix = as_matrix(self.weights)
             self.all_rows = np.arange(self.dim, dtype=np.int32)
         if loss == HIERARCHICAL:

@@ -8,6 +8,8 @@ import os
 
 import numpy as np
 
+from fastvec.core.memory import aligned_zeros
+
 cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
