@@ -142,6 +142,8 @@ class _Choice(NamedTuple):
                 f"the model has no label {min(unknown)!r}; its labels are {sorted(names)!r:.300}"
             )
         n_candidates = k if args.threshold is None else len(names)
+        if threshold and model._fit.model.loss != "one-vs-all":  # The probabilities sum to 1.
+            n_candidates = min(n_candidates, max(k, int(min(1 / threshold, len(names))) + 1))
         return cls(k, n_candidates, threshold, np.append(np.isin(names, kept), False))
 
     def apply(self, model: fv.TextClassifier, texts: list[object]) -> tuple[np.ndarray, np.ndarray]:
