@@ -103,6 +103,12 @@ CLASSIFIER_MODEL: Fields = {
     "label_prefix": str,
     "rounds_like_fasttext": bool,
 }
+CLASSIFIER_HISTORY: Fields = {
+    "frequencies": ndarray,
+    "n_documents": NUMBER,
+    "temperature": NUMBER,
+    "offsets": ndarray,
+}
 
 # What `Estimator._state` writes. `encoding.decode` checks the values inside.
 ESTIMATOR: Fields = {"options": dict, "fitted": dict, "feature_names": [str]}
@@ -184,7 +190,7 @@ LAYOUTS: dict[str, Fields] = {
         "form": str,
         "loss_curve": LOSS_CURVE,
         "threshold": NUMBER,
-        "history": ({"frequencies": ndarray, "n_documents": NUMBER, "temperature": NUMBER}, None),
+        "history": (CLASSIFIER_HISTORY, None),
     },
     "TextEmbedder": ESTIMATOR | {"source_kind": str, "source": dict},
     "TfidfVectorizer": VECTORIZER,

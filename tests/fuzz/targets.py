@@ -148,6 +148,21 @@ def corpus(folder):
     ]
 
 
+def _read_labelled(path, rng):
+    tokenizer = rng.choice(["auto", "whitespace", str.split])
+    columns = rng.choice([{}, {}, {"field": "text"}])
+    model = fv.TextClassifier(2, tokenizer=tokenizer, buckets=11, **SMALL).fit(path, **columns)
+    yield lambda: model.score(path, **columns)
+
+
+def labelled(folder):
+    rows = [(line, ["a", "é"][: 1 + i % 2]) for i, line in enumerate(LINES[:5])]
+    lines = [f"__label__{own[0]} {text} __label__{own[-1]}" for text, own in rows]
+    table = ["text,labels", *(f'"{text}","{own}"' for text, own in rows)]
+    records = [json.dumps({"text": text, "label": len(own)}) for text, own in rows]
+    return [("\n".join(seed).encode(), _read_labelled) for seed in (lines, lines, table, records)]
+
+
 def _read_table(path, rng):
     header, dtype = rng.choice([None, None, True, False]), rng.choice(["f4", "f8"])
     table = read_table(str(path), TableOptions(rng.choice([(), ("b",)]), header, None, dtype))
@@ -182,6 +197,7 @@ def _calls(model):
     """Return what a whole model can do, as a method's name and its arguments."""
     rows = np.random.default_rng(0).random((8, getattr(model, "n_features_in_", 1)))
     calls = [("predict", "dog"), ("states", "cat sat"), ("perplexity", LINES)]
+    calls += [("top_k", LINES, 2), ("partial_fit", LINES, [3, 7, 5] * 6), ("compress", 9000)]
     calls += [("apply", LINES), ("get_feature_names_out",), ("get_precision",)]
     methods = "transform", "predict", "predict_proba", "score", "reconstruct", "partial_fit"
     for data in LINES, rows, scipy.sparse.csr_array(rows), IMAGES:
@@ -208,7 +224,7 @@ def _load_model(calls, path, rng):
         yield from _use_corpus(model)
     if isinstance(vectors := getattr(model, "vectors_", model), fv.Vectors):
         yield from _use_vectors(vectors, path)
-    if isinstance(model, fv.Word2Vec):  # a file may rightly ask for any number of epochs
+    if isinstance(model, fv.Word2Vec | fv.TextClassifier):  # It may rightly ask for many epochs.
         model.set_params(**QUICK)
     yield lambda: getattr(model, "phrases_", None)
     for name, *arguments in calls:
@@ -270,6 +286,7 @@ def gensim(folder):
 
 TARGETS = {
     "corpus": corpus,
+    "labelled": labelled,
     "word2vec": word2vec,
     "glove": glove,
     "fasttext": fasttext,

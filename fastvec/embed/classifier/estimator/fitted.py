@@ -137,7 +137,8 @@ class FittedClassifier:
         check_choice("the form of its labels", state["form"], get_args(Form))
         threshold = check_number("its threshold", state["threshold"], low=0, high=1)
         model = ClassifierModel.from_state(state["model"])
-        history = state["history"] and History.from_state(state["history"], model.features.n_rows)
+        sizes = model.features.n_rows, len(model.labels)
+        history = state["history"] and History.from_state(state["history"], *sizes)
         trained = TrainedClassifier(model, state["loss_curve"], threshold, history)
         return cls(trained, state["label_type"], state["form"])
 
