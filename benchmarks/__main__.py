@@ -13,6 +13,7 @@ SUITES = [
     "word2vec",
     "subwords",
     "updates",
+    "classifier",
     "phrases",
     "vectors",
     "gensim_files",

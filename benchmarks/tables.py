@@ -19,6 +19,7 @@ SHARES = {
     "moved",
     "stayed",
     "share of peak",
+    "score",
 }
 
 Rows = list[list[str]]

@@ -3,7 +3,17 @@
 from pathlib import Path
 from typing import NamedTuple
 
-FAMILIES = ["word2vec", "updates", "counts", "linear", "kernel", "nmf", "manifold", "neural"]
+FAMILIES = [
+    "word2vec",
+    "updates",
+    "classifier",
+    "counts",
+    "linear",
+    "kernel",
+    "nmf",
+    "manifold",
+    "neural",
+]
 """Each is a module here, whose `cases(setup)` returns its cases by name and runs nothing."""
 
 
