@@ -47,9 +47,7 @@ def calibrate(
     `biases` are those that training added to the logits. The offsets are a multiple of them.
     """
     logits, row_shares = predictions
-    truth = np.zeros(logits.shape, bool)
-    for row, document in enumerate(documents.tolist()):
-        truth[row, targets.ids[targets.offsets[document] : targets.offsets[document + 1]]] = True
+    truth = targets.matrix(documents)
     weights = np.ones(len(truth), np.float32)
     if targets.weights is not None:
         weights = targets.weights[documents] / targets.weights[documents].max()

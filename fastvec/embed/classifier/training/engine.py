@@ -12,6 +12,7 @@ from fastvec._native.classifier.training_source import DocumentSource
 from fastvec.core.threads import map_threads
 from fastvec.embed.classifier.training.calibration import Paths, Predictions
 from fastvec.embed.classifier.training.records import Targets
+from fastvec.embed.classifier.training.starts import regress
 from fastvec.embed.classifier.training.weights import ClassifierWeights
 from fastvec.embed.sgd.hogwild import train_job
 from fastvec.embed.sgd.hot_rows import choose_hot_rows
@@ -48,7 +49,7 @@ class ClassifierEngine:
         epochs: int,
         n_threads: int,
     ) -> None:
-        self.outputs = weights.outputs
+        self.weights = weights
         features = weights.features
         documents = features.documents(weights.codes, weights.start.features.is_pruned)
         n_documents = len(document_weights)
@@ -98,15 +99,30 @@ class ClassifierEngine:
         documents: NDArray[np.int32],
         epoch: int,
         schedule: Schedule,
-        on_progress: Callable[[float], object],
+        on_progress: Callable[[int], object],
     ) -> None:
-        """Train on these numbers of documents, and report each job's fraction of the epoch."""
+        """Train on these numbers of documents, and report how many each job had."""
         round = Round(epoch, 0, schedule.n_segments)
         segments = schedule.segments(documents, round)
         jobs = list(schedule.jobs(segments, round, 0, schedule.segments_per_job))
         with map_threads(train_job, jobs, self.workers) as results:
-            for _ in results:
-                on_progress(1 / len(jobs))
+            for job, _ in zip(jobs, results, strict=True):
+                on_progress(int(np.diff(job.segments.bounds).sum()))
+        self._merge_hot_rows()
+
+    def start_outputs(self, documents: NDArray[np.int32], goals: NDArray[np.float32]) -> None:
+        """Fit the outputs to inputs that have come from given vectors, and rescale those inputs.
+
+        SGD alone would bend the rows of the training words to the random outputs, and so learn
+        nothing about the other words of the vectors.
+        """
+        hidden = self.workers[0].means(documents)[:, : self.weights.width]
+        states = self.states[documents]
+        hidden *= (states[:, SIZE] / np.sqrt(states[:, SQUARED_NORM]))[:, None]
+        self.weights.start_outputs(regress(hidden, goals))
+        self._merge_hot_rows()
+
+    def _merge_hot_rows(self) -> None:
         # A worker sees what later ones have merged only in a second pass.
         for worker in self.workers * 2:
             worker.flush()
@@ -117,7 +133,7 @@ class ClassifierEngine:
 
     def predict(self, documents: NDArray[np.int32]) -> Predictions:
         """Return what the model, as it is now, makes of documents that have not been trained on."""
-        logits = self.workers[0].means(documents) @ self.outputs.T
+        logits = self.workers[0].means(documents) @ self.weights.outputs.T
         return Predictions(logits, self.states[documents, N_ROWS] / self.states[documents, SIZE])
 
     def typical_temperature(self, documents: NDArray[np.int32]) -> float:

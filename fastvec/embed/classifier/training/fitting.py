@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.logging import log_info
+from fastvec.core.memory import ceil_div
 from fastvec.core.progress import progress_bar
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.embed.classifier.model import ClassifierModel, label_paths
-from fastvec.embed.classifier.training.calibration import Calibration, Predictions, calibrate
+from fastvec.embed.classifier.training.calibration import Calibration, calibrate
 from fastvec.embed.classifier.training.documents import CorpusFeatures
 from fastvec.embed.classifier.training.engine import ClassifierEngine
 from fastvec.embed.classifier.training.records import ClassifierOptions, Targets, TrainedClassifier
-from fastvec.embed.classifier.training.starts import first_start, further_start
+from fastvec.embed.classifier.training.starts import first_start, further_start, signed_targets
 from fastvec.embed.classifier.training.weights import ClassifierWeights
 from fastvec.embed.sgd.schedule import Schedule
 from fastvec.embed.trainer import check_not_diverged
@@ -23,10 +24,11 @@ from fastvec.text.corpus.corpus import Corpus
 
 STEP_GAIN = 8  # A step moves the logits by this times `learning_rate` times their gradient.
 HELD_OUT = {0: 0, 1000: 200, 20_000: 2000}  # interpolated by the number of documents
-MAX_HELD_OUT_LOGITS = 2_000_000
+INIT_TEXTS = 10_000  # on which the outputs for given vectors are fitted
+MAX_SAMPLE_LOGITS = 2_000_000  # of either sample
 MIN_HELD_OUT = 10  # Fewer would give a worse temperature than none.
-LAST_EPOCHS = 1 / 3  # the part of the run in which the held-out documents are trained too
-HELD_OUT_VISITS = 3  # in each of those epochs, to make up for the others
+OTHERS_PER_HELD_OUT = 4
+HELD_OUT_RATE = 0.5  # times the learning rate, for half the epochs
 
 
 def train_classifier(
@@ -71,18 +73,38 @@ def train_classifier(
             n_threads=1 if options.is_seeded else n_threads,
         )
         log_info("TextClassifier: %d rows, threads=%d", len(weights.inputs), engine.n_threads)
-        held_out = _choose_held_out(numbers, len(labels), rng)
-        losses, predictions = _train_epochs(engine, visits, held_out, options, rng)
-        check_not_diverged(options.learning_rate, weights.outputs)
+        held_out = _choose_held_out(numbers, labels, rng)
+        all_visits = np.arange(len(visits), dtype=np.int32).repeat(visits)
+        is_held = np.isin(all_visits, held_out, kind="table")
+        if options.init is not None and not earlier:
+            sample = rng.permutation(np.setdiff1d(numbers, held_out))[
+                : _max_texts(INIT_TEXTS, labels)
+            ]
+            engine.start_outputs(
+                sample, signed_targets(targets.matrix(sample), options.loss, paths)
+            )
+        losses: list[float] = []
 
+        def record_loss(loss: float) -> None:
+            losses.append(loss)
+            log_info("epoch %d: loss %.4f", len(losses), loss)
+
+        _train_epochs(engine, all_visits[~is_held], options, rng, record_loss)
         if len(held_out):
             calibration = calibrate(
-                predictions, held_out, targets, loss=options.loss, paths=paths, biases=biases
+                engine.predict(held_out),
+                held_out,
+                targets,
+                loss=options.loss,
+                paths=paths,
+                biases=biases,
             )
+            _train_held_out(engine, all_visits[is_held], all_visits[~is_held], options, rng)
         elif earlier:
             calibration = Calibration(start.history.temperature, biases, earlier.threshold)
         else:
             calibration = Calibration(engine.typical_temperature(numbers), biases, 0.5)
+    check_not_diverged(options.learning_rate, weights.outputs)
     model_features, inputs, outputs, history = weights.export(calibration, n_threads)
     model = ClassifierModel(model_features, inputs, outputs, options.loss, labels, label_counts)
     return TrainedClassifier(
@@ -130,54 +152,56 @@ def _split_weights(targets: Targets, loss: str) -> tuple[NDArray[np.int64], NDAr
     return visits, (weights / visits.clip(1)).astype(np.float32)
 
 
+def _max_texts(wanted: float, labels: Sequence[str]) -> int:
+    """Return the size of a sample whose logits are held in memory."""
+    return int(min(wanted, max(MIN_HELD_OUT, MAX_SAMPLE_LOGITS / len(labels))))
+
+
 def _choose_held_out(
-    numbers: NDArray[np.int32], n_labels: int, rng: np.random.Generator
+    numbers: NDArray[np.int32], labels: Sequence[str], rng: np.random.Generator
 ) -> NDArray[np.int32]:
     """Return a sample of the documents for calibration, or none if there are too few."""
     wanted = np.interp(len(numbers), [*HELD_OUT], [*HELD_OUT.values()])
-    n = int(min(wanted, max(MIN_HELD_OUT, MAX_HELD_OUT_LOGITS / n_labels)))
+    n = _max_texts(wanted, labels)
     return rng.choice(numbers, n if n >= MIN_HELD_OUT else 0, replace=False)
 
 
 def _train_epochs(
     engine: ClassifierEngine,
-    visits: NDArray[np.int64],
-    held_out: NDArray[np.int32],
+    documents: NDArray[np.int32],
     options: ClassifierOptions,
     rng: np.random.Generator,
-) -> tuple[list[float], Predictions]:
-    """Return the loss of each epoch, and the predictions for the `held_out` before their training.
+    on_epoch: Callable[[float], object] = bool,
+) -> None:
+    """Train on numbers of documents in random orders, and pass each epoch's loss to `on_epoch`."""
+    schedule = Schedule(
+        n_tokens=len(documents),
+        epochs=options.epochs,
+        token_cost=engine.document_cost,
+        learning_rate=STEP_GAIN * options.learning_rate,
+        seed=int(rng.integers(2**63)),
+    )
+    with progress_bar(
+        options.progress, "training", options.epochs * len(documents), "texts"
+    ) as bar:
+        for epoch in range(options.epochs):
+            engine.train_epoch(rng.permutation(documents), epoch, schedule, bar.update)
+            on_epoch(engine.mean_loss(documents))
 
-    A single epoch is followed by a short one for those documents alone.
-    """
-    epochs = options.epochs
-    everyone = np.arange(len(visits), dtype=np.int32)
-    early, late = visits.copy(), visits.copy()
-    early[held_out] = 0
-    late[held_out] *= HELD_OUT_VISITS
-    n_early = max(1, epochs - max(1, round(LAST_EPOCHS * epochs)))
 
-    def train(visits: NDArray[np.int64], epoch: int, epochs: int, rate: float) -> None:
-        documents = rng.permutation(everyone.repeat(visits))
-        schedule = Schedule(
-            n_tokens=len(documents),
-            epochs=epochs,
-            token_cost=engine.document_cost,
-            learning_rate=STEP_GAIN * rate,
-            seed=options.seed,
-        )
-        engine.train_epoch(documents, epoch, schedule, lambda part: bar.update(part * visits.sum()))
-
-    losses = []
-    n_visits = n_early * early.sum() + (epochs - n_early) * late.sum()
-    with progress_bar(options.progress, "training", int(n_visits), "texts") as bar:
-        for epoch in range(epochs):
-            current = early if epoch < n_early else late
-            train(current, epoch, epochs, options.learning_rate)
-            losses.append(engine.mean_loss(everyone[current > 0]))
-            log_info("epoch %d: loss %.4f", epoch + 1, losses[-1])
-            if epoch == n_early - 1:
-                predictions = engine.predict(held_out)
-        if epochs == 1 and len(held_out):
-            train(visits - early, 0, 1, options.learning_rate)
-    return losses, predictions
+def _train_held_out(
+    engine: ClassifierEngine,
+    held_out: NDArray[np.int32],
+    others: NDArray[np.int32],
+    options: ClassifierOptions,
+    rng: np.random.Generator,
+) -> None:
+    """Train briefly on the held-out documents, among others that keep the model from drifting."""
+    n_others = min(len(others), OTHERS_PER_HELD_OUT * len(held_out))
+    documents = np.append(held_out, rng.choice(others, n_others, replace=False))
+    brief = options._replace(
+        epochs=ceil_div(options.epochs, 2),
+        learning_rate=HELD_OUT_RATE * options.learning_rate,
+        progress=False,
+    )
+    _train_epochs(engine, documents, brief, rng)

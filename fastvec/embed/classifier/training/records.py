@@ -30,6 +30,13 @@ class Targets(NamedTuple):
     weights: NDArray[np.float32] | None  # of the documents: finite, not negative, not all zero
     is_multilabel: bool
 
+    def matrix(self, documents: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """Return whether each of these documents has each label."""
+        marks = np.zeros((len(documents), self.n_labels), bool)
+        for row, document in zip(marks, documents.tolist(), strict=True):
+            row[self.ids[self.offsets[document] : self.offsets[document + 1]]] = True
+        return marks
+
 
 class ClassifierOptions(NamedTuple):
     """Those options of `TextClassifier`, checked and with no "auto" left, that training reads."""

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
 from fastvec.embed.classifier.features import Features
+from fastvec.embed.classifier.training.calibration import Paths
 from fastvec.embed.classifier.training.defaults import MAX_DIM
 from fastvec.embed.classifier.training.records import ClassifierOptions, History, TrainedClassifier
 from fastvec.vectors.internal import read_rows
 
-INIT_LENGTH = 10  # the root mean square length to which given vectors are scaled
+INIT_LOGIT = 3  # Given vectors start by aiming at this lead of a text's label over the others.
+RIDGE = 0.01  # times the mean variance of the columns
 NO_OFFSETS = np.empty(0, np.float32)
 
 
@@ -49,7 +51,7 @@ def first_start(
         words = options.init.keys().first(options.max_vocab or len(options.init)).as_strings()
         inputs = read_rows(options.init, np.arange(len(words)))
         length = np.sqrt(np.einsum("ij,ij->", inputs, inputs, dtype=float) / len(inputs))
-        inputs *= np.float32(INIT_LENGTH / length if length else 0)
+        inputs *= np.float32(1 / length if length else 0)
     features = Features(
         options.tokenizer,
         words,
@@ -87,6 +89,27 @@ def further_start(earlier: TrainedClassifier, n_labels: int, rng: np.random.Gene
     if history.offsets.any():
         inputs = inputs - history.offsets @ old
     return Start(earlier.model.features, inputs, outputs, history)
+
+
+def signed_targets(truth: NDArray[np.bool_], loss: str, paths: Paths) -> NDArray[np.float32]:
+    """Return logits for each output row that lean towards these labels."""
+    if loss != "hierarchical":
+        return np.float32(INIT_LOGIT) * (truth - truth.mean(axis=0, dtype=np.float32))
+    offsets, steps = paths
+    logits = np.zeros(truth.shape, np.float32)
+    for text, label in zip(*truth.nonzero(), strict=True):
+        path = steps[offsets[label] : offsets[label + 1]]
+        logits[text, path >> 1] = np.where(path & 1, INIT_LOGIT, -INIT_LOGIT) / 2
+    return logits
+
+
+def regress(hidden: NDArray[np.float32], logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the outputs of a ridge regression of the logits on the hidden rows."""
+    gram = (hidden.T @ hidden).astype(float)
+    n, dim = hidden.shape
+    # A sample with few texts for its dimensions needs more of a penalty.
+    gram += np.eye(dim) * ((RIDGE + dim / n) * gram.trace() / dim + 1e-30)
+    return np.linalg.solve(gram, hidden.T @ logits).T.astype(np.float32)
 
 
 def _no_history(n_rows: int) -> History:

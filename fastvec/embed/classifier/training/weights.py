@@ -19,6 +19,7 @@ from fastvec.embed.classifier.training.starts import Start
 # Past this many buckets in use, those of a single document get no row. They are most of a large
 # model, and teach it next to nothing.
 MAX_BUCKETS_WITH_SINGLETONS = 200_000
+RANDOM_OUTPUT_SHARE = 0.1
 
 
 class ClassifierWeights:
@@ -61,6 +62,16 @@ class ClassifierWeights:
         self.inputs = padded_rows(len(order), self.width)
         old = start.inputs[self.start_rows[self.is_old], : self.width]
         self.inputs[self.is_old, : old.shape[1]] = old * np.float32(start.history.temperature)
+
+    def start_outputs(self, outputs: NDArray[np.float32]) -> None:
+        """Give the inputs the logits that these outputs do, with outputs of about unit length."""
+        length = np.float32(np.sqrt(np.mean(np.sum(outputs**2, axis=1))))
+        if length > 0:
+            self.inputs *= length
+            self.start.inputs[:] *= length
+            # Some of the random rows stay, so that labels which the vectors confuse can part.
+            self.outputs *= RANDOM_OUTPUT_SHARE
+            self.outputs[:, : self.width] += outputs / length
 
     def _earns_row(
         self,

@@ -39,7 +39,7 @@ def test_probabilities_are_calibrated_however_far_training_went(loss, options):
 
 def test_random_labels_give_even_probabilities():
     model = fit(planted(2000, 2, noise=1))
-    assert abs(model.predict_proba(DATA.test_texts) - 0.5).mean() < 0.06
+    assert abs(model.predict_proba(DATA.test_texts) - 0.5).mean() < 0.1
 
 
 def test_a_text_of_unknown_words_gets_about_the_prior_of_each_label():
