@@ -20,7 +20,7 @@ PLANTED: dict[str, dict[str, Any]] = {
     "200 texts": {"n_texts": 200, "n_labels": 4},
     "100,000 texts": {"n_texts": 100_000, "signal": 0.1},
     "three-word texts": {"length": 3, "signal": 0.6},
-    "long texts": {"length": 2000, "signal": 0.01, "n_texts": 1000},
+    "long texts": {"length": 2000, "signal": 0.005, "n_texts": 1000, "n_words": 50_000},
     "50 words": {"n_words": 50, "signal": 0.5, "n_labels": 3},
     "rare labels": {"skew": 2, "n_labels": 20},
     "a word repeated": {"repeats": 50},
