@@ -16,6 +16,7 @@ from fastvec.core.logging import log_info
 from fastvec.core.random import draw_seed
 from fastvec.core.state import State
 from fastvec.core.threads import count_threads
+from fastvec.core.unicode import normalize
 from fastvec.embed.classifier.estimator.fitted import FittedClassifier
 from fastvec.embed.classifier.estimator.options import options_of
 from fastvec.embed.classifier.inputs.examples import Examples
@@ -35,6 +36,7 @@ Classifier = Any  # a `TextClassifier`, whose module imports this one
 FIXED_OPTIONS = "dim", "word_ngrams", "subwords", "buckets", "loss", "tokenizer", "lowercase"
 CLAUSE_SUBWORDS = (1, 3)  # Runs of so many characters stand in for the words of unspaced scripts.
 MIN_TEXTS_TO_JUDGE_LABELS = 1000
+USERS_FRAME = 5  # the `stacklevel` of the caller of `fit`
 
 
 def fit_examples(
@@ -53,6 +55,7 @@ def fit_examples(
         earlier.verify()  # An update reads all of a loaded model.
     corpus, rules = _read_texts(classifier, examples, earlier)
     labels = _complete_labels(examples.labels(len(corpus)), classes, earlier)
+    _warn_of_odd_labels(labels)
     log_info("TextClassifier: %d texts, %d labels", labels.n_texts, len(labels.classes))
     if corpus.keys.integer and len(corpus.keys):
         raise TypeError("TextClassifier takes texts or lists of strings; these tokens are integers")
@@ -184,11 +187,27 @@ def _complete_labels(
             f"a classifier needs at least two classes, but the {labels.n_texts:,} texts have "
             f"{found}; partial_fit takes those of later texts as classes="
         )
+    return labels
+
+
+def _warn_of_odd_labels(labels: Labels) -> None:
+    """Warn of labels that look like texts or ids, and of two spellings of one label."""
+    names = label_names(labels.classes)
     n_used = np.count_nonzero(np.bincount(labels.ids))
     if labels.n_texts >= MIN_TEXTS_TO_JUDGE_LABELS and n_used > 0.9 * len(labels.ids):
         warnings.warn(
-            f"almost every text has a label of its own, such as {labels.classes[0].item()!r:.60}; "
-            "check that these are the labels",
-            stacklevel=4,
+            f"almost every text has a label of its own, such as {names[0]!r:.60}; check that these "
+            "are the labels",
+            stacklevel=USERS_FRAME,
         )
-    return labels
+        return
+    first_spellings: dict[str, str] = {}
+    for name in names:
+        first = first_spellings.setdefault(normalize("NFKC", name).casefold().strip(), name)
+        if first != name:
+            warnings.warn(
+                f"the labels {first!a:.60} and {name!a:.60} differ only in case, spaces or Unicode "
+                "form, and are two classes",
+                stacklevel=USERS_FRAME,
+            )
+            return

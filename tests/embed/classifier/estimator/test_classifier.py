@@ -244,3 +244,10 @@ def test_labels_that_are_all_different_get_a_warning():
     texts = [f"w{number}" for number in range(1000)]
     with pytest.warns(UserWarning, match="almost every text has a label of its own"):
         classifier(dim=2, epochs=1, loss="hierarchical").fit(texts, texts)
+
+
+@pytest.mark.parametrize("other", ["Café", "café ", "cafe\u0301"])
+def test_two_spellings_of_a_label_get_a_warning(other):
+    with pytest.warns(UserWarning, match="differ only in case, spaces or Unicode form") as caught:
+        model = classifier(epochs=1).fit(["a", "b"], ["café", other])
+    assert (len(model.classes_), caught[0].filename) == (2, __file__)

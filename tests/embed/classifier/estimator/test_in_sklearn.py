@@ -87,8 +87,8 @@ def test_several_labels_are_cross_validated():
 
 
 def test_a_search_over_a_pipeline():
-    pipeline = make_pipeline(fv.Phrases(), classifier())
-    grid = {"textclassifier__max_vocab": [1, None], "textclassifier__word_ngrams": [1]}
+    pipeline = make_pipeline(fv.Phrases(), classifier(word_ngrams=1, subwords=None))
+    grid = {"textclassifier__max_vocab": [1, None]}
     search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(TEXTS, LABELS)
     assert search.best_params_["textclassifier__max_vocab"] is None
     assert search.predict(NEW_TEXTS).tolist() == NEW_LABELS
