@@ -452,7 +452,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
             self._fit.chosen_rows(batch, self.threshold_, self.n_jobs)
             for batch in examples.batches()
         )
-        truth = examples.labels(len(lengths))
+        truth = examples.labels(len(lengths)).for_model(self.classes_, self._fit.form)
         weights = read_sample_weight(sample_weight, len(lengths))
         return compare(truth, self._fit.row_labels, (rows, lengths), weights)
 

@@ -171,12 +171,12 @@ def _complete_labels(
     labels: Labels, classes: Iterable[Any] | None, earlier: FittedClassifier | None
 ) -> Labels:
     """Return the labels with all classes that the model is to have, and in its form."""
+    if earlier:
+        labels = labels.for_model(earlier.classes, earlier.form)
     if classes is not None:
         listed = read_labels(as_list(classes) if isinstance(classes, SETS) else classes, "classes")
         labels = labels.with_classes(listed.classes)
     if earlier:
-        if labels.form == "indicator" and earlier.form != "indicator":
-            raise ValueError("the model was fitted to labels, and so takes no indicator matrix")
         labels = labels.with_classes(earlier.classes)
         if earlier.form != "single":
             labels = labels._replace(form=earlier.form)

@@ -67,6 +67,16 @@ class Labels(NamedTuple):
         form = self.form if lengths.max(initial=0) > 1 else "single"
         return Labels.from_ids(self.classes[is_kept], ids, lengths[lengths > 0], form), lengths > 0
 
+    def for_model(self, classes: np.ndarray, form: Form) -> Labels:
+        """Take the columns of an indicator matrix for the classes of a model fitted to labels."""
+        if self.form != "indicator" or form == "indicator":
+            return self
+        if len(self.classes) != len(classes):
+            raise ValueError(
+                f"y has {len(self.classes):,} columns, but the model has {len(classes):,} classes"
+            )
+        return self._replace(classes=classes, form="lists")
+
     def with_classes(self, known: np.ndarray) -> Labels:
         """Return the labels in the type of the `known` classes, which join their own."""
         own = _as_type_of(self.classes, known)

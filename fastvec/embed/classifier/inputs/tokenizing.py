@@ -13,7 +13,7 @@ from fastvec.core.patterns import lazy_pattern
 from fastvec.core.progress import Progress
 from fastvec.embed.classifier.features import END_TOKEN, LABEL_PREFIX
 from fastvec.text.corpus.corpus import Corpus
-from fastvec.text.encoding import encode
+from fastvec.text.encoding import convert_line, encode
 from fastvec.text.sources.reading import Block, decoding_error
 from fastvec.text.splitters import (
     AlphabetSplitter,
@@ -95,7 +95,8 @@ def _sample(lines: Iterator[Any]) -> tuple[str, Iterator[Any]]:
         if isinstance(line, Block):
             pieces.append(line.data[:SAMPLE_CHARACTERS].decode(errors="ignore"))
         else:
-            pieces.append(line[:SAMPLE_CHARACTERS] if isinstance(line, str) else "")
+            text = convert_line(line, "utf-8", "")
+            pieces.append(text[:SAMPLE_CHARACTERS] if isinstance(text, str) else "")
         size += len(pieces[-1]) + 1
         if size >= SAMPLE_CHARACTERS:
             break

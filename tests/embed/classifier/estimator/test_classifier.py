@@ -107,7 +107,11 @@ def test_several_labels_come_back_in_the_form_that_they_were_given():
     assert sorted(model.predict("the")) == sorted(NAMES)
     weights = np.arange(len(texts))
     expected = f1_score(matrix, np.ones_like(matrix), average="micro", sample_weight=weights)
-    assert model.score(texts, lists, weights) == pytest.approx(expected)
+    for y in lists, matrix:
+        assert model.score(texts, y, weights) == pytest.approx(expected)
+    assert model.partial_fit(texts, matrix).classes_.tolist() == sorted(NAMES)
+    with pytest.raises(ValueError, match="y has 2 columns, but the model has 3 classes"):
+        model.score(texts, matrix[:, :2])
 
 
 def test_the_score_is_the_accuracy_and_an_unknown_label_is_missed(model):
@@ -228,6 +232,16 @@ def test_updates_bring_new_words_and_labels():
     assert model.classes_.tolist() == ["art", "food", "news", "sport"]
     assert model.score(*labelled_texts(40, 1, ["food", *NAMES])) == 1
     assert model.options_["dim"] == model.embed("the").shape[0]
+
+
+def test_given_vectors_set_the_dimension():
+    keys = ["tea", "coffee", "car", "bus"]
+    vectors = fv.Vectors(keys, [[1, 0, 0], [1, 0.1, 0], [0, 1, 0], [0, 1, 0.1]])
+    model = classifier(init=vectors).fit(["tea", "car"] * 50, ["drink", "ride"] * 50)
+    assert model.options_["dim"] == 3
+    assert model.predict(["tea", "car"]).tolist() == ["drink", "ride"]
+    with pytest.raises(ValueError, match="init has 3 dimensions, but dim is 4"):
+        model.set_params(dim=4).fit(TEXTS, LABELS)
 
 
 def test_a_failed_update_changes_nothing():

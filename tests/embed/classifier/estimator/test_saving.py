@@ -96,6 +96,7 @@ def test_a_compressed_copy_fits_in_either_format(large, max_bytes):
         assert Path(name).stat().st_size <= max_bytes
         assert fv.TextClassifier.load(name).score(NEW_TEXTS, NEW_LABELS) == 1
     np.testing.assert_array_equal(large.predict_proba(TEXTS), before)
+    assert small.partial_fit(TEXTS, LABELS).score(NEW_TEXTS, NEW_LABELS) == 1
 
 
 @pytest.mark.parametrize("load", [fv.load, fv.TextClassifier.load])

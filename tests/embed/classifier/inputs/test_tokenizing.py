@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import fastvec as fv
@@ -19,6 +20,8 @@ def text_options(model):
     ("texts", "options", "expected"),
     [
         (RAW, {}, ("words", True)),
+        (pa.array(RAW), {}, ("words", True)),
+        (list(map(str.encode, RAW)), {}, ("words", True)),
         (RAW_LOWER, {}, ("words", True)),
         (TOKENISED, {}, ("whitespace", False)),
         (RAW, {"lowercase": False}, ("words", False)),
