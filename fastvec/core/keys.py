@@ -163,6 +163,10 @@ class Keys(Sequence[Key], Set[Key]):
             return self._table.find_table(keys._table)
         return self._table.find_all(as_iterated(keys))
 
+    def find_exactly(self, keys: "Keys") -> NDArray[np.int64]:
+        """Return the row that has the same bytes as each key, or -1. `find` also normalises."""
+        return self._table.find_table(keys._table, exact=True)
+
     def find_packed(self, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
         """Return the row of each packed string, or -1."""
         return self._table.find_table(_unindexed(text, offsets))

@@ -54,7 +54,7 @@ cdef class ClassifierWorker(HogwildWorker):
     cdef const int64_t[::1] label_offsets
     cdef const int64_t[::1] path_offsets
     cdef const uint32_t[::1] path_steps
-    cdef const float[::1] biases
+    cdef float* biases
     cdef DocumentState* states
     cdef const float* rates
     cdef float output_rate, easy_gradient, min_visits, full_step_size
@@ -68,9 +68,9 @@ cdef class ClassifierWorker(HogwildWorker):
     cdef uint32_t* is_positive  # a bit for each of `scores`, in words of `LANES` bits
 
     def __init__(
-        self, source, inputs, outputs, *, Loss loss, label_ids, label_offsets, paths, biases,
-        float[:, ::1] states, const float[::1] rates, float output_rate, float easy_gradient,
-        float min_visits, float full_step_size, **options,
+        self, source, inputs, outputs, *, Loss loss, label_ids, label_offsets, paths,
+        const float[::1] biases, float[:, ::1] states, const float[::1] rates, float output_rate,
+        float easy_gradient, float min_visits, float full_step_size, **options,
     ):
         super().__init__(source, inputs, outputs, **options)
         self.kind = loss
@@ -79,8 +79,7 @@ cdef class ClassifierWorker(HogwildWorker):
         self.label_offsets = label_offsets
         if self.label_offsets.shape[0] != states.shape[0] + 1:
             raise ValueError("the labels are for other documents")
-        self.biases = biases
-        if self.biases.shape[0] != self.n_outputs:
+        if biases.shape[0] != self.n_outputs:
             raise ValueError("the biases are for other labels")
         if rates.shape[0] != self.source.n_input_ids:
             raise ValueError("the rates are for other rows")
@@ -103,8 +102,10 @@ cdef class ClassifierWorker(HogwildWorker):
         self.scores = <float*>allocate(self.memory, vector_width(max_active) * sizeof(float))
         self.is_positive = <uint32_t*>allocate(self.memory, vector_width(max_active) * 4)
         self.active = <int32_t*>allocate(self.memory, max_active * sizeof(int32_t))
+        self.biases = <float*>allocate(self.memory, vector_width(self.n_outputs) * sizeof(float))
         self.gradient_squares = <float*>allocate(self.memory, self.n_outputs * sizeof(float))
         for i in range(self.n_outputs):
+            self.biases[i] = biases[i]
             self.gradient_squares[i] = 1
         for i in range(max_active):
             self.active[i] = i
@@ -198,7 +199,8 @@ cdef class ClassifierWorker(HogwildWorker):
             for i in range(n_active):
                 self.scores[i] = self.hidden[self.active[i]]
         else:
-            memcpy(self.scores, self.hidden, n_active * sizeof(float))
+            for i in range(vector_width(n_active) // LANES):
+                v_store(self.scores + i * LANES, v_load(self.hidden + i * LANES))
         return n_active
 
     cdef inline double take_gradient(self, int32_t document, int n_active) noexcept nogil:
@@ -217,8 +219,7 @@ cdef class ClassifierWorker(HogwildWorker):
             return share * loss
         if self.kind == ONE_VS_ALL:
             share = 1
-            for i in range(n_active):
-                self.scores[i] += self.biases[i]
+            add_scaled(self.scores, self.biases, 1, vector_width(n_active))
             memset(self.is_positive, 0, vector_width(n_active) // LANES * sizeof(uint32_t))
             for i in range(n_labels):
                 self.is_positive[labels[i] // LANES] |= 1 << labels[i] % LANES
@@ -241,6 +242,10 @@ cdef class ClassifierWorker(HogwildWorker):
         Return the factor with which `change` moves the logits as far as their own gradient.
         """
         cdef Py_ssize_t i, width = self.width
+        if not self.output_rate and self.kind != HIERARCHICAL:
+            for i in range(vector_width(n_active) // LANES):
+                v_store(self.change + i * LANES, v_load(self.scores + i * LANES))
+            return 1
         memset(self.change, 0, width * sizeof(float))
         if not self.output_rate:
             for i in range(n_active):

@@ -212,14 +212,17 @@ cdef class KeyTable:
             rows[i] = self.find(keys[i])
         return found
 
-    def find_table(self, KeyTable other not None):
-        """Return the row here of each key of another table, or -1. Only misses are decoded."""
+    def find_table(self, KeyTable other not None, bint exact=False):
+        """Return the row here of each key of another table, or -1.
+
+        Unless the match must be `exact`, a miss is decoded, and sought in other Unicode forms.
+        """
         found = np.full(other.n_keys, ABSENT, np.int64)
         cdef int64_t[::1] rows = found
         cdef Py_ssize_t i
         for i in range(other.n_keys if other.integer == self.integer else 0):
             rows[i] = self.slots[self.probe_row(other, i)]
-            if rows[i] == ABSENT:
+            if rows[i] == ABSENT and not exact:
                 rows[i] = self.find(other.key(i))
         return found
 

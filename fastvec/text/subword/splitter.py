@@ -107,7 +107,7 @@ class SubwordSplitter(Splitter):
         if keys.integer:
             raise ValueError("the keys of a static sentence model are its tokens, and not integers")
         definition = self.definition
-        rows = _find_exactly(keys, definition.tokens)
+        rows = keys.find_exactly(definition.tokens).astype(np.int32)
         if (rows[self.rows >= 0] < 0).any():
             definition, old_ids = prune(definition, rows >= 0)
             rows = rows[old_ids]
@@ -115,7 +115,7 @@ class SubwordSplitter(Splitter):
         is_new[rows[rows >= 0]] = False
         if is_new.any():
             definition = add_tokens(definition, list(map(str, keys.at(np.flatnonzero(is_new)))))
-            rows = _find_exactly(keys, definition.tokens)
+            rows = keys.find_exactly(definition.tokens).astype(np.int32)
         return replace(self, definition=definition, rows=rows)
 
     def arrays(self) -> list[np.ndarray]:
@@ -147,14 +147,3 @@ class SubwordSplitter(Splitter):
 def _is_one_word(text: str) -> bool:
     """Return whether a text is not empty, and has neither a space nor half of a character."""
     return bool(text) and " " not in text and text.encode(errors="ignore").decode() == text
-
-
-def _find_exactly(keys: Keys, tokens: Keys) -> NDArray[np.int32]:
-    """Return the row of the key that has the same bytes as each token, or -1.
-
-    A plain look-up also finds a key in another Unicode form, which is another token.
-    """
-    rows = keys.find(tokens)
-    found = np.flatnonzero(rows >= 0)
-    rows[found[tokens.find(keys)[rows[found]] != found]] = -1
-    return rows.astype(np.int32)

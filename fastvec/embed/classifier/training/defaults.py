@@ -23,7 +23,7 @@ BUCKETS_PER_FEATURE = 16
 BUCKET_RANGE = 10_000, 2_000_000
 # Epochs are interpolated between so many features in all, on a logarithmic scale.
 EPOCHS = {10**5: 16, 5 * 10**6: 6, 2 * 10**7: 2.5}
-MULTILABEL_EPOCHS = 0.6  # times as many; such labels are noisier, and sooner overfitted
+MULTILABEL_EPOCHS = 0.4  # times as many; such labels are noisier, and sooner overfitted
 LEARNING_RATE = 0.5
 
 

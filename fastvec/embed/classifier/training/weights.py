@@ -133,7 +133,7 @@ class ClassifierWeights:
         is_new[self.codes[~self.is_old]] = True
         is_new_word, has_row = np.split(is_new, [len(text.words)])
         words = old.words.concatenate(text.words.take(np.flatnonzero(is_new_word)))
-        word_rows = words.find(text.words)
+        word_rows = words.find_exactly(text.words)
         counts = np.append(old.word_counts, np.zeros(len(words) - n_old, np.int64))
         counts[word_rows[word_rows >= 0]] += text.word_counts[word_rows >= 0]
         if old.buckets is None:
@@ -163,7 +163,7 @@ def _find_rows(known: Features, words: Keys, codes: NDArray[np.int64]) -> NDArra
         places = known.buckets.searchsorted(buckets)
         is_found = np.append(known.buckets, -1)[places] == buckets
         bucket_rows = np.where(is_found, len(known.words) + places, -1)
-    return np.append(known.words.find(words)[codes[:n_words]], bucket_rows)
+    return np.append(known.words.find_exactly(words)[codes[:n_words]], bucket_rows)
 
 
 def _order_by_frequency(frequencies: NDArray[np.float32]) -> NDArray[np.int64]:

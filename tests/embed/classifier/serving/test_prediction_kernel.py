@@ -75,7 +75,9 @@ def test_texts_are_split_and_spelled_as_the_tokenizer_does(name, texts):
 
 @pytest.mark.usefixtures("each_isa")
 @pytest.mark.parametrize("loss", LOSSES)
-@pytest.mark.parametrize(("dim", "n_labels"), [(3, 2), (19, 2), (19, 4), (5, 70), (18, 18), (35, 300)])
+@pytest.mark.parametrize(
+    ("dim", "n_labels"), [(3, 2), (19, 2), (19, 4), (5, 70), (18, 18), (35, 300)]
+)
 def test_probabilities_and_the_likeliest_labels(loss, dim, n_labels):
     model = random_model(dim, n_labels, loss, **NGRAMS)
     if dim == n_labels:

@@ -80,6 +80,13 @@ def test_a_text_without_weight_leaves_no_trace():
     assert "secret" not in model._fit.model.features.words
 
 
+def test_two_unicode_forms_are_two_words_under_fasttext_s_rule():
+    forms = ["caf\u00e9", "cafe\u0301"]
+    model = fv.TextClassifier(subwords=None, word_ngrams=1, tokenizer="whitespace", lowercase=False)
+    model.partial_fit([forms[0], "tea"], [0, 1]).partial_fit(forms * 4, [0, 1] * 4)
+    assert model.predict(forms).tolist() == [0, 1]
+
+
 def test_given_vectors_classify_words_that_training_never_met(rng):
     keys = [f"{group}{i}" for group in "ab" for i in range(40)]
     matrix = 0.3 * rng.standard_normal((80, 10)) + np.repeat(np.eye(2, 10), 40, axis=0)
