@@ -137,7 +137,7 @@ class ClassifierWeights:
         counts = np.append(old.word_counts, np.zeros(len(words) - n_old, np.int64))
         counts[word_rows[word_rows >= 0]] += text.word_counts[word_rows >= 0]
         if old.buckets is None:
-            bucket_rows = old_buckets = np.arange(old.n_buckets)
+            bucket_rows = old_buckets = np.arange(old.n_buckets, dtype=np.int32)
             buckets = None
         else:
             old_buckets = old.buckets
