@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,6 @@ from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.io.formats.quantized_rows import QuantizedRows, Rows, transform_rows
 from fastvec.text.splitters import WhitespaceSplitter
 from fastvec.text.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from fastvec.embed.classifier.compression import Parts
 
 LOSSES = "softmax", "hierarchical", "one-vs-all"
 # Quantised rows are decoded once if that takes no more memory than this, or than twice their codes.
@@ -132,13 +129,16 @@ class ClassifierModel:
 
         Its rows may be rotated and have fewer columns. A model that fits is returned as it is.
         """
-        from fastvec.embed.classifier import compression
+        from fastvec.embed.classifier.compression import planning, sizes
 
-        sizes = compression.FileSizes(self.features, self.labels, self.label_prefix)
-        if sizes.of(self.inputs, self.outputs) <= check_integer("max_bytes", max_bytes, 1):
+        check_integer("max_bytes", max_bytes, 1)
+        file_sizes = sizes.FileSizes(self.features, self.labels, self.label_prefix)
+        if file_sizes.of_model(self.state(), self.inputs, self.outputs) <= max_bytes:
             return self
-        parts = compression.compress(self._parts(), sizes, max_bytes, count_threads(n_threads))
-        return replace(self, features=parts[0], inputs=parts[1], outputs=parts[2])
+        layers = planning.Layers(self.features, self.inputs, self.outputs)
+        n_threads = count_threads(n_threads)
+        layers = planning.compress(layers, self.loss, file_sizes, max_bytes, n_threads)
+        return replace(self, **layers._asdict())
 
     def quantize(
         self,
@@ -153,26 +153,14 @@ class ClassifierModel:
         It keeps `cutoff` input rows, or all for 0, and has a byte for every `dsub` columns. `qnorm`
         adds a byte for a row's length, and `qout` quantises the output rows too.
         """
-        from fastvec.embed.classifier import compression
+        from fastvec.embed.classifier.compression import planning
 
-        flags = check_integer("cutoff", cutoff, 0), check_integer("dsub", dsub, 1), qnorm, qout
-        parts = compression.quantize(self._parts(), *flags, count_threads(n_threads))
-        return replace(self, features=parts[0], inputs=parts[1], outputs=parts[2])
-
-    def _parts(self) -> Parts:
-        """Return what compression works on."""
-        from fastvec.embed.classifier.compression import Parts
-
-        outputs = np.asarray(self.outputs)
-        row_weights: np.ndarray = np.ones(len(outputs))
-        if self.loss == "softmax":  # What is added to every logit changes nothing.
-            outputs = outputs - outputs.mean(axis=0)
-        elif self.loss == "hierarchical" and len(outputs) > 1:
-            # A node matters as far as texts pass through it.
-            offsets, steps = label_paths(self.label_counts)
-            counts = (self.label_counts + 1.0).repeat(np.diff(offsets))
-            row_weights = np.bincount(steps >> 1, counts / counts.max(), len(outputs)) ** 0.5
-        return Parts(self.features, self.inputs, outputs, row_weights)
+        check_integer("cutoff", cutoff, 0)
+        check_integer("dsub", dsub, 1)
+        layers = planning.Layers(self.features, self.inputs, self.outputs)
+        n_threads = count_threads(n_threads)
+        layers = planning.quantize(layers, self.loss, cutoff, dsub, qnorm, qout, n_threads)
+        return replace(self, **layers._asdict())
 
     def _prepare(self, texts: Texts) -> Texts:
         """Return the texts for the kernel: as they are, or as tokens if it cannot make those."""

@@ -1,0 +1,1 @@
+"""Prunes and quantises a classifier, with no data beyond its words and their counts."""
