@@ -66,6 +66,7 @@ cdef class InputLayer:
     cdef int word_ngrams
     cdef NgramHashing hashing  # `longest` is 0 without subwords
     cdef BucketBlock* blocks  # NULL if every bucket has a row
+    cdef uint32_t bucket_limit  # No bucket from this one on has a row. `blocks` includes it.
     cdef bint is_pruned
     cdef Matrix matrix  # Its `data` is NULL if the rows are quantised.
     cdef const uint8_t[:, ::1] codes
@@ -91,6 +92,7 @@ cdef class InputLayer:
             raise ValueError(f"expected {features.n_rows} input rows; got the shape {rows.shape}")
         if self.words.n_keys <= MAX_FILTERED_WORDS:
             self.fill_filter()
+        self.bucket_limit = self.hashing.n_buckets
         if features.buckets is not None:
             self.index_buckets(features.buckets)
         if isinstance(rows, np.ndarray):
@@ -113,14 +115,17 @@ cdef class InputLayer:
 
     cdef index_buckets(self, const int32_t[::1] buckets):
         """Fill `blocks`, a bitmap with ranks, which stays in the cache where a table would not."""
-        cdef Py_ssize_t i, n_blocks = self.hashing.n_buckets // BLOCK_BUCKETS + 1
+        cdef Py_ssize_t i, n_blocks
         cdef int64_t previous = -1
         cdef BucketBlock* block
-        self.blocks = <BucketBlock*>allocate(self.owned, n_blocks * sizeof(BucketBlock))
         for i in range(buckets.shape[0]):
             if not previous < buckets[i] < <int64_t>self.hashing.n_buckets:
                 raise ValueError("the list of buckets is damaged")
             previous = buckets[i]
+        self.bucket_limit = previous + 1
+        n_blocks = self.bucket_limit // BLOCK_BUCKETS + 1
+        self.blocks = <BucketBlock*>allocate(self.owned, n_blocks * sizeof(BucketBlock))
+        for i in range(buckets.shape[0]):
             block = &self.blocks[buckets[i] // BLOCK_BUCKETS]
             if not block.has_row:
                 block.first_row = self.words.n_keys + i
@@ -155,13 +160,14 @@ cdef class InputLayer:
         """
         cdef Py_ssize_t i, n_rows = 0
         cdef const BucketBlock* blocks = self.blocks
+        cdef uint32_t limit = self.bucket_limit
         if blocks == NULL:
             n_rows = n
             for i in range(n):
                 buckets[i] += self.words.n_keys
         else:
             for i in range(n):
-                n_rows += find_row(blocks, buckets[i], &buckets[n_rows])
+                n_rows += find_row(blocks, min(<uint32_t>buckets[i], limit), &buckets[n_rows])
         if self.matrix.data != NULL:
             for i in range(n_rows):
                 prefetch(<const float*>self.matrix.data + buckets[i] * self.matrix.dim)

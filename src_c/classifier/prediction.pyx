@@ -270,7 +270,9 @@ cdef class Worker:
             self.add_sum(self.inputs.sum(rows, n_rows, &self.scratch))
             self.n_features += n_rows
         else:
-            self.add_sum(sum_rows(&self.sums.matrix, Terms(rows, NULL, n_rows, 0, 1), &self.scratch))
+            self.add_sum(
+                sum_rows(&self.sums.matrix, Terms(rows, NULL, n_rows, 0, 1), &self.scratch)
+            )
             for i in range(n_rows):
                 self.n_features += self.sums.n_features[rows[i]]
         ngram_rows[piece.n_ngram_rows] = self.inputs.end_row

@@ -141,7 +141,9 @@ cdef class Spelling:
         return True
 
 
-cdef inline bint lower_ascii(const uint8_t* token, Py_ssize_t length, uint8_t* lower) noexcept nogil:
+cdef inline bint lower_ascii(
+    const uint8_t* token, Py_ssize_t length, uint8_t* lower
+) noexcept nogil:
     """Write a token with A to Z lowered, and return whether all of it is ASCII."""
     cdef Py_ssize_t i
     cdef uint8_t byte, all_bits = 0

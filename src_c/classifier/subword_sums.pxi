@@ -126,7 +126,7 @@ cdef class SubwordSums:
         return 0
 
     cdef int hash_ngrams(self) noexcept nogil:
-        """Fill `buckets`, with `n_buckets` where no n-gram starts. Return the number of planes."""
+        """Fill `buckets`, with `bucket_limit` where no n-gram starts. Count the planes."""
         cdef NgramHashing hashing = self.inputs.hashing
         cdef uint32_t inverse = <uint32_t>UINT32_MAX // hashing.n_buckets
         cdef Py_ssize_t i, n, first, last, n_characters = self.n_characters
@@ -134,7 +134,7 @@ cdef class SubwordSums:
         cdef const int32_t* word_of = self.word_of
         cdef uint32_t* hashes = self.hashes
         cdef uint32_t* plane = self.buckets
-        cdef uint32_t bucket
+        cdef uint32_t bucket, limit = self.inputs.bucket_limit
         for i in range(n_characters):
             hashes[i] = 2166136261U
         for i in range(hashing.longest):
@@ -148,15 +148,15 @@ cdef class SubwordSums:
             first = -(n == 1)
             last = max(n - 1, 1)
             for i in range(n_characters):
-                bucket = remainder(hashes[i], hashing.n_buckets, inverse)
-                plane[i] = bucket if word_of[i + first] == word_of[i + last] else hashing.n_buckets
+                bucket = min(remainder(hashes[i], hashing.n_buckets, inverse), limit)
+                plane[i] = bucket if word_of[i + first] == word_of[i + last] else limit
             plane += MAX_CHARACTERS
         return (plane - self.buckets) // MAX_CHARACTERS
 
     cdef inline void list_rows(self, int n_planes) noexcept nogil:
         """Fill `rows` in the order of the characters, and `n_rows`."""
         cdef Py_ssize_t i, plane, n_rows = 0, n_characters = self.n_characters
-        cdef uint32_t bucket, n_buckets = self.inputs.hashing.n_buckets
+        cdef uint32_t bucket, limit = self.inputs.bucket_limit
         cdef uint32_t n_words = self.inputs.words.n_keys
         cdef const BucketBlock* blocks = self.inputs.blocks
         cdef const uint32_t* buckets = self.buckets
@@ -166,7 +166,7 @@ cdef class SubwordSums:
                 bucket = buckets[plane * MAX_CHARACTERS + i]
                 if blocks == NULL:
                     rows[n_rows] = n_words + bucket
-                    n_rows += bucket != n_buckets
+                    n_rows += bucket != limit
                 else:
                     n_rows += find_row(blocks, bucket, &rows[n_rows])
             self.n_rows[i + 1] = n_rows

@@ -18,7 +18,7 @@ from fastvec.io.formats.quantized_rows import QuantizedRows, Rows
 LOSS_NUMBERS = {"hierarchical": 1, "softmax": 3, "one-vs-all": 4}
 # A model that was trained with negative sampling, which is 2, predicts as one-vs-all does.
 LOSS_NAMES = {number: name for name, number in LOSS_NUMBERS.items()} | {2: "one-vs-all"}
-FIRST_VERSION = 11
+FIRST_VERSION = 11  # The oldest files have no version, and fastText no longer opens them.
 SPACES = np.frombuffer(b" \t\n\v\f\r\0", np.uint8)  # at which fastText ends a word
 AS_FV = "save it as .fv"
 
@@ -111,10 +111,11 @@ def write_fasttext(model: ClassifierModel, file: IO[bytes]) -> None:
         raise ValueError(f"fastText opens a pruned model only if it is quantised; {AS_FV}")
     else:
         inputs = _all_row_blocks(features, model.inputs)
-    counts = features.word_counts
     fasttext.write(
         file,
-        fasttext.Dictionary(features.words, counts, labels, model.label_counts, kept_buckets),
+        fasttext.Dictionary(
+            features.words, features.word_counts, labels, model.label_counts, kept_buckets
+        ),
         model.dim,
         hashing=(*(features.subwords or (0, 0)), features.n_buckets),
         settings=fasttext.TrainingSettings(
@@ -135,15 +136,16 @@ def _check_tokenizer(features: Features) -> None:
         return
     name = tokenizer.splitter.name
     options = {
-        f"tokenizer={name!r}" if name else "this tokenizer": True,
+        f"tokenizer={name!r}" if name else "this tokenizer": name != "whitespace",
         "lowercase=True": tokenizer.lowercase,
         "stop words": tokenizer.stop_words,
         "phrases": tokenizer.phrases,
     }
+    used = " or ".join(option for option, is_used in options.items() if is_used)
     raise ValueError(
         "fastText splits at ASCII white space and changes no word, so it cannot express "
-        f"{' or '.join(option for option, is_used in options.items() if is_used)}; {AS_FV}, or "
-        "fit it with fastText's rule"
+        f"{used or 'Unicode normalisation'}; {AS_FV}, or fit it with tokenizer='whitespace' and "
+        "lowercase=False"
     )
 
 

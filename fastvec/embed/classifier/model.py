@@ -184,7 +184,7 @@ class ClassifierModel:
         rows = self._logit_rows
         weights = np.asarray(self.outputs)
         if rows is not None and self._n_logits < len(self.labels):
-            weights = np.float32([[1], [0]])
+            weights = np.array([[1], [0]], np.float32)
         elif rows is not None:
             weights = np.ones(len(self.labels), np.float32)
         elif len(weights) == self.dim and _is_diagonal(weights):

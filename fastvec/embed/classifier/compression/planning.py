@@ -164,7 +164,7 @@ def _best_plan(
     max_bytes: int,
     n_threads: int,
 ) -> tuple[Plan, int]:
-    """Return the plan that is worth most, and how many of the rows, which are in order, it keeps."""
+    """Return the plan that is worth most, and how many of the ordered rows it keeps."""
     kept_gains = gains.cumsum()
     best_worth = -1.0
     for plan in _plans(sample):

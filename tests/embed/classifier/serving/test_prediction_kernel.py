@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -60,7 +61,10 @@ def assert_means_match(model, texts):
     ],
 )
 def test_a_text_is_the_mean_of_its_rows(dim, options):
-    assert_means_match(random_model(dim, **options), [*TEXTS, LONG_TEXT, "y" * 1100, *TEXTS])
+    assert_means_match(
+        random_model(dim, **options),
+        [*TEXTS, LONG_TEXT, "y" * 4200, " x" * 481 + "z" * 150 + " x", *TEXTS],
+    )
 
 
 @pytest.mark.parametrize("name", TOKENIZERS)
@@ -167,7 +171,7 @@ def test_huge_weights_give_probabilities_and_broken_ones_an_error(loss):
 
 @pytest.mark.parametrize("name", ["fasttext", "words"])
 def test_a_result_depends_on_no_batch_thread_or_earlier_call(rng, name):
-    """There are more distinct words than a cache holds, so it is emptied on the way."""
+    """There are more distinct words than a cache holds."""
     model = random_model(tokenizer=TOKENIZERS[name], **NGRAMS)
     numbers = rng.integers(10**6, size=(4000, 100))
     texts = [" ".join(map(str, row)) + " École" for row in numbers.tolist()] + [LONG_TEXT] * 3
@@ -177,6 +181,17 @@ def test_a_result_depends_on_no_batch_thread_or_earlier_call(rng, name):
     with ThreadPoolExecutor(4) as pool:
         singly = list(pool.map(lambda text: fresh.probabilities([text])[0], texts[-300:]))
     assert_array_equal(singly, expected[-300:])
+
+
+def test_a_header_with_many_buckets_costs_no_memory():
+    model = random_model(kept=0.5, is_pruned=True, **NGRAMS)
+    model = replace(model, features=replace(model.features, n_buckets=2**31 - 1))
+    tracemalloc.start()
+    try:
+        assert_means_match(model, TEXTS)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_no_copy_is_left_inside_a_string():
