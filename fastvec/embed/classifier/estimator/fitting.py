@@ -203,7 +203,7 @@ def _warn_of_odd_labels(labels: Labels) -> None:
         return
     first_spellings: dict[str, str] = {}
     for name in names:
-        first = first_spellings.setdefault(normalize("NFKC", name).casefold().strip(), name)
+        first = first_spellings.setdefault(normalize("NFKD", name).casefold().strip(), name)
         if first != name:
             warnings.warn(
                 f"the labels {first!a:.60} and {name!a:.60} differ only in case, spaces or Unicode "
