@@ -16,7 +16,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from classifier.training_documents cimport DocumentState
-from common.rows cimport squared_length, vector_width
+from common.rows cimport scaled_sum_of_rows, squared_length, vector_width
 from common.scratch cimport allocate
 from common.simd cimport LANES, v_fill, v_load, v_select, v_store, v_sum, v_zero, vfloat
 from sgd.examples cimport Example
@@ -171,7 +171,9 @@ cdef class ClassifierWorker(HogwildWorker):
         cdef Py_ssize_t i
         for i in range(example.n_inputs):
             self.rows[i] = row_address(&inputs, example.ids[i])
-        sum_rows(self.rows, example.n_inputs, self.width, factor, self.hidden)
+        scaled_sum_of_rows(
+            self.rows, example.n_inputs, self.width, factor, self.hidden, self.hidden
+        )
 
     cdef inline int score(self, int32_t document) noexcept nogil:
         """Set `active` and their `scores`, and return how many they are."""
@@ -285,34 +287,3 @@ cdef inline void add_scaled(
             target + i * LANES,
             v_load(target + i * LANES) + v_fill(factor) * v_load(source + i * LANES),
         )
-
-
-cdef inline void sum_columns(
-    float** rows, Py_ssize_t n_rows, Py_ssize_t column, int n_vectors, float factor, float* total
-) noexcept nogil:
-    """Do `sum_rows` for `n_vectors` SIMD vectors, at most four, from `column` on."""
-    cdef vfloat[4] totals
-    cdef Py_ssize_t i
-    cdef int v
-    for v in range(n_vectors):
-        totals[v] = v_zero()
-    for i in range(n_rows):
-        for v in range(n_vectors):
-            totals[v] = totals[v] + v_load(rows[i] + column + v * LANES)
-    for v in range(n_vectors):
-        v_store(total + column + v * LANES, totals[v] * v_fill(factor))
-
-
-cdef inline void sum_rows(
-    float** rows, Py_ssize_t n_rows, Py_ssize_t width, float factor, float* total
-) noexcept nogil:
-    """Set `total` to the sum of some rows times `factor`."""
-    cdef Py_ssize_t column = 0
-    while column + 4 * LANES <= width:
-        sum_columns(rows, n_rows, column, 4, factor, total)
-        column += 4 * LANES
-    if column + 2 * LANES <= width:
-        sum_columns(rows, n_rows, column, 2, factor, total)
-        column += 2 * LANES
-    if column < width:
-        sum_columns(rows, n_rows, column, 1, factor, total)

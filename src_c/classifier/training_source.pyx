@@ -20,6 +20,7 @@ from common.scratch cimport allocate
 from common.simd cimport prefetch
 from keys.keys cimport check_offsets
 from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
+from text.tokens cimport LINE_END
 
 cdef enum:
     BUFFER_FEATURES = 8192  # Further documents join a batch up to this many, which fit the cache.
@@ -193,6 +194,17 @@ def list_word_rows(
                 n_rows += rows[n_rows] >= 0
             row_offsets[word + 1] = n_rows
     return all_rows[: n_rows + COPY_BLOCK], all_offsets
+
+
+def most_word_rows(const int32_t[::1] ids, const int64_t[::1] n_word_rows):
+    """Return the largest sum of `n_word_rows` over the ids of a document."""
+    cdef Py_ssize_t i
+    cdef int64_t total = 0, most = 0
+    with nogil:
+        for i in range(ids.shape[0]):
+            total = 0 if ids[i] == LINE_END else total + n_word_rows[ids[i]]
+            most = max(most, total)
+    return most
 
 
 cdef inline Py_ssize_t list_features(

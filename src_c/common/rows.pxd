@@ -28,12 +28,13 @@ cdef inline float squared_length(const float* row, Py_ssize_t width) noexcept no
     return v_sum(total)
 
 
-cdef inline void mean_of_columns(
-    float** rows, int n_rows, Py_ssize_t column, int n_vectors, float* mean, float* copy
+cdef inline void sum_columns(
+    float** rows, int n_rows, Py_ssize_t column, int n_vectors, float factor, float* total,
+    float* copy,
 ) noexcept nogil:
-    """Do `mean_of_rows` for `n_vectors` SIMD vectors, at most four, from `column` on."""
+    """Do `scaled_sum_of_rows` for `n_vectors` SIMD vectors, at most four, from `column` on."""
     cdef vfloat[4] totals
-    cdef vfloat share = v_fill(<float>1 / n_rows)
+    cdef vfloat share = v_fill(factor)
     cdef int i, v
     for v in range(n_vectors):
         totals[v] = v_zero()
@@ -41,8 +42,25 @@ cdef inline void mean_of_columns(
         for v in range(n_vectors):
             totals[v] = totals[v] + v_load(rows[i] + column + v * LANES)
     for v in range(n_vectors):
-        v_store(mean + column + v * LANES, totals[v] * share)
+        v_store(total + column + v * LANES, totals[v] * share)
         v_store(copy + column + v * LANES, totals[v] * share)
+
+
+cdef inline void scaled_sum_of_rows(
+    float** rows, int n_rows, Py_ssize_t width, float factor, float* total, float* copy
+) noexcept nogil:
+    """Write the sum of some rows, times `factor`, to both `total` and `copy`."""
+    cdef Py_ssize_t column = 0
+    if width == LANES:
+        sum_columns(rows, n_rows, 0, 1, factor, total, copy)
+    elif width < 4 * LANES:
+        while column < width:  # Here and below, the last block overlaps the one before it.
+            sum_columns(rows, n_rows, min(column, width - 2 * LANES), 2, factor, total, copy)
+            column += 2 * LANES
+    else:
+        while column < width:
+            sum_columns(rows, n_rows, min(column, width - 4 * LANES), 4, factor, total, copy)
+            column += 4 * LANES
 
 
 cdef inline void mean_of_rows(
@@ -52,14 +70,7 @@ cdef inline void mean_of_rows(
 
     The caller trains one of the two, and their difference then gives the change for the rows.
     """
-    cdef Py_ssize_t column = 0
-    if width < 4 * LANES:
-        while column < width:
-            mean_of_columns(rows, n_rows, column, 1, mean, copy)
-            column += LANES
-    while column < width:  # The last block overlaps the one before it.
-        mean_of_columns(rows, n_rows, min(column, width - 4 * LANES), 4, mean, copy)
-        column += 4 * LANES
+    scaled_sum_of_rows(rows, n_rows, width, <float>1 / n_rows, mean, copy)
 
 
 cdef inline void add_change_to_rows(

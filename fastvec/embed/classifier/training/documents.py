@@ -18,7 +18,7 @@ from fastvec.text.corpus.corpus import Corpus
 
 JOB_TOKENS = 1 << 18  # that a thread counts at a time
 MAX_COUNTING_THREADS = 4  # Each has 8 bytes for every word and bucket.
-MAX_DOCUMENT_FEATURES = 2**31 - 2**16  # The kernel counts them in 32 bits.
+MAX_DOCUMENT_FEATURES = 1_000_000_000  # A thread lists them in 12 bytes each.
 NONE = np.empty(0, np.int32)
 
 
@@ -110,10 +110,14 @@ class CorpusFeatures:
         n_word_rows = np.diff(row_offsets)
         sizes = n_word_rows if is_pruned else (own_rows >= 0) + np.diff(subword_offsets)
         max_words = max(1, int(np.diff(self.offsets).max()))
-        # No document has more rows of words than the longest word's for each of its words, nor
-        # more than the whole corpus.
-        max_word_rows = min(max_words * int(n_word_rows.max()), int(self.word_counts @ n_word_rows))
-        max_features = max_word_rows + max_words * (self.word_ngrams - 1)
+        max_features = max_words * self.word_ngrams
+        if len(subwords):
+            max_features += training_source.most_word_rows(self.ids, n_word_rows)
+        if max_features > MAX_DOCUMENT_FEATURES:
+            raise ValueError(
+                f"a text has about {max_features:,} words and n-grams, and the most is "
+                f"{MAX_DOCUMENT_FEATURES:,}; split it, or lower word_ngrams or subwords"
+            )
         return Documents(
             ids=self.ids,
             offsets=self.offsets,
