@@ -3,6 +3,7 @@
 cdef enum:
     N_CENTROIDS = 256
     BLOCK_BUCKETS = 32
+    PREFETCHED_ROW_BYTES = 256
     # A small vocabulary lacks most new tokens. A Bloom filter says so with fewer branches.
     MAX_FILTERED_WORDS = 1 << 15
     FILTER_BITS = 1 << 18
@@ -36,6 +37,24 @@ cdef inline int32_t find_key(
         with gil:
             raise ValueError("the table of keys is damaged")
     return keys.slots[slot]
+
+
+cdef inline void prefetch_rows(
+    Matrix matrix, const int32_t* rows, Py_ssize_t n_rows
+) noexcept nogil:
+    """Start to load some rows, or the first lines of wide ones. Quantised rows are left alone."""
+    cdef Py_ssize_t i, j, row_bytes = matrix.dim * sizeof(float)
+    cdef Py_ssize_t n_bytes = min(row_bytes, PREFETCHED_ROW_BYTES)
+    if matrix.data == NULL:
+        return
+    if 64 % row_bytes == 0:
+        for i in range(n_rows):
+            prefetch(matrix.data + rows[i] * row_bytes)
+        return
+    for i in range(n_rows):
+        for j from 0 <= j < n_bytes by 64:
+            prefetch(matrix.data + rows[i] * row_bytes + j)
+        prefetch(matrix.data + rows[i] * row_bytes + n_bytes - 1)
 
 
 cdef inline const double* sum_values(
@@ -168,9 +187,7 @@ cdef class InputLayer:
         else:
             for i in range(n):
                 n_rows += find_row(blocks, min(<uint32_t>buckets[i], limit), &buckets[n_rows])
-        if self.matrix.data != NULL:
-            for i in range(n_rows):
-                prefetch(<const float*>self.matrix.data + buckets[i] * self.matrix.dim)
+        prefetch_rows(self.matrix, buckets, n_rows)
         return n_rows
 
     cdef const double* sum(

@@ -43,8 +43,7 @@ from search.topk cimport (
 )
 from text.spans cimport Span
 from text.splitting cimport (
-    BATCH, LETTER, SPACE, KindTable, classify_bytes, kind_of, kind_table_of, read_character,
-    split_batch,
+    BATCH, LETTER, SPACE, KindTable, classify_bytes, kind_table_of, read_character, split_batch,
 )
 from vectors.subwords cimport NgramHashing, append_ngram_buckets, is_continuation
 
@@ -249,9 +248,7 @@ cdef class Worker:
             n_rows += words[i].row != ABSENT
             if has_ngrams:
                 buckets = self.hash_ngrams(words[i].hash, buckets)
-        if source.data != NULL:
-            for i in range(n_rows):
-                prefetch(<const float*>source.data + rows[i] * source.dim)
+        prefetch_rows(source, rows, n_rows)
         if piece.is_last:
             buckets = self.hash_ngrams(hash_word(END_TOKEN, END_LENGTH), buckets)
             self.n_open = 0

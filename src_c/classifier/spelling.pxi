@@ -1,9 +1,15 @@
-# Splits UTF-8 into tokens, and finds those whose spelling changes.
+# Splits UTF-8 into tokens, and spells them.
 
 cdef enum:
     BLOCK = 64  # bytes of text, which are searched together
     PADDING = BLOCK  # bytes after a text or a token, which may be read
     KEY_WORDS = 6  # the most 64-bit words of a token that `key_word` gives
+
+cdef enum:  # An entry of `Spelling.mapped` is 0, `NOT_MAPPED`, or a code point with these flags.
+    N_MAPPED = 1 << 16
+    IS_MAPPED = 1 << 16
+    IS_MARK = 1 << 17
+    NOT_MAPPED = 1 << 18
 
 # The bytes from `8 * KEY_WORDS - n` on are the mask that keeps the first `n` bytes of a token.
 cdef uint8_t[16 * KEY_WORDS] KEY_MASKS
@@ -80,25 +86,25 @@ cdef inline int split_raw(
 cdef class Spelling:
     """How text is split and spelled.
 
-    `alphabet` splits a string, and `separator` the joined tokens of a list. A token with a
-    character that is no letter of `stable` becomes `spell(token)`; for ASCII that must be its lower
-    case. Without `alphabet`, text is raw bytes, which split as in fastText. Without
-    `stable`, tokens stay as they are.
+    `alphabet` splits a string, and `separator` the joined tokens of a list. Without `alphabet`,
+    text is raw bytes, which split as in fastText. A token becomes `spell(token)`, or stays as it is
+    if that is None. `map_character` says how most characters fare, as in text/character_map.py.
     """
 
-    cdef object alphabet, stable, spell
+    cdef object alphabet, spell, map_character
+    cdef uint32_t[::1] mapped  # for each of `N_MAPPED` code points, filled as they appear
     cdef bint is_raw, respells
-    cdef KindTable kinds, stable_kinds
+    cdef KindTable kinds
     cdef uint8_t[256] text_bytes  # the kind of each byte in a string
     cdef uint8_t[256] list_bytes  # and in a joined list
     cdef bytes separator
 
-    def __cinit__(self, alphabet=None, stable=None, spell=None):
+    def __cinit__(self, alphabet=None, spell=None, map_character=None):
         self.alphabet = alphabet
-        self.stable = stable
+        self.map_character = map_character
         self.spell = spell
         self.is_raw = alphabet is None
-        self.respells = stable is not None
+        self.respells = spell is not None
         self.separator = b"\0" if self.is_raw else b"\xff"  # No word can hold this byte.
         memset(self.list_bytes, LETTER, 256)
         self.list_bytes[<uint8_t>self.separator[0]] = SPACE
@@ -106,7 +112,7 @@ cdef class Spelling:
             self.kinds = kind_table_of(alphabet)
             classify_bytes(&self.kinds, b"", self.text_bytes)
         if self.respells:
-            self.stable_kinds = kind_table_of(stable)
+            self.mapped = np.zeros(N_MAPPED, np.uint32)
 
     cdef bytes join(self, tokens):
         """Return a list of tokens as one text, for `list_bytes` to split."""
@@ -127,28 +133,33 @@ cdef class Spelling:
         cdef const uint8_t* byte_kinds = &self.list_bytes[0] if is_list else &self.text_bytes[0]
         return split_batch(text, size, position, byte_kinds, &self.kinds, spans)
 
-    cdef inline bint is_stable(self, const uint8_t* token, Py_ssize_t length) except -1 nogil:
-        """Return whether spelling surely leaves a token as it is."""
+    cdef uint32_t learn_character(self, uint32_t code) except 0 with gil:
+        """Fill in and return a character's entry in `mapped`."""
+        found = self.map_character(self.spell, chr(code))
+        entry = NOT_MAPPED if found is None else IS_MAPPED | found[0] | found[1] * IS_MARK
+        self.mapped[code] = entry
+        return entry
+
+    cdef inline Py_ssize_t respell(
+        self, const uint8_t* token, Py_ssize_t length, uint8_t* spelled
+    ) except -1 nogil:
+        """Write a token's spelling and return its length, or return 0 if `spell` must be asked.
+
+        `spelled` needs room for three times the token, and three more bytes.
+        """
+        cdef uint8_t* end = spelled
         cdef Py_ssize_t i = 0
-        cdef uint32_t code
+        cdef uint32_t code, entry, previous = 0
         cdef int width
-        while self.respells and i < length:
+        while i < length:
             code = token[i]
             width = 1 if code < 0x80 else read_character(token + i, length - i, &code)
-            if width == 0 or kind_of(&self.stable_kinds, code) != LETTER:
-                return False
+            if width == 0 or code >= N_MAPPED:
+                return 0
+            entry = self.mapped[code] or self.learn_character(code)
+            if entry == NOT_MAPPED or entry & previous & IS_MARK:
+                return 0
+            end = write_character(entry % N_MAPPED, False, end)
+            previous = entry
             i += width
-        return True
-
-
-cdef inline bint lower_ascii(
-    const uint8_t* token, Py_ssize_t length, uint8_t* lower
-) noexcept nogil:
-    """Write a token with A to Z lowered, and return whether all of it is ASCII."""
-    cdef Py_ssize_t i
-    cdef uint8_t byte, all_bits = 0
-    for i in range(length):
-        byte = token[i]
-        all_bits |= byte
-        lower[i] = byte | (<uint8_t>(byte - c"A") < 26) << 5
-    return all_bits < 0x80
+        return end - spelled

@@ -182,7 +182,6 @@ cdef class SubwordSums:
         """Write the sums of the words that were added since the last call."""
         cdef Py_ssize_t i, first
         cdef NewWord new
-        cdef Matrix source = self.inputs.matrix
         if not self.n_words:
             return 0
         cdef int n_planes = self.hash_ngrams()
@@ -192,9 +191,7 @@ cdef class SubwordSums:
             self.list_rows(4)
         else:
             self.list_rows(n_planes)
-        if source.data != NULL:
-            for i in range(self.n_rows[self.n_characters]):
-                prefetch(<const float*>source.data + self.rows[i] * source.dim)
+        prefetch_rows(self.inputs.matrix, self.rows, self.n_rows[self.n_characters])
         for i in range(self.n_words):
             new = self.words[i]
             first = self.n_rows[new.start]

@@ -109,11 +109,13 @@ cdef class WordCache:
     cdef inline bint add_usual(self, const Token* token, Word* word) except -1 nogil:
         """Add a token, unless only Python can spell it. Return whether `word` is filled in."""
         cdef const uint8_t* spelled = token.text
-        if not self.spelling.is_stable(token.text, token.length):
-            spelled = <uint8_t*>reserve(&self.respelled, token.length + PADDING)
-            if not lower_ascii(token.text, token.length, <uint8_t*>spelled):
+        cdef Py_ssize_t length = token.length
+        if self.spelling.respells:
+            spelled = <uint8_t*>reserve(&self.respelled, 3 * length + PADDING)
+            length = self.spelling.respell(token.text, length, <uint8_t*>spelled)
+            if length == 0:
                 return False
-        self.add(token, spelled, token.length, word)
+        self.add(token, spelled, length, word)
         return True
 
     cdef int add_unusual(self, const Token* token, Word* word) except -1:

@@ -15,8 +15,8 @@ class Spelling:
     def __new__(
         cls,
         alphabet: Alphabet | None = None,
-        stable: Alphabet | None = None,
         spell: Callable[[str], str] | None = None,
+        map_character: Callable[..., tuple[int, bool] | None] | None = None,
     ) -> Spelling: ...
 
 @final

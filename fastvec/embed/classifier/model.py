@@ -20,6 +20,7 @@ from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.embed.classifier.features import LABEL_PREFIX, Features
 from fastvec.embed.sgd.huffman import HuffmanTree
 from fastvec.io.formats.quantized_rows import QuantizedRows, Rows, transform_rows
+from fastvec.text.character_map import map_character
 from fastvec.text.splitters import WhitespaceSplitter
 from fastvec.text.tokenizer import Tokenizer
 
@@ -208,8 +209,9 @@ class ClassifierModel:
         elif self._python_tokenizer is not None:
             spelling = prediction.Spelling(WhitespaceSplitter.alphabet)
         else:
-            alphabet = tokenizer.splitter.alphabet
-            spelling = prediction.Spelling(alphabet, tokenizer.stable_characters, tokenizer.spell)
+            spelling = prediction.Spelling(
+                tokenizer.splitter.alphabet, tokenizer.spell, map_character
+            )
         has_other_labels = tokenizer is None and not self.label_prefix.startswith(LABEL_PREFIX)
         other_labels = self.prefixed_labels() if has_other_labels else Keys.of([])
         inputs = prediction.InputLayer(self.features, rows, other_labels)

@@ -3,6 +3,7 @@
 import pickle
 import sys
 import tracemalloc
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -75,6 +76,26 @@ def test_texts_are_split_and_spelled_as_the_tokenizer_does(name, texts):
     model = random_model(tokenizer=TOKENIZERS[name], **NGRAMS)
     assert_means_match(model, [*texts, "The CAFÉ"])
     assert_means_match(model, [text.split(" ") for text in texts] + [["the cat", "Cat"]])
+
+
+@pytest.mark.parametrize("name", ["whitespace", "words"])
+def test_every_character_is_spelled_as_the_tokenizer_does(rng, name):
+    """The tokens have each character, and random runs of marks and of letters that take them."""
+    tokenizer = TOKENIZERS[name]
+    characters = [chr(code) for code in range(1, 0x11400) if not 0xD800 <= code < 0xE000]
+    marks = [c for c in characters if unicodedata.category(c).startswith("M")]
+    composed = [c for c in characters[:0x3100] if unicodedata.normalize("NFD", c) != c]
+    tokens = [f"A{c}" for c in characters] + [f"{c}a" for c in characters]
+    tokens += [unicodedata.normalize("NFD", c) for c in composed]
+    tokens += map(
+        "".join, zip(*(rng.choice(part, 20_000) for part in (composed, marks)), strict=True)
+    )
+    tokens += map("".join, rng.choice(marks, (20_000, 2)))
+    model = random_model(1, tokenizer=tokenizer, n_buckets=9973, word_ngrams=2)
+    unspelled = replace(model, features=replace(model.features, tokenizer=None))
+    spelled = [[tokenizer.spell(token)] for token in tokens]
+    expected = unspelled.sentence_vectors(spelled)
+    assert_array_equal(model.sentence_vectors([[token] for token in tokens]), expected)
 
 
 @pytest.mark.usefixtures("each_isa")
