@@ -51,7 +51,8 @@ cdef enum:
     END_LENGTH = 4
     PREFIX_LENGTH = 9
     MAX_WORD_NGRAMS = 100
-    MAX_TOKENS = 2 * BATCH  # that are looked up together
+    MIN_TOKENS = BATCH - 64  # that go through the stages together, where a call has so many
+    MAX_TOKENS = 2 * BATCH
     MAX_KEPT_BYTES = 1 << 24  # of a thread's sums of words, and again of its room for text
     TEXT_OVERHEAD = 32  # characters that cost as much as the work for each text
     JOB_CHARACTERS = 1 << 17
@@ -197,7 +198,7 @@ cdef class Worker:
             )
             self.n_pieces += 1
             self.n_tokens += n_spans
-            if max(self.n_pieces, self.n_tokens) >= BATCH // 2:
+            if max(self.n_pieces, self.n_tokens) >= MIN_TOKENS:
                 self.finish_pieces(request)
                 check_signals(position, &last_check)
             if position == size:
