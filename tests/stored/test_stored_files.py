@@ -132,3 +132,10 @@ def test_a_text_classifier():
     assert model.predict(["CATS purr", "dog"]).tolist() == [7, 3]
     np.testing.assert_allclose(model.predict_proba("CATS purr"), [0.105847, 0.894153], atol=1e-5)
     assert model.partial_fit(["A bird sings."] * 20, [5] * 20).predict("bird") == 5
+
+
+def test_a_quantized_text_classifier():
+    model = fv.load(STORED.with_name("format-2") / "textclassifier-quantized.fv", verify=True)
+    assert model.predict(["CATS purr", "dog"]).tolist() == ["cat", "dog"]
+    expected = [0.040509, 0.919818, 0.039673]
+    np.testing.assert_allclose(model.predict_proba("CATS purr"), expected, atol=1e-5)
