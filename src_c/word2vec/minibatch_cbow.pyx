@@ -4,7 +4,8 @@ A minibatch has three phases. window_sums.pxd forms the inputs of all its window
 shared_negatives.pxd trains the output rows group by group, and window_sums.pxd then gives the
 gradients to the contexts. This file lists the rows that they work on, and sets their step sizes.
 
-The examples must come from `WindowSource`, whose windows point into one text.
+The examples must be windows that point into one text and have their centre as the gap, as those of
+`WindowSource` and of Doc2Vec's `DocumentSource` are.
 """
 
 cimport cython
@@ -20,7 +21,7 @@ from sgd.input_rows cimport InputRows, stored_row
 from sgd.logistic_loss cimport LossProduct, total_loss, zero_loss
 from sgd.negative_sampler cimport DRAWS_PER_REFILL, draw_targets
 from word2vec.shared_negatives cimport (
-    BLOCK_NEGATIVES, GROUP_EXAMPLES, Group, Prefetcher, Row, train_group,
+    BLOCK_NEGATIVES, GROUP_EXAMPLES, Group, Prefetcher, Row, prefetch_next, train_group,
 )
 from word2vec.window_sums cimport Window, WindowSums, backward, forward
 
@@ -59,6 +60,8 @@ cdef class MinibatchWorker(HogwildWorker):
     `position_weights` has two padded rows, for the word before the centre and the word after it.
     Those words take `position_gain` times their gradient, as every context takes the mean's whole
     step. The last of the `dim` columns is the bias: inputs keep their values there.
+
+    A group draws `n_shared` samples, or by default `negatives`, rounded up to whole blocks.
     """
 
     cdef const uint32_t[:, ::1] alias_table
@@ -78,7 +81,7 @@ cdef class MinibatchWorker(HogwildWorker):
     def __init__(
         self, source, inputs, outputs, *, Py_ssize_t dim, alias_table, int negatives, row_steps,
         float input_gain, float output_gain, position_weights, float position_gain,
-        float max_rate_sum, float max_curvature, **options,
+        float max_rate_sum, float max_curvature, int n_shared=0, **options,
     ):
         super().__init__(source, inputs, outputs, dim=dim, **options)
         if alias_table.shape != (len(outputs), 2) or negatives < 1:
@@ -95,11 +98,11 @@ cdef class MinibatchWorker(HogwildWorker):
         self.sums.position_width = vector_width(max(position_weights.nonzero()[1] + 1, default=0))
         self.sums.position_gain = position_gain
         self.max_slots = self.source.max_inputs + 1 + SPARE_SLOTS
-        self.allocate_scratch(dim, negatives)
+        self.allocate_scratch(dim, negatives, n_shared if n_shared > 0 else negatives)
 
-    cdef int allocate_scratch(self, Py_ssize_t dim, int negatives) except -1:
+    cdef int allocate_scratch(self, Py_ssize_t dim, int negatives, int n_shared) except -1:
         """Allocate the scratch space. Samples come in whole blocks, and weigh `negatives`."""
-        cdef int n_shared = (negatives + BLOCK_NEGATIVES - 1) // BLOCK_NEGATIVES * BLOCK_NEGATIVES
+        n_shared = (n_shared + BLOCK_NEGATIVES - 1) // BLOCK_NEGATIVES * BLOCK_NEGATIVES
         cdef int n_outputs = MINIBATCH_EXAMPLES // GROUP_EXAMPLES * (GROUP_EXAMPLES + n_shared)
         cdef Py_ssize_t row_bytes = self.width * sizeof(float)
         cdef Minibatch* batch
@@ -252,7 +255,7 @@ cdef class MinibatchWorker(HogwildWorker):
         """Train the output rows group by group, and then the inputs with all their gradients."""
         cdef Prefetcher prefetcher = Prefetcher(upcoming.outputs, upcoming.slots + upcoming.n_slots)
         cdef Group group = self.group
-        cdef int i, first, first_negative
+        cdef int i, first, first_negative, n_upcoming = prefetcher.stop - prefetcher.next
         self.set_step_sizes(batch)
         self.sums.windows, self.sums.n_windows = batch.windows, batch.n_examples
         self.sums.slots = batch.slots
@@ -267,6 +270,9 @@ cdef class MinibatchWorker(HogwildWorker):
             group.negatives = batch.outputs + first_negative
             group.negative_ids = batch.output_ids + first_negative
             train_group(&group, &prefetcher, target_loss, negative_loss)
+            # A group with few samples has too little arithmetic to prefetch its share amid it.
+            while prefetcher.next < upcoming.outputs + (i + 1) * n_upcoming // batch.n_groups:
+                prefetch_next(&prefetcher, self.width)
         backward(&self.sums, self.gradients)
 
 

@@ -12,6 +12,7 @@ from common.rng cimport random_below, random_bits
 from common.scratch cimport allocate
 from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
 from text.tokens cimport LINE_END
+from word2vec.subsampling cimport Text, survives
 
 cpdef enum:
     WHOLE_LINE_CONTEXTS = 100  # the most contexts of one word, when the whole line is its window
@@ -20,13 +21,6 @@ cpdef enum:
 cdef enum:
     PREFETCH_DISTANCE = 4  # The row of the word this far past the widest window is prefetched.
     MAX_MARGIN_SCAN = 50000  # bounds the search for a margin through tokens that are all dropped
-
-ctypedef struct Text:
-    const int32_t* tokens
-    Py_ssize_t n_tokens
-    const uint32_t* keep_thresholds  # a word stays when 32 random bits are at most its entry
-    uint32_t n_words
-    int window  # 0 for the whole line
 
 # The words of one segment that survive subsampling, between two margins. The margins serve only
 # as contexts, so that no pair is lost where two segments meet. The integers index `words`.
@@ -100,13 +94,6 @@ cdef class WindowSource:
 cdef inline int margin(int window) noexcept nogil:
     """Return the most words that are kept as contexts on either side of a segment."""
     return window if window else WHOLE_LINE_MARGIN
-
-
-cdef inline bint survives(const Text* text, int32_t token, uint64_t* rng) noexcept nogil:
-    """Draw whether a token is in the vocabulary and survives subsampling."""
-    # There is no branch here, because the processor could not predict it.
-    cdef bint is_known = <uint32_t>token < text.n_words
-    return is_known & (<uint32_t>random_bits(rng) <= text.keep_thresholds[token * is_known])
 
 
 cdef void load_segment(

@@ -28,5 +28,6 @@ class MinibatchWorker(HogwildWorker):
         position_gain: float,
         max_rate_sum: float,
         max_curvature: float,
+        n_shared: int = 0,
         **options: object,
     ) -> None: ...

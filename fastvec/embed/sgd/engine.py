@@ -187,8 +187,7 @@ class ShardedEngine(LocalEngine):
 
     def _train_segments(self, segments: Segments, round: Round) -> LossTotals:
         """Let every shard train a copy of the round's input rows, and then merge the copies."""
-        segments = segments.compact(self.setup.examples.margin)
-        input_ids = self.setup.examples.input_ids(segments.tokens)
+        segments, input_ids = self._find_inputs(segments)
 
         def train_shard(shard: OutputShard) -> LossTotals:
             copies = shard.input_copies[: len(input_ids)]
@@ -199,6 +198,11 @@ class ShardedEngine(LocalEngine):
         all_copies = [shard.input_copies for shard in self.shards]
         merge_input_copies(self.inputs, input_ids, all_copies, self.n_threads)
         return np.sum(totals, axis=0)
+
+    def _find_inputs(self, segments: Segments) -> tuple[Segments, NDArray[np.int32]]:
+        """Return the segments as the shards are to read them, and the input rows that they use."""
+        segments = segments.compact(self.setup.examples.margin)
+        return segments, self.setup.examples.input_ids(segments.tokens)
 
 
 def choose_local_engine(

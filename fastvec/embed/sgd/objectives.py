@@ -86,17 +86,22 @@ class NegativeSampling:
         The rates are factors of the learning rate for the inputs and for the shard's outputs.
         """
         examples = workload.examples
+        input_curvatures = input_rates * examples.inputs_per_example / workload.n_shards
+        hot_inputs = workload.hot_rows(examples.input_frequencies, input_curvatures)
+        return self._output_options(workload, output_rates) | {"hot_inputs": hot_inputs}
+
+    def _output_options(self, workload: Workload, output_rates: Factors) -> dict[str, Any]:
+        """Return all of `_sampling_options` but the hot input rows."""
+        examples = workload.examples
         in_shard = slice(workload.shard, None, workload.n_shards)
         noise = negative_probabilities(self.counts[in_shard], self.noise_exponent)
         targets = examples.target_frequencies[in_shard]
         # A prediction's curvature is about 1: half from its target, half from its negative samples.
         output_frequencies = (targets / (targets.sum() or 1) + noise) / 2
-        input_curvatures = input_rates * examples.inputs_per_example / workload.n_shards
         output_curvatures = output_rates * examples.predictions_per_example
         return {
             "alias_table": alias.alias_table(noise),
             "negatives": self.negatives,
-            "hot_inputs": workload.hot_rows(examples.input_frequencies, input_curvatures),
             "hot_outputs": workload.hot_rows(output_frequencies, output_curvatures),
             "shard": workload.shard,
             "n_shards": workload.n_shards,

@@ -86,7 +86,8 @@ class Schedule:
     """Cuts a run of `epochs` passes over `n_tokens` tokens into segments, jobs and rounds.
 
     `token_cost` estimates the multiplications that a token takes. The rate falls linearly from
-    `learning_rate`, but a single epoch stays at `held_rate` or above until near its end.
+    `learning_rate`, but a single epoch stays at `held_rate` or above until near its end. A
+    long text is cut into at least `min_segments` segments.
 
     What a round does depends only on the seed and on where the round is, so a run can resume.
     """
@@ -100,6 +101,7 @@ class Schedule:
         learning_rate: float,
         seed: int,
         held_rate: float = 0,
+        min_segments: int = MIN_SEGMENTS,
     ) -> None:
         self.n_tokens = n_tokens
         self.epochs = epochs
@@ -108,7 +110,7 @@ class Schedule:
         self.seed = seed
         tokens_per_job = max(1, int(JOB_PRODUCTS / token_cost))
         min_length = min(MIN_SEGMENT_LENGTH, 1 + n_tokens * epochs // MIN_RATE_STEPS)
-        self.segment_length = min(max(min_length, n_tokens // MIN_SEGMENTS), tokens_per_job)
+        self.segment_length = min(max(min_length, n_tokens // min_segments), tokens_per_job)
         self.n_segments = ceil_div(n_tokens, self.segment_length)
         self.segments_per_job = tokens_per_job // self.segment_length
         self._latest_orders: dict[int, tuple[int, np.ndarray]] = {}  # (epoch, order) by text shard
