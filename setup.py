@@ -24,6 +24,7 @@ VECTORIZED = {
     "classifier.prediction",
     "classifier.training_loss",
     "cooccurrence.glove",
+    "doc2vec.inference",
     "linalg.cosine",
     "linalg.elementwise",
     "linalg.moments",

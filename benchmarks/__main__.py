@@ -14,6 +14,7 @@ SUITES = [
     "subwords",
     "updates",
     "classifier",
+    "doc2vec",
     "phrases",
     "vectors",
     "gensim_files",

@@ -16,6 +16,8 @@ SHARES = {
     "agreement",
     "analogies before",
     "kept",
+    "probe",
+    "neighbours",
     "moved",
     "stayed",
     "share of peak",

@@ -7,6 +7,7 @@ from fastvec.analysis import bias as bias
 from fastvec.analysis import evaluate as evaluate
 from fastvec.embed.classifier.classifier import TextClassifier as TextClassifier
 from fastvec.embed.cooccurrence.cooccurrence import cooccurrence as cooccurrence
+from fastvec.embed.doc2vec.doc2vec import Doc2Vec as Doc2Vec
 from fastvec.embed.eigenwords import Eigenwords as Eigenwords
 from fastvec.embed.glove.glove import GloVe as GloVe
 from fastvec.embed.ppmi import PPMI as PPMI

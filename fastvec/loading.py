@@ -49,8 +49,8 @@ def load(
     object
         For a `.fv` file, the kind of object that was saved; a large file is mapped and not read.
         For the files of word2vec, GloVe and fastText, and for CSV, Parquet, Arrow, `.npy` and the
-        projector's folder, `Vectors`. For gensim's own files, `Vectors` or `Phrases`. For a static
-        sentence model, `Vectors` whose `embed` uses the model's tokenizer.
+        projector's folder, `Vectors`. For gensim's own files, `Vectors`, `Doc2Vec` or `Phrases`.
+        For a static sentence model, `Vectors` whose `embed` uses the model's tokenizer.
 
     Examples
     --------

@@ -95,6 +95,14 @@ def word2vec(version, **changes):
     return Instance("word2vec.Word2Vec", **attributes | options)
 
 
+def doc2vec(version, tags=(), **changes):
+    """Return a `Doc2Vec` of such a version, whose last documents have these string tags."""
+    tags_name = "index2doctag" if version == "0.12" else "offset2doctag"
+    matrix_name = "vectors_docs" if version == "3.3" else "doctag_syn0"
+    documents = Instance("doc2vec.DocvecsArray", **{tags_name: list(tags), matrix_name: NGRAMS})
+    return Instance("doc2vec.Doc2Vec", **word2vec(version, **changes).attributes, docvecs=documents)
+
+
 def fasttext_vectors(**attributes):
     """Return the `FastTextKeyedVectors` of gensim 3, with n-grams of two and three characters."""
     shared = {"vectors": VECTORS, "vectors_ngrams": NGRAMS, "min_n": 2, "max_n": 3}

@@ -65,6 +65,9 @@ def renamed_term():
 TRAINERS = {
     "word2vec": trained,
     "subwords": lambda *source, **options: trained(*source, subwords=(3, 6), buckets=99, **options),
+    "doc2vec": lambda source, **options: fv.Doc2Vec(
+        4, epochs=1, **QUICK, **{"min_count": 5} | options
+    ).fit(source),
     "glove": lambda source, **options: fv.GloVe(4, epochs=1, **QUICK, **options).fit(source),
     "ppmi": lambda source, **options: fv.PPMI(2, **QUICK, **options).fit(source),
     "eigenwords": lambda source, **options: fv.Eigenwords(2, **QUICK, **options).fit(source),

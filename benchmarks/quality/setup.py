@@ -7,6 +7,7 @@ FAMILIES = [
     "word2vec",
     "updates",
     "classifier",
+    "doc2vec",
     "counts",
     "linear",
     "kernel",

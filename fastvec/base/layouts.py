@@ -74,6 +74,15 @@ TRAINER: Fields = {"vectors": VECTORS, "options": dict, "chosen_options": (dict,
 NETWORK_WEIGHTS = each_value(ndarray)
 # The counts of the words that are still too rare for a vector.
 WAITING_WORDS = by_key("keys", {"keys": KEYS, "counts": ndarray}, HASHED_KEYS | {"counts": ndarray})
+HUFFMAN_TREE = exactly({"word_steps": ndarray, "node_steps": ndarray})
+# What Doc2Vec needs to transform a text. A model that cannot has a string with the reason.
+INFERENCE: Fields = {
+    "settings": dict,
+    "outputs": (ndarray, None),
+    "biases": ndarray,
+    "nodes": (ndarray, None),
+    "tree": (HUFFMAN_TREE, None),
+}
 
 QUANTIZED_ROWS: Fields = {
     "dim": int,
@@ -159,6 +168,12 @@ LAYOUTS: dict[str, Fields] = {
         "empty_documents": (ndarray, Absent),
     },
     "CountVectorizer": VECTORIZER,
+    "Doc2Vec": {
+        **TRAINER,
+        "documents": VECTORS,
+        "loss_curve": LOSS_CURVE,
+        "inference": (str, INFERENCE),
+    },
     "Eigenwords": {
         **TRAINER,
         "correlations": ndarray,
@@ -207,7 +222,7 @@ LAYOUTS: dict[str, Fields] = {
         "loss_curve": LOSS_CURVE,
         "outputs": ndarray,
         "waiting": (WAITING_WORDS, None, Absent),
-        "tree": (exactly({"word_steps": ndarray, "node_steps": ndarray}), None, Absent),
+        "tree": (HUFFMAN_TREE, None, Absent),
         "run": (str, None, Absent),
         "corrects_for_noise": (bool, Absent),
         "trends": (exactly({"sums": ndarray, "variances": ndarray}), None, Absent),

@@ -50,7 +50,8 @@ class Saveable:
     def load(cls, path: PathOrFile, *, verify: bool = False) -> Self:
         """Open a file that `save` of this class wrote. Loading runs no code from the file.
 
-        `Word2Vec` and `Phrases` also open gensim's files, and `Word2Vec` opens fastText's `.bin`.
+        `Word2Vec`, `Doc2Vec` and `Phrases` also open gensim's files, and `Word2Vec` opens
+        fastText's `.bin`.
 
         Parameters
         ----------

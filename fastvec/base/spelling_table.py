@@ -4,6 +4,16 @@ A scope is the name of a class, which covers its subclasses, or else stands for 
 group of functions. Names that share their advice are separated by spaces. A keyword ends in "=".
 """
 
+SGD_SPELLINGS = {
+    "negative= neg=": "use negatives=",
+    "ns_exponent=": "use noise_exponent=",
+    "sample= t=": "use subsample=, which is a share of the text and never a count",
+    "alpha= lr=": "use learning_rate=",
+    "min_alpha=": "leave it out, since learning_rate falls to almost 0",
+    "iter= epoch=": "use epochs=",
+    "callbacks=": "use callback=",
+    "compute_loss=": "leave it out, since .loss_curve_ is always recorded",
+}
 SPELLINGS = {
     "fastvec": {
         "KeyedVectors FastTextKeyedVectors": "use fv.Vectors(keys, matrix), or fv.load(path)",
@@ -16,6 +26,7 @@ SPELLINGS = {
         "load_model": "use fv.load(path), or fv.TextClassifier.load(path) for a classifier",
         "load_facebook_model": "use fv.Word2Vec.load(path)",
         "save_facebook_model": 'use model.save(path, format="fasttext")',
+        "TaggedDocument TaggedLineDocument": "use fv.Doc2Vec().fit(texts, keys), or pass a path",
         "models": "every class is at the top, as in fv.Word2Vec and fv.Vectors",
     },
     "Vectors": {
@@ -97,18 +108,11 @@ SPELLINGS = {
     "Word2Vec": {
         "sg= model=": 'use architecture="skipgram" (sg=1) or "cbow" (sg=0)',
         "hs= loss=": 'use objective="hierarchical" (hs=1), "negative" or "softmax"',
-        "negative= neg=": "use negatives=",
-        "ns_exponent=": "use noise_exponent=",
-        "sample= t=": "use subsample=, which is a share of the text and never a count",
-        "alpha= lr=": "use learning_rate=",
-        "min_alpha=": "leave it out, since learning_rate falls to almost 0",
-        "iter= epoch=": "use epochs=",
+        **SGD_SPELLINGS,
         "ws=": "use window=",
         "min_n= max_n= minn= maxn=": "use subwords=(shortest, longest)",
         "bucket=": "use buckets=",
-        "callbacks=": "use callback=",
         "pretrainedVectors=": "use init=fv.load(path)",
-        "compute_loss=": "leave it out, since .loss_curve_ is always recorded",
         "cbow_mean= shrink_windows= sorted_vocab=": "leave it out, since it is always on",
         "batch_words= hashfxn= null_word= comment= word_ngrams=": "there is no such option",
         "build_vocab train": "use .fit(text), and .partial_fit(more) to add words and go on",
@@ -148,6 +152,20 @@ SPELLINGS = {
         "load_model": "use fv.TextClassifier.load(path)",
         "get_sentence_vector": "use .embed(text)",
         "get_dimension": 'use .options_["dim"]',
+    },
+    "Doc2Vec": {
+        "documents=": "pass the texts to .fit(texts)",
+        "dm= sg=": 'use architecture="dm" (dm=1) or "dbow" (dm=0)',
+        "dbow_words=": "use train_words=",
+        "dm_mean= cbow_mean= shrink_windows= sorted_vocab=": "leave it out, since it is always on",
+        "dm_concat= dm_tag_count=": "DM always averages one document and its window",
+        "hs=": "leave it out, since training uses negative sampling",
+        "dv= dv_mapfile= batch_words= hashfxn= comment=": "there is no such option",
+        **SGD_SPELLINGS,
+        "dv docvecs": "use .documents_",
+        "infer_vector": "use .transform([tokens])[0], or .transform(texts) for many",
+        "similarity_unseen_docs": "take the cosine of the two rows of .transform([a, b])",
+        "dm dbow": 'use .options_["architecture"]',
     },
     "Phrases": {
         "sentences=": "pass the text to .fit(text)",

@@ -29,6 +29,7 @@ from fastvec.vectors.internal import tokenizer_of
 # The class that each value of --model stands for.
 MODELS = {
     "word2vec": "Word2Vec",
+    "doc2vec": "Doc2Vec",
     "glove": "GloVe",
     "ppmi": "PPMI",
     "eigenwords": "Eigenwords",
@@ -76,16 +77,19 @@ MODEL_OPTIONS: dict[str, tuple[Callable[[str], object], str]] = {
     "learning_rate": (float, "default: depends on the model"),
     "n_jobs": (int, "threads (default: every CPU)"),
     "random_state": (int, "a seed"),
-    "architecture": (str, "word2vec: minibatch-cbow, skipgram or cbow (default: by the data)"),
+    "architecture": (
+        str,
+        "word2vec: minibatch-cbow, skipgram or cbow (default: by the data); doc2vec: dbow or dm",
+    ),
     "objective": (str, "word2vec: negative (default), hierarchical or softmax"),
-    "negatives": (int, "word2vec: negative samples for each prediction (default: 16 or 5)"),
-    "noise_exponent": (float, "word2vec: default 0.5 in minibatches, else 0.75"),
-    "subsample": (float, "word2vec: thin out words with a larger share (default: by the data)"),
+    "negatives": (int, "word2vec, doc2vec: negative samples for each prediction"),
+    "noise_exponent": (float, "word2vec, doc2vec: the power of a count in drawing those"),
+    "subsample": (float, "word2vec, doc2vec: thin out words with a larger share of the text"),
     "subwords": (lengths, "word2vec: the lengths of character n-grams, such as 3-6"),
     "buckets": (int, "word2vec: n-grams are hashed into this many (default: 2000000)"),
     "half_life": (float, "word2vec: with --update, forget earlier text over so many updates"),
     "init": (str, "a file of vectors to start from"),
-    "checkpoint": (str, "word2vec, glove: a file to save the run in, and to resume it from"),
+    "checkpoint": (str, "word2vec, doc2vec, glove: a file to save the run in, and to resume from"),
     "x_max": (float, "glove: the count that gets full weight (default: 10, or 100 from random)"),
     "start": (str, "glove: ppmi (default), or random for the classic method and settings"),
     "alpha": (float, "glove: the exponent of the weight (default: 0.75)"),
@@ -132,6 +136,7 @@ def register(commands: Subparsers) -> None:
     model = parser.add_argument_group("model", argument_default=SUPPRESS)
     model.add_argument("--freeze", action="store_true", help="move no vector of --init or --update")
     model.add_argument("--center", action=BooleanOptionalAction, help="ppmi: centre (default: yes)")
+    model.add_argument("--train-words", action="store_true", help="doc2vec: also in dbow")
     for name, (parse, description) in MODEL_OPTIONS.items():
         model.add_argument(_flag(name), type=parse, help=description)
 
@@ -139,6 +144,7 @@ def register(commands: Subparsers) -> None:
 def train(args: Namespace) -> CommandReport:
     """Train vectors on text.
 
+    --model doc2vec gives a vector for each line or row, under its number from 0.
     The word2vec C tool's flags (-train, -output, -size, ...) are accepted too.
     """
     start = time.perf_counter()
@@ -148,7 +154,8 @@ def train(args: Namespace) -> CommandReport:
     with _cluster_connection(args.scheduler, model):
         corpus = _read_corpus(args, args.sources if args.scheduler else files, model)
         fit = model.partial_fit if args.update else model.fit
-        vectors = fit(corpus).vectors_
+        words = fit(corpus).vectors_
+    vectors = getattr(model, "documents_", words)
     if args.format == "fasttext" and isinstance(model, fv.Word2Vec):
         model.save(args.output, args.format)  # That format holds the output weights too.
     else:
@@ -156,8 +163,8 @@ def train(args: Namespace) -> CommandReport:
     if args.save_model:
         model.save(args.save_model)
     if args.save_vocab:
-        assert vectors.counts is not None  # Every trainer records them.
-        save_vocabulary(vectors, vectors.counts, args.save_vocab)
+        assert words.counts is not None  # Every trainer records them.
+        save_vocabulary(words, words.counts, args.save_vocab)
     return report_trained_vectors(vectors, args.output, corpus.n_tokens, start)
 
 
@@ -233,7 +240,7 @@ def _make_model(args: Namespace) -> Any:
     if args.scheduler and "client" not in model.get_params():
         raise ValueError(f"--scheduler does not apply to --model {model_name}")
     for name, value in vars(args).items():
-        if name in MODEL_OPTIONS or name in ("freeze", "center"):
+        if name in MODEL_OPTIONS or name in ("freeze", "center", "train_words"):
             if name not in model.get_params():
                 raise ValueError(f"{_flag(name)} does not apply to --model {model_name}")
             model.set_params(**{name: value})

@@ -56,12 +56,15 @@ class Trainer(Estimator, ExplainsOptions):
 
     def _check_options(self) -> None:
         check_integer("dim", self.dim, 1, MAX_DIM)
-        check_integer("min_count", self.min_count, 0)
+        self._check_min_count()
         check_choice("progress", self.progress, ["auto", True, False])
         count_threads(self.n_jobs)
         if self.max_vocab is not None:
             check_integer("max_vocab", self.max_vocab, 1)
         check_random_state(self.random_state)
+
+    def _check_min_count(self) -> None:
+        check_integer("min_count", self.min_count, 0)
 
     def _set_vectors(self, vectors: Vectors) -> None:
         """Set `vectors_`, and record the options that gave them, which `set_params` may change."""

@@ -110,21 +110,10 @@ def _embed_words(
     """Do as `embed_texts`, with a tokenizer that gives words."""
     keys = vectors.keys()
     n_threads = count_threads(n_jobs)
-    if type(texts) is not list and (
-        tokenizer.splitter.is_known or not _is_column_of_tokens(texts, keys)
-    ):
-        texts = unwrap_single_column(texts)
-    tokens = _tokenize(texts, tokenizer, n_threads)
-    if tokens.words and isinstance(tokens.words[0], str) == keys.integer:
-        raise MissingKey(tokens.words[0], keys)  # Its message names the type of the keys.
-
-    rows = keys.find(tokens.words)
-    has_unknown = -1 in rows.tolist()
-    if has_unknown:
-        _check_well_split(vectors, texts, tokenizer, tokens, rows)
-        if tokenizer.phrases and not vectors._subwords:
-            tokens = _split_unknown_phrases(keys, tokenizer, tokens)
-            rows = keys.find(tokens.words)
+    tokens, rows, has_unknown = look_up_texts(vectors, texts, tokenizer, n_threads)
+    if has_unknown and tokenizer.phrases and not vectors._subwords:
+        tokens = _split_unknown_phrases(keys, tokenizer, tokens)
+        rows = keys.find(tokens.words)
     weights = _sif_weights(vectors, rows)[tokens.ids] if weighting == "sif" else None
 
     if has_unknown and vectors._subwords:
@@ -137,6 +126,25 @@ def _embed_words(
         return mean_rows(matrix, token_rows, tokens.offsets, weights, n_threads)
     token_rows = rows.astype(np.int32)[tokens.ids]
     return vectors._storage.mean_rows(token_rows, tokens.offsets, weights, n_threads)
+
+
+def look_up_texts(
+    vectors: VectorMapping, texts: Iterable[Any], tokenizer: Tokenizer, n_threads: int
+) -> tuple[TokenizedTexts, NDArray[np.int64], bool]:
+    """Return the texts' tokens, the row of each of their `words` or -1, and whether any is -1."""
+    keys = vectors.keys()
+    if type(texts) is not list and (
+        tokenizer.splitter.is_known or not _is_column_of_tokens(texts, keys)
+    ):
+        texts = unwrap_single_column(texts)
+    tokens = _tokenize(texts, tokenizer, n_threads)
+    if tokens.words and isinstance(tokens.words[0], str) == keys.integer:
+        raise MissingKey(tokens.words[0], keys)  # Its message names the type of the keys.
+    rows = keys.find(tokens.words)
+    has_unknown = -1 in rows.tolist()
+    if has_unknown:
+        _check_well_split(vectors, texts, tokenizer, tokens, rows)
+    return tokens, rows, has_unknown
 
 
 def _tokenize(texts: Any, tokenizer: Tokenizer, n_threads: int) -> TokenizedTexts:

@@ -12,7 +12,7 @@ import pytest
 import fastvec as fv
 from fastvec.base.spelling_table import SPELLINGS
 
-TRAINERS = [fv.Word2Vec, fv.GloVe, fv.Eigenwords, fv.WindowLM]
+TRAINERS = [fv.Word2Vec, fv.Doc2Vec, fv.GloVe, fv.Eigenwords, fv.WindowLM]
 
 
 def names_of(scope, keywords):
@@ -28,6 +28,7 @@ def owners(vectors):
         "Vectors": [vectors, fv.Vectors],
         "Trainer": [trainer() for trainer in TRAINERS],
         "Word2Vec": [fv.Word2Vec(), fv.Word2Vec],
+        "Doc2Vec": [fv.Doc2Vec(), fv.Doc2Vec],
         "Phrases": [fv.Phrases()],
     }
 
@@ -48,6 +49,7 @@ def test_every_keyword_in_the_table_is_explained(vectors):
         "files": [fv.load, fv.Vectors.load, vectors.save],
         "Trainer": TRAINERS,
         "Word2Vec": [fv.Word2Vec],
+        "Doc2Vec": [fv.Doc2Vec],
         "Phrases": [fv.Phrases],
     }
     for scope, functions in calls.items():
@@ -63,15 +65,16 @@ def test_the_advice_names_only_what_exists(vectors):
     phrases = fv.Phrases().fit(["a b"])
     known = {*dir(fv), *dir(vectors), *dir(model), *dir(phrases), *dir(vectors.keys())}
     known |= set(dir(fv.TextClassifier(epochs=1).fit(["a", "b"], [0, 1])))
+    known |= {*dir(fv.Doc2Vec(2, epochs=1).fit(["a b"] * 9))}
     known |= {*dir(fv.evaluate), "linalg", "norm", "split", "fv", "wv"}
     advice = " ".join(text for scope in SPELLINGS.values() for text in scope.values())
     assert set(re.findall(r"\.(\w+)", advice)) <= known
 
 
 def test_all_of_gensims_options_and_queries_are_ours_or_explained(vectors):
-    for peer in gensim.models.Word2Vec, gensim.models.FastText, gensim.models.Phrases:
-        ours = fv.Phrases if peer is gensim.models.Phrases else fv.Word2Vec
-        for name in inspect.signature(peer).parameters.keys() - ours().get_params().keys():
+    for kind in "Word2Vec", "FastText", "Doc2Vec", "Phrases":
+        peer, ours = getattr(gensim.models, kind), getattr(fv, kind, fv.Word2Vec)
+        for name in inspect.signature(peer).parameters.keys() - {*ours().get_params(), "kwargs"}:
             with pytest.raises(TypeError, match="in fastvec"):
                 ours(**{name: 1})
     theirs = {name for name in dir(vectors.to_gensim()) if name[0] != "_"}

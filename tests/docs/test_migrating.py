@@ -15,8 +15,9 @@ import fasttext
 import fasttext.util
 import numpy as np
 import pytest
-from gensim.models import FastText, KeyedVectors, Word2Vec
+from gensim.models import Doc2Vec, FastText, KeyedVectors, Word2Vec
 from gensim.models.callbacks import CallbackAny2Vec
+from gensim.models.doc2vec import TaggedDocument
 from gensim.models.fasttext import load_facebook_vectors, save_facebook_model
 from gensim.models.word2vec import LineSentence, PathLineSentences
 from gensim.utils import simple_preprocess
@@ -37,7 +38,7 @@ NAMES = {
     **{
         peer.__name__: peer
         for peer in [
-            *[FastText, KeyedVectors, Word2Vec, LineSentence, PathLineSentences],
+            *[Doc2Vec, FastText, KeyedVectors, Word2Vec, LineSentence, PathLineSentences],
             *[load_facebook_vectors, save_facebook_model, simple_preprocess],
         ]
     },
@@ -304,6 +305,26 @@ def test_gensims_queries(row, has_subwords, vectors, subword_model, rng):
     }
     theirs = run(row.theirs, wv=wv, **given)
     assert_same(run(row.ours, v=v, **given), wv if theirs is None else theirs)
+
+
+@rows(section="Doc2Vec")
+def test_gensims_doc2vec(row):
+    sentences = topic_lines(80, length=100)
+    keys = [f"{line[0][:2]} {number}" for number, line in enumerate(sentences)]
+    tagged = [TaggedDocument(line, [key]) for line, key in zip(sentences, keys, strict=True)]
+    theirs = Doc2Vec(tagged, vector_size=16, dm=0, sample=0, workers=1)
+    theirs.save("d.model")
+    given = {"sentences": sentences, "keys": keys, "tagged": tagged}
+    given |= {"key": keys[3], "words": sentences[3]}
+    their_result = run(row.theirs, model=theirs, **given)
+    our_result = run(row.ours, model=fv.load("d.model"), **given)
+    if isinstance(their_result, np.ndarray):
+        assert_allclose(our_result, their_result, atol=0.2 * np.abs(their_result).max())
+        return
+    assert list(our_result.documents_) == their_result.dv.index_to_key
+    assert our_result.architecture == ("dm" if their_result.dm else "dbow")
+    assert our_result.train_words == their_result.dbow_words
+    assert topic_purity(our_result.documents_) > 0.9
 
 
 @rows('model.save("a.model")')

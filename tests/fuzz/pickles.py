@@ -54,6 +54,8 @@ def saved_models():
         old.word2vec("1.0", wv=old.keyed_vectors(expandos=expandos), **hierarchical),
         old.word2vec("1.0", wv=old.keyed_vectors(**ngrams, vectors_lockf=np.arange(2.0))),
         old.word2vec("1.0", wv=old.fasttext_vectors(hash2index={5: 1, 0: 3}, bucket=9)),
+        old.doc2vec("3.3", ["a", "b"], sg=0),
+        old.doc2vec("0.12", hs=1),
         old.fasttext_vectors(ngrams={"<c": 0, "日本": 2}),
         old.keyed_vectors(key_to_index={np.int64(7): 3, np.str_("é"): 1}, index_to_key=[0]),
         old.phrases("Phrases", vocab={b"cat": 3, b"dog": 3, b"cat_of_dog": 3, b"cat_dog": 2}),

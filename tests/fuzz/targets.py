@@ -268,6 +268,8 @@ def _load_gensim(path, rng):
     if isinstance(model, fv.Word2Vec):
         yield lambda: model.predict(["cat"])
         yield lambda: model.set_params(**QUICK).partial_fit([line.split() for line in LINES])
+    if isinstance(model, fv.Doc2Vec):
+        yield lambda: model.transform([["the", "cat", "the"]], epochs=2)
     yield lambda: model.save(path.with_name("copy.fv"))
 
 

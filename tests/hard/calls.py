@@ -38,6 +38,7 @@ def long_calls(folder):
         "load": lambda: fv.load(folder / "vectors.txt").matrix,
         "word2vec": train(fv.Word2Vec),
         "subwords": train(fv.Word2Vec, subwords=(2, 3), epochs=1),
+        "doc2vec": train(fv.Doc2Vec, epochs=2),
         "glove": train(fv.GloVe, epochs=2),
         "ppmi": train(fv.PPMI),
         "eigenwords": train(fv.Eigenwords),

@@ -139,3 +139,11 @@ def test_a_quantized_text_classifier():
     assert model.predict(["CATS purr", "dog"]).tolist() == ["cat", "dog"]
     expected = [0.040509, 0.919818, 0.039673]
     np.testing.assert_allclose(model.predict_proba("CATS purr"), expected, atol=1e-5)
+
+
+def test_doc2vec():
+    model = fv.load(STORED.with_name("format-2") / "doc2vec.fv", verify=True)
+    assert list(model.documents_) == ["cat", "none", "car"]
+    found = model.transform(["the cat purrs", "", "a car honks"])
+    np.testing.assert_allclose(found, model.documents_.matrix, atol=1e-3)
+    assert found[[0, 2]].all()

@@ -57,19 +57,16 @@ def _from_gensim(model: SavedObject) -> ImportedModel:
     if model.kind not in ("Word2Vec", "FastText"):
         raise ValueError(f"it holds gensim's {model.kind}, and no Word2Vec or FastText")
     saved = keyed_vectors.read_vectors(model, limit=None)
-    vectors = _with_positive_counts(to_vectors(Vectors, saved))
+    vectors = with_positive_counts(to_vectors(Vectors, saved))
     theirs = training.read_options(model)
     tree = None
     if theirs.negative > 0:
         outputs = training.read_word_outputs(model, saved.vocabulary, vectors.dim)
     else:
-        outputs = _root_first(training.read_node_outputs(model, len(vectors), vectors.dim))
-        tree = _gensim_tree(training.read_tree_paths(model, saved.vocabulary))
+        outputs = root_first(training.read_node_outputs(model, len(vectors), vectors.dim))
+        tree = gensim_tree(training.read_tree_paths(model, saved.vocabulary))
     trained = _as_trained(vectors, outputs, tree)._replace(corrects_for_noise=False)
 
-    # From 1 up, gensim takes `sample` for a count, and not for a share of the text.
-    n_tokens = trained.vocabulary.words.n_tokens
-    subsample = theirs.sample if theirs.sample < 1 else theirs.sample * (3 + 5**0.5) / 2 / n_tokens
     lock_factors = training.read_lock_factors(model, saved.vocabulary)
     options = _options_of(vectors) | {
         "architecture": "skipgram" if theirs.sg else "cbow",
@@ -77,7 +74,7 @@ def _from_gensim(model: SavedObject) -> ImportedModel:
         "window": theirs.window,
         "negatives": max(0, theirs.negative),
         "noise_exponent": theirs.ns_exponent,
-        "subsample": min(subsample, 1),
+        "subsample": theirs.subsample(trained.vocabulary.words.n_tokens),
         "epochs": theirs.epochs,
         "learning_rate": theirs.alpha if theirs.alpha > 0 else None,
         "min_count": max(0, theirs.min_count),
@@ -113,7 +110,7 @@ def _lost_options(theirs: GensimOptions, lock_factors: np.ndarray) -> list[str]:
     return [option for option, applies in is_lost.items() if applies]
 
 
-def _gensim_tree(paths: TreePaths) -> HuffmanTree:
+def gensim_tree(paths: TreePaths) -> HuffmanTree:
     """Return gensim's tree, with its nodes numbered from the root and its branches swapped."""
     root = len(paths.offsets) - 3
     return HuffmanTree.from_paths(paths.offsets, 2 * (root - paths.points) + (paths.codes == 0))
@@ -133,10 +130,10 @@ def _from_fasttext(data: NDArray[np.uint8]) -> ImportedModel:
         raise ValueError(f"it repeats the word {model.keys[model.keys.repeats[0]]!r:.80}")
     matrix, subwords = compose_fasttext(model)
     vectors = wrap_vectors(model.keys, matrix, counts=model.counts, subwords=subwords)
-    vectors = _with_positive_counts(vectors)
+    vectors = with_positive_counts(vectors)
     if objectives[settings.loss] == "hierarchical":
         tree = HuffmanTree.from_counts(model.counts, nodes_win_ties=True)
-        trained = _as_trained(vectors, _root_first(stored_outputs[:-1]), tree)
+        trained = _as_trained(vectors, root_first(stored_outputs[:-1]), tree)
     else:
         trained = _as_trained(vectors, stored_outputs.astype(np.float32), tree=None)
     options = _options_of(vectors) | {
@@ -152,7 +149,7 @@ def _from_fasttext(data: NDArray[np.uint8]) -> ImportedModel:
     return ImportedModel(options, trained)
 
 
-def _with_positive_counts(vectors: Vectors) -> Vectors:
+def with_positive_counts(vectors: Vectors) -> Vectors:
     """Give a count of 1 to each key that has none, as one that was added after training."""
     if len(vectors) < 2:
         raise ValueError("it has fewer than two words, so it cannot be trained")
@@ -162,7 +159,7 @@ def _with_positive_counts(vectors: Vectors) -> Vectors:
     return with_counts(vectors, counts)
 
 
-def _root_first(node_rows: np.ndarray) -> NDArray[np.float32]:
+def root_first(node_rows: np.ndarray) -> NDArray[np.float32]:
     """Reverse the rows of a tree's nodes, and add the unused row that gives one for each word."""
     outputs = np.zeros((len(node_rows) + 1, node_rows.shape[1]), np.float32)
     with np.errstate(over="ignore"):  # `_as_trained` refuses infinite values.

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+import fastvec
 from fastvec.io.formats.gensim import phrases
 from fastvec.io.formats.gensim.arrays import StoredArray
 from fastvec.io.formats.gensim.keyed_vectors import GensimNgrams, GensimVectors, read_vectors
-from fastvec.io.formats.gensim.saved_object import SavedObject, read_object
+from fastvec.io.formats.gensim.saved_object import read_object
 from fastvec.io.formats.gensim.vocabulary import live_vocabulary
 from fastvec.text.phrases.phrases import Phrases
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
@@ -33,26 +34,22 @@ def load_pickle(
     file: io.BufferedReader,
     options: LoadOptions,
     only_vectors: bool,
-) -> V | Phrases:
-    """Return the vectors or phrases in gensim's file. Raises `ValueError`, without its name."""
+) -> V | Phrases | fastvec.Doc2Vec:
+    """Return the object in gensim's file. Raises `ValueError`, without its name."""
     model = read_object(name, file)._replace(encoding=options.encoding)
     if model.kind in phrases.KINDS:
         if only_vectors or options.limit is not None:
             raise ValueError(f"it holds gensim's {model.kind}, and no vectors; use fv.Phrases.load")
         return Phrases._from_gensim(model)
     if model.kind == "Doc2Vec":
-        _check_doc2vec_words(model, only_vectors)
+        if not only_vectors and options.limit is None:
+            return fastvec.Doc2Vec._from_gensim(model)  # That class is in a later layer.
+        if model.integer("sg") and not model.integer("dbow_words", default=0):
+            raise ValueError(
+                "it holds gensim's Doc2Vec, which has not trained its word vectors; open it with "
+                "fv.Doc2Vec.load, and use its documents_"
+            )
     return to_vectors(vectors_class, read_vectors(model, options.limit))
-
-
-def _check_doc2vec_words(model: SavedObject, only_vectors: bool) -> None:
-    """Raise unless a Doc2Vec's word vectors are trained, and cannot be taken for its documents."""
-    refusal = "it holds gensim's Doc2Vec, whose document vectors cannot be read from a file"
-    advice = "load it with gensim, and call fv.Vectors.from_gensim(model.dv)"
-    if model.integer("sg") and not model.integer("dbow_words", default=0):
-        raise ValueError(f"{refusal}, and which has not trained its word vectors; {advice}")
-    if not only_vectors:
-        raise ValueError(f"{refusal}; {advice}. fv.Vectors.load gives its word vectors")
 
 
 def to_vectors(vectors_class: type[V], saved: GensimVectors) -> V:

@@ -34,7 +34,7 @@ KINDS = {
     "Phraser": "FrozenPhrases",
     "FrozenPhrases": "FrozenPhrases",
 }
-READABLE = "gensim's KeyedVectors, Word2Vec, FastText and Phrases"
+READABLE = "gensim's KeyedVectors, Word2Vec, FastText, Doc2Vec and Phrases"
 # The module and name of the first class, under protocols 2 and 3 or under 4 and 5.
 FIRST_CLASS = lazy_pattern(
     rb"..\(?c([\w.]+)\n([\w.]+)\n|..(?:\x95.{8})?\x8c.([\w.]+)\x94?\x8c.([\w.]+)\x94?\x93",

@@ -33,6 +33,12 @@ class GensimOptions(NamedTuple):
     cbow_mean: int
     shrink_windows: int
 
+    def subsample(self, n_tokens: int) -> float:
+        """Return `sample` as a share of the text. From 1 up, gensim takes it for a count."""
+        if self.sample < 1:
+            return self.sample
+        return min(1, self.sample * (3 + 5**0.5) / 2 / n_tokens)
+
 
 class TreePaths(NamedTuple):
     """Word `i` passes the nodes `points[offsets[i]:offsets[i + 1]]`, by the branches in `codes`.

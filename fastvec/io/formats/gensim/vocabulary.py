@@ -54,7 +54,7 @@ def read_vocabulary(vectors: SavedObject, n_rows: int, limit: int | None) -> Gen
     order = np.argsort(rows, kind="stable")[:limit]
     rows = rows[order]
     return GensimVocabulary(
-        _read_keys(keys[order], rows, vectors.encoding),
+        read_keys(keys[order], rows, vectors.encoding),
         rows,
         _real_counts(counts, rows, is_trained),
     )
@@ -83,7 +83,7 @@ def live_vocabulary(
     if counts.dtype == object:
         counts = np.array([count or 0 for count in counts])
     real_counts = _real_counts(counts, rows, is_trained="sample_int" in expandos)
-    return GensimVocabulary(_pack_keys(keys, rows), rows, real_counts)
+    return GensimVocabulary(pack_keys(keys, rows), rows, real_counts)
 
 
 def _check_rows(rows: np.ndarray, n_rows: int) -> NDArray[np.int64]:
@@ -101,9 +101,10 @@ def _read_counts(record: Values) -> np.ndarray:
     return read_array(record).ravel()
 
 
-def _read_keys(values: Values, rows: NDArray[np.int64], encoding: str | None) -> Keys:
+def read_keys(values: Values, rows: NDArray[np.int64], encoding: str | None) -> Keys:
+    """Pack distinct strings or integers. `rows` serve only to name a wrong one."""
     if not values.are_strings().all():
-        return _pack_keys(read_scalars(values), rows)
+        return pack_keys(read_scalars(values), rows)
     keys = Keys(*values.packed())
     if not values.are(Kind.TEXT).any():  # Bytes have no known encoding.
         if encoding is None and (problem := key_encoding.explain_invalid_keys(keys)):
@@ -112,7 +113,7 @@ def _read_keys(values: Values, rows: NDArray[np.int64], encoding: str | None) ->
     return _check_distinct(keys)
 
 
-def _pack_keys(keys: Sequence[object], rows: NDArray[np.int64]) -> Keys:
+def pack_keys(keys: Sequence[object], rows: NDArray[np.int64]) -> Keys:
     """Pack strings or integers. Among strings, an integer is written in decimal."""
     integer = bool(keys) and not isinstance(keys[0], str)
     try:

@@ -127,8 +127,7 @@ def test_doc2vec_gives_only_trained_word_vectors_and_only_when_asked(tmp_path):
     model = models.Doc2Vec(documents, **SMALL)
     model.save(path := str(tmp_path / "m"))
     assert_same(fv.Vectors.load(path), model.wv)
-    with pytest.raises(ValueError, match=r"Doc2Vec.*fv\.Vectors\.load gives its word vectors"):
-        fv.load(path)
+    assert type(fv.load(path)) is fv.Doc2Vec
     models.Doc2Vec(documents, dm=0, **SMALL).save(path)
     with pytest.raises(ValueError, match="has not trained its word vectors"):
         fv.Vectors.load(path)

@@ -1,0 +1,1 @@
+"""Doc2Vec: vectors for whole documents, trained on the shared SGD loop."""
