@@ -63,9 +63,11 @@ class ResumableTrainer(Protocol):
     _added_options: ClassVar[State]
     checkpoint: PathLike | None
     callback: Callback | None
-    client: Client | None
     random_state: Seed
     n_jobs: int | None
+
+    @property
+    def client(self) -> Client | None: ...
 
     def _storable_options(self) -> State: ...
 

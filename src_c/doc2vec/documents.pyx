@@ -1,9 +1,10 @@
 """Doc2Vec's source of examples: a document, alone or with a window, predicts each of its words.
 
-The examples that share negative samples should come from different documents.
-So a segment does not stand for one run of the text, but for `STRIPS` short runs that lie evenly
-over all of it, and its examples take turns among those. The strips of all segments cover the text
-once. example_list.pxd forms the examples, and sgd/examples.pxd describes the interface.
+The examples that share negative samples should come from different documents. So a segment does
+not stand for one run of the text, but for `STRIPS` short runs that lie evenly over all of it, and
+its examples take turns among those. The strips of all segments cover the text once.
+
+example_list.pxd forms the examples, and sgd/examples.pxd describes the interface.
 """
 
 import numpy as np

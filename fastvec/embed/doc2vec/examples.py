@@ -9,11 +9,7 @@ from numpy.typing import NDArray
 from fastvec._native.doc2vec import documents
 from fastvec._native.word2vec import minibatch_cbow
 from fastvec.core.memory import padded_rows
-from fastvec.embed.sgd.objectives import (
-    NegativeSampling,
-    WorkerFactory,
-    Workload,
-)
+from fastvec.embed.sgd.objectives import NegativeSampling, WorkerFactory, Workload
 from fastvec.embed.word2vec.minibatch import FULL_RATE_USES, MAX_BIAS, MAX_CURVATURE, MAX_RATE_SUM
 from fastvec.embed.word2vec.windows import WindowExamples
 
@@ -29,9 +25,7 @@ WORD_DECAY = 6
 DOCUMENT_DECAY_PER_WORD = 0.04
 MAX_DOCUMENT_DECAY = 4
 MAX_DECAY_STEP = 0.8  # the share of a row that one use may take; more would overshoot zero
-FULL_DECAY_TOKENS = (
-    20_000  # In a shorter text the words' decay is lower, or it would leave nothing.
-)
+FULL_DECAY_TOKENS = 20_000  # Below this the words' decay is lower, or it would leave nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,14 +145,14 @@ class DocumentSampling(NegativeSampling):
 
         in_shard = slice(workload.shard, None, workload.n_shards)
         output_rates = RARE_ROW_GAIN * word_steps[in_shard, 0]
-        # A document is used in one place of the text, so of the inputs only words can be hot.
+        # A document is used in one place of the text, so of the inputs only the words can be hot.
         word_curvatures = word_gain * examples.inputs_per_example * word_steps[:, 0]
         return partial(
             minibatch_cbow.MinibatchWorker,
             **self._output_options(workload, output_rates),
             hot_inputs=workload.hot_rows(examples.input_frequencies[:n_words], word_curvatures),
             n_shared=max(1, round(self.negatives / BLOCK_NEGATIVES)) * BLOCK_NEGATIVES,
-            row_steps=np.concatenate([word_steps, document_factor * document_steps]),
+            row_steps=np.vstack([word_steps, document_factor * document_steps], dtype=np.float32),
             input_gain=word_gain,
             output_gain=RARE_ROW_GAIN,
             position_weights=padded_rows(2, workload.dim),
@@ -167,9 +161,9 @@ class DocumentSampling(NegativeSampling):
             max_curvature=MAX_CURVATURE,
         )
 
-    def _row_steps(self, uses: NDArray[np.float64], weight_decay: float) -> NDArray[np.float32]:
+    def _row_steps(self, uses: NDArray[np.float64], weight_decay: float) -> NDArray[np.float64]:
         """Return the rate, and the decay in each use, of rows with so many `uses` in an epoch."""
         rates = (1 + self.epochs * uses / FULL_RATE_USES) ** -0.5
         max_decay = MAX_DECAY_STEP / (RARE_ROW_GAIN * self.learning_rate)
         decays = np.minimum(weight_decay * rates / uses.clip(1), max_decay)
-        return np.stack([rates, decays], axis=1, dtype=np.float32)
+        return np.stack([rates, decays], axis=1)

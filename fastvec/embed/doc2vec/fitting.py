@@ -73,9 +73,9 @@ def fit_doc2vec(
     inputs = padded_rows(n_inputs, dim + 1)
     outputs = padded_rows(n_words, dim + 1)
     rng = np.random.default_rng(run.seed)
-    used_inputs = inputs if window else inputs[n_words:]
-    fill_uniform(used_inputs, dim, rng, START_SCALE)
-    used_inputs[:, dim] = 1
+    # Words start at zero, so that a rare word's vector holds no noise that training left there.
+    fill_uniform(inputs[n_words:], dim, rng, START_SCALE)
+    inputs[0 if window else n_words :, dim] = 1
     outputs[:, dim] = objective.starting_biases()
     matrices = {"inputs": inputs, "outputs": outputs}
     run.restore(matrices)

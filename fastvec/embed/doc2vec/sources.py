@@ -25,9 +25,8 @@ def untag(source: Any, tags: list[Key] | None = None) -> Any:
     if head and _is_tagged(head[0]):
         return _words_of(chain(head, items), tags)
     # A list or a column can be read again, and any other iterable may have lost its first item.
-    return (
-        source if isinstance(source, Sequence) or hasattr(source, "shape") else chain(head, items)
-    )
+    is_repeatable = isinstance(source, Sequence) or hasattr(source, "shape")
+    return source if is_repeatable else chain(head, items)
 
 
 def _is_tagged(item: object) -> bool:
