@@ -30,7 +30,7 @@ from fastvec.vectors.vectors import Vectors
 MAX_NEGATIVES = 1000
 MAX_EPOCHS = 1_000_000
 MAX_RATE = 1000
-JOBS_PER_PRODUCT = 4 / JOB_PRODUCTS  # Short jobs let a batch of a hundred texts use two threads.
+INFERENCE_JOB_PRODUCTS = JOB_PRODUCTS / 16  # Short jobs let a small batch use every thread.
 
 
 class InferenceSettings(NamedTuple):
@@ -139,14 +139,14 @@ class Inference:
     def _plan_jobs(
         self, offsets: NDArray[np.int64], epochs: int, max_examples: float
     ) -> list[tuple[int, int]]:
-        """Return ranges of texts that each take a few milliseconds."""
+        """Return ranges of texts that each take a millisecond or two."""
         if len(offsets) == 2:
             return [(0, 1)]
         lengths = np.diff(offsets).astype(np.float64)
         n_examples = np.minimum(lengths * epochs, lengths + max_examples)
         rows_per_example = 2 + self.settings.negatives + self.settings.window
         products = n_examples.cumsum() * rows_per_example * (self.words.dim + 16)
-        firsts = np.flatnonzero(np.diff(np.floor(products * JOBS_PER_PRODUCT), prepend=-1))
+        firsts = np.flatnonzero(np.diff(products // INFERENCE_JOB_PRODUCTS, prepend=-1))
         return list(pairwise([*firsts.tolist(), len(lengths)]))
 
     @cached_property
