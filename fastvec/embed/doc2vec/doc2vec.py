@@ -125,12 +125,12 @@ class Doc2Vec(AutoTrainer):
     --------
     >>> import fastvec as fv
     >>> texts = ["the cat purrs", "a cat naps and purrs", "the car honks", "a car stops and honks"]
-    >>> model = fv.Doc2Vec(8, random_state=0).fit(texts * 50)
+    >>> model = fv.Doc2Vec(8, random_state=0).fit(texts, keys=["purr", "nap", "honk", "stop"])
     >>> model.documents_.matrix.shape
-    (200, 8)
-    >>> (new,) = model.transform(["my cat purrs"])
-    >>> texts[model.documents_.most_similar(new, 1)[0][0] % 4]
-    'the cat purrs'
+    (4, 8)
+    >>> new = model.transform(["my cat naps"])
+    >>> model.documents_.most_similar(new[0], 1)[0][0]
+    'nap'
     """
 
     client: ClassVar[None] = (
