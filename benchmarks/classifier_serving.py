@@ -1,7 +1,6 @@
 """Prediction and compression beside fastText, on models that fastText trained."""
 
 import io
-import json
 import random
 from functools import cache, partial
 from pathlib import Path
@@ -9,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+import fastvec as fv
+from benchmarks.classifier import write_shuffled
 from benchmarks.harness import Case, Figures, Setup, in_new_process, measure, timed
-from fastvec.embed.classifier.fasttext_files import read_fasttext, write_fasttext
-from fastvec.embed.classifier.model import ClassifierModel
+from benchmarks.quality.labelled import Labelled, public_set
 
 LID = "lid.176.ftz"
 SINGLE_TEXTS = 20_000
@@ -22,26 +22,19 @@ TRAINING = {
 }
 
 
-def records(data: Path, name: str) -> list[dict[str, Any]]:
-    """Return a set's records in a fixed random order, each with its text on one line."""
-    path = data / ("reviews.jsonl" if name == "reviews" else f"labelled/{name}.jsonl")
-    found = [json.loads(line) for line in path.read_bytes().splitlines()]
-    random.Random(0).shuffle(found)
-    for number, record in enumerate(found):
-        record["text"] = record["text"].replace("\n", " ")
-        record.setdefault("split", "train" if number % 5 else "test")
-    return found
+def on_one_line(setup: Setup, name: str) -> Labelled:
+    """Return a labelled set without line feeds, which fastText refuses inside a text."""
+    found = public_set(setup.data, name)
+    texts, test_texts = (
+        [text.replace("\n", " ") for text in part] for part in (found.texts, found.test_texts)
+    )
+    return found._replace(texts=texts, test_texts=test_texts)
 
 
 def train(setup: Setup, name: str, path: Path) -> None:
     import fasttext
 
-    lines = [
-        f"__label__{record['label']} {record['text']}\n"
-        for record in records(setup.data, name)
-        if record["split"] == "train"
-    ]
-    (source := path.with_suffix(".txt")).write_text("".join(lines))
+    write_shuffled(on_one_line(setup, name), source := path.with_suffix(".txt"))
     options = TRAINING[name] | {"thread": setup.threads, "verbose": 0}
     fasttext.train_supervised(str(source), **options).save_model(str(path))
 
@@ -54,10 +47,10 @@ def model_path(setup: Setup, name: str) -> Path:
     return path
 
 
-def load(path: Path) -> ClassifierModel:
+def load(path: Path, n_jobs: int | None = -1) -> fv.TextClassifier:
     """Open a model, and build all that its first prediction does."""
-    model = read_fasttext(np.memmap(path, mode="r").view(np.ndarray))
-    model.top_k([""])
+    model = fv.TextClassifier.load(path).set_params(n_jobs=n_jobs)
+    model.predict("")
     return model
 
 
@@ -68,38 +61,39 @@ def load_peer(path: Path) -> Any:
 
 
 def time_loading(is_peer: bool, path: Path) -> Figures:
-    with timed("fasttext") as figures:
+    with timed("fasttext", "fastvec.embed.classifier.classifier") as figures:
         (load_peer if is_peer else load)(path)
     return {"seconds": figures["seconds"]}
 
 
 def time_prediction(is_peer: bool, path: Path, texts: list[str], threads: int | None) -> Figures:
     """Time one pass over texts that a new process has not seen, singly if `threads` is None."""
-    model = (load_peer if is_peer else load)(path)
+    model = load_peer(path) if is_peer else load(path, threads or -1)
     with timed() as figures:
         if threads is not None:
-            model.predict(texts) if is_peer else model.top_k(texts, n_threads=threads)
+            model.predict(texts)
         elif is_peer:  # Under NumPy 2, fastText's `predict` fails for one string after this call.
             for text in texts:
                 model.f.predict(text + "\n", 1, 0.0, "strict")
         else:
             for text in texts:
-                model.top_k([text])
+                model.predict(text)
     return {"seconds": figures["seconds"] / len(texts)}
 
 
 def agreement(path: Path, texts: list[str]) -> Figures:
     labels, probabilities = load_peer(path).predict(texts)
-    model = load(path)
-    rows, ours = model.top_k(texts)
-    theirs = model.prefixed_labels().rows([label for (label,) in labels])
-    difference = np.abs(ours - np.minimum(probabilities, 1)).max()
-    return {"agreement": np.mean(rows[:, 0] == theirs), "largest difference": float(difference)}
+    ours = load(path).top_k(texts)
+    agrees = [[f"__label__{a}"] == b for (a,), b in zip(ours.labels, labels, strict=True)]
+    difference = np.abs(ours.probabilities - np.minimum(probabilities, 1)).max()
+    return {"agreement": np.mean(agrees), "largest difference": float(difference)}
 
 
 def prediction(setup: Setup, model: str, texts_of: str, singly: bool = False) -> dict[str, Figures]:
     path = model_path(setup, model)
-    texts = [record["text"] for record in records(setup.data, texts_of)]
+    found = on_one_line(setup, texts_of)
+    texts = found.texts + found.test_texts
+    random.Random(0).shuffle(texts)
     run = partial(measure, time_prediction, repeats=setup.repeats)
     if singly:
         arguments = path, texts[:SINGLE_TEXTS], None
@@ -120,25 +114,21 @@ def loading(setup: Setup, model: str) -> dict[str, Figures]:
 def compression(setup: Setup, name: str, cutoff: int) -> dict[str, Figures]:
     """Quantise with fastText, and then compress the same model to the size that gave."""
     path = model_path(setup, name)
-    test = [record for record in records(setup.data, name) if record["split"] == "test"]
+    found = on_one_line(setup, name)
 
     def scored(figures: Figures, data: bytes) -> Figures:
-        model = read_fasttext(np.frombuffer(data, np.uint8))
-        rows = model.top_k([record["text"] for record in test])[0][:, 0]
-        hits = [
-            model.labels[i] == str(record["label"]) for i, record in zip(rows, test, strict=True)
-        ]
-        return {"seconds": figures["seconds"], "kB": len(data) / 1e3, "accuracy": np.mean(hits)}
+        accuracy = found.score(fv.TextClassifier.load(io.BytesIO(data)).predict(found.test_texts))
+        return {"seconds": figures["seconds"], "kB": len(data) / 1e3, "accuracy": accuracy}
 
     peer = load_peer(path)
     with timed() as figures:
         peer.quantize(cutoff=cutoff, qnorm=True)
     peer.save_model(str(quantized := path.with_suffix(".ftz")))
     results = {"fastText": scored(figures, quantized.read_bytes())}
-    model = load(path)
+    model = load(path, setup.threads)
     with timed() as figures:
-        compressed = model.compress(quantized.stat().st_size, setup.threads)
-    write_fasttext(compressed, file := io.BytesIO())
+        compressed = model.compress(quantized.stat().st_size)
+    compressed.save(file := io.BytesIO(), "fasttext")
     return results | {"fastvec": scored(figures, file.getvalue())}
 
 

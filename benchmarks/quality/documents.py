@@ -1,6 +1,5 @@
 """Labelled documents, and the scores of their vectors. The Doc2Vec benchmark uses them too."""
 
-import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fastvec as fv
+from benchmarks.quality.labelled import public_set
 
 N_NEIGHBOUR_QUERIES = 2000
-REVIEW_TRAIN_SHARE = 0.7
 
 
 class Documents(NamedTuple):
@@ -42,18 +41,15 @@ class Documents(NamedTuple):
 @lru_cache(1)
 def labelled(data: Path, name: str, every: int = 1) -> Documents:
     """Return the lower-case words of a labelled set, with every so many of its training texts."""
-    path = data / ("reviews.jsonl" if name == "reviews" else f"labelled/{name}.jsonl")
-    records = [json.loads(line) for line in path.read_text("utf-8").split("\n") if line]
-    if name == "reviews":  # They have repeats and no split.
-        records = list({record["text"]: record for record in records}.values())
-        is_train = np.random.default_rng(0).random(len(records)) < REVIEW_TRAIN_SHARE
-    else:
-        is_train = np.array([record["split"] == "train" for record in records])
-    corpus = fv.Corpus([record["text"] for record in records], tokenizer="words", lowercase=True)
-    labels = np.array([record["label"] for record in records])
-    train = np.flatnonzero(is_train)[::every]
-    np.random.default_rng(0).shuffle(train)  # gensim learns far less from texts sorted by label.
-    return Documents(list(corpus[train]), labels[train], list(corpus[~is_train]), labels[~is_train])
+    found = public_set(data, name)
+    train, test = (
+        fv.Corpus(texts, tokenizer="words", lowercase=True)
+        for texts in (found.texts, found.test_texts)
+    )
+    rows = np.arange(0, len(train), every)
+    np.random.default_rng(0).shuffle(rows)  # gensim learns far less from texts sorted by label.
+    labels = np.array(found.labels)[rows]
+    return Documents(list(train[rows]), labels, list(test), np.array(found.test_labels))
 
 
 def planted(n_documents: int, length: int, n_words: int = 2000, n_topics: int = 10) -> Documents:

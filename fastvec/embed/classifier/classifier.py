@@ -226,6 +226,8 @@ class TextClassifier(AutoOptions, ExplainsOptions):
             The labels, in the form that `fit` had them: an array with one for each text, a list
             for each text of those that reach `threshold_`, best first, or an indicator matrix.
         """
+        if type(texts) is str and (fitted := vars(self).get("_fit")) and fitted.form == "single":
+            return fitted.predict_one(texts)
         return self._apply("predict", FittedClassifier.predict, texts, self.threshold_)
 
     @fill_docstring(CLASSIFIER_ENTRIES)

@@ -120,6 +120,10 @@ class FittedClassifier:
         np.put_along_axis(marks, rows, 1, axis=1)
         return marks.take(self.rows_of_classes, axis=1)
 
+    def predict_one(self, text: str) -> Any:
+        """Do `predict` for one text and one label. A service calls this for every request."""
+        return self._row_objects[self.model.top_k([text])[0].item()]
+
     def state(self) -> State:
         history = self.trained.history
         return {
