@@ -31,6 +31,18 @@ class Calibration(NamedTuple):
     temperature: float
     offsets: NDArray[np.float32]  # of each label
     threshold: float  # for several labels
+    n_texts: float  # that it rests on; texts of unequal weights count as fewer
+
+    def pool(self, other: "Calibration") -> "Calibration":
+        """Return the mean of two calibrations, weighted by their numbers of texts."""
+        n_texts = self.n_texts + other.n_texts
+        share = other.n_texts / n_texts
+        return Calibration(
+            self.temperature ** (1 - share) * other.temperature**share,
+            self.offsets + np.float32(share) * (other.offsets - self.offsets),
+            self.threshold + share * (other.threshold - self.threshold),
+            n_texts,
+        )
 
 
 def calibrate(
@@ -44,30 +56,31 @@ def calibrate(
 ) -> Calibration:
     """Return the calibration for the predictions of these documents.
 
-    `biases` are those that training added to the logits. The offsets are a multiple of them.
+    The offsets are a positive multiple of the `biases`.
     """
     logits, row_shares = predictions
     truth = targets.matrix(documents)
     weights = np.ones(len(truth), np.float32)
     if targets.weights is not None:
         weights = targets.weights[documents] / targets.weights[documents].max()
+    n_texts = float(weights.sum() ** 2 / (weights @ weights))  # Kish's effective sample size
     # As in Platt's scaling, the targets are drawn in a little, so that a sample without errors does
     # not ask for certainty.
     goals = truth.astype(np.float32)
     if loss != "one-vs-all":
         goals /= goals.sum(axis=1, keepdims=True).clip(1)
-    goals += (goals.mean() - goals) * np.float32(2 / (len(goals) + 2))
+    goals += (goals.mean() - goals) * np.float32(2 / (n_texts + 2))
 
     scale = float(np.sqrt(np.mean(np.square(logits, dtype=float)))) or 1
     logits = logits / np.float32(scale)
     bias_terms = row_shares[:, None] * biases
     if biases.any():
-        factor, bias_factor = _fit_sigmoids(logits, bias_terms, goals, weights)
+        factor, bias_factor = _fit_two_factors(logits, bias_terms, goals, weights, loss, paths)
     else:
         factor, bias_factor = _fit_factor(logits, goals, weights, loss, paths), 0
     logits = np.float32(factor) * logits + np.float32(bias_factor) * bias_terms
     threshold = _fit_threshold(probabilities(logits, loss, paths), truth, weights)
-    return Calibration(scale / factor, np.float32(bias_factor) * biases, threshold)
+    return Calibration(scale / factor, np.float32(bias_factor) * biases, threshold, n_texts)
 
 
 def probabilities(logits: NDArray[np.float32], loss: str, paths: Paths) -> NDArray[np.float32]:
@@ -102,23 +115,32 @@ def _fit_factor(
     return float(np.exp(_minimize(brier_score, *LOG_FACTORS)))
 
 
-def _fit_sigmoids(
+def _fit_two_factors(
     logits: NDArray[np.float32],
     bias_terms: NDArray[np.float32],
     goals: NDArray[np.float32],
     weights: NDArray[np.float32],
+    loss: str,
+    paths: Paths,
 ) -> tuple[float, float]:
-    """Return the positive factors of two terms whose sigmoids have the least Brier score."""
-    terms = np.stack([logits, bias_terms]).reshape(2, -1)
-    roots = np.sqrt(weights).repeat(logits.shape[1])
+    """Return the positive factors of two terms for the least Brier score. The loss has no tree."""
+    terms = np.stack([logits, bias_terms])
+    roots = np.sqrt(weights)[:, None]
     factors = np.ones(2, np.float32)
     for _ in range(GAUSS_NEWTON_STEPS):
-        predicted = 1 / (1 + np.exp(-(factors @ terms).clip(-MAX_LOGIT, MAX_LOGIT)))
-        slopes = terms * (roots * predicted * (1 - predicted))
+        predicted = probabilities(np.tensordot(factors, terms, 1), loss, paths)
+        means = terms * predicted
+        if loss == "softmax":
+            means = means.sum(axis=2, keepdims=True)
+        slopes = ((terms - means) * (roots * predicted)).reshape(2, -1)
         curvature = slopes @ slopes.T + DAMPING * np.eye(2)
-        step = np.linalg.solve(curvature, slopes @ (roots * (goals.ravel() - predicted)))
-        factors += step / max(1, *(2 * abs(step) / factors))  # by at most half of each
-    return float(factors[0]), min(float(factors[1]), MAX_BIAS_FACTOR)
+        gradient = slopes @ (roots * (goals - predicted)).ravel()
+        # Each moves by at most half. The first then takes its best step, given that of the second.
+        step, limits = np.linalg.solve(curvature, gradient), factors / 2
+        step[1] = np.clip(step[1], -limits[1], min(limits[1], MAX_BIAS_FACTOR - factors[1]))
+        step[0] = (gradient[0] - curvature[0, 1] * step[1]) / curvature[0, 0]
+        factors += step.clip(-limits, limits)
+    return float(factors[0]), float(factors[1])
 
 
 def _fit_threshold(

@@ -16,7 +16,12 @@ from fastvec.embed.classifier.training.calibration import Calibration, calibrate
 from fastvec.embed.classifier.training.documents import CorpusFeatures
 from fastvec.embed.classifier.training.engine import ClassifierEngine
 from fastvec.embed.classifier.training.records import ClassifierOptions, Targets, TrainedClassifier
-from fastvec.embed.classifier.training.starts import first_start, further_start, signed_targets
+from fastvec.embed.classifier.training.starts import (
+    Start,
+    first_start,
+    further_start,
+    signed_targets,
+)
 from fastvec.embed.classifier.training.weights import ClassifierWeights
 from fastvec.embed.sgd.schedule import Schedule
 from fastvec.embed.trainer import check_not_diverged
@@ -27,6 +32,8 @@ HELD_OUT = {0: 0, 1000: 200, 20_000: 2000}  # interpolated by the number of docu
 INIT_TEXTS = 10_000  # on which the outputs for given vectors are fitted
 MAX_SAMPLE_LOGITS = 2_000_000  # of either sample
 MIN_HELD_OUT = 10  # Fewer would give a worse temperature than none.
+PRIOR_TEXTS = 10  # The scale that training left counts as so many held-out texts.
+TEXTS_WITHOUT_HISTORY = 50  # So does that of a compressed model, or of one from fastText.
 OTHERS_PER_HELD_OUT = 4
 HELD_OUT_RATE = 0.5  # times the learning rate, for half the epochs
 
@@ -58,10 +65,7 @@ def train_classifier(
             start = first_start(options, len(labels), features.n_buckets, rng)
         frequencies = features.count_documents(numbers)
         weights = ClassifierWeights(features, frequencies, len(numbers), start, options)
-        biases = np.zeros(len(labels), np.float32)
-        if options.loss == "one-vs-all" and start.is_identity:
-            shares = (label_counts + 1) / (start.history.n_documents + len(visits) + 2)
-            biases[:] = np.log(shares / (1 - shares).clip(1e-3))
+        biases = _training_biases(start, label_counts, len(visits), options.loss)
         engine = ClassifierEngine(
             weights,
             targets,
@@ -73,12 +77,12 @@ def train_classifier(
             n_threads=1 if options.is_seeded else n_threads,
         )
         log_info("TextClassifier: %d rows, threads=%d", len(weights.inputs), engine.n_threads)
-        held_out = _choose_held_out(numbers, labels, rng)
+        held_out = _choose_held_out(numbers, targets, label_counts, rng)
         all_visits = np.arange(len(visits), dtype=np.int32).repeat(visits)
         is_held = np.isin(all_visits, held_out, kind="table")
         if options.init is not None and not earlier:
             sample = rng.permutation(np.setdiff1d(numbers, held_out))[
-                : _max_texts(INIT_TEXTS, labels)
+                : _max_texts(INIT_TEXTS, len(labels))
             ]
             engine.start_outputs(
                 sample, signed_targets(targets.matrix(sample), options.loss, paths)
@@ -90,20 +94,23 @@ def train_classifier(
             log_info("epoch %d: loss %.4f", len(losses), loss)
 
         _train_epochs(engine, all_visits[~is_held], options, rng, record_loss)
+        if earlier:
+            calibration = _earlier_calibration(earlier, start, biases)
+        else:
+            temperature = engine.typical_temperature(all_visits[~is_held])
+            calibration = Calibration(temperature, biases, 0.5, PRIOR_TEXTS)
         if len(held_out):
-            calibration = calibrate(
+            takes_weights = options.loss == "softmax" and start.is_identity
+            fitted = calibrate(
                 engine.predict(held_out),
                 held_out,
                 targets,
                 loss=options.loss,
                 paths=paths,
-                biases=biases,
+                biases=_weight_biases(targets) if takes_weights else biases,
             )
+            calibration = calibration.pool(fitted)
             _train_held_out(engine, all_visits[is_held], all_visits[~is_held], options, rng)
-        elif earlier:
-            calibration = Calibration(start.history.temperature, biases, earlier.threshold)
-        else:
-            calibration = Calibration(engine.typical_temperature(numbers), biases, 0.5)
     check_not_diverged(options.learning_rate, weights.outputs)
     model_features, inputs, outputs, history = weights.export(calibration, n_threads)
     model = ClassifierModel(model_features, inputs, outputs, options.loss, labels, label_counts)
@@ -152,18 +159,76 @@ def _split_weights(targets: Targets, loss: str) -> tuple[NDArray[np.int64], NDAr
     return visits, (weights / visits.clip(1)).astype(np.float32)
 
 
-def _max_texts(wanted: float, labels: Sequence[str]) -> int:
+def _training_biases(
+    start: Start, label_counts: NDArray[np.int64], n_texts: float, loss: str
+) -> NDArray[np.float32]:
+    """Return each label's log-odds if one-vs-all trains around them, and otherwise zeros.
+
+    An earlier label without a known offset, as in a compressed model, has its prior in the rows.
+    """
+    if loss != "one-vs-all" or not start.is_identity:
+        return np.zeros(len(label_counts), np.float32)
+    n_texts = max(start.history.n_documents + n_texts, label_counts.max())
+    biases = np.log((label_counts + 1) / (n_texts - label_counts + 1)).astype(np.float32)
+    biases[np.flatnonzero(start.history.offsets == 0)] = 0
+    return biases
+
+
+def _weight_biases(targets: Targets) -> NDArray[np.float32]:
+    """Return the centred logarithm of the mean weight of each label's texts.
+
+    Weights should shift the logits by this. Training alone hardly does, since it fits nearly every
+    text whatever its weight.
+    """
+    biases = np.zeros(targets.n_labels, np.float32)
+    if targets.weights is not None:
+        weights = targets.weights.repeat(np.diff(targets.offsets))
+        sums, counts = (np.bincount(targets.ids, w, len(biases)) for w in (weights, weights > 0))
+        logs = np.log(sums[counts > 0] / counts[counts > 0])
+        biases[counts > 0] = (logs - logs.mean()).round(6)  # Equal weights give zeros.
+    return biases
+
+
+def _earlier_calibration(
+    earlier: TrainedClassifier, start: Start, biases: NDArray[np.float32]
+) -> Calibration:
+    """Return the calibration that an update starts from. New labels take their `biases`."""
+    history = start.history
+    n_texts = _n_held_out(history.n_documents) if earlier.history else TEXTS_WITHOUT_HISTORY
+    offsets = np.append(history.offsets, biases[len(history.offsets) :])
+    return Calibration(history.temperature, offsets, earlier.threshold, n_texts)
+
+
+def _n_held_out(n_texts: float) -> float:
+    return float(np.interp(n_texts, [*HELD_OUT], [*HELD_OUT.values()]))
+
+
+def _max_texts(wanted: float, n_labels: int) -> int:
     """Return the size of a sample whose logits are held in memory."""
-    return int(min(wanted, max(MIN_HELD_OUT, MAX_SAMPLE_LOGITS / len(labels))))
+    return int(min(wanted, max(MIN_HELD_OUT, MAX_SAMPLE_LOGITS / n_labels)))
 
 
 def _choose_held_out(
-    numbers: NDArray[np.int32], labels: Sequence[str], rng: np.random.Generator
+    numbers: NDArray[np.int32],
+    targets: Targets,
+    label_counts: NDArray[np.int64],
+    rng: np.random.Generator,
 ) -> NDArray[np.int32]:
-    """Return a sample of the documents for calibration, or none if there are too few."""
-    wanted = np.interp(len(numbers), [*HELD_OUT], [*HELD_OUT.values()])
-    n = _max_texts(wanted, labels)
-    return rng.choice(numbers, n if n >= MIN_HELD_OUT else 0, replace=False)
+    """Return a sample of the documents for calibration, or none if there are too few.
+
+    It is stratified by each text's first label. A label's only text is never held out, since the
+    model could not get it right.
+    """
+    is_only = np.zeros(len(targets.offsets) - 1, bool)
+    places = np.flatnonzero((label_counts == 1)[targets.ids])
+    is_only[targets.offsets.searchsorted(places, "right") - 1] = True
+    numbers = rng.permutation(numbers[~is_only[numbers]])
+    n = _max_texts(_n_held_out(len(numbers)), targets.n_labels)
+    if n < MIN_HELD_OUT:
+        return numbers[:0]
+    strata = np.append(targets.ids, 0)[targets.offsets[numbers]]
+    order = np.argsort(strata.astype(np.uint16), kind="stable")  # 16 bits take a radix sort.
+    return numbers[order[(rng.integers(len(order)) + len(order) * np.arange(n)) // n]]
 
 
 def _train_epochs(

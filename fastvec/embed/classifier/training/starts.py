@@ -16,7 +16,6 @@ from fastvec.vectors.internal import read_rows
 
 INIT_LOGIT = 3  # Given vectors start by aiming at this lead of a text's label over the others.
 RIDGE = 0.01  # times the mean variance of the columns
-NO_OFFSETS = np.empty(0, np.float32)
 
 
 class Start(NamedTuple):
@@ -68,7 +67,7 @@ def first_start(
         outputs = np.eye(n_labels, options.dim, dtype=np.float32)
     else:
         outputs = _spread_rows(n_labels, options.dim, rng)
-    return Start(features, inputs, outputs, _no_history(len(words)))
+    return Start(features, inputs, outputs, _no_history(len(words), 0))
 
 
 def further_start(earlier: TrainedClassifier, n_labels: int, rng: np.random.Generator) -> Start:
@@ -84,9 +83,13 @@ def further_start(earlier: TrainedClassifier, n_labels: int, rng: np.random.Gene
         outputs = np.eye(n_labels, dim, dtype=np.float32)
     else:
         new = _spread_rows(n_labels, dim, rng)[n_old:]
+        if len(new):
+            _start_at_mean_logit(new[:, : old.shape[1]], old, inputs)
         outputs = np.vstack([np.pad(old, [(0, 0), (0, dim - old.shape[1])]), new])
-    history = earlier.history or _no_history(len(inputs))
-    if history.offsets.any():
+    history = earlier.history or _no_history(len(inputs), n_old)
+    if not is_identity(outputs):  # Offsets need a column for each label, so they stay in the rows.
+        history = history._replace(offsets=np.zeros(n_old, np.float32))
+    elif history.offsets.any():
         inputs = inputs - history.offsets @ old
     return Start(earlier.model.features, inputs, outputs, history)
 
@@ -112,8 +115,21 @@ def regress(hidden: NDArray[np.float32], logits: NDArray[np.float32]) -> NDArray
     return np.linalg.solve(gram, hidden.T @ logits).T.astype(np.float32)
 
 
-def _no_history(n_rows: int) -> History:
-    return History(np.zeros(n_rows, np.float32), n_documents=0, temperature=1, offsets=NO_OFFSETS)
+def _start_at_mean_logit(
+    new: NDArray[np.float32], old: NDArray[np.float32], inputs: NDArray[np.float32]
+) -> None:
+    """Make random outputs, in place, give the mean input the mean of the old labels' logits.
+
+    Under one-vs-all that is far below zero. A random logit would give every text the new label.
+    """
+    center = inputs.mean(axis=0, dtype=float)
+    new -= np.outer(new @ center, center / (center @ center + 1e-30))
+    new += old.mean(axis=0)
+
+
+def _no_history(n_rows: int, n_labels: int) -> History:
+    frequencies, offsets = np.zeros(n_rows, np.float32), np.zeros(n_labels, np.float32)
+    return History(frequencies, n_documents=0, temperature=1, offsets=offsets)
 
 
 def _spread_rows(n_rows: int, dim: int, rng: np.random.Generator) -> NDArray[np.float32]:

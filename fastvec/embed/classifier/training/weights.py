@@ -20,6 +20,7 @@ from fastvec.embed.classifier.training.starts import Start
 # model, and teach it next to nothing.
 MAX_BUCKETS_WITH_SINGLETONS = 200_000
 RANDOM_OUTPUT_SHARE = 0.1
+TEMPERATURE_RANGE = 1e-30, 1e30  # that a stored model may have
 
 
 class ClassifierWeights:
@@ -96,14 +97,20 @@ class ClassifierWeights:
             )
             is_new &= is_new.cumsum() <= room
         is_large = len(codes) - n_words > MAX_BUCKETS_WITH_SINGLETONS
-        return np.append(is_new | is_end, frequencies[n_words:] >= 1 + is_large)
+        has_bucket_row = frequencies[n_words:] >= 1 + is_large
+        # A bucket that comes back to a compressed model would thin out the mean of every text that
+        # has it. One-vs-all is pruned from the start, and its new rows get the offsets.
+        if self.start.features.is_pruned and options.loss != "one-vs-all":
+            has_bucket_row[:] = False
+        return np.append(is_new | is_end, has_bucket_row)
 
     def export(
         self, calibration: Calibration, n_threads: int
     ) -> tuple[Features, NDArray[np.float32], NDArray[np.float32], History]:
         """Return the model's features, inputs and outputs, and the history of its texts."""
         start = self.start
-        temperature, offsets, _ = calibration
+        temperature = float(np.clip(calibration.temperature, *TEMPERATURE_RANGE))
+        offsets = calibration.offsets
         features, rows, moved_rows = self._merge_features()
         outputs = start.outputs.copy()
         outputs[:, : self.width] = self.outputs[:, : self.width]

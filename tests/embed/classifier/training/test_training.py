@@ -74,6 +74,24 @@ def test_weights_set_the_odds_of_texts_that_disagree():
     assert model.predict_proba(["tie"])[0, 1] == pytest.approx(0.8, abs=0.05)
 
 
+def test_balanced_weights_find_a_rare_label_that_training_fits_anyway():
+    data = planted(2000, 2, length=100, signal=0.03, skew=4)
+    rare = [text for text, y in zip(data.test_texts, data.test_labels, strict=True) if y]
+    plain, balanced = (fit(data, class_weight=weight) for weight in (None, "balanced"))
+    assert balanced.predict(rare).mean() > plain.predict(rare).mean() + 0.2
+    assert score(balanced, data) > 0.8
+
+
+def test_one_text_for_each_label_gives_probabilities_that_tell_them_apart():
+    texts = [f"w{i} x{i}" for i in range(60)]
+    assert fit(DATA._replace(texts=texts, labels=texts)).predict_proba(texts).max(1).min() > 0.5
+
+
+def test_a_model_that_hardly_moved_loads_again(tmp_path):
+    fit(DATA.sample(300), learning_rate=1e-30).save(tmp_path / "model.fv")
+    assert len(fv.TextClassifier.load(tmp_path / "model.fv").classes_) == 6
+
+
 def test_a_text_without_weight_leaves_no_trace():
     data = DATA._replace(texts=[*DATA.texts, "secret"], labels=[*DATA.labels, 0])
     model = fit(data, sample_weight=[1] * len(DATA.texts) + [0])
@@ -111,6 +129,36 @@ def test_an_update_gives_a_new_label_its_own_dimension():
     model = fit(DATA._replace(texts=DATA.texts[:n], labels=DATA.labels[:n]))
     assert score(model.partial_fit(DATA.texts, DATA.labels)) > 0.88
     assert model.options_["dim"] == 6
+
+
+def test_a_small_batch_of_easy_texts_hardly_moves_the_calibration():
+    data = planted(3000, 4, signal=0.08)
+    model = fit(data)
+    before = model.predict_proba(data.test_texts).max(axis=1).mean()
+    easy = np.take(data.texts, model.predict_proba(data.texts).max(axis=1).argsort()[-60:]).tolist()
+    model.partial_fit(easy, model.predict(easy))
+    assert model.predict_proba(data.test_texts).max(axis=1).mean() < before + 0.03
+
+
+@pytest.mark.parametrize("suffix", ["fv", "bin"])
+@pytest.mark.parametrize(("dim", "n_new"), [("auto", 0), ("auto", 1), ("auto", 120), (10, 10)])
+def test_a_small_update_keeps_the_priors_of_one_vs_all(tmp_path, suffix, dim, n_new):
+    data = planted(2000, 20, signal=0.3)
+    fit(data, loss="one-vs-all", dim=dim, buckets=10_000).save(tmp_path / f"model.{suffix}")
+    model = fv.TextClassifier.load(tmp_path / f"model.{suffix}").set_params(random_state=0)
+    before = model.predict_proba(data.test_texts).sum(axis=1).mean()
+    classes = model.classes_.tolist()
+    new = [type(classes[0])(100 + i) for i in range(n_new)]
+    model.partial_fit(data.texts[:2], classes[:1] * 2, classes=classes + new)
+    after = model.predict_proba(data.test_texts).sum(axis=1).mean()
+    assert after == pytest.approx(before, abs=0.05 + 0.1 * n_new)
+
+
+def test_an_update_does_not_thin_out_a_compressed_model_with_ngrams():
+    model = fit(subwords=(2, 4)).compress("12kB").set_params(min_count=1000)
+    before = model.predict_proba(DATA.test_texts).max(axis=1).mean()
+    model.partial_fit(DATA.texts[::40], DATA.labels[::40])
+    assert model.predict_proba(DATA.test_texts).max(axis=1).mean() > before - 0.03
 
 
 def test_a_tree_refuses_a_new_label():
