@@ -40,6 +40,11 @@ ctypedef struct Text:
     const int32_t* bucket_rows  # -1 for a bucket without a row
     bint is_pruned  # whether such a bucket is left out of the mean
 
+ctypedef struct Tally:
+    float n_documents  # that have the row
+    float squares  # the sum of its squared counts in them
+    float count  # in one document; 0 between uses
+
 ctypedef struct SourceState:
     Text text
     const int32_t* documents
@@ -126,29 +131,28 @@ cdef class DocumentSource:
         self.tokens = tokens
         self.state.documents = &tokens[0]
 
-    def count_documents(self, const int32_t[::1] documents, int32_t[:, ::1] tallies):
-        """Add to `tallies[row, 0]` the number of these documents that have each row.
-
-        `tallies[row, 1]` is one more than the last such document, and must start at 0.
-        """
+    def count_documents(self, const int32_t[::1] documents, float[:, ::1] tallies):
+        """Add these documents to `tallies`, which has a `Tally` for each row."""
         cdef Py_ssize_t i, j, n_features
-        cdef int32_t* tally
-        cdef int32_t stamp
+        cdef Tally* tally
+        cdef Tally* first = <Tally*>&tallies[0, 0]
         cdef int32_t* features = self.state.features
         cdef float size
-        if tallies.shape[0] != self.source.n_input_ids or tallies.shape[1] != 2:
+        if tallies.shape[0] != self.source.n_input_ids or tallies.strides[0] != sizeof(Tally):
             raise ValueError("the tallies are for other rows")
         self.open(documents, np.array([[0, documents.shape[0]]], np.int64))
         with nogil:
             for i in range(documents.shape[0]):
                 n_features = list_features(&self.state, documents[i], features, &size)
-                stamp = documents[i] + 1
                 for j in range(n_features):
-                    prefetch(&tallies[features[j], 0])
+                    prefetch(first + features[j])
                 for j in range(n_features):
-                    tally = &tallies[features[j], 0]
-                    tally[0] += tally[1] != stamp
-                    tally[1] = stamp
+                    first[features[j]].count += 1
+                for j in range(n_features):
+                    tally = first + features[j]
+                    tally.n_documents += tally.count > 0
+                    tally.squares += tally.count * tally.count
+                    tally.count = 0
 
 
 def hash_words(const uint8_t[::1] text, const int64_t[::1] offsets):

@@ -17,7 +17,7 @@ from fastvec.embed.classifier.training.records import ClassifierOptions
 from fastvec.text.corpus.corpus import Corpus
 
 JOB_TOKENS = 1 << 18  # that a thread counts at a time
-MAX_COUNTING_THREADS = 4  # Each has 8 bytes for every word and bucket.
+MAX_COUNTING_THREADS = 4  # Each has 12 bytes for every word and bucket.
 MAX_DOCUMENT_FEATURES = 1_000_000_000  # A thread lists them in 12 bytes each.
 NONE = np.empty(0, np.int32)
 
@@ -38,6 +38,13 @@ class Documents(NamedTuple):
     n_rows: int
     max_words: int  # of a document, with its end token
     max_features: int  # bounds those of a document
+
+
+class Occurrences(NamedTuple):
+    """For each feature, the number of documents that have it, and its summed squared counts."""
+
+    frequencies: NDArray[np.float32]
+    squares: NDArray[np.float32]
 
 
 class CorpusFeatures:
@@ -62,10 +69,10 @@ class CorpusFeatures:
         if options.subwords:
             self._hash_subwords(*options.subwords)
 
-    def count_documents(self, numbers: NDArray[np.int32]) -> NDArray[np.float32]:
-        """Return, for each code, in how many of the documents with these numbers it occurs.
+    def count_documents(self, numbers: NDArray[np.int32]) -> Occurrences:
+        """Return how each code occurs in the documents with these numbers.
 
-        A subword's figure is the sum of its words', which spares listing the subwords.
+        A subword's figures are the sums of its words', which spares listing the subwords.
         """
         n_words = len(self.words)
         n_ngram_buckets = self.n_buckets if self.word_ngrams > 1 else 0
@@ -74,17 +81,23 @@ class CorpusFeatures:
         documents = self._list(codes[:n_words], codes[n_words:], NONE, no_subwords, len(codes))
         jobs = np.array_split(numbers, min(1 + len(self.ids) // JOB_TOKENS, len(numbers)))
         counters = [
-            (training_source.DocumentSource(documents), np.zeros((len(codes), 2), np.int32))
+            (training_source.DocumentSource(documents), np.zeros((len(codes), 3), np.float32))
             for _ in range(min(self.n_threads, MAX_COUNTING_THREADS, len(jobs)))
         ]
         with map_threads(_count_job, jobs, counters) as results:
             list(results)
-        frequencies = np.zeros(n_words + self.n_buckets, np.float32)
-        frequencies[: len(codes)] = sum(tallies[:, 0] for _, tallies in counters)
-        training_source.sum_by_bucket(
-            self.subwords, self.subword_offsets, frequencies[:n_words], frequencies[n_words:]
-        )
-        return frequencies.clip(max=len(numbers), out=frequencies)
+        totals = counters.pop()[1]
+        for _, tallies in counters:
+            totals += tallies
+
+        def sum_column(column: int) -> NDArray[np.float32]:
+            sums = np.zeros(n_words + self.n_buckets, np.float32)
+            sums[: len(codes)] = totals[:, column]
+            words, buckets = np.split(sums, [n_words])
+            training_source.sum_by_bucket(self.subwords, self.subword_offsets, words, buckets)
+            return sums
+
+        return Occurrences(*run_threads(sum_column, [0, 1], self.n_threads))
 
     def documents(self, codes: NDArray[np.int64], is_pruned: bool) -> Documents:
         """Return the documents for a matrix whose row `i` belongs to `codes[i]`."""
@@ -153,7 +166,7 @@ class CorpusFeatures:
 
 
 def _count_job(
-    counter: tuple[training_source.DocumentSource, NDArray[np.int32]], numbers: NDArray[np.int32]
+    counter: tuple[training_source.DocumentSource, NDArray[np.float32]], numbers: NDArray[np.int32]
 ) -> None:
     source, tallies = counter
     source.count_documents(numbers, tallies)

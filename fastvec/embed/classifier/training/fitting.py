@@ -63,8 +63,8 @@ def train_classifier(
             start = further_start(earlier, len(labels), rng)
         else:
             start = first_start(options, len(labels), features.n_buckets, rng)
-        frequencies = features.count_documents(numbers)
-        weights = ClassifierWeights(features, frequencies, len(numbers), start, options)
+        occurrences = features.count_documents(numbers)
+        weights = ClassifierWeights(features, occurrences, len(numbers), start, options)
         biases = _training_biases(start, label_counts, len(visits), options.loss)
         engine = ClassifierEngine(
             weights,

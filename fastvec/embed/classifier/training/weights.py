@@ -12,7 +12,7 @@ from fastvec.core.memory import check_fits_memory, padded_rows, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.embed.classifier.features import Features
 from fastvec.embed.classifier.training.calibration import Calibration
-from fastvec.embed.classifier.training.documents import CorpusFeatures
+from fastvec.embed.classifier.training.documents import CorpusFeatures, Occurrences
 from fastvec.embed.classifier.training.records import ClassifierOptions, History
 from fastvec.embed.classifier.training.starts import Start
 
@@ -26,14 +26,14 @@ TEMPERATURE_RANGE = 1e-30, 1e30  # that a stored model may have
 class ClassifierWeights:
     """The rows of the features that a text has, by falling frequency, so that hot rows come first.
 
-    `frequencies` are those of `CorpusFeatures.count_documents`, for `n_documents`. Rows that the
+    `occurrences` are those in `n_documents`. Rows that the
     `start` has keep their values, whether or not the text has their features.
     """
 
     def __init__(
         self,
         features: CorpusFeatures,
-        frequencies: NDArray[np.float32],
+        occurrences: Occurrences,
         n_documents: int,
         start: Start,
         options: ClassifierOptions,
@@ -41,7 +41,8 @@ class ClassifierWeights:
         self.features = features
         self.start = start
         self.n_documents = n_documents + start.history.n_documents
-        used = np.flatnonzero(frequencies)
+        frequencies, squares = occurrences
+        used = np.flatnonzero(frequencies > 0)
         start_rows = _find_rows(start.features, features.words, used)
         is_kept = (start_rows >= 0) | self._earns_row(used, frequencies[used], start_rows, options)
         # Each row here has a code in `features`, and a row in the start or else -1.
@@ -50,6 +51,8 @@ class ClassifierWeights:
         self.start_rows = start_rows[is_kept][order]
         self.is_old = self.start_rows >= 0
         self.text_frequencies = frequencies[self.codes]
+        self.burstiness = squares[self.codes] / self.text_frequencies  # the mean squared count
+        self.text_frequencies.clip(max=n_documents, out=self.text_frequencies)
         self.frequencies = self.text_frequencies.copy()  # in all texts so far
         self.frequencies[self.is_old] += start.history.frequencies[self.start_rows[self.is_old]]
 

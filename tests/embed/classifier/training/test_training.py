@@ -37,6 +37,15 @@ def test_probabilities_are_calibrated_however_far_training_went(loss, options):
     assert data.calibration_error(model.classes_, model.predict_proba(data.test_texts)) < 0.08
 
 
+def test_runs_of_punctuation_do_not_drown_their_texts(rng):
+    def with_runs(texts):
+        runs = (f" {rng.choice([*'-=*>~+'])}" * rng.integers(200) for _ in texts)
+        return [text + run for text, run in zip(texts, runs, strict=True)]
+
+    noisy = DATA._replace(texts=with_runs(DATA.texts), test_texts=with_runs(DATA.test_texts))
+    assert score(fit(noisy, tokenizer="whitespace", word_ngrams=1), noisy) > 0.85
+
+
 def test_random_labels_give_even_probabilities():
     model = fit(planted(2000, 2, noise=1))
     assert abs(model.predict_proba(DATA.test_texts) - 0.5).mean() < 0.1

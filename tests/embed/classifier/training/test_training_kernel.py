@@ -154,4 +154,6 @@ def test_training_lists_the_rows_that_prediction_does(texts, word_ngrams, subwor
 def test_the_source_refuses_a_document_that_it_lacks():
     documents = CorpusFeatures(fv.Corpus(["a b"]), OPTIONS, 1).documents(np.arange(3), False)
     with pytest.raises(ValueError, match="no document 1"):
-        DocumentSource(documents).count_documents(np.ones(1, np.int32), np.zeros((3, 2), np.int32))
+        DocumentSource(documents).count_documents(
+            np.ones(1, np.int32), np.zeros((3, 3), np.float32)
+        )
