@@ -94,7 +94,9 @@ def fit_fastvec(
     data: Labelled, path: Path | None, setup: Setup, options: dict[str, Any]
 ) -> Figures:
     model = fv.TextClassifier(n_jobs=setup.threads, progress=False, **options)
-    with timed("fastvec.embed.classifier.estimator.fitting") as figures:
+    with timed(
+        "fastvec.embed.classifier.estimator.fitting", "numpy.random", "threadpoolctl"
+    ) as figures:
         model.fit(path) if path else model.fit(data.texts, data.labels)
     error = data.calibration_error(model.classes_, model.predict_proba(data.test_texts))
     return figures | {

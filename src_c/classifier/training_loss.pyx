@@ -16,7 +16,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from classifier.training_documents cimport DocumentState
-from common.rows cimport scaled_sum_of_rows, squared_length, vector_width
+from common.rows cimport prefetch_row, scaled_sum_of_rows, squared_length, vector_width
 from common.scratch cimport allocate
 from common.simd cimport LANES, v_fill, v_load, v_select, v_store, v_sum, v_zero, vfloat
 from sgd.examples cimport Example
@@ -171,6 +171,7 @@ cdef class ClassifierWorker(HogwildWorker):
         cdef Py_ssize_t i
         for i in range(example.n_inputs):
             self.rows[i] = row_address(&inputs, example.ids[i])
+            prefetch_row(self.rows[i], self.width)
         scaled_sum_of_rows(
             self.rows, example.n_inputs, self.width, factor, self.hidden, self.hidden
         )

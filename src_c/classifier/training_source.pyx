@@ -17,24 +17,27 @@ from classifier.features cimport extend_ngram, hash_word, ngram_bucket, start_ng
 from classifier.training_documents cimport DocumentState
 from common.rng cimport random_bits
 from common.scratch cimport allocate
-from common.simd cimport prefetch
+from common.simd cimport LINE_FLOATS, prefetch
 from keys.keys cimport check_offsets
 from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
 from text.tokens cimport LINE_END
 
 cdef enum:
     BUFFER_FEATURES = 8192  # Further documents join a batch up to this many, which fit the cache.
-    COPY_BLOCK = 8  # A word's rows are copied in blocks of so many, which may overshoot its end.
+    PREFETCHED_LINES = 4  # of the cache, at the start of a document
+    COPY_BLOCK = 16  # Subwords' rows are copied in blocks of so many, which may overshoot.
 
 ctypedef struct Text:
     const int32_t* ids
     const int64_t* offsets  # Document `i` is `ids[offsets[i]:offsets[i + 1] - 1]`, or empty.
     int32_t end_token  # the id that follows each document's last word
-    # These three have an entry for each id.
+    # These four have an entry for each id.
     const uint32_t* word_hashes
-    const int64_t* row_offsets  # An id's own row and its subwords' are a range of `word_rows`.
-    const int32_t* word_sizes  # how many features of the id count in the mean, with a row or not
-    const int32_t* word_rows
+    const int32_t* own_rows  # -1 for a word without a row
+    const int32_t* subword_counts  # with a row or not
+    const int64_t* row_offsets  # The rows of an id's subwords are a range of `subword_rows`.
+    const int32_t* subword_rows
+    bint has_subwords
     int word_ngrams
     uint32_t n_buckets
     const int32_t* bucket_rows  # -1 for a bucket without a row
@@ -74,23 +77,26 @@ cdef class DocumentSource:
     def __init__(
         self, documents, int n_outputs=1, float[:, ::1] states=None, const float[::1] rates=None
     ):
-        cdef const int32_t[::1] ids = documents.ids, word_rows = documents.word_rows
-        cdef const int32_t[::1] sizes = documents.word_sizes, bucket_rows = documents.bucket_rows
+        cdef const int32_t[::1] ids = documents.ids, own_rows = documents.own_rows
+        cdef const int32_t[::1] subword_rows = documents.subword_rows
+        cdef const int32_t[::1] counts = documents.subword_counts
+        cdef const int32_t[::1] bucket_rows = documents.bucket_rows
         cdef const int64_t[::1] offsets = documents.offsets, row_offsets = documents.row_offsets
         cdef const uint32_t[::1] hashes = documents.word_hashes
         cdef Py_ssize_t n_rows = documents.n_rows, max_features = documents.max_features
         self.n_documents = offsets.shape[0] - 1
-        if not 0 < hashes.shape[0] == sizes.shape[0] == row_offsets.shape[0] - 1:
+        if not len(hashes) == len(own_rows) == len(counts) == len(row_offsets) - 1:
             raise ValueError("the tables of words differ in length")
-        if word_rows.shape[0] < row_offsets[hashes.shape[0]] + COPY_BLOCK:
-            raise ValueError(f"the words' rows need {<int>COPY_BLOCK} spare places at the end")
+        if subword_rows.shape[0] < row_offsets[hashes.shape[0]] + COPY_BLOCK:
+            raise ValueError(f"the subwords need {<int>COPY_BLOCK} spare places at the end")
         if documents.word_ngrams > 1 and not bucket_rows.shape[0]:
             raise ValueError("word n-grams need buckets")
         self.memory = [documents, states, rates]
         self.state.text = Text(
             ids=&ids[0], offsets=&offsets[0], end_token=documents.end_token,
-            word_hashes=&hashes[0], row_offsets=&row_offsets[0], word_sizes=&sizes[0],
-            word_rows=&word_rows[0], word_ngrams=documents.word_ngrams,
+            word_hashes=&hashes[0], own_rows=&own_rows[0], subword_counts=&counts[0],
+            row_offsets=&row_offsets[0], subword_rows=&subword_rows[0],
+            has_subwords=documents.subword_counts.any(), word_ngrams=documents.word_ngrams,
             n_buckets=bucket_rows.shape[0], bucket_rows=&bucket_rows[0],
             is_pruned=documents.is_pruned,
         )
@@ -179,20 +185,17 @@ def sum_by_bucket(
                 sums[buckets[i]] += word_values[word]
 
 
-def list_word_rows(
-    const int32_t[::1] own_rows, const int32_t[::1] buckets, const int64_t[::1] offsets,
-    const int32_t[::1] bucket_rows,
+def find_subword_rows(
+    const int32_t[::1] buckets, const int64_t[::1] offsets, const int32_t[::1] bucket_rows
 ):
-    """Return `(rows, row_offsets)`: each word's own row and those of its `buckets`, without -1."""
-    cdef Py_ssize_t word, i, n_words = own_rows.shape[0], n_rows = 0
-    all_rows = np.zeros(n_words + buckets.shape[0] + COPY_BLOCK, np.int32)
-    all_offsets = np.zeros(n_words + 1, np.int64)
+    """Return `(rows, row_offsets)`: the rows of each word's `buckets`, without -1."""
+    cdef Py_ssize_t word, i, n_rows = 0
+    all_rows = np.zeros(buckets.shape[0] + COPY_BLOCK, np.int32)
+    all_offsets = np.zeros(offsets.shape[0], np.int64)
     cdef int32_t[::1] rows = all_rows
     cdef int64_t[::1] row_offsets = all_offsets
     with nogil:
-        for word in range(n_words):
-            rows[n_rows] = own_rows[word]
-            n_rows += own_rows[word] >= 0
+        for word in range(offsets.shape[0] - 1):
             for i in range(offsets[word], offsets[word + 1]):
                 rows[n_rows] = bucket_rows[buckets[i]]
                 n_rows += rows[n_rows] >= 0
@@ -211,42 +214,71 @@ def most_word_rows(const int32_t[::1] ids, const int64_t[::1] n_word_rows):
     return most
 
 
+cdef inline Py_ssize_t list_own_rows(
+    const Text* text, const int32_t* words, Py_ssize_t n_words, int32_t* features
+) noexcept nogil:
+    """Write the rows of those words that have one, and return how many."""
+    cdef Py_ssize_t i, n_features = 0
+    cdef const int32_t* own_rows = text.own_rows
+    for i in range(n_words):
+        features[n_features] = own_rows[words[i]]
+        n_features += own_rows[words[i]] >= 0
+    return n_features
+
+
+cdef inline Py_ssize_t list_subword_rows(
+    const Text* shared, const int32_t* words, Py_ssize_t n_words, int32_t* features,
+    Py_ssize_t* n_subwords,
+) noexcept nogil:
+    """Write the rows of the words' subwords, and return how many. Add all to `n_subwords`."""
+    cdef Text text = shared[0]  # a copy, which can stay in registers
+    cdef Py_ssize_t i, j, start, n_rows, n_features = 0
+    for i in range(n_words):
+        prefetch(text.subword_rows + text.row_offsets[words[i]])
+        n_subwords[0] += text.subword_counts[words[i]]
+    for i in range(n_words):
+        start = text.row_offsets[words[i]]
+        n_rows = text.row_offsets[words[i] + 1] - start
+        j = 0
+        while j < n_rows:
+            memcpy(features + n_features + j, text.subword_rows + start + j, 4 * COPY_BLOCK)
+            j += COPY_BLOCK
+        n_features += n_rows
+    return n_features
+
+
 cdef inline Py_ssize_t list_features(
     const SourceState* state, int32_t document, int32_t* features, float* size
 ) noexcept nogil:
     """Write a document's rows to `features`, and return how many. `size` divides their sum."""
     cdef Text text = state.text  # a copy, which can stay in registers
     cdef const int32_t* ids = text.ids + text.offsets[document]
-    cdef Py_ssize_t n_words = max(1, text.offsets[document + 1] - text.offsets[document])
-    cdef Py_ssize_t i, j, start, n_rows, n_features = 0, n_counted = 0
-    cdef int32_t word
+    cdef Py_ssize_t n_words = max(0, text.offsets[document + 1] - text.offsets[document] - 1)
+    cdef Py_ssize_t i, j, n_features = list_own_rows(&text, ids, n_words, features)
+    cdef int32_t row
     cdef uint64_t ngram
-    for i in range(n_words):
-        word = ids[i] if i < n_words - 1 else text.end_token
-        start = text.row_offsets[word]
-        n_rows = text.row_offsets[word + 1] - start
-        j = 0
-        while j < n_rows:
-            memcpy(features + n_features + j, text.word_rows + start + j, 4 * COPY_BLOCK)
-            j += COPY_BLOCK
-        n_features += n_rows
-        n_counted += text.word_sizes[word]
-        state.hashes[i] = text.word_hashes[word]
+    n_features += list_own_rows(&text, &text.end_token, 1, features + n_features)
+    cdef Py_ssize_t n_counted = n_features
+    if text.has_subwords:
+        n_features += list_subword_rows(&text, ids, n_words, features + n_features, &n_counted)
     # The buckets are listed before their rows are looked up, so that the cache misses overlap.
     cdef Py_ssize_t first_ngram = n_features, ngrams_stop = n_features
     if text.word_ngrams > 1:
-        for i in range(n_words - 1):
+        for i in range(n_words):
+            state.hashes[i] = text.word_hashes[ids[i]]
+        state.hashes[n_words] = text.word_hashes[text.end_token]
+        for i in range(n_words):
             ngram = start_ngram(state.hashes[i])
-            for j in range(i + 1, min(i + text.word_ngrams, n_words)):
+            for j in range(i + 1, min(i + text.word_ngrams, n_words + 1)):
                 ngram = extend_ngram(ngram, state.hashes[j])
                 features[ngrams_stop] = ngram_bucket(ngram, text.n_buckets)
                 prefetch(text.bucket_rows + features[ngrams_stop])
                 ngrams_stop += 1
     for i in range(first_ngram, ngrams_stop):
-        word = text.bucket_rows[features[i]]
-        features[n_features] = word
-        n_features += word >= 0
-    size[0] = n_counted + (n_features if text.is_pruned else ngrams_stop) - first_ngram
+        row = text.bucket_rows[features[i]]
+        features[n_features] = row
+        n_features += row >= 0
+    size[0] = n_features if text.is_pruned else n_counted + ngrams_stop - first_ngram
     return n_features
 
 
@@ -272,6 +304,17 @@ cdef void load_segment(
     (<SourceState*>state).rng = random_bits(rng)
 
 
+cdef inline void prefetch_documents(const SourceState* state) noexcept nogil:
+    """Start to load later documents, which lie at random places: first where, and then what."""
+    cdef int32_t later = state.documents[min(state.position + 4, state.stop - 1)]
+    prefetch(state.states + later)
+    prefetch(state.text.offsets + later)
+    later = state.documents[min(state.position + 1, state.stop - 1)]
+    cdef Py_ssize_t line
+    for line in range(PREFETCHED_LINES):
+        prefetch(state.text.ids + state.text.offsets[later] + line * LINE_FLOATS)
+
+
 cdef int next_documents(void* pointer, Example* examples, int capacity) noexcept nogil:
     """Write an example for each of the next documents that are drawn, and return how many.
 
@@ -289,6 +332,7 @@ cdef int next_documents(void* pointer, Example* examples, int capacity) noexcept
     ):
         document = state.documents[state.position]
         state.position += 1
+        prefetch_documents(state)
         known = state.states + document
         if (random_bits(&state.rng) >> 40) >= known.visit_probability * (1 << 24):
             continue

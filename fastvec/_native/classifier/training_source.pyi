@@ -28,8 +28,7 @@ def sum_by_bucket(
     word_values: NDArray[np.float32],
     sums: NDArray[np.float32],
 ) -> None: ...
-def list_word_rows(
-    own_rows: NDArray[np.int32],
+def find_subword_rows(
     buckets: NDArray[np.int32],
     offsets: NDArray[np.int64],
     bucket_rows: NDArray[np.int32],

@@ -18,6 +18,7 @@ from fastvec.text.corpus.corpus import Corpus
 
 JOB_TOKENS = 1 << 18  # that a thread counts at a time
 MAX_COUNTING_THREADS = 4  # Each has 12 bytes for every word and bucket.
+JOBS_PER_COUNTER = 8  # Fewer would take less time than clearing those bytes.
 MAX_DOCUMENT_FEATURES = 1_000_000_000  # A thread lists them in 12 bytes each.
 NONE = np.empty(0, np.int32)
 
@@ -29,9 +30,10 @@ class Documents(NamedTuple):
     offsets: NDArray[np.int64]
     end_token: int
     word_hashes: NDArray[np.uint32]
+    own_rows: NDArray[np.int32]
+    subword_counts: NDArray[np.int32]
     row_offsets: NDArray[np.int64]
-    word_sizes: NDArray[np.int32]
-    word_rows: NDArray[np.int32]
+    subword_rows: NDArray[np.int32]
     word_ngrams: int
     bucket_rows: NDArray[np.int32]
     is_pruned: bool
@@ -82,7 +84,9 @@ class CorpusFeatures:
         jobs = np.array_split(numbers, min(1 + len(self.ids) // JOB_TOKENS, len(numbers)))
         counters = [
             (training_source.DocumentSource(documents), np.zeros((len(codes), 3), np.float32))
-            for _ in range(min(self.n_threads, MAX_COUNTING_THREADS, len(jobs)))
+            for _ in range(
+                min(self.n_threads, MAX_COUNTING_THREADS, 1 + len(jobs) // JOBS_PER_COUNTER)
+            )
         ]
         with map_threads(_count_job, jobs, counters) as results:
             list(results)
@@ -117,15 +121,13 @@ class CorpusFeatures:
         n_rows: int,
         is_pruned: bool = False,
     ) -> Documents:
-        word_rows, row_offsets = training_source.list_word_rows(
-            own_rows, subwords, subword_offsets, bucket_rows
+        subword_rows, row_offsets = training_source.find_subword_rows(
+            subwords, subword_offsets, bucket_rows
         )
-        n_word_rows = np.diff(row_offsets)
-        sizes = n_word_rows if is_pruned else (own_rows >= 0) + np.diff(subword_offsets)
         max_words = max(1, int(np.diff(self.offsets).max()))
         max_features = max_words * self.word_ngrams
         if len(subwords):
-            max_features += training_source.most_word_rows(self.ids, n_word_rows)
+            max_features += training_source.most_word_rows(self.ids, np.diff(row_offsets))
         if max_features > MAX_DOCUMENT_FEATURES:
             raise ValueError(
                 f"a text has about {max_features:,} words and n-grams, and the most is "
@@ -137,8 +139,9 @@ class CorpusFeatures:
             end_token=self.end_token,
             word_hashes=self.word_hashes,
             row_offsets=row_offsets,
-            word_sizes=sizes.astype(np.int32),
-            word_rows=word_rows,
+            own_rows=own_rows,
+            subword_counts=np.diff(subword_offsets).astype(np.int32),
+            subword_rows=subword_rows,
             word_ngrams=self.word_ngrams,
             bucket_rows=bucket_rows,
             is_pruned=is_pruned,
@@ -158,9 +161,10 @@ class CorpusFeatures:
         blocks = np.array_split(np.arange(len(words)), 1 + len(words) // (1 << 15))
         parts = run_threads(hash_block, blocks, self.n_threads)
         sizes = np.concatenate([np.diff(offsets) for _, offsets in parts])
-        buckets = np.concatenate([buckets for buckets, _ in parts])
+        self.subwords = np.concatenate([buckets for buckets, _ in parts])
         start = sizes[: self.end_token].sum()
-        self.subwords = np.append(buckets[:start], buckets[start + sizes[self.end_token] :])
+        later = self.subwords[start + sizes[self.end_token] :]
+        self.subwords[start : start + len(later)] = later
         sizes[self.end_token] = 0
         np.cumsum(sizes, out=self.subword_offsets[1:])
 
