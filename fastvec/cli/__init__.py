@@ -37,6 +37,7 @@ COMMANDS = {
     "fasttext": ["fasttext"],
 }
 OUTPUT_OPTIONS = ["output", "view_output", "save_model", "save_vocab"]  # those that name a file
+FRAME_SLOTS = 1 << 15
 GC_THRESHOLD = 1_000_000  # new objects between two runs of the garbage collector
 # The exit statuses of a program that SIGINT or SIGPIPE ends.
 EXIT_INTERRUPTED = 130
@@ -74,6 +75,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Run the garbage collector seldom, and not at exit. Imports make many objects and no garbage,
     # and scanning them takes a tenth to a fifth of a short command's time.
     gc.set_threshold(GC_THRESHOLD)
+    # Ask for a large frame, which leaves room for all later ones in the same block of Python's
+    # stack. Otherwise a call at a block's edge maps and unmaps another block, and importing SciPy
+    # makes ten thousand such calls.
+    _run_command.__code__ = _run_command.__code__.replace(co_stacksize=FRAME_SLOTS)
     status = _run_command(sys.argv[1:])
     if status == EXIT_BROKEN_PIPE:  # Discard unwritten output, or Python complains of it at exit.
         with open(os.devnull, "wb") as null_device:

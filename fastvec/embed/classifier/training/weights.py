@@ -135,7 +135,7 @@ class ClassifierWeights:
         history = History(frequencies, self.n_documents, temperature, offsets)
         return features, inputs, outputs, history
 
-    def _merge_features(self) -> tuple[Features, NDArray[np.int64], NDArray[np.int64]]:
+    def _merge_features(self) -> tuple[Features, np.ndarray, np.ndarray]:
         """Return the start's features with the new ones, and there the rows of ours and of its."""
         old, text = self.start.features, self.features
         n_old = len(old.words)
