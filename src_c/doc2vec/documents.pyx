@@ -23,7 +23,7 @@ cpdef enum:
 
 cdef enum:
     # A turn has as many examples as a minibatch has groups, so that each group gets one of them.
-    # In DM it goes on while windows share their ids, which saves summing those again.
+    # With a window it goes on while examples share their ids, which saves summing those again.
     MIN_TURN = 4
     MAX_TURN = 8
     PREFETCHED_LINES = 4  # of the cache, at the start of each strip
@@ -72,7 +72,7 @@ cdef class DocumentSource:
             n_words=n_words, window=window,
         )
         self.state.offsets, self.state.n_documents = &offsets[0], n_documents
-        self.state.extends_turns = window and averages_inputs
+        self.state.extends_turns = window > 0
         self.state.listed = new_example_list(  # Rounding may add a token to each strip.
             max_segment_length + STRIPS, window, averages_inputs, True, self.memory
         )

@@ -4,7 +4,8 @@ Every word that survives subsampling is a target. What predicts it depends on th
 
 - In DBOW, whose `window` is 0, the document's row does so alone.
 - In DM, the mean of the document's row and the rows of the window's words does.
-- In DBOW with word training, the document's row and each of those words do so one by one.
+- In DBOW with word training, the document's row does so alone, and the word itself predicts each
+  word of its window. That has the pairs of skip-gram, and lets a window's examples share an input.
 
 Each example has the form of a CBOW window, so that word2vec/minibatch_cbow.pyx can train on it. In
 DM that is the document's row and then the window's words, with the centre as the gap. Consecutive
@@ -108,9 +109,9 @@ cdef inline void list_piece(
             radius = radius + 1 if radius < window else 1
         first, last = max(left, center - radius), min(right - 1, center + radius)
         if not listed.averages_inputs:
+            ids = add_single_input(&listed, words[center])
             for i in range(first, last):
-                ids = add_single_input(&listed, words[i + (i >= center)])
-                add_example(&listed, ids, 1, 1, words[center])
+                add_example(&listed, ids, 1, 1, words[i + (i >= center)])
             continue
         if first != listed_first:
             ids, listed_first, listed_stop = listed.ids + listed.n_ids, first, first
