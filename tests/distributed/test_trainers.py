@@ -110,7 +110,8 @@ def test_minibatch_cbow_is_chosen_and_trained_as_it_is_locally(client):
     model, local = (fv.Word2Vec(32, client=c, random_state=0).fit(lines) for c in (client, None))
     assert model.options_ == local.options_ | {"architecture": "minibatch-cbow"}
     assert model.loss_curve_[-1] == pytest.approx(local.loss_curve_[-1], rel=0.1)
-    assert topic_purity(model.partial_fit(lines[:100]).vectors_) > 0.9
+    ours, theirs = (topic_purity(m.partial_fit(lines[:100]).vectors_) for m in (model, local))
+    assert ours > theirs - 0.1 > 0.8  # Seeds alone give 0.87 to 0.95.
 
 
 @pytest.mark.parametrize("start", ["ppmi", "random"])

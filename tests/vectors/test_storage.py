@@ -18,6 +18,7 @@ from fastvec.vectors.storage.base import ALL_ROWS, Storage
 PACKAGE = Path(fv.__file__).parent
 # Other classes have private members of these names too, so the source cannot tell whose they are.
 SHARED_NAMES = {
+    "_note_source",
     "_from_state",
     "_keys",
     "_kind",

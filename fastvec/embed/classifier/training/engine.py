@@ -25,8 +25,8 @@ VISIT_PROBABILITY, WEIGHT, N_ROWS, SIZE, SQUARED_NORM, LOSS = range(6)
 # A row's rate is a power of its IDF, interpolated by the mean number of words in a text. A long
 # text is mostly words that have nothing to do with its label, and gains from a steeper power.
 IDF_POWERS = {20: 2, 100: 4}
-# Past this mean squared count, a row's rate falls in proportion. A token that comes in runs, such as
-# a dash in tokenised text, would otherwise drown the rest of its texts.
+# Past this mean squared count, a row's rate falls in proportion. A token that comes in runs, such
+# as a dash in tokenised text, would otherwise drown the rest of its texts.
 MAX_BURSTINESS = 10
 EASY_GRADIENT = 0.1
 MIN_VISITS = 0.02
