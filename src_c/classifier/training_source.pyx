@@ -10,6 +10,7 @@ import numpy as np
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -137,8 +138,13 @@ cdef class DocumentSource:
         self.tokens = tokens
         self.state.documents = &tokens[0]
 
-    def count_documents(self, const int32_t[::1] documents, float[:, ::1] tallies):
-        """Add these documents to `tallies`, which has a `Tally` for each row."""
+    def count_documents(
+        self, const int32_t[::1] documents, float[:, ::1] tallies, float max_count=INFINITY
+    ):
+        """Add these documents to `tallies`, which has a `Tally` for each row.
+
+        A row that a document has more than `max_count` times counts as if it came so often.
+        """
         cdef Py_ssize_t i, j, n_features
         cdef Tally* tally
         cdef Tally* first = <Tally*>&tallies[0, 0]
@@ -156,6 +162,7 @@ cdef class DocumentSource:
                     first[features[j]].count += 1
                 for j in range(n_features):
                     tally = first + features[j]
+                    tally.count = min(tally.count, max_count)
                     tally.n_documents += tally.count > 0
                     tally.squares += tally.count * tally.count
                     tally.count = 0

@@ -71,9 +71,12 @@ class CorpusFeatures:
         if options.subwords:
             self._hash_subwords(*options.subwords)
 
-    def count_documents(self, numbers: NDArray[np.int32]) -> Occurrences:
-        """Return how each code occurs in the documents with these numbers.
+    def count_documents(
+        self, numbers: NDArray[np.int32], held_out: NDArray[np.int32]
+    ) -> Occurrences:
+        """Return how each code occurs in the documents with these numbers, and the `held_out`.
 
+        Repeats in the latter are not counted, so that they surprise the model as a new text's do.
         A subword's figures are the sums of its words', which spares listing the subwords.
         """
         n_words = len(self.words)
@@ -90,7 +93,8 @@ class CorpusFeatures:
         ]
         with map_threads(_count_job, jobs, counters) as results:
             list(results)
-        totals = counters.pop()[1]
+        source, totals = counters.pop()
+        source.count_documents(held_out, totals, max_count=1)
         for _, tallies in counters:
             totals += tallies
 

@@ -56,6 +56,8 @@ def train_classifier(
     paths = label_paths(label_counts)
     visits, step_weights = _split_weights(targets, options.loss)
     numbers = np.flatnonzero(visits).astype(np.int32)
+    held_out = _choose_held_out(numbers, targets, label_counts, rng)
+    others = np.setdiff1d(numbers, held_out, assume_unique=True)
 
     features = CorpusFeatures(corpus, options, n_threads)
     with blas_threads(1, with_scipy=False):
@@ -63,7 +65,7 @@ def train_classifier(
             start = further_start(earlier, len(labels), rng)
         else:
             start = first_start(options, len(labels), features.n_buckets, rng)
-        occurrences = features.count_documents(numbers)
+        occurrences = features.count_documents(others, held_out)
         weights = ClassifierWeights(features, occurrences, len(numbers), start, options)
         biases = _training_biases(start, label_counts, len(visits), options.loss)
         engine = ClassifierEngine(
@@ -77,13 +79,10 @@ def train_classifier(
             n_threads=1 if options.is_seeded else n_threads,
         )
         log_info("TextClassifier: %d rows, threads=%d", len(weights.inputs), engine.n_threads)
-        held_out = _choose_held_out(numbers, targets, label_counts, rng)
         all_visits = np.arange(len(visits), dtype=np.int32).repeat(visits)
         is_held = np.isin(all_visits, held_out, kind="table")
         if options.init is not None and not earlier:
-            sample = rng.permutation(np.setdiff1d(numbers, held_out))[
-                : _max_texts(INIT_TEXTS, len(labels))
-            ]
+            sample = rng.permutation(others)[: _max_texts(INIT_TEXTS, len(labels))]
             engine.start_outputs(
                 sample, signed_targets(targets.matrix(sample), options.loss, paths)
             )
