@@ -33,7 +33,7 @@ FORMATS = ["npy", "parquet", "arrow", "csv", "tsv", "jsonl"]
 def register(commands: Subparsers) -> None:
     parser = add_command(commands, embed)
     parser.add_argument(
-        "model", help="vectors, a static model or hf://owner/name, or a TextEmbedder"
+        "model", help="vectors, a static model or hf://owner/name, a TextEmbedder or a Doc2Vec"
     )
     parser.add_argument("sources", nargs="*", default=["-"], help=f"{SOURCES_HELP} (the default)")
     parser.add_argument(
@@ -112,11 +112,13 @@ def _open_model(args: Namespace) -> tuple[Callable[[list[Any]], np.ndarray], int
         raise ValueError(f"{args.model} holds a {type(model).__name__}, which has no vectors")
     given = {name: getattr(args, name) for name in ("tokenizer", "lowercase", "weighting")}
     options = {name: value for name, value in given.items() if value is not None}
-    if model._kind == "TextEmbedder":
+    if model._kind in ("TextEmbedder", "Doc2Vec"):
         if options:
             raise ValueError(
-                f"a TextEmbedder has its own options; leave out --{next(iter(options))}"
+                f"a {model._kind} has its own options; leave out --{next(iter(options))}"
             )
+        if model._kind == "Doc2Vec":
+            model.set_params(progress=False)  # It would show a bar for each batch.
         return model.set_params(n_jobs=args.n_jobs).transform, vectors.dim
     if args.tokenizer is None and not tokenizer_of(vectors).splitter.is_known:
         raise ValueError(

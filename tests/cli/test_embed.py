@@ -35,6 +35,15 @@ def test_every_text_gets_a_row(source, suffix, capsys):
     np.testing.assert_array_equal(written.matrix, EXPECTED)
 
 
+def test_a_doc2vec_model_infers_its_vectors(tmp_path):
+    texts = ["the cat purrs", "a car honks"]
+    model = fv.Doc2Vec(4).fit(texts * 9)
+    model.save("doc2vec.fv")
+    (tmp_path / "new.txt").write_text("\n".join(texts))
+    assert main(["embed", "doc2vec.fv", "new.txt", "-o", "new.npy"]) == 0
+    np.testing.assert_array_equal(np.load("new.npy"), model.transform(texts))
+
+
 def test_a_pipe_gets_tab_separated_lines():
     fv.TextEmbedder(VECTORS, tokenizer="words", lowercase=True).fit([]).save("embedder.fv")
     command = [sys.executable, "-m", "fastvec", "embed", "embedder.fv"]
