@@ -28,6 +28,9 @@ TUNED: dict[str, dict[str, Any]] = {
 MULTILABEL_THRESHOLD = 0.25  # fastText's best for the emotions
 ARTICLE_PIECE = 100  # words of Wikipedia in a text
 ARTICLE_LABELS = 10
+# With under ten threads, fastText 0.9.3 leaves part of its matrix unset, and may then end in NaN.
+# This makes that part fresh pages, which are zeros.
+measure_peer = partial(measure, environment={"MALLOC_MMAP_THRESHOLD_": "65536"})
 
 
 def our_options(theirs: dict[str, Any]) -> dict[str, Any]:
@@ -117,8 +120,8 @@ def labelled_set(name: str, setup: Setup) -> dict[str, Figures]:
     write_shuffled(data, path)
     ours = partial(measure, fit_fastvec, repeats=setup.repeats)
     return {
-        "fastText, tuned": measure(fit_fasttext, data, path, setup, TUNED[name]),
-        "fastText, defaults": measure(fit_fasttext, data, path, setup, {}),
+        "fastText, tuned": measure_peer(fit_fasttext, data, path, setup, TUNED[name]),
+        "fastText, defaults": measure_peer(fit_fasttext, data, path, setup, {}),
         "TF-IDF and SVM": measure(fit_tfidf, raw),
         "fastvec": ours(data, path, setup, {}),
         "fastvec, raw texts": ours(raw, None, setup, {}),
@@ -132,7 +135,7 @@ def large(options: dict[str, Any], setup: Setup) -> dict[str, Figures]:
     data = data._replace(texts=[], labels=data.labels[:1])
     ours = partial(measure, fit_fastvec, data, path, setup, repeats=setup.repeats)
     return {
-        "fastText": measure(fit_fasttext, data, path, setup, options),
+        "fastText": measure_peer(fit_fasttext, data, path, setup, options),
         "fastvec, the same settings": ours(our_options(options)),
         "fastvec, defaults": ours({}),
     }
