@@ -22,6 +22,17 @@ def local_client(n_workers, **options):
         yield client
 
 
+def restore_workers(client, n_workers):
+    """Wait for killed workers to come back. Now and then one does not, and all are replaced."""
+    try:
+        client.wait_for_workers(n_workers, timeout=15)
+    except distributed.exceptions.WorkerStartTimeoutError:
+        for n in 0, n_workers:
+            client.cluster.scale(n)
+            client.cluster.sync(client.cluster._correct_state)
+        client.wait_for_workers(n_workers, timeout=60)
+
+
 @pytest.fixture(scope="package")
 def shared_client():
     with local_client(3) as client:
@@ -34,7 +45,7 @@ def client(shared_client, monkeypatch):
     monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
     monkeypatch.setattr("fastvec.embed.sgd.sharded.PERPLEXITY_PER_SHARD", 1)
     monkeypatch.setattr("fastvec.embed.sgd.sharded.ROUNDS_PER_SHARD", 3)
-    shared_client.wait_for_workers(3, timeout=60)
+    restore_workers(shared_client, 3)
     return shared_client
 
 
