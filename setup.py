@@ -25,6 +25,7 @@ VECTORIZED = {
     "classifier.training_loss",
     "cooccurrence.glove",
     "doc2vec.inference",
+    "ivf.assignment",
     "linalg.cosine",
     "linalg.elementwise",
     "linalg.moments",
@@ -38,7 +39,7 @@ VECTORIZED = {
     "nmf.nmf",
     "nn.neural",
     "projection.sparse_jl",
-    "search.exact_topk",
+    "search.knn",
     "search.nearest_centroid",
     "search.row_topk",
     "search.softmax_topk",
@@ -63,6 +64,7 @@ FLAGS = [
 ]
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni", "-mprfchw"]
+DOTPROD = "-march=armv8.2-a+dotprod"
 TARGET = sysconfig.get_platform()
 if TARGET.endswith("universal2"):  # macOS: the flags of the two architectures do not mix
     TARGET = platform.machine()
@@ -75,7 +77,11 @@ if TARGET.endswith("x86_64"):
         "baseline": [],
     }
 elif TARGET.endswith(("aarch64", "arm64")):
-    INSTRUCTION_SETS = {"neon": ["-DFASTVEC_NEON"], "baseline": []}
+    INSTRUCTION_SETS = {
+        "dotprod": ["-DFASTVEC_NEON", "-DFASTVEC_DOTPROD", DOTPROD],
+        "neon": ["-DFASTVEC_NEON"],
+        "baseline": [],
+    }
 else:
     INSTRUCTION_SETS = {"baseline": []}
 
@@ -128,7 +134,11 @@ def variant(module: Extension, isa: str) -> Extension:
 
 def host_runs(isa: str) -> bool:
     """Return whether the compiler finds all the features of `isa` on this processor."""
-    needed = {f"__{flag[2:].upper()}__" for flag in INSTRUCTION_SETS[isa] if flag.startswith("-m")}
+    needed = {
+        "__ARM_FEATURE_DOTPROD" if flag == DOTPROD else f"__{flag[2:].upper()}__"
+        for flag in INSTRUCTION_SETS[isa]
+        if flag.startswith("-m")
+    }
     if not needed:
         return True
     compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))

@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    from fastvec.search.exact import ExactIndex, RowLists, RowsAndScores
+    from fastvec._native.search.knn import RowSet
+    from fastvec.search.exact import ExactIndex, RowLists
+    from fastvec.search.jobs import RowsAndScores
 
 
 METHODS = ["add", "multiply", "direction"]
@@ -26,21 +28,28 @@ def rank_by_examples(
     n_negative: int,
     method: str,
     exclude: RowLists,
+    allowed: RowSet | None = None,
     limit: int | None = None,
 ) -> RowsAndScores:
-    """Return each query's best `k` among the first `limit` rows.
+    """Return each query's best `k` of the `allowed` rows below `limit`.
 
     `examples` are unit vectors of shape (queries, examples, dim), with the negative ones first. For
     "direction", they are a, b and c of a : b :: c : ?. They are overwritten.
     """
     examples[:, :n_negative] *= -1
     if method == "add":
-        return index.search(examples.sum(axis=1), k, exclude=exclude, limit=limit)
+        return index.search(examples.sum(axis=1), k, exclude=exclude, allowed=allowed, limit=limit)
     if method == "direction":  # The kernel takes b - a, and c.
         examples[:, 1] += examples[:, 0]
         examples = examples[:, 1:].copy()
     return index.search(
-        examples, k, metric=method, n_negative=n_negative, exclude=exclude, limit=limit
+        examples,
+        k,
+        metric=method,
+        n_negative=n_negative,
+        exclude=exclude,
+        allowed=allowed,
+        limit=limit,
     )
 
 

@@ -18,6 +18,7 @@ from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.analogy import METHODS
 from fastvec.vectors.exchange.methods import ExchangeMethods
 from fastvec.vectors.queries.cosines import CosineMethods
+from fastvec.vectors.queries.filters import QUERY_ENTRIES, Among
 from fastvec.vectors.queries.ranking import rank_keys, search_batch
 from fastvec.vectors.queries.results import ScoredKeys, SearchResult
 from fastvec.vectors.queries.terms import Query, resolve_each
@@ -26,13 +27,6 @@ from fastvec.vectors.text_methods import TextMethods
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
     from typing_extensions import Self
-
-QUERY_ENTRIES = {
-    "among": """
-        among : iterable of keys or None, default None
-            The only keys that may be returned. None allows all.
-    """
-}
 
 
 class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
@@ -76,7 +70,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
         *,
         negative: Query = (),
         method: str = "add",
-        among: Iterable[Key] | None = None,
+        among: Among | None = None,
         skip_unknown: bool = False,
     ) -> ScoredKeys:
         """Return the keys that are most like some examples, leaving out the examples' own keys.
@@ -154,7 +148,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
         k: int = 10,
         *,
         metric: str = "cosine",
-        among: Iterable[Key] | None = None,
+        among: Among | None = None,
         exclude: Iterable[Iterable[Key]] | None = None,
         skip_unknown: bool = False,
         n_jobs: int | None = -1,

@@ -151,7 +151,7 @@ cdef class InputLayer:
             block.has_row |= 1U << buckets[i] % BLOCK_BUCKETS
 
     cdef view_quantized(self, rows):
-        self.matrix = Matrix(NULL, rows.shape[0], rows.shape[1], False)
+        self.matrix = float_matrix(NULL, rows.shape[0], rows.shape[1])
         self.codes = rows.codes
         self.centroids = rows.centroids
         self.norm_codes = rows.norm_codes

@@ -24,7 +24,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from classifier.features cimport extend_ngram, hash_word, ngram_bucket, start_ngram
 from common.buffers cimport Buffer, append, reserve
-from common.matrix cimport Matrix, as_matrix, load
+from common.matrix cimport Matrix, as_matrix, float_matrix, load
 from common.rng cimport mix_bits
 from common.rows cimport vector_width
 from common.scratch cimport allocate

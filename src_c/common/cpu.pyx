@@ -2,12 +2,17 @@
 
 from libc.stdlib cimport getenv
 
-from common.simd cimport cpu_has_avx2, cpu_has_avx512, cpu_has_neon
+from common.simd cimport cpu_has_avx2, cpu_has_avx512, cpu_has_dotprod, cpu_has_neon
 
 
 def instruction_sets():
     """Return the names of the instruction sets that this processor runs, fastest first."""
-    present = {"avx512": cpu_has_avx512(), "avx2": cpu_has_avx2(), "neon": cpu_has_neon()}
+    present = {
+        "avx512": cpu_has_avx512(),
+        "avx2": cpu_has_avx2(),
+        "dotprod": cpu_has_dotprod(),
+        "neon": cpu_has_neon(),
+    }
     return [name for name in present if present[name]] + ["baseline"]
 
 

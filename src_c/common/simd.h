@@ -4,7 +4,8 @@
  * of GCC and Clang, which every set shares; intrinsics appear only where those fall short.
  *
  * The build names the set with FASTVEC_AVX512, FASTVEC_AVX2 or FASTVEC_NEON, and none means the
- * baseline. The compiler's own macros would also follow a user's flags.
+ * baseline. FASTVEC_DOTPROD adds Arm's dot product of bytes to NEON. The compiler's own macros
+ * would also follow a user's flags.
  */
 #ifndef FASTVEC_SIMD_H
 #define FASTVEC_SIMD_H
@@ -97,8 +98,19 @@ OP int cpu_has_neon(void) {
 #endif
 }
 
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+OP int cpu_has_dotprod(void) { return getauxval(AT_HWCAP) >> 20 & 1; } /* HWCAP_ASIMDDP */
+#elif defined(__APPLE__)
+OP int cpu_has_dotprod(void) { return cpu_has_neon(); } /* Every Arm Mac has it. */
+#else
+OP int cpu_has_dotprod(void) { return 0; }
+#endif
+
 OP void prefetch(const void *address) { __builtin_prefetch(address, 0); }
 OP void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); }
+
+OP int count_bits(uint64_t bits) { return __builtin_popcountll(bits); }
 
 /* The index of the lowest or highest set bit. `bits` must not be zero. */
 OP int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
@@ -195,11 +207,42 @@ OP vfloat v_load_some(const float *from, ptrdiff_t count) {
 
 /* Load finite float16 values as floats, in the way of v_load_some. */
 OP vfloat v_load_halves(const uint16_t *from, ptrdiff_t count) {
+#if LANES == 16
+    return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16(count < LANES ? (1u << count) - 1 : ~0u, from));
+#else
     uint16_t __attribute__((vector_size(2 * LANES))) halves = {0};
     if (count >= LANES) memcpy(&halves, from, sizeof halves);
     else memcpy(&halves, from, 2 * count);
     vuint bits = __builtin_convertvector(halves, vuint);
     return (vfloat)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 0x1p112f;
+#endif
+}
+
+/* Load LANES unsigned bytes as floats. */
+OP vfloat v_load_bytes(const uint8_t *from) {
+#if LANES == 16
+    vint wide = (vint)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
+#elif LANES == 8
+    vint wide = (vint)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+#else
+    int32_t word;
+    memcpy(&word, from, 4);
+    vint wide = (vint){word, word >> 8, word >> 16, word >> 24} & 0xff;
+#endif
+    return __builtin_convertvector(wide, vfloat);
+}
+
+/* Load the nibbles of an INT4 row of matrix.pxd as floats, from `column` on. Nothing is read for
+ * the lanes from `count` on, which hold any nibble. */
+#define NIBBLE_WORD(lane, words) words[lane / 8]
+#define NIBBLE_SHIFT(lane, x) (lane % 4 * 8 + (lane & 4))
+OP vfloat v_load_nibbles(const uint8_t *row, size_t column, ptrdiff_t count) {
+    uint32_t words[2] = {0, 0};
+    memcpy(&words[0], row + column / 8 * 4, 4);
+    if (LANES > 8 && count > 8) memcpy(&words[1], row + column / 8 * 4 + 4, 4);
+    if (LANES < 8) words[0] >>= column & 4;
+    vuint wide = (vuint){EACH_LANE(NIBBLE_WORD, words)} >> (vuint){EACH_LANE(NIBBLE_SHIFT, 0)};
+    return __builtin_convertvector((vint)wide & 15, vfloat);
 }
 
 /* Products of bytes. A lane holds four bytes: codes, stored as value + 128, or signed weights. */
@@ -225,9 +268,20 @@ OP vint v_load_codes(const uint8_t *from) {
 /* AVX2 adds pairs of products in 16 bits, which full-sized weights would overflow. */
 #define MAX_WEIGHT (LANES == 8 ? 63 : 127)
 
-/* Add to each lane the products of its four codes with its four weights. */
+/* Codes as `v_dot_bytes` takes them, where each counts as its value + CODE_BIAS. Arm's dot product
+ * multiplies signed bytes, and x86's needs one factor unsigned. */
+#if defined(FASTVEC_DOTPROD)
+#define CODE_BIAS 0
+#else
+#define CODE_BIAS 128
+#endif
+OP vint v_to_factors(vint codes) { return CODE_BIAS ? codes : codes ^ (int32_t)0x80808080; }
+
+/* Add to each lane the products of its four factors with its four weights. */
 OP vint v_dot_bytes(vint sums, vint codes, vint weights) {
-#if LANES == 16
+#if defined(FASTVEC_DOTPROD)
+    return vdotq_s32(sums, (int8x16_t)codes, (int8x16_t)weights);
+#elif LANES == 16
     /* GCC 12 copies the sum to and from another register around the intrinsic. */
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(codes), "v"(weights));
     return sums;
@@ -251,6 +305,30 @@ OP vint v_dot_bytes(vint sums, vint codes, vint weights) {
 #endif
 #endif
 }
+
+/* The low or the high nibble of each byte, as factors from 0 to 15. */
+OP vint v_low_nibbles(vint bytes) { return bytes & 0x0f0f0f0f; }
+OP vint v_high_nibbles(vint bytes) { return (vint)((vuint)bytes >> 4) & 0x0f0f0f0f; }
+
+/* Add to each lane the products of four nibbles with weights of at most MAX_NIBBLE_WEIGHT in size.
+ * The sums start at zero, take MAX_NIBBLE_STEPS such steps, and are then read by `v_widen_sums`.
+ * AVX2 keeps them in 16 bits until then, which halves its multiplications. */
+#define MAX_NIBBLE_WEIGHT 63
+#define MAX_NIBBLE_STEPS (LANES == 8 ? 16 : 1 << 18)
+#if LANES == 8
+OP vint v_dot_nibbles(vint sums, vint nibbles, vint weights) {
+    /* GCC 12 reorders the additions of the intrinsics, and then spills the products. */
+    __asm__("vpaddw %1, %0, %0" : "+x"(sums)
+            : "x"(_mm256_maddubs_epi16((__m256i)nibbles, (__m256i)weights)));
+    return sums;
+}
+OP vint v_widen_sums(vint x) { return (vint)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1)); }
+#else
+OP vint v_dot_nibbles(vint sums, vint nibbles, vint weights) {
+    return v_dot_bytes(sums, nibbles, weights);
+}
+OP vint v_widen_sums(vint x) { return x; }
+#endif
 
 /* Horizontal sums */
 

@@ -14,12 +14,17 @@ cdef extern from "simd.h" nogil:
         DOUBLE_LANES
         REGISTERS  # vector registers that the instruction set has
         MAX_WEIGHT  # the largest size of a weight for `v_dot_bytes`
+        CODE_BIAS
+        MAX_NIBBLE_WEIGHT
+        MAX_NIBBLE_STEPS
 
     bint cpu_has_avx2()
     bint cpu_has_avx512()
     bint cpu_has_neon()
+    bint cpu_has_dotprod()
     void prefetch(const void* address)
     void prefetch_to_write(const void* address)
+    int count_bits(uint64_t bits)
     int lowest_bit(uint64_t bits)
     int highest_bit(uint64_t bits)
 
@@ -38,12 +43,19 @@ cdef extern from "simd.h" nogil:
     vfloat v_load_some(const float* source, Py_ssize_t count)
     void v_store_some(float* target, vfloat x, Py_ssize_t count)
     vfloat v_load_halves(const uint16_t* source, Py_ssize_t count)
+    vfloat v_load_bytes(const uint8_t* source)
+    vfloat v_load_nibbles(const uint8_t* row, Py_ssize_t column, Py_ssize_t count)
     vint v_fill_ints(int32_t x)
     vfloat v_to_floats(vint x)
     vfloat v_round(vfloat x)
     void v_store_bytes(uint8_t* target, vfloat x)
     vint v_load_codes(const uint8_t* source)
+    vint v_to_factors(vint codes)
     vint v_dot_bytes(vint sums, vint codes, vint weights)
+    vint v_low_nibbles(vint bytes)
+    vint v_high_nibbles(vint bytes)
+    vint v_dot_nibbles(vint sums, vint nibbles, vint weights)
+    vint v_widen_sums(vint sums)
     vfloat v_sums(vfloat* x, int count)
     float v_sum(vfloat x)
     float v_max(vfloat x)

@@ -5,7 +5,9 @@ from libc.stdint cimport int32_t, uint16_t
 from libc.string cimport memset
 
 from common.buffers cimport Buffer, reserve
-from common.matrix cimport Matrix
+from common.matrix cimport (
+    FLOAT16, FLOAT32, INT4, INT8, PRODUCT, Matrix, MatrixKind, load_levels, prefetch_values,
+)
 from common.rows cimport vector_width
 from common.simd cimport (
     DOUBLE_LANES, LANES, REGISTERS, d_load, d_sum, d_zero, prefetch, v_fill, v_load_halves,
@@ -34,27 +36,35 @@ cdef inline void add_block(
 ) noexcept nogil:
     """Add the sum of `n_vectors` vectors of each row, from `column` on, to `total`.
 
-    Callers pass constants for `n_vectors` and `source.half`, so that the sums stay in registers.
+    Callers pass constants for `n_vectors` and `source.kind`, so that the sums stay in registers.
     """
     cdef vfloat[WIDE_BLOCK] sums
     cdef float[WIDE_BLOCK * LANES] values
     cdef Py_ssize_t i, j, place, count
-    cdef Py_ssize_t value_bytes = 2 if source.half else 4
+    cdef Py_ssize_t value_bytes = 2 if source.kind == FLOAT16 else 4
+    cdef bint is_compressed = source.kind != FLOAT32 and source.kind != FLOAT16
     cdef vfloat weight
     for j in range(n_vectors):
         sums[j] = v_fill(0)
     for i in range(terms.n_rows):
-        if i + PREFETCH_DISTANCE < terms.n_readable:
+        if is_compressed:
+            if column == 0 and i + PREFETCH_DISTANCE < terms.n_readable:
+                prefetch_values(&source, terms.rows[i + PREFETCH_DISTANCE])
+        elif i + PREFETCH_DISTANCE < terms.n_readable:
             place = terms.rows[i + PREFETCH_DISTANCE] * source.dim + column
             for j in range((n_vectors * LANES * value_bytes + 63) // 64):
                 prefetch(source.data + place * value_bytes + 64 * j)
         if not 0 <= terms.rows[i] < source.n_rows:
             continue
         weight = v_fill(terms.scale * terms.weights[i] if terms.weights else terms.scale)
+        if is_compressed:
+            weight *= v_fill(source.scales[terms.rows[i]])
         place = terms.rows[i] * source.dim + column
         for j in range(n_vectors):
             count = LANES if n_vectors > 1 else source.dim - column
-            if source.half:
+            if is_compressed:
+                sums[j] += weight * load_levels(&source, terms.rows[i], column + j * LANES)
+            elif source.kind == FLOAT16:
                 sums[j] += weight * v_load_halves(<const uint16_t*>source.data + place, count)
             else:
                 sums[j] += weight * v_load_some(<const float*>source.data + place, count)
@@ -65,9 +75,15 @@ cdef inline void add_block(
         total[column + j] += values[j]
 
 
-cdef inline void add_terms(const Matrix source, const Terms terms, double* total) noexcept nogil:
-    """Add the weighted sum of some rows to `total`, a block of columns at a time."""
+cdef inline void add_terms(
+    Matrix source, MatrixKind kind, const Terms terms, double* total
+) noexcept nogil:
+    """Add the weighted sum of some rows to `total`, a block of columns at a time.
+
+    `kind` is that of `source`, as a constant.
+    """
     cdef Py_ssize_t column = 0
+    source.kind = kind
     while REGISTERS > WIDE_BLOCK and column + WIDE_BLOCK * LANES <= source.dim:
         add_block(source, terms, column, WIDE_BLOCK, total)
         column += WIDE_BLOCK * LANES
@@ -90,10 +106,16 @@ cdef inline const double* sum_rows(
     cdef double* total = <double*>memset(reserve(scratch, size), 0, size)
     while n_left:
         terms.n_rows = (n_left - 1) % FLOAT32_ROWS + 1
-        if source.half:
-            add_terms(Matrix(source.data, source.n_rows, source.dim, True), terms, total)
+        if source.kind == FLOAT32:
+            add_terms(source[0], FLOAT32, terms, total)
+        elif source.kind == FLOAT16:
+            add_terms(source[0], FLOAT16, terms, total)
+        elif source.kind == INT8:
+            add_terms(source[0], INT8, terms, total)
+        elif source.kind == INT4:
+            add_terms(source[0], INT4, terms, total)
         else:
-            add_terms(Matrix(source.data, source.n_rows, source.dim, False), terms, total)
+            add_terms(source[0], PRODUCT, terms, total)
         terms.rows += terms.n_rows
         terms.weights += terms.n_rows if terms.weights else 0
         terms.n_readable -= terms.n_rows

@@ -1,22 +1,20 @@
-# Part of exact_topk.pyx: the 8-bit codes that stand in for the rows during a scan.
+# Part of knn.pyx: the 8-bit codes that stand in for the rows during a scan.
 
 from libc.float cimport FLT_MIN
 from libc.math cimport sqrtf
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
 from common.matrix cimport Matrix, load
 from common.rows cimport vector_width
 from common.simd cimport (
     LANES, v_abs, v_at_least, v_fill, v_max, v_round, v_store, v_store_bytes, v_sum, v_zero, vfloat,
 )
+from search.byte_tile cimport ROWS_IN_GROUP
 
-# Codes have the shape (groups, quads, GROUP_ROWS, 4), where a quad is four adjacent columns. A
-# vector register thus holds one quad of several rows, and a dot product needs no horizontal sum.
 cpdef enum:
-    GROUP_ROWS = 64
+    GROUP_ROWS = ROWS_IN_GROUP
 
 cdef enum:
-    QUAD_BYTES = 4 * GROUP_ROWS  # of one quad of a whole group
     ZERO_POINT = 128  # the code of the value 0
     MAX_ROW_LEVEL = 127  # a row's largest value is quantised to plus or minus this
 
@@ -30,14 +28,19 @@ ctypedef struct Quantization:
     float scale
     float error  # the length of the residual
 
-# The arrays of an index. The last three hold each row's `Quantization`, padded to whole groups.
+# A matrix with codes in the layout of byte_tile.pxd, as one scan sees it. The codes have a slot for
+# each row, or for each of `rows`.
 ctypedef struct CodedMatrix:
     Matrix matrix
     const uint8_t* codes
     Py_ssize_t n_quads
+    # These hold each slot's `Quantization`, padded to whole groups.
     const float* norms
     const float* scales
     const float* errors
+    const int32_t* rows  # the row of each slot, or NULL if the two are the same
+    Py_ssize_t first_row  # the number by which results, exclusions and `allowed` know row 0
+    const uint64_t* allowed  # the words of a `RowSet`, or NULL for all rows
 
 
 cdef inline Quantization quantize(

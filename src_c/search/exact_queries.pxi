@@ -1,4 +1,4 @@
-# Part of exact_topk.pyx: the metrics, and queries in the form that a scan reads.
+# Part of knn.pyx: the metrics, and queries in the form that a scan reads.
 
 from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from common.matrix cimport Matrix, load
 from common.rows cimport vector_width
 from common.simd cimport LANES, MAX_WEIGHT, v_fill, v_store
+from search.byte_tile cimport zero_point_correction
 from search.topk cimport TopK
 
 # The last two are the analogy scores of Levy and Goldberg (2014). Their queries consist of several
@@ -34,8 +35,8 @@ ctypedef struct Query:
     float cosine_with_first  # of PAIR_DIRECTION's second example
     int32_t zero_point_correction  # takes the rows' `ZERO_POINT` back out of a product of codes
     TopK top
-    const int64_t* next_excluded  # in a sorted list of rows; it advances with the scan
-    const int64_t* excluded_end
+    const int64_t* excluded  # sorted rows
+    Py_ssize_t n_excluded
 
 # How the examples of a query combine into one score.
 ctypedef struct Scoring:
@@ -69,10 +70,9 @@ cdef void prepare_query(
     cdef Py_ssize_t i, width = vector_width(given.dim)
     query.quantization = quantize(given, row, MAX_WEIGHT, query.codes)
     query.quantization.error += MAX_ROUNDING
-    query.zero_point_correction = 0
     for i in range(width):
-        query.zero_point_correction -= ZERO_POINT * (query.codes[i] - ZERO_POINT)
         query.codes[i] ^= ZERO_POINT  # The byte product wants one factor signed.
+    query.zero_point_correction = zero_point_correction(query.codes, width)
 
     cdef float norm = query.quantization.norm  # what the values are divided by
     query.gain = 1

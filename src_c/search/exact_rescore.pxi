@@ -1,10 +1,10 @@
-# Part of exact_topk.pyx: the exact scores of the rows that a scan could not rule out.
+# Part of knn.pyx: the exact scores of the rows that a scan could not rule out.
 
 from libc.float cimport FLT_MAX
 from libc.math cimport sqrt, sqrtf
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from common.matrix cimport load
+from common.matrix cimport Matrix, load
 from common.rows cimport vector_width
 from common.simd cimport LANES, lowest_bit, v_load, v_sum, v_zero, vfloat
 from search.topk cimport topk_push
@@ -17,64 +17,88 @@ cdef void rescore(
     const CodedMatrix* index, Query* query, Py_ssize_t first, uint32_t lanes, Py_ssize_t stop,
     Scoring scoring,
 ) noexcept nogil:
-    """Score row `first + i` exactly for each bit `i` of `lanes`, and offer it to `query.top`.
+    """Score slot `first + i` exactly for each bit `i` of `lanes`, and offer its row to `query.top`.
 
-    Excluded rows, and rows from `stop` on, are skipped.
+    Excluded rows, and slots from `stop` on, are skipped.
     """
-    cdef Py_ssize_t row
+    cdef Py_ssize_t slot, row
     cdef float score
     while lanes:
-        row = first + lowest_bit(lanes)
+        slot = first + lowest_bit(lanes)
         lanes &= lanes - 1
-        if is_excluded(query, row) or row >= stop:
+        if slot >= stop:
+            return
+        row = index.first_row + row_in_slot(index, slot)
+        if is_excluded(query, row):
             continue
         if scoring.metric == COSMUL:
-            score = cosmul_score(index, query, scoring, row)
+            score = cosmul_score(index, query, scoring, slot)
         elif scoring.metric == PAIR_DIRECTION:
-            score = pair_direction_score(index, query, row)
+            score = pair_direction_score(index, query, slot)
         else:
-            score = exact_score(index, query, row, scoring.metric)
+            score = exact_score(index, query, slot, scoring.metric)
         if score > query.top.threshold:
             topk_push(&query.top, score, row)
 
 
-cdef inline bint is_excluded(Query* query, Py_ssize_t row) noexcept nogil:
-    """Return whether a query excludes a row. The rows of successive calls must rise."""
-    while query.next_excluded < query.excluded_end and query.next_excluded[0] < row:
-        query.next_excluded += 1
-    return query.next_excluded < query.excluded_end and query.next_excluded[0] == row
+cdef inline Py_ssize_t row_in_slot(const CodedMatrix* index, Py_ssize_t slot) noexcept nogil:
+    return index.rows[slot] if index.rows else slot
+
+
+cdef inline uint64_t allowed_bits(const CodedMatrix* index, Py_ssize_t first) noexcept nogil:
+    """Return a bit for each of the 64 rows from `first` on, which is set if the row is allowed."""
+    return bits_from(index.allowed, index.first_row + first) if index.allowed else ALL_BITS
+
+
+cdef inline bint is_excluded(const Query* query, Py_ssize_t row) noexcept nogil:
+    """Return whether a query excludes a row, by binary search."""
+    cdef Py_ssize_t middle, low = 0, high = query.n_excluded
+    while low < high:
+        middle = (low + high) // 2
+        if query.excluded[middle] < row:
+            low = middle + 1
+        else:
+            high = middle
+    return low < query.n_excluded and query.excluded[low] == row
 
 
 cdef inline float exact_score(
-    const CodedMatrix* index, const Query* query, Py_ssize_t row, Metric metric
+    const CodedMatrix* index, const Query* query, Py_ssize_t slot, Metric metric
 ) noexcept nogil:
-    """Return a row's COSINE, DOT or EUCLIDEAN score with `query.values`."""
+    """Return the COSINE, DOT or EUCLIDEAN score of a slot's row with `query.values`."""
+    return score_row(&index.matrix, row_in_slot(index, slot), index.norms[slot], query, metric)
+
+
+cdef inline float score_row(
+    const Matrix* matrix, Py_ssize_t row, float norm, const Query* query, Metric metric
+) noexcept nogil:
+    """Return the COSINE, DOT or EUCLIDEAN score of a row of this norm."""
     cdef vfloat x, y, total = v_zero()
     cdef Py_ssize_t i
-    if metric != EUCLIDEAN and needs_float64(index.norms[row]):
-        return float64_score(index, query, row, metric)
-    for i in range(vector_width(index.matrix.dim) // LANES):
-        x = load(&index.matrix, row, i * LANES)
+    if metric != EUCLIDEAN and needs_float64(norm):
+        return float64_score(matrix, query, row, metric)
+    for i in range(vector_width(matrix.dim) // LANES):
+        x = load(matrix, row, i * LANES)
         y = v_load(query.values + i * LANES)
         total = total - (x - y) * (x - y) if metric == EUCLIDEAN else total + x * y
     cdef float score = v_sum(total)
     if metric == COSINE and score != 0:
-        return max(-1, min(1, score / index.norms[row]))
+        return max(-1, min(1, score / norm))
     return score
 
 
 cdef float float64_score(
-    const CodedMatrix* index, const Query* query, Py_ssize_t row, Metric metric
+    const Matrix* matrix, const Query* query, Py_ssize_t row, Metric metric
 ) noexcept nogil:
     """Return the COSINE or DOT score of a row that is too long or too short for float32."""
-    cdef double product = dot_float64(&index.matrix, row, query.values)
+    cdef double product = dot_float64(matrix, row, query.values)
     if metric == DOT:
         return max(product, -FLT_MAX)  # Minus infinity would mark an empty place.
-    return max(-1, min(1, product / sqrt(dot_float64(&index.matrix, row, NULL))))
+    return max(-1, min(1, product / sqrt(dot_float64(matrix, row, NULL))))
 
 
 cdef float cosmul_score(
-    const CodedMatrix* index, const Query* examples, Scoring scoring, Py_ssize_t row
+    const CodedMatrix* index, const Query* examples, Scoring scoring, Py_ssize_t slot
 ) noexcept nogil:
     """Return 3CosMul: the product of (1 + cos) / 2 over the positive examples, divided by that
     over the negative ones. Since those are given negated, their factor is (1 - cos) / 2."""
@@ -82,20 +106,20 @@ cdef float cosmul_score(
     cdef Py_ssize_t i
     for i in range(scoring.n_examples):
         if i < scoring.n_negative:
-            divisor *= (1 - exact_score(index, examples + i, row, COSINE)) / 2
+            divisor *= (1 - exact_score(index, examples + i, slot, COSINE)) / 2
         else:
-            product *= (1 + exact_score(index, examples + i, row, COSINE)) / 2
+            product *= (1 + exact_score(index, examples + i, slot, COSINE)) / 2
     return product / (divisor + COSMUL_EPSILON)
 
 
 cdef float pair_direction_score(
-    const CodedMatrix* index, const Query* examples, Py_ssize_t row
+    const CodedMatrix* index, const Query* examples, Py_ssize_t slot
 ) noexcept nogil:
     """Return cos(u, d - c) = (u . d - u . c) / |d - c|, for examples u and c and the unit row d."""
     # |d - c|^2 = |d|^2 + |c|^2 - 2 d . c, where each length is 1, or 0 for a zero vector.
-    cdef float squared_gap = (index.norms[row] > 0) + (examples[1].quantization.norm > 0)
-    squared_gap -= 2 * exact_score(index, examples + 1, row, COSINE)
+    cdef float squared_gap = (index.norms[slot] > 0) + (examples[1].quantization.norm > 0)
+    squared_gap -= 2 * exact_score(index, examples + 1, slot, COSINE)
     if squared_gap <= MIN_SQUARED_GAP:
         return 0
-    cdef float cosine = exact_score(index, examples, row, COSINE)
+    cdef float cosine = exact_score(index, examples, slot, COSINE)
     return (cosine - examples[1].cosine_with_first) / sqrtf(squared_gap)

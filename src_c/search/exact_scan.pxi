@@ -1,24 +1,21 @@
-# Part of exact_topk.pyx: the scans, which bound scores from the codes and rescore what passes.
+# Part of knn.pyx: the scans, which bound scores from the codes and rescore what passes.
 #
 # A strip is LANES consecutive rows, one in each lane of a vector. A tile is a few queries by a few
 # strips, whose sums fit the registers. The sizes of a tile are constants at each call, so the
 # compiler unrolls the loops over them.
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from common.simd cimport (
-    LANES, REGISTERS, prefetch, v_at_least, v_dot_bytes, v_fill, v_fill_ints, v_load, v_load_codes,
-    v_mask_ge, v_select, v_sqrt, v_to_floats, v_zero, vfloat, vint,
+    LANES, REGISTERS, v_at_least, v_fill, v_fill_ints, v_load, v_mask_ge, v_select, v_sqrt,
+    v_to_floats, v_zero, vfloat, vint,
+)
+from search.byte_tile cimport (
+    MAX_STRIPS, MAX_TILE_QUERIES, dot_tile, strip_codes, tile_queries, tile_strips,
 )
 
-cdef enum:
-    MAX_STRIPS = 4  # in a tile; each step of a scan covers this many
-    MAX_TILE_QUERIES = 6
-    PREFETCH_BYTES = 4096  # how far ahead a single query asks for codes
-
-ctypedef vfloat[MAX_STRIPS] StripBounds  # a bound for each row of one step
+ctypedef vfloat[MAX_STRIPS] StripBounds  # a bound for each row of one step of a scan
 
 # Queries that are each the sum of three terms, out of a set that is much smaller than the queries.
 ctypedef struct TermSums:
@@ -27,6 +24,25 @@ ctypedef struct TermSums:
     const int64_t* term_indices  # (n_queries, 3)
     Py_ssize_t n_queries
     StripBounds* bounds  # scratch space, for each term
+
+# The queries that go through the rows together.
+ctypedef struct Batch:
+    Query* queries  # `scoring.n_examples` for each
+    Py_ssize_t size
+    Scoring scoring
+    TermSums* sums  # or NULL
+
+
+cdef inline void scan_codes(
+    const CodedMatrix* index, const Batch* batch, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """Search slots `start`, which is a multiple of `GROUP_ROWS`, to `stop`."""
+    if batch.scoring.metric == COSMUL or batch.scoring.metric == PAIR_DIRECTION:
+        scan_examples(index, batch.queries, batch.size, batch.scoring, start, stop)
+    elif batch.sums:
+        scan_term_sums(index, batch.queries, batch.sums, start, stop)
+    else:
+        scan_vectors(index, batch.queries, batch.size, batch.scoring.metric, start, stop)
 
 
 cdef inline void bound_tile(
@@ -37,28 +53,17 @@ cdef inline void bound_tile(
 
     The strips start at row `first`, and lie within one group.
     """
-    cdef const uint8_t* codes = (
-        index.codes + first // GROUP_ROWS * index.n_quads * QUAD_BYTES + first % GROUP_ROWS * 4
-    )
     cdef vint[MAX_TILE_QUERIES][MAX_STRIPS] sums
-    cdef vint[MAX_STRIPS] row_codes
-    cdef int32_t query_codes
+    cdef const uint8_t* weights[MAX_TILE_QUERIES]
     cdef uint32_t is_huge
     cdef vfloat bound, scales, errors, norms, squared_norms
-    cdef Py_ssize_t quad
     cdef int q, s
     for q in range(n_queries):
+        weights[q] = queries[q].codes
         for s in range(n_strips):
             sums[q][s] = v_fill_ints(queries[q].zero_point_correction)
-    for quad in range(index.n_quads):
-        for s in range(n_strips):
-            row_codes[s] = v_load_codes(codes + quad * QUAD_BYTES + s * 4 * LANES)
-            if n_queries == 1 and s * LANES % 16 == 0:  # once for each cache line
-                prefetch(codes + quad * QUAD_BYTES + s * 4 * LANES + PREFETCH_BYTES)
-        for q in range(n_queries):
-            memcpy(&query_codes, queries[q].codes + 4 * quad, 4)
-            for s in range(n_strips):
-                sums[q][s] = v_dot_bytes(sums[q][s], row_codes[s], v_fill_ints(query_codes))
+    cdef const uint8_t* codes = strip_codes(index.codes, index.n_quads, first)
+    dot_tile(codes, index.n_quads, n_strips, weights, n_queries, sums)
     for s in range(n_strips):
         norms = v_fill(1)
         if metric != COSINE:
@@ -95,14 +100,17 @@ cdef inline void scan_tile(
                 bounds[q][s], v_fill(queries[q].top.threshold + queries[q].shift)
             )
             any_passed |= passed[q][s]
-    if any_passed:
+    if not any_passed:
+        return
+    cdef uint32_t allowed
+    for s in range(n_strips):
+        allowed = allowed_bits(index, first + s * LANES)
         for q in range(n_queries):
-            for s in range(n_strips):
-                if passed[q][s]:
-                    rescore(
-                        index, queries + q, first + s * LANES, passed[q][s], stop,
-                        Scoring(metric, n_examples=1, n_negative=0),
-                    )
+            if passed[q][s] & allowed:
+                rescore(
+                    index, queries + q, first + s * LANES, passed[q][s] & allowed, stop,
+                    Scoring(metric, n_examples=1, n_negative=0),
+                )
 
 
 cdef void scan_vectors(
@@ -110,16 +118,14 @@ cdef void scan_vectors(
     Py_ssize_t stop,
 ) noexcept nogil:
     """Search rows `start` to `stop` for `n` queries that are each a single vector."""
-    cdef int tile_strips = REGISTERS // 8
-    cdef int tile_queries = 6 if REGISTERS == 32 else 4
     cdef Py_ssize_t i, tile, first
     while start < stop:
-        i = 0
-        while i + tile_queries <= n:
-            for tile in range(MAX_STRIPS // tile_strips):
-                first = start + tile * tile_strips * LANES
-                scan_tile(index, queries + i, tile_queries, first, tile_strips, stop, metric)
-            i += tile_queries
+        i = 0 if allowed_bits(index, start) else n
+        while i + tile_queries() <= n:
+            for tile in range(MAX_STRIPS // tile_strips()):
+                first = start + tile * tile_strips() * LANES
+                scan_tile(index, queries + i, tile_queries(), first, tile_strips(), stop, metric)
+            i += tile_queries()
         while i < n:
             scan_tile(index, queries + i, 1, start, MAX_STRIPS, stop, metric)
             i += 1
@@ -161,6 +167,7 @@ cdef void scan_term_sums(
                 passed[s] = v_mask_ge(total * inverse_norm, v_fill(queries[i].top.threshold))
                 any_passed |= passed[s]
             for s in range(MAX_STRIPS if any_passed else 0):
+                passed[s] &= allowed_bits(index, start + s * LANES)
                 rescore(
                     index, queries + i, start + s * LANES, passed[s], stop,
                     Scoring(COSINE, n_examples=1, n_negative=0),
@@ -186,6 +193,7 @@ cdef void scan_examples(
                 bound_pair_direction(index, query, start, bounds)
             for s in range(MAX_STRIPS):
                 if (passed := v_mask_ge(bounds[s], v_fill(query.top.threshold))):
+                    passed &= allowed_bits(index, start + s * LANES)
                     rescore(index, query, start + s * LANES, passed, stop, scoring)
         start += MAX_STRIPS * LANES
 

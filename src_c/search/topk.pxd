@@ -118,6 +118,14 @@ cdef inline void topk_init(
         memory[i] = pack_entry(-INFINITY, -1)
 
 
+cdef inline void topk_set_floor(TopK* top, float floor) noexcept nogil:
+    """Set the threshold of an empty selection. A place that stays empty will have this score."""
+    cdef Py_ssize_t i
+    top.threshold = floor
+    for i in range(top.k):
+        top.entries[i] = pack_entry(floor, -1)
+
+
 cdef inline void topk_push(TopK* top, float score, int32_t row) noexcept nogil:
     """Offer a row, which must not have been offered before. This may raise `top.threshold`."""
     if top.capacity == top.k:

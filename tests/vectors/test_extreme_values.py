@@ -21,7 +21,7 @@ def matrix(request, rng):
 
 @pytest.fixture
 def _each_instruction_set(kernels, monkeypatch):
-    monkeypatch.setattr("fastvec.search.exact.kernel", kernels("search.exact_topk"))
+    monkeypatch.setattr("fastvec.search.exact.kernel", kernels("search.knn"))
     monkeypatch.setattr("fastvec.linalg.pooling.pooling", kernels("linalg.pooling"))
 
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastvec.core.keys import Key, as_keys, is_key
-from fastvec.core.state import sorted_distinct
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.analogy import rank_by_examples
 from fastvec.vectors.mapping import VectorMapping
+from fastvec.vectors.queries.filters import Among, filter_rows
 from fastvec.vectors.queries.results import ScoredKeys, SearchResult
 from fastvec.vectors.queries.terms import (
     Terms,
@@ -25,7 +25,7 @@ from fastvec.vectors.queries.terms import (
 )
 
 if TYPE_CHECKING:
-    from fastvec.search.exact import ExactIndex
+    from fastvec._native.search.knn import RowSet
 
 
 def nearest_to_key(vectors: VectorMapping, key: Key, k: int) -> ScoredKeys:
@@ -44,7 +44,7 @@ def rank_keys(
     k: int,
     *,
     method: str,
-    among: Iterable[Key] | None = None,
+    among: Among | None = None,
     skip_unknown: bool = False,
 ) -> ScoredKeys:
     """Return the best `k` keys for positive and negative examples, other than the examples."""
@@ -55,26 +55,32 @@ def rank_keys(
         return nearest_to_key(vectors, positive, k)
 
     keys = vectors._keys
-    index, candidates = _index_of_candidates(vectors, among, skip_unknown)
+    index = vectors._index
+    allowed = allowed_rows(vectors, among, skip_unknown)
     terms = added = resolve_query(vectors, positive, skip_unknown)
     if not has_no_negative:
         terms = join_terms([resolve_query(vectors, negative, skip_unknown), added])
     terms.check_not_empty()
     n_negative = len(terms.matrix) - len(added.matrix)
-    excluded = [_rows_in_index(keys.find(terms.keys), candidates)]
+    excluded = keys.find(terms.keys)[None]
     if terms.weights is None:
         examples = l2_normalize(terms.matrix)[None]
         rows, scores = rank_by_examples(
-            index, examples, k, n_negative=n_negative, method=method, exclude=excluded
+            index,
+            examples,
+            k,
+            n_negative=n_negative,
+            method=method,
+            exclude=excluded,
+            allowed=allowed,
         )
     elif method == "add":
         if n_negative:
             terms.weights[:n_negative] = -np.abs(terms.weights[:n_negative])
-        rows, scores = index.search(mean_of_terms(terms, normalize=True)[None], k, exclude=excluded)
+        query = mean_of_terms(terms, normalize=True)[None]
+        rows, scores = index.search(query, k, exclude=excluded, allowed=allowed)
     else:
         raise ValueError(f'weights need method="add"; got method={method!r}')
-    if candidates is not None:
-        rows = candidates[rows[rows >= 0]][None]
     return ScoredKeys(zip(keys.lists_at(rows)[0], scores[0].tolist(), strict=False))
 
 
@@ -98,7 +104,7 @@ def search_batch(
     k: int,
     *,
     metric: str,
-    among: Iterable[Key] | None,
+    among: Among | None,
     exclude: Iterable[Iterable[Key]] | None,
     skip_unknown: bool,
     n_jobs: int | None,
@@ -107,11 +113,15 @@ def search_batch(
     keys = vectors._keys
     with ThreadLimit(n_jobs):  # Composing unseen words and building the index use threads too.
         terms = resolve_each(vectors, queries, skip_unknown)
-        index, candidates = _index_of_candidates(vectors, among, skip_unknown)
-    excluded = None if exclude is None else _excluded_rows(vectors, exclude, terms, candidates)
-    rows, scores = index.search(terms.matrix, k, metric=metric, exclude=excluded, n_jobs=n_jobs)
-    if candidates is not None:
-        rows = np.where(rows < 0, -1, candidates[rows])
+        index = vectors._index
+    rows, scores = index.search(
+        terms.matrix,
+        k,
+        metric=metric,
+        exclude=None if exclude is None else _excluded_rows(vectors, exclude, terms),
+        allowed=allowed_rows(vectors, among, skip_unknown),
+        n_jobs=n_jobs,
+    )
     if terms.is_known is not None:
         rows = restore_skipped(rows, terms.is_known, -1)
         scores = restore_skipped(scores, terms.is_known, -np.inf)
@@ -128,32 +138,22 @@ def restore_skipped(answers: np.ndarray, is_known: np.ndarray | None, filler: fl
 
 
 def _excluded_rows(
-    vectors: VectorMapping,
-    exclude: Iterable[Iterable[Key]],
-    queries: Terms,
-    candidates: np.ndarray | None,
+    vectors: VectorMapping, exclude: Iterable[Iterable[Key]], queries: Terms
 ) -> list[list[int]]:
-    """Return the rows of the index that each known query must not find."""
-    excluded = [_rows_in_index(vectors._keys.find(as_keys(own)), candidates) for own in exclude]
+    """Return the rows that each known query must not find. An unknown key gives -1."""
+    excluded = [vectors._keys.find(as_keys(own)).tolist() for own in exclude]
     is_known = queries.known_mask().tolist()
     if isinstance(exclude, str) or len(excluded) != len(is_known):
         raise ValueError(f"exclude needs a list of keys for each of {len(is_known)} queries")
     return list(compress(excluded, is_known))
 
 
-def _index_of_candidates(
-    vectors: VectorMapping, among: Iterable[Key] | None, skip_unknown: bool
-) -> tuple[ExactIndex, np.ndarray | None]:
-    """Return an index of the keys `among` and their sorted rows, or the whole index and None."""
+def allowed_rows(vectors: VectorMapping, among: Among | None, skip_unknown: bool) -> RowSet | None:
+    """Return the rows that a filter allows, or None if there is no filter."""
     if among is None:
-        return vectors._index, None
-    rows = sorted_distinct(vectors._keys.rows(among, skip_unknown))
-    return vectors._storage.take(rows).make_index(), rows
+        return None
+    from fastvec._native.search.knn import RowSet
 
-
-def _rows_in_index(rows: np.ndarray, candidates: np.ndarray | None) -> list[int]:
-    """Renumber rows of the vectors as rows of the candidates' index, dropping all others and -1."""
-    if candidates is None:
-        return [row for row in rows.tolist() if row >= 0]
-    positions = np.searchsorted(candidates, rows)
-    return positions[positions < np.searchsorted(candidates, rows, side="right")].tolist()
+    return filter_rows(
+        RowSet(len(vectors)), among, lambda keys: vectors._keys.rows(keys, skip_unknown)
+    )

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fastvec.search.exact
+import fastvec.search.jobs
 from fastvec.vectors.analogy import answer_analogies, rank_by_examples
 from tests.helpers import unit_rows
 
@@ -33,8 +34,8 @@ def pair_direction_scores(units, examples, n_negative):
 def test_scores_of_several_examples_are_exact(
     kernels, monkeypatch, rng, n, dim, k, method, reference, n_examples, n_negative
 ):
-    monkeypatch.setattr(fastvec.search.exact, "kernel", kernels("search.exact_topk"))
-    monkeypatch.setattr(fastvec.search.exact, "MAX_JOB_PRODUCTS", 100_000)
+    monkeypatch.setattr(fastvec.search.exact, "kernel", kernels("search.knn"))
+    monkeypatch.setattr(fastvec.search.jobs, "MAX_JOB_PRODUCTS", 100_000)
     matrix = (rng.standard_normal((n, dim)) + 0.5).astype(np.float32)
     units = unit_rows(matrix.astype(float))
     matrix[-1] = units[-1] = 0
@@ -52,9 +53,9 @@ def test_scores_of_several_examples_are_exact(
 
 @pytest.mark.parametrize(("n", "dim"), [(13, 2), (900, 6), (701, 37)])
 def test_questions_that_share_words_get_the_same_answers(kernels, monkeypatch, rng, n, dim):
-    monkeypatch.setattr(fastvec.search.exact, "kernel", kernels("search.exact_topk"))
-    monkeypatch.setattr(fastvec.search.exact, "MAX_JOB_PRODUCTS", 1_000_000)
-    monkeypatch.setattr(fastvec.search.exact, "MAX_BATCH_WITH_TERMS", 150)
+    monkeypatch.setattr(fastvec.search.exact, "kernel", kernels("search.knn"))
+    monkeypatch.setattr(fastvec.search.jobs, "MAX_JOB_PRODUCTS", 1_000_000)
+    monkeypatch.setattr(fastvec.search.jobs, "MAX_BATCH_WITH_TERMS", 150)
     matrix = (rng.standard_normal((n, dim)) + 0.5).astype(np.float32)
     units = unit_rows(matrix).astype(np.float32)
     matrix[0] = units[0] = 0

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import fastvec.search.exact
+import fastvec.search.jobs
 from tests.helpers import unit_rows
 
 
 @pytest.fixture
 def index_type(kernels, monkeypatch):
-    monkeypatch.setattr(fastvec.search.exact, "kernel", kernels("search.exact_topk"))
+    monkeypatch.setattr(fastvec.search.exact, "kernel", kernels("search.knn"))
     return fastvec.search.exact.ExactIndex
 
 
@@ -43,8 +44,8 @@ def test_search_tells_apart_rows_whose_bytes_are_equal(index_type, rng, scale, m
 
 
 def test_search_merges_jobs_and_honours_exclusions(index_type, rng, monkeypatch):
-    monkeypatch.setattr(fastvec.search.exact, "MAX_JOB_PRODUCTS", 100_000)
-    monkeypatch.setattr(fastvec.search.exact, "MIN_WORK_PER_THREAD", 1)
+    monkeypatch.setattr(fastvec.search.jobs, "MAX_JOB_PRODUCTS", 100_000)
+    monkeypatch.setattr(fastvec.search.jobs, "MIN_WORK_PER_THREAD", 1)
     matrix = rng.standard_normal((700, 9), np.float32)
     exclude = [[i, *rng.integers(700, size=200)] for i in range(500)]
     assert_best(index_type(matrix), matrix[:500], 4, "cosine", exclude)

@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+def assign(
+    points: np.ndarray,
+    members: NDArray[np.int32],
+    centroids: NDArray[np.float32],
+    candidates: NDArray[np.int64],
+    labels: NDArray[np.uint16],
+) -> None: ...

@@ -1,0 +1,43 @@
+"""Products of a few rows with many columns that are packed in panels, such as centroids.
+
+Panels have the shape (panels, depth, PANEL_COLUMNS), so that each is read as one stream.
+"""
+
+from common.simd cimport LANES, REGISTERS, v_zero
+from linalg.gemm_tile cimport GemmBlock, add_strip
+
+cdef enum:
+    PANEL_COLUMNS = 32
+
+
+cdef inline Py_ssize_t padded_columns(Py_ssize_t n_columns) noexcept nogil:
+    """Round a number of columns up to whole panels."""
+    return (n_columns + PANEL_COLUMNS - 1) // PANEL_COLUMNS * PANEL_COLUMNS
+
+
+cdef inline void multiply_panels(
+    const float* rows, Py_ssize_t n_rows, Py_ssize_t stride, Py_ssize_t depth, const float* panels,
+    const float* offsets, Py_ssize_t n_columns, float* result,
+) noexcept nogil:
+    """Set `result` to `rows @ columns + offsets`. `n_columns` is padded to whole panels.
+
+    A row's result does not depend on the other rows.
+    """
+    cdef GemmBlock block = GemmBlock(
+        large=<const char*>rows, base=NULL, base_step=0, row_step=4 * stride, term_step=4,
+        n_rows=n_rows, depth=depth, width=n_columns, factor_width=PANEL_COLUMNS, n_last=LANES,
+        prefetch_offset=0, prefetch_step=0,
+    )
+    cdef int n_vectors = min(REGISTERS // 8, PANEL_COLUMNS // LANES)
+    cdef int n_wide = min(4, PANEL_COLUMNS // LANES)  # One row has registers for more columns.
+    cdef Py_ssize_t column = 0
+    cdef const float* factor
+    while column < n_columns:
+        factor = panels + column // PANEL_COLUMNS * PANEL_COLUMNS * depth + column % PANEL_COLUMNS
+        block.base = <const char*>(offsets + column)
+        if n_rows == 1:
+            add_strip(block, <float*>NULL, factor, result + column, n_wide, False, v_zero())
+            column += n_wide * LANES
+        else:
+            add_strip(block, <float*>NULL, factor, result + column, n_vectors, False, v_zero())
+            column += n_vectors * LANES
