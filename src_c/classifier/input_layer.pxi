@@ -2,30 +2,33 @@
 
 cdef enum:
     N_CENTROIDS = 256
-    BLOCK_BUCKETS = 32
+    BLOCK_BUCKETS = 64
     PREFETCHED_ROW_BYTES = 256
     # A small vocabulary lacks most new tokens. A Bloom filter says so with fewer branches.
     MAX_FILTERED_WORDS = 1 << 15
     FILTER_BITS = 1 << 18
 
-ctypedef struct BucketBlock:  # `BLOCK_BUCKETS` buckets in a row
-    uint32_t has_row  # a bit for each
-    int32_t first_row
+ctypedef struct BucketIndex:  # a bitmap with ranks, in blocks of `BLOCK_BUCKETS` buckets
+    uint64_t* bits  # set for each bucket that has a row, or NULL if all have one
+    int32_t* first_rows  # of each block
 
 
-cdef inline int count_bits(uint32_t bits) noexcept nogil:
+cdef inline int count_bits(uint64_t bits) noexcept nogil:
     """Return the number of set bits. Compilers make this one instruction where there is one."""
-    bits -= (bits >> 1) & 0x55555555U
-    bits = (bits & 0x33333333U) + ((bits >> 2) & 0x33333333U)
-    return (((bits + (bits >> 4)) & 0x0F0F0F0FU) * 0x01010101U) >> 24
+    bits -= (bits >> 1) & 0x5555555555555555ULL
+    bits = (bits & 0x3333333333333333ULL) + ((bits >> 2) & 0x3333333333333333ULL)
+    return (((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0FULL) * 0x0101010101010101ULL) >> 56
 
 
-cdef inline bint find_row(const BucketBlock* blocks, uint32_t bucket, int32_t* row) noexcept nogil:
-    """Write a bucket's row, or anything, and return whether it has one. Nothing branches."""
-    cdef BucketBlock block = blocks[bucket // BLOCK_BUCKETS]
-    cdef uint32_t up_to_own = block.has_row << (31 - bucket % BLOCK_BUCKETS)
-    row[0] = block.first_row + count_bits(up_to_own << 1)
-    return up_to_own >> 31
+cdef inline bint has_row(BucketIndex index, uint32_t bucket) noexcept nogil:
+    return index.bits[bucket // BLOCK_BUCKETS] >> bucket % BLOCK_BUCKETS & 1
+
+
+cdef inline int32_t row_of(BucketIndex index, uint32_t bucket) noexcept nogil:
+    """Return the row of a bucket that has one."""
+    cdef uint64_t earlier = (1ULL << bucket % BLOCK_BUCKETS) - 1
+    cdef uint32_t block = bucket // BLOCK_BUCKETS
+    return index.first_rows[block] + count_bits(index.bits[block] & earlier)
 
 
 cdef inline int32_t find_key(
@@ -84,8 +87,8 @@ cdef class InputLayer:
     cdef int32_t end_row  # or `ABSENT`
     cdef int word_ngrams
     cdef NgramHashing hashing  # `longest` is 0 without subwords
-    cdef BucketBlock* blocks  # NULL if every bucket has a row
-    cdef uint32_t bucket_limit  # No bucket from this one on has a row. `blocks` includes it.
+    cdef BucketIndex index
+    cdef uint32_t bucket_limit  # No bucket from this one on has a row. `index` includes it.
     cdef bint is_pruned
     cdef Matrix matrix  # Its `data` is NULL if the rows are quantised.
     cdef const uint8_t[:, ::1] codes
@@ -133,22 +136,22 @@ cdef class InputLayer:
             self.word_filter[bit // 8] |= 1 << bit % 8
 
     cdef index_buckets(self, const int32_t[::1] buckets):
-        """Fill `blocks`, a bitmap with ranks, which stays in the cache where a table would not."""
-        cdef Py_ssize_t i, n_blocks
+        """Fill `index`, which stays in the cache where a table of rows would not."""
+        cdef Py_ssize_t i, block, n_blocks
         cdef int64_t previous = -1
-        cdef BucketBlock* block
         for i in range(buckets.shape[0]):
             if not previous < buckets[i] < <int64_t>self.hashing.n_buckets:
                 raise ValueError("the list of buckets is damaged")
             previous = buckets[i]
         self.bucket_limit = previous + 1
         n_blocks = self.bucket_limit // BLOCK_BUCKETS + 1
-        self.blocks = <BucketBlock*>allocate(self.owned, n_blocks * sizeof(BucketBlock))
+        self.index.bits = <uint64_t*>allocate(self.owned, n_blocks * sizeof(uint64_t))
+        self.index.first_rows = <int32_t*>allocate(self.owned, n_blocks * sizeof(int32_t))
         for i in range(buckets.shape[0]):
-            block = &self.blocks[buckets[i] // BLOCK_BUCKETS]
-            if not block.has_row:
-                block.first_row = self.words.n_keys + i
-            block.has_row |= 1U << buckets[i] % BLOCK_BUCKETS
+            block = buckets[i] // BLOCK_BUCKETS
+            if not self.index.bits[block]:
+                self.index.first_rows[block] = self.words.n_keys + i
+            self.index.bits[block] |= 1ULL << buckets[i] % BLOCK_BUCKETS
 
     cdef view_quantized(self, rows):
         self.matrix = float_matrix(NULL, rows.shape[0], rows.shape[1])
@@ -173,22 +176,27 @@ cdef class InputLayer:
         return find_key(&self.words, word, length)
 
     cdef inline Py_ssize_t buckets_to_rows(self, int32_t* buckets, Py_ssize_t n) noexcept nogil:
-        """Replace `n` buckets by the rows of those that have one, and return how many do.
-
-        The rows start to load meanwhile.
-        """
-        cdef Py_ssize_t i, n_rows = 0
-        cdef const BucketBlock* blocks = self.blocks
-        cdef uint32_t limit = self.bucket_limit
-        if blocks == NULL:
-            n_rows = n
+        """Replace `n` buckets by the rows of those that have one, and return how many do."""
+        cdef Py_ssize_t i, n_rows = n
+        cdef BucketIndex index = self.index
+        cdef uint32_t bucket, limit = self.bucket_limit
+        if index.bits != NULL:
+            n_rows = 0
             for i in range(n):
-                buckets[i] += self.words.n_keys
-        else:
-            for i in range(n):
-                n_rows += find_row(blocks, min(<uint32_t>buckets[i], limit), &buckets[n_rows])
-        prefetch_rows(self.matrix, buckets, n_rows)
+                bucket = min(<uint32_t>buckets[i], limit)
+                buckets[n_rows] = bucket
+                n_rows += has_row(index, bucket)
+        self.find_rows(buckets, n_rows)
         return n_rows
+
+    cdef inline void find_rows(self, int32_t* buckets, Py_ssize_t n) noexcept nogil:
+        """Replace `n` buckets that have rows by those rows, and start to load them."""
+        cdef Py_ssize_t i
+        cdef BucketIndex index = self.index
+        cdef int32_t n_words = self.words.n_keys
+        for i in range(n):
+            buckets[i] = n_words + buckets[i] if index.bits == NULL else row_of(index, buckets[i])
+        prefetch_rows(self.matrix, buckets, n)
 
     cdef const double* sum(
         self, const int32_t* rows, Py_ssize_t n_rows, Buffer* scratch

@@ -13,6 +13,7 @@ from fastvec.core.memory import aligned_zeros
 cimport cython
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
+from cpython.list cimport PyList_GET_ITEM
 from cpython.unicode cimport PyUnicode_GetLength
 from libc.float cimport FLT_MAX
 from libc.math cimport expf, fabsf, isfinite
@@ -54,6 +55,8 @@ cdef enum:
     MIN_TOKENS = BATCH - 64  # that go through the stages together, where a call has so many
     MAX_TOKENS = 2 * BATCH
     MAX_KEPT_BYTES = 1 << 24  # of a thread's sums of words, and again of its room for text
+    HUGE_PAGE = 1 << 21  # bytes
+    PREFETCHED_TEXTS = 32  # how far ahead a pass over a list loads its objects
     TEXT_OVERHEAD = 32  # characters that cost as much as the work for each text
     JOB_CHARACTERS = 1 << 17
     LIST_TOKEN_CHARACTERS = 6  # what a token of a list is taken to cost
@@ -63,6 +66,16 @@ cdef const uint8_t* LABEL_PREFIX = b"__label__"
 cdef object empty_array = np.empty
 cdef object FLOAT32 = np.dtype(np.float32)
 cdef object INT32 = np.dtype(np.int32)
+
+
+cdef void* allocate_huge(list owner, Py_ssize_t n_bytes) except NULL:
+    """Do as `allocate`, for a table that is used at random places, on whole huge pages.
+
+    NumPy asks for these from 4 MB on. They save a new thread some thousand page faults.
+    """
+    cdef char* block = <char*>allocate(owner, n_bytes + 2 * HUGE_PAGE)
+    return block + -<size_t>block % HUGE_PAGE
+
 
 include "utf8.pxi"
 include "spelling.pxi"
@@ -307,13 +320,31 @@ cdef class Worker:
         return 0
 
 
+cdef inline object item_at(list items, Py_ssize_t i):
+    """Return an item, and start to load a later one, since a list's objects are scattered."""
+    prefetch(PyList_GET_ITEM(items, min(i + PREFETCHED_TEXTS, len(items) - 1)))
+    return items[i]
+
+
+def are_strings(list items not None):
+    """Return whether every item is a plain `str`."""
+    cdef Py_ssize_t i
+    for i in range(len(items)):
+        if type(item_at(items, i)) is not str:
+            return False
+    return True
+
+
 cdef list plan_jobs(list texts):
     """Return `(start, stop)` for runs of texts that each take about a millisecond."""
     cdef Py_ssize_t i, start = 0, cost = 0
     jobs = []
-    for i, text in enumerate(texts):
+    for i in range(len(texts)):
+        text = item_at(texts, i)
         cost += TEXT_OVERHEAD
-        if isinstance(text, (str, bytes)):
+        if type(text) is str:
+            cost += len(<str>text)
+        elif isinstance(text, (str, bytes)):
             cost += len(text)
         elif hasattr(text, "__len__"):
             cost += len(text) * LIST_TOKEN_CHARACTERS

@@ -7,6 +7,7 @@
 cdef enum:
     MAX_CHARACTERS = 4096  # that are hashed together; a longer word is summed by itself
     MAX_SUMS = 1 << 16
+    NARROW_DIM = 16  # Up to here, a mispredicted branch costs more than a word's additions.
 
 ctypedef struct NewWord:
     Py_ssize_t row  # of its sum
@@ -43,6 +44,7 @@ cdef class SubwordSums:
     cdef Py_ssize_t max_rows
     cdef int64_t* n_features
     cdef Buffer scratch
+    cdef bint is_narrow  # whether the input rows are float32, and at most `NARROW_DIM` wide
 
     # These hold the words whose sums are yet to be written.
     cdef NewWord[MAX_CHARACTERS] words
@@ -53,6 +55,7 @@ cdef class SubwordSums:
     cdef uint32_t* buckets  # a plane of `MAX_CHARACTERS` for each length of n-gram
     cdef int32_t[MAX_CHARACTERS] n_rows  # of the n-grams that start before each character
     cdef int32_t* rows
+    cdef int32_t* sum_starting_at  # each place in `rows`: a row of `matrix`, or -1
 
     def __cinit__(self, InputLayer inputs not None):
         cdef Py_ssize_t row_bytes = inputs.matrix.dim * sizeof(float)
@@ -61,13 +64,16 @@ cdef class SubwordSums:
         self.owned = []
         self.max_rows = min(max(MAX_KEPT_BYTES // row_bytes, MAX_TOKENS), MAX_SUMS)
         self.matrix.dim = inputs.matrix.dim
-        self.matrix.data = <char*>allocate(self.owned, self.max_rows * row_bytes)
+        self.matrix.data = <char*>allocate_huge(self.owned, self.max_rows * row_bytes)
         self.n_features = <int64_t*>allocate(self.owned, 8 * self.max_rows)
         self.characters = <uint32_t*>allocate(self.owned, 4 * (MAX_CHARACTERS + longest))
         self.word_of = <int32_t*>allocate(self.owned, 4 * (MAX_CHARACTERS + longest + 1)) + 1
         (self.word_of - 1)[0] = -1
         self.buckets = <uint32_t*>allocate(self.owned, 4 * MAX_CHARACTERS * longest)
         self.rows = <int32_t*>allocate(self.owned, 4 * MAX_CHARACTERS * longest)
+        self.sum_starting_at = <int32_t*>allocate(self.owned, 4 * MAX_CHARACTERS * longest)
+        has_floats = inputs.matrix.data != NULL and inputs.matrix.n_rows > 0
+        self.is_narrow = has_floats and inputs.matrix.dim <= NARROW_DIM
 
     def __dealloc__(self):
         free(self.scratch.data)
@@ -120,7 +126,8 @@ cdef class SubwordSums:
             n_ngrams = buckets.size // sizeof(int32_t)
             n_rows = self.inputs.buckets_to_rows(<int32_t*>buckets.data, n_ngrams)
             reserve(&buckets, sizeof(int32_t))
-            self.write_sum(new, <int32_t*>buckets.data, n_rows, n_ngrams)
+            self.write_sum(new, <int32_t*>buckets.data, n_rows)
+            self.count_features(new, n_rows, n_ngrams)
         finally:
             free(buckets.data)
         return 0
@@ -153,22 +160,18 @@ cdef class SubwordSums:
             plane += MAX_CHARACTERS
         return (plane - self.buckets) // MAX_CHARACTERS
 
-    cdef inline void list_rows(self, int n_planes) noexcept nogil:
-        """Fill `rows` in the order of the characters, and `n_rows`."""
+    cdef inline void list_buckets(self, int n_planes) noexcept nogil:
+        """Fill `rows` with the buckets that have a row, in the order of the characters."""
         cdef Py_ssize_t i, plane, n_rows = 0, n_characters = self.n_characters
         cdef uint32_t bucket, limit = self.inputs.bucket_limit
-        cdef uint32_t n_words = self.inputs.words.n_keys
-        cdef const BucketBlock* blocks = self.inputs.blocks
+        cdef BucketIndex index = self.inputs.index
         cdef const uint32_t* buckets = self.buckets
         cdef int32_t* rows = self.rows
         for i in range(n_characters):
             for plane in range(n_planes):
                 bucket = buckets[plane * MAX_CHARACTERS + i]
-                if blocks == NULL:
-                    rows[n_rows] = n_words + bucket
-                    n_rows += bucket != limit
-                else:
-                    n_rows += find_row(blocks, bucket, &rows[n_rows])
+                rows[n_rows] = bucket
+                n_rows += bucket != limit if index.bits == NULL else has_row(index, bucket)
             self.n_rows[i + 1] = n_rows
 
     cdef inline Py_ssize_t count_ngrams(self, Py_ssize_t n_characters) noexcept nogil:
@@ -180,50 +183,83 @@ cdef class SubwordSums:
 
     cdef int sum_new_words(self) except -1 nogil:
         """Write the sums of the words that were added since the last call."""
-        cdef Py_ssize_t i, first
+        cdef Py_ssize_t i, first, n_rows
         cdef NewWord new
         if not self.n_words:
             return 0
         cdef int n_planes = self.hash_ngrams()
         if n_planes == 3:  # The loop is unrolled for the usual ranges of lengths.
-            self.list_rows(3)
+            self.list_buckets(3)
         elif n_planes == 4:
-            self.list_rows(4)
+            self.list_buckets(4)
         else:
-            self.list_rows(n_planes)
-        prefetch_rows(self.inputs.matrix, self.rows, self.n_rows[self.n_characters])
+            self.list_buckets(n_planes)
+        self.inputs.find_rows(self.rows, self.n_rows[self.n_characters])
+        if self.is_narrow:
+            self.sum_narrow_rows()
         for i in range(self.n_words):
             new = self.words[i]
             first = self.n_rows[new.start]
-            self.write_sum(
-                new, self.rows + first, self.n_rows[new.stop] - first,
-                self.count_ngrams(new.stop - new.start),
-            )
+            n_rows = self.n_rows[new.stop] - first
+            if not self.is_narrow or n_rows >= FLOAT32_ROWS:
+                self.write_sum(new, self.rows + first, n_rows)
+            self.count_features(new, n_rows, self.count_ngrams(new.stop - new.start))
         self.n_words = self.n_characters = 0
         return 0
 
-    cdef inline int write_sum(
-        self, NewWord new, int32_t* rows, Py_ssize_t n_rows, Py_ssize_t n_ngrams
-    ) except -1 nogil:
+    cdef void sum_narrow_rows(self) noexcept nogil:
+        """Do `write_sum` for all new words, in loops whose branches do not depend on the words.
+
+        The sum so far is stored after every row, and so a word's last store is its whole sum.
+        """
+        cdef Py_ssize_t i, column, dim = self.matrix.dim, n_rows = self.n_rows[self.n_characters]
+        cdef const int32_t* rows = self.rows
+        cdef int32_t* sum_starting_at = self.sum_starting_at
+        cdef const float* source
+        cdef float* sums
+        cdef int32_t row
+        cdef uint32_t keeps_sum, keeps_own  # masks of all lanes or of none
+        cdef NewWord new
+        cdef vfloat running = v_zero(), own
+        memset(sum_starting_at, -1, n_rows * sizeof(int32_t))
+        for i in range(self.n_words):  # A word without rows is overwritten by the next one.
+            sum_starting_at[self.n_rows[self.words[i].start]] = self.words[i].row
+        for column from 0 <= column < dim by LANES:
+            source = <const float*>self.inputs.matrix.data + column
+            sums = <float*>self.matrix.data + column
+            row = 0
+            for i in range(n_rows):
+                row = max(row, sum_starting_at[i])  # Later words have later rows.
+                keeps_sum = sum_starting_at[i] >> 31
+                running = v_select(keeps_sum, running, v_zero())
+                running += v_load_some(source + rows[i] * dim, dim - column)
+                v_store_some(sums + row * dim, running, dim - column)
+            for i in range(self.n_words):
+                new = self.words[i]
+                keeps_sum = -(self.n_rows[new.start] < self.n_rows[new.stop])
+                keeps_own = -(new.own_row != ABSENT)
+                running = v_load_some(sums + new.row * dim, dim - column)
+                own = v_load_some(source + max(new.own_row, 0) * dim, dim - column)
+                running = v_select(keeps_sum, running, v_zero())
+                running += v_select(keeps_own, own, v_zero())
+                v_store_some(sums + new.row * dim, running, dim - column)
+
+    cdef inline int write_sum(self, NewWord new, int32_t* rows, Py_ssize_t n_rows) except -1 nogil:
         """Write a word's sum from its subwords' rows, and borrow the place after them."""
         cdef Py_ssize_t i, dim = self.matrix.dim
-        cdef bint is_known = new.own_row != ABSENT
         cdef float* target = <float*>self.matrix.data + new.row * dim
-        cdef const float* source = <const float*>self.inputs.matrix.data
         cdef int32_t borrowed = rows[n_rows]
-        cdef const double* total
-        cdef vfloat running = v_zero()
         rows[n_rows] = new.own_row
-        n_rows += is_known
-        if dim <= LANES and n_rows <= FLOAT32_ROWS and source != NULL:
-            for i in range(n_rows):  # This is so short that a call of `sum` would double it.
-                running += v_load_some(source + rows[i] * dim, dim)
-            v_store_some(target, running, dim)
-        else:
-            total = self.inputs.sum(rows, n_rows, &self.scratch)
-            for i in range(dim):
-                target[i] = total[i]
-        n_rows -= is_known
+        cdef const double* total = self.inputs.sum(
+            rows, n_rows + (new.own_row != ABSENT), &self.scratch
+        )
         rows[n_rows] = borrowed
-        self.n_features[new.row] = is_known + (n_rows if self.inputs.is_pruned else n_ngrams)
+        for i in range(dim):
+            target[i] = total[i]
         return 0
+
+    cdef inline void count_features(
+        self, NewWord new, Py_ssize_t n_rows, Py_ssize_t n_ngrams
+    ) noexcept nogil:
+        cdef Py_ssize_t n_subwords = n_rows if self.inputs.is_pruned else n_ngrams
+        self.n_features[new.row] = n_subwords + (new.own_row != ABSENT)

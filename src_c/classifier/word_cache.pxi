@@ -53,7 +53,7 @@ cdef class WordCache:
         self.sums = sums
         self.owned = []
         self.n_entries = N_ENTRIES if sums is None else N_SUBWORD_ENTRIES
-        self.entries = <Entry*>allocate(self.owned, self.n_entries * sizeof(Entry))
+        self.entries = <Entry*>allocate_huge(self.owned, self.n_entries * sizeof(Entry))
 
     def __dealloc__(self):
         free(self.respelled.data)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastvec._native.classifier.prediction import are_strings
 from fastvec.base.auto_options import Auto, AutoOptions
 from fastvec.base.encoding import decode, encode_options
 from fastvec.base.spellings import ExplainsOptions
@@ -47,7 +48,6 @@ if TYPE_CHECKING:
 Column = str | int
 FASTTEXT_SUFFIXES = ".bin", ".ftz"
 CLASS_WEIGHT_BYTES = 48  # for a label in a file's `class_weight`, beside its name
-ONLY_STRINGS = {str}
 
 
 @fill_docstring()
@@ -420,7 +420,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
         except AttributeError:
             raise self._not_fitted_error() from None
         n_jobs = self.n_jobs
-        if type(texts) is list and ONLY_STRINGS.issuperset(map(type, texts)):
+        if type(texts) is list and are_strings(texts):
             return method(fitted, texts, *arguments, n_jobs)
         if isinstance(texts, str):
             return _only_result(method(fitted, [str(texts)], *arguments, n_jobs))

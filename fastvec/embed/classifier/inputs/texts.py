@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from fastvec._native.classifier.prediction import are_strings
 from fastvec.core.keys import SETS, as_iterated
 from fastvec.text.encoding import check_texts, convert_line
 from fastvec.text.sources.batches import in_batches
 from fastvec.text.sources.columns import check_one_text_column, unwrap_single_column
-
-ONLY_STRINGS = {str}
 
 
 def text_batches(texts: Any) -> Iterable[list[Any]]:
@@ -19,7 +18,7 @@ def text_batches(texts: Any) -> Iterable[list[Any]]:
     texts = unwrap_single_column(texts)
     check_texts(texts)
     check_one_text_column(texts)
-    if isinstance(texts, SETS) or not isinstance(texts, Iterable):
+    if isinstance(texts, SETS) or not isinstance(texts, Iterable) or not getattr(texts, "ndim", 1):
         raise TypeError(f"expected a text or a list of texts; got {texts!r:.60}")
     if isinstance(texts, list | tuple) or hasattr(texts, "tolist"):
         return [as_texts(texts.tolist() if hasattr(texts, "tolist") else as_iterated(texts))]
@@ -28,7 +27,7 @@ def text_batches(texts: Any) -> Iterable[list[Any]]:
 
 def as_texts(cells: list[Any]) -> list[Any]:
     """Return cells as strings and lists of tokens. A missing one is an empty text."""
-    if ONLY_STRINGS.issuperset(map(type, cells)):
+    if are_strings(cells):
         return cells
     lines = (cell if type(cell) is str else convert_line(cell, "utf-8", "") for cell in cells)
     return [str(line) if isinstance(line, str) else list(line) for line in lines]

@@ -49,7 +49,7 @@ def assert_means_match(model, texts):
 
 
 @pytest.mark.usefixtures("each_isa")
-@pytest.mark.parametrize("dim", [1, 16, 35])
+@pytest.mark.parametrize("dim", [1, 11, 16, 35])
 @pytest.mark.parametrize(
     "options",
     [
@@ -58,6 +58,7 @@ def assert_means_match(model, texts):
         {"subwords": (2, 3)},
         NGRAMS | {"kept": 0.5},
         NGRAMS | {"kept": 0.5, "is_pruned": True},
+        NGRAMS | {"kept": 0.03, "is_pruned": True},  # Some words have no row at all.
         NGRAMS | {"kept": 0, "is_pruned": True},
     ],
 )
@@ -152,6 +153,20 @@ def test_any_bytes_have_the_subwords_that_word_vectors_have(texts):
         buckets = subwords.hash_ngrams(*key_table.pack(words, False))[0]
         rows = [WORDS.index("</s>"), *(len(WORDS) + buckets)]
         assert_allclose(vector, model.inputs[rows].mean(axis=0), atol=1e-5)
+
+
+@pytest.mark.usefixtures("each_isa")
+@pytest.mark.parametrize("widest", [0x7F, 0xFF, 0x7FF, 0xFFFF, 0x10FFFF])
+def test_a_string_of_any_length_and_widths_is_read_as_its_utf8(rng, widest):
+    edges = [0x20, 0x61, 0x7F, 0x80, 0xFF, 0x7FF, 0x800, 0xD7FF, 0xDC80, 0xE000, 0xFFFF, 0x10000]
+    codes = [code for code in [*edges, widest] if code <= widest]
+    texts = []
+    for length in range(200):
+        some_codes = rng.choice(codes, 4)
+        texts.append("".join(map(chr, rng.choice(some_codes, length))))
+    encoded = [text.encode(errors="surrogateescape") for text in texts]
+    model = random_model(4, **NGRAMS)
+    assert_array_equal(model.sentence_vectors(texts), model.sentence_vectors(encoded))
 
 
 def test_wrong_arguments_are_named():
