@@ -363,9 +363,11 @@ OP float v_sum(vfloat x) { return v_sums(&x, 1)[0]; }
 
 /* The largest lane. */
 OP float v_max(vfloat x) {
-    float highest = x[0];
-    for (int i = 1; i < LANES; i++) highest = x[i] > highest ? x[i] : highest;
-    return highest;
+#define ACROSS(lane, step) ((lane ^ step) % LANES)
+    if (LANES > 8) x = v_at_least(x, SHUFFLE(x, x, EACH_LANE(ACROSS, 8)));
+    if (LANES > 4) x = v_at_least(x, SHUFFLE(x, x, EACH_LANE(ACROSS, 4)));
+    x = v_at_least(x, SHUFFLE(x, x, EACH_LANE(ACROSS, 2)));
+    return v_at_least(x, SHUFFLE(x, x, EACH_LANE(ACROSS, 1)))[0];
 }
 
 /* Elementary functions, to a relative 1e-6 */
