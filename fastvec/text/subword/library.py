@@ -41,5 +41,10 @@ def load_steps(definition: Definition) -> Tokenizer:
 
 def _load(document: State) -> Tokenizer:
     tokenizers = import_extra("tokenizers", "static")
+    if not tokenizers.__version__.startswith("0."):  # Later ones cannot run a step alone.
+        raise ImportError(
+            f"static sentence models need a version of tokenizers before 1.0, and this is "
+            f'{tokenizers.__version__}; run `pip install "tokenizers<1"`'
+        )
     with library_errors():
         return tokenizers.Tokenizer.from_str(json.dumps(document))

@@ -34,6 +34,12 @@ def parse_definition(content: TokenizerJson) -> tuple[Definition, NDArray[np.int
     document = content.document
     check_layout(document, FILE_LAYOUT, "the tokenizer")
     model = dict(document["model"])
+    # An earlier library would ignore these entries, and give other tokens.
+    if document.get("piece_normalizer") or model.get("byte_level"):
+        raise ValueError(
+            "its tokenizer is in the format of tokenizers 1.0, which fastvec cannot read; "
+            "use the tokenizer.json that an earlier version saved"
+        )
     model["type"] = model.get("type") or _infer_type(model)
     check_choice("the tokenizer's model", model["type"], MODEL_TYPES)
     is_unigram = model["type"] == "Unigram"

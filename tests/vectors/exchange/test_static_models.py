@@ -170,6 +170,8 @@ def test_every_form_of_input(tmp_path):
         ("tokenizer.json", lambda x: x | {"normalizer": {"type": "New"}}, "cannot use"),
         ("tokenizer.json", lambda x: x | {"model": {"vocab": {"a": "b"}}}, "damaged"),
         ("tokenizer.json", lambda x: [], "damaged"),
+        ("tokenizer.json", lambda x: x | {"piece_normalizer": {"type": "PrefixSpace"}}, "1.0"),
+        ("tokenizer.json", lambda x: x | {"model": x["model"] | {"byte_level": True}}, "1.0"),
     ],
 )
 def test_wrong_settings_are_refused(folder, name, change, message):
@@ -225,6 +227,12 @@ def test_bfloat16_is_read(folder):
 def test_the_missing_extra_is_named(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, tokenizers.__name__, None)
     with pytest.raises(ImportError, match="'static' extra"):
+        fv.load(folder)
+
+
+def test_a_library_that_is_too_new_is_named(folder, monkeypatch):
+    monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
+    with pytest.raises(ImportError, match='1.0.1; run `pip install "tokenizers<1"`'):
         fv.load(folder)
 
 
