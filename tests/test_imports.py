@@ -77,4 +77,5 @@ def test_predicting_from_the_command_line_imports_little(command):
 def test_a_static_models_first_text_imports_little():
     pytest.importorskip("tokenizers")
     code = f"import fastvec; fastvec.load({str(STATIC_MODEL)!r}).embed('the cat')"
-    assert_imports_little(code, 100, ["tokenizers"])
+    assert_imports_little(code, 100)
+    assert_imports_little(code.replace("cat", "café"), 100, ["tokenizers"])

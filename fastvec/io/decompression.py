@@ -7,16 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
-from fastvec.core.patterns import lazy_pattern
 from fastvec.io.paths import without_query
 
-SIGNATURE = lazy_pattern(
-    rb"(?P<gzip>\x1f\x8b\x08)"
-    rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
-    rb"|(?P<xz>\xfd7zXZ\x00)"
-    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"  # pzstd starts with a skippable frame
-    rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
-)
+BZIP2_STARTS = b"1AY&SY", b"\x17rE8P\x90"  # of a block, and of the end of an empty stream
+SKIPPABLE_FRAMES = [b"%c\x2a\x4d\x18" % byte for byte in range(0x50, 0x60)]  # pzstd starts so.
+SIGNATURES = {
+    "gzip": (b"\x1f\x8b\x08",),
+    "bz2": tuple(b"BZh%d%s" % (level, start) for level in range(1, 10) for start in BZIP2_STARTS),
+    "xz": (b"\xfd7zXZ\x00",),
+    "zstd": (b"\x28\xb5\x2f\xfd", *SKIPPABLE_FRAMES),
+    "zip": (b"PK\x03\x04", b"PK\x05\x06"),
+}
 SIGNATURE_BYTES = 10
 PREFIX_BY_SUFFIX = {
     ".gz": b"\x1f\x8b",
@@ -31,13 +32,14 @@ ZSTANDARD_INPUT_BYTES = 1 << 11  # So many decompress to at most 64 MiB.
 
 
 def find_codec(name: str, head: bytes) -> str | None:
-    """Return the codec that a file's first bytes show, as a group of `SIGNATURE`, or else None.
+    """Return the codec that a file's first bytes show, as a key of `SIGNATURES`, or else None.
 
     A file that is named as compressed but is too short for a signature raises `ValueError`, or
     gives a warning if it is empty.
     """
-    if signature := SIGNATURE.match(head):
-        return signature.lastgroup
+    for codec, signatures in SIGNATURES.items():
+        if head.startswith(signatures):
+            return codec
     expected = PREFIX_BY_SUFFIX.get(os.path.splitext(without_query(name))[1].lower())
     if expected and not head:  # A job with nothing to write leaves such a shard.
         warnings.warn(

@@ -84,7 +84,7 @@ def _open_raw(name: str) -> Iterator[io.BufferedReader]:
         raw: Any = WebFile(name, paths.storage_options())
         with io.BufferedReader(raw, BUFFER_BYTES) as file:
             yield file
-    elif paths.ARCHIVE_MEMBERS.match(name):
+    elif is_url(name) and paths.ARCHIVE_MEMBERS.match(name):
         with open_single(name) as (_, file):
             yield file
     elif is_url(name):
@@ -109,7 +109,7 @@ def _member_openers(source: PathOrFile) -> Iterator[Openers]:
         if not isinstance(source, str | os.PathLike):
             file = stack.enter_context(reading_open_file(ShownName(name), source))
         else:
-            if chain := paths.ARCHIVE_MEMBERS.match(name):
+            if is_url(name) and (chain := paths.ARCHIVE_MEMBERS.match(name)):
                 pattern, name = chain[1].removeprefix("./"), os.path.expanduser(chain[2])
             file = stack.enter_context(_open_raw(name))
         location = name

@@ -39,7 +39,7 @@ _storage_options: ContextVar[StorageOptions | None] = ContextVar("storage_option
 
 def is_url(name: str) -> bool:
     """Return whether a name begins with a protocol, or with a chain such as `zip::s3://`."""
-    return bool(URL.match(name))
+    return "://" in name and bool(URL.match(name))  # A plain path need not compile the pattern.
 
 
 def file_system(url: str) -> tuple[Any, str]:

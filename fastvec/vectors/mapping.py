@@ -46,6 +46,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
     """An immutable mapping from keys to vectors, in row order."""
 
     _source_file: FileVersion | None = None  # the file that holds exactly these vectors
+    _stored_index: State | None = None  # from a file, for the first search to open
     _unmapped_copy: weakref.ref[Any] | None = None  # what `copy.deepcopy` last returned
 
     def __init__(
@@ -115,7 +116,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
 
     @cached_property
     def _index(self) -> ExactIndex:
-        return self._storage.make_index()
+        return self._storage.make_index(self._stored_index)
 
     @cached_property
     def _n_tokens(self) -> int:
@@ -390,7 +391,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
             tokenizer=Tokenizer.from_state(state["tokenizer"]),
             subwords=subwords,
         )
-        vectors._index = storage.make_index(state["search"])
+        vectors._stored_index = state["search"]
         return vectors
 
     def _note_source(self, name: str, file: io.BufferedReader) -> None:

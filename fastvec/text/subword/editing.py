@@ -55,15 +55,10 @@ def add_tokens(definition: Definition, new_tokens: list[str]) -> Definition:
     becomes an added token, which is matched where a text has it as whole words.
     """
     whole = library.load_whole(definition)
-    steps = library.load_steps(definition)
-    normalize = steps.normalizer.normalize_str if steps.normalizer else str
+    steps = library.Steps(definition)
 
     def cut(text: str) -> list[str]:
-        """Return the pieces of a text that the model would be given."""
-        text = normalize(text)
-        if steps.pre_tokenizer is None:
-            return [text]
-        return [piece for piece, _ in steps.pre_tokenizer.pre_tokenize_str(text)]
+        return steps.cut(steps.normalize(text))
 
     marker = "".join(cut("a a")[-1:]).removesuffix("a")[-1:]
     prefix = definition.settings["model"].get("continuing_subword_prefix") or ""
@@ -85,7 +80,7 @@ def add_tokens(definition: Definition, new_tokens: list[str]) -> Definition:
 
     is_joining = set(joining)
     added = [token for token in new_tokens if token not in is_joining]
-    marks_sections = normalize("a") != "a"
+    marks_sections = steps.normalize("a") != "a"
     entries = [_added_token(token, marks_sections) for token in added if token]
     tokens = definition.tokens[:]
     n_tokens = definition.n_model_tokens

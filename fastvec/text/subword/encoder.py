@@ -12,7 +12,6 @@ Only the last, and a piece that the kernel declines, need the library to load th
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +22,6 @@ import numpy as np
 from fastvec._native.subword import encoding
 from fastvec.core.patterns import lazy_pattern
 from fastvec.core.threads import count_threads
-from fastvec.text.sources.surrogates import explaining_surrogates
 from fastvec.text.subword import library
 from fastvec.text.subword.definition import BYTE_TOKENS, Definition
 from fastvec.text.subword.word_rules import (
@@ -47,15 +45,13 @@ class SubwordEncoder(encoding.Encoder):
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._steps = library.load_steps(definition)
-        self._normalize = self._steps.normalizer.normalize_str if self._steps.normalizer else str
-        self._pre_tokenizer = self._steps.pre_tokenizer
+        self._steps = library.Steps(definition)
+        self._normalize = self._steps.normalize
         self._model = _native_model(definition)
         self._plain_words = None
         self._whole: Tokenizer | None = None
         with library.library_errors():
-            steps = json.loads(self._steps.to_str())
-            self.rules = find_word_rules(definition, steps, self._normalize)
+            self.rules = find_word_rules(definition, self._steps.settings, self._normalize)
             if self.rules:
                 self._added = added_texts(definition, self._normalize, self.rules.prefix)
                 # Without added tokens, the pattern is one that matches nothing.
@@ -76,6 +72,8 @@ class SubwordEncoder(encoding.Encoder):
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
+        from fastvec.text.sources.surrogates import explaining_surrogates
+
         with library.library_errors(), explaining_surrogates():
             yield
 
@@ -104,11 +102,8 @@ class SubwordEncoder(encoding.Encoder):
         normalized = self._normalize(text)
         if self._added_pattern.search(text) or self._added_pattern.search(normalized):
             return None
-        pieces = [normalized]
-        if self._pre_tokenizer and normalized:
-            pieces = [piece for piece, _ in self._pre_tokenizer.pre_tokenize_str(normalized)]
         ids = []
-        for piece in filter(None, pieces):
+        for piece in filter(None, self._steps.cut(normalized)):
             piece_ids = self._model.tokenize(piece) if self._model else None
             if piece_ids is None:
                 piece_ids = [token.id for token in self._whole_tokenizer().model.tokenize(piece)]
@@ -129,7 +124,8 @@ class SubwordEncoder(encoding.Encoder):
         core = self._normalize(word).removeprefix(rules.prefix)
         if rules.separators:
             return self._normalize(f"a {word} a").split() == ["a", *core.split(), "a"]
-        space = rules.marker if self._pre_tokenizer is None else " "
+        has_pre_tokenizer = self._steps.settings["pre_tokenizer"] is not None
+        space = " " if has_pre_tokenizer else rules.marker
         left = "a " if word[:1] > " " else ""
         right = " a" if word[-1:] > " " else ""
         edges = core[: bool(left)] + core[len(core) - bool(right) :]

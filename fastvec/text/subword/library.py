@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from fastvec.core.state import State
@@ -15,6 +16,14 @@ if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
 EMPTY_MODEL = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
+BERT_NORMALIZERS = [
+    {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+    | {"strip_accents": None, "lowercase": lowercase}
+    for lowercase in (False, True)
+]
+BERT_PRE_TOKENIZER = {"type": "BertPreTokenizer"}
+# What BERT's normalizer makes of ASCII's control characters.
+BERT_CONTROLS = dict.fromkeys([*range(0x20), 0x7F]) | dict.fromkeys(b"\t\n\r", " ")
 
 
 @contextmanager
@@ -33,10 +42,45 @@ def load_whole(definition: Definition) -> Tokenizer:
     return _load(definition.to_document())
 
 
-def load_steps(definition: Definition) -> Tokenizer:
-    """Return a tokenizer with only the normalizer and the pre-tokenizer, which is quick."""
-    steps = {name: definition.settings.get(name) for name in ("normalizer", "pre_tokenizer")}
-    return _load(steps | {"model": EMPTY_MODEL})
+class Steps:
+    """A tokenizer's normalizer and pre-tokenizer, which are quick to build without its model.
+
+    BERT's do so little to ASCII that the library waits for other text. That spares a short process
+    its import, which takes about 5 ms.
+
+    Attributes:
+        settings: both steps, as the library writes them.
+    """
+
+    def __init__(self, definition: Definition) -> None:
+        normalizer = definition.settings.get("normalizer")
+        pre_tokenizer = definition.settings.get("pre_tokenizer")
+        self.settings: State = {"normalizer": normalizer, "pre_tokenizer": pre_tokenizer}
+        self._is_bert = normalizer in BERT_NORMALIZERS and pre_tokenizer == BERT_PRE_TOKENIZER
+        self._built: Tokenizer | None = None
+        if not (self._is_bert and find_spec("tokenizers")):  # A missing library is named at once.
+            with library_errors():
+                self.settings = json.loads(self._tokenizer().to_str())
+
+    def normalize(self, text: str) -> str:
+        if self._is_bert and text.isascii():
+            text = text.translate(BERT_CONTROLS)
+            return text.lower() if self.settings["normalizer"]["lowercase"] else text
+        normalizer = self._tokenizer().normalizer
+        return normalizer.normalize_str(text) if normalizer else text
+
+    def cut(self, normalized: str) -> list[str]:
+        """Return the pieces of a normalised text that the model would be given."""
+        pre_tokenizer = self._tokenizer().pre_tokenizer
+        if not (pre_tokenizer and normalized):
+            return [normalized]
+        return [piece for piece, _ in pre_tokenizer.pre_tokenize_str(normalized)]
+
+    def _tokenizer(self) -> Tokenizer:
+        """Return the library's form of the steps, which is built on first use."""
+        if self._built is None:
+            self._built = _load(self.settings | {"model": EMPTY_MODEL})
+        return self._built
 
 
 def _load(document: State) -> Tokenizer:

@@ -72,6 +72,16 @@ def test_usual_texts_do_not_make_the_library_load_its_vocabulary(kind):
     assert ours._whole is None
 
 
+@pytest.mark.parametrize("kind", ["bert", "bert-cased"])
+def test_berts_normalizer_needs_no_library_for_ascii(kind):
+    steps = make_encoder(json.loads(tokenizer_json(kind)))._steps
+    theirs = both(kind)[1]
+    for text in [*map(chr, range(128)), "".join(map(chr, range(128))), " A\r\n\0b  "]:
+        assert steps.normalize(text) == theirs.normalizer.normalize_str(text)
+    assert steps._built is None
+    assert steps.settings.items() <= json.loads(theirs.to_str()).items()
+
+
 @pytest.mark.parametrize(
     ("kind", "options"),
     [

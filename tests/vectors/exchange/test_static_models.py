@@ -232,8 +232,8 @@ def test_the_missing_extra_is_named(folder, monkeypatch):
 
 def test_a_library_that_is_too_new_is_named(folder, monkeypatch):
     monkeypatch.setattr(tokenizers, "__version__", "1.0.1")
-    with pytest.raises(ImportError, match='1.0.1; run `pip install "tokenizers<1"`'):
-        fv.load(folder)
+    with pytest.raises(ImportError, match=r'1\.0\.1; run `pip install "tokenizers<1"`'):
+        fv.load(folder).embed("café")
 
 
 @pytest.mark.parametrize("subfolder", ["absent", "a" * 300])
