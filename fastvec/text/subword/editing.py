@@ -55,7 +55,7 @@ def add_tokens(definition: Definition, new_tokens: list[str]) -> Definition:
     becomes an added token, which is matched where a text has it as whole words.
     """
     whole = library.load_whole(definition)
-    steps = library.Steps(definition)
+    steps = library.load_steps(definition)
 
     def cut(text: str) -> list[str]:
         return steps.cut(steps.normalize(text))

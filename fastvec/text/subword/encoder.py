@@ -45,7 +45,7 @@ class SubwordEncoder(encoding.Encoder):
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self._steps = library.Steps(definition)
+        self._steps = library.load_steps(definition)
         self._normalize = self._steps.normalize
         self._model = _native_model(definition)
         self._plain_words = None

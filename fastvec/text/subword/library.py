@@ -42,45 +42,55 @@ def load_whole(definition: Definition) -> Tokenizer:
     return _load(definition.to_document())
 
 
-class Steps:
-    """A tokenizer's normalizer and pre-tokenizer, which are quick to build without its model.
-
-    BERT's do so little to ASCII that the library waits for other text. That spares a short process
-    its import, which takes about 5 ms.
+class LibrarySteps:
+    """A normalizer and a pre-tokenizer, which are quick to build without their model.
 
     Attributes:
         settings: both steps, as the library writes them.
     """
 
-    def __init__(self, definition: Definition) -> None:
-        normalizer = definition.settings.get("normalizer")
-        pre_tokenizer = definition.settings.get("pre_tokenizer")
-        self.settings: State = {"normalizer": normalizer, "pre_tokenizer": pre_tokenizer}
-        self._is_bert = normalizer in BERT_NORMALIZERS and pre_tokenizer == BERT_PRE_TOKENIZER
-        self._built: Tokenizer | None = None
-        if not (self._is_bert and find_spec("tokenizers")):  # A missing library is named at once.
-            with library_errors():
-                self.settings = json.loads(self._tokenizer().to_str())
-
-    def normalize(self, text: str) -> str:
-        if self._is_bert and text.isascii():
-            text = text.translate(BERT_CONTROLS)
-            return text.lower() if self.settings["normalizer"]["lowercase"] else text
-        normalizer = self._tokenizer().normalizer
-        return normalizer.normalize_str(text) if normalizer else text
+    def __init__(self, settings: State) -> None:
+        tokenizer = _load(settings | {"model": EMPTY_MODEL})
+        with library_errors():
+            self.settings: State = json.loads(tokenizer.to_str())
+        self.normalize = tokenizer.normalizer.normalize_str if tokenizer.normalizer else str
+        self._pre_tokenizer = tokenizer.pre_tokenizer
 
     def cut(self, normalized: str) -> list[str]:
         """Return the pieces of a normalised text that the model would be given."""
-        pre_tokenizer = self._tokenizer().pre_tokenizer
-        if not (pre_tokenizer and normalized):
+        if not (self._pre_tokenizer and normalized):
             return [normalized]
-        return [piece for piece, _ in pre_tokenizer.pre_tokenize_str(normalized)]
+        return [piece for piece, _ in self._pre_tokenizer.pre_tokenize_str(normalized)]
 
-    def _tokenizer(self) -> Tokenizer:
-        """Return the library's form of the steps, which is built on first use."""
-        if self._built is None:
-            self._built = _load(self.settings | {"model": EMPTY_MODEL})
+
+class BertSteps:
+    """BERT's steps. They do so little to ASCII that the library's import waits for other text."""
+
+    def __init__(self, settings: State) -> None:
+        self.settings = settings
+        self._built: LibrarySteps | None = None
+
+    def normalize(self, text: str) -> str:
+        if not text.isascii():
+            return (self._built or self._build()).normalize(text)
+        text = text.translate(BERT_CONTROLS)
+        return text.lower() if self.settings["normalizer"]["lowercase"] else text
+
+    def cut(self, normalized: str) -> list[str]:
+        return (self._built or self._build()).cut(normalized)
+
+    def _build(self) -> LibrarySteps:
+        self._built = LibrarySteps(self.settings)
         return self._built
+
+
+def load_steps(definition: Definition) -> LibrarySteps | BertSteps:
+    """Return a tokenizer's normalizer and pre-tokenizer. A missing library is named at once."""
+    steps = {name: definition.settings.get(name) for name in ("normalizer", "pre_tokenizer")}
+    is_bert = (
+        steps["normalizer"] in BERT_NORMALIZERS and steps["pre_tokenizer"] == BERT_PRE_TOKENIZER
+    )
+    return BertSteps(steps) if is_bert and find_spec("tokenizers") else LibrarySteps(steps)
 
 
 def _load(document: State) -> Tokenizer:
