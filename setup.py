@@ -49,6 +49,7 @@ VECTORIZED = {
     "sgd.merge_updates",
     "subword.encoding",
     "vectors.convert",
+    "vectors.quantization",
     "word2vec.minibatch_cbow",
 }
 

@@ -44,11 +44,24 @@ TOKENIZER: Fields = {
     "phrases": (numbered(PHRASE_SET), Absent),
 }
 
+COMPRESSED_ROWS: Fields = {
+    "storage": str,
+    "dim": int,
+    "codes": ndarray,
+    "scales": ndarray,
+    "weights": (ndarray, None),
+    "axis": (ndarray, None),
+    "centroids": (ndarray, None),
+    "unit_length": NUMBER,
+    "n_learned": int,
+}
+ROWS: Layout = (ndarray, COMPRESSED_ROWS)
+
 NGRAM_LENGTHS: Fields = {"shortest": int, "longest": int}
 HASHED_NGRAMS = by_key(
     "matrix",
-    NGRAM_LENGTHS | {"matrix": ndarray},
-    NGRAM_LENGTHS | {"n_buckets": int, "used": ndarray, "rows": ndarray},
+    NGRAM_LENGTHS | {"matrix": ROWS},
+    NGRAM_LENGTHS | {"n_buckets": int, "used": ndarray, "rows": ROWS},
 )
 NGRAM_RULES: Fields = {"code_points": bool, "skips_unused": bool}
 PLAIN_NGRAMS = by_key("rules", {"rules": NGRAM_RULES, "hashed": HASHED_NGRAMS}, HASHED_NGRAMS)
@@ -63,7 +76,7 @@ NGRAM_STEP = by_tag(
 )
 VECTORS: Fields = {
     "keys": KEYS,
-    "matrix": ndarray,
+    "matrix": ROWS,
     "counts": (ndarray, None),
     "tokenizer": TOKENIZER,
     "subwords": (by_key("steps", {"ngrams": NGRAMS, "steps": numbered(NGRAM_STEP)}, NGRAMS), None),

@@ -110,3 +110,10 @@ def sorted_distinct(values: np.ndarray) -> np.ndarray:
     """Return what `np.unique` does for integers. That function takes 8 ms to import `numpy.ma`."""
     ordered = np.sort(values, axis=None)
     return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
+def state_arrays(state: object) -> list[np.ndarray]:
+    """Return all the arrays in a state, at any depth."""
+    if isinstance(state, dict):
+        return [array for value in state.values() for array in state_arrays(value)]
+    return [state] if isinstance(state, np.ndarray) else []

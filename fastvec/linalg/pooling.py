@@ -1,5 +1,7 @@
 """Means of groups of rows, on several threads."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,7 +12,7 @@ JOB_VALUES = 1 << 23  # that one thread's job reads
 
 
 def mean_rows(
-    matrix: np.ndarray,
+    matrix: Any,
     rows: NDArray[np.int32],
     offsets: NDArray[np.int64],
     weights: NDArray[np.float32] | None = None,
@@ -21,7 +23,7 @@ def mean_rows(
 
     Negative entries of `rows` are skipped, and an empty group gives zeros. `weights` holds a factor
     for each entry of `rows`. The weighted sum is still divided by the number of rows, or
-    with `unit_length` by its own length.
+    with `unit_length` by its own length. `matrix` is of float32 or float16, or compressed rows.
     """
     means = np.empty((len(offsets) - 1, matrix.shape[1]), np.float32)
     if len(rows) * matrix.shape[1] < JOB_VALUES:  # This keeps a single text fast.

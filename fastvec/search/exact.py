@@ -1,7 +1,9 @@
 """Exact nearest neighbours by cosine, dot product or distance, in bounded memory."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,9 @@ from fastvec.search.jobs import (
     run_jobs,
     threads_for_work,
 )
+
+if TYPE_CHECKING:
+    from fastvec.search.compressed.rows import Rows
 
 GROUP_ROWS = int(kernel.GROUP_ROWS)  # A range of rows to scan starts at a multiple of this.
 METRICS = {
@@ -48,13 +53,15 @@ class ExactIndex:
     """Searches a matrix, by scanning 8-bit codes of its rows.
 
     The codes are computed, unless `state` holds those that a file saved. If the index is not
-    `coded`, it keeps none, and each scan encodes the rows that it passes.
+    `coded`, it keeps none, and each scan encodes the rows that it passes. Compressed rows
+    serve as their own codes.
     """
 
-    def __init__(self, matrix: np.ndarray, state: State | None = None, coded: bool = True) -> None:
+    def __init__(self, matrix: Rows, state: State | None = None, coded: bool = True) -> None:
         self.matrix = matrix
         self.n_rows, dim = matrix.shape
         self.codes = self.quantizations = None
+        coded = coded and isinstance(matrix, np.ndarray)
         if state is not None:
             self.codes = check_stored_array(state["codes"], np.uint8, None, None, GROUP_ROWS, 4)
             self.quantizations = check_stored_array(state["directions"], np.float32, 3, None)

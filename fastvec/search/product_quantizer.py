@@ -11,6 +11,7 @@ from fastvec._native.search.nearest_centroid import nearest_centroids
 from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.io.formats.quantized_rows import N_CENTROIDS, QuantizedRows
+from fastvec.search.compressed.rows import Rows
 from fastvec.search.lloyd import draw_in_proportion, kmeans
 
 MAX_POINTS = 128 * N_CENTROIDS  # that train a codebook
@@ -68,7 +69,7 @@ def product_quantize(
     return replace(quantized, norm_codes=norms.codes[:, 0], norms=norms.centroids[0, :, 0])
 
 
-def row_lengths(rows: np.ndarray | QuantizedRows) -> NDArray[np.float64]:
+def row_lengths(rows: Rows | QuantizedRows) -> NDArray[np.float64]:
     """Return the Euclidean length of each row."""
     squares = np.empty(len(rows))
     for block in row_blocks(*rows.shape):

@@ -40,7 +40,7 @@ def wrap_vectors(
 
 
 def with_matrix(vectors: Vectors, matrix: NDArray[np.float32], *steps: Step) -> Vectors:
-    """Return the same keys with the rows of a finite `matrix`, in the same kind of storage.
+    """Return the same keys with the rows of a finite `matrix`, as `Storage.replaced` holds them.
 
     `steps` do to the vector of an unseen word what was done to the stored rows.
     """
@@ -80,7 +80,7 @@ def storage_name(vectors: Vectors) -> str:
 
 def fingerprint_arrays(vectors: Vectors) -> list[np.ndarray]:
     """Return arrays whose bytes identify the keys and their rows. They are only for hashing."""
-    return [vectors.keys().text, *vectors._storage.state().values()]
+    return [vectors.keys().text, *vectors._storage.arrays()]
 
 
 def index_of(vectors: Vectors) -> ExactIndex:

@@ -19,12 +19,11 @@ from fastvec.base.saving import Saveable
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys, as_keys, is_key
 from fastvec.core.memory import call_aligned, is_mapped
-from fastvec.core.state import State, check_stored_array
+from fastvec.core.state import State, check_stored_array, state_arrays
 from fastvec.core.unicode import normalize
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
 from fastvec.io.checksums import verify_mapped
 from fastvec.io.container import FileVersion
-from fastvec.linalg.norms import l2_normalize
 from fastvec.text.tokenizer import UNKNOWN_TOKENIZER, Tokenizer
 from fastvec.vectors import worker_transfer
 from fastvec.vectors.storage import STORAGES, storage_from_state
@@ -93,14 +92,18 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         )
 
     def _with_matrix(self, matrix: NDArray[np.float32], *steps: Step) -> Self:
-        """Return the same keys with the rows of a finite `matrix`, in the same kind of storage.
+        """Return the same keys with a finite `matrix`, as `Storage.replaced` holds it.
 
         `steps` do to the vector of an unseen word what was done to the stored rows.
         """
+        return self._with_steps(self._storage.replaced(matrix, self._keys), *steps)
+
+    def _with_steps(self, storage: Storage, *steps: Step) -> Self:
+        """Return the same keys with other rows, and with further steps for unseen words."""
         from fastvec.vectors.subwords import transformed
 
         subwords = self._subwords and transformed.append_steps(self._subwords, *steps)
-        return self._with_storage(self._storage.encode(matrix, self._keys), subwords)
+        return self._with_storage(storage, subwords)
 
     def _take(self, keys: Keys, rows: RowSelection) -> Self:
         """Return some of the rows under `keys`. No other key stays in the result as text."""
@@ -126,7 +129,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
     def matrix(self) -> NDArray[np.float32]:
         """The vectors as the rows of a read-only float32 matrix.
 
-        For float16 vectors this makes a copy, and keeps it.
+        For float16 or compressed vectors this makes a copy, and keeps it.
         """
         return read_only_view(self._storage.rows(ALL_ROWS))
 
@@ -308,7 +311,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         all_keys = Keys.of(self._keys.concatenate(new._keys))
         return self._from_parts(
             all_keys,
-            self._storage.append(new._storage.to_floats(), new._keys),
+            self._storage.concatenate([self._storage, new._storage], all_keys),
             counts=counts,
             tokenizer=self._tokenizer.for_keys(all_keys),
             subwords=self._subwords,
@@ -324,7 +327,7 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         """
         from fastvec.vectors.subwords.steps import NormalizeStep
 
-        return self._with_matrix(l2_normalize(self._storage.rows(ALL_ROWS)), NormalizeStep())
+        return self._with_steps(self._storage.normalized(self._keys), NormalizeStep())
 
     def center(self) -> Self:
         """Return the vectors less their mean.
@@ -359,8 +362,10 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
         Vectors
             The same keys. A value that is too large for the type raises `ValueError`.
         """
+        if isinstance(dtype, str) and dtype in ("int8", "int4", "pq"):
+            raise ValueError(f"dtype must be 'float32' or 'float16'; call compress({dtype!r})")
         name = np.dtype(dtype).name
-        check_choice("dtype", name, STORAGES)
+        check_choice("dtype", name, ["float32", "float16"])
         storage = STORAGES[name].encode(self._storage.to_floats(), self._keys)
         return self._with_storage(storage, self._subwords and self._subwords.astype(name))
 
@@ -463,11 +468,11 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
 
     def _mapped_arrays(self) -> list[Any]:
         """Return the arrays of these vectors that are views of a mapped file."""
-        arrays = [*self._storage.state().values(), self._keys.text, self._counts]
+        arrays = [*self._storage.arrays(), self._keys.text, self._counts]
         arrays += self._tokenizer.arrays()
         if self._subwords:
             from fastvec.vectors.subwords import transformed
 
             ngrams, _ = transformed.ngrams_and_steps(self._subwords)
-            arrays += [ngrams.matrix, ngrams.used]
+            arrays += state_arrays(ngrams.state())
         return list(filter(is_mapped, arrays))

@@ -54,7 +54,7 @@ def reduce_vectors(vectors: V, reducer: Any, y: Any) -> V:
 def with_reduced_rows(vectors: V, reducer: Any, rows: Any) -> V:
     """Return the same keys with `rows`, which the fitted reducer made of the vectors' matrix."""
     matrix = check_matrix(vectors.keys(), as_dense_float32(rows))
-    storage = vectors._storage.encode(matrix, vectors.keys())
+    storage = vectors._storage.replaced(matrix, vectors.keys())
     # A reducer without `transform` cannot place an unseen word.
     if not vectors._subwords or not hasattr(reducer, "transform"):
         return vectors._with_storage(storage, subwords=None)

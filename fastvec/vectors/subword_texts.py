@@ -12,7 +12,6 @@ from fastvec._native.subword.encoding import TextPooler, plan_jobs
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.text.subword.splitter import SubwordSplitter
 from fastvec.vectors.mapping import VectorMapping
-from fastvec.vectors.storage.floats import FloatStorage
 
 JOB_TEXTS = 256  # if some texts are lists of tokens
 PASS_STRINGS = "pass the texts as strings, which a static sentence model splits by itself"
@@ -20,13 +19,11 @@ PASS_STRINGS = "pass the texts as strings, which a static sentence model splits 
 RowWeights = Callable[[VectorMapping, NDArray[np.int32]], NDArray[np.float32]]
 
 
-def make_pooler(vectors: VectorMapping, splitter: SubwordSplitter) -> TextPooler | None:
-    """Return the kernel that takes strings straight to their vectors, if it can read the rows."""
-    if not isinstance(vectors._storage, FloatStorage):
-        return None
+def make_pooler(vectors: VectorMapping, splitter: SubwordSplitter) -> TextPooler:
+    """Return the kernel that takes strings straight to their vectors."""
     encoder, counted_rows = splitter.prepare()
     limits = splitter.max_characters, splitter.max_tokens
-    matrix = vectors._storage.to_floats()
+    matrix = vectors._storage.kernel_rows
     return TextPooler(encoder, matrix, counted_rows, *limits, splitter.unit_length)
 
 

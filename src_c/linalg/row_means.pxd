@@ -6,7 +6,8 @@ from libc.string cimport memset
 
 from common.buffers cimport Buffer, reserve
 from common.matrix cimport (
-    FLOAT16, FLOAT32, INT4, INT8, PRODUCT, Matrix, MatrixKind, load_levels, prefetch_values,
+    FLOAT16, FLOAT32, INT4, INT8, PRODUCT, Matrix, MatrixKind, load_axis, load_levels,
+    prefetch_values,
 )
 from common.rows cimport vector_width
 from common.simd cimport (
@@ -43,7 +44,7 @@ cdef inline void add_block(
     cdef Py_ssize_t i, j, place, count
     cdef Py_ssize_t value_bytes = 2 if source.kind == FLOAT16 else 4
     cdef bint is_compressed = source.kind != FLOAT32 and source.kind != FLOAT16
-    cdef vfloat weight
+    cdef vfloat weight, axis_weight = v_fill(0)
     for j in range(n_vectors):
         sums[j] = v_fill(0)
     for i in range(terms.n_rows):
@@ -58,6 +59,8 @@ cdef inline void add_block(
             continue
         weight = v_fill(terms.scale * terms.weights[i] if terms.weights else terms.scale)
         if is_compressed:
+            if source.axis:
+                axis_weight += weight * v_fill(source.weights[terms.rows[i]])
             weight *= v_fill(source.scales[terms.rows[i]])
         place = terms.rows[i] * source.dim + column
         for j in range(n_vectors):
@@ -70,6 +73,8 @@ cdef inline void add_block(
                 sums[j] += weight * v_load_some(<const float*>source.data + place, count)
             place += LANES
     for j in range(n_vectors):
+        if is_compressed and source.axis:
+            sums[j] += axis_weight * load_axis(&source, column + j * LANES)
         v_store(values + j * LANES, sums[j])
     for j in range(n_vectors * LANES):
         total[column + j] += values[j]

@@ -29,7 +29,7 @@ ctypedef struct Quantization:
     float error  # the length of the residual
 
 # A matrix with codes in the layout of byte_tile.pxd, as one scan sees it. The codes have a slot for
-# each row, or for each of `rows`.
+# each row, or for each of `rows`. Without codes, each query holds its `products` with the slots.
 ctypedef struct CodedMatrix:
     Matrix matrix
     const uint8_t* codes
@@ -38,6 +38,7 @@ ctypedef struct CodedMatrix:
     const float* norms
     const float* scales
     const float* errors
+    const float* axis_weights  # of compressed rows that have an axis, divided by their norms
     const int32_t* rows  # the row of each slot, or NULL if the two are the same
     Py_ssize_t first_row  # the number by which results, exclusions and `allowed` know row 0
     const uint64_t* allowed  # the words of a `RowSet`, or NULL for all rows

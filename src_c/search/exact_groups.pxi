@@ -39,20 +39,26 @@ cdef void scan_groups(
     const CodedMatrix* index, const Batch* batch, Py_ssize_t start, Py_ssize_t stop, Group* group
 ) noexcept nogil:
     """Search the allowed rows from `start` to `stop`, with `bytes_per_group` of zeroed memory."""
-    cdef Py_ssize_t size = 0
+    cdef Py_ssize_t size
+    while (size := next_allowed_rows(index, &start, stop, group.rows)):
+        scan_group(index, batch, group, size)
+
+
+cdef inline Py_ssize_t next_allowed_rows(
+    const CodedMatrix* index, Py_ssize_t* start, Py_ssize_t stop, int32_t* rows
+) noexcept nogil:
+    """List up to `GROUP_ROWS` allowed rows, move `start` past them, and return their number."""
+    cdef Py_ssize_t size = 0, first = start[0]
     cdef uint64_t bits
-    while start < stop:
-        bits = allowed_bits(index, start) & low_bits(stop - start)
-        while bits:
-            group.rows[size] = start + lowest_bit(bits)
+    while first < stop and size < GROUP_ROWS:
+        bits = allowed_bits(index, first) & low_bits(stop - first)
+        while bits and size < GROUP_ROWS:
+            rows[size] = first + lowest_bit(bits)
             bits &= bits - 1
             size += 1
-            if size == GROUP_ROWS:
-                scan_group(index, batch, group, size)
-                size = 0
-        start += 64
-    if size:
-        scan_group(index, batch, group, size)
+        first += lowest_bit(bits) if bits else 64
+    start[0] = first
+    return size
 
 
 cdef void scan_group(

@@ -34,6 +34,9 @@ ctypedef struct Query:
     float shift
     float cosine_with_first  # of PAIR_DIRECTION's second example
     int32_t zero_point_correction  # takes the rows' `ZERO_POINT` back out of a product of codes
+    # A scan of compressed rows sets these products of the query's codes.
+    float axis_product  # with their axis, times `quantization.scale`
+    const float* products  # with the levels of a group
     TopK top
     const int64_t* excluded  # sorted rows
     Py_ssize_t n_excluded

@@ -55,28 +55,39 @@ cdef inline void bound_tile(
     """
     cdef vint[MAX_TILE_QUERIES][MAX_STRIPS] sums
     cdef const uint8_t* weights[MAX_TILE_QUERIES]
+    cdef const uint8_t* codes
     cdef uint32_t is_huge
-    cdef vfloat bound, scales, errors, norms, squared_norms
+    cdef vfloat bound, products, scales, errors, norms, squared_norms, axis_weights = v_zero()
     cdef int q, s
     for q in range(n_queries):
         weights[q] = queries[q].codes
         for s in range(n_strips):
             sums[q][s] = v_fill_ints(queries[q].zero_point_correction)
-    cdef const uint8_t* codes = strip_codes(index.codes, index.n_quads, first)
-    dot_tile(codes, index.n_quads, n_strips, weights, n_queries, sums)
+    cdef bint is_multiplied = n_queries == 1 and index.codes == NULL
+    if not is_multiplied:
+        codes = strip_codes(index.codes, index.n_quads, first)
+        dot_tile(codes, index.n_quads, n_strips, weights, n_queries, sums)
     for s in range(n_strips):
         norms = v_fill(1)
         if metric != COSINE:
             norms = v_load(index.norms + first + s * LANES)
         scales = v_load(index.scales + first + s * LANES) * norms
         errors = v_load(index.errors + first + s * LANES) * norms
+        if index.axis_weights:
+            axis_weights = v_load(index.axis_weights + first + s * LANES) * norms
         squared_norms = v_fill(1 - MAX_ROUNDING if metric == EUCLIDEAN else 0) * norms * norms
         norms = norms + errors  # at least the norm of the decoded row
         for q in range(n_queries):
             # With row = r + e and unit query = q + f, where r and q are what the codes hold,
             # Cauchy-Schwarz gives: row . query <= r . q + |e| + |r| |f|.
             bound = errors + norms * v_fill(queries[q].quantization.error)
-            bound += v_to_floats(sums[q][s]) * scales * v_fill(queries[q].quantization.scale)
+            if is_multiplied:
+                products = v_load(queries[q].products + first + s * LANES)
+            else:
+                products = v_to_floats(sums[q][s])
+            bound += products * scales * v_fill(queries[q].quantization.scale)
+            if index.axis_weights:
+                bound += axis_weights * v_fill(queries[q].axis_product)
             bounds[q][s] = bound * v_fill(queries[q].gain) - squared_norms
         if metric == DOT:  # The bound of a huge row may be NaN, so such a row is always rescored.
             is_huge = v_mask_ge(v_load(index.norms + first + s * LANES), v_fill(MAX_NORM))

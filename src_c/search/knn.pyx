@@ -28,6 +28,7 @@ include "exact_queries.pxi"
 include "exact_rescore.pxi"
 include "exact_scan.pxi"
 include "exact_groups.pxi"
+include "exact_compressed.pxi"
 
 
 @cython.final
@@ -177,7 +178,8 @@ cdef class Scanner:
     """Searches a matrix exactly, with the help of its codes if it is given any.
 
     `codes` has the shape (groups, quads, GROUP_ROWS, 4). The three rows of `quantizations` hold
-    each matrix row's norm, scale and error. Both come from `encode`, or from a file.
+    each matrix row's norm, scale and error. Both come from `encode`, or from a file. Compressed
+    rows take neither.
     """
 
     cdef CodedMatrix index
@@ -185,6 +187,7 @@ cdef class Scanner:
     cdef object matrix
     cdef const uint8_t[:, :, :, ::1] codes
     cdef const float[:, ::1] quantizations
+    cdef float[::1] cached_norms  # of compressed rows
 
     def __init__(
         self, matrix, const uint8_t[:, :, :, ::1] codes=None, const float[:, ::1] quantizations=None
@@ -196,6 +199,10 @@ cdef class Scanner:
         self.index.n_quads = (self.index.matrix.dim + 3) // 4
         if self.index.matrix.n_rows > INT32_MAX:
             raise ValueError(f"at most {INT32_MAX:,} rows can be searched")
+        if self.index.matrix.scales:
+            if codes is not None:
+                raise ValueError("compressed rows have no search index")
+            self.cached_norms = np.zeros(self.index.matrix.n_rows, np.float32)
         if codes is None:
             return
         n_groups = (self.index.matrix.n_rows + GROUP_ROWS - 1) // GROUP_ROWS
@@ -234,13 +241,16 @@ cdef class Scanner:
         cdef Query* query = <Query*>&memory[0]
         cdef Matrix given = float_matrix(&vector[0], 1, dim)
         cdef float norm
+        cdef float[::1] scratch = np.empty(2 * vector_width(dim), np.float32)
         with nogil:
             prepare_queries(query, &given, COSINE)
             for row in range(max(start, 0), min(stop, n_rows)):
                 if self.index.norms:
                     norm = self.index.norms[row]
-                else:  # The query's codes serve as scratch space, since nothing here reads them.
-                    norm = quantize(matrix, row, MAX_ROW_LEVEL, query.codes).norm
+                elif matrix.scales:
+                    norm = cached_norm(matrix, &self.cached_norms[0], row, &scratch[0])
+                else:
+                    norm = quantize(matrix, row, MAX_ROW_LEVEL, <uint8_t*>&scratch[0]).norm
                 cosines[row] = score_row(matrix, row, norm, query, COSINE)
 
     def scan(self, Search search not None, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first_row):
@@ -254,6 +264,8 @@ cdef class Scanner:
         cdef const Batch* batch = &search.batch
         cdef Py_ssize_t n_allowed = search.restrict_scan(&index, first_row, start, stop)
         cdef Py_ssize_t n_examples = batch.size * batch.scoring.n_examples
+        if index.matrix.scales:
+            return scan_compressed(&index, &self.cached_norms[0], batch, start, stop, n_allowed)
         if index.codes and not is_gathering_faster(stop - start, n_allowed, n_examples):
             with nogil:
                 scan_codes(&index, batch, start, stop)

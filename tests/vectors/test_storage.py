@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 
 import fastvec as fv
-from fastvec.linalg.pooling import mean_rows
-from fastvec.search.exact import ExactIndex
+from fastvec.core.keys import Keys
 from fastvec.vectors.internal import storage_name
 from fastvec.vectors.storage import STORAGES
-from fastvec.vectors.storage.base import ALL_ROWS, Storage
+from fastvec.vectors.storage.base import ALL_ROWS
 
 PACKAGE = Path(fv.__file__).parent
 # Other classes have private members of these names too, so the source cannot tell whose they are.
@@ -65,55 +64,10 @@ def test_only_a_storage_touches_its_array(vectors):
     assert foreign_accesses(arrays, **where) == []
 
 
-class FixedPointStorage(Storage):
-    """Holds multiples of 1/1024 as integers, and so has no float matrix to reach for."""
-
-    name = "int32"
-
-    def __init__(self, codes):
-        self.codes = codes
-        self.dim = codes.shape[1]
-
-    @classmethod
-    def encode(cls, matrix, keys):
-        return cls(np.round(matrix * 1024).astype(np.int32))
-
-    @classmethod
-    def wrote(cls, state):
-        return state["matrix"].dtype == np.int32
-
-    @classmethod
-    def from_state(cls, state, n_rows):
-        return cls(state["matrix"])
-
-    def state(self):
-        return {"matrix": self.codes}
-
-    def rows(self, rows):
-        return (self.codes[rows] / 1024).astype(np.float32)
-
-    row = rows
-
-    def to_floats(self):
-        return self.rows(ALL_ROWS)
-
-    def take(self, rows):
-        return type(self)(self.codes[rows])
-
-    def append(self, matrix, keys):
-        return type(self)(np.concatenate([self.codes, self.encode(matrix, keys).codes]))
-
-    def mean_rows(self, *arguments):
-        return mean_rows(self.to_floats(), *arguments)
-
-    def make_index(self, state=None):
-        return ExactIndex(self.to_floats(), state)
-
-
-@pytest.fixture
-def fixed_point(vectors, monkeypatch):
-    monkeypatch.setitem(STORAGES, "int32", FixedPointStorage)
-    return vectors.astype("int32")
+@pytest.fixture(params=["int8", "int4", "pq"])
+def compressed(vectors, request):
+    storage = STORAGES[request.param].encode(vectors.matrix, vectors.keys())
+    return vectors._with_storage(storage, None)
 
 
 @pytest.mark.parametrize(
@@ -129,38 +83,50 @@ def fixed_point(vectors, monkeypatch):
         lambda v: fv.bias.direction(v, ("w1", "w2")),
     ],
 )
-def test_a_new_storage_answers_as_float32_does(fixed_point, ask):
-    np.testing.assert_array_equal(ask(fixed_point), ask(fixed_point.astype("float32")))
+def test_compressed_vectors_answer_as_their_decoded_rows_do(compressed, ask):
+    np.testing.assert_allclose(ask(compressed), ask(compressed.astype("float32")), atol=1e-6)
 
 
 @pytest.mark.parametrize(
-    "derive",
+    ("derive", "stays_compressed"),
     [
-        lambda v: v.head(9),
-        lambda v: v.subset(["w9", "w2"]),
-        lambda v: v.extend("new", np.ones(17)),
-        lambda v: v.normalize(),
-        lambda v: v.center(),
-        lambda v: v.reduce(fv.PCA(3)),
-        lambda v: fv.align(v, v.center()).vectors,
-        lambda v: fv.bias.debias(v, [("w1", "w2")]),
-        lambda v: pickle.loads(pickle.dumps(v)),
-        copy.deepcopy,
+        (lambda v: v.head(9), True),
+        (lambda v: v.head(0), True),
+        (lambda v: v.subset(["w9", "w2"]), True),
+        (lambda v: v.extend("new", np.ones(17)).drop("new"), True),
+        (lambda v: v.normalize(), True),
+        (lambda v: pickle.loads(pickle.dumps(v)), True),
+        (copy.deepcopy, True),
+        (lambda v: v.center(), False),
+        (lambda v: v.reduce(fv.PCA(3)), False),
+        (lambda v: fv.align(v, v.center()).vectors, False),
+        (lambda v: fv.bias.debias(v, [("w1", "w2")]), False),
     ],
 )
-def test_derived_vectors_keep_a_new_storage(fixed_point, derive):
-    derived = derive(fixed_point)
-    assert storage_name(derived) == "int32"
-    expected = derive(fixed_point.astype("float32"))
-    np.testing.assert_allclose(derived.matrix, expected.matrix, atol=2e-3)
+def test_derived_vectors_lose_no_further_precision(compressed, derive, stays_compressed):
+    derived = derive(compressed)
+    assert storage_name(derived) == (storage_name(compressed) if stays_compressed else "float32")
+    expected = derive(compressed.astype("float32"))
+    np.testing.assert_allclose(derived.matrix, expected.matrix, atol=1e-5)
 
 
-@pytest.mark.parametrize("format", ["fv", "text", "binary", "fasttext"])
-def test_a_new_storage_is_saved(fixed_point, tmp_path, format):
-    fixed_point.save(tmp_path / "saved", format)
-    loaded = fv.load(tmp_path / "saved")
-    assert loaded == fixed_point
-    assert storage_name(loaded) == ("int32" if format == "fv" else "float32")
+@pytest.mark.parametrize("format", ["fv", "text", "binary", "fasttext", "npy", "csv"])
+def test_compressed_vectors_are_saved(compressed, tmp_path, format):
+    path = tmp_path / f"saved.{format}"
+    compressed.save(path, format)
+    loaded = fv.load(path)
+    assert loaded == compressed
+    assert storage_name(loaded) == (storage_name(compressed) if format == "fv" else "float32")
+
+
+@pytest.mark.parametrize("name", STORAGES)
+def test_storages_of_any_kinds_are_concatenated(vectors, name):
+    parts = [kind.encode(vectors.matrix, vectors.keys()) for kind in STORAGES.values()]
+    joined = STORAGES[name].concatenate(parts, Keys.of(range(300 * len(parts))))
+    assert (joined.name, len(joined)) == (name, 300 * len(parts))
+    expected = np.concatenate([part.rows(ALL_ROWS) for part in parts])
+    assert np.square(joined.rows(ALL_ROWS) - expected).sum() < 0.06 * np.square(expected).sum()
+    assert joined.make_index(coded=False).state() is None
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

@@ -1,9 +1,11 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 def mean_rows(
-    matrix: np.ndarray,
+    matrix: Any,
     rows: NDArray[np.int32],
     offsets: NDArray[np.int64],
     weights: NDArray[np.float32] | None,
@@ -15,7 +17,7 @@ def mean_rows(
 class NgramPooler:
     def __init__(
         self,
-        matrix: np.ndarray,
+        matrix: Any,
         used: NDArray[np.int32] | None,
         shortest: int,
         longest: int,

@@ -1,5 +1,5 @@
 from enum import IntEnum
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,7 +52,7 @@ class Search:
 class Scanner:
     def __init__(
         self,
-        matrix: np.ndarray,
+        matrix: Any,
         codes: NDArray[np.uint8] | None = None,
         quantizations: NDArray[np.float32] | None = None,
     ) -> None: ...

@@ -1,6 +1,6 @@
 from collections.abc import Iterable
 from enum import IntEnum
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,7 +92,7 @@ class TextPooler:
     def __new__(
         cls,
         encoder: Encoder,
-        matrix: np.ndarray,
+        matrix: Any,
         row_of_id: NDArray[np.int32],
         max_characters: int,
         max_tokens: int,

@@ -104,6 +104,7 @@ class Mixing(NamedTuple):
                 inputs[rows] += outputs[rows] * self.scales[1] + shift
                 outputs[rows] = outputs[rows] @ self.output_map
         if subwords:
+            assert isinstance(subwords.matrix, np.ndarray)  # Training never compresses them.
             subwords.matrix[:] *= self.scales[0]
             subwords.matrix[:] += self.shifts[0]
 

@@ -75,4 +75,5 @@ def _without_own_ngrams(subwords: Subwords, retired: Keys, kept: Keys) -> Subwor
         zeros = np.zeros((len(buckets), subwords.dim), np.float32)
         return subwords.with_bucket_rows(buckets, zeros)
     is_kept = ~np.isin(subwords.used, buckets)
-    return replace(subwords, matrix=subwords.matrix[is_kept], used=subwords.used[is_kept])
+    rows = np.flatnonzero(is_kept)
+    return replace(subwords, matrix=subwords.matrix[rows], used=subwords.used[rows])

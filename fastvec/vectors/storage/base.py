@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
-from fastvec.core.state import State
+from fastvec.core.state import State, state_arrays
+from fastvec.linalg.norms import l2_normalize
+from fastvec.linalg.pooling import mean_rows
 
 if TYPE_CHECKING:
+    from fastvec.search.compressed.rows import Rows
     from fastvec.search.exact import ExactIndex
 
 
@@ -28,11 +31,20 @@ class Storage(ABC):
 
     name: ClassVar[str]  # as users give it, such as "float16"
     dim: int
+    _matrix: Rows
 
     @classmethod
     @abstractmethod
     def encode(cls, matrix: np.ndarray, keys: Keys) -> Storage:
         """Return a storage of this kind for the rows of `matrix`, which it may take over."""
+
+    @classmethod
+    @abstractmethod
+    def concatenate(cls, parts: list[Storage], keys: Keys) -> Storage:
+        """Return a storage of this kind for the rows of one or more storages of any kinds.
+
+        Rows that this kind can hold as they are lose no further precision.
+        """
 
     @classmethod
     @abstractmethod
@@ -43,6 +55,21 @@ class Storage(ABC):
     @abstractmethod
     def from_state(cls, state: State, n_rows: int) -> Storage:
         """Rebuild a storage without reading its arrays. Raise `ValueError` if they do not fit."""
+
+    @property
+    def kernel_rows(self) -> Rows:
+        """The rows in the form that the kernels read."""
+        return self._matrix
+
+    def __len__(self) -> int:
+        return len(self._matrix)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._matrix,)
+
+    def arrays(self) -> list[np.ndarray]:
+        """Return all the arrays of `state`."""
+        return state_arrays(self.state())
 
     @abstractmethod
     def state(self) -> State:
@@ -58,17 +85,20 @@ class Storage(ABC):
 
     @abstractmethod
     def to_floats(self) -> np.ndarray:
-        """Return all rows as float32 or float16, whichever needs no copy."""
+        """Return all rows as float32 or float16, whichever needs no copy if either does."""
 
     @abstractmethod
     def take(self, rows: RowSelection) -> Storage:
         """Return a storage of some of the rows, which lose no further precision."""
 
-    @abstractmethod
-    def append(self, matrix: np.ndarray, keys: Keys) -> Storage:
-        """Return a storage of these rows followed by those of `matrix`."""
+    def replaced(self, matrix: NDArray[np.float32], keys: Keys) -> Storage:
+        """Return the storage for rows that a transformation has computed from these."""
+        return self.encode(matrix, keys)
 
-    @abstractmethod
+    def normalized(self, keys: Keys) -> Storage:
+        """Return a storage of this kind with the rows at unit length."""
+        return self.encode(l2_normalize(self.rows(ALL_ROWS)), keys)
+
     def mean_rows(
         self,
         rows: NDArray[np.int32],
@@ -81,7 +111,13 @@ class Storage(ABC):
 
         With `unit_length`, each mean that is not zero is scaled to length 1.
         """
+        return mean_rows(self._matrix, rows, offsets, weights, n_threads, unit_length)
 
-    @abstractmethod
-    def make_index(self, state: State | None = None) -> ExactIndex:
-        """Return the structure that searches the rows: a new one, or the one that a file saved."""
+    def make_index(self, state: State | None = None, *, coded: bool = True) -> ExactIndex:
+        """Return the structure that searches the rows: a new one, or the one that a file saved.
+
+        A new one for floats keeps 8-bit codes of them, unless it is not to be `coded`.
+        """
+        from fastvec.search.exact import ExactIndex
+
+        return ExactIndex(self._matrix, state, coded)

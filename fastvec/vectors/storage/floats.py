@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastvec._native.vectors.convert import to_float16
 from fastvec.core.keys import Keys
+from fastvec.core.memory import row_blocks
 from fastvec.core.state import State, check_stored_array
-from fastvec.linalg.pooling import mean_rows
 from fastvec.vectors.storage.base import RowSelection, Storage
 from fastvec.vectors.validation import read_only_view
-
-if TYPE_CHECKING:
-    from fastvec.search.exact import ExactIndex
 
 
 class FloatStorage(Storage):
     """A matrix of the NumPy type that `name` gives, which the kernels read directly."""
+
+    _matrix: np.ndarray
 
     def __init__(self, matrix: np.ndarray) -> None:
         self._matrix = read_only_view(matrix)
@@ -29,9 +28,26 @@ class FloatStorage(Storage):
     def encode(cls, matrix: np.ndarray, keys: Keys) -> FloatStorage:
         converted = convert_floats(matrix, cls.name)
         if converted is None:
-            key = keys[int(np.abs(matrix).max(axis=1).argmax())]
-            raise ValueError(f"the vector of {key!r} holds a value too large for {cls.name}")
+            raise cls._overflow_error(matrix, keys, first_row=0)
         return cls(converted)
+
+    @classmethod
+    def concatenate(cls, parts: list[Storage], keys: Keys) -> FloatStorage:
+        matrix = np.empty((sum(map(len, parts)), parts[0].dim), cls.name)
+        start = 0
+        for part in parts:
+            for rows in row_blocks(len(part), part.dim):
+                block = part.take(rows).to_floats()
+                if (converted := convert_floats(block, cls.name)) is None:
+                    raise cls._overflow_error(block, keys, first_row=start)
+                matrix[start : start + len(block)] = converted
+                start += len(block)
+        return cls(matrix)
+
+    @classmethod
+    def _overflow_error(cls, block: np.ndarray, keys: Keys, first_row: int) -> ValueError:
+        key = keys[first_row + int(np.abs(block).max(axis=1).argmax())]
+        return ValueError(f"the vector of {key!r} holds a value too large for {cls.name}")
 
     @classmethod
     def wrote(cls, state: State) -> bool:
@@ -55,24 +71,6 @@ class FloatStorage(Storage):
 
     def take(self, rows: RowSelection) -> FloatStorage:
         return type(self)(self._matrix[rows])
-
-    def append(self, matrix: np.ndarray, keys: Keys) -> FloatStorage:
-        return type(self)(np.concatenate([self._matrix, self.encode(matrix, keys)._matrix]))
-
-    def mean_rows(
-        self,
-        rows: NDArray[np.int32],
-        offsets: NDArray[np.int64],
-        weights: NDArray[np.float32] | None,
-        n_threads: int,
-        unit_length: bool = False,
-    ) -> NDArray[np.float32]:
-        return mean_rows(self._matrix, rows, offsets, weights, n_threads, unit_length)
-
-    def make_index(self, state: State | None = None) -> ExactIndex:
-        from fastvec.search.exact import ExactIndex
-
-        return ExactIndex(self._matrix, state)
 
 
 class Float32Storage(FloatStorage):

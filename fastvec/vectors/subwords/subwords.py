@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -15,7 +15,9 @@ from fastvec._native.vectors import ngrams
 from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.validation import check_integer
-from fastvec.vectors.storage.floats import check_float_matrix, convert_floats
+
+if TYPE_CHECKING:
+    from fastvec.search.compressed.rows import Rows
 
 MAX_BUCKETS = 2**31 - 1
 MAX_NGRAM = 100  # characters
@@ -43,7 +45,7 @@ class Subwords:
     shortest: int
     longest: int
     n_buckets: int
-    matrix: np.ndarray  # float32 or float16
+    matrix: Rows
     used: NDArray[np.int32] | None = None
     rules: NgramRules = FASTTEXT_RULES
 
@@ -103,7 +105,9 @@ class Subwords:
 
     def astype(self, dtype: DTypeLike) -> Subwords:
         """Return these n-grams with their rows stored as float32 or float16."""
-        matrix = convert_floats(self.matrix, dtype)
+        from fastvec.vectors.storage.floats import convert_floats
+
+        matrix = convert_floats(self.matrix[:], dtype)
         if matrix is None:
             raise ValueError(f"the n-grams' rows hold a value too large for {np.dtype(dtype)}")
         return replace(self, matrix=matrix)
@@ -121,10 +125,11 @@ class Subwords:
         if not len(self.matrix):
             return replace(self, matrix=rows, used=buckets)
         if self.used is None:
-            updated = replace(self, matrix=self.matrix.astype(np.float32))
+            updated = replace(self, matrix=self.matrix[:].astype(np.float32))
         else:
             used = np.union1d(self.used, buckets)
             updated = replace(self, matrix=self.bucket_rows(used), used=used)
+        assert isinstance(updated.matrix, np.ndarray)
         updated.matrix[updated._find_buckets(buckets)[0]] = rows
         return updated
 
@@ -143,10 +148,11 @@ class Subwords:
             hashed = Subwords(*self.hashing, self.matrix, self.used).state()
             return {"rules": self.rules._asdict(), "hashed": hashed}
         lengths = {"shortest": self.shortest, "longest": self.longest}
+        rows = self.matrix if isinstance(self.matrix, np.ndarray) else self.matrix.state()
         if self.used is None:
-            return lengths | {"matrix": self.matrix}
+            return lengths | {"matrix": rows}
         # The rows have another name here, so that no version takes them for those of all buckets.
-        return lengths | {"n_buckets": self.n_buckets, "used": self.used, "rows": self.matrix}
+        return lengths | {"n_buckets": self.n_buckets, "used": self.used, "rows": rows}
 
     @classmethod
     def from_state(cls, state: State, dim: int | None) -> Subwords:
@@ -157,13 +163,25 @@ class Subwords:
         shortest = check_integer("shortest", state["shortest"], -(2**31), 2**31 - 1)
         longest = check_integer("longest", state["longest"], -(2**31), 2**31 - 1)
         if "matrix" in state:
-            matrix = check_float_matrix(state["matrix"], None, dim)
+            matrix = _rows_from_state(state["matrix"], None, dim)
             n_buckets = check_integer("n_buckets", len(matrix), 1, MAX_BUCKETS)
             return cls(shortest, longest, n_buckets, matrix)
         used = check_stored_array(state["used"], np.int32, None)
         n_buckets = check_integer("n_buckets", state["n_buckets"], 1, MAX_BUCKETS)
-        matrix = check_float_matrix(state["rows"], len(used), dim)
+        matrix = _rows_from_state(state["rows"], len(used), dim)
         return cls(shortest, longest, n_buckets, matrix, used)
+
+
+def _rows_from_state(state: State | np.ndarray, n_rows: int | None, dim: int | None) -> Rows:
+    """Check and rebuild a saved matrix of this shape, where None is any length."""
+    # A classifier imports this module too, and needs neither of these.
+    if not isinstance(state, dict):
+        from fastvec.vectors.storage.floats import check_float_matrix
+
+        return check_float_matrix(state, n_rows, dim)
+    from fastvec.search.compressed.rows import CompressedRows
+
+    return CompressedRows.from_state(state, n_rows, dim)
 
 
 def check_ngram_lengths(subwords: object) -> None:

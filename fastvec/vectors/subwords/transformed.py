@@ -102,6 +102,8 @@ def fold_affine_steps(composer: Composer) -> Composer:
         leading.append(step)
     if not leading or len(leading[-1].shift) > ngrams.dim:
         return composer
+    if not isinstance(ngrams.matrix, np.ndarray):  # Compressed rows would be rounded again.
+        return composer
     folded = _apply_to_ngrams(leading, ngrams, ngrams.matrix.dtype)
     return append_steps(folded, *steps[len(leading) :])
 

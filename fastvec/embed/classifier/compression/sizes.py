@@ -5,7 +5,7 @@ import json
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.state import State
+from fastvec.core.state import State, state_arrays
 from fastvec.embed.classifier.features import Features, narrow
 from fastvec.io.formats.fasttext import ENTRY_TAIL_BYTES
 from fastvec.io.formats.quantized_rows import N_CENTROIDS, Rows
@@ -76,6 +76,4 @@ def _matrix_bytes(rows: Rows, n_rows: int | None = None) -> int:
 
 def _array_bytes(state: object) -> int:
     """Return the size of all the arrays in a state."""
-    if isinstance(state, dict):
-        return sum(map(_array_bytes, state.values()))
-    return state.nbytes if isinstance(state, np.ndarray) else 0
+    return sum(array.nbytes for array in state_arrays(state))

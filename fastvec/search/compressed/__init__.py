@@ -1,0 +1,1 @@
+"""Compressed rows: how they are held, and how their codes are chosen."""
