@@ -26,6 +26,7 @@ VECTORIZED = {
     "cooccurrence.glove",
     "doc2vec.inference",
     "ivf.assignment",
+    "kmeans.dense",
     "linalg.cosine",
     "linalg.elementwise",
     "linalg.moments",

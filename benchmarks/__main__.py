@@ -29,6 +29,7 @@ SUITES = [
     "vectorizers",
     "reducers",
     "nmf",
+    "kmeans",
     "reduce_command",
     "tsne",
     "neural",

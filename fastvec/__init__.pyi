@@ -21,6 +21,7 @@ from fastvec.reduce.kernel.fourier_features import (
     RandomFourierFeatures as RandomFourierFeatures,
 )
 from fastvec.reduce.kernel.kernel_pca import KernelPCA as KernelPCA
+from fastvec.reduce.kmeans import KMeans as KMeans
 from fastvec.reduce.linear.cca import CCA as CCA
 from fastvec.reduce.linear.ica import FastICA as FastICA
 from fastvec.reduce.linear.lda import LinearDiscriminantAnalysis as LinearDiscriminantAnalysis

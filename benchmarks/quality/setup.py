@@ -12,6 +12,7 @@ FAMILIES = [
     "linear",
     "kernel",
     "nmf",
+    "kmeans",
     "manifold",
     "neural",
 ]

@@ -51,8 +51,6 @@ def parse_c_tool_flags(argv: list[str]) -> Namespace | None:
         raise ValueError("-train is required")
     if not args.output and not args.save_vocab:
         raise ValueError("-output or -save-vocab is required")
-    if args.output and args.classes:
-        raise ValueError("-classes is not supported; cluster the saved vectors instead")
     if args.output and args.hs and args.negative:
         raise ValueError("-hs 1 together with negative sampling is not supported; add -negative 0")
     n_jobs = min(args.threads, count_threads(-1))
@@ -110,8 +108,11 @@ def _run(args: Namespace) -> CommandReport:
                 f"{args.read_vocab or 'it'} counts at least -min-count {args.min_count} times"
             )
         vectors = _with_all_keys(model.fit(corpus).vectors_, keys)
-        vectors.save(args.output, "binary" if args.binary else "text")
-        report = report_trained_vectors(vectors, args.output, corpus.n_tokens, start)
+        if args.classes:
+            report = _save_classes(vectors, args)
+        else:
+            vectors.save(args.output, "binary" if args.binary else "text")
+            report = report_trained_vectors(vectors, args.output, corpus.n_tokens, start)
     if args.save_vocab:
         save_vocabulary(keys, vocabulary.values(), args.save_vocab)
     return report
@@ -134,6 +135,24 @@ def _make_model(args: Namespace) -> fv.Word2Vec:
     )
     model._check_options()
     return model
+
+
+def _save_classes(vectors: fv.Vectors, args: Namespace) -> CommandReport:
+    """Cluster the words by cosine, and write a line of "word class" for each.
+
+    As in the C tool, a long vector pulls its centre harder, and classes may outnumber the words.
+    """
+    import numpy as np
+
+    from fastvec.cli.train import save_vocabulary
+
+    n_classes = min(args.classes, len(vectors))
+    model = fv.KMeans(n_classes, spherical=True, random_state=0, n_jobs=args.n_jobs)
+    lengths = np.linalg.norm(vectors.matrix, axis=1)
+    classes = model.fit_predict(vectors.matrix, sample_weight=lengths)
+    save_vocabulary(vectors.keys(), classes.tolist(), args.output)
+    text = f"wrote {len(vectors):,} words in {n_classes:,} classes to {printable(args.output)}"
+    return CommandReport(None, text)
 
 
 def _with_all_keys(trained: fv.Vectors, keys: Keys) -> fv.Vectors:

@@ -46,6 +46,7 @@ PARAMETERS_WITHOUT_FLAGS = {
     "callback",
     "copy",
     "copy_X",
+    "copy_x",
     "covariance_estimator",
     "n_jobs",
     "progress",
@@ -94,7 +95,7 @@ def add_model_options(parser: ArgumentParser, argv: list[str]) -> None:
         if name in PARAMETERS_WITHOUT_FLAGS:
             continue
         flags = ["--" + name.lower().replace("_", "-")]
-        if name == "n_components":
+        if name in ("n_components", "n_clusters"):
             flags.insert(0, "-k")
         parsing: dict[str, Any] = {"type": _parse_literal, "metavar": "VALUE"}
         if isinstance(parameter.default, bool):

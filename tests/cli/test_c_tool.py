@@ -115,3 +115,20 @@ def test_an_error_writes_nothing(flags, message, capsys):
     assert run(b"a b\n" * 9, flags) == 1
     assert message in capsys.readouterr().err
     assert sorted(path.name for path in Path().iterdir()) == ["given", "text"]
+
+
+def test_classes_are_written_in_the_order_of_the_vocabulary(rng):
+    topics = [[b"a%d" % i for i in range(8)], [b"\xe9%d" % i for i in range(8)]]
+    text = b"".join(b" ".join(rng.choice(topics[i % 2], 10)) + b"\n" for i in range(2000))
+    assert run(text, f"{TRAIN} -classes 2 -save-vocab vocab") == 0
+    classes = dict(line.split() for line in Path("out").read_bytes().splitlines())
+    assert list(classes) == Path("vocab").read_bytes().split()[::2]
+    assert sorted(b"".join(classes[word] for word in topic) for topic in topics) == [
+        b"0" * 8,
+        b"1" * 8,
+    ]
+
+
+def test_classes_may_outnumber_the_words():
+    assert run(b"a b c\n" * 9, f"{TRAIN} -classes 500") == 0
+    assert sorted(Path("out").read_bytes().split()[1::2]) == [b"0", b"1", b"2", b"3"]

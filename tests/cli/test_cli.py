@@ -139,7 +139,6 @@ def test_keys_cannot_steer_the_terminal(run):
         ("train text.txt -o nowhere/out.fv", "folder does not exist"),
         ("train text.txt -o out.fv --dim 0", "dim must be"),
         ("train text.txt -o out.fv --model glove --negatives 3", "--negatives does not apply"),
-        ("-train text.txt -output out -classes 5", "-classes is not supported"),
         ("-train text.txt -output out -sise 5", "-sise is not supported"),
         ("-train text.txt -output out -hs 1", "-negative 0"),
     ],

@@ -42,7 +42,7 @@ def test_each_model_is_fitted_saved_and_applied(run, name):
     second = {"lda": LABELS, "cca": X[:, :3] ** 2}.get(name)
     np.save("data.npy", data)
     np.save("second.npy", X if second is None else second)
-    model = getattr(fv, MODELS[name])(n_components=2)
+    model = getattr(fv, MODELS[name])(**{"n_clusters" if name == "kmeans" else "n_components": 2})
     options = {"random_state": 0, "epochs": 2, "perplexity": 5}
     options = {option: x for option, x in options.items() if option in model.get_params()}
     flags = " ".join(f"--{option.replace('_', '-')} {x}" for option, x in options.items())

@@ -47,6 +47,7 @@ def long_calls(folder):
         "svd": reduce(fv.TruncatedSVD),
         "ica": reduce(fv.FastICA, tol=0.1),
         "nmf": reduce(fv.NMF, tol=0.1),
+        "kmeans": reduce(fv.KMeans),
         "cca": reduce(fv.CCA, y=rng.random((300, 5))),
         "lda": lambda: fv.LinearDiscriminantAnalysis().fit_transform(rows, np.arange(300) % 3),
         "kernel pca": reduce(fv.KernelPCA, kernel="rbf"),

@@ -26,6 +26,7 @@ MODELS = [
     fv.LinearDiscriminantAnalysis(),
     fv.CCA(1),
     fv.NMF(2, **SEEDED),
+    fv.KMeans(2, **SEEDED),
     fv.GaussianRandomProjection(2, **SEEDED),
     fv.SparseRandomProjection(2, **SEEDED),
     fv.RandomFourierFeatures(**SEEDED),

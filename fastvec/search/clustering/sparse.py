@@ -1,0 +1,145 @@
+"""Sparse rows for k-means. Distances come from products in float64, and the centres are dense."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.memory import row_blocks
+from fastvec.core.threads import run_threads
+from fastvec.linalg.matmul import threads_for
+from fastvec.linalg.sparse import SciPyCsr, SparseRows
+from fastvec.search.clustering.dense import scale_for
+from fastvec.search.clustering.protocols import SeedingRound
+
+CANCELLATION = 1e-14  # A squared distance below this share of the squared norm is rounding error.
+
+
+class SparsePoints:
+    """The `Points` of a sparse matrix. `centers` are any that it will be compared with."""
+
+    max_seeds = 1
+
+    def __init__(self, matrix: SciPyCsr, n_threads: int, centers: np.ndarray | None = None) -> None:
+        n, dim = matrix.shape
+        self.matrix = matrix
+        self.n_threads = n_threads
+        rows = SparseRows.from_scipy(matrix, np.float64)
+        if not np.isfinite(rows.values).all():
+            raise FloatingPointError("the rows are not finite")
+        mean = np.bincount(rows.columns, rows.values / n, dim)
+        rows, rest = rows.center_full_columns(mean)
+        self.origin = mean - rest
+        reach = 0.0 if centers is None else np.abs(centers - self.origin).max()
+        self.scale = scale_for(max(np.abs(rows.values).max(initial=0), reach))
+        self.rows = rows._replace(values=rows.values * self.scale)
+        self.squared_norms = self.rows._replace(values=self.rows.values**2).row_sums()
+        self.variance = float(self.squared_norms.mean() - np.square(rest * self.scale).sum()) / dim
+
+    def take(self, rows: NDArray[np.int64]) -> np.ndarray:
+        return self.matrix[rows].toarray()
+
+    def as_columns(self, centers: np.ndarray) -> NDArray[np.float64]:
+        """Return the points of dense rows as the columns of a contiguous matrix."""
+        columns = np.subtract(centers.T, self.origin[:, None], order="C")
+        columns *= self.scale
+        return columns
+
+    def multiply(self, block: slice, columns: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Return the products of a block of the points with the result of `as_columns`."""
+        starts = self.rows.row_starts[block.start : block.stop + 1]
+        part = self.rows._replace(
+            row_starts=starts - starts[0],
+            columns=self.rows.columns[starts[0] : starts[-1]],
+            values=self.rows.values[starts[0] : starts[-1]],
+        )
+        return part.multiply(columns, 1)
+
+    def nearest(
+        self, centers: np.ndarray, labels: NDArray[np.int32] | None = None
+    ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        """Return each point's nearest centre, or else its label, and the squared distance to it."""
+        columns = self.as_columns(centers)
+        half_squares = np.einsum("ij,ij->j", columns, columns) / 2
+        n, k = len(self.squared_norms), len(centers)
+        found = np.empty(n, np.int32)
+        scores = np.empty(n)
+
+        def search(block: slice) -> None:
+            products = self.multiply(block, columns)
+            products -= half_squares
+            found[block] = products.argmax(axis=1) if labels is None else labels[block]
+            scores[block] = products[np.arange(len(products)), found[block]]
+
+        n_values = len(self.rows.values) + n
+        blocks = row_blocks(n, k + n_values // n)
+        run_threads(search, blocks, threads_for(n_values * k, self.n_threads))
+        squares = self.squared_norms - 2 * scores
+        return found, np.where(squares > CANCELLATION * self.squared_norms, squares, 0)
+
+    def lower_distances(self, seeds: NDArray[np.int64], squares: NDArray[np.float64]) -> None:
+        np.minimum(squares, self.nearest(self.take(seeds))[1], out=squares)
+
+    def choose_seeds(self, seeding: SeedingRound) -> NDArray[np.int64]:
+        trials, sample = seeding.proposals[: seeding.n_trials], seeding.sample
+        rows = self.rows.to_scipy()
+        gains = 2 * (rows[sample] @ rows[trials].T).toarray() - self.squared_norms[trials]
+        gains += (seeding.squares[sample] - self.squared_norms[sample])[:, None]
+        return trials[[np.einsum("i,ij->j", seeding.sample_weights, gains.clip(0)).argmax()]]
+
+    def clustering(
+        self, centers: np.ndarray, weights: NDArray[np.float64], is_spherical: bool
+    ) -> SparseClustering:
+        return SparseClustering(self, centers, weights, is_spherical)
+
+
+class SparseClustering:
+    """The `Clustering` of sparse points. Its labels are always exact."""
+
+    def __init__(
+        self,
+        points: SparsePoints,
+        centers: np.ndarray,
+        weights: NDArray[np.float64],
+        is_spherical: bool,
+    ) -> None:
+        self.points = points
+        self.weights = weights
+        self.centers = np.array(centers, np.float64, order="F")
+        self.labels = np.full(len(weights), -1, np.int32)
+        self._summed_labels = self.labels.copy()  # those of the last update
+        self._dtype = centers.dtype
+        self._is_spherical = is_spherical
+
+    def assign(self, exact: bool) -> None:
+        self.labels = self.points.nearest(self.centers)[0]
+
+    def relabel(self, rows: NDArray[np.int64], labels: NDArray[np.int64]) -> None:
+        self.labels[rows] = labels
+
+    def update(self) -> tuple[float, list[int]]:
+        from scipy.sparse import csr_array
+
+        points, labels = self.points, self.labels
+        totals = np.bincount(labels, self.weights, len(self.centers))
+        has_moved = labels != self._summed_labels
+        changed = np.union1d(labels[has_moved], self._summed_labels[has_moved])
+        changed = changed[(changed >= 0) & (totals[changed] > 0)]
+        self._summed_labels = labels.copy()
+        shape = len(totals), len(labels)
+        members = csr_array((self.weights, (labels, np.arange(len(labels)))), shape)
+        means = (members[changed] @ points.rows.to_scipy()).toarray()
+        means /= totals[changed, None]
+        means /= points.scale
+        means += points.origin
+        old = self.centers[changed]
+        if self._is_spherical:
+            norms = np.linalg.norm(means, axis=1, keepdims=True)
+            means = np.divide(means, norms, out=old.copy(), where=norms > 0)
+        self.centers[changed] = means = means.astype(self._dtype, copy=False)
+        old -= means
+        old *= points.scale
+        return float(np.einsum("ij,ij->", old, old)), np.flatnonzero(totals == 0).tolist()
+
+    def squared_distances(self) -> NDArray[np.float64]:
+        return self.points.nearest(self.centers, self.labels)[1]
