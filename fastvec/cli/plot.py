@@ -19,7 +19,7 @@ def register(commands: Subparsers) -> None:
     parser = add_command(commands, plot)
     add_vectors_arguments(parser)
     parser.add_argument(
-        "-o", "--output", required=True, help="a .png, .svg or .html file, or - for PNG on stdout"
+        "-o", "--output", required=True, help="a .png, .svg, .pdf or .html file; - is PNG on stdout"
     )
     selection = parser.add_mutually_exclusive_group()
     selection.add_argument("--top", type=int, default=2000, help="how many words (default: 2000)")

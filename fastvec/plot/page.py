@@ -11,7 +11,8 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from fastvec.core.formatting import printable
-from fastvec.plot.scene import Coloring, Scene, choose_coloring, display_names, marker_size
+from fastvec.plot.colors import Coloring, choose_coloring
+from fastvec.plot.scene import Scene, display_names, marker_size
 
 PlotlyObject = dict[str, Any]
 """A part of a figure, in plotly's JSON form."""

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from fastvec.core.validation import import_extra
+from fastvec.core.docstrings import fill_docstring
+from fastvec.core.validation import check_integer, import_extra
 from fastvec.io.outputs import atomic_output, check_writable
 from fastvec.io.paths import PathLike, is_stream
+from fastvec.plot.colors import choose_coloring
+from fastvec.plot.docstrings import PLOT_ENTRIES
 from fastvec.plot.scene import Scene
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-SUFFIXES = [".png", ".svg", ".html"]
+SUFFIXES = [".png", ".svg", ".pdf", ".html"]
 
 
+@fill_docstring(PLOT_ENTRIES)
 class Picture(Scene):
     """Points in a plane, to save as a file or to show in a notebook.
 
@@ -25,15 +30,14 @@ class Picture(Scene):
     ----------
     points : ndarray of shape (n_points, 2)
         The x and y of each point.
-    labels : sequence or None, default None
-        A label for each point, which sets its colour: by class, or on a scale if the labels are
-        floats with more than ten distinct values.
+    {labels}
     names : sequence or None, default None
         A name for each point, or None for a point without one.
     arrows : sequence of (int, int), default ()
         The indices of the points at the tail and the head of each arrow.
     axes : (str, str) or None, default None
-        The titles of the x and y axes. None draws a map: no axes, and one scale for x and y.
+        The titles of the x and y axes. None draws a map: no axes, and one scale for x and y. An
+        empty title for y draws a chart with a row at each whole y, and no y axis.
     lines : bool, default False
         Whether to join the points of each class by a line.
     title : str, default ""
@@ -41,6 +45,15 @@ class Picture(Scene):
     write_names : bool, default True
         Whether to write names beside their points. If not, only an HTML page shows them, on hover
         and in search.
+    {palette}
+    {size}
+    intervals : ndarray of shape (n_points, 2) or None, default None
+        The x at both ends of a horizontal bar through each point, or NaN for a point without one.
+    texts : sequence of str or None, default None
+        A text for each point, which an HTML page shows on hover and searches.
+    {columns}
+    regions : sequence of Region, default ()
+        The named parts of the map, by level and then by falling size.
 
     Examples
     --------
@@ -53,33 +66,52 @@ class Picture(Scene):
     >>> picture.save("map.html")
     """
 
-    def save(self, path: PathLike) -> None:
+    @property
+    def colors(self) -> dict[Any, str]:
+        """The colour of each class. As another picture's `palette`, it gives the same colours."""
+        coloring = choose_coloring(self)
+        has_classes = coloring.scale_values is None and (self.labels is not None or self.regions)
+        return (
+            dict(zip(coloring.classes, coloring.class_colors, strict=True)) if has_classes else {}
+        )
+
+    def save(self, path: PathLike, *, dpi: int | None = None) -> None:
         """Write the picture to a file.
 
         Parameters
         ----------
         path : str or path-like
-            A name that ends in .png, .svg or .html. The HTML is one page that works offline, with
-            zoom, hover and search. A stream without a suffix, such as "-", gets PNG.
+            A name that ends in .png, .svg, .pdf or .html. The HTML is one page that works offline,
+            with zoom, hover and search. A stream without a suffix, such as "-", gets PNG.
+        dpi : int or None, default None
+            The pixels to an inch. None is 130 for PNG, and 300 for the bitmap in which an SVG or
+            PDF file holds over 20,000 points.
         """
-        content = self._render(check_picture_path(path))
+        if dpi is not None:
+            dpi = check_integer("dpi", dpi, 10)
+        content = self._render(check_picture_path(path), dpi)
         with atomic_output(path) as file:
             file.write(content)
 
-    def figure(self) -> Figure:
+    @fill_docstring(PLOT_ENTRIES)
+    def figure(self, ax: Axes | None = None) -> Figure:
         """Draw the picture with matplotlib.
+
+        Parameters
+        ----------
+        {ax}
 
         Returns
         -------
         matplotlib.figure.Figure
-            A new figure, to change or to save in another way.
+            A new figure, or that of `ax`, to change or to save in another way.
         """
         import_extra("matplotlib", "plot")
-        from fastvec.plot.static import draw_figure
+        from fastvec.plot.static import draw_figure, draw_panel
 
-        return draw_figure(self)
+        return draw_figure(self) if ax is None else draw_panel(self, ax)
 
-    def _render(self, suffix: str) -> bytes:
+    def _render(self, suffix: str, dpi: int | None = None) -> bytes:
         """Return the content of a file with this suffix, importing plotly or matplotlib for it."""
         if suffix == ".html":
             import_extra("plotly", "plot")
@@ -89,7 +121,7 @@ class Picture(Scene):
         import_extra("matplotlib", "plot")
         from fastvec.plot.static import render_image
 
-        return render_image(self, suffix.removeprefix("."))
+        return render_image(self, suffix.removeprefix("."), dpi)
 
     def _repr_png_(self) -> bytes:
         """Return the image that Jupyter shows."""
@@ -97,6 +129,16 @@ class Picture(Scene):
 
     def __repr__(self) -> str:
         return f"<Picture: {len(self.points):,} points>"
+
+
+AnyPicture = TypeVar("AnyPicture", bound=Picture)
+
+
+def drawn_in(ax: Axes | None, picture: AnyPicture) -> AnyPicture:
+    """Return the picture, after drawing it in `ax` if that is given. This is the `ax` option."""
+    if ax is not None:
+        picture.figure(ax)
+    return picture
 
 
 def check_picture_path(path: PathLike) -> str:

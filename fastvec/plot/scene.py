@@ -1,32 +1,53 @@
-"""What a picture shows, and the choices of text, colour and size that both renderers share."""
+"""What a picture shows, and the choices of text and size that both renderers share."""
 
 from __future__ import annotations
 
-import colorsys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastvec.core.formatting import printable
+from fastvec.core.keys import as_iterated
 
-MAX_LEGEND_ENTRIES = 30
-# Paul Tol's "muted" scheme, which colour-blind readers can tell apart, and a grey.
-PALETTE = [
-    "#332288",
-    "#cc6677",
-    "#117733",
-    "#88ccee",
-    "#ddcc77",
-    "#882255",
-    "#44aa99",
-    "#999933",
-    "#aa4499",
-    "#777777",
-]
-DEFAULT_COLOR = "#4477aa"
-GOLDEN_RATIO = 0.618  # as a step round the colour wheel, it keeps successive hues far apart
+Palette: TypeAlias = "str | Sequence[Any] | Mapping[Any, Any] | None"
+
+NAME_WIDTH = 14  # characters on a line of a region's name, unless one term has more
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A named part of a map.
+
+    Attributes
+    ----------
+    name : str
+        What is written on the map.
+    level : int
+        0 for the largest regions. Each region of a higher level lies inside one of the level
+        before, and its name appears on zooming.
+    center : (float, float)
+        Where the name is written: a point in the region's densest part.
+    rows : ndarray of int
+        The indices of the region's points.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> picture = fv.plot.points([[0, 0], [0, 1], [5, 5]], ["a", "a", "b"], write_labels=True)
+    >>> picture.regions
+    [<Region 'a': level 0, 2 points>, <Region 'b': level 0, 1 points>]
+    """
+
+    name: str
+    level: int
+    center: tuple[float, float]
+    rows: np.ndarray
+
+    def __repr__(self) -> str:
+        return f"<Region {self.name!r}: level {self.level}, {len(self.rows):,} points>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,52 +62,85 @@ class Scene:
     lines: bool = False
     title: str = ""
     write_names: bool = True
+    palette: Palette = None
+    size: tuple[float, float] | None = None
+    intervals: np.ndarray | None = None
+    texts: Sequence[str] | None = None
+    columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    regions: Sequence[Region] = ()
 
     def __post_init__(self) -> None:
-        if self.points.ndim != 2 or self.points.shape[1] != 2 or not len(self.points):
-            raise ValueError(f"points must be one or more rows of x and y; got {self.points.shape}")
-        if not np.isfinite(self.points).all():
-            raise ValueError("the points hold NaN or infinity")
-        for name, values in ("labels", self.labels), ("names", self.names):
-            if values is not None and len(values) != len(self.points):
-                raise ValueError(f"there are {len(values)} {name} for {len(self.points)} points")
+        check_points(self.points)
+        aligned = {"labels": self.labels, "names": self.names, "texts": self.texts}
+        aligned |= {f"values in the column {name!r}": x for name, x in self.columns.items()}
+        for name, values in aligned.items():
+            check_length(name, values, len(self.points))
+        if self.intervals is not None and self.intervals.shape != self.points.shape:
+            raise ValueError(f"intervals need two ends for each point; got {self.intervals.shape}")
+        if self.axes is not None and not _is_pair(self.axes, str):
+            raise ValueError(f"axes must be a bool, or the titles of x and y; got {self.axes!r}")
+        if self.size is not None and not (
+            _is_pair(self.size, Real) and all(1 <= side <= 100 for side in self.size)
+        ):
+            raise ValueError(
+                f"size must be a width and a height in inches, from 1 to 100; got {self.size!r}"
+            )
 
 
-class Coloring(NamedTuple):
-    """How a scene's labels colour its points. Without classes, all are in one unnamed class."""
+def check_points(points: np.ndarray) -> np.ndarray:
+    """Return `points` if they are finite rows of x and y, and otherwise raise `ValueError`."""
+    if points.ndim != 2 or points.shape[1] != 2 or not len(points):
+        raise ValueError(f"points must be one or more rows of x and y; got {points.shape}")
+    if not np.isfinite(points).all():
+        bad_rows = np.flatnonzero(~np.isfinite(points).all(axis=1))
+        raise ValueError(
+            f"{len(bad_rows):,} of the points hold NaN or infinity, first row {bad_rows[0]}; "
+            "leave those rows out"
+        )
+    return points
 
-    class_names: list[str]
-    class_colors: list[str]  # as "#rrggbb"
-    point_classes: np.ndarray  # each point's index into those two lists
-    has_legend: bool
-    scale_values: np.ndarray | None  # each point's value on a continuous colour scale, if any
+
+def check_length(name: str, values: Sequence[Any] | None, n_points: int) -> None:
+    """Raise `ValueError` unless `values` is None or has one value for each point."""
+    if values is not None and len(values) != n_points:
+        raise ValueError(f"there are {len(values)} {name} for {n_points} points")
 
 
-def choose_coloring(scene: Scene) -> Coloring:
-    """Colour the points by class, on a continuous scale, or all alike if they have no labels."""
-    scale_values = None if scene.labels is None else _scale_values(scene.labels)
-    if scene.labels is None or scale_values is not None:
-        one_class = np.zeros(len(scene.points), int)
-        return Coloring([""], [DEFAULT_COLOR], one_class, False, scale_values)
-    class_of_label = {x: "missing" if _is_missing(x) else x for x in dict.fromkeys(scene.labels)}
-    classes = list(dict.fromkeys(class_of_label.values()))
-    if all(isinstance(label, int | float) for label in classes):
-        classes.sort()
-    index_of_class = {label: i for i, label in enumerate(classes)}
-    return Coloring(
-        class_names=list(map(printable, classes)),
-        class_colors=_distinct_colors(len(classes)),
-        point_classes=np.array([index_of_class[class_of_label[x]] for x in scene.labels]),
-        has_legend=len(classes) <= MAX_LEGEND_ENTRIES,
-        scale_values=None,
-    )
+def column_as_list(values: Iterable[Any] | None) -> list[Any] | None:
+    """Return labels or names as a list. They may come as any iterable, or a table of one column."""
+    if values is None:
+        return None
+    if getattr(values, "shape", ())[1:] == (1,):
+        values = np.asarray(values)[:, 0]
+    if getattr(values, "ndim", 1) != 1:
+        shape = np.asarray(values).shape
+        raise ValueError(f"labels and names must have one axis; got shape {shape}")
+    if isinstance(values, np.ndarray) and values.dtype.kind == "M":
+        return list(values)  # `tolist` would turn dates in nanoseconds into integers.
+    return as_iterated(values)
 
 
 def display_names(scene: Scene) -> list[str]:
     """Return each point's name as printable text, or an empty string where it has none."""
     if scene.names is None:
         return [""] * len(scene.points)
-    return ["" if _is_missing(name) else printable(name) for name in scene.names]
+    return ["" if is_missing(name) else printable(name) for name in scene.names]
+
+
+def wrap_name(name: str) -> str:
+    """Return a region's name as printable text, with a long list of terms on several lines."""
+    lines: list[str] = []
+    for term in printable(name).split(", "):
+        if lines and len(lines[-1]) + len(term) <= NAME_WIDTH:
+            lines[-1] += f", {term}"
+        else:
+            lines.append(term)
+    return "\n".join(lines)
+
+
+def has_rows(scene: Scene) -> bool:
+    """Return whether the scene is a chart with a row for each word, and so has no y axis."""
+    return scene.axes is not None and not scene.axes[1]
 
 
 def marker_size(n_points: int) -> float:
@@ -94,33 +148,15 @@ def marker_size(n_points: int) -> float:
     return float(np.clip(250 / n_points**0.5, 1.5, 7))
 
 
-def _scale_values(labels: Sequence[Any]) -> np.ndarray | None:
-    """Return the labels as an array if they are measurements, and None if they are classes.
-
-    Measurements are floats with more distinct values than the palette has colours. Missing and
-    infinite values become NaN, which is drawn in grey: matplotlib would leave out an infinite one.
-    """
-    if not all(isinstance(x, float | np.floating) or _is_missing(x) for x in labels):
-        return None
-    values = np.array([np.nan if _is_missing(x) else x for x in labels], float)
-    values[np.isinf(values)] = np.nan
-    return values if len(np.unique(values)) > len(PALETTE) else None
-
-
-def _distinct_colors(n: int) -> list[str]:
-    """Return `n` colours: from the palette if it has enough, or else spread round the wheel."""
-    if n <= len(PALETTE):
-        return PALETTE[:n]
-    colors = []
-    for i in range(n):
-        rgb = colorsys.hsv_to_rgb(h=GOLDEN_RATIO * i % 1, s=0.65, v=0.6 + 0.3 * (i % 2))
-        colors.append("#" + "".join(f"{round(255 * channel):02x}" for channel in rgb))
-    return colors
-
-
-def _is_missing(label: object) -> bool:
+def is_missing(label: object) -> bool:
     """Return whether a value is None, NaN, NaT or pandas' NA."""
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas' NA has no truth value.
         return True
+
+
+def _is_pair(value: object, kind: type) -> bool:
+    if not isinstance(value, tuple | list):
+        return False
+    return len(value) == 2 and all(isinstance(part, kind) for part in value)

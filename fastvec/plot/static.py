@@ -1,53 +1,70 @@
-"""Draws a scene as a matplotlib figure, and renders that as PNG or SVG."""
+"""Draws a scene with matplotlib, and renders that as PNG, SVG or PDF."""
 
 import io
-import re
-import warnings
-from collections import defaultdict
-from itertools import chain, islice
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg, RendererAgg
-from matplotlib.colors import to_rgba_array
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
 from fastvec.core.formatting import printable
-from fastvec.core.patterns import lazy_pattern
-from fastvec.plot.scene import Coloring, Scene, choose_coloring, display_names, marker_size
+from fastvec.plot.colors import (
+    GREY,
+    Coloring,
+    choose_coloring,
+    draw_order,
+    region_colors,
+    to_rgb,
+)
+from fastvec.plot.fonts import font_families
+from fastvec.plot.lettering import Caption, Lettering
+from fastvec.plot.scene import Scene, display_names, has_rows, marker_size, wrap_name
 
 TextStyle = dict[str, Any]
 """Keyword arguments for matplotlib's `Text`."""
 
+DPI = 130
+PRINT_DPI = 300  # of the bitmap that holds many points in an SVG or PDF file
+FULL_SIDE = 9  # Axes with a shorter side, in inches, get smaller markers and text.
+MIN_FONT_SIZE = 6
 MAX_NAMES_TRIED = 3000  # a figure has room for fewer
-MAX_VECTOR_POINTS = 20_000  # more are embedded in an SVG file as a bitmap
-PNG_COMPRESSION = 3  # at zlib's usual level of 6, compressing takes longer than drawing
-# Chinese characters, and kana and Hangul, which the same fonts hold.
-CJK_CHARACTER = lazy_pattern("[\u3000-\u9fff\uac00-\ud7af\uff00-\uffef]")
-CHINESE_FONT_FILE = lazy_pattern(
-    r"cjk|sourcehan|wqy|pingfang|hiragino|heiti|songti|msyh|simhei|droidsansfallback|notosanssc",
-    re.IGNORECASE,
-)
+MAX_DOTS_AVOIDED = 300  # among more points, names may cover some
+MAX_VECTOR_POINTS = 20_000  # more are embedded in an SVG or PDF file as a bitmap
+# At zlib's usual level of 6, compressing a PNG takes longer than drawing it. The others get no
+# date, so that the same picture gives the same file.
+SAVE_OPTIONS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
+# Text stays text, and a PDF has TrueType fonts, since many publishers refuse Type 3.
+SAVE_SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "fastvec", "pdf.fonttype": 42}
+
+# The colour of each label that has been drawn in a figure, for the figure's later panels.
+_colors_of_figure: WeakKeyDictionary[Any, dict[Any, str]] = WeakKeyDictionary()
 
 
-def render_image(scene: Scene, format: str) -> bytes:
-    """Return the content of a "png" or "svg" file. Text in an SVG file stays text.
+def render_image(scene: Scene, format: str, dpi: float | None = None) -> bytes:
+    """Return the content of a "png", "svg" or "pdf" file.
 
     If drawing had to add a font to matplotlib's global list, the font is removed again.
     """
-    options: dict[str, Any] = {}
-    if format == "png":
-        options["pil_kwargs"] = {"compress_level": PNG_COMPRESSION}
+    dpi = dpi or (DPI if format == "png" else PRINT_DPI)
     fonts = font_manager.fontManager.ttflist
     n_fonts = len(fonts)
     file = io.BytesIO()
     try:
-        with rc_context({"svg.fonttype": "none"}):
-            draw_figure(scene).savefig(file, format=format, **options)
+        with rc_context(SAVE_SETTINGS):
+            draw_figure(scene).savefig(file, format=format, dpi=dpi, **SAVE_OPTIONS[format])
     finally:
         del fonts[n_fonts:]
     return file.getvalue()
@@ -55,165 +72,203 @@ def render_image(scene: Scene, format: str) -> bytes:
 
 def draw_figure(scene: Scene) -> Figure:
     """Return a new figure of the scene. It does not use pyplot, and so leaves no global state."""
-    figure = Figure(_figure_inches(scene), dpi=130, layout="constrained")
-    canvas = FigureCanvasAgg(figure)
+    figure = Figure(scene.size or _default_inches(scene), dpi=DPI, layout="constrained")
+    FigureCanvasAgg(figure)
     axes = figure.subplots()
-    coloring = choose_coloring(scene)
-    names = display_names(scene) if scene.write_names else []
-    names_tried = islice(filter(None, names), MAX_NAMES_TRIED)
-    style: TextStyle = {
-        "family": _font_families("".join([scene.title, *coloring.class_names, *names_tried])),
-        "parse_math": False,  # Otherwise text between dollar signs is read as a formula.
-    }
-
-    is_crowded_with_names = any(names) and len(names) > 200
-    _draw_points(figure, axes, scene, coloring, alpha=0.3 if is_crowded_with_names else 0.9)
-    if scene.lines:
-        for index, color in enumerate(coloring.class_colors):
-            axes.plot(*scene.points[coloring.point_classes == index].T, color=color)
-    for tail, head in scene.arrows:
-        arrow = {"arrowstyle": "->", "color": "#999999", "shrinkA": 5, "shrinkB": 5}
-        axes.annotate("", scene.points[head], scene.points[tail], arrowprops=arrow)
-    if coloring.has_legend:
-        _draw_legend(figure, coloring, style, below=scene.lines)
-    axes.set_title(printable(scene.title), **style)
-    _style_axes(axes, scene)
-
+    lettering = _draw(scene, axes, owns_figure=True)
     # Lay the figure out once, and drop its layout engine, which would draw it twice for each save.
     ConstrainedLayoutEngine().execute(figure)
     with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
         figure.set_layout_engine(None)
     axes.apply_aspect()
-    name_style = style | {"size": 11 if len(names) <= 100 else 7.5}
-    _write_names(axes, canvas.get_renderer(), scene, names, name_style)
+    lettering.place()
     return figure
 
 
-def _figure_inches(scene: Scene) -> tuple[float, float]:
-    """Return the width and height of a map, of a line chart, or of a chart with a row a word."""
+def draw_panel(scene: Scene, axes: Axes) -> Figure:
+    """Draw the scene in a user's axes, and return their figure."""
+    if not isinstance(axes, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes; got {type(axes).__name__}")
+    lettering = _draw(scene, axes, owns_figure=False)
+    axes.apply_aspect()
+    lettering.place()
+    return axes.figure.figure  # The first may be a subfigure.
+
+
+def _draw(scene: Scene, axes: Axes, owns_figure: bool) -> Lettering:
+    """Draw all but the names, whose places depend on the layout."""
+    known_colors = _colors_of_figure.setdefault(axes.figure.figure, {})
+    coloring = choose_coloring(scene, known_colors)
+    if scene.labels is not None and coloring.scale_values is None:
+        known_colors.update(zip(coloring.classes, coloring.class_colors, strict=True))
+    inches = np.divide(axes.bbox.size, axes.figure.dpi)
+    scale = min(1.0, (inches[0] if scene.axes else inches.min()) / (6 if scene.axes else FULL_SIDE))
+    captions = [*_region_captions(scene, coloring, scale), *_point_captions(scene, scale)]
+    texts = [scene.title, *(scene.axes or ()), *coloring.class_names, *(x.text for x in captions)]
+    style: TextStyle = {
+        "family": font_families("".join(texts)),
+        "parse_math": False,  # Otherwise text between dollar signs is read as a formula.
+    }
+
+    diameter = marker_size(len(scene.points)) * scale**0.6
+    is_crowded_with_names = sum(not caption.is_region for caption in captions) > 200
+    _draw_points(axes, scene, coloring, diameter, alpha=0.45 if is_crowded_with_names else 0.85)
+    segments = _draw_lines(axes, scene, coloring, diameter)
+    if coloring.has_legend and not _regions_name_the_classes(scene, coloring):
+        legend_style = style | {"size": _font_size(10, scale)}
+        _draw_legend(axes, coloring, legend_style, owns_figure, below=scene.lines)
+    if scene.title:
+        axes.set_title(printable(scene.title), **style)
+    _style_axes(axes, scene, style)
+    if has_rows(scene) and axes.get_xlim()[0] < 0 < axes.get_xlim()[1]:
+        axes.axvline(0, color="#dddddd", zorder=0)
+        segments.append([(0, y) for y in axes.get_ylim()])
+    dots = scene.points if len(scene.points) <= MAX_DOTS_AVOIDED else scene.points[:0]
+    gap = diameter / 2 + 1
+    return Lettering(axes, captions, style, gap=gap, segments=np.array(segments), dots=dots)
+
+
+def _default_inches(scene: Scene) -> tuple[float, float]:
+    """Return the width and height of a map, of a chart with a row a word, or of another chart."""
     if scene.axes is None:
-        return 10, 10
-    if scene.lines:
-        return 8, 5
-    return 8, min(40, 2 + len(scene.points) / 9)
+        return (10, 10) if len(scene.points) > 100 else (7, 7)
+    if has_rows(scene):
+        return 8, min(40, 2 + len(np.unique(scene.points[:, 1])) / 4.5)
+    return (8, 5) if scene.lines else (8, 6.5)
+
+
+def _font_size(full_size: float, scale: float) -> float:
+    """Return a font size for axes of `scale` times the full size. Text shrinks less than they."""
+    return max(MIN_FONT_SIZE, round(2 * full_size * scale**0.5) / 2)
+
+
+def _region_captions(scene: Scene, coloring: Coloring, scale: float) -> Iterator[Caption]:
+    """Yield the names of the largest regions, and then in small type those of the next level."""
+    largest = max((len(region.rows) for region in scene.regions), default=1)
+    for region, color in zip(scene.regions, region_colors(scene, coloring), strict=True):
+        text = wrap_name(region.name)
+        anchor = np.array(region.center)
+        if region.level == 0:
+            least = 8 if len(scene.regions) > 12 else 12
+            size = _font_size(least + 4 * (len(region.rows) / largest) ** 0.5, scale)
+            yield Caption(text, anchor, size, color, "bold", is_region=True, margin=1.5)
+        elif region.level == 1 and not (scene.names and scene.write_names) and scale > 0.6:
+            yield Caption(text, anchor, _font_size(6.5, scale), color, is_region=True, margin=7)
+
+
+def _point_captions(scene: Scene, scale: float) -> Iterator[Caption]:
+    names = display_names(scene) if scene.write_names and scene.names is not None else []
+    rows = list(islice((row for row, name in enumerate(names) if name), MAX_NAMES_TRIED))
+    size = _font_size(11 if len(rows) <= 100 else 7.5, scale)
+    for row in rows:
+        # In a chart of rows, arrows lead toward x = 0, so a name goes on its point's outer side.
+        anchor = scene.points[row].copy()
+        prefers_left = has_rows(scene) and anchor[0] < 0
+        if scene.intervals is not None and np.isfinite(scene.intervals[row]).all():
+            anchor[0] = scene.intervals[row].min() if prefers_left else scene.intervals[row].max()
+        if scene.regions:  # The words stand back, so that the regions' names can be read.
+            yield Caption(names[row], anchor, _font_size(6.5, scale), "#555555", margin=3)
+        else:
+            yield Caption(names[row], anchor, size, prefers_left=prefers_left)
+
+
+def _regions_name_the_classes(scene: Scene, coloring: Coloring) -> bool:
+    """Return whether the labels are written on the map, which makes a legend needless."""
+    colored = zip(coloring.class_names, coloring.class_colors, strict=True)
+    names = {name for name, color in colored if color != GREY}
+    return bool(scene.regions) and names == {printable(region.name) for region in scene.regions}
 
 
 def _draw_points(
-    figure: Figure, axes: Axes, scene: Scene, coloring: Coloring, alpha: float
+    axes: Axes, scene: Scene, coloring: Coloring, diameter: float, alpha: float
 ) -> None:
     """Draw the points: on a colour scale with its bar, or by class with the opacity `alpha`."""
-    x, y = scene.points.T
+    order = draw_order(coloring)
+    x, y = scene.points[order].T
     markers: dict[str, Any] = {
-        "s": marker_size(len(x)) ** 2,
+        "s": diameter**2,
         "linewidths": 0,
         "rasterized": len(x) > MAX_VECTOR_POINTS,
+        "zorder": 2.5,  # above lines, and below text
     }
     if coloring.scale_values is None:
-        colors = to_rgba_array(coloring.class_colors)[coloring.point_classes]
+        colors = to_rgb(coloring.class_colors)[coloring.point_classes[order]]
         axes.scatter(x, y, c=colors, alpha=alpha, **markers)
-    else:
-        is_missing = np.isnan(coloring.scale_values)
-        axes.scatter(x[is_missing], y[is_missing], c="#bbbbbb", **markers)
-        figure.colorbar(axes.scatter(x, y, c=coloring.scale_values, **markers), shrink=0.5)
+        return
+    values = coloring.scale_values[order]
+    is_missing = np.isnan(values)
+    axes.scatter(x[is_missing], y[is_missing], c=GREY, **markers)
+    stops = to_rgb(coloring.scale_colors)
+    colormap = LinearSegmentedColormap.from_list("scale", [*stops, *stops][: max(2, len(stops))])
+    dots = axes.scatter(x, y, c=values, cmap=colormap, **markers)
+    axes.figure.colorbar(dots, ax=axes, shrink=0.5).outline.set_visible(False)
 
 
-def _draw_legend(figure: Figure, coloring: Coloring, style: TextStyle, below: bool) -> None:
-    """List the classes outside the axes: below them, or else to their right."""
-    handles = [Line2D([], [], color=c, marker="o", linestyle="") for c in coloring.class_colors]
-    location: Any = "outside lower center" if below else "outside right upper"
+def _draw_lines(axes: Axes, scene: Scene, coloring: Coloring, diameter: float) -> list[Any]:
+    """Draw the curves, intervals and arrows, and return the two ends of each straight piece."""
+    segments: list[Any] = []
+    if scene.lines:
+        for index, color in enumerate(coloring.class_colors):
+            curve = scene.points[coloring.point_classes == index]
+            axes.plot(*curve.T, color=color)
+            segments += list(np.stack([curve[:-1], curve[1:]], axis=1))
+    if scene.intervals is not None:
+        rows = np.flatnonzero(np.isfinite(scene.intervals).all(axis=1))
+        bars = np.stack([scene.intervals[rows], scene.points[rows][:, [1, 1]]], axis=2)
+        colors = to_rgb(coloring.class_colors)[coloring.point_classes[rows]]
+        axes.add_collection(LineCollection(list(bars), colors=colors, alpha=0.6))
+        axes.autoscale_view()
+        segments += list(bars)
+    for tail, head in scene.arrows:
+        gap = diameter / 2 + 1
+        arrow = {"arrowstyle": "->", "color": "#999999", "shrinkA": gap, "shrinkB": gap}
+        axes.annotate("", scene.points[head], scene.points[tail], arrowprops=arrow, zorder=2)
+        segments.append(scene.points[[tail, head]])
+    return segments
+
+
+def _draw_legend(
+    axes: Axes, coloring: Coloring, style: TextStyle, owns_figure: bool, below: bool
+) -> None:
+    """List the classes outside the axes: to their right or, in a figure of our own, `below`."""
+    dot = {"marker": "o", "markersize": 0.65 * style["size"], "linestyle": ""}
+    handles = [Line2D([], [], color=color, **dot) for color in coloring.class_colors]
     # The names are set afterwards, because `legend` would hide one that starts with "_".
-    legend = figure.legend(handles, ["?"] * len(handles), loc=location, frameon=False)
+    blanks = ["?"] * len(handles)
+    n_rows = max(1, int(72 * axes.bbox.height / axes.figure.dpi / (1.6 * style["size"])))
+    options: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": style["size"],
+        "handletextpad": 0.1,
+        "columnspacing": 0.5,
+        "ncols": int(np.ceil(len(handles) / n_rows)),
+    }
+    if owns_figure:
+        location: Any = "outside lower center" if below else "outside right center"
+        legend = axes.figure.legend(handles, blanks, loc=location, **options)
+    elif below:  # Curves leave a corner free.
+        legend = axes.legend(handles, blanks, loc="best", **options)
+    else:
+        legend = axes.legend(handles, blanks, loc="center left", bbox_to_anchor=(1, 0.5), **options)
     for entry, name in zip(legend.get_texts(), coloring.class_names, strict=True):
         entry.set(text=name, **style)
 
 
-def _style_axes(axes: Axes, scene: Scene) -> None:
-    """Set the margins, titles and ticks for a map, a line chart, or a chart with a row a word."""
-    axes.margins(0.03 if len(scene.points) > 200 else 0.15)
+def _style_axes(axes: Axes, scene: Scene, style: TextStyle) -> None:
+    """Set the margins, titles and ticks for a map, a chart with a row a word, or another chart."""
+    is_named = scene.names is not None and scene.write_names
+    axes.margins(0.15 if is_named and len(scene.points) <= 200 else 0.04)
     if scene.axes is None:
         axes.set_aspect("equal", "datalim")
         axes.set_axis_off()
         return
-    axes.set(xlabel=scene.axes[0], ylabel=scene.axes[1])
-    axes.spines[["top", "right"] if scene.lines else ["top", "right", "left"]].set_visible(False)
+    axes.set_xlabel(printable(scene.axes[0]), **style)
+    axes.set_ylabel(printable(scene.axes[1]), **style)
+    axes.spines[["top", "right"]].set_visible(False)
     if scene.lines:
-        axes.margins(0.05)
         axes.locator_params(axis="x", integer=True)
-    else:
-        axes.set(yticks=[], ylim=(-1, scene.points[:, 1].max() + 1))
-        axes.axvline(0, color="#dddddd", zorder=0)
-
-
-def _write_names(
-    axes: Axes, renderer: RendererAgg, scene: Scene, names: list[str], style: TextStyle
-) -> None:
-    """Write each name on the first free side of its point, or leave it out if none is free.
-
-    Names are placed greedily, in order, so earlier ones win. Positions are in pixels.
-    """
-    font = font_manager.FontProperties(family=style["family"], size=style["size"])
-    min_x, min_y, max_x, max_y = map(float, axes.bbox.extents)
-    height = 1.25 * style["size"] * renderer.dpi / 72
-    gap = 2 + marker_size(len(scene.points))
-    rows = list(islice((row for row, name in enumerate(names) if name), MAX_NAMES_TRIED))
-    pixels = axes.transData.transform(scene.points[rows]).tolist()
-    pixels_to_data = axes.transData.inverted()
-    # The (left, right, bottom) of each name so far, by the horizontal band in which its bottom
-    # lies. A band is one name high, so a name can collide only with those in three bands.
-    boxes_by_band: dict[float, list[tuple[float, float, float]]] = defaultdict(list)
-
-    def is_free(left: float, right: float, bottom: float) -> bool:
-        if not (min_x <= left and right <= max_x and min_y <= bottom <= max_y - height):
-            return False
-        band = bottom // height
-        nearby = chain(boxes_by_band[band - 1], boxes_by_band[band], boxes_by_band[band + 1])
-        return not any(
-            left < other_right and right > other_left and abs(bottom - other_bottom) < height
-            for other_left, other_right, other_bottom in nearby
-        )
-
-    for row, (x, y) in zip(rows, pixels, strict=True):
-        width = renderer.get_text_width_height_descent(names[row], font, ismath=False)[0] + 3
-        on_right = x + gap, y - height / 2
-        on_left = x - gap - width, y - height / 2
-        above = x - width / 2, y + gap
-        below = x - width / 2, y - gap - height
-        # In a chart, arrows lead toward x = 0, so a name goes on its point's outer side.
-        sides = (
-            [on_left, on_right] if scene.axes and scene.points[row, 0] < 0 else [on_right, on_left]
-        )
-        for left, bottom in [*sides, above, below]:
-            if is_free(left, left + width, bottom):
-                boxes_by_band[bottom // height].append((left, left + width, bottom))
-                center_x, center_y = pixels_to_data.transform(
-                    (left + width / 2, bottom + height / 2)
-                )
-                axes.text(center_x, center_y, names[row], ha="center", va="center", **style)
-                break
-
-
-def _font_families(text: str) -> list[str]:
-    """Return the fonts that `text` needs, and warn if it has Chinese but no font does."""
-    if not CJK_CHARACTER.search(text):
-        return ["DejaVu Sans"]
-    if not (fonts := _chinese_fonts()):
-        warnings.warn(
-            "no font for Chinese is installed, so its characters will be boxes; install Noto Sans "
-            "CJK (on Debian and Ubuntu: apt install fonts-noto-cjk), or save as .html",
-            stacklevel=2,
-        )
-    return ["DejaVu Sans", *fonts]
-
-
-def _chinese_fonts() -> list[str]:
-    """Return a list of at most one installed font for Chinese, and register it with matplotlib.
-
-    This searches the disk, since matplotlib's own list misses fonts installed after its first run.
-    """
-    files = filter(CHINESE_FONT_FILE.search, font_manager.findSystemFonts())
-    for path in sorted(files, key=lambda path: ("Regular" not in path, path)):
-        if (font := font_manager.get_font(path)).get_char_index(ord("汉")):
-            if font.family_name not in font_manager.get_font_names():
-                font_manager.fontManager.addfont(path)
-            return [font.family_name]
-    return []
+    if has_rows(scene):
+        axes.spines["left"].set_visible(False)
+        heights = scene.points[:, 1]
+        axes.set(yticks=[], ylim=(heights.min() - 1, heights.max() + 1))
+        axes.margins(x=0.2)

@@ -9,8 +9,9 @@ import pytest
 
 import fastvec as fv
 from fastvec.cli import main
-from fastvec.plot import static
-from fastvec.plot.scene import choose_coloring, display_names
+from fastvec.plot import fonts
+from fastvec.plot.colors import choose_coloring
+from fastvec.plot.scene import display_names
 from tests.helpers import topic_lines
 from tests.plot.browser import open_browser
 
@@ -78,7 +79,7 @@ def test_dates_missing_names_and_a_lone_key():
 
 
 def test_chinese_uses_an_installed_font(recwarn):
-    if not static._chinese_fonts():
+    if not fonts._chinese_fonts():
         pytest.skip("no font for Chinese is installed")
     fv.plot.points([[0, 0], [1, 1]], ["城市", "国家"], names=["北京", "汉语"])._repr_png_()
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
@@ -86,7 +87,7 @@ def test_chinese_uses_an_installed_font(recwarn):
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_a_missing_chinese_font_is_named(monkeypatch):
-    monkeypatch.setattr(static, "_chinese_fonts", list)
+    monkeypatch.setattr(fonts, "_chinese_fonts", list)
     with pytest.warns(UserWarning, match="fonts-noto-cjk"):
         fv.plot.points([[0, 0]], names=["北京"]).figure()
 
