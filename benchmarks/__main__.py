@@ -17,6 +17,8 @@ SUITES = [
     "doc2vec",
     "phrases",
     "vectors",
+    "compression",
+    "compressed_search",
     "gensim_files",
     "vector_tables",
     "static_models",

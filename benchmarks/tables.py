@@ -35,7 +35,7 @@ def update_docs() -> None:
 def table(suite: str) -> str:
     path = RESULTS / f"{suite}.json"
     results = json.loads(path.read_text()) if path.exists() else {}
-    layouts = {"operations": _ranking, "scale": _growth, "kernels": _shares}
+    layouts = {"operations": _ranking, "scale": _growth, "kernels": _shares, "compression": _sizes}
     rows = layouts.get(suite, _comparison)(results)
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
@@ -86,6 +86,11 @@ def _shares(results: Figures) -> Rows:
             share = work / figures["seconds"] / rate
             rows.append([name, _time(figures), limit, f"{work:.3g}", f"{rate:.0f}", f"{share:.0%}"])
     return rows
+
+
+def _sizes(results: Figures) -> Rows:
+    """A comparison without speeds, since its rows do different work."""
+    return [row[:3] + row[4:] for row in _comparison(results)]
 
 
 def _comparison(results: Figures) -> Rows:

@@ -9,6 +9,7 @@ FAMILIES = [
     "classifier",
     "doc2vec",
     "counts",
+    "compression",
     "linear",
     "kernel",
     "nmf",

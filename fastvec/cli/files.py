@@ -47,7 +47,14 @@ def register(commands: Subparsers) -> None:
     add_vectors_arguments(parser)
     parser.add_argument("output")
     parser.add_argument("--format", help=FORMAT_HELP)
-    parser.add_argument("--dtype", choices=["float32", "float16"], help="how values are stored")
+    storage = parser.add_mutually_exclusive_group()
+    storage.add_argument("--dtype", choices=["float32", "float16"], help="how values are stored")
+    storage.add_argument(
+        "--compress", choices=["float16", "int8", "int4", "pq"], help="the codes of a .fv file"
+    )
+    parser.add_argument(
+        "--max-bytes", metavar="SIZE", help="compress and prune a .fv file to a size, such as 5MB"
+    )
     _add_reading_options(parser)
 
     parser = add_command(commands, info)
@@ -112,11 +119,20 @@ def debias(args: Namespace) -> CommandReport:
 
 
 def convert(args: Namespace) -> CommandReport:
-    """Write vectors in another format."""
+    """Write vectors in another format, or compress them."""
+    from fastvec.vectors.exchange.files import choose_format
+
+    compresses = args.compress or args.max_bytes is not None
+    if compresses and args.dtype:
+        raise ValueError("--max-bytes chooses the storage; name one with --compress, not --dtype")
+    if compresses and (format := choose_format(args.output, args.format)) != "fv":
+        raise ValueError(f"only a .fv file holds compressed vectors, and the output is {format}")
     check_vector_outputs(args, [args.vectors, args.keys])
     vectors = open_vectors(args.vectors, args.limit, **_load_options(args))
     if args.dtype:
         vectors = vectors.astype(args.dtype)
+    if compresses:
+        vectors = vectors.compress(args.compress or "auto", args.max_bytes)
     vectors.save(args.output, args.format)
     return report_saved_vectors(vectors, args.output)
 

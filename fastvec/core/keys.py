@@ -67,7 +67,7 @@ class Keys(Sequence[Key], Set[Key]):
         self.offsets = offsets
         self.integer = integer
         self.repeats: NDArray[np.int64] = np.empty(0, np.int64)
-        self.slots = np.full(_count_slots(offsets), -1, np.int32) if slots is None else slots
+        self.slots = np.full(count_slots(offsets), -1, np.int32) if slots is None else slots
         self._table = key_table.KeyTable(text, offsets, self.slots, integer)
         self.find_one = self._table.find
         if slots is None:
@@ -203,7 +203,7 @@ class Keys(Sequence[Key], Set[Key]):
         ends = other.offsets[1:] - other.offsets[0] + len(ours)
         text = np.concatenate([ours, theirs])
         offsets = np.concatenate([self.offsets, ends])
-        if len(self.repeats) or len(self.slots) != _count_slots(offsets):
+        if len(self.repeats) or len(self.slots) != count_slots(offsets):
             return Keys(text, offsets, self.integer)
         # The hash table is large enough, so only the new keys have to be entered.
         joined = Keys(text, offsets, self.integer, self.slots.copy())
@@ -271,7 +271,7 @@ def _check_key_count(n_keys: int) -> None:
         raise ValueError(f"there can be at most {MAX_KEYS:,} keys; got {n_keys:,}")
 
 
-def _count_slots(offsets: np.ndarray) -> int:
+def count_slots(offsets: np.ndarray) -> int:
     """Return the size of the hash table: a power of two that is at most two thirds full."""
     return 1 << (3 * len(offsets) // 2).bit_length()
 

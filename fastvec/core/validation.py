@@ -50,6 +50,11 @@ def check_bytes(name: str, value: object, low: int) -> int:
     Work that exceeds a budget goes to disk. A budget is therefore lowered to half of the memory
     that the process may use, since filling more could get the process killed.
     """
+    return min(check_size(name, value, low), max(low, installed_memory() // 2))
+
+
+def check_size(name: str, value: object, low: int) -> int:
+    """Return a number of bytes, given that or a size such as "300MB" or "1.5 GiB"."""
     if isinstance(value, str):
         match = re.fullmatch(r"(\d+(?:\.\d*)?) *(?:([kmgt])(i?))?b?", value.strip().lower())
         if not match:
@@ -58,8 +63,7 @@ def check_bytes(name: str, value: object, low: int) -> int:
             )
         number, prefix, is_binary = match.groups()
         value = float(number) * (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
-    budget = int(check_number(f"{name}, in bytes,", value, low=low))
-    return min(budget, max(low, installed_memory() // 2))
+    return int(check_number(f"{name}, in bytes,", value, low=low))
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:

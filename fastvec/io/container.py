@@ -78,14 +78,27 @@ def write_state(path: PathOrFile, kind: str, state: State) -> None:
     from fastvec.io.outputs import atomic_output
 
     verify_mapped(state)  # New checksums must not vouch for the damage in an older file.
+    arrays, metadata = _split_state(kind, state)
+    log_info("writing %s in the .fv format, version %d", kind, FORMAT_VERSION)
+    with atomic_output(path) as file:
+        write_checksummed(file, arrays, metadata)
+
+
+def file_size(kind: str, state: State) -> int:
+    """Return the number of bytes that `write_state` would write, before any compression."""
+    arrays, metadata = _split_state(kind, state)
+    arrays = _in_file_order(arrays)
+    arrays[CHECKSUMS] = _empty_checksums(arrays).view(np.uint8)
+    return len(_encode_header(arrays, metadata)) + sum(array.nbytes for array in arrays.values())
+
+
+def _split_state(kind: str, state: State) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """Return the arrays of a file, and the metadata of its header."""
     arrays: dict[str, np.ndarray] = {}
     values = json.dumps(
         _extract_arrays(state, "", arrays), allow_nan=False, default=np.generic.item
     )
-    metadata = {"fastvec": str(FORMAT_VERSION), "kind": kind, "state": values}
-    log_info("writing %s in the .fv format, version %d", kind, FORMAT_VERSION)
-    with atomic_output(path) as file:
-        write_checksummed(file, arrays, metadata)
+    return arrays, {"fastvec": str(FORMAT_VERSION), "kind": kind, "state": values}
 
 
 def write_tensors(file: IO[bytes], arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
@@ -104,8 +117,7 @@ def write_checksummed(
     They come last so that the file can be written in one pass, also to a pipe.
     """
     arrays = _in_file_order(arrays)
-    n_blocks = sum(len(block_ranges(0, array.nbytes)) for array in arrays.values())
-    checksums = np.zeros(1 + n_blocks, "<u4")
+    checksums = _empty_checksums(arrays)
     as_bytes = checksums.view(np.uint8)  # Stored as bytes, the checksums need no alignment.
     header = _encode_header(arrays | {CHECKSUMS: as_bytes}, metadata)
     checksums[0] = zlib.crc32(header)
@@ -116,6 +128,11 @@ def write_checksummed(
             checksums[number] = checksum
             file.write(block)
     file.write(as_bytes.data)
+
+
+def _empty_checksums(arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """Return a zero for the header, and for each block of the arrays."""
+    return np.zeros(1 + sum(len(block_ranges(0, array.nbytes)) for array in arrays.values()), "<u4")
 
 
 def _in_file_order(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -18,7 +18,7 @@ from fastvec._native.vectors.convert import center
 from fastvec.base.saving import Saveable
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys, as_keys, is_key
-from fastvec.core.memory import call_aligned, is_mapped
+from fastvec.core.memory import call_aligned, is_mapped, row_blocks
 from fastvec.core.state import State, check_stored_array, state_arrays
 from fastvec.core.unicode import normalize
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer
@@ -209,8 +209,9 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, VectorMapping):
             return NotImplemented
-        return self._keys == other._keys and np.array_equal(
-            self._storage.to_floats(), other._storage.to_floats()
+        return (self.dim, self._keys) == (other.dim, other._keys) and all(
+            np.array_equal(self._storage.rows(rows), other._storage.rows(rows))
+            for rows in row_blocks(len(self), self.dim)
         )
 
     def __repr__(self) -> str:

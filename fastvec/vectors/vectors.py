@@ -13,7 +13,7 @@ import numpy as np
 from fastvec.base.spellings import ExplainsNames, explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_keys, is_key
-from fastvec.core.validation import check_choice, check_integer
+from fastvec.core.validation import check_choice, check_integer, check_size
 from fastvec.text.splitters import SplitFunction
 from fastvec.vectors.analogy import METHODS
 from fastvec.vectors.exchange.methods import ExchangeMethods
@@ -258,6 +258,51 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
         columns = rows[rows >= 0]
         entries = np.ones(len(columns), np.float32), columns, np.append(0, np.cumsum(rows >= 0))
         return csr_array(entries, shape=(len(rows), len(self)))
+
+    def compress(self, storage: str = "auto", max_bytes: int | str | None = None) -> Self:
+        """Return the vectors in fewer bytes, with their n-grams. Every method works as before.
+
+        Queries read the codes as they are, and are exact for the rounded vectors.
+
+        Parameters
+        ----------
+        storage : "auto", "float16", "int8", "int4" or "pq", default "auto"
+            A value takes 16, 8 or 4 bits, or in product codes ("pq") 2. With `max_bytes`, product
+            codes take up to 4 bits. "auto" is "int8", or with `max_bytes` the most precise storage
+            that fits, which may be the present one.
+        max_bytes : int, str or None, default None
+            The largest size of the `.fv` file that `save` then writes, such as `"5MB"`. Where the
+            codes alone cannot reach it, the least useful n-grams and the rarest keys are dropped.
+            Without `counts`, the last keys count as the rarest.
+
+        Returns
+        -------
+        Vectors
+            The kept keys in their order. To subword vectors, a dropped word becomes an unseen one.
+
+        Raises
+        ------
+        ValueError
+            If not even one vector fits `max_bytes`, or a vector is too large for the storage.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fastvec as fv
+        >>> vectors = fv.Vectors(range(1000), np.random.default_rng(0).normal(size=(1000, 64)))
+        >>> small = vectors.compress("int4")
+        >>> small.similarity(7, vectors[7]) > 0.99
+        True
+        >>> len(vectors.compress(max_bytes="100kB")), len(vectors.compress(max_bytes="30kB")) < 500
+        (1000, True)
+        """
+        from fastvec.vectors.compression import compress_vectors
+
+        if isinstance(storage, int | float) or str(storage)[:1].isdigit():
+            raise TypeError(f"the first option is the storage; pass max_bytes={storage!r}")
+        check_choice("storage", storage, ["auto", "float16", "int8", "int4", "pq"])
+        size = None if max_bytes is None else check_size("max_bytes", max_bytes, 1)
+        return compress_vectors(self, storage, size)
 
     def reduce(self, reducer: Any, y: Any = None) -> Self:
         """Return the same keys with their vectors reduced by a scikit-learn transformer.

@@ -1,14 +1,15 @@
 # Part of knn.pyx: scans of compressed rows, whose levels serve as their codes with no error.
 #
 # The rows lie one after another, so that each can be read quickly. A few queries are multiplied by
-# them as they lie. For more, each group of rows is first put in the layout of byte_tile.pxd.
+# them as they lie, or for product codes through a table. For more, each group of rows is first put
+# in the layout of byte_tile.pxd.
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from common.matrix cimport (
-    INT4, INT4_ZERO, INT8_ZERO, PRODUCT, decode_row, float_matrix, prefetch_values, row_start,
-    write_product_levels,
+    INT4, INT4_ZERO, INT8_ZERO, MAX_PART_WIDTH, PART_CENTROIDS, PRODUCT, decode_row, float_matrix,
+    part_start, prefetch_values, row_start, write_product_levels,
 )
 from common.rows cimport vector_width
 from common.simd cimport (
@@ -16,22 +17,25 @@ from common.simd cimport (
     v_load_codes, v_load_some, v_low_nibbles, v_mask_ge, v_select, v_store, v_sums,
     v_to_factors, v_to_floats, v_zero, vfloat, vint,
 )
-from search.byte_tile cimport QUAD_BYTES
+from search.byte_tile cimport PREFETCH_BYTES, QUAD_BYTES, zero_point_correction
 
 cdef enum:
     VECTOR_BYTES = 64  # at most
-    MAX_UNTILED_EXAMPLES = 16  # For more, the tile saves more time than its layout takes.
+    MAX_UNTILED_EXAMPLES = 4  # For more, the tile saves more time than its layout takes.
+    MAX_TABLE_EXAMPLES = 2  # the same for product codes
     EACH_BYTE = 0x01010101
-    STRIPS_AHEAD = 2  # how far ahead a scan asks for rows
+    ROWS_TOGETHER = 4  # that share each load of a query's codes
 
 # Up to `GROUP_ROWS` rows of a scan, and the scratch space for them.
 ctypedef struct LevelGroup:
-    const uint8_t* levels  # of the first row, as INT4 holds them, or otherwise as INT8 does
+    const uint8_t* levels  # of the first row, as stored; but for the tile, PRODUCT as INT8
     Py_ssize_t stride  # from one row's levels to the next
     Py_ssize_t width  # of a row's levels, rounded up to `VECTOR_BYTES`
     uint8_t* copies  # room for the levels of all rows
-    uint8_t* codes  # room for the layout of byte_tile.pxd
-    uint8_t* weights  # for each example, what `prepare_weights` writes; NULL if the tile is used
+    uint8_t* codes  # room for the layout of byte_tile.pxd, or NULL if the tile is not used
+    uint8_t* weights  # for each example, what `prepare_weights` or `prepare_table` writes
+    Py_ssize_t weight_bytes  # for one example
+    bint decodes_parts
     float* values  # room for a decoded row, and then for its codes
     float[GROUP_ROWS] norms
     float[GROUP_ROWS] scales
@@ -48,12 +52,18 @@ cdef scan_compressed(
     """Search the `n_allowed` rows from `start` to `stop`. `norms` is as in `cached_norm`."""
     cdef LevelGroup group
     cdef Py_ssize_t i, dim = index.matrix.dim, n_examples = batch.size * batch.scoring.n_examples
-    cdef bint is_tiled = n_examples > MAX_UNTILED_EXAMPLES or batch.sums != NULL
+    cdef bint is_product = index.matrix.kind == PRODUCT
+    cdef bint is_tiled = n_examples > (MAX_TABLE_EXAMPLES if is_product else MAX_UNTILED_EXAMPLES)
+    is_tiled |= batch.sums != NULL
+    group.decodes_parts = is_product and is_tiled
     group.width = round_to_vectors(index.matrix.row_bytes if index.matrix.kind == INT4 else dim)
+    group.weight_bytes = VECTOR_BYTES + 2 * group.width
+    if is_product:
+        group.weight_bytes = index.matrix.row_bytes * PART_CENTROIDS * sizeof(int32_t)
     # Decoding a product code writes up to 7 bytes past the end of the row.
     cdef Py_ssize_t copy_bytes = GROUP_ROWS * group.width + VECTOR_BYTES
     cdef Py_ssize_t code_bytes = (index.n_quads + 1) * QUAD_BYTES
-    cdef Py_ssize_t weight_bytes = n_examples * bytes_per_weights(&group)
+    cdef Py_ssize_t weight_bytes = n_examples * group.weight_bytes
     cdef uint8_t[::1] memory = np.zeros(
         VECTOR_BYTES + copy_bytes + (code_bytes if is_tiled else weight_bytes)
         + 5 * vector_width(dim),
@@ -69,7 +79,11 @@ cdef scan_compressed(
             if batch.sums:
                 set_axis_products(&index.matrix, batch.sums.terms, batch.sums.n_terms)
         for i in range(0 if is_tiled else n_examples):
-            prepare_weights(&index.matrix, &group, i, batch.queries + i)
+            batch.queries[i].products = group.products[i]
+            if is_product:
+                prepare_table(&index.matrix, &group, i, batch.queries + i)
+            else:
+                prepare_weights(&index.matrix, &group, i, batch.queries + i)
         if 2 * n_allowed > stop - start:
             scan_adjacent_rows(index, norms, batch, start, stop, &group)
         else:
@@ -78,10 +92,6 @@ cdef scan_compressed(
 
 cdef inline Py_ssize_t round_to_vectors(Py_ssize_t n_bytes) noexcept nogil:
     return (n_bytes + VECTOR_BYTES - 1) // VECTOR_BYTES * VECTOR_BYTES
-
-
-cdef inline Py_ssize_t bytes_per_weights(const LevelGroup* group) noexcept nogil:
-    return VECTOR_BYTES + 2 * group.width
 
 
 cdef void set_axis_products(const Matrix* matrix, Query* queries, Py_ssize_t n) noexcept nogil:
@@ -102,7 +112,7 @@ cdef void prepare_weights(
 
     For INT4, the codes that meet the low nibbles come first, and the others `width` bytes later.
     """
-    cdef uint8_t* first_sums = group.weights + example * bytes_per_weights(group)
+    cdef uint8_t* first_sums = group.weights + example * group.weight_bytes
     cdef uint8_t* weights = first_sums + VECTOR_BYTES
     cdef Py_ssize_t i
     cdef vint total = v_fill_ints(0), zeros = v_to_factors(v_fill_ints(<int32_t>0x80808080U))
@@ -116,7 +126,36 @@ cdef void prepare_weights(
         total = v_dot_bytes(total, zeros, v_load_codes(weights + i))
     total = -total
     memcpy(first_sums, &total, sizeof(vint))
-    query.products = group.products[example]
+
+
+cdef void prepare_table(
+    const Matrix* matrix, LevelGroup* group, Py_ssize_t example, Query* query
+) noexcept nogil:
+    """Write the product of a query's codes with the levels of each centroid of each part."""
+    cdef int32_t* table = <int32_t*>(group.weights + example * group.weight_bytes)
+    cdef const uint8_t* centroids = <const uint8_t*>matrix.centroids
+    cdef uint64_t[LANES] weights
+    cdef int32_t[2 * PART_CENTROIDS] halves  # A centroid fills two lanes.
+    cdef int32_t correction
+    cdef Py_ssize_t part, i, start
+    cdef vint sums
+    for part in range(matrix.row_bytes):
+        start = part_start(matrix, part)
+        weights[0] = 0
+        memcpy(weights, query.codes + start, part_start(matrix, part + 1) - start)
+        correction = zero_point_correction(<const uint8_t*>weights, MAX_PART_WIDTH)
+        for i in range(1, LANES):
+            weights[i] = weights[0]
+        for i from 0 <= i < 2 * PART_CENTROIDS by LANES:
+            sums = v_dot_bytes(
+                v_fill_ints(0), v_to_factors(v_load_codes(centroids + 4 * i)),
+                v_load_codes(<const uint8_t*>weights),
+            )
+            memcpy(halves + i, &sums, sizeof(vint))
+        for i in range(PART_CENTROIDS):
+            table[i] = halves[2 * i] + halves[2 * i + 1] + correction
+        table += PART_CENTROIDS
+        centroids += MAX_PART_WIDTH * PART_CENTROIDS
 
 
 cdef inline float cached_norm(
@@ -152,7 +191,7 @@ cdef void scan_adjacent_rows(
         if not allowed_bits(index, start):
             continue
         size = min(stop - start, GROUP_ROWS)
-        if matrix.kind != PRODUCT and start + GROUP_ROWS <= n_readable:
+        if not group.decodes_parts and start + GROUP_ROWS <= n_readable:
             group.levels = row_start(matrix, start)
             group.stride = matrix.row_bytes
         else:
@@ -227,7 +266,7 @@ cdef inline void copy_levels(
     """Put a row's levels among the group's copies. Slots must be filled in rising order."""
     group.levels = group.copies
     group.stride = group.width
-    if matrix.kind == PRODUCT:
+    if group.decodes_parts:
         write_product_levels(matrix, row, group.copies + slot * group.width)
     else:
         memcpy(group.copies + slot * group.width, row_start(matrix, row), matrix.row_bytes)
@@ -260,45 +299,81 @@ cdef void scan_levels(
     single.size = 1
     for i in range(batch.size):
         for example in range(i * n_examples, (i + 1) * n_examples):
-            if slots.matrix.kind == INT4:
-                multiply_levels(group, example, slots.matrix.row_bytes, True)
+            if slots.matrix.kind == PRODUCT:
+                add_up_parts(group, example, slots.matrix.row_bytes)
+            elif slots.matrix.kind == INT4:
+                multiply_group(group, example, slots.matrix.row_bytes, True)
             else:
-                multiply_levels(group, example, slots.matrix.dim, False)
+                multiply_group(group, example, slots.matrix.dim, False)
         single.queries = batch.queries + i * n_examples
         scan_codes(slots, &single, 0, size)
 
 
-cdef inline void multiply_levels(
+cdef void add_up_parts(LevelGroup* group, Py_ssize_t example, Py_ssize_t n_parts) noexcept nogil:
+    """Set `products[example]` from the example's table."""
+    cdef const int32_t* table = <const int32_t*>(group.weights + example * group.weight_bytes)
+    cdef const uint8_t* codes = group.levels
+    cdef Py_ssize_t first, part, stride = group.stride
+    cdef int64_t[ROWS_TOGETHER] sums
+    cdef int i
+    for first from 0 <= first < GROUP_ROWS by ROWS_TOGETHER:
+        for i in range(ROWS_TOGETHER):
+            sums[i] = 0
+        for part in range(n_parts):
+            for i in range(ROWS_TOGETHER):
+                sums[i] += table[part * PART_CENTROIDS + codes[i * stride + part]]
+        for i in range(ROWS_TOGETHER):
+            group.products[example][first + i] = sums[i]
+        codes += ROWS_TOGETHER * stride
+
+
+cdef inline void multiply_group(
     LevelGroup* group, Py_ssize_t example, Py_ssize_t n_bytes, bint has_nibbles
 ) noexcept nogil:
-    """Set `products[example]`. What is loaded past the end of a row meets weights of zero."""
-    cdef const uint8_t* first_sums = group.weights + example * bytes_per_weights(group)
-    cdef const uint8_t* weights = first_sums + VECTOR_BYTES
-    cdef const uint8_t* levels
-    cdef Py_ssize_t first, offset, stride = group.stride
-    cdef vint[LANES] sums
-    cdef vfloat[LANES] floats
-    cdef vint low, high, codes
+    """Set `products[example]`. Short rows get loops of a constant length, which are unrolled."""
+    if n_bytes <= 4 * LANES:
+        multiply_levels(group, example, 1, has_nibbles)
+    elif n_bytes <= 8 * LANES:
+        multiply_levels(group, example, 2, has_nibbles)
+    else:
+        multiply_levels(group, example, (n_bytes + 4 * LANES - 1) // (4 * LANES), has_nibbles)
+
+
+cdef inline void multiply_levels(
+    LevelGroup* group, Py_ssize_t example, Py_ssize_t n_vectors, bint has_nibbles
+) noexcept nogil:
+    """Read `n_vectors` from each row. What is loaded past a row's end meets weights of zero."""
+    cdef const uint8_t* weights = group.weights + example * group.weight_bytes + VECTOR_BYTES
+    cdef const uint8_t* high_weights = weights + group.width
+    cdef const uint8_t* levels = group.levels
+    cdef Py_ssize_t first, vector, offset, stride = group.stride
+    cdef vint[ROWS_TOGETHER] sums
+    cdef vfloat[GROUP_ROWS] row_sums
+    cdef vfloat[LANES] strip
+    cdef vint codes, first_sums = v_load_codes(weights - VECTOR_BYTES)
     cdef int i
+    for first from 0 <= first < GROUP_ROWS by ROWS_TOGETHER:
+        for i in range(ROWS_TOGETHER):
+            sums[i] = first_sums
+        for vector in range(n_vectors):
+            offset = vector * 4 * LANES
+            for i in range(ROWS_TOGETHER):
+                codes = v_load_codes(levels + i * stride + offset)
+                if i * LANES % 16 == 0:  # once for each cache line
+                    prefetch(levels + ROWS_TOGETHER * offset + i * 4 * LANES + PREFETCH_BYTES)
+                if has_nibbles:
+                    sums[i] = v_dot_bytes(
+                        sums[i], v_high_nibbles(codes), v_load_codes(high_weights + offset)
+                    )
+                codes = v_low_nibbles(codes) if has_nibbles else v_to_factors(codes)
+                sums[i] = v_dot_bytes(sums[i], codes, v_load_codes(weights + offset))
+        for i in range(ROWS_TOGETHER):
+            row_sums[first + i] = v_to_floats(sums[i])
+        levels += ROWS_TOGETHER * stride
     for first from 0 <= first < GROUP_ROWS by LANES:
         for i in range(LANES):
-            sums[i] = v_load_codes(first_sums)
-        for offset from 0 <= offset < n_bytes by 4 * LANES:
-            low = v_load_codes(weights + offset)
-            high = v_load_codes(weights + group.width + offset)
-            levels = group.levels + first * stride + offset
-            for i in range(LANES):
-                codes = v_load_codes(levels)
-                prefetch(levels + STRIPS_AHEAD * 16 * stride)
-                levels += stride
-                if has_nibbles:
-                    sums[i] = v_dot_bytes(sums[i], v_low_nibbles(codes), low)
-                    sums[i] = v_dot_bytes(sums[i], v_high_nibbles(codes), high)
-                else:
-                    sums[i] = v_dot_bytes(sums[i], v_to_factors(codes), low)
-        for i in range(LANES):
-            floats[i] = v_to_floats(sums[i])
-        v_store(group.products[example] + first, v_sums(floats, LANES))
+            strip[i] = row_sums[first + i]
+        v_store(group.products[example] + first, v_sums(strip, LANES))
 
 
 cdef void tile_levels(const Matrix* matrix, LevelGroup* group, Py_ssize_t n_quads) noexcept nogil:
@@ -308,6 +383,8 @@ cdef void tile_levels(const Matrix* matrix, LevelGroup* group, Py_ssize_t n_quad
     cdef uint8_t* codes = group.codes
     cdef vint nibbles, low, high, shift = v_fill_ints((INT8_ZERO - INT4_ZERO) * EACH_BYTE)
     for word in range((n_quads + step - 1) // step):
+        for i from 0 <= i < QUAD_BYTES by 64:  # This asks for the next group, a part at a time.
+            prefetch(levels + GROUP_ROWS * stride + word * QUAD_BYTES + i)
         for i in range(GROUP_ROWS):
             memcpy(codes + 4 * i, levels + i * stride + 4 * word, 4)
         codes += step * QUAD_BYTES

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fastvec as fv
@@ -115,6 +116,18 @@ def test_debias_convert_and_info(run, vectors):
     run("convert v.txt.gz half.fv --dtype float16")
     facts = json.loads(run("info half.fv --json")[1])
     assert (facts["keys"], facts["dim"], facts["dtype"]) == (10, 17, "float16")
+
+
+def test_convert_compresses(run):
+    vectors = fv.Vectors(range(500), np.random.default_rng(0).normal(size=(500, 16)))
+    vectors.save("large.fv")
+    assert run("convert large.fv small.fv --compress int4")[0] == 0
+    assert fv.load("small.fv") == vectors.compress("int4")
+    assert run("convert large.fv tiny.fv --max-bytes 9kB")[0] == 0
+    assert 0 < len(fv.load("tiny.fv")) < 500
+    assert Path("tiny.fv").stat().st_size <= 9000
+    assert "only a .fv file" in run("convert large.fv small.txt --compress pq")[2]
+    assert "not --dtype" in run("convert large.fv small.fv --dtype float16 --max-bytes 9kB")[2]
 
 
 def test_keys_cannot_steer_the_terminal(run):

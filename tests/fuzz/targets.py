@@ -74,6 +74,7 @@ def _use_vectors(vectors, path):
     yield lambda: vectors.analogy(*(list(vectors) * 3 or "abc")[:3], 2, method="direction")
     yield lambda: vectors.similarity(*(list(vectors) * 2 or "ab")[:2])
     yield lambda: vectors.head(2).normalize().extend(vectors.subset(list(vectors)[2:]))
+    yield lambda: vectors.compress(max_bytes=4000)
     for format in "text", "binary", "fv":
         yield partial(vectors.save, path.with_name("copy"), format)
     subwords = subwords_of(vectors)
@@ -244,6 +245,9 @@ def containers(folder):
     quick = {"perplexity": 3, "max_iter": 9, "random_state": 0}
     models = [*_trainers(), phrased, list(_vector_sets())[3], fv.PCA(2).partial_fit(rows)]
     models += [fv.Word2Vec(2, subsample=0, **SMALL).fit(phrased)]
+    subword_vectors = next(_trainers()).vectors_
+    models += [subword_vectors.compress(name) for name in ("int8", "int4", "pq")]
+    models += [subword_vectors.center().compress("int4"), list(_vector_sets())[3].compress("pq")]
     models += [fv.TSNE(**quick).fit(scipy.sparse.csr_array(rows))]
     models += [fv.TSNE(metric="minkowski", metric_params={"p": 3}, **quick).fit(rows)]
     models += [fv.TSNE(metric="mahalanobis", **quick).fit(rows)]

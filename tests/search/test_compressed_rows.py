@@ -80,7 +80,7 @@ def test_a_search_gives_what_one_of_the_decoded_rows_does(isa, rng, name, has_ax
         rows = rows.divided_by(rng.choice([1, 1, 1e-25, 1e25, 1e42], n))
         index, reference = map(fastvec.search.exact.ExactIndex, (rows, rows[:]))
         every_row = isa("search.knn").RowSet(n)
-        for n_queries, share in (1, 1), (5, 0.8), (3, 0.3), (23, 1), (23, 0.3):
+        for n_queries, share in (1, 1), (1, 0.3), (2, 0.8), (3, 0.3), (23, 1), (23, 0.3):
             options = {"allowed": every_row.among_mask(rng.random(n) < share)}
             examples = unit_rows(rng.standard_normal((2 * n_queries, dim))).astype(np.float32)
             for metric in "cosine", "dot", "euclidean", "multiply", "direction":

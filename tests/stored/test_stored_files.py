@@ -147,3 +147,14 @@ def test_doc2vec():
     found = model.transform(["the cat purrs", "", "a car honks"])
     np.testing.assert_allclose(found, model.documents_.matrix, atol=1e-3)
     assert found[[0, 2]].all()
+
+
+@pytest.mark.parametrize(
+    ("name", "shift", "error"), [("int8", 0, 0.01), ("int4", 5, 0.15), ("pq", 0, 0.02)]
+)
+def test_compressed_vectors_and_ngrams(name, shift, error):
+    vectors = fv.load(STORED.with_name("format-2") / f"vectors-{name}.fv", verify=True)
+    matrix = np.sin(np.arange(264.0).reshape(24, 11) ** 2) + shift
+    np.testing.assert_allclose(vectors.matrix, matrix, atol=error)
+    np.testing.assert_allclose(vectors["cat"], matrix[[3, 3, 2]].mean(axis=0), atol=error)
+    assert vectors.search(matrix[:4], 1).rows.tolist() == [[0], [1], [2], [3]]

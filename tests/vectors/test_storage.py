@@ -66,8 +66,7 @@ def test_only_a_storage_touches_its_array(vectors):
 
 @pytest.fixture(params=["int8", "int4", "pq"])
 def compressed(vectors, request):
-    storage = STORAGES[request.param].encode(vectors.matrix, vectors.keys())
-    return vectors._with_storage(storage, None)
+    return vectors.compress(request.param)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +78,7 @@ def compressed(vectors, request):
         lambda v: v.search(["w1", "w2"]).scores,
         lambda v: v.search("w1", among=["w2", "w9"]).scores,
         lambda v: v.embed([["w1", "w2", "unknown"]], weighting="sif"),
+        lambda v: v.similarity_matrix(None, ["w1"]),
         lambda v: v.to_pandas().to_numpy(),
         lambda v: fv.bias.direction(v, ("w1", "w2")),
     ],
@@ -127,6 +127,14 @@ def test_storages_of_any_kinds_are_concatenated(vectors, name):
     expected = np.concatenate([part.rows(ALL_ROWS) for part in parts])
     assert np.square(joined.rows(ALL_ROWS) - expected).sum() < 0.06 * np.square(expected).sum()
     assert joined.make_index(coded=False).state() is None
+
+
+def test_rows_that_are_encoded_like_a_storage_join_it_unchanged(compressed, rng):
+    base, keys = compressed._storage, Keys.of(range(50))
+    floats = STORAGES["float32"].encode(rng.standard_normal((50, 17), np.float32), keys)
+    new = base.concatenate([floats], keys, like=base)
+    joined = base.concatenate([base, new], Keys.of(range(350)))
+    np.testing.assert_array_equal(joined.rows(slice(300, None)), new.rows(ALL_ROWS))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

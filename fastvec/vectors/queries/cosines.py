@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,9 @@ from fastvec.vectors.queries.terms import (
     resolve_query,
 )
 from fastvec.vectors.storage.floats import Float32Storage
+
+if TYPE_CHECKING:
+    from fastvec.search.compressed.rows import Rows
 
 MIN_ODD_ONE_OUT = 3  # Two keys are equally far from their mean.
 
@@ -144,18 +148,22 @@ class CosineMethods(VectorMapping):
         >>> vectors.similarity_matrix(["east", "north"], ["north", "west"]).tolist()
         [[0.0, -1.0], [1.0, 0.0]]
         """
-        rows = resolve_each(self, np.asarray(self) if a is None else a, skip_unknown)
+        rows = None if a is None else resolve_each(self, a, skip_unknown)
         columns = rows if b is None else resolve_each(self, b, skip_unknown)
-        n_rows = rows.n_given
-        n_columns = columns.n_given
+        n_rows = len(self) if rows is None else rows.n_given
+        n_columns = len(self) if columns is None else columns.n_given
         check_fits_memory(
             4 * n_rows * n_columns,
             f"a similarity matrix of {n_rows:,} x {n_columns:,}",
             "pass fewer keys, or call search for the nearest ones",
         )
-        cosines = _cosine_matrix(rows.matrix, columns.matrix)
-        cosines = restore_skipped(cosines.T, columns.is_known, np.nan).T
-        return restore_skipped(cosines, rows.is_known, np.nan)
+        cosines = _cosine_matrix(
+            self._storage.kernel_rows if rows is None else rows.matrix,
+            np.asarray(self) if columns is None else columns.matrix,
+        )
+        if columns is not None:
+            cosines = restore_skipped(cosines.T, columns.is_known, np.nan).T
+        return cosines if rows is None else restore_skipped(cosines, rows.is_known, np.nan)
 
     @explain_keywords("queries")
     @fill_docstring()
@@ -226,7 +234,7 @@ class CosineMethods(VectorMapping):
         return listed[int((unit_vectors @ np.add.reduce(unit_vectors)).argmin())]
 
 
-def _cosine_matrix(a: NDArray[np.float32], b: NDArray[np.float32]) -> NDArray[np.float32]:
+def _cosine_matrix(a: Rows, b: NDArray[np.float32]) -> NDArray[np.float32]:
     """Return the cosine of each row of `a` with each row of `b`."""
     columns = l2_normalize(b).T
     cosines = np.empty((len(a), len(b)), np.float32)

@@ -40,10 +40,11 @@ class Storage(ABC):
 
     @classmethod
     @abstractmethod
-    def concatenate(cls, parts: list[Storage], keys: Keys) -> Storage:
+    def concatenate(cls, parts: list[Storage], keys: Keys, like: Storage | None = None) -> Storage:
         """Return a storage of this kind for the rows of one or more storages of any kinds.
 
-        Rows that this kind can hold as they are lose no further precision.
+        Rows that this kind can hold as they are lose no further precision. To that end, the result
+        takes its codec from any storage `like` of this kind, which it is to join later.
         """
 
     @classmethod

@@ -13,7 +13,7 @@ from fastvec.vectors.storage.base import ALL_ROWS, RowSelection, Storage
 from fastvec.vectors.storage.floats import Float32Storage
 
 if TYPE_CHECKING:  # Most vectors are not compressed, so methods import what they need.
-    from fastvec.search.compressed.rows import CompressedRows, Rows
+    from fastvec.search.compressed.rows import Codec, CompressedRows, Rows
 
 
 class CompressedStorage(Storage):
@@ -33,16 +33,26 @@ class CompressedStorage(Storage):
         return cls.compress([matrix], keys)
 
     @classmethod
-    def concatenate(cls, parts: list[Storage], keys: Keys) -> CompressedStorage:
-        return cls.compress([part.kernel_rows for part in parts], keys)
+    def concatenate(
+        cls, parts: list[Storage], keys: Keys, like: Storage | None = None
+    ) -> CompressedStorage:
+        codec = like._matrix.codec if isinstance(like, cls) else None
+        return cls.compress([part.kernel_rows for part in parts], keys, codec=codec)
 
     @classmethod
-    def compress(cls, parts: list[Rows], keys: Keys, width: int | None = None) -> CompressedStorage:
-        """Return a storage for the rows of some matrices, with `width` bytes of product codes."""
-        from fastvec.search.compressed.encoding import RowTooLongError, compress_rows
+    def compress(
+        cls, parts: list[Rows], keys: Keys, width: int | None = None, codec: Codec | None = None
+    ) -> CompressedStorage:
+        """Return a storage for the rows of some matrices, in a `codec` or in one that suits them.
+
+        Product codes then have `width` bytes.
+        """
+        from fastvec.search.compressed.encoding import RowTooLongError, compress_rows, encode_rows
 
         try:
-            return cls(compress_rows(parts, cls.name, width))
+            return cls(
+                encode_rows(parts, codec) if codec else compress_rows(parts, cls.name, width)
+            )
         except RowTooLongError as error:
             raise ValueError(
                 f"the vector of {keys[error.row]!r} is too long for {cls.name}; scale it down"

@@ -32,7 +32,9 @@ class FloatStorage(Storage):
         return cls(converted)
 
     @classmethod
-    def concatenate(cls, parts: list[Storage], keys: Keys) -> FloatStorage:
+    def concatenate(
+        cls, parts: list[Storage], keys: Keys, like: Storage | None = None
+    ) -> FloatStorage:
         matrix = np.empty((sum(map(len, parts)), parts[0].dim), cls.name)
         start = 0
         for part in parts:

@@ -116,7 +116,7 @@ class Subwords:
         """Return a new matrix with the row of each bucket, which is zero if it is unused."""
         result = np.zeros((len(buckets), self.dim), np.float32)
         if len(self.matrix):
-            rows, is_used = self._find_buckets(buckets)
+            rows, is_used = self.find_buckets(buckets)
             result[is_used] = self.matrix[rows[is_used]]
         return result
 
@@ -130,10 +130,10 @@ class Subwords:
             used = np.union1d(self.used, buckets)
             updated = replace(self, matrix=self.bucket_rows(used), used=used)
         assert isinstance(updated.matrix, np.ndarray)
-        updated.matrix[updated._find_buckets(buckets)[0]] = rows
+        updated.matrix[updated.find_buckets(buckets)[0]] = rows
         return updated
 
-    def _find_buckets(
+    def find_buckets(
         self, buckets: NDArray[np.int32]
     ) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
         """Return each bucket's row in `matrix`, and whether it has one; if not, the row is any."""
