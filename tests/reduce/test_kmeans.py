@@ -28,6 +28,11 @@ RANDOM_START = dict.fromkeys(
 )
 
 
+@pytest.fixture(autouse=True)
+def _sparse_rows_stay_sparse(monkeypatch):
+    monkeypatch.setattr(rows, "MIN_DENSITY", 2)
+
+
 def assert_nearest(model, data):
     squares = cdist(data, model.cluster_centers_, "sqeuclidean")
     own = squares[np.arange(len(data)), model.labels_]
@@ -172,6 +177,18 @@ def test_topics_in_sparse_counts():
     counts, topics = topic_counts(0, 400, 2000, 4, length=80)
     model = fv.KMeans(4, spherical=True, n_init=3, random_state=0).fit(counts)
     assert adjusted_rand_score(topics, model.labels_) > 0.95
+
+
+def test_a_nearly_full_sparse_matrix_is_clustered_as_a_dense_one(monkeypatch):
+    monkeypatch.setattr(rows, "MIN_DENSITY", 0.3)
+    found, expected = (fv.KMeans(9, random_state=0).fit(x) for x in (sp.coo_matrix(X), X))
+    np.testing.assert_array_equal(found.cluster_centers_, expected.cluster_centers_)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_rows_of_zeros(layout):
+    model = fv.KMeans(1).fit(layout(np.zeros((3, 2))))
+    assert (model.cluster_centers_.tolist(), model.inertia_) == ([[0, 0]], 0)
 
 
 def test_rows_too_wide_for_the_kernel(monkeypatch):

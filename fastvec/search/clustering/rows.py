@@ -14,6 +14,8 @@ from fastvec.search.clustering.dense import DensePoints, rough_median, scale_for
 from fastvec.search.clustering.protocols import Points
 from fastvec.search.clustering.sparse import SparsePoints
 
+MIN_DENSITY = 0.3  # A sparse matrix this full is faster, and no larger, when it is filled in.
+
 
 def prepare_rows(X: DenseOrCsr, to_unit_length: bool, n_threads: int) -> DenseOrCsr:
     """Return dense rows as contiguous floats that lose no value, and CSR as it is.
@@ -73,10 +75,11 @@ def as_points(rows: DenseOrCsr, n_threads: int, centers: np.ndarray | None = Non
 
     Values that are not finite raise `FloatingPointError`.
     """
-    if not isinstance(rows, np.ndarray):
-        return SparsePoints(rows, n_threads, centers)
-    if rows.shape[1] <= MAX_DIM:
-        return DensePoints(rows, n_threads, centers)
+    n, dim = rows.shape
+    is_dense = isinstance(rows, np.ndarray)
+    if dim <= MAX_DIM and (is_dense or rows.nnz >= MIN_DENSITY * n * dim):
+        dense = rows if is_dense else prepare_rows(rows.toarray(), False, n_threads)
+        return DensePoints(dense, n_threads, centers)
     from scipy.sparse import csr_array
 
     return SparsePoints(csr_array(rows), n_threads, centers)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.kmeans import sparse as kernel
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.matmul import threads_for
@@ -27,10 +28,12 @@ class SparsePoints:
         rows = SparseRows.from_scipy(matrix, np.float64)
         if not np.isfinite(rows.values).all():
             raise FloatingPointError("the rows are not finite")
-        mean = np.bincount(rows.columns, rows.values / n, dim)
+        mean = np.bincount(rows.columns, rows.values / n, dim).astype(np.float64)
         rows, rest = rows.center_full_columns(mean)
         self.origin = mean - rest
-        reach = 0.0 if centers is None else np.abs(centers - self.origin).max()
+        reach = 0.0
+        if centers is not None:
+            reach = np.abs([centers.min(axis=0), centers.max(axis=0)] - self.origin).max()
         self.scale = scale_for(max(np.abs(rows.values).max(initial=0), reach))
         self.rows = rows._replace(values=rows.values * self.scale)
         self.squared_norms = self.rows._replace(values=self.rows.values**2).row_sums()
@@ -56,12 +59,11 @@ class SparsePoints:
         return part.multiply(columns, 1)
 
     def nearest(
-        self, centers: np.ndarray, labels: NDArray[np.int32] | None = None
+        self, columns: NDArray[np.float64], labels: NDArray[np.int32] | None = None
     ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
-        """Return each point's nearest centre, or else its label, and the squared distance to it."""
-        columns = self.as_columns(centers)
+        """Return each point's nearest column, or else its label, and the squared distance to it."""
         half_squares = np.einsum("ij,ij->j", columns, columns) / 2
-        n, k = len(self.squared_norms), len(centers)
+        n, k = len(self.squared_norms), columns.shape[1]
         found = np.empty(n, np.int32)
         scores = np.empty(n)
 
@@ -78,12 +80,12 @@ class SparsePoints:
         return found, np.where(squares > CANCELLATION * self.squared_norms, squares, 0)
 
     def lower_distances(self, seeds: NDArray[np.int64], squares: NDArray[np.float64]) -> None:
-        np.minimum(squares, self.nearest(self.take(seeds))[1], out=squares)
+        np.minimum(squares, self.nearest(self.as_columns(self.take(seeds)))[1], out=squares)
 
     def choose_seeds(self, seeding: SeedingRound) -> NDArray[np.int64]:
         trials, sample = seeding.proposals[: seeding.n_trials], seeding.sample
         rows = self.rows.to_scipy()
-        gains = 2 * (rows[sample] @ rows[trials].T).toarray() - self.squared_norms[trials]
+        gains = 2 * (rows[sample] @ rows[trials].toarray().T) - self.squared_norms[trials]
         gains += (seeding.squares[sample] - self.squared_norms[sample])[:, None]
         return trials[[np.einsum("i,ij->j", seeding.sample_weights, gains.clip(0)).argmax()]]
 
@@ -107,39 +109,35 @@ class SparseClustering:
         self.weights = weights
         self.centers = np.array(centers, np.float64, order="F")
         self.labels = np.full(len(weights), -1, np.int32)
-        self._summed_labels = self.labels.copy()  # those of the last update
-        self._dtype = centers.dtype
+        self._centroids = points.as_columns(self.centers)
+        self._means = np.zeros(self._centroids.shape)
+        self._is_single = centers.dtype == np.float32
         self._is_spherical = is_spherical
 
     def assign(self, exact: bool) -> None:
-        self.labels = self.points.nearest(self.centers)[0]
+        self.labels = self.points.nearest(self._centroids)[0]
 
     def relabel(self, rows: NDArray[np.int64], labels: NDArray[np.int64]) -> None:
         self.labels[rows] = labels
 
     def update(self) -> tuple[float, list[int]]:
-        from scipy.sparse import csr_array
-
-        points, labels = self.points, self.labels
-        totals = np.bincount(labels, self.weights, len(self.centers))
-        has_moved = labels != self._summed_labels
-        changed = np.union1d(labels[has_moved], self._summed_labels[has_moved])
-        changed = changed[(changed >= 0) & (totals[changed] > 0)]
-        self._summed_labels = labels.copy()
-        shape = len(totals), len(labels)
-        members = csr_array((self.weights, (labels, np.arange(len(labels)))), shape)
-        means = (members[changed] @ points.rows.to_scipy()).toarray()
-        means /= totals[changed, None]
-        means /= points.scale
-        means += points.origin
-        old = self.centers[changed]
-        if self._is_spherical:
-            norms = np.linalg.norm(means, axis=1, keepdims=True)
-            means = np.divide(means, norms, out=old.copy(), where=norms > 0)
-        self.centers[changed] = means = means.astype(self._dtype, copy=False)
-        old -= means
-        old *= points.scale
-        return float(np.einsum("ij,ij->", old, old)), np.flatnonzero(totals == 0).tolist()
+        points, rows = self.points, self.points.rows
+        totals = np.bincount(self.labels, self.weights, len(self.centers)).astype(np.float64)
+        shares = self.weights / np.where(totals > 0, totals, 1)[self.labels]
+        kernel.add_rows(
+            rows.row_starts, rows.columns, rows.values, self.labels, shares, self._means
+        )
+        shift = kernel.move_centers(
+            self._means,
+            totals,
+            points.origin,
+            points.scale,
+            self._is_spherical,
+            self._is_single,
+            self.centers.T,
+            self._centroids,
+        )
+        return shift, np.flatnonzero(totals == 0).tolist()
 
     def squared_distances(self) -> NDArray[np.float64]:
-        return self.points.nearest(self.centers, self.labels)[1]
+        return self.points.nearest(self._centroids, self.labels)[1]
