@@ -95,7 +95,7 @@ def repulsion(setup: Setup, n: int = 10_000) -> Work:
 def attraction(setup: Setup, n: int = 70_000) -> Work:
     data = fashion(setup, n)
     neighbors, order, _ = EuclideanSearch.from_data(data, "euclidean").find_training_neighbors(
-        data, 30, 1, np.random.default_rng(0)
+        data, 90, 1, np.random.default_rng(0)
     )
     graph = symmetrize(conditional_probabilities(neighbors, 30, n, 1))
     points = to_axis_major(data[order, :2])

@@ -29,6 +29,7 @@ from fastvec.reduce.linear.pca import PCA as PCA
 from fastvec.reduce.linear.truncated_svd import TruncatedSVD as TruncatedSVD
 from fastvec.reduce.manifold.sne import SNE as SNE
 from fastvec.reduce.manifold.tsne import TSNE as TSNE
+from fastvec.reduce.manifold.umap.umap import UMAP as UMAP
 from fastvec.reduce.nmf.nmf import NMF as NMF
 from fastvec.reduce.projection.random_projection import (
     GaussianRandomProjection as GaussianRandomProjection,

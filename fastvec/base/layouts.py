@@ -222,6 +222,7 @@ LAYOUTS: dict[str, Fields] = {
     },
     "TextEmbedder": ESTIMATOR | {"source_kind": str, "source": dict},
     "TfidfVectorizer": VECTORIZER,
+    "UMAP": MAP,
     "Vectors": VECTORS,
     "WindowLM": {
         **TRAINER,

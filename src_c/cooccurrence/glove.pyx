@@ -17,23 +17,14 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
-from posix.time cimport nanosleep, timespec
 
+from common.atomics cimport ACQUIRE, RELEASE, atomic_add, wait_for
 from common.rng cimport random_below, random_bits
 from common.rows cimport check_padded, vector_width
 from common.simd cimport (
     LANES, LINE_FLOATS, prefetch_to_write, v_at_least, v_at_most, v_exp, v_fill, v_load, v_log,
     v_select, v_sqrt, v_store, v_sum, v_sums, v_zero, vfloat,
 )
-
-
-cdef extern from * nogil:
-    enum:
-        ACQUIRE "__ATOMIC_ACQUIRE"
-        RELEASE "__ATOMIC_RELEASE"
-    int64_t atomic_add "__atomic_fetch_add"(int64_t* value, int64_t step, int order)
-    int64_t atomic_load "__atomic_load_n"(int64_t* value, int order)
-
 
 cdef enum:
     WORDS = 0  # the two sides of a pair
@@ -212,8 +203,11 @@ cdef class BlockQueue:
                 word_group = self.groups[i, WORDS]
                 context_group = self.groups[i, CONTEXTS]
                 # The preceding blocks were taken by threads that are running, so the waits end.
-                wait_for(&self.n_finished[WORDS, word_group], self.n_preceding[i, WORDS])
-                wait_for(&self.n_finished[CONTEXTS, context_group], self.n_preceding[i, CONTEXTS])
+                wait_for(&self.n_finished[WORDS, word_group], self.n_preceding[i, WORDS], MAX_SPINS)
+                wait_for(
+                    &self.n_finished[CONTEXTS, context_group], self.n_preceding[i, CONTEXTS],
+                    MAX_SPINS,
+                )
                 block = word_group * self.n_groups + context_group
                 self.losses[i] = self.train_block(
                     block, self.find_group(WORDS, word_group),
@@ -367,13 +361,3 @@ cdef inline void multiply_rows(
         yy = yy + y * y
         column += LANES
     ab[0], aa[0], bb[0] = xy, xx, yy
-
-
-cdef inline void wait_for(int64_t* counter, int64_t value) noexcept nogil:
-    """Return once other threads have raised `counter` to `value`. Spin at first, and then sleep."""
-    cdef timespec pause = timespec(0, 1000)
-    cdef int n_spins = 0
-    while atomic_load(counter, ACQUIRE) < value:
-        n_spins += 1
-        if n_spins > MAX_SPINS:
-            nanosleep(&pause, NULL)

@@ -76,6 +76,6 @@ def test_reducers_by_cosine_do_not_depend_on_lengths(rng, form, dtype, scale):
     found, wanted = (fv.KernelPCA(2, kernel="cosine").fit_transform(x) for x in (scaled, rows))
     np.testing.assert_allclose(found, wanted, atol=1e-3)
     found, wanted = (
-        EuclideanSearch.from_data(x, "cosine").find_neighbors(x, 2, 1).rows for x in (scaled, rows)
+        EuclideanSearch.from_data(x, "cosine").find_neighbors(x, 6, 1).rows for x in (scaled, rows)
     )
     np.testing.assert_array_equal(found, wanted)

@@ -1,1 +1,1 @@
-"""Neighbour embeddings: t-SNE and SNE."""
+"""Neighbour embeddings: UMAP, t-SNE and SNE."""

@@ -17,6 +17,18 @@ def count_neighbors(perplexity: float, n_candidates: int) -> int:
     return min(n_candidates, int(NEIGHBORS_PER_PERPLEXITY * perplexity))
 
 
+def check_enough_neighbors(graph: KnnGraph, perplexity: float, k: int) -> None:
+    """Raise if a point has fewer neighbours than the perplexity, as in a user's sparse graph."""
+    needed = min(int(perplexity), k)
+    distances = graph.squared_distances
+    if distances.shape[1] < needed or np.isinf(distances[:, needed - 1]).any():
+        lengths = np.isfinite(distances).sum(axis=1)
+        raise ValueError(
+            f"row {lengths.argmin()} of the graph has {lengths.min()} neighbours, fewer than the "
+            f"perplexity of {perplexity:g}; store about three times as many, or lower it"
+        )
+
+
 def conditional_probabilities(
     graph: KnnGraph, perplexity: float, n_sources: int, n_threads: int
 ) -> SparseRows:

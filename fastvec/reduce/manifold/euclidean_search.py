@@ -10,7 +10,6 @@ from fastvec.core.state import State, check_stored_array
 from fastvec.core.validation import check_number
 from fastvec.linalg.matmul import FloatType
 from fastvec.linalg.norms import rescaled_rows
-from fastvec.reduce.manifold.affinities import count_neighbors
 from fastvec.reduce.manifold.neighbor_search import (
     DenseOrCsr,
     TrainingNeighbors,
@@ -65,10 +64,9 @@ class EuclideanSearch:
         return replace(search, points=search._transform(data))
 
     def find_training_neighbors(
-        self, data: DenseOrCsr, perplexity: float, n_threads: int, rng: np.random.Generator
+        self, data: DenseOrCsr, k: int, n_threads: int, rng: np.random.Generator
     ) -> TrainingNeighbors:
         """Search in float32, and then again in float64 within any cluster that float32 blurs."""
-        k = count_neighbors(perplexity, data.shape[0] - 1)
         if self.shift is None:
             order = np.arange(data.shape[0])
             points = self.points
@@ -91,9 +89,8 @@ class EuclideanSearch:
         self._convert_distances(graph)
         return TrainingNeighbors(graph, order, search)
 
-    def find_neighbors(self, queries: DenseOrCsr, perplexity: float, n_threads: int) -> KnnGraph:
+    def find_neighbors(self, queries: DenseOrCsr, k: int, n_threads: int) -> KnnGraph:
         """Find each new point's nearest training points exactly, in the points' precision."""
-        k = count_neighbors(perplexity, self.points.shape[0])
         dtype = self.points.dtype.type
         find_knn = precise_knn if dtype == np.float64 else exact_knn
         graph = find_knn(self._transform(queries, dtype), self.points, k, n_threads)

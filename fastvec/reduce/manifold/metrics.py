@@ -37,22 +37,30 @@ METRIC_PARAMS = {
 RANK_TOLERANCE = 1e-12  # An eigenvalue below this share of the largest is rounding error.
 
 
-def check_metric(metric: Metric, params: Mapping[str, Any] | None) -> None:
-    """Raise unless `metric` is a function or a known name, and takes these parameters."""
+def check_metric(
+    metric: Metric,
+    params: Mapping[str, Any] | None,
+    name: str = "metric",
+    params_name: str = "metric_params",
+) -> None:
+    """Raise unless `metric` is a function or a known name, and takes these parameters.
+
+    The message calls the two options `name` and `params_name`.
+    """
     if not (params is None or isinstance(params, Mapping)):
-        raise TypeError(f"metric_params must be a dictionary or None; got {params!r}")
+        raise TypeError(f"{params_name} must be a dictionary or None; got {params!r}")
     if callable(metric):
         return
-    check_choice("metric", metric, METRICS)
+    check_choice(name, metric, METRICS)
     allowed = METRIC_PARAMS.get(SYNONYMS.get(metric, metric), ["w"])
-    for name in params or ():
-        if name not in allowed:
+    for key in params or ():
+        if key not in allowed:
             raise ValueError(
-                f"metric_params has {name!r}, but metric={metric!r} takes "
+                f"{params_name} has {key!r}, but {name}={metric!r} takes "
                 f"{' and '.join(map(repr, allowed)) or 'none'}"
             )
     if params and "p" in params and not np.array_equal(params["p"], np.inf):
-        check_number("metric_params['p']", params["p"], above=0)
+        check_number(f"{params_name}['p']", params["p"], above=0)
 
 
 def make_search(

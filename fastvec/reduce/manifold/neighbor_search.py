@@ -29,15 +29,16 @@ class NeighborSearch(Protocol):
     """Finds neighbours among the training points, by one metric.
 
     Each row of a graph's distances may have a scale of its own, which calibration ignores.
+    `k` must not exceed the number of candidates. A missing neighbour has an infinite distance.
     """
 
     def find_training_neighbors(
-        self, data: DenseOrCsr, perplexity: float, n_threads: int, rng: np.random.Generator
+        self, data: DenseOrCsr, k: int, n_threads: int, rng: np.random.Generator
     ) -> TrainingNeighbors:
-        """Find each training point's nearest others. `data` holds the training points."""
+        """Find each training point's `k` nearest others. `data` holds the training points."""
 
-    def find_neighbors(self, queries: DenseOrCsr, perplexity: float, n_threads: int) -> KnnGraph:
-        """Find each new point's nearest training points."""
+    def find_neighbors(self, queries: DenseOrCsr, k: int, n_threads: int) -> KnnGraph:
+        """Find each new point's `k` nearest training points."""
 
     def count_points(self, n_features: int) -> int:
         """Return the number of training points, or raise if they have not `n_features` columns."""

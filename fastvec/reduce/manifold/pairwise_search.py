@@ -13,7 +13,6 @@ from fastvec.core.memory import row_blocks
 from fastvec.core.state import State
 from fastvec.linalg.norms import rescaled_rows
 from fastvec.linalg.sparse import SparseRows
-from fastvec.reduce.manifold.affinities import count_neighbors
 from fastvec.reduce.manifold.neighbor_search import (
     DenseOrCsr,
     TrainingNeighbors,
@@ -60,14 +59,14 @@ class PairwiseSearch:
         return cls(metric, dict(params), _copy_as_floats(data, not isinstance(data, np.ndarray)))
 
     def find_training_neighbors(
-        self, data: DenseOrCsr, perplexity: float, n_threads: int, rng: np.random.Generator
+        self, data: DenseOrCsr, k: int, n_threads: int, rng: np.random.Generator
     ) -> TrainingNeighbors:
-        graph = self._search(self.points, perplexity, n_threads, skip_diagonal=True)
+        graph = self._search(self.points, k, n_threads, skip_diagonal=True)
         return TrainingNeighbors(graph, np.arange(data.shape[0]), self)
 
-    def find_neighbors(self, queries: DenseOrCsr, perplexity: float, n_threads: int) -> KnnGraph:
+    def find_neighbors(self, queries: DenseOrCsr, k: int, n_threads: int) -> KnnGraph:
         queries = _copy_as_floats(queries, as_sparse=not isinstance(self.points, np.ndarray))
-        return self._search(queries, perplexity, n_threads, skip_diagonal=False)
+        return self._search(queries, k, n_threads, skip_diagonal=False)
 
     def count_points(self, n_features: int) -> int:
         if self.points.shape[1] != n_features:
@@ -92,12 +91,9 @@ class PairwiseSearch:
             raise ValueError("its metric is damaged")
         return cls(state["metric"], params, points)
 
-    def _search(
-        self, queries: DenseOrCsr, perplexity: float, n_threads: int, skip_diagonal: bool
-    ) -> KnnGraph:
+    def _search(self, queries: DenseOrCsr, k: int, n_threads: int, skip_diagonal: bool) -> KnnGraph:
         """Return the queries' neighbours. With `skip_diagonal`, the queries are the points."""
         shape = queries.shape[0], self.points.shape[0]
-        k = count_neighbors(perplexity, shape[1] - skip_diagonal)
 
         def get_distances(rows: slice) -> np.ndarray:
             distances = self._distances_to_points(queries[rows])

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastvec.core.state import State
-from fastvec.reduce.manifold.affinities import count_neighbors
 from fastvec.reduce.manifold.neighbor_search import (
     DenseOrCsr,
     TrainingNeighbors,
@@ -25,15 +24,15 @@ class PrecomputedSearch:
     """
 
     def find_training_neighbors(
-        self, data: DenseOrCsr, perplexity: float, n_threads: int, rng: np.random.Generator
+        self, data: DenseOrCsr, k: int, n_threads: int, rng: np.random.Generator
     ) -> TrainingNeighbors:
         if data.shape[0] != data.shape[1]:
             raise ValueError(f"precomputed distances must be square; got shape {data.shape}")
-        graph = _nearest_in_matrix(data, perplexity, n_threads, skip_diagonal=True)
+        graph = _nearest_in_matrix(data, k, n_threads, skip_diagonal=True)
         return TrainingNeighbors(graph, np.arange(data.shape[0]), self)
 
-    def find_neighbors(self, queries: DenseOrCsr, perplexity: float, n_threads: int) -> KnnGraph:
-        return _nearest_in_matrix(queries, perplexity, n_threads, skip_diagonal=False)
+    def find_neighbors(self, queries: DenseOrCsr, k: int, n_threads: int) -> KnnGraph:
+        return _nearest_in_matrix(queries, k, n_threads, skip_diagonal=False)
 
     def count_points(self, n_features: int) -> int:
         return n_features
@@ -64,22 +63,19 @@ def nearest_in_blocks(
 
 
 def _nearest_in_matrix(
-    distances: DenseOrCsr, perplexity: float, n_threads: int, skip_diagonal: bool
+    distances: DenseOrCsr, k: int, n_threads: int, skip_diagonal: bool
 ) -> KnnGraph:
     """Check a dense or sparse matrix of distances, and return each row's nearest columns."""
     values = distances if isinstance(distances, np.ndarray) else distances.data
     if values.min(initial=0) < 0:
         raise ValueError("precomputed distances must not be negative")
-    k = count_neighbors(perplexity, distances.shape[1] - skip_diagonal)
     if isinstance(distances, np.ndarray):
         shape = distances.shape[0], distances.shape[1]
         return nearest_in_blocks(lambda rows: distances[rows], shape, k, n_threads, skip_diagonal)
-    return _nearest_stored_entries(distances, k, perplexity, skip_diagonal)
+    return _nearest_stored_entries(distances, k, skip_diagonal)
 
 
-def _nearest_stored_entries(
-    graph: csr_array, k: int, perplexity: float, skip_diagonal: bool
-) -> KnnGraph:
+def _nearest_stored_entries(graph: csr_array, k: int, skip_diagonal: bool) -> KnnGraph:
     """Return the `k` smallest stored entries of each row of a CSR matrix of distances.
 
     A row that stores fewer is filled up with infinite distances.
@@ -89,10 +85,10 @@ def _nearest_stored_entries(
     entries = np.flatnonzero((entry_rows != graph.indices) | (not skip_diagonal))
     entries = entries[np.lexsort([graph.data[entries], entry_rows[entries]])]
     lengths = np.bincount(entry_rows[entries], minlength=n_rows)
-    if lengths.min() < min(int(perplexity), k):
+    if lengths.min() == 0:
         raise ValueError(
-            f"row {lengths.argmin()} of the graph has {lengths.min()} neighbours, fewer than the "
-            f"perplexity of {perplexity:g}; store about three times as many, or lower it"
+            f"row {lengths.argmin()} of the graph has 0 neighbours; store each point's distances "
+            f"to its {k} nearest"
         )
     ranks = np.arange(min(k, lengths.max()))
     row_starts = lengths.cumsum() - lengths

@@ -7,14 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_array
 
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix, check_rows
-from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.logging import log_info
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
@@ -22,8 +18,8 @@ from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.sparse import SparseRows
-from fastvec.linalg.svd import principal_scores
 from fastvec.reduce.manifold.affinities import (
+    check_enough_neighbors,
     conditional_probabilities,
     count_neighbors,
     mean_row_entropy,
@@ -37,9 +33,13 @@ from fastvec.reduce.manifold.descent import (
     place_points,
 )
 from fastvec.reduce.manifold.docstrings import MAP_ENTRIES
-from fastvec.reduce.manifold.euclidean_search import EuclideanSearch
-from fastvec.reduce.manifold.metrics import check_metric, make_search, search_from_state
-from fastvec.reduce.manifold.neighbor_search import NeighborSearch
+from fastvec.reduce.manifold.metrics import check_metric, make_search
+from fastvec.reduce.manifold.neighbor_map import (
+    INPUT_DTYPES,
+    NeighborMap,
+    check_start,
+    result_dtype,
+)
 from fastvec.reduce.manifold.optimizer import INITIAL_SCALE, MapOptimizer
 from fastvec.reduce.manifold.pairwise_search import Metric
 from fastvec.reduce.manifold.precomputed_search import PrecomputedSearch
@@ -50,12 +50,10 @@ if TYPE_CHECKING:
 
 Callback: TypeAlias = Callable[[int, float, NDArray[np.float32]], object]
 
-INPUT_DTYPES = np.float64, np.float32, np.uint8
 FITTED_METHODS = ["exact", "grid", "gaussian"]
 # The grid is faster than exact repulsion past this many points, by the number of axes.
 MAX_EXACT_POINTS = {1: 3000, 2: 11_000, 3: 25_000}
 BYTES_PER_NEIGHBOR = 32  # peak memory while the affinities are computed
-MAX_COORDINATE = 1e18  # Its square still fits in float32.
 # New points have few neighbours, since they have no later steps in which to sort out far ones.
 MAX_PLACEMENT_PERPLEXITY = 5
 # Data without structure ends about where it began, so the loss may rise by this many nats.
@@ -67,7 +65,7 @@ MAX_RATE_OVER_AUTO = 2
 
 
 @fill_docstring(MAP_ENTRIES)
-class TSNE(SklearnTransformer):
+class TSNE(NeighborMap):
     """Maps points to one, two or three dimensions so that neighbours stay neighbours.
 
     It takes all options of scikit-learn's class, and can also place new points in a finished map.
@@ -124,7 +122,6 @@ class TSNE(SklearnTransformer):
     True
     """
 
-    embedding_: np.ndarray
     kl_divergence_: float
     learning_rate_: float
     method_: str
@@ -141,7 +138,6 @@ class TSNE(SklearnTransformer):
     }
     _method_choices: ClassVar[list[str]] = ["auto", "exact", "grid", "barnes_hut"]
     _auto_step_size: ClassVar[float] = 1.0  # Exaggeration divides it.
-    _search: NeighborSearch
 
     def __init__(
         self,
@@ -231,7 +227,9 @@ class TSNE(SklearnTransformer):
         """
         X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES)
         n_threads = count_threads(self.n_jobs)
-        graph = self._search.find_neighbors(X, self._new_perplexity, n_threads)
+        k = count_neighbors(self._new_perplexity, len(self.embedding_))
+        graph = self._search.find_neighbors(X, k, n_threads)
+        check_enough_neighbors(graph, self._new_perplexity, k)
         optimizer = MapOptimizer(
             conditional_probabilities(graph, self._new_perplexity, len(self.embedding_), n_threads),
             start=self.embedding_[graph.rows[:, 0]],
@@ -240,7 +238,7 @@ class TSNE(SklearnTransformer):
             fixed=self.embedding_,
             coarseness=self._grid_coarseness(),
         )
-        return place_points(optimizer).astype(_result_dtype(X), copy=False)
+        return place_points(optimizer).astype(result_dtype(X), copy=False)
 
     def _fit(self, data: Matrix) -> None:
         """Set the fitted attributes from checked rows."""
@@ -282,7 +280,7 @@ class TSNE(SklearnTransformer):
 
             result = fit_map(optimizer, entropy, plan, lambda: bar.update(1), on_check)
         self._check_not_diverged(result, collapsed_loss=np.log(n_points - 1) - entropy)
-        self.embedding_ = result.embedding[data_order].astype(_result_dtype(data), copy=False)
+        self.embedding_ = result.embedding[data_order].astype(result_dtype(data), copy=False)
         self.kl_divergence_ = max(result.loss, 0.0)
         self.n_iter_ = result.n_steps
         self._new_perplexity = min(self.perplexity, MAX_PLACEMENT_PERPLEXITY)
@@ -295,17 +293,11 @@ class TSNE(SklearnTransformer):
         """Return the map that the optimiser starts from, as `init` asks."""
         shape = data.shape[0], self.n_components
         if not isinstance(self.init, str):
-            start = check_array(self.init, dtype=np.float32, input_name="init")
-            if start.shape != shape:
-                raise ValueError(f"init must have shape {shape}; got {start.shape}")
-            return start
+            return check_start(self.init, shape)
         noise = rng.standard_normal(shape)
-        search = self._search
-        if self.init == "random" or isinstance(search, PrecomputedSearch):
+        if self.init == "random" or isinstance(self._search, PrecomputedSearch):
             return INITIAL_SCALE * noise
-        if not isinstance(search, EuclideanSearch):
-            search = EuclideanSearch.from_data(data, "euclidean")
-        scores = principal_scores(search.points, self.n_components, rng)
+        scores = self._principal_scores(data, self.n_components, rng)
         # A little noise separates equal points, and fills any axis that the data lacks.
         return INITIAL_SCALE * (scores / (scores[:, 0].std() or 1) + 0.01 * noise)
 
@@ -313,9 +305,9 @@ class TSNE(SklearnTransformer):
         self, data: Matrix, n_threads: int, rng: np.random.Generator
     ) -> tuple[SparseRows, float, np.ndarray]:
         """Return the symmetric affinities, the entropy in the loss, and the rows' order in them."""
-        graph, order, self._search = self._search.find_training_neighbors(
-            data, self.perplexity, n_threads, rng
-        )
+        k = count_neighbors(self.perplexity, data.shape[0] - 1)
+        graph, order, self._search = self._search.find_training_neighbors(data, k, n_threads, rng)
+        check_enough_neighbors(graph, self.perplexity, k)
         conditionals = conditional_probabilities(graph, self.perplexity, data.shape[0], n_threads)
         if self.method_ == "gaussian":  # SNE's loss is over the conditionals, and not their mean.
             entropy = mean_row_entropy(conditionals)
@@ -382,12 +374,6 @@ class TSNE(SklearnTransformer):
             return float(self.learning_rate)
         return step_size * n_points / 4
 
-    def _report(self, message: str) -> None:
-        """Log a line about the fit, and print it too if `verbose` is set."""
-        log_info("%s: %s", self._kind, message)
-        if self.verbose:
-            print(f"{self._kind}: {message}", flush=True)
-
     def _check_options(self) -> None:
         check_integer("n_components", self.n_components, 1, 3)
         check_number("perplexity", self.perplexity, low=1)
@@ -403,18 +389,7 @@ class TSNE(SklearnTransformer):
             check_choice("init", self.init, ["pca", "random"])
         check_choice("method", self.method, self._method_choices)
         check_number("angle", self.angle, low=0, high=1)
-        if not isinstance(self.verbose, bool | np.bool_):
-            check_integer("verbose", self.verbose, 0)
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.embedding_.shape[1]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = self.metric == "precomputed"
-        return tags
+        super()._check_options()
 
     def __setstate__(self, state: State) -> None:
         """Restore a pickle. An older one lacks some options, and names its search `_space`."""
@@ -426,24 +401,13 @@ class TSNE(SklearnTransformer):
             self._search = PrecomputedSearch() if search.metric == "precomputed" else search
             self.learning_rate_ = self._first_learning_rate(len(self.embedding_))
 
-    def _state(self) -> State:
-        return {**super()._state(), "space": self._search.to_state()}
-
     @classmethod
     def _from_state(cls, state: State) -> Self:
         model = super()._from_state(state)
-        model._search = search_from_state(state["space"])
-        n_points = model._search.count_points(model.n_features_in_)
         check_number("its perplexity", model._new_perplexity, low=1, high=MAX_PLACEMENT_PERPLEXITY)
         check_integer("its number of axes", model.embedding_.shape[1], 1, 3)
-        is_bounded = np.abs(model.embedding_).max(initial=0) < MAX_COORDINATE
-        is_whole = 0 < len(model.embedding_) == n_points
-        if not (is_whole and is_bounded and model.method_ in FITTED_METHODS):
+        if model.method_ not in FITTED_METHODS:
             raise ValueError("its map is damaged")
         if "learning_rate_" not in state["fitted"]:  # An older file lacks it.
-            model.learning_rate_ = model._first_learning_rate(n_points)
+            model.learning_rate_ = model._first_learning_rate(len(model.embedding_))
         return model
-
-
-def _result_dtype(data: Matrix) -> type[np.floating]:
-    return np.float64 if data.dtype == np.float64 else np.float32

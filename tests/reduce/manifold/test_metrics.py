@@ -64,7 +64,7 @@ def test_a_metric_fits_places_and_is_saved(tmp_path, metric, params, layout):
     model = unmoved_map(layout(rows[:N]), metric=metric, metric_params=params)
     assert model.kl_divergence_ == pytest.approx(wanted.kl_divergence_, rel=1e-4)
 
-    graph = model._search.find_neighbors(layout(rows[N:]), 5, 1)
+    graph = model._search.find_neighbors(layout(rows[N:]), 15, 1)
     found = np.take_along_axis(distances[N:], graph.rows, axis=1)
     np.testing.assert_allclose(found, np.sort(distances[N:])[:, :15], rtol=1e-4)
 

@@ -1,0 +1,1 @@
+"""UMAP: a weighted neighbour graph, its spectral start, and its layout by gradient descent."""
