@@ -26,6 +26,8 @@ VECTORIZED = {
     "cooccurrence.glove",
     "doc2vec.inference",
     "ivf.assignment",
+    "ivf.encoding",
+    "ivf.probing",
     "kmeans.dense",
     "linalg.cosine",
     "linalg.elementwise",

@@ -45,6 +45,7 @@ from fastvec.text.phrases.phrases import Phrases as Phrases
 from fastvec.text.vectorizers.vectorizers import CountVectorizer as CountVectorizer
 from fastvec.text.vectorizers.vectorizers import TfidfVectorizer as TfidfVectorizer
 from fastvec.vectors.alignment import align as align
+from fastvec.vectors.index.index import Index as Index
 from fastvec.vectors.text_embedder import TextEmbedder as TextEmbedder
 from fastvec.vectors.vectors import Vectors as Vectors
 

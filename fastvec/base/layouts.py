@@ -74,14 +74,23 @@ NGRAM_STEP = by_tag(
         "transform": {"kind": str, "saved": dict, "dim": int},
     },
 )
+SEARCH_CODES: Layout = ({"codes": ndarray, "directions": ndarray}, None)
 VECTORS: Fields = {
     "keys": KEYS,
     "matrix": ROWS,
     "counts": (ndarray, None),
     "tokenizer": TOKENIZER,
     "subwords": (by_key("steps", {"ngrams": NGRAMS, "steps": numbered(NGRAM_STEP)}, NGRAMS), None),
-    "search": ({"codes": ndarray, "directions": ndarray}, None),
+    "search": SEARCH_CODES,
 }
+IVF: Fields = {
+    "axes": {"origin": ndarray, "gain": NUMBER, "panels": ndarray, "width": int},
+    "cells": dict.fromkeys(["centroids", "offsets", "anchors", "sizes", "blocks", "rows"], ndarray),
+    "spread": NUMBER,
+    "calibration": {"budgets": ndarray, "slots": ndarray, "pool_sizes": ndarray},
+    "n_holes": int,
+}
+SEGMENT: Fields = {"keys": KEYS, "matrix": ROWS, "search": SEARCH_CODES, "ivf": (IVF, None)}
 
 TRAINER: Fields = {"vectors": VECTORS, "options": dict, "chosen_options": (dict, Absent)}
 NETWORK_WEIGHTS = each_value(ndarray)
@@ -198,6 +207,14 @@ LAYOUTS: dict[str, Fields] = {
         **TRAINER,
         "loss_curve": LOSS_CURVE,
         "contexts": ({"rows": ndarray, "biases": ndarray}, Absent),
+    },
+    "Index": {
+        "dim": int,
+        "storage": str,
+        "metric": str,
+        "recall": NUMBER,
+        "queries": (ndarray, None),
+        "segments": numbered(SEGMENT),
     },
     "PCA": ESTIMATOR | {"moments": (MOMENTS, Absent), "root": (SCATTER_ROOT, Absent)},
     "PPMI": {**TRAINER, "singular_values": ndarray},

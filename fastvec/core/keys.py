@@ -87,6 +87,15 @@ class Keys(Sequence[Key], Set[Key]):
             raise ValueError(f"keys must differ, but {keys[keys.repeats[0]]!r} is repeated")
         return keys
 
+    @classmethod
+    def join(cls, parts: list["Keys"]) -> "Keys":
+        """Return the keys of several parts in turn, which must be of one type."""
+        if len(parts) < 2:
+            return parts[0] if parts else cls.of([])
+        texts = [part.text[part.offsets[0] : part.offsets[-1]] for part in parts]
+        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+        return cls(np.concatenate(texts), np.append(0, lengths.cumsum()), parts[0].integer)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
@@ -163,8 +172,10 @@ class Keys(Sequence[Key], Set[Key]):
             return self._table.find_table(keys._table)
         return self._table.find_all(as_iterated(keys))
 
-    def find_exactly(self, keys: "Keys") -> NDArray[np.int64]:
+    def find_exactly(self, keys: "Keys | list[Any]") -> NDArray[np.int64]:
         """Return the row that has the same bytes as each key, or -1. `find` also normalises."""
+        if isinstance(keys, list):
+            return self._table.find_all(keys, True)
         return self._table.find_table(keys._table, exact=True)
 
     def find_packed(self, text: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -174,12 +185,7 @@ class Keys(Sequence[Key], Set[Key]):
     def rows(self, keys: Key | Iterable[object], skip_unknown: bool = False) -> NDArray[np.int64]:
         """Return the row of each key. An absent one raises `KeyError`, or is left out."""
         listed = keys if type(keys) is list else as_keys(keys)
-        rows = self._table.find_all(listed)
-        if len(rows) and rows[rows.argmin()] < 0:  # For a few rows, `min` takes far longer.
-            if skip_unknown:
-                return rows[rows >= 0]
-            raise MissingKey(listed[rows.argmin()], self)
-        return rows
+        return known_rows(listed, self._table.find_all(listed), skip_unknown, self)
 
     def at(self, rows: ArrayLike) -> list[Key]:
         """Return the keys in these rows as a list."""
@@ -264,6 +270,17 @@ class KeySet(set[Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle as a plain set, since `order` holds the keys that were taken out."""
         return set, (list(self),)
+
+
+def known_rows(
+    keys: list[Any], rows: NDArray[np.int64], skip_unknown: bool, stored: Keys | None = None
+) -> NDArray[np.int64]:
+    """Return the `rows` that were found for keys. Each -1 raises `KeyError`, or is left out."""
+    if len(rows) and rows[rows.argmin()] < 0:  # For a few rows, `min` takes far longer.
+        if skip_unknown:
+            return rows[rows >= 0]
+        raise MissingKey(keys[rows.argmin()], stored)
+    return rows
 
 
 def _check_key_count(n_keys: int) -> None:

@@ -13,6 +13,7 @@ from fastvec.core.memory import aligned_zeros, ceil_div, row_blocks
 from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.search.jobs import (
+    MAX_BATCH,
     RowsAndScores,
     no_results,
     plan_exact_jobs,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from fastvec.search.compressed.rows import Rows
 
 GROUP_ROWS = int(kernel.GROUP_ROWS)  # A range of rows to scan starts at a multiple of this.
+ROW_COST = 24  # of bounding a score, in columns of a product of bytes
 METRICS = {
     "cosine": kernel.Metric.COSINE,
     "dot": kernel.Metric.DOT,
@@ -153,6 +155,15 @@ class ExactIndex:
         for start, stop in ranges.tolist():
             self.scanner.scan(search, start, stop, 0)
         return search.finish()
+
+
+def scan_cost(n_queries: int, n_rows: int, n_allowed: int, dim: int, has_codes: bool) -> float:
+    """Return what an exact scan costs one of `n_queries`, in columns of a product of bytes."""
+    batch_size = min(n_queries, MAX_BATCH)
+    cost = n_allowed * (1 + kernel.ENCODING_COST / batch_size)
+    if has_codes:
+        cost = min(cost, n_rows * (1 + kernel.READING_COST / batch_size))
+    return cost * (dim + ROW_COST)
 
 
 def empty_codes(n_rows: int, dim: int) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:

@@ -14,6 +14,8 @@ from fastvec.core.threads import count_threads, run_threads
 MAX_BATCH = 192  # queries in a job, whose codes stay in the L1 cache while the rows stream past
 MAX_BATCH_WITH_TERMS = 1024  # queries in a job, which share the scans of their terms
 MAX_JOB_PRODUCTS = 1 << 34  # about a tenth of a second, which keeps Ctrl-C prompt
+MAX_PROBING_BATCH = 2048  # queries in a job, whose pools stay in the L2 cache
+MAX_PROBING_COST = 1 << 35
 BATCHES_PER_THREAD = 16  # between merges: enough to keep threads busy, few enough to bound memory
 # Work is measured in the bytes that a scan would read in the same time.
 MIN_WORK_PER_THREAD = 6 << 20  # A shorter scan is over before another thread has started.
@@ -77,6 +79,19 @@ def plan_exact_jobs(
         ceil_div(batch_size * n_examples * dim * n_rows, MAX_JOB_PRODUCTS),
     )
     return Plan(n_threads, batch_size, ceil_div(n_rows, n_ranges * GROUP_ROWS) * GROUP_ROWS)
+
+
+def plan_probing_jobs(n_queries: int, n_rows: int, cost: float, n_jobs: int | None) -> Plan:
+    """Plan the search of an IVF, in which each query has a `cost` in columns of byte products.
+
+    Batches are large, so that many queries share the reading of each cell.
+    """
+    n_threads = threads_for_work(int((n_queries - 1) * cost / 4), n_jobs)
+    if n_queries == 1:
+        return Plan(1, 1, n_rows)
+    largest = min(MAX_PROBING_BATCH, int(MAX_PROBING_COST / cost) + 1)
+    n_batches = max(ceil_div(n_queries, largest), n_threads)
+    return Plan(n_threads, even_batch_size(n_queries, n_batches, n_threads), n_rows)
 
 
 def run_jobs(job: Job, plan: Plan, n_queries: int, rows: range, k: int) -> RowsAndScores:

@@ -34,6 +34,7 @@ from fastvec.vectors.validation import check_counts, check_finite, check_matrix,
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from fastvec._native.search.knn import RowSet
     from fastvec.search.exact import ExactIndex
 
     # Few vectors have subwords, so the methods import these modules when they need them.
@@ -120,6 +121,12 @@ class VectorMapping(Mapping[Key, NDArray[np.float32]], Saveable):
     @cached_property
     def _index(self) -> ExactIndex:
         return self._storage.make_index(self._stored_index)
+
+    @cached_property
+    def _live_rows(self) -> RowSet:
+        from fastvec._native.search.knn import RowSet
+
+        return RowSet(len(self))
 
     @cached_property
     def _n_tokens(self) -> int:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import fastvec
 from fastvec.base.spellings import ExplainsNames, explain_keywords
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_keys, is_key
@@ -20,13 +21,15 @@ from fastvec.vectors.exchange.methods import ExchangeMethods
 from fastvec.vectors.queries.cosines import CosineMethods
 from fastvec.vectors.queries.filters import QUERY_ENTRIES, Among
 from fastvec.vectors.queries.ranking import rank_keys, search_batch
-from fastvec.vectors.queries.results import ScoredKeys, SearchResult
+from fastvec.vectors.queries.results import ScoredKeys, ScoredPairs, SearchResult
 from fastvec.vectors.queries.terms import Query, resolve_each
 from fastvec.vectors.text_methods import TextMethods
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
     from typing_extensions import Self
+
+    from fastvec import Index
 
 
 class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
@@ -157,18 +160,14 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
 
         Parameters
         ----------
-        queries : key, vector, list of either, or array of shape (n_queries, dim)
-            Each is searched for separately. A key finds itself.
+        {queries}
         k : int, default 10
             The number of results for each query, at most.
         metric : "cosine" or "dot", default "cosine"
             The score: the cosine, or the dot product.
         {among}
-        exclude : iterable of lists of keys, or None, default None
-            For each query, the keys that must not answer it. They need not all be stored.
-        skip_unknown : bool, default False
-            Whether to pass over unknown keys, in place of raising `KeyError`. An unknown query
-            keeps its place in the result, and finds nothing.
+        {exclude}
+        {skip_unknown_queries}
         {n_jobs}
 
         Returns
@@ -189,6 +188,96 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
             skip_unknown=skip_unknown,
             n_jobs=n_jobs,
         )
+
+    @fill_docstring(QUERY_ENTRIES)
+    def within(
+        self,
+        queries: Query,
+        threshold: float,
+        *,
+        metric: str = "cosine",
+        among: Among | None = None,
+        skip_unknown: bool = False,
+        n_jobs: int | None = -1,
+    ) -> SearchResult:
+        """Return all the keys whose score with each query reaches a threshold.
+
+        Parameters
+        ----------
+        {queries}
+        threshold : float
+            The least score.
+        metric : "cosine" or "dot", default "cosine"
+            The score: the cosine, or the dot product.
+        {among}
+        {skip_unknown_queries}
+        {n_jobs}
+
+        Returns
+        -------
+        SearchResult
+            The results, best first. Its arrays are as wide as the longest list of keys.
+        """
+        from fastvec.vectors.queries.thresholds import search_within
+
+        check_choice("metric", metric, ["cosine", "dot"])
+        return search_within(self, queries, threshold, metric, among, skip_unknown, n_jobs)
+
+    @fill_docstring(QUERY_ENTRIES)
+    def duplicates(
+        self, threshold: float, *, among: Among | None = None, n_jobs: int | None = -1
+    ) -> ScoredPairs:
+        """Return each pair of keys whose cosine reaches a threshold, once.
+
+        The time grows with the square of the keys. For a million, use an `Index` with a `recall`.
+
+        Parameters
+        ----------
+        threshold : float
+            The least cosine.
+        {among}
+        {n_jobs}
+
+        Returns
+        -------
+        ScoredPairs
+            A list of `(key, later key, score)`, best first, which has `to_pandas`.
+        """
+        from fastvec.vectors.queries.thresholds import find_duplicates
+
+        return find_duplicates(self, threshold, "cosine", among, n_jobs)
+
+    @fill_docstring()
+    def to_index(
+        self,
+        *,
+        metric: str = "cosine",
+        recall: float = 1.0,
+        storage: str | None = None,
+        n_jobs: int | None = -1,
+    ) -> Index:
+        """Return an `Index` of these keys and rows, which can be changed.
+
+        Parameters
+        ----------
+        metric : "cosine", "dot" or "euclidean", default "cosine"
+            The score.
+        recall : float, default 1.0
+            The share of the true nearest keys that a search finds, on average. 1 is exact.
+        storage : "float32", "float16", "int8", "int4", "pq" or None, default None
+            How the index holds the rows. None holds them as they are here.
+        {n_jobs}
+
+        Returns
+        -------
+        Index
+            It has no counts, tokenizer or subwords.
+        """
+        index = fastvec.Index(
+            self.dim, metric=metric, recall=recall, storage=storage or self._storage.name
+        )
+        index._fill(self._keys, self._storage, n_jobs)
+        return index
 
     @explain_keywords("queries")
     def wmd(

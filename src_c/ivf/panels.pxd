@@ -3,7 +3,11 @@
 Panels have the shape (panels, depth, PANEL_COLUMNS), so that each is read as one stream.
 """
 
-from common.simd cimport LANES, REGISTERS, v_zero
+from libc.stdint cimport uint32_t
+
+from common.simd cimport (
+    LANES, REGISTERS, lowest_bit, v_at_least, v_fill, v_load, v_mask_ge, v_max, v_zero, vfloat,
+)
 from linalg.gemm_tile cimport GemmBlock, add_strip
 
 cdef enum:
@@ -41,3 +45,18 @@ cdef inline void multiply_panels(
         else:
             add_strip(block, <float*>NULL, factor, result + column, n_vectors, False, v_zero())
             column += n_vectors * LANES
+
+
+cdef inline Py_ssize_t argmax(const float* scores, Py_ssize_t n) noexcept nogil:
+    """Return the place of the first highest of `n` scores, which fill whole panels."""
+    cdef vfloat even = v_load(scores), odd = even
+    cdef Py_ssize_t i
+    cdef uint32_t lanes
+    for i from 0 <= i < n by 2 * LANES:
+        even = v_at_least(even, v_load(scores + i))
+        odd = v_at_least(odd, v_load(scores + i + LANES))
+    cdef vfloat highest = v_fill(v_max(v_at_least(even, odd)))
+    for i from 0 <= i < n by LANES:
+        if (lanes := v_mask_ge(v_load(scores + i), highest)):
+            return i + lowest_bit(lanes)
+    return 0

@@ -203,13 +203,13 @@ cdef class KeyTable:
         self.rows_by_nfc = found
         return found
 
-    def find_all(self, list keys):
-        """Return an array with the row of each key, or -1."""
+    def find_all(self, list keys, bint exact=False):
+        """Return an array with the row of each key, or -1. An `exact` match has the same bytes."""
         found = np.empty(len(keys), np.int64)
         cdef int64_t[::1] rows = found
         cdef Py_ssize_t i
         for i in range(rows.shape[0]):
-            rows[i] = self.find(keys[i])
+            rows[i] = self.find_exactly(keys[i]) if exact else self.find(keys[i])
         return found
 
     def find_table(self, KeyTable other not None, bint exact=False):
@@ -260,3 +260,25 @@ cdef class KeyTable:
                     keys.append(self.key(rows[i, j]))
             lists.append(keys)
         return lists
+
+
+def joined_key_lists(list sources, list first_rows, const int64_t[:, ::1] rows):
+    """Do as `KeyTable.key_lists`, where `sources[i]` has the rows from `first_rows[i]` on.
+
+    A source is a table or a list of keys.
+    """
+    cdef Py_ssize_t i, j, place, row
+    cdef list keys
+    cdef list lists = []
+    for i in range(rows.shape[0]):
+        keys = []
+        for j in range(rows.shape[1]):
+            if rows[i, j] < 0:
+                continue
+            place = 0
+            while place + 1 < len(sources) and rows[i, j] >= <Py_ssize_t>first_rows[place + 1]:
+                place += 1
+            source, row = sources[place], rows[i, j] - <Py_ssize_t>first_rows[place]
+            keys.append((<KeyTable>source).key(row) if type(source) is KeyTable else source[row])
+        lists.append(keys)
+    return lists

@@ -9,10 +9,12 @@ from common.rows cimport vector_width
 from common.simd cimport lowest_bit
 from search.byte_tile cimport QUAD_BYTES, place_codes
 
-cdef enum:
-    # Costs for one row, in units of one query's product with its codes.
+# Costs for one row, in units of one query's product with its codes.
+cpdef enum:
     READING_COST = 4  # of fetching its stored codes
     ENCODING_COST = 60  # of fetching and encoding its values
+
+cdef enum:
     MAX_UNENCODED_EXAMPLES = 3  # So few score every row in less time than encoding would take.
     ROWS_AHEAD = 4  # how many rows are on their way from memory
 

@@ -12,7 +12,7 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 
 from common.matrix cimport Matrix, as_matrix, float_matrix
 from common.rows cimport vector_width
@@ -29,6 +29,7 @@ include "exact_rescore.pxi"
 include "exact_scan.pxi"
 include "exact_groups.pxi"
 include "exact_compressed.pxi"
+include "reranking.pxi"
 
 
 @cython.final
@@ -273,6 +274,20 @@ cdef class Scanner:
         cdef uint8_t[::1] memory = np.zeros(bytes_per_group(&index), np.uint8)
         with nogil:
             scan_groups(&index, batch, start, stop, <Group*>&memory[0])
+
+    def rerank(self, Search search not None, const int64_t[:, ::1] rows, Py_ssize_t first_row):
+        """Offer each query of a search its own `rows`, which may repeat, and may be -1.
+
+        They must be allowed, and the metric must be one of single vectors.
+        """
+        cdef CodedMatrix index = self.index
+        cdef const Batch* batch = &search.batch
+        search.restrict_scan(&index, first_row, 0, index.matrix.n_rows)
+        if rows.shape[0] != batch.size or batch.scoring.metric >= COSMUL:
+            raise ValueError("expected rows for each query, and a metric of single vectors")
+        cdef int32_t[::1] memory = np.empty(shortlist_size(&index, rows.shape[1]), np.int32)
+        with nogil:
+            rerank_batch(&index, batch, &rows[0, 0], rows.shape[1], &memory[0])
 
 
 cdef inline bint takes_examples(Metric metric, Py_ssize_t n_examples) noexcept nogil:

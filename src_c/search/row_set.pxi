@@ -4,7 +4,6 @@ import numpy as np
 
 cimport cython
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from common.simd cimport count_bits, lowest_bit
@@ -38,22 +37,20 @@ cdef class RowSet:
     cdef Py_ssize_t n_words  # They end with zeros, so that a scan can read past the last row.
     cdef uint64_t* words
     cdef int32_t* counts
+    cdef object memory  # holds the words, and then the counts
 
     def __init__(self, Py_ssize_t n_rows):
         self.allocate(n_rows)
         self.fill_from(0)
-
-    def __dealloc__(self):
-        free(self.words)
 
     cdef int allocate(self, Py_ssize_t n_rows) except -1:
         """Make room for the bits and counts of `n_rows` rows, and leave both unset."""
         if self.words != NULL or not 0 <= n_rows <= INT32_MAX:
             raise ValueError(f"a set is made once, of at most {INT32_MAX:,} rows")
         cdef Py_ssize_t n_runs = (n_rows // 64 + 3) // COUNTED_WORDS + 1
-        self.words = <uint64_t*>malloc(n_runs * (8 * COUNTED_WORDS + 4))
-        if self.words == NULL:
-            raise MemoryError(f"cannot allocate a set of {n_rows:,} rows")
+        cdef uint64_t[::1] memory = np.empty(n_runs * (COUNTED_WORDS + 1), np.uint64)
+        self.memory = memory.base
+        self.words = &memory[0]
         self.n_rows = n_rows
         self.n_words = n_runs * COUNTED_WORDS
         self.counts = <int32_t*>(self.words + self.n_words)
@@ -91,6 +88,11 @@ cdef class RowSet:
             total += count_bits(self.words[i])
         return total + count_bits(self.words[row >> 6] & low_bits(row & 63))
 
+    @property
+    def bitmap(self):
+        """The array of 64-bit words in which bit `i` is set if row `i` is a member."""
+        return self.memory[: self.n_words]
+
     def __contains__(self, Py_ssize_t row):
         return 0 <= row < self.n_rows and has_bit(self.words, row)
 
@@ -117,10 +119,18 @@ cdef class RowSet:
     def renumber(self, int64_t[:, ::1] rows):
         """Replace each member in `rows` by its place among the members, and leave each -1."""
         cdef Py_ssize_t i, j
-        for i in range(rows.shape[0]):
+        for i in range(rows.shape[0] if self.size < self.n_rows else 0):
             for j in range(rows.shape[1]):
                 if 0 <= rows[i, j] < self.n_rows:
                     rows[i, j] = self.count_below(rows[i, j])
+
+    def copy_members(self, const int64_t[::1] rows, Py_ssize_t first_row, int64_t[::1] target):
+        """Set `target[i]` to `first_row + rows[i]` wherever that is a member, and not from -1."""
+        cdef Py_ssize_t i, row
+        for i in range(min(rows.shape[0], target.shape[0])):
+            row = first_row + rows[i]
+            if 0 <= first_row <= row < self.n_rows and has_bit(self.words, row):
+                target[i] = row
 
     def changed(self, Py_ssize_t n_kept, Py_ssize_t n_added, const int64_t[::1] removed):
         """Return the members below `n_kept` that are not `removed`, and `n_added` rows after."""

@@ -15,8 +15,8 @@ from tests.base.models import ESTIMATORS, TEXTS, VECTORS, fit, make, option_name
 from tests.helpers import run_python
 
 
-def test_every_class_but_the_two_of_data_is_an_estimator():
-    assert set(class_names()) - set(ESTIMATORS) == {"Corpus", "Vectors"}
+def test_every_class_but_those_of_data_is_an_estimator():
+    assert set(class_names()) - set(ESTIMATORS) == {"Corpus", "Index", "Vectors"}
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)

@@ -158,3 +158,15 @@ def test_compressed_vectors_and_ngrams(name, shift, error):
     np.testing.assert_allclose(vectors.matrix, matrix, atol=error)
     np.testing.assert_allclose(vectors["cat"], matrix[[3, 3, 2]].mean(axis=0), atol=error)
     assert vectors.search(matrix[:4], 1).rows.tolist() == [[0], [1], [2], [3]]
+
+
+def test_kmeans():
+    model = fv.load(STORED.with_name("format-2") / "kmeans.fv", verify=True)
+    assert model.cluster_centers_[model.predict([[0, 0], [9, 9]])].tolist() == [[0, 1], [8, 9]]
+
+
+def test_an_exact_index():
+    index = fv.load(STORED.with_name("format-2") / "index.fv", verify=True)
+    index.add("b", [0, 1])
+    found = index.search("a")
+    assert (found.keys, found.scores.tolist()) == ([["a", "b", "café"]], [[0, 1, 5]])

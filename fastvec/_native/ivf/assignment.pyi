@@ -7,4 +7,5 @@ def assign(
     centroids: NDArray[np.float32],
     candidates: NDArray[np.int64],
     labels: NDArray[np.uint16],
+    spills: NDArray[np.uint16] | None = None,
 ) -> None: ...

@@ -14,7 +14,7 @@ from fastvec.core.validation import check_integer
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.analogy import rank_by_examples
 from fastvec.vectors.mapping import VectorMapping
-from fastvec.vectors.queries.filters import Among, filter_rows
+from fastvec.vectors.queries.filters import Among, allowed_rows
 from fastvec.vectors.queries.results import ScoredKeys, SearchResult
 from fastvec.vectors.queries.terms import (
     Terms,
@@ -25,7 +25,9 @@ from fastvec.vectors.queries.terms import (
 )
 
 if TYPE_CHECKING:
-    from fastvec._native.search.knn import RowSet
+    from fastvec.vectors.queries.searchable import Searchable
+
+MAX_EUCLIDEAN_VALUE = 1e16  # Squared distances in `MAX_DIM` dimensions then fit float32.
 
 
 def nearest_to_key(vectors: VectorMapping, key: Key, k: int) -> ScoredKeys:
@@ -99,7 +101,7 @@ def rank_keys_in_batch(
 
 
 def search_batch(
-    vectors: VectorMapping,
+    vectors: Searchable,
     queries: Any,
     k: int,
     *,
@@ -110,9 +112,8 @@ def search_batch(
     n_jobs: int | None,
 ) -> SearchResult:
     """Search for each key or vector of a `Query` separately, as `Vectors.search` describes."""
-    keys = vectors._keys
     with ThreadLimit(n_jobs):  # Composing unseen words and building the index use threads too.
-        terms = resolve_each(vectors, queries, skip_unknown)
+        terms = resolve_queries(vectors, queries, metric, skip_unknown)
         index = vectors._index
     rows, scores = index.search(
         terms.matrix,
@@ -122,10 +123,36 @@ def search_batch(
         allowed=allowed_rows(vectors, among, skip_unknown),
         n_jobs=n_jobs,
     )
+    return make_result(vectors, terms, rows, scores, metric)
+
+
+def resolve_queries(vectors: Searchable, queries: Any, metric: str, skip_unknown: bool) -> Terms:
+    """Return the terms of queries that each get an answer, if the metric can score them."""
+    terms = resolve_each(vectors, queries, skip_unknown)
+    if metric == "euclidean" and terms.matrix.size:
+        sizes = np.abs(terms.matrix).ravel()
+        if sizes[sizes.argmax()] > MAX_EUCLIDEAN_VALUE:
+            raise ValueError(
+                f"a query by distance may hold no value larger than {MAX_EUCLIDEAN_VALUE:g}"
+            )
+    return terms
+
+
+def make_result(
+    vectors: Searchable, terms: Terms, rows: np.ndarray, scores: np.ndarray, metric: str
+) -> SearchResult:
+    """Return what a search found for the known queries, as users see it."""
     if terms.is_known is not None:
         rows = restore_skipped(rows, terms.is_known, -1)
         scores = restore_skipped(scores, terms.is_known, -np.inf)
-    return SearchResult(keys.lists_at(rows), rows, scores)
+    keys = vectors._keys.lists_at(rows)
+    vectors._live_rows.renumber(rows)
+    return SearchResult(keys, rows, as_reported(scores, metric))
+
+
+def as_reported(scores: np.ndarray, metric: str) -> np.ndarray:
+    """Turn the kernels' scores into users'. A Euclidean one is minus the squared distance."""
+    return np.sqrt(np.abs(scores)) if metric == "euclidean" else scores
 
 
 def restore_skipped(answers: np.ndarray, is_known: np.ndarray | None, filler: float) -> np.ndarray:
@@ -138,7 +165,7 @@ def restore_skipped(answers: np.ndarray, is_known: np.ndarray | None, filler: fl
 
 
 def _excluded_rows(
-    vectors: VectorMapping, exclude: Iterable[Iterable[Key]], queries: Terms
+    vectors: Searchable, exclude: Iterable[Iterable[Key]], queries: Terms
 ) -> list[list[int]]:
     """Return the rows that each known query must not find. An unknown key gives -1."""
     excluded = [vectors._keys.find(as_keys(own)).tolist() for own in exclude]
@@ -146,14 +173,3 @@ def _excluded_rows(
     if isinstance(exclude, str) or len(excluded) != len(is_known):
         raise ValueError(f"exclude needs a list of keys for each of {len(is_known)} queries")
     return list(compress(excluded, is_known))
-
-
-def allowed_rows(vectors: VectorMapping, among: Among | None, skip_unknown: bool) -> RowSet | None:
-    """Return the rows that a filter allows, or None if there is no filter."""
-    if among is None:
-        return None
-    from fastvec._native.search.knn import RowSet
-
-    return filter_rows(
-        RowSet(len(vectors)), among, lambda keys: vectors._keys.rows(keys, skip_unknown)
-    )

@@ -33,8 +33,26 @@ class ScoredKeys(list[tuple[Key, float]]):
         return pandas.DataFrame(self, columns=["key", "score"]).astype({"score": float})
 
 
+class ScoredPairs(list[tuple[Key, Key, float]]):
+    """A list of `(key, later key, score)`, best first."""
+
+    __slots__ = ()
+
+    def to_pandas(self) -> DataFrame:
+        """Return the list as a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair, with the columns `first`, `second` and `score`.
+        """
+        import pandas
+
+        return pandas.DataFrame(self, columns=["first", "second", "score"]).astype({"score": float})
+
+
 class SearchResult(NamedTuple):
-    """What `Vectors.search` found for each query, best first.
+    """What `search` or `within` found for each query, best first.
 
     It is a named tuple, so `keys, rows, scores = vectors.search(...)` works. Where a query has
     fewer than `k` results, its list of keys is shorter, and the arrays are padded.
@@ -44,9 +62,10 @@ class SearchResult(NamedTuple):
     keys : list of lists of keys
         The keys that each query found.
     rows : ndarray of shape (n_queries, k), int64
-        Their row numbers in the vectors, padded with -1.
+        Their places in `keys()`, padded with -1.
     scores : ndarray of shape (n_queries, k), float32
-        Their cosines or dot products with the query, padded with minus infinity.
+        Their cosines or dot products with the query, padded with minus infinity. Distances are
+        padded with infinity.
 
     Examples
     --------

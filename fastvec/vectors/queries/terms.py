@@ -1,9 +1,11 @@
 """Turns a query into its terms: a vector and a weight for each key or vector in it."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable
 from itertools import compress, filterfalse
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,8 +14,10 @@ from fastvec.core.keys import SETS, Key, is_key
 from fastvec.core.memory import align_arrays
 from fastvec.core.validation import NUMBERS
 from fastvec.linalg.norms import l2_normalize
-from fastvec.vectors.mapping import VectorMapping
 from fastvec.vectors.validation import check_no_underflow
+
+if TYPE_CHECKING:
+    from fastvec.vectors.queries.searchable import Searchable
 
 Query = Key | Iterable[Any] | ArrayLike
 """A key, a vector, `(key or vector, weight)`, or a list of those. Integers are always keys."""
@@ -46,7 +50,7 @@ class Terms(NamedTuple):
         raise ValueError("the query is empty; give at least one key or vector")
 
 
-def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False) -> Terms:
+def resolve_query(vectors: Searchable, query: Any, skip_unknown: bool = False) -> Terms:
     """Return the terms of a `Query`."""
     if is_key(query):
         if skip_unknown:
@@ -68,7 +72,7 @@ def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False
         raise TypeError(
             "a query takes weights as (key, weight) pairs; pass the dict's items(), or its keys()"
         )
-    items = vectors.keys().list_in_order(query)
+    items = vectors._keys.list_in_order(query)
     if all(map(is_key, items)):
         return _look_up(vectors, items, skip_unknown)
     if any(isinstance(item, float | np.floating) for item in items):  # It is one vector.
@@ -85,7 +89,7 @@ def resolve_query(vectors: VectorMapping, query: Any, skip_unknown: bool = False
     )
 
 
-def resolve_each(vectors: VectorMapping, queries: Any, skip_unknown: bool) -> Terms:
+def resolve_each(vectors: Searchable, queries: Any, skip_unknown: bool) -> Terms:
     """Return the terms of keys and vectors that each get an answer of their own.
 
     The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
@@ -128,7 +132,7 @@ def mean_of_terms(terms: Terms, normalize: bool = False) -> NDArray[np.float32]:
 
 
 def mean_of_query(
-    vectors: VectorMapping, query: Any, skip_unknown: bool = False
+    vectors: Searchable, query: Any, skip_unknown: bool = False
 ) -> NDArray[np.float32]:
     """Return the weighted mean of the vectors of a `Query`."""
     if is_key(query) and not skip_unknown:
@@ -136,7 +140,7 @@ def mean_of_query(
     return mean_of_terms(resolve_query(vectors, query, skip_unknown))
 
 
-def _look_up(vectors: VectorMapping, keys: list[Any], skip_unknown: bool) -> Terms:
+def _look_up(vectors: Searchable, keys: list[Any], skip_unknown: bool) -> Terms:
     """Return the terms of a list of keys."""
     if skip_unknown and not (is_known := vectors._has_vectors(keys)).all():
         keys = list(compress(keys, is_known.tolist()))
@@ -144,7 +148,7 @@ def _look_up(vectors: VectorMapping, keys: list[Any], skip_unknown: bool) -> Ter
     return Terms(vectors._look_up(keys), keys)
 
 
-def _is_weighted(vectors: VectorMapping, item: Any) -> bool:
+def _is_weighted(vectors: Searchable, item: Any) -> bool:
     """Return whether an item of a list is `(key or vector, weight)`.
 
     Among integer keys only a tuple is, since a list of two numbers is two keys or a vector.
@@ -153,19 +157,19 @@ def _is_weighted(vectors: VectorMapping, item: Any) -> bool:
         return False
     if isinstance(item[0], str):
         return True
-    if vectors.keys().integer:
+    if vectors._keys.integer:
         return isinstance(item, tuple) and not isinstance(item[0], float | np.floating)
     return not isinstance(item[0], NUMBERS)
 
 
-def _is_lone_pair(vectors: VectorMapping, query: Any) -> bool:
+def _is_lone_pair(vectors: Searchable, query: Any) -> bool:
     """Return whether a whole query is `(key or vector, weight)`, and not two terms."""
     if type(query) is not tuple or not _is_weighted(vectors, query):
         return False
-    return not (vectors.keys().integer and is_key(query[1]))
+    return not (vectors._keys.integer and is_key(query[1]))
 
 
-def _resolve_weighted(vectors: VectorMapping, pairs: list[Any], skip_unknown: bool) -> Terms:
+def _resolve_weighted(vectors: Searchable, pairs: list[Any], skip_unknown: bool) -> Terms:
     """Return the terms of a list of `(key or vector, weight)`."""
     given, numbers = zip(*pairs, strict=True)
     if not all(map(math.isfinite, numbers)):

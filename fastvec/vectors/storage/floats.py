@@ -89,6 +89,11 @@ class Float16Storage(FloatStorage):
         return self._matrix[row].astype(np.float32)
 
 
+def float_storage(matrix: np.ndarray) -> FloatStorage:
+    """Return the storage that takes over a float32 or float16 matrix as it is."""
+    return Float16Storage(matrix) if matrix.dtype == np.float16 else Float32Storage(matrix)
+
+
 def convert_floats(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray | None:
     """Return a matrix as float32 or float16, or None if a value is too large for float16."""
     if np.dtype(dtype) != np.float16 or matrix.dtype == dtype:

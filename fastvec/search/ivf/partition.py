@@ -1,0 +1,165 @@
+"""Cuts points into thousands of k-means cells, in time that grows about as the points do.
+
+A first k-means makes a few regions, and a second one cuts each region into cells. Lloyd's
+iterations then go on across the regions, with each point meeting only the cells near its own.
+
+Each centroid is stretched to the norm of its points, as in spherical k-means. In many dimensions
+a plain mean is much shorter, and the shortest means attract most points and most queries.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec._native.ivf.assignment import assign
+from fastvec._native.search.row_topk import top_k
+from fastvec.core.memory import row_blocks
+from fastvec.core.threads import run_threads
+from fastvec.linalg.pooling import mean_rows
+
+MAX_CELLS = 60_000  # A label has 16 bits, which NumPy sorts by radix.
+REGION_SAMPLE = 128  # points for each region, which place the regions
+CELL_SAMPLE = 40  # points for each cell, which place the cells of a region
+CELL_ITERATIONS = 4
+NEAR_CELLS = (128, 256, 512)  # that the points of a cell can move to, in each further iteration
+JOB_VALUES = 1 << 20  # of the points that one job assigns
+
+Rows = NDArray[np.int32]
+
+
+class Groups(NamedTuple):
+    """The group with `labels[i]` holds `members[offsets[i]:offsets[i + 1]]`, and none is empty."""
+
+    labels: NDArray[np.intp]
+    members: Rows
+    offsets: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, rows: Rows, labels: NDArray[np.uint16]) -> "Groups":
+        """Group `rows`, which have one label each."""
+        sizes = np.bincount(labels)
+        used = np.flatnonzero(sizes)
+        return cls(used, rows[labels.argsort(kind="stable")], np.append(0, sizes[used].cumsum()))
+
+    def split(self) -> list[Rows]:
+        return [self.members[start:stop] for start, stop in pairwise(self.offsets.tolist())]
+
+
+class Partitioner:
+    """Holds the points and their labels while k-means runs.
+
+    A point that `is_held_out` gets a cell but moves no centroid, and so is like a new query.
+    """
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        squared_norms: NDArray[np.float32],
+        is_held_out: NDArray[np.bool_],
+        n_threads: int,
+    ) -> None:
+        self.points = points
+        self.squared_norms = squared_norms
+        self.is_held_out = is_held_out
+        self.n_threads = n_threads
+        self.labels = np.zeros(len(points), np.uint16)
+
+    def partition(
+        self, rows: Rows, n_cells: int, spills: bool, rng: np.random.Generator
+    ) -> tuple[Groups, NDArray[np.float32]]:
+        """Return up to about `n_cells` cells of some rows, and their centroids.
+
+        With `spills`, each row is in a second cell too.
+        """
+        centroids = self._first_centroids(rows, min(n_cells, MAX_CELLS), rng)
+        second_labels = np.zeros_like(self.labels) if spills else None
+        for iteration, n_near in enumerate(NEAR_CELLS, 1):
+            cells = self._group(rows)
+            centroids = centroids[cells.labels]
+            self.labels[cells.members] = np.arange(len(centroids)).repeat(np.diff(cells.offsets))
+            trained = self._group(rows[~self.is_held_out[rows]])
+            centroids[trained.labels] = self._centroids(trained, self.n_threads)
+            is_last = iteration == len(NEAR_CELLS)
+            near = _nearest_centroids(centroids, n_near, self.n_threads)
+            self._assign(cells.split(), centroids, list(near), second_labels if is_last else None)
+        labels = self.labels[rows]
+        if second_labels is not None:
+            rows, labels = np.tile(rows, 2), np.append(labels, second_labels[rows])
+        cells = Groups.of(rows, labels)
+        return cells, centroids[cells.labels]
+
+    def _first_centroids(
+        self, rows: Rows, n_cells: int, rng: np.random.Generator
+    ) -> NDArray[np.float32]:
+        """Cut the rows into regions and those into cells, label them, and return the centroids."""
+        n_regions = math.isqrt(n_cells)
+        centroids = self._lloyd(self._sample(rows, REGION_SAMPLE * n_regions, rng), n_regions)
+        self._assign([rows], centroids, [np.arange(len(centroids))])
+        regions = self._group(rows).split()
+        sizes = [max(1, round(len(region) * n_cells / len(rows))) for region in regions]
+        jobs = [
+            (self._sample(region, CELL_SAMPLE * size, rng), size)
+            for region, size in zip(regions, sizes, strict=True)
+        ]
+        parts = run_threads(lambda job: self._lloyd(*job), jobs, self.n_threads)
+        centroids = np.concatenate(parts)
+        own_cells = np.split(np.arange(len(centroids)), np.cumsum(list(map(len, parts)))[:-1])
+        self._assign(regions, centroids, own_cells)
+        return centroids
+
+    def _group(self, rows: Rows) -> Groups:
+        return Groups.of(rows, self.labels[rows])
+
+    def _sample(self, rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+        """Return up to `size` rows in random order, of which none is held out unless all are."""
+        sample = rng.choice(rows, min(size, len(rows)), replace=False)
+        is_held_out = self.is_held_out[sample]
+        return sample if is_held_out.all() else sample[~is_held_out]
+
+    def _centroids(self, groups: Groups, n_threads: int) -> NDArray[np.float32]:
+        """Return the mean of each group, stretched to the root mean square of its norms."""
+        _, members, offsets = groups
+        directions = mean_rows(self.points, members, offsets, None, n_threads, unit_length=True)
+        squares = np.add.reduceat(self.squared_norms[members], offsets[:-1]) / np.diff(offsets)
+        return directions * np.sqrt(squares, dtype=np.float32)[:, None]
+
+    def _lloyd(self, rows: Rows, k: int) -> NDArray[np.float32]:
+        """Return up to `k` centroids for some shuffled rows, and overwrite the rows' labels."""
+        centroids = self.points[rows[:k]].astype(np.float32)
+        for _ in range(CELL_ITERATIONS):
+            assign(self.points, rows, centroids, np.arange(len(centroids)), self.labels)
+            centroids = self._centroids(self._group(rows), 1)
+        return centroids
+
+    def _assign(
+        self,
+        groups: Sequence[Rows],
+        centroids: NDArray[np.float32],
+        candidates: Sequence[NDArray[np.int64]],
+        spills: NDArray[np.uint16] | None = None,
+    ) -> None:
+        """Label the rows of each group with the nearest of that group's candidate centroids."""
+        jobs = [
+            (group[block], own_candidates)
+            for group, own_candidates in zip(groups, candidates, strict=True)
+            for block in row_blocks(len(group), self.points.shape[1], JOB_VALUES)
+        ]
+        run_threads(
+            lambda job: assign(self.points, job[0], centroids, job[1], self.labels, spills),
+            jobs,
+            self.n_threads,
+        )
+
+
+def _nearest_centroids(centroids: NDArray[np.float32], k: int, n_threads: int) -> NDArray[np.int64]:
+    """Return the `k` nearest centroids of each. BLAS must be held to one thread."""
+    half_squares = np.einsum("ij,ij->i", centroids, centroids) / 2
+
+    def select(rows: slice) -> NDArray[np.int64]:
+        return top_k(centroids[rows] @ centroids.T - half_squares, min(k, len(centroids)))[0]
+
+    return np.concatenate(run_threads(select, row_blocks(*[len(centroids)] * 2), n_threads))
