@@ -44,6 +44,7 @@ def assert_imports_little(code, max_own_modules, libraries=()):
     ("command", "max_own_modules"),
     [
         ("similar v.fv w1", 100),
+        ("search v.fv w1", 130),
         ("info v.bin", 105),
         ("convert v.bin v.txt", 110),
         ("evaluate v.bin questions.txt", 130),

@@ -28,6 +28,7 @@ COMMANDS = {
     "train": ["train"],
     "queries": ["similar", "analogy"],
     "embed": ["embed"],
+    "indexes": ["index", "search", "duplicates"],
     "classify": ["classify"],
     "evaluate": ["evaluate"],
     "language_model": ["perplexity", "predict"],

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 import fastvec as fv
 from fastvec.core.formatting import printable
 from fastvec.core.progress import Progress
+from fastvec.core.validation import check_integer
 from fastvec.io import paths
 
 Subparsers: TypeAlias = "_SubParsersAction[Any]"
@@ -66,8 +67,16 @@ def progress_option(args: Namespace) -> Progress:
 
 
 def open_vectors(path: str, limit: int | None = None, **options: Any) -> fv.Vectors:
-    """Open a file of vectors, or the vectors of a saved trainer, with the options of `fv.load`."""
-    loaded = fv.load(path, limit, **options)
+    """Open a file of vectors, or those of a trainer or an index, with the options of `fv.load`."""
+    if limit is not None and path.endswith(".fv"):  # `fv.load` takes no limit for an index.
+        return open_vectors(path, **options).head(check_integer("limit", limit, 0))
+    return vectors_in(fv.load(path, limit, **options), path)
+
+
+def vectors_in(loaded: Any, path: str) -> fv.Vectors:
+    """Return the vectors of what `fv.load` gave for `path`."""
+    if loaded._kind == "Index":
+        return loaded.to_vectors()
     vectors = getattr(loaded, "vectors_", loaded)
     if not isinstance(vectors, fv.Vectors):
         raise ValueError(f"{path} holds a {type(loaded).__name__}, which has no vectors")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from argparse import BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -20,6 +20,7 @@ from fastvec.cli.common import (
     check_file_outputs,
     parse_column,
     source_files,
+    vectors_in,
 )
 from fastvec.cli.train import TEXT_OPTIONS
 from fastvec.core.formatting import printable
@@ -46,6 +47,11 @@ def register(commands: Subparsers) -> None:
     )
     parser.add_argument("--delimiter", help=TEXT_OPTIONS["delimiter"])
     parser.add_argument("--encoding", default="utf-8", help=TEXT_OPTIONS["encoding"])
+    add_embedding_options(parser)
+
+
+def add_embedding_options(parser: ArgumentParser) -> None:
+    """Add the flags that `open_model` reads, besides the model itself."""
     parser.add_argument(
         "--tokenizer", help="whitespace, words, chinese or icu (default: the model's)"
     )
@@ -67,9 +73,8 @@ def embed(args: Namespace) -> CommandReport | None:
 
     format = _choose_format(args)
     files = [file for source in args.sources for file in source_files(source)]
-    model_file = None if args.model.startswith("hf://") else args.model
-    check_file_outputs([model_file, args.tokenizer_file, *files], [args.output])
-    embed_batch, dim = _open_model(args)
+    check_file_outputs([*model_files(args), *files], [args.output])
+    embed_batch, dim = open_model(args)
     field = make_field(args.field, args.header, args.delimiter)
     texts = chain.from_iterable(
         read_source(file, field, args.encoding, blocks=False) for file in files
@@ -104,12 +109,20 @@ def _choose_format(args: Namespace) -> str:
     return format or "tsv"
 
 
-def _open_model(args: Namespace) -> tuple[Callable[[list[Any]], np.ndarray], int]:
+def model_files(args: Namespace) -> list[str | None]:
+    """Return the files that `open_model` reads."""
+    return [None if str(args.model).startswith("hf://") else args.model, args.tokenizer_file]
+
+
+def open_model(args: Namespace) -> tuple[Callable[[list[Any]], np.ndarray], int]:
     """Return the function that embeds a list of texts, and the number of dimensions."""
     model = fv.load(args.model, tokenizer=args.tokenizer_file)
-    vectors = getattr(model, "vectors_", model)
-    if not isinstance(vectors, fv.Vectors):
-        raise ValueError(f"{args.model} holds a {type(model).__name__}, which has no vectors")
+    if model._kind == "Index":
+        raise ValueError(
+            f"{args.model} holds an Index, which cannot embed texts; give the model that made its "
+            "vectors"
+        )
+    vectors = vectors_in(model, args.model)
     given = {name: getattr(args, name) for name in ("tokenizer", "lowercase", "weighting")}
     options = {name: value for name, value in given.items() if value is not None}
     if model._kind in ("TextEmbedder", "Doc2Vec"):

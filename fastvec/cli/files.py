@@ -55,14 +55,15 @@ def register(commands: Subparsers) -> None:
     parser.add_argument(
         "--max-bytes", metavar="SIZE", help="compress and prune a .fv file to a size, such as 5MB"
     )
-    _add_reading_options(parser)
+    add_reading_options(parser)
 
     parser = add_command(commands, info)
     parser.add_argument("file", help="vectors, or anything saved as .fv")
-    _add_reading_options(parser)
+    add_reading_options(parser)
 
 
-def _add_reading_options(parser: ArgumentParser) -> None:
+def add_reading_options(parser: ArgumentParser) -> None:
+    """Add the flags that say how a table or a matrix is read."""
     group = parser.add_argument_group("reading other programs' files")
     group.add_argument("--encoding", help="of the keys in the input (default: UTF-8)")
     group.add_argument("--integer-keys", action="store_true", help="read the keys as integers")
@@ -80,8 +81,8 @@ def _add_reading_options(parser: ArgumentParser) -> None:
     group.add_argument("--delimiter", help="of CSV (default: by content)")
 
 
-def _load_options(args: Namespace) -> dict[str, Any]:
-    """Return the options of `fv.load` that `_add_reading_options` stands for."""
+def load_options(args: Namespace) -> dict[str, Any]:
+    """Return the options of `fv.load` that `add_reading_options` stands for."""
     return {
         "verify": True,
         "encoding": args.encoding,
@@ -128,7 +129,7 @@ def convert(args: Namespace) -> CommandReport:
     if compresses and (format := choose_format(args.output, args.format)) != "fv":
         raise ValueError(f"only a .fv file holds compressed vectors, and the output is {format}")
     check_vector_outputs(args, [args.vectors, args.keys])
-    vectors = open_vectors(args.vectors, args.limit, **_load_options(args))
+    vectors = open_vectors(args.vectors, args.limit, **load_options(args))
     if args.dtype:
         vectors = vectors.astype(args.dtype)
     if compresses:
@@ -147,12 +148,12 @@ def info(args: Namespace) -> CommandReport:
 
     checksums = "none in this file"
     if is_folder(args.file):
-        loaded = fv.load(args.file, **_load_options(args))
+        loaded = fv.load(args.file, **load_options(args))
     else:
         with open_single(args.file) as (name, file):  # A pipe can be opened only once.
             if has_checksums(file.peek(PEEK)):
                 checksums = "verified"
-            options = LoadOptions(**_load_options(args)).checked()
+            options = LoadOptions(**load_options(args)).checked()
             loaded = load_opened(fv.Vectors, name, file, options)
     facts = {"kind": type(loaded).__name__, "checksums": checksums} | _describe(loaded)
     table = format_table([fact for fact in facts.items() if fact[1] is not None], n_flush_left=2)
@@ -164,6 +165,10 @@ def _describe(loaded: Any) -> dict[str, Any]:
     """Return the facts that `info` prints about a loaded object. None means it has no such fact."""
     if isinstance(loaded, fv.Vectors):
         return _describe_vectors(loaded)
+    if loaded._kind == "Index":
+        from fastvec.vectors.index.description import describe
+
+        return describe(loaded)
     if not hasattr(loaded, "get_params"):  # a corpus
         return _describe_vocabulary(loaded.keys, loaded.counts, loaded._tokenizer)
     if hasattr(loaded, "embedding_"):  # t-SNE or SNE

@@ -112,12 +112,16 @@ def _reads_stdin(args: Namespace) -> bool:
     return args.words in ([], ["-"])
 
 
+def is_stdin(path: str) -> bool:
+    return path == "-" or identity(path) == identity("/dev/stdin")
+
+
 def _report_neighbors(neighbors: Neighbors) -> CommandReport:
     table = format_table([(key, f"{score:.4f}") for key, score in neighbors])
-    return CommandReport(_as_records(neighbors), table)
+    return CommandReport(as_records(neighbors), table)
 
 
-def _as_records(neighbors: Neighbors) -> list[dict[str, object]]:
+def as_records(neighbors: Neighbors) -> list[dict[str, object]]:
     return [{"key": key, "score": score} for key, score in neighbors]
 
 
@@ -126,13 +130,13 @@ def _answer_stdin(
 ) -> None:
     """Print the answers to the lines of standard input. Raise at the end if any line got none."""
     check_integer("k", args.k, 0)
-    if args.vectors == "-" or identity(args.vectors) == identity("/dev/stdin"):
+    if is_stdin(args.vectors):
         raise ValueError("standard input cannot hold both the vectors and the queries")
     n_examples = 3 + len(vars(args).get("negative", ()))  # of a usual line
     values_per_line = min(args.k, len(vectors)) + n_examples * vectors.dim
     batch_size = max(1, MAX_BATCH_VALUES // values_per_line)
     n_unanswered = 0
-    for batch in _waiting_lines(batch_size):
+    for batch in waiting_lines(batch_size):
         queries = [_split_query(vectors, line) for _, line in batch]
         answers = _answer_batch(vectors, args, queries, examples_of)
         printed = []
@@ -150,7 +154,7 @@ def _answer_stdin(
         )
 
 
-def _waiting_lines(batch_size: int) -> Iterator[list[tuple[int, str]]]:
+def waiting_lines(batch_size: int) -> Iterator[list[tuple[int, str]]]:
     """Yield the numbered lines of standard input that are not blank, as soon as they arrive.
 
     A batch holds only lines that have arrived already, so no line waits for a later one.
@@ -228,6 +232,6 @@ def _format_answer(words: list[Key], answer: Neighbors | Exception, as_json: boo
     neighbors = [] if isinstance(answer, Exception) else answer
     if as_json:
         error = {"error": str(answer)} if isinstance(answer, Exception) else {}
-        return json.dumps({"query": words, "neighbors": _as_records(neighbors)} | error)
+        return json.dumps({"query": words, "neighbors": as_records(neighbors)} | error)
     query = " ".join(map(str, words))
     return format_table([(query, key, f"{score:.4f}") for key, score in neighbors], n_flush_left=2)

@@ -98,6 +98,13 @@ def find_duplicates(
     )
 
 
+def reaches(scores: NDArray[np.float32], threshold: float, metric: str) -> NDArray[np.bool_]:
+    """Return which scores of a `SearchResult` reach a threshold, as `search_within` judges it."""
+    floor = _floor(threshold, metric)
+    exact = scores.astype(np.float64)
+    return (-(exact**2) if metric == "euclidean" else exact) > floor
+
+
 def _floor(threshold: float, metric: str) -> float:
     """Return a score of the kernels that lies just below a user's threshold."""
     if metric == "cosine":
