@@ -62,6 +62,17 @@ def renamed_term():
     return model
 
 
+def indexed(n_rows, storage="float32", is_late=False):
+    """An index from which the secret key was removed: from a segment, or else from the tail."""
+    keys = [SECRET, *map(str, range(1, n_rows))]
+    index = fv.Index(8, recall=0.9, storage=storage)
+    index.add(keys, np.random.default_rng(0).normal(size=(n_rows, 8)))
+    if is_late:
+        index.add([SECRET, "kept"], np.eye(2, 8))
+    index.remove(SECRET)
+    return index
+
+
 TRAINERS = {
     "word2vec": trained,
     "subwords": lambda *source, **options: trained(*source, subwords=(3, 6), buckets=99, **options),
@@ -115,6 +126,11 @@ OTHERS = {
     "max_features": lambda: fv.CountVectorizer(max_features=N_COMMON).fit(LINES),
     "renamed term": renamed_term,
     "recurrent": lambda: fv.RecurrentAutoencoder(2, hidden=4, epochs=1, min_count=4).fit(LINES),
+    "small index": lambda: indexed(9),
+    "large index": lambda: indexed(5000),
+    "index with a replaced key": lambda: indexed(5000, is_late=True),
+    "compressed index": lambda: indexed(5000, "int4"),
+    "vectors of an index": lambda: indexed(9).to_vectors(),
     "page": lambda: fv.plot.words(whole(phrased()), 5),
 }
 
@@ -154,6 +170,16 @@ def test_nothing_else_holds_a_removed_word(case, tmp_path):
 @pytest.mark.parametrize("format", ["fv", "text", "binary", "fasttext"])
 def test_rows_past_a_limit_are_gone(format, tmp_path):
     assert_clean(saved_forms(limited(tmp_path, format), tmp_path / "saved"))
+
+
+@pytest.mark.parametrize("n_rows", [9, 5000])
+def test_an_index_holds_no_removed_or_replaced_vector(n_rows, tmp_path):
+    matrix = np.random.default_rng(0).standard_normal((n_rows, 8), np.float32)
+    index = fv.Vectors(range(n_rows), matrix).to_index()
+    index.remove(0)
+    index.add(1, np.ones(8))
+    for data in saved_forms(index, tmp_path / "saved"):
+        assert [row[:2].tobytes() in data for row in matrix[:3]] == [False, False, True]
 
 
 @pytest.mark.parametrize("trainer", ["word2vec", "glove"])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.search.knn import RowSet
 from fastvec.core.keys import MAX_KEYS, Keys
+from fastvec.io.checksums import verify_mapped
 from fastvec.search.ivf.inverted_file import Goal
 from fastvec.vectors.index.segment import KeyedRows, Segment, join_rows
 from fastvec.vectors.index.snapshot import Snapshot
@@ -42,7 +43,7 @@ def add_rows(old: Snapshot, keys: Keys, matrix: np.ndarray, settings: Settings) 
     segments = list(old.segments)
     tail = segments.pop() if segments and isinstance(segments[-1], Tail) else None
     if tail is None and is_few:
-        tail = Tail(TailBuffer(old.dim, "float16" if settings.storage == "float16" else "float32"))
+        tail = _start_tail(segments, old.dim, settings)
     if isinstance(tail, Tail) and isinstance(listed, list) and tail.has_room_for(len(keys)):
         live = old._live_rows.changed(n_rows, len(keys), replaced)
         return Snapshot(old.dim, (*segments, tail.appended(listed, matrix)), live, keys.integer)
@@ -63,6 +64,21 @@ def remove_rows(old: Snapshot, rows: NDArray[np.int64], settings: Settings) -> S
 def merge_all(old: Snapshot, settings: Settings) -> Snapshot:
     """Return the snapshot with all live rows in one new segment."""
     return _merge(old, old._live_rows, 0, None, settings)
+
+
+def _start_tail(segments: list[Segment | Tail], dim: int, settings: Settings) -> Tail:
+    """Return a new tail. If the last of `segments` fits into it, that is popped and copied.
+
+    A tail is saved as a segment, so each round of loading, adding and saving would leave one more.
+    """
+    dtype = "float16" if settings.storage == "float16" else "float32"
+    tail = Tail(TailBuffer(dim, dtype))
+    last = segments[-1] if segments else None
+    if isinstance(last, Segment) and last.storage.name == dtype and tail.has_room_for(last.n_rows):
+        verify_mapped(last.storage.state())  # A copy has no checksums to show damage later.
+        segments.pop()
+        return tail.appended(last.keys[:], last.storage.to_floats())
+    return tail
 
 
 def _first_decayed(old: Snapshot, live: RowSet) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec.base.saving import Saveable
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.keys import Key, Keys, as_keys, is_key
+from fastvec.core.keys import Key, Keys, as_keys
 from fastvec.core.memory import call_aligned
 from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import ThreadLimit
@@ -22,7 +23,7 @@ from fastvec.text.tokenizer import UNKNOWN_TOKENIZER
 from fastvec.vectors.index import changes
 from fastvec.vectors.index.segment import KeyedRows, Segment, join_rows
 from fastvec.vectors.index.snapshot import Snapshot
-from fastvec.vectors.index.validation import check_stored_rows, copy_rows
+from fastvec.vectors.index.validation import as_matrix, check_stored_rows, copy_rows, pack_keys
 from fastvec.vectors.queries.filters import QUERY_ENTRIES, Among
 from fastvec.vectors.queries.ranking import search_batch
 from fastvec.vectors.queries.results import ScoredPairs, SearchResult
@@ -86,7 +87,12 @@ class Index(Saveable):
         goal = Goal(metric, check_number("recall", recall, above=0, high=1))
         self._settings = changes.Settings(storage, goal)
         self._snapshot = Snapshot.of(check_integer("dim", dim, 1, MAX_DIM), [])
-        self._change_lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
+
+    @property
+    def _change_lock(self) -> threading.Lock:
+        """This process's lock. A forked child inherits one that may be held for ever."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     @property
     def dim(self) -> int:
@@ -150,11 +156,13 @@ class Index(Saveable):
         keys : key or iterable of keys
             None may be given twice. A replaced key moves to the end of `keys()`.
         matrix : array-like of shape (n_keys, dim), or (dim,) for one key
-            The vectors, which are copied.
+            The vectors, which are copied. A table's column of lists, an iterator of rows and a
+            sparse matrix will do too.
         {n_jobs}
         """
-        keys = Keys.of([keys] if is_key(keys) else keys)  # type: ignore[arg-type, list-item]
-        if not keys and not np.size(matrix):
+        keys = pack_keys(keys)
+        matrix = as_matrix(matrix)
+        if not keys and not matrix.size:
             return
         with ThreadLimit(n_jobs):
             rows = copy_rows(keys, matrix, self.dim, self.metric, self.storage)
@@ -174,7 +182,7 @@ class Index(Saveable):
         {skip_unknown}
         {n_jobs}
         """
-        listed = Keys.of(as_keys(keys))[:]
+        listed = pack_keys(keys)[:]
         with ThreadLimit(n_jobs), self._change_lock:
             rows = self._snapshot._keys.rows(listed, skip_unknown)
             self._snapshot = changes.remove_rows(self._snapshot, rows, self._settings)
@@ -282,7 +290,7 @@ class Index(Saveable):
             At least 100 real queries. A thousand are better, and 2,048 are kept at most.
         {n_jobs}
         """
-        sample = resolve_each(self._snapshot, np.asarray(queries, float), False).matrix
+        sample = resolve_each(self._snapshot, as_matrix(queries).astype(float), False).matrix
         if (n_nonzero := sample.any(axis=1).sum()) < MIN_SAMPLE:
             raise ValueError(
                 f"calibrating needs {MIN_SAMPLE} or more nonzero queries; got {n_nonzero}"
@@ -298,7 +306,8 @@ class Index(Saveable):
     def compact(self, *, n_jobs: int | None = -1) -> None:
         """Rebuild the index in one piece, as if all its rows had been added in one call.
 
-        No result depends on it. After many changes it makes queries faster and frees memory.
+        After many changes it makes queries faster and frees memory. It also compresses any new
+        rows that `storage` has not yet applied to.
 
         Parameters
         ----------

@@ -1,10 +1,13 @@
 """Checks of the rows and queries that an index is given."""
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from fastvec.core.keys import Keys
-from fastvec.core.memory import aligned_zeros, row_blocks
+import numpy as np
+from numpy.typing import NDArray
+
+from fastvec.core.keys import Keys, is_key
+from fastvec.core.memory import aligned_zeros, check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, run_threads
 from fastvec.vectors.queries.ranking import MAX_EUCLIDEAN_VALUE
 from fastvec.vectors.storage.base import Storage
@@ -16,19 +19,51 @@ MAX_COMPRESSED_VALUE = 1e30  # The length of a compressed row must fit float32.
 BLOCK_VALUES = 1 << 18
 
 
-def copy_rows(keys: Keys, given: ArrayLike, dim: int, metric: str, storage: str) -> np.ndarray:
+def pack_keys(given: Any) -> Keys:
+    """Return a user's key or keys. Bytes and tables iterate, but not as keys."""
+    if is_key(given):
+        return Keys.of([given])
+    if isinstance(given, bytes) or hasattr(given, "columns") or not isinstance(given, Iterable):
+        raise TypeError(
+            "keys must be a string, an integer, or a list or one column of either; "
+            f"got {type(given).__name__}"
+        )
+    return Keys.of(given)
+
+
+def as_matrix(given: Any) -> np.ndarray:
+    """Return a user's vectors as an array of real numbers, without a copy if they are one."""
+    if hasattr(given, "toarray"):  # It is sparse.
+        n_bytes = int(np.prod(given.shape)) * given.dtype.itemsize
+        check_fits_memory(n_bytes, "the matrix with its zeros", "add fewer rows at a time")
+        given = given.toarray()
+    elif isinstance(given, Iterator):
+        given = list(given)
+    elif hasattr(given, "filled") and np.ma.is_masked(given):
+        raise ValueError("the matrix has masked values; fill them first")
+    try:
+        source = np.asarray(given)
+        if source.dtype == object and source.ndim == 1:  # It is a column of lists or of arrays.
+            source = np.asarray(source.tolist())
+        if source.dtype.kind in "OU":
+            source = source.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the matrix must be equally long rows of numbers: {error}") from None
+    if source.dtype.kind not in "biufV":  # "V" is the kind of bfloat16.
+        raise TypeError(f"the matrix must hold real numbers; got {source.dtype}")
+    return source
+
+
+def copy_rows(keys: Keys, source: np.ndarray, dim: int, metric: str, storage: str) -> np.ndarray:
     """Return a float copy of a user's matrix, if it has a row for each key that an index can hold.
 
     The copy is float16 where that loses nothing that the storage would keep.
     """
-    source = np.asarray(given)
     if source.shape != (len(keys), dim) and (len(keys), *source.shape) != (1, dim):
         raise ValueError(
             f"{len(keys):,} keys need a matrix of {len(keys):,} rows and {dim} columns; "
             f"got shape {source.shape}"
         )
-    if source.dtype.kind == "c":
-        raise TypeError("the matrix must hold real numbers")
     source = source.reshape(len(keys), dim)
     is_half = storage == "float16" or (storage != "float32" and source.dtype == np.float16)
 
