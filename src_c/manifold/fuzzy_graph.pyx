@@ -177,7 +177,7 @@ cdef inline float mixed(float own, float reverse, float mix_ratio) noexcept nogi
     """Return an edge's symmetric weight, or 0 for an edge that counts only as an incoming one."""
     if own == 0:
         return 0
-    return mix_ratio * (own + reverse) + (1 - 2 * mix_ratio) * (own * reverse)
+    return min(mix_ratio * (own + reverse) + (1 - 2 * mix_ratio) * (own * reverse), 1)
 
 
 def grow_aggregates(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastvec.core.state import State
+from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.neighbor_search import (
     DenseOrCsr,
     TrainingNeighbors,
@@ -80,6 +81,7 @@ def _nearest_stored_entries(graph: csr_array, k: int, skip_diagonal: bool) -> Kn
 
     A row that stores fewer is filled up with infinite distances.
     """
+    graph = SparseRows.from_scipy(graph, np.float64).to_scipy()  # This sums any repeated entries.
     n_rows = graph.shape[0]
     entry_rows = np.repeat(np.arange(n_rows), np.diff(graph.indptr))
     entries = np.flatnonzero((entry_rows != graph.indices) | (not skip_diagonal))

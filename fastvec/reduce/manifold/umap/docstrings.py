@@ -13,12 +13,12 @@ UMAP_ENTRIES = {
         metric_kwds : dict or None, default None
             The metric's keywords, as in the `metric_params` of `TSNE`.
         n_epochs : int or None, default None
-            The number of gradient steps. None is 500 for up to 10,000 points, and 200 for more.
+            The number of gradient steps. None is 500 for up to 10,000 points, and 300 for more.
         learning_rate : float, default 1.0
             Multiplies the step size, which falls to zero over the epochs.
         init : "spectral", "pca", "random" or array, default "spectral"
             Where the points start. An array has the shape (n_samples, n_components). Each axis is
-            scaled to reach from 0 to 10. "auto" and "tswspectral" mean "spectral".
+            scaled to reach from 0 to `15 * spread`. "auto" and "tswspectral" mean "spectral".
         min_dist : float, default 0.1
             About how close together neighbours lie in the map. 0 suits clustering.
         spread : float, default 1.0

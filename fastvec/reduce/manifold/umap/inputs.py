@@ -64,6 +64,9 @@ def distance_graph(precomputed_knn: Any, n_rows: int) -> scipy.sparse.csr_array:
     is_edge = (indices >= 0) & (distances != np.inf)
     if np.isnan(distances[is_edge]).any():
         raise ValueError("precomputed_knn's distances hold NaN")
+    ordered = np.sort(indices, axis=1)
+    if ((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)).any():
+        raise ValueError("precomputed_knn's indices repeat a neighbour within a row")
     starts = np.concatenate([[0], is_edge.sum(axis=1).cumsum()])
     entries = distances[is_edge].astype(float), indices[is_edge], starts
     return scipy.sparse.csr_array(entries, (n_rows, n_rows))

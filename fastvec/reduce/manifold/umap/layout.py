@@ -18,6 +18,7 @@ GROUP = int(kernel.GROUP)
 FAR_AWAY = 1e9  # where the padding lies
 SAMPLES_PER_NEIGHBOR = 4  # how many of its edges a point draws in all, for each of `n_neighbors`
 MAX_ROUNDS = 32
+N_WARMUP_EPOCHS = 20
 SAMPLED_ROWS_PER_JOB = 4096
 MIN_POINTS_PER_THREAD = 500  # Fewer would spend longer waiting for each other than working.
 WORK_PER_CALL = 1 << 22  # coordinates that a thread moves between two looks at Ctrl-C
@@ -37,7 +38,7 @@ class Schedule(NamedTuple):
     """How long the descent runs, and what it samples."""
 
     n_epochs: int
-    learning_rate: float
+    step_size: float
     n_neighbors: int
     seed: int
 
@@ -91,9 +92,14 @@ def optimize_layout(
 
 
 def _step_sizes(schedule: Schedule) -> NDArray[np.float32]:
-    """Return steps that fall as a square, whose long tail keeps more neighbours than a line."""
-    remaining = np.linspace(1, 0, schedule.n_epochs, endpoint=False)
-    return (schedule.learning_rate * remaining**2).astype(np.float32)
+    """Return steps that rise from zero, and then fall as a square.
+
+    Adam's first steps have full length whatever the force, and would tear a good start. The long
+    tail of a square keeps more neighbours than a line does.
+    """
+    done = np.arange(schedule.n_epochs) / max(schedule.n_epochs, 1)
+    warmup = np.arange(1, schedule.n_epochs + 1) / N_WARMUP_EPOCHS
+    return (schedule.step_size * warmup.clip(max=1) * (1 - done) ** 2).astype(np.float32)
 
 
 def _pad_by_axis(points: np.ndarray, n_copies: int) -> NDArray[np.float32]:

@@ -38,11 +38,13 @@ def spectral_start(
     A graph in several connected components says nothing of where those lie. Each is then laid out
     on its own, about the mean of its points in `get_coordinates()`.
     """
-    matrix = graph.to_scipy()
-    # In a symmetric graph, the strong components are the usual ones, and need no transpose.
-    n_components, components = connected_components(matrix, connection="strong")
+    # SciPy would sort and convert any weights but float64. In a symmetric graph, the strong
+    # components are the usual ones, and need no transpose.
+    edges = graph._replace(values=np.broadcast_to(1.0, len(graph.values))).to_scipy()
+    n_components, components = connected_components(edges, connection="strong")
     if n_components == 1:
         return _connected_start(graph, n_axes, n_threads, rng)
+    matrix = graph.to_scipy()
     sizes = np.bincount(components)
     largest = np.argsort(-sizes, kind="stable")[:MAX_SOLVED_COMPONENTS]
     offsets = rng.uniform(-1, 1, (len(components), n_axes))

@@ -41,13 +41,15 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 SPECTRAL_STARTS = ["spectral", "auto", "tswspectral"]
-START_RADIUS = 5  # The start reaches from 0 to 10 on each axis, as in umap-learn.
+# These three lengths are in units of `spread`. The first two give umap-learn's size of map.
+START_WIDTH = 15
+STEP_SIZE = 2.0  # at a learning rate of 1
+PLACEMENT_STEP_SIZE = 0.25
 START_NOISE = 1e-4  # It separates equal points.
 MAX_SMALL_POINTS = 10_000
 SMALL_EPOCHS = 500
-LARGE_EPOCHS = 200
+LARGE_EPOCHS = 300
 PLACEMENT_EPOCHS = 100
-PLACEMENT_RATE = 0.25  # of the learning rate, as in umap-learn
 BYTES_PER_NEIGHBOR = 48  # peak memory for the graph and its samples
 BYTES_PER_COORDINATE = 48
 
@@ -386,7 +388,8 @@ class UMAP(NeighborMap):
             start = principal_coordinates()
         else:
             start = spectral_start(graph, self.n_components, principal_coordinates, n_threads, rng)
-        return START_RADIUS * (to_unit_box(start) + 1) + START_NOISE * rng.random(shape, np.float32)
+        start = START_WIDTH / 2 * (to_unit_box(start) + 1)
+        return self.spread * (start + START_NOISE * rng.random(shape, np.float32))
 
     def _lay_out(
         self, graph: SparseRows, start: np.ndarray, n_threads: int, rng: np.random.Generator
@@ -400,7 +403,8 @@ class UMAP(NeighborMap):
             f"b={self._b:.4g}, {n_epochs} epochs, {n_threads} threads"
         )
         seed = int(rng.integers(2**63))
-        schedule = Schedule(int(n_epochs), self.learning_rate, self._n_neighbors, seed)
+        step_size = STEP_SIZE * self.learning_rate * self.spread
+        schedule = Schedule(int(n_epochs), step_size, self._n_neighbors, seed)
         with progress_bar(self.progress, self._kind, n_epochs, "epochs") as bar:
             return optimize_layout(
                 graph, start, self._forces(), schedule, n_threads, on_epochs=bar.update
@@ -416,8 +420,8 @@ class UMAP(NeighborMap):
         starts = np.arange(n_points + 1) * k
         graph = SparseRows(starts, neighbors.rows.ravel(), weights.ravel(), len(self.embedding_))
         n_epochs = PLACEMENT_EPOCHS if self.n_epochs is None else int(self.n_epochs) // 3
-        rate = PLACEMENT_RATE * self.learning_rate
-        schedule = Schedule(n_epochs, rate, self._n_neighbors, self.transform_seed)
+        step_size = PLACEMENT_STEP_SIZE * self.learning_rate * self.spread
+        schedule = Schedule(n_epochs, step_size, self._n_neighbors, self.transform_seed)
         start = self.embedding_[neighbors.rows[:, 0]]
         return optimize_layout(
             graph, start, self._forces(), schedule, n_threads, fixed=self.embedding_
