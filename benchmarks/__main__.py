@@ -34,6 +34,7 @@ SUITES = [
     "kmeans",
     "reduce_command",
     "tsne",
+    "umap",
     "neural",
     "operations",
     "programs",

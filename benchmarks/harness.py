@@ -26,6 +26,8 @@ PACKAGES = [
     "faiss-cpu",
     "scikit-learn",
     "openTSNE",
+    "umap-learn",
+    "manifolds-rs",
     "torch",
     "distributed",
     "fasttext",

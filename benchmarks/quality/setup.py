@@ -15,6 +15,7 @@ FAMILIES = [
     "nmf",
     "kmeans",
     "manifold",
+    "umap",
     "neural",
 ]
 """Each is a module here, whose `cases(setup)` returns its cases by name and runs nothing."""

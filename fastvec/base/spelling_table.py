@@ -1,4 +1,4 @@
-"""The names of gensim and fastText, and what to write for each. `spellings.py` makes the errors.
+"""The names of other libraries, and what to write for each. `spellings.py` makes the errors.
 
 A scope is the name of a class, which covers its subclasses, or else stands for the package or for a
 group of functions. Names that share their advice are separated by spaces. A keyword ends in "=".
@@ -166,6 +166,24 @@ SPELLINGS = {
         "infer_vector": "use .transform([tokens])[0], or .transform(texts) for many",
         "similarity_unseen_docs": "take the cosine of the two rows of .transform([a, b])",
         "dm dbow": 'use .options_["architecture"]',
+    },
+    "UMAP": {
+        "dens_lambda= dens_frac= dens_var_shift=": "there is no densMAP",
+        "umato= umato_n_hubs= umato_global_epochs=": "there is no UMATO",
+        "output_metric_kwds=": "the map is always Euclidean",
+        "disconnection_distance=": "leave the long edges out of precomputed_knn=",
+        "transform_mode=": "transform gives places, and the training graph is in the fitted model",
+        "tqdm_kwds=": "use progress=",
+        "nearest_neighbor_backend=": "leave it out, since there is one search for each metric",
+        "compatibility_layout= optimizer= exclude_graph_neighbors= negative_selection_range= "
+        "negative_sample_scale= negative_sample_scale_adaptation_samples=": (
+            "leave it out, since there is one optimiser"
+        ),
+        "recursive_coarsening_ratio= recursive_init_kwds= coarse_layout_weights= "
+        "coarsen_on_layout_weights= init_rescale= init_scale_factor=": (
+            "leave it out, since init= alone chooses the start"
+        ),
+        "update": "use .transform(rows) to place new rows, or .fit(rows) on all of them",
     },
     "Phrases": {
         "sentences=": "pass the text to .fit(text)",

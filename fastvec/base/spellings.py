@@ -1,4 +1,4 @@
-"""Errors that give fastvec's spelling for a name from gensim or fastText.
+"""Errors that give fastvec's spelling for a name from gensim, fastText or umap-learn.
 
 A working call pays almost nothing for them. An attribute is a descriptor that raises, since a
 `__getattr__` would slow every attribute of the class. A method's keywords are looked up only after
@@ -95,6 +95,8 @@ class ExplainsNames(metaclass=ExplainsAttributes):
 class ExplainsOptions(ExplainsNames):
     """The base of an estimator that gensim's users may give their options, and their text."""
 
+    _input_name = "text"  # what `fit` takes
+
     if not TYPE_CHECKING:  # Type checkers are to go by `__init__`.
 
         def __new__(cls, *arguments: object, **options: object) -> "ExplainsOptions":
@@ -104,8 +106,8 @@ class ExplainsOptions(ExplainsNames):
                 is_auto = arguments and isinstance(arguments[0], str) and arguments[0] == "auto"
                 if arguments and not (is_auto or isinstance(arguments[0], Number | None)):
                     raise TypeError(
-                        f"{name}() takes options, and not the text, but got a "
-                        f"{type(arguments[0]).__name__}; write fv.{name}().fit(text)"
+                        f"{name}() takes options, and not the {cls._input_name}, but got a "
+                        f"{type(arguments[0]).__name__}; write fv.{name}().fit({cls._input_name})"
                     )
                 check_keywords(name, options.keys() - cls._option_defaults().keys(), scopes_of(cls))
             return super().__new__(cls)

@@ -171,8 +171,8 @@ def _describe(loaded: Any) -> dict[str, Any]:
         return describe(loaded)
     if not hasattr(loaded, "get_params"):  # a corpus
         return _describe_vocabulary(loaded.keys, loaded.counts, loaded._tokenizer)
-    if hasattr(loaded, "embedding_"):  # t-SNE or SNE
-        facts = {"shape": loaded.embedding_.shape, "loss": loaded.kl_divergence_}
+    if hasattr(loaded, "embedding_"):  # a map, of which UMAP's has no loss
+        facts = {"shape": loaded.embedding_.shape, "loss": getattr(loaded, "kl_divergence_", None)}
     elif hasattr(loaded, "vectors_"):  # a trainer
         facts = _describe_vectors(loaded.vectors_)
     elif loaded._kind == "TextClassifier":

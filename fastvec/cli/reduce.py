@@ -49,6 +49,7 @@ PARAMETERS_WITHOUT_FLAGS = {
     "copy_x",
     "covariance_estimator",
     "n_jobs",
+    "precomputed_knn",
     "progress",
     "verbose",
 }
@@ -63,7 +64,7 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("-o", "--output", help="its suffix gives the format; - is CSV on stdout")
     parser.add_argument("--model", default="pca", help=f"{', '.join(MODELS)}, or a saved .fv file")
     parser.add_argument("--save-model", metavar="FILE", help="save the fitted model, as .fv")
-    parser.add_argument("--labels", metavar="NAME", help="lda: a column, or a file with one a row")
+    parser.add_argument("--labels", metavar="NAME", help="lda, umap: a column, or a file of labels")
     parser.add_argument("--view", metavar="FILE", help="cca: the second view")
     parser.add_argument("--view-output", metavar="FILE", help="cca: where to write its scores")
     parser.add_argument("--n-jobs", type=int, help="threads (default: every CPU)")
@@ -191,9 +192,11 @@ def _make_model(args: Namespace, is_fitted: bool) -> Any:
         model.set_params(progress=False)
     model._check_options()
 
+    for flag, its_models in ("labels", ["lda", "umap"]), ("view", ["cca"]):
+        if getattr(args, flag) and class_name not in map(MODELS.get, its_models):
+            names = " or ".join(its_models)
+            raise ValueError(f"--{flag} is for --model {names}; --keep carries a column over")
     for flag, its_model in ("labels", "lda"), ("view", "cca"):
-        if getattr(args, flag) and class_name != MODELS[its_model]:
-            raise ValueError(f"--{flag} is for --model {its_model}; --keep carries a column over")
         if not getattr(args, flag) and class_name == MODELS[its_model] and not is_fitted:
             raise ValueError(f"--model {its_model} needs --{flag}")
     if args.view_output and not args.view:

@@ -122,55 +122,43 @@ def fuzzy_union(
     const float[:, ::1] weights,
     const float[:, ::1] reverse,
     float mix_ratio,
+    int64_t[::1] ends,
+    int32_t[::1] columns,
+    float[::1] values,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Return the lengths, columns and weights of some rows of the symmetric graph.
+    """Append the edges of some rows of the symmetric graph at `ends[row]`, and advance that.
 
+    Where `columns` is None, this only counts the edges, which sizes the arrays for a second call.
     The weights `u` and `v` of an edge's two directions give `mix_ratio (u + v - u v)` plus
     `(1 - mix_ratio) u v`. Zeros are left out. A call reads all edges, to find the incoming ones.
     """
     cdef Py_ssize_t k = neighbors.shape[1]
-    cdef Py_ssize_t row, i
-    cdef int64_t edge, place
+    cdef Py_ssize_t row, i, target
     cdef float weight
+    cdef bint is_writing = columns is not None
     check_edge_values(neighbors, weights)
     check_edge_values(neighbors, reverse)
-    check_range(start, stop, neighbors.shape[0])
-    cdef const int32_t* targets = &neighbors[0, 0]
-    cdef const float* forward = &weights[0, 0]
-    cdef const float* backward = &reverse[0, 0]
-    cdef size_t n_rows = stop - start
-    lengths = np.zeros(n_rows, np.int64)
-    cdef int64_t[::1] ends = lengths
-    with nogil:
-        for edge in range(neighbors.shape[0] * k):
-            if <size_t>(targets[edge] - start) < n_rows:
-                ends[targets[edge] - start] += backward[edge] == 0 and mix_ratio * forward[edge] > 0
-        for row in range(start, stop):
-            for i in range(k):
-                ends[row - start] += mixed(weights[row, i], reverse[row, i], mix_ratio) > 0
-    ends = np.cumsum(lengths) - lengths
-    columns = np.empty(lengths.sum(), np.int32)
-    values = np.empty(len(columns), np.float32)
-    cdef int32_t[::1] out_columns = columns
-    cdef float[::1] out_values = values
+    check_range(start, stop, min(neighbors.shape[0], ends.shape[0]))
     with nogil:
         for row in range(start, stop):
             for i in range(k):
                 weight = mixed(weights[row, i], reverse[row, i], mix_ratio)
-                if weight > 0:
-                    out_columns[ends[row - start]] = neighbors[row, i]
-                    out_values[ends[row - start]] = weight
-                    ends[row - start] += 1
-        for edge in range(neighbors.shape[0] * k):
-            if <size_t>(targets[edge] - start) < n_rows:
-                if backward[edge] == 0 and mix_ratio * forward[edge] > 0:
-                    place = ends[targets[edge] - start]
-                    out_columns[place] = edge // k
-                    out_values[place] = mix_ratio * forward[edge]
-                    ends[targets[edge] - start] += 1
-    return lengths, columns, values
+                if is_writing and weight > 0:
+                    columns[ends[row]] = neighbors[row, i]
+                    values[ends[row]] = weight
+                ends[row] += weight > 0
+        for row in range(neighbors.shape[0]):
+            for i in range(k):
+                target = neighbors[row, i]
+                if <size_t>(target - start) >= <size_t>(stop - start):
+                    continue
+                weight = mix_ratio * weights[row, i] * (reverse[row, i] == 0)
+                if is_writing and weight > 0:
+                    columns[ends[target]] = <int32_t>row
+                    values[ends[target]] = weight
+                ends[target] += weight > 0
 
 
 cdef inline float mixed(float own, float reverse, float mix_ratio) noexcept nogil:
@@ -191,9 +179,9 @@ def grow_aggregates(
 ):
     """Copy some rows' labels to `grown`, with that of its strongest labelled neighbour for each -1.
 
-    Return how many of these rows are still without a label.
+    Return how many of these rows have gained a label.
     """
-    cdef Py_ssize_t row, entry, n_left = 0
+    cdef Py_ssize_t row, entry, n_gained = 0
     cdef float strongest
     check_range(start, stop, min(row_starts.shape[0] - 1, labels.shape[0], grown.shape[0]))
     with nogil:
@@ -206,8 +194,8 @@ def grow_aggregates(
                 if labels[columns[entry]] >= 0 and weights[entry] > strongest:
                     strongest = weights[entry]
                     grown[row] = labels[columns[entry]]
-            n_left += grown[row] < 0
-    return n_left
+            n_gained += grown[row] >= 0
+    return n_gained
 
 
 def sum_between_aggregates(
@@ -219,7 +207,7 @@ def sum_between_aggregates(
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Return the total weight of some rows' edges from each label to each."""
+    """Return the total weight of some rows' edges from each label to each. -1 is no label."""
     cdef Py_ssize_t row, entry
     check_range(start, stop, min(row_starts.shape[0] - 1, labels.shape[0]))
     result = np.zeros((n_labels, n_labels))
@@ -227,7 +215,8 @@ def sum_between_aggregates(
     with nogil:
         for row in range(start, stop):
             for entry in range(row_starts[row], row_starts[row + 1]):
-                sums[labels[row], labels[columns[entry]]] += weights[entry]
+                if labels[row] >= 0 and labels[columns[entry]] >= 0:
+                    sums[labels[row], labels[columns[entry]]] += weights[entry]
     return result
 
 

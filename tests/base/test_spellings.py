@@ -30,6 +30,7 @@ def owners(vectors):
         "Word2Vec": [fv.Word2Vec(), fv.Word2Vec],
         "Doc2Vec": [fv.Doc2Vec(), fv.Doc2Vec],
         "Phrases": [fv.Phrases()],
+        "UMAP": [fv.UMAP()],
     }
 
 
@@ -51,6 +52,7 @@ def test_every_keyword_in_the_table_is_explained(vectors):
         "Word2Vec": [fv.Word2Vec],
         "Doc2Vec": [fv.Doc2Vec],
         "Phrases": [fv.Phrases],
+        "UMAP": [fv.UMAP],
     }
     for scope, functions in calls.items():
         for function in functions:

@@ -100,6 +100,14 @@ def test_labels_come_from_a_column_an_array_or_a_file(run, source):
         np.testing.assert_array_equal(np.load("out.npz")[source.split()[-1]], LABELS)
 
 
+def test_umap_takes_labels_and_its_saved_map_places_rows(run):
+    run("x.csv --model umap --labels kind -k 3 --random-state 0 -o out.npy --save-model map.fv")
+    wanted = fv.UMAP(n_components=3, random_state=0).fit_transform(X, LABELS)
+    np.testing.assert_array_equal(np.load("out.npy"), wanted)
+    run("x.csv --model map.fv -o again.npy")
+    np.testing.assert_array_equal(np.load("again.npy"), wanted)
+
+
 def test_cca_writes_both_views(run):
     np.savetxt("y.csv", X[:, :3] ** 2, delimiter=",")
     run("x.npy --model cca --view y.csv -o u.npy --view-output v.csv")

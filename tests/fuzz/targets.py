@@ -252,6 +252,7 @@ def containers(folder):
     models += [fv.TSNE(metric="minkowski", metric_params={"p": 3}, **quick).fit(rows)]
     models += [fv.TSNE(metric="mahalanobis", **quick).fit(rows)]
     models += [fv.TSNE(method="grid", metric="cosine", **quick).fit(rows)]
+    models += [fv.UMAP(5, n_epochs=9, random_state=0).fit(scipy.sparse.csr_array(rows))]
     models += [fv.KernelPCA(2, kernel=k, fit_inverse_transform=True).fit(rows) for k in KERNELS]
     files = [path.read_bytes() for path in sorted(STORED.parent.glob("*/*.fv"))]
     seeds = [((STORED / "word2vec.checkpoint").read_bytes(), _resume)]

@@ -1,5 +1,7 @@
 """One of each long call, on two threads. Each returns an array or number that a seed fixes."""
 
+from functools import partial
+
 import numpy as np
 
 import fastvec as fv
@@ -54,6 +56,7 @@ def long_calls(folder):
         "gaussian": reduce(fv.GaussianRandomProjection),
         "sparse": reduce(fv.SparseRandomProjection),
         "fourier": reduce(fv.RandomFourierFeatures),
+        "umap": reduce(partial(fv.UMAP, 15), n_epochs=20),
         "tsne": reduce(fv.TSNE, max_iter=20),
         "sne": reduce(fv.SNE, max_iter=20),
         "dense": reduce(fv.Autoencoder, epochs=1),

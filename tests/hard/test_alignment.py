@@ -31,6 +31,7 @@ MODELS = [
     fv.SparseRandomProjection(2, **SEEDED),
     fv.RandomFourierFeatures(**SEEDED),
     fv.TSNE(perplexity=5, max_iter=2, **SEEDED),
+    fv.UMAP(5, n_epochs=6, **SEEDED),
     fv.Autoencoder(2, epochs=1, **SEEDED),
 ]
 

@@ -160,6 +160,18 @@ def test_compressed_vectors_and_ngrams(name, shift, error):
     assert vectors.search(matrix[:4], 1).rows.tolist() == [[0], [1], [2], [3]]
 
 
+def test_umap(capsys):
+    path = STORED.with_name("format-2") / "umap.fv"
+    model = fv.load(path, verify=True)
+    placed = model.transform([[1.0, 0], [0, 1]])
+    nearest = np.linalg.norm(model.embedding_ - placed[:, None], axis=2).argmin(axis=1)
+    assert (nearest // 10).tolist() == [0, 1]
+    np.testing.assert_allclose(model.inverse_transform(placed), [[9, 0], [0, 9]], atol=1)
+    assert model.graph_[:10, 10:].nnz == 0 < model.graph_[:10, :10].nnz
+    assert main(["info", str(path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["shape"] == [20, 2]
+
+
 def test_kmeans():
     model = fv.load(STORED.with_name("format-2") / "kmeans.fv", verify=True)
     assert model.cluster_centers_[model.predict([[0, 0], [9, 9]])].tolist() == [[0, 1], [8, 9]]

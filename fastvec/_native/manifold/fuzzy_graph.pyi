@@ -16,9 +16,12 @@ def fuzzy_union(
     weights: NDArray[np.float32],
     reverse: NDArray[np.float32],
     mix_ratio: float,
+    ends: NDArray[np.int64],
+    columns: NDArray[np.int32] | None,
+    values: NDArray[np.float32] | None,
     start: int,
     stop: int,
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]: ...
+) -> None: ...
 def grow_aggregates(
     row_starts: NDArray[np.int64],
     columns: NDArray[np.int32],

@@ -18,9 +18,9 @@ MAP_ENTRIES = {
     """,
     "input_options": """
         metric : str or callable, default "euclidean"
-            Any name that scikit-learn takes, or a function from two rows to their distance.
-            Distances are squared. "euclidean" ("l2"), "sqeuclidean", "seuclidean", "mahalanobis",
-            "cosine", dense "correlation", and "minkowski" with p=2 use fastvec's own search. The
+            Any name that scikit-learn takes, "hellinger", or a function of two rows. Distances are
+            squared. "euclidean" ("l2"), "sqeuclidean", "seuclidean", "mahalanobis", "cosine",
+            "hellinger", dense "correlation", and "minkowski" with p=2 use fastvec's own search. The
             others compare all pairs of rows, a block at a time. With "precomputed", the input is a
             matrix of distances, or a sparse graph that stores those to each point's neighbours.
         metric_params : dict or None, default None

@@ -7,6 +7,7 @@ import scipy.sparse
 
 from fastvec.core.memory import ceil_div, check_fits_memory, row_blocks
 from fastvec.core.state import State, check_stored_array
+from fastvec.core.threads import count_threads, run_threads
 from fastvec.core.validation import check_number
 from fastvec.linalg.matmul import FloatType
 from fastvec.linalg.norms import rescaled_rows
@@ -22,8 +23,8 @@ from fastvec.reduce.manifold.neighbor_search import (
 from fastvec.search.knn_graph import KnnGraph, exact_knn, ivf_knn_graph, kd_tree_order
 from fastvec.search.precise_knn import find_imprecise_queries, precise_knn, refine_distant_clusters
 
-EUCLIDEAN_METRICS = ("euclidean", "sqeuclidean", "cosine", "correlation")
-ANGULAR_METRICS = ("cosine", "correlation")
+EUCLIDEAN_METRICS = ("euclidean", "sqeuclidean", "cosine", "correlation", "hellinger")
+ANGULAR_METRICS = ("cosine", "correlation", "hellinger")
 N_SAMPLED_ROWS = 1000  # The points' centre and scale come from this many.
 MAX_SQUARABLE = 1e15  # Larger values come too close to overflow when they are squared in float32.
 
@@ -138,18 +139,21 @@ class EuclideanSearch:
             sparse.data = divide_clipped(sparse.data, self.scale, dtype)
             return sparse
         transformed = np.empty((data.shape[0], len(self.shift)), dtype)
-        for block in row_blocks(*data.shape):
+
+        def transform_block(block: slice) -> None:
             rows = _to_euclidean(to_dense(data[block]), self.metric, self.whitening)
             transformed[block] = divide_clipped(rows - self.shift, self.scale, dtype)
+
+        run_threads(transform_block, row_blocks(*data.shape), count_threads(-1))
         return transformed
 
     def _convert_distances(self, graph: KnnGraph) -> None:
         """Replace the graph's squared Euclidean distances by the squares of the metric's.
 
-        Every other metric is in proportion to the squared Euclidean distance of the points. For
-        unit vectors, `|a - b|^2 = 2 (1 - cos)`.
+        Hellinger's is in proportion to the Euclidean distance of the points, and every other metric
+        to its square. For unit vectors, `|a - b|^2 = 2 (1 - cos)`.
         """
-        if self.metric == "euclidean":
+        if self.metric in ("euclidean", "hellinger"):
             return
         distances = graph.squared_distances
         # The row of a distant point would overflow, so it is divided by its largest value.
@@ -170,6 +174,11 @@ def _to_euclidean(rows: DenseOrCsr, metric: str, whitening: np.ndarray | None) -
         rows = rescaled_rows(rows)
         rows -= rows[:, :1]  # A constant row must become exact zeros, which its mean may not give.
         rows -= rows.mean(axis=1, keepdims=True)
+    if metric == "hellinger":
+        values = rows if isinstance(rows, np.ndarray) else rows.data
+        if values.min(initial=0) < 0:
+            raise ValueError("the Hellinger distance needs rows without negative values")
+        np.sqrt(values, out=values)
     return _to_unit_rows(rows) if metric in ANGULAR_METRICS else rows
 
 

@@ -29,6 +29,7 @@ METRICS = sorted(
 METRIC_PARAMS = {
     "cosine": [],
     "haversine": [],
+    "hellinger": [],
     "mahalanobis": ["V", "VI"],
     "minkowski": ["p", "w"],
     "precomputed": [],

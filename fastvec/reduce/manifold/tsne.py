@@ -15,7 +15,7 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
-from fastvec.core.threads import blas_threads, count_threads
+from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.affinities import (
@@ -228,7 +228,8 @@ class TSNE(NeighborMap):
         X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES)
         n_threads = count_threads(self.n_jobs)
         k = count_neighbors(self._new_perplexity, len(self.embedding_))
-        graph = self._search.find_neighbors(X, k, n_threads)
+        with ThreadLimit(self.n_jobs):
+            graph = self._search.find_neighbors(X, k, n_threads)
         check_enough_neighbors(graph, self._new_perplexity, k)
         optimizer = MapOptimizer(
             conditional_probabilities(graph, self._new_perplexity, len(self.embedding_), n_threads),

@@ -40,6 +40,9 @@ def reference_distances(rows, metric, params):
     name = SYNONYMS.get(metric, metric).replace("manhattan", "cityblock")
     if name == "haversine":
         return haversine_distances(rows, rows[:N])
+    if name == "hellinger":
+        roots = np.sqrt(rows / rows.sum(axis=1, keepdims=True))
+        return cdist(roots, roots[:N]) / np.sqrt(2)
     if name == "seuclidean":
         params = params or {"V": rows[:N].var(axis=0)}
     if name == "mahalanobis" and "VI" not in (params or {}):

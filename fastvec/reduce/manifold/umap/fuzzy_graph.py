@@ -1,5 +1,7 @@
 """Turns the distances to each point's neighbours into the weighted graph that UMAP lays out."""
 
+from functools import partial
+
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
@@ -47,15 +49,16 @@ def symmetric_graph(
         n_threads,
     )
     # Each of these jobs reads all edges, so a thread gets only one.
-    parts = run_threads(
-        lambda rows: kernel.fuzzy_union(
-            graph.rows, weights, reverse, mix_ratio, rows.start, rows.stop
-        ),
-        row_blocks(n_points, k, max(JOB_EDGES, k * ceil_div(n_points, n_threads))),
-        n_threads,
-    )
-    lengths, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    return SparseRows(np.concatenate([[0], lengths.cumsum()]), columns, values, n_points)
+    jobs = row_blocks(n_points, k, max(JOB_EDGES, k * ceil_div(n_points, n_threads)))
+    union = partial(kernel.fuzzy_union, graph.rows, weights, reverse, mix_ratio)
+    lengths = np.zeros(n_points, np.int64)
+    run_threads(lambda rows: union(lengths, None, None, rows.start, rows.stop), jobs, n_threads)
+    row_starts = np.concatenate([[0], lengths.cumsum()])
+    ends = row_starts[:-1].copy()
+    columns = np.empty(row_starts[-1], np.int32)
+    values = np.empty(row_starts[-1], np.float32)
+    run_threads(lambda rows: union(ends, columns, values, rows.start, rows.stop), jobs, n_threads)
+    return SparseRows(row_starts, columns, values, n_points)
 
 
 def intersect_with_labels(graph: SparseRows, labels: np.ndarray, weight: float) -> SparseRows:

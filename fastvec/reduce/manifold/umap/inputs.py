@@ -12,7 +12,7 @@ UNLABELED = -1
 
 def check_target(y: ArrayLike, metric: object, n_rows: int) -> np.ndarray:
     """Return a code for each row's label or, for any metric but "categorical", a row of numbers."""
-    # NumPy would turn a -1 or NaN among strings into a string.
+    # NumPy would turn a NaN among strings into a string.
     target = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
     if target.ndim not in (1, 2) or len(target) != n_rows:
         raise ValueError(f"y must have an entry for each of {n_rows} rows; got {target.shape}")
@@ -28,7 +28,7 @@ def check_target(y: ArrayLike, metric: object, n_rows: int) -> np.ndarray:
 
 
 def _label_codes(labels: list[Any]) -> NDArray[np.int32]:
-    """Number the distinct labels. -1, None, NaN and pandas's NA become `UNLABELED`."""
+    """Number the distinct labels. -1, "-1", None, NaN and pandas's NA become `UNLABELED`."""
     codes = {
         label: UNLABELED if _is_missing(label) else code
         for code, label in enumerate(dict.fromkeys(labels))
@@ -39,7 +39,7 @@ def _label_codes(labels: list[Any]) -> NDArray[np.int32]:
 def _is_missing(label: object) -> bool:
     equals_itself = label == label  # NaN gives False, and pandas's NA gives NA.
     is_value = isinstance(equals_itself, bool | np.bool_) and equals_itself
-    return not is_value or label is None or label == UNLABELED
+    return not is_value or label is None or label in (UNLABELED, str(UNLABELED))
 
 
 def has_neighbors(precomputed_knn: object) -> bool:

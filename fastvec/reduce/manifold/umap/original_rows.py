@@ -59,7 +59,7 @@ def restore_rows(search: NeighborSearch, lost: DenseOrCsr | None, rows: np.ndarr
 def _loses_rows(search: NeighborSearch) -> bool:
     if not isinstance(search, EuclideanSearch):
         return False
-    return search.whitening is not None or search.metric == "correlation"
+    return search.whitening is not None or search.metric in ("correlation", "hellinger")
 
 
 def _loses_lengths(search: NeighborSearch) -> bool:

@@ -6,6 +6,7 @@ however small the gaps between the eigenvalues are, and cannot fail to converge.
 """
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +22,7 @@ N_AGGREGATES = 256
 N_SMOOTHING_STEPS = 10
 MAX_JOBS = 32  # Their number must not depend on the threads, since it sets the order of sums.
 MIN_JOB_EDGES = 1 << 17
-# Only this many of the largest connected components are solved. The others start as small clouds.
-MAX_SOLVED_COMPONENTS = 32
+MAX_SEPARATED_COMPONENTS = 64  # Only the largest components are moved off each other.
 N_SEPARATION_STEPS = 50
 
 
@@ -38,62 +38,40 @@ def spectral_start(
     A graph in several connected components says nothing of where those lie. Each is then laid out
     on its own, about the mean of its points in `get_coordinates()`.
     """
-    # SciPy would sort and convert any weights but float64. In a symmetric graph, the strong
-    # components are the usual ones, and need no transpose.
-    edges = graph._replace(values=np.broadcast_to(1.0, len(graph.values))).to_scipy()
-    n_components, components = connected_components(edges, connection="strong")
-    if n_components == 1:
-        return _connected_start(graph, n_axes, n_threads, rng)
-    matrix = graph.to_scipy()
-    sizes = np.bincount(components)
-    largest = np.argsort(-sizes, kind="stable")[:MAX_SOLVED_COMPONENTS]
-    offsets = rng.uniform(-1, 1, (len(components), n_axes))
-    for component in largest[sizes[largest] > 2 * n_axes]:
-        members = np.flatnonzero(components == component)
-        part = SparseRows.from_scipy(matrix[members][:, members], canonical=False)
-        offsets[members] = _connected_start(part, n_axes, n_threads, rng)
-    sums = [np.bincount(components, axis) for axis in get_coordinates().T]
-    centers = np.transpose(sums) / sizes[:, None]
-    centers /= np.abs(centers - centers.mean(axis=0)).max() or 1
-    radii = np.sqrt(sizes / len(components)) / 2
-    centers[largest] = _separate(centers[largest], radii[largest], rng)
-    return centers[components] + radii[components, None] * offsets
-
-
-def _connected_start(
-    graph: SparseRows, n_axes: int, n_threads: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return positions from -1 to 1 for a connected graph. Axes that it cannot fill are random."""
     n_points = graph.shape[0]
     n_aggregates = min(n_points, max(N_AGGREGATES, 4 * n_axes))
+    aggregates, coarse = _coarsen(graph, n_aggregates, n_threads, rng)
+    n_components, coarse_components = connected_components(coarse > 0, directed=False)
+    coarse_positions = rng.uniform(-1, 1, (n_aggregates, n_axes)).astype(np.float32)
+    for component in range(n_components):
+        members = np.flatnonzero(coarse_components == component)
+        if n_found := min(n_axes, len(members) - 1):  # The other axes stay random.
+            weights = coarse[np.ix_(members, members)]
+            coarse_positions[members, :n_found] = _smoothest_eigenvectors(weights, n_found)
+    positions = coarse_positions.take(aggregates, axis=0)
+
+    unreached = np.flatnonzero(aggregates < 0)  # the components in which no seed fell
+    positions[unreached] = rng.uniform(-1, 1, (len(unreached), n_axes))
+    if n_aggregates < n_points:
+        positions = _smooth(graph, positions, n_threads)
+    if n_components == 1 and not len(unreached):
+        return positions
+    components = coarse_components[aggregates]
+    if len(unreached):
+        rest = graph.to_scipy()[unreached][:, unreached]
+        components[unreached] = n_components + connected_components(rest, directed=False)[1]
+    return _arrange(positions, components, get_coordinates(), rng)
+
+
+def _coarsen(
+    graph: SparseRows, n_seeds: int, n_threads: int, rng: np.random.Generator
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Return each point's aggregate, and a matrix of the total weights between aggregates.
+
+    A point joins the first of some random seeds to reach it along the edges, or gets -1.
+    """
     job_edges = max(MIN_JOB_EDGES, ceil_div(len(graph.values), MAX_JOBS))
     jobs = balanced_ranges(graph.row_starts, job_edges)
-    labels = _aggregate(graph, n_aggregates, jobs, n_threads, rng)
-    parts = run_threads(
-        lambda rows: kernel.sum_between_aggregates(
-            *graph[:3], labels, n_aggregates, rows.start, rows.stop
-        ),
-        jobs,
-        n_threads,
-    )
-    coarse = np.sum(parts, axis=0)
-    scales = 1 / np.sqrt(coarse.sum(axis=1, keepdims=True))
-    n_found = min(n_axes, n_aggregates - 1)
-    # The first eigenvector is constant.
-    vectors = top_eigenpairs(scales * coarse * scales.T, n_found + 1).vectors[:, 1:] * scales
-    positions = to_unit_box(vectors).astype(np.float32)[labels]
-    if n_aggregates < n_points:
-        inverse_degrees = 1 / graph.multiply(np.ones((n_points, 1), np.float32), n_threads)
-        for _ in range(N_SMOOTHING_STEPS):
-            positions = graph.multiply(positions, n_threads)
-            positions *= inverse_degrees
-    return np.hstack([to_unit_box(positions), rng.uniform(-1, 1, (n_points, n_axes - n_found))])
-
-
-def _aggregate(
-    graph: SparseRows, n_seeds: int, jobs: list[slice], n_threads: int, rng: np.random.Generator
-) -> NDArray[np.int32]:
-    """Return for each point of a connected graph which of some random seeds reaches it first."""
     labels = np.full(graph.shape[0], -1, np.int32)
     labels[rng.choice(len(labels), n_seeds, replace=False)] = np.arange(n_seeds)
     grown = labels.copy()
@@ -101,9 +79,43 @@ def _aggregate(
     def grow(rows: slice) -> int:
         return kernel.grow_aggregates(*graph[:3], labels, grown, rows.start, rows.stop)
 
+    def sum_weights(rows: slice) -> NDArray[np.float64]:
+        return kernel.sum_between_aggregates(*graph[:3], labels, n_seeds, rows.start, rows.stop)
+
     while sum(run_threads(grow, jobs, n_threads)):
-        labels[:] = grown
-    return grown
+        labels, grown = grown, labels
+    return labels, reduce(np.add, run_threads(sum_weights, jobs, n_threads))
+
+
+def _smoothest_eigenvectors(weights: np.ndarray, k: int) -> np.ndarray:
+    """Return `k` eigenvectors of the walk on a connected graph, past the constant one."""
+    scales = 1 / np.sqrt(weights.sum(axis=1, keepdims=True))
+    return to_unit_box(top_eigenpairs(scales * weights * scales.T, k + 1).vectors[:, 1:] * scales)
+
+
+def _smooth(graph: SparseRows, positions: np.ndarray, n_threads: int) -> np.ndarray:
+    """Replace each position by the weighted mean of its neighbours', several times over."""
+    degrees = graph.multiply(np.ones((len(positions), 1), np.float32), n_threads)
+    degrees[degrees == 0] = 1
+    degrees = np.repeat(degrees, positions.shape[1], axis=1)  # NumPy broadcasts short rows slowly.
+    spare = np.empty_like(positions)
+    for _ in range(N_SMOOTHING_STEPS):
+        np.divide(graph.multiply(positions, n_threads, out=spare), degrees, out=positions)
+    return positions
+
+
+def _arrange(
+    positions: np.ndarray, components: np.ndarray, coordinates: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Give each component an area by its size, near the mean of its points' `coordinates`."""
+    sizes = np.bincount(components)
+    sums = [np.bincount(components, axis) for axis in coordinates.T]
+    centers = np.transpose(sums) / sizes[:, None]
+    centers /= np.abs(centers - centers.mean(axis=0)).max() or 1
+    radii = np.sqrt(sizes / len(components)) / 2
+    largest = np.argsort(-sizes, kind="stable")[:MAX_SEPARATED_COMPONENTS]
+    centers[largest] = _separate(centers[largest], radii[largest], rng)
+    return centers.take(components, axis=0) + radii[components, None] * positions
 
 
 def to_unit_box(points: np.ndarray) -> np.ndarray:

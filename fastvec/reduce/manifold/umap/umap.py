@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix, check_rows, check_scores
+from fastvec.base.spellings import ExplainsOptions
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
-from fastvec.core.threads import blas_threads, count_threads
+from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer, check_number
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.docstrings import MAP_ENTRIES
@@ -55,7 +56,7 @@ BYTES_PER_COORDINATE = 48
 
 
 @fill_docstring(UMAP_ENTRIES)
-class UMAP(NeighborMap):
+class UMAP(NeighborMap, ExplainsOptions):
     """Maps points to a few dimensions so that neighbours stay neighbours, and clusters stay apart.
 
     It takes the options of umap-learn's class. A `random_state` gives the same map on any number of
@@ -107,6 +108,7 @@ class UMAP(NeighborMap):
         "_a": schema.plain(float),
         "_b": schema.plain(float),
     }
+    _input_name = "rows"
     _fit_options = (
         *NeighborMap._fit_options,
         "precomputed_knn",
@@ -240,7 +242,8 @@ class UMAP(NeighborMap):
         """
         X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES)
         n_threads = count_threads(self.n_jobs)
-        graph = self._search.find_neighbors(X, self._n_neighbors, n_threads)
+        with ThreadLimit(self.n_jobs):
+            graph = self._search.find_neighbors(X, self._n_neighbors, n_threads)
         places = self.embedding_[graph.rows[:, 0]]
         is_new = graph.squared_distances[:, 0] > 0
         if is_new.any():
@@ -263,8 +266,9 @@ class UMAP(NeighborMap):
         """
         places = check_scores(self, X)
         n_threads = count_threads(self.n_jobs)
-        in_map = EuclideanSearch.from_data(self.embedding_, "euclidean")
-        graph = in_map.find_neighbors(places, self._n_neighbors, n_threads)
+        with ThreadLimit(self.n_jobs):
+            in_map = EuclideanSearch.from_data(self.embedding_, "euclidean")
+            graph = in_map.find_neighbors(places, self._n_neighbors, n_threads)
         weights = fuzzy_graph.membership_weights(graph, self._n_neighbors, 1, n_threads)
         weights /= weights.sum(axis=1, keepdims=True)
         result = np.empty((len(weights), self.n_features_in_), result_dtype(places))
