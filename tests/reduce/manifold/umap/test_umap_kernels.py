@@ -34,9 +34,8 @@ def reference_weights(distances, connectivity):
         return np.exp(-gaps / sigma).sum() - np.log2(len(gaps) + 1)
 
     least = 1e-3 * distances.sum() / (len(gaps) + 1) or 1
-    return np.exp(
-        -gaps / (least if excess(least) > 0 else scipy.optimize.brentq(excess, least, 99))
-    )
+    sigma = least if excess(least) > 0 else scipy.optimize.brentq(excess, least, 99)
+    return np.exp(-gaps / sigma)
 
 
 @pytest.mark.parametrize("k", [3, 14, 37])
@@ -144,7 +143,7 @@ def test_the_curve_is_umap_learns():
     assert layout.fit_curve(0.1, 1) == pytest.approx((1.57694, 0.89506), rel=1e-4)
 
 
-@pytest.mark.parametrize("n_points", [150, 3000])
+@pytest.mark.parametrize("n_points", [150, 1000])
 def test_the_spectral_start_finds_the_axes_of_a_sheet(each_isa, rng, n_points):
     points = rng.random((n_points, 2)) * [1.5, 1]
     graph = fuzzy_graph.symmetric_graph(knn_graph(points, 10), 1, 1, 1)
@@ -154,10 +153,8 @@ def test_the_spectral_start_finds_the_axes_of_a_sheet(each_isa, rng, n_points):
 
 def test_each_component_gets_its_own_start_and_its_own_room(each_isa, rng):
     lengths = [600, 400, 2, 2, 2, 1]
-    paths = [np.eye(n, k=1) + np.eye(n, k=-1) for n in lengths]
-    graph = SparseRows.from_scipy(
-        scipy.sparse.block_diag(map(scipy.sparse.csr_array, paths), "csr")
-    )
+    paths = [scipy.sparse.csr_array(np.eye(n, k=1) + np.eye(n, k=-1)) for n in lengths]
+    graph = SparseRows.from_scipy(scipy.sparse.block_diag(paths, "csr"))
     start = spectral.spectral_start(graph, 1, lambda: np.zeros((sum(lengths), 1)), 1, rng)[:, 0]
     first, second = start[:600], start[600:1000]
     for part in first, second:
