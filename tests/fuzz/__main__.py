@@ -33,7 +33,12 @@ from tests.helpers import cap_memory
 MAX_SECONDS = 10  # of processor time for a case
 MAX_MEMORY = 1 << 30
 LOADING_MODULES = "loading.py", "base/saving.py", "embed/checkpoint.py"
-MUTATORS = {"fv": mutate_container, "gensim": mutate_pickle, "static_models": mutate_model_file}
+MUTATORS = {
+    "fv": mutate_container,
+    "indexes": mutate_container,
+    "gensim": mutate_pickle,
+    "static_models": mutate_model_file,
+}
 NUMBER, N_OPENED, N_FINDINGS = range(3)
 
 

@@ -21,6 +21,7 @@ from fastvec.vectors.internal import subwords_of
 from fastvec.vectors.subwords.transformed import ngrams_and_steps
 from tests import gensim_layouts
 from tests.fuzz.classifiers import classifiers
+from tests.fuzz.indexes import indexes
 from tests.fuzz.pickles import saved_models
 from tests.fuzz.static_models import static_models
 
@@ -300,6 +301,7 @@ TARGETS = {
     "classifiers": classifiers,
     "gensim": gensim,
     "fv": containers,
+    "indexes": indexes,
     "csv": csv,
     "vector_tables": vector_tables,
     "static_models": static_models,

@@ -13,6 +13,10 @@ def tiny_tail(monkeypatch):
 
 @pytest.fixture
 def always_probes(monkeypatch):
+    force_probing(monkeypatch)
+
+
+def force_probing(monkeypatch):
     """Make each segment of over 4,000 rows keep an IVF, and use it wherever it is calibrated."""
     monkeypatch.setattr(segment, "MIN_IVF_ROWS", 4000)
     monkeypatch.setattr(segment, "MIN_IVF_VALUES", 0)
