@@ -167,6 +167,18 @@ def test_a_line_is_answered_before_the_next_arrives():
         assert process.stdout.readline() == b"k5\tk5\t1.0000\n"
 
 
+def test_a_matrix_can_be_piped_in():
+    command = [sys.executable, "-m", "fastvec", "index", "-", "-o", "a.fv"]
+    subprocess.run(command, input=Path("m.npy").read_bytes(), check=True, capture_output=True)
+    np.testing.assert_array_equal(fv.load("a.fv")[range(40)], MATRIX)
+
+
+def test_a_table_of_texts_without_a_model_gets_advice(run):
+    Path("priced.csv").write_text("id,text,price\na,good,1.5\nb,bad,2.5\n")
+    for name in "texts.csv", "priced.csv":
+        assert "texts need --model" in run(f"index {name} -o a.fv")[2]
+
+
 def test_other_commands_take_an_index_as_its_vectors(run):
     for command in "similar {} k1", "analogy {} k1 k2 k3 --limit 9":
         assert run(command.format("i.fv")) == run(command.format("v.fv"))

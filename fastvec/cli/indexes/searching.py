@@ -71,7 +71,7 @@ def search(args: Namespace) -> None:
     Each row is a query, a key and a score. A key finds itself.
     """
     _check_usage(args)
-    target = sources.searchable_in(fv.load(args.index), args.index)
+    target = sources.searchable_in(fv.load(sources.input_path(args.index)), args.index)
     if args.threshold is not None:  # Refuse a wrong one before waiting for a query.
         reaches(np.empty(0, np.float32), args.threshold, sources.metric_of(target))
     mask = sources.read_mask(target, args)

@@ -60,7 +60,7 @@ def refuse_flags(args: Namespace, names: Iterable[str], reason: str) -> None:
 def input_files(args: Namespace, sources: list[str]) -> list[str | None]:
     """Return the files that `read_sources` reads."""
     if args.model is None:
-        return [args.keys, *sources]
+        return [args.keys, *map(input_path, sources)]
     return [*model_files(args), *(file for source in sources for file in source_files(source))]
 
 
@@ -68,7 +68,7 @@ def read_sources(args: Namespace, sources: list[str]) -> fv.Vectors | fv.Index:
     """Return the rows of all the sources. One that is an index, and is alone, stays an index."""
     if args.model is not None:
         return _embed_sources(args, sources)
-    loaded = [fv.load(source, **load_options(args)) for source in sources]
+    loaded = [_load_source(source, args) for source in sources]
     if len(loaded) == 1:
         return searchable_in(loaded[0], sources[0])
     parts = list(map(vectors_in, loaded, sources))
@@ -78,6 +78,27 @@ def read_sources(args: Namespace, sources: list[str]) -> fv.Vectors | fv.Index:
     if args.number_rows or all(has_row_numbers(part) for part in parts):
         return fv.Vectors(range(len(matrix)), matrix)
     return fv.Vectors([key for part in parts for key in part], matrix)
+
+
+def input_path(name: str) -> str:
+    return "/dev/stdin" if name == "-" else name
+
+
+def _load_source(source: str, args: Namespace) -> Any:
+    """Load vectors, and point to --model if the file seems to be a table of texts."""
+    from fastvec.vectors.exchange.table_columns import NO_NUMBERS
+
+    try:
+        loaded = fv.load(input_path(source), **load_options(args))
+    except ValueError as error:
+        if str(error).endswith(NO_NUMBERS):
+            raise ValueError(f"{error}; texts need --model") from None
+        raise
+    if args.columns is None and isinstance(loaded, fv.Vectors) and loaded.dim == 1:
+        warnings.warn(
+            f"the vectors of {source} are single numbers; texts need --model", stacklevel=1
+        )
+    return loaded
 
 
 def searchable_in(loaded: Any, path: str) -> fv.Vectors | fv.Index:
@@ -131,7 +152,7 @@ def read_keys(target: fv.Vectors | fv.Index, flag: str, path: str) -> list[Key]:
     """Return the lines of a file as the target's keys, each once."""
     from fastvec.text.tokenizer import read_word_list
 
-    words = read_word_list(flag, "/dev/stdin" if path == "-" else path)
+    words = read_word_list(flag, input_path(path))
     return list(dict.fromkeys(as_keys_of(target, words)))
 
 
