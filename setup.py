@@ -38,6 +38,7 @@ VECTORIZED = {
     "manifold.affinities",
     "manifold.fuzzy_graph",
     "manifold.grid_interp",
+    "manifold.minkowski_knn",
     "manifold.tsne_forces",
     "manifold.umap_layout",
     "nmf.beta_divergence",

@@ -134,7 +134,7 @@ CASES: dict[str, Case] = {
     "70,000 images": partial(images, n=70_000),
     "26,423 words": words,
     "10,000 images to 10 axes": partial(images, n=10_000, n_components=10),
-    "10,000 images, Manhattan": partial(images, n=10_000, metric="manhattan"),
+    "70,000 images, Manhattan": partial(images, n=70_000, metric="manhattan"),
     "a new process, 5,000 images": new_process,
     "scaling": scaling,
 }

@@ -8,9 +8,11 @@ import numpy as np
 import scipy.sparse
 from threadpoolctl import threadpool_limits
 
+from fastvec._native.manifold import minkowski_knn
 from fastvec.base.encoding import decode, encode
 from fastvec.core.memory import row_blocks
 from fastvec.core.state import State
+from fastvec.core.threads import run_threads
 from fastvec.linalg.norms import rescaled_rows
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.neighbor_search import (
@@ -20,7 +22,7 @@ from fastvec.reduce.manifold.neighbor_search import (
     points_to_state,
     to_dense,
 )
-from fastvec.reduce.manifold.precomputed_search import nearest_in_blocks
+from fastvec.reduce.manifold.precomputed_search import nearest_in_blocks, relative_squares
 from fastvec.search.knn_graph import KnnGraph
 
 Metric: TypeAlias = str | Callable[..., float]
@@ -37,6 +39,8 @@ PAIRWISE_METRICS = (
     "manhattan",
     "minkowski",
 )
+KERNEL_METRICS = ("chebyshev", "manhattan")  # Dense rows without weights have a kernel for these.
+QUERIES_PER_JOB = 64
 MAX_DENSE_VALUES = 1 << 21  # Sparse rows are made dense in blocks of this size.
 
 
@@ -93,6 +97,8 @@ class PairwiseSearch:
 
     def _search(self, queries: DenseOrCsr, k: int, n_threads: int, skip_diagonal: bool) -> KnnGraph:
         """Return the queries' neighbours. With `skip_diagonal`, the queries are the points."""
+        if self.metric in KERNEL_METRICS and isinstance(queries, np.ndarray) and not self.params:
+            return self._search_by_kernel(queries, k, n_threads, skip_diagonal)
         shape = queries.shape[0], self.points.shape[0]
 
         def get_distances(rows: slice) -> np.ndarray:
@@ -111,6 +117,30 @@ class PairwiseSearch:
         # A user's function may not be safe to call from two threads.
         n_threads = 1 if callable(self.metric) else n_threads
         return nearest_in_blocks(get_distances, shape, k, n_threads, skip_diagonal)
+
+    def _search_by_kernel(
+        self, queries: np.ndarray, k: int, n_threads: int, skip_diagonal: bool
+    ) -> KnnGraph:
+        """Do the work of `_search` for one of `KERNEL_METRICS`, in the points' precision."""
+        points = np.ascontiguousarray(self.points)
+        with np.errstate(over="ignore"):
+            queries = queries.astype(points.dtype, order="C", copy=False)
+        graph = KnnGraph.empty(len(queries), k)
+
+        def search_batch(batch: slice) -> None:
+            first_own_row = batch.start if skip_diagonal else -1
+            rows, distances = minkowski_knn.search(
+                queries[batch], points, k, self.metric == "chebyshev", first_own_row
+            )
+            if np.isinf(farthest := distances[:, -1:]).any():
+                raise ValueError(
+                    f"the distances from row {batch.start + farthest.argmax()} overflow "
+                    f"{points.dtype}; scale the rows down"
+                )
+            graph.assign(batch, KnnGraph(rows, relative_squares(distances, farthest)))
+
+        run_threads(search_batch, row_blocks(len(queries), 1, QUERIES_PER_JOB), n_threads)
+        return graph
 
     def _distances_to_points(self, queries: DenseOrCsr) -> np.ndarray:
         """Return a matrix with a row for each query, and a column for each training point."""

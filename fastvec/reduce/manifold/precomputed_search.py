@@ -51,16 +51,21 @@ def nearest_in_blocks(
 ) -> KnnGraph:
     """Return the `k` nearest columns of each row of a distance matrix that comes in blocks of rows.
 
-    Each row is divided by its distance to its last neighbour, so that its squares fit float32.
+    The distances are those of `relative_squares`.
     """
     last = k - 1 + skip_diagonal
 
     def get_squared_distances(rows: slice) -> np.ndarray:
         distances = get_distances(rows)
-        scales = np.partition(distances, last, axis=1)[:, [last]].astype(float)
-        return divide_clipped(distances / np.where(scales > 0, scales, 1e-30), scale=1) ** 2
+        return relative_squares(distances, np.partition(distances, last, axis=1)[:, [last]])
 
     return knn_from_distances(get_squared_distances, shape, k, skip_diagonal, n_threads)
+
+
+def relative_squares(distances: np.ndarray, to_last_neighbor: np.ndarray) -> np.ndarray:
+    """Return the squares of each row over its distance to its last neighbour, which fit float32."""
+    scales = to_last_neighbor.astype(float)
+    return divide_clipped(distances / np.where(scales > 0, scales, 1e-30), scale=1) ** 2
 
 
 def _nearest_in_matrix(

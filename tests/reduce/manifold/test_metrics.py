@@ -127,6 +127,20 @@ def test_the_scale_of_the_data_does_not_matter(metric, scale):
     assert found == pytest.approx(wanted, rel=1e-4)
 
 
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("first_own_row", [-1, 20])
+def test_the_kernel_for_manhattan_and_chebyshev(kernels, rng, metric, dtype, first_own_row):
+    points = rng.integers(-3, 4, (150, 7)).astype(dtype)  # Many distances tie.
+    distances = cdist(points[20:95], points, metric)
+    if first_own_row >= 0:
+        np.fill_diagonal(distances[:, 20:], np.inf)
+    search = kernels("manifold.minkowski_knn").search
+    rows, found = search(points[20:95], points, 9, metric == "chebyshev", first_own_row)
+    np.testing.assert_array_equal(rows, distances.argsort(kind="stable")[:, :9])
+    np.testing.assert_array_equal(found, np.sort(distances)[:, :9])
+
+
 def test_the_training_rows_are_copied():
     rows = ROWS[:N].copy()
     model = unmoved_map(rows, metric="manhattan")
@@ -139,7 +153,7 @@ def test_all_pairs_are_never_in_memory_at_once(rng):
     rows = rng.random((6000, 2))
     tracemalloc.start()
     try:
-        fv.TSNE(metric="chebyshev", perplexity=2, max_iter=1, n_jobs=1).fit(rows)
+        fv.TSNE(metric="braycurtis", perplexity=2, max_iter=1, n_jobs=1).fit(rows)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

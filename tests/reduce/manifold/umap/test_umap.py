@@ -138,7 +138,7 @@ def test_precomputed_distances_place_points_and_have_no_inverse():
 
 def test_a_function_as_the_metric():
     model = fit(X[:60], metric=lambda a, b, p: (abs(a - b) ** p).sum(), metric_kwds={"p": 1})
-    assert_allclose(model.embedding_, fit(X[:60], metric="manhattan").embedding_)
+    assert abs(model.graph_ - fit(X[:60], metric="manhattan").graph_).max() < 1e-4
 
 
 def test_labels_draw_classes_apart_by_their_weight():
@@ -266,6 +266,7 @@ ROWS_OF_INDICES = (np.arange(200)[:, None] + np.arange(3)) % 200
         (X, X * np.nan, {"target_metric": "l2"}, "y contains NaN"),
         (X * 0, None, {"unique": True}, "all rows are equal"),
         (-X, None, {"metric": "hellinger"}, "without negative values"),
+        (X.astype("f4") * 9e36, None, {"metric": "l1", "n_neighbors": 99}, "overflow float32"),
         (X, None, {"metric": "precomputed"}, "must be square"),
         (X, None, {"metric": "precomputed", "unique": True}, "needs the rows"),
         (scipy.sparse.eye(20), None, {"metric": "precomputed"}, "row 0 of the graph has 0"),
