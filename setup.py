@@ -23,6 +23,7 @@ PACKAGE = "fastvec._native"
 VECTORIZED = {
     "classifier.prediction",
     "classifier.training_loss",
+    "compare.resampling",
     "cooccurrence.glove",
     "doc2vec.inference",
     "ivf.assignment",

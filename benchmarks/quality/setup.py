@@ -10,6 +10,7 @@ FAMILIES = [
     "doc2vec",
     "counts",
     "compression",
+    "changes",
     "linear",
     "kernel",
     "nmf",

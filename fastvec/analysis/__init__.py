@@ -1,1 +1,1 @@
-"""Judging vectors: `fv.evaluate` and `fv.bias`."""
+"""Judging vectors and comparing corpora: `fv.evaluate`, `fv.bias` and `fv.compare`."""

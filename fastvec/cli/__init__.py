@@ -31,6 +31,7 @@ COMMANDS = {
     "indexes": ["index", "search", "duplicates"],
     "classify": ["classify"],
     "evaluate": ["evaluate"],
+    "compare": ["compare"],
     "language_model": ["perplexity", "predict"],
     "files": ["debias", "convert", "info"],
     "plot": ["plot"],

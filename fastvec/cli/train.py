@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from argparse import SUPPRESS, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,6 +22,7 @@ from fastvec.cli.common import (
     report_saved_vectors,
     source_files,
 )
+from fastvec.core.progress import Progress
 from fastvec.core.validation import import_extra
 from fastvec.io.paths import identity, is_stream
 from fastvec.vectors.internal import tokenizer_of
@@ -123,22 +124,27 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--save-model", metavar="FILE", help="also save the whole trainer, as .fv")
     parser.add_argument("--save-vocab", metavar="FILE", help="also write lines of 'word count'")
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
-    text = parser.add_argument_group("text", argument_default=SUPPRESS)
-    text.add_argument("--lowercase", action="store_true")
-    for name, description in TEXT_OPTIONS.items():
-        text.add_argument(
-            _flag(name), type=parse_column if name == "field" else str, help=description
-        )
-    text.add_argument("--header", action=BooleanOptionalAction, help="of CSV (default: by content)")
+    add_text_arguments(parser)
     phrases = parser.add_argument_group("phrases", argument_default=SUPPRESS)
     for flag, (_, parse, description) in PHRASE_OPTIONS.items():
-        phrases.add_argument(_flag(flag), type=parse, help=description)
+        phrases.add_argument(flag_of(flag), type=parse, help=description)
     model = parser.add_argument_group("model", argument_default=SUPPRESS)
     model.add_argument("--freeze", action="store_true", help="move no vector of --init or --update")
     model.add_argument("--center", action=BooleanOptionalAction, help="ppmi: centre (default: yes)")
     model.add_argument("--train-words", action="store_true", help="doc2vec: also in dbow")
     for name, (parse, description) in MODEL_OPTIONS.items():
-        model.add_argument(_flag(name), type=parse, help=description)
+        model.add_argument(flag_of(name), type=parse, help=description)
+
+
+def add_text_arguments(parser: ArgumentParser) -> None:
+    """Add the options of `Corpus`, which `read_corpus` takes."""
+    text = parser.add_argument_group("text", argument_default=SUPPRESS)
+    text.add_argument("--lowercase", action="store_true")
+    for name, description in TEXT_OPTIONS.items():
+        text.add_argument(
+            flag_of(name), type=parse_column if name == "field" else str, help=description
+        )
+    text.add_argument("--header", action=BooleanOptionalAction, help="of CSV (default: by content)")
 
 
 def train(args: Namespace) -> CommandReport:
@@ -152,7 +158,7 @@ def train(args: Namespace) -> CommandReport:
     files = [name for source in args.sources for name in _local_files(source, args.scheduler)]
     _check_outputs(args, files)
     with _cluster_connection(args.scheduler, model):
-        corpus = _read_corpus(args, args.sources if args.scheduler else files, model)
+        corpus = _training_corpus(args, args.sources if args.scheduler else files, model)
         fit = model.partial_fit if args.update else model.fit
         words = fit(corpus).vectors_
     vectors = getattr(model, "documents_", words)
@@ -242,7 +248,7 @@ def _make_model(args: Namespace) -> Any:
     for name, value in vars(args).items():
         if name in MODEL_OPTIONS or name in ("freeze", "center", "train_words"):
             if name not in model.get_params():
-                raise ValueError(f"{_flag(name)} does not apply to --model {model_name}")
+                raise ValueError(f"{flag_of(name)} does not apply to --model {model_name}")
             model.set_params(**{name: value})
     if "init" in args:
         model.init = open_vectors(args.init)
@@ -266,15 +272,13 @@ def _cluster_connection(scheduler: str | None, model: Any) -> Iterator[None]:
         yield
 
 
-def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
+def _training_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
     """Read the text files, or load a saved corpus, and join its phrases if the flags ask for it."""
     from fastvec.text.sources.fields import make_field
     from fastvec.text.sources.reading import FileName
 
     given = vars(args)
-    text_options = {
-        name: given[name] for name in [*TEXT_OPTIONS, "lowercase", "header"] if name in given
-    }
+    text_options = _text_options(args)
     phrase_options = {
         PHRASE_OPTIONS[flag][0]: given[flag] for flag in PHRASE_OPTIONS if flag in given
     }
@@ -283,12 +287,8 @@ def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
     if phrases is not None:
         phrases._check_options()
     client = getattr(model, "client", None)
-    paths = list(map(FileName, files))
-    if len(files) == 1 and files[0].endswith(".fv"):
-        corpus = fv.load(files[0])
-        if text_options or not isinstance(corpus, fv.Corpus):
-            raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
-    elif args.update:
+    if args.update and not _is_saved_corpus(files):
+        paths = list(map(FileName, files))
         tokenizer = tokenizer_of(model.vectors_)
         allowed = {"encoding", "field", "header", "delimiter"}
         if not tokenizer.splitter.is_known:  # The model does not record how its text was split.
@@ -310,8 +310,33 @@ def _read_corpus(args: Namespace, files: list[str], model: Any) -> fv.Corpus:
             paths, tokenizer, client, **run_options, encoding=encoding, field=field
         )
     else:
-        corpus = fv.Corpus(paths, client=client, **run_options, **text_options)
+        corpus = read_corpus(args, files, model.n_jobs, model.progress, client)
     return corpus if phrases is None else phrases.fit_transform(corpus)
+
+
+def read_corpus(
+    args: Namespace, files: list[str], n_jobs: int | None, progress: Progress, client: Any = None
+) -> fv.Corpus:
+    """Read text files with the flags of `add_text_arguments`, or load a saved corpus."""
+    from fastvec.text.sources.reading import FileName
+
+    text_options = _text_options(args)
+    if not _is_saved_corpus(files):
+        paths = list(map(FileName, files))
+        return fv.Corpus(paths, client=client, n_jobs=n_jobs, progress=progress, **text_options)
+    corpus = fv.load(files[0])
+    if text_options or not isinstance(corpus, fv.Corpus):
+        raise ValueError(f"{files[0]} must hold a saved Corpus, and takes no text options")
+    return corpus
+
+
+def _is_saved_corpus(files: list[str]) -> bool:
+    return len(files) == 1 and files[0].endswith(".fv")
+
+
+def _text_options(args: Namespace) -> dict[str, Any]:
+    given = vars(args)
+    return {name: given[name] for name in [*TEXT_OPTIONS, "lowercase", "header"] if name in given}
 
 
 def save_vocabulary(keys: Iterable[object], counts: Iterable[int], path: str) -> None:
@@ -323,6 +348,6 @@ def save_vocabulary(keys: Iterable[object], counts: Iterable[int], path: str) ->
         file.write("".join(lines).encode(errors="surrogateescape"))
 
 
-def _flag(option: str) -> str:
+def flag_of(option: str) -> str:
     """Return the flag that sets an option: "--min-count" for "min_count"."""
     return "--" + option.replace("_", "-")

@@ -50,6 +50,7 @@ from fastvec.text.sources.columns import check_tokens_are_not_texts, unwrap_sing
 from fastvec.text.sources.reading import Source, read_source
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.vectors.internal import tokenizer_of, wrap_vectors
+from fastvec.vectors.queries import ScoredKeys
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
@@ -242,7 +243,7 @@ class WindowLM(Trainer):
         """
         return softmax(self._logits(contexts), axis=1)
 
-    def predict(self, context: Context | Key, k: int = 10) -> list[tuple[Key, float]]:
+    def predict(self, context: Context | Key, k: int = 10) -> ScoredKeys:
         """List the likeliest words for one context.
 
         Parameters

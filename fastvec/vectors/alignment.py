@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.search.row_topk import top_k
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.formatting import MAX_SHOWN_ROWS, scored_table
 from fastvec.core.keys import Key
 from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
@@ -21,8 +23,11 @@ from fastvec.vectors.subwords.steps import AffineStep
 from fastvec.vectors.validation import check_finite
 from fastvec.vectors.vectors import Vectors
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Alignment:
     """What `fv.align` returns: the rotated vectors, and the means to compare them with the target.
 
@@ -45,6 +50,9 @@ class Alignment:
         self, k: int = 10, *, among: Iterable[Key] | None = None, skip_unknown: bool = False
     ) -> ScoredKeys:
         """Return the keys whose aligned vectors lie farthest from their vectors in the target.
+
+        The ranking is not tested against chance, and noise leads it: two halves of one text give
+        much the same one. To find the words that changed between two texts, use `fv.compare`.
 
         Parameters
         ----------
@@ -70,6 +78,30 @@ class Alignment:
         return ScoredKeys(
             zip(self.vectors.keys().at(rows[farthest]), largest.tolist(), strict=True)
         )
+
+    def to_pandas(self) -> DataFrame:
+        """Return `moved` for all shared keys, as a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each key, farthest first, with the columns `key` and `distance`.
+        """
+        return self.moved(len(self.vectors)).to_pandas().rename(columns={"score": "distance"})
+
+    def _count_shared(self) -> int:
+        return len(_shared_rows(self.vectors, self.target, None, skip_unknown=False)[0])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Alignment: {len(self.vectors):,} keys in {self.vectors.dim} dimensions, "
+            f"{self._count_shared():,} shared with the target>"
+        )
+
+    def _repr_html_(self) -> str:
+        farthest = self.moved(MAX_SHOWN_ROWS)
+        title = repr(self).strip("<>")
+        return scored_table(["key", "distance"], farthest, self._count_shared(), title).to_html()
 
 
 @fill_docstring()

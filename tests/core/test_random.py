@@ -26,6 +26,12 @@ FUNCTIONS = {
     "bias.weat": lambda seed: fv.bias.weat(
         VECTORS, *np.reshape(list(VECTORS), (4, -1)).tolist(), n_permutations=999, random_state=seed
     ),
+    "bias.wefat": lambda seed: fv.bias.wefat(
+        VECTORS, "w0", *np.reshape(list(VECTORS), (2, -1)).tolist(), random_state=seed
+    ),
+    "compare": lambda seed: fv.compare(
+        ["a b c", "b d", "a d c"] * 5, ["a c", "d b a", "c d"] * 5, random_state=seed
+    ).to_dict(),
     "plot.words": lambda seed: fv.plot.words(VECTORS, random_state=seed),
 }
 

@@ -6,15 +6,18 @@ Removing a direction does not remove the bias: words that lay along it still clu
 A `direction` is one vector, or a matrix whose rows span a subspace.
 """
 
-from fastvec.analysis.bias.association import report, weat
+from fastvec.analysis.bias.association import report, weat, wefat
 from fastvec.analysis.bias.debiasing import debias, equalize, neutralize
 from fastvec.analysis.bias.directions import axis, direction, rank, scores
-from fastvec.analysis.bias.results import BiasReport, Extremes, WeatResult
+from fastvec.analysis.bias.generation import analogies
+from fastvec.analysis.bias.results import BiasReport, Extremes, WeatResult, WefatResult
 
 __all__ = [
     "BiasReport",
     "Extremes",
     "WeatResult",
+    "WefatResult",
+    "analogies",
     "axis",
     "debias",
     "direction",
@@ -24,4 +27,5 @@ __all__ = [
     "report",
     "scores",
     "weat",
+    "wefat",
 ]

@@ -1,17 +1,18 @@
-"""The word embedding association test (Caliskan et al. 2017), and a report on two sets."""
+"""The word embedding association tests (Caliskan et al. 2017), and a report on two sets."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvec.analysis.bias.arguments import BIAS_ENTRIES, NEGLIGIBLE
 from fastvec.analysis.bias.directions import scores
-from fastvec.analysis.bias.results import BiasReport, WeatResult
+from fastvec.analysis.bias.results import BiasReport, WeatResult, WefatResult
+from fastvec.analysis.evaluate.conventions import Z_95
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
 from fastvec.core.memory import row_blocks
@@ -56,7 +57,8 @@ def weat(
     Returns
     -------
     WeatResult
-        The effect size, the one-sided p-value and the test statistic.
+        The effect size with its interval, the one-sided p-value, the test statistic and the sizes
+        of the lists. It prints as a table.
 
     Examples
     --------
@@ -69,46 +71,160 @@ def weat(
     """
     check_integer("n_permutations", n_permutations, 1)
     check_random_state(random_state)
-    lists = [vectors.keys().list_in_order(keys) for keys in (x, y, a, b)]
-    known = [known_keys(vectors, keys, skip_unknown) for keys in lists]
-    answered = set(itertools.chain(*known))
-    missing = [key for key in itertools.chain(*lists) if key not in answered]
-    groups = [l2_normalize(vectors[keys]) for keys in known]
-    if not all(map(len, groups)):
+    known, missing = _known_lists(vectors, [x, y, a, b], skip_unknown)
+    if not all(known):
         raise ValueError("each of x, y, a and b needs at least one known word")
-    x_units, y_units, a_units, b_units = groups
+    x_units, y_units, a_units, b_units = (l2_normalize(vectors[keys]) for keys in known)
     # A target's association is its mean cosine with a, less its mean cosine with b.
     contrast = a_units.mean(axis=0, dtype=np.float64) - b_units.mean(axis=0, dtype=np.float64)
-    associations = np.concatenate([x_units, y_units]) @ contrast
-    deviation = associations.std(ddof=1)
-    if deviation < NEGLIGIBLE:
-        return WeatResult(effect_size=0.0, p_value=1.0, statistic=0.0, missing=missing)
-    of_x, of_y = np.split(associations, [len(x_units)])
+    associations = _without_rounding((np.concatenate([x_units, y_units]) @ contrast)[None])
+    n_x = len(x_units)
+    effect_size, low, high = (float(values[0]) for values in _effect_sizes(associations, n_x))
     return WeatResult(
-        effect_size=float((of_x.mean() - of_y.mean()) / deviation),
-        p_value=_permutation_p_value(associations, len(x_units), n_permutations, random_state),
-        statistic=float(of_x.sum() - of_y.sum()),
+        effect_size=effect_size,
+        p_value=float(_permutation_p_values(associations, n_x, n_permutations, random_state)[0]),
+        statistic=float(associations[0, :n_x].sum() - associations[0, n_x:].sum()),
+        missing=missing,
+        interval=(low, high),
+        sizes=tuple(map(len, known)),
+    )
+
+
+@fill_docstring(BIAS_ENTRIES)
+def wefat(
+    vectors: Vectors,
+    keys: Key | Iterable[Key],
+    a: Iterable[Key],
+    b: Iterable[Key],
+    *,
+    n_permutations: int = 10_000,
+    skip_unknown: bool = False,
+    random_state: Seed = 0,
+) -> WefatResult:
+    """Test, for each word on its own, whether it leans to the attributes `a` rather than `b`.
+
+    This is the single-word form of `weat`. Its effect sizes can be correlated with a fact about
+    each word, such as the share of women in an occupation.
+
+    Parameters
+    ----------
+    {vectors}
+    keys : key or iterable of keys
+        The words to measure.
+    a, b : iterable of keys
+        The two sets of attribute words, such as female and male ones.
+    n_permutations : int, default 10_000
+        A p-value counts all splits of the attributes if there are at most this many, and otherwise
+        this many random ones.
+    skip_unknown : bool, default False
+        Whether to leave out the words that have no vector, in place of raising `KeyError`. With
+        subwords, an unseen word has one.
+    {random_state}
+
+    Returns
+    -------
+    WefatResult
+        Each word's effect size, interval, one-sided p-value and statistic. It prints as a table.
+
+    Examples
+    --------
+    >>> import fastvec as fv
+    >>> keys = ["rose", "wasp", "good", "fine", "bad", "vile"]
+    >>> vectors = fv.Vectors(keys, [[4, 1], [1, 4], [1, 0], [3, 1], [0, 1], [1, 3]])
+    >>> result = fv.bias.wefat(vectors, ["rose", "wasp"], ["good", "fine"], ["bad", "vile"])
+    >>> result.effect_size.round(1).tolist()
+    [1.6, -1.6]
+    """
+    check_integer("n_permutations", n_permutations, 1)
+    check_random_state(random_state)
+    known, missing = _known_lists(vectors, [keys, a, b], skip_unknown)
+    if not all(known):
+        raise ValueError("each of keys, a and b needs at least one known word")
+    units, a_units, b_units = (l2_normalize(vectors[words]) for words in known)
+    cosines = _without_rounding(units @ np.concatenate([a_units, b_units], dtype=np.float64).T)
+    n_a = len(a_units)
+    effect_sizes, low, high = _effect_sizes(cosines, n_a)
+    return WefatResult(
+        keys=known[0],
+        effect_size=effect_sizes,
+        low=low,
+        high=high,
+        p_value=_permutation_p_values(cosines, n_a, n_permutations, random_state),
+        statistic=cosines[:, :n_a].mean(axis=1) - cosines[:, n_a:].mean(axis=1),
+        sizes=(n_a, len(b_units)),
         missing=missing,
     )
 
 
-def _permutation_p_value(
+def _known_lists(
+    vectors: Vectors, given: list[Key | Iterable[Key]], skip_unknown: bool
+) -> tuple[list[list[Key]], list[Key]]:
+    """Return the words to use of each list, and those that `skip_unknown` leaves out."""
+    lists = [vectors.keys().list_in_order(keys) for keys in given]
+    known = [known_keys(vectors, keys, skip_unknown) for keys in lists]
+    answered = set(itertools.chain(*known))
+    return known, [key for key in itertools.chain(*lists) if key not in answered]
+
+
+def _without_rounding(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the values, with zeros for each row whose values differ only by rounding."""
+    return np.where(values.std(axis=1, ddof=1, keepdims=True) < NEGLIGIBLE, 0, values)
+
+
+def _effect_sizes(values: NDArray[np.float64], n: int) -> list[NDArray[np.float64]]:
+    """Return each row's effect size of its first `n` values against the rest, and a 95% interval.
+
+    Caliskan's effect size divides by the deviation of all values, and Cohen's d by that within the
+    two groups. Each is a rising function of the other, so the interval is the usual one for d
+    (Hedges and Olkin 1985), converted.
+    """
+    size = values.shape[1]
+    first, rest = np.split(values, [n], axis=1)
+    difference = first.mean(axis=1) - rest.mean(axis=1)
+    effect_sizes = difference / values.std(axis=1, ddof=1).clip(min=NEGLIGIBLE)
+    if size == 2:  # Nothing shows the spread within a group, so the interval holds every value.
+        return [effect_sizes, *(np.full(len(values), sign * math.sqrt(2)) for sign in (-1, 1))]
+    squares_within = n * first.var(axis=1) + (size - n) * rest.var(axis=1)
+    d = difference / np.sqrt(squares_within / (size - 2)).clip(min=NEGLIGIBLE**2)
+    balance = n * (size - n) / size
+    margin = Z_95 * np.sqrt(1 / balance + d**2 / (2 * (size - 2)))
+    ends = d - margin, d + margin
+    return [effect_sizes, *(x / np.sqrt((size - 2 + balance * x**2) / (size - 1)) for x in ends)]
+
+
+def _permutation_p_values(
     values: NDArray[np.float64], n: int, n_permutations: int, random_state: Seed
-) -> float:
-    """Return the share of the subsets of `n` values whose sum reaches that of the first `n`.
+) -> NDArray[np.float64]:
+    """Return, for each row, the share of the subsets of `n` values that reach the first `n` in sum.
 
     If there are more than `n_permutations` subsets, it is estimated from that many.
     """
-    observed = values[:n].sum() - TIE_TOLERANCE
-    if math.comb(len(values), n) <= n_permutations:
-        sums = np.fromiter(map(sum, itertools.combinations(values.tolist(), n)), float)
-        return int((sums >= observed).sum()) / len(sums)
-    rng = make_generator(random_state)
-    n_reaching = 0
-    for rows in row_blocks(n_permutations, len(values)):
-        permutations = rng.permuted(np.tile(values, (rows.stop - rows.start, 1)), axis=1)
-        n_reaching += int((permutations[:, :n].sum(axis=1) >= observed).sum())
+    n_rows, size = values.shape
+    observed = values[:, :n].sum(axis=1) - TIE_TOLERANCE
+    n_subsets = math.comb(size, n)
+    is_exact = n_subsets <= n_permutations
+    blocks = row_blocks(min(n_subsets, int(n_permutations)), max(size, n_rows))
+    n_reaching = np.zeros(n_rows)
+    for subsets in _subsets(size, n, blocks, None if is_exact else make_generator(random_state)):
+        is_member = np.zeros((len(subsets), size))
+        np.put_along_axis(is_member, subsets, 1, axis=1)
+        n_reaching += (is_member @ values.T >= observed).sum(axis=0)
+    if is_exact:
+        return n_reaching / n_subsets
     return (n_reaching + 1) / (int(n_permutations) + 1)  # The observed split counts too.
+
+
+def _subsets(
+    size: int, n: int, blocks: list[slice], rng: np.random.Generator | None
+) -> Iterator[NDArray[np.intp]]:
+    """Yield a row of `n` numbers below `size` for each row of a block: random, or all in turn."""
+    combinations = itertools.combinations(range(size), n)
+    for block in blocks:
+        n_rows = block.stop - block.start
+        if rng is None:
+            yield np.array(list(itertools.islice(combinations, n_rows)))
+        else:
+            yield rng.permuted(np.tile(np.arange(size), (n_rows, 1)), axis=1)[:, :n]
 
 
 @fill_docstring(BIAS_ENTRIES)

@@ -21,7 +21,7 @@ from fastvec.analysis.evaluate.conventions import (
 )
 from fastvec.analysis.evaluate.reading import SetSource, read_analogies, right_answers
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.formatting import format_table
+from fastvec.core.formatting import Table, TabularResult
 from fastvec.core.logging import log_info
 from fastvec.core.memory import row_blocks
 from fastvec.core.validation import check_choice
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     import pandas
 
 BLOCK_SIZE = 1 << 19  # questions times `dim`: small enough that blocks reuse memory in the cache
+SCORE_HEADER = "accuracy", "95% interval", "correct", "coverage"
 SCORE_ENTRIES = {
     "counts": """
         correct : int
@@ -50,7 +51,7 @@ SCORE_ENTRIES = {
 
 @fill_docstring(SCORE_ENTRIES)
 @dataclass(frozen=True)
-class AnalogyScore:
+class AnalogyScore(TabularResult):
     """The counts for one section of a file of analogy questions.
 
     Attributes
@@ -112,6 +113,16 @@ class AnalogyScore:
         """
         return to_frame([self.to_dict()])
 
+    def _cells(self) -> list[str]:
+        """Return the text under each of `SCORE_HEADER`."""
+        accuracy = ["-", "-"]
+        if self.interval:
+            accuracy = [f"{self.accuracy:.1%}", "{:.1%} - {:.1%}".format(*self.interval)]
+        return [*accuracy, f"{self.correct}/{self.scored}", f"{self.coverage:.0%}"]
+
+    def _table(self) -> Table:
+        return Table([SCORE_HEADER, self._cells()], n_flush_left=0)
+
 
 @fill_docstring(SCORE_ENTRIES)
 @dataclass(frozen=True, repr=False)
@@ -161,16 +172,14 @@ class AnalogyReport(AnalogyScore):
         sections = self.sections.items()
         return to_frame([{"section": name} | score.to_dict() for name, score in sections])
 
-    def __repr__(self) -> str:
-        rows = [["section", "accuracy", "95% interval", "correct", "coverage"]]
+    def __repr__(self) -> str:  # The dataclass above has a `repr` of its fields.
+        return self._table().to_text()
+
+    def _table(self) -> Table:
         named = [(name, score) for name, score in self.sections.items() if name]
-        for name, score in [*named, (f"all, among {self.n_candidates:,} keys", self)]:
-            accuracy = ["-", "-"]
-            if score.interval:
-                accuracy = [f"{score.accuracy:.1%}", "{:.1%} - {:.1%}".format(*score.interval)]
-            counts = [f"{score.correct}/{score.scored}", f"{score.coverage:.0%}"]
-            rows.append([name, *accuracy, *counts])
-        return format_table(rows)
+        named.append((f"all, among {self.n_candidates:,} keys", self))
+        rows = [[name, *score._cells()] for name, score in named]
+        return Table([["section", *SCORE_HEADER], *rows])
 
 
 @fill_docstring(EVALUATION_ENTRIES)

@@ -18,7 +18,7 @@ from fastvec.analysis.evaluate.conventions import (
 )
 from fastvec.analysis.evaluate.reading import SetSource, read_pairs
 from fastvec.core.docstrings import fill_docstring
-from fastvec.core.formatting import format_table
+from fastvec.core.formatting import Table, TabularResult
 from fastvec.core.logging import log_info
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.internal import read_rows
@@ -32,7 +32,7 @@ MAX_CORRELATION = 1 - 1e-12  # Fisher's transform of 1 is infinite.
 
 
 @dataclass(frozen=True, repr=False)
-class SimilarityReport:
+class SimilarityReport(TabularResult):
     r"""How cosines correlate with given scores, as `similarity` returns it. It prints as a table.
 
     Attributes
@@ -90,7 +90,7 @@ class SimilarityReport:
         """
         return to_frame([self.to_dict()])
 
-    def __repr__(self) -> str:
+    def _table(self) -> Table:
         columns = {
             "spearman": f"{self.spearman:.3f}",
             "95% interval": "{:.3f} - {:.3f}".format(*self.interval),
@@ -98,7 +98,7 @@ class SimilarityReport:
             "pairs": f"{self.known}/{self.total}",
             "coverage": f"{self.coverage:.0%}",
         }
-        return format_table([list(columns), list(columns.values())])
+        return Table([list(columns), list(columns.values())])
 
 
 @fill_docstring(EVALUATION_ENTRIES)

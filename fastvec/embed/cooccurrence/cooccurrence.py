@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
+from fastvec.core.formatting import MAX_SHOWN_ROWS, scored_table
 from fastvec.core.keys import Keys
 from fastvec.core.logging import log_info
 from fastvec.core.progress import Progress, progress_bar
@@ -26,13 +27,14 @@ from fastvec.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from distributed import Client
+    from pandas import DataFrame
 
     from fastvec.embed.cooccurrence.dask import PartitionedCounts
 
 MIN_MEMORY = 100_000  # bytes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cooccurrence:
     """The result of `cooccurrence`. It unpacks as `matrix, keys`.
 
@@ -51,11 +53,43 @@ class Cooccurrence:
     matrix: SciPyCsr
     keys: Keys
     counts: NDArray[np.int64]
-    tokenizer: Tokenizer = field(repr=False)
+    tokenizer: Tokenizer
 
     def __iter__(self) -> Iterator[Any]:
         """Yield `matrix`, and then `keys`. A checker would give both the union of their types."""
         return iter((self.matrix, self.keys))
+
+    def to_pandas(self) -> DataFrame:
+        """Return the entries of the matrix as a pandas table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair that occurs, with the columns `key`, `context` and `count`. The
+            first two are categorical.
+        """
+        import pandas
+
+        entries = self.matrix.tocoo()
+        words = pandas.CategoricalDtype(list(self.keys))
+        return pandas.DataFrame(
+            {
+                "key": pandas.Categorical.from_codes(entries.row, dtype=words),
+                "context": pandas.Categorical.from_codes(entries.col, dtype=words),
+                "count": entries.data,
+            }
+        )
+
+    def __repr__(self) -> str:
+        return f"<Cooccurrence: {len(self.keys):,} words, {self.matrix.nnz:,} pairs>"
+
+    def _repr_html_(self) -> str:
+        matrix = self.matrix
+        n_shown = min(matrix.nnz, MAX_SHOWN_ROWS)
+        keys = self.keys.at(np.searchsorted(matrix.indptr, np.arange(n_shown), side="right") - 1)
+        rows = zip(keys, self.keys.at(matrix.indices[:n_shown]), matrix.data, strict=False)
+        title = repr(self).strip("<>")
+        return scored_table(["key", "context", "count"], rows, matrix.nnz, title).to_html()
 
 
 @fill_docstring(TRAINER_ENTRIES)

@@ -36,6 +36,7 @@ from fastvec.text.encoded_text import map_ids
 from fastvec.text.sources.reading import Source
 from fastvec.text.vocabulary import Vocabulary
 from fastvec.vectors.internal import tokenizer_of, with_counts, wrap_vectors
+from fastvec.vectors.queries import ScoredKeys
 from fastvec.vectors.sentences import find_context_rows
 from fastvec.vectors.subwords.fasttext import save_fasttext
 from fastvec.vectors.subwords.subwords import MAX_BUCKETS, check_ngram_lengths
@@ -281,7 +282,7 @@ class Word2Vec(AutoTrainer):
 
     def predict(
         self, context: Key | Iterable[Key], k: int = 10, *, correct_for_noise: bool | None = None
-    ) -> list[tuple[Key, float]]:
+    ) -> ScoredKeys:
         """Return the likeliest words to stand amid the given ones.
 
         Parameters

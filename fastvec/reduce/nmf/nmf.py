@@ -29,6 +29,7 @@ from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.matmul import project
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.nmf.beta_divergence import BetaSolver, needs_float64
+from fastvec.reduce.nmf.coherence import MEASURES, topic_coherence
 from fastvec.reduce.nmf.data import DenseData, MomentumFactor, NmfData, SparseData
 from fastvec.reduce.nmf.docstrings import NMF_ENTRIES
 from fastvec.reduce.nmf.frobenius import FrobeniusSolver
@@ -269,10 +270,40 @@ class NMF(SklearnTransformer):
         words = sorted(words, key=words.__getitem__) if isinstance(words, dict) else list(words)
         if len(words) != self.components_.shape[1]:
             raise ValueError(f"got {len(words):,} words for {self.components_.shape[1]:,} columns")
-        return [
-            [words[i] for i in np.argsort(-topic, kind="stable")[:k] if topic[i] > 0]
-            for topic in self.components_
-        ]
+        return [[words[i] for i in columns] for columns in self._top_columns(k)]
+
+    def coherence(self, X: Matrix, k: int = 10, *, measure: str = "npmi") -> np.ndarray:
+        """Return how often the heaviest words of each topic occur in the same documents.
+
+        Higher is better. The mean over the topics helps to choose `n_components`.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+            Documents, such as those of the fit. Only which values are positive matters.
+        k : int, default 10
+            The most words of each topic, as in `top_words`.
+        measure : "npmi", "umass", "uci" or "cv", default "npmi"
+            gensim's `c_npmi`, `u_mass`, `c_uci` or `c_v`, with a whole document as the window.
+            NPMI runs from -1, for words that never meet, through 0 for independent ones, to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_components,), float64
+            The coherence of each topic. One with fewer than two words scores as words that never
+            meet.
+        """
+        check_integer("k", k, 2)
+        check_choice("measure", measure, MEASURES)
+        X = check_rows(self, X, reset=False, dtypes=INPUT_DTYPES)
+        if X.min() < 0:
+            raise ValueError("X has negative values; coherence needs counts or weights of words")
+        return topic_coherence(X, self._top_columns(k), measure)
+
+    def _top_columns(self, k: int) -> list[np.ndarray]:
+        """Return the `k` heaviest columns of each topic, but none without weight."""
+        orders = np.argsort(-self.components_, axis=1, kind="stable")[:, :k]
+        return [top[topic[top] > 0] for topic, top in zip(self.components_, orders, strict=True)]
 
     def _fit(self, X: Matrix, W: ArrayLike | None, H: ArrayLike | None) -> np.ndarray:
         """Set the fitted attributes, and return W."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.core.formatting import ranked_table, scored_table
 from fastvec.core.keys import Key
 
 if TYPE_CHECKING:
@@ -32,9 +33,12 @@ class ScoredKeys(list[tuple[Key, float]]):
 
         return pandas.DataFrame(self, columns=["key", "score"]).astype({"score": float})
 
+    def _repr_html_(self) -> str:
+        return scored_table(["key", "score"], self, len(self)).to_html()
+
 
 class ScoredPairs(list[tuple[Key, Key, float]]):
-    """A list of `(key, later key, score)`, best first."""
+    """A list of `(key, other key, score)`, best first."""
 
     __slots__ = ()
 
@@ -49,6 +53,9 @@ class ScoredPairs(list[tuple[Key, Key, float]]):
         import pandas
 
         return pandas.DataFrame(self, columns=["first", "second", "score"]).astype({"score": float})
+
+    def _repr_html_(self) -> str:
+        return scored_table(["first", "second", "score"], self, len(self)).to_html()
 
 
 class SearchResult(NamedTuple):
@@ -104,13 +111,20 @@ class SearchResult(NamedTuple):
             {"query": queries, "rank": places + 1, "key": keys, "score": self.scores[is_found]}
         )
 
-    def __repr__(self) -> str:
+    def _title(self) -> str:
         n_queries, k = self.rows.shape
-        lines = [f"SearchResult of {n_queries:,} {'query' if n_queries == 1 else 'queries'}, k={k}"]
+        return f"SearchResult of {n_queries:,} {'query' if n_queries == 1 else 'queries'}, k={k}"
+
+    def _repr_html_(self) -> str:
+        header = ["query", "rank", "key", "score"]
+        return ranked_table(header, self.keys, self.scores, self._title()).to_html()
+
+    def __repr__(self) -> str:
+        lines = [self._title()]
         for query, keys in enumerate(self.keys[:MAX_SHOWN]):
             shown = zip(keys[:MAX_SHOWN], self.scores[query], strict=False)
             results = ", ".join(f"{key!r} {score:.4f}" for key, score in shown) or "nothing"
             lines.append(f"{query}: {results}{', ...' if len(keys) > MAX_SHOWN else ''}")
-        if n_queries > MAX_SHOWN:
+        if len(self.keys) > MAX_SHOWN:
             lines.append("...")
         return "\n".join(lines)

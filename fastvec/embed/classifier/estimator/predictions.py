@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec.core.formatting import ranked_table
+
 if TYPE_CHECKING:
     from pandas import DataFrame
 
@@ -60,9 +62,18 @@ class Predictions(NamedTuple):
             return self
         return Predictions([self.labels], self.probabilities[None])
 
+    def _title(self) -> str:
+        n_texts = len(self._as_batch().labels)
+        return f"Predictions for {n_texts:,} {'text' if n_texts == 1 else 'texts'}"
+
+    def _repr_html_(self) -> str:
+        header = ["text", "rank", "label", "probability"]
+        labels, probabilities = self._as_batch()
+        return ranked_table(header, labels, probabilities, self._title()).to_html()
+
     def __repr__(self) -> str:
         labels, probabilities = self._as_batch()
-        lines = [f"Predictions for {len(labels):,} {'text' if len(labels) == 1 else 'texts'}"]
+        lines = [self._title()]
         for text, own in enumerate(labels[:MAX_SHOWN]):
             shown = zip(own[:MAX_SHOWN], probabilities[text], strict=False)
             pairs = ", ".join(f"{label!r} {probability:.4f}" for label, probability in shown)

@@ -1,0 +1,1 @@
+"""`fv.compare`: which words are used differently in two corpora."""
