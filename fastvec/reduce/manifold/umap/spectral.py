@@ -18,7 +18,8 @@ from fastvec.core.threads import run_threads
 from fastvec.linalg.eigen import top_eigenpairs
 from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
-N_AGGREGATES = 256
+N_AGGREGATES = 256  # A map of very many axes gets four for each, up to the next constant.
+MAX_AGGREGATES = 1024
 N_SMOOTHING_STEPS = 10
 MAX_JOBS = 32  # Their number must not depend on the threads, since it sets the order of sums.
 MIN_JOB_EDGES = 1 << 17
@@ -39,7 +40,7 @@ def spectral_start(
     on its own, about the mean of its points in `get_coordinates()`.
     """
     n_points = graph.shape[0]
-    n_aggregates = min(n_points, max(N_AGGREGATES, 4 * n_axes))
+    n_aggregates = min(n_points, max(N_AGGREGATES, 4 * n_axes), MAX_AGGREGATES)
     aggregates, coarse = _coarsen(graph, n_aggregates, n_threads, rng)
     n_components, coarse_components = connected_components(coarse > 0, directed=False)
     coarse_positions = rng.uniform(-1, 1, (n_aggregates, n_axes)).astype(np.float32)

@@ -107,6 +107,7 @@ def test_a_metric_maps_places_inverts_and_is_saved(tmp_path, layout, metric):
     assert purity(model.embedding_, GROUPS[:180]) > 0.8
     assert_allclose(model.transform(rows), model.embedding_, atol=1.0 * (metric == "correlation"))
     placed = model.transform(layout(X[180:]))
+    assert_array_equal([model.transform(layout(X[[i]]))[0] for i in range(180, 200)], placed)
     restored = model.inverse_transform(placed)
     assert np.median(np.abs(restored - X[180:])) < 1.2
     model.save(tmp_path / "map.fv")
