@@ -73,6 +73,8 @@ def compare(
     wanted = nearest(points, points[:N_JUDGED], 11, options.get("metric", "euclidean"))[1][:, 1:]
     results = {}
     for program in UMAP_LEARN, UMAP_LEARN_ADAM, MANIFOLDS, "fastvec":
+        if program == MANIFOLDS and options.get("metric") == "manhattan":
+            continue  # Its default search refuses that metric.
         process = process_of(program.partition(",")[0])
         run = process.submit(warm_run, program, points, setup.threads, options)
         figures, embedding = run.result()
