@@ -11,11 +11,13 @@ from sklearn.preprocessing import StandardScaler
 
 import fastvec as fv
 
-MAPPED = 3000  # reviews
+MAPPED = 10_000  # reviews
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("reviews", help="JSON Lines with a text and a label field")
-parser.add_argument("-o", "--output", type=Path, default="reviews.html", help="or .png or .svg")
+parser.add_argument(
+    "-o", "--output", type=Path, default="reviews.html", help="or .png, .svg or .pdf"
+)
 args = parser.parse_args()
 
 with open(args.reviews, encoding="utf-8-sig") as file:
@@ -33,7 +35,7 @@ classifier = make_pipeline(features, LogisticRegression()).fit(train, train_y)
 print(f"accuracy on {len(test):,} unseen reviews: {classifier.score(test, test_y):.1%}")
 
 rows = features.transform(test[:MAPPED])
-points = fv.TSNE(metric="cosine", random_state=0).fit_transform(rows)
-names = [f"{text:.50}" for text in test[:MAPPED]]
-fv.plot.points(points, test_y[:MAPPED], names=names, write_names=False).save(args.output)
+picture = fv.plot.documents(test[:MAPPED], vectors=rows, labels=test_y[:MAPPED])
+picture.save(args.output)
+print("largest regions:", *(region.name for region in picture.regions[:5]), sep="\n  ")
 print(f"map: {args.output}")

@@ -34,7 +34,7 @@ COMMANDS = {
     "compare": ["compare"],
     "language_model": ["perplexity", "predict"],
     "files": ["debias", "convert", "info"],
-    "plot": ["plot"],
+    "plot": ["plot", "map"],
     "reduce": ["reduce"],
     "fasttext": ["fasttext"],
 }

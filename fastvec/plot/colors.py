@@ -13,7 +13,7 @@ import numpy as np
 
 from fastvec.core.formatting import printable
 from fastvec.core.validation import import_extra
-from fastvec.plot.scene import Palette, Region, Scene, is_missing
+from fastvec.plot.scene import NO_WORDS, Palette, Scene, is_missing
 
 MAX_LEGEND_ENTRIES = 30
 MAX_FLOAT_CLASSES = 10  # floats with more distinct values are measurements
@@ -287,8 +287,9 @@ def _color_regions(scene: Scene, palette: _ResolvedPalette) -> Coloring:
     regions = [region for region in scene.regions if region.level == 0]
     names = [printable(region.name) for region in regions]
     choices = _spread(palette, 12) if palette.is_continuous else palette.colors
-    colors = _color_apart(regions, choices or REGION_COLORS)
-    colors = [palette.by_label.get(x.name, color) for x, color in zip(regions, colors, strict=True)]
+    colors = _color_apart([scene.points[x.rows] for x in regions], choices or REGION_COLORS)
+    fixed = {NO_WORDS: GREY} | palette.by_label
+    colors = [fixed.get(x.name, color) for x, color in zip(regions, colors, strict=True)]
     point_classes = np.full(len(scene.points), len(regions))
     for index, region in enumerate(regions):
         point_classes[region.rows] = index
@@ -298,16 +299,17 @@ def _color_regions(scene: Scene, palette: _ResolvedPalette) -> Coloring:
     return Coloring(list(names), names, colors, point_classes)
 
 
-def _color_apart(regions: list[Region], choices: list[str]) -> list[str]:
-    """Give each region in turn the colour that is least like those of the regions near it."""
+def _color_apart(groups: list[np.ndarray], choices: list[str]) -> list[str]:
+    """Give each group of points in turn the colour least like those of the groups near it."""
     seen = perceived(to_rgb(choices))
     differences = np.linalg.norm(seen[:, :, None] - seen[:, None], axis=3).min(axis=0)
-    likeness = np.exp(-differences / 0.06)  # About 0.06 in Oklab tells two dots apart.
-    centers = np.array([region.center for region in regions])
+    likeness = np.exp(-differences / 0.05)  # About 0.05 in Oklab tells two dots apart.
+    samples = np.array([group[np.linspace(0, len(group) - 1, 16).astype(int)] for group in groups])
     chosen: list[int] = []
-    for i, center in enumerate(centers):
-        ranks = np.linalg.norm(centers[:i] - center, axis=1).argsort().argsort()
-        chosen.append(int((likeness[:, chosen] @ (1 / (1 + ranks))).argmin()))
+    for i, sample in enumerate(samples):
+        gaps = np.linalg.norm(samples[:i, :, None] - sample, axis=3).min(axis=(1, 2))
+        nearness = 1 / (2 + gaps.argsort().argsort())
+        chosen.append(int((likeness[:, chosen] @ nearness).argmin()))
     return [choices[index] for index in chosen]
 
 

@@ -11,6 +11,10 @@ PLOT_ENTRIES = {
         columns : table, dict of columns or None, default None
             More values for each point, which an HTML page shows on hover and saves as CSV.
     """,
+    "map_seed": """
+        random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default 0
+            The seed of the map and of its regions.
+    """,
     "axes": """
         axes : bool or (str, str), default False
             Whether to draw axes, or their titles. Without them, x and y have the same scale.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ class Caption(NamedTuple):
     is_region: bool = False
     prefers_left: bool = False
     margin: float = 0  # the room to keep free around it, in typographic points
+    stands_in: bool = False  # whether it is needed only if the caption before it found no room
 
 
 class Box(NamedTuple):
@@ -97,8 +98,11 @@ class Lettering(Artist):
         anchors = to_points([caption.anchor for caption in self._captions]).tolist()
         to_data = axes.transData.inverted()
         new_texts = []
+        box = None
         for index, (caption, anchor) in enumerate(zip(self._captions, anchors, strict=True)):
-            choices = list(self._boxes(caption, anchor, *self._extents[index]))
+            if caption.stands_in and box is not None:
+                continue
+            choices = self._boxes(caption, anchor, *self._extents[index])
             box, is_clear = room.claim(choices, caption.margin)
             if box is None:
                 continue
@@ -133,9 +137,12 @@ class Lettering(Artist):
     ) -> Iterator[Box]:
         """Yield the places for a caption, best first."""
         if caption.is_region:
-            shifts = [(0.0, 0.0)] + [
-                (x * width * step / 2, y * height * step) for step in (0.4, 0.8) for x, y in SIDES
-            ]
+            # A name that would stick out of the frame is first moved inside it.
+            inside = np.clip(anchor[0], self._view[0] + width / 1.99, self._view[2] - width / 1.99)
+            anchor = [anchor[0] + np.clip(inside - anchor[0], -width / 2, width / 2), anchor[1]]
+            shifts = [(0.0, 0.0)]
+            for step in 0.2, 0.4, 0.6:
+                shifts += [(x * width * step / 2, y * height * step) for x, y in SIDES]
         else:
             sign = -1 if caption.prefers_left else 1
             shifts = []
@@ -177,7 +184,7 @@ class _Room:
         # Each box is filed in the horizontal bands that it touches.
         self._boxes_by_band: dict[int, list[Box]] = defaultdict(list)
 
-    def claim(self, choices: list[Box], margin: float) -> tuple[Box | None, bool]:
+    def claim(self, choices: Iterable[Box], margin: float) -> tuple[Box | None, bool]:
         """Take the best free box, if any. Also return whether no line crosses it."""
         best = None
         least_cost = np.inf

@@ -1,10 +1,11 @@
-"""Maps of any points, of words and of documents."""
+"""Maps of any points, and of words."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,17 +13,27 @@ from numpy.typing import ArrayLike
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_keys
 from fastvec.core.random import Seed
-from fastvec.core.validation import check_integer
+from fastvec.core.validation import check_choice, check_integer
 from fastvec.plot.docstrings import PLOT_ENTRIES
+from fastvec.plot.naming import WordNamer
 from fastvec.plot.picture import Picture, drawn_in
-from fastvec.plot.projection import embed_in_plane
-from fastvec.plot.regions import class_regions
-from fastvec.plot.scene import Palette, check_length, check_points, column_as_list
+from fastvec.plot.projection import METHODS, project
+from fastvec.plot.regions import choose_n_regions, class_regions, find_regions
+from fastvec.plot.scene import (
+    Palette,
+    as_columns,
+    axis_titles,
+    check_length,
+    check_points,
+    column_as_list,
+)
 from fastvec.vectors.internal import known_keys
 from fastvec.vectors.vectors import Vectors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MIN_WORDS_FOR_REGIONS = 500  # A map has room for the names of fewer words, and needs no regions.
 
 
 @fill_docstring(PLOT_ENTRIES)
@@ -80,12 +91,12 @@ def points(
         coordinates,
         labels,
         column_as_list(names),
-        axes=_axis_titles(axes),
+        axes=axis_titles(axes),
         title=title,
         write_names=write_names,
         palette=palette,
         size=size,
-        columns=_as_columns(columns),
+        columns=as_columns(columns),
         regions=class_regions(coordinates, labels, palette) if write_labels and labels else (),
     )
     return drawn_in(ax, picture)
@@ -99,6 +110,10 @@ def words(
     keys: Iterable[Key] | None = None,
     points: ArrayLike | None = None,
     labels: Iterable[Any] | None = None,
+    columns: Any = None,
+    n_regions: int | Literal["auto"] = "auto",
+    method: Literal["umap", "tsne", "pca"] = "tsne",
+    axes: bool | tuple[str, str] = False,
     title: str = "",
     palette: Palette = None,
     size: tuple[float, float] | None = None,
@@ -108,8 +123,8 @@ def words(
 ) -> Picture:
     """Draw a map on which similar words lie close together.
 
-    The map is made by t-SNE on the words' cosine distances. Fewer than 20 words are placed by
-    their first two principal components.
+    Each region of a large map is named by its central words. An HTML page shows finer names, and
+    more of the words, on zooming.
 
     Parameters
     ----------
@@ -120,16 +135,22 @@ def words(
     keys : iterable of str or int, or None, default None
         The words to draw.
     points : array-like of shape (n_words, 2) or None, default None
-        Positions to use in place of t-SNE's: one for each of `keys`, or else for the first words.
+        Positions to use in place of a new map: one for each of `keys`, or else for the first words.
     {labels}
+    {columns}
+    n_regions : int or "auto", default "auto"
+        The most regions at the first level, or 0 for none. "auto" gives up to 30 to a map of 500
+        or more words without `labels`.
+    method : "umap", "tsne" or "pca", default "tsne"
+        How the map is made from the cosines. Fewer than 20 words are always placed by PCA.
+    {axes}
     {title}
     {palette}
     {size}
     {ax}
-    random_state : int, numpy.random.Generator, numpy.random.RandomState or None, default 0
-        The seed of t-SNE.
+    {map_seed}
     skip_unknown : bool, default False
-        Whether to leave out unknown `keys`, with their labels and points.
+        Whether to leave out unknown `keys`, with their labels, columns and points.
 
     Returns
     -------
@@ -150,40 +171,43 @@ def words(
         names = vectors.keys().list_in_order(keys)  # Nothing is paired with them, so a set will do.
     else:
         names = as_keys(keys)
+    check_choice("method", method, METHODS)
     labels = column_as_list(labels)
+    columns = as_columns(columns)
     if skip_unknown:
         known = set(known_keys(vectors, names, skip_unknown))
         is_known = [name in known for name in names]
         names = list(compress(names, is_known))
         labels = labels and _keep_known("labels", labels, is_known)
+        columns = {name: _keep_known("values", x, is_known) for name, x in columns.items()}
         if points is not None:
             points = _keep_known("points", list(np.asarray(points)), is_known)
+    # Keys that come with their points need not have vectors, unless regions are asked for.
+    if n_regions == "auto" and (
+        labels or len(names) < MIN_WORDS_FOR_REGIONS or not all(map(vectors.__contains__, names))
+    ):
+        n_regions = 0
+    n_regions = choose_n_regions(n_regions, len(names))
     if points is None:
-        points = embed_in_plane(vectors, names, random_state)
+        if len(names) < 2:
+            raise ValueError(f"a map needs at least two words; got {len(names)}")
+        points = project(vectors[names], method, random_state)
     picture = Picture(
-        np.asarray(points, float), labels, names, title=title, palette=palette, size=size
+        np.asarray(points, float),
+        labels,
+        names,
+        axes=axis_titles(axes),
+        title=title,
+        palette=palette,
+        size=size,
+        columns=columns,
     )
+    if n_regions:
+        namer = WordNamer(list(map(str, names)), vectors[names])
+        rows = np.arange(len(names))
+        regions = find_regions(picture.points, rows, namer, n_regions, random_state)
+        picture = replace(picture, regions=regions)
     return drawn_in(ax, picture)
-
-
-def _axis_titles(axes: bool | tuple[str, str]) -> tuple[str, str] | None:
-    """Return the `axes` of a `Picture` for that option of a function."""
-    if isinstance(axes, bool):
-        return ("x", "y") if axes else None
-    return axes
-
-
-def _as_columns(columns: Any) -> dict[str, list[Any]]:
-    """Return a dictionary of columns, or a table of pandas, Polars or Arrow, as lists by name."""
-    if columns is None:
-        return {}
-    names = getattr(columns, "column_names", getattr(columns, "columns", columns))
-    if names is columns and not isinstance(columns, Mapping):
-        raise TypeError(
-            "columns must be a table or a dictionary of columns, as in frame[['year', 'author']]; "
-            f"got {type(columns).__name__}"
-        )
-    return {str(name): column_as_list(columns[name]) or [] for name in names}
 
 
 def _keep_known(name: str, values: list[Any], is_known: list[bool]) -> list[Any]:

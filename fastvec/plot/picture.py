@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastvec.core.docstrings import fill_docstring
@@ -11,9 +12,11 @@ from fastvec.io.outputs import atomic_output, check_writable
 from fastvec.io.paths import PathLike, is_stream
 from fastvec.plot.colors import choose_coloring
 from fastvec.plot.docstrings import PLOT_ENTRIES
-from fastvec.plot.scene import Scene
+from fastvec.plot.page.render import render_frame, render_page
+from fastvec.plot.scene import Scene, as_table
 
 if TYPE_CHECKING:
+    import pandas
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -111,21 +114,37 @@ class Picture(Scene):
 
         return draw_figure(self) if ax is None else draw_panel(self, ax)
 
-    def _render(self, suffix: str, dpi: int | None = None) -> bytes:
-        """Return the content of a file with this suffix, importing plotly or matplotlib for it."""
-        if suffix == ".html":
-            import_extra("plotly", "plot")
-            from fastvec.plot.page import render_page
+    def to_pandas(self) -> pandas.DataFrame:
+        """Return a table with a row for each point.
 
+        Returns
+        -------
+        pandas.DataFrame
+            The columns `x` and `y`; those of `name`, `text`, `label`, `region`, `subregion` and
+            `subsubregion` that the picture has; and then its `columns`.
+        """
+        import pandas
+
+        x, y = self.points.T
+        values = {column.name: column.values for column in as_table(self)}
+        return pandas.DataFrame({"x": x, "y": y} | values)
+
+    def _render(self, suffix: str, dpi: int | None = None) -> bytes:
+        """Return the content of a file with this suffix. Only an image needs matplotlib."""
+        if suffix == ".html":
             return render_page(self)
         import_extra("matplotlib", "plot")
         from fastvec.plot.static import render_image
 
         return render_image(self, suffix.removeprefix("."), dpi)
 
-    def _repr_png_(self) -> bytes:
-        """Return the image that Jupyter shows."""
-        return self._render(".png")
+    def _repr_html_(self) -> str | None:
+        """Return the page that Jupyter shows for a map. A chart is shown as an image."""
+        return render_frame(self) if self.axes is None else None
+
+    def _repr_png_(self) -> bytes | None:
+        """Return the image for a notebook's viewers that run no scripts, if it can be drawn."""
+        return self._render(".png") if self.axes or find_spec("matplotlib") else None
 
     def __repr__(self) -> str:
         return f"<Picture: {len(self.points):,} points>"

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, TypeAlias
+from operator import is_
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from fastvec.core.keys import as_iterated
 
 Palette: TypeAlias = "str | Sequence[Any] | Mapping[Any, Any] | None"
 
+NO_WORDS = "(no known words)"  # the region of the texts that got no vector
+PLACE_COLUMNS = ["row", "x", "y"]  # the first columns of a table of points
 NAME_WIDTH = 14  # characters on a line of a region's name, unless one term has more
 
 
@@ -26,8 +29,8 @@ class Region:
     name : str
         What is written on the map.
     level : int
-        0 for the largest regions. Each region of a higher level lies inside one of the level
-        before, and its name appears on zooming.
+        0 for the largest regions. Each level divides the one before, and its names appear on
+        zooming. A point is in at most one region of a level.
     center : (float, float)
         Where the name is written: a point in the region's densest part.
     rows : ndarray of int
@@ -100,7 +103,7 @@ def check_points(points: np.ndarray) -> np.ndarray:
     return points
 
 
-def check_length(name: str, values: Sequence[Any] | None, n_points: int) -> None:
+def check_length(name: str, values: Sized | None, n_points: int) -> None:
     """Raise `ValueError` unless `values` is None or has one value for each point."""
     if values is not None and len(values) != n_points:
         raise ValueError(f"there are {len(values)} {name} for {n_points} points")
@@ -120,11 +123,69 @@ def column_as_list(values: Iterable[Any] | None) -> list[Any] | None:
     return as_iterated(values)
 
 
+def axis_titles(axes: bool | tuple[str, str]) -> tuple[str, str] | None:
+    """Return the `axes` of a `Picture` for that option of a function."""
+    if isinstance(axes, bool):
+        return ("x", "y") if axes else None
+    return axes
+
+
+def as_columns(columns: Any) -> dict[str, list[Any]]:
+    """Return a dictionary of columns, or a table of pandas, Polars or Arrow, as lists by name."""
+    if columns is None:
+        return {}
+    names = getattr(columns, "column_names", getattr(columns, "columns", columns))
+    if names is columns and not isinstance(columns, Mapping):
+        raise TypeError(
+            "columns must be a table or a dictionary of columns, as in frame[['year', 'author']]; "
+            f"got {type(columns).__name__}"
+        )
+    return {str(name): column_as_list(columns[name]) or [] for name in names}
+
+
 def display_names(scene: Scene) -> list[str]:
     """Return each point's name as printable text, or an empty string where it has none."""
     if scene.names is None:
         return [""] * len(scene.points)
     return ["" if is_missing(name) else printable(name) for name in scene.names]
+
+
+class Column(NamedTuple):
+    """A value for each point. Its `role` is "name", "text", "label", "region", or else empty."""
+
+    name: str
+    role: str
+    values: Sequence[Any]
+
+
+def as_table(scene: Scene) -> list[Column]:
+    """Return all that is known of the points but their places, under distinct names.
+
+    A user's column keeps its name, unless that is one of `PLACE_COLUMNS`. Another column that
+    would have the same name gets an underscore after it.
+    """
+    taken = set(PLACE_COLUMNS)
+
+    def column(name: str, role: str, values: Sequence[Any]) -> Column:
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return Column(name, role, values)
+
+    given = [column(name, "", values) for name, values in scene.columns.items()]
+    own = {"name": scene.names, "text": scene.texts}
+    # The labels are left out if they are also a given column, which has a better name.
+    if not any(all(map(is_, values, scene.labels or ())) for values in scene.columns.values()):
+        own["label"] = scene.labels
+    for level in sorted({region.level for region in scene.regions}):
+        names = np.full(len(scene.points), None, object)
+        for region in scene.regions:
+            if region.level == level:
+                names[region.rows] = region.name
+        own["sub" * level + "region"] = names.tolist()
+    return [
+        column(name, name.replace("sub", ""), x) for name, x in own.items() if x is not None
+    ] + given
 
 
 def wrap_name(name: str) -> str:

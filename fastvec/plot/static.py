@@ -13,6 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 
@@ -37,6 +38,8 @@ PRINT_DPI = 300  # of the bitmap that holds many points in an SVG or PDF file
 FULL_SIDE = 9  # Axes with a shorter side, in inches, get smaller markers and text.
 MIN_FONT_SIZE = 6
 MAX_NAMES_TRIED = 3000  # a figure has room for fewer
+MIN_GLOW_POINTS = 300
+GLOW_CELLS = 256  # along each side of the image of the glow
 MAX_DOTS_AVOIDED = 300  # among more points, names may cover some
 MAX_VECTOR_POINTS = 20_000  # more are embedded in an SVG or PDF file as a bitmap
 # At zlib's usual level of 6, compressing a PNG takes longer than drawing it. The others get no
@@ -110,9 +113,14 @@ def _draw(scene: Scene, axes: Axes, owns_figure: bool) -> Lettering:
         "parse_math": False,  # Otherwise text between dollar signs is read as a formula.
     }
 
+    if len(style["family"]) > 1:  # A font for Chinese may have no bold face.
+        captions = [caption._replace(weight="normal") for caption in captions]
+
     diameter = marker_size(len(scene.points)) * scale**0.6
     is_crowded_with_names = sum(not caption.is_region for caption in captions) > 200
     _draw_points(axes, scene, coloring, diameter, alpha=0.45 if is_crowded_with_names else 0.85)
+    if scene.regions and coloring.scale_values is None and len(scene.points) >= MIN_GLOW_POINTS:
+        _draw_glow(axes, scene, coloring)
     segments = _draw_lines(axes, scene, coloring, diameter)
     if coloring.has_legend and not _regions_name_the_classes(scene, coloring):
         legend_style = style | {"size": _font_size(10, scale)}
@@ -150,8 +158,12 @@ def _region_captions(scene: Scene, coloring: Coloring, scale: float) -> Iterator
         anchor = np.array(region.center)
         if region.level == 0:
             least = 8 if len(scene.regions) > 12 else 12
-            size = _font_size(least + 4 * (len(region.rows) / largest) ** 0.5, scale)
-            yield Caption(text, anchor, size, color, "bold", is_region=True, margin=1.5)
+            size = _font_size(least + 3 * (len(region.rows) / largest) ** 0.5, scale)
+            caption = Caption(text, anchor, size, color, "bold", is_region=True, margin=1.5)
+            yield caption
+            small = caption._replace(size=_font_size(7.5, scale), margin=0, stands_in=True)
+            yield small
+            yield small._replace(text=text.split("\n")[0].split(", ")[0])
         elif region.level == 1 and not (scene.names and scene.write_names) and scale > 0.6:
             yield Caption(text, anchor, _font_size(6.5, scale), color, is_region=True, margin=7)
 
@@ -202,6 +214,31 @@ def _draw_points(
     colormap = LinearSegmentedColormap.from_list("scale", [*stops, *stops][: max(2, len(stops))])
     dots = axes.scatter(x, y, c=values, cmap=colormap, **markers)
     axes.figure.colorbar(dots, ax=axes, shrink=0.5).outline.set_visible(False)
+
+
+def _draw_glow(axes: Axes, scene: Scene, coloring: Coloring) -> None:
+    """Tint the ground with a blur of the points' colours, which gives each region a shape."""
+    from scipy.ndimage import gaussian_filter
+
+    low = scene.points.min(axis=0)
+    high = scene.points.max(axis=0)
+    margin = 0.05 * ((high - low).max() or 1)
+    x_range, y_range = zip(low - margin, high + margin, strict=True)
+    x, y = scene.points.T
+    sigma = GLOW_CELLS * np.clip(1.2 / len(x) ** 0.5, 0.008, 0.018)
+
+    def blur(weights: np.ndarray | None) -> np.ndarray:
+        sums = np.histogram2d(y, x, GLOW_CELLS, [y_range, x_range], weights=weights)[0]
+        return gaussian_filter(sums, sigma, mode="constant")
+
+    density = blur(None)
+    rgb = to_rgb(coloring.class_colors)[coloring.point_classes]
+    channels = [blur(channel) / density.clip(1e-12) for channel in rgb.T]
+    typical_density = (density**2).sum() / density.sum()
+    opacity = 0.3 * np.tanh(3 * density / typical_density)
+    image = AxesImage(axes, origin="lower", extent=(*x_range, *y_range), interpolation="bilinear")
+    image.set_data(np.dstack([*channels, opacity]).clip(0, 1))
+    axes.add_image(image)
 
 
 def _draw_lines(axes: Axes, scene: Scene, coloring: Coloring, diameter: float) -> list[Any]:

@@ -32,6 +32,9 @@ FUNCTIONS = {
     "compare": lambda seed: fv.compare(
         ["a b c", "b d", "a d c"] * 5, ["a c", "d b a", "c d"] * 5, random_state=seed
     ).to_dict(),
+    "plot.documents": lambda seed: fv.plot.documents(
+        VECTORS.keys(), vectors=VECTORS.matrix, random_state=seed
+    ),
     "plot.words": lambda seed: fv.plot.words(VECTORS, random_state=seed),
 }
 

@@ -6,7 +6,7 @@ CODE = """
     import csv, gc, gzip, logging, multiprocessing, os, pathlib, pickle, random, signal, sys
     import threading, warnings
     # Importing these is the program's own affair: some of them set variables and filters.
-    import fsspec, matplotlib.figure, matplotlib.font_manager, numpy as np, plotly.tools
+    import fsspec, matplotlib.figure, matplotlib.font_manager, numpy as np
     import scipy.stats, sklearn.metrics, sklearn.decomposition, tqdm
     from threadpoolctl import ThreadpoolController
     import fastvec as fv
@@ -60,7 +60,7 @@ CODE = """
         "function": lambda: fv.Corpus("corpus.txt", tokenizer=str.split, progress=True),
         "failed fit": lambda: refused(lambda: fv.NMF(2, random_state=0).fit(-np.eye(3))),
         "command": lambda: main(["reduce", "x.csv", "-o", "y.csv"]),
-        "pictures": lambda: [points.save(f"map.{kind}") for kind in ("png", "svg", "html")],
+        "pictures": lambda: [points.save(f"map.{kind}") for kind in ("png", "svg", "pdf", "html")],
     }
     sys.unraisablehook = lambda error: print("unraisable", error.exc_value)
     warnings.simplefilter("error", ResourceWarning)

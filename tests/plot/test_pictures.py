@@ -1,6 +1,5 @@
 import inspect
 import itertools
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,27 +11,7 @@ from fastvec.cli import main
 from fastvec.plot import fonts
 from fastvec.plot.colors import choose_coloring
 from fastvec.plot.scene import display_names
-from tests.helpers import topic_lines
-from tests.plot.browser import open_browser
-
-ODD = ["</script>", "<b>", "$x$", "_a&amp;b", "<img src=x onerror=alert(1)>", "{plot_id}%{x}"]
-
-
-def odd_pictures():
-    vectors = fv.Vectors(ODD, np.random.default_rng(0).standard_normal((6, 5)))
-    model = fv.Word2Vec(4).fit(topic_lines(100))
-    return {
-        "words": fv.plot.words(vectors),
-        "labels": fv.plot.points(vectors.matrix[:, :2], ODD, title="$t$ <i>"),
-        "analogies": fv.plot.analogies(vectors, [ODD[:2], ODD[2:4], ODD[4:]]),
-        "bias": fv.plot.bias(
-            vectors, fv.bias.neutralize(vectors, ODD, np.ones(5)), ODD, np.ones(5)
-        ),
-        "loss": fv.plot.loss(**dict.fromkeys(ODD, model)),
-    }
-
-
-KINDS = ["words", "labels", "analogies", "bias", "loss"]
+from tests.plot.odd_text import KINDS, ODD, odd_pictures
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -109,7 +88,11 @@ def test_bad_points(arguments, message):
 
 def test_a_picture_shows_only_its_public_methods():
     members = inspect.getmembers(fv.plot.Picture, inspect.isfunction)
-    assert [name for name, _ in members if not name.startswith("_")] == ["figure", "save"]
+    assert [name for name, _ in members if not name.startswith("_")] == [
+        "figure",
+        "save",
+        "to_pandas",
+    ]
 
 
 def test_names_may_be_a_table_of_one_column():
@@ -119,7 +102,13 @@ def test_names_may_be_a_table_of_one_column():
 
 @pytest.mark.parametrize(
     ("options", "n"),
-    [("--top 50", 50), ("--near w1 w2 -k 1", 4), ("--pair w1 w2", 2), ("--words w1 w2 w3", 3)],
+    [
+        ("--top 50", 50),
+        ("--top 50 --method umap --n-regions 2 --palette r,b --size 9 9", 50),
+        ("--near w1 w2 -k 1", 4),
+        ("--pair w1 w2", 2),
+        ("--words w1 w2 w3", 3),
+    ],
 )
 def test_the_command(tmp_path, vectors, capsys, options, n):
     vectors.save(tmp_path / "v.fv")
@@ -130,64 +119,6 @@ def test_the_command(tmp_path, vectors, capsys, options, n):
     assert f"drew {n} words" in capsys.readouterr().out
     assert ">w1<" in (tmp_path / "map.svg").read_text()
     assert main(["plot", str(tmp_path / "v.fv"), "-o", str(tmp_path / "map.gif")]) == 1
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("chromium and chromedriver are not installed")
-    with open_browser() as driver:
-        yield driver
-
-
-def shown(browser, selector):
-    return [
-        element.get_attribute("textContent")
-        for element in browser.find_elements("css selector", selector)
-    ]
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_odd_keys_stay_text_in_the_page(browser, tmp_path, kind):
-    odd_pictures()[kind].save(tmp_path / "p.html")
-    browser.get((tmp_path / "p.html").as_uri())
-    assert set(ODD) <= set(
-        shown(browser, ".legendtext" if kind in ("labels", "loss") else "#names span")
-    )
-    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
-    assert browser.get_log("browser") == []
-
-
-def test_unwritten_names_can_still_be_found(browser, tmp_path):
-    picture = fv.plot.points(np.eye(2), names=["one", "two"], write_names=False)
-    assert not picture.figure().axes[0].texts
-    picture.save(tmp_path / "p.html")
-    browser.get((tmp_path / "p.html").as_uri())
-    browser.find_element("id", "search").send_keys("t")
-    assert shown(browser, "#names > *") == ["two"]
-    assert browser.execute_script("return picture.data[0].text") == ["one", "two"]
-
-
-def test_search_zoom_and_hover_on_a_large_page(browser, tmp_path, rng):
-    from selenium.webdriver import ActionChains
-
-    names = [*(f"w{i}" for i in range(99_999)), "<b>Last"]
-    fv.plot.points(rng.standard_normal((100_000, 2)), names=names).save(tmp_path / "p.html")
-    browser.get((tmp_path / "p.html").as_uri())
-    assert browser.find_element("css selector", "#names span").text == "w0"
-    width = "const [a, b] = picture._fullLayout.xaxis.range; return b - a"
-    before = browser.execute_script(width)
-    browser.find_element("id", "search").send_keys("<b>l\n")
-    assert shown(browser, "#names mark") == ["<b>Last"]
-    assert browser.execute_script(width) < before / 10
-    mark = browser.find_element(
-        "css selector", "#names mark"
-    )  # which begins 6 pixels from its point
-    pointer = ActionChains(browser).move_to_element_with_offset(
-        mark, -mark.size["width"] // 2 - 7, 0
-    )
-    pointer.pause(0.5).move_by_offset(1, 0).perform()
-    assert shown(browser, ".hovertext") == ["<b>Last"]
 
 
 def test_few_words_keep_a_small_axis_beside_a_large_one():
