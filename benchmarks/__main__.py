@@ -28,6 +28,7 @@ SUITES = [
     "frontier",
     "cluster",
     "rounds",
+    "changes",
     "vectorizers",
     "reducers",
     "nmf",

@@ -23,6 +23,7 @@ SHARES = {
     "share of peak",
     "score",
 }
+COUNTS = {"megabytes", "rounds", "found", "splits with a flag", "words flagged"}
 
 Rows = list[list[str]]
 
@@ -125,7 +126,7 @@ def _time(figures: Figures) -> str:
 def _cell(column: str, figures: Figures) -> str:
     if column not in figures:
         return ""
-    if column in ("megabytes", "rounds") or figures[column] >= 100:
+    if column in COUNTS or figures[column] >= 100:
         return f"{figures[column]:,.0f}"
     if column in SHARES:
         return f"{figures[column]:.1%}"

@@ -30,8 +30,8 @@ def read_corpus(data: Path, name: str, every: int = 1) -> fv.Corpus:
 
 def split(corpus: fv.Corpus, share: float, rng: np.random.Generator) -> tuple[fv.Corpus, fv.Corpus]:
     """Deal the documents at random into two corpora, of which the second gets this share."""
-    in_second = rng.permutation(len(corpus)) < share * len(corpus)
-    return corpus[~in_second], corpus[in_second]
+    second, first = np.split(rng.permutation(len(corpus)), [round(share * len(corpus))])
+    return corpus[first], corpus[second]
 
 
 def plant(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec.analysis.comparison.contexts import MIN_DOCUMENTS, RADIUS, Contexts
 from fastvec.analysis.comparison.inference import JOB_RESAMPLES, Experiment, benjamini_hochberg
-from fastvec.analysis.comparison.pooled_text import Side, pool_corpora
+from fastvec.analysis.comparison.pooled_text import Side, pool_corpora, sign_of_split_documents
 from fastvec.analysis.comparison.results import Comparison
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key
@@ -113,6 +114,12 @@ def compare(
                 raise ValueError(f"the corpus {name} is empty: its source gave no tokens")
         pooled, sides = pool_corpora(corpora[0], corpora[1], block_size)
         words = _shared_words(sides, min_documents)
+        if block_size is None and (sign := sign_of_split_documents(pooled, sides)):
+            warnings.warn(
+                f"{sign}. If lines are parts of longer texts, too many words are flagged; join "
+                "them, or pass a block_size of at least one text's tokens, such as 1000",
+                stacklevel=2,
+            )
         log_info("comparing %d words", len(words))
         contexts = Contexts(pooled, sides, words, _fit_vectors(trainer, pooled, rng, progress))
         experiment = Experiment(contexts, n_resamples, rng, n_threads, progress)

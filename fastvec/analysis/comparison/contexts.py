@@ -16,7 +16,7 @@ from fastvec.vectors.vectors import Vectors
 
 RADIUS = 5  # neighbours on either side of a use
 WINDOW = np.tile(1 / np.arange(1, RADIUS + 1), (2, 1)).astype(np.float32)
-SIF_SMOOTHING = 1e-3  # A word with this share of the text counts half (Arora et al. 2017).
+SIF_SMOOTHING = 0.01  # A word with this share of the text counts half (Arora et al. 2017).
 MAX_DOCUMENTS = 500  # of a word in each corpus; more would add time, and little certainty
 MIN_DOCUMENTS = 4  # Each half of them must hold a pair.
 RIDGE = 0.01  # of the mean variance of the contexts

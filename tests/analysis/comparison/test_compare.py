@@ -1,6 +1,7 @@
 """`compare` finds planted changes, and keeps its error rate where nothing changed."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -102,6 +103,24 @@ def test_blocks_stand_in_for_the_lines_of_an_unbroken_text():
     with pytest.raises(ValueError, match=r"corpus a has too few documents: 1.*block_size"):
         fv.compare(a, b)
     assert set(fv.compare(a, b, block_size=48).keys[:6]) == set(SWAPS)
+
+
+def test_documents_of_very_different_lengths_get_a_warning():
+    joined = [[word for line in B[i : i + 8] for word in line] for i in range(0, len(B), 8)]
+    with pytest.warns(UserWarning, match="12 tokens on average in a, and 96 in b"):
+        fv.compare(A, joined)
+
+
+def test_sentences_of_longer_texts_get_a_warning(rng):
+    def sentences(lines):
+        return [[*line, f"name{number // 4}"] for number, line in enumerate(lines)]
+
+    with pytest.warns(UserWarning, match="neighbouring lines of b share rare words"):
+        fv.compare(A, sentences(B))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert fv.compare(A, rng.permutation(sentences(B)).tolist()).keys[0] in SWAPS
+        assert fv.compare(A, sentences(B), block_size=52).keys[0] in SWAPS
 
 
 def test_integer_tokens_empty_lines_and_unshared_words():
