@@ -84,8 +84,10 @@ VECTORS: Fields = {
     "search": SEARCH_CODES,
 }
 IVF: Fields = {
-    "axes": {"origin": ndarray, "gain": NUMBER, "panels": ndarray, "width": int},
-    "cells": dict.fromkeys(["centroids", "offsets", "anchors", "sizes", "blocks", "rows"], ndarray),
+    "axes": {"origin": ndarray, "gain": NUMBER, "codes": ndarray, "scales": ndarray, "width": int},
+    "cells": dict.fromkeys(
+        ["centroids", "scales", "offsets", "anchors", "sizes", "blocks", "rows"], ndarray
+    ),
     "spread": NUMBER,
     "calibration": {"budgets": ndarray, "slots": ndarray, "pool_sizes": ndarray},
     "n_holes": int,

@@ -129,7 +129,7 @@ def rebuild(kind: str, state: State) -> Any:
 
 
 def wrong_kind_message(found: str, wanted: str) -> str:
-    return f"it holds a {found}, and no {wanted}; open it with fv.{found}.load or fv.load"
+    return f"it holds {'an' if found[0] in 'AEI' else 'a'} {found}, and no {wanted}; open it with fv.{found}.load or fv.load"
 
 
 @contextmanager

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from fastvec.search.compressed.rows import Rows
 
 GROUP_ROWS = int(kernel.GROUP_ROWS)  # A range of rows to scan starts at a multiple of this.
-ROW_COST = 24  # of bounding a score, in columns of a product of bytes
+# Costs in columns of a product of bytes, besides those that grow with the columns of a row.
+ROW_COST = 24  # of bounding a score
+RESCORING_COST = 20_000  # of scoring a row exactly, and keeping it
 METRICS = {
     "cosine": kernel.Metric.COSINE,
     "dot": kernel.Metric.DOT,
@@ -157,13 +159,16 @@ class ExactIndex:
         return search.finish()
 
 
-def scan_cost(n_queries: int, n_rows: int, n_allowed: int, dim: int, has_codes: bool) -> float:
+def scan_cost(
+    n_queries: int, k: int, n_rows: int, n_allowed: int, dim: int, has_codes: bool
+) -> float:
     """Return what an exact scan costs one of `n_queries`, in columns of a product of bytes."""
     batch_size = min(n_queries, MAX_BATCH)
     cost = n_allowed * (1 + kernel.ENCODING_COST / batch_size)
     if has_codes:
         cost = min(cost, n_rows * (1 + kernel.READING_COST / batch_size))
-    return cost * (dim + ROW_COST)
+    n_rescored = k * (n_allowed // k + 1).bit_length()  # The top k change so often during a scan.
+    return cost * (dim + ROW_COST) + n_rescored * (RESCORING_COST + 8 * dim)
 
 
 def empty_codes(n_rows: int, dim: int) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:

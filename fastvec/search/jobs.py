@@ -86,9 +86,9 @@ def plan_probing_jobs(n_queries: int, n_rows: int, cost: float, n_jobs: int | No
 
     Batches are large, so that many queries share the reading of each cell.
     """
-    n_threads = threads_for_work(int((n_queries - 1) * cost / 4), n_jobs)
     if n_queries == 1:
         return Plan(1, 1, n_rows)
+    n_threads = threads_for_work(int(n_queries * cost / 4), n_jobs)
     largest = min(MAX_PROBING_BATCH, int(MAX_PROBING_COST / cost) + 1)
     n_batches = max(ceil_div(n_queries, largest), n_threads)
     return Plan(n_threads, even_batch_size(n_queries, n_batches, n_threads), n_rows)

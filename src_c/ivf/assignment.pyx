@@ -1,14 +1,19 @@
-"""The assignment step of k-means for many centroids, where each point has only a few candidates."""
+"""The assignment step of k-means for many centroids, where a point meets only some groups of them.
+
+The scores are products of bytes, as those that lead a query to its cells are.
+"""
 
 import numpy as np
 
 from libc.float cimport FLT_MAX, FLT_MIN
-from libc.stdint cimport int32_t, int64_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 
 from common.matrix cimport Matrix, as_matrix, load, prefetch_values
 from common.rows cimport vector_width
-from common.simd cimport LANES, v_load, v_load_some, v_store, v_sum, v_zero, vfloat
-from ivf.panels cimport PANEL_COLUMNS, argmax, multiply_panels, padded_columns
+from common.simd cimport LANES, MAX_WEIGHT, v_load, v_load_some, v_store, v_sum, v_zero, vfloat
+from ivf.byte_products cimport ByteVectors, Weights, as_byte_vectors, multiply_group, round_weights
+from ivf.tournament cimport Tournament, start_tournament, take_best
+from search.byte_tile cimport ROWS_IN_GROUP
 
 cdef enum:
     BLOCK_POINTS = 24  # a multiple of each height of a tile
@@ -17,91 +22,85 @@ cdef enum:
 
 def assign(
     points, const int32_t[::1] members, const float[:, ::1] centroids,
-    const int64_t[::1] candidates, uint16_t[::1] labels, uint16_t[::1] spills=None,
+    const uint8_t[:, :, :, ::1] codes, const float[::1] scales, const float[::1] offsets,
+    const int64_t[::1] groups, uint16_t[::1] labels, uint16_t[::1] spills=None,
 ):
-    """Set `labels[member]` to the nearest of the `candidates`, for each member's row of `points`.
+    """Set `labels[member]` to the nearest centroid in `groups`, for each member's row of `points`.
 
-    Members and candidates must be valid rows. Of equally near centroids, the first wins. `spills`
-    gets a second cell for each member, which is the first again if there is no other.
+    `codes`, `scales` and `offsets` are the `centroids` as `ByteVectors`. Members and groups must be
+    valid. `spills` gets a second cell for each member, or the first again if there is no other.
     """
     cdef Matrix matrix = as_matrix(points)
     cdef Py_ssize_t dim = matrix.dim, width = vector_width(dim), n_members = members.shape[0]
-    cdef Py_ssize_t n_columns = padded_columns(candidates.shape[0])
-    if centroids.shape[1] != dim or labels.shape[0] != matrix.n_rows or not n_columns:
-        raise ValueError("the points, centroids, candidates and labels do not fit together")
+    cdef ByteVectors rounded = as_byte_vectors(codes, scales, offsets, dim)
+    cdef Py_ssize_t n_scores = groups.shape[0] * ROWS_IN_GROUP
     cdef bint has_spills = spills is not None
-    if has_spills and spills.shape[0] != matrix.n_rows:
-        raise ValueError("each point needs a place in spills")
-    cdef float[::1] memory = np.zeros(
-        n_columns * (dim + 1 + BLOCK_POINTS) + BLOCK_POINTS * width + LANES, np.float32
-    )
-    cdef float* panels = &memory[0] + -<size_t>&memory[0] % sizeof(vfloat) // 4
-    cdef float* offsets = panels + n_columns * dim
-    cdef float* scores = offsets + n_columns
-    cdef float* block = scores + n_columns * BLOCK_POINTS
-    cdef Py_ssize_t i, j, size, nearest, start = 0
+    if (centroids.shape[0], centroids.shape[1]) != (rounded.size, dim):
+        raise ValueError("the centroids do not fit their codes")
+    if labels.shape[0] != matrix.n_rows or (has_spills and spills.shape[0] != matrix.n_rows):
+        raise ValueError("each point needs a place for its label")
+    cdef float[::1] memory = np.empty(BLOCK_POINTS * (n_scores + 2 * width) + LANES, np.float32)
+    cdef float* scores = &memory[0] + -<size_t>&memory[0] % sizeof(vfloat) // 4
+    cdef float* block = scores + BLOCK_POINTS * n_scores
+    cdef Weights[BLOCK_POINTS] weights
+    cdef Tournament game
+    cdef Py_ssize_t i, j, size, member, start = 0
+    cdef float score = 0
     with nogil:
-        for i in range(n_columns):
-            offsets[i] = -FLT_MAX
-        for i in range(candidates.shape[0]):
-            offsets[i] = pack_centroid(&centroids[candidates[i], 0], dim, i, panels)
         while start < n_members:
             size = min(n_members - start, BLOCK_POINTS)
             for i in range(size):
-                for j in range(width // LANES):
-                    v_store(
-                        block + i * width + j * LANES, load(&matrix, members[start + i], j * LANES)
-                    )
+                for j from 0 <= j < width by LANES:
+                    v_store(block + i * width + j, load(&matrix, members[start + i], j))
                 if start + BLOCK_POINTS + i < n_members:
                     prefetch_values(&matrix, members[start + BLOCK_POINTS + i])
-            multiply_panels(block, size, width, dim, panels, offsets, n_columns, scores)
+                weights[i].bytes = <uint8_t*>(block + BLOCK_POINTS * width) + i * width
+                round_weights(weights + i, block + i * width, width, MAX_WEIGHT)
+            for j in range(groups.shape[0]):
+                multiply_group(
+                    &rounded, groups[j], weights, size, scores + j * ROWS_IN_GROUP, n_scores
+                )
             for i in range(size):
-                nearest = argmax(scores + i * n_columns, n_columns)
-                labels[members[start + i]] = candidates[nearest]
+                member = members[start + i]
+                start_tournament(&game, scores + i * n_scores, n_scores)
+                labels[member] = max(next_cell(&game, &groups[0], &score), 0)
                 if has_spills:
-                    spills[members[start + i]] = candidates[
-                        second_cell(
-                            block + i * width, centroids, candidates, scores + i * n_columns,
-                            nearest,
-                        )
-                    ]
+                    spills[member] = second_cell(
+                        block + i * width, &centroids[0, 0], dim, &game, &groups[0],
+                        labels[member], score,
+                    )
             start += size
 
 
-cdef inline float pack_centroid(
-    const float* centroid, Py_ssize_t dim, Py_ssize_t column, float* panels
+cdef inline Py_ssize_t next_cell(
+    Tournament* game, const int64_t* groups, float* score
 ) noexcept nogil:
-    """Write a centroid as a column of the panels, and return minus half its squared norm."""
-    cdef float* target = panels + column // PANEL_COLUMNS * PANEL_COLUMNS * dim
-    cdef float squares = 0
-    cdef Py_ssize_t i
-    for i in range(dim):
-        target[i * PANEL_COLUMNS + column % PANEL_COLUMNS] = centroid[i]
-        squares += centroid[i] * centroid[i]
-    return -squares / 2
+    """Return the nearest cell that is left, or -1, and write its score."""
+    cdef Py_ssize_t place = take_best(game, score)
+    if place < 0:
+        return -1
+    return groups[place // ROWS_IN_GROUP] * ROWS_IN_GROUP + place % ROWS_IN_GROUP
 
 
 cdef inline Py_ssize_t second_cell(
-    const float* point, const float[:, ::1] centroids, const int64_t[::1] candidates,
-    float* scores, Py_ssize_t nearest,
+    const float* point, const float* centroids, Py_ssize_t dim, Tournament* game,
+    const int64_t* groups, Py_ssize_t nearest, float nearest_score,
 ) noexcept nogil:
-    """Return the candidate of least SOAR loss (Sun et al. 2023), and overwrite `scores`.
+    """Return the cell of least SOAR loss (Sun et al. 2023), among the next few nearest.
 
     The loss is the squared residual, plus its squared component along the first residual. A query
     that is far from the point's first centroid is thus unlikely to be far from its second too.
     """
-    cdef Py_ssize_t dim = centroids.shape[1], n_columns = padded_columns(candidates.shape[0])
-    cdef const float* first = &centroids[candidates[nearest], 0]
+    cdef const float* first = centroids + nearest * dim
     cdef float squared_residual = residual_product(point, first, first, dim)
-    cdef float loss, along, least_loss = FLT_MAX, best_score = scores[nearest]
-    cdef Py_ssize_t other = nearest, best = nearest
-    for _ in range(min(MAX_SPILL_TRIALS, candidates.shape[0] - 1)):
-        scores[other] = -FLT_MAX
-        other = argmax(scores, n_columns)
-        loss = 2 * (best_score - scores[other])  # This is less the first squared residual.
-        if loss >= least_loss:
+    cdef float loss, along, score = 0, least_loss = FLT_MAX
+    cdef Py_ssize_t other, best = nearest
+    for _ in range(MAX_SPILL_TRIALS):
+        other = next_cell(game, groups, &score)
+        loss = 2 * (nearest_score - score)  # This is less the first squared residual.
+        if other < 0 or loss >= least_loss:
             break
-        along = residual_product(point, first, &centroids[candidates[other], 0], dim)
+        along = residual_product(point, first, centroids + other * dim, dim)
         loss += along * along / max(squared_residual, FLT_MIN)
         if loss < least_loss:
             least_loss, best = loss, other

@@ -1,19 +1,19 @@
-"""Quantises the points of an IVF's cells to 4 bits, in the layout of blocks.pxd."""
+"""Quantises the points of an IVF's cells to 2 or 4 bits, in the layout of blocks.pxd."""
 
 import numpy as np
 
 from libc.float cimport FLT_MIN
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from common.matrix cimport Matrix, as_matrix, load, prefetch_values
 from common.rows cimport vector_width
 from common.simd cimport (
-    LANES, v_abs, v_at_least, v_fill, v_load, v_load_some, v_max, v_round, v_store_bytes,
+    LANES, v_at_least, v_at_most, v_fill, v_load, v_load_some, v_round, v_store_bytes,
     v_store_some, v_sum, v_zero, vfloat,
 )
-from ivf.blocks cimport BLOCK_SLOTS, middle_level
+from ivf.blocks cimport BLOCK_SLOTS, bits_for, middle_level
 
 cdef enum:
     POINTS_AHEAD = 8  # how many points are on their way from memory
@@ -29,15 +29,18 @@ def encode_cells(
 
     Cell `i` holds the `points` that `members[offsets[i]:offsets[i + 1]]` name, from the block
     `first_blocks[i]` on. They are shuffled, so that its first slots are a fair sample for a filter.
-    With the biases, a scan estimates `query . point`, less `|point|^2 / 2` if `by_distance`.
+    A score is a product with the query, less half the squared norm if `by_distance`. A scan
+    estimates by how much a point's score exceeds its anchor's.
     """
     cdef Matrix matrix = as_matrix(points)
-    cdef Py_ssize_t dim = matrix.dim, n_octets = dim // 8
-    if dim % 8 or centroids.shape[1] != dim or blocks.shape[1] != n_octets + 2:
-        raise ValueError("the points, centroids and blocks do not fit together")
+    cdef Py_ssize_t dim = matrix.dim, n_words = blocks.shape[1] - 1
+    cdef int field, bits = bits_for(dim, n_words), n_fields = 8 // bits
+    if centroids.shape[1] != dim:
+        raise ValueError("the centroids do not fit the points")
     cdef float[::1] anchor = np.zeros(vector_width(dim), np.float32)
     cdef uint32_t[::1] levels = np.zeros(vector_width(dim) // 4, np.uint32)
-    cdef Py_ssize_t cell, size, slot, block, octet, row
+    cdef Py_ssize_t cell, size, slot, block, word, row
+    cdef uint32_t packed
     cdef const int32_t* own
     cdef int32_t* target
     with nogil:
@@ -50,12 +53,14 @@ def encode_cells(
                 target = &blocks[block, 0, slot % BLOCK_SLOTS]
                 row = own[slot * STRIDE % size] if slot < size else -1
                 rows[block, slot % BLOCK_SLOTS] = row
-                encode_point(
-                    &matrix, row, &anchor[0], by_distance, <uint8_t*>&levels[0],
-                    <float*>target + n_octets * BLOCK_SLOTS,
+                target[n_words * BLOCK_SLOTS] = encode_point(
+                    &matrix, row, &anchor[0], by_distance, bits, <uint8_t*>&levels[0]
                 )
-                for octet in range(n_octets):
-                    target[octet * BLOCK_SLOTS] = levels[2 * octet] | levels[2 * octet + 1] << 4
+                for word in range(n_words):
+                    packed = 0
+                    for field in range(n_fields):
+                        packed |= levels[word * n_fields + field] << field * bits
+                    target[word * BLOCK_SLOTS] = packed
 
 
 cdef inline float place_anchor(
@@ -80,38 +85,46 @@ cdef inline float place_anchor(
     return factor
 
 
-cdef inline void encode_point(
-    const Matrix* points, Py_ssize_t row, const float* anchor, bint by_distance, uint8_t* levels,
-    float* scale_and_bias,
+cdef inline uint32_t encode_point(
+    const Matrix* points, Py_ssize_t row, const float* anchor, bint by_distance, int bits,
+    uint8_t* levels,
 ) noexcept nogil:
-    """Write a point's levels, and its scale and bias a block apart. Row -1 is an empty slot."""
+    """Write a point's levels, and return the word of its scale and bias. Row -1 is no point."""
     cdef Py_ssize_t i, dim = points.dim
+    cdef float scale, bias = -INFINITY
     if row < 0:
         memset(levels, 0, dim)
-        scale_and_bias[0], scale_and_bias[BLOCK_SLOTS] = 0, -INFINITY
-        return
-    cdef vfloat residual, rounded, origin, largest = v_zero(), middle = v_fill(middle_level())
+        return round_to_bfloat16(&bias)
+    cdef vfloat residual, rounded, origin, middle = v_fill(middle_level(bits))
+    cdef vfloat squares = v_zero(), along = v_zero(), with_anchor = v_zero()
     for i from 0 <= i < dim by LANES:
-        largest = v_at_least(largest, v_abs(load(points, row, i) - v_load(anchor + i)))
-    cdef vfloat gain = v_fill((middle_level() + 0.49) / max(v_max(largest), 1e-30))
-    cdef vfloat squares = v_zero(), along = v_zero()
-    cdef vfloat with_anchor = v_zero(), anchor_squares = v_zero()
+        residual = load(points, row, i) - v_load(anchor + i)
+        squares = squares + residual * residual
+    # The rotation makes the columns about normal, and these steps are then the best (Max 1960).
+    cdef float step = (0.996 if bits == 2 else 0.335) * sqrtf(v_sum(squares) / dim)
+    cdef vfloat gain = v_fill(1 / max(step, 1e-30))
     for i from 0 <= i < dim by LANES:
         origin = v_load(anchor + i)
         residual = load(points, row, i) - origin
-        rounded = v_round(residual * gain + middle)
+        rounded = v_at_least(residual * gain + middle, v_zero())
+        rounded = v_round(v_at_most(rounded, middle + middle))
         v_store_bytes(levels + i, rounded)
         rounded = rounded - middle
-        squares = squares + residual * residual
         along = along + residual * rounded
         with_anchor = with_anchor + origin * rounded
-        anchor_squares = anchor_squares + origin * origin
     # This scale makes the error orthogonal to the residual, as in RaBitQ (Gao and Long 2024).
-    cdef float scale = v_sum(squares) / max(v_sum(along), FLT_MIN)
-    scale_and_bias[0] = scale
-    scale_and_bias[BLOCK_SLOTS] = 0
-    if by_distance:
-        # q . x - |x|^2 / 2 = q . a + (q - a) . r - (|a|^2 + |r|^2) / 2, for the anchor a and the
-        # residual r. Only the product with q - a, which is short, meets the rounding of r.
-        squares = squares + anchor_squares
-        scale_and_bias[BLOCK_SLOTS] = -scale * v_sum(with_anchor) - v_sum(squares) / 2
+    scale = v_sum(squares) / max(v_sum(along), FLT_MIN)
+    cdef uint32_t word = round_to_bfloat16(&scale) >> 16
+    # q . x - |x|^2 / 2 = q . a - |a|^2 / 2 + (q - a) . r - |r|^2 / 2, for the anchor a and the
+    # residual r. Only the product with q - a, which is short, then meets the rounding of r.
+    bias = -scale * v_sum(with_anchor) - v_sum(squares) / 2 if by_distance else 0
+    return word | round_to_bfloat16(&bias)
+
+
+cdef inline uint32_t round_to_bfloat16(float* value) noexcept nogil:
+    """Round a float to its high 16 bits, and return its bits."""
+    cdef uint32_t bits
+    memcpy(&bits, value, 4)
+    bits = (bits + 0x8000) >> 16 << 16
+    memcpy(value, &bits, 4)
+    return bits

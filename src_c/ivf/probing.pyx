@@ -14,19 +14,18 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from common.matrix cimport Matrix, float_matrix
-from ivf.blocks cimport BLOCK_SLOTS
-from ivf.panels cimport PANEL_COLUMNS, multiply_panels
-from search.topk cimport (
-    Entry, entry_score, quickselect, roomy_capacity, topk_finish, topk_init, topk_set_floor,
-)
+from common.simd cimport MAX_NIBBLE_WEIGHT
+from ivf.blocks cimport BLOCK_SLOTS, bits_for
+from ivf.byte_products cimport Weights, as_byte_vectors, round_weights
+from search.topk cimport Entry, entry_score, quickselect, topk_finish, topk_init, topk_set_floor
 
 include "projection.pxi"
 include "routing.pxi"
 include "filtering.pxi"
+include "pool.pxi"
 include "scanning.pxi"
 
 cpdef enum:
-    PANEL_WIDTH = PANEL_COLUMNS
     SLOTS_IN_BLOCK = BLOCK_SLOTS
 
 cdef enum:
@@ -49,8 +48,8 @@ ctypedef struct Workspace:
 cdef class Prober:
     """Searches cells in the layout of blocks.pxd, for queries that `projection` turns into points.
 
-    `centroids` are in panels. A query's score for a cell is its product with the centroid plus the
-    cell's entry in `offsets`, which is minus infinity for padding.
+    `centroids`, `scales` and `offsets` are `ByteVectors`, whose products with a query are its
+    scores for the cells. The offsets of their padding are minus infinity.
     """
 
     cdef Cells cells
@@ -58,34 +57,31 @@ cdef class Prober:
     cdef object owners  # of the memory that `cells` points into
 
     def __init__(
-        self, Projection projection not None, const float[:, :, ::1] centroids,
-        const float[::1] offsets, const float[::1] anchors, const int32_t[::1] sizes,
-        const int32_t[:, :, ::1] blocks, const int32_t[:, ::1] rows, Py_ssize_t n_rows,
-        float spread, bint by_distance,
+        self, Projection projection not None, const uint8_t[:, :, :, ::1] centroids,
+        const float[::1] scales, const float[::1] offsets, const float[::1] anchors,
+        const int32_t[::1] sizes, const int32_t[:, :, ::1] blocks, const int32_t[:, ::1] rows,
+        Py_ssize_t n_rows, float spread, bint by_distance,
     ):
         cdef Py_ssize_t n_cells = sizes.shape[0], n_padded = offsets.shape[0]
-        cdef Py_ssize_t width = projection.width
+        cdef Py_ssize_t width = projection.width, n_words = blocks.shape[1] - 1
         block_counts = (np.asarray(sizes, np.int64) + BLOCK_SLOTS - 1) // BLOCK_SLOTS
         cdef const int64_t[::1] first_blocks = np.append(0, block_counts.cumsum())
         cdef Py_ssize_t n_blocks = first_blocks[n_cells]
         if (
-            width % 8
-            or n_padded % TOURNAMENT_WIDTH
-            or not 0 < n_cells == anchors.shape[0] <= n_padded
+            not 0 < n_cells == anchors.shape[0] <= n_padded
             or np.min(sizes) < 0
             or n_blocks > INT32_MAX // BLOCK_SLOTS
-            or np.shape(centroids) != (n_padded // PANEL_COLUMNS, width, PANEL_COLUMNS)
-            or np.shape(blocks) != (n_blocks, width // 8 + 2, BLOCK_SLOTS)
+            or np.shape(blocks) != (n_blocks, n_words + 1, BLOCK_SLOTS)
             or np.shape(rows) != (n_blocks, BLOCK_SLOTS)
         ):
             raise ValueError("the arrays of the cells do not fit together")
         self.projection = projection
-        self.owners = centroids, offsets, anchors, first_blocks, sizes, blocks, rows
+        self.owners = centroids, scales, offsets, anchors, first_blocks, sizes, blocks, rows
         self.cells = Cells(
-            n_cells=n_cells, n_padded=n_padded, centroids=&centroids[0, 0, 0], offsets=&offsets[0],
+            n_cells=n_cells, centroids=as_byte_vectors(centroids, scales, offsets, width),
             anchors=&anchors[0], first_blocks=&first_blocks[0], sizes=&sizes[0],
-            blocks=<const uint8_t*>&blocks[0, 0, 0], rows=&rows[0, 0], n_octets=width // 8,
-            n_rows=n_rows, spread=spread, by_distance=by_distance,
+            blocks=<const uint8_t*>&blocks[0, 0, 0], rows=&rows[0, 0], n_words=n_words,
+            bits=bits_for(width, n_words), n_rows=n_rows, spread=spread, by_distance=by_distance,
         )
 
     def costs(self, const float[:, ::1] queries):
@@ -144,8 +140,9 @@ cdef class Prober:
         if ranked:
             found.sort()
         cdef Entry* flat = &entries[0, 0]
-        for i in range(n * pool_size):
-            flat[i] = self.cells.rows[<int32_t>flat[i]] if <int32_t>flat[i] >= 0 else -1
+        with nogil:
+            for i in range(n * pool_size):
+                flat[i] = self.cells.rows[<int32_t>flat[i]] if <int32_t>flat[i] >= 0 else -1
         return found, failures
 
     cdef Matrix check_queries(self, const float[:, ::1] queries) except *:
@@ -155,9 +152,9 @@ cdef class Prober:
 
     cdef void* allocate(self, Workspace* work, Py_ssize_t n, Py_ssize_t pool_size) except NULL:
         """Set up a workspace for `n` queries, in memory that the caller must free."""
-        cdef Py_ssize_t i, n_cells = self.cells.n_cells, capacity = roomy_capacity(pool_size)
+        cdef Py_ssize_t i, n_cells = self.cells.n_cells, capacity = pool_capacity(pool_size)
         cdef Py_ssize_t n_probes = n + min(n * n_cells, QUEUED_PROBES + n_cells)
-        cdef Py_ssize_t n_scores = min(n, BLOCK_POINTS) * self.cells.n_padded
+        cdef Py_ssize_t n_scores = min(n, BLOCK_POINTS) * self.cells.centroids.size
         cdef Py_ssize_t n_values = self.projection.scratch_size(), stride = self.projection.stride
         cdef char* memory = <char*>malloc(
             64 + 4 * (n_scores + n_values + 4 * n_cells + n) + n_probes * sizeof(Probe)
@@ -180,7 +177,7 @@ cdef class Prober:
         for i in range(n):
             work.active[i] = i
             query = work.queries + i
-            query.weights = weights + i * stride
+            query.weights.bytes = weights + i * stride
             query.spent = -1
             query.rejects.size = query.rejects.n_offered = 0
             query.rejects.stride = 1
@@ -191,18 +188,21 @@ cdef class Prober:
     cdef inline void start_query(
         self, Workspace* work, const Matrix* given, Py_ssize_t i, Py_ssize_t n_active, Route* route
     ) noexcept nogil:
-        """Quantise active query `i` and start its route. The first of a block scores them all."""
+        """Start the route of active query `i`. The first of a block prepares the whole block."""
         cdef const Cells* cells = &self.cells
-        cdef Py_ssize_t place = i % BLOCK_POINTS, stride = self.projection.stride
+        cdef Py_ssize_t j, place = i % BLOCK_POINTS, stride = self.projection.stride
         cdef Py_ssize_t size = min(n_active - i, BLOCK_POINTS)
+        cdef Weights[BLOCK_POINTS] block
+        cdef Weights* weights
         if place == 0:
             self.projection.project(given, work.active + i, size, work.points, work.squared_norms)
-            multiply_panels(
-                work.points, size, stride, 8 * cells.n_octets, cells.centroids, cells.offsets,
-                cells.n_padded, work.scores,
-            )
-        quantize_query(work.queries + work.active[i], work.points + place * stride, stride)
-        start_route(route, cells, work.scores + place * cells.n_padded, work.squared_norms[place])
+            for j in range(size):
+                weights = &work.queries[work.active[i + j]].weights
+                round_weights(weights, work.points + j * stride, stride, MAX_NIBBLE_WEIGHT)
+                block[j] = weights[0]
+            multiply_all(&cells.centroids, block, size, work.scores)
+        cdef float* scores = work.scores + place * cells.centroids.size
+        start_route(route, cells, scores, work.squared_norms[place])
 
     cdef void probe(
         self, Workspace* work, const Matrix* given, Py_ssize_t n_active, const Filter* filter,
@@ -214,7 +214,7 @@ cdef class Prober:
         cdef Query* query
         cdef Route route
         cdef Py_ssize_t i
-        cdef float base, budget
+        cdef float budget
         for i in range(n_active):
             self.start_query(work, given, i, n_active, &route)
             query = work.queries + work.active[i]
@@ -222,8 +222,7 @@ cdef class Prober:
             queue = &work.first
             while budget < INFINITY and advance(&route, cells) and route.cost <= budget:
                 if route.cost > query.spent:
-                    base = cells.anchors[route.cell] * (route.score - cells.offsets[route.cell])
-                    enqueue(queue, route.cell, work.active[i], base)
+                    enqueue(queue, route.cell, work.active[i], anchor_score(&route, cells))
                     queue = &work.later
             query.spent = budget
             if i == n_active - 1 or work.later.size >= QUEUED_PROBES:

@@ -5,16 +5,17 @@ import numpy as np
 cimport cython
 from libc.float cimport FLT_MIN
 from libc.math cimport sqrtf
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
 from common.matrix cimport Matrix, as_matrix, load
 from common.rows cimport vector_width
 from common.simd cimport (
-    LANES, v_abs, v_at_least, v_at_most, v_fill, v_load, v_load_some, v_max, v_store, v_sum, v_zero,
-    vfloat,
+    LANES, MAX_WEIGHT, v_abs, v_at_least, v_at_most, v_fill, v_load, v_load_some, v_max, v_store,
+    v_sum, v_zero, vfloat,
 )
-from ivf.panels cimport PANEL_COLUMNS, multiply_panels
+from ivf.byte_products cimport ByteVectors, Weights, as_byte_vectors, multiply_group, round_weights
+from search.byte_tile cimport ROWS_IN_GROUP
 
 cdef enum:
     BLOCK_POINTS = 24  # that are multiplied together; a multiple of each height of a tile
@@ -22,36 +23,47 @@ cdef enum:
 cdef float MAX_POINT_NORM = 6e4  # An outlier is clipped to this, which float16 holds.
 
 
+cdef void multiply_all(
+    const ByteVectors* vectors, const Weights* weights, Py_ssize_t n, float* products
+) noexcept nogil:
+    """Write a row of products with all the vectors, for each of `n` weights."""
+    cdef Py_ssize_t group
+    for group in range(vectors.size // ROWS_IN_GROUP):
+        multiply_group(vectors, group, weights, n, products + group * ROWS_IN_GROUP, vectors.size)
+
+
 @cython.final
 cdef class Projection:
     """Maps a row to `((row - origin) * gain) @ axes`, at unit length first if `normalizes`.
 
-    `axes` are `width` orthonormal columns, packed as in panels.pxd.
+    `axes` are `width` orthonormal columns, as 8-bit codes with `scales`, in the layout of
+    byte_tile.pxd.
     """
 
     cdef const float[::1] origin
-    cdef const float[:, :, ::1] axes
-    cdef const float[::1] zeros
+    cdef ByteVectors axes
+    cdef object owners  # of the memory that `axes` points into
     cdef float gain
     cdef bint normalizes
     cdef readonly Py_ssize_t dim
     cdef readonly Py_ssize_t width
-    cdef Py_ssize_t stride  # `width` in whole panels
+    cdef Py_ssize_t stride  # `width` in whole groups
 
     def __init__(
-        self, const float[::1] origin, float gain, const float[:, :, ::1] axes, Py_ssize_t width,
-        bint normalizes,
+        self, const float[::1] origin, float gain, const uint8_t[:, :, :, ::1] axes,
+        const float[::1] scales, Py_ssize_t width, bint normalizes,
     ):
         self.origin = origin
         self.gain = gain
-        self.axes = axes
         self.normalizes = normalizes
         self.dim = origin.shape[0]
         self.width = width
-        self.stride = axes.shape[0] * PANEL_COLUMNS
-        self.zeros = np.zeros(self.stride, np.float32)
-        if np.shape(axes)[1:] != (self.dim, PANEL_COLUMNS) or not 0 < width <= self.stride:
-            raise ValueError(f"axes of shape {np.shape(axes)} do not fit {self.dim} dimensions")
+        self.stride = scales.shape[0]
+        cdef const float[::1] offsets = np.zeros(self.stride, np.float32)
+        self.owners = axes, scales, offsets
+        self.axes = as_byte_vectors(axes, scales, offsets, self.dim)
+        if not 0 < width <= self.stride:
+            raise ValueError(f"{self.stride} axes cannot give {width} columns")
 
     def transform(self, rows, Py_ssize_t start, Py_ssize_t stop):
         """Return the points of a range of rows, and their squared norms.
@@ -78,7 +90,7 @@ cdef class Projection:
         return points.base, squared_norms.base
 
     cdef inline Py_ssize_t scratch_size(self) noexcept nogil:
-        return BLOCK_POINTS * (self.stride + vector_width(self.dim))
+        return BLOCK_POINTS * self.stride + (BLOCK_POINTS // 4 + 1) * vector_width(self.dim)
 
     cdef void project(
         self, const Matrix* matrix, const int32_t* block, Py_ssize_t size, float* scratch,
@@ -86,14 +98,15 @@ cdef class Projection:
     ) noexcept nogil:
         """Write the points of up to `BLOCK_POINTS` rows to `scratch`, `stride` values apart."""
         cdef Py_ssize_t i, j, padded_dim = vector_width(self.dim)
-        cdef float* rows = scratch + size * self.stride
+        cdef float* values = scratch + size * self.stride
+        cdef Weights[BLOCK_POINTS] rows
         cdef vfloat x, squares
+        rows[0].bytes = NULL  # The compiler cannot tell that there is a row, and would warn.
         for i in range(size):
-            squared_norms[i] = 0 if self.center(matrix, block[i], rows + i * padded_dim) else -1
-        multiply_panels(
-            rows, size, padded_dim, self.dim, &self.axes[0, 0, 0], &self.zeros[0], self.stride,
-            scratch,
-        )
+            squared_norms[i] = 0 if self.center(matrix, block[i], values) else -1
+            rows[i].bytes = <uint8_t*>(values + padded_dim) + i * padded_dim
+            round_weights(rows + i, values, padded_dim, MAX_WEIGHT)
+        multiply_all(&self.axes, rows, size, scratch)
         for i in range(size):
             squares = v_zero()
             for j from 0 <= j < self.stride by LANES:

@@ -9,33 +9,30 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
-from common.simd cimport LANES, v_at_least, v_fill, v_load, v_store, vfloat
-from ivf.panels cimport argmax
+from ivf.byte_products cimport ByteVectors
+from ivf.tournament cimport Tournament, start_tournament, take_best
 
 cpdef enum:
-    TOURNAMENT_WIDTH = 128  # Centroids are padded to a multiple of this.
     BUDGETS_PER_OCTAVE = 4  # Budget `i` is for a rank of 2 ** (i // 4) * (1 + i % 4 / 4) or less.
 
 ctypedef struct Cells:
     Py_ssize_t n_cells
-    Py_ssize_t n_padded
-    const float* centroids  # in panels
-    const float* offsets  # what is added to a query's product with each centroid
+    ByteVectors centroids  # Their products with a query are its scores for the cells.
     const float* anchors  # the factor that takes each centroid to its anchor
     const int64_t* first_blocks
     const int32_t* sizes  # in slots
     const uint8_t* blocks
     const int32_t* rows  # of each slot, or -1
-    Py_ssize_t n_octets
+    Py_ssize_t n_words  # of levels in a slot
+    int bits  # of a level
     Py_ssize_t n_rows
     float spread  # the least by which a gap between scores is divided
     bint by_distance
 
 # A query's way through the cells.
 ctypedef struct Route:
-    # The scores are a matrix of `TOURNAMENT_WIDTH` columns, and `winners` has the best of each.
-    float* scores
-    float[TOURNAMENT_WIDTH] winners
+    Tournament game
+    float squared_norm  # of the query
     float first_score
     float inverse_spread
     float n_slots  # in the cells before this one
@@ -48,42 +45,35 @@ cdef inline void start_route(
     Route* route, const Cells* cells, float* scores, float squared_norm
 ) noexcept nogil:
     """Start before the first cell, with a query's `scores` for all centroids, which it uses up."""
-    cdef Py_ssize_t i, column
-    cdef vfloat best
-    for column from 0 <= column < TOURNAMENT_WIDTH by LANES:
-        best = v_fill(-INFINITY)
-        for i from column <= i < cells.n_padded by TOURNAMENT_WIDTH:
-            best = v_at_least(best, v_load(scores + i))
-        v_store(route.winners + column, best)
-    route.scores = scores
-    route.first_score = route.winners[argmax(route.winners, TOURNAMENT_WIDTH)]
-    cdef float half_squared_distance = 0
-    if cells.by_distance:
-        half_squared_distance = max(squared_norm / 2 - route.first_score, 0)
-    route.inverse_spread = 1 / (half_squared_distance + cells.spread)
-    route.n_slots = 0
+    start_tournament(&route.game, scores, cells.centroids.size)
+    route.squared_norm = squared_norm
+    route.n_slots = route.first_score = route.inverse_spread = route.score = 0
     route.cell = -1
 
 
 cdef inline bint advance(Route* route, const Cells* cells) noexcept nogil:
     """Go to the next cell, and return whether there was one."""
+    cdef Py_ssize_t cell = take_best(&route.game, &route.score)
+    if not 0 <= cell < cells.n_cells:
+        return False
+    cdef float half_squared_distance = 0
     if route.cell >= 0:
         route.n_slots += cells.sizes[route.cell]
-    cdef Py_ssize_t i, column = argmax(route.winners, TOURNAMENT_WIDTH), cell = column
-    route.score = route.winners[column]
-    for i from column <= i < cells.n_padded by TOURNAMENT_WIDTH:
-        cell = i if route.scores[i] == route.score else cell
-    if cell >= cells.n_cells or not route.score > -INFINITY:
-        return False
-    route.scores[cell] = -INFINITY
-    cdef float best = -INFINITY
-    for i from column <= i < cells.n_padded by TOURNAMENT_WIDTH:
-        best = max(best, route.scores[i])
-    route.winners[column] = best
+    else:
+        if cells.by_distance:
+            half_squared_distance = max(route.squared_norm / 2 - route.score, 0)
+        route.first_score = route.score
+        route.inverse_spread = 1 / (half_squared_distance + cells.spread)
     route.cell = cell
     cdef float ratio = 1 + (route.first_score - route.score) * route.inverse_spread
     route.cost = min(route.n_slots * (ratio * ratio) * (ratio * ratio), FLT_MAX)
     return True
+
+
+cdef inline float anchor_score(const Route* route, const Cells* cells) noexcept nogil:
+    """Return the query's score for the anchor of the present cell."""
+    cdef float factor = cells.anchors[route.cell], offset = cells.centroids.offsets[route.cell]
+    return factor * (route.score - offset) + factor * factor * offset
 
 
 cdef inline float budget_for(const float* budgets, Py_ssize_t n_budgets, float rank) noexcept nogil:

@@ -1,4 +1,4 @@
-# Part of probing.pyx: estimates scores from the 4-bit codes, and keeps each query's best in a pool.
+# Part of probing.pyx: estimates scores from the codes, and keeps each query's best in a pool.
 #
 # A probe is a query that visits a cell. Probes wait until a cell's can be scanned together, so that
 # the cell is read once and a batch costs little more than its products.
@@ -7,24 +7,20 @@ from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from common.simd cimport (
-    LANES, MAX_NIBBLE_STEPS, MAX_NIBBLE_WEIGHT, lowest_bit, prefetch, v_abs, v_at_least,
-    v_dot_nibbles, v_fill, v_fill_ints, v_high_nibbles, v_load, v_load_codes, v_low_nibbles,
-    v_mask_ge, v_max, v_round, v_store, v_store_bytes, v_sum, v_to_floats, v_widen_sums, v_zero,
-    vfloat, vint,
+    LANES, MAX_NIBBLE_STEPS, lowest_bit, prefetch, v_dot_nibbles, v_fill, v_fill_ints,
+    v_load_codes, v_mask_ge, v_store, v_to_floats, v_widen_sums, vfloat, vint,
 )
-from ivf.blocks cimport BLOCK_SLOTS, OCTET_BYTES, middle_level
-from search.topk cimport TopK, topk_push
+from ivf.blocks cimport BLOCK_SLOTS, LINE_BYTES, middle_level
+from ivf.byte_products cimport Weights
+from search.topk cimport TopK, pack_entry
 
 cdef enum:
     MAX_TILE_PROBES = 8
     MAX_TILE_STRIPS = 4
-    PREFETCH_BYTES = 2048  # how far ahead of the scan blocks are asked for
+    SCAN_AHEAD = 6144  # bytes of blocks that are on their way from memory
 
-# A query's point is about `scale * weights`.
 ctypedef struct Query:
-    uint8_t* weights  # signed bytes
-    float scale
-    float shift  # takes the middle level back out of a product with levels
+    Weights weights  # its point
     TopK pool  # of slots
     float rank  # whose budget the query is to spend
     float spent  # Each cell up to this cost has been probed.
@@ -33,7 +29,7 @@ ctypedef struct Query:
 ctypedef struct Probe:
     int32_t query
     int32_t next  # the cell's next probe, or -1
-    float base  # the query's product with the cell's anchor
+    float base  # the score of the cell's anchor
 
 # The probes that wait, as a linked list for each cell.
 ctypedef struct Queue:
@@ -42,22 +38,6 @@ ctypedef struct Queue:
     int32_t* heads  # of each cell's list, or -1
     int32_t* cells  # that have a list, in the order of their first probes
     Py_ssize_t n_cells
-
-
-cdef inline void quantize_query(Query* query, const float* point, Py_ssize_t width) noexcept nogil:
-    """Set the weights of a query, from a point that is padded with zeros to `width`."""
-    cdef Py_ssize_t i
-    cdef vfloat x, largest = v_zero(), total = v_zero()
-    for i from 0 <= i < width by LANES:
-        largest = v_at_least(largest, v_abs(v_load(point + i)))
-    query.scale = max(v_max(largest), 1e-30) / MAX_NIBBLE_WEIGHT
-    for i from 0 <= i < width by LANES:
-        x = v_round(v_load(point + i) * v_fill(1 / query.scale))
-        total = total + x
-        v_store_bytes(query.weights + i, x + v_fill(128))
-    for i in range(width):
-        query.weights[i] ^= 128
-    query.shift = -middle_level() * v_sum(total) * query.scale
 
 
 cdef inline void enqueue(
@@ -114,33 +94,36 @@ cdef inline void scan_cell(
     cdef uint32_t[MAX_TILE_PROBES] passed
     cdef uint32_t any_passed
     cdef vfloat estimate
-    cdef const float* slot_scales
+    cdef vint[MAX_TILE_STRIPS] words
     cdef Query* query
     cdef int p, s
     for p in range(n_probes):
         query = queries + probes[p].query
-        weights[p], scales[p], shifts[p] = query.weights, query.scale, query.shift
+        weights[p], scales[p] = query.weights.bytes, query.weights.scale
+        shifts[p] = -middle_level(cells.bits) * query.weights.total * scales[p]
         limits[p] = query.pool.threshold - probes[p].base
 
-    cdef Py_ssize_t block, n_octets = cells.n_octets, block_bytes = (n_octets + 2) * OCTET_BYTES
+    cdef Py_ssize_t block, n_words = cells.n_words, block_bytes = (n_words + 1) * LINE_BYTES
     cdef Py_ssize_t stop = cells.first_blocks[cell + 1]
     cdef const uint8_t* codes
     cdef const uint8_t* ahead
     for block in range(cells.first_blocks[cell], stop):
         codes = cells.blocks + block * block_bytes
-        ahead = codes + max(block_bytes, PREFETCH_BYTES)
+        ahead = codes + max(block_bytes, SCAN_AHEAD)
         if ahead >= cells.blocks + stop * block_bytes:
             ahead += (cells.first_blocks[next_cell] - stop) * block_bytes
-        multiply_block(codes, ahead, n_octets, weights, n_probes, sums)
-        slot_scales = <const float*>(codes + n_octets * OCTET_BYTES)
+        if cells.bits == 2:
+            multiply_block(codes, ahead, n_words, 2, weights, n_probes, sums)
+        else:
+            multiply_block(codes, ahead, n_words, 4, weights, n_probes, sums)
+        for s in range(BLOCK_SLOTS // LANES):
+            words[s] = v_load_codes(codes + n_words * LINE_BYTES + s * 4 * LANES)
         any_passed = 0
         for p in range(n_probes):
             passed[p] = 0
             for s in range(BLOCK_SLOTS // LANES):
                 estimate = v_to_floats(sums[p][s]) * v_fill(scales[p]) + v_fill(shifts[p])
-                estimate = estimate * v_load(slot_scales + s * LANES) + v_load(
-                    slot_scales + BLOCK_SLOTS + s * LANES
-                )
+                estimate = estimate * <vfloat>(words[s] << 16) + <vfloat>(words[s] >> 16 << 16)
                 v_store(estimates[p] + s * LANES, estimate)
                 passed[p] |= v_mask_ge(estimate, v_fill(limits[p])) << s * LANES
             any_passed |= passed[p]
@@ -152,40 +135,48 @@ cdef inline void scan_cell(
 
 
 cdef inline void multiply_block(
-    const uint8_t* codes, const uint8_t* ahead, Py_ssize_t n_octets, const uint8_t** weights,
-    int n_probes, vint[MAX_TILE_STRIPS]* sums,
+    const uint8_t* codes, const uint8_t* ahead, Py_ssize_t n_words, int bits,
+    const uint8_t** weights, int n_probes, vint[MAX_TILE_STRIPS]* sums,
 ) noexcept nogil:
     """Set `sums[p][s]` to the products of `weights[p]` with the levels of a block's strip `s`."""
     cdef vint[MAX_TILE_PROBES][MAX_TILE_STRIPS] parts
-    cdef vint[MAX_TILE_STRIPS] low, high
-    cdef int32_t[2] quads
-    cdef Py_ssize_t octet, stop = 0
-    cdef int p, s, n_strips = BLOCK_SLOTS // LANES
+    cdef vint[MAX_TILE_STRIPS] words, levels
+    cdef vint mask = v_fill_ints(((1 << bits) - 1) * 0x01010101)
+    cdef int32_t quad
+    cdef Py_ssize_t word, stop = 0
+    cdef int p, s, chain, field, n_fields = 8 // bits, n_strips = BLOCK_SLOTS // LANES
+    # A few probes spread their sums over several chains, so that products do not wait in turn.
+    cdef int n_chains = max(1, min(n_fields, MAX_TILE_PROBES // (n_probes * n_strips)))
+    # Levels of 2 bits are a fifth of the size, and so allow five times the steps.
+    cdef Py_ssize_t n_safe_words = MAX_NIBBLE_STEPS * (5 if bits == 2 else 1) // n_fields
     for p in range(n_probes):
         for s in range(n_strips):
             sums[p][s] = v_fill_ints(0)
-    while stop < n_octets:
-        for p in range(n_probes):
+    while stop < n_words:
+        for chain in range(n_probes * n_chains):
             for s in range(n_strips):
-                parts[p][s] = v_fill_ints(0)
-        octet, stop = stop, min(stop + MAX_NIBBLE_STEPS // 2, n_octets)
-        while octet < stop:
-            prefetch(ahead + octet * OCTET_BYTES)
+                parts[chain][s] = v_fill_ints(0)
+        word, stop = stop, min(stop + n_safe_words, n_words)
+        while word < stop:
+            prefetch(ahead + word * LINE_BYTES)
             for s in range(n_strips):
-                low[s] = v_load_codes(codes + octet * OCTET_BYTES + s * 4 * LANES)
-                low[s], high[s] = v_low_nibbles(low[s]), v_high_nibbles(low[s])
-            for p in range(n_probes):
-                memcpy(&quads[0], weights[p] + 8 * octet, 4)
-                memcpy(&quads[1], weights[p] + 8 * octet + 4, 4)
+                words[s] = v_load_codes(codes + word * LINE_BYTES + s * 4 * LANES)
+            for field in range(n_fields):
                 for s in range(n_strips):
-                    parts[p][s] = v_dot_nibbles(parts[p][s], low[s], v_fill_ints(quads[0]))
-                    parts[p][s] = v_dot_nibbles(parts[p][s], high[s], v_fill_ints(quads[1]))
-            octet += 1
-        for p in range(n_probes):
+                    levels[s] = words[s] >> field * bits & mask
+                for p in range(n_probes):
+                    memcpy(&quad, weights[p] + 4 * (word * n_fields + field), 4)
+                    chain = field % n_chains * n_probes + p
+                    for s in range(n_strips):
+                        parts[chain][s] = v_dot_nibbles(
+                            parts[chain][s], levels[s], v_fill_ints(quad)
+                        )
+            word += 1
+        for chain in range(n_probes * n_chains):
             for s in range(n_strips):
-                sums[p][s] = sums[p][s] + v_widen_sums(parts[p][s])
-    prefetch(ahead + n_octets * OCTET_BYTES)
-    prefetch(ahead + (n_octets + 1) * OCTET_BYTES)
+                p = chain % n_probes
+                sums[p][s] = sums[p][s] + v_widen_sums(parts[chain][s])
+    prefetch(ahead + n_words * LINE_BYTES)
 
 
 cdef void offer(
@@ -193,13 +184,18 @@ cdef void offer(
     const float* estimates, float base,
 ) noexcept nogil:
     """Push the allowed ones among a block's `slots` into a query's pool."""
-    cdef Py_ssize_t slot
+    cdef TopK* pool = &query.pool
+    cdef Py_ssize_t slot, size = pool.size
     cdef float estimate
     while slots:
         slot = block * BLOCK_SLOTS + lowest_bit(slots)
         estimate = estimates[lowest_bit(slots)] + base
         if filter.words == NULL or is_allowed(filter, cells.rows[slot]):
-            topk_push(&query.pool, estimate, slot)
+            pool.entries[size] = pack_entry(estimate, slot)
+            size += 1
         else:
-            reject(&query.rejects, estimate, query.pool.threshold)
+            reject(&query.rejects, estimate, pool.threshold)
         slots &= slots - 1
+    pool.size = size
+    if size + BLOCK_SLOTS > pool.capacity:
+        trim_pool(pool)

@@ -12,6 +12,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from common.buffers cimport Buffer, append, as_bytes
+from common.simd cimport prefetch
 from keys.keys cimport INTEGER_BYTES, read_integer, write_integer
 from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, stored_length, view_keys
 
@@ -243,6 +244,21 @@ cdef class KeyTable:
         cdef Py_ssize_t i
         return [self.key(rows[i]) for i in range(rows.shape[0])]
 
+    cdef inline void prefetch_keys(
+        self, const int64_t[:, ::1] rows, Py_ssize_t line, Py_ssize_t first_row
+    ) noexcept:
+        """Start to load the keys of one `line` of `rows`, and the offsets of the next line's.
+
+        Row 0 of this table is `first_row`. In a large table each key takes two cache misses, which
+        would otherwise come in turn.
+        """
+        cdef Py_ssize_t i, row
+        for i in range(rows.shape[1]):
+            row = rows[min(line + 1, rows.shape[0] - 1), i] - first_row
+            prefetch(&self.offsets[0] + row)
+            if 0 <= (row := rows[min(line, rows.shape[0] - 1), i] - first_row) < self.n_keys:
+                prefetch(&self.text[0] + self.offsets[row])
+
     def key_lists(self, const int64_t[:, ::1] rows):
         """Return a list of keys for each row of a matrix, passing over negative numbers."""
         cdef Py_ssize_t i, j
@@ -253,6 +269,8 @@ cdef class KeyTable:
             decoded = [self.key(i) for i in range(self.n_keys)]
         for i in range(rows.shape[0]):
             keys = []
+            if decoded is None:
+                self.prefetch_keys(rows, i + 1, 0)
             for j in range(rows.shape[1]):
                 if decoded is not None and 0 <= rows[i, j] < self.n_keys:
                     keys.append(decoded[rows[i, j]])
@@ -272,6 +290,9 @@ def joined_key_lists(list sources, list first_rows, const int64_t[:, ::1] rows):
     cdef list lists = []
     for i in range(rows.shape[0]):
         keys = []
+        for place, source in enumerate(sources):
+            if type(source) is KeyTable:
+                (<KeyTable>source).prefetch_keys(rows, i + 1, first_rows[place])
         for j in range(rows.shape[1]):
             if rows[i, j] < 0:
                 continue

@@ -4,8 +4,7 @@ from libc.float cimport FLT_MAX
 from libc.math cimport sqrt, sqrtf
 from libc.stdint cimport uint32_t, uint64_t
 
-from common.matrix cimport Matrix, load
-from common.rows cimport vector_width
+from common.matrix cimport FLOAT16, FLOAT32, Matrix, load
 from common.simd cimport LANES, lowest_bit, v_load, v_sum, v_zero, vfloat
 from search.topk cimport topk_push
 
@@ -73,18 +72,47 @@ cdef inline float score_row(
     const Matrix* matrix, Py_ssize_t row, float norm, const Query* query, Metric metric
 ) noexcept nogil:
     """Return the COSINE, DOT or EUCLIDEAN score of a row of this norm."""
-    cdef vfloat x, y, total = v_zero()
-    cdef Py_ssize_t i
     if metric != EUCLIDEAN and needs_float64(norm):
         return float64_score(matrix, query, row, metric)
-    for i in range(vector_width(matrix.dim) // LANES):
-        x = load(matrix, row, i * LANES)
-        y = v_load(query.values + i * LANES)
-        total = total - (x - y) * (x - y) if metric == EUCLIDEAN else total + x * y
-    cdef float score = v_sum(total)
+    cdef float score = sum_terms(matrix, row, query.values, metric == EUCLIDEAN)
     if metric == COSINE and score != 0:
         return max(-1, min(1, score / norm))
     return score
+
+
+cdef float sum_terms(
+    const Matrix* matrix, Py_ssize_t row, const float* values, bint by_distance
+) noexcept nogil:
+    """Return a row's product with padded `values`, or minus its squared distance from them."""
+    cdef Matrix known = matrix[0]
+    # Each branch makes the kind a constant, which takes the tests of it out of the loop.
+    if matrix.kind == FLOAT32:
+        known.kind = FLOAT32
+        return sum_known_terms(&known, row, values, by_distance)
+    if matrix.kind == FLOAT16:
+        known.kind = FLOAT16
+        return sum_known_terms(&known, row, values, by_distance)
+    return sum_known_terms(matrix, row, values, by_distance)
+
+
+cdef inline float sum_known_terms(
+    const Matrix* matrix, Py_ssize_t row, const float* values, bint by_distance
+) noexcept nogil:
+    cdef vfloat even = v_zero(), odd = v_zero()
+    cdef Py_ssize_t i = 0
+    while matrix.dim - i >= 2 * LANES:
+        even = add_term(even, load(matrix, row, i), v_load(values + i), by_distance)
+        i += LANES
+        odd = add_term(odd, load(matrix, row, i), v_load(values + i), by_distance)
+        i += LANES
+    while i < matrix.dim:
+        even = add_term(even, load(matrix, row, i), v_load(values + i), by_distance)
+        i += LANES
+    return v_sum(even + odd)
+
+
+cdef inline vfloat add_term(vfloat total, vfloat x, vfloat y, bint by_distance) noexcept nogil:
+    return total - (x - y) * (x - y) if by_distance else total + x * y
 
 
 cdef float float64_score(

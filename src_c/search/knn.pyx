@@ -12,7 +12,8 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
+from libc.stdint cimport INT32_MAX, int64_t, uint8_t
+from libc.stdlib cimport free, malloc
 
 from common.matrix cimport Matrix, as_matrix, float_matrix
 from common.rows cimport vector_width
@@ -79,7 +80,8 @@ cdef class Search:
     cdef Py_ssize_t k
     cdef Py_ssize_t dim
     cdef RowSet allowed
-    cdef object owners  # of the memory that `batch` points into
+    cdef void* memory  # of the queries and their results
+    cdef object owners  # of the other memory that `batch` points into
 
     def __init__(
         self, const float[:, :, ::1] queries, Py_ssize_t k, Metric metric, Py_ssize_t n_negative=0,
@@ -103,11 +105,13 @@ cdef class Search:
             raise ValueError("terms need the cosine, and must add up to the queries")
 
         cdef Py_ssize_t capacity = tight_capacity(k)
-        cdef uint8_t[::1] memory = np.empty(
-            n * (capacity * sizeof(Entry) + n_examples * bytes_per_query(dim)), np.uint8
-        )
-        cdef Entry* candidates = <Entry*>&memory[0]
-        self.owners = memory.base, excluded.base if has_exclusions else None, terms
+        if self.memory != NULL:
+            raise ValueError("a search is set up once")
+        self.memory = malloc(n * (capacity * sizeof(Entry) + n_examples * bytes_per_query(dim)) + 1)
+        if self.memory == NULL:
+            raise MemoryError(f"cannot allocate {k:,} results for each of {n:,} queries")
+        cdef Entry* candidates = <Entry*>self.memory
+        self.owners = excluded.base if has_exclusions else None, terms
         self.k = k
         self.dim = dim
         self.allowed = allowed
@@ -129,6 +133,9 @@ cdef class Search:
                 if has_exclusions:
                     query.excluded = &excluded[excluded_offsets[i]]
                     query.n_excluded = excluded_offsets[i + 1] - excluded_offsets[i]
+
+    def __dealloc__(self):
+        free(self.memory)
 
     def finish(self):
         """Return the `(rows, scores)` of each query's best `k`, best first.
@@ -285,9 +292,7 @@ cdef class Scanner:
         search.restrict_scan(&index, first_row, 0, index.matrix.n_rows)
         if rows.shape[0] != batch.size or batch.scoring.metric >= COSMUL:
             raise ValueError("expected rows for each query, and a metric of single vectors")
-        cdef int32_t[::1] memory = np.empty(shortlist_size(&index, rows.shape[1]), np.int32)
-        with nogil:
-            rerank_batch(&index, batch, &rows[0, 0], rows.shape[1], &memory[0])
+        rerank_batch(&index, batch, &rows[0, 0], rows.shape[1])
 
 
 cdef inline bint takes_examples(Metric metric, Py_ssize_t n_examples) noexcept nogil:

@@ -119,7 +119,7 @@ cdef class RowSet:
     def renumber(self, int64_t[:, ::1] rows):
         """Replace each member in `rows` by its place among the members, and leave each -1."""
         cdef Py_ssize_t i, j
-        for i in range(rows.shape[0] if self.size < self.n_rows else 0):
+        for i in range(rows.shape[0]):
             for j in range(rows.shape[1]):
                 if 0 <= rows[i, j] < self.n_rows:
                     rows[i, j] = self.count_below(rows[i, j])

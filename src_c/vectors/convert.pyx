@@ -1,4 +1,4 @@
-"""Centring vectors, and rounding them to float16. Each returns whether its result is finite."""
+"""Centring vectors, rounding them to float16, and telling whether they are finite."""
 
 import numpy as np
 
@@ -73,3 +73,31 @@ def to_float16(const float[::1] values, uint16_t[::1] halves):
             subnormal_mask = -(magnitude < FLOAT16_MIN_NORMAL)
             halves[i] = (bits >> 16 & 0x8000) | (normal + ((subnormal - normal) & subnormal_mask))
     return largest < FLOAT16_OVERFLOW
+
+
+def largest_size(const float[:, ::1] rows):
+    """Return the largest absolute value in a matrix, which is NaN if any value is, or 0."""
+    cdef const float* values = &rows[0, 0]
+    cdef Py_ssize_t i
+    cdef int32_t largest = 0
+    cdef float size
+    with nogil:
+        for i in range(rows.shape[0] * rows.shape[1]):
+            largest = max(largest, magnitude_bits(values[i]))
+    memcpy(&size, &largest, 4)
+    return size
+
+
+def fit_float16(const float[::1] values):
+    """Return whether rounding to float16 would change no value, unless by overflow."""
+    cdef Py_ssize_t i
+    cdef int32_t magnitude, lost = 0
+    cdef float size
+    with nogil:
+        for i in range(values.shape[0]):
+            magnitude = magnitude_bits(values[i])
+            memcpy(&size, &magnitude, 4)
+            # A float16 has 13 bits fewer, and is a multiple of the last bit of a float32 near 0.5.
+            lost |= magnitude & 0x1FFF
+            lost |= (magnitude < FLOAT16_MIN_NORMAL) & (size + <float>0.5 - <float>0.5 != size)
+    return lost == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastvec.search.ivf import building
-from fastvec.search.ivf.axes import to_panels
+from fastvec.search.ivf.byte_vectors import ByteVectors
 from fastvec.search.ivf.partition import Groups
 from tests.helpers import unit_rows
 
@@ -21,61 +21,70 @@ def test_projection(kernels, rng, dim, width, normalizes):
     rows = rng.standard_normal((61, dim), np.float32)
     rows[7] = 0
     origin, axes = rng.standard_normal(dim, np.float32), rng.standard_normal((dim, width))
-    projection = kernels("ivf.probing").Projection(origin, 0.5, to_panels(axes), width, normalizes)
+    projection = kernels("ivf.probing").Projection(
+        origin, 0.5, *ByteVectors.round(axes.T)[1:3], width, normalizes
+    )
     points, squared_norms = projection.transform(rows, 3, 60)
     expected = (((unit_rows(rows) if normalizes else rows) - origin) * 0.5 @ axes)[3:60]
-    np.testing.assert_allclose(points, expected, atol=1e-4)
-    squares = (expected**2).sum(axis=1)
+    assert np.linalg.norm(points - expected) < 0.02 * np.linalg.norm(expected)
+    squares = (points**2).sum(axis=1)
     squares[4] = -1 if normalizes else squares[4]
     np.testing.assert_allclose(squared_norms, squares, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("dim", "n_candidates"), [(8, 1), (24, 5), (40, 70)])
-def test_assignment(kernels, rng, dim, n_candidates):
-    points = rng.standard_normal((200, dim)).astype(np.float16)
-    centroids = rng.standard_normal((90, dim), np.float32)
-    members, candidates = (
-        rng.permutation(200)[:111].astype(np.int32),
-        rng.permutation(90)[:n_candidates],
-    )
-    labels, spills = np.full((2, 200), 999, np.uint16)
-    kernels("ivf.assignment").assign(points, members, centroids, candidates, labels, spills)
+@pytest.mark.parametrize(
+    ("dim", "n_cells", "groups"), [(8, 1, [0]), (24, 90, [1]), (40, 3000, range(40))]
+)
+def test_assignment(kernels, rng, dim, n_cells, groups):
+    points = rng.integers(-1, 2, (200, dim)).astype(np.float16)  # Rounding these loses nothing.
+    centroids = ByteVectors.round(rng.standard_normal((n_cells, dim)), by_distance=True)
+    members, groups = rng.permutation(200)[:111].astype(np.int32), rng.permutation(groups)
+    candidates = np.flatnonzero(np.isin(np.arange(n_cells) // 64, groups))
+    labels, spills = np.full((2, 200), 9999, np.uint16)
+    kernels("ivf.assignment").assign(points, members, *centroids, groups, labels, spills)
     for row in members:
-        residuals = points[row].astype(float) - centroids[candidates]
+        residuals = points[row].astype(float) - centroids.values[candidates]
         squares = (residuals**2).sum(axis=1)
         first, *others = np.argsort(squares)[:7]
         losses = squares + (residuals @ residuals[first]) ** 2 / squares[first]
         assert labels[row] == candidates[first]
         assert spills[row] == candidates[min(others, key=losses.__getitem__, default=first)]
-    assert (labels == 999).sum() == 200 - 111
+    assert (labels == 9999).sum() == 200 - 111
 
 
-@pytest.fixture(params=[(8, True), (56, False), (200, True)])
+@pytest.fixture(params=[(8, 4, True), (56, 4, False), (200, 4, True), (400, 2, True)])
 def ivf(request, kernels, monkeypatch, rng):
     """Return a prober of 900 points in 150 cells, with the points, cells and their labels."""
-    width, by_distance = request.param
+    width, bits, by_distance = request.param
     monkeypatch.setattr(building, "encode_cells", kernels("ivf.encoding").encode_cells)
     centroids = rng.standard_normal((150, width), np.float32)
     labels = np.append(np.arange(150), rng.integers(12, size=750)).astype(np.uint16)
     points = (centroids[labels] + rng.standard_normal((900, width))).astype(np.float16)
     groups = Groups.of(np.arange(900, dtype=np.int32), labels)
-    cells = building._encode(points, groups, centroids, by_distance, 1)
+    cells = building._encode(points, groups, centroids, bits, by_distance, 1)
+    levels = cells.centroids.swapaxes(1, 2).reshape(-1, width) - 128.0
+    np.testing.assert_allclose(
+        rounded := (levels * cells.scales[:, None])[:150], centroids, atol=0.02
+    )
     probing = kernels("ivf.probing")
     identity = probing.Projection(
-        np.zeros(width, np.float32), 1, to_panels(np.eye(width)), width, False
+        np.zeros(width, np.float32), 1, *ByteVectors.round(np.eye(width))[1:3], width, False
     )
     prober = probing.Prober(identity, *cells, 900, 2.0, by_distance)
-    return prober, points.astype(float), centroids, labels, cells, by_distance
+    return prober, points.astype(float), rounded, labels, cells, by_distance
 
 
 def decode(cells):
     """Return the residual and the bias of each row, from the layout of blocks.pxd."""
-    packed = np.ascontiguousarray(cells.blocks[:, :-2].swapaxes(1, 2))[..., None].view(np.uint8)
-    levels = np.concatenate([packed & 15, packed >> 4], axis=-1).reshape(cells.rows.size, -1)
-    scales, biases = cells.blocks[:, -2:].view(np.float32).swapaxes(0, 1).reshape(2, -1)
+    packed = np.ascontiguousarray(cells.blocks[:, :-1].swapaxes(1, 2))[..., None].view(np.uint8)
+    bits = 8 * packed.shape[2] // cells.centroids.shape[1]
+    fields = [packed >> shift & 2**bits - 1 for shift in range(0, 8, bits)]
+    levels = np.concatenate(fields, axis=-1).reshape(cells.rows.size, -1)
+    words = cells.blocks[:, -1].ravel()
+    scales, biases = (words << 16).view(np.float32), (words >> 16 << 16).view(np.float32)
     slots = np.argsort(cells.rows.ravel())[-900:]
     assert cells.rows.ravel()[slots].tolist() == list(range(900))
-    return ((levels - 7.5) * scales[:, None])[slots], biases[slots]
+    return ((levels - (2**bits - 1) / 2) * scales[:, None])[slots], biases[slots]
 
 
 def test_codes_are_close_to_the_residuals(ivf):
@@ -83,17 +92,19 @@ def test_codes_are_close_to_the_residuals(ivf):
     anchors = (cells.anchors[:, None] * centroids)[labels]
     residuals, biases = decode(cells)
     errors = points - anchors - residuals
-    assert np.linalg.norm(errors) < 0.13 * np.linalg.norm(points - anchors)
-    expected = (anchors * errors).sum(axis=1) - (points**2).sum(axis=1) / 2
-    np.testing.assert_allclose(biases, expected if by_distance else 0, atol=1e-3)
+    assert np.linalg.norm(errors) < (0.38 if points.shape[1] == 400 else 0.12) * np.linalg.norm(
+        points - anchors
+    )
+    expected = -(anchors * residuals).sum(axis=1) - ((points - anchors) ** 2).sum(axis=1) / 2
+    np.testing.assert_allclose(biases, expected * by_distance, rtol=2**-8, atol=1e-4)
 
 
 @pytest.mark.parametrize("n_queries", [1, 15, 31])
 def test_a_pool_has_the_best_estimates_in_the_probed_cells(ivf, kernels, rng, n_queries):
     prober, points, centroids, labels, cells, by_distance = ivf
-    queries = rng.integers(-63, 64, (n_queries, points.shape[1])).astype(np.float32)
-    queries[:, 0] = 63  # The scan's rounding of the queries then loses nothing.
-    queries /= 32
+    queries = rng.integers(-1, 2, (n_queries, points.shape[1])).astype(
+        np.float32
+    )  # These round exactly.
     scores = -squared_distances(queries, centroids) / 2 if by_distance else queries @ centroids.T
     best = scores.max(axis=1, keepdims=True)
     sizes = cells.sizes[np.argsort(-scores)]
@@ -104,7 +115,8 @@ def test_a_pool_has_the_best_estimates_in_the_probed_cells(ivf, kernels, rng, n_
     )
 
     residuals, biases = decode(cells)
-    estimates = queries @ ((cells.anchors[:, None] * centroids)[labels] + residuals).T + biases
+    anchors = (cells.anchors[:, None] * centroids)[labels]
+    estimates = queries @ (anchors + residuals).T + biases - by_distance * (anchors**2).sum(1) / 2
 
     def assert_pool(pools, is_wanted):
         wanted = np.where(is_wanted, estimates, -np.inf)

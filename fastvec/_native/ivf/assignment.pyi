@@ -5,7 +5,10 @@ def assign(
     points: np.ndarray,
     members: NDArray[np.int32],
     centroids: NDArray[np.float32],
-    candidates: NDArray[np.int64],
+    codes: NDArray[np.uint8],
+    scales: NDArray[np.float32],
+    offsets: NDArray[np.float32],
+    groups: NDArray[np.int64],
     labels: NDArray[np.uint16],
     spills: NDArray[np.uint16] | None = None,
 ) -> None: ...

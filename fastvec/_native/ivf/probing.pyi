@@ -4,9 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 BUDGETS_PER_OCTAVE: int
-PANEL_WIDTH: int
 SLOTS_IN_BLOCK: int
-TOURNAMENT_WIDTH: int
 
 @final
 class Projection:
@@ -18,7 +16,8 @@ class Projection:
         self,
         origin: NDArray[np.float32],
         gain: float,
-        axes: NDArray[np.float32],
+        axes: NDArray[np.uint8],
+        scales: NDArray[np.float32],
         width: int,
         normalizes: bool,
     ) -> None: ...
@@ -31,7 +30,8 @@ class Prober:
     def __init__(
         self,
         projection: Projection,
-        centroids: NDArray[np.float32],
+        centroids: NDArray[np.uint8],
+        scales: NDArray[np.float32],
         offsets: NDArray[np.float32],
         anchors: NDArray[np.float32],
         sizes: NDArray[np.int32],

@@ -5,15 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.ivf.probing import PANEL_WIDTH, Projection
-from fastvec.core.memory import aligned_zeros, ceil_div
+from fastvec._native.ivf.probing import Projection
+from fastvec.core.memory import ceil_div
 from fastvec.linalg.norms import l2_normalize
+from fastvec.search.ivf.byte_vectors import ByteVectors
 
-OCTET = 8  # columns. A point has whole octets.
-MAX_WHOLE_DIM = 64  # Rows this short keep all their components.
+WORD_BITS = 32  # A point's codes fill whole words.
+OCTET = 8  # Components are kept or dropped so many at a time.
 OUTLIER_DISTANCE = 10  # A row this many times the usual distance from the middle moves no axis.
-# The dropped components may blur the scores of a query's neighbours by this share of their range.
-MAX_BLUR = 0.1
+# The dropped components may blur the scores of a query's neighbours by this share of their range,
+# for each number of bits in a code.
+MAX_BLUR = {4: 0.1, 2: 0.05}
+MIN_TWO_BIT_WIDTH = 160  # The errors of so many columns cancel enough for 2 bits each,
+MAX_TWO_BIT_GROWTH = 1.4  # which are used unless they need over so many times the columns.
 
 
 class Axes(NamedTuple):
@@ -21,7 +25,8 @@ class Axes(NamedTuple):
 
     origin: NDArray[np.float32]
     gain: float
-    panels: NDArray[np.float32]  # the axes, as `to_panels` packs them
+    codes: NDArray[np.uint8]  # These two are the axes, as `ByteVectors`.
+    scales: NDArray[np.float32]
     width: int
 
     def for_rows(self, metric: str) -> Projection:
@@ -30,17 +35,10 @@ class Axes(NamedTuple):
     def for_queries(self, metric: str) -> Projection:
         """Return the map of queries. By dot product, only a query's direction matters."""
         if metric == "dot":
-            return Projection(np.zeros_like(self.origin), 1, self.panels, self.width, True)
+            return Projection(
+                np.zeros_like(self.origin), 1, self.codes, self.scales, self.width, True
+            )
         return self.for_rows(metric)
-
-
-def to_panels(columns: np.ndarray, multiple: int = PANEL_WIDTH) -> NDArray[np.float32]:
-    """Pack the columns of a matrix as `panels.pxd` describes, padded to a multiple with zeros."""
-    depth, n_columns = columns.shape
-    padded = np.pad(columns, [(0, 0), (0, -n_columns % multiple)])
-    panels = aligned_zeros((padded.shape[1] // PANEL_WIDTH, depth, PANEL_WIDTH), np.float32)
-    panels[:] = padded.reshape(depth, -1, PANEL_WIDTH).swapaxes(0, 1)
-    return panels
 
 
 def fit_axes(
@@ -49,11 +47,11 @@ def fit_axes(
     neighbors: NDArray[np.float32],
     metric: str,
     rng: np.random.Generator,
-) -> Axes:
-    """Return axes for rows like `sample`, at which they lie about 1 from the origin.
+) -> tuple[Axes, int]:
+    """Return axes at which rows like `sample` lie about 1 from the origin, and the bits for each.
 
     `neighbors` has the shape (queries, k, dim), and tells how many components their order needs.
-    The rotation evens out the columns, so that 4 bits serve each.
+    The rotation evens out the columns, so that the same few bits serve each.
     """
     if metric == "cosine":
         sample, queries, neighbors = map(l2_normalize, (sample, queries, neighbors))
@@ -61,23 +59,24 @@ def fit_axes(
     origin = rows.mean(axis=0)
     rows -= origin
     gain = 1 / np.clip(np.sqrt(np.einsum("ij,ij->", rows, rows) / len(rows)), 1e-37, 1e37)
-    components = np.eye(sample.shape[1], dtype=np.float32)
-    if len(components) > MAX_WHOLE_DIM:
-        components = _principal_components((rows * gain).astype(np.float32))
-        if metric == "dot":
-            left, right = l2_normalize(queries)[:, None], (neighbors - origin) * gain
-        else:
-            left = right = (neighbors - queries[:, None].astype(np.float64)) * gain
-        components = components[:, : _count_components(left, right, components)]
-    width = ceil_div(components.shape[1], OCTET) * OCTET
+    components = _principal_components((rows * gain).astype(np.float32))
+    if metric == "dot":
+        left, right = l2_normalize(queries)[:, None], (neighbors - origin) * gain
+    else:
+        left = right = (neighbors - queries[:, None].astype(np.float64)) * gain
+    counts = _count_components(left, right, components)
+    bits = 2 if MIN_TWO_BIT_WIDTH <= counts[2] <= MAX_TWO_BIT_GROWTH * counts[4] else 4
+    components = components[:, : counts[bits]]
+    width = ceil_div(components.shape[1] * bits, WORD_BITS) * WORD_BITS // bits
     rotation = np.linalg.qr(rng.standard_normal((width, width), np.float32))[0]
-    panels = to_panels(components @ rotation[: components.shape[1]])
-    return Axes(origin.astype(np.float32), float(gain), panels, width)
+    axes = ByteVectors.round((components @ rotation[: components.shape[1]]).T)
+    return Axes(origin.astype(np.float32), float(gain), axes.codes, axes.scales, width), bits
 
 
 def _without_outliers(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    distances = np.abs(rows - np.median(rows[:101], axis=0)).sum(axis=1)
-    return rows[distances <= OUTLIER_DISTANCE * np.quantile(distances, 0.9)]
+    offsets = rows - np.sort(rows[:101], axis=0)[min(len(rows), 101) // 2]
+    squares = np.einsum("ij,ij->i", offsets, offsets)
+    return rows[squares <= OUTLIER_DISTANCE**2 * np.sort(squares)[len(rows) * 9 // 10]]
 
 
 def _principal_components(rows: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -87,8 +86,10 @@ def _principal_components(rows: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.ascontiguousarray(np.linalg.eigh(rows.T @ rows)[1][:, ::-1])
 
 
-def _count_components(left: np.ndarray, right: np.ndarray, components: np.ndarray) -> int:
-    """Return how many components keep the products of `left` and `right` within `MAX_BLUR`.
+def _count_components(
+    left: np.ndarray, right: np.ndarray, components: np.ndarray
+) -> dict[int, int]:
+    """Return how many components keep the products of `left` and `right` within each `MAX_BLUR`.
 
     Both have the shape (queries, k, dim), or broadcast to it.
     """
@@ -104,5 +105,8 @@ def _count_components(left: np.ndarray, right: np.ndarray, components: np.ndarra
     starts = np.arange(0, terms.shape[-1], OCTET)
     partial_scores = np.add.reduceat(terms, starts, axis=-1).cumsum(axis=-1)
     blur = (partial_scores - scores[..., None]).std(axis=1)
-    is_sharp = (blur <= MAX_BLUR * spread[:, None]).mean(axis=0) >= 0.5
-    return int(starts[is_sharp][0]) + OCTET if is_sharp.any() else terms.shape[-1]
+    blur[:, -1] = 0  # Only rounding is left.
+    return {
+        bits: int(starts[((blur <= limit * spread[:, None]).mean(axis=0) >= 0.5).argmax()]) + OCTET
+        for bits, limit in MAX_BLUR.items()
+    }

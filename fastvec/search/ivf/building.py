@@ -6,19 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.ivf.encoding import encode_cells
-from fastvec._native.ivf.probing import SLOTS_IN_BLOCK, TOURNAMENT_WIDTH
+from fastvec._native.ivf.probing import SLOTS_IN_BLOCK
 from fastvec._native.vectors.convert import to_float16
 from fastvec.core.logging import log_info
 from fastvec.core.memory import aligned_zeros, row_blocks
 from fastvec.core.threads import blas_threads, run_threads
 from fastvec.search.exact import ExactIndex
-from fastvec.search.ivf.axes import OCTET, Axes, fit_axes, to_panels
+from fastvec.search.ivf.axes import WORD_BITS, Axes, fit_axes
+from fastvec.search.ivf.byte_vectors import ByteVectors
 from fastvec.search.ivf.calibration import Truth, calibrate, find_truth
 from fastvec.search.ivf.inverted_file import Cells, Goal, InvertedFile
 from fastvec.search.ivf.partition import Groups, Partitioner
 
-CELLS_PER_ROOT = 4  # The cells number so many times the square root of the rows,
-MIN_CELL_ROWS = 160  # unless they would then have fewer rows than this on average.
+# The cells number so many times the square root of the rows, for each number of bits in a code.
+# Data that take 2 bits have many dimensions and need long scans, which finer cells shorten.
+CELLS_PER_ROOT = {4: 3.5, 2: 6}
+MIN_CELL_ROWS = 80  # on average
 SAMPLE_QUERIES = 1024  # At a recall of 0.95 among ten, they give a standard error of about 0.003.
 AXES_SAMPLE = 2048  # rows that give the principal components
 AXES_QUERIES = 48  # whose neighbours tell how many components are needed
@@ -31,11 +34,11 @@ ReadRows = Callable[[NDArray[np.int64]], NDArray[np.float32]]
 
 
 def build_ivf(
-    exact: ExactIndex, read_rows: ReadRows, goal: Goal, spills: bool, n_threads: int
+    exact: ExactIndex, read_rows: ReadRows, goal: Goal, may_spill: bool, n_threads: int
 ) -> InvertedFile | None:
     """Return the calibrated IVF of the rows that `exact` searches, or None if nearly all are zero.
 
-    With `spills`, each row is in two cells. That takes twice the memory, and can halve a scan.
+    If it `may_spill`, a row may be in two cells. That takes twice the memory, and can halve a scan.
     """
     rng = np.random.default_rng(exact.n_rows)
     truth = sample_truth(exact, read_rows, goal, n_threads, rng)
@@ -44,7 +47,7 @@ def build_ivf(
     sample = read_rows(rng.choice(exact.n_rows, min(exact.n_rows, AXES_SAMPLE), replace=False))
     neighbors = truth.neighbors[1][:AXES_QUERIES]
     with blas_threads(1, with_scipy=False):
-        axes = fit_axes(
+        axes, bits = fit_axes(
             sample,
             truth.queries[:AXES_QUERIES],
             read_rows(neighbors.ravel()).reshape(*neighbors.shape, -1),
@@ -58,9 +61,10 @@ def build_ivf(
         is_held_out = np.zeros(exact.n_rows, bool)
         is_held_out[truth.own_rows[truth.own_rows >= 0]] = True
         partitioner = Partitioner(points, squared_norms, is_held_out, n_threads)
-        n_cells = min(int(CELLS_PER_ROOT * len(rows) ** 0.5), len(rows) // MIN_CELL_ROWS)
-        groups, centroids = partitioner.partition(rows, n_cells, spills, rng)
-    cells = _encode(points, groups, centroids, goal.metric != "dot", n_threads)
+        n_cells = min(int(CELLS_PER_ROOT[bits] * len(rows) ** 0.5), len(rows) // MIN_CELL_ROWS)
+        nearest = truth.neighbors[1][:, :10] if may_spill else None
+        groups, centroids = partitioner.partition(rows, n_cells, nearest, rng)
+    cells = _encode(points, groups, centroids, bits, goal.metric != "dot", n_threads)
     spread = _spread(points, groups, centroids, goal.metric, rng)
     ivf = InvertedFile(goal.metric, exact.n_rows, axes, cells, spread)
     ivf = ivf.calibrated(calibrate(ivf, truth, goal.recall, n_threads))
@@ -103,14 +107,18 @@ def _encode(
     points: NDArray[np.float16],
     groups: Groups,
     centroids: NDArray[np.float32],
+    bits: int,
     by_distance: bool,
     n_threads: int,
 ) -> Cells:
+    """Quantise the centroids to bytes, and the points' residuals from those to `bits`."""
     n_cells, width = centroids.shape
+    rounded = ByteVectors.round(centroids, by_distance)
+    centroids = rounded.values[:n_cells]
     sizes = np.diff(groups.offsets).astype(np.int32)
     first_blocks = np.append(0, np.cumsum(-(-sizes // SLOTS_IN_BLOCK), dtype=np.int64))
     n_blocks = int(first_blocks[-1])
-    blocks = aligned_zeros((n_blocks, width // OCTET + 2, SLOTS_IN_BLOCK), np.int32)
+    blocks = aligned_zeros((n_blocks, width * bits // WORD_BITS + 1, SLOTS_IN_BLOCK), np.int32)
     rows = aligned_zeros((n_blocks, SLOTS_IN_BLOCK), np.int32)
     anchors = np.empty(n_cells, np.float32)
 
@@ -129,9 +137,7 @@ def _encode(
         )
 
     run_threads(encode, row_blocks(n_cells, 1, JOB_CELLS), n_threads)
-    offsets = np.full(n_cells + -n_cells % TOURNAMENT_WIDTH, -np.inf, np.float32)
-    offsets[:n_cells] = -np.einsum("ij,ij->i", centroids, centroids) / 2 if by_distance else 0
-    return Cells(to_panels(centroids.T, TOURNAMENT_WIDTH), offsets, anchors, sizes, blocks, rows)
+    return Cells(*rounded[1:], anchors, sizes, blocks, rows)
 
 
 def _spread(
@@ -146,5 +152,7 @@ def _spread(
     residuals = (
         points[groups.members[slots]] - centroids[groups.offsets.searchsorted(slots, "right") - 1]
     )
-    squared_distance = max(float(np.median(np.einsum("ij,ij->i", residuals, residuals))), 1e-6)
+    squared_distance = max(
+        float(np.sort(np.einsum("ij,ij->i", residuals, residuals))[len(slots) // 2]), 1e-6
+    )
     return squared_distance**0.5 if metric == "dot" else SPREAD_SHARE * squared_distance

@@ -26,7 +26,7 @@ MAX_K = 32  # neighbours that are found for each query of the sample
 SAMPLED_K = (1, 2, 3, 5, 7, 10, 14, 20, 26, MAX_K)  # Settings for the others are interpolated.
 # Neighbours among a random share of the rows stand for those of higher ranks among all rows.
 DILUTIONS = (1, 16, 256)
-POOL_SHARE = 0.1  # of the neighbours that may be missed, so many may be missed by the pool
+POOL_SHARE = 0.15  # of the neighbours that may be missed, so many may be missed by the pool
 MIN_MISSES = 3  # A sample in which fewer may be missed cannot show that a recall is reached.
 POOL_TRIALS = (256, 2048)  # the sizes of the pools in which the neighbours are looked for
 JOB_QUERIES = 128

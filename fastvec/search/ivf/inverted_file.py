@@ -17,9 +17,8 @@ from fastvec.search.ivf.axes import Axes
 
 MAX_BUDGETS = 32 * probing.BUDGETS_PER_OCTAVE  # These reach past any rank.
 # Costs are in units of one column of a product of bytes.
-FLOAT_COST = 4  # of one column of a product of floats
 SLOT_COST = 24  # of estimating a score, besides its columns
-READING_COST = 4  # of fetching one column of a slot, which the queries of a cell share
+READING_COST = 12  # of fetching one byte of a slot, which the queries of a cell share
 CANDIDATE_COST = 30_000  # of keeping and reranking a candidate, besides its columns
 RERANKING_COST = 50  # of one column of a candidate
 FILTER_COST = (
@@ -44,7 +43,8 @@ class Goal(NamedTuple):
 class Cells(NamedTuple):
     """The arrays of `probing.Prober`."""
 
-    centroids: NDArray[np.float32]
+    centroids: NDArray[np.uint8]
+    scales: NDArray[np.float32]
     offsets: NDArray[np.float32]
     anchors: NDArray[np.float32]
     sizes: NDArray[np.int32]
@@ -54,7 +54,8 @@ class Cells(NamedTuple):
     @classmethod
     def from_state(cls, state: State) -> Cells:
         return cls(
-            check_stored_array(state["centroids"], np.float32, None, None, None),
+            check_stored_array(state["centroids"], np.uint8, None, None, None, None),
+            check_stored_array(state["scales"], np.float32, None),
             check_stored_array(state["offsets"], np.float32, None),
             check_stored_array(state["anchors"], np.float32, None),
             check_stored_array(state["sizes"], np.int32, None),
@@ -116,7 +117,8 @@ class InvertedFile:
         self.prober = probing.Prober(
             axes.for_queries(metric), *cells, n_rows, spread, metric != "dot"
         )
-        self._routing_cost = FLOAT_COST * axes.width * (len(cells.sizes) + len(axes.origin))
+        self._routing_cost = axes.width * (len(cells.sizes) + len(axes.origin))
+        self._reading_cost = READING_COST * 4 * cells.blocks.shape[1]
         self._candidate_cost = CANDIDATE_COST + RERANKING_COST * len(axes.origin)
         self._set_calibration(calibration)
 
@@ -143,7 +145,7 @@ class InvertedFile:
         pool_size = sizes[k - 1] if k <= len(sizes) else sizes[-1] * k // len(sizes)
         pool_size = max(2 * k, min(pool_size, 2 * self.n_rows))
         sharing = 1 + (n_queries - 1) * slots / (2 * self.n_rows)
-        slot_cost = SLOT_COST + width + READING_COST * width / sharing
+        slot_cost = SLOT_COST + width + self._reading_cost / sharing
         pool_cost = pool_size * (self._candidate_cost + FILTER_COST * (dilution - 1))
         if (cost := self._routing_cost + slots * slot_cost + pool_cost) > max_cost:
             return None
@@ -157,7 +159,17 @@ class InvertedFile:
         rows = new_rows.take(self.cells.rows.clip(-1, self.n_rows))
         blocks = np.where(rows[:, None] < 0, np.int32(0), self.cells.blocks)
         blocks[:, -1].view(np.float32)[rows < 0] = -np.inf
-        cells = self.cells._replace(blocks=blocks, rows=rows)
+        # The centroid of a cell that is now empty could be one removed row.
+        owners = np.arange(len(self.cells.sizes)).repeat(-(-self.cells.sizes // rows.shape[1]))
+        is_used = np.isin(np.arange(len(self.cells.scales)), owners[(rows >= 0).any(axis=1)])
+        centroids = self.cells.centroids
+        cells = self.cells._replace(
+            centroids=centroids * is_used.reshape(len(centroids), 1, -1, 1),
+            scales=self.cells.scales * is_used,
+            offsets=np.where(is_used, self.cells.offsets, np.float32(-np.inf)),
+            blocks=blocks,
+            rows=rows,
+        )
         n_holes = self.n_holes + self.n_rows - len(kept)
         return InvertedFile(
             self.metric, len(kept), self.axes, cells, self.spread, self.calibration, n_holes
@@ -177,7 +189,8 @@ class InvertedFile:
         axes = Axes(
             check_stored_array(state["axes"]["origin"], np.float32, dim),
             state["axes"]["gain"],
-            check_stored_array(state["axes"]["panels"], np.float32, None, dim, None),
+            check_stored_array(state["axes"]["codes"], np.uint8, None, None, None, None),
+            check_stored_array(state["axes"]["scales"], np.float32, None),
             check_integer("the width of the cells", state["axes"]["width"], 1, 2 * MAX_DIM),
         )
         return cls(

@@ -8,8 +8,7 @@ a plain mean is much shorter, and the shortest means attract most points and mos
 """
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +19,16 @@ from fastvec._native.search.row_topk import top_k
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.pooling import mean_rows
+from fastvec.search.exact import GROUP_ROWS
+from fastvec.search.ivf.byte_vectors import ByteVectors
 
 MAX_CELLS = 60_000  # A label has 16 bits, which NumPy sorts by radix.
 REGION_SAMPLE = 128  # points for each region, which place the regions
 CELL_SAMPLE = 40  # points for each cell, which place the cells of a region
 CELL_ITERATIONS = 4
-NEAR_CELLS = (128, 256, 512)  # that the points of a cell can move to, in each further iteration
+# In each further iteration, the points of a cell meet so many groups of centroids.
+NEAR_GROUPS = (16, 16, 16, 96)
+MIN_TOGETHER = 0.35  # Where more neighbours share a cell, a second one costs more than it saves.
 JOB_VALUES = 1 << 20  # of the points that one job assigns
 
 Rows = NDArray[np.int32]
@@ -69,26 +72,40 @@ class Partitioner:
         self.labels = np.zeros(len(points), np.uint16)
 
     def partition(
-        self, rows: Rows, n_cells: int, spills: bool, rng: np.random.Generator
+        self,
+        rows: Rows,
+        n_cells: int,
+        neighbors: NDArray[np.int64] | None,
+        rng: np.random.Generator,
     ) -> tuple[Groups, NDArray[np.float32]]:
         """Return up to about `n_cells` cells of some rows, and their centroids.
 
-        With `spills`, each row is in a second cell too.
+        Each line of `neighbors` has rows that one query finds. If the cells keep few of those
+        together, each row is put in a second cell too.
         """
         centroids = self._first_centroids(rows, min(n_cells, MAX_CELLS), rng)
-        second_labels = np.zeros_like(self.labels) if spills else None
-        for iteration, n_near in enumerate(NEAR_CELLS, 1):
+        spills = None
+        for iteration, n_near in enumerate(NEAR_GROUPS, 1):
             cells = self._group(rows)
             centroids = centroids[cells.labels]
             self.labels[cells.members] = np.arange(len(centroids)).repeat(np.diff(cells.offsets))
             trained = self._group(rows[~self.is_held_out[rows]])
             centroids[trained.labels] = self._centroids(trained, self.n_threads)
-            is_last = iteration == len(NEAR_CELLS)
-            near = _nearest_centroids(centroids, n_near, self.n_threads)
-            self._assign(cells.split(), centroids, list(near), second_labels if is_last else None)
+            if iteration == len(NEAR_GROUPS) and neighbors is not None:
+                are_together = self.labels[neighbors[:, 1:]] == self.labels[neighbors[:, :1]]
+                if are_together.mean() < MIN_TOGETHER:
+                    spills = np.zeros_like(self.labels)
+            rounded = ByteVectors.round(centroids, by_distance=True)
+            near = _nearest_groups(rounded, n_near, self.n_threads)
+            jobs = [
+                (cell[block], groups)
+                for cell, groups in zip(cells.split(), near, strict=False)
+                for block in row_blocks(len(cell), self.points.shape[1], JOB_VALUES)
+            ]
+            self._assign(jobs, rounded, spills)
         labels = self.labels[rows]
-        if second_labels is not None:
-            rows, labels = np.tile(rows, 2), np.append(labels, second_labels[rows])
+        if spills is not None:
+            rows, labels = np.tile(rows, 2), np.append(labels, spills[rows])
         cells = Groups.of(rows, labels)
         return cells, centroids[cells.labels]
 
@@ -98,18 +115,27 @@ class Partitioner:
         """Cut the rows into regions and those into cells, label them, and return the centroids."""
         n_regions = math.isqrt(n_cells)
         centroids = self._lloyd(self._sample(rows, REGION_SAMPLE * n_regions, rng), n_regions)
-        self._assign([rows], centroids, [np.arange(len(centroids))])
+        rounded = ByteVectors.round(centroids, by_distance=True)
+        blocks = row_blocks(len(rows), self.points.shape[1], JOB_VALUES)
+        self._assign([(rows[block], np.arange(len(rounded.codes))) for block in blocks], rounded)
         regions = self._group(rows).split()
         sizes = [max(1, round(len(region) * n_cells / len(rows))) for region in regions]
         jobs = [
             (self._sample(region, CELL_SAMPLE * size, rng), size)
             for region, size in zip(regions, sizes, strict=True)
         ]
-        parts = run_threads(lambda job: self._lloyd(*job), jobs, self.n_threads)
-        centroids = np.concatenate(parts)
-        own_cells = np.split(np.arange(len(centroids)), np.cumsum(list(map(len, parts)))[:-1])
-        self._assign(regions, centroids, own_cells)
-        return centroids
+
+        def cut_region(region: int) -> NDArray[np.float32]:
+            centroids = self._lloyd(*jobs[region])
+            self._assign_among(regions[region], centroids)
+            return centroids
+
+        parts = run_threads(cut_region, range(len(regions)), self.n_threads)
+        for region, first_cell in zip(
+            regions, accumulate(map(len, parts), initial=0), strict=False
+        ):
+            self.labels[region] += first_cell
+        return np.concatenate(parts)
 
     def _group(self, rows: Rows) -> Groups:
         return Groups.of(rows, self.labels[rows])
@@ -131,35 +157,40 @@ class Partitioner:
         """Return up to `k` centroids for some shuffled rows, and overwrite the rows' labels."""
         centroids = self.points[rows[:k]].astype(np.float32)
         for _ in range(CELL_ITERATIONS):
-            assign(self.points, rows, centroids, np.arange(len(centroids)), self.labels)
+            self._assign_among(rows, centroids)
             centroids = self._centroids(self._group(rows), 1)
         return centroids
 
+    def _assign_among(self, rows: Rows, centroids: NDArray[np.float32]) -> None:
+        """Label some rows with the nearest of a few centroids, on the calling thread."""
+        rounded = ByteVectors.round(centroids, by_distance=True)
+        assign(self.points, rows, *rounded, np.arange(len(rounded.codes)), self.labels)
+
     def _assign(
         self,
-        groups: Sequence[Rows],
-        centroids: NDArray[np.float32],
-        candidates: Sequence[NDArray[np.int64]],
+        jobs: list[tuple[Rows, NDArray[np.int64]]],
+        centroids: ByteVectors,
         spills: NDArray[np.uint16] | None = None,
     ) -> None:
-        """Label the rows of each group with the nearest of that group's candidate centroids."""
-        jobs = [
-            (group[block], own_candidates)
-            for group, own_candidates in zip(groups, candidates, strict=True)
-            for block in row_blocks(len(group), self.points.shape[1], JOB_VALUES)
-        ]
+        """Label the rows of each job with the nearest centroid in that job's groups."""
         run_threads(
-            lambda job: assign(self.points, job[0], centroids, job[1], self.labels, spills),
+            lambda job: assign(self.points, job[0], *centroids, job[1], self.labels, spills),
             jobs,
             self.n_threads,
         )
 
 
-def _nearest_centroids(centroids: NDArray[np.float32], k: int, n_threads: int) -> NDArray[np.int64]:
-    """Return the `k` nearest centroids of each. BLAS must be held to one thread."""
-    half_squares = np.einsum("ij,ij->i", centroids, centroids) / 2
+def _nearest_groups(centroids: ByteVectors, k: int, n_threads: int) -> NDArray[np.int64]:
+    """Return, for each centroid, the `k` groups whose nearest member is nearest to it.
+
+    Centroids are in the order of their regions, so those of a group lie close together.
+    """
+    values, n_groups = centroids.values, len(centroids.codes)
+    if n_groups <= k:
+        return np.tile(np.arange(n_groups), (len(values), 1))
 
     def select(rows: slice) -> NDArray[np.int64]:
-        return top_k(centroids[rows] @ centroids.T - half_squares, min(k, len(centroids)))[0]
+        scores = values @ values[rows].T + centroids.offsets[:, None]
+        return top_k(scores.reshape(n_groups, GROUP_ROWS, -1).max(axis=1).T.copy(), k)[0]
 
-    return np.concatenate(run_threads(select, row_blocks(*[len(centroids)] * 2), n_threads))
+    return np.concatenate(run_threads(select, row_blocks(len(values), len(values)), n_threads))

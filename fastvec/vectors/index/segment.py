@@ -8,19 +8,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.search.knn import RowSet
+from fastvec._native.vectors.convert import fit_float16, to_float16
 from fastvec.core.keys import Keys
+from fastvec.core.memory import row_blocks
 from fastvec.core.state import State
-from fastvec.core.threads import count_threads
+from fastvec.core.threads import count_threads, run_threads
 from fastvec.io.checksums import verify_mapped
 from fastvec.search.exact import ExactIndex, scan_cost
 from fastvec.search.ivf.inverted_file import Goal, InvertedFile
 from fastvec.vectors.storage import STORAGES, storage_from_state
 from fastvec.vectors.storage.base import Storage
-from fastvec.vectors.storage.floats import FloatStorage
+from fastvec.vectors.storage.floats import FloatStorage, float_storage
 
 # A segment with fewer rows, or fewer values, is scanned in about the time that an IVF would take.
 MIN_IVF_ROWS = 8192
 MIN_IVF_VALUES = 1 << 20
+# Product codes are learned from no fewer rows. Their centroids would be copies of single rows, and
+# would keep those after a removal.
+MIN_PRODUCT_ROWS = 2048
 USUAL_K = 10  # An IVF is kept if it is the faster way to find so many rows for one query.
 
 
@@ -54,11 +59,14 @@ class Segment:
         if goal.recall < 1 and n_rows >= max(MIN_IVF_ROWS, MIN_IVF_VALUES // dim):
             from fastvec.search.ivf.building import build_ivf
 
+            storage = _narrowed(storage)
             exact = storage.make_index(coded=False)
             # A second copy of each row's codes would outweigh a compressed row.
-            spills = isinstance(storage, FloatStorage)
-            ivf = build_ivf(exact, storage.rows, goal, spills, count_threads(-1))
-            if ivf and ivf.plan(1, USUAL_K, n_rows, scan_cost(1, n_rows, n_rows, dim, True)):
+            may_spill = isinstance(storage, FloatStorage)
+            ivf = build_ivf(exact, storage.rows, goal, may_spill, count_threads(-1))
+            if ivf and ivf.plan(
+                1, USUAL_K, n_rows, scan_cost(1, USUAL_K, n_rows, n_rows, dim, True)
+            ):
                 return cls(keys, storage, exact, ivf)
         return cls(keys, storage, storage.make_index())
 
@@ -112,11 +120,34 @@ class Segment:
         return cls(keys, storage, storage.make_index(state["search"], coded=False), ivf or None)
 
 
+def _narrowed(storage: Storage) -> Storage:
+    """Return float32 rows as float16 if that changes no value, as for pixels or a float16 model.
+
+    That halves their memory, and the time of a rerank.
+    """
+    if storage.name != "float32":
+        return storage
+    matrix = storage.to_floats()
+    halves = np.empty(matrix.shape, np.float16)
+
+    def narrow(rows: slice) -> bool:
+        values = matrix[rows].ravel()
+        return fit_float16(values) and to_float16(values, halves[rows].ravel().view(np.uint16))
+
+    first, *others = row_blocks(*matrix.shape)
+    if narrow(first) and all(run_threads(narrow, others, count_threads(-1))):
+        return float_storage(halves)
+    return storage
+
+
 def join_rows(parts: list[KeyedRows], storage: str, like: Storage | None = None) -> KeyedRows:
     """Return one or more runs of rows as one, in the kind of storage that has this name.
 
     They take the codec of any storage `like` that they are to join later.
     """
+    is_few = sum(len(part.keys) for part in parts) < MIN_PRODUCT_ROWS
+    if storage == "pq" and is_few and not (like and like.name == "pq"):
+        storage = "pq" if [part.storage.name for part in parts] == ["pq"] else "float32"
     if len(parts) == 1 and parts[0].storage.name == storage:
         return parts[0]
     keys = Keys.join([part.keys for part in parts])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastvec._native.vectors.convert import largest_size
 from fastvec.core.keys import Key, as_keys, is_key
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
@@ -112,9 +113,11 @@ def search_batch(
     n_jobs: int | None,
 ) -> SearchResult:
     """Search for each key or vector of a `Query` separately, as `Vectors.search` describes."""
-    with ThreadLimit(n_jobs):  # Composing unseen words and building the index use threads too.
-        terms = resolve_queries(vectors, queries, metric, skip_unknown)
-        index = vectors._index
+    if n_jobs != -1:  # Composing unseen words and building the index use threads too.
+        with ThreadLimit(n_jobs):
+            terms, index = resolve_queries(vectors, queries, metric, skip_unknown), vectors._index
+    else:  # This spares a single query a microsecond.
+        terms, index = resolve_queries(vectors, queries, metric, skip_unknown), vectors._index
     rows, scores = index.search(
         terms.matrix,
         k,
@@ -129,12 +132,8 @@ def search_batch(
 def resolve_queries(vectors: Searchable, queries: Any, metric: str, skip_unknown: bool) -> Terms:
     """Return the terms of queries that each get an answer, if the metric can score them."""
     terms = resolve_each(vectors, queries, skip_unknown)
-    if metric == "euclidean" and terms.matrix.size:
-        sizes = np.abs(terms.matrix).ravel()
-        if sizes[sizes.argmax()] > MAX_EUCLIDEAN_VALUE:
-            raise ValueError(
-                f"a query by distance may hold no value larger than {MAX_EUCLIDEAN_VALUE:g}"
-            )
+    if metric == "euclidean" and largest_size(terms.matrix) > MAX_EUCLIDEAN_VALUE:
+        raise ValueError(f"a query by distance may hold no value over {MAX_EUCLIDEAN_VALUE:g}")
     return terms
 
 
@@ -146,7 +145,8 @@ def make_result(
         rows = restore_skipped(rows, terms.is_known, -1)
         scores = restore_skipped(scores, terms.is_known, -np.inf)
     keys = vectors._keys.lists_at(rows)
-    vectors._live_rows.renumber(rows)
+    if (live := vectors._live_rows).size < live.n_rows:
+        live.renumber(rows)
     return SearchResult(keys, rows, as_reported(scores, metric))
 
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastvec._native.vectors.convert import largest_size
 from fastvec.core.keys import SETS, Key, is_key
-from fastvec.core.memory import align_arrays
 from fastvec.core.validation import NUMBERS
 from fastvec.linalg.norms import l2_normalize
 from fastvec.vectors.validation import check_no_underflow
@@ -19,8 +19,10 @@ from fastvec.vectors.validation import check_no_underflow
 if TYPE_CHECKING:
     from fastvec.vectors.queries.searchable import Searchable
 
+FLOAT32 = np.dtype(np.float32)
+
 Query = Key | Iterable[Any] | ArrayLike
-"""A key, a vector, `(key or vector, weight)`, or a list of those. Integers are always keys."""
+"""A key, a vector, `(key or vector, weight)`, or a list of those. A lone integer is a key."""
 
 
 class Terms(NamedTuple):
@@ -66,7 +68,7 @@ def resolve_query(vectors: Searchable, query: Any, skip_unknown: bool = False) -
         return _resolve_weighted(vectors, query, skip_unknown)
     if not isinstance(query, Iterable):
         raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
-    if hasattr(query, "__array__") and np.asarray(query).dtype.kind == "f":
+    if hasattr(query, "__array__") and _holds_vectors(np.asarray(query), vectors.dim):
         return Terms(_check_query_vectors(query, vectors.dim), [])
     if isinstance(query, dict) and any(isinstance(value, NUMBERS) for value in query.values()):
         raise TypeError(
@@ -94,8 +96,12 @@ def resolve_each(vectors: Searchable, queries: Any, skip_unknown: bool) -> Terms
 
     The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
     """
+    if type(queries) is np.ndarray and queries.dtype.kind == "f":
+        return Terms(_check_query_vectors(queries, vectors.dim), [])
     if isinstance(queries, (*SETS, dict)):
         queries = list(queries)
+    elif type(queries) is list and queries and all(_is_row(row, vectors.dim) for row in queries):
+        return Terms(_check_query_vectors(queries, vectors.dim), [])
     terms = resolve_query(vectors, queries, skip_unknown)
     if terms.weights is not None:
         raise ValueError(
@@ -148,6 +154,20 @@ def _look_up(vectors: Searchable, keys: list[Any], skip_unknown: bool) -> Terms:
     return Terms(vectors._look_up(keys), keys)
 
 
+def _holds_vectors(array: np.ndarray, dim: int) -> bool:
+    """Return whether an array is vectors. Integers are keys, unless in rows or bytes like pixels."""
+    if array.dtype.kind == "f":
+        return True
+    if array.ndim == 2:
+        return array.shape[1] == dim and all(isinstance(x, NUMBERS) for x in array[:1, 0].tolist())
+    return array.shape == (dim,) and array.dtype.kind in "iu" and array.itemsize == 1
+
+
+def _is_row(item: Any, dim: int) -> bool:
+    """Return whether an item of a list is a list of `dim` numbers, which may be whole."""
+    return type(item) is list and len(item) == dim and all(isinstance(x, NUMBERS) for x in item)
+
+
 def _is_weighted(vectors: Searchable, item: Any) -> bool:
     """Return whether an item of a list is `(key or vector, weight)`.
 
@@ -187,11 +207,16 @@ def _resolve_weighted(vectors: Searchable, pairs: list[Any], skip_unknown: bool)
 
 def _check_query_vectors(given: Any, dim: int) -> NDArray[np.float32]:
     """Return one or more given vectors as a float32 matrix, if they are finite and of this size."""
-    with np.errstate(over="ignore"):
-        matrix = align_arrays(np.ascontiguousarray(np.atleast_2d(given), np.float32))
+    matrix = np.asarray(given)
+    if matrix.dtype != FLOAT32 or not (matrix.flags.c_contiguous and matrix.flags.aligned):
+        with np.errstate(over="ignore"):
+            matrix = np.array(matrix, FLOAT32, order="C")
+    if matrix.ndim == 1:
+        matrix = matrix[None]
     if matrix.ndim != 2 or matrix.shape[1] != dim:
         raise ValueError(f"expected vectors of {dim} values; got shape {np.shape(given)}")
-    if not np.isfinite(matrix).all():
+    if not (size := largest_size(matrix)) < math.inf:
         raise ValueError("the query holds NaN, infinity or a value too large for float32")
-    check_no_underflow("the query", given, matrix)
+    if not size:
+        check_no_underflow("the query", given, matrix)
     return matrix

@@ -86,11 +86,11 @@ def test_threads_share_the_rows_of_several_segments(tiny_tail, rng, monkeypatch)
 
 @pytest.mark.parametrize("storage", ["int8", "int4", "pq"])
 def test_compressed_rows_are_searched_as_they_are_held(tiny_tail, rng, tmp_path, storage):
-    matrix = rng.standard_normal((900, 16), np.float32)
+    matrix = rng.standard_normal((3000, 16), np.float32)
     index = fv.Index(16, metric="euclidean", storage=storage)
-    for rows in np.array_split(np.arange(900), 31):
+    for rows in np.split(np.arange(3000), range(2100, 3000, 30)):
         index.add(rows, matrix[rows])
-    index.remove(range(0, 900, 7))
+    index.remove(range(0, 3000, 7))
     index.add(0, matrix[0])
     index.save(tmp_path / "index.fv")
     held = {key: index[key] for key in index}
@@ -118,7 +118,7 @@ def test_compressed_rows_are_searched_as_they_are_held(tiny_tail, rng, tmp_path,
         (lambda index: index.search([1.0, 2.0], among=[True]), ValueError, "each of the 2 keys"),
         (lambda index: index.search([1.0, 2.0, 3.0]), ValueError, "2 values"),
         (lambda index: index.search([np.nan, 2.0]), ValueError, "NaN"),
-        (lambda index: index.search([1e20, 2.0]), ValueError, "no value larger"),
+        (lambda index: index.search([1e20, 2.0]), ValueError, "no value over"),
         (lambda index: index.calibrate(np.ones((5, 2))), ValueError, "100 or more"),
     ],
 )
@@ -235,3 +235,20 @@ def test_vectors_become_an_index_and_back(vectors):
     assert index.to_vectors() == vectors.drop(keys)
     assert index.search([keys[0], vectors.keys()[9]], 1, skip_unknown=True).keys[0] == []
     assert vectors.to_index(storage="int8").to_vectors().to_index().storage == "int8"
+
+
+def test_integer_rows_are_vectors_and_not_keys(rng):
+    pixels = rng.integers(20, size=(30, 4), dtype=np.uint8)
+    index = fv.Index(4, metric="euclidean")
+    index.add(range(30), pixels)
+    for queries in (pixels[7:9], pixels[7:9].astype(int), pixels[7:9].tolist()):
+        assert index.search(queries, 1).keys == [[7], [8]]
+    assert index.search(pixels[7], 1).keys == [[7]]
+    assert index.search(np.arange(4), 1).keys == [[0], [1], [2], [3]]
+
+
+def test_a_few_rows_teach_no_product_codes(rng):
+    index = fv.Index(8, storage="pq")
+    index.add(range(200), rows := rng.standard_normal((200, 8), np.float32))
+    index.compact()
+    np.testing.assert_array_equal(index[range(200)], rows)

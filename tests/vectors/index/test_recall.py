@@ -141,3 +141,30 @@ index.remove(5)
 print(index.search(-1, 1).keys, sorted({{"scipy", "sklearn", "threadpoolctl"}} & set(sys.modules)))
 """
     assert run_python(code).strip() == "[[-1]] []"
+
+
+def test_a_saved_index_has_no_centroid_of_an_emptied_cell(clustered):
+    index = build(clustered(6000)[0], recall=0.9)
+    cells = index._snapshot.segments[0].ivf.cells
+    index.remove(np.unique(cells.rows.ravel()[: cells.sizes[0]]))
+    saved = index._state()["segments"]["0"]["ivf"]["cells"]
+    assert saved["centroids"][0, :, :2].any(axis=(0, 2)).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("value", [2.0**-24, 65504.0, 2.0**-25, 1 + 2.0**-11, 65536.0])
+def test_rows_are_narrowed_to_float16_only_if_no_value_changes(clustered, value):
+    matrix = np.rint(clustered(20_000)[0] * 20)
+    matrix[-1, -1] = value
+    index = build(matrix, recall=0.9)
+    np.testing.assert_array_equal(index[range(20_000)], matrix)
+    is_narrow = index._snapshot.segments[0].storage.name == "float16"
+    assert is_narrow == (value in (2.0**-24, 65504.0))
+
+
+def test_recall_holds_with_two_bit_codes(rng):
+    rows = rng.standard_normal((6600, 12)) @ rng.standard_normal((12, 200))
+    rows += 4 * rng.standard_normal(rows.shape)
+    index = build(rows[600:], recall=0.9)
+    ivf = index._snapshot.segments[0].ivf
+    assert ivf.axes.width == 16 * (ivf.cells.blocks.shape[1] - 1)
+    assert 0.9 - TOLERANCE < recall_of(index, rows[:600]) < 1
