@@ -28,7 +28,7 @@ sanitize: .venv/built .venv/extra-test
 	tests/sanitized -m pytest -q -s
 
 # make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]
-benchmark: .venv/built .venv/extra-benchmark .venv/torch
+benchmark: .venv/built .venv/extra-benchmark .venv/extra-benchmark-index .venv/torch
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
 # make quality DATA=folder ARGS="--glove folder [pattern ...]"

@@ -67,7 +67,9 @@ def load_split(data: Path, name: str) -> Split:
         matrix = np.load(data / {"GloVe": "glove-50.npy", "passages": "passages.npy"}[name])
     is_row = np.ones(len(matrix), bool)
     is_row[held_out := np.random.default_rng(1).choice(len(matrix), N_QUERIES, False)] = False
-    return Split(matrix[is_row].astype(np.float32), matrix[held_out].astype(np.float32), METRICS[name])
+    return Split(
+        matrix[is_row].astype(np.float32), matrix[held_out].astype(np.float32), METRICS[name]
+    )
 
 
 def true_neighbors(setup: Setup, name: str) -> np.ndarray:
@@ -107,7 +109,9 @@ def run_peer(setup: Setup, name: str, truth: np.ndarray, build: Any) -> list[Fig
     effort = 10 if build.func is peers.hnswlib or "SymqgIndex" in build.keywords.values() else 2
     for rerank in RERANKS if has_rerank else [0]:
         limit = 3 * effort if runs else MAX_EFFORT
-        least = peers.least_effort(partial(lambda r, e: recall_at(e, r) >= RECALL, rerank), effort, limit)
+        least = peers.least_effort(
+            partial(lambda r, e: recall_at(e, r) >= RECALL, rerank), effort, limit
+        )
         if least is None:
             break
         effort = least

@@ -18,7 +18,7 @@ PHRASE_WORDS = 3
 
 
 def time_in_turn(calls: dict[str, Callable[[int], Any]], n_rounds: int) -> dict[str, Figures]:
-    """Return the median time of each call, and its mean. The calls take turns, to share any drift."""
+    """Return the median and the mean time of each call. They take turns, to share any drift."""
     times: dict[str, list[float]] = {title: [] for title in calls}
     for turn in range(n_rounds * len(calls)):
         title = list(calls)[turn % len(calls)]
@@ -46,7 +46,9 @@ def changes(setup: Setup, wanted: float, n_rounds: int) -> dict[str, Figures]:
         "replace, then query": lambda turn: index.add(50 * turn, split.rows[-turn]),
         "remove, then query": lambda turn: index.remove(50 * turn),
     }
-    calls = {"query": lambda turn: unchanged.search(split.queries[turn % 1999], n_jobs=setup.threads)}
+    calls = {
+        "query": lambda turn: unchanged.search(split.queries[turn % 1999], n_jobs=setup.threads)
+    }
     return time_in_turn(calls | {x: partial(then_query, steps[x]) for x in steps}, n_rounds)
 
 

@@ -20,7 +20,9 @@ def delivered(setup: Setup, name: str) -> dict[str, Figures]:
     masks = {title: rng.random(n_rows) < share for title, share in FILTERS.items()}
     # Half of the keys take each other's rows, so that the rows stay real ones.
     replaced = rng.permutation(n_rows)[: n_rows // 2]
-    changes = list(zip(*(np.array_split(x, N_CHANGES) for x in (replaced, np.roll(replaced, 1))), strict=True))
+    changes = list(
+        zip(*(np.array_split(x, N_CHANGES) for x in (replaced, np.roll(replaced, 1))), strict=True)
+    )
 
     def answers(index: fv.Index) -> tuple[Figures, dict[str, np.ndarray]]:
         search = partial(index.search, n_jobs=setup.threads)
@@ -45,5 +47,6 @@ def delivered(setup: Setup, name: str) -> dict[str, Figures]:
 
 
 CASES: dict[str, Case] = {
-    name: partial(lambda name, setup: in_new_process(delivered, setup, name), name) for name in METRICS
+    name: partial(lambda name, setup: in_new_process(delivered, setup, name), name)
+    for name in METRICS
 }

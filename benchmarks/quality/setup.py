@@ -10,6 +10,7 @@ FAMILIES = [
     "doc2vec",
     "counts",
     "compression",
+    "index",
     "changes",
     "linear",
     "kernel",

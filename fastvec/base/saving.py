@@ -129,7 +129,8 @@ def rebuild(kind: str, state: State) -> Any:
 
 
 def wrong_kind_message(found: str, wanted: str) -> str:
-    return f"it holds {'an' if found[0] in 'AEI' else 'a'} {found}, and no {wanted}; open it with fv.{found}.load or fv.load"
+    article = "an" if found[0] in "AEI" else "a"
+    return f"it holds {article} {found}, and no {wanted}; open it with fv.{found}.load or fv.load"
 
 
 @contextmanager

@@ -65,7 +65,7 @@ cdef inline void multiply_group(
     const ByteVectors* vectors, Py_ssize_t group, const Weights* weights, Py_ssize_t n,
     float* products, Py_ssize_t stride,
 ) noexcept nogil:
-    """Write the products of each of `n` weights with one group of vectors, `stride` floats apart."""
+    """Write the products of each of `n` weights with one group, `stride` floats apart."""
     cdef Py_ssize_t i = 0, row, first = group * ROWS_IN_GROUP
     while i + tile_queries() <= n:
         for row from 0 <= row < ROWS_IN_GROUP by tile_strips() * LANES:

@@ -381,7 +381,7 @@ cdef void tile_levels(const Matrix* matrix, LevelGroup* group, Py_ssize_t n_quad
     cdef Py_ssize_t word, i, stride = group.stride, step = 2 if matrix.kind == INT4 else 1
     cdef const uint8_t* levels = group.levels
     cdef uint8_t* codes = group.codes
-    cdef vint nibbles, low, high, shift = v_fill_ints((INT8_ZERO - INT4_ZERO) * EACH_BYTE)
+    cdef vint nibbles, low, high
     for word in range((n_quads + step - 1) // step):
         for i from 0 <= i < QUAD_BYTES by 64:  # This asks for the next group, a part at a time.
             prefetch(levels + GROUP_ROWS * stride + word * QUAD_BYTES + i)
@@ -394,7 +394,17 @@ cdef void tile_levels(const Matrix* matrix, LevelGroup* group, Py_ssize_t n_quad
         codes = group.codes + word * QUAD_BYTES
         for i from 0 <= i < QUAD_BYTES by 4 * LANES:
             nibbles = v_load_codes(codes + i)
-            low = v_low_nibbles(nibbles) + shift
-            high = v_high_nibbles(nibbles) + shift
+            low = widen_nibbles(v_low_nibbles(nibbles))
+            high = widen_nibbles(v_high_nibbles(nibbles))
             memcpy(codes + i, &low, sizeof(vint))
             memcpy(codes + QUAD_BYTES + i, &high, sizeof(vint))
+
+
+cdef inline vint widen_nibbles(vint nibbles) noexcept nogil:
+    """Return the INT8 code of the INT4 code in each byte.
+
+    The last 64 of their difference is added by bits, since the sum would overflow a signed lane.
+    """
+    cdef vint sums = nibbles + v_fill_ints((INT8_ZERO - INT4_ZERO - 64) * EACH_BYTE)
+    cdef vint bit = v_fill_ints(64 * EACH_BYTE)
+    return (sums ^ bit) | (sums & bit) << 1

@@ -182,3 +182,14 @@ def test_an_exact_index():
     index.add("b", [0, 1])
     found = index.search("a")
     assert (found.keys, found.scores.tolist()) == ([["a", "b", "café"]], [[0, 1, 5]])
+
+
+@pytest.mark.parametrize("bits", [2, 4])
+def test_an_approximate_index(bits, monkeypatch):
+    monkeypatch.setattr("fastvec.search.segmented.scan_cost", lambda *_: 1e12)
+    index = fv.load(STORED.with_name("format-2") / f"index-{bits}-bit.fv", verify=True)
+    queries = np.random.default_rng(0).standard_normal((300, index.dim))
+    true = index.to_vectors().search(queries).rows
+    recall = (index.search(queries).rows[:, :, None] == true[:, None]).sum() / true.size
+    assert len(index) == 2099
+    assert 0.78 < recall < 0.95

@@ -155,7 +155,7 @@ def _look_up(vectors: Searchable, keys: list[Any], skip_unknown: bool) -> Terms:
 
 
 def _holds_vectors(array: np.ndarray, dim: int) -> bool:
-    """Return whether an array is vectors. Integers are keys, unless in rows or bytes like pixels."""
+    """Return whether an array is vectors. Integers are keys, unless in rows or of 8 bits."""
     if array.dtype.kind == "f":
         return True
     if array.ndim == 2:
