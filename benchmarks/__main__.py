@@ -39,6 +39,7 @@ SUITES = [
     "reduce_command",
     "tsne",
     "umap",
+    "maps",
     "neural",
     "operations",
     "programs",

@@ -31,6 +31,7 @@ PACKAGES = [
     "openTSNE",
     "umap-learn",
     "manifolds-rs",
+    "datamapplot",
     "torch",
     "distributed",
     "fasttext",

@@ -22,6 +22,8 @@ SHARES = {
     "stayed",
     "share of peak",
     "score",
+    "purity",
+    "name gap",
 }
 COUNTS = {"megabytes", "rounds", "found", "splits with a flag", "words flagged"}
 

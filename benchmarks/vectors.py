@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 import fastvec as fv
-from benchmarks.frames import FRAME_CASES
 from benchmarks.harness import Case, Figures, Setup, measure, median_time, timed
 
 N_ROWS, N_BATCH, N_SINGLE = 400_000, 2000, 300
@@ -153,4 +152,4 @@ CASES: dict[str, Case] = {
         "new process opens `.fv`": start_up,
     }.items()
     for size, source in {"400,000 × 100": large, "26,423 × 300": news}.items()
-} | FRAME_CASES
+}

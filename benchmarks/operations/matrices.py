@@ -134,7 +134,7 @@ def pictures(given: Inputs) -> Operations:
             peers,
         )
     keys = [key for key in vectors if key.isascii() and key.isalpha()][: given.pick(100, 2000)]
-    named = saving(fv.plot.words, vectors, keys=keys, points=points[: len(keys)])
+    named = saving(fv.plot.words, vectors, keys=keys, points=points[: len(keys)], n_regions=0)
     yield (
         "`plot.words`, given points",
         named,

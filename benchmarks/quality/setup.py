@@ -18,6 +18,7 @@ FAMILIES = [
     "kmeans",
     "manifold",
     "umap",
+    "regions",
     "neural",
 ]
 """Each is a module here, whose `cases(setup)` returns its cases by name and runs nothing."""

@@ -304,7 +304,8 @@ def _color_apart(groups: list[np.ndarray], choices: list[str]) -> list[str]:
     seen = perceived(to_rgb(choices))
     differences = np.linalg.norm(seen[:, :, None] - seen[:, None], axis=3).min(axis=0)
     likeness = np.exp(-differences / 0.05)  # About 0.05 in Oklab tells two dots apart.
-    samples = np.array([group[np.linspace(0, len(group) - 1, 16).astype(int)] for group in groups])
+    likeness += np.eye(len(choices))  # Equal colours are worst, since they hide a border.
+    samples = np.array([group[np.linspace(0, len(group) - 1, 32).astype(int)] for group in groups])
     chosen: list[int] = []
     for i, sample in enumerate(samples):
         gaps = np.linalg.norm(samples[:i, :, None] - sample, axis=3).min(axis=(1, 2))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -124,13 +125,19 @@ class TextNamer:
         best_scores = np.zeros(len(self._word_weights))
         for words, scores, is_sure in marks:
             np.maximum.at(best_scores, words[is_sure], scores[is_sure])
-        names = []
+        names: list[Name] = []
         for group, (words, scores, is_sure) in zip(groups, marks, strict=True):
             best = np.flatnonzero(is_sure)[np.argsort(-scores[is_sure], kind="stable")]
             words, scores = words[best[:N_CANDIDATES]], scores[best[:N_CANDIDATES]]
             scores *= np.sqrt(scores / best_scores[words] * self._count_cells(group, words))
             best = np.argsort(-scores, kind="stable")
-            names.append(self._compose(group.rows, words[best], scores[best], group.taken))
+            compose = partial(self._compose, group.rows, words[best], scores[best])
+            name = compose(group.taken)
+            if len(name.terms) > 1 and any(name.stems <= other.stems for other in names):
+                # It would repeat a larger group's name, so it keeps only its first term.
+                first_stems = set(map(stem, re.findall(r"\w+", name.terms[0])))
+                name = compose(group.taken | (name.stems - first_stems))
+            names.append(name)
         return names
 
     def _count_cells(self, group: Group, words: np.ndarray) -> np.ndarray:

@@ -101,6 +101,15 @@ def test_given_vectors_make_the_map(kind):
     assert pandas.crosstab(picture.to_pandas()["region"], topics).max(axis=1).sum() > 135
 
 
+def test_two_parts_of_one_topic_get_different_names():
+    texts, topics, points = planted()
+    points[np.flatnonzero(topics == 0)[::2]] += 30
+    picture = fv.plot.documents(texts, points=points, n_regions=4)
+    names = [frozenset(x.name.split(", ")) for x in picture.regions if x.level == 0]
+    assert len(set(names)) == 4
+    assert sum("NASA" in name for name in names) == 2
+
+
 def test_stop_words_and_markup_name_nothing():
     texts, topics, points = planted()
     markup = ['<br /> <a href="page">', "https://example.org/page", "&quot; &quot;"]
