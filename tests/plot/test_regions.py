@@ -221,7 +221,10 @@ def test_the_command_maps_a_table(tmp_path, capsys, suffix):
     assert main(command.split()) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["points"] == 120
-    assert any("hobbit" in region["name"] for region in report["regions"])
+    topic_terms = {*TOPICS, *" ".join(map(" ".join, TOPICS.values())).split()}
+    first_level = [region["name"] for region in report["regions"] if region["level"] == 0]
+    assert len(first_level) >= 3
+    assert {name.split(", ")[0] for name in first_level} <= topic_terms
     content = page_content(page)
     assert [column["name"] for column in content["columns"]] == ["text", "region", "year", "topic"]
     assert content["scaleValues"]
