@@ -6,7 +6,6 @@ from fastvec import plot as plot
 from fastvec.analysis import bias as bias
 from fastvec.analysis import evaluate as evaluate
 from fastvec.analysis.comparison.compare import compare as compare
-from fastvec.analysis.comparison.results import Comparison as Comparison
 from fastvec.embed.classifier.classifier import TextClassifier as TextClassifier
 from fastvec.embed.cooccurrence.cooccurrence import cooccurrence as cooccurrence
 from fastvec.embed.doc2vec.doc2vec import Doc2Vec as Doc2Vec

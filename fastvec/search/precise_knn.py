@@ -39,11 +39,32 @@ def find_imprecise_queries(
 
 
 def precise_knn(queries: Points, points: Points, k: int, n_threads: int) -> KnnGraph:
-    """Return each float64 query's `k` nearest float64 points."""
+    """Return each float64 query's `k` nearest float64 points, whatever the other queries are."""
     graph = exact_knn(queries.astype(np.float32), points.astype(np.float32), k, n_threads)
-    imprecise = find_imprecise_queries(graph, queries, queries.__getitem__, points.__getitem__)
-    refine_distant_clusters(graph, imprecise, queries, points, n_threads, skip_own=False)
-    return graph
+    rough = np.sqrt(graph.squared_distances)
+    is_suspect = rough[:, -1] < 2 * MIN_PRECISE_DISTANCE * _row_norms(queries)
+    distances = _measure(graph.rows, queries, points)
+    is_wrong = is_suspect & (abs(distances - rough) > MAX_RELATIVE_ERROR * distances).any(axis=1)
+    wrong = np.flatnonzero(is_wrong)
+    if len(wrong):
+        own = KnnGraph(graph.rows[wrong], graph.squared_distances[wrong])
+        everyone = np.arange(len(wrong))
+        refine_distant_clusters(own, everyone, queries[wrong], points, n_threads, skip_own=False)
+        graph.rows[wrong] = own.rows
+        # Their rounding would otherwise depend on which query was the origin of the cluster.
+        distances[wrong] = _measure(own.rows, queries[wrong], points)
+    order = np.lexsort([graph.rows, distances])
+    squares = np.square(np.take_along_axis(distances, order, axis=1)).astype(np.float32)
+    return KnnGraph(np.take_along_axis(graph.rows, order, axis=1), squares)
+
+
+def _measure(rows: np.ndarray, queries: Points, points: Points) -> np.ndarray:
+    """Return the float64 distance from each query to each of its `rows` of the points."""
+    distances = np.empty(rows.shape)
+    for block in row_blocks(len(rows), queries.shape[1]):
+        for column in range(rows.shape[1]):
+            distances[block, column] = _row_norms(queries[block] - points[rows[block, column]])
+    return distances
 
 
 def refine_distant_clusters(

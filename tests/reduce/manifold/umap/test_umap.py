@@ -347,3 +347,11 @@ def test_scanpys_steps_separate_the_cell_types(rng):
 def test_vectors_are_reduced(vectors):
     reduced = vectors.reduce(fv.UMAP(metric="cosine", random_state=0))
     assert_array_equal(reduced.matrix, fit(vectors, metric="cosine").embedding_)
+
+
+def test_points_in_distant_clusters_land_alike_in_any_batch(rng):
+    rows = rng.standard_normal((360, 4)) + 1e7 * rng.standard_normal((3, 4))[np.arange(360) % 3]
+    model = fit(rows[:300])
+    assert_array_equal(
+        [model.transform([row])[0] for row in rows[300:]], model.transform(rows[300:])
+    )
