@@ -1,5 +1,6 @@
 """`Index` at a recall of 0.95 among ten, beside libraries that are each tuned by a sweep."""
 
+import importlib
 import time
 from functools import cache, partial
 from pathlib import Path
@@ -79,6 +80,8 @@ def true_neighbors(setup: Setup, name: str) -> np.ndarray:
 
 def run_fastvec(setup: Setup, name: str, truth: np.ndarray) -> list[Figures]:
     split = load_split(setup.data, name)
+    for module in ("fastvec.vectors.index.index", "fastvec.search.ivf.building", "threadpoolctl"):
+        importlib.import_module(module)
     start = time.perf_counter()
     index = split.index(RECALL, setup.threads)
     figures = {"building": time.perf_counter() - start}
@@ -96,6 +99,7 @@ def run_peer(setup: Setup, name: str, truth: np.ndarray, build: Any) -> list[Fig
     if metric == "cosine":
         for matrix in (rows, queries):
             matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
+    importlib.import_module(build.func.__name__)
     start = time.perf_counter()
     search = build(rows, metric, setup.threads)
     building = time.perf_counter() - start
@@ -127,7 +131,7 @@ def sweep(setup: Setup, name: str) -> dict[str, list[Figures]]:
     runs: dict[str, list[Figures]] = {}
     for place, (library, build) in enumerate(BUILDS[name]):
         runs.setdefault(library, []).extend(in_new_process(run_peer, setup, name, truth, build))
-        print(name, build.func.__name__, build.keywords, runs[library][-4:], flush=True)
+        print(name, build.func.__name__, build.keywords, runs[library][-1:], flush=True)
         if place == 0:  # The strongest peer comes first, and so runs next to fastvec.
             ours = in_new_process(run_fastvec, setup, name, truth)
     return runs | {"fastvec": ours}

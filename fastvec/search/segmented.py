@@ -11,12 +11,15 @@ from fastvec._native.search.knn import RowSet, Scanner, Search
 from fastvec.search.exact import GROUP_ROWS, METRICS, RowLists, flatten_exclusions, scan_cost
 from fastvec.search.ivf.inverted_file import InvertedFile
 from fastvec.search.jobs import (
+    MIN_WORK_PER_THREAD,
     RowsAndScores,
     no_results,
     plan_exact_jobs,
     plan_probing_jobs,
     run_jobs,
 )
+
+MAX_SERIAL_COST = 8 * MIN_WORK_PER_THREAD  # A longer scan is shared among threads.
 
 
 class Run(Protocol):
@@ -47,8 +50,31 @@ class SegmentedSearch:
         self._runs = runs
         self._first_rows = first_rows
         self._live = live
-        # The last `k` of a single query with no filter, and its steps. A service repeats them.
-        self._last_steps: tuple[int, Steps] = 0, Steps([], [], 0)
+        # The last `k` of `search_one`, and its steps. A service repeats them.
+        self._last_steps: tuple[int, Steps] = -1, Steps([], [], 0)
+
+    def search_one(self, query: NDArray[np.float32], k: int, metric: str) -> RowsAndScores | None:
+        """Do as `search` for one query with no option, if the calling thread alone can do it.
+
+        Otherwise return None. The planning in `search` would add a third to a service's query.
+        """
+        last_k, steps = self._last_steps
+        if k != last_k:
+            if not 0 < k <= self._live.size:
+                return None
+            steps = self._choose_steps(1, query.shape[1], k, self._live, 0, False)
+            self._last_steps = k, steps
+        if not steps.probed and steps.cost > MAX_SERIAL_COST:
+            return None
+        search = Search(query[:, None], k, METRICS[metric], 0, None, None, self._live)
+        for scanner, first_row, prober, settings in steps.probed:
+            candidates, failures = prober.candidates(query, *settings)
+            if failures:
+                return None
+            scanner.rerank(search, candidates, first_row)
+        for scanner, first_row, n_rows in steps.scanned:
+            scanner.scan(search, 0, n_rows, first_row)
+        return search.finish()
 
     def search(
         self,
@@ -65,19 +91,14 @@ class SegmentedSearch:
     ) -> RowsAndScores:
         """Do as `ExactIndex.search` does. Rows below `start` are not needed, but may be found."""
         n_queries, dim = queries.shape
-        is_usual = n_queries == 1 and allowed is None and exclude is None and not start
         allowed = allowed or self._live
         k = min(k, allowed.size)
         if n_queries == 0 or k == 0:
             return no_results(n_queries, k)
         excluded, offsets = flatten_exclusions(exclude, n_queries)
-        last_k, steps = self._last_steps
-        if not is_usual or k != last_k:
-            # If the nearest rows are excluded, the results have the mean rank of so many nearest.
-            n_wanted = k if offsets is None else k + 2 * int(np.diff(offsets).max())
-            steps = self._choose_steps(n_queries, dim, n_wanted, allowed, start, is_exact)
-            if is_usual:
-                self._last_steps = k, steps
+        # If the nearest rows are excluded, the results have the mean rank of this many nearest.
+        n_wanted = k if offsets is None else k + 2 * int(np.diff(offsets).max())
+        steps = self._choose_steps(n_queries, dim, n_wanted, allowed, start, is_exact)
         failures: list[int] = []  # the queries for which an IVF cannot promise its recall
 
         def job(batch: slice, start: int, stop: int) -> RowsAndScores:

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from common.matrix cimport Matrix, load
 from common.rows cimport vector_width
-from common.simd cimport LANES, MAX_WEIGHT, v_fill, v_store
+from common.simd cimport LANES, MAX_WEIGHT, v_fill, v_load, v_store
 from search.byte_tile cimport zero_point_correction
 from search.topk cimport TopK
 
@@ -87,7 +87,9 @@ cdef void prepare_query(
     query.norm = sqrt(dot_float64(given, row, NULL)) if needs_float64(norm) else norm
     cdef float divisor = norm if norm and not needs_float64(norm) else 1
     for i in range(width // LANES):
-        v_store(query.values + i * LANES, load(given, row, i * LANES) / v_fill(divisor))
+        v_store(query.values + i * LANES, load(given, row, i * LANES))
+    for i in range(width // LANES if divisor != 1 else 0):
+        v_store(query.values + i * LANES, v_load(query.values + i * LANES) / v_fill(divisor))
     if needs_float64(norm):
         for i in range(width):
             query.values[i] = query.values[i] / query.norm

@@ -55,11 +55,12 @@ def fit_axes(
     """
     if metric == "cosine":
         sample, queries, neighbors = map(l2_normalize, (sample, queries, neighbors))
-    rows = _without_outliers(sample.astype(np.float64))
+    rows = sample[~_are_outliers(sample)].astype(np.float64)
     origin = rows.mean(axis=0)
     rows -= origin
     gain = 1 / np.clip(np.sqrt(np.einsum("ij,ij->", rows, rows) / len(rows)), 1e-37, 1e37)
-    components = _principal_components((rows * gain).astype(np.float32))
+    rows *= gain
+    components = _principal_components(rows.astype(np.float32))
     if metric == "dot":
         left, right = l2_normalize(queries)[:, None], (neighbors - origin) * gain
     else:
@@ -73,10 +74,12 @@ def fit_axes(
     return Axes(origin.astype(np.float32), float(gain), axes.codes, axes.scales, width), bits
 
 
-def _without_outliers(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    offsets = rows - np.sort(rows[:101], axis=0)[min(len(rows), 101) // 2]
-    squares = np.einsum("ij,ij->i", offsets, offsets)
-    return rows[squares <= OUTLIER_DISTANCE**2 * np.sort(squares)[len(rows) * 9 // 10]]
+def _are_outliers(rows: NDArray[np.float32]) -> NDArray[np.bool_]:
+    middle = np.sort(rows[:63], axis=0)[min(len(rows), 63) // 2]
+    offsets = rows / 2  # Halves cannot overflow.
+    offsets -= middle / 2
+    distances = np.maximum(offsets.max(axis=1), -offsets.min(axis=1))
+    return distances / OUTLIER_DISTANCE > np.sort(distances)[len(rows) * 9 // 10]
 
 
 def _principal_components(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -113,7 +113,10 @@ def _merge(
         if live.count(start, start + segment.n_rows)
     ]
     like = kept[0].storage if kept and isinstance(kept[0], Segment) else None
-    rows = join_rows([*parts, added] if added else parts, settings.storage, like)
+    if added and not parts and settings.storage == "float32":
+        rows = added  # They may be in float16, which then holds them exactly.
+    else:
+        rows = join_rows([*parts, added] if added else parts, settings.storage, like)
     del parts  # Building needs the memory of these copies.
     segment = Segment.build(rows, settings.goal)
     return Snapshot(old.dim, (*kept, segment), new_live, rows.keys.integer)

@@ -215,11 +215,15 @@ class Index(Saveable):
         SearchResult
             The named tuple `(keys, rows, scores)`, best first. Rows are places in `keys()`.
         """
+        snapshot, metric = self._snapshot, self._settings.goal.metric
+        is_plain = among is None and exclude is None and type(k) is int and n_jobs != 0
+        if is_plain and (found := snapshot.search_one(queries, k, metric)):
+            return found
         return search_batch(
-            self._snapshot,
+            snapshot,
             queries,
             check_integer("k", k, 0),
-            metric=self._settings.goal.metric,
+            metric=metric,
             among=among,
             exclude=exclude,
             skip_unknown=skip_unknown,

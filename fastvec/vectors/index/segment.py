@@ -8,17 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.search.knn import RowSet
-from fastvec._native.vectors.convert import fit_float16, to_float16
 from fastvec.core.keys import Keys
-from fastvec.core.memory import row_blocks
 from fastvec.core.state import State
-from fastvec.core.threads import count_threads, run_threads
+from fastvec.core.threads import count_threads
 from fastvec.io.checksums import verify_mapped
 from fastvec.search.exact import ExactIndex, scan_cost
 from fastvec.search.ivf.inverted_file import Goal, InvertedFile
 from fastvec.vectors.storage import STORAGES, storage_from_state
 from fastvec.vectors.storage.base import Storage
-from fastvec.vectors.storage.floats import FloatStorage, float_storage
+from fastvec.vectors.storage.floats import FloatStorage, exact_halves, float_storage
 
 # A segment with fewer rows, or fewer values, is scanned in about the time that an IVF would take.
 MIN_IVF_ROWS = 8192
@@ -59,7 +57,11 @@ class Segment:
         if goal.recall < 1 and n_rows >= max(MIN_IVF_ROWS, MIN_IVF_VALUES // dim):
             from fastvec.search.ivf.building import build_ivf
 
-            storage = _narrowed(storage)
+            if (
+                storage.name == "float32"
+                and (halves := exact_halves(storage.to_floats())) is not None
+            ):
+                storage = float_storage(halves)
             exact = storage.make_index(coded=False)
             # A second copy of each row's codes would outweigh a compressed row.
             may_spill = isinstance(storage, FloatStorage)
@@ -118,26 +120,6 @@ class Segment:
             raise ValueError(f"it has rows of {storage.dim} values in place of {dim}")
         ivf = state["ivf"] and InvertedFile.from_state(state["ivf"], metric, len(keys), dim)
         return cls(keys, storage, storage.make_index(state["search"], coded=False), ivf or None)
-
-
-def _narrowed(storage: Storage) -> Storage:
-    """Return float32 rows as float16 if that changes no value, as for pixels or a float16 model.
-
-    That halves their memory, and the time of a rerank.
-    """
-    if storage.name != "float32":
-        return storage
-    matrix = storage.to_floats()
-    halves = np.empty(matrix.shape, np.float16)
-
-    def narrow(rows: slice) -> bool:
-        values = matrix[rows].ravel()
-        return fit_float16(values) and to_float16(values, halves[rows].ravel().view(np.uint16))
-
-    first, *others = row_blocks(*matrix.shape)
-    if narrow(first) and all(run_threads(narrow, others, count_threads(-1))):
-        return float_storage(halves)
-    return storage
 
 
 def join_rows(parts: list[KeyedRows], storage: str, like: Storage | None = None) -> KeyedRows:

@@ -19,6 +19,9 @@ from fastvec.core.keys import Key, Keys, as_iterated, as_keys, known_rows
 from fastvec.search.segmented import SegmentedSearch
 from fastvec.vectors.index.segment import Segment
 from fastvec.vectors.index.tail import Tail
+from fastvec.vectors.queries.ranking import VALUE_LIMITS, make_result
+from fastvec.vectors.queries.results import SearchResult
+from fastvec.vectors.queries.terms import check_query_vectors
 
 Segments = tuple[Segment | Tail, ...]
 """Oldest first. Only the last may be a tail."""
@@ -105,6 +108,14 @@ class Snapshot:
     def live_keys(self) -> Keys:
         placed = self.placed_segments()
         return Keys.join([segment.live_keys(self._live_rows, first) for segment, first in placed])
+
+    def search_one(self, query: Any, k: int, metric: str) -> SearchResult | None:
+        """Answer a service's usual query, one vector of floats, by a short way, or return None."""
+        if type(query) is not np.ndarray or query.size != self.dim or query.dtype.kind != "f":
+            return None
+        matrix = check_query_vectors(query, self.dim, VALUE_LIMITS[metric])
+        found = self._index.search_one(matrix, k, metric)
+        return found and make_result(self, *found, metric)
 
     def __getitem__(self, key: Key) -> NDArray[np.float32]:
         return self._look_up([key])[0]

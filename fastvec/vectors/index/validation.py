@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.vectors.convert import largest_size
 from fastvec.core.keys import Keys, is_key
 from fastvec.core.memory import aligned_zeros, check_fits_memory, row_blocks
 from fastvec.core.threads import count_threads, run_threads
-from fastvec.vectors.queries.ranking import MAX_EUCLIDEAN_VALUE
+from fastvec.vectors.queries.ranking import VALUE_LIMITS
 from fastvec.vectors.storage.base import Storage
-from fastvec.vectors.storage.floats import convert_floats
+from fastvec.vectors.storage.floats import convert_floats, exact_halves
 from fastvec.vectors.validation import check_finite, check_no_underflow
 
 MAX_VALUES = {"float32": float(np.finfo(np.float32).max), "float16": 65504.0}
@@ -65,7 +66,7 @@ def copy_rows(keys: Keys, source: np.ndarray, dim: int, metric: str, storage: st
             f"got shape {source.shape}"
         )
     source = source.reshape(len(keys), dim)
-    is_half = storage == "float16" or (storage != "float32" and source.dtype == np.float16)
+    is_half = storage == "float16"
 
     def checked(rows: slice) -> np.ndarray:
         with np.errstate(over="ignore"):  # The error below names the key.
@@ -75,6 +76,8 @@ def copy_rows(keys: Keys, source: np.ndarray, dim: int, metric: str, storage: st
 
     if source.size <= BLOCK_VALUES:
         matrix = checked(slice(0, None))
+    elif (halves := exact_halves(source)) is not None:  # Its values are within every limit.
+        matrix = halves
     else:
         matrix = aligned_zeros(source.shape, np.float16 if is_half else np.float32)
         run_threads(
@@ -97,12 +100,10 @@ def _check_values(
     keys: Keys, first_row: int, block: NDArray[np.float32], metric: str, storage: str
 ) -> None:
     """Raise a `ValueError` that names a key whose row is not finite, or is too large."""
-    limit = MAX_VALUES.get(storage, MAX_COMPRESSED_VALUE)
-    if metric == "euclidean":
-        limit = min(limit, MAX_EUCLIDEAN_VALUE)
-    sizes = np.abs(block).ravel()
-    if sizes[place := int(sizes.argmax())] <= limit:  # `argmax` finds NaN too.
+    limit = min(MAX_VALUES.get(storage, MAX_COMPRESSED_VALUE), VALUE_LIMITS[metric])
+    if largest_size(block) <= limit:
         return
+    place = int(np.abs(block).argmax())  # This finds NaN too.
     row = place // block.shape[1]
     key = keys[first_row + row]
     check_finite(Keys.of([key]), block[row, None])

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastvec._native.vectors.convert import largest_size
 from fastvec.core.keys import Key, as_keys, is_key
 from fastvec.core.threads import ThreadLimit
 from fastvec.core.validation import check_integer
@@ -19,6 +18,7 @@ from fastvec.vectors.queries.filters import Among, allowed_rows
 from fastvec.vectors.queries.results import ScoredKeys, SearchResult
 from fastvec.vectors.queries.terms import (
     Terms,
+    check_query_vectors,
     join_terms,
     mean_of_terms,
     resolve_each,
@@ -28,7 +28,8 @@ from fastvec.vectors.queries.terms import (
 if TYPE_CHECKING:
     from fastvec.vectors.queries.searchable import Searchable
 
-MAX_EUCLIDEAN_VALUE = 1e16  # Squared distances in `MAX_DIM` dimensions then fit float32.
+# Below its limit, squared distances in `MAX_DIM` dimensions fit float32.
+VALUE_LIMITS = {"cosine": np.inf, "dot": np.inf, "euclidean": 1e16}
 
 
 def nearest_to_key(vectors: VectorMapping, key: Key, k: int) -> ScoredKeys:
@@ -113,11 +114,9 @@ def search_batch(
     n_jobs: int | None,
 ) -> SearchResult:
     """Search for each key or vector of a `Query` separately, as `Vectors.search` describes."""
-    if n_jobs != -1:  # Composing unseen words and building the index use threads too.
-        with ThreadLimit(n_jobs):
-            terms, index = resolve_queries(vectors, queries, metric, skip_unknown), vectors._index
-    else:  # This spares a single query a microsecond.
-        terms, index = resolve_queries(vectors, queries, metric, skip_unknown), vectors._index
+    with ThreadLimit(n_jobs):  # Composing unseen words and building the index use threads too.
+        terms = resolve_queries(vectors, queries, metric, skip_unknown)
+        index = vectors._index
     rows, scores = index.search(
         terms.matrix,
         k,
@@ -126,24 +125,31 @@ def search_batch(
         allowed=allowed_rows(vectors, among, skip_unknown),
         n_jobs=n_jobs,
     )
-    return make_result(vectors, terms, rows, scores, metric)
+    return make_result(vectors, rows, scores, metric, terms.is_known)
 
 
 def resolve_queries(vectors: Searchable, queries: Any, metric: str, skip_unknown: bool) -> Terms:
     """Return the terms of queries that each get an answer, if the metric can score them."""
+    limit = VALUE_LIMITS[metric]
+    if type(queries) is np.ndarray and queries.dtype.kind == "f":
+        return Terms(check_query_vectors(queries, vectors.dim, limit), [])
     terms = resolve_each(vectors, queries, skip_unknown)
-    if metric == "euclidean" and largest_size(terms.matrix) > MAX_EUCLIDEAN_VALUE:
-        raise ValueError(f"a query by distance may hold no value over {MAX_EUCLIDEAN_VALUE:g}")
+    if limit < np.inf:
+        check_query_vectors(terms.matrix, vectors.dim, limit)
     return terms
 
 
 def make_result(
-    vectors: Searchable, terms: Terms, rows: np.ndarray, scores: np.ndarray, metric: str
+    vectors: Searchable,
+    rows: np.ndarray,
+    scores: np.ndarray,
+    metric: str,
+    is_known: np.ndarray | None = None,
 ) -> SearchResult:
     """Return what a search found for the known queries, as users see it."""
-    if terms.is_known is not None:
-        rows = restore_skipped(rows, terms.is_known, -1)
-        scores = restore_skipped(scores, terms.is_known, -np.inf)
+    if is_known is not None:
+        rows = restore_skipped(rows, is_known, -1)
+        scores = restore_skipped(scores, is_known, -np.inf)
     keys = vectors._keys.lists_at(rows)
     if (live := vectors._live_rows).size < live.n_rows:
         live.renumber(rows)

@@ -69,7 +69,7 @@ def resolve_query(vectors: Searchable, query: Any, skip_unknown: bool = False) -
     if not isinstance(query, Iterable):
         raise TypeError(f"expected a key, a vector or a list of them; got {query!r}")
     if hasattr(query, "__array__") and _holds_vectors(np.asarray(query), vectors.dim):
-        return Terms(_check_query_vectors(query, vectors.dim), [])
+        return Terms(check_query_vectors(query, vectors.dim), [])
     if isinstance(query, dict) and any(isinstance(value, NUMBERS) for value in query.values()):
         raise TypeError(
             "a query takes weights as (key, weight) pairs; pass the dict's items(), or its keys()"
@@ -78,7 +78,7 @@ def resolve_query(vectors: Searchable, query: Any, skip_unknown: bool = False) -
     if all(map(is_key, items)):
         return _look_up(vectors, items, skip_unknown)
     if any(isinstance(item, float | np.floating) for item in items):  # It is one vector.
-        return Terms(_check_query_vectors(items, vectors.dim), [])
+        return Terms(check_query_vectors(items, vectors.dim), [])
     if type(query) is not list:  # As a list, it may be all pairs.
         return resolve_query(vectors, items, skip_unknown)
     return join_terms(
@@ -96,12 +96,10 @@ def resolve_each(vectors: Searchable, queries: Any, skip_unknown: bool) -> Terms
 
     The terms of a set come in the order of a loop over it, so that `zip` pairs them with answers.
     """
-    if type(queries) is np.ndarray and queries.dtype.kind == "f":
-        return Terms(_check_query_vectors(queries, vectors.dim), [])
     if isinstance(queries, (*SETS, dict)):
         queries = list(queries)
     elif type(queries) is list and queries and all(_is_row(row, vectors.dim) for row in queries):
-        return Terms(_check_query_vectors(queries, vectors.dim), [])
+        return Terms(check_query_vectors(queries, vectors.dim), [])
     terms = resolve_query(vectors, queries, skip_unknown)
     if terms.weights is not None:
         raise ValueError(
@@ -205,8 +203,8 @@ def _resolve_weighted(vectors: Searchable, pairs: list[Any], skip_unknown: bool)
     return Terms(terms.matrix, terms.keys, weights, terms.is_known)
 
 
-def _check_query_vectors(given: Any, dim: int) -> NDArray[np.float32]:
-    """Return one or more given vectors as a float32 matrix, if they are finite and of this size."""
+def check_query_vectors(given: Any, dim: int, limit: float = math.inf) -> NDArray[np.float32]:
+    """Return given vectors as a float32 matrix, if they have this size and values up to `limit`."""
     matrix = np.asarray(given)
     if matrix.dtype != FLOAT32 or not (matrix.flags.c_contiguous and matrix.flags.aligned):
         with np.errstate(over="ignore"):
@@ -215,7 +213,9 @@ def _check_query_vectors(given: Any, dim: int) -> NDArray[np.float32]:
         matrix = matrix[None]
     if matrix.ndim != 2 or matrix.shape[1] != dim:
         raise ValueError(f"expected vectors of {dim} values; got shape {np.shape(given)}")
-    if not (size := largest_size(matrix)) < math.inf:
+    if not (size := largest_size(matrix)) < math.inf or size > limit:
+        if size < math.inf:
+            raise ValueError(f"a query by distance may hold no value over {limit:g}")
         raise ValueError("the query holds NaN, infinity or a value too large for float32")
     if not size:
         check_no_underflow("the query", given, matrix)

@@ -64,7 +64,7 @@ def search_within(
     order = matches.queries.argsort(kind="stable")
     is_used = np.arange(shape[1]) < counts[:, None]
     rows[is_used], scores[is_used] = matches.rows[order], matches.scores[order]
-    return make_result(source, terms, rows, scores, metric)
+    return make_result(source, rows, scores, metric, terms.is_known)
 
 
 def find_duplicates(

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastvec._native.vectors.convert import to_float16
+from fastvec._native.vectors.convert import fit_float16, to_float16
 from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
 from fastvec.core.state import State, check_stored_array
+from fastvec.core.threads import count_threads, run_threads
 from fastvec.vectors.storage.base import RowSelection, Storage
 from fastvec.vectors.validation import read_only_view
 
@@ -92,6 +93,19 @@ class Float16Storage(FloatStorage):
 def float_storage(matrix: np.ndarray) -> FloatStorage:
     """Return the storage that takes over a float32 or float16 matrix as it is."""
     return Float16Storage(matrix) if matrix.dtype == np.float16 else Float32Storage(matrix)
+
+
+def exact_halves(matrix: np.ndarray) -> NDArray[np.float16] | None:
+    """Return a float16 copy of a matrix if that loses nothing beside float32, as for pixels."""
+    halves = np.empty(matrix.shape, np.float16)
+
+    def narrow(rows: slice) -> bool:
+        with np.errstate(over="ignore"):
+            values = np.require(matrix[rows], np.float32, ["C", "A"]).ravel()
+        return fit_float16(values) and to_float16(values, halves[rows].ravel().view(np.uint16))
+
+    first, *others = row_blocks(*matrix.shape)
+    return halves if narrow(first) and all(run_threads(narrow, others, count_threads(-1))) else None
 
 
 def convert_floats(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray | None:

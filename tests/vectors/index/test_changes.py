@@ -39,6 +39,7 @@ def assert_holds(index, expected, rng):
         np.testing.assert_allclose(signed, -np.sort(-allowed)[:, :7], atol=1e-4)
         np.testing.assert_allclose(signed, np.take_along_axis(scores, found.rows, 1), atol=1e-4)
         assert found.keys == [[keys[row] for row in rows] for rows in found.rows]
+        assert index.search(queries[0], 7, among=among).keys == found.keys[:1]
         assert among is None or mask[found.rows].all()
 
 
