@@ -36,6 +36,7 @@ BUILDS: dict[str, list[tuple[str, Any]]] = {
         (FLAT_CELLS, partial(peers.faiss, factory="IVF1024,Flat")),
         ("hnswlib", partial(peers.hnswlib, degree=16, width=100)),
         ("rabitqlib", partial(peers.rabitqlib, kind="IvfIndex", num_clusters=2048, nbits=5)),
+        ("rabitqlib", partial(peers.rabitqlib, kind="SymqgIndex")),
     ],
     "Fashion": [
         ("ScaNN", partial(peers.scann, cells=300, soar=False, block=4)),

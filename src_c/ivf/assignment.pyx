@@ -117,3 +117,22 @@ cdef inline float residual_product(
         x = v_load(point + i)
         total = total + (x - v_load_some(a + i, dim - i)) * (x - v_load_some(b + i, dim - i))
     return v_sum(total)
+
+
+def group_by_label(const int32_t[::1] rows, const uint16_t[::1] labels):
+    """Return the rows in the order of their labels, by a counting sort, and each label's count."""
+    if labels.shape[0] != rows.shape[0]:
+        raise ValueError("each row needs a label")
+    cdef Py_ssize_t i, total = 0, n_labels = np.max(labels, initial=0).item() + 1
+    cdef int32_t[::1] members = np.empty(rows.shape[0], np.int32)
+    cdef int64_t[::1] counts = np.zeros(n_labels, np.int64), ends = np.empty(n_labels, np.int64)
+    with nogil:
+        for i in range(rows.shape[0]):
+            counts[labels[i]] += 1
+        for i in range(n_labels):
+            ends[i] = total
+            total += counts[i]
+        for i in range(rows.shape[0]):
+            members[ends[labels[i]]] = rows[i]
+            ends[labels[i]] += 1
+    return members.base, counts.base

@@ -12,3 +12,6 @@ def assign(
     labels: NDArray[np.uint16],
     spills: NDArray[np.uint16] | None = None,
 ) -> None: ...
+def group_by_label(
+    rows: NDArray[np.int32], labels: NDArray[np.uint16]
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]: ...

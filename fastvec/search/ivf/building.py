@@ -55,20 +55,21 @@ def build_ivf(
             rng,
         )
         points, squared_norms = _project(exact, axes, goal.metric, n_threads)
-        rows = np.flatnonzero(squared_norms >= 0).astype(np.int32)
-        if len(rows) < 2 * SAMPLE_QUERIES:
+        held_out = truth.own_rows[truth.own_rows >= 0].astype(np.int32)
+        is_trained = squared_norms >= 0
+        is_trained[held_out] = False
+        rows = np.flatnonzero(is_trained).astype(np.int32)
+        if len(rows) < SAMPLE_QUERIES:
             return None
-        is_held_out = np.zeros(exact.n_rows, bool)
-        is_held_out[truth.own_rows[truth.own_rows >= 0]] = True
-        partitioner = Partitioner(points, squared_norms, is_held_out, n_threads)
+        partitioner = Partitioner(points, squared_norms, n_threads)
         n_cells = min(int(CELLS_PER_ROOT[bits] * len(rows) ** 0.5), len(rows) // MIN_CELL_ROWS)
         nearest = truth.neighbors[1][:, :10] if may_spill else None
-        groups, centroids = partitioner.partition(rows, n_cells, nearest, rng)
+        groups, centroids = partitioner.partition(rows, held_out, n_cells, nearest, rng)
     cells = _encode(points, groups, centroids, bits, goal.metric != "dot", n_threads)
     spread = _spread(points, groups, centroids, goal.metric, rng)
     ivf = InvertedFile(goal.metric, exact.n_rows, axes, cells, spread)
     ivf = ivf.calibrated(calibrate(ivf, truth, goal.recall, n_threads))
-    log_info("IVF of %d rows: %d cells, %d components", len(rows), len(centroids), axes.width)
+    log_info("IVF of %d rows: %d cells, %d components", exact.n_rows, len(centroids), axes.width)
     return ivf
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec._native.ivf.assignment import assign
+from fastvec._native.ivf.assignment import assign, group_by_label
 from fastvec._native.search.row_topk import top_k
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
@@ -22,12 +22,15 @@ from fastvec.linalg.pooling import mean_rows
 from fastvec.search.exact import GROUP_ROWS
 from fastvec.search.ivf.byte_vectors import ByteVectors
 
-MAX_CELLS = 60_000  # A label has 16 bits, which NumPy sorts by radix.
+MAX_CELLS = 60_000  # A label has 16 bits.
 REGION_SAMPLE = 128  # points for each region, which place the regions
 CELL_SAMPLE = 40  # points for each cell, which place the cells of a region
 CELL_ITERATIONS = 4
-# In each further iteration, the points of a cell meet so many groups of centroids.
-NEAR_GROUPS = (16, 16, 16, 96)
+# In each further iteration, the points of a cell meet so many groups of centroids. In many
+# dimensions, a point's cell says less about which others are near it.
+NEAR_GROUPS = (12, 12, 24)
+WIDE_NEAR_GROUPS = (16, 16, 16, 96)
+MIN_WIDE_POINT = 96  # columns
 MIN_TOGETHER = 0.35  # Where more neighbours share a cell, a second one costs more than it saves.
 JOB_VALUES = 1 << 20  # of the points that one job assigns
 
@@ -44,54 +47,46 @@ class Groups(NamedTuple):
     @classmethod
     def of(cls, rows: Rows, labels: NDArray[np.uint16]) -> "Groups":
         """Group `rows`, which have one label each."""
-        sizes = np.bincount(labels)
+        members, sizes = group_by_label(rows, labels)
         used = np.flatnonzero(sizes)
-        return cls(used, rows[labels.argsort(kind="stable")], np.append(0, sizes[used].cumsum()))
+        return cls(used, members, np.append(0, sizes[used].cumsum()))
 
     def split(self) -> list[Rows]:
         return [self.members[start:stop] for start, stop in pairwise(self.offsets.tolist())]
 
 
 class Partitioner:
-    """Holds the points and their labels while k-means runs.
-
-    A point that `is_held_out` gets a cell but moves no centroid, and so is like a new query.
-    """
+    """Holds the points and their labels while k-means runs."""
 
     def __init__(
-        self,
-        points: np.ndarray,
-        squared_norms: NDArray[np.float32],
-        is_held_out: NDArray[np.bool_],
-        n_threads: int,
+        self, points: np.ndarray, squared_norms: NDArray[np.float32], n_threads: int
     ) -> None:
         self.points = points
         self.squared_norms = squared_norms
-        self.is_held_out = is_held_out
         self.n_threads = n_threads
         self.labels = np.zeros(len(points), np.uint16)
 
     def partition(
         self,
         rows: Rows,
+        held_out: Rows,
         n_cells: int,
         neighbors: NDArray[np.int64] | None,
         rng: np.random.Generator,
     ) -> tuple[Groups, NDArray[np.float32]]:
         """Return up to about `n_cells` cells of some rows, and their centroids.
 
-        Each line of `neighbors` has rows that one query finds. If the cells keep few of those
-        together, each row is put in a second cell too.
+        The rows that are `held_out` get cells too, but move no centroid, and so are like new
+        queries. Each line of `neighbors` has rows that one query finds. If the cells keep few of
+        those together, each row is put in a second cell too.
         """
-        centroids = self._first_centroids(rows, min(n_cells, MAX_CELLS), rng)
+        self._label_by_regions(rows, min(n_cells, MAX_CELLS), rng)
         spills = None
-        for iteration, n_near in enumerate(NEAR_GROUPS, 1):
+        steps = WIDE_NEAR_GROUPS if self.points.shape[1] >= MIN_WIDE_POINT else NEAR_GROUPS
+        for iteration, n_near in enumerate(steps, 1):
             cells = self._group(rows)
-            centroids = centroids[cells.labels]
-            self.labels[cells.members] = np.arange(len(centroids)).repeat(np.diff(cells.offsets))
-            trained = self._group(rows[~self.is_held_out[rows]])
-            centroids[trained.labels] = self._centroids(trained, self.n_threads)
-            if iteration == len(NEAR_GROUPS) and neighbors is not None:
+            centroids = self._centroids(cells, self.n_threads)
+            if iteration == len(steps) and neighbors is not None:
                 are_together = self.labels[neighbors[:, 1:]] == self.labels[neighbors[:, :1]]
                 if are_together.mean() < MIN_TOGETHER:
                     spills = np.zeros_like(self.labels)
@@ -102,49 +97,39 @@ class Partitioner:
                 for cell, groups in zip(cells.split(), near, strict=False)
                 for block in row_blocks(len(cell), self.points.shape[1], JOB_VALUES)
             ]
-            self._assign(jobs, rounded, spills)
+            self._assign([*jobs, (held_out, np.arange(len(rounded.codes)))], rounded, spills)
+        rows = np.append(rows, held_out)
         labels = self.labels[rows]
         if spills is not None:
             rows, labels = np.tile(rows, 2), np.append(labels, spills[rows])
         cells = Groups.of(rows, labels)
         return cells, centroids[cells.labels]
 
-    def _first_centroids(
-        self, rows: Rows, n_cells: int, rng: np.random.Generator
-    ) -> NDArray[np.float32]:
-        """Cut the rows into regions and those into cells, label them, and return the centroids."""
+    def _label_by_regions(self, rows: Rows, n_cells: int, rng: np.random.Generator) -> None:
+        """Cut the rows into regions and those into cells, and label each row with its cell."""
         n_regions = math.isqrt(n_cells)
-        centroids = self._lloyd(self._sample(rows, REGION_SAMPLE * n_regions, rng), n_regions)
+        centroids = self._lloyd(_sample(rows, REGION_SAMPLE * n_regions, rng), n_regions)
         rounded = ByteVectors.round(centroids, by_distance=True)
         blocks = row_blocks(len(rows), self.points.shape[1], JOB_VALUES)
         self._assign([(rows[block], np.arange(len(rounded.codes))) for block in blocks], rounded)
         regions = self._group(rows).split()
         sizes = [max(1, round(len(region) * n_cells / len(rows))) for region in regions]
         jobs = [
-            (self._sample(region, CELL_SAMPLE * size, rng), size)
+            (_sample(region, CELL_SAMPLE * size, rng), size)
             for region, size in zip(regions, sizes, strict=True)
         ]
 
-        def cut_region(region: int) -> NDArray[np.float32]:
+        def cut_region(region: int) -> int:
             centroids = self._lloyd(*jobs[region])
             self._assign_among(regions[region], centroids)
-            return centroids
+            return len(centroids)
 
-        parts = run_threads(cut_region, range(len(regions)), self.n_threads)
-        for region, first_cell in zip(
-            regions, accumulate(map(len, parts), initial=0), strict=False
-        ):
+        counts = run_threads(cut_region, range(len(regions)), self.n_threads)
+        for region, first_cell in zip(regions, accumulate(counts, initial=0), strict=False):
             self.labels[region] += first_cell
-        return np.concatenate(parts)
 
     def _group(self, rows: Rows) -> Groups:
         return Groups.of(rows, self.labels[rows])
-
-    def _sample(self, rows: Rows, size: int, rng: np.random.Generator) -> Rows:
-        """Return up to `size` rows in random order, of which none is held out unless all are."""
-        sample = rng.choice(rows, min(size, len(rows)), replace=False)
-        is_held_out = self.is_held_out[sample]
-        return sample if is_held_out.all() else sample[~is_held_out]
 
     def _centroids(self, groups: Groups, n_threads: int) -> NDArray[np.float32]:
         """Return the mean of each group, stretched to the root mean square of its norms."""
@@ -194,3 +179,8 @@ def _nearest_groups(centroids: ByteVectors, k: int, n_threads: int) -> NDArray[n
         return top_k(scores.reshape(n_groups, GROUP_ROWS, -1).max(axis=1).T.copy(), k)[0]
 
     return np.concatenate(run_threads(select, row_blocks(len(values), len(values)), n_threads))
+
+
+def _sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+    """Return up to `size` rows, in random order."""
+    return rng.choice(rows, min(size, len(rows)), replace=False)
