@@ -27,7 +27,13 @@ from fastvec.distributed.arrays import is_dask_array
 from fastvec.linalg.matmul import result_dtype
 from fastvec.reduce.reducer import REDUCER_ENTRIES, Reducer
 from fastvec.search.clustering.protocols import Clustering, Points
-from fastvec.search.clustering.rows import as_points, distances, has_direction, prepare_rows
+from fastvec.search.clustering.rows import (
+    as_points,
+    distances,
+    has_direction,
+    nearest_directly,
+    prepare_rows,
+)
 from fastvec.search.lloyd import kmeans_plus_plus, run_lloyd
 
 if TYPE_CHECKING:
@@ -227,7 +233,9 @@ class KMeans(ClusterMixin, Reducer):
         ndarray of shape (n_samples,)
             Rows of `cluster_centers_`. Of equally near centres, the first is given.
         """
-        return self._assign(X, None).labels
+        X = self._new_rows(X)
+        labels = nearest_directly(X, self.cluster_centers_)
+        return self._assign(X, None).labels if labels is None else labels
 
     @fill_docstring(REDUCER_ENTRIES, KMEANS_ENTRIES)
     def score(self, X: Matrix, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
@@ -244,7 +252,7 @@ class KMeans(ClusterMixin, Reducer):
         float
             Minus the weighted sum of the squared distances to the nearest centres.
         """
-        clustering = self._assign(X, sample_weight)
+        clustering = self._assign(self._new_rows(X), sample_weight)
         return -_in_given_units(_inertia(clustering), clustering.points, 1.0)
 
     def _fit_rows(self, X: Matrix, sample_weight: ArrayLike | None) -> None:
@@ -308,9 +316,11 @@ class KMeans(ClusterMixin, Reducer):
         must_repeat = bool(np.count_nonzero(shares) < k)
         return points.take(rng.choice(len(shares), k, must_repeat, shares))
 
+    def _new_rows(self, X: Matrix) -> Matrix:
+        return prepare_rows(self._check_rows(X, reset=False), self.spherical, self._n_threads)
+
     def _assign(self, X: Matrix, sample_weight: ArrayLike | None) -> Clustering:
-        """Check new rows, and label them with the fitted centres."""
-        X = prepare_rows(self._check_rows(X, reset=False), self.spherical, self._n_threads)
+        """Label the result of `_new_rows` with the fitted centres."""
         weights = self._check_weights(sample_weight, X)
         points = self._as_points(X, self.cluster_centers_)
         clustering = points.clustering(self.cluster_centers_, weights, self.spherical)

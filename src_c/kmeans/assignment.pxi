@@ -6,7 +6,7 @@
 # drift so far, so a point that is skipped costs no write.
 #
 # The points that must be scored go through each stage together, mostly with a lane for each, since
-# for few centroids one mispredicted branch would cost more than a point's products. Lists are
+# for few columns one mispredicted branch would cost more than a point's products. Lists are
 # made from bit masks, because a store whose address hangs on a comparison stalls the later loads.
 
 cpdef enum:
@@ -27,6 +27,7 @@ ctypedef struct Move:
 # The centroids, and what is known of each point. A label is a centroid's row, and not its slot.
 ctypedef struct Assignment:
     Slots slots
+    Py_ssize_t k
     Py_ssize_t group_slots
     Py_ssize_t n_groups
     const double* centroids  # padded points, by label
@@ -39,6 +40,13 @@ ctypedef struct Assignment:
     float* drifts  # by label
     float* group_drifts
     ErrorLimits limits
+
+# One thread's room for a point in float64, and what its share of an assignment has found.
+ctypedef struct Workspace:
+    double* point
+    Move* moves
+    Py_ssize_t n_moves
+    Py_ssize_t n_surprises
 
 # One thread's block of points whose bounds have crossed. Each array has an item for each of them.
 ctypedef struct Visits:
@@ -58,7 +66,6 @@ ctypedef struct Visits:
     float* top_scores  # (groups, capacity)
     float* scores  # (groups, capacity, group_slots)
     Py_ssize_t[MAX_GROUPS] n_chosen
-    Py_ssize_t n_surprises
 
 
 cdef Visits make_visits(list owner, const Assignment* a, Py_ssize_t width) except *:
@@ -82,7 +89,6 @@ cdef Visits make_visits(list owner, const Assignment* a, Py_ssize_t width) excep
     visits.chosen = visits.rows + 11 * size
     visits.top_scores = <float*>visits.chosen + a.n_groups * size
     visits.scores = visits.top_scores + a.n_groups * size
-    visits.n_surprises = 0
     return visits
 
 
@@ -121,8 +127,7 @@ cdef inline Py_ssize_t list_visits(
     visits.block.size = size
     for i in range(size):
         put_point(&visits.block, i, points, visits.rows[i])
-        if i < PREFETCH_POINTS or a.group_slots != NARROW_GROUP:
-            prefetch_bytes(visits.block.codes[i], points.width)
+        prefetch_bytes(visits.block.codes[i], points.width)
         visits.crossed[i] |= 1u << a.label_groups[max(a.labels[visits.rows[i]], 0)]
     return row
 
@@ -246,8 +251,23 @@ cdef inline void store_lower_bounds(
         first += SCATTER_WIDTH
 
 
+cdef inline bint is_surprise(float distance, float square, float score, float upper) noexcept nogil:
+    """Return whether a true distance lies far from the one that a point's best score implied."""
+    cdef float estimate = sqrtf(max(square - 2 * score, <float>0))
+    return fabs(distance - estimate) > SURPRISE * (upper - estimate)
+
+
+cdef inline void set_label(
+    const Assignment* a, Py_ssize_t row, int32_t label, Workspace* work
+) noexcept nogil:
+    if label != a.labels[row]:
+        work.moves[work.n_moves] = Move(row, a.labels[row], label)
+        work.n_moves += 1
+        a.labels[row] = label
+
+
 cdef inline void compare_candidates(
-    Points points, const Assignment* a, Visits* visits, Py_ssize_t i, double* point
+    Points points, const Assignment* a, Visits* visits, Py_ssize_t i, Workspace* work
 ) noexcept nogil:
     """Find a point's nearest candidate in float64, and bound the others by their distances."""
     cdef float* lower = a.lower + visits.rows[i] * a.n_groups
@@ -255,6 +275,7 @@ cdef inline void compare_candidates(
     cdef Py_ssize_t v, group, pair, label, best = -1
     cdef uint32_t lanes, groups = 0
     cdef vfloat cutoff = v_fill(visits.cutoffs[i])
+    cdef double* point = work.point
     points.read(visits.rows[i], point)
     for group in range(a.n_groups):
         pair = group * visits.block.capacity + i
@@ -278,28 +299,24 @@ cdef inline void compare_candidates(
                         <float>(sqrt(square) + a.group_drifts[a.label_groups[label]]),
                     )
     cdef float distance = sqrt(best_square)
-    cdef float estimate = sqrtf(max(visits.block.squares[i] - 2 * visits.best_scores[i], <float>0))
-    visits.n_surprises += fabs(distance - estimate) > SURPRISE * (visits.uppers[i] - estimate)
+    work.n_surprises += is_surprise(
+        distance, visits.block.squares[i], visits.best_scores[i], visits.uppers[i]
+    )
     visits.labels[i] = best
     visits.uppers[i] = distance + UNDERFLOW
 
 
-cdef Py_ssize_t assign_points(
-    Points points, Assignment a, Visits* shared, Py_ssize_t start, Py_ssize_t stop, double* point,
-    Move* moves,
+cdef void visit_points(
+    Points points, Assignment a, Visits visits, Py_ssize_t start, Py_ssize_t stop, Workspace* work
 ) noexcept nogil:
-    """Give some points their nearest centroids. List those that move, and return their number."""
-    cdef Visits visits = shared[0]
-    cdef Py_ssize_t i, row, n_doubtful, n_moves = 0
-    cdef int32_t label
+    """Give some points their nearest centroids, and list those that move in their order."""
+    cdef Py_ssize_t i, n_doubtful
     while start < stop:
         start = list_visits(points, &a, &visits, start, stop)
         score_visits(&a, &visits)
         for i in range(vector_width(visits.block.size) // LANES):
             find_cutoffs(&a, &visits, i * LANES)
-        if a.group_slots == NARROW_GROUP:  # A constant size unrolls the loop over the scores.
-            label_visits(&a, &visits, NARROW_GROUP)
-        elif a.group_slots == WIDE_GROUP:
+        if a.group_slots == WIDE_GROUP:  # A constant size unrolls the loop over the scores.
             label_visits(&a, &visits, WIDE_GROUP)
         else:
             label_visits(&a, &visits, a.group_slots)
@@ -309,14 +326,7 @@ cdef Py_ssize_t assign_points(
         for i in range(a.n_groups):
             store_lower_bounds(&a, &visits, i)
         for i in range(n_doubtful):
-            compare_candidates(points, &a, &visits, visits.doubtful[i], point)
+            compare_candidates(points, &a, &visits, visits.doubtful[i], work)
         for i in range(visits.block.size):
-            row = visits.rows[i]
-            label = visits.labels[i]
-            a.upper[row] = visits.uppers[i] - a.drifts[label]
-            if label != a.labels[row]:
-                moves[n_moves] = Move(row, a.labels[row], label)
-                n_moves += 1
-                a.labels[row] = label
-    shared.n_surprises = visits.n_surprises
-    return n_moves
+            a.upper[visits.rows[i]] = visits.uppers[i] - a.drifts[visits.labels[i]]
+            set_label(&a, visits.rows[i], visits.labels[i], work)

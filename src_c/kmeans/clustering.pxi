@@ -27,6 +27,7 @@ cdef class Clustering:
 
     Threads may share a step by passing disjoint ranges. `centers` are float64 rows, which `update`
     changes in place: to unit length if `is_spherical`, and to float32 values if `is_single`.
+    With `group_slots` of `NARROW_GROUP`, `assign` needs the points' codes in strips.
     """
 
     cdef list memory
@@ -50,7 +51,9 @@ cdef class Clustering:
         cdef Py_ssize_t label, k = centers.shape[0], n = points.n, width = points.width
         if not k or centers.shape[1] != points.dim or weights.shape[0] != n:
             raise ValueError("the points, the weights and the centers do not fit together")
-        if group_slots != NARROW_GROUP and group_slots % WIDE_GROUP or k > MAX_GROUPS * group_slots:
+        cdef bint is_narrow = group_slots == NARROW_GROUP
+        cdef Py_ssize_t max_groups = 1 if is_narrow else MAX_GROUPS
+        if not is_narrow and group_slots % WIDE_GROUP or k > max_groups * group_slots:
             raise ValueError(f"{k} centers do not fit groups of {group_slots}")
         self.memory = []
         self.points = points
@@ -63,10 +66,11 @@ cdef class Clustering:
         self.sums = self.centroids + k * width
         self.totals = <Totals*>(self.sums + k * width)
         self.shifts = <double*>(self.totals + k)
-        self.labels = np.full(n, -1, np.int32)
+        self.labels = np.full(points.padded_n, -1, np.int32)[:n]
 
         cdef int32_t[::1] labels = self.labels
         cdef Assignment* a = &self.a
+        a.k = k
         a.group_slots = group_slots
         a.n_groups = (k + group_slots - 1) // group_slots
         a.slots = make_slots(self.memory, a.n_groups * group_slots, points.dim)
@@ -77,8 +81,8 @@ cdef class Clustering:
         a.label_groups = a.label_slots + k
         a.drifts = <float*>(a.label_groups + k)
         a.group_drifts = a.drifts + k
-        a.upper = <float*>allocate(self.memory, 4 * (n + n * a.n_groups + LANES))
-        a.lower = a.upper + n
+        a.upper = <float*>allocate(self.memory, 4 * (points.padded_n * (1 + a.n_groups) + LANES))
+        a.lower = a.upper + points.padded_n
         for label in range(k):
             self.read_center(label, self.centroids + label * width)
             if not squared_distance(self.centroids + label * width, NULL, width) <= 4 * MAX_SQUARE:
@@ -93,6 +97,8 @@ cdef class Clustering:
         """
         if not np.array_equal(np.sort(order), np.arange(self.k)):
             raise ValueError("the order must have each label once")
+        if self.a.group_slots == NARROW_GROUP and not np.array_equal(order, np.sort(order)):
+            raise ValueError("a narrow group keeps its centroids in the order of their labels")
         cdef list memory = []
         cdef Scratch scratch = make_scratch(memory, self.points.dim)
         cdef Assignment* a = &self.a
@@ -120,23 +126,26 @@ cdef class Clustering:
             self.a.upper[i] = INFINITY
 
     def assign(self, Py_ssize_t start, Py_ssize_t stop):
-        """Label some points with their nearest centroids, of which the first wins a tie.
+        """Label some tiles of points with their nearest centroids, of which the first wins a tie.
 
         Return the moves: a row of the point, its old label and its new one, for each that changed.
         Also return how many distances were seen to be off by far more than was allowed for.
         """
-        self.points.check_range(start, stop)
+        self.points.check_tiles(start, stop)
         cdef list memory = []
-        cdef Visits visits = make_visits(memory, &self.a, self.points.width)
         cdef double* point = make_scratch(memory, self.points.dim).point
         moves = np.empty((stop - start, 3), np.int32)
         cdef int32_t[:, ::1] table = moves
-        cdef Py_ssize_t n_moves
-        with nogil:
-            n_moves = assign_points(
-                self.points, self.a, &visits, start, stop, point, <Move*>&table[0, 0]
-            )
-        return moves[:n_moves], visits.n_surprises
+        cdef Workspace work = Workspace(point, <Move*>&table[0, 0], 0, 0)
+        cdef Visits visits
+        if self.a.group_slots == NARROW_GROUP:
+            with nogil:
+                scan_points(self.points, self.a, start, stop, &work)
+        else:
+            visits = make_visits(memory, &self.a, self.points.width)
+            with nogil:
+                visit_points(self.points, self.a, visits, start, stop, &work)
+        return moves[:work.n_moves], work.n_surprises
 
     def relabel(self, const int64_t[::1] rows not None, const int64_t[::1] labels not None):
         """Give some points other labels than their nearest centroids', and return the moves."""
@@ -209,8 +218,7 @@ cdef class Clustering:
 
     cdef void read_center(self, Py_ssize_t label, double* point) noexcept nogil:
         shift_and_scale(
-            &self.centers[label, 0], &self.points.origin[0], self.points.scale, self.points.dim,
-            point,
+            &self.centers[label, 0], self.points.origin, self.points.scale, self.points.dim, point
         )
 
     cdef void apply_moves(
@@ -248,7 +256,7 @@ cdef class Clustering:
     ) noexcept nogil:
         """Add point `i` to a cluster's sums or, with a `sign` of -1, take it out."""
         cdef Totals* totals = self.totals + label
-        cdef double weight = self.weights[i], mass = weight * sqrtf(self.points.rounded[i].square)
+        cdef double weight = self.weights[i], mass = weight * sqrtf(self.points.squares[i])
         if weight == 0:
             return
         add_multiple(self.sums + label * self.points.width, sign * weight, point, self.points.width)
@@ -286,7 +294,7 @@ cdef class Clustering:
             return
         cdef double* mean = scratch.point
         cdef const double* total = self.sums + label * width
-        cdef const double* origin = &self.points.origin[0]
+        cdef const double* origin = self.points.origin
         cdef double weight = totals.weight, unit = 1 / self.points.scale, factor = 1
         for i in range(dim):
             mean[i] = origin[i] + total[i] / weight * unit

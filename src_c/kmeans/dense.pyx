@@ -17,17 +17,19 @@ from common.matrix cimport float_matrix
 from common.real cimport real
 from common.scratch cimport allocate
 from common.simd cimport (
-    DOUBLE_LANES, LANES, MAX_WEIGHT, count_bits, d_fill, d_load, d_store, d_sum, d_zero, lowest_bit,
-    prefetch, v_at_most, v_fill_ints, v_load, v_mask_ge, v_select, v_sqrt, v_to_floats, vdouble,
+    DOUBLE_LANES, LANES, MAX_WEIGHT, count_bits, d_fill, d_load, d_load_some, d_store, d_sum,
+    d_zero, lowest_bit, prefetch, v_at_most, v_dot_bytes, v_fill_ints, v_load, v_load_codes,
+    v_load_some, v_mask_ge, v_select, v_sqrt, v_to_factors, v_to_floats, vdouble, vint,
 )
 from search.byte_tile cimport (
-    MAX_TILE_QUERIES, StripSums, dot_tile, place_codes, strip_codes, tile_queries, tile_strips,
-    zero_point_correction,
+    MAX_TILE_QUERIES, QUAD_BYTES, StripSums, dot_tile, place_codes, strip_codes, tile_queries,
+    tile_strips, zero_point_correction,
 )
 
 include "../search/exact_codes.pxi"
 include "points.pxi"
 include "scoring.pxi"
 include "assignment.pxi"
+include "scan.pxi"
 include "clustering.pxi"
 include "seeding.pxi"

@@ -6,6 +6,11 @@
 cpdef enum:
     MAX_DIM = 32768  # Sums of more byte products could overflow.
     MAX_SQUARE_EXPONENT = 100  # A point's squared norm is at most 2 to this power.
+    TILE_STRIPS = 2
+    TILE_POINTS = TILE_STRIPS * LANES  # Arrays of the points are padded to a multiple of this.
+
+cdef enum:
+    PART_COLUMNS = 1024  # So many columns of a wide row stay in the nearest cache.
 
 cdef double MAX_SQUARE = 2.0 ** MAX_SQUARE_EXPONENT
 cdef float ROUNDING = 4e-6  # more than the share that float32 loses of a norm or a squared norm
@@ -16,7 +21,6 @@ ctypedef struct Rounded:
     float step
     float square  # the squared norm of the rounded form
     float error  # at least the distance between the two
-    int32_t zero_point_correction
 
 # One thread's room for a single point.
 ctypedef struct Scratch:
@@ -60,15 +64,36 @@ cdef inline void add_multiple(
 cdef inline void shift_and_scale(
     const real* row, const double* origin, double scale, Py_ssize_t dim, double* point
 ) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(dim):
-        point[i] = (row[i] - origin[i]) * scale
+    """Write the point of a row, with its padding. `origin` is padded with zeros.
+
+    Every store is a whole vector, since a load that spans several recent stores must wait for them.
+    """
+    cdef float[LANES] singles
+    cdef double[LANES] values
+    cdef vdouble x
+    cdef Py_ssize_t i, lane, column
+    for i in range(vector_width(dim) // LANES):
+        column = i * LANES
+        if real is float:
+            v_store(singles, v_load_some(row + column, dim - column))
+            for lane in range(LANES):
+                values[lane] = singles[lane]
+        else:
+            d_store(values, d_load_some(row + column, dim - column))
+            d_store(values + DOUBLE_LANES, d_zero())
+            lane = column + DOUBLE_LANES
+            if lane < dim:
+                d_store(values + DOUBLE_LANES, d_load_some(row + lane, dim - lane))
+        for lane in range(2):
+            x = d_load(values + lane * DOUBLE_LANES) - d_load(origin + column + lane * DOUBLE_LANES)
+            d_store(point + column + lane * DOUBLE_LANES, x * d_fill(scale))
 
 
 cdef inline void prefetch_bytes(const void* start, Py_ssize_t n_bytes) noexcept nogil:
     cdef Py_ssize_t line
-    for line in range((n_bytes + <Py_ssize_t>(<size_t>start % 64) + 63) // 64):
+    for line in range((n_bytes + 63) // 64):
         prefetch(<const char*>start + 64 * line)
+    prefetch(<const char*>start + n_bytes - 1)
 
 
 cdef Rounded round_point(
@@ -87,7 +112,7 @@ cdef Rounded round_point(
     cdef float step = found.norm * found.scale
     # A long sum of squares loses digits too, so the error gets a margin of its own.
     cdef float error = (1.01 * found.error + ROUNDING) * found.norm + UNDERFLOW
-    return Rounded(step, <double>step * step * squares, error, 0)
+    return Rounded(step, <double>step * step * squares, error)
 
 
 @cython.final
@@ -97,11 +122,15 @@ cdef class Points:
     cdef list memory
     cdef const char* rows
     cdef bint is_double
-    cdef Py_ssize_t n, dim, width, row_bytes
-    cdef const double[::1] origin
+    cdef Py_ssize_t n, padded_n, dim, width, row_bytes, padded_row_bytes
+    cdef double* origin
     cdef double scale
-    cdef uint8_t* codes  # (n, width), signed
-    cdef Rounded* rounded
+    cdef uint8_t* codes  # (n, width), signed, unless `transpose` has made strips of them
+    # These hold each point's `Rounded`, and the `zero_point_correction` of its codes.
+    cdef float* steps
+    cdef float* squares
+    cdef float* errors
+    cdef int32_t* corrections
 
     def __init__(self, rows, const double[::1] origin, double scale):
         cdef const float[:, ::1] singles
@@ -117,12 +146,18 @@ cdef class Points:
         if not (0 < self.dim == origin.shape[0] <= MAX_DIM and 0 < self.n < 2 ** 31):
             raise ValueError(f"cannot cluster rows of shape {rows.shape} around this origin")
         self.memory = [rows]
-        self.origin = origin
         self.scale = scale
         self.width = vector_width(self.dim)
         self.row_bytes = self.dim * rows.itemsize
-        self.codes = <uint8_t*>allocate(self.memory, self.n * self.width)
-        self.rounded = <Rounded*>allocate(self.memory, self.n * sizeof(Rounded))
+        self.padded_row_bytes = self.width * rows.itemsize
+        self.padded_n = (self.n + TILE_POINTS - 1) // TILE_POINTS * TILE_POINTS
+        self.origin = <double*>allocate(self.memory, 8 * self.width)
+        memcpy(self.origin, &origin[0], 8 * self.dim)
+        self.codes = <uint8_t*>allocate(self.memory, self.padded_n * self.width)
+        self.steps = <float*>allocate(self.memory, 16 * self.padded_n)
+        self.squares = self.steps + self.padded_n
+        self.errors = self.squares + self.padded_n
+        self.corrections = <int32_t*>(self.errors + self.padded_n)
 
     def encode(self, Py_ssize_t start, Py_ssize_t stop):
         """Round some points. Return their sum, and the sum and the largest of their squared norms.
@@ -137,6 +172,7 @@ cdef class Points:
         cdef double square, squares = 0, largest = 0
         cdef Py_ssize_t i, column, width = self.width
         cdef uint8_t* codes
+        cdef Rounded rounded
         with nogil:
             for i in range(start, stop):
                 self.read(i, scratch.point)
@@ -148,13 +184,41 @@ cdef class Points:
                 squares += square
                 add_multiple(&sums[0], 1, scratch.point, width)
                 codes = self.codes + i * width
-                self.rounded[i] = round_point(
-                    scratch.point, self.dim, MAX_WEIGHT, scratch.floats, codes
-                )
+                rounded = round_point(scratch.point, self.dim, MAX_WEIGHT, scratch.floats, codes)
+                self.steps[i] = rounded.step
+                self.squares[i] = rounded.square
+                self.errors[i] = rounded.error
                 for column in range(width):
                     codes[column] ^= ZERO_POINT  # The byte product wants one factor signed.
-                self.rounded[i].zero_point_correction = zero_point_correction(codes, width)
+                self.corrections[i] = zero_point_correction(codes, width)
         return total[:self.dim], squares, largest
+
+    def transpose(self, Py_ssize_t start, Py_ssize_t stop, bint to_strips):
+        """Turn the codes of some tiles from rows into strips in place, or back.
+
+        A strip has the shape (quads, LANES, 4), so a vector holds four columns of LANES points.
+        """
+        self.check_tiles(start, stop)
+        cdef list memory = []
+        cdef int32_t* copy = <int32_t*>allocate(memory, LANES * self.width)
+        cdef int32_t* strip
+        cdef Py_ssize_t quad, lane, n_quads = self.width // 4
+        with nogil:
+            while start < stop:
+                strip = <int32_t*>self.codes + start * n_quads
+                memcpy(copy, strip, 4 * LANES * n_quads)
+                for quad in range(n_quads):
+                    for lane in range(LANES):
+                        if to_strips:
+                            strip[quad * LANES + lane] = copy[lane * n_quads + quad]
+                        else:
+                            strip[lane * n_quads + quad] = copy[quad * LANES + lane]
+                start += LANES
+
+    cdef int check_tiles(self, Py_ssize_t start, Py_ssize_t stop) except -1:
+        if start % TILE_POINTS or stop % TILE_POINTS and stop != self.n:
+            raise ValueError(f"the points from {start} to {stop} are not whole tiles")
+        return self.check_range(start, stop)
 
     cdef int check_range(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         if not 0 <= start <= stop <= self.n:
@@ -168,12 +232,34 @@ cdef class Points:
         return 0
 
     cdef void read(self, Py_ssize_t i, double* point) noexcept nogil:
-        """Write point `i` in float64. This leaves the padding alone."""
+        """Write point `i` in float64."""
         cdef const char* row = self.rows + i * self.row_bytes
         if self.is_double:
-            shift_and_scale(<const double*>row, &self.origin[0], self.scale, self.dim, point)
+            shift_and_scale(<const double*>row, self.origin, self.scale, self.dim, point)
         else:
-            shift_and_scale(<const float*>row, &self.origin[0], self.scale, self.dim, point)
+            shift_and_scale(<const float*>row, self.origin, self.scale, self.dim, point)
 
     cdef inline void prefetch_row(self, Py_ssize_t i) noexcept nogil:
-        prefetch_bytes(self.rows + i * self.row_bytes, min(self.row_bytes, 1024))
+        """Ask for the start of a row. A masked load waits even for the lines of its idle lanes."""
+        prefetch_bytes(self.rows + i * self.row_bytes, min(self.padded_row_bytes, 1024))
+
+
+def squared_distances(const real[:, ::1] centers not None, const double[::1] row not None):
+    """Return the squared distances from one row to the centers in float64, with no scaling."""
+    cdef Py_ssize_t i, size, first = 0, dim = row.shape[0]
+    if centers.shape[1] != dim:
+        raise ValueError(f"the centers have {centers.shape[1]} columns, but the row has {dim}")
+    cdef list memory = []
+    cdef double* origin = <double*>allocate(memory, 8 * vector_width(dim))
+    cdef double[PART_COLUMNS] part
+    result = np.zeros(centers.shape[0])
+    cdef double[::1] squares = result
+    with nogil:
+        memcpy(origin, &row[0], 8 * dim)
+        while first < dim:
+            size = min(dim - first, PART_COLUMNS)
+            for i in range(centers.shape[0]):
+                shift_and_scale(&centers[i, first], origin + first, 1, size, part)
+                squares[i] += squared_distance(part, NULL, vector_width(size))
+            first += size
+    return result

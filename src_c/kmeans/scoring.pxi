@@ -7,9 +7,6 @@ cpdef enum:
     NARROW_GROUP = 16  # slots
     WIDE_GROUP = 32  # Every other group is a multiple of this.
 
-cdef enum:
-    PREFETCH_POINTS = 18  # how far ahead a narrow group's tile asks for codes
-
 # Rounded centroids, in the layout of byte_tile.pxd.
 ctypedef struct Slots:
     uint8_t* codes
@@ -95,15 +92,14 @@ cdef Block make_block(list owner, Py_ssize_t capacity) except *:
 cdef inline void put_point(
     Block* block, Py_ssize_t i, Points points, Py_ssize_t row
 ) noexcept nogil:
-    cdef Rounded rounded = points.rounded[row]
     block.codes[i] = points.codes + row * points.width
-    block.steps[i] = rounded.step
-    block.squares[i] = rounded.square
-    block.errors[i] = rounded.error
-    block.zero_point_corrections[i] = rounded.zero_point_correction
+    block.steps[i] = points.steps[row]
+    block.squares[i] = points.squares[row]
+    block.errors[i] = points.errors[row]
+    block.zero_point_corrections[i] = points.corrections[row]
 
 
-# Each of the next four functions serves LANES points, given their `squares` and `errors`.
+# Each of the next five functions serves LANES points, given their `squares` and `errors`.
 
 cdef inline vfloat distance_errors(
     vfloat squares, vfloat errors, ErrorLimits limits, vfloat distances
@@ -135,7 +131,11 @@ cdef inline vfloat lowest_scores(
     vfloat squares, vfloat errors, ErrorLimits limits, vfloat distances
 ) noexcept nogil:
     """Return the lowest scores of centroids whose true distances are at most these."""
-    distances += distance_errors(squares, errors, limits, distances)
+    return score_at(squares, distances + distance_errors(squares, errors, limits, distances))
+
+
+cdef inline vfloat score_at(vfloat squares, vfloat distances) noexcept nogil:
+    """Return the lowest scores that rounded centroids at these distances can get in float32."""
     distances *= v_fill(1 + ROUNDING)
     return (squares * v_fill(1 - ROUNDING) - distances * distances) * v_fill(0.5)
 
@@ -150,7 +150,6 @@ cdef inline void score_tiles(
     cdef Py_ssize_t[MAX_TILE_QUERIES] numbers
     cdef vfloat[MAX_TILE_QUERIES] highest
     cdef vfloat score
-    cdef const uint8_t* upcoming
     cdef Py_ssize_t part, slot, start = 0
     cdef int q, s
     while start < n_chosen:
@@ -158,9 +157,6 @@ cdef inline void score_tiles(
             numbers[q] = chosen[min(start + q, n_chosen - 1)]  # A short tile repeats its last.
             weights[q] = block.codes[numbers[q]]
             highest[q] = v_fill(-FLT_MAX)
-            if n_slots == NARROW_GROUP:  # So little arithmetic would otherwise wait for memory.
-                upcoming = block.codes[chosen[min(start + q + PREFETCH_POINTS, n_chosen - 1)]]
-                prefetch_bytes(upcoming, 4 * slots.n_quads)
         for part in range(n_slots // (n_strips * LANES)):
             slot = first_slot + part * n_strips * LANES
             for q in range(tile_queries()):

@@ -110,7 +110,7 @@ cdef class Sample:
         self.all_squares = squares
         self.slots = make_slots(self.memory, rows.shape[0], points.dim)
         self.n_groups = (rows.shape[0] + GROUP_ROWS - 1) // GROUP_ROWS
-        cdef Py_ssize_t i, column, width = points.width, n_slots = self.n_groups * GROUP_ROWS
+        cdef Py_ssize_t i, row, column, width = points.width, n_slots = self.n_groups * GROUP_ROWS
         self.rows = rows
         self.weights = <float*>allocate(self.memory, 4 * n_slots * (3 + MAX_TRIALS))
         self.squares = self.weights + n_slots
@@ -121,13 +121,16 @@ cdef class Sample:
         cdef uint8_t* codes = scratch.codes
         self.point = scratch.point
         cdef const uint8_t* signed_codes
+        cdef Rounded rounded
         with nogil:
             for i in range(rows.shape[0]):
-                signed_codes = points.codes + rows[i] * width
+                row = rows[i]
+                signed_codes = points.codes + row * width
                 for column in range(width):
                     codes[column] = signed_codes[column] ^ ZERO_POINT
-                fill_slot(&self.slots, i, codes, points.rounded[rows[i]])
-                self.set_square(i, squares[rows[i]])
+                rounded = Rounded(points.steps[row], points.squares[row], points.errors[row])
+                fill_slot(&self.slots, i, codes, rounded)
+                self.set_square(i, squares[row])
                 self.weights[i] = weights[i]
 
     def choose_seeds(

@@ -80,9 +80,10 @@ def test_a_weight_counts_as_repeats(rng, layout):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", DISTORTIONS)
-def test_labels_are_the_nearest_centres(rng, name, dtype):
+@pytest.mark.parametrize("k", [11, 40])
+def test_labels_are_the_nearest_centres(rng, k, name, dtype):
     data = DISTORTIONS[name](X, rng).astype(dtype)
-    model = fv.KMeans(40, random_state=0).fit(data)
+    model = fv.KMeans(k, random_state=0).fit(data)
     assert model.cluster_centers_.dtype == model.transform(data).dtype == dtype
     assert_nearest(model, data)
     np.testing.assert_array_equal(model.predict(data), model.labels_)
@@ -117,6 +118,9 @@ def test_the_scale_does_not_matter(layout, dtype, scale, spherical):
     model = fv.KMeans(5, n_init=4, spherical=spherical, random_state=0).fit(data)
     assert adjusted_rand_score(GROUPS, model.labels_) == 1
     np.testing.assert_array_equal(model.transform(data).argmin(axis=1), model.labels_)
+    np.testing.assert_array_equal(
+        [model.predict(data[[i]])[0] for i in range(9)], model.labels_[:9]
+    )
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -239,6 +243,8 @@ def test_values_that_are_not_finite(layout, spherical, value, message):
     for method in model.fit, model.predict, model.score, model.transform:
         with pytest.raises(ValueError, match=message):
             method(layout(data))
+    with pytest.raises(ValueError, match=message):
+        model.predict(layout(data[[301]]))
 
 
 @pytest.mark.parametrize(

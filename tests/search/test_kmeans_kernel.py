@@ -20,7 +20,7 @@ def start(rows, centers, weights=None):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    ("dim", "k"), [(1, 3), (2, 40), (5, 1), (19, 16), (50, 17), (130, 100), (3, 1100)]
+    ("dim", "k"), [(1, 3), (2, 40), (5, 1), (19, 16), (300, 9), (50, 17), (130, 100), (3, 1100)]
 )
 def test_each_iteration_is_lloyds(rng, dim, k, dtype):
     rows = (rng.standard_normal((k + 700, dim)) * rng.uniform(0.1, 3, dim) + 5).astype(dtype)
@@ -48,9 +48,35 @@ def test_the_first_of_equally_near_centres_wins(rng):
     np.testing.assert_array_equal(clustering.labels, cdist(rows, rows[:70]).argmin(axis=1))
 
 
-def test_inexact_iterations_end_where_exact_ones_do(rng, monkeypatch):
+def test_the_first_of_a_few_equally_near_centres_wins(rng):
+    rows = rng.integers(3, size=(500, 2)).astype(np.float32)
+    clustering = start(rows, rows[:13])
+    clustering.assign(exact=True)
+    np.testing.assert_array_equal(clustering.labels, cdist(rows, rows[:13]).argmin(axis=1))
+
+
+def test_seeding_after_a_scan_finds_the_codes_in_rows_again(rng):
+    rows = rng.standard_normal((333, 21))
+    clustering = start(rows, rows[:3])
+    before, after = np.full((2, len(rows)), np.inf)
+    clustering.points.lower_distances(np.arange(5), before)
+    clustering.assign(exact=True)
+    clustering.points.lower_distances(np.arange(5), after)
+    np.testing.assert_array_equal(after, before)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dim", [1, 3, 8, 9, 16, 45, 2100])
+def test_distances_from_one_row(rng, dim, dtype):
+    centers, row = rng.standard_normal((7, dim)).astype(dtype), rng.standard_normal(dim)
+    expected = np.square(centers - row).sum(axis=1)
+    np.testing.assert_allclose(dense.kernel.squared_distances(centers, row), expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("k", [10, 70])
+def test_inexact_iterations_end_where_exact_ones_do(rng, monkeypatch, k):
     rows = rng.standard_normal((2000, 64)).astype(np.float32)
-    inexact, exact = start(rows, rows[:70]), start(rows, rows[:70])
+    inexact, exact = start(rows, rows[:k]), start(rows, rows[:k])
     n_iter = run_lloyd(inexact, 100, 0)
     assert inexact._error_share < 1
     monkeypatch.setattr(dense, "ERROR_DEVIATIONS", np.inf)
@@ -58,9 +84,10 @@ def test_inexact_iterations_end_where_exact_ones_do(rng, monkeypatch):
     np.testing.assert_array_equal(inexact.labels, exact.labels)
 
 
-def test_rounding_that_is_aligned_with_the_data_makes_iterations_exact(rng):
+@pytest.mark.parametrize("k", [16, 30])
+def test_rounding_that_is_aligned_with_the_data_makes_iterations_exact(rng, k):
     rows = rng.standard_normal((3000, 3)).repeat(200, axis=1)
-    clustering = start(rows, rows[:30])
+    clustering = start(rows, rows[:k])
     run_lloyd(clustering, 5, 0)
     assert clustering._error_share == 1
 

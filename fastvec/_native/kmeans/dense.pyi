@@ -9,12 +9,14 @@ MAX_GROUPS: int
 MAX_SEEDS: int
 MAX_SQUARE_EXPONENT: int
 NARROW_GROUP: int
+TILE_POINTS: int
 WIDE_GROUP: int
 
 @final
 class Points:
     def __init__(self, rows: np.ndarray, origin: NDArray[np.float64], scale: float) -> None: ...
     def encode(self, start: int, stop: int) -> tuple[NDArray[np.float64], float, float]: ...
+    def transpose(self, start: int, stop: int, to_strips: bool) -> None: ...
 
 @final
 class Clustering:
@@ -54,6 +56,7 @@ class Sample:
         n_wanted: int,
     ) -> NDArray[np.int64]: ...
 
+def squared_distances(centers: np.ndarray, row: NDArray[np.float64]) -> NDArray[np.float64]: ...
 def lower_distances(
     points: Points, seeds: NDArray[np.int64], start: int, stop: int, squares: NDArray[np.float64]
 ) -> None: ...

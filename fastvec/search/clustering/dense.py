@@ -55,6 +55,7 @@ class DensePoints:
         self.shape = rows.shape
         self.n_threads = n_threads
         self.origin = rough_median(rows)
+        self._has_strips = False
         with np.errstate(all="ignore"):
             reach = 0.0 if centers is None else float(np.abs(centers - self.origin).max())
             largest = max(self._encode(1.0), reach * reach * rows.shape[1])
@@ -88,9 +89,17 @@ class DensePoints:
         n, dim = self.shape
         total = n * (dim + 64) * (n_centers + READING_WORK)
         n_threads = self.threads_for(total)
-        n_jobs = min(n, max(ceil_div(total, JOB_WORK), 1 if n_threads == 1 else 2 * n_threads))
-        edges = [n * job // n_jobs for job in range(n_jobs + 1)]
-        return run_threads(lambda edge: work(*edge), list(pairwise(edges)), n_threads)
+        n_jobs = max(ceil_div(total, JOB_WORK), 1 if n_threads == 1 else 2 * n_threads)
+        size = kernel.TILE_POINTS * ceil_div(n, kernel.TILE_POINTS * n_jobs)
+        return run_threads(
+            lambda start: work(start, min(start + size, n)), range(0, n, size), n_threads
+        )
+
+    def lay_out(self, in_strips: bool) -> None:
+        """Put the codes in strips, as the scan of a few centres reads them, or else in rows."""
+        if in_strips != self._has_strips:
+            self._has_strips = in_strips
+            self.run_blocks(lambda start, stop: self.kernel.transpose(start, stop, in_strips), 0)
 
     def take(self, rows: NDArray[np.int64]) -> np.ndarray:
         return self.rows[rows]
@@ -99,9 +108,11 @@ class DensePoints:
         def lower(start: int, stop: int) -> None:
             kernel.lower_distances(self.kernel, seeds, start, stop, squares)
 
+        self.lay_out(in_strips=False)
         self.run_blocks(lower, len(seeds))
 
     def choose_seeds(self, seeding: SeedingRound) -> NDArray[np.int64]:
+        self.lay_out(in_strips=False)
         sample = kernel.Sample(self.kernel, seeding.squares, seeding.sample, seeding.sample_weights)
         return sample.choose_seeds(
             seeding.proposals, seeding.thresholds, seeding.n_trials, seeding.n_wanted
@@ -152,6 +163,7 @@ class DenseClustering:
             self._error_share = share
             self._kernel.forget_bounds(share)
         self._n_assignments += 1
+        self.points.lay_out(in_strips=self._group_slots == kernel.NARROW_GROUP)
         moves, n_surprises = zip(*self.points.run_blocks(self._kernel.assign, k), strict=True)
         self._is_surprised |= sum(n_surprises) > MAX_SURPRISES * len(self.labels)
         self._moves = np.concatenate(moves)

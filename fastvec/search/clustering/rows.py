@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastvec._native.kmeans.dense import MAX_DIM
+from fastvec._native.kmeans.dense import MAX_DIM, squared_distances
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.matmul import empty_result, run_blas_jobs, threads_for
@@ -15,6 +15,8 @@ from fastvec.search.clustering.protocols import Points
 from fastvec.search.clustering.sparse import SparsePoints
 
 MIN_DENSITY = 0.3  # A sparse matrix this full is faster, and no larger, when it is filled in.
+MAX_DIRECT_ROWS = 4  # For more rows, it pays to prepare the centres.
+SAFE_SQUARES = 1e-280, 1e280  # Within these, a squared distance needs no scaling.
 
 
 def prepare_rows(X: DenseOrCsr, to_unit_length: bool, n_threads: int) -> DenseOrCsr:
@@ -83,6 +85,20 @@ def as_points(rows: DenseOrCsr, n_threads: int, centers: np.ndarray | None = Non
     from scipy.sparse import csr_array
 
     return SparsePoints(csr_array(rows), n_threads, centers)
+
+
+def nearest_directly(rows: DenseOrCsr, centers: np.ndarray) -> NDArray[np.int32] | None:
+    """Return the nearest centres of a few prepared rows, from their differences in float64.
+
+    Return None for rows that need `as_points`: too many, or any that is extreme or not finite.
+    """
+    if rows.shape[0] > MAX_DIRECT_ROWS:
+        return None
+    dense = np.ascontiguousarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), float)
+    centers = prepare_rows(centers, False, 1)
+    squares = np.array([squared_distances(centers, row) for row in dense])
+    is_safe = SAFE_SQUARES[0] <= squares.min() and squares.max() <= SAFE_SQUARES[1]
+    return squares.argmin(axis=1).astype(np.int32) if is_safe else None
 
 
 def distances(
