@@ -62,12 +62,14 @@ def test_a_saved_model_is_loaded_by_its_own_class_alone(name, tmp_path):
         assert repr(copy) == repr(model)
         np.testing.assert_allclose(result(copy), result(model), rtol=1e-6)
     other = "PCA" if name != "PCA" else "Word2Vec"
-    with pytest.raises(ValueError, match=f"holds a {name}, and no {other}; open it with fv.{name}"):
+    with pytest.raises(
+        ValueError, match=f"holds an? {name}, and no {other}; open it with fv.{name}"
+    ):
         getattr(fv, other).load(path)
     if hasattr(model, "vectors_"):
         assert fv.Vectors.load(path) == model.vectors_
     else:
-        with pytest.raises(ValueError, match=f"holds a {name}, and no Vectors"):
+        with pytest.raises(ValueError, match=f"holds an? {name}, and no Vectors"):
             fv.Vectors.load(path)
 
 

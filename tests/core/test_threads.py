@@ -47,13 +47,13 @@ def test_the_instruction_set_can_be_forced():
 
 
 def blas_counts():
-    return {library.get_num_threads() for library in threads._blas_libraries()}
+    return {library.get_num_threads() for library in threads._blas_libraries(True)}
 
 
 @pytest.fixture
 def eight_cpus(monkeypatch):
     monkeypatch.setattr(threads, "usable_cpus", lambda: 8)
-    threads._blas_libraries()
+    threads._blas_libraries(True)
     with threadpool_limits(8, "blas"):
         yield
 
@@ -126,5 +126,5 @@ def test_one_job_gives_blas_one_thread_in_every_method(rng):
 
 def test_blas_gets_no_more_threads_than_there_are_cpus():
     with threads.blas_threads(999):
-        counts = {library.get_num_threads() for library in threads._blas_libraries()}
+        counts = {library.get_num_threads() for library in threads._blas_libraries(True)}
     assert counts == {threads.count_threads(-1)}
