@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ def fit_factors(
     rows: NDArray[np.float32], units: NDArray[np.float32], compressed: Any
 ) -> NDArray[np.float64]: ...
 
+@final
 class Decoder:
     def __init__(self, compressed: Any) -> None: ...
     def row(self, row: int) -> NDArray[np.float32]: ...
