@@ -1,6 +1,7 @@
 """The ordered keys of a corpus or of a set of vectors."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import reduce
 from operator import length_hint
 from typing import Any, overload
 
@@ -90,11 +91,10 @@ class Keys(Sequence[Key], Set[Key]):
     @classmethod
     def join(cls, parts: list["Keys"]) -> "Keys":
         """Return the keys of several parts in turn, which must be of one type."""
-        if len(parts) < 2:
-            return parts[0] if parts else cls.of([])
-        texts = [part.text[part.offsets[0] : part.offsets[-1]] for part in parts]
-        lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-        return cls(np.concatenate(texts), np.append(0, lengths.cumsum()), parts[0].integer)
+        if not parts:
+            return cls.of([])
+        # Joining from the end copies the first part, which is usually the largest, only once.
+        return reduce(lambda later, earlier: earlier.concatenate(later), reversed(parts))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -93,9 +93,6 @@ cdef class RowSet:
         """The array of 64-bit words in which bit `i` is set if row `i` is a member."""
         return self.memory[: self.n_words]
 
-    def __contains__(self, Py_ssize_t row):
-        return 0 <= row < self.n_rows and has_bit(self.words, row)
-
     cpdef Py_ssize_t count(self, Py_ssize_t start, Py_ssize_t stop) except -1:
         """Return the number of members from `start` to `stop`."""
         if not 0 <= start <= stop <= self.n_rows or self.words == NULL:

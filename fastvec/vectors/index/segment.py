@@ -86,18 +86,22 @@ class Segment:
 
     def live_rows(self, live: RowSet, first_row: int) -> KeyedRows:
         """Return those rows with their keys, to be copied."""
-        verify_mapped(self.storage.state())  # A copy has no checksums to show damage later.
-        kept = self._live_members(live, first_row)
-        storage = self.storage if kept is None else self.storage.take(kept)
-        return KeyedRows(self.live_keys(live, first_row), storage)
+        return self._take(self._live_members(live, first_row))
 
     def purged(self, live: RowSet, first_row: int) -> Segment:
         """Return a segment of those rows, in which no key or code of another remains."""
         if (kept := self._live_members(live, first_row)) is None:
             return self
-        keys, storage = self.live_rows(live, first_row)
+        keys, storage = self._take(kept)
         exact = storage.make_index(coded=self.ivf is None)
         return Segment(keys, storage, exact, self.ivf and self.ivf.keep(kept))
+
+    def _take(self, kept: NDArray[np.int64] | None) -> KeyedRows:
+        """Return some rows with their keys, or all for None."""
+        verify_mapped(self.storage.state())  # A copy has no checksums to show damage later.
+        if kept is None:
+            return KeyedRows(self.keys, self.storage)
+        return KeyedRows(self.keys.take(kept), self.storage.take(kept))
 
     def _live_members(self, live: RowSet, first_row: int) -> NDArray[np.int64] | None:
         """Return the rows that are in `live`, or None if all are."""

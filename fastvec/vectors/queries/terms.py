@@ -213,10 +213,10 @@ def check_query_vectors(given: Any, dim: int, limit: float = math.inf) -> NDArra
         matrix = matrix[None]
     if matrix.ndim != 2 or matrix.shape[1] != dim:
         raise ValueError(f"expected vectors of {dim} values; got shape {np.shape(given)}")
-    if not (size := largest_size(matrix)) < math.inf or size > limit:
-        if size < math.inf:
-            raise ValueError(f"a query by distance may hold no value over {limit:g}")
+    if not (size := largest_size(matrix)) < math.inf:
         raise ValueError("the query holds NaN, infinity or a value too large for float32")
+    if size > limit:
+        raise ValueError(f"a query by distance may hold no value over {limit:g}")
     if not size:
         check_no_underflow("the query", given, matrix)
     return matrix
