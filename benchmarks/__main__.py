@@ -51,7 +51,9 @@ SUITES = [
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    parser.add_argument(
+        "data", type=Path, help="the folder that docs/benchmarks/index.md describes"
+    )
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'word2vec/CBOW*'")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=2, help="of all but the peers' long runs")

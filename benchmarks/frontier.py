@@ -78,7 +78,7 @@ def counts(setup: Setup) -> dict[str, Figures]:
     }
 
 
-def draw(path: Path = DOCS / "frontier.png") -> None:
+def draw(path: Path = DOCS / "images/frontier.png") -> None:
     """Plot the recorded results: fastvec in colour, and the peers in grey."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter

@@ -31,7 +31,7 @@ Rows = list[list[str]]
 
 
 def update_docs() -> None:
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         page.write_text(MARKED.sub(lambda m: m[1] + table(m[2]) + m[3], page.read_text()))
 
 

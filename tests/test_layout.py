@@ -1,4 +1,4 @@
-"""The layout that docs/architecture.md describes: layers, no import cycle, and small folders."""
+"""The layout of docs/internals/architecture.md: layers, no import cycle, and small folders."""
 
 import ast
 import graphlib

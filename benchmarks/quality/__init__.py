@@ -1,1 +1,1 @@
-"""Every trainer and reducer beside its peer, on data of many shapes. See docs/quality.md."""
+"""Every method beside its peer, on data of many shapes. See docs/benchmarks/quality.md."""

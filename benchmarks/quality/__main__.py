@@ -29,7 +29,9 @@ def cached(peer: Callable[[int], Scores], folder: Path, name: str) -> Callable[[
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.quality", description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    parser.add_argument(
+        "data", type=Path, help="the folder that docs/benchmarks/index.md describes"
+    )
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'word2vec/*baskets*'")
     parser.add_argument("--glove", type=Path, help="the folder of Stanford GloVe's four programs")
     parser.add_argument("--threads", type=int, nargs="+", default=THREADS)

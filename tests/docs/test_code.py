@@ -34,7 +34,7 @@ def read_steps(page):
 
 
 STEPS = {
-    page: [*read_steps(page)] for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    page: [*read_steps(page)] for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 
 
@@ -73,7 +73,9 @@ def inputs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", [page for page in STEPS if STEPS[page]], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in STEPS if STEPS[page]], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_the_page_runs_as_written(page, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "page"))
     names = {"__name__": "__main__"}

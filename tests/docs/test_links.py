@@ -7,7 +7,7 @@ import pytest
 import fastvec as fv
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose(page):
@@ -27,7 +27,7 @@ def relative_links(page):
         yield (page.parent / (path or page.name)).resolve(), anchor
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_and_anchors_exist(page):
     for target, anchor in relative_links(page):
         assert target.exists()
@@ -41,5 +41,5 @@ def test_the_api_page_lists_the_public_names_and_no_others():
         public |= (
             {f"{name}.{part}" for part in value.__all__} if inspect.ismodule(value) else {name}
         )
-    cells = re.findall(r"^\| \[(.*?)\]\(", prose(ROOT / "docs/api.md"), re.MULTILINE)
+    cells = re.findall(r"^\| \[(.*?)\]\(", prose(ROOT / "docs/reference/index.md"), re.MULTILINE)
     assert set(re.findall(r"`(.*?)`", " ".join(cells))) == public

@@ -1,4 +1,4 @@
-"""Runs the code on both sides of each row of docs/migrating.md, and compares the results.
+"""Runs the code on both sides of each row of docs/topics/migrating.md, and compares the results.
 
 A row is known by the first piece of code in its first cell. `rows` gives a test the rows that it
 covers, and a row that no test covers fails `test_every_row_has_a_test`.
@@ -28,7 +28,7 @@ from fastvec.cli import main
 from tests.helpers import topic_lines, topic_purity
 from tests.labelled import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS, label_lines
 
-PAGE = Path(__file__).parents[2] / "docs/migrating.md"
+PAGE = Path(__file__).parents[2] / "docs/topics/migrating.md"
 NAMES = {
     "fv": fv,
     "np": np,

@@ -1,4 +1,4 @@
-"""The layer that docs/pytorch.md builds does what that page says."""
+"""The layer that docs/topics/pytorch.md builds does what that page says."""
 
 import pytest
 from numpy.testing import assert_allclose
@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 @pytest.fixture
 def page():
     names = {}
-    for _, _, code in STEPS[ROOT / "docs/pytorch.md"]:
+    for _, _, code in STEPS[ROOT / "docs/topics/pytorch.md"]:
         exec(code, names)
     return names
 

@@ -93,7 +93,7 @@ def test_every_listed_value_is_accepted_and_a_wrong_one_refused(name, option):
                 fit(cls, **{option: wrong})
 
 
-# Each case lists the attributes that differ on purpose, as docs/reducers.md explains.
+# Each case lists the attributes that differ on purpose, as docs/topics/reducers.md explains.
 @pytest.mark.parametrize(
     ("name", "options", "different"),
     [

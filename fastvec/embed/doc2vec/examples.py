@@ -1,4 +1,4 @@
-"""Doc2Vec's training examples, and the loss that trains on them. docs/training-loop.md has both."""
+"""Doc2Vec's training examples and their loss. docs/internals/training-loop.md has both."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial

@@ -1,4 +1,4 @@
 """Stochastic gradient descent on embedding rows, for any source of examples.
 
-docs/training-loop.md explains how the parts fit together.
+docs/internals/training-loop.md explains how the parts fit together.
 """

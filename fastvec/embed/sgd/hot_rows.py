@@ -2,7 +2,7 @@
 
 A hot row is one in such demand that it would bounce between the caches of the cores. A private copy
 avoids that, but is stale between merges. The bounds here keep the quality of one thread;
-docs/quality.md has the measurements. src_c/sgd/hot_rows.pxd does the merging.
+docs/benchmarks/quality.md has the measurements. src_c/sgd/hot_rows.pxd does the merging.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What `Word2Vec` chooses for the options that are "auto". docs/word2vec.md has the reasons."""
+"""What `Word2Vec` chooses for the options that are "auto". docs/topics/word2vec.md says why."""
 
 from __future__ import annotations
 

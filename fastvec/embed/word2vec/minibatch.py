@@ -3,7 +3,7 @@
 It is CBOW with negative sampling, and three additions. Frequent words take smaller steps, every row
 has weight decay, and the words beside the centre count extra in some columns, as in Mikolov et al.
 (2018). The last column of the inputs is constant, so that of the outputs is a bias.
-docs/training-loop.md describes the method, and src_c/word2vec/minibatch_cbow.pyx is the kernel.
+docs/internals/training-loop.md has the method; src_c/word2vec/minibatch_cbow.pyx is the kernel.
 """
 
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Trains the model of `TextClassifier`. docs/classifier-training.md describes the method."""
+"""Trains the model of `TextClassifier`. docs/internals/classifier-training.md has the method."""
