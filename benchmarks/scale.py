@@ -16,6 +16,7 @@ from benchmarks.phrases import write_tenfold
 from benchmarks.reducers import GAMMA, LDA
 from benchmarks.trainers import tenth
 from benchmarks.word2vec import wiki
+from fastvec.embed.word2vec.windows import keep_probabilities
 
 
 def tenfold(setup: Setup) -> Path:
@@ -35,9 +36,16 @@ def spent(work: Callable[..., object], *arguments: Any) -> Figures:
     return figures | {"user seconds": _user_seconds() - before}
 
 
+def trained_tokens(model: Any) -> float:
+    """Return the tokens of one pass: those in the vocabulary that are to survive subsampling."""
+    counts = model.vectors_.counts
+    options = model.get_params() | getattr(model, "options_", {})
+    return float(counts @ keep_probabilities(counts, options.get("subsample", 0)))
+
+
 def train(kind: str, options: dict[str, Any], text: Path, threads: int) -> Figures:
     model = getattr(fv, kind)(n_jobs=threads, progress=False, **options)
-    return spent(model.fit, text)
+    return spent(model.fit, text) | {"trained tokens": trained_tokens(model)}
 
 
 def trainer(kind: str, texts: Any = (wiki, tenfold), **options: Any) -> Case:
@@ -82,6 +90,8 @@ CASES: dict[str, Case] = {
     ),
     "subword CBOW": trainer("Word2Vec", epochs=1, architecture="cbow", subwords=(3, 6)),
     "GloVe": trainer("GloVe", epochs=1, start="random"),
+    "GloVe, defaults": trainer("GloVe"),
+    "PPMI": trainer("PPMI"),
     "eigenwords": trainer("Eigenwords"),
     "window model, from a tenth of the text": trainer("WindowLM", (tenth, wiki), epochs=1),
     "PCA": reducer("PCA", 50),

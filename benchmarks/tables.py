@@ -69,15 +69,29 @@ def _ranking(results: Figures) -> Rows:
 
 
 def _growth(results: Figures) -> Rows:
-    times = ["time", "at ten times", "growth", "growth of user time"]
-    rows = [["case", *times, "megabytes", "at ten times", "growth"], ["---"] + ["---:"] * 7]
+    times = [
+        "time",
+        "at ten times",
+        "growth",
+        "growth of user time",
+        "growth for each trained token",
+    ]
+    rows = [["case", *times, "megabytes", "at ten times", "growth"], ["---"] + ["---:"] * 8]
     for name, case in results.items():
         once, tenfold = both = case["contenders"].values()
         figures = "seconds", "user seconds", "megabytes"
         *slower, larger = [f"{tenfold[n] / once[n]:.1f}×" if n in once else "" for n in figures]
         sizes = [_cell("megabytes", run) for run in both]
-        rows.append([name, *map(_time, both), *slower, *sizes, larger])
+        per_token = _growth_per_token(once, tenfold)
+        rows.append([name, *map(_time, both), *slower, per_token, *sizes, larger])
     return rows
+
+
+def _growth_per_token(once: Figures, tenfold: Figures) -> str:
+    if "trained tokens" not in once:
+        return ""
+    before, after = (run["seconds"] / run["trained tokens"] for run in (once, tenfold))
+    return f"{after / before:.2f}×"
 
 
 def _shares(results: Figures) -> Rows:
