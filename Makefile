@@ -2,15 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
+PEERS := fasttext gensim model2vec ot spacy torch
 KERNELS := $(shell find src_c -type f)
 
-.PHONY: demo test lint packages sanitize benchmark quality clean
+.PHONY: demo peers test lint packages sanitize benchmark quality clean
 
 demo: .venv/built
 	$(BIN)/fastvec demo
 
 # make test [ARGS="tests/text -k phrases"]
-test: .venv/built-all .venv/extra-test .venv/torch
+test: .venv/built-all peers
 	$(BIN)/python -m pytest -q $(ARGS)
 
 lint: .venv/built .venv/extra-lint
@@ -24,16 +25,16 @@ lint: .venv/built .venv/extra-lint
 packages: .venv/extra-packages
 	.ci/packages
 
-sanitize: .venv/built .venv/extra-test
+sanitize: .venv/built peers
 	tests/sanitized -m pytest -q -s
 
 # make benchmark DATA=folder [ARGS="'word2vec/*' --glove folder"]
-benchmark: .venv/built .venv/extra-benchmark .venv/extra-benchmark-index .venv/torch
+benchmark: .venv/built .venv/extra-benchmark .venv/extra-benchmark-index .venv/extra-torch
 	$(BIN)/python -m benchmarks $(DATA) $(ARGS)
 
 # make quality DATA=folder ARGS="--glove folder [pattern ...]"
 # BLAS's threads slow the peers down on such small matrices.
-quality: .venv/built .venv/extra-benchmark .venv/torch
+quality: .venv/built .venv/extra-benchmark .venv/extra-torch
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality $(DATA) $(ARGS)
 
 clean:
@@ -64,6 +65,8 @@ clean:
 	$(BIN)/pip install -q --group $*
 	touch $@
 
-.venv/torch: .venv/created pyproject.toml
-	$(BIN)/pip install -q --group torch && touch $@ || \
-	echo "Going on without the comparisons with PyTorch: see docs/install.md."
+peers: .venv/extra-test
+	@for peer in $(PEERS); do \
+		$(MAKE) -s .venv/extra-$$peer >.venv/$$peer.log 2>&1 || \
+		echo "The tests that need $$peer will be skipped: .venv/$$peer.log says why it did not install."; \
+	done

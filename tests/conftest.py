@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import http.server
 import importlib
@@ -22,6 +23,43 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+# `make test` goes on without any of these that has no build for the platform or the Python.
+PEERS = {"fasttext", "gensim", "model2vec", "ot", "spacy", "torch"}
+
+
+@contextlib.contextmanager
+def skipping_missing_peers():
+    try:
+        yield
+    except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
+        cause = error if isinstance(error, ModuleNotFoundError) else error.__cause__
+        if isinstance(cause, ModuleNotFoundError) and cause.name in PEERS:
+            pytest.skip(f"{cause.name} is not installed", allow_module_level=True)
+        raise
+
+
+class ModuleWithPeers(pytest.Module):
+    def collect(self):
+        with skipping_missing_peers():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return ModuleWithPeers.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    with skipping_missing_peers():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_missing_peers():
+        return (yield)
 
 
 def pytest_addoption(parser):

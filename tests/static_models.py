@@ -3,17 +3,14 @@
 import json
 from functools import cache
 
+import model2vec
 import numpy as np
-import pytest
+import tokenizers
+from tokenizers import AddedToken, Regex, models, trainers
+from tokenizers import normalizers as norm
+from tokenizers import pre_tokenizers as pre
 
-tokenizers = pytest.importorskip("tokenizers")
-model2vec = pytest.importorskip("model2vec", "0.13")
-
-from tokenizers import AddedToken, Regex, models, trainers  # noqa: E402
-from tokenizers import normalizers as norm  # noqa: E402
-from tokenizers import pre_tokenizers as pre  # noqa: E402
-
-from fastvec.text.subword.word_rules import WORD_PATTERNS  # noqa: E402
+from fastvec.text.subword.word_rules import WORD_PATTERNS
 
 TEXTS = [
     "The cat's sitting on the mat, and the cats don't mind it at all.",

@@ -38,7 +38,8 @@ def test_an_update_splits_and_joins_as_the_model_did(train, capsys):
 @pytest.mark.parametrize("name", ["g.model", "f.bin"])
 def test_an_update_takes_other_programs_models(train, tmp_path, capsys, name):
     if name == "g.model":
-        models = pytest.importorskip("gensim.models")
+        from gensim import models
+
         models.Word2Vec(topic_lines(300), vector_size=4, epochs=1).save(name)
     else:
         fv.Word2Vec(4, subwords=(3, 4), buckets=99).fit(topic_lines(300)).save(name, "fasttext")

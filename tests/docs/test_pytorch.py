@@ -1,11 +1,10 @@
 """The layer that docs/topics/pytorch.md builds does what that page says."""
 
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 from tests.docs.test_code import ROOT, STEPS
-
-torch = pytest.importorskip("torch")
 
 
 @pytest.fixture

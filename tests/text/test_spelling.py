@@ -86,7 +86,8 @@ def test_the_latest_rules_change_each_character_that_the_first_did():
 
 @pytest.mark.parametrize("is_stored", [False, True])
 def test_an_exported_tokenizer_follows_the_models_rules(is_stored, tmp_path):
-    tokenizers = pytest.importorskip("tokenizers")
+    import tokenizers
+
     text = " ".join([*WHOLE_WORDS, 'İstanbul o‘zbek 3·4 a"b 한·미 ab\u2060c کتاب\u200c c\u200bd'])
     corpus = fv.Corpus([text], tokenizer="words", lowercase=True)
     model = fv.Word2Vec(2, min_count=1, subsample=0).fit(corpus)

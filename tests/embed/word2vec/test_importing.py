@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from gensim import models
 from scipy.special import expit
 
 import fastvec as fv
 from tests import gensim_layouts as old
 from tests.helpers import topic_lines, topic_purity
-
-models = pytest.importorskip("gensim.models")
 
 LINES = topic_lines(600)
 MORE = [[*line, f"{line[0][:2]}new"] for line in topic_lines(600, seed=1)]
@@ -146,7 +145,8 @@ def test_files_without_a_whole_model_are_refused(tmp_path):
 
 @pytest.mark.parametrize("loss", ["ns", "hs", "softmax"])
 def test_a_fasttext_model_goes_on_from_its_loss(tmp_path, loss):
-    fasttext = pytest.importorskip("fasttext")
+    import fasttext
+
     # Equal counts make ties, which fastText breaks in its own way when it builds its tree.
     words = [[f"t{topic}w{word}" for word in range(12)] for topic in range(8)]
     rng = np.random.default_rng(0)

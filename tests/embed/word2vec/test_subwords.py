@@ -64,7 +64,8 @@ def test_a_word_too_short_for_any_ngram_is_zero():
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_fasttext_gensim_and_fastvec_open_our_file(tmp_path, model, whole):
-    fasttext = pytest.importorskip("fasttext")
+    import fasttext
+
     path, vectors = str(tmp_path / "m.bin"), model.vectors_
     (model if whole else vectors).save(path, format="fasttext")
     words, theirs = [*vectors, *UNSEEN], fasttext.load_model(path)

@@ -76,7 +76,8 @@ def test_safetensors_opens_a_fastvec_file(tmp_path, vectors):
 
 
 def test_spacy_imports_the_export(tmp_path, vectors):
-    spacy = pytest.importorskip("spacy")
+    import spacy
+
     vectors = vectors.extend("new york", np.arange(17))
     vectors.save(tmp_path / "v.txt", "spacy")
     command = ["spacy", "init", "vectors", "en", tmp_path / "v.txt", tmp_path / "out"]
@@ -87,7 +88,8 @@ def test_spacy_imports_the_export(tmp_path, vectors):
 
 @pytest.mark.parametrize("tokenizer", ["whitespace", "words"])
 def test_model2vec_embeds_as_we_do(tmp_path, tokenizer):
-    model2vec = pytest.importorskip("model2vec")
+    import model2vec
+
     corpus = fv.Corpus(["Don’t stop, the Café is open!"] * 9, tokenizer=tokenizer, lowercase=True)
     vectors = fv.Word2Vec(8, subsample=0).fit(corpus).vectors_
     vectors.save(tmp_path / "out", "model2vec")

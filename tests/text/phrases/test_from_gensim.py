@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
+from gensim import models
 
 import fastvec as fv
 from fastvec.text.phrases import from_gensim
 from tests import gensim_layouts as old
-
-models = pytest.importorskip("gensim.models")
 
 WORDS = ["a", "b", "c", "é", "日本", "of", "the", "a_b", "b_c", "_", "a_", "of_c", "ab"]
 

@@ -1,11 +1,10 @@
 """The model2vec export gives the vectors that `embed` does, or warns."""
 
+import model2vec
 import numpy as np
 import pytest
 
 import fastvec as fv
-
-model2vec = pytest.importorskip("model2vec", "0.13")
 
 CHARACTERS = [
     *"aBΣΣΑσ   .:'’_-\"·אבİI1中é\u02b0=²\n",

@@ -101,7 +101,8 @@ def test_common_bigrams_are_expected_more_often():
 
 
 def test_at_fasttexts_size_it_is_as_accurate(labelled, tmp_path):
-    fasttext = pytest.importorskip("fasttext")
+    import fasttext
+
     texts, labels = labelled
     lines = [f"__label__{label} {text}\n" for text, label in zip(*labelled, strict=True)]
     (tmp_path / "train.txt").write_text("".join(lines[:3000]))

@@ -3,6 +3,7 @@
 import struct
 from dataclasses import replace
 
+import fasttext
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,8 +13,6 @@ from fastvec.embed.classifier.model import LOSSES
 from fastvec.text.tokenizer import Tokenizer
 from tests.classifier_models import TEXTS, fasttext_bytes, from_fasttext_bytes, random_model
 from tests.helpers import topic_lines
-
-fasttext = pytest.importorskip("fasttext")
 
 NGRAMS = {"word_ngrams": 3, "subwords": (1, 4)}
 LINES = [" ".join(line) + " é" * (i % 3) for i, line in enumerate(topic_lines(600, 5))]

@@ -8,6 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from gensim import models
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,8 +16,6 @@ import fastvec as fv
 from fastvec.core.memory import is_mapped
 from tests import gensim_layouts as old
 from tests.helpers import run_python, topic_lines
-
-models = pytest.importorskip("gensim.models")
 
 LINES = [[*line, "café", "日本語", "</s>"] for line in topic_lines(40, 6)]
 UNSEEN = ["t1w99", "cafés", "日本", "x"]
