@@ -87,7 +87,7 @@ def main() -> None:
             print(table(suite))
             if suite == "frontier":
                 module.draw()
-    update_docs()
+            update_docs([suite])
 
 
 if __name__ == "__main__":

@@ -4,14 +4,13 @@ Unlike the other suites, this one does not give the programs equal settings. It 
 vectors are that each program can give in a certain time. `draw` plots the results for the docs.
 """
 
-import json
 from pathlib import Path
 from typing import Any
 
 import fastvec as fv
 from benchmarks import counting, subwords, word2vec
-from benchmarks.harness import RESULTS, Case, Figures, Setup, every_score, measure, timed
-from benchmarks.tables import DOCS
+from benchmarks.harness import Case, Figures, Setup, every_score, measure, timed
+from benchmarks.tables import DOCS, read_results
 
 # The contenders on each line of the plot, in the order of their times.
 LINES = {
@@ -83,7 +82,7 @@ def draw(path: Path = DOCS / "images/frontier.png") -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-    cases = json.loads((RESULTS / "frontier.json").read_text()).values()
+    cases = read_results("frontier").values()
     runs = {name: run for case in cases for name, run in case["contenders"].items()}
     figure = Figure(figsize=(10, 4.4), layout="constrained")
     for axes, (score, title) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):

@@ -1,5 +1,6 @@
 """Runs each measurement in a new process, and keeps the results as JSON."""
 
+import datetime
 import importlib
 import json
 import multiprocessing
@@ -8,6 +9,7 @@ import platform
 import re
 import resource
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -138,6 +140,7 @@ def record(
     results = json.loads(path.read_text()) if path.exists() else {}
     installed = {d.name.lower(): d.version for d in metadata.distributions()}
     results[case] = {
+        "code": {"commit": measured_commit(), "date": datetime.date.today().isoformat()},
         "contenders": figures,
         "machine": {
             "cpu": re.findall(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[0],
@@ -150,6 +153,23 @@ def record(
     rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.4g}"))
     ordered = {name: rounded[name] for name in order if name in rounded}
     path.write_text(json.dumps(ordered, indent=1) + "\n")
+
+
+def measured_commit(folder: Path = RESULTS) -> str:
+    """Return the last commit shared with `main`, with a `+` if the library has changed since.
+
+    A branch's own commits are not named, because a rebase gives them other hashes.
+    """
+
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], cwd=folder, text=True).strip()
+
+    try:
+        base = git("merge-base", "HEAD", "main") if git("branch", "--list", "main") else "HEAD"
+        changes = git("diff", "--name-only", base, "--", ":/fastvec", ":/src_c", ":/setup.py")
+        return git("rev-parse", "--short", base) + ("+" if changes else "")
+    except (OSError, subprocess.CalledProcessError):  # An sdist has no history.
+        return "unknown"
 
 
 def _megabytes(field: str) -> float:

@@ -1,8 +1,12 @@
-"""Writes the JSON results into the docs, between `<!-- table SUITE -->` and `<!-- end -->`."""
+"""Writes the JSON results into the docs, between `<!-- table SUITE -->` and `<!-- end -->`.
+
+`python -m benchmarks.tables` rewrites every table without measuring anything.
+"""
 
 import json
 import math
 import re
+from collections.abc import Container
 from pathlib import Path
 
 from benchmarks.harness import RESULTS, Figures
@@ -30,17 +34,39 @@ COUNTS = {"megabytes", "rounds", "found", "splits with a flag", "words flagged"}
 Rows = list[list[str]]
 
 
-def update_docs() -> None:
+def update_docs(suites: Container[str] | None = None) -> None:
+    """Rewrite the tables of the given suites, or of all."""
+
+    def rewrite(marked: re.Match[str]) -> str:
+        start, suite, end = marked.groups()
+        return start + table(suite) + end if suites is None or suite in suites else marked[0]
+
     for page in DOCS.rglob("*.md"):
-        page.write_text(MARKED.sub(lambda m: m[1] + table(m[2]) + m[3], page.read_text()))
+        page.write_text(MARKED.sub(rewrite, page.read_text("utf-8")), "utf-8")
 
 
 def table(suite: str) -> str:
-    path = RESULTS / f"{suite}.json"
-    results = json.loads(path.read_text()) if path.exists() else {}
+    """Return a suite's results as a Markdown table, with a line that says which code ran."""
+    results = read_results(suite)
     layouts = {"operations": _ranking, "scale": _growth, "kernels": _shares, "compression": _sizes}
     rows = layouts.get(suite, _comparison)(results)
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    return f"{lines}\n{provenance(results)}\n" if results else lines
+
+
+def read_results(suite: str) -> Figures:
+    path = RESULTS / f"{suite}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def provenance(results: Figures) -> str:
+    """Return a sentence with each case's commit and date. The largest group is not spelled out."""
+    groups: dict[str, list[str]] = {}
+    for name, case in results.items():
+        groups.setdefault("`{commit}` on {date}".format_map(case["code"]), []).append(name)
+    usual, *others = sorted(groups, key=lambda code: -len(groups[code]))
+    exceptions = [f"at {code} ({'; '.join(groups[code])})" for code in others]
+    return f"*Recorded at commit {usual}{', or ' * bool(others)}{', '.join(exceptions)}.*"
 
 
 def worst_speed(inputs: dict[str, dict[str, float]]) -> float:
@@ -147,3 +173,7 @@ def _cell(column: str, figures: Figures) -> str:
     if column in SHARES:
         return f"{figures[column]:.1%}"
     return f"{figures[column]:.3f}" if figures[column] >= 1e-3 else f"{figures[column]:.1g}"
+
+
+if __name__ == "__main__":
+    update_docs()

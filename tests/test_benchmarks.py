@@ -6,10 +6,14 @@ import importlib
 import inspect
 import pkgutil
 import re
+import shutil
+import subprocess
 import typing
 from pathlib import Path
 
 import pytest
+
+from benchmarks import harness, tables
 
 ROOT = Path(__file__).parents[1]
 PATHS = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "benchmarks").rglob("*.py"))
@@ -131,3 +135,28 @@ def test_a_benchmark_imports_and_fits_the_code(path):
 )
 def test_each_kind_of_fault_is_found(line):
     assert len(find_faults(f"import fastvec as fv\n{line}")) == 1
+
+
+def test_a_table_names_the_commit_of_each_case():
+    old, new = ({"code": {"commit": name, "date": "2027-01-02"}} for name in ("old", "new"))
+    assert tables.provenance({"a": new}) == "*Recorded at commit `new` on 2027-01-02.*"
+    assert tables.provenance({"a": old, "b": new, "c": new}) == (
+        "*Recorded at commit `new` on 2027-01-02, or at `old` on 2027-01-02 (a).*"
+    )
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
+def test_the_measured_commit_is_on_main_and_marks_later_changes(tmp_path):
+    def git(command):
+        identity = "-c user.name=a -c user.email=a@example.org -c commit.gpgsign=false"
+        return subprocess.check_output(f"git {identity} {command}".split(), cwd=tmp_path, text=True)
+
+    git("init -q -b main")
+    git("commit -q --allow-empty -m first")
+    first = git("rev-parse --short HEAD").strip()
+    git("switch -q -c branch")
+    git("commit -q --allow-empty -m second")
+    assert harness.measured_commit(tmp_path) == first
+    (tmp_path / "setup.py").write_text("changed")
+    git("add setup.py")
+    assert harness.measured_commit(tmp_path) == f"{first}+"
