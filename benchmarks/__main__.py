@@ -46,6 +46,7 @@ SUITES = [
     "kernels",
     "scale",
     "threads",
+    "serial_share",
 ]
 
 

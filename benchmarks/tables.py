@@ -49,6 +49,7 @@ def table(suite: str) -> str:
     """Return a suite's results as a Markdown table, with a line that says which code ran."""
     results = read_results(suite)
     layouts = {"operations": _ranking, "scale": _growth, "kernels": _shares, "compression": _sizes}
+    layouts["serial_share"] = _serial_shares
     rows = layouts.get(suite, _comparison)(results)
     lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
     return f"{lines}\n{provenance(results)}\n" if results else lines
@@ -128,6 +129,18 @@ def _shares(results: Figures) -> Rows:
             work, rate = figures["work"] / 1e9, figures["rate"] / 1e9
             share = work / figures["seconds"] / rate
             rows.append([name, _time(figures), limit, f"{work:.3g}", f"{rate:.0f}", f"{share:.0%}"])
+    return rows
+
+
+def _serial_shares(results: Figures) -> Rows:
+    shares = ["serial share", "outside", "GIL", "start-up", "imbalance"]
+    ratios = ["growth of work", "projected speed"]
+    rows = [["case", "one thread", *shares, *ratios], ["---"] + ["---:"] * 8]
+    for name, case in results.items():
+        figures = case["contenders"]["fastvec"]
+        cells = [f"{figures[column]:.1%}" for column in shares]
+        cells += [f"{figures['growth of work']:.2f}×", _speed(figures["projected speed"])]
+        rows.append([name, _time(figures), *cells])
     return rows
 
 
