@@ -39,7 +39,7 @@ def random_codes(rng, name, n, dim, has_axis):
 
 
 def decode(rows):
-    """Read the codes as docs/topics/formats.md describes them."""
+    """Read the codes as docs/internals/fv-format.md describes them."""
     codec, codes = rows.codec, rows.codes.astype(int)
     if codec.name == "int8":
         levels = codes - 128
