@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 PEERS := fasttext gensim model2vec ot spacy torch
 KERNELS := $(shell find src_c -type f)
 
-.PHONY: demo peers test lint packages sanitize benchmark quality clean
+.PHONY: demo peers test lint docs packages sanitize benchmark quality clean
 
 demo: .venv/built
 	$(BIN)/fastvec demo
@@ -21,6 +21,10 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest fastvec._native --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist
+
+# The manual as a site, in build/docs/html. A warning fails the build.
+docs: .venv/built .venv/extra-docs
+	$(BIN)/sphinx-build -M html docs build/docs --quiet --fail-on-warning
 
 packages: .venv/extra-packages
 	.ci/packages
@@ -38,7 +42,7 @@ quality: .venv/built .venv/extra-benchmark .venv/extra-torch
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.quality $(DATA) $(ARGS)
 
 clean:
-	rm -rf .venv build dist fastvec.egg-info
+	rm -rf .venv build dist fastvec.egg-info docs/reference/generated
 	find fastvec -name '*.so' -delete
 
 .venv/created:

@@ -61,13 +61,14 @@ def read_results(suite: str) -> Figures:
 
 
 def provenance(results: Figures) -> str:
-    """Return a sentence with each case's commit and date. The largest group is not spelled out."""
+    """Return a note with each case's commit and date. The largest group is not spelled out."""
     groups: dict[str, list[str]] = {}
     for name, case in results.items():
         groups.setdefault("`{commit}` on {date}".format_map(case["code"]), []).append(name)
     usual, *others = sorted(groups, key=lambda code: -len(groups[code]))
-    exceptions = [f"at {code} ({'; '.join(groups[code])})" for code in others]
-    return f"*Recorded at commit {usual}{', or ' * bool(others)}{', '.join(exceptions)}.*"
+    exceptions = ", ".join(f"{code} ({'; '.join(groups[code])})" for code in others)
+    note = f" Some cases are from other commits: {exceptions}." if others else ""
+    return f"*Recorded at commit {usual}.{note}*"
 
 
 def worst_speed(inputs: dict[str, dict[str, float]]) -> float:

@@ -141,7 +141,8 @@ def test_a_table_names_the_commit_of_each_case():
     old, new = ({"code": {"commit": name, "date": "2027-01-02"}} for name in ("old", "new"))
     assert tables.provenance({"a": new}) == "*Recorded at commit `new` on 2027-01-02.*"
     assert tables.provenance({"a": old, "b": new, "c": new}) == (
-        "*Recorded at commit `new` on 2027-01-02, or at `old` on 2027-01-02 (a).*"
+        "*Recorded at commit `new` on 2027-01-02. "
+        "Some cases are from other commits: `old` on 2027-01-02 (a).*"
     )
 
 
