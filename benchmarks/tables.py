@@ -1,12 +1,9 @@
-"""Writes the JSON results into the docs, between `<!-- table SUITE -->` and `<!-- end -->`.
-
-`python -m benchmarks.tables` rewrites every table without measuring anything.
-"""
+"""Writes the JSON results into the docs, between `<!-- table SUITE -->` and `<!-- end -->`."""
 
 import json
 import math
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from benchmarks.harness import RESULTS, Figures
@@ -36,13 +33,19 @@ Rows = list[list[str]]
 
 def update_docs(suites: Container[str] | None = None) -> None:
     """Rewrite the tables of the given suites, or of all."""
+    for page in DOCS.rglob("*.md"):
+        write_marked(page, lambda suite: table(suite) if not suites or suite in suites else None)
+
+
+def write_marked(page: Path, table_of: Callable[[str], str | None]) -> None:
+    """Replace each marked table of a page, unless `table_of` gives None for its name."""
 
     def rewrite(marked: re.Match[str]) -> str:
-        start, suite, end = marked.groups()
-        return start + table(suite) + end if suites is None or suite in suites else marked[0]
+        start, name, end = marked.groups()
+        text = table_of(name)
+        return marked[0] if text is None else start + text + end
 
-    for page in DOCS.rglob("*.md"):
-        page.write_text(MARKED.sub(rewrite, page.read_text("utf-8")), "utf-8")
+    page.write_text(MARKED.sub(rewrite, page.read_text("utf-8")), "utf-8")
 
 
 def table(suite: str) -> str:
@@ -50,9 +53,12 @@ def table(suite: str) -> str:
     results = read_results(suite)
     layouts = {"operations": _ranking, "scale": _growth, "kernels": _shares, "compression": _sizes}
     layouts["serial_share"] = _serial_shares
-    rows = layouts.get(suite, _comparison)(results)
-    lines = "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    lines = markdown(layouts.get(suite, _comparison)(results))
     return f"{lines}\n{provenance(results)}\n" if results else lines
+
+
+def markdown(rows: Rows) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
 def read_results(suite: str) -> Figures:
@@ -73,10 +79,11 @@ def provenance(results: Figures) -> str:
 
 def worst_speed(inputs: dict[str, dict[str, float]]) -> float:
     """Return an operation's lowest speed over its inputs, or infinity if it has no peer."""
-    return min(_fastest_peer(times)[1] for times in inputs.values())
+    return min(fastest_peer(times)[1] for times in inputs.values())
 
 
-def _fastest_peer(times: dict[str, float]) -> tuple[str, float]:
+def fastest_peer(times: dict[str, float]) -> tuple[str, float]:
+    """Return its name, and its time divided by fastvec's."""
     speeds = {name: time / times["fastvec"] for name, time in times.items() if name != "fastvec"}
     return min(speeds.items(), key=lambda item: item[1], default=("", math.inf))
 
@@ -89,9 +96,9 @@ def _ranking(results: Figures) -> Rows:
     for name, inputs in sorted(operations, key=lambda item: worst_speed(item[1])):
         peers, cells = [], []
         for times in inputs.values():
-            peer, speed = _fastest_peer(times)
+            peer, speed = fastest_peer(times)
             peers.append(peer)
-            cells += [_time({"seconds": times["fastvec"]}), _speed(speed) if peer else ""]
+            cells += [_time({"seconds": times["fastvec"]}), format_speed(speed) if peer else ""]
         rows.append([name, ", ".join(dict.fromkeys(peers)), *[*cells, "", ""][:4]])
     return rows
 
@@ -140,7 +147,7 @@ def _serial_shares(results: Figures) -> Rows:
     for name, case in results.items():
         figures = case["contenders"]["fastvec"]
         cells = [f"{figures[column]:.1%}" for column in shares]
-        cells += [f"{figures['growth of work']:.2f}×", _speed(figures["projected speed"])]
+        cells += [f"{figures['growth of work']:.2f}×", format_speed(figures["projected speed"])]
         rows.append([name, _time(figures), *cells])
     return rows
 
@@ -161,13 +168,13 @@ def _comparison(results: Figures) -> Rows:
     for name, case in results.items():
         peer = next(iter(case["contenders"].values()))
         for program, figures in case["contenders"].items():
-            speed = "" if figures is peer else _speed(peer["seconds"] / figures["seconds"])
+            speed = "" if figures is peer else format_speed(peer["seconds"] / figures["seconds"])
             cells = [_cell(column, figures) for column in columns]
             rows.append([name * (figures is peer), program, _time(figures), speed, *cells])
     return rows
 
 
-def _speed(ratio: float) -> str:
+def format_speed(ratio: float) -> str:
     return f"{ratio:{'.1f' if ratio >= 1 else '.2g'}}×"
 
 
@@ -187,7 +194,3 @@ def _cell(column: str, figures: Figures) -> str:
     if column in SHARES:
         return f"{figures[column]:.1%}"
     return f"{figures[column]:.3f}" if figures[column] >= 1e-3 else f"{figures[column]:.1g}"
-
-
-if __name__ == "__main__":
-    update_docs()
