@@ -1,3 +1,5 @@
+"""The pages work as plain Markdown on a code host. `make docs` checks them as a site."""
+
 import inspect
 import re
 from pathlib import Path
@@ -7,7 +9,7 @@ import pytest
 import fastvec as fv
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def prose(page):
@@ -34,12 +36,12 @@ def test_links_and_anchors_exist(page):
         assert not anchor or anchor in anchors(target), target
 
 
-def test_the_api_page_lists_the_public_names_and_no_others():
+def test_the_reference_lists_the_public_names_and_no_others():
     public = set()
     for name in fv.__all__:
         value = getattr(fv, name)
         public |= (
             {f"{name}.{part}" for part in value.__all__} if inspect.ismodule(value) else {name}
         )
-    cells = re.findall(r"^\| \[(.*?)\]\(", prose(ROOT / "docs/reference/index.md"), re.MULTILINE)
-    assert set(re.findall(r"`(.*?)`", " ".join(cells))) == public
+    cells = re.findall(r"^\| (`.*?) \|", prose(ROOT / "docs/reference/index.md"), re.MULTILINE)
+    assert set(re.findall(r"`(?:fv\.)?(.*?)`", " ".join(cells))) == public
