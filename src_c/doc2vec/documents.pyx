@@ -16,7 +16,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from common.simd cimport LINE_FLOATS, prefetch
 from doc2vec.example_list cimport MARGIN_WINDOWS, ExampleList, list_piece, new_example_list
 from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
-from word2vec.subsampling cimport Text
+from word2vec.subsampling cimport Text, empty_text
 
 cpdef enum:
     STRIPS = 16
@@ -67,10 +67,8 @@ cdef class DocumentSource:
             raise ValueError("the window is negative, or there are no words or too many rows")
         self.memory = [keep_thresholds, offsets]
         self.max_segment_length = max_segment_length
-        self.state.text = Text(
-            tokens=NULL, n_tokens=offsets[n_documents], keep_thresholds=&keep_thresholds[0],
-            n_words=n_words, window=window,
-        )
+        self.state.text = empty_text(keep_thresholds, window)
+        self.state.text.n_tokens = offsets[n_documents]
         self.state.offsets, self.state.n_documents = &offsets[0], n_documents
         self.state.extends_turns = window > 0
         self.state.listed = new_example_list(  # Rounding may add a token to each strip.

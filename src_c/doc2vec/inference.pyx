@@ -116,7 +116,7 @@ cdef class Inferrer:
         self.memory = [keep_thresholds]
         self.text = Text(
             tokens=NULL, n_tokens=0, keep_thresholds=&keep_thresholds[0], n_words=n_words,
-            window=window,
+            last_threshold=n_words - 1, window=window,
         )
         self.negatives, self.has_tree, self.sums_inputs = negatives, bool(paths), sums_inputs
         self.dim, self.width = dim, vector_width(dim + 1)

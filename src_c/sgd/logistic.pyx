@@ -13,24 +13,24 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from common.rows cimport mean_of_rows, add_change_to_rows, prefetch_row
+from common.rows cimport prefetch_row
 from common.scratch cimport allocate
+from common.simd cimport LANES
 from sgd.examples cimport Example, count_used_inputs, input_id
 from sgd.hot_rows cimport MatrixView, row_address
 from sgd.input_rows cimport InputRows, stored_row, trainable_row
 from sgd.logistic_loss cimport LossProduct, total_loss, zero_loss
+from sgd.mean_inputs cimport MEAN_GROUP, MEAN_PREFETCH_AHEAD, MeanGroup, train_mean_group
 from sgd.negative_sampler cimport (
-    REPEAT_BIT, STREAM_LENGTH, USES_PER_DRAW, NegativeSampler, next_negative, restart_sampler,
+    REPEAT_BIT, STREAM_LENGTH, USES_PER_DRAW, NegativeSampler, restart_sampler, take_negatives,
 )
-from sgd.sgns_tile cimport PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Tile, train_tile
+from sgd.sgns_tile cimport PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Tile, label_bits, train_tile
 
 include "hogwild_worker.pxi"
 
 cdef enum:
     BATCH_OUTPUT_ROWS = 4096  # A batch ends early once it has listed this many.
     MAY_REPEAT = 2  # is added to the label of a row that may equal one of the few before it
-    # Averaging is one long chain of waits for memory, so this many examples are overlapped.
-    OVERLAPPED_MEANS = 4
     # A negative sample is reused after this many examples' worth of fresh draws. With
     # `USES_PER_DRAW` uses of each draw, that is about 40 examples later.
     REUSE_LAG_EXAMPLES = 5
@@ -57,7 +57,8 @@ cdef class LogisticWorker(HogwildWorker):
     cdef uint8_t* output_labels
     cdef int* list_lengths
     cdef float** input_rows  # of the examples that are being trained
-    cdef float* means  # for each of those examples, its mean input twice: to train, and as it was
+    cdef float* means  # of those examples' inputs
+    cdef float* scores  # of those means
     cdef (float*)[TILE_INPUTS] input_copies
 
     def __init__(
@@ -101,20 +102,23 @@ cdef class LogisticWorker(HogwildWorker):
 
     cdef int allocate_batch(self, Py_ssize_t max_lists, Py_ssize_t max_list_length) except -1:
         """Allocate the scratch space, for examples with up to `max_lists` lists of output rows."""
-        # Past the last list, rows are prefetched and labels are read eight at a time.
-        cdef Py_ssize_t n_outputs = (
-            BATCH_OUTPUT_ROWS + max_lists * max_list_length + PREFETCH_AHEAD + 8
-        )
-        cdef Py_ssize_t n_inputs = OVERLAPPED_MEANS * self.source.max_inputs
+        # Past the last list, rows are prefetched or scored in vain, and labels are read.
+        cdef Py_ssize_t n_spare = max(<int>PREFETCH_AHEAD, <int>MEAN_PREFETCH_AHEAD)
+        cdef Py_ssize_t n_outputs = BATCH_OUTPUT_ROWS + max_lists * max_list_length + n_spare
+        cdef Py_ssize_t n_inputs = MEAN_GROUP * self.source.max_inputs
+        cdef Py_ssize_t n_scores = MEAN_GROUP * max_list_length + LANES
         cdef Py_ssize_t i, row_bytes = self.width * sizeof(float)
         self.output_rows = <float**>allocate(self.memory, n_outputs * sizeof(float*))
         self.output_labels = <uint8_t*>allocate(self.memory, n_outputs)
         self.list_lengths = <int*>allocate(self.memory, BATCH_EXAMPLES * max_lists * sizeof(int))
         self.input_rows = <float**>allocate(self.memory, n_inputs * sizeof(float*))
-        self.means = <float*>allocate(self.memory, 2 * OVERLAPPED_MEANS * row_bytes)
+        self.means = <float*>allocate(self.memory, MEAN_GROUP * row_bytes)
+        self.scores = <float*>allocate(self.memory, n_scores * sizeof(float))
         cdef float* copies = <float*>allocate(self.memory, TILE_INPUTS * row_bytes)
         for i in range(TILE_INPUTS):
             self.input_copies[i] = copies + i * self.width
+        for i in range(n_outputs):
+            self.output_rows[i] = self.means
         return 0
 
     cdef void start_job(self) noexcept nogil:
@@ -151,14 +155,13 @@ cdef class LogisticWorker(HogwildWorker):
         Return the number of those examples. A negative sample that equals its target is left out.
         """
         cdef MatrixView outputs = self.outputs  # copies, which the compiler can keep in registers
-        cdef NegativeSampler sampler = self.sampler
-        cdef uint64_t rng = self.rng
         cdef float** rows = self.output_rows
         cdef uint8_t* labels = self.output_labels
         cdef int* list_length = self.list_lengths
+        cdef const uint32_t* samples
         cdef uint32_t target, negative
-        cdef int list_start, n_inputs, n_rows = 0, n_examples = 0
-        cdef Py_ssize_t i
+        cdef int n_wanted, n_samples, list_start, n_inputs, n_examples = 0
+        cdef Py_ssize_t i, n_rows = 0
         while n_examples < self.n_queued and n_rows < BATCH_OUTPUT_ROWS:
             target = self.queue[n_examples].target
             n_inputs = count_used_inputs(&self.queue[n_examples], self.source.max_inputs)
@@ -168,12 +171,17 @@ cdef class LogisticWorker(HogwildWorker):
                     rows[n_rows] = row_address(&outputs, target)
                     labels[n_rows] = 1
                     n_rows += 1
-                    for _ in range(self.negatives):
-                        negative = next_negative(&sampler, &rng)
-                        labels[n_rows] = (negative >> REPEAT_BIT) * MAY_REPEAT
-                        negative &= (1 << REPEAT_BIT) - 1
-                        rows[n_rows] = row_address(&outputs, negative)
-                        n_rows += negative != target
+                    n_wanted = self.negatives
+                    while n_wanted:
+                        n_samples = n_wanted
+                        samples = take_negatives(&self.sampler, &n_samples, &self.rng)
+                        n_wanted -= n_samples
+                        for i in range(n_samples):
+                            negative = samples[i]
+                            labels[n_rows] = (negative >> REPEAT_BIT) * MAY_REPEAT
+                            negative &= (1 << REPEAT_BIT) - 1
+                            rows[n_rows] = row_address(&outputs, negative)
+                            n_rows += negative != target
                 else:
                     for i in range(self.path_offsets[target], self.path_offsets[target + 1]):
                         rows[n_rows] = row_address(&outputs, self.path_steps[i] >> 1)
@@ -182,8 +190,6 @@ cdef class LogisticWorker(HogwildWorker):
                 list_length[0] = n_rows - list_start
                 list_length += 1
             n_examples += 1
-        self.sampler = sampler
-        self.rng = rng
         return n_examples
 
     cdef inline void prefetch_later_inputs(self, const Example* example) noexcept nogil:
@@ -261,33 +267,27 @@ cdef class LogisticWorker(HogwildWorker):
         self.loss += total_loss(&loss)
 
     cdef void train_mean_inputs(self, int n_examples) noexcept nogil:
-        """Train a batch in which the mean of an example's inputs predicts its target, as in CBOW.
-
-        Each input takes the whole step of the mean, as in the original word2vec.
-        """
-        cdef float* mean
-        cdef float** rows
-        cdef Tile tile = self.first_tile()
-        cdef int[OVERLAPPED_MEANS] n_inputs
+        """Train a batch in which the mean of an example's inputs predicts its target (CBOW)."""
+        cdef MeanGroup group
         cdef LossProduct loss = zero_loss()
-        cdef Py_ssize_t width = self.width, max_inputs = self.source.max_inputs
-        cdef int i, n_means, first = 0
-        tile.inputs, tile.n_inputs = &mean, 1
+        cdef float** rows
+        cdef int i, n_outputs, first = 0
+        group.inputs, group.outputs = self.input_rows, self.output_rows
+        group.labels = self.output_labels
+        group.means, group.scores = self.means, self.scores
+        group.width, group.learning_rate = self.width, self.learning_rate
         while first < n_examples:
-            n_means = min(n_examples - first, OVERLAPPED_MEANS)
-            for i in range(n_means):
-                mean = self.means + 2 * i * width
-                rows = self.input_rows + i * max_inputs
-                n_inputs[i] = self.list_input_rows(&self.queue[first + i], rows, NULL)
-                mean_of_rows(rows, n_inputs[i], width, mean, mean + width)
-            for i in range(n_means):
-                mean = self.means + 2 * i * width
-                self.train_against_list(&tile, self.list_lengths[first + i], &loss)
-            for i in range(n_means):
-                mean = self.means + 2 * i * width
-                rows = self.input_rows + i * max_inputs
-                add_change_to_rows(rows, n_inputs[i], width, mean, mean + width)
-            first += n_means
+            group.n_examples = min(n_examples - first, MEAN_GROUP)
+            group.n_outputs = self.list_lengths + first
+            rows = self.input_rows
+            for i in range(group.n_examples):
+                group.n_inputs[i] = self.list_input_rows(&self.queue[first + i], rows, NULL)
+                rows += group.n_inputs[i]
+            n_outputs = train_mean_group(&group, &loss)
+            group.outputs += n_outputs
+            group.labels += n_outputs
+            first += group.n_examples
+        self.n_predictions += n_examples
         self.loss += total_loss(&loss)
 
     cdef void train_against_list(self, Tile* tile, int n_outputs, LossProduct* loss) noexcept nogil:
@@ -310,9 +310,7 @@ cdef class LogisticWorker(HogwildWorker):
             size = min(n_outputs, TILE_OUTPUTS)
             # The mask covers the tile's rows after the first, which has nothing to repeat.
             tile.may_repeat = (labels & 0x010101010100ULL * MAY_REPEAT) != 0
-            # The product gathers the low bit of each byte into the top byte.
-            labels &= 0x0101010101010101ULL
-            tile.labels = ((labels * 0x0102040810204080ULL) >> 56) & ((1 << size) - 1)
+            tile.labels = label_bits(<uint8_t*>&labels) & ((1 << size) - 1)
             train_tile(tile, size, loss)
             tile.outputs += size
             n_outputs -= size

@@ -89,10 +89,16 @@ cdef inline void refill_stream(const NegativeSampler* sampler, uint64_t* rng) no
         stream[i] = samples[i] | is_repeat << REPEAT_BIT
 
 
-cdef inline uint32_t next_negative(NegativeSampler* sampler, uint64_t* rng) noexcept nogil:
-    """Return the next negative sample, with its flag in `REPEAT_BIT`."""
+cdef inline const uint32_t* take_negatives(
+    NegativeSampler* sampler, int* n_samples, uint64_t* rng
+) noexcept nogil:
+    """Return the next negative samples, each with its flag in `REPEAT_BIT`.
+
+    `n_samples` gives how many are wanted, and is lowered where the stream ends before that.
+    """
     if sampler.n_left == 0:
         refill_stream(sampler, rng)
         sampler.n_left = STREAM_LENGTH
-    sampler.n_left -= 1
-    return sampler.stream[STREAM_LENGTH - 1 - sampler.n_left]
+    n_samples[0] = min(n_samples[0], sampler.n_left)
+    sampler.n_left -= n_samples[0]
+    return sampler.stream + STREAM_LENGTH - sampler.n_left - n_samples[0]

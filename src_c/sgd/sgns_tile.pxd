@@ -8,7 +8,8 @@ If all stepped along the old rows, the outputs would outgrow the inputs in just 
 that a window's words have in common, which blurs the very structure that is to be learned.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from common.simd cimport (
     LANES, LINE_FLOATS, REGISTERS, prefetch_to_write, v_fill, v_load, v_store, v_sums, v_zero,
@@ -34,8 +35,16 @@ ctypedef struct Tile:
     bint may_repeat  # whether two outputs can be one row
 
 
+cdef inline uint32_t label_bits(const uint8_t* labels) noexcept nogil:
+    """Return the lowest bits of eight bytes, with the first byte's as bit 0."""
+    cdef uint64_t eight
+    memcpy(&eight, labels, 8)
+    # The product gathers the low bit of each byte into the top byte.
+    return ((eight & 0x0101010101010101ULL) * 0x0102040810204080ULL) >> 56
+
+
 cdef inline void score_rows(
-    const Tile* tile, float** inputs, int n_inputs, int n_outputs, float* scores
+    float** inputs, int n_inputs, float** outputs, int n_outputs, Py_ssize_t width, float* scores
 ) noexcept nogil:
     """Write the dot product of input `i` and output `j` to `scores[i * n_outputs + j]`.
 
@@ -48,11 +57,11 @@ cdef inline void score_rows(
     cdef Py_ssize_t column = 0
     for i in range(n_pairs):
         sums[i] = v_zero()
-    while column < tile.width:
+    while column < width:
         for i in range(n_inputs):
             x[i] = v_load(inputs[i] + column)
         for j in range(n_outputs):
-            y = v_load(tile.outputs[j] + column)
+            y = v_load(outputs[j] + column)
             for i in range(n_inputs):
                 sums[i * n_outputs + j] = sums[i * n_outputs + j] + x[i] * y
         column += LANES
@@ -134,9 +143,10 @@ cdef inline void train_sized_tile(
     cdef Py_ssize_t column = 0
     # Separate loops let the long chains of one pair's sigmoids overlap with the next pair's.
     for i in range(n_pairs):
-        score_rows(&tile, tile.sources + 2 * i, 2, n_outputs, pairs[i])
+        score_rows(tile.sources + 2 * i, 2, tile.outputs, n_outputs, tile.width, pairs[i])
     if tile.n_inputs & 1:
-        score_rows(&tile, tile.sources + 2 * n_pairs, 1, n_outputs, pairs[n_pairs])
+        i = n_pairs
+        score_rows(tile.sources + 2 * i, 1, tile.outputs, n_outputs, tile.width, pairs[i])
     for i in range(n_pairs):
         logistic_gradients(&tile, 2, n_outputs, pairs[i], gradients + 2 * i * n_outputs, &loss)
     if tile.n_inputs & 1:

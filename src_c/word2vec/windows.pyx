@@ -12,7 +12,7 @@ from common.rng cimport random_below, random_bits
 from common.scratch cimport allocate
 from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
 from text.tokens cimport LINE_END
-from word2vec.subsampling cimport Text, survives
+from word2vec.subsampling cimport Text, empty_text, survives
 
 cpdef enum:
     WHOLE_LINE_CONTEXTS = 100  # the most contexts of one word, when the whole line is its window
@@ -61,10 +61,7 @@ cdef class WindowSource:
         cdef Py_ssize_t capacity = max_segment_length + 3 * margin(window) + PREFETCH_DISTANCE + 3
         self.memory = [keep_thresholds]
         self.max_segment_length = max_segment_length
-        self.state.text = Text(
-            tokens=NULL, n_tokens=0, keep_thresholds=&keep_thresholds[0], n_words=n_words,
-            window=window,
-        )
+        self.state.text = empty_text(keep_thresholds, window)
         self.state.segment.words = <int32_t*>allocate(self.memory, capacity * sizeof(int32_t))
         self.source = ExampleSource(
             state=&self.state, load_segment=load_segment, next_examples=next_windows,
