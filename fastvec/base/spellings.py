@@ -1,4 +1,4 @@
-"""Errors that give fastvec's spelling for a name from gensim, fastText or umap-learn.
+"""Errors that give fastvec's spelling for a name from a peer, such as gensim, fastText or faiss.
 
 A working call pays almost nothing for them. An attribute is a descriptor that raises, since a
 `__getattr__` would slow every attribute of the class. A method's keywords are looked up only after
@@ -86,7 +86,7 @@ class ExplainsAttributes(ABCMeta):
 
 
 class ExplainsNames(metaclass=ExplainsAttributes):
-    """The base of a class whose attributes users may know from gensim."""
+    """The base of a class whose attributes users may know from a peer."""
 
     def __dir__(self) -> list[str]:
         return [*{*dir(type(self)), *vars(self)}]

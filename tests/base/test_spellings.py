@@ -26,6 +26,7 @@ def owners(vectors):
     return {
         "fastvec": [fv],
         "Vectors": [vectors, fv.Vectors],
+        "Index": [fv.Index(2), fv.Index],
         "Trainer": [trainer() for trainer in TRAINERS],
         "Word2Vec": [fv.Word2Vec(), fv.Word2Vec],
         "Doc2Vec": [fv.Doc2Vec(), fv.Doc2Vec],
@@ -68,9 +69,9 @@ def test_the_advice_names_only_what_exists(vectors):
     known = {*dir(fv), *dir(vectors), *dir(model), *dir(phrases), *dir(vectors.keys())}
     known |= set(dir(fv.TextClassifier(epochs=1).fit(["a", "b"], [0, 1])))
     known |= {*dir(fv.Doc2Vec(2, epochs=1).fit(["a b"] * 9))}
-    known |= {*dir(fv.evaluate), "linalg", "norm", "split", "fv", "wv"}
+    known |= {*dir(fv.Index(2)), *dir(fv.evaluate), "linalg", "norm", "split", "fv", "wv"}
     advice = " ".join(text for scope in SPELLINGS.values() for text in scope.values())
-    assert set(re.findall(r"\.(\w+)", advice)) <= known
+    assert set(re.findall(r"\.([^\W\d]\w*)", advice)) <= known
 
 
 def test_all_of_gensims_options_and_queries_are_ours_or_explained(vectors):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastvec.base.saving import Saveable
+from fastvec.base.spellings import ExplainsNames
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, Keys, as_keys
 from fastvec.core.memory import call_aligned
@@ -42,7 +43,7 @@ MAX_SAMPLE = 2048  # queries that it keeps
 
 
 @fill_docstring()
-class Index(Saveable):
+class Index(Saveable, ExplainsNames):
     """Vectors that can be added, replaced and removed by key, and searched all the while.
 
     Any number of threads may query and change an index. A query sees a whole change or none of it,
