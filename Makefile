@@ -2,10 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
-PEERS := fasttext gensim model2vec ot spacy torch
+PEERS := faiss fasttext gensim model2vec ot spacy torch
 KERNELS := $(shell find src_c -type f)
 
+<<<<<<< HEAD
 .PHONY: demo peers test lint docs packages sanitize benchmark quality clean
+=======
+.PHONY: demo peers test guides lint packages sanitize benchmark quality clean
+>>>>>>> 0b55575 (wip)
 
 demo: .venv/built
 	$(BIN)/fastvec demo
@@ -13,6 +17,10 @@ demo: .venv/built
 # make test [ARGS="tests/text -k phrases"]
 test: .venv/built-all peers
 	$(BIN)/python -m pytest -q $(ARGS)
+
+# Rewrites the outputs and pictures of the tutorial and the guides: make guides [ARGS="search maps"]
+guides: .venv/built peers
+	$(BIN)/python -m tests.docs.pages $(ARGS)
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .

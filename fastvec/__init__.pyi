@@ -2,6 +2,7 @@
 # each name's module. A class that is listed here can be opened by `fv.load`, and the tests of every
 # estimator cover it. Write each as `from module import name as name`.
 
+from fastvec import datasets as datasets
 from fastvec import plot as plot
 from fastvec.analysis import bias as bias
 from fastvec.analysis import evaluate as evaluate

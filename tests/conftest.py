@@ -26,7 +26,7 @@ settings.load_profile("quick")
 
 
 # `make test` goes on without any of these that has no build for the platform or the Python.
-PEERS = {"fasttext", "gensim", "model2vec", "ot", "spacy", "torch"}
+PEERS = {"faiss", "fasttext", "gensim", "model2vec", "ot", "spacy", "torch"}
 
 
 @contextlib.contextmanager

@@ -25,6 +25,7 @@ LAYERS = [
     "reduce",
     "analysis",
     "loading",
+    "datasets",
     "plot",
     "cli",
     "__main__",

@@ -1,18 +1,17 @@
 """`fastvec demo`: trains on text that every installation already has."""
 
-import importlib.util
 import os
-import re
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 import fastvec as fv
 from fastvec.cli.common import CommandReport, Subparsers, add_command, progress_option
 from fastvec.core.formatting import format_table
+from fastvec.datasets import new_paragraphs, package_folder, read_sources
 
 QUERY_WORDS = ["matrix", "integer", "socket", "error", "gaussian", "directory", "largest", "three"]
-SKIPPED_FOLDERS = {"test", "tests", "site-packages", "dist-packages", "__pycache__"}
 EPOCHS = 15
 
 
@@ -50,22 +49,7 @@ def demo(args: Namespace) -> CommandReport:
 
 def docstring_paragraphs() -> Iterator[str]:
     """Yield each distinct paragraph of prose in the docstrings. Files are read, not imported."""
-    seen = set()
-    for path in library_source_files():
-        with open(path, encoding="utf-8", errors="replace") as file:
-            docstrings = file.read().split('"""')[1::2]
-        for paragraph in re.split(r"\n\s*\n", "\n\n".join(docstrings)):
-            if ">>>" not in paragraph and paragraph not in seen:
-                seen.add(paragraph)
-                yield paragraph
-
-
-def library_source_files() -> Iterator[str]:
-    """Yield the paths of the .py files of the standard library, NumPy and SciPy, without tests."""
-    specs = filter(None, map(importlib.util.find_spec, ["numpy", "scipy"]))
-    for top_file in [os.__file__, *(str(spec.origin) for spec in specs)]:
-        for folder, subfolders, names in os.walk(os.path.dirname(top_file)):
-            subfolders[:] = sorted(set(subfolders) - SKIPPED_FOLDERS)
-            for name in sorted(names):
-                if name.endswith(".py"):
-                    yield os.path.join(folder, name)
+    seen: set[str] = set()
+    for folder in Path(os.__file__).parent, package_folder("numpy"), package_folder("scipy"):
+        for _, source in read_sources(folder):
+            yield from new_paragraphs("\n\n".join(source.split('"""')[1::2]), seen)

@@ -1,48 +1,43 @@
 """Each page's Python blocks, and the `fastvec` lines of its sh blocks, run in order.
 
-A page starts with no names, in a new folder that holds the files of `inputs`.
+A page starts with no names, in a new folder. For the tutorial and the guides that folder is empty,
+and their output is checked as `pages.py` describes. Other pages get the files of `inputs`.
 """
 
 import gzip
 import json
 import re
-import shlex
 import shutil
-from pathlib import Path
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastvec as fv
-from fastvec.cli import main
+from tests.docs.pages import (
+    GUIDES,
+    ROOT,
+    STEPS,
+    find_difference,
+    pictures_of,
+    read_steps,
+    run_steps,
+    with_outputs,
+)
 
-ROOT = Path(__file__).parents[2]
-
-
-def read_steps(page):
-    """Yield each step's language, first line number and code."""
-    text = page.read_text("utf-8")
-    for block in re.finditer(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        language, code = block.groups()
-        line = text.count("\n", 0, block.start(2)) + 1
-        if language == "python":
-            yield language, line, code
-        else:
-            for command in re.findall(r"^fastvec (?!demo)(.*)", code.replace("\\\n", ""), re.M):
-                yield language, line, command
+OTHER_PAGES = [page for page in STEPS if STEPS[page] and page not in GUIDES]
 
 
-STEPS = {
-    page: [*read_steps(page)] for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-}
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
     """Tiny files under the names that the pages use. Their text has every word of the code."""
     folder, rng = tmp_path_factory.mktemp("inputs"), np.random.default_rng(0)
-    code = " ".join(code for steps in STEPS.values() for *_, code in steps)
+    code = " ".join(step.code for page in OTHER_PAGES for step in STEPS[page])
     words = sorted(set(re.findall(r"[a-z]+", code.lower())))
     tokens = rng.permutation(words * 8)
     lines = [" ".join(line) for line in np.array_split(tokens, len(tokens) // 12)]
@@ -73,17 +68,56 @@ def inputs(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in STEPS if STEPS[page]], ids=lambda page: str(page.relative_to(ROOT))
-)
+@pytest.mark.parametrize("page", OTHER_PAGES, ids=name_of)
 def test_the_page_runs_as_written(page, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "page"))
-    names = {"__name__": "__main__"}
-    for language, line, code in STEPS[page]:
-        assert "://" not in code, "code that needs another machine belongs in a `text` block"
-        if "import torch" in code:
-            pytest.importorskip("torch")
-        if language == "python":
-            exec(compile("\n" * (line - 1) + code, page, "exec"), names)
-        else:
-            assert main(shlex.split(code, comments=True)) == 0, code
+    run_steps(page)
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=name_of)
+def test_the_guide_gives_the_output_that_it_shows(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with warnings.catch_warnings():
+        # A reader would see these.
+        warnings.simplefilter("error", UserWarning)
+        warnings.simplefilter("error", FutureWarning)
+        outputs = run_steps(page)
+    for step, printed in zip(STEPS[page], outputs, strict=True):
+        difference = find_difference(step, printed)
+        assert not difference, f"line {step.line}: {difference}. See `make guides`.\n{printed}"
+    assert [name for name in pictures_of(page) if not (tmp_path / name).exists()] == []
+
+
+def sample_page(note, shown):
+    return f"```python\nprint('cat')\n```\n\n{note}```text\n{shown}```\n\nMore.\n"
+
+
+NUMBERS, WORDS = "<!-- varies by 0.1 -->\n", "<!-- varies by 0.1, and in its words -->\n"
+
+
+@pytest.mark.parametrize(
+    ("note", "printed", "agrees"),
+    [
+        ("", "cat: dog fox 0.50 90% 1,000\n", True),
+        ("", "cat: dog fox 0.51 90% 1,000\n", False),
+        (NUMBERS, "cat:  dog fox 0.59 81% 1,090\n", True),
+        (NUMBERS, "cat: dog fox 0.61 90% 1,000\n", False),
+        (NUMBERS, "cat: dog fox 0.50 79% 1,000\n", False),
+        (NUMBERS, "cat: dog fox 0.50 90% 1,110\n", False),
+        (NUMBERS, "cat: dog fox nan 90% 1,000\n", False),
+        (NUMBERS, "cat: fox dog 0.50 90% 1,000\n", False),
+        (WORDS, "cat: owl dog 0.55 90% 1,000\n", True),
+        (WORDS, "cat: owl elk 0.50 90% 1,000\n", False),
+        (WORDS, "cat: dog fox 0.20 90% 1,000\n", False),
+        (WORDS, "cat: dog fox 0.50 90% 1,000\nmore\n", False),
+    ],
+)
+def test_an_output_may_vary_only_as_its_note_says(note, printed, agrees):
+    (step,) = read_steps(sample_page(note, "cat: dog fox 0.50 90% 1,000\n"))
+    assert (find_difference(step, printed) is None) == agrees
+
+
+def test_a_refresh_changes_only_the_outputs():
+    old = sample_page(NUMBERS, "old\n") + sample_page("", "")
+    new = sample_page(NUMBERS, "a\nb\n") + sample_page("", "c\n")
+    assert with_outputs(old, ["a\nb\n", "c\n"]) == new

@@ -1,4 +1,4 @@
-"""Runs the code on both sides of each row of docs/topics/migrating.md, and compares the results.
+"""Runs the code on both sides of each row in the guides for gensim and fastText, and compares.
 
 A row is known by the first piece of code in its first cell. `rows` gives a test the rows that it
 covers, and a row that no test covers fails `test_every_row_has_a_test`.
@@ -25,10 +25,11 @@ from numpy.testing import assert_allclose
 
 import fastvec as fv
 from fastvec.cli import main
+from tests.docs.pages import ROOT
 from tests.helpers import topic_lines, topic_purity
 from tests.labelled import LABELS, NEW_LABELS, NEW_TEXTS, TEXTS, label_lines
 
-PAGE = Path(__file__).parents[2] / "docs/topics/migrating.md"
+PAGES = [ROOT / "docs/guides/from-gensim.md", ROOT / "docs/guides/from-fasttext.md"]
 NAMES = {
     "fv": fv,
     "np": np,
@@ -55,7 +56,7 @@ class Row(NamedTuple):
 
 def read_rows():
     section = ""
-    for line in PAGE.read_text("utf-8").splitlines():
+    for line in "".join(page.read_text("utf-8") for page in PAGES).splitlines():
         if line.startswith("#"):
             section = line.strip("# ")
         elif line.startswith("|") and not re.fullmatch(r"\| \w+ \| fastvec \||[-|]+", line):

@@ -4,14 +4,14 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from tests.docs.test_code import ROOT, STEPS
+from tests.docs.pages import ROOT, STEPS
 
 
 @pytest.fixture
 def page():
     names = {}
-    for _, _, code in STEPS[ROOT / "docs/topics/pytorch.md"]:
-        exec(code, names)
+    for step in STEPS[ROOT / "docs/topics/pytorch.md"]:
+        exec(step.code, names)
     return names
 
 

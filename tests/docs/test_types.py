@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.docs.test_code import ROOT, STEPS
+from tests.docs.pages import ROOT, STEPS
 from tests.docs.test_docstrings import MEMBERS, OBJECTS
 
 SLIPS = """import fastvec as fv
@@ -39,8 +39,9 @@ def programs(tmp_path_factory):
     (folder / "pyrightconfig.json").write_text(json.dumps(PYRIGHT_CONFIG))
     (folder / "slips.py").write_text(SLIPS)
     for page, steps in STEPS.items():
-        code = "".join(code for language, _, code in steps if language == "python")
-        (folder / f"page_{page.stem.replace('-', '_')}.py").write_text(code, "utf-8")
+        code = "".join(step.code for step in steps if step.language == "python")
+        name = re.sub(r"\W", "_", str(page.relative_to(ROOT).with_suffix("")))
+        (folder / f"page_{name}.py").write_text(code, "utf-8")
     for name, value in (OBJECTS | MEMBERS).items():
         if examples := doctest.DocTestParser().get_examples(inspect.getdoc(value)):
             code = "".join(example.source for example in examples if not example.exc_msg)

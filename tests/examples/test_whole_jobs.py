@@ -1,4 +1,4 @@
-"""The examples that go from raw text to a map, and the service, each as its own program."""
+"""The example that goes from raw text to a map, and the service, each as its own program."""
 
 import json
 import re
@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import fastvec as fv
-from tests.helpers import topic_lines
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -22,18 +21,6 @@ def command(name, *arguments):
 
 def output(name, *arguments):
     return subprocess.check_output(command(name, *arguments), encoding="utf-8", timeout=120)
-
-
-def test_reviews_are_classified_and_mapped(tmp_path):
-    reviews = [
-        json.dumps({"text": "<br />".join(map(str.upper, words)) + "!", "label": words[0] < "t4"})
-        for words in topic_lines(600)
-    ]
-    (tmp_path / "reviews.jsonl").write_text("\r\n\r\n".join(reviews * 2), "utf-8-sig")
-    printed = output("map_reviews.py", tmp_path / "reviews.jsonl", "-o", tmp_path / "map.html")
-    assert "96 vectors from 5,400 words" in printed
-    assert float(re.search(r"150 unseen reviews: (.*)%", printed)[1]) > 95
-    assert "T3W5" in (tmp_path / "map.html").read_text("utf-8")
 
 
 def test_chinese_is_segmented_and_mapped(tmp_path, rng):
