@@ -6,6 +6,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
+from benchmarks import overview
 from benchmarks.harness import Setup, record
 from benchmarks.tables import table, update_docs
 
@@ -89,6 +90,8 @@ def main() -> None:
             if suite == "frontier":
                 module.draw()
             update_docs([suite])
+            if suite in overview.SUBJECTS:
+                overview.update()
 
 
 if __name__ == "__main__":

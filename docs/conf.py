@@ -21,7 +21,7 @@ extensions = [
 # The pages are GitHub's Markdown, and their links use GitHub's anchors.
 myst_heading_anchors = 4
 myst_enable_extensions = ["alert", "strikethrough"]
-smartquotes = False  # They would turn the two hyphens of a flag into a dash.
+smartquotes_action = "D"  # Only dashes change, since a value in quotes must stay as it is typed.
 highlight_language = "none"
 
 # The docstrings have NumPy's layout, put code in single backticks, and give each type in words.

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import harness, tables
+from benchmarks import harness, overview, tables
+from benchmarks.__main__ import SUITES
 
 ROOT = Path(__file__).parents[1]
 PATHS = sorted(str(path.relative_to(ROOT)) for path in (ROOT / "benchmarks").rglob("*.py"))
@@ -161,3 +162,31 @@ def test_the_measured_commit_is_on_main_and_marks_later_changes(tmp_path):
     (tmp_path / "setup.py").write_text("changed")
     git("add setup.py")
     assert harness.measured_commit(tmp_path) == f"{first}+"
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_the_manual_shows_each_suite_once_as_it_was_recorded(suite):
+    manual = "".join(page.read_text("utf-8") for page in tables.DOCS.rglob("*.md"))
+    shown = [found[0] for found in tables.MARKED.finditer(manual) if found[2] == suite]
+    recorded = f"<!-- table {suite} -->\n{tables.table(suite)}<!-- end -->"
+    assert shown == [recorded], "run `python -m benchmarks.overview`"
+
+
+def test_the_readme_shows_the_recorded_speeds():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert overview.headline_table() in readme, "run `python -m benchmarks.overview`"
+
+
+def test_the_overview_takes_the_fastest_peer_and_keeps_losses(monkeypatch):
+    cases = [
+        {"slow peer": 8, "fast peer": 4, "fastvec": 2, "fastvec, cut short": 1},
+        {"peer": 1, "fastvec": 4},
+        {"`import numpy`": 1, "fastvec": 2},
+        {"racing": 1, "seeded": 2},
+    ]
+    results = {
+        number: {"contenders": {name: {"seconds": seconds} for name, seconds in case.items()}}
+        for number, case in enumerate(cases)
+    }
+    monkeypatch.setattr(overview, "read_results", lambda suite: results)
+    assert overview.speeds("word2vec") == [2, 0.25]

@@ -90,14 +90,7 @@ def is_foreign(app: Sphinx, what: str, name: str, member: Any, *_: object) -> bo
     return True if package in FOREIGN_PACKAGES else None
 
 
-def set_dashes(app: Sphinx, *arguments: Any) -> None:
-    """Put a dash where Napoleon has two hyphens, between a parameter and its text."""
-    lines = arguments[-1]
-    lines[:] = [line.replace("* -- ", "* – ").replace("*) -- ", "*) – ") for line in lines]
-
-
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", write_pages)
     app.connect("autodoc-skip-member", is_foreign)
-    app.connect("autodoc-process-docstring", set_dashes, priority=600)  # after Napoleon
     return {"parallel_read_safe": True}
