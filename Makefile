@@ -5,11 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 PEERS := faiss fasttext gensim model2vec ot spacy torch
 KERNELS := $(shell find src_c -type f)
 
-<<<<<<< HEAD
-.PHONY: demo peers test lint docs packages sanitize benchmark quality clean
-=======
-.PHONY: demo peers test guides lint packages sanitize benchmark quality clean
->>>>>>> 0b55575 (wip)
+.PHONY: demo peers test guides lint docs packages sanitize benchmark quality clean
 
 demo: .venv/built
 	$(BIN)/fastvec demo
