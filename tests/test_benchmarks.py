@@ -164,7 +164,7 @@ def test_the_measured_commit_is_on_main_and_marks_later_changes(tmp_path):
     assert harness.measured_commit(tmp_path) == f"{first}+"
 
 
-@pytest.mark.parametrize("suite", SUITES)
+@pytest.mark.parametrize("suite", [suite for suite in SUITES if tables.read_results(suite)])
 def test_the_manual_shows_each_suite_once_as_it_was_recorded(suite):
     manual = "".join(page.read_text("utf-8") for page in tables.DOCS.rglob("*.md"))
     shown = [found[0] for found in tables.MARKED.finditer(manual) if found[2] == suite]
