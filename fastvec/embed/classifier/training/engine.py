@@ -136,7 +136,9 @@ class ClassifierEngine:
 
     def predict(self, documents: NDArray[np.int32]) -> Predictions:
         """Return what the model, as it is now, makes of documents that have not been trained on."""
-        logits = self.workers[0].means(documents) @ self.weights.outputs.T
+        means = self.workers[0].means(documents)
+        # The means are padded to whole SIMD vectors, and the outputs to whole cache lines.
+        logits = means @ self.weights.outputs[:, : means.shape[1]].T
         return Predictions(logits, self.states[documents, N_ROWS] / self.states[documents, SIZE])
 
     def typical_temperature(self, documents: NDArray[np.int32]) -> float:

@@ -5,7 +5,10 @@ import pytest
 
 import fastvec as fv
 from benchmarks.quality.labelled import planted
+from fastvec._native import SUPPORTED
 from fastvec.embed.classifier.training import engine
+from tests.helpers import run_python
+from tests.labelled import labelled_texts
 
 DATA = planted(1500, 6, signal=0.3)
 LOSSES = ["softmax", "hierarchical", "one-vs-all"]
@@ -186,3 +189,16 @@ def test_a_tree_refuses_a_new_label():
 def test_subwords_serve_short_texts_and_unknown_words(shape, chosen):
     options = fit(planted(**{"n_texts": 1000} | shape), subwords="auto", epochs=1).options_
     assert (options["word_ngrams"], options["subwords"]) == chosen
+
+
+@pytest.mark.parametrize("isa", SUPPORTED)
+def test_a_whole_fit_works_on_each_instruction_set(isa):
+    """The kernels pad three labels to a SIMD vector, whose width differs among them."""
+    texts, labels = labelled_texts(300)
+    code = f"""
+        import fastvec as fv
+        texts, labels = {texts}, {labels}
+        model = fv.TextClassifier(random_state=0).fit(texts[:250], labels[:250])
+        print(model.score(texts[250:], labels[250:]))
+    """
+    assert float(run_python(code, FASTVEC_ISA=isa)) > 0.95
