@@ -10,6 +10,7 @@ from typing import Any
 from unittest import mock
 
 from sphinx.application import Sphinx
+from sphinx.util.inspect import stringify_signature
 
 import fastvec as fv
 from fastvec.cli import _build_parser
@@ -90,7 +91,18 @@ def is_foreign(app: Sphinx, what: str, name: str, member: Any, *_: object) -> bo
     return True if package in FOREIGN_PACKAGES else None
 
 
+def class_signature(
+    app: Sphinx, what: str, name: str, value: Any, *_: object
+) -> tuple[str, None] | None:
+    """Give a class the signature that `help()` shows. Sphinx would prefer that of `__new__`."""
+    if what != "class":
+        return None
+    signature = inspect.signature(value)
+    return stringify_signature(signature, show_annotation=False, show_return_annotation=False), None
+
+
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("builder-inited", write_pages)
     app.connect("autodoc-skip-member", is_foreign)
+    app.connect("autodoc-process-signature", class_signature)
     return {"parallel_read_safe": True}
