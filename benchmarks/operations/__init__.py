@@ -15,7 +15,9 @@ GROUPS = {
     "training": ["trainers", "models", "networks"],
     "vectors": ["files", "queries", "comparisons", "tables", "judging"],
     "matrices": ["reducers", "shapes", "maps", "pictures"],
-    "commands": ["commands"],
+    "documents": ["classifying", "documents"],
+    "indexes": ["indexes", "clusters"],
+    "commands": ["commands", "text_commands"],
 }
 LONG = 0.4  # seconds; a first call that takes this long is not repeated
 REPEATS_FOR = 0.15  # seconds

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import fastvec as fv
+from benchmarks.operations.documents import BUCKETS, DIM
 from benchmarks.operations.inputs import Call, Inputs, Operations
 from benchmarks.programs import programs, training_flags
 
@@ -21,6 +22,12 @@ REDUCING = (
     "import sys; import numpy as np; from sklearn.decomposition import PCA; "
     "np.save(sys.argv[2], PCA(9).fit_transform(np.load(sys.argv[1])))"
 )
+FASTTEXT_TRAINING = (
+    "import sys, fasttext; _, text, model, threads = sys.argv; "
+    f"fasttext.train_supervised(text, dim={DIM}, wordNgrams=2, bucket={BUCKETS}, "
+    "thread=int(threads), verbose=0).save_model(model)"
+)
+FASTTEXT_OPENING = "import sys, fasttext; model = fasttext.load_model(sys.argv[1]); "
 
 
 def program(*words: Any, typed: str = "") -> Call:
@@ -70,3 +77,38 @@ def commands(given: Inputs) -> Operations:
     fv.WindowLM(75, epochs=1).fit(text).save(model)
     yield "`fastvec perplexity`", fastvec("perplexity", model, text), {}
     yield "`fastvec predict`", fastvec("predict", model, "shares", "of"), {}
+
+
+def text_commands(given: Inputs) -> Operations:
+    fastvec, script = (
+        partial(program, sys.executable, *rest) for rest in [("-m", "fastvec"), ["-c"]]
+    )
+    text, labelled = given.written("text.txt", given.sentences), given.labelled
+    model, vectors, index = map(given.path, ["model.bin", "vectors.fv", "index.fv"])
+    training = {"fastText": script(FASTTEXT_TRAINING, labelled, model, given.setup.threads)}
+    sizes = "-dim", DIM, "-wordNgrams", 2, "-bucket", BUCKETS
+    flags = "-input", labelled, "-output", given.path("own"), *sizes, "-verbose", 0
+    yield "`fastvec fasttext supervised`", fastvec("fasttext", "supervised", *flags), training
+    own_model = given.path("model.fv")
+    yield "`fastvec classify train`", fastvec("classify", "train", labelled, "-o", own_model), {}
+    for command, source, code in [
+        ("test", labelled, "print(model.test(sys.argv[2]))"),
+        ("predict", text, "print(model.predict(open(sys.argv[2]).read().splitlines()))"),
+    ]:
+        peer = {"fastText": script(FASTTEXT_OPENING + code, model, source)}
+        yield f"`fastvec classify {command}`", fastvec("classify", command, model, source), peer
+
+    given.vectors.save(vectors)
+    splitting = "--tokenizer", "whitespace"
+    yield (
+        "`fastvec embed`",
+        fastvec("embed", vectors, text, *splitting, "-o", given.path("rows.npy")),
+        {},
+    )
+    yield "`fastvec index`", fastvec("index", text, "--model", vectors, *splitting, "-o", index), {}
+    yield "`fastvec search`", fastvec("search", index, "--model", vectors, *splitting, "of the"), {}
+    yield "`fastvec duplicates`", fastvec("duplicates", index, "--threshold", 0.999), {}
+    yield "`fastvec map`", fastvec("map", text, "-o", given.path("map.html")), {}
+    half = len(given.lines) // 2
+    halves = given.written("a.txt", given.lines[:half]), given.written("b.txt", given.lines[half:])
+    yield "`fastvec compare`", fastvec("compare", *halves), {}

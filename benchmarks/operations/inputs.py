@@ -47,6 +47,12 @@ class Inputs:
         return (self.setup.data / "ptb/train.txt").read_text().splitlines()[: self.pick(70, 30_000)]
 
     @cached_property
+    def labelled(self) -> str:
+        """The sentences in fastText's format. Each run of ten has the next of seven labels."""
+        lines = (f"__label__{i // 10 % 7} {text}" for i, text in enumerate(self.sentences))
+        return self.written("labelled.txt", lines)
+
+    @cached_property
     def vectors(self) -> fv.Vectors:
         """Noise around 300 centres, under the words of both texts and some made-up ones."""
         n, dim = self.pick((1_500, 25), (90_000, 75))

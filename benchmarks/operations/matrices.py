@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import openTSNE
 import plotly.graph_objects
+import umap
 from matplotlib.figure import Figure
 from sklearn import decomposition
 from sklearn.base import clone
@@ -98,6 +99,12 @@ def maps(given: Inputs) -> Operations:
     )
     yield "`TSNE.fit`, 3 axes", partial(clone(ours).set_params(n_components=3).fit, X), {}
     yield "`SNE.fit`", partial(fv.SNE(random_state=0).fit, X), {}
+    umaps = fv.UMAP(), umap.UMAP().fit(X)  # Its first calls compile, and are not timed.
+    umaps[1].transform(new)
+    for method, rows in [("fit", X), ("transform", new)]:
+        call, peer_call = (partial(getattr(model, method), rows) for model in umaps)
+        yield f"`UMAP.{method}`", call, {"umap-learn": peer_call}
+    yield "`UMAP.inverse_transform`", partial(umaps[0].inverse_transform, umaps[0].embedding_), {}
 
 
 def pictures(given: Inputs) -> Operations:

@@ -62,6 +62,8 @@ def trainers(given: Inputs) -> Operations:
     yield "`cooccurrence`", partial(fv.cooccurrence, text, window=10), stanford
     stanford = {"Stanford": glove} if setup.glove else {}
     yield "GloVe", partial(fit, "GloVe", text, epochs=1, start="random"), stanford
+    yield "`Word2Vec`, defaults", partial(fit, "Word2Vec", text), {}
+    yield "`PPMI`", partial(fit, "PPMI", text), {}
     yield "eigenwords", partial(fit, "Eigenwords", text), {}
 
 
