@@ -43,6 +43,12 @@ WORD_PATTERNS = {
     FIRST_RULES: rf"{_LETTER}(?:{_LETTER}|\p{{M}}|[{FIRST_JOINERS}]{_LETTER})*",
     LATEST_RULES: rf"{_LETTER}(?:{_LETTER}|{_MARK}|(?:{_JOINER}){_LETTER})*",
 }
+# These match each character that no word takes. In them, `\K` moves the start of a match.
+GAP_PATTERNS = {version: rf"(?>{word}|)\K(?:[\s\S]|\z)" for version, word in WORD_PATTERNS.items()}
+OTHER_SPACES = r"[\x00\x1c-\x1f\ufeff]"  # at which fastvec splits, and the library does not
+_CASED = r"[\p{Cased}&&\P{Case_Ignorable}]"
+# Python lowers a sigma at the end of a word to its final form, and the library does not.
+FINAL_SIGMA = rf"{_CASED}\p{{Case_Ignorable}}*\KΣ(?!\p{{Case_Ignorable}}*{_CASED})"
 
 
 def spelling_replacements(version: int, words: bool, lowercase: bool) -> list[tuple[str, str]]:
@@ -54,6 +60,14 @@ def spelling_replacements(version: int, words: bool, lowercase: bool) -> list[tu
         idle_non_joiner = rf"\u200c(?!{_LETTER}|_)"
         replacements += [(f"[{APOSTROPHES}]", "'"), (f"[{INVISIBLE}]", ""), (idle_non_joiner, "")]
     return replacements
+
+
+def exported_patterns() -> set[str]:
+    """Return the patterns that split and respell an export's text. None reads past a space."""
+    patterns = {OTHER_SPACES, FINAL_SIGMA, *GAP_PATTERNS.values()}
+    for version in WORD_PATTERNS:
+        patterns.update(pattern for pattern, _ in spelling_replacements(version, True, True))
+    return patterns
 
 
 def first_kind_for_words(character: str) -> Kind:

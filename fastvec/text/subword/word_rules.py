@@ -12,6 +12,7 @@ import numpy as np
 
 from fastvec._native.subword.encoding import PieceRule
 from fastvec.core.state import State
+from fastvec.text.spelling import exported_patterns
 from fastvec.text.subword.definition import Definition
 
 Normalize = Callable[[str], str]
@@ -71,12 +72,18 @@ def find_word_rules(definition: Definition, steps: State, normalize: Normalize) 
     """
     normalizers = _flatten(steps["normalizer"], "normalizers")
     pre_tokenizers = _flatten(steps["pre_tokenizer"], "pretokenizers")
-    if not all(map(_is_local, normalizers)):
+    local_patterns = set(SPACE_RUN_PATTERNS)
+    dropped = ""
+    if [step["type"] for step in pre_tokenizers] == ["WhitespaceSplit"]:
+        # fastvec's own exports are of this kind, and may put a space after the text.
+        local_patterns |= exported_patterns()
+        dropped = " "
+    if not all(_is_local(step, local_patterns) for step in normalizers):
         return None
-    prefix = normalize("a").removesuffix("a")
+    prefix = normalize("a").rstrip(dropped).removesuffix("a")
     if not pre_tokenizers:
         rules = _rules_of_marking_normalizer(definition, normalize)
-    elif prefix or normalize("a a") != "a a":
+    elif prefix or normalize("a a").rstrip(dropped) != "a a":
         return None
     else:
         rules = _rules_of_pre_tokenizers(definition, pre_tokenizers, normalize, bool(normalizers))
@@ -109,12 +116,12 @@ def _flatten(step: State | None, members: str) -> list[State]:
     return [inner for member in step[members] for inner in _flatten(member, members)]
 
 
-def _is_local(normalizer: State) -> bool:
+def _is_local(normalizer: State, local_patterns: set[str]) -> bool:
     """Return whether a normalizer's changes to a word do not depend on other words."""
     if normalizer["type"] != "Replace":
         return normalizer["type"] in LOCAL_NORMALIZERS
     pattern = normalizer["pattern"]
-    return len(pattern.get("String", "")) == 1 or pattern.get("Regex") in SPACE_RUN_PATTERNS
+    return len(pattern.get("String", "")) == 1 or pattern.get("Regex") in local_patterns
 
 
 def _rules_of_marking_normalizer(definition: Definition, normalize: Normalize) -> WordRules | None:

@@ -8,18 +8,13 @@ from fastvec.core.keys import Keys
 from fastvec.core.state import State
 from fastvec.core.unicode import normalize
 from fastvec.io.formats.static_model import StaticModel
-from fastvec.text.spelling import WORD_PATTERNS, spelling_replacements
+from fastvec.text.spelling import FINAL_SIGMA, GAP_PATTERNS, OTHER_SPACES, spelling_replacements
 from fastvec.text.splitters import FunctionSplitter, SegmentingSplitter, WordSplitter
 from fastvec.text.subword.splitter import NO_LIMIT, SubwordSplitter
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.vectors.mapping import VectorMapping
 
 UNKNOWN_TOKEN = "[UNK]"
-# These patterns are for the `tokenizers` library, in which `\K` moves the start of a match.
-OTHER_SPACES = r"[\x00\x1c-\x1f\ufeff]"  # at which fastvec splits, and the library does not
-_CASED = r"[\p{Cased}&&\P{Case_Ignorable}]"
-# Python lowers a sigma at the end of a word to its final form, and the library does not.
-FINAL_SIGMA = rf"{_CASED}\p{{Case_Ignorable}}*\KΣ(?!\p{{Case_Ignorable}}*{_CASED})"
 
 
 def to_static_model(vectors: VectorMapping) -> StaticModel:
@@ -88,9 +83,7 @@ def _word_model(vectors: VectorMapping) -> StaticModel:
 def _normalizers(tokenizer: Tokenizer) -> list[State]:
     """Return steps that put spaces between the tokens, and then spell each as `tokenizer` does."""
     version = tokenizer.rules_version
-    between_tokens = OTHER_SPACES
-    if tokenizer.splitter.drops_punctuation:  # Each character that no word takes becomes a space.
-        between_tokens = rf"(?>{WORD_PATTERNS[version]}|)\K(?:[\s\S]|\z)"
+    between_tokens = GAP_PATTERNS[version] if tokenizer.splitter.drops_punctuation else OTHER_SPACES
     steps = [_replace(between_tokens, " ")]
     if tokenizer.lowercase:
         steps += [_replace(FINAL_SIGMA, "ς"), {"type": "Lowercase"}]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import fastvec as fv
+from fastvec.text.subword.encoder import SubwordEncoder
 
 CHARACTERS = [
     *"aBΣΣΑσ   .:'’_-\"·אבİI1中é\u02b0=²\n",
@@ -36,6 +37,8 @@ def test_odd_and_long_texts(tmp_path, tokenizer, lowercase):
     texts += ["οδος", "ΟΔΟΣ", "ΟΔΟΣ.ΟΔΟΣ", "[UNK] a", "a " * 600 + "B " * 600, ""]
     vectors = train(texts, tokenizer=tokenizer, lowercase=lowercase)
     assert_exports(vectors, [*texts, "a unknown"], tmp_path)
+    # The loaded model calls the library once for each distinct word, not for each text.
+    assert SubwordEncoder(fv.load(tmp_path)._tokenizer.splitter.definition).rules
 
 
 def test_a_stop_word_with_a_vector_is_left_out(tmp_path):
