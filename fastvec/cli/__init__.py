@@ -91,7 +91,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _build_parser(argv: list[str]) -> OneLineErrorParser:
     """Return a parser for the command that `argv` starts with, or for all if it names none."""
-    parser = OneLineErrorParser("fastvec", description=fastvec.__doc__)
+    parser = OneLineErrorParser("fastvec", description=(fastvec.__doc__ or "").partition("\n")[0])
     parser.add_argument("--version", action="version", version=f"fastvec {fastvec.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     needed_modules = [module for module, names in COMMANDS.items() if argv and argv[0] in names]

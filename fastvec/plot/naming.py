@@ -230,8 +230,8 @@ class TextNamer:
 
     def _usual_spelling(self, phrase: list[str], places: np.ndarray) -> str:
         """Return a phrase with the capitals and hyphens that the texts give it."""
-        joined = r"[-\s./&]{0,3}".join(map(re.escape, phrase))
-        pattern = re.compile(f"(?<![a-z]){joined}(?![a-z])", re.IGNORECASE)
+        joined = r"[-\s./&]{0,3}".join(f"(?i:{re.escape(word)})" for word in phrase)
+        pattern = re.compile(f"(?<![A-Za-z]){joined}(?![A-Za-z])")
         rows = np.unique(self._starts.searchsorted(places, "right") - 1)
         examples = [self._texts[row] for row in rows[:: 1 + len(rows) // N_EXAMPLES]]
         with_capitals = [text for text in examples if not text.islower()]

@@ -84,7 +84,7 @@ class KernelPCA(Reducer):
     n_landmarks : int, "auto" or None, default "auto"
         The number of random rows through which to approximate the kernel, by Nyström's method. None
         is exact. "auto" is exact up to 20,000 rows. Past that it tries landmarks, and keeps them
-        only if a check against the true kernel finds every eigenpair within 1%. The linear and
+        only if a check against the true kernel finds every eigenpair within 0.75%. The linear and
         precomputed kernels are always exact.
     {n_jobs}
 
