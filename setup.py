@@ -34,6 +34,7 @@ VECTORIZED = {
     "linalg.elementwise",
     "linalg.moments",
     "linalg.pooling",
+    "linalg.quantized_matmul",
     "linalg.skinny_gemm",
     "linalg.sparse_matmul",
     "manifold.affinities",

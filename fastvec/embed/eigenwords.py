@@ -18,9 +18,9 @@ from fastvec.core.random import make_generator
 from fastvec.core.state import State, check_stored_array
 from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
-from fastvec.embed.cooccurrence.cca import CcaSolver, ContextCounts, check_rank
+from fastvec.embed.cooccurrence.cca import CcaSolver, check_rank, offset_windows
 from fastvec.embed.cooccurrence.cooccurrence import check_max_memory, count_matrices, make_counter
-from fastvec.embed.cooccurrence.counting import Neighbour, Window
+from fastvec.embed.cooccurrence.count_matrix import CountMatrix
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import Trainer, wrap_word_rows
 from fastvec.text.corpus.corpus import Corpus, as_corpus
@@ -126,7 +126,7 @@ class Eigenwords(Trainer):
             n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
             check_rank(n_words - 1, self.dim, corpus.n_tokens)
             check_fits_memory(
-                32 * self.window * n_words * self.dim, "the projections", "lower dim or window"
+                16 * self.window * n_words * self.dim, "the projections", "lower dim or window"
             )
             counts = self._count(corpus)
             n_iterations = N_ITERATIONS[self.method]
@@ -138,7 +138,7 @@ class Eigenwords(Trainer):
                 n_iterations,
             )
             with (
-                blas_threads(count_threads(self.n_jobs), with_scipy=False),
+                blas_threads(1, with_scipy=False),
                 progress_bar(self.progress, "factorising", 2 * n_iterations + 2, "products") as bar,
             ):
                 solver = CcaSolver(
@@ -147,6 +147,7 @@ class Eigenwords(Trainer):
                     regularization=self.regularization,
                     n_iterations=n_iterations,
                     n_tokens=corpus.n_tokens,
+                    n_threads=count_threads(self.n_jobs),
                     rng=make_generator(self.random_state),
                     on_progress=bar.update,
                 )
@@ -199,30 +200,13 @@ class Eigenwords(Trainer):
         check_number("scaling", self.scaling, low=-4, high=4)
         check_max_memory(self.max_memory)
 
-    def _count(self, corpus: Corpus) -> ContextCounts:
-        """Return the counts that the method needs, raised to `count_power`."""
-        counter = make_counter(corpus, self._windows(), check_max_memory(self.max_memory), self)
-        matrices = count_matrices(corpus, counter, self, self.client, self.count_power)
-        words_by_left, words_by_right, *row_blocks = matrices
-        left_rows = row_blocks[0].append_rows(row_blocks[1 : self.window])
-        right_rows = row_blocks[self.window].append_rows(row_blocks[self.window + 1 :])
-        return ContextCounts(words_by_left, words_by_right, [left_rows, right_rows])
-
-    def _windows(self) -> list[Window]:
-        """Return the windows that count the matrices of `ContextCounts`, in their order.
-
-        A counted matrix has one row for each word. So a matrix whose rows are contexts takes a
-        window for each position: first those of the left context, and then those of the right.
-        """
-        distances = range(1, self.window + 1)
-        windows = [{sign * i: Neighbour(1, i - 1) for i in distances} for sign in (-1, 1)]
-        for sign in (1, -1):  # From a word of the left context, the token lies to the right.
-            for i in distances:
-                if self.method == "one-step":
-                    windows.append({sign * i: Neighbour(1, 0)})
-                else:  # Words at distances i and j on opposite sides of a token are i + j apart.
-                    windows.append({sign * (i + j): Neighbour(1, j - 1) for j in distances})
-        return windows
+    def _count(self, corpus: Corpus) -> CountMatrix:
+        """Return a matrix of counts for each offset that the method needs, to `count_power`."""
+        # Words on opposite sides of a token are up to two windows apart.
+        windows = offset_windows(self.window * (2 if self.method == "two-step" else 1))
+        counter = make_counter(corpus, windows, check_max_memory(self.max_memory), self)
+        counter = counter._replace(power=self.count_power, splits_blocks=True)
+        return count_matrices(corpus, counter, self, self.client)
 
     def _state(self) -> State:
         """Return what a file holds."""

@@ -14,7 +14,7 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import make_generator
 from fastvec.core.state import State, check_stored_array
-from fastvec.core.threads import blas_threads
+from fastvec.core.threads import blas_threads, count_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.cooccurrence.cooccurrence import (
     check_max_memory,
@@ -22,12 +22,12 @@ from fastvec.embed.cooccurrence.cooccurrence import (
     make_counter,
     make_window,
 )
-from fastvec.embed.cooccurrence.count_matrix import CountMatrix, CountOperator, Margin
+from fastvec.embed.cooccurrence.count_matrix import CountMatrix
+from fastvec.embed.cooccurrence.count_operator import CountOperator, Margin, scale_rows
 from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.embed.docstrings import TRAINER_ENTRIES
 from fastvec.embed.trainer import MAX_WINDOW, Auto, AutoTrainer, wrap_word_rows
-from fastvec.linalg.operators import TransposedOperator
-from fastvec.linalg.svd import SvdFactors, randomized_svd
+from fastvec.linalg.svd import SvdFactors
 from fastvec.text.corpus.corpus import Corpus, as_corpus
 from fastvec.text.sources.reading import Source
 
@@ -178,8 +178,7 @@ def factorize_corpus(corpus: Corpus, options: PPMI) -> SvdFactors:
     counter = make_counter(corpus, [window], check_max_memory(options.max_memory), options)
     n_bytes = 20 * counter.n_words * options.dim + 32 * options.dim**2
     check_fits_memory(n_bytes, "the factors", "raise min_count or lower dim")
-    (counts,) = count_matrices(corpus, counter, options, options.client)
-    return factorize_counts(counts, options)
+    return factorize_counts(count_matrices(corpus, counter, options, options.client), options)
 
 
 def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
@@ -193,31 +192,32 @@ def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
     by_words = counts.with_ppmi(pmi)
     by_contexts = counts.with_ppmi(pmi.transpose())
     relative_totals = np.where(totals > 0, totals / totals.mean(), 1)
-    weights = (relative_totals**options.frequency_power).astype(np.float32)[:, None]
+    weights = (relative_totals**options.frequency_power).astype(np.float32)
+    n_threads = count_threads(options.n_jobs)
     affordable = PRODUCT_BUDGET // (2 * counts.n_pairs) - 1
     n_iterations = min(max(affordable, MIN_ITERATIONS), MAX_ITERATIONS)
     log_info("PPMI: factorising: dim=%d, power iterations=%d", options.dim, n_iterations)
     with (
-        # BLAS's threads would keep spinning through the sparse products, which take longest.
         blas_threads(1, with_scipy=False),
         progress_bar(options.progress, "factorising", 2 * n_iterations + 2, "products") as bar,
     ):
+        # The right factor comes from the last product, and is the more exact. So the operator is
+        # the transpose, whose columns are the words.
         operator = CountOperator(
-            column_blocks=[by_words],
-            transposed=by_contexts,
-            rows=_make_margin(by_words, weights, options.center),
-            columns=_make_margin(by_contexts, np.ones_like(weights), options.center),
+            matrix=by_contexts,
+            transposed=by_words,
+            rows=_make_margin(by_contexts, np.ones_like(weights), options.center),
+            columns=_make_margin(by_words, weights, options.center),
+            n_threads=n_threads,
             on_progress=bar.update,
         )
-        # The right factor comes from the last product, and is the more exact. So it is the words'.
-        contexts, values, words = randomized_svd(
-            TransposedOperator(operator),
+        contexts, values, words = operator.svd(
             options.dim,
             n_iterations,
             make_generator(options.random_state),
-            start_scales=(relative_totals**START_POWER).astype(np.float32)[:, None],
+            start_scales=(relative_totals**START_POWER).astype(np.float32),
         )
-    words /= weights
+    scale_rows(words, 1 / weights, n_threads)
     return SvdFactors(words, values, contexts)
 
 
@@ -229,7 +229,4 @@ def _choose_options(word_counts: np.ndarray) -> dict[str, float]:
 
 def _make_margin(ppmi: CountMatrix, scales: NDArray[np.float32], center: bool) -> Margin:
     """Return the margin for the rows of a PPMI matrix."""
-    if not center:
-        return Margin(scales)
-    sums = ppmi.matmat(np.ones_like(scales))[:, 0]
-    return Margin(scales, sums / max(sums.sum(), np.float32(ROUNDING)))
+    return Margin.centred(scales, ppmi.row_sums()) if center else Margin.uncentred(scales)

@@ -56,6 +56,13 @@ class SparseRows(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.row_starts) - 1, self.n_columns
 
+    def slice_rows(self, rows: slice) -> "SparseRows":
+        """Return a view of a range of the rows."""
+        starts = self.row_starts[rows.start : rows.stop + 1]
+        entries = slice(starts[0], starts[-1])
+        columns = self.columns[entries]
+        return SparseRows(starts - starts[0], columns, self.values[entries], self.n_columns)
+
     def row_sums(self) -> NDArray[np.float64]:
         sums = np.zeros(self.shape[0])
         has_entries = np.diff(self.row_starts) > 0
@@ -102,6 +109,15 @@ class SparseRows(NamedTuple):
         job_entries = max(1, JOB_PRODUCTS // max(CACHE_LINE_FLOATS, dense.shape[1]))
         run_threads(multiply_rows, balanced_ranges(self.row_starts, job_entries), n_threads)
         return result
+
+    def multiply_into(self, dense: np.ndarray, out: np.ndarray, *, adds: bool) -> None:
+        """Set `out` to `self @ dense`, or with `adds` add that to it, in one call of the kernel."""
+        if len(dense) != self.n_columns:
+            raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
+        product = np.empty_like(out) if adds else out
+        kernel.multiply(self.row_starts, self.columns, self.values, dense, product)
+        if adds:
+            out += product
 
 
 def balanced_ranges(running_total: NDArray[np.int64], size: int) -> list[slice]:

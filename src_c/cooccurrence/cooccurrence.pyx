@@ -9,14 +9,19 @@ any memory budget, and on both sides of the diagonal.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from common.scratch cimport allocate
 from common.simd cimport lowest_bit, prefetch
 from text.tokens cimport LINE_END
 
 cdef enum:
-    PREFETCH_AHEAD = 12  # occurrences
+    # This many occurrences ahead, a window's words are prefetched, and then its sums.
+    WORDS_AHEAD = 48
+    SUMS_AHEAD = 12
+    MAX_CACHED_COLUMNS = 1 << 17  # A table of so few sums stays in the cache, without prefetching.
+
+INDEX_PADDING = WORDS_AHEAD  # the positions that must follow those of the last word
 
 ctypedef struct PartialCounts:  # the fixed-point counts of a part of the text, as CSR
     const int64_t* row_starts
@@ -34,89 +39,6 @@ cdef PartialCounts view_partial_counts(
     ):
         raise ValueError("the rows of partial counts do not fit their entries")
     return PartialCounts(&row_starts[0], &columns[0], &sums[0])
-
-
-@cython.final
-cdef class IndexedChunk:
-    """A copy of `tokens[start:stop]` with an inverted index. Ids from `n_words` on are dropped.
-
-    Up to `radius` words on either side of the chunk are copied too, to serve only as contexts.
-    """
-
-    cdef int32_t[::1] words  # the left margin, the chunk and the right margin, between line ends
-    # Word `w` occurs in `words` at `positions[word_starts[w]:word_starts[w + 1]]`.
-    cdef int32_t[::1] positions
-    cdef int64_t[::1] word_starts
-    cdef Py_ssize_t n_words
-    cdef int radius
-
-    def __init__(
-        self, const int32_t[::1] tokens, Py_ssize_t start, Py_ssize_t stop, uint32_t n_words,
-        int radius,
-    ):
-        if not 0 <= start <= stop <= min(tokens.shape[0], start + INT32_MAX // 2) or radius < 1:
-            raise ValueError("the chunk is outside the text, or too long")
-        self.n_words = n_words
-        self.radius = radius
-        self.words = np.empty(stop - start + 2 * radius + 3, np.int32)
-        self.positions = np.zeros(stop - start + PREFETCH_AHEAD, np.int32)
-        self.word_starts = np.zeros(n_words + 2, np.int64)
-        cdef Py_ssize_t chunk_stop
-        with nogil:
-            chunk_stop = self.copy_words(&tokens[0], tokens.shape[0], start, stop)
-            self.index_words(radius + 1, chunk_stop)
-
-    def cumulative_counts(self):
-        """Return, for each word and one more, how many words of the chunk have a lower id."""
-        return np.array(self.word_starts[:self.n_words + 1])
-
-    cdef Py_ssize_t copy_words(
-        self, const int32_t* tokens, Py_ssize_t n_tokens, Py_ssize_t start, Py_ssize_t stop
-    ) noexcept nogil:
-        """Fill `words`, with the chunk from position `radius + 1` on. Return where the chunk ends.
-
-        Every token is written, and a dropped one is overwritten by the next, which needs no branch.
-        """
-        cdef int32_t* words = &self.words[0]
-        cdef uint32_t n_words = self.n_words
-        cdef Py_ssize_t chunk_stop, radius = self.radius
-        cdef Py_ssize_t i = start - 1, position = radius
-        while i >= 0 and position > 0 and tokens[i] != LINE_END:  # the left margin, backwards
-            words[position] = tokens[i]
-            position -= <uint32_t>tokens[i] < n_words
-            i -= 1
-        words[position] = LINE_END
-
-        position = radius + 1
-        for i in range(start, stop):
-            words[position] = tokens[i]
-            position += (<uint32_t>tokens[i] < n_words) | (tokens[i] == LINE_END)
-        chunk_stop = position
-
-        i = stop
-        while i < n_tokens and position < chunk_stop + radius and tokens[i] != LINE_END:
-            words[position] = tokens[i]
-            position += <uint32_t>tokens[i] < n_words
-            i += 1
-        words[position] = LINE_END
-        return chunk_stop
-
-    cdef void index_words(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Fill `positions` and `word_starts` for `words[start:stop]`, by a counting sort."""
-        cdef const int32_t* words = &self.words[0]
-        cdef int64_t* word_starts = &self.word_starts[0]
-        cdef Py_ssize_t i
-        for i in range(start, stop):
-            if words[i] != LINE_END:
-                word_starts[words[i] + 2] += 1
-        for i in range(self.n_words):
-            word_starts[i + 2] += word_starts[i + 1]
-        # Entry `w + 1` is now the start of word `w`. It serves as that word's cursor, and so ends
-        # as the start of word `w + 1`.
-        for i in range(start, stop):
-            if words[i] != LINE_END:
-                self.positions[word_starts[words[i] + 1]] = i
-                word_starts[words[i] + 1] += 1
 
 
 @cython.final
@@ -156,24 +78,28 @@ cdef class RowCounter:
         self.summary_bits = np.zeros(n_columns // (64 * 64) + 1, np.uint64)
 
     def count_rows(
-        self, IndexedChunk chunk not None, Py_ssize_t start, Py_ssize_t stop, list partials,
-        double unit,
+        self, const int32_t[::1] words, const int32_t[::1] positions,
+        const int64_t[::1] word_starts, Py_ssize_t start, list partials, double unit,
     ):
-        """Return `(row_lengths, columns, values)` of the rows from `start` to `stop`.
+        """Return `(row_lengths, columns, values)` of some rows, from row `start` on.
 
-        They are the chunk's counts plus `partials`, each of which is `(row_starts, columns, sums)`.
+        Word `start + i` occurs in `words` at `positions[word_starts[i]:word_starts[i + 1]]`. The
+        caller must ensure that the whole window of each of the `positions` lies within `words`.
+
+        The rows are these counts plus `partials`, each of which is `(row_starts, columns, sums)`.
         The values are the sums times `unit`, as float32. If `unit` is 0, they are the sums.
         """
         cdef Py_ssize_t row, i, n_used, n_entries = 0, n_partials = len(partials)
-        if chunk.n_words != self.n_words or chunk.radius < self.weights.shape[1]:
-            raise ValueError("the chunk is for another vocabulary or a shorter window")
+        cdef Py_ssize_t stop = start + word_starts.shape[0] - 1
         if not 0 <= start <= stop <= self.n_words:
             raise ValueError(f"there are no rows {start} to {stop}")
+        if word_starts[0] < 0 or word_starts[stop - start] + WORDS_AHEAD > positions.shape[0]:
+            raise ValueError("the positions do not fit the words, or lack their padding")
         cdef list memory = []
         cdef PartialCounts* views = <PartialCounts*>allocate(
             memory, n_partials * sizeof(PartialCounts)
         )
-        cdef Py_ssize_t n_occurrences = chunk.word_starts[stop] - chunk.word_starts[start]
+        cdef Py_ssize_t n_occurrences = word_starts[stop - start] - word_starts[0]
         cdef Py_ssize_t max_entries = n_occurrences * np.count_nonzero(self.weights)
         for i in range(n_partials):
             views[i] = view_partial_counts(
@@ -190,7 +116,10 @@ cdef class RowCounter:
         cdef char* values = <char*><size_t>values_array.ctypes.data
         with nogil:
             for row in range(start, stop):
-                n_used = self.add_windows(chunk, row)
+                n_used = self.add_windows(
+                    &words[0], &positions[word_starts[row - start]],
+                    word_starts[row - start + 1] - word_starts[row - start],
+                )
                 for i in range(n_partials):
                     n_used = self.add_partial_row(views[i], row, n_used)
                 self.sort_used_columns(n_used, &columns[n_entries])
@@ -204,37 +133,14 @@ cdef class RowCounter:
                 n_entries += n_used
         return lengths_array, columns_array[:n_entries], values_array[:n_entries]
 
-    cdef Py_ssize_t add_windows(self, IndexedChunk chunk, Py_ssize_t word) noexcept nogil:
-        """Add the window of each occurrence of a word. Return the number of used columns."""
-        cdef const int32_t* words = &chunk.words[0]
-        cdef const int32_t* positions = &chunk.positions[0]
-        cdef const int32_t* upcoming
-        cdef const int32_t* neighbour
-        cdef const uint64_t* weights
-        cdef const int32_t* first_columns
-        cdef uint64_t* sums = &self.sums[0]
-        cdef int32_t* used_columns = &self.used_columns[0]
-        cdef int[2] radii = self.radii
-        cdef Py_ssize_t i, side, d, column, n_used = 0
-        for i in range(chunk.word_starts[word], chunk.word_starts[word + 1]):
-            upcoming = words + positions[i + PREFETCH_AHEAD]
-            prefetch(upcoming - radii[0])
-            prefetch(upcoming)
-            prefetch(upcoming + radii[1])
-            for side in range(2):
-                neighbour = words + positions[i]
-                weights = &self.weights[side, 0]
-                first_columns = &self.first_columns[side, 0]
-                for d in range(radii[side]):
-                    neighbour += 2 * side - 1  # one step to the left, or to the right
-                    if neighbour[0] == LINE_END:
-                        break
-                    if weights[d]:
-                        column = neighbour[0] + first_columns[d]
-                        used_columns[n_used] = column  # It stays only if the column is new.
-                        n_used += sums[column] == 0
-                        sums[column] += weights[d]
-        return n_used
+    cdef inline Py_ssize_t add_windows(
+        self, const int32_t* words, const int32_t* positions, Py_ssize_t n_positions
+    ) noexcept nogil:
+        """Add the window around each of the positions. Return the number of used columns."""
+        # Only a constant flag leaves the test out of the inner loop.
+        if self.sums.shape[0] > MAX_CACHED_COLUMNS:
+            return add_windows(self, words, positions, n_positions, True)
+        return add_windows(self, words, positions, n_positions, False)
 
     cdef Py_ssize_t add_partial_row(
         self, PartialCounts partial, Py_ssize_t row, Py_ssize_t n_used
@@ -265,6 +171,8 @@ cdef class RowCounter:
             summary_bits[element >> 6] |= 1ULL << (element & 63)
         for i in range(self.summary_bits.shape[0]):
             summary = summary_bits[i]
+            if not summary:
+                continue
             summary_bits[i] = 0
             while summary:
                 element = 64 * i + lowest_bit(summary)
@@ -275,3 +183,82 @@ cdef class RowCounter:
                     sorted_columns[0] = 64 * element + lowest_bit(bits)
                     sorted_columns += 1
                     bits &= bits - 1
+
+
+cdef inline Py_ssize_t add_windows(
+    RowCounter counter, const int32_t* words, const int32_t* positions, Py_ssize_t n_positions,
+    bint prefetches_sums,
+) noexcept nogil:
+    """Do the work of `RowCounter.add_windows`."""
+    cdef const int32_t* upcoming
+    cdef const int32_t* neighbour
+    cdef const uint64_t* weights
+    cdef const int32_t* first_columns
+    cdef uint64_t* sums = &counter.sums[0]
+    cdef int32_t* used_columns = &counter.used_columns[0]
+    cdef int[2] radii = counter.radii
+    cdef Py_ssize_t i, side, d, column, n_used = 0
+    for i in range(n_positions):
+        upcoming = words + positions[i + WORDS_AHEAD]
+        prefetch(upcoming - radii[0])
+        prefetch(upcoming)
+        prefetch(upcoming + radii[1])
+        for side in range(2):
+            neighbour = words + positions[i]
+            upcoming = words + positions[i + SUMS_AHEAD]
+            weights = &counter.weights[side, 0]
+            first_columns = &counter.first_columns[side, 0]
+            for d in range(radii[side]):
+                neighbour += 2 * side - 1  # one step to the left, or to the right
+                if neighbour[0] == LINE_END:
+                    break
+                if prefetches_sums:
+                    upcoming += 2 * side - 1
+                    prefetch(sums + upcoming[0] + first_columns[d])
+                if weights[d]:
+                    column = neighbour[0] + first_columns[d]
+                    used_columns[n_used] = column  # It stays only if the column is new.
+                    n_used += sums[column] == 0
+                    sums[column] += weights[d]
+    return n_used
+
+
+def split_column_blocks(
+    const int64_t[::1] row_lengths, const int32_t[::1] columns, const float[::1] values,
+    Py_ssize_t n_blocks, int32_t block_width,
+):
+    """Cut rows with sorted columns into blocks of columns, each of which begins at column 0.
+
+    Return `(row_lengths, columns, values)` for each block.
+    """
+    if not np.sum(row_lengths) == columns.shape[0] == values.shape[0]:
+        raise ValueError("the rows do not fit the entries")
+    lengths_array = np.empty((n_blocks, row_lengths.shape[0]), np.int64)
+    columns_array = np.empty(columns.shape[0], np.int32)
+    values_array = np.empty(columns.shape[0], np.float32)
+    cdef int64_t[:, ::1] new_lengths = lengths_array
+    cdef int32_t[::1] new_columns = columns_array
+    cdef float[::1] new_values = values_array
+    cdef int64_t[::1] cursors = np.cumsum(row_lengths) - row_lengths  # each row's next entry
+    cdef int64_t[::1] block_starts = np.zeros(n_blocks + 1, np.int64)
+    cdef Py_ssize_t block, row, i, row_stop, first_column, n_written = 0
+    with nogil:
+        for block in range(n_blocks):
+            first_column = block * block_width
+            row_stop = 0
+            for row in range(row_lengths.shape[0]):
+                row_stop += row_lengths[row]
+                i = cursors[row]
+                while i < row_stop and columns[i] < first_column + block_width:
+                    new_columns[n_written] = columns[i] - first_column
+                    new_values[n_written] = values[i]
+                    n_written += 1
+                    i += 1
+                new_lengths[block, row] = i - cursors[row]
+                cursors[row] = i
+            block_starts[block + 1] = n_written
+    blocks = [slice(block_starts[block], block_starts[block + 1]) for block in range(n_blocks)]
+    return [
+        (lengths, columns_array[entries], values_array[entries])
+        for lengths, entries in zip(lengths_array, blocks)
+    ]

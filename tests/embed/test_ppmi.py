@@ -27,7 +27,7 @@ def dense_ppmi(counts, smoothing, shift):
 def test_the_matrix_and_its_transpose_follow_the_formula(
     monkeypatch, lines, smoothing, shift, n_threads
 ):
-    monkeypatch.setattr("fastvec.embed.cooccurrence.pmi.JOB_ENTRIES", 7)
+    monkeypatch.setattr("fastvec.embed.cooccurrence.count_matrix.JOB_ENTRIES", 7)
     matrix = fv.cooccurrence(lines, 3, min_count=1).matrix
     expected = dense_ppmi(matrix.toarray(), smoothing, shift)
     counts = LocalCountMatrix((SparseRows.from_scipy(matrix),), n_threads)

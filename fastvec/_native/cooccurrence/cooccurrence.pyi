@@ -4,12 +4,7 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
-@final
-class IndexedChunk:
-    def __init__(
-        self, tokens: NDArray[np.int32], start: int, stop: int, n_words: int, radius: int
-    ) -> None: ...
-    def cumulative_counts(self) -> NDArray[np.int64]: ...
+INDEX_PADDING: int
 
 @final
 class RowCounter:
@@ -18,9 +13,18 @@ class RowCounter:
     ) -> None: ...
     def count_rows(
         self,
-        chunk: IndexedChunk,
+        words: NDArray[np.int32],
+        positions: NDArray[np.int32],
+        word_starts: NDArray[np.int64],
         start: int,
-        stop: int,
         partials: Sequence[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.uint64]]],
         unit: float,
     ) -> tuple[NDArray[np.int64], NDArray[np.int32], np.ndarray]: ...
+
+def split_column_blocks(
+    row_lengths: NDArray[np.int64],
+    columns: NDArray[np.int32],
+    values: NDArray[np.float32],
+    n_blocks: int,
+    block_width: int,
+) -> list[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]]: ...

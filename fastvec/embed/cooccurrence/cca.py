@@ -5,20 +5,30 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import padded_rows
-from fastvec.embed.cooccurrence.count_matrix import CountMatrix, CountOperator, Margin
-from fastvec.embed.cooccurrence.counting import OnProgress
-from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, randomized_svd
+from fastvec.embed.cooccurrence.count_matrix import CountMatrix
+from fastvec.embed.cooccurrence.count_operator import CountOperator, Margin, scale_rows
+from fastvec.embed.cooccurrence.counting import Neighbour, OnProgress, Window
+from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, map_row_blocks, sum_in_float64
+
+# One pass over the text counts this many offsets. The table for more would outgrow the cache.
+PASS_OFFSETS = 4
 
 
-class ContextCounts(NamedTuple):
-    """The count matrices of a text. A context has a block of all words for each position."""
+def offset_windows(radius: int) -> list[Window]:
+    """Return windows whose blocks of columns are the offsets -1, 1, -2, 2 and so on to `radius`.
 
-    words_by_left: CountMatrix
-    words_by_right: CountMatrix
-    # A matrix whose rows are left contexts, and one whose rows are right contexts. Their columns
-    # are the words for "one-step", and the opposite contexts for "two-step".
-    context_matrices: list[CountMatrix]
+    Every matrix that `CcaSolver` needs is a block matrix of those.
+    """
+    offsets = [sign * distance for distance in range(1, radius + 1) for sign in (-1, 1)]
+    return [
+        {offset: Neighbour(1, block) for block, offset in enumerate(offsets[i : i + PASS_OFFSETS])}
+        for i in range(0, len(offsets), PASS_OFFSETS)
+    ]
+
+
+def _with_offsets(counts: CountMatrix, offsets: NDArray[np.int64]) -> CountMatrix:
+    """Return the block matrix that has the counts at these offsets, from `offset_windows`."""
+    return counts.with_layout((2 * (np.abs(offsets) - 1) + (offsets > 0)).tolist())
 
 
 class CcaSolution(NamedTuple):
@@ -32,113 +42,140 @@ class CcaSolution(NamedTuple):
 
 
 class CcaSolver(NamedTuple):
-    """The two methods of `Eigenwords`, which explains the options."""
+    """The two methods of `Eigenwords`, which explains the options. Hold BLAS to one thread.
+
+    Both take the counts of `offset_windows`. A context has a block of all words for each position.
+    """
 
     dim: int
     window: int
     regularization: float
     n_iterations: int  # of the SVD's power method
     n_tokens: int  # for an error message
+    n_threads: int
     rng: np.random.Generator
     on_progress: OnProgress  # in products
 
-    def one_step(self, counts: ContextCounts) -> CcaSolution:
+    def one_step(self, counts: CountMatrix) -> CcaSolution:
         """Return the CCA of the words with both of their contexts."""
-        left_by_words, right_by_words = counts.context_matrices
+        distances = np.arange(1, self.window + 1)
+        offsets = np.concatenate([-distances, distances])[None]
         word_vectors, correlations, projections = self._cca(
-            [counts.words_by_left, counts.words_by_right],
-            transposed=left_by_words.append_rows([right_by_words]),
+            counts, offsets, row_divisor=1, column_divisor=2 * self.window
         )
         self._check_correlations(correlations)
-        projections /= 2 * self.window
         left, right = np.split(projections, 2)
         return CcaSolution(word_vectors, correlations, left, right, context_correlations=None)
 
-    def two_step(self, counts: ContextCounts) -> CcaSolution:
+    def two_step(self, counts: CountMatrix) -> CcaSolution:
         """Find the CCA of left with right contexts, and then that of their states with words."""
-        left_by_right, right_by_left = counts.context_matrices
-        if not left_by_right.row_sums().any():
+        if not _with_offsets(counts, np.array([[2]])).n_pairs:
             raise ValueError(
                 'no word has a context on both sides, which method="two-step" needs; '
                 'for lines of two words, pass method="one-step"'
             )
-        left, context_correlations, right = self._cca([left_by_right], right_by_left)
-        counts.context_matrices.clear()  # Free the largest matrices for the next step.
-        del left_by_right, right_by_left
+        distances = np.arange(1, self.window + 1)
+        # Words at distances i and j on opposite sides of a token are i + j apart.
+        left, context_correlations, right = self._cca(
+            counts, distances[:, None] + distances, self.window, self.window
+        )
         self._check_correlations(context_correlations)
         word_vectors, correlations = self._cca_of_words_and_states(
             counts, left, right, context_correlations
         )
         self._check_correlations(correlations)
-        return CcaSolution(
-            word_vectors,
-            correlations,
-            left_projection=left / np.float32(self.window),
-            right_projection=right / np.float32(self.window),
-            context_correlations=context_correlations,
-        )
+        return CcaSolution(word_vectors, correlations, left, right, context_correlations)
 
     def _cca_of_words_and_states(
         self,
-        counts: ContextCounts,
+        counts: CountMatrix,
         left_projection: NDArray[np.float32],
         right_projection: NDArray[np.float32],
         context_correlations: NDArray[np.float64],
     ) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         """Return the words' projection and the correlations. States are dense, so this is exact."""
-        word_totals = (counts.words_by_left.row_sums() + counts.words_by_right.row_sums()) / 2
+        distances = np.arange(1, self.window + 1)[None]
+        word_totals = _with_offsets(counts, np.hstack([-distances, distances])).row_sums() / 2
         total = word_totals.sum()
         # The sum of the states of a word's tokens gives the word's covariance with the state.
-        left_sums = _multiply_padded(counts.words_by_left, left_projection)
-        right_sums = _multiply_padded(counts.words_by_right, right_projection)
+        left_sums = _with_offsets(counts, -distances).matmat(left_projection)
+        right_sums = _with_offsets(counts, distances).matmat(right_projection)
+
+        def state_sums(words: slice) -> NDArray[np.float32]:
+            return np.hstack([left_sums[words], right_sums[words]])
+
+        parts = map_row_blocks(lambda words: state_sums(words).sum(0), left_sums, self.n_threads)
+        state_total = sum_in_float64(parts).astype(np.float32)
+        fractions = (word_totals / total).astype(np.float32)[:, None]
+        word_scales = self._inverse_deviations(word_totals)[:, None]
         # A state's own covariance is [[I, C], [C, I]], where C is the diagonal of correlations. So
-        # the sum and the difference of its halves are uncorrelated, with variances 2 (1 ± C).
-        whitened = np.hstack([left_sums + right_sums, left_sums - right_sums])
+        # the sum and the difference of its halves are uncorrelated, with variances 2 (1 ± C). The
+        # projections have been divided by the window.
         eigenvalues = np.concatenate([1 + context_correlations, 1 - context_correlations])
-        whitened /= np.sqrt(2 * eigenvalues.clip(RANK_TOLERANCE)).astype(np.float32)
-        # Centre the states, and whiten the words.
-        whitened -= np.outer((word_totals / total).astype(np.float32), whitened.sum(axis=0))
-        word_scales = self._inverse_deviations(word_totals)
-        whitened *= word_scales / np.float32(np.sqrt(total))
+        state_scales = self.window / np.sqrt(2 * total * eigenvalues.clip(RANK_TOLERANCE))
 
-        # The SVD of this tall matrix comes from the eigenvectors of its Gram matrix.
-        squared_values, axes = np.linalg.eigh((whitened.T @ whitened).astype(np.float64))
+        def whitened(words: slice) -> NDArray[np.float32]:
+            """Return some words' covariances with the centred states, with both sides whitened."""
+            left, right = np.hsplit(state_sums(words) - fractions[words] * state_total, 2)
+            block = np.hstack([left + right, left - right])
+            block *= state_scales.astype(np.float32)
+            block *= word_scales[words]
+            return block
+
+        def gram(words: slice) -> NDArray[np.float32]:
+            block = whitened(words)
+            return block.T @ block
+
+        # The SVD of that tall matrix comes from the eigenvectors of its Gram matrix.
+        squared_values, axes = np.linalg.eigh(
+            sum_in_float64(map_row_blocks(gram, left_sums, self.n_threads))
+        )
         correlations = np.sqrt(squared_values.clip(RANK_TOLERANCE**4))[::-1][: self.dim]
-        top_axes = axes[:, ::-1][:, : self.dim]
-        word_vectors = whitened @ (top_axes / correlations).astype(np.float32)
-        word_vectors *= word_scales * np.float32(np.sqrt(total))
-        return word_vectors, correlations.clip(max=1)
+        to_vectors = (axes[:, ::-1][:, : self.dim] / correlations * total**0.5).astype(np.float32)
 
-    def _cca(self, column_blocks: list[CountMatrix], transposed: CountMatrix) -> SvdFactors:
-        """Return the CCA of two one-hot views, given their count matrix and its transpose.
+        def replace_by_vectors(words: slice) -> None:
+            left_sums[words] = whitened(words) @ to_vectors * word_scales[words]
 
-        The factors are the rows' projection, the correlations, and the columns' projection.
+        map_row_blocks(replace_by_vectors, left_sums, self.n_threads)
+        return left_sums, correlations.clip(max=1)
+
+    def _cca(
+        self,
+        counts: CountMatrix,
+        offsets: NDArray[np.int64],
+        row_divisor: int,
+        column_divisor: int,
+    ) -> SvdFactors:
+        """Return the CCA of two one-hot views, whose blocks of words are these `offsets` apart.
+
+        The factors are the rows' projection, the correlations, and the columns' projection. Each
+        projection has a variance of 1 before it is divided by its divisor.
         """
-        row_sums = np.sum([counts.row_sums() for counts in column_blocks], axis=0)
-        column_sums = transposed.row_sums()
-        total = max(row_sums.sum(), 1)
+        matrix = _with_offsets(counts, offsets)
+        transposed = _with_offsets(counts, -offsets.T)
+        row_sums = matrix.row_sums()
         rows, columns = (
-            Margin(self._inverse_deviations(sums), (sums / total).astype(np.float32))
-            for sums in (row_sums, column_sums)
+            Margin.centred(self._inverse_deviations(sums), sums)
+            for sums in (row_sums, transposed.row_sums())
         )
         # The CCA is the SVD of the counts with each row and column divided by its standard
         # deviation. Centring removes the trivial first component.
-        whitened = CountOperator(column_blocks, transposed, rows, columns, self.on_progress)
-        left, correlations, right = randomized_svd(whitened, self.dim, self.n_iterations, self.rng)
-        root_total = np.float32(np.sqrt(total))  # This gives each projection a variance of 1.
-        return SvdFactors(
-            left * (root_total * rows.scales),
-            correlations.clip(max=1),
-            right * (root_total * columns.scales),
+        whitened = CountOperator(
+            matrix, transposed, rows, columns, self.n_threads, self.on_progress
         )
+        left, correlations, right = whitened.svd(self.dim, self.n_iterations, self.rng)
+        root_total = float(np.sqrt(row_sums.sum()))
+        scale_rows(left, rows.scales * (root_total / row_divisor), self.n_threads)
+        scale_rows(right, columns.scales * (root_total / column_divisor), self.n_threads)
+        return SvdFactors(left, correlations.clip(max=1), right)
 
     def _inverse_deviations(self, sums: NDArray[np.float64]) -> NDArray[np.float32]:
-        """Return `1 / sqrt(variance)` for one-hot features with these counts, as a column.
+        """Return `1 / sqrt(variance)` for one-hot features with these counts.
 
         The variances are regularised. A feature that never occurs gets 0.
         """
         variances = np.where(sums > 0, sums + self.regularization * sums.mean(), np.inf)
-        return (variances**-0.5).astype(np.float32)[:, None]
+        return (variances**-0.5).astype(np.float32)
 
     def _check_correlations(self, correlations: NDArray[np.float64]) -> None:
         """Raise unless `dim` correlations are more than rounding noise."""
@@ -152,11 +189,3 @@ def check_rank(rank: int, dim: int, n_tokens: int) -> None:
             f"dim is {dim}, but these {n_tokens:,} tokens support a rank of "
             f"at most {rank}; lower dim or min_count, or add text"
         )
-
-
-def _multiply_padded(counts: CountMatrix, projection: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Return `counts @ projection`, by way of padded rows, which are faster to multiply by."""
-    n_rows, dim = projection.shape
-    padded = padded_rows(n_rows, dim)
-    padded[:, :dim] = projection
-    return counts.matmat(padded)[:, :dim]

@@ -186,7 +186,7 @@ def make_counter(
 
 
 def count_locally(corpus: Corpus, counter: PairCounter, options: Trainer) -> list[SparseRows]:
-    """Count on this machine's threads, and return a matrix for each of the counter's windows."""
+    """Count on this machine's threads, and return the counter's matrices."""
     n_visits = len(counter.windows) * _count_kept_tokens(corpus, counter)
     with progress_bar(options.progress, "counting", n_visits, "words") as bar:
         matrices = counter.count_text(corpus.ids, count_threads(options.n_jobs), bar.update)
@@ -217,19 +217,14 @@ def count_on_cluster(
 
 
 def count_matrices(
-    corpus: Corpus, counter: PairCounter, options: Trainer, client: Client | None, power: float = 1
-) -> Sequence[CountMatrix]:
-    """Return each window's counts to a `power`. They stay on the cluster, if there is a client."""
+    corpus: Corpus, counter: PairCounter, options: Trainer, client: Client | None
+) -> CountMatrix:
+    """Return the counter's matrices as one view. With a client, they stay on the cluster."""
     if client is not None:
         from fastvec.embed.cooccurrence.dask import ClusterCountMatrix
 
-        partitioned = count_on_cluster(corpus, counter, options, client)
-        return ClusterCountMatrix.for_each_window(partitioned, power)
-    matrices = count_locally(corpus, counter, options)
-    if power != 1:
-        for matrix in matrices:
-            matrix.values[:] **= power
-    return [LocalCountMatrix((matrix,), count_threads(options.n_jobs)) for matrix in matrices]
+        return ClusterCountMatrix.of(count_on_cluster(corpus, counter, options, client))
+    return LocalCountMatrix(count_locally(corpus, counter, options), count_threads(options.n_jobs))
 
 
 def _count_kept_tokens(corpus: Corpus, counter: PairCounter) -> int:

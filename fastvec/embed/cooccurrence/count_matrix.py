@@ -1,26 +1,40 @@
-"""Matrices of counts, here or on a cluster, and the operator through which an SVD sees them."""
+"""Matrices of counts, here or on a cluster, and their products with dense factors."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastvec.core.memory import aligned_zeros
-from fastvec.embed.cooccurrence.counting import OnProgress
-from fastvec.embed.cooccurrence.pmi import PmiFactors, multiply_ppmi
-from fastvec.linalg.sparse import SparseRows
+from fastvec.core.threads import run_threads
+from fastvec.embed.cooccurrence.pmi import PmiFactors, positive_pmi
+from fastvec.embed.cooccurrence.quantized import QuantizedRows
+from fastvec.io.spill_array import release_pages
+from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+JOB_ENTRIES = 1 << 17  # in each block of a job
+ROW_ENTRIES = 8  # Writing a row of a product takes as long as this many entries.
+RELEASE_JOBS = 64  # Spilled counts leave the process's memory again after this many jobs.
+
+Layout: TypeAlias = Sequence[Sequence[int]]
+"""The rows of a block matrix. Each block is given as the number of a counted matrix."""
+
+DenseFactor: TypeAlias = NDArray[np.float32] | QuantizedRows
+Finish: TypeAlias = Callable[[slice, NDArray[np.float32]], object]
+"""Is called with the place and the values of each piece of a product, which it may change."""
 
 
 class CountMatrix(Protocol):
     """A sparse matrix of counts, in this process or on a cluster.
 
-    It has the `shape` and `matmat` of a `LinearOperator`. Its transpose is counted separately.
+    It is a block matrix of those that one `PairCounter` has counted, and at first is only the first
+    of them. Its transpose is counted separately.
     """
 
     @property
@@ -31,107 +45,104 @@ class CountMatrix(Protocol):
     def n_pairs(self) -> int:
         """The number of counts that are not zero."""
 
-    def with_ppmi(self, factors: PmiFactors) -> Self:
-        """Return a view of one window's counts, whose `matmat` multiplies by their PPMI."""
+    def with_layout(self, layout: Layout) -> Self:
+        """Return another block matrix of the same counted matrices."""
 
-    def append_rows(self, others: Sequence[Self]) -> Self:
-        """Return this matrix with others of the same kind and width below it."""
+    def with_ppmi(self, factors: PmiFactors) -> Self:
+        """Return a view of a single block, whose entries are the PPMI of its counts."""
 
     def row_sums(self) -> NDArray[np.float64]:
-        """Return the sum of each row's counts."""
+        """Return the sum of each row's entries."""
 
-    def matmat(self, dense: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Return `self @ dense`."""
+    def matmat(
+        self,
+        dense: DenseFactor,
+        out: NDArray[np.float32] | None = None,
+        finish: Finish | None = None,
+    ) -> NDArray[np.float32]:
+        """Return `self @ dense`, which is written to `out` if that is given."""
 
 
 class LocalCountMatrix(NamedTuple):
-    """A `CountMatrix` in this process: `matrices` of one shape, each below the one before."""
+    """A `CountMatrix` in this process. The counted `matrices` have one shape."""
 
-    matrices: tuple[SparseRows, ...]
+    matrices: Sequence[SparseRows]
     n_threads: int
+    layout: Layout = ((0,),)
     pmi: PmiFactors | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
         n_rows, n_columns = self.matrices[0].shape
-        return len(self.matrices) * n_rows, n_columns
+        return len(self.layout) * n_rows, len(self.layout[0]) * n_columns
 
     @property
     def n_pairs(self) -> int:
         """The number of counts that are not zero."""
-        return sum(len(matrix.values) for matrix in self.matrices)
+        return sum(len(self.matrices[number].values) for row in self.layout for number in row)
+
+    def with_layout(self, layout: Layout) -> LocalCountMatrix:
+        """Return another block matrix of the same counted matrices."""
+        return self._replace(layout=layout)
 
     def with_ppmi(self, factors: PmiFactors) -> LocalCountMatrix:
-        """Return a view of one window's counts, whose `matmat` multiplies by their PPMI."""
+        """Return a view of a single block, whose entries are the PPMI of its counts."""
         return self._replace(pmi=factors)
 
-    def append_rows(self, others: Sequence[LocalCountMatrix]) -> LocalCountMatrix:
-        """Return this matrix with others of the same width below it."""
-        below = tuple(matrix for other in others for matrix in other.matrices)
-        return self._replace(matrices=self.matrices + below)
-
     def row_sums(self) -> NDArray[np.float64]:
-        """Return the sum of each row's counts."""
-        return np.concatenate([matrix.row_sums() for matrix in self.matrices])
+        """Return the sum of each row's entries."""
+        sums = np.zeros(self.shape[0])
 
-    def matmat(self, dense: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Return `self @ dense`."""
-        shape = len(self.matrices), self.matrices[0].shape[0], dense.shape[1]
-        products = aligned_zeros(shape, dense.dtype)
-        for matrix, product in zip(self.matrices, products, strict=True):
-            if self.pmi is None:
-                matrix.multiply(dense, self.n_threads, out=product)
-            else:
-                multiply_ppmi(matrix, self.pmi, dense, self.n_threads, out=product)
-        return products.reshape(-1, dense.shape[1])
+        def sum_rows(rows: slice, blocks: list[SparseRows]) -> None:
+            sums[rows] = sum(block.row_sums() for block in blocks)
 
+        self._run_on_rows(sum_rows)
+        return sums
 
-class Margin(NamedTuple):
-    """How a `CountOperator` treats its rows, or its columns."""
+    def matmat(
+        self,
+        dense: DenseFactor,
+        out: NDArray[np.float32] | None = None,
+        finish: Finish | None = None,
+    ) -> NDArray[np.float32]:
+        """Return `self @ dense`, which is written to `out` if that is given."""
+        if dense.shape[0] != self.shape[1]:
+            raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
+        product = aligned_zeros((self.shape[0], dense.shape[1]), np.float32) if out is None else out
+        width = self.matrices[0].n_columns
+        factors = [dense[start : start + width] for start in range(0, self.shape[1], width)]
 
-    scales: NDArray[np.float32]  # a factor for each, as a column
-    fractions: NDArray[np.float32] | None = None  # of the total count, if the counts are centred
+        def multiply_rows(rows: slice, blocks: list[SparseRows]) -> None:
+            piece = product[rows]
+            for number, (block, factor) in enumerate(zip(blocks, factors, strict=True)):
+                if isinstance(factor, QuantizedRows):
+                    factor.multiply(block, piece, adds=number > 0)
+                else:
+                    block.multiply_into(factor, piece, adds=number > 0)
+            if finish:
+                finish(rows, piece)
 
-    def apply(self, block: np.ndarray) -> None:
-        """Scale and centre, in place, a block that the counts are about to multiply."""
-        block *= self.scales
-        if self.fractions is not None:
-            block -= self.fractions @ block
-
-
-class CountOperator(NamedTuple):
-    """The `LinearOperator` of a count matrix whose rows and columns are scaled, and maybe centred.
-
-    Its products overwrite their argument, as `randomized_svd` allows.
-    """
-
-    column_blocks: list[CountMatrix]  # of the count matrix, side by side and of equal width
-    transposed: CountMatrix  # the whole count matrix, transposed
-    rows: Margin
-    columns: Margin
-    on_progress: OnProgress  # in products
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and of columns."""
-        return len(self.rows.scales), len(self.columns.scales)
-
-    def matmat(self, block: np.ndarray) -> np.ndarray:
-        """Return `self @ block`."""
-        self.columns.apply(block)
-        pieces = np.split(block, len(self.column_blocks))
-        product = self.column_blocks[0].matmat(pieces[0])
-        for counts, piece in zip(self.column_blocks[1:], pieces[1:], strict=True):
-            product += counts.matmat(piece)
-        product *= self.rows.scales
-        self.on_progress(1)
+        self._run_on_rows(multiply_rows)
         return product
 
-    def rmatmat(self, block: np.ndarray) -> np.ndarray:
-        """Return `self.T @ block`."""
-        self.rows.apply(block)
-        product = self.transposed.matmat(block)
-        product *= self.columns.scales
-        self.on_progress(1)
-        return product
+    def _run_on_rows(self, work: Callable[[slice, list[SparseRows]], None]) -> None:
+        """Call `work` on threads, with each range of rows and those rows of each of its blocks."""
+        n_rows = self.matrices[0].shape[0]
+        used = [self.matrices[number] for number in {n for row in self.layout for n in row}]
+        mean_starts = sum(matrix.row_starts for matrix in used) // len(used)
+        ranges = balanced_ranges(mean_starts + ROW_ENTRIES * np.arange(n_rows + 1), JOB_ENTRIES)
+        jobs = [(rows, i) for rows in ranges for i in range(len(self.layout))]
+
+        def run_job(number: int) -> None:
+            rows, i = jobs[number]
+            blocks = [self.matrices[matrix].slice_rows(rows) for matrix in self.layout[i]]
+            if self.pmi is not None:
+                blocks = [positive_pmi(block, self.pmi.select_rows(rows)) for block in blocks]
+            work(slice(i * n_rows + rows.start, i * n_rows + rows.stop), blocks)
+            if (len(jobs) - 1 - number) % RELEASE_JOBS == 0:
+                for matrix in used:
+                    release_pages(matrix.columns)
+                    release_pages(matrix.values)
+
+        run_threads(run_job, range(len(jobs)), self.n_threads)

@@ -1,7 +1,8 @@
 """Counts pairs of words in a text of any length, within a budget of memory.
 
-A text that exceeds the budget is counted in chunks. Each chunk but the last leaves partial counts
-on disk, and those are added in while the last chunk is counted.
+A text whose index exceeds the budget is indexed and counted for one range of words at a time. A far
+longer text is also cut into chunks. Each chunk but the last leaves partial counts on disk, and
+those are added in while the last chunk is counted.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,14 +12,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from fastvec._native.cooccurrence.cooccurrence import IndexedChunk, RowCounter
+from fastvec._native.cooccurrence.cooccurrence import RowCounter, split_column_blocks
 from fastvec.core.memory import ceil_div, check_fits_memory
-from fastvec.core.threads import map_threads
-from fastvec.io.spill_array import SpillArray
+from fastvec.core.resources import installed_memory
+from fastvec.embed.cooccurrence.inverted_index import InvertedIndex, TextChunk
+from fastvec.io.spill_array import SpillArray, append_in_threads
 from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
-CHUNK_BYTES_PER_TOKEN = 8  # for its id, and its entry in the inverted index
-MAX_CHUNK_TOKENS = 1 << 27  # Indexing more would delay Ctrl-C by over a second.
+TOKEN_BYTES = 4  # of a token's id, and of its entry in the inverted index
+MAX_PASSES = 8  # over a chunk, each of which indexes a range of the words
+MAX_CHUNK_TOKENS = 1 << 29  # In more, the commonest word's row would delay Ctrl-C by over a second.
 JOB_PAIRS = 1 << 20  # in one call of the kernel
 SUM_BITS = 62  # No fixed-point sum needs more.
 TABLE_BYTES_PER_COLUMN = 12  # in each thread's `RowCounter`
@@ -51,16 +54,20 @@ def ignore_progress(n_done: int) -> None:
 
 
 class PairCounter(NamedTuple):
-    """Counts one matrix for each of the `windows`. Row `i` holds the neighbours of word `i`.
+    """Counts a matrix for each of the `windows`. Row `i` holds the neighbours of word `i`.
 
     Ids from `n_words` on are dropped before windows are formed. `n_tokens` is the length of the
     whole text. Half of `max_memory`, in bytes, is for indexing a chunk, and half for the counts.
+    The counts are raised to a `power`. With `splits_blocks`, each block of a window's columns
+    becomes a square matrix of its own, which is faster than counting a window for each.
     """
 
     windows: Sequence[Window]
     n_words: int
     n_tokens: int
     max_memory: int
+    power: float = 1
+    splits_blocks: bool = False
 
     @property
     def radius(self) -> int:
@@ -73,76 +80,125 @@ class PairCounter(NamedTuple):
         max_count = self.n_tokens * 2 * self.radius
         return 2.0 ** (max_count.bit_length() - SUM_BITS)
 
-    def n_columns(self, window: Window) -> int:
-        """Return the width of a window's matrix."""
-        return self.n_words * (1 + max(neighbour.column_block for neighbour in window.values()))
+    @property
+    def n_columns(self) -> int:
+        """The width of the first matrix."""
+        return self.n_words * (1 if self.splits_blocks else count_blocks(self.windows[0]))
 
     def count_text(
         self, tokens: NDArray[np.int32], n_threads: int, on_progress: OnProgress
     ) -> list[SparseRows]:
-        """Return each window's matrix. Progress is in words, each of which every window visits."""
+        """Return the matrices. Progress is in words, each of which every window visits."""
         with ExitStack() as files:
-            builders = self._new_builders(n_threads, files, on_progress)
-            last_chunk = self._spill_all_but_last_chunk(tokens, builders)
-            return [builder.finish(last_chunk, builder.spilled_counts()) for builder in builders]
+            counters = self._new_counters(n_threads, files, on_progress)
+            *earlier, last = self._cut_into_chunks(len(tokens))
+            partials = self._spill(tokens, earlier, counters)
+            return self._finish(self._copy_chunk(tokens, last, n_threads), partials, counters)
 
     def count_part(self, tokens: NDArray[np.int32], n_threads: int) -> list[list[PartialCounts]]:
         """Count a part of the text. Return, for each window, the partial counts of each chunk."""
         with ExitStack() as files:
-            builders = self._new_builders(n_threads, files, ignore_progress)
-            last_chunk = self._spill_all_but_last_chunk(tokens, builders)
-            for builder in builders:
-                builder.spill(last_chunk)
-            return [builder.spilled_counts() for builder in builders]
+            counters = self._new_counters(n_threads, files, ignore_progress)
+            return self._spill(tokens, self._cut_into_chunks(len(tokens)), counters)
 
     def add_up(self, partials: list[list[PartialCounts]], n_threads: int) -> list[SparseRows]:
-        """Return each window's matrix, given the list of that window's partial counts."""
-        no_text = IndexedChunk(np.zeros(0, np.int32), 0, 0, self.n_words, self.radius)
+        """Return the matrices, given the list of each window's partial counts."""
+        no_text = self._copy_chunk(np.zeros(0, np.int32), slice(0, 0), n_threads)
         with ExitStack() as files:
-            builders = self._new_builders(n_threads, files, ignore_progress)
-            return [
-                builder.finish(no_text, window_partials)
-                for builder, window_partials in zip(builders, partials, strict=True)
-            ]
+            counters = self._new_counters(n_threads, files, ignore_progress)
+            return self._finish(no_text, partials, counters)
 
-    def _new_builders(
-        self, n_threads: int, files: ExitStack, on_progress: OnProgress
-    ) -> list["_MatrixBuilder"]:
-        """Return a builder for each window. `files` closes their temporary files."""
+    @property
+    def _max_positions(self) -> int:
+        """The size of an index. A chunk's words may take as much memory, and then go to disk."""
+        return self.max_memory // 4 // TOKEN_BYTES
+
+    def _cut_into_chunks(self, length: int) -> list[slice]:
+        """Return the chunks of a text. Each is read in no order, so it must fit the file cache."""
+        cached_tokens = installed_memory() // 4 // TOKEN_BYTES
+        max_length = min(MAX_PASSES * self._max_positions, cached_tokens, MAX_CHUNK_TOKENS)
+        n_chunks = max(1, ceil_div(length, max_length))
         return [
-            _MatrixBuilder(self, window, n_threads, files, on_progress) for window in self.windows
+            slice(length * i // n_chunks, length * (i + 1) // n_chunks) for i in range(n_chunks)
         ]
 
-    def _spill_all_but_last_chunk(
-        self, tokens: NDArray[np.int32], builders: list["_MatrixBuilder"]
-    ) -> IndexedChunk:
-        """Cut the text into chunks, count all but the last to disk, and return the last."""
-        max_length = min(self.max_memory // 2 // CHUNK_BYTES_PER_TOKEN, MAX_CHUNK_TOKENS)
-        n_chunks = max(1, ceil_div(len(tokens), max_length))
+    def _copy_chunk(self, tokens: NDArray[np.int32], span: slice, n_threads: int) -> TextChunk:
+        """Return a chunk of the text, ready to be indexed."""
+        return TextChunk(
+            tokens,
+            span,
+            n_words=self.n_words,
+            radius=self.radius,
+            max_memory=self._max_positions * TOKEN_BYTES,
+            n_threads=n_threads,
+        )
 
-        def index_chunk(number: int) -> IndexedChunk:
-            start = len(tokens) * number // n_chunks
-            stop = len(tokens) * (number + 1) // n_chunks
-            return IndexedChunk(tokens, start, stop, self.n_words, self.radius)
+    def _new_counters(
+        self, n_threads: int, files: ExitStack, on_progress: OnProgress
+    ) -> list["_WindowCounter"]:
+        """Return a counter for each window. `files` closes their temporary files."""
+        return [
+            _WindowCounter(self, window, n_threads, files, on_progress) for window in self.windows
+        ]
 
-        for number in range(n_chunks - 1):
-            chunk = index_chunk(number)
-            for builder in builders:
-                builder.spill(chunk)
-            del chunk  # The budget has room for only one chunk.
-        return index_chunk(n_chunks - 1)
+    def _spill(
+        self, tokens: NDArray[np.int32], spans: list[slice], counters: list["_WindowCounter"]
+    ) -> list[list[PartialCounts]]:
+        """Count some chunks to disk. Return, for each window, the partial counts of each chunk."""
+        for span in spans:
+            chunk = self._copy_chunk(tokens, span, counters[0].n_threads)
+            for index in chunk.indexes(self._max_positions):
+                for counter in counters:
+                    counter.spill_rows(index)
+                del index  # The budget has room for only one index, and one chunk.
+            del chunk
+        return [counter.spilled_counts() for counter in counters]
+
+    def _finish(
+        self,
+        chunk: TextChunk,
+        partials: list[list[PartialCounts]],
+        counters: list["_WindowCounter"],
+    ) -> list[SparseRows]:
+        """Count a last chunk, add each window's partial counts, and return the matrices."""
+        for index in chunk.indexes(self._max_positions):
+            for counter, window_partials in zip(counters, partials, strict=True):
+                counter.finish_rows(index, window_partials)
+            del index
+        return [matrix for counter in counters for matrix in counter.finished_matrices()]
 
 
-class _GrowingCsr(NamedTuple):
-    """The three arrays of a CSR matrix, to which rows are appended."""
-
-    row_starts: SpillArray
-    columns: SpillArray
-    values: SpillArray
+def count_blocks(window: Window) -> int:
+    """Return how many blocks of columns a window has."""
+    return 1 + max(neighbour.column_block for neighbour in window.values())
 
 
-class _MatrixBuilder:
-    """Builds the matrix of one window, from one chunk after another."""
+Rows = tuple[NDArray[np.int64], NDArray[np.int32], np.ndarray]
+"""The lengths, the columns and the values of some rows of a matrix."""
+
+
+class _Counted(NamedTuple):
+    """What a job has counted, besides its entries."""
+
+    row_lengths: list[NDArray[np.int64]]  # for each matrix
+    n_tokens: int
+
+
+class _GrowingCsr:
+    """The arrays of a CSR matrix, each of which moves to disk past `max_memory` bytes."""
+
+    def __init__(self, value_type: DTypeLike, max_memory: int, files: ExitStack) -> None:
+        self.row_starts = files.enter_context(SpillArray(np.int64, max_memory))
+        self.columns = files.enter_context(SpillArray(np.int32, max_memory))
+        self.values = files.enter_context(SpillArray(value_type, max_memory))
+
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the row starts, the columns and the values."""
+        return self.row_starts.array(), self.columns.array(), self.values.array()
+
+
+class _WindowCounter:
+    """Counts one window, from one index after another."""
 
     def __init__(
         self,
@@ -154,12 +210,11 @@ class _MatrixBuilder:
     ) -> None:
         self.counter = counter
         self.n_threads = n_threads
-        self.files = files
         self.on_progress = on_progress
-        self.n_columns = counter.n_columns(window)
-        if self.n_columns >= 2**31:
-            raise ValueError(f"{self.n_columns:,} columns are too many; lower window or max_vocab")
-        table_bytes = TABLE_BYTES_PER_COLUMN * self.n_columns * n_threads
+        n_columns = counter.n_words * count_blocks(window)
+        if n_columns >= 2**31:
+            raise ValueError(f"{n_columns:,} columns are too many; lower window or max_vocab")
+        table_bytes = TABLE_BYTES_PER_COLUMN * n_columns * n_threads
         check_fits_memory(table_bytes, "counting", "lower window or max_vocab")
 
         # The kernel takes the window as two arrays, by side and by distance.
@@ -170,60 +225,85 @@ class _MatrixBuilder:
             index = int(offset > 0), abs(offset) - 1
             self.weights[index] = round(neighbour.weight / counter.unit)
             self.first_columns[index] = neighbour.column_block * counter.n_words
-        # All chunks share these three files, so that few are open.
-        self.spilled = self._new_csr(np.uint64, max_memory=0)
 
-    def spill(self, chunk: IndexedChunk) -> None:
-        """Count a chunk, and write its partial counts to disk."""
-        self._append_rows(self.spilled, chunk, partials=[], unit=0)
+        # All chunks share these three files, so that few are open.
+        self.spilled = _GrowingCsr(np.uint64, 0, files)
+        n_matrices = count_blocks(window) if counter.splits_blocks else 1
+        self.matrix_width = n_columns // n_matrices
+        # The columns and the values of all windows share half of the budget.
+        max_memory = counter.max_memory // 4 // len(counter.windows) // n_matrices
+        self.finished = [_GrowingCsr(np.float32, max_memory, files) for _ in range(n_matrices)]
+
+    def spill_rows(self, index: InvertedIndex) -> None:
+        """Count the rows of an index, and write their partial counts to disk."""
+        self._append_rows([self.spilled], index, partials=[], unit=0)
 
     def spilled_counts(self) -> list[PartialCounts]:
         """Return the partial counts of each spilled chunk, mapped from disk."""
-        row_starts, columns, sums = (array.array() for array in self.spilled)
+        row_starts, columns, sums = self.spilled.arrays()
         starts_by_chunk = row_starts.reshape(-1, self.counter.n_words + 1)
         return [PartialCounts(starts, columns, sums) for starts in starts_by_chunk]
 
-    def finish(self, chunk: IndexedChunk, partials: list[PartialCounts]) -> SparseRows:
-        """Count a last chunk, add the partial counts, and return the float32 matrix."""
-        # The columns and the values of all windows share half of the budget.
-        max_memory = self.counter.max_memory // 4 // len(self.counter.windows)
-        matrix = self._new_csr(np.float32, max_memory)
-        self._append_rows(matrix, chunk, partials, self.counter.unit)
-        row_starts, columns, values = (array.array() for array in matrix)
-        return SparseRows(row_starts, columns, values, self.n_columns)
+    def finish_rows(self, index: InvertedIndex, partials: list[PartialCounts]) -> None:
+        """Count the rows of an index of the last chunk, and add their partial counts."""
+        self._append_rows(self.finished, index, partials, self.counter.unit)
 
-    def _new_csr(self, value_type: DTypeLike, max_memory: int) -> _GrowingCsr:
-        """Return an empty matrix, each of whose arrays moves to disk past `max_memory` bytes."""
-        return _GrowingCsr(
-            row_starts=self.files.enter_context(SpillArray(np.int64, max_memory)),
-            columns=self.files.enter_context(SpillArray(np.int32, max_memory)),
-            values=self.files.enter_context(SpillArray(value_type, max_memory)),
-        )
+    def finished_matrices(self) -> list[SparseRows]:
+        """Return the float32 matrices, once all rows are finished."""
+        return [SparseRows(*matrix.arrays(), self.matrix_width) for matrix in self.finished]
 
     def _append_rows(
-        self, matrix: _GrowingCsr, chunk: IndexedChunk, partials: list[PartialCounts], unit: float
+        self,
+        matrices: list[_GrowingCsr],
+        index: InvertedIndex,
+        partials: list[PartialCounts],
+        unit: float,
     ) -> None:
-        """Append every word's row: its counts in the chunk, plus those in `partials`.
+        """Append the rows of an index: their counts in its chunk, plus those in `partials`.
 
         The values are the fixed-point sums times `unit`, or the sums themselves if `unit` is 0.
         """
-        cumulative_counts = chunk.cumulative_counts()
-        cumulative_pairs = cumulative_counts * np.count_nonzero(self.weights)
+        first_row = index.rows.start
+        cumulative_pairs = index.word_starts * np.count_nonzero(self.weights)
         for partial in partials:
-            cumulative_pairs += partial.row_starts - partial.row_starts[0]
+            row_starts = partial.row_starts[first_row : index.rows.stop + 1]
+            cumulative_pairs += row_starts - row_starts[0]
         jobs = balanced_ranges(cumulative_pairs, JOB_PAIRS)
         row_counters = [
             RowCounter(self.weights, self.first_columns, self.counter.n_words)
             for _ in range(min(self.n_threads, len(jobs)))
         ]
 
-        def count_rows(row_counter: RowCounter, rows: slice) -> tuple[np.ndarray, ...]:
-            return row_counter.count_rows(chunk, rows.start, rows.stop, partials, unit)
+        def count_rows(row_counter: RowCounter, rows: slice) -> tuple[list[np.ndarray], _Counted]:
+            """Return the columns and the values for each matrix, and the rest of the result."""
+            word_starts = index.word_starts[rows.start : rows.stop + 1]
+            counted = row_counter.count_rows(
+                index.words, index.positions, word_starts, first_row + rows.start, partials, unit
+            )
+            blocks = self._finish_values(counted) if unit else [counted]
+            pieces = [piece for _, columns, values in blocks for piece in (columns, values)]
+            n_tokens = int(word_starts[-1] - word_starts[0])
+            return pieces, _Counted([lengths for lengths, _, _ in blocks], n_tokens)
 
-        matrix.row_starts.append(np.array([matrix.columns.size]))
-        with map_threads(count_rows, jobs, row_counters) as results:
-            for rows, (row_lengths, columns, values) in zip(jobs, results, strict=True):
-                matrix.row_starts.append(matrix.columns.size + row_lengths.cumsum())
-                matrix.columns.append(columns)
-                matrix.values.append(values)
-                self.on_progress(int(cumulative_counts[rows.stop] - cumulative_counts[rows.start]))
+        all_lengths = []
+
+        def record(counted: _Counted) -> None:
+            all_lengths.append(counted.row_lengths)
+            self.on_progress(counted.n_tokens)
+
+        n_earlier = [matrix.columns.size for matrix in matrices]
+        arrays = [array for matrix in matrices for array in (matrix.columns, matrix.values)]
+        append_in_threads(count_rows, jobs, row_counters, arrays, record)
+        for matrix, start, *row_lengths in zip(matrices, n_earlier, *all_lengths, strict=True):
+            if first_row == 0:
+                matrix.row_starts.append(np.array([start], np.int64))
+            matrix.row_starts.append(start + np.concatenate(row_lengths).cumsum())
+
+    def _finish_values(self, rows: Rows) -> list[Rows]:
+        """Raise counted rows to the power, and return their part of each finished matrix."""
+        values = rows[2]
+        if self.counter.power != 1:
+            values **= self.counter.power
+        if len(self.finished) == 1:
+            return [rows]
+        return split_column_blocks(*rows, len(self.finished), self.matrix_width)

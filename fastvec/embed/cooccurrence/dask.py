@@ -6,7 +6,7 @@ worker adds up each partition's rows from all shards. The sums are of integers, 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import aligned_zeros
+from fastvec.core.memory import aligned_zeros, row_blocks
 from fastvec.distributed.actor_group import ActorGroup
 from fastvec.distributed.cluster import Cluster, Future
-from fastvec.embed.cooccurrence.count_matrix import LocalCountMatrix
+from fastvec.embed.cooccurrence.count_matrix import DenseFactor, Finish, Layout, LocalCountMatrix
 from fastvec.embed.cooccurrence.counting import OnProgress, PairCounter, PartialCounts
 from fastvec.embed.cooccurrence.pmi import PmiFactors
 from fastvec.linalg.sparse import SparseRows
@@ -29,8 +29,8 @@ PartialsByWindow = list[list[PartialCounts]]
 class PartitionedCounts(NamedTuple):
     """Finished counts on a cluster.
 
-    Each of the `partitions` is the future of a list, with a matrix for each window. Those matrices
-    have the full shape, but the rows of other partitions are empty.
+    Each of the `partitions` is the future of a list of the counter's matrices. Those matrices have
+    the full shape, but the rows of other partitions are empty.
     """
 
     cluster: Cluster
@@ -40,7 +40,7 @@ class PartitionedCounts(NamedTuple):
     n_pairs: int  # the non-zero counts in all matrices
 
     def gather(self) -> SparseRows:
-        """Bring the whole matrix of the first window to this process."""
+        """Bring the whole first matrix to this process."""
         matrices = [by_window[0] for by_window in self.cluster.gather(self.partitions)]
         if len(matrices) == 1:
             return matrices[0]
@@ -114,7 +114,7 @@ def _select_partition(
 
 
 def _add_up(all_shards: list[PartialsByWindow], counter: PairCounter) -> list[SparseRows]:
-    """Return each window's matrix, as the sum of the partial counts of all shards."""
+    """Return the counter's matrices, as the sum of the partial counts of all shards."""
     partials = [list(chain(*one_window)) for one_window in zip(*all_shards, strict=True)]
     return counter.add_up(partials, _worker_threads())
 
@@ -125,116 +125,114 @@ def _count_nonzero(matrices: list[SparseRows]) -> int:
 
 
 class PartitionActor:
-    """Lives on a worker, with one partition's `rows` of each window's counts, to a `power`."""
+    """Lives on a worker, with one partition's `rows` of each counted matrix."""
 
-    def __init__(self, matrices: list[SparseRows], rows: NDArray[np.intp], power: float) -> None:
+    def __init__(self, matrices: list[SparseRows], rows: NDArray[np.intp]) -> None:
         self.rows = rows
         self.matrices = []
         for matrix in matrices:
             # The rows in between are empty, so dropping their starts drops those rows.
             row_starts = np.append(matrix.row_starts[:-1][self.rows], matrix.row_starts[-1])
-            values = matrix.values if power == 1 else matrix.values**power
-            self.matrices.append(matrix._replace(row_starts=row_starts, values=values))
+            self.matrices.append(matrix._replace(row_starts=row_starts))
 
-    def row_sums(self, window_numbers: Sequence[int]) -> list[NDArray[np.float64]]:
-        """Return the sums of this actor's rows, for each of these windows."""
-        return [self.matrices[number].row_sums() for number in window_numbers]
+    def row_sums(self, layout: Layout, pmi: PmiFactors | None) -> list[NDArray[np.float64]]:
+        """Return the sums of this actor's rows, for each row of blocks."""
+        return np.split(self._view(layout, pmi).row_sums(), len(layout))
 
-    def count_pairs(self, window_numbers: Sequence[int]) -> int:
-        """Return how many counts this actor has for these windows."""
-        return _count_nonzero([self.matrices[number] for number in window_numbers])
+    def count_pairs(self, layout: Layout) -> int:
+        """Return how many counts this actor has in these blocks."""
+        return self._view(layout, None).n_pairs
 
     def multiply(
-        self, window_numbers: Sequence[int], dense: np.ndarray, pmi: PmiFactors | None
+        self, layout: Layout, pmi: PmiFactors | None, dense: DenseFactor
     ) -> list[np.ndarray]:
-        """Return this actor's rows, or their PPMI, times `dense`, for each of these windows."""
-        matrices = tuple(self.matrices[number] for number in window_numbers)
+        """Return this actor's rows times `dense`, for each row of blocks."""
+        return np.split(self._view(layout, pmi).matmat(dense), len(layout))
+
+    def _view(self, layout: Layout, pmi: PmiFactors | None) -> LocalCountMatrix:
+        """Return this actor's rows of a block matrix, or of its PPMI."""
         own_pmi = None if pmi is None else pmi.select_rows(self.rows)
-        products = LocalCountMatrix(matrices, _worker_threads(), own_pmi).matmat(dense)
-        return np.split(products, len(matrices))
+        return LocalCountMatrix(self.matrices, _worker_threads(), layout, own_pmi)
 
 
 @dataclass(frozen=True)
 class ClusterCountMatrix:
-    """A `CountMatrix` on a cluster: the matrices of some windows, each below the one before."""
+    """A `CountMatrix` on a cluster."""
 
     actors: ActorGroup  # of `PartitionActor`
     actor_rows: list[NDArray[np.intp]]  # the words whose rows each actor has
-    window_numbers: tuple[int, ...]
-    n_words: int
-    n_columns: int
+    counter: PairCounter
+    layout: Layout = ((0,),)
     pmi: PmiFactors | None = None
 
     @classmethod
-    def for_each_window(
-        cls, counts: PartitionedCounts, power: float = 1
-    ) -> list[ClusterCountMatrix]:
-        """Return each window's counts to a `power`."""
-        counter = counts.counter
+    def of(cls, counts: PartitionedCounts) -> ClusterCountMatrix:
+        """Return a view of finished counts, which starts an actor for each partition."""
         n_actors = len(counts.partitions)
         actor_rows = [np.flatnonzero(counts.partition_of_row == rank) for rank in range(n_actors)]
 
         def create_actors() -> None:
-            arguments = [
-                (matrices, rows, power)
-                for matrices, rows in zip(counts.partitions, actors.send(actor_rows), strict=True)
-            ]
+            arguments = list(zip(counts.partitions, actors.send(actor_rows), strict=True))
             actors.create_actors(PartitionActor, arguments)
 
         actors = ActorGroup(counts.cluster, n_actors, create_actors)
-        return [
-            cls(actors, actor_rows, (number,), counter.n_words, counter.n_columns(window))
-            for number, window in enumerate(counter.windows)
-        ]
+        return cls(actors, actor_rows, counts.counter)
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and of columns."""
-        return len(self.window_numbers) * self.n_words, self.n_columns
+        return len(self.layout) * self.counter.n_words, len(self.layout[0]) * self.counter.n_columns
 
     @property
     def n_pairs(self) -> int:
         """The number of counts that are not zero."""
-        arguments = [(self.window_numbers,)] * self.actors.size
+        arguments = [(self.layout,)] * self.actors.size
         return sum(self._gather(lambda: self.actors.call("count_pairs", arguments)))
 
+    def with_layout(self, layout: Layout) -> ClusterCountMatrix:
+        """Return another block matrix of the same counted matrices."""
+        return replace(self, layout=layout)
+
     def with_ppmi(self, factors: PmiFactors) -> ClusterCountMatrix:
-        """Return a view of one window's counts, whose `matmat` multiplies by their PPMI."""
+        """Return a view of a single block, whose entries are the PPMI of its counts."""
         return replace(self, pmi=factors)
 
-    def append_rows(self, others: Sequence[ClusterCountMatrix]) -> ClusterCountMatrix:
-        """Return this matrix with others of the same width below it."""
-        below = tuple(number for other in others for number in other.window_numbers)
-        return replace(self, window_numbers=self.window_numbers + below)
-
     def row_sums(self) -> NDArray[np.float64]:
-        """Return the sum of each row's counts."""
-        arguments = [(self.window_numbers,)] * self.actors.size
-        return self._gather_rows(lambda: self.actors.call("row_sums", arguments))
+        """Return the sum of each row's entries."""
+        arguments = [(self.layout, self.pmi)] * self.actors.size
+        sums = np.empty(self.shape[0])
+        self._gather_rows(lambda: self.actors.call("row_sums", arguments), sums)
+        return sums
 
-    def matmat(self, dense: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Return `self @ dense`."""
+    def matmat(
+        self,
+        dense: DenseFactor,
+        out: NDArray[np.float32] | None = None,
+        finish: Finish | None = None,
+    ) -> NDArray[np.float32]:
+        """Return `self @ dense`, which is written to `out` if that is given."""
         actors = self.actors
 
         def start_products() -> list[Future]:
             # The matrix goes to one worker, from which the others fetch it.
             sent = actors.cluster.send(dense, actors.addresses[0])
-            return actors.call("multiply", [(self.window_numbers, sent, self.pmi)] * actors.size)
+            return actors.call("multiply", [(self.layout, self.pmi, sent)] * actors.size)
 
-        return self._gather_rows(start_products)
+        product = aligned_zeros((self.shape[0], dense.shape[1]), np.float32) if out is None else out
+        self._gather_rows(start_products, product)
+        if finish:
+            for rows in row_blocks(*product.shape):
+                finish(rows, product[rows])
+        return product
 
     def _gather(self, start_calls: Callable[[], list[Future]]) -> list[Any]:
         """Run calls on the actors, and return their results."""
         # This counts as a snapshot: the actors never change, so no earlier step needs a replay.
         return self.actors.snapshot(lambda: self.actors.gather(start_calls()))
 
-    def _gather_rows(self, start_calls: Callable[[], list[Future]]) -> np.ndarray:
-        """Run calls that return each actor's rows for each window, and interleave those rows."""
+    def _gather_rows(self, start_calls: Callable[[], list[Future]], out: np.ndarray) -> None:
+        """Run calls that return each actor's rows of each row of blocks, and interleave them."""
         results = self._gather(start_calls)
-        first = results[0][0]
-        row_shape = first.shape[1:]
-        whole = aligned_zeros((len(self.window_numbers), self.n_words, *row_shape), first.dtype)
-        for words, rows_by_window in zip(self.actor_rows, results, strict=True):
-            for window_rows, rows in zip(whole, rows_by_window, strict=True):
-                window_rows[words] = rows
-        return whole.reshape(-1, *row_shape)
+        for words, own_rows in zip(self.actor_rows, results, strict=True):
+            for whole, rows in zip(np.split(out, len(self.layout)), own_rows, strict=True):
+                whole[words] = rows

@@ -1,4 +1,4 @@
-"""Multiplies by the positive pointwise mutual information (PPMI) of counts, without storing it.
+"""The positive pointwise mutual information (PPMI) of counts, which is never stored whole.
 
 Each product works out the PPMI of a few rows at a time, in the cache. That is no slower than
 reading a stored matrix, needs no memory for a transpose, and leaves the counts as they are.
@@ -12,11 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.cooccurrence.pmi import ratios_above_one
-from fastvec._native.linalg import sparse_matmul
-from fastvec.core.threads import run_threads
-from fastvec.linalg.sparse import SparseRows, balanced_ranges
+from fastvec.linalg.sparse import SparseRows
 
-JOB_ENTRIES = 1 << 15
 MAX_FACTOR = 1e30  # Only a caller's extreme counts reach this, and they must not overflow float32.
 
 
@@ -47,26 +44,14 @@ class PmiFactors(NamedTuple):
         """Return the factors that give the transposed PMI from the same symmetric counts."""
         return PmiFactors(self.of_columns, self.of_rows)
 
-    def select_rows(self, rows: NDArray[np.intp]) -> PmiFactors:
+    def select_rows(self, rows: slice | NDArray[np.intp]) -> PmiFactors:
         """Return the factors for a matrix of only these rows."""
         return self._replace(of_rows=self.of_rows[rows])
 
 
-def multiply_ppmi(
-    counts: SparseRows, factors: PmiFactors, dense: np.ndarray, n_threads: int, out: np.ndarray
-) -> None:
-    """Set `out` to `max(0, PMI) @ dense`. A pair that never occurs has a PPMI of 0."""
-    if not counts.n_columns == len(factors.of_columns) == len(dense):
-        raise ValueError(f"cannot multiply shapes {counts.shape} and {dense.shape}")
-
-    def multiply_rows(rows: slice) -> None:
-        starts, columns, ratios = ratios_above_one(
-            counts.row_starts[rows.start : rows.stop + 1],
-            counts.columns,
-            counts.values,
-            factors.of_rows[rows],
-            factors.of_columns,
-        )
-        sparse_matmul.multiply(starts, columns, np.log(ratios, out=ratios), dense, out[rows])
-
-    run_threads(multiply_rows, balanced_ranges(counts.row_starts, JOB_ENTRIES), n_threads)
+def positive_pmi(counts: SparseRows, factors: PmiFactors) -> SparseRows:
+    """Return `max(0, PMI)` of some counts. A pair that never occurs has a PPMI of 0."""
+    if counts.n_columns != len(factors.of_columns):
+        raise ValueError(f"the factors do not fit the shape {counts.shape}")
+    starts, columns, ratios = ratios_above_one(*counts[:3], factors.of_rows, factors.of_columns)
+    return SparseRows(starts, columns, np.log(ratios, out=ratios), counts.n_columns)

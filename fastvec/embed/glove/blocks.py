@@ -15,7 +15,7 @@ from fastvec.core.threads import map_threads
 from fastvec.embed.cooccurrence.counting import OnProgress
 from fastvec.embed.glove.count_scale import CountScale, choose_damping, measure_counts
 from fastvec.embed.glove.parameters import GloVeParameters, GloVeSetup
-from fastvec.io.spill_array import SpillArray
+from fastvec.io.spill_array import SpillArray, append_in_threads
 from fastvec.linalg.sparse import SparseRows
 
 JOB_PRODUCTS = 1e8  # pairs times `dim` in one call of the kernel, which keeps Ctrl-C prompt
@@ -118,17 +118,14 @@ def _shuffle_all_groups(
     rng = np.random.default_rng([setup.seed, SHUFFLE_STREAM])
     seeds = rng.integers(2**63, size=groups.n_groups).tolist()
 
-    def shuffle_group(_: None, group: int) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
-        return shuffle_into_blocks(
+    def shuffle_group(_: None, group: int) -> tuple[list[np.ndarray], NDArray[np.int64]]:
+        pairs, block_sizes = shuffle_into_blocks(
             counts.row_starts, counts.columns, counts.values, group, groups.bits, seeds[group]
         )
+        return [pairs], block_sizes
 
-    all_sizes = []
-    with (
-        SpillArray(np.uint64, setup.max_memory) as all_pairs,
-        map_threads(shuffle_group, range(groups.n_groups), [None] * n_threads) as results,
-    ):
-        for pairs, block_sizes in results:
-            all_pairs.append(pairs)
-            all_sizes.append(block_sizes)
+    all_sizes: list[NDArray[np.int64]] = []
+    with SpillArray(np.uint64, setup.max_memory) as all_pairs:
+        jobs = range(groups.n_groups)
+        append_in_threads(shuffle_group, jobs, [None] * n_threads, [all_pairs], all_sizes.append)
         return all_pairs.array(), np.append(0, np.cumsum(all_sizes))

@@ -211,7 +211,7 @@ class GloVe(AutoTrainer):
             setup = options._make_setup(len(vocabulary.keys), run.seed)
             parameters = self._initial_parameters(vocabulary.keys, setup)
             if setup.starts_from_ppmi and not run.losses:  # A checkpoint would overwrite it.
-                add_ppmi_start(parameters, self._count_matrix(counts), setup, self.progress)
+                add_ppmi_start(parameters, self._count_matrix(counts), setup, self)
             run.restore(parameters.by_checkpoint_name())
             engine = self._make_engine(counts, parameters, setup)
             del counts  # The engine has a shuffled copy, so this frees memory.
@@ -381,7 +381,7 @@ class GloVe(AutoTrainer):
             return LocalCountMatrix((counts,), count_threads(self.n_jobs))
         from fastvec.embed.cooccurrence.dask import ClusterCountMatrix
 
-        return ClusterCountMatrix.for_each_window(counts)[0]
+        return ClusterCountMatrix.of(counts)
 
     def _initial_parameters(self, keys: Keys, setup: GloVeSetup) -> GloVeParameters:
         """Return rows that are random or come from `init`, biases of 0, and AdaGrad's sums of 1."""

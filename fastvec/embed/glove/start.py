@@ -6,10 +6,10 @@ the PPMI's factor, and the biases as those terms.
 
 import numpy as np
 
-from fastvec.core.progress import Progress
 from fastvec.embed.cooccurrence.count_matrix import CountMatrix
 from fastvec.embed.glove.parameters import BIAS, CONTEXTS, WORDS, GloVeParameters, GloVeSetup
 from fastvec.embed.ppmi import PPMI, factorize_counts
+from fastvec.embed.trainer import Trainer
 
 # A truncated SVD shrinks the PMI, so the rows are stretched to this root mean square length. The
 # limit on the stretch keeps the rows short where the counts have little to tell.
@@ -20,16 +20,22 @@ SMOOTHING = 0.85
 
 
 def add_ppmi_start(
-    parameters: GloVeParameters, counts: CountMatrix, setup: GloVeSetup, progress: Progress
+    parameters: GloVeParameters, counts: CountMatrix, setup: GloVeSetup, trainer: Trainer
 ) -> None:
     """Add the start for symmetric counts to small random rows, in place, and set the biases.
 
-    The random values stay, since training cannot move a dimension that is all zeros.
+    The random values stay, since training cannot move a dimension that is all zeros. The threads
+    and the progress bar are those of `trainer`.
     """
     n_words = setup.groups.n_words
     dim = min(setup.dim, n_words)
     options = PPMI(
-        dim, smoothing=SMOOTHING, shift=SHIFT, random_state=setup.seed, progress=progress
+        dim,
+        smoothing=SMOOTHING,
+        shift=SHIFT,
+        random_state=setup.seed,
+        n_jobs=trainer.n_jobs,
+        progress=trainer.progress,
     )
     rows, values = factorize_counts(counts, options)[:2]
     rows *= np.sqrt(values).astype(np.float32)

@@ -3,10 +3,13 @@ import tempfile
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
 import fastvec as fv
+from fastvec.embed.cooccurrence.cca import offset_windows
+from fastvec.embed.cooccurrence.counting import PairCounter, ignore_progress
 
 
 def reference(lines, keys, window, context, weighting):
@@ -30,11 +33,15 @@ def reference(lines, keys, window, context, weighting):
     st.sampled_from(["symmetric", "left", "right", "position"]),
     st.sampled_from(["harmonic", "flat"]),
     st.sampled_from([1, 7, 1000]),
+    st.sampled_from([2, 9, 1000]),
 )
-def test_counts_match_a_loop_for_any_chunk_size(
-    monkeypatch, lines, window, context, weighting, chunk
+def test_counts_match_a_loop_for_any_size_of_chunk_and_index(
+    monkeypatch, lines, window, context, weighting, chunk, index
 ):
     monkeypatch.setattr("fastvec.embed.cooccurrence.counting.MAX_CHUNK_TOKENS", chunk)
+    monkeypatch.setattr(PairCounter, "_max_positions", index)
+    monkeypatch.setattr("fastvec.embed.cooccurrence.inverted_index.COPY_TOKENS", 20)
+    monkeypatch.setattr("fastvec.embed.cooccurrence.inverted_index.MAX_PART_TOKENS", 20)
     lines = [*lines, [0, 1, 0, 1]]
     matrix, keys = fv.cooccurrence(lines, window, context=context, weighting=weighting, min_count=2)
     assert matrix.has_canonical_format
@@ -53,6 +60,17 @@ def test_any_budget_and_any_threads_give_the_same_symmetric_bytes(corpus):
     tight = fv.cooccurrence(corpus, min_count=1, n_jobs=3, max_memory="300 kB").matrix
     assert roomy.shape[0] > 4096
     assert (roomy != tight).nnz == (roomy != roomy.T).nnz == 0
+
+
+@pytest.mark.parametrize("n_words", [40, 50_000])  # The larger table's sums are prefetched.
+def test_split_blocks_are_the_counts_at_each_offset(rng, n_words):
+    tokens = (rng.zipf(1.2, 20_000) % n_words).astype(np.int32)
+    counter = PairCounter(offset_windows(3), n_words, len(tokens), 100_000, 0.5, splits_blocks=True)
+    matrices = [matrix.to_scipy() for matrix in counter.count_text(tokens, 2, ignore_progress)]
+    for distance, left, right in zip([1, 2, 3], matrices[::2], matrices[1::2], strict=True):
+        pairs = tokens[:-distance], tokens[distance:]
+        expected = scipy.sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), right.shape)
+        assert (right != expected.sqrt()).nnz == (left != right.T).nnz == 0
 
 
 def test_no_temporary_file_outlives_an_interrupt(corpus, tmp_path, monkeypatch):
@@ -90,6 +108,7 @@ def test_a_corpus_with_no_pairs(fit):
 
 
 def test_many_chunks_keep_few_files_open(corpus, monkeypatch):
+    monkeypatch.setattr("fastvec.embed.cooccurrence.counting.MAX_CHUNK_TOKENS", 6000)
     n_open = []
     monkeypatch.setattr(
         "fastvec.core.progress.SilentBar.update",
