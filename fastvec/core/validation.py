@@ -72,6 +72,11 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
 
 
+def is_dask_collection(value: object) -> bool:
+    """Return whether this is one of Dask's lazy collections, without importing Dask."""
+    return hasattr(type(value), "__dask_graph__")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or raise an error that names the `extra` that has it."""
     try:

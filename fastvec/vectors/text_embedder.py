@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import SETS, Key, as_list
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.core.validation import check_choice
+from fastvec.core.validation import check_choice, is_dask_collection
 from fastvec.text.corpus.corpus import Corpus
 from fastvec.text.sources.columns import unwrap_single_column
 from fastvec.text.tokenizer import SplitFunction
@@ -139,7 +140,7 @@ class TextEmbedder(SklearnTransformer):
         with self._fitting():
             rows = self._embed(self._fit_vectors(X))
             self._fit_common_component(rows)
-        return self._remove_common_component(rows)
+        return _remove_component(rows, self.common_component_)
 
     @fill_docstring(ENTRIES)
     def transform(self, X: Texts) -> NDArray[np.float32]:
@@ -152,9 +153,18 @@ class TextEmbedder(SklearnTransformer):
         Returns
         -------
         {rows}
+            A Dask collection gives a lazy one, as in `Vectors.embed`.
         """
         self._check_fitted()
-        return self._remove_common_component(self._embed(X))
+        if is_dask_collection(X):
+            from fastvec.vectors.dask import embed_lazily
+
+            options = {
+                name: getattr(self, name) for name in ("tokenizer", "lowercase", "weighting")
+            }
+            transform = partial(_transform_partition, options, self.common_component_)
+            return embed_lazily(self.vectors_, X, transform)
+        return _remove_component(self._embed(X), self.common_component_)
 
     @property
     def vectors_(self) -> Vectors:
@@ -201,7 +211,7 @@ class TextEmbedder(SklearnTransformer):
     def _embed(self, texts: Texts) -> NDArray[np.float32]:
         _check_not_string(texts)
         return self.vectors_.embed(
-            texts,
+            cast(Any, texts).compute() if is_dask_collection(texts) else texts,  # A fit needs rows.
             self.tokenizer,
             lowercase=self.lowercase,
             weighting=self.weighting,
@@ -215,13 +225,6 @@ class TextEmbedder(SklearnTransformer):
             with blas_threads(count_threads(self.n_jobs)):
                 _, eigenvectors = np.linalg.eigh(scaled.T @ scaled)
             self.common_component_ = eigenvectors[:, -1]
-
-    def _remove_common_component(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Subtract each row's projection on the common component, in place."""
-        if self.common_component_ is not None:
-            with blas_threads(1):
-                rows -= np.outer(rows @ self.common_component_, self.common_component_)
-        return rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -258,6 +261,23 @@ class TextEmbedder(SklearnTransformer):
         if component is not None and len(component) != model.vectors_.dim:
             raise ValueError("its common_component_ does not fit its vectors")
         return model
+
+
+def _remove_component(
+    rows: NDArray[np.float32], component: NDArray[np.float32] | None
+) -> NDArray[np.float32]:
+    """Subtract each row's projection on a unit vector, if there is one, in place."""
+    if component is not None:
+        with blas_threads(1):
+            rows -= np.outer(rows @ component, component)
+    return rows
+
+
+def _transform_partition(
+    options: State, component: NDArray[np.float32] | None, vectors: Vectors, texts: Texts
+) -> NDArray[np.float32]:
+    """Do as `TextEmbedder.transform` for one partition of a Dask collection, on one thread."""
+    return _remove_component(vectors.embed(texts, **options, n_jobs=1), component)
 
 
 def _is_trainer(value: object) -> bool:

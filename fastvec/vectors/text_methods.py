@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_list
+from fastvec.core.state import State
 from fastvec.core.threads import MAX_THREADS, ThreadLimit
+from fastvec.core.validation import is_dask_collection
 from fastvec.text.splitters import SplitFunction
 from fastvec.text.tokenizer import is_subword
 from fastvec.vectors.mapping import VectorMapping
@@ -42,7 +45,7 @@ class TextMethods(VectorMapping):
         Parameters
         ----------
         texts : str, or iterable of str or of lists of tokens
-            A table or an array of one column holds texts too.
+            A table or an array of one column holds texts too, and so does a Dask bag or Series.
         tokenizer : "whitespace", "words", "chinese", "icu", callable or None, default None
             How to split a string. None splits it as in training. A tokenizer that is given also
             splits the strings in a list, as in `Corpus`.
@@ -55,8 +58,15 @@ class TextMethods(VectorMapping):
         Returns
         -------
         ndarray of shape (n_texts, dim), float32
-            A text without a known word gets zeros. One string gives one vector.
+            A text without a known word gets zeros. One string gives one vector. A Dask bag gives a
+            lazy bag of rows, and a Dask Series a lazy DataFrame with the same index.
         """
+        if type(texts) is not str and is_dask_collection(texts):
+            from fastvec.vectors.dask import embed_lazily
+
+            # A task has one thread, as Dask runs its own.
+            given: State = {"tokenizer": tokenizer, "lowercase": lowercase, "weighting": weighting}
+            return embed_lazily(self, texts, partial(TextMethods.embed, **given, n_jobs=1))
         if tokenizer is None and lowercase is None and weighting == "mean":
             # A static model's usual calls skip the steps and imports below.
             is_valid = n_jobs is None or (type(n_jobs) is int and 0 < abs(n_jobs) <= MAX_THREADS)

@@ -22,7 +22,13 @@ from fastvec.core.progress import Progress
 from fastvec.core.random import Seed, is_generator
 from fastvec.core.state import State
 from fastvec.core.threads import ThreadLimit
-from fastvec.core.validation import check_bytes, check_choice, check_integer, check_number
+from fastvec.core.validation import (
+    check_bytes,
+    check_choice,
+    check_integer,
+    check_number,
+    is_dask_collection,
+)
 from fastvec.embed.classifier.estimator.docstrings import CLASSIFIER_ENTRIES
 from fastvec.embed.classifier.estimator.fitted import FittedClassifier
 from fastvec.embed.classifier.estimator.options import check_options, options_of
@@ -285,7 +291,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
             k = n_classes if k == -1 else check_integer("k (-1 is every label)", k, 1)
         if type(threshold) not in (int, float) or not 0 <= threshold <= 1:
             threshold = check_number("threshold", threshold, low=0, high=1)
-        if _is_dask_collection(texts):
+        if is_dask_collection(texts):
             return self._apply_lazily("top_k", texts, k, threshold)
         return self._apply("top_k", FittedClassifier.top_k, texts, min(k, n_classes), threshold)
 
@@ -424,7 +430,7 @@ class TextClassifier(AutoOptions, ExplainsOptions):
             return method(fitted, texts, *arguments, n_jobs)
         if isinstance(texts, str):
             return _only_result(method(fitted, [str(texts)], *arguments, n_jobs))
-        if _is_dask_collection(texts):
+        if is_dask_collection(texts):
             return self._apply_lazily(name, texts)
         from fastvec.embed.classifier.inputs.texts import text_batches
 
@@ -548,10 +554,6 @@ def choose_format(path: PathOrFile, format: str | None) -> str:
     check_choice("format", format, ["fv", "fasttext", None])
     is_named_for_fasttext = uncompressed_suffix(name_of(path)) in FASTTEXT_SUFFIXES
     return format or ("fasttext" if is_named_for_fasttext else "fv")
-
-
-def _is_dask_collection(texts: object) -> bool:
-    return hasattr(type(texts), "__dask_graph__")
 
 
 def _only_result(result: Any) -> Any:
