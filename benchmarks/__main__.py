@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import importlib
+import os
 import tempfile
 from pathlib import Path
 
@@ -78,6 +79,9 @@ def main() -> None:
                 continue
             if suite == "threads" and args.threads <= 2:
                 print("threads: skipped without --threads above 2")
+                continue
+            if suite == "rounds" and os.geteuid():
+                print("rounds: skipped without root, which network namespaces need")
                 continue
             module = importlib.import_module(f"benchmarks.{suite}")
             cases = module.CASES

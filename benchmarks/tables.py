@@ -26,7 +26,7 @@ SHARES = {
     "purity",
     "name gap",
 }
-COUNTS = {"megabytes", "rounds", "found", "splits with a flag", "words flagged"}
+COUNTS = {"megabytes", "rounds", "steps", "tasks", "found", "splits with a flag", "words flagged"}
 
 Rows = list[list[str]]
 

@@ -2,11 +2,13 @@
 
 import itertools
 import logging
-import operator
+import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from fastvec.distributed.cluster import Cluster, Future, WorkerLost
+from fastvec.distributed.hosting import call_actor, create_actor
 
 T = TypeVar("T")
 
@@ -32,11 +34,12 @@ class ActorGroup:
         self._start = start
         self._steps_since_snapshot: list[Callable[[], Any]] = []
         self._n_failures = 0
+        self._leases: list[Future] = []  # An actor lives for as long as its lease is held.
 
     def run(self, step: Callable[[], T]) -> T:
         """Return `step()`, after recovering from any lost worker, and record it for later replays.
 
-        A step is a function that uses `send`, `call`, `select_item`, `exchange` and `gather`.
+        A step is a function that uses `send`, `call` and `gather`.
         """
         while True:
             try:
@@ -44,7 +47,7 @@ class ActorGroup:
                     self._start_and_replay()
                 result = step()
             except WorkerLost as error:
-                self.addresses = []
+                self._release_actors()
                 self._n_failures += 1
                 if self._n_failures > MAX_FAILURES:
                     raise RuntimeError(
@@ -52,6 +55,9 @@ class ActorGroup:
                         "see their logs, for they may need more memory"
                     ) from error
                 LOG.warning("%s; going back to the last snapshot", error)
+            except BaseException:
+                self._release_actors()
+                raise
             else:
                 self._steps_since_snapshot.append(step)
                 return result
@@ -66,17 +72,31 @@ class ActorGroup:
         self._n_failures = 0
         self._latest_calls: list[Future | None] = [None] * self.size
         if len(set(self.addresses)) < min(self.size, len(self.cluster.live_workers())):
-            self.addresses = []  # A lost worker has been replaced, so spread the actors again.
+            self._release_actors()  # A lost worker has been replaced, so spread the actors again.
         return state
 
-    def create_actors(self, make: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> None:
-        """Create each actor on its worker, as `make(*arguments[rank])`."""
-        self._holders = [
-            self.cluster.submit(_create_actor, make, *own_arguments, on=address)
-            for own_arguments, address in zip(arguments, self.addresses, strict=True)
+    def create_actors(
+        self,
+        make: Callable[..., Any],
+        arguments: Sequence[tuple[Any, ...]],
+        *,
+        with_peers: bool = False,
+    ) -> None:
+        """Create each actor on its worker, as `make(*arguments[rank])`, and wait for them all.
+
+        `with_peers` puts a `Peers` before the arguments, through which the actors reach each other.
+        """
+        self._name = uuid.uuid4().hex
+        peer_addresses = self.addresses if with_peers else []
+        self._leases = [
+            self.cluster.submit(
+                create_actor, self._name, rank, peer_addresses, make, *arguments[rank], on=address
+            )
+            for rank, address in enumerate(self.addresses)
         ]
         self._latest_calls = [None] * self.size
         self._n_calls = 0
+        self.gather(self._leases)
 
     def send(self, values: Sequence[Any]) -> list[Future]:
         """Put `values[rank]` on each actor's worker, and return their futures."""
@@ -90,40 +110,23 @@ class ActorGroup:
         """
         self._n_calls += 1
         futures = []
-        for holder, previous, address, own_arguments in zip(
-            self._holders,
-            self._latest_calls,
-            self.addresses,
-            arguments or [()] * self.size,
-            strict=True,
-        ):
-            task = _call_actor, holder, previous, self._n_calls, method
+        for rank, address in enumerate(self.addresses):
+            task = call_actor, self._name, rank, self._latest_calls[rank], self._n_calls, method
+            own_arguments = arguments[rank] if arguments else ()
             futures.append(self.cluster.submit(*task, *own_arguments, on=address, name=method))
         self._latest_calls = futures
         return futures
 
-    def select_item(self, results: list[Future], rank: int, index: int) -> Future:
-        """Return the future of `results[rank][index]`, so that only this item has to travel."""
-        return self.cluster.submit(operator.getitem, results[rank], index, on=self.addresses[rank])
-
-    def exchange(self, results: list[Future]) -> list[list[Future | None]]:
-        """Transpose results that hold an item for each actor: an all-to-all exchange.
-
-        Entry `[receiver][sender]` is the future of `results[sender][receiver]`, or None where the
-        two are the same actor.
-        """
-        ranks = range(self.size)
-        return [
-            [
-                None if sender == receiver else self.select_item(results, sender, receiver)
-                for sender in ranks
-            ]
-            for receiver in ranks
-        ]
-
     def gather(self, futures: list[Future]) -> list[Any]:
         """Wait for the results of futures. Raises `WorkerLost` if an actor's worker goes away."""
         return self.cluster.gather(futures, self.addresses)
+
+    def _release_actors(self) -> None:
+        """Let the workers drop the actors. That also ends any call that waits for another actor."""
+        with suppress(Exception):  # The scheduler may be gone.
+            self.cluster.client.cancel(self._leases)
+        self._leases = []
+        self.addresses = []
 
     def _start_and_replay(self) -> None:
         """Deal the actors out to the live workers, create them, and repeat the recorded steps."""
@@ -134,40 +137,3 @@ class ActorGroup:
         self._start()
         for step in self._steps_since_snapshot:
             step()
-
-
-class _ActorHolder:
-    """An actor on its worker, with the number of calls that it has had.
-
-    Dask takes the holder for a small object, and so never spills the actor to disk.
-    """
-
-    __slots__ = "actor", "n_calls"  # These keep `align_arrays` from searching the actor.
-
-    def __init__(self, actor: Any) -> None:
-        self.actor = actor
-        self.n_calls = 0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle as an empty holder, so that an actor counts as lost when its worker retires.
-
-        Dask moves everything off such a worker.
-        """
-        return _ActorHolder, (None,)
-
-
-def _create_actor(make: Callable[..., Any], *arguments: Any) -> _ActorHolder:
-    return _ActorHolder(make(*arguments))
-
-
-def _call_actor(
-    holder: _ActorHolder, previous: object, call_number: int, method: str, *arguments: Any
-) -> Any:
-    """Call a method of an actor, on its worker. Raises `WorkerLost` if it has missed a call.
-
-    `previous` is the result of the call before. It is unused, but makes Dask run calls in order.
-    """
-    holder.n_calls += 1
-    if holder.actor is None or holder.n_calls != call_number:
-        raise WorkerLost("a worker has been restarted or retired")
-    return getattr(holder.actor, method)(*arguments)

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Future = Any  # a `distributed.Future`, which cannot be imported here since Dask is optional
+WorkerRecord = dict[str, Any]  # what the scheduler knows of a worker
 
 POLL_SECONDS = 0.5  # between checks that the workers are alive
 NO_WORKER_TIMEOUT_SECONDS = 60.0
+PAUSE_TIMEOUT_SECONDS = 30.0  # for a paused worker to free memory, by writing data to disk
 
 
 class WorkerLost(RuntimeError):
@@ -69,22 +71,7 @@ class Cluster:
 
         Raises `ConnectionError` if the scheduler cannot be reached.
         """
-        cause = None
-        try:
-            if self.client.status == "running" and (scheduler := self.client.scheduler):
-                # `scheduler_info` returns a shared copy, which the client cuts to five workers.
-                workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
-                # A worker that is closing or closed stays listed, but runs nothing more.
-                return {
-                    address: workers[address]["nthreads"]
-                    for address in sorted(workers)
-                    if "clos" not in workers[address]["status"]
-                }
-        except (OSError, RuntimeError, concurrent.futures.CancelledError) as error:
-            cause = error
-        raise ConnectionError(
-            "cannot reach the Dask scheduler: it is down, or the client is closed"
-        ) from cause
+        return {address: record["nthreads"] for address, record in self._worker_records().items()}
 
     def run_on_each_worker(self, function: Callable[..., T], *arguments: Any) -> dict[str, T]:
         """Update `workers`, and return the result of a short call on each, by its address.
@@ -92,7 +79,8 @@ class Cluster:
         If a worker is lost meanwhile, this starts again with the others.
         """
         while True:
-            self.workers = self._wait_for_workers()
+            records = self._wait_for_workers()
+            self.workers = {address: record["nthreads"] for address, record in records.items()}
             futures = [self.submit(function, *arguments, on=address) for address in self.workers]
             try:
                 return dict(zip(self.workers, self.gather(futures, self.workers), strict=True))
@@ -130,10 +118,17 @@ class Cluster:
             lambda: self.client.scatter([value], workers=[address], hash=False)[0], [address]
         )
 
+    def first_held(self, futures: list[Future]) -> Future | None:
+        """Return the first of the futures whose result is on a running worker, if there is one."""
+        workers = self.live_workers().keys()
+        holders = self.client.who_has(futures) if futures else {}
+        return next((f for f in futures if workers & set(holders.get(f.key, ()))), None)
+
     def gather(self, futures: list[Future], needed: Collection[str] = ()) -> list[Any]:
         """Wait for the results of futures, and return them with their arrays aligned.
 
-        Raises `WorkerLost` if a worker whose address is in `needed` goes away first.
+        Raises `WorkerLost` if a worker whose address is in `needed` goes away first, and
+        `MemoryError` if one stays paused.
         """
         from distributed import KilledWorker
 
@@ -153,8 +148,8 @@ class Cluster:
     def _call_while_workers_live(self, call: Callable[[], T], needed: Collection[str]) -> T:
         """Return `call()`, or raise `WorkerLost` as soon as one of the `needed` workers is gone.
 
-        Dask waits for ever for a worker that a task is bound to. So another thread makes the call,
-        while this one polls the scheduler.
+        Dask waits for ever for a worker that a task is bound to, or that it has paused. So another
+        thread makes the call, while this one polls the scheduler.
         """
         outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
 
@@ -165,20 +160,62 @@ class Cluster:
                 outcome.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
+        paused_since: dict[str, float] = {}
         while not concurrent.futures.wait([outcome], POLL_SECONDS).done or outcome.exception():
-            if lost := set(needed) - self._wait_for_workers().keys():
+            records = self._wait_for_workers()
+            if lost := set(needed) - records.keys():
                 raise WorkerLost(f"the worker at {lost.pop()} is gone")
             if outcome.done():
                 break
+            for address in needed or records:
+                _check_not_stuck(address, records[address], paused_since)
         return outcome.result()
 
-    def _wait_for_workers(self) -> dict[str, int]:
-        """Return `live_workers()` once there is at least one, or raise `ConnectionError`."""
+    def _wait_for_workers(self) -> dict[str, WorkerRecord]:
+        """Return `_worker_records()` once there is a worker, or raise `ConnectionError`."""
         deadline = time.monotonic() + NO_WORKER_TIMEOUT_SECONDS
-        while not (workers := self.live_workers()):
+        while not (workers := self._worker_records()):
             if time.monotonic() > deadline:
                 raise ConnectionError(
                     f"the Dask cluster has had no worker for {NO_WORKER_TIMEOUT_SECONDS:g} seconds"
                 )
             time.sleep(POLL_SECONDS)
         return workers
+
+    def _worker_records(self) -> dict[str, WorkerRecord]:
+        """Ask the scheduler for each running worker, by address, or raise `ConnectionError`."""
+        cause = None
+        try:
+            if self.client.status == "running" and (scheduler := self.client.scheduler):
+                # `scheduler_info` returns a shared copy, which the client cuts to five workers.
+                workers = self.client.sync(scheduler.identity, n_workers=-1)["workers"]
+                # A worker that is closing or closed stays listed, but runs nothing more.
+                return {
+                    address: workers[address]
+                    for address in sorted(workers)
+                    if "clos" not in workers[address]["status"]
+                }
+        except (OSError, RuntimeError, concurrent.futures.CancelledError) as error:
+            cause = error
+        raise ConnectionError(
+            "cannot reach the Dask scheduler: it is down, or the client is closed"
+        ) from cause
+
+
+def _check_not_stuck(address: str, record: WorkerRecord, paused_since: dict[str, float]) -> None:
+    """Raise `MemoryError` if a worker has long been paused, and runs no task that may free memory.
+
+    `paused_since` has the time at which each worker was first seen so, and is updated.
+    """
+    metrics = record["metrics"]
+    if record["status"] != "paused" or metrics.get("task_counts", {}).get("executing"):
+        paused_since.pop(address, None)
+        return
+    now = time.monotonic()
+    if now - paused_since.setdefault(address, now) >= PAUSE_TIMEOUT_SECONDS:
+        used = metrics["memory"] / 1e6
+        limit = (record["memory_limit"] or 0) / 1e6
+        raise MemoryError(
+            f"Dask has paused the worker at {address}, which uses {used:,.0f} MB of its limit of "
+            f"{limit:,.0f} MB; raise the workers' memory limit, or make the job smaller"
+        )

@@ -3,9 +3,14 @@ import os
 from contextlib import contextmanager
 from unittest import mock
 
+import numpy as np
 import pytest
 
+import fastvec as fv
+
 distributed = pytest.importorskip("distributed")
+
+WIDE_TOPICS = 60
 
 
 @contextmanager
@@ -42,9 +47,9 @@ def shared_client():
 @pytest.fixture
 def client(shared_client, monkeypatch):
     """Three workers, which share even a small corpus."""
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.PERPLEXITY_PER_SHARD", 1)
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.ROUNDS_PER_SHARD", 3)
+    monkeypatch.setattr("fastvec.embed.sgd.dask.plan.TOKENS_PER_SQUARED_REPLICA", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.dask.plan.MIN_BLOCK_ROWS", 50)
+    monkeypatch.setattr("fastvec.embed.sgd.dask.plan.MIN_STEPS", 30)
     restore_workers(shared_client, 3)
     return shared_client
 
@@ -52,3 +57,11 @@ def client(shared_client, monkeypatch):
 @pytest.fixture
 def new_client():
     return local_client
+
+
+@pytest.fixture(scope="package")
+def wide():
+    """Enough words for GloVe to deal them into several groups."""
+    rng = np.random.default_rng(0)
+    topics = rng.integers(WIDE_TOPICS, size=(8000, 1))
+    return fv.Corpus(topics * 20 + rng.integers(20, size=(8000, 12)))

@@ -15,9 +15,8 @@ import fastvec as fv
 from fastvec.cli import main
 from fastvec.distributed.actor_group import ActorGroup
 from fastvec.text.sources.file_splits import MIN_SPLIT_BYTES
+from tests.distributed.conftest import WIDE_TOPICS
 from tests.helpers import prose_lines, topic_lines, topic_purity
-
-WIDE_TOPICS = 60
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +27,6 @@ def files(tmp_path_factory):
     ):
         (folder / f"{i:02}.txt").write_text("\n".join(part))
     return folder
-
-
-@pytest.fixture(scope="module")
-def wide():
-    """Enough words for GloVe to deal them into several groups."""
-    rng = np.random.default_rng(0)
-    topics = rng.integers(WIDE_TOPICS, size=(8000, 1))
-    return fv.Corpus(topics * 20 + rng.integers(20, size=(8000, 12)))
 
 
 def same_corpus(ours, local):
@@ -155,7 +146,7 @@ def test_ppmi_equals_the_local_one(client, files):
 @pytest.mark.parametrize(
     ("new", "fatal_call"),
     [
-        (lambda **x: fv.Word2Vec(8, epochs=3, **x), 30),
+        (lambda **x: fv.Word2Vec(8, epochs=3, **x), 7),
         (lambda **x: fv.GloVe(8, epochs=3, **x), 6),  # in the start's SVD
         (lambda **x: fv.GloVe(8, epochs=3, **x), 21),
         (lambda **x: fv.Eigenwords(8, **x), 5),

@@ -169,7 +169,7 @@ def _choose_engine(
 ) -> tuple[Engine, int | None]:
     """Return the engine, and the BLAS threads for each of its own, or None if it uses no BLAS."""
     if not isinstance(tokens, np.ndarray):
-        from fastvec.embed.sgd.dask import ClusterEngine
+        from fastvec.embed.sgd.dask.engine import ClusterEngine
 
         inputs, outputs = weights.inputs, weights.outputs
         return ClusterEngine(setup, tokens, inputs, outputs, reproducible=reproducible), None
