@@ -99,12 +99,12 @@ def wall_seconds(prepare: Callable[[int], Call], n_jobs: int, repeats: int) -> f
 
 
 def shares(name: str, setup: Setup) -> dict[str, Figures]:
-    prepare = partial(CALLS[name], setup.data)
-    one = profile(prepare, 1)
+    run = partial(profile, partial(CALLS[name], setup.data), with_lines=False)
+    one = run(1)
     repeats = 7 if one.work < SHORT_RUN else 1
     if repeats > 1:
-        one = profile(prepare, 1, repeats)
-    many = profile(prepare, N_THREADS, repeats)
+        one = run(1, repeats)
+    many = run(N_THREADS, repeats)
     parts = {kind: seconds / many.work for kind, seconds in many.serial_parts().items()}
     figures = {
         "seconds": one.work,
@@ -119,7 +119,7 @@ def shares(name: str, setup: Setup) -> dict[str, Figures]:
 def check_projection(name: str, data: Path, n_threads: int, repeats: int) -> str:
     """Return the projected time beside the measured one, which needs that many idle cores."""
     prepare = partial(CALLS[name], data)
-    projected = profile(prepare, n_threads, repeats).projected_seconds
+    projected = profile(prepare, n_threads, repeats, with_lines=False).projected_seconds
     measured = in_new_process(wall_seconds, prepare, n_threads, repeats)
     return f"{n_threads} threads: {projected:.3f} s projected, {measured:.3f} s measured"
 

@@ -1,4 +1,5 @@
 /* A library for LD_PRELOAD that counts the CPU time for which each thread holds the GIL.
+It also times the jobs of a team, which Python could not do without slowing them.
 
 CPython signals one condition variable whenever a thread takes the GIL, and another whenever it
 drops it. Wrapping `pthread_cond_signal` therefore sees every change, whatever code makes it.
@@ -41,3 +42,24 @@ int note_take(void) {
 
 /* Return the calling thread's CPU time without the GIL. The caller must hold the GIL. */
 double seconds_without_gil(void) { return taken_at - seconds_held; }
+
+/* This is `Jobs` of src_c/threads/tasks.pxd. */
+typedef struct {
+    void (*run)(void *owner, long job, int thread);
+    void *owner;
+    long count;
+} Jobs;
+
+/* Run the jobs in turn, and add each one's time to the least of `n_threads` loads. */
+void schedule_jobs(const Jobs *jobs, double *loads, int n_threads) {
+    double start = thread_time();
+    for (long job = 0; job < jobs->count; job++) {
+        int thread = 0;
+        for (int other = 1; other < n_threads; other++)
+            if (loads[other] < loads[thread]) thread = other;
+        jobs->run(jobs->owner, job, thread);
+        double end = thread_time();
+        loads[thread] += end - start;
+        start = end;
+    }
+}

@@ -2,8 +2,9 @@
 
 The call runs with all its threads on whatever cores there are. Only CPU time is counted, so other
 load on the machine matters little. `run_threads` and `map_threads` are wrapped, and the time that
-their jobs spend without the GIL is scheduled again as if each thread had a core. All else is
-serial. docs/benchmarks/threads.md says what this cannot see.
+their jobs spend without the GIL is scheduled again as if each thread had a core. The jobs of
+a `thread_team` are timed one by one, and scheduled alike. All else is serial.
+docs/benchmarks/threads.md says what this cannot see.
 """
 
 import ctypes
@@ -19,16 +20,21 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
 from benchmarks.harness import in_new_process
+from fastvec._native.threads.team import SPIN_MICROSECONDS
 from fastvec.core import threads
-from fastvec.core.threads import map_threads, run_threads
+from fastvec.core.threads import map_threads, run_threads, thread_team
 
 SAMPLE_SECONDS = 0.002
+# A team's helpers spin while they wait, which shared cores would distort. So these costs of a step
+# are assumed: one for helpers that are spinning, and one for helpers that have gone to sleep.
+STEP_SECONDS, WAKE_SECONDS = 5e-6, 1e-4
 
 Prepare = Callable[[int], Callable[[], object]]
 """Takes `n_jobs`, loads the input, warms up, and returns the call to measure."""
@@ -42,9 +48,7 @@ class Site:
     jobs: int = 0
     parallel: float = 0.0  # without the GIL
     gil: float = 0.0
-    imbalance: float = (
-        0.0  # the serial time that would delay the regions as much as idle threads do
-    )
+    imbalance: float = 0.0  # the serial time that would cost as much as the idle threads do
 
 
 @dataclass
@@ -119,7 +123,7 @@ class Schedule:
 
 
 class Tracer:
-    """Stands in for `run_threads` and `map_threads`, and fills a `Profile`."""
+    """Stands in for `run_threads`, `map_threads` and `thread_team`, and fills a `Profile`."""
 
     def __init__(self, n_threads: int) -> None:
         self.profile = Profile(n_threads)
@@ -128,20 +132,23 @@ class Tracer:
         self._local = threading.local()
         self._unsampled = 0.0
         self._is_switching = False
+        self._extra_work = 0.0  # the assumed cost of teams' steps, less the cost of tracing them
 
-    def trace(self, call: Callable[[], object]) -> Profile:
+    def trace(self, call: Callable[[], object], with_lines: bool) -> Profile:
         """Run `call` on the main thread, and return its profile. The stand-ins stay in place."""
         _replace_everywhere("run_threads", self._run_threads)
         _replace_everywhere("map_threads", self._map_threads)
+        _replace_everywhere("thread_team", self._thread_team)
         signal.signal(signal.SIGPROF, self._sample)
         start = time.process_time()
         with self._running(self._root):
-            signal.setitimer(signal.ITIMER_PROF, SAMPLE_SECONDS, SAMPLE_SECONDS)
+            signal.setitimer(signal.ITIMER_PROF, SAMPLE_SECONDS * with_lines, SAMPLE_SECONDS)
             try:
-                call()
+                result = call()  # Freeing the result is no part of the call.
             finally:
                 signal.setitimer(signal.ITIMER_PROF, 0)
-        self.profile.work = time.process_time() - start
+        self.profile.work = time.process_time() - start + self._extra_work
+        del result
         return self.profile
 
     def _switch(self, strand: Strand | None) -> Strand | None:
@@ -194,10 +201,12 @@ class Tracer:
         finally:
             self._switch(caller)
             caller.site = outer
-            n = self.profile.n_threads
-            if outer is None and n > 1:
-                idle = n * (caller.clock - clock) - (caller.parallel - parallel)
-                site.imbalance += max(0.0, idle) / (n - 1)
+            if outer is None:
+                self._charge_imbalance(site, caller.clock - clock, caller.parallel - parallel)
+
+    def _charge_imbalance(self, site: Site, span: float, work: float) -> None:
+        n = self.profile.n_threads
+        site.imbalance += max(0.0, n * span - work) / max(n - 1, 1)
 
     def _traced(self, work: Callable[..., Any], site: Site) -> Callable[..., tuple[Any, Strand]]:
         """Return a function that gives the result of `work` with the strand that computed it."""
@@ -260,6 +269,43 @@ class Tracer:
         ):
             yield unpack(pairs)
 
+    @contextmanager
+    def _thread_team(self, n_threads: int) -> Iterator[Any]:
+        """Start real helpers, so that their cost counts, but run every job on this thread."""
+        if n_threads == 1:
+            with thread_team(1) as team:
+                yield team
+            return
+        schedule_jobs = ctypes.CDLL(None).schedule_jobs
+        open_capsule = ctypes.pythonapi.PyCapsule_GetPointer
+        open_capsule.restype = ctypes.c_void_p
+        last_end = time.thread_time()
+
+        def run(*tasks: Any) -> None:
+            nonlocal last_end
+            caller = self._switch(None) or Strand()
+            start = self._local.state[1]
+            loads = (ctypes.c_double * n_threads)()
+            for task in tasks:
+                jobs = open_capsule(ctypes.py_object(task.capsule()), b"fastvec.Jobs")
+                schedule_jobs(ctypes.c_void_p(jobs), loads, n_threads)
+            work = sum(loads)
+            site = self.profile.sites[_describe(sys._getframe())]
+            site.calls += 1
+            site.parallel += work
+            caller.parallel += work
+            caller.clock += max(loads)
+            if caller.site is None:
+                self._charge_imbalance(site, max(loads), work)
+            is_asleep = start - last_end > 1e-6 * SPIN_MICROSECONDS
+            self._switch(caller)
+            last_end = self._local.state[1]
+            tracing = last_end - start - work
+            self._extra_work += (WAKE_SECONDS if is_asleep else STEP_SECONDS) - tracing
+
+        with thread_team(n_threads):
+            yield SimpleNamespace(run=run)
+
 
 def _replace_everywhere(name: str, replacement: object) -> None:
     """Replace a function of `fastvec.core.threads`, also in the modules that have imported it."""
@@ -291,23 +337,23 @@ def _open_gil_clock() -> Callable[[], float]:
     return holding.seconds_without_gil
 
 
-def _trace(prepare: Prepare, n_threads: int, repeats: int) -> Profile:
-    with mock.patch.object(threads, "usable_cpus", lambda: n_threads):
+def _trace(prepare: Prepare, n_threads: int, repeats: int, with_lines: bool) -> Profile:
+    with mock.patch.object(threads, "usable_cpus", partial(int, n_threads)):
         call = prepare(n_threads)
-        profiles = [Tracer(n_threads).trace(call) for _ in range(repeats)]
+        profiles = [Tracer(n_threads).trace(call, with_lines) for _ in range(repeats)]
     profiles.sort(key=lambda profile: profile.serial_share)
     return profiles[repeats // 2]
 
 
-def profile(prepare: Prepare, n_threads: int, repeats: int = 1) -> Profile:
+def profile(prepare: Prepare, n_threads: int, repeats: int = 1, with_lines: bool = True) -> Profile:
     """Profile a call in a new process, and return the run with the median serial share.
 
     BLAS is held to one thread, so a BLAS call outside a region counts as serial. Imports are
-    serial too, so `prepare` should warm the call up.
+    serial too, so `prepare` should warm the call up. Sampling `with_lines` adds a little too.
     """
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/gil_clock.so"
         source = Path(__file__).with_name("gil_clock.c")
         subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
         with mock.patch.dict(os.environ, LD_PRELOAD=library, OPENBLAS_NUM_THREADS="1"):
-            return in_new_process(_trace, prepare, n_threads, repeats)
+            return in_new_process(_trace, prepare, n_threads, repeats, with_lines)

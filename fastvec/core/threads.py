@@ -3,6 +3,8 @@
 There is no lasting pool: threads live for one call, so that forking the process stays safe.
 """
 
+from __future__ import annotations
+
 import importlib
 import itertools
 import os
@@ -11,11 +13,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastvec.core.resources import usable_cpus
 from fastvec.core.validation import check_integer
+
+if TYPE_CHECKING:
+    from fastvec._native.threads.team import Team
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -25,6 +30,7 @@ MAX_THREADS = 4096
 LONG_CALL_FLOPS = 1e10  # A BLAS call with fewer operations runs on one thread.
 
 _call_limit = ContextVar("thread limit of the running call", default=MAX_THREADS)
+_call_pool: ContextVar[_Pool | None] = ContextVar("idle threads of the running call", default=None)
 _blas_lock = threading.Lock()
 _blas_requests: dict[object, int] = {}  # the threads of each open `blas_threads` block, in order
 _blas_originals: dict[str, tuple[Any, int]] = {}  # by path, each library and its earlier threads
@@ -98,7 +104,7 @@ def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: i
             waiting.clear()
             errors.append(error)
 
-    helpers = [_new_thread(run_waiting_jobs) for _ in range(min(n_threads, len(jobs)) - 1)]
+    helpers = [_new_helper(run_waiting_jobs) for _ in range(min(n_threads, len(jobs)) - 1)]
     try:
         for helper in helpers:
             helper.start()
@@ -109,6 +115,113 @@ def run_threads(work: Callable[[Job], Result], jobs: Sequence[Job], n_threads: i
     if errors:
         raise errors[0]
     return results
+
+
+@contextmanager
+def reusing_threads() -> Iterator[None]:
+    """Let the functions of this module keep their threads until the end of a `with` block.
+
+    This suits a call with many short parallel steps, since waking a thread costs a fraction of
+    starting one. It holds only for the thread that opens the block.
+    """
+    pool = _Pool()
+    token = _call_pool.set(pool)
+    try:
+        yield
+        pool.close()  # Ctrl-C could cut the call below short, and leave the threads waiting.
+    finally:
+        pool.close()
+        _call_pool.reset(token)
+
+
+@contextmanager
+def thread_team(n_threads: int) -> Iterator[Team]:
+    """Give a `Team` of `n_threads`, whose `run` shares out the jobs of kernels that are `Task`s.
+
+    The helpers never take the GIL, so a step costs microseconds. That suits a loop of steps that
+    are too short for `run_threads`. The calling thread is one of the team.
+    """
+    from fastvec._native.threads.team import Team
+
+    team = Team()
+    helpers = [_new_helper(partial(team.serve, number)) for number in range(1, n_threads)]
+    try:
+        for helper in helpers:
+            helper.start()
+        yield team
+        team.close()  # Ctrl-C could skip the call below, and leave the threads waiting for ever.
+    finally:
+        team.close()
+        _join_started(helpers)
+
+
+class _Pool:
+    """The threads of a `reusing_threads` block. Each waits for calls at an inbox of its own."""
+
+    def __init__(self) -> None:
+        self.process: int | None = os.getpid()  # A forked child lacks the threads. None if closed.
+        self._threads: dict[Any, threading.Thread] = {}  # by inbox
+        self._idle_inboxes: deque[Any] = deque()
+
+    def submit(self, run: Callable[[], None], is_done: threading.Lock) -> None:
+        """Have an idle or a new thread call `run`, and then release `is_done`."""
+        import queue
+
+        if self._idle_inboxes:
+            inbox = self._idle_inboxes.pop()
+        else:
+            inbox = queue.SimpleQueue()
+            self._threads[inbox] = _new_thread(self._serve, inbox, daemon=True)
+            self._threads[inbox].start()
+        inbox.put((run, _call_limit.get(), is_done))
+
+    def _serve(self, inbox: Any) -> None:
+        while call := inbox.get():
+            run, limit, is_done = call
+            _call_limit.set(limit)
+            try:
+                run()
+            finally:
+                del call, run  # An idle thread must not keep a step's arrays alive.
+                self._idle_inboxes.append(inbox)
+                is_done.release()
+
+    def close(self) -> None:
+        """End the threads. One that a suspended `map_threads` still holds ends after that does."""
+        self.process = None
+        for inbox in self._threads:
+            inbox.put(None)
+        _join_started([self._threads[inbox] for inbox in self._idle_inboxes.copy()])
+
+
+class _PooledThread:
+    """Acts like a `Thread` for `run`, but borrows one from a pool."""
+
+    def __init__(self, pool: _Pool, run: Callable[[], None]) -> None:
+        self._submit = partial(pool.submit, run)
+        self._is_done = threading.Lock()
+        self._has_started = False
+
+    def start(self) -> None:
+        self._is_done.acquire()
+        self._submit(self._is_done)
+        self._has_started = True
+
+    def is_alive(self) -> bool:
+        return self._has_started and self._is_done.locked()
+
+    def join(self) -> None:
+        self._is_done.acquire()
+
+
+def _new_helper(
+    run: Callable[[], None], daemon: bool | None = None
+) -> threading.Thread | _PooledThread:
+    """Return an unstarted thread for `run()`: a borrowed one inside `reusing_threads`."""
+    pool = _call_pool.get()
+    if pool and pool.process == os.getpid():
+        return _PooledThread(pool, run)
+    return _new_thread(run, daemon=daemon)
 
 
 def _map_in_order(
@@ -151,7 +264,7 @@ def _map_in_order(
         for _ in states:
             inbox.put(None)
 
-    threads = [_new_thread(run_inbox_jobs, state, daemon=True) for state in states]
+    threads = [_new_helper(partial(run_inbox_jobs, state), daemon=True) for state in states]
     replies: deque[queue.SimpleQueue[Any]] = deque()
     try:
         for thread in threads:
@@ -182,7 +295,7 @@ def _new_thread(
     return threading.Thread(target=run_limited, daemon=daemon)
 
 
-def _join_started(threads: list[threading.Thread]) -> None:
+def _join_started(threads: Sequence[threading.Thread | _PooledThread]) -> None:
     """Wait for the threads that are running. Ctrl-C may have kept some from starting."""
     for thread in threads:
         if thread.is_alive():

@@ -1,0 +1,13 @@
+from typing import Protocol, final, type_check_only
+
+SPIN_MICROSECONDS: int
+
+@type_check_only
+class _Task(Protocol):
+    def capsule(self) -> object: ...
+
+@final
+class Team:
+    def run(self, *tasks: _Task) -> None: ...
+    def serve(self, thread: int) -> None: ...
+    def close(self) -> None: ...
