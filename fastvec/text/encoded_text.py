@@ -1,5 +1,7 @@
 """`EncodedText`: text as an array of word ids, with its vocabulary."""
 
+import mmap
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +11,14 @@ from fastvec._native.text.documents import renumber
 from fastvec.core.keys import Keys
 from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
-from fastvec.io.spill_array import SpillArray
+from fastvec.io.files import explain_full_temporary_folder
+from fastvec.io.spill_array import SpillArray, Write
 from fastvec.text.vocabulary import Vocabulary
 
 LINE_END = -1
 MAX_IDS_IN_MEMORY = 32 << 20  # bytes; more ids go to a mapped temporary file
+MAPPING_GROWTH = 8  # A new mapping has room for this many times the ids so far.
+MIN_MAPPED_BYTES = 1 << 28
 NO_DOCUMENTS = np.zeros(0, np.int64)
 
 
@@ -52,6 +57,51 @@ class PickledText:
         cls, ids: NDArray[np.int32], keys: Keys, counts: NDArray[np.int64], *_: bool
     ) -> Any:
         return EncodedText(ids, Vocabulary(keys, counts))
+
+
+class IdStore(SpillArray):
+    """A `SpillArray` of ids that will be renumbered in place.
+
+    The system lets only one thread `write` to a file at a time, but all can copy to a mapping. Its
+    pages are then ready to be changed, which spares the renumbering a fault for each.
+    """
+
+    def __init__(self, max_memory: int) -> None:
+        super().__init__(np.int32, max_memory)
+        self._mapped = np.empty(0, np.int32)
+
+    def reserve(self, piece: np.ndarray, capacity: int | None = None) -> Write:
+        write = super().reserve(piece, capacity)
+        if self._file and self.size > len(self._mapped):
+            n_bytes = self.size * self.dtype.itemsize
+            try:
+                self._map(max(MAPPING_GROWTH * n_bytes, MIN_MAPPED_BYTES))
+            except OSError:  # The size of files, or the address space, has a limit.
+                self._map(n_bytes)
+        return write
+
+    def array(self) -> NDArray[np.int32]:
+        if self._file is None:
+            return super().array()
+        self._move_to_file()
+        self._file.truncate(self.size * self.dtype.itemsize)
+        return np.frombuffer(self._mapped.data, self.dtype, self.size)
+
+    def _map(self, n_bytes: int) -> None:
+        """Lengthen the file, which takes no room on the disk yet, and map all of it."""
+        assert self._file
+        with explain_full_temporary_folder():
+            self._file.truncate(n_bytes)
+            self._mapped = np.frombuffer(mmap.mmap(self._file.fileno(), n_bytes), self.dtype)
+
+    def _write(self, piece: np.ndarray, start: int) -> None:
+        assert self._file
+        try:  # A full disk must show now, since a copy to the mapping would end the process.
+            os.posix_fallocate(self._file.fileno(), start * self.dtype.itemsize, piece.nbytes)
+        except (AttributeError, OSError):  # A plain write works on any system, or says why not.
+            super()._write(piece, start)
+        else:
+            self._mapped[start : start + len(piece)] = piece
 
 
 def map_ids(ids: NDArray[np.int32], new_ids: NDArray[np.integer]) -> NDArray[np.int32]:

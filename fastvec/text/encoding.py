@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,17 +13,18 @@ from numpy.typing import NDArray
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder, TokenBatch
 from fastvec.core.keys import SETS, unpack
+from fastvec.core.memory import row_blocks
 from fastvec.core.progress import Progress, progress_bar
-from fastvec.core.threads import map_threads
-from fastvec.io.spill_array import SpillArray
+from fastvec.core.threads import reusing_threads, run_threads
+from fastvec.io.spill_array import append_in_threads
 from fastvec.io.tables.recognition import is_missing, is_table
-from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText, renumber_text
+from fastvec.text.encoded_text import MAX_IDS_IN_MEMORY, EncodedText, IdStore, renumber_text
 from fastvec.text.sources.fields import FIELD_ADVICE
-from fastvec.text.sources.reading import Block, decoding_error
+from fastvec.text.sources.reading import Block, UnreadBlock, block_buffer, decoding_error
 from fastvec.text.sources.surrogates import explaining_surrogates
 from fastvec.text.tokenizer import Tokenizer
 from fastvec.text.vocabulary import Vocabulary
-from fastvec.text.word_counts import PackedCounts, merge_encoders, sort_by_count
+from fastvec.text.word_counts import MIN_PARALLEL_KEYS, PackedCounts, merge_encoders, sort_by_count
 
 if TYPE_CHECKING:
     from fastvec.text.phrases.phrase_set import PhraseSet
@@ -65,39 +67,55 @@ def encode(
     `keep_empty_lines`, and is otherwise listed in `empty_documents`.
     """
     encoders = [Encoder() for _ in range(n_threads)]
+    buffers: dict[Encoder, NDArray[np.uint8]] = defaultdict(block_buffer)
+    all_ids = IdStore(MAX_IDS_IN_MEMORY)
     pieces: list[tuple[Encoder, slice]] = []
     has_strings = has_integers = split_natively = False
 
-    def encode_batch(encoder: Encoder, batch: Batch) -> _EncodedBatch:
-        return _encode_batch(encoder, batch, tokenizer)
+    def encode_batch(
+        encoder: Encoder, batch: Batch | UnreadBlock
+    ) -> tuple[list[np.ndarray], _EncodedBatch]:
+        if isinstance(batch, UnreadBlock):
+            if batch.descriptor.file_size > 2 * MAX_IDS_IN_MEMORY:
+                all_ids.max_memory = 0  # The ids would most likely move to disk later.
+            batch = Block(batch.read(buffers[encoder]), batch.name, batch.offset)
+        encoded = _encode_batch(encoder, batch, tokenizer)
+        return [encoded.ids], encoded
 
-    with (
-        explaining_surrogates(),
-        SpillArray(np.int32, MAX_IDS_IN_MEMORY) as all_ids,
-        progress_bar(progress, "reading", None, "words") as bar,
-        map_threads(encode_batch, _make_batches(lines, tokenizer, encoding), encoders) as batches,
-    ):
-        for batch in batches:
-            pieces.append((batch.encoder, slice(all_ids.size, all_ids.size + len(batch.ids))))
-            all_ids.append(batch.ids)
-            bar.update(len(batch.ids))
-            has_strings |= batch.has_strings
-            has_integers |= batch.has_integers
-            split_natively |= batch.split_natively
-        ids = all_ids.array()
-    if has_strings and has_integers:
-        raise TypeError(MIXED_TOKENS)
+    def note_batch(batch: _EncodedBatch) -> None:
+        nonlocal has_strings, has_integers, split_natively
+        pieces.append((batch.encoder, slice(all_ids.size - len(batch.ids), all_ids.size)))
+        bar.update(len(batch.ids))
+        has_strings |= batch.has_strings
+        has_integers |= batch.has_integers
+        split_natively |= batch.split_natively
 
-    tokens, id_maps = merge_encoders(encoders)
-    vocabulary, rows = build_vocabulary(tokens, tokenizer, integer=has_integers)
-    new_ids = {encoder: rows[id_map] for encoder, id_map in zip(encoders, id_maps, strict=True)}
-    text = renumber_text(
-        ids,
-        [(piece, new_ids[encoder]) for encoder, piece in pieces],
-        vocabulary,
-        keep_empty_lines=keep_empty_lines,
-        n_threads=n_threads if len(ids) > BATCH_TOKENS else 1,
-    )
+    with reusing_threads():
+        with (
+            explaining_surrogates(),
+            all_ids,
+            progress_bar(progress, "reading", None, "words") as bar,
+        ):
+            batches = _make_batches(lines, tokenizer, encoding)
+            append_in_threads(encode_batch, batches, encoders, [all_ids], note_batch)
+            ids = all_ids.array()
+        if has_strings and has_integers:
+            raise TypeError(MIXED_TOKENS)
+
+        tokens, id_maps = merge_encoders(encoders)
+        vocabulary, rows = build_vocabulary(
+            tokens, tokenizer, integer=has_integers, n_threads=n_threads
+        )
+        n_mapping_threads = min(n_threads, 1 + len(rows) // MIN_PARALLEL_KEYS)
+        row_maps = run_threads(rows.take, id_maps, n_mapping_threads)
+        new_ids = dict(zip(encoders, row_maps, strict=True))
+        text = renumber_text(
+            ids,
+            [(piece, new_ids[encoder]) for encoder, piece in pieces],
+            vocabulary,
+            keep_empty_lines=keep_empty_lines,
+            n_threads=n_threads if len(ids) > BATCH_TOKENS else 1,
+        )
     return join_passes(text._replace(split_natively=split_natively), tokenizer.phrases, n_threads)
 
 
@@ -109,7 +127,7 @@ def join_passes(text: EncodedText, passes: Iterable[PhraseSet], n_threads: int) 
 
 
 def build_vocabulary(
-    tokens: PackedCounts, tokenizer: Tokenizer, *, integer: bool
+    tokens: PackedCounts, tokenizer: Tokenizer, *, integer: bool, n_threads: int = 1
 ) -> tuple[Vocabulary, NDArray[np.int32]]:
     """Spell the distinct tokens of a text, drop the stop words, and sort the rest by count.
 
@@ -118,11 +136,11 @@ def build_vocabulary(
     if integer:
         keys, key_ids = tokens, np.arange(len(tokens.counts))
     else:
-        keys, key_ids = _spell_tokens(tokens, tokenizer)
+        keys, key_ids = _spell_tokens(tokens, tokenizer, n_threads)
     if tokenizer.stop_words:
         is_stop_word = tokenizer.is_stop_word(keys.text, keys.offsets, integer)
         keys = keys._replace(counts=np.where(is_stop_word, 0, keys.counts))
-    vocabulary, rows = sort_by_count(keys, integer=integer)
+    vocabulary, rows = sort_by_count(keys, integer=integer, n_threads=n_threads)
     return vocabulary, rows[key_ids]
 
 
@@ -158,7 +176,9 @@ def tokenize_few(lines: Any, tokenizer: Tokenizer) -> list[list[str]] | None:
         return None
 
 
-def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Batch]:
+def _make_batches(
+    lines: Iterable[Any], tokenizer: Tokenizer, encoding: str
+) -> Iterator[Batch | UnreadBlock]:
     """Group lines into batches, in order. A user's tokenizer runs here, on the calling thread.
 
     Strings and ready tokens go into different batches, and at most one of the two is open.
@@ -170,7 +190,7 @@ def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> 
     for line in lines:
         kind = type(line)
         if kind is not list and kind is not str:
-            if isinstance(line, Block):
+            if isinstance(line, Block | UnreadBlock):
                 yield line
                 continue
             line = convert_line(line, encoding, empty="" if strings else [])
@@ -201,9 +221,9 @@ def _make_batches(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> 
 def split_listed_texts(lines: Iterable[Any], tokenizer: Tokenizer, encoding: str) -> Iterator[Any]:
     """Make each list of strings one line for the tokenizer to split, in place of ready tokens."""
     for line in lines:
-        if type(line) is not str and not isinstance(line, Block):
+        if type(line) is not str and not isinstance(line, Block | UnreadBlock):
             line = convert_line(line, encoding, empty="")
-        if isinstance(line, str | Block):
+        if isinstance(line, str | Block | UnreadBlock):
             yield line
             continue
         texts = [text for text in line if not is_missing(text)]
@@ -252,20 +272,28 @@ def _encode_batch(encoder: Encoder, batch: Batch, tokenizer: Tokenizer) -> _Enco
             raise decoding_error(batch.name, error, batch.offset) from None
     else:
         ids = tokenizer.encode_lines(encoder, batch)
-    has_tokens = bool((ids >= 0).any())
+    has_tokens = bool(ids.max(initial=-1) >= 0)
     return _EncodedBatch(
         encoder, ids, has_tokens, split_natively=has_tokens and tokenizer.splits_natively
     )
 
 
-def _spell_tokens(tokens: PackedCounts, tokenizer: Tokenizer) -> tuple[PackedCounts, np.ndarray]:
+def _spell_tokens(
+    tokens: PackedCounts, tokenizer: Tokenizer, n_threads: int
+) -> tuple[PackedCounts, np.ndarray]:
     """Return the keys that distinct tokens are stored under, and each token's id among them.
 
     Tokens that get the same key, such as "The" and "the" when lowered, have their counts summed. A
     token that is no word gets the id -1.
     """
     text, offsets, counts = tokens
-    unstable = tokenizer.stable_characters.keys_with_other_characters(text, offsets)
+    find_unstable = tokenizer.stable_characters.keys_with_other_characters
+    found = run_threads(
+        lambda rows: rows.start + find_unstable(text, offsets[rows.start : rows.stop + 1]),
+        row_blocks(len(counts), 1, MIN_PARALLEL_KEYS) or [slice(0, 0)],
+        n_threads,
+    )
+    unstable = np.concatenate(found)
     as_written = unpack(*key_table.gather(text, offsets[unstable], offsets[unstable + 1]))
     respelled = list(map(tokenizer.spell, as_written))
     if respelled == as_written:

@@ -6,13 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.keys import key_table
-from fastvec._native.keys.key_sort import sort_keys
+from fastvec._native.keys.key_sort import assign_parts, sort_keys
 from fastvec._native.text.encoder import Encoder
-from fastvec.core.keys import Keys
+from fastvec.core.keys import Keys, count_slots
+from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.text.vocabulary import Vocabulary
 
-MIN_PARALLEL_KEYS = 1 << 16  # Fewer keys are merged on one thread.
+MIN_PARALLEL_KEYS = 1 << 16  # Fewer keys are merged and sorted on one thread.
+MAX_PARTS = 256
+MAX_KEYS = 2**31 - 2
+SAMPLES_PER_PART = 64  # of the keys that decide where the parts of a sort meet
 MAX_UINT16 = 0xFFFF
 
 
@@ -31,39 +35,70 @@ class PackedCounts(NamedTuple):
         return cls(*encoder.packed_counts())
 
 
-class _MergedEncoders(NamedTuple):
-    """An encoder that has absorbed others. `id_maps[i]` maps the ids of the i-th to its own."""
+class _SortedKeys(NamedTuple):
+    """Keys in the order of a vocabulary, with the row that each came from, and its hash."""
 
-    encoder: Encoder
-    id_maps: list[np.ndarray]
+    order: NDArray[np.int64]
+    keys: PackedCounts
+    hashes: NDArray[np.uint64]
 
 
 def merge_encoders(encoders: list[Encoder]) -> tuple[PackedCounts, list[np.ndarray]]:
     """Return the summed counts of all encoders, and for each a map from its ids to the merged ones.
 
-    The encoders absorb each other in pairs, so they are changed.
+    It uses a thread for each encoder, and changes them, so they are of no use afterwards.
     """
-    n_threads = len(encoders) if sum(map(len, encoders)) > MIN_PARALLEL_KEYS else 1
-    groups = [_MergedEncoders(encoder, [np.arange(len(encoder))]) for encoder in encoders]
-    while len(groups) > 1:
-        first, second = groups[:2]
-        if len(groups) == 2 and len(second.encoder) >= MIN_PARALLEL_KEYS:
-            # The last merge needs no hash table afterwards, so all threads can share it.
-            extra = PackedCounts.from_encoder(second.encoder)
-            merged, new_ids = add_counts(first.encoder, extra, n_threads)
-            return merged, [*first.id_maps, *(new_ids[id_map] for id_map in second.id_maps)]
-        pairs = [groups[i : i + 2] for i in range(0, len(groups), 2)]
-        groups = run_threads(_merge_into_first, pairs, n_threads)
-    return PackedCounts.from_encoder(groups[0].encoder), groups[0].id_maps
+    first, *others = encoders
+    if sum(map(len, others)) > MIN_PARALLEL_KEYS:
+        return _merge_by_hash(encoders)
+    id_maps = [np.arange(len(encoder), dtype=np.int32) for encoder in encoders]
+    for other, id_map in zip(others, id_maps[1:], strict=True):
+        first.absorb(other, id_map)
+    return PackedCounts.from_encoder(first), id_maps
 
 
-def _merge_into_first(groups: list[_MergedEncoders]) -> _MergedEncoders:
-    """Add the keys of the later groups to the encoder of the first, in place."""
-    encoder, id_maps = groups[0]
-    for other in groups[1:]:
-        new_ids = encoder.add(*other.encoder.packed_counts())
-        id_maps = [*id_maps, *(new_ids[id_map] for id_map in other.id_maps)]
-    return _MergedEncoders(encoder, id_maps)
+def _merge_by_hash(encoders: list[Encoder]) -> tuple[PackedCounts, list[np.ndarray]]:
+    """Do as `merge_encoders`, with the keys dealt by their hash to a part for each thread."""
+    n_threads = len(encoders)
+    n_parts = min(n_threads, MAX_PARTS)
+
+    def group(encoder: Encoder) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int64]]:
+        ids, bounds = encoder.group_by_hash(n_parts)
+        return ids, ids.copy(), bounds
+
+    old_ids, ids_in_parts, bounds = zip(*run_threads(group, encoders, n_threads), strict=True)
+
+    def merge_part(number: int) -> Encoder:
+        part = Encoder()
+        part.reserve(max(map(len, encoders)) // n_parts)
+        for encoder, ids, edges in zip(encoders, ids_in_parts, bounds, strict=True):
+            part.absorb(encoder, ids[edges[number] : edges[number + 1]])
+        return part
+
+    parts = run_threads(merge_part, range(n_parts), n_threads)
+    if sum(map(len, parts)) > MAX_KEYS:
+        raise ValueError("there are over 2**31 distinct tokens")
+    first_ids = np.cumsum([0, *map(len, parts)], dtype=np.int32)
+    first_bytes = np.cumsum([0, *(part.n_bytes for part in parts)])
+    text = np.empty(first_bytes[-1], np.uint8)
+    offsets = np.zeros(first_ids[-1] + 1, np.int64)
+    counts = np.empty(first_ids[-1], np.int64)
+
+    def finish(number: int) -> NDArray[np.int32]:
+        """Copy a part to its place, and return the map of the encoder with the same number."""
+        if number < n_parts:
+            rows = slice(first_ids[number], first_ids[number + 1])
+            parts[number].copy_to(text, first_bytes[number], offsets[1:][rows], counts[rows])
+            parts[number].clear()
+        encoders[number].clear()
+        new_ids = np.repeat(first_ids[:-1], np.diff(bounds[number]))
+        new_ids += ids_in_parts[number]
+        id_map = np.empty_like(new_ids)
+        id_map[old_ids[number]] = new_ids
+        return id_map
+
+    id_maps = run_threads(finish, range(n_threads), n_threads)
+    return PackedCounts(text, offsets, counts), id_maps
 
 
 def add_counts(
@@ -104,17 +139,68 @@ def invert_order(order: NDArray[np.int64], n_ids: int) -> NDArray[np.int32]:
     return positions
 
 
-def sort_by_count(packed: PackedCounts, *, integer: bool) -> tuple[Vocabulary, NDArray[np.int32]]:
+def sort_by_count(
+    packed: PackedCounts, *, integer: bool, n_threads: int = 1
+) -> tuple[Vocabulary, NDArray[np.int32]]:
     """Return the vocabulary by falling count and then by key, and each packed key's row in it.
 
     A key with a count of 0 is left out, and gets the row -1.
     """
-    text, offsets, counts = packed
-    order = sort_keys(text, offsets, np.flatnonzero(counts))
+    if n_threads > 1 and len(packed.counts) > MIN_PARALLEL_KEYS:
+        order, (text, offsets, counts), hashes = _sort_in_parts(packed, n_threads)
+    else:
+        order, (text, offsets, counts), hashes = _sort_rows(packed, np.flatnonzero(packed.counts))
+    slots = key_table.slots_of_distinct_keys(hashes, count_slots(offsets))
+    vocabulary = Vocabulary(Keys(text, offsets, integer, slots), counts)
+    return vocabulary, invert_order(order, len(packed.counts))
+
+
+def _order_by_count(packed: PackedCounts, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return some rows by falling count, and then by key."""
+    order = sort_keys(packed.text, packed.offsets, rows)
+    counts = packed.counts[order]
     # NumPy sorts 16-bit numbers by radix, so sort the clipped counts, and then the few large ones.
-    clipped = np.minimum(counts, MAX_UINT16).astype(np.uint16)
-    order = order[np.argsort(~clipped[order], kind="stable")]
+    order = order[np.argsort(~np.minimum(counts, MAX_UINT16).astype(np.uint16), kind="stable")]
     commonest = order[: np.count_nonzero(counts >= MAX_UINT16)]
-    commonest[:] = commonest[np.argsort(-counts[commonest], kind="stable")]
-    keys = Keys(*key_table.gather(text, offsets[order], offsets[order + 1]), integer)
-    return Vocabulary(keys, counts[order]), invert_order(order, len(counts))
+    commonest[:] = commonest[np.argsort(-packed.counts[commonest], kind="stable")]
+    return order
+
+
+def _sort_rows(packed: PackedCounts, rows: NDArray[np.int64]) -> _SortedKeys:
+    order = _order_by_count(packed, rows)
+    text, offsets = key_table.gather(packed.text, packed.offsets[order], packed.offsets[1:][order])
+    keys = PackedCounts(text, offsets, packed.counts[order])
+    return _SortedKeys(order, keys, key_table.hash_keys(text, offsets))
+
+
+def _sort_in_parts(packed: PackedCounts, n_threads: int) -> _SortedKeys:
+    """Sort the keys that have a count, by a sample sort with a part for each thread."""
+    n_keys = len(packed.counts)
+    n_parts = min(n_threads, MAX_PARTS)
+    sample = np.arange(0, n_keys, ceil_div(n_keys, SAMPLES_PER_PART * n_parts))
+    splitters = _order_by_count(packed, sample)[np.arange(1, n_parts) * len(sample) // n_parts]
+    parts = np.empty(n_keys, np.uint8)
+    sizes = run_threads(
+        lambda rows: assign_parts(*packed, splitters, rows.start, rows.stop, parts),
+        row_blocks(n_keys, 1, MIN_PARALLEL_KEYS),
+        n_threads,
+    )
+    first_rows, first_bytes = np.pad(np.sum(sizes, axis=0).cumsum(axis=1), [(0, 0), (1, 0)])
+    order = np.empty(first_rows[-1], np.int64)
+    hashes = np.empty(len(order), np.uint64)
+    text = np.empty(first_bytes[-1], np.uint8)
+    offsets = np.zeros(len(order) + 1, np.int64)
+    counts = np.empty_like(order)
+
+    def sort_part(number: int) -> None:
+        rows = np.flatnonzero(parts == number)
+        part = _sort_rows(packed, rows[packed.counts[rows] != 0])
+        place = slice(first_rows[number], first_rows[number + 1])
+        order[place] = part.order
+        hashes[place] = part.hashes
+        text[first_bytes[number] : first_bytes[number + 1]] = part.keys.text
+        np.add(part.keys.offsets[1:], first_bytes[number], out=offsets[1:][place])
+        counts[place] = part.keys.counts
+
+    run_threads(sort_part, range(n_parts), n_threads)
+    return _SortedKeys(order, PackedCounts(text, offsets, counts), hashes)

@@ -27,21 +27,36 @@ ctypedef struct Range:  # entries whose keys agree in their first `depth` bytes
     Py_ssize_t depth
 
 
+cdef inline uint64_t window_of(const uint8_t* key, Py_ssize_t length) noexcept nogil:
+    cdef uint64_t window = min(length, WINDOW + 1)
+    cdef Py_ssize_t i
+    for i in range(min(length, WINDOW)):
+        window |= <uint64_t>key[i] << (56 - 8 * i)
+    return window
+
+
+cdef inline int64_t check_row(
+    const uint8_t[::1] text, const int64_t[::1] offsets, int64_t row
+) except -1 nogil:
+    """Return a row, after checking that its key lies in the text."""
+    if not (
+        0 <= row < offsets.shape[0] - 1 and 0 <= offsets[row] <= offsets[row + 1] <= text.shape[0]
+    ):
+        raise ValueError("the table of keys is damaged")
+    return row
+
+
 cdef void load_windows(
     Entry* entries, Py_ssize_t n, const uint8_t* text, const int64_t* offsets, Py_ssize_t depth
 ) noexcept nogil:
     """Set the window of each entry to the bytes of its key from `depth` on."""
-    cdef Py_ssize_t i, j, start, length
-    cdef uint64_t window
+    cdef Py_ssize_t i, start, length
     for i in range(n):
         prefetch(offsets + entries[min(i + 2 * PREFETCH_DISTANCE, n - 1)].row)
         prefetch(text + offsets[entries[min(i + PREFETCH_DISTANCE, n - 1)].row] + depth)
         start = offsets[entries[i].row] + depth
         length = offsets[entries[i].row + 1] - start
-        window = min(length, WINDOW + 1)
-        for j in range(min(length, WINDOW)):
-            window |= <uint64_t>text[start + j] << (56 - 8 * j)
-        entries[i].window = window
+        entries[i].window = window_of(text + start, length)
 
 
 cdef void sort_windows(Entry* entries, Entry* spare, Py_ssize_t n) noexcept nogil:
@@ -87,7 +102,7 @@ cdef void sort_windows(Entry* entries, Entry* spare, Py_ssize_t n) noexcept nogi
 
 def sort_keys(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] rows):
     """Return `rows` in the order of their keys."""
-    cdef Py_ssize_t i, row, n = rows.shape[0]
+    cdef Py_ssize_t i, n = rows.shape[0]
     table = np.empty((2 * n, 2), np.int64)  # the entries, and then as many spare ones
     cdef int64_t[:, ::1] memory = table
     cdef Entry* entries = <Entry*>&memory[0, 0]
@@ -95,15 +110,10 @@ def sort_keys(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t
     cdef Buffer pending = Buffer(NULL, 0, 0)
     cdef Range part = Range(0, n, 0)
     cdef Range tie
-    for i in range(n):
-        row = entries[i].row = rows[i]
-        if not (
-            0 <= row < offsets.shape[0] - 1
-            and 0 <= offsets[row] <= offsets[row + 1] <= text.shape[0]
-        ):
-            raise ValueError("the table of keys is damaged")
     try:
         with nogil:
+            for i in range(n):
+                entries[i].row = check_row(text, offsets, rows[i])
             append(&pending, &part, sizeof(Range))
             while pending.size:
                 pending.size -= sizeof(Range)
@@ -121,3 +131,49 @@ def sort_keys(const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t
     finally:
         free(pending.data)
     return table[:n, 1].copy()
+
+
+def assign_parts(
+    const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] counts,
+    const int64_t[::1] splitters, Py_ssize_t start, Py_ssize_t stop, uint8_t[::1] parts,
+):
+    """Set `parts` of some rows to the number of `splitters` that come before the row, or with it.
+
+    The order is by falling count, and then by the first bytes of the key. The splitters are up to
+    255 rows in that order. So parts that are sorted on their own can be joined, as in sample sort.
+    Return for each part how many of these rows have a count, and the bytes of their keys.
+    """
+    cdef int64_t[256] splitter_counts  # Place `i` has the splitter at which part `i` starts.
+    cdef uint64_t[256] splitter_windows
+    cdef Py_ssize_t i, row, low, half, n
+    cdef Py_ssize_t n_splitters = splitters.shape[0]
+    cdef uint64_t window
+    if not (0 <= start <= stop <= parts.shape[0] == counts.shape[0] == offsets.shape[0] - 1):
+        raise ValueError("the keys do not match their counts and parts")
+    if n_splitters > 255:
+        raise ValueError(f"there can be 255 splitters; got {n_splitters}")
+    result = np.zeros((2, n_splitters + 1), np.int64)
+    cdef int64_t[:, ::1] sizes = result
+    with nogil:
+        for i in range(n_splitters):
+            row = check_row(text, offsets, splitters[i])
+            splitter_counts[i + 1] = counts[row]
+            window = window_of(&text[offsets[row]], offsets[row + 1] - offsets[row])
+            splitter_windows[i + 1] = window
+        for row in range(start, stop):
+            check_row(text, offsets, row)
+            window = window_of(&text[offsets[row]], offsets[row + 1] - offsets[row])
+            low = 0
+            n = n_splitters + 1
+            while half := n // 2:
+                i = low + half
+                low += half * (
+                    (splitter_counts[i] > counts[row])
+                    | (splitter_counts[i] == counts[row]) & (splitter_windows[i] <= window)
+                )
+                n -= half
+            parts[row] = <uint8_t>low
+            if counts[row]:
+                sizes[0, low] += 1
+                sizes[1, low] += offsets[row + 1] - offsets[row]
+    return result

@@ -7,13 +7,13 @@ from fastvec.core.unicode import normalize
 cimport cython
 from cpython.number cimport PyIndex_Check
 from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_DecodeUTF8
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from common.buffers cimport Buffer, append, as_bytes
 from common.simd cimport prefetch
-from keys.keys cimport INTEGER_BYTES, read_integer, write_integer
+from keys.keys cimport INTEGER_BYTES, first_bytes, hash_key, read_integer, write_integer
 from keys.probing cimport ABSENT, DAMAGED, KeyArrays, find_slot, stored_length, view_keys
 
 
@@ -88,16 +88,53 @@ def gather(const uint8_t[::1] text, const int64_t[::1] starts, const int64_t[::1
     cdef Py_ssize_t i, n = starts.shape[0]
     all_offsets = np.zeros(n + 1, np.int64)
     cdef int64_t[::1] offsets = all_offsets
-    for i in range(n):
-        if n != stops.shape[0] or not 0 <= starts[i] <= stops[i] <= text.shape[0]:
-            raise ValueError("the table of keys is damaged")
-        offsets[i + 1] = offsets[i] + stops[i] - starts[i]
+    with nogil:
+        for i in range(n):
+            if n != stops.shape[0] or not 0 <= starts[i] <= stops[i] <= text.shape[0]:
+                raise ValueError("the table of keys is damaged")
+            offsets[i + 1] = offsets[i] + stops[i] - starts[i]
     gathered = np.empty(offsets[n], np.uint8)
     cdef uint8_t[::1] target = gathered
     with nogil:
         for i in range(n):
             memcpy(&target[offsets[i]], &text[starts[i]], stops[i] - starts[i])
     return gathered, all_offsets
+
+
+def hash_keys(const uint8_t[::1] text, const int64_t[::1] offsets):
+    """Return the hash of each packed key."""
+    cdef Py_ssize_t row, length
+    found = np.empty(offsets.shape[0] - 1, np.uint64)
+    cdef uint64_t[::1] hashes = found
+    with nogil:
+        for row in range(hashes.shape[0]):
+            if not 0 <= offsets[row] <= offsets[row + 1] <= text.shape[0]:
+                raise ValueError("the table of keys is damaged")
+            length = offsets[row + 1] - offsets[row]
+            hashes[row] = hash_key(
+                &text[offsets[row]], length, first_bytes(&text[offsets[row]], length)
+            )
+    return found
+
+
+def slots_of_distinct_keys(const uint64_t[::1] hashes, Py_ssize_t n_slots):
+    """Return the slots that `KeyTable.insert_rows` would fill, without comparing any keys."""
+    cdef Py_ssize_t row
+    cdef Py_ssize_t n_keys = hashes.shape[0]
+    cdef uint64_t slot
+    cdef uint64_t mask = n_slots - 1
+    if n_slots <= n_keys or n_slots & mask:
+        raise ValueError("the slots must be a power of two, and more than the keys")
+    table = np.full(n_slots, ABSENT, np.int32)
+    cdef int32_t[::1] slots = table
+    with nogil:
+        for row in range(n_keys):
+            prefetch(&slots[hashes[min(row + 16, n_keys - 1)] & mask])
+            slot = hashes[row] & mask
+            while slots[slot] != ABSENT:
+                slot = (slot + 1) & mask
+            slots[slot] = <int32_t>row
+    return table
 
 
 @cython.final

@@ -1,16 +1,21 @@
 """Turns tokens into word ids, and counts the vocabulary on the way."""
 
+import mmap
+
 import numpy as np
 
 cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.number cimport PyIndex_Check
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy
+from posix.mman cimport madvise
 
 from common.buffers cimport Buffer, append, as_bytes, reserve
 from keys.keys cimport INTEGER_BYTES, check_offsets, first_bytes, hash_key, write_integer
+from common.rng cimport random_below
 from common.signals cimport check_signals
 from common.simd cimport prefetch
 from text.spans cimport Span, view_spans
@@ -20,7 +25,11 @@ from text.tokens cimport ABSENT, LINE_END
 cdef enum:
     MAX_TOKEN_BYTES = 1 << 24
     CACHED_KEYS = 1 << 18  # with more, a look-up mostly misses the cache
+    HUGE_PAGE = 1 << 21  # bytes
+    MIN_SLOTS = 1024
+    SLOW_FREE_BYTES = 1 << 17  # Memory of this size may go back to the system when it is freed.
 
+cdef int HUGE_PAGE_ADVICE = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
 cdef int64_t[BATCH] ONES = [1 for _ in range(BATCH)]  # the counts of single occurrences
 
 ctypedef struct Slot:
@@ -75,6 +84,24 @@ cdef class TokenBatch:
         return self.spans.size // sizeof(Span)
 
 
+@cython.final
+@cython.internal
+cdef class IdBuffer:
+    """The memory of an array of ids, which grows and is freed without the GIL."""
+
+    cdef Buffer ids
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.ids.data, self.ids.size, False, flags)
+
+    def __dealloc__(self):
+        if self.ids.capacity < SLOW_FREE_BYTES:
+            free(self.ids.data)
+        else:
+            with nogil:
+                free(self.ids.data)
+
+
 cdef inline bint needs_more_slots(uint64_t n_keys, uint64_t mask) noexcept nogil:
     """Return whether a table of `mask + 1` slots is too full for `n_keys`.
 
@@ -84,25 +111,52 @@ cdef inline bint needs_more_slots(uint64_t n_keys, uint64_t mask) noexcept nogil
     return 10 * n_keys > mask * (7 if n_keys > 4 * CACHED_KEYS else 5)
 
 
+cdef Slot* allocate_slots(size_t n_slots) except NULL nogil:
+    """Return empty slots. A large table asks for huge pages, as NumPy would, but needs no GIL."""
+    cdef size_t n_bytes = n_slots * sizeof(Slot)
+    cdef char* memory = <char*>calloc(n_bytes, 1)
+    cdef size_t n_unaligned = -<size_t>memory % HUGE_PAGE
+    if memory == NULL:
+        with gil:
+            raise MemoryError(f"cannot allocate {n_bytes:,} bytes")
+    if n_bytes >= 2 * HUGE_PAGE:
+        madvise(memory + n_unaligned, n_bytes - n_unaligned, HUGE_PAGE_ADVICE)
+    return <Slot*>memory
+
+
 @cython.final
 cdef class Encoder:
     """Numbers tokens in order of appearance and counts them. Each thread needs its own."""
 
     cdef Buffer text, offsets, counts  # the packed keys and their counts, by id
-    cdef uint8_t[::1] memory  # holds the slots; it comes from NumPy, which asks for huge pages
     cdef Slot* slots  # a hash table with linear probing
     cdef uint64_t mask  # the number of slots, which is a power of two, minus one
     cdef Py_ssize_t n_keys
 
     def __cinit__(self):
-        cdef int64_t zero = 0
-        append(&self.offsets, &zero, sizeof(int64_t))
-        self.rehash(1024)
+        self.clear()
 
     def __dealloc__(self):
+        self.free_memory()
+
+    cdef void free_memory(self) noexcept nogil:
         free(self.text.data)
         free(self.offsets.data)
         free(self.counts.data)
+        free(self.slots)
+        self.text = self.offsets = self.counts = Buffer(NULL, 0, 0)
+        self.slots = NULL
+        self.n_keys = 0
+
+    def clear(self):
+        """Remove all keys. Threads can do this side by side, which takes a large table a while."""
+        cdef int64_t zero = 0
+        if self.n_keys:
+            with nogil:
+                self.free_memory()
+        if self.slots == NULL:
+            append(&self.offsets, &zero, sizeof(int64_t))
+            self.rehash(MIN_SLOTS)
 
     def __len__(self):
         return self.n_keys
@@ -121,9 +175,9 @@ cdef class Encoder:
         cdef uint64_t slot
         cdef Py_ssize_t i, id, length
         cdef Py_ssize_t first = 0
-        with gil:
-            self.memory = np.zeros(n_slots * sizeof(Slot), np.uint8)
-        self.slots = <Slot*>&self.memory[0]
+        cdef Slot* slots = allocate_slots(n_slots)
+        free(self.slots)
+        self.slots = slots
         self.mask = n_slots - 1
         while first < self.n_keys:
             for i in range(min(BATCH, self.n_keys - first)):
@@ -264,23 +318,34 @@ cdef class Encoder:
         cdef KindTable kinds = kind_table_of(alphabet)
         cdef uint8_t[256] byte_kinds
         cdef Span[BATCH] spans
-        cdef Py_ssize_t position = 0, n_ids = 0, last_check = 0
+        cdef Py_ssize_t position = 0, last_check = 0
         cdef int n_spans
         classify_bytes(&kinds, breaks, byte_kinds)
         if is_raw:
             for byte in range(0x80, 0x100):
                 byte_kinds[byte] = LETTER
-        encoded = np.empty(text.shape[0], np.int32)  # pages past the last id are never touched
-        cdef int32_t[::1] ids = encoded
+        cdef IdBuffer encoded = IdBuffer()
+        cdef int32_t* ids
         with nogil:
+            reserve(&encoded.ids, text.shape[0])  # This holds an id for every four bytes of text.
             while position < text.shape[0]:
                 n_spans = split_batch(
                     &text[0], text.shape[0], &position, byte_kinds, &kinds, spans
                 )
-                self.encode_batch(&text[0], text.shape[0], spans, n_spans, &ids[n_ids], ONES)
-                n_ids += n_spans
+                ids = <int32_t*>reserve(&encoded.ids, n_spans * sizeof(int32_t))
+                self.encode_batch(&text[0], text.shape[0], spans, n_spans, ids, ONES)
+                encoded.ids.size += n_spans * sizeof(int32_t)
                 check_signals(position, &last_check)
-        return encoded[:n_ids]
+        return np.frombuffer(encoded, np.int32)
+
+    def reserve(self, Py_ssize_t n_keys):
+        """Make the hash table large enough for this many keys."""
+        cdef uint64_t n_slots = self.mask + 1
+        while needs_more_slots(n_keys, n_slots - 1):
+            n_slots *= 2
+        if n_slots > self.mask + 1:
+            with nogil:
+                self.rehash(n_slots)
 
     def add(self, const uint8_t[::1] text, const int64_t[::1] offsets, const int64_t[::1] counts):
         """Add packed keys with their counts. Return their ids, or -1 for a count of 0."""
@@ -291,11 +356,7 @@ cdef class Encoder:
             raise ValueError("the keys do not match their counts")
         found = np.empty(n_keys, np.int32)
         cdef int32_t[::1] ids = found
-        cdef uint64_t n_slots = self.mask + 1
-        while needs_more_slots(n_keys, n_slots - 1):
-            n_slots *= 2
-        if n_slots > self.mask + 1:
-            self.rehash(n_slots)
+        self.reserve(n_keys)
         with nogil:
             while first < n_keys:
                 n_spans = min(BATCH, n_keys - first)
@@ -308,6 +369,80 @@ cdef class Encoder:
                 )
                 first += BATCH
         return found
+
+    def group_by_hash(self, Py_ssize_t n_parts):
+        """Return the ids in `n_parts` groups, and where each group starts and the last one ends.
+
+        A key is in the same group in every encoder, so threads can merge the groups on their own.
+        """
+        if not 1 <= n_parts <= 256:
+            raise ValueError(f"there can be 1 to 256 parts; got {n_parts}")
+        grouped = np.empty(self.n_keys, np.int32)
+        bounds = np.zeros(n_parts + 2, np.int64)
+        cdef int32_t[::1] ids = grouped
+        cdef int64_t[::1] ends = bounds
+        cdef uint8_t[::1] parts = np.empty(self.n_keys, np.uint8)
+        cdef Py_ssize_t id, part, length
+        cdef uint64_t hash
+        with nogil:
+            for id in range(self.n_keys):
+                length = self.key_length(id)
+                hash = hash_key(self.key(id), length, first_bytes(self.key(id), length))
+                parts[id] = random_below(hash, n_parts)  # The slots use the hash's low bits.
+                ends[parts[id] + 2] += 1
+            for part in range(n_parts):
+                ends[part + 2] += ends[part + 1]
+            for id in range(self.n_keys):
+                ids[ends[parts[id] + 1]] = id
+                ends[parts[id] + 1] += 1
+        return grouped, bounds[: n_parts + 1]
+
+    def absorb(self, Encoder other not None, int32_t[::1] ids):
+        """Add some keys of another encoder with their counts, and replace `ids` by those here."""
+        cdef Span[BATCH] spans
+        cdef int64_t[BATCH] counts
+        cdef const int64_t* offsets = <int64_t*>other.offsets.data
+        cdef Py_ssize_t i, id
+        cdef Py_ssize_t first = 0
+        cdef int n_spans
+        if other is self:
+            raise ValueError("an encoder cannot absorb itself")
+        with nogil:
+            while first < ids.shape[0]:
+                n_spans = min(BATCH, ids.shape[0] - first)
+                for i in range(n_spans):
+                    id = ids[first + i]
+                    if not 0 <= id < other.n_keys:
+                        raise ValueError(f"the id {id} has no key")
+                    spans[i] = Span(offsets[id], offsets[id + 1] - offsets[id])
+                    counts[i] = (<int64_t*>other.counts.data)[id]
+                    prefetch(other.key(id))
+                self.encode_batch(
+                    other.key(0), other.text.size, spans, n_spans, &ids[first], counts
+                )
+                first += BATCH
+
+    @property
+    def n_bytes(self):
+        """The length of all keys together."""
+        return self.text.size
+
+    def copy_to(
+        self, uint8_t[::1] text, Py_ssize_t start, int64_t[::1] stops, int64_t[::1] counts
+    ):
+        """Write the keys to `text` from `start` on, and where each ends, and their counts."""
+        cdef Py_ssize_t id
+        if not (
+            0 <= start <= text.shape[0] - self.text.size
+            and stops.shape[0] == counts.shape[0] == self.n_keys
+        ):
+            raise ValueError("the arrays do not fit the keys")
+        with nogil:
+            if self.text.size:
+                memcpy(&text[start], self.text.data, self.text.size)
+            for id in range(self.n_keys):
+                stops[id] = start + (<int64_t*>self.offsets.data)[id + 1]
+                counts[id] = (<int64_t*>self.counts.data)[id]
 
     def packed_counts(self):
         """Return a copy of the packed keys and their counts, by id: `(text, offsets, counts)`."""

@@ -5,6 +5,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fastvec._native.keys import key_table
 from fastvec._native.text.encoder import Encoder
@@ -17,7 +19,7 @@ VOCABULARY = Vocabulary(Keys.of(["the", "cat", "secret"]), np.array([5, 3, 1]))
 
 @pytest.mark.parametrize("many", [2, 1000])
 @pytest.mark.parametrize("n_encoders", [1, 2, 5, 8])
-def test_vocabularies_merge_in_pairs(monkeypatch, rng, n_encoders, many):
+def test_vocabularies_merge(monkeypatch, rng, n_encoders, many):
     monkeypatch.setattr(word_counts, "MIN_PARALLEL_KEYS", many)
     texts = rng.choice(list("abcdefghijklmnopqrstuvwxyz"), (n_encoders, 9)).tolist()
     encoders = [Encoder() for _ in texts]
@@ -27,6 +29,25 @@ def test_vocabularies_merge_in_pairs(monkeypatch, rng, n_encoders, many):
     keys = unpack(text, offsets)
     assert dict(zip(keys, counts, strict=True)) == Counter(np.ravel(texts).tolist())
     assert [[keys[i] for i in own] for own in ids] == [list(dict.fromkeys(t)) for t in texts]
+
+
+@given(
+    st.dictionaries(
+        st.text("abé", max_size=12), st.sampled_from([0, 1, 1, 2, 70_000, 2**40]), min_size=1
+    ),
+    st.sampled_from([1, 2, 5]),
+)
+def test_keys_sort_by_count_on_any_threads(monkeypatch, counts, n_threads):
+    monkeypatch.setattr(word_counts, "MIN_PARALLEL_KEYS", 3)
+    packed = word_counts.PackedCounts(
+        *key_table.pack(list(counts), False), np.array(list(counts.values()))
+    )
+    vocabulary, rows = word_counts.sort_by_count(packed, integer=False, n_threads=n_threads)
+    wanted = sorted(filter(counts.get, counts), key=lambda key: (-counts[key], key))
+    assert list(vocabulary.keys) == wanted
+    assert vocabulary.counts.tolist() == [counts[key] for key in wanted]
+    assert rows[:-1].tolist() == [wanted.index(key) if counts[key] else -1 for key in counts]
+    np.testing.assert_array_equal(vocabulary.keys.slots, Keys.of(wanted).slots)
 
 
 @pytest.mark.parametrize(

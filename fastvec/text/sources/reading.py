@@ -5,14 +5,19 @@ import glob
 import io
 import itertools
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fastvec.core.keys import SETS, as_list
 from fastvec.core.patterns import lazy_pattern
 from fastvec.io.files import (
     PathLike,
     is_hidden,
+    is_regular_file,
     open_file_system,
     open_members,
     uncompressed_suffix,
@@ -43,6 +48,7 @@ from fastvec.text.sources.fields import (
 Source = PathLike | Iterable[Any]
 
 BLOCK_BYTES = 1 << 20
+PROBE_BYTES = 256  # These many before the end of a block usually hold a place to cut.
 MAX_TOKEN_BYTES = 1 << 24  # without ASCII white space
 # Spark, Dask and Hadoop put these files beside the parts of a table.
 MARKER_FILE = lazy_pattern(r"(^|/)_(metadata|common_metadata|SUCCESS|(committed|started)_\d+)$")
@@ -60,9 +66,43 @@ class FileName(NamedTuple):
 class Block(NamedTuple):
     """Part of the text file `name` as UTF-8, cut between two words. It starts at byte `offset`."""
 
-    data: bytes
+    data: Any  # `bytes`, except in a block that was an `UnreadBlock`
     name: str
     offset: int
+
+
+class _Descriptor:
+    """A copy of a file's descriptor, which stays open as long as a block refers to it."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.file_size = os.fstat(file.fileno()).st_size
+        self.number = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self.number)
+
+
+class UnreadBlock(NamedTuple):
+    """The place of a `Block` in a file on disk, so that the thread that encodes it can read it."""
+
+    descriptor: _Descriptor
+    name: str
+    offset: int
+    size: int
+
+    def read(self, buffer: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """Return the block's bytes, as the start of a `block_buffer` that can be used again."""
+        data = buffer[: self.size]
+        n_read = 0
+        while n_read < self.size:
+            n_new = os.preadv(self.descriptor.number, [data[n_read:].data], self.offset + n_read)
+            if not n_new:
+                raise ValueError(f"{self.name} became shorter while it was being read")
+            n_read += n_new
+        return data
+
+
+def block_buffer() -> NDArray[np.uint8]:
+    """Return room for any `UnreadBlock`. Its pages cost nothing until they are written."""
+    return np.empty(BLOCK_BYTES, np.uint8)
 
 
 def read_source(
@@ -70,7 +110,8 @@ def read_source(
 ) -> Iterator[Any]:
     """Return an item for each line or row of a source: a string, tokens, or a missing value.
 
-    With `blocks`, text files come as `Block`s in place of lines. `field` picks from tables.
+    With `blocks`, text files come as `Block`s and `UnreadBlock`s in place of lines. `field` picks
+    from tables.
     """
     check_encoding(encoding)
     field = field if isinstance(field, Field) else make_field(field)
@@ -190,6 +231,8 @@ def _read_files(
                     f"{name} holds a table: {FIELD_ADVICE}. To read its lines as they are, pass "
                     "an open file"
                 )
+            elif blocks and is_utf8(encoding) and is_regular_file(file):
+                yield from _plan_blocks(name, file)
             else:
                 yield from read_text_file(name, file, encoding, blocks)
         except UnicodeError as error:
@@ -207,12 +250,8 @@ def read_text_file(
 ) -> Iterator[Block | str]:
     """Yield an open file of plain text as blocks of UTF-8, or as decoded lines."""
     utf8 = is_utf8(encoding)
-    head = file.peek(512)[:512]
-    if utf8 and head.count(0) > len(head) / 5:
-        raise ValueError(
-            f"{name} is not UTF-8 text: it is full of zero bytes. Pass encoding='utf-16' if it is "
-            "that, unpack it if it is a tar archive, or use fv.load if fastvec saved it"
-        )
+    if utf8:
+        _check_is_text(name, file)
     if utf8 and blocks:
         yield from cut_blocks(name, iter(lambda: file.read(BLOCK_BYTES), b""))
         return
@@ -221,6 +260,39 @@ def read_text_file(
             yield from cut_blocks(name, iter(lambda: text.read(BLOCK_BYTES).encode(), b""))
         else:
             yield from (line.removesuffix("\n") for line in text)
+
+
+def _check_is_text(name: str, file: io.BufferedReader) -> None:
+    head = file.peek(512)[:512]
+    if head.count(0) > len(head) / 5:
+        raise ValueError(
+            f"{name} is not UTF-8 text: it is full of zero bytes. Pass encoding='utf-16' if it is "
+            "that, unpack it if it is a tar archive, or use fv.load if fastvec saved it"
+        )
+
+
+def _plan_blocks(name: str, file: io.BufferedReader) -> Iterator[Block | UnreadBlock]:
+    """Yield the blocks of a UTF-8 file on disk, having read little more than where they end.
+
+    The end of the file, and all that follows a block without a place to cut, go to `cut_blocks`.
+    """
+    _check_is_text(name, file)
+    offset = file.tell()
+    size = os.fstat(file.fileno()).st_size
+    descriptor = None
+    while offset + BLOCK_BYTES < size:
+        for n_probed in min(PROBE_BYTES, BLOCK_BYTES), BLOCK_BYTES:
+            n_skipped = BLOCK_BYTES - n_probed
+            if cut := 1 + _last_separator(os.pread(file.fileno(), n_probed, offset + n_skipped)):
+                break
+        else:
+            break
+        descriptor = descriptor or _Descriptor(file)
+        yield UnreadBlock(descriptor, name, offset, n_skipped + cut)
+        offset += n_skipped + cut
+    if descriptor:
+        file.seek(offset)
+    yield from cut_blocks(name, iter(lambda: file.read(BLOCK_BYTES), b""), offset)
 
 
 def cut_blocks(name: str, pieces: Iterator[bytes], offset: int = 0) -> Iterator[Block]:
