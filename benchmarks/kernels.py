@@ -12,6 +12,7 @@ import fastvec as fv
 from benchmarks.harness import Case, Figures, Setup, in_new_process
 from benchmarks.tsne import fashion
 from fastvec._native.manifold import tsne_forces
+from fastvec._native.threads.team import Team
 from fastvec.core.threads import blas_threads
 from fastvec.reduce.manifold.affinities import conditional_probabilities, symmetrize
 from fastvec.reduce.manifold.euclidean_search import EuclideanSearch
@@ -88,7 +89,7 @@ def search(setup: Setup, n_rows: int, n_queries: int) -> Work:
 def repulsion(setup: Setup, n: int = 10_000) -> Work:
     points = to_axis_major(np.random.default_rng(0).normal(0, 20, (n, 2)))
     results = np.zeros_like(points), np.zeros_like(points[:1])
-    seconds = fastest(partial(tsne_forces.repel, points, points, n, *results, 0, n))
+    seconds = fastest(partial(Team().run, tsne_forces.Repulsion(points, n, points, n, *results)))
     return seconds, {"float32 arithmetic": 10 * n * n}
 
 
@@ -97,12 +98,13 @@ def attraction(setup: Setup, n: int = 70_000) -> Work:
     neighbors, order, _ = EuclideanSearch.from_data(data, "euclidean").find_training_neighbors(
         data, 90, 1, np.random.default_rng(0)
     )
-    graph = symmetrize(conditional_probabilities(neighbors, 30, n, 1))
+    graph = symmetrize(conditional_probabilities(neighbors, 30, n, 1), 1)
     points = to_axis_major(data[order, :2])
     forces = np.zeros_like(points)
-    seconds = fastest(
-        partial(tsne_forces.attract, *graph[:3], points, points, forces, 0, n, True, False)
+    task = tsne_forces.Attraction(
+        *graph[:3], points, points, forces, student_t=True, with_loss=False
     )
+    seconds = fastest(partial(Team().run, task))
     return seconds, {"memory": 8 * len(graph.values), "float32 arithmetic": 12 * len(graph.values)}
 
 

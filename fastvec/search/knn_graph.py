@@ -9,12 +9,14 @@ Sparse points are always searched by brute force.
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
+from fastvec._native.manifold import kd_tree
 from fastvec._native.search import sparse_knn
 from fastvec._native.search.row_topk import top_k
 from fastvec.core.logging import log_info
@@ -27,8 +29,12 @@ CELL_SIZE = 2 * GROUP_ROWS  # points
 MAX_EXACT_POINTS = 20_000  # Below this, skipping far cells saves little.
 TARGET_RECALL = 0.99  # At 0.975, t-SNE's loss ends about 1% higher.
 RECALL_SAMPLE_SIZE = 1000  # points whose true neighbours decide how many cells are probed
-SPLIT_SAMPLE_SIZE = 1024  # points that choose the axis of a split, at most
-TWO_MEANS_ITERATIONS = 4
+MIN_JOB_VALUES = 1 << 17  # A node of the kd-tree with fewer is split to its leaves in one job.
+NODES_PER_THREAD = 2
+NEIGHBORS_PER_LONE_CELL = 24
+MIN_SEARCH_JOBS = 128
+MAX_CELLS_PER_JOB = 8
+RANKED_CELLS_PER_JOB = 1 << 16
 
 Points: TypeAlias = "np.ndarray | scipy.sparse.csr_array"
 
@@ -63,72 +69,64 @@ class KnnGraph(NamedTuple):
         self.squared_distances[queries] = neighbors.squared_distances
 
 
-def kd_tree_order(points: NDArray[np.float32], rng: np.random.Generator) -> NDArray[np.int64]:
+def kd_tree_order(
+    points: NDArray[np.float32], n_threads: int, rng: np.random.Generator
+) -> NDArray[np.int64]:
     """Return a permutation of the points in which each run of `CELL_SIZE` lies close together.
 
     It lists the leaves of a kd-tree that splits along the axis between two means, and not along a
     coordinate. Each split falls between two cells, and gives each side at least a quarter of them.
+    The result is the same on any number of threads.
     """
-    order = np.arange(len(points))
-    nodes = [(0, len(points))]  # the ranges of `order` that are still to be split
-    while nodes:
-        start, stop = nodes.pop()
-        n_cells = ceil_div(stop - start, CELL_SIZE)
-        if n_cells < 2:
-            continue
-        members = order[start:stop]
-        sample = points[members[:: ceil_div(len(members), SPLIT_SAMPLE_SIZE)]]
-        axis, left_share = _two_means_axis(sample, rng)
-        blocks = row_blocks(len(members), points.shape[1])
-        projections = np.concatenate([points[members[rows]] @ axis for rows in blocks])
-        n_left_cells = np.clip(round(n_cells * left_share), ceil_div(n_cells, 4), 3 * n_cells // 4)
-        n_left = n_left_cells * CELL_SIZE
-        order[start:stop] = members[np.argpartition(projections, n_left - 1)]
-        nodes += [(start, start + n_left), (start + n_left, stop)]
-    return order
+    tree = kd_tree.KdTree(np.ascontiguousarray(points), CELL_SIZE, int(rng.integers(2**63)))
+    job_size = max(
+        ceil_div(len(points), NODES_PER_THREAD * n_threads),
+        MIN_JOB_VALUES // points.shape[1],
+        CELL_SIZE,
+    )
 
+    def split_once(node: range) -> tuple[range, range]:
+        cut = tree.split(node.start, node.stop, n_levels=1)
+        return range(node.start, cut), range(cut, node.stop)
 
-def _two_means_axis(
-    sample: NDArray[np.float32], rng: np.random.Generator
-) -> tuple[np.ndarray, float]:
-    """Return an axis that separates two clusters, and the share of points at its lower end.
-
-    It runs 2-means from the direction of a random point. `sample` is centred in place.
-    """
-    sample -= sample.mean(axis=0)
-    axis = sample[rng.integers(len(sample))]
-    is_right = np.zeros(len(sample), bool)
-    for _ in range(TWO_MEANS_ITERATIONS):
-        projections = sample @ axis
-        midpoint = 0
-        if is_right.any():
-            midpoint = (projections[is_right].mean() + projections[~is_right].mean()) / 2
-        is_right = projections > midpoint
-        is_right &= not is_right.all()  # The left cluster must never be empty.
-        # In a centred sample, one cluster's sum lies along the line between the two means.
-        axis = is_right @ sample / len(sample)
-    return axis, 1 - is_right.mean()
+    # The top of the tree is split a level at a time, until the threads have enough subtrees.
+    nodes = [range(len(points))]
+    while large := [node for node in nodes if len(node) > job_size]:
+        halves = run_threads(split_once, large, n_threads)
+        nodes = [node for node in nodes if len(node) <= job_size] + list(chain(*halves))
+    nodes.sort(key=len, reverse=True)
+    run_threads(lambda node: tree.split(node.start, node.stop, len(node)), nodes, n_threads)
+    return tree.order
 
 
 class IvfCells:
     """The cells of points that are in `kd_tree_order`: runs of `CELL_SIZE` rows."""
 
-    def __init__(self, points: NDArray[np.float32]) -> None:
+    def __init__(self, points: NDArray[np.float32], n_threads: int) -> None:
         starts = np.arange(0, len(points), CELL_SIZE)
         stops = np.minimum(starts + CELL_SIZE, len(points))
         self.ranges = np.stack([starts, stops], axis=1)
-        self._centroids = np.add.reduceat(points, starts) / np.diff(self.ranges).astype(np.float32)
+
+        def sum_cells(cells: slice) -> NDArray[np.float32]:
+            rows = points[cells.start * CELL_SIZE : cells.stop * CELL_SIZE]
+            return rows.reshape(-1, CELL_SIZE, points.shape[1]).sum(axis=1)
+
+        jobs = row_blocks(len(starts) - 1, CELL_SIZE * points.shape[1], 1 << 20)
+        last = points[starts[-1] :].sum(axis=0, keepdims=True)  # This cell may be short.
+        sums = np.concatenate([*run_threads(sum_cells, jobs, n_threads), last])
+        self._centroids = sums / np.diff(self.ranges).astype(np.float32)
         self._half_squared_norms = np.einsum("ij,ij->i", self._centroids, self._centroids) / 2
 
     def __len__(self) -> int:
         return len(self.ranges)
 
-    def nearest(self, cell: int, n_probes: int) -> NDArray[np.int64]:
-        """Return the `n_probes` cells whose centroids are nearest to a cell's, itself first."""
+    def nearest(self, cells: NDArray[np.int64], n_probes: int) -> NDArray[np.int64]:
+        """Return for each of `cells` the `n_probes` with the nearest centroids, itself first."""
         # -|a - b|^2 / 2 = a . b - |a|^2 / 2, up to a constant
-        scores = self._centroids @ self._centroids[cell] - self._half_squared_norms
-        scores[cell] = np.inf
-        return top_k(scores[None], n_probes)[0][0]
+        scores = self._centroids[cells] @ self._centroids.T
+        scores -= self._half_squared_norms
+        scores[np.arange(len(cells)), cells] = np.inf
+        return top_k(scores, n_probes)[0]
 
 
 def ivf_knn_graph(
@@ -136,20 +134,30 @@ def ivf_knn_graph(
 ) -> KnnGraph:
     """Return each point's `k` nearest others. The points must be in `kd_tree_order`."""
     index = ExactIndex(points)
-    cells = IvfCells(points)
+    cells = IvfCells(points, n_threads)
     n_probes = len(cells)
     if len(points) > MAX_EXACT_POINTS:
         n_probes = _choose_n_probes(index, cells, k, n_threads, rng)
     log_info("k-NN graph: each point probes %d of %d cells", n_probes, len(cells))
     graph = KnnGraph.empty(len(points), k)
 
-    def search_cell(cell: int) -> None:
-        start, stop = cells.ranges[cell]
-        probed = cells.ranges[cells.nearest(cell, n_probes)]
-        neighbors = KnnGraph.from_scores(*index.search_ranges(points[start:stop], k + 1, probed))
-        graph.assign(slice(start, stop), neighbors.without_self(np.arange(start, stop)))
+    def search_cells(job: slice) -> None:
+        nearest = cells.nearest(np.arange(job.start, job.stop), n_probes)
+        # The nearest cells go first and alone, since their points let the scan skip most others.
+        ranges = kd_tree.join_cells(
+            nearest, 1 + k // NEIGHBORS_PER_LONE_CELL, CELL_SIZE, len(points)
+        )
+        found = [
+            index.search_ranges(points[start:stop], k + 1, probed)
+            for (start, stop), probed in zip(cells.ranges[job], ranges, strict=True)
+        ]
+        neighbors = KnnGraph.from_scores(*map(np.concatenate, zip(*found, strict=True)))
+        rows = slice(cells.ranges[job.start, 0], cells.ranges[job.stop - 1, 1])
+        graph.assign(rows, neighbors.without_self(np.arange(rows.start, rows.stop)))
 
-    run_threads(search_cell, range(len(cells)), n_threads)
+    # A job's size must not depend on the threads, since it sets the rounding of `nearest`.
+    job_size = min(ceil_div(len(cells), MIN_SEARCH_JOBS), MAX_CELLS_PER_JOB)
+    run_threads(search_cells, row_blocks(len(cells), 1, job_size), n_threads)
     return graph
 
 
@@ -160,10 +168,14 @@ def _choose_n_probes(
     points = index.matrix
     sample = rng.choice(len(points), min(len(points), RECALL_SAMPLE_SIZE), replace=False)
     true_rows, _ = index.search(points[sample], k + 1, metric="euclidean", n_jobs=n_threads)
-    probe_ranks = []  # for each true neighbour, how many cells are probed before its own
-    for point, rows in zip(sample, true_rows, strict=True):
-        cell_ranks = np.argsort(cells.nearest(point // CELL_SIZE, len(cells)))
-        probe_ranks.append(cell_ranks[rows[1:] // CELL_SIZE])
+
+    def rank_probes(part: slice) -> NDArray[np.int64]:
+        """Return for each true neighbour how many cells are probed before its own."""
+        cell_ranks = np.argsort(cells.nearest(sample[part] // CELL_SIZE, len(cells)))
+        return np.take_along_axis(cell_ranks, true_rows[part, 1:] // CELL_SIZE, axis=1)
+
+    jobs = row_blocks(len(sample), len(cells), RANKED_CELLS_PER_JOB)
+    probe_ranks = np.concatenate(run_threads(rank_probes, jobs, n_threads))
     min_probes = k // CELL_SIZE + 3  # These hold k others, even if one is the short last cell.
     return max(int(np.quantile(probe_ranks, TARGET_RECALL)) + 1, min_probes)
 

@@ -1,19 +1,23 @@
-"""UMAP's weighted graph: its weights, its symmetric form, and a coarse copy for the spectral start.
+"""UMAP's weighted graph: its weights, and the coarse copy and random walk of the spectral start.
 
 Callers pass only columns that are rows of the graph. Threads pass disjoint ranges of rows.
 """
 
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, int64_t
 
 from common.simd cimport (
-    LANES, prefetch, v_at_most, v_exp, v_fill, v_load, v_mask_ge, v_select, v_store, v_sum, v_zero,
-    vfloat,
+    LANES, v_at_most, v_exp, v_fill, v_load, v_load_some, v_mask_ge, v_select, v_store,
+    v_store_some, v_sum, v_zero, vfloat,
 )
 
+include "../threads/task.pxi"
+
 cdef enum:
+    JOB_ROWS = 512
     MAX_STEPS = 60
     MAX_EXPONENT = 30  # Weights below exp(-30) are set to zero, so that products stay normal.
 
@@ -90,112 +94,131 @@ cdef void fit_exponential_weights(
         rate = min(rate + excess / slope, 1 / MIN_BANDWIDTH)
 
 
-def find_reverse_weights(
-    const int32_t[:, ::1] neighbors,
-    const float[:, ::1] weights,
-    float[:, ::1] reverse,
-    Py_ssize_t start,
-    Py_ssize_t stop,
-):
-    """For each edge `i -> j` of some rows, set `reverse` to the weight of `j -> i`, or to 0."""
-    cdef Py_ssize_t k = neighbors.shape[1]
-    cdef Py_ssize_t row, i, j, other
-    cdef int32_t place
-    check_edge_values(neighbors, weights)
-    check_edge_values(neighbors, reverse)
-    check_range(start, stop, neighbors.shape[0])
-    with nogil:
-        for row in range(start, stop):
-            for i in range(k):
-                other = neighbors[min(row + 1, stop - 1), i]
-                prefetch(&neighbors[other, 0])
-                prefetch(&weights[other, 0])
-                other = neighbors[row, i]
-                place = <int32_t>k
-                for j in range(k):
-                    place = min(place, <int32_t>(j if neighbors[other, j] == <int32_t>row else k))
-                reverse[row, i] = weights[other, place] if place < k else 0
-
-
-def fuzzy_union(
-    const int32_t[:, ::1] neighbors,
-    const float[:, ::1] weights,
-    const float[:, ::1] reverse,
-    float mix_ratio,
-    int64_t[::1] ends,
-    int32_t[::1] columns,
-    float[::1] values,
-    Py_ssize_t start,
-    Py_ssize_t stop,
-):
-    """Append the edges of some rows of the symmetric graph at `ends[row]`, and advance that.
-
-    Where `columns` is None, this only counts the edges, which sizes the arrays for a second call.
-    The weights `u` and `v` of an edge's two directions give `mix_ratio (u + v - u v)` plus
-    `(1 - mix_ratio) u v`. Zeros are left out. A call reads all edges, to find the incoming ones.
-    """
-    cdef Py_ssize_t k = neighbors.shape[1]
-    cdef Py_ssize_t row, i, target
-    cdef float weight
-    cdef bint is_writing = columns is not None
-    check_edge_values(neighbors, weights)
-    check_edge_values(neighbors, reverse)
-    check_range(start, stop, min(neighbors.shape[0], ends.shape[0]))
-    with nogil:
-        for row in range(start, stop):
-            for i in range(k):
-                weight = mixed(weights[row, i], reverse[row, i], mix_ratio)
-                if is_writing and weight > 0:
-                    columns[ends[row]] = neighbors[row, i]
-                    values[ends[row]] = weight
-                ends[row] += weight > 0
-        for row in range(neighbors.shape[0]):
-            for i in range(k):
-                target = neighbors[row, i]
-                if <size_t>(target - start) >= <size_t>(stop - start):
-                    continue
-                weight = mix_ratio * weights[row, i] * (reverse[row, i] == 0)
-                if is_writing and weight > 0:
-                    columns[ends[target]] = <int32_t>row
-                    values[ends[target]] = weight
-                ends[target] += weight > 0
-
-
-cdef inline float mixed(float own, float reverse, float mix_ratio) noexcept nogil:
-    """Return an edge's symmetric weight, or 0 for an edge that counts only as an incoming one."""
-    if own == 0:
-        return 0
-    return min(mix_ratio * (own + reverse) + (1 - 2 * mix_ratio) * (own * reverse), 1)
-
-
-def grow_aggregates(
+def weaken_between_labels(
     const int64_t[::1] row_starts,
     const int32_t[::1] columns,
     const float[::1] weights,
     const int32_t[::1] labels,
-    int32_t[::1] grown,
+    double unlabeled_factor,
+    double between_factor,
+    float[::1] result,
     Py_ssize_t start,
     Py_ssize_t stop,
 ):
-    """Copy some rows' labels to `grown`, with that of its strongest labelled neighbour for each -1.
+    """Write some rows' weights times their factors to `result`, scaled to a largest weight of 1.
 
-    Return how many of these rows have gained a label.
+    The factor is `unlabeled_factor` for an edge with a negative label at either end, and otherwise
+    `between_factor` if the two labels differ.
     """
-    cdef Py_ssize_t row, entry, n_gained = 0
-    cdef float strongest
-    check_range(start, stop, min(row_starts.shape[0] - 1, labels.shape[0], grown.shape[0]))
+    cdef double[3] factors = [1, between_factor, unlabeled_factor]
+    cdef Py_ssize_t row, entry
+    cdef double largest, weight
+    check_range(start, stop, min(row_starts.shape[0] - 1, labels.shape[0]))
+    if row_starts[stop] > min(columns.shape[0], weights.shape[0], result.shape[0]):
+        raise ValueError("the graph's arrays do not fit together")
     with nogil:
         for row in range(start, stop):
-            grown[row] = labels[row]
-            if labels[row] >= 0:
-                continue
-            strongest = -1
+            largest = 0
             for entry in range(row_starts[row], row_starts[row + 1]):
-                if labels[columns[entry]] >= 0 and weights[entry] > strongest:
-                    strongest = weights[entry]
-                    grown[row] = labels[columns[entry]]
-            n_gained += grown[row] >= 0
-    return n_gained
+                weight = weights[entry] * factors[edge_kind(labels[row], labels[columns[entry]])]
+                largest = max(largest, weight)
+            for entry in range(row_starts[row], row_starts[row + 1]):
+                weight = weights[entry] * factors[edge_kind(labels[row], labels[columns[entry]])]
+                result[entry] = weight / largest if weight > 0 else 0
+
+
+cdef inline int edge_kind(int32_t own, int32_t other) noexcept nogil:
+    """Return 0 for an edge within a label, 1 for one between two, and 2 if a label is unknown."""
+    return 2 if (own | other) < 0 else own != other
+
+
+cdef class RowTask(Task):
+    """A task whose jobs are runs of `JOB_ROWS` rows of a square graph."""
+
+    cdef const int64_t[::1] row_starts
+    cdef const int32_t[::1] columns
+    cdef const float[::1] weights
+    cdef Py_ssize_t n_rows
+
+    def __init__(
+        self, const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] weights
+    ):
+        self.n_rows = row_starts.shape[0] - 1
+        if self.n_rows < 0 or row_starts[self.n_rows] > min(columns.shape[0], weights.shape[0]):
+            raise ValueError("the graph's arrays do not fit together")
+        self.row_starts = row_starts
+        self.columns = columns
+        self.weights = weights
+        self.n_jobs = (self.n_rows + JOB_ROWS - 1) // JOB_ROWS
+
+
+@cython.final
+cdef class AggregateGrowth(RowTask):
+    """Copies `labels` to `grown`, with that of its strongest labelled neighbour for each -1."""
+
+    cdef const int32_t[::1] labels
+    cdef int32_t[::1] grown
+
+    def __init__(self, row_starts, columns, weights, const int32_t[::1] labels, int32_t[::1] grown):
+        RowTask.__init__(self, row_starts, columns, weights)
+        check_range(0, self.n_rows, min(labels.shape[0], grown.shape[0]))
+        self.labels = labels
+        self.grown = grown
+
+    cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
+        cdef const int32_t* labels = &self.labels[0]
+        cdef const int32_t* columns = &self.columns[0]
+        cdef const float* weights = &self.weights[0]
+        cdef Py_ssize_t row, entry
+        cdef int32_t label
+        cdef float strongest
+        for row in range(job * JOB_ROWS, min((job + 1) * JOB_ROWS, self.n_rows)):
+            label = labels[row]
+            if label < 0:
+                strongest = -1
+                for entry in range(self.row_starts[row], self.row_starts[row + 1]):
+                    if labels[columns[entry]] >= 0 and weights[entry] > strongest:
+                        strongest = weights[entry]
+                        label = labels[columns[entry]]
+            self.grown[row] = label
+
+
+@cython.final
+cdef class WalkStep(RowTask):
+    """Sets each of `means` to the weighted mean of its neighbours' `positions`, or to 0 if none."""
+
+    cdef const float[:, ::1] positions
+    cdef float[:, ::1] means
+
+    def __init__(
+        self, row_starts, columns, weights, const float[:, ::1] positions, float[:, ::1] means
+    ):
+        RowTask.__init__(self, row_starts, columns, weights)
+        check_range(0, self.n_rows, min(positions.shape[0], means.shape[0]))
+        if positions.shape[1] != means.shape[1]:
+            raise ValueError(f"means must have {positions.shape[1]} axes")
+        self.positions = positions
+        self.means = means
+
+    cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
+        cdef Py_ssize_t n_axes = self.positions.shape[1]
+        cdef Py_ssize_t axis, row, entry
+        cdef vfloat sums
+        cdef float degree
+        for row in range(job * JOB_ROWS, min((job + 1) * JOB_ROWS, self.n_rows)):
+            axis = 0
+            while axis < n_axes:
+                sums = v_zero()
+                degree = 0
+                for entry in range(self.row_starts[row], self.row_starts[row + 1]):
+                    degree += self.weights[entry]
+                    sums = sums + v_fill(self.weights[entry]) * v_load_some(
+                        &self.positions[self.columns[entry], axis], n_axes - axis
+                    )
+                v_store_some(
+                    &self.means[row, axis], sums / v_fill(degree if degree else 1), n_axes - axis
+                )
+                axis += LANES
 
 
 def sum_between_aggregates(
@@ -218,12 +241,6 @@ def sum_between_aggregates(
                 if labels[row] >= 0 and labels[columns[entry]] >= 0:
                     sums[labels[row], labels[columns[entry]]] += weights[entry]
     return result
-
-
-cdef int check_edge_values(const int32_t[:, ::1] neighbors, const float[:, ::1] values) except -1:
-    if values.shape[0] != neighbors.shape[0] or values.shape[1] != neighbors.shape[1]:
-        raise ValueError("expected a value for each neighbour")
-    return 0
 
 
 cdef int check_range(Py_ssize_t start, Py_ssize_t stop, Py_ssize_t n_rows) except -1:

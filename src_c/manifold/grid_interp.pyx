@@ -5,13 +5,20 @@ the grid's last axes, from `first_axis` on, and the leading axes have length 1. 
 lies at `origin + i * spacing`.
 """
 
+cimport cython
+from libc.string cimport memset
+
+include "../threads/task.pxi"
+
 cdef enum:
+    JOB_POINTS = 1024
     MAX_AXES = 3
     TAPS = 4  # nodes along each axis that a point's spline touches
 
 ctypedef struct Grid:
     float* nodes
     Py_ssize_t[MAX_AXES] shape
+    Py_ssize_t[MAX_AXES] strides  # in floats
     float[MAX_AXES] origin
     float inverse_spacing
 
@@ -23,19 +30,37 @@ ctypedef struct Stencil:
     float[MAX_AXES] self_force_shape  # t (1 - t) (1 - 2 t), at the point's offset t in its cell
 
 
-cdef Grid as_grid(const float[:, :, ::1] nodes, const float[::1] origin, float spacing) except *:
-    """Check that the nodes have room for a stencil on each axis of `origin`, and describe them."""
+cdef class GridTask(Task):
+    """A task for the first `n_points` points and a grid, which it keeps alive."""
+
     cdef Grid grid
-    cdef int axis
-    cdef int first_axis = MAX_AXES - origin.shape[0]
-    grid.nodes = <float*>&nodes[0, 0, 0]
-    grid.inverse_spacing = 1 / spacing
-    for axis in range(MAX_AXES):
-        if not 0 <= first_axis < MAX_AXES or nodes.shape[axis] < (1 if axis < first_axis else TAPS):
-            raise ValueError("the grid is too small, or has other axes than the points")
-        grid.shape[axis] = nodes.shape[axis]
-        grid.origin[axis] = origin[axis - first_axis] if axis >= first_axis else 0
-    return grid
+    cdef const float[:, ::1] points
+    cdef float[:, :, :] nodes
+    cdef Py_ssize_t n_points
+    cdef int first_axis
+
+    def __init__(
+        self, const float[:, ::1] points, Py_ssize_t n_points, float[:, :, :] nodes,
+        const float[::1] origin, float spacing,
+    ):
+        cdef int axis
+        cdef int first_axis = MAX_AXES - origin.shape[0]
+        if points.shape[0] != origin.shape[0] or not 0 <= n_points <= points.shape[1]:
+            raise ValueError("the points do not fit the grid")
+        if not 0 <= first_axis < MAX_AXES or nodes.strides[2] != sizeof(float):
+            raise ValueError("the grid needs one to three axes, and contiguous rows")
+        for axis in range(MAX_AXES):
+            if nodes.shape[axis] < (1 if axis < first_axis else TAPS):
+                raise ValueError("the grid is too small, or has other axes than the points")
+            self.grid.shape[axis] = nodes.shape[axis]
+            self.grid.strides[axis] = nodes.strides[axis] // <Py_ssize_t>sizeof(float)
+            self.grid.origin[axis] = origin[axis - first_axis] if axis >= first_axis else 0
+        self.grid.nodes = &nodes[0, 0, 0]
+        self.grid.inverse_spacing = 1 / spacing
+        self.points = points
+        self.nodes = nodes
+        self.n_points = n_points
+        self.first_axis = first_axis
 
 
 cdef inline void find_stencil(
@@ -61,7 +86,7 @@ cdef inline void find_stencil(
         t -= node
         u = 1 - t
         stencil.self_force_shape[axis] = t * u * (u - t)
-        offset = offset * grid.shape[axis] + node - 1
+        offset += (node - 1) * (grid.strides[axis] if axis < 2 else 1)
         stencil.weights[axis][0] = sixth * u * u * u
         stencil.weights[axis][3] = sixth * t * t * t
         stencil.weights[axis][1] = 4 * sixth + t * t * (half * t - 1)
@@ -85,32 +110,39 @@ cdef inline void spread_points(
         find_stencil(&grid, points + i, stride, first_axis, &stencil)
         for a in range(TAPS if first_axis < 1 else 1):
             for b in range(TAPS if first_axis < 2 else 1):
-                line = stencil.first_node + (a * grid.shape[1] + b) * grid.shape[2]
+                line = stencil.first_node + a * grid.strides[0] + b * grid.strides[1]
                 for c in range(TAPS):
                     line[c] += stencil.weights[0][a] * stencil.weights[1][b] * stencil.weights[2][c]
 
 
-def spread(
-    const float[:, ::1] points, Py_ssize_t n_points, float[:, :, ::1] nodes,
-    const float[::1] origin, float spacing,
-):
-    """Add a unit of mass to the grid's `nodes` for each of the first `n_points` points."""
-    cdef Grid grid = as_grid(nodes, origin, spacing)
-    cdef Py_ssize_t stride = points.shape[1]
-    if points.shape[0] != origin.shape[0] or n_points > stride:
-        raise ValueError("the points do not fit the grid")
-    with nogil:
-        if points.shape[0] == 2:  # A constant argument gives the usual case its own compiled loop.
-            spread_points(grid, &points[0, 0], stride, n_points, 1)
+@cython.final
+cdef class Spreading(GridTask):
+    """Sets the grid's nodes to a unit of mass for each point.
+
+    It is a single job, since the order of the sums must not depend on the threads.
+    """
+
+    def __cinit__(self):
+        self.n_jobs = 1
+
+    cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
+        cdef Py_ssize_t a, b
+        cdef Py_ssize_t stride = self.points.shape[1]
+        for a in range(self.nodes.shape[0]):
+            for b in range(self.nodes.shape[1]):
+                memset(&self.nodes[a, b, 0], 0, self.nodes.shape[2] * sizeof(float))
+        if self.first_axis == 1:  # A constant argument gives the usual case its own compiled loop.
+            spread_points(self.grid, &self.points[0, 0], stride, self.n_points, 1)
         else:
-            spread_points(grid, &points[0, 0], stride, n_points, MAX_AXES - points.shape[0])
+            spread_points(self.grid, &self.points[0, 0], stride, self.n_points, self.first_axis)
 
 
 cdef inline void interpolate_points(
     Grid grid, const float* points, Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop,
-    int first_axis, float gradient_scale, float self_force, float* values, float* gradients,
+    int first_axis, float offset, float gradient_scale, float self_force, float* values,
+    float* gradients,
 ) noexcept nogil:
-    """Write the spline's value and scaled gradient at points `start` to `stop`.
+    """Do the work of `Interpolation` for points `start` to `stop`.
 
     The stencil is first reduced over the grid's two leading axes, and then over its last.
     """
@@ -127,11 +159,11 @@ cdef inline void interpolate_points(
         for a in range(TAPS if first_axis < 1 else 1):
             for b in range(TAPS if first_axis < 2 else 1):
                 for c in range(TAPS):
-                    node = stencil.first_node[(a * grid.shape[1] + b) * grid.shape[2] + c]
+                    node = stencil.first_node[a * grid.strides[0] + b * grid.strides[1] + c]
                     sums[0][c] += stencil.slopes[0][a] * stencil.weights[1][b] * node
                     sums[1][c] += stencil.weights[0][a] * stencil.slopes[1][b] * node
                     sums[2][c] += stencil.weights[0][a] * stencil.weights[1][b] * node
-        values[i] = dot_taps(sums[2], stencil.weights[2])
+        values[i] = dot_taps(sums[2], stencil.weights[2]) + offset
         for axis in range(first_axis, MAX_AXES):
             slope = dot_taps(
                 sums[axis], &stencil.slopes[2][0] if axis == 2 else &stencil.weights[2][0]
@@ -147,33 +179,45 @@ cdef inline float dot_taps(const float* a, const float* b) noexcept nogil:
     return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
 
 
-def interpolate(
-    const float[:, ::1] points, Py_ssize_t start, Py_ssize_t stop, const float[:, :, ::1] nodes,
-    const float[::1] origin, float spacing, float gradient_scale, float self_force,
-    float[::1] values, float[:, ::1] gradients,
-):
-    """Write the spline's value, and its gradient times `gradient_scale`, at some of the points.
+@cython.final
+cdef class Interpolation(GridTask):
+    """Writes the spline's value plus `offset`, and its gradient times `gradient_scale`, at points.
 
     `self_force * t (1 - t) (1 - 2 t)` is subtracted from each component of the gradient, where `t`
     is the point's offset in its cell along that axis. That cancels the force that a point which
     was spread onto the grid exerts on itself.
     """
-    cdef Grid grid = as_grid(nodes, origin, spacing)
-    cdef Py_ssize_t stride = points.shape[1]
-    cdef int first_axis = MAX_AXES - points.shape[0]
-    if not (
-        points.shape[0] == origin.shape[0] == gradients.shape[0]
-        and 0 <= start <= stop <= stride == values.shape[0] == gradients.shape[1]
+
+    cdef float offset, gradient_scale, self_force
+    cdef float[::1] values
+    cdef float[:, ::1] gradients
+
+    def __init__(
+        self, points, Py_ssize_t n_points, nodes, origin, float spacing, *, float offset,
+        float gradient_scale, float self_force, float[::1] values, float[:, ::1] gradients,
     ):
-        raise ValueError("the points do not fit the grid or the results")
-    with nogil:
-        if first_axis == 1:  # A constant argument gives the usual case its own compiled loop.
-            interpolate_points(
-                grid, &points[0, 0], stride, start, stop, 1, gradient_scale, self_force,
-                &values[0], &gradients[0, 0],
-            )
+        GridTask.__init__(self, points, n_points, nodes, origin, spacing)
+        if not (
+            self.points.shape[0] == gradients.shape[0]
+            and self.points.shape[1] == values.shape[0] == gradients.shape[1]
+        ):
+            raise ValueError("the points do not fit the results")
+        self.offset = offset
+        self.gradient_scale = gradient_scale
+        self.self_force = self_force
+        self.values = values
+        self.gradients = gradients
+        self.n_jobs = (n_points + JOB_POINTS - 1) // JOB_POINTS
+
+    cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
+        if self.first_axis == 1:  # A constant argument gives the usual case its own compiled loop.
+            self.interpolate(job * JOB_POINTS, 1)
         else:
-            interpolate_points(
-                grid, &points[0, 0], stride, start, stop, first_axis, gradient_scale, self_force,
-                &values[0], &gradients[0, 0],
-            )
+            self.interpolate(job * JOB_POINTS, self.first_axis)
+
+    cdef inline void interpolate(self, Py_ssize_t start, int first_axis) noexcept nogil:
+        interpolate_points(
+            self.grid, &self.points[0, 0], self.points.shape[1], start,
+            min(start + JOB_POINTS, self.n_points), first_axis, self.offset, self.gradient_scale,
+            self.self_force, &self.values[0], &self.gradients[0, 0],
+        )

@@ -5,9 +5,12 @@ new points are placed in a finished map. Below, `diff` is a target minus a sourc
 kernel is `w = 1 / (1 + |diff|^2)`.
 
 Points are stored by axis, shaped (axes, points), with rows padded to a multiple of `PADDING`.
-Each call writes only targets `start` to `stop`, so the result is the same on any number of threads.
+Each job writes only its own targets, so the result is the same on any number of threads.
 """
 
+import numpy as np
+
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
@@ -16,12 +19,18 @@ from common.simd cimport (
     v_reciprocal, v_select, v_sqrt, v_store, v_sum, v_zero, vfloat,
 )
 
+include "../threads/task.pxi"
+
 cpdef enum:
     PADDING = 32  # two of the widest vectors
 
 cdef enum:
     MAX_AXES = 3
     LOWEST_EXPONENT = -60
+    # These give a job some ten microseconds of work.
+    JOB_EDGES = 1 << 14
+    JOB_PAIRS = 1 << 16
+    JOB_STEPS = 1 << 12
 
 ctypedef struct PointArray:
     float* values
@@ -43,10 +52,51 @@ cdef PointArray as_point_array(
     return PointArray(<float*>&array[0, 0], array.shape[1])
 
 
-cdef int check_aligned_start(Py_ssize_t start) except -1:
-    if start < 0 or start % PADDING:
-        raise ValueError(f"start must be a multiple of {PADDING}")
-    return 0
+cdef class TargetTask(Task):
+    """A task whose jobs are runs of targets, which start at multiples of `PADDING`."""
+
+    cdef list arrays  # that the pointers lead into
+    cdef PointArray targets
+    cdef Py_ssize_t n_targets, job_size
+    cdef int n_axes
+
+    cdef int set_targets(self, targets, Py_ssize_t n_targets, Py_ssize_t job_size) except -1:
+        self.arrays = []
+        self.n_axes = len(targets)
+        self.targets = self.hold(targets, self.n_axes, n_targets)
+        self.n_targets = n_targets
+        self.job_size = (job_size // PADDING + 1) * PADDING
+        self.n_jobs = (n_targets + self.job_size - 1) // self.job_size
+        return 0
+
+    cdef PointArray hold(self, array, Py_ssize_t n_axes, Py_ssize_t n_points) except *:
+        """Keep an array alive, and describe it as `as_point_array` does."""
+        self.arrays.append(array)
+        return as_point_array(array, n_axes, n_points)
+
+    cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
+        self.run_targets(job * self.job_size, min((job + 1) * self.job_size, self.n_targets))
+
+    cdef void run_targets(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Do the work for targets `start` to `stop`."""
+
+
+cdef class PairTask(TargetTask):
+    """A task in which each target meets all of the first `n_sources` sources.
+
+    It writes or reads one of `sums` for each target, and may write `forces`.
+    """
+
+    cdef PointArray sources, forces
+    cdef Py_ssize_t n_sources
+    cdef float* sums
+
+    def __init__(self, targets, Py_ssize_t n_targets, sources, Py_ssize_t n_sources, forces, sums):
+        self.set_targets(targets, n_targets, JOB_PAIRS // max(n_sources, 1))
+        self.sources = self.hold(sources, self.n_axes, n_sources)
+        self.n_sources = n_sources
+        self.forces = self.hold(forces, self.n_axes, n_targets)
+        self.sums = self.hold(sums, 1, n_sources if sources is targets else n_targets).values
 
 
 cdef inline float* at(PointArray points, int axis, Py_ssize_t i) noexcept nogil:
@@ -58,7 +108,7 @@ cdef inline double attract_range(
     AffinityGraph graph, PointArray targets, PointArray sources, PointArray forces,
     Py_ssize_t start, Py_ssize_t stop, int n_axes, bint student_t, bint with_loss,
 ) noexcept nogil:
-    """Do the work of `attract`, with one neighbour of the current target in each lane."""
+    """Do the work of `Attraction`, with one neighbour of the current target in each lane."""
     cdef vfloat[MAX_AXES] diff, force
     cdef vfloat squared, weights, losses
     cdef Py_ssize_t i, j, end
@@ -92,41 +142,61 @@ cdef inline double attract_range(
     return loss
 
 
-def attract(
-    const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] affinities,
-    const float[:, ::1] targets, const float[:, ::1] sources, float[:, ::1] forces,
-    Py_ssize_t start, Py_ssize_t stop, bint student_t, bint with_loss,
-):
-    """Set `forces` to each target's sum of `affinity * w * diff` over its neighbours.
+@cython.final
+cdef class Attraction(TargetTask):
+    """Sets `forces` to each target's sum of `affinity * w * diff` over its neighbours.
 
     Without `student_t` the kernel is SNE's `exp(-|diff|^2)`, and the sum is of `affinity * diff`.
-    Either is the gradient of half of `-sum(affinity * log(kernel))`. Return that whole sum if
-    `with_loss`, and otherwise 0. The caller checks that the columns are points of `sources`.
+    Either is the gradient of half of `-sum(affinity * log(kernel))`. With `with_loss`, `losses`
+    gets each job's part of that sum. The caller checks that the columns are points of `sources`.
     """
-    cdef int n_axes = targets.shape[0]
-    cdef PointArray y = as_point_array(targets, n_axes, stop)
-    cdef PointArray x = as_point_array(sources, n_axes, 0)
-    cdef PointArray out = as_point_array(forces, n_axes, stop)
-    cdef AffinityGraph graph = AffinityGraph(&row_starts[0], &columns[0], &affinities[0])
-    cdef double loss
-    if not (0 <= start <= stop < row_starts.shape[0] and row_starts[stop] <= columns.shape[0]):
-        raise ValueError("the rows do not fit the graph")
-    with nogil:
+
+    cdef AffinityGraph graph
+    cdef PointArray sources, forces
+    cdef bint student_t, with_loss
+    cdef double[::1] job_losses
+    cdef readonly object losses
+
+    def __init__(
+        self, const int64_t[::1] row_starts, const int32_t[::1] columns,
+        const float[::1] affinities, targets, sources, forces, *, bint student_t, bint with_loss,
+    ):
+        cdef Py_ssize_t n_rows = row_starts.shape[0] - 1
+        if n_rows < 0 or row_starts[n_rows] > min(columns.shape[0], affinities.shape[0]):
+            raise ValueError("the graph's arrays do not fit together")
+        self.set_targets(targets, n_rows, JOB_EDGES * n_rows // max(row_starts[n_rows], 1))
+        self.arrays += [row_starts, columns, affinities]
+        self.graph = AffinityGraph(&row_starts[0], &columns[0], &affinities[0])
+        self.sources = self.hold(sources, self.n_axes, 0)
+        self.forces = self.hold(forces, self.n_axes, n_rows)
+        self.student_t = student_t
+        self.with_loss = with_loss
+        self.losses = np.zeros(self.n_jobs)
+        self.job_losses = self.losses
+
+    cdef void run_targets(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef PointArray y = self.targets
+        cdef PointArray x = self.sources
+        cdef PointArray out = self.forces
+        cdef double loss
         # Constant arguments give the usual case its own compiled loops.
-        if n_axes == 2 and student_t and not with_loss:
-            loss = attract_range(graph, y, x, out, start, stop, 2, True, False)
-        elif n_axes == 2 and student_t:
-            loss = attract_range(graph, y, x, out, start, stop, 2, True, True)
+        if self.n_axes == 2 and self.student_t and not self.with_loss:
+            loss = attract_range(self.graph, y, x, out, start, stop, 2, True, False)
+        elif self.n_axes == 2 and self.student_t:
+            loss = attract_range(self.graph, y, x, out, start, stop, 2, True, True)
         else:
-            loss = attract_range(graph, y, x, out, start, stop, n_axes, student_t, with_loss)
-    return loss
+            loss = attract_range(
+                self.graph, y, x, out, start, stop, self.n_axes, self.student_t, self.with_loss
+            )
+        if self.with_loss:
+            self.job_losses[start // self.job_size] = loss
 
 
 cdef inline void repel_block(
     PointArray targets, Py_ssize_t first, PointArray sources, Py_ssize_t n_sources,
     PointArray forces, float* kernel_sums, int n_axes,
 ) noexcept nogil:
-    """Do the work of `repel` for two vectors of targets, from target `first` on.
+    """Do the work of `Repulsion` for two vectors of targets, from target `first` on.
 
     Each lane holds one target and meets every source, so nothing is summed across lanes.
     """
@@ -161,28 +231,23 @@ cdef inline void repel_block(
             v_store(at(forces, axis, first + v * LANES), force[v][axis])
 
 
-def repel(
-    const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
-    float[:, ::1] forces, float[:, ::1] kernel_sums, Py_ssize_t start, Py_ssize_t stop,
-):
-    """Set `forces` to each target's sum of `w^2 * diff`, and `kernel_sums` to its sum of `w`.
+@cython.final
+cdef class Repulsion(PairTask):
+    """Sets `forces` to each target's sum of `w^2 * diff`, and `sums` to its sum of `w`.
 
     These are t-SNE's exact repulsion and normaliser. The sums run over all other sources.
     """
-    cdef int n_axes = targets.shape[0]
-    cdef PointArray y = as_point_array(targets, n_axes, stop)
-    cdef PointArray x = as_point_array(sources, n_axes, n_sources)
-    cdef PointArray out = as_point_array(forces, n_axes, stop)
-    cdef float* sums = as_point_array(kernel_sums, 1, stop).values
-    check_aligned_start(start)
-    with nogil:
+
+    cdef void run_targets(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef PointArray y = self.targets
+        cdef PointArray x = self.sources
         while start < stop:
-            if n_axes == 1:
-                repel_block(y, start, x, n_sources, out, sums, 1)
-            elif n_axes == 2:
-                repel_block(y, start, x, n_sources, out, sums, 2)
+            if self.n_axes == 1:
+                repel_block(y, start, x, self.n_sources, self.forces, self.sums, 1)
+            elif self.n_axes == 2:
+                repel_block(y, start, x, self.n_sources, self.forces, self.sums, 2)
             else:
-                repel_block(y, start, x, n_sources, out, sums, 3)
+                repel_block(y, start, x, self.n_sources, self.forces, self.sums, 3)
             start += 2 * LANES
 
 
@@ -265,20 +330,19 @@ cdef inline vfloat clipped_exp(vfloat exponent) noexcept nogil:
     return v_exp(v_at_least(exponent, v_fill(LOWEST_EXPONENT)))
 
 
-def gaussian_log_sums(
-    const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
-    float[:, ::1] log_sums, Py_ssize_t start, Py_ssize_t stop,
-):
-    """Set `log_sums` to SNE's log normalisers: `log(sum(exp(-|diff|^2)))` over other sources."""
-    cdef int n_axes = targets.shape[0]
-    cdef PointArray y = as_point_array(targets, n_axes, stop)
-    cdef PointArray x = as_point_array(sources, n_axes, n_sources)
-    cdef float* logs = as_point_array(log_sums, 1, stop).values
-    cdef vfloat[MAX_AXES] diff
-    cdef vfloat nearest, total
-    cdef Py_ssize_t j
-    check_aligned_start(start)
-    with nogil:
+@cython.final
+cdef class GaussianLogSums(PairTask):
+    """Sets `sums` to SNE's log normalisers: `log(sum(exp(-|diff|^2)))` over other sources."""
+
+    cdef void run_targets(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef int n_axes = self.n_axes
+        cdef PointArray y = self.targets
+        cdef PointArray x = self.sources
+        cdef Py_ssize_t n_sources = self.n_sources
+        cdef float* logs = self.sums
+        cdef vfloat[MAX_AXES] diff
+        cdef vfloat nearest, total
+        cdef Py_ssize_t j
         while start < stop:
             # The nearest distance is factored out, or an isolated point's sum would underflow.
             nearest = v_fill(INFINITY)
@@ -293,27 +357,26 @@ def gaussian_log_sums(
             start += LANES
 
 
-def gaussian_repel(
-    const float[:, ::1] targets, const float[:, ::1] sources, Py_ssize_t n_sources,
-    const float[:, ::1] log_sums, float[:, ::1] forces, Py_ssize_t start, Py_ssize_t stop,
-):
-    """Set `forces` to SNE's repulsion: each target's sum of `q(j|i) * diff` over the sources.
+@cython.final
+cdef class GaussianRepulsion(PairTask):
+    """Sets `forces` to SNE's repulsion: each target's sum of `q(j|i) * diff` over the sources.
 
     If the sources are the targets, `q(i|j) * diff` is added too. The probabilities are
-    `q(j|i) = exp(-|diff|^2 - log_sums[i])`, with `log_sums` from `gaussian_log_sums`.
+    `q(j|i) = exp(-|diff|^2 - sums[i])`, with `sums` from `GaussianLogSums`.
     """
-    cdef int n_axes = targets.shape[0]
-    cdef PointArray y = as_point_array(targets, n_axes, stop)
-    cdef PointArray x = as_point_array(sources, n_axes, n_sources)
-    cdef PointArray out = as_point_array(forces, n_axes, stop)
-    cdef bint is_mutual = y.values == x.values
-    cdef const float* logs = as_point_array(log_sums, 1, n_sources if is_mutual else stop).values
-    cdef vfloat[MAX_AXES] diff, force
-    cdef vfloat squared, q
-    cdef Py_ssize_t j
-    cdef int axis
-    check_aligned_start(start)
-    with nogil:
+
+    cdef void run_targets(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef int n_axes = self.n_axes
+        cdef PointArray y = self.targets
+        cdef PointArray x = self.sources
+        cdef PointArray out = self.forces
+        cdef Py_ssize_t n_sources = self.n_sources
+        cdef bint is_mutual = y.values == x.values
+        cdef const float* logs = self.sums
+        cdef vfloat[MAX_AXES] diff, force
+        cdef vfloat squared, q
+        cdef Py_ssize_t j
+        cdef int axis
         while start < stop:
             for axis in range(MAX_AXES):
                 force[axis] = v_zero()
@@ -329,45 +392,56 @@ def gaussian_repel(
             start += LANES
 
 
-def gradient_step(
-    float[:, ::1] points, float[:, ::1] velocities, float[:, ::1] gains,
-    const float[:, ::1] attraction, const float[:, ::1] repulsion, float attraction_rate,
-    float repulsion_rate, float momentum, float max_step,
-):
-    """Move all points against `attraction_rate * attraction - repulsion_rate * repulsion`.
+@cython.final
+cdef class GradientStep(TargetTask):
+    """Moves all points against `attraction_rate * attraction - repulsion_rate * repulsion`.
 
-    `points`, `velocities` and `gains` are updated in place. A coordinate's gain grows while its
-    velocity runs downhill, and shrinks once it overshoots (Jacobs 1988). No point moves farther
-    than `max_step`.
+    `scales` has one more factor for each point's forces. `points`, `velocities` and `gains` are
+    updated in place. A coordinate's gain grows while its velocity runs downhill, and shrinks once
+    it overshoots (Jacobs 1988). No point moves farther than `max_step`.
     """
-    cdef int n_axes = points.shape[0]
-    cdef Py_ssize_t n_points = points.shape[1]
-    cdef PointArray y = as_point_array(points, n_axes, n_points)
-    cdef PointArray all_velocities = as_point_array(velocities, n_axes, n_points)
-    cdef PointArray all_gains = as_point_array(gains, n_axes, n_points)
-    cdef PointArray attractive = as_point_array(attraction, n_axes, n_points)
-    cdef PointArray repulsive = as_point_array(repulsion, n_axes, n_points)
-    cdef vfloat gradient, gain, velocity, squared_speed
-    cdef uint32_t has_overshot
-    cdef Py_ssize_t i = 0
-    cdef int axis
-    with nogil:
-        while i < n_points:
-            squared_speed = v_fill(max_step * max_step * 1e-10)  # This avoids a division by zero.
-            for axis in range(n_axes):
-                gradient = v_fill(attraction_rate) * v_load(at(attractive, axis, i))
-                gradient = gradient - v_fill(repulsion_rate) * v_load(at(repulsive, axis, i))
-                gain = v_load(at(all_gains, axis, i))
-                velocity = v_load(at(all_velocities, axis, i))
+
+    cdef PointArray velocities, gains, attraction, repulsion, scales
+    cdef float momentum, max_step
+    cdef public float attraction_rate, repulsion_rate
+
+    def __init__(
+        self, points, *, velocities, gains, attraction, repulsion, scales, float momentum,
+        float max_step,
+    ):
+        self.set_targets(points, points.shape[1], JOB_STEPS)
+        self.velocities = self.hold(velocities, self.n_axes, self.n_targets)
+        self.gains = self.hold(gains, self.n_axes, self.n_targets)
+        self.attraction = self.hold(attraction, self.n_axes, self.n_targets)
+        self.repulsion = self.hold(repulsion, self.n_axes, self.n_targets)
+        self.scales = self.hold(scales, 1, self.n_targets)
+        self.momentum = momentum
+        self.max_step = max_step
+
+    cdef void run_targets(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef vfloat gradient, gain, velocity, squared_speed, braking
+        cdef vfloat max_step = v_fill(self.max_step)
+        cdef uint32_t has_overshot
+        cdef Py_ssize_t i = start
+        cdef int axis
+        while i < stop:
+            squared_speed = max_step * max_step * v_fill(1e-10)  # This avoids a division by zero.
+            for axis in range(self.n_axes):
+                gradient = v_load(at(self.scales, 0, i)) * (
+                    v_fill(self.attraction_rate) * v_load(at(self.attraction, axis, i))
+                    - v_fill(self.repulsion_rate) * v_load(at(self.repulsion, axis, i))
+                )
+                gain = v_load(at(self.gains, axis, i))
+                velocity = v_load(at(self.velocities, axis, i))
                 has_overshot = v_mask_ge(gradient * velocity, v_zero())
                 gain = v_select(has_overshot, gain * v_fill(0.8) + v_fill(0.01), gain + v_fill(0.2))
-                velocity = v_fill(momentum) * velocity - gain * gradient
+                velocity = v_fill(self.momentum) * velocity - gain * gradient
                 squared_speed = squared_speed + velocity * velocity
-                v_store(at(all_gains, axis, i), gain)
-                v_store(at(all_velocities, axis, i), velocity)
-            for axis in range(n_axes):
-                velocity = v_load(at(all_velocities, axis, i))
-                velocity = velocity * v_at_most(v_fill(max_step) / v_sqrt(squared_speed), v_fill(1))
-                v_store(at(all_velocities, axis, i), velocity)
-                v_store(at(y, axis, i), v_load(at(y, axis, i)) + velocity)
+                v_store(at(self.gains, axis, i), gain)
+                v_store(at(self.velocities, axis, i), velocity)
+            braking = v_at_most(max_step / v_sqrt(squared_speed), v_fill(1))
+            for axis in range(self.n_axes):
+                velocity = v_load(at(self.velocities, axis, i)) * braking
+                v_store(at(self.velocities, axis, i), velocity)
+                v_store(at(self.targets, axis, i), v_load(at(self.targets, axis, i)) + velocity)
             i += LANES

@@ -17,13 +17,14 @@ cimport cython
 from libc.math cimport logf, powf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from common.atomics cimport ACQUIRE, RELEASE, atomic_add, wait_for
 from common.rng cimport mix_bits, random_below, random_bits
 from common.scratch cimport allocate
 from common.simd cimport (
     LANES, v_at_least, v_at_most, v_exp, v_fill, v_gather, v_load, v_log, v_reciprocal,
     v_sqrt, v_store, v_zero, vfloat,
 )
+
+include "../threads/task.pxi"
 
 cpdef enum:
     BLOCK = 16  # points: the widest vector
@@ -33,7 +34,6 @@ cpdef enum:
 cdef enum:
     MAX_FORCE = 4  # of one sample along one axis, as in umap-learn
     MAX_EXPONENT = 30  # `p` is kept within exp(-30) and exp(30).
-    MAX_SPINS = 200000  # before a waiting thread sleeps: some fifty microseconds, or a few jobs
 
 cdef float BETA1 = 0.5  # Adam's decay rates. A longer memory of the forces keeps fewer neighbours.
 cdef float BETA2 = 0.99
@@ -135,13 +135,14 @@ cdef inline vfloat clip(vfloat x, float limit) noexcept nogil:
 
 
 @cython.final
-cdef class Descent:
-    """The state of one optimisation, which any number of threads advance by calling `run`.
+cdef class Descent(Task):
+    """The state of one optimisation, whose jobs are those of the epoch that `start_epoch` names.
 
     `positions` has the shape (2, axes, padded points). Epoch `e` reads `positions[e % 2]`, and
     writes the other. `samples` and `degrees` come from `sample_neighbors`. The forces come from the
     `n_sources` points of `fixed` if that is given, and otherwise from the moving points themselves.
     With `fixed`, all points get the same negative samples, so none depends on its place in a batch.
+    The team must have at most `n_threads` threads.
     """
 
     cdef float[:, :, ::1] positions
@@ -149,15 +150,16 @@ cdef class Descent:
     cdef const int32_t[:, :, :, ::1] samples
     cdef const float[::1] degrees
     cdef const float[::1] step_sizes  # one for each epoch
-    cdef Py_ssize_t n_axes, n_blocks, n_jobs, n_sources, source_stride, n_negative_groups
+    cdef Py_ssize_t n_axes, n_blocks, n_sources, source_stride, n_negative_groups
     cdef bint has_fixed
     cdef Curve curve
     cdef float repulsion  # the weight of one negative sample, where a neighbour has 1
     cdef uint64_t seed
     cdef list memory
     cdef vfloat* moments  # Adam's mean and mean square, for each vector of points and each axis
-    cdef int64_t* n_taken  # Jobs are numbered through all epochs.
-    cdef int64_t* n_finished
+    cdef vfloat* scratch  # for each thread, the forces and the differences of a group
+    cdef Py_ssize_t scratch_size
+    cdef Epoch epoch
 
     def __init__(
         self,
@@ -173,6 +175,7 @@ cdef class Descent:
         float repulsion,
         Py_ssize_t n_negative_groups,
         uint64_t seed,
+        int n_threads,
     ):
         self.n_axes = positions.shape[1]
         self.n_blocks = samples.shape[1]
@@ -200,39 +203,20 @@ cdef class Descent:
         if not self.has_fixed:  # This makes up for the samples that fall in the padding.
             self.repulsion *= (n_sources + BLOCK - 1.0) / n_sources
         self.seed = seed
-        self.n_jobs = (self.n_blocks + JOB_BLOCKS - 1) // JOB_BLOCKS
         self.memory = []
         self.moments = <vfloat*>allocate(
             self.memory, 2 * self.n_blocks * BLOCK * self.n_axes * sizeof(float)
         )
-        self.n_taken = <int64_t*>allocate(self.memory, sizeof(int64_t))
-        self.n_finished = <int64_t*>allocate(self.memory, sizeof(int64_t))
+        self.scratch_size = (GROUP + 1) * self.n_axes + BLOCK  # The gap keeps threads' lines apart.
+        self.scratch = <vfloat*>allocate(
+            self.memory, n_threads * self.scratch_size * sizeof(vfloat)
+        )
 
-    def run(self, Py_ssize_t stop):
-        """Take jobs until none is left before epoch `stop`. Threads at work must agree on `stop`.
-
-        A thread waits only for jobs that others have begun, so no thread depends on another's
-        start. An epoch can be shorter than it takes to wake a thread, so they stay in this call.
-        """
-        cdef list memory = []
-        cdef vfloat* scratch = <vfloat*>allocate(memory, (GROUP + 1) * self.n_axes * sizeof(vfloat))
-        cdef int64_t job
-        if stop > self.step_sizes.shape[0]:
+    def start_epoch(self, Py_ssize_t number):
+        """Make the jobs those of an epoch."""
+        cdef Epoch* epoch = &self.epoch
+        if not 0 <= number < self.step_sizes.shape[0]:
             raise ValueError(f"there are only {self.step_sizes.shape[0]} epochs")
-        with nogil:
-            while True:
-                job = atomic_add(self.n_taken, 1, ACQUIRE)
-                if job >= stop * self.n_jobs:
-                    atomic_add(self.n_taken, -1, RELEASE)  # It belongs to a later call.
-                    break
-                wait_for(self.n_finished, job - job % self.n_jobs, MAX_SPINS)
-                self.run_job(job // self.n_jobs, job % self.n_jobs * JOB_BLOCKS, scratch)
-                atomic_add(self.n_finished, 1, RELEASE)
-
-    cdef void run_job(self, Py_ssize_t number, Py_ssize_t first, vfloat* scratch) noexcept nogil:
-        """Move the points of `JOB_BLOCKS` blocks from block `first` on, in the epoch `number`."""
-        cdef Epoch epoch
-        cdef Py_ssize_t point
         epoch.current = &self.positions[number % 2, 0, BLOCK]
         epoch.following = &self.positions[1 - number % 2, 0, BLOCK]
         epoch.sources = &self.fixed[0, BLOCK] if self.has_fixed else epoch.current
@@ -240,8 +224,14 @@ cdef class Descent:
         epoch.seed = mix_bits(self.seed + number)
         epoch.step_size = self.step_sizes[number] / (1 - powf(BETA1, number + 1.0))
         epoch.square_correction = 1 / (1 - powf(BETA2, number + 1.0))
-        point = first * BLOCK
-        while point < min(first + JOB_BLOCKS, self.n_blocks) * BLOCK:
+        self.n_jobs = (self.n_blocks + JOB_BLOCKS - 1) // JOB_BLOCKS
+
+    cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
+        """Move the points of `JOB_BLOCKS` blocks."""
+        cdef Epoch epoch = self.epoch
+        cdef vfloat* scratch = self.scratch + thread * self.scratch_size
+        cdef Py_ssize_t point = job * JOB_BLOCKS * BLOCK
+        while point < min((job + 1) * JOB_BLOCKS, self.n_blocks) * BLOCK:
             self.gather_forces(&epoch, point, scratch, scratch + self.n_axes)
             self.take_step(&epoch, point, scratch)
             point += LANES

@@ -1,4 +1,5 @@
 import shlex
+import signal
 import threading
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fastvec as fv
+from fastvec._native.manifold import tsne_forces
 from fastvec.cli import main
 from fastvec.core import threads
 from tests.helpers import run_python
@@ -15,6 +17,69 @@ def test_results_come_in_order():
     with threads.map_threads(lambda _, job: job * 2, range(100), [None] * 3) as results:
         assert list(results) == list(range(0, 200, 2))
     assert threads.run_threads(lambda job: job * 2, range(100), 3) == list(range(0, 200, 2))
+
+
+def test_reused_threads_serve_every_step_and_end_with_the_block():
+    before = threading.active_count()
+    barrier = threading.Barrier(3, timeout=10)
+
+    def meet(*_):
+        barrier.wait()
+        return threading.current_thread()
+
+    with threads.reusing_threads():
+        used = {thread for _ in range(5) for thread in threads.run_threads(meet, range(3), 3)}
+        with pytest.raises(ZeroDivisionError):
+            threads.run_threads(lambda job: 1 / job, range(9), 3)
+        nested = threads.run_threads(lambda n: threads.run_threads(abs, [-n] * 2, 2), range(3), 3)
+        with threads.map_threads(meet, range(3), [None] * 3) as results:
+            assert len(used | set(results)) == 4
+    assert len(used) == 3
+    assert nested == [[0, 0], [1, 1], [2, 2]]
+    assert threading.active_count() == before
+
+
+def test_a_suspended_map_outlives_the_block_whose_threads_it_holds():
+    def doubled():
+        with threads.map_threads(lambda _, job: 2 * job, range(50), [None] * 2) as results:
+            yield from results
+
+    with threads.reusing_threads():
+        results = doubled()
+        assert next(results) == 0
+    assert list(results) == list(range(2, 100, 2))
+
+
+def repulsion_task(n_points):
+    points = np.random.default_rng(0).random((2, n_points), np.float32)
+    sums = np.zeros((1, n_points), np.float32)
+    return tsne_forces.Repulsion(points, n_points, points, n_points, points.copy(), sums), sums
+
+
+@pytest.mark.parametrize("n_threads", [1, 2, 7])
+def test_a_team_finishes_every_job_of_a_step(n_threads):
+    before = threading.active_count()
+    tasks, results = zip(*map(repulsion_task, [640, 0, 32, 960]), strict=True)
+    with threads.thread_team(n_threads) as team:
+        for _ in range(50):
+            for sums in results:
+                sums[:] = 0
+            team.run(*tasks)
+            assert all(sums.all() for sums in results)
+    assert threading.active_count() == before
+
+
+def test_a_signal_cancels_the_waiting_jobs_of_a_team():
+    task, sums = repulsion_task(320_000)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with threads.thread_team(2) as team:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            with pytest.raises(KeyboardInterrupt):
+                team.run(task)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+    assert not sums.all()
 
 
 def test_a_workers_error_reaches_the_caller_and_no_thread_is_left():

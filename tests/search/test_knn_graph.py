@@ -9,7 +9,7 @@ from fastvec.search import knn_graph
 
 
 def find(points, k, rng):
-    order = knn_graph.kd_tree_order(points, rng)
+    order = knn_graph.kd_tree_order(points, 2, rng)
     assert sorted(order) == list(range(len(points)))
     squares = cdist(points[order], points[order], "sqeuclidean")
     np.fill_diagonal(squares, np.inf)
@@ -27,6 +27,24 @@ def test_small_inputs_are_exact(rng, n, twins):
     np.testing.assert_allclose(
         found.squared_distances, np.take_along_axis(squares, found.rows, 1), rtol=1e-5
     )
+
+
+@given(st.integers(1, 1500), st.integers(1, 40), st.sampled_from([1, 3, 1000]))
+def test_the_tree_is_the_same_on_any_threads(kernels, monkeypatch, n, dim, n_values):
+    monkeypatch.setattr(knn_graph, "kd_tree", kernels("manifold.kd_tree"))
+    monkeypatch.setattr(knn_graph, "MIN_JOB_VALUES", 1)
+    points = np.random.default_rng(n).integers(n_values, size=(n, dim)).astype(np.float32)
+    one, many = (knn_graph.kd_tree_order(points, t, np.random.default_rng(0)) for t in (1, 3))
+    np.testing.assert_array_equal(one, many)
+    np.testing.assert_array_equal(np.sort(one), np.arange(n))
+
+
+def test_the_cells_of_a_line_do_not_overlap(kernels, monkeypatch, rng):
+    monkeypatch.setattr(knn_graph, "kd_tree", kernels("manifold.kd_tree"))
+    ranks = rng.permutation(20 * knn_graph.CELL_SIZE)
+    points = np.outer(ranks, rng.standard_normal(19)).astype(np.float32)
+    cells = ranks[knn_graph.kd_tree_order(points, 2, rng)].reshape(20, -1)
+    np.testing.assert_array_equal(np.ptp(cells, axis=1), knn_graph.CELL_SIZE - 1)
 
 
 @pytest.mark.parametrize("dim", [3, 40])

@@ -2,6 +2,7 @@ from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 BLOCK: int
 GROUP: int
@@ -17,8 +18,12 @@ def sample_neighbors(
     stop: int,
 ) -> None: ...
 
+@disjoint_base
+class Task:
+    def capsule(self) -> object: ...
+
 @final
-class Descent:
+class Descent(Task):
     def __init__(
         self,
         positions: NDArray[np.float32],
@@ -33,5 +38,6 @@ class Descent:
         repulsion: float,
         n_negative_groups: int,
         seed: int,
+        n_threads: int,
     ) -> None: ...
-    def run(self, stop: int) -> None: ...
+    def start_epoch(self, number: int) -> None: ...

@@ -1,15 +1,20 @@
 """Turns the distances to each point's neighbours into the probabilities that a map must match."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import scipy.special
 
+from fastvec._native.manifold import symmetric_graph
 from fastvec._native.manifold.affinities import calibrate_perplexity
-from fastvec.core.memory import row_blocks
+from fastvec.core.memory import ceil_div, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.sparse import SparseRows
 from fastvec.search.knn_graph import KnnGraph
 
 NEIGHBORS_PER_PERPLEXITY = 3  # Farther points would get next to no probability.
+JOB_EDGES = 1 << 16  # at least
 
 
 def count_neighbors(perplexity: float, n_candidates: int) -> int:
@@ -46,17 +51,39 @@ def conditional_probabilities(
     return SparseRows(np.arange(n_points + 1) * k, graph.rows.ravel(), values.ravel(), n_sources)
 
 
-def symmetrize(conditionals: SparseRows) -> SparseRows:
-    """Return (p(j|i) + p(i|j)) / 2, whose rows sum to about 1."""
-    matrix = conditionals.to_scipy()
-    matrix = matrix + matrix.T
-    matrix.data /= 2
-    return SparseRows.from_scipy(matrix, canonical=False)
+def symmetrize(
+    graph: SparseRows, n_threads: int, mix_ratio: float = 0.5, min_weight: float = 0
+) -> SparseRows:
+    """Return the fuzzy union of a square graph with its transpose, in weights above `min_weight`.
+
+    The weights `u` and `v` of an edge's two directions give `mix_ratio (u + v - u v)` plus
+    `(1 - mix_ratio) u v`. The default is their mean, which is t-SNE's (p(j|i) + p(i|j)) / 2.
+    """
+    n_points = graph.shape[0]
+    # Each job of the transposition reads all columns, so a thread gets only one.
+    n_jobs = max(1, min(n_threads, len(graph.values) // JOB_EDGES))
+    jobs = row_blocks(n_points, 1, ceil_div(n_points, n_jobs))
+
+    def build(append_rows: Callable[..., None]) -> SparseRows:
+        """Call a kernel once to count each row's edges, and again to write them."""
+        lengths = np.zeros(n_points, np.int64)
+        run_threads(lambda rows: append_rows(rows.start, rows.stop, lengths), jobs, n_threads)
+        row_starts = np.concatenate([[0], lengths.cumsum()])
+        edges = np.empty(row_starts[-1], np.int32), np.empty(row_starts[-1], np.float32)
+        ends = row_starts[:-1].copy()
+        run_threads(lambda rows: append_rows(rows.start, rows.stop, ends, *edges), jobs, n_threads)
+        return SparseRows(row_starts, *edges, n_points)
+
+    transposed = build(partial(symmetric_graph.transpose, graph))
+    return build(partial(symmetric_graph.union, graph, transposed, mix_ratio, min_weight))
 
 
-def mean_row_entropy(probabilities: SparseRows) -> float:
+def mean_row_entropy(probabilities: SparseRows, n_threads: int) -> float:
     """Return the sum of `-p log p` over a matrix, divided by its number of rows."""
     values = probabilities.values
-    parts = row_blocks(len(values), 1)
-    total = sum(scipy.special.entr(values[part]).sum(dtype=float) for part in parts)
-    return total / probabilities.shape[0]
+    sums = run_threads(
+        lambda part: scipy.special.entr(values[part]).sum(dtype=float),
+        row_blocks(len(values), 1),
+        n_threads,
+    )
+    return sum(sums) / probabilities.shape[0]

@@ -103,7 +103,8 @@ def fit_map(
 
 def place_points(optimizer: MapOptimizer) -> NDArray[np.float32]:
     """Move new points among the optimiser's fixed points, and return where they end."""
-    for _ in range(PLACEMENT_STEPS):
-        optimizer.compute_forces()
-        optimizer.apply_forces(PLACEMENT_STEP_SIZE)
+    with optimizer.threads():
+        for _ in range(PLACEMENT_STEPS):
+            optimizer.compute_forces()
+            optimizer.apply_forces(PLACEMENT_STEP_SIZE)
     return optimizer.embedding()

@@ -74,8 +74,8 @@ class EuclideanSearch:
             graph = exact_knn(points, points, k, n_threads)
         else:
             # This order also keeps the reads of the force kernels close together in memory.
-            order = kd_tree_order(self.points, rng)
-            points = self.points[order]
+            order = kd_tree_order(self.points, n_threads, rng)
+            points = _take_rows(self.points, order, n_threads)
             graph = ivf_knn_graph(points, k, n_threads, rng)
 
         def float64_points(rows: np.ndarray) -> DenseOrCsr:
@@ -160,6 +160,18 @@ class EuclideanSearch:
         largest = distances[:, -1:].copy()
         np.divide(distances, largest, out=distances, where=largest > MAX_SQUARABLE)
         np.square(distances, out=distances)
+
+
+def _take_rows(points: np.ndarray, order: np.ndarray, n_threads: int) -> np.ndarray:
+    """Return `points[order]`, copied on threads."""
+    taken = np.empty_like(points)
+    run_threads(
+        # Any mode but the default lets NumPy write straight to `out`.
+        lambda rows: points.take(order[rows], axis=0, out=taken[rows], mode="clip"),
+        row_blocks(len(points), points.shape[1], 1 << 19),
+        n_threads,
+    )
+    return taken
 
 
 def _to_euclidean(rows: DenseOrCsr, metric: str, whitening: np.ndarray | None) -> DenseOrCsr:

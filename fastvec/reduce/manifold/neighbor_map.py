@@ -13,12 +13,13 @@ from fastvec.base.inputs import Matrix
 from fastvec.base.sklearn_adapter import SklearnTransformer
 from fastvec.core.logging import log_info
 from fastvec.core.state import State
+from fastvec.core.threads import count_threads
 from fastvec.core.validation import check_integer
-from fastvec.linalg.svd import principal_scores
 from fastvec.reduce.manifold.euclidean_search import EuclideanSearch
 from fastvec.reduce.manifold.metrics import search_from_state
 from fastvec.reduce.manifold.neighbor_search import NeighborSearch
 from fastvec.reduce.manifold.pairwise_search import Metric
+from fastvec.reduce.manifold.principal_start import principal_start
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -40,7 +41,7 @@ class NeighborMap(SklearnTransformer):
         search = self._search
         if not isinstance(search, EuclideanSearch):
             search = EuclideanSearch.from_data(data, "euclidean")
-        return principal_scores(search.points, k, rng)
+        return principal_start(search.points, k, count_threads(-1), rng)
 
     def _report(self, message: str) -> None:
         """Log a line about the fit, and print it too if `verbose` is set."""

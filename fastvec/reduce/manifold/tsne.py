@@ -15,7 +15,7 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
-from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
+from fastvec.core.threads import ThreadLimit, blas_threads, count_threads, reusing_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.affinities import (
@@ -192,7 +192,7 @@ class TSNE(NeighborMap):
         self
             This estimator.
         """
-        with self._fitting(), blas_threads(1):
+        with self._fitting(), blas_threads(1), reusing_threads():
             self._fit(check_rows(self, X, reset=True, min_rows=2, dtypes=INPUT_DTYPES))
         return self
 
@@ -279,7 +279,8 @@ class TSNE(NeighborMap):
                 self._report(f"step {step}, KL divergence {loss:.5f}")
                 return self.callback and self.callback(step, loss, embedding[data_order])
 
-            result = fit_map(optimizer, entropy, plan, lambda: bar.update(1), on_check)
+            with optimizer.threads():
+                result = fit_map(optimizer, entropy, plan, lambda: bar.update(1), on_check)
         self._check_not_diverged(result, collapsed_loss=np.log(n_points - 1) - entropy)
         self.embedding_ = result.embedding[data_order].astype(result_dtype(data), copy=False)
         self.kl_divergence_ = max(result.loss, 0.0)
@@ -311,10 +312,10 @@ class TSNE(NeighborMap):
         check_enough_neighbors(graph, self.perplexity, k)
         conditionals = conditional_probabilities(graph, self.perplexity, data.shape[0], n_threads)
         if self.method_ == "gaussian":  # SNE's loss is over the conditionals, and not their mean.
-            entropy = mean_row_entropy(conditionals)
-            return symmetrize(conditionals), entropy, order
-        affinities = symmetrize(conditionals)
-        return affinities, mean_row_entropy(affinities), order
+            entropy = mean_row_entropy(conditionals, n_threads)
+            return symmetrize(conditionals, n_threads), entropy, order
+        affinities = symmetrize(conditionals, n_threads)
+        return affinities, mean_row_entropy(affinities, n_threads), order
 
     def _check_not_diverged(self, result: DescentResult, collapsed_loss: float) -> None:
         """Raise if the map is clearly worse than its start, unless the callback stopped the run.

@@ -89,7 +89,6 @@ def test_a_saved_map_places_points_as_before(tmp_path, blobs, kind):
 @pytest.mark.parametrize("method", ["exact", "grid"])
 def test_a_seed_gives_the_same_map_on_any_threads(monkeypatch, blobs, method):
     monkeypatch.setattr("fastvec.reduce.manifold.optimizer.PAIRS_PER_THREAD", 1)
-    monkeypatch.setattr("fastvec.reduce.manifold.optimizer.INTERPOLATIONS_PER_THREAD", 1)
     maps = [
         fv.TSNE(method=method, max_iter=90, random_state=1, n_jobs=n).fit_transform(blobs)
         for n in (1, 2, 5)

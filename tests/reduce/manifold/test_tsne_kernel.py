@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import scipy.fft
 import scipy.sparse
 import scipy.special
 
+from fastvec.core.threads import thread_team
 from fastvec.linalg.sparse import SparseRows
-from fastvec.reduce.manifold import fft_repulsion, near_repulsion, optimizer
+from fastvec.reduce.manifold import fft_repulsion, near_repulsion, optimizer, principal_start
 from tests.helpers import finite_gradient
 
 
@@ -15,6 +17,7 @@ def instruction_set(kernels, monkeypatch):
     monkeypatch.setattr(optimizer, "tsne_forces", kernels("manifold.tsne_forces"))
     monkeypatch.setattr(near_repulsion, "tsne_forces", kernels("manifold.tsne_forces"))
     monkeypatch.setattr(fft_repulsion, "grid_interp", kernels("manifold.grid_interp"))
+    monkeypatch.setattr(fft_repulsion, "grid_fft", kernels("manifold.grid_fft"))
 
 
 def random_affinities(rng, n, n_sources):
@@ -86,10 +89,42 @@ def test_a_volume_is_the_same_on_any_threads(rng):
     points, results = optimizer.to_axis_major(rng.random((500, 3)) * [30, 20, 40]), []
     for n_threads in 1, 3:
         potential, forces = fft_repulsion.FftRepulsion(n_threads), np.zeros_like(points)
-        potential.update(points, 500)
-        potential.interpolate(points, slice(0, 500), forces, np.zeros_like(points[:1]))
+        with thread_team(n_threads) as team:
+            potential.update(team, points, 500)
+            potential.interpolate(team, points, 500, forces, np.zeros_like(points[:1]))
         results.append(forces)
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize(
+    "shape", [(45,), (32, 20), (75, 96), (250, 27), (18, 225), (24, 45, 80), (50, 16, 30)]
+)
+def test_the_convolution_agrees_with_scipy(rng, shape):
+    spectrum = rng.standard_normal([size // 2 + 1 for size in shape], np.float32)
+    convolution = fft_repulsion.GridConvolution(spectrum, shape, 2)
+    grid = convolution.potential[(0,) * (3 - len(shape))]
+    grid[:] = rng.standard_normal(grid.shape)
+    mirrors = np.ix_(*map(fft_repulsion._mirror, shape[:-1]))
+    wanted = scipy.fft.irfftn(scipy.fft.rfftn(grid.astype(float), shape) * spectrum[mirrors], shape)
+    with thread_team(2) as team:
+        convolution.run(team)
+    np.testing.assert_allclose(grid, wanted[tuple(map(slice, grid.shape))], atol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 40])
+@pytest.mark.parametrize("max_exact_dim", [0, 40])
+def test_the_start_is_the_principal_scores(monkeypatch, rng, rank, max_exact_dim):
+    monkeypatch.setattr(principal_start, "MAX_EXACT_DIM", max_exact_dim)
+    monkeypatch.setattr(principal_start, "MIN_JOB_VALUES", 1)
+    factors = rng.standard_normal((500, rank)) * 0.6 ** np.arange(rank)
+    points = (1 + factors @ np.linalg.qr(rng.standard_normal((40, rank)))[0].T).astype(np.float32)
+    left, values, _ = np.linalg.svd(points - points.mean(axis=0, dtype=float), full_matrices=False)
+    one, many = (
+        principal_start.principal_start(points, 2, n, np.random.default_rng(0)) for n in (1, 3)
+    )
+    np.testing.assert_array_equal(one, many)
+    np.testing.assert_allclose(abs(one), abs(left * values)[:, :2], atol=1e-3)
+    assert one[:, 1].any() == (rank > 1)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])

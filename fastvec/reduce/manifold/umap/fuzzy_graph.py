@@ -1,15 +1,13 @@
 """Turns the distances to each point's neighbours into the weighted graph that UMAP lays out."""
 
-from functools import partial
-
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from fastvec._native.manifold import fuzzy_graph as kernel
-from fastvec.core.memory import ceil_div, row_blocks
+from fastvec.core.memory import row_blocks
 from fastvec.core.threads import run_threads
-from fastvec.linalg.sparse import SparseRows
+from fastvec.linalg.sparse import SparseRows, balanced_ranges
+from fastvec.reduce.manifold.affinities import symmetrize
 from fastvec.search.knn_graph import KnnGraph
 
 JOB_EDGES = 1 << 16
@@ -40,55 +38,63 @@ def symmetric_graph(
     """Return the fuzzy union of a graph with its transpose. It overwrites the distances."""
     n_points, k = graph.rows.shape
     weights = membership_weights(graph, k + 1, local_connectivity, n_threads)
-    reverse = np.empty_like(weights)
+    directed = SparseRows(
+        np.arange(n_points + 1) * k, graph.rows.ravel(), weights.ravel(), n_points
+    )
+    return symmetrize(directed, n_threads, mix_ratio)
+
+
+def intersect_with_labels(
+    graph: SparseRows, labels: NDArray[np.int32], weight: float, n_threads: int
+) -> SparseRows:
+    """Weaken the edges between points whose labels differ. A label of -1 is unknown."""
+    between_labels = np.exp(-LABEL_DISTANCE / (1 - weight)) if weight < 1 else 0
+    factors = np.exp(-UNLABELED_DISTANCE), between_labels
+    values = np.empty_like(graph.values)
     run_threads(
-        lambda rows: kernel.find_reverse_weights(
-            graph.rows, weights, reverse, rows.start, rows.stop
+        lambda rows: kernel.weaken_between_labels(
+            *graph[:3], labels, *factors, values, rows.start, rows.stop
         ),
-        row_blocks(n_points, k, JOB_EDGES),
+        balanced_ranges(graph.row_starts, JOB_EDGES),
         n_threads,
     )
-    # Each of these jobs reads all edges, so a thread gets only one.
-    jobs = row_blocks(n_points, k, max(JOB_EDGES, k * ceil_div(n_points, n_threads)))
-    union = partial(kernel.fuzzy_union, graph.rows, weights, reverse, mix_ratio)
-    lengths = np.zeros(n_points, np.int64)
-    run_threads(lambda rows: union(lengths, None, None, rows.start, rows.stop), jobs, n_threads)
-    row_starts = np.concatenate([[0], lengths.cumsum()])
-    ends = row_starts[:-1].copy()
-    columns = np.empty(row_starts[-1], np.int32)
-    values = np.empty(row_starts[-1], np.float32)
-    run_threads(lambda rows: union(ends, columns, values, rows.start, rows.stop), jobs, n_threads)
-    return SparseRows(row_starts, columns, values, n_points)
+    return _reconnect(graph._replace(values=values), n_threads)
 
 
-def intersect_with_labels(graph: SparseRows, labels: np.ndarray, weight: float) -> SparseRows:
-    """Weaken the edges between points whose labels differ. A label of -1 is unknown."""
-    own = np.repeat(labels, np.diff(graph.row_starts))
-    other = labels[graph.columns]
-    between_labels = np.exp(-LABEL_DISTANCE / (1 - weight)) if weight < 1 else 0
-    factors = np.where(own == other, 1, between_labels)
-    factors[(own < 0) | (other < 0)] = np.exp(-UNLABELED_DISTANCE)
-    return _reconnect(graph._replace(values=graph.values * factors).to_scipy().copy())
-
-
-def intersect_with_graph(graph: SparseRows, target: SparseRows, weight: float) -> SparseRows:
+def intersect_with_graph(
+    graph: SparseRows, target: SparseRows, weight: float, n_threads: int
+) -> SparseRows:
     """Return the product of two graphs' weights, in which the target's have the share `weight`."""
-    # One complex matrix has the edges of both, with the target's weights as its imaginary part.
-    both = graph.to_scipy().astype(complex) + 1j * target.to_scipy()
     floor = max(graph.values.min(initial=1) / 2, MIN_ABSENT_WEIGHT)
     target_floor = np.clip(target.values.min() / 2, MIN_ABSENT_WEIGHT, MAX_ABSENT_TARGET_WEIGHT)
     larger = max(weight, 1 - weight)
-    values = both.data.real.clip(floor) ** ((1 - weight) / larger)
-    values *= both.data.imag.clip(target_floor) ** (weight / larger)
-    return _reconnect(scipy.sparse.csr_array((values, both.indices, both.indptr), both.shape))
+
+    def intersect_rows(rows: slice) -> SparseRows:
+        # One complex matrix has the edges of both, with the target's weights as its imaginary part.
+        both = _some_rows(graph, rows).to_scipy() + 1j * _some_rows(target, rows).to_scipy()
+        values = both.data.real.clip(floor) ** ((1 - weight) / larger)
+        values *= both.data.imag.clip(target_floor) ** (weight / larger)
+        lengths = np.diff(both.indptr)
+        largest = np.maximum.reduceat(values, both.indptr[:-1][lengths > 0])
+        values /= np.repeat(largest, lengths[lengths > 0])
+        return SparseRows(both.indptr, both.indices, values, graph.n_columns)
+
+    jobs = balanced_ranges(graph.row_starts + target.row_starts, 2 * JOB_EDGES)
+    parts = run_threads(intersect_rows, jobs, n_threads)
+    lengths = np.concatenate([[0], *(np.diff(part.row_starts) for part in parts)])
+    columns = np.concatenate([part.columns for part in parts], dtype=np.int32)
+    values = np.concatenate([part.values for part in parts], dtype=np.float32)
+    return _reconnect(SparseRows(lengths.cumsum(), columns, values, graph.n_columns), n_threads)
 
 
-def _reconnect(matrix: scipy.sparse.csr_array) -> SparseRows:
-    """Scale each row in place to a largest weight of 1, and return the fuzzy union."""
-    matrix.eliminate_zeros()
-    matrix.data /= np.repeat(matrix.max(axis=1).toarray().ravel(), np.diff(matrix.indptr))
-    transpose = matrix.T.tocsr()
-    union = (matrix + transpose - matrix * transpose).astype(np.float32)
-    union.data[union.data < MIN_ABSENT_WEIGHT] = 0
-    union.eliminate_zeros()
-    return SparseRows.from_scipy(union, canonical=False)
+def _some_rows(graph: SparseRows, rows: slice) -> SparseRows:
+    starts = graph.row_starts[rows.start : rows.stop + 1]
+    edges = slice(starts[0], starts[-1])
+    return SparseRows(
+        starts - starts[0], graph.columns[edges], graph.values[edges], graph.n_columns
+    )
+
+
+def _reconnect(graph: SparseRows, n_threads: int) -> SparseRows:
+    """Return the fuzzy union of a graph in which each row's largest weight is 1."""
+    return symmetrize(graph, n_threads, mix_ratio=1, min_weight=MIN_ABSENT_WEIGHT)

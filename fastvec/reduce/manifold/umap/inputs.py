@@ -24,6 +24,10 @@ def check_target(y: ArrayLike, metric: object, n_rows: int) -> np.ndarray:
             f"y has {target.shape[1]} columns, but labels take one; for rows of numbers, pass "
             "target_metric='euclidean'"
         )
+    if target.dtype.kind in "iu":  # Integers need no Python object for each row.
+        codes = np.unique(target.ravel(), return_inverse=True)[1].astype(np.int32)
+        codes[target.ravel() == UNLABELED] = UNLABELED
+        return codes
     return _label_codes(target.ravel().tolist())
 
 

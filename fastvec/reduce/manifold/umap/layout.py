@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastvec._native.manifold import umap_layout as kernel
 from fastvec.core.memory import aligned_zeros, ceil_div, row_blocks
-from fastvec.core.threads import run_threads
+from fastvec.core.threads import run_threads, thread_team
 from fastvec.linalg.sparse import SparseRows
 
 BLOCK = int(kernel.BLOCK)
@@ -19,9 +19,9 @@ FAR_AWAY = 1e9  # where the padding lies
 SAMPLES_PER_NEIGHBOR = 4  # how many of its edges a point draws in all, for each of `n_neighbors`
 MAX_ROUNDS = 32
 N_WARMUP_EPOCHS = 20
-SAMPLED_ROWS_PER_JOB = 4096
+SAMPLED_ROWS_PER_JOB = 1024
 MIN_POINTS_PER_THREAD = 500  # Fewer would spend longer waiting for each other than working.
-WORK_PER_CALL = 1 << 22  # coordinates that a thread moves between two looks at Ctrl-C
+WORK_PER_REPORT = 1 << 22  # coordinates that a thread moves between two reports of progress
 NEGATIVE_GROUPS_PER_RATE = 0.4  # A point draws 16 negative samples an epoch at the usual rate of 5.
 
 
@@ -84,10 +84,14 @@ def optimize_layout(
         repulsion=forces.repulsion_strength * forces.negative_sample_rate / 2,
         n_negative_groups=int(np.ceil(NEGATIVE_GROUPS_PER_RATE * forces.negative_sample_rate)),
         seed=schedule.seed,
+        n_threads=n_threads,
     )
-    for epochs in row_blocks(schedule.n_epochs, start.size, WORK_PER_CALL * n_threads):
-        run_threads(descent.run, [epochs.stop] * n_threads, n_threads)
-        on_epochs(epochs.stop - epochs.start)
+    with thread_team(n_threads) as team:
+        for epochs in row_blocks(schedule.n_epochs, start.size, WORK_PER_REPORT * n_threads):
+            for epoch in range(epochs.start, epochs.stop):
+                descent.start_epoch(epoch)
+                team.run(descent)
+            on_epochs(epochs.stop - epochs.start)
     return np.ascontiguousarray(positions[schedule.n_epochs % 2, :, BLOCK : BLOCK + n_points].T)
 
 

@@ -14,7 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from fastvec._native.manifold import fuzzy_graph as kernel
 from fastvec.core.memory import ceil_div
-from fastvec.core.threads import run_threads
+from fastvec.core.threads import run_threads, thread_team
 from fastvec.linalg.eigen import top_eigenpairs
 from fastvec.linalg.sparse import SparseRows, balanced_ranges
 
@@ -23,6 +23,7 @@ MAX_AGGREGATES = 1024
 N_SMOOTHING_STEPS = 10
 MAX_JOBS = 32  # Their number must not depend on the threads, since it sets the order of sums.
 MIN_JOB_EDGES = 1 << 17
+MIN_THREAD_EDGES = 1 << 16
 MAX_SEPARATED_COMPONENTS = 64  # Only the largest components are moved off each other.
 N_SEPARATION_STEPS = 50
 
@@ -40,6 +41,7 @@ def spectral_start(
     on its own, about the mean of its points in `get_coordinates()`.
     """
     n_points = graph.shape[0]
+    n_threads = min(n_threads, 1 + len(graph.values) // MIN_THREAD_EDGES)
     n_aggregates = min(n_points, max(N_AGGREGATES, 4 * n_axes), MAX_AGGREGATES)
     aggregates, coarse = _coarsen(graph, n_aggregates, n_threads, rng)
     n_components, coarse_components = connected_components(coarse > 0, directed=False)
@@ -76,15 +78,16 @@ def _coarsen(
     labels = np.full(graph.shape[0], -1, np.int32)
     labels[rng.choice(len(labels), n_seeds, replace=False)] = np.arange(n_seeds)
     grown = labels.copy()
-
-    def grow(rows: slice) -> int:
-        return kernel.grow_aggregates(*graph[:3], labels, grown, rows.start, rows.stop)
+    with thread_team(n_threads) as team:
+        while True:
+            team.run(kernel.AggregateGrowth(*graph[:3], labels, grown))
+            if np.array_equal(labels, grown):
+                break
+            labels, grown = grown, labels
 
     def sum_weights(rows: slice) -> NDArray[np.float64]:
         return kernel.sum_between_aggregates(*graph[:3], labels, n_seeds, rows.start, rows.stop)
 
-    while sum(run_threads(grow, jobs, n_threads)):
-        labels, grown = grown, labels
     return labels, reduce(np.add, run_threads(sum_weights, jobs, n_threads))
 
 
@@ -96,12 +99,11 @@ def _smoothest_eigenvectors(weights: np.ndarray, k: int) -> np.ndarray:
 
 def _smooth(graph: SparseRows, positions: np.ndarray, n_threads: int) -> np.ndarray:
     """Replace each position by the weighted mean of its neighbours', several times over."""
-    degrees = graph.multiply(np.ones((len(positions), 1), np.float32), n_threads)
-    degrees[degrees == 0] = 1
-    degrees = np.repeat(degrees, positions.shape[1], axis=1)  # NumPy broadcasts short rows slowly.
-    spare = np.empty_like(positions)
-    for _ in range(N_SMOOTHING_STEPS):
-        np.divide(graph.multiply(positions, n_threads, out=spare), degrees, out=positions)
+    means = np.empty_like(positions)
+    with thread_team(n_threads) as team:
+        for _ in range(N_SMOOTHING_STEPS):
+            team.run(kernel.WalkStep(*graph[:3], positions, means))
+            positions, means = means, positions
     return positions
 
 

@@ -18,7 +18,7 @@ from fastvec.core.memory import check_fits_memory, row_blocks
 from fastvec.core.progress import Progress, progress_bar
 from fastvec.core.random import Seed, make_generator
 from fastvec.core.state import State
-from fastvec.core.threads import ThreadLimit, blas_threads, count_threads
+from fastvec.core.threads import ThreadLimit, blas_threads, count_threads, reusing_threads
 from fastvec.core.validation import MAX_DIM, check_choice, check_integer, check_number
 from fastvec.linalg.sparse import SparseRows
 from fastvec.reduce.manifold.docstrings import MAP_ENTRIES
@@ -201,7 +201,7 @@ class UMAP(NeighborMap, ExplainsOptions):
         self
             This estimator.
         """
-        with self._fitting(), blas_threads(1):
+        with self._fitting(), blas_threads(1), reusing_threads():
             data = check_rows(self, X, reset=True, min_rows=2, dtypes=INPUT_DTYPES)
             if y is None:
                 self._fit(data, target=None)
@@ -353,7 +353,7 @@ class UMAP(NeighborMap, ExplainsOptions):
     ) -> SparseRows:
         """Return the graph with less weight between points whose targets differ."""
         if self.target_metric == "categorical":
-            return fuzzy_graph.intersect_with_labels(graph, target, self.target_weight)
+            return fuzzy_graph.intersect_with_labels(graph, target, self.target_weight, n_threads)
         size = self._n_neighbors if self.target_n_neighbors == -1 else self.target_n_neighbors
         search = make_search(target, self.target_metric, self.target_metric_kwds)
         k = min(size, len(target)) - 1
@@ -363,7 +363,7 @@ class UMAP(NeighborMap, ExplainsOptions):
             order[neighbors.rows[places]].astype(np.int32), neighbors.squared_distances[places]
         )
         target_graph = fuzzy_graph.symmetric_graph(neighbors, 1, 1, n_threads)
-        return fuzzy_graph.intersect_with_graph(graph, target_graph, self.target_weight)
+        return fuzzy_graph.intersect_with_graph(graph, target_graph, self.target_weight, n_threads)
 
     def _initial_embedding(
         self,

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from fastvec.linalg.sparse import SparseRows
+from fastvec.reduce.manifold import affinities
 from fastvec.reduce.manifold.umap import fuzzy_graph, layout, spectral
 from fastvec.search.knn_graph import KnnGraph
 
@@ -17,6 +18,7 @@ from fastvec.search.knn_graph import KnnGraph
 def each_isa(kernels, monkeypatch):
     monkeypatch.setattr(fuzzy_graph, "kernel", kernels("manifold.fuzzy_graph"))
     monkeypatch.setattr(spectral, "kernel", kernels("manifold.fuzzy_graph"))
+    monkeypatch.setattr(affinities, "symmetric_graph", kernels("manifold.symmetric_graph"))
     monkeypatch.setattr(layout, "kernel", kernels("manifold.umap_layout"))
 
 
@@ -69,7 +71,7 @@ def check_union(seed, n_points, k, mix, n_threads):
 
 @pytest.mark.parametrize("mix", [0, 0.3, 1])
 def test_the_union_in_several_jobs(each_isa, monkeypatch, mix):
-    monkeypatch.setattr(fuzzy_graph, "JOB_EDGES", 50)
+    monkeypatch.setattr(affinities, "JOB_EDGES", 50)
     check_union(0, 90, 17, mix, n_threads=3)
 
 
@@ -77,6 +79,52 @@ def test_the_union_in_several_jobs(each_isa, monkeypatch, mix):
 @given(st.integers(0, 99), st.integers(2, 40), st.integers(1, 20), st.sampled_from([0, 0.5, 1]))
 def test_the_union_of_any_small_graph(seed, n_points, k, mix):
     check_union(seed, n_points, k, mix, n_threads=1)
+
+
+def test_the_union_at_a_hub(each_isa, rng):
+    weights = np.zeros((1500, 1500), np.float32)
+    weights[1:, 0] = rng.random(1499)
+    weights[0, 1::3] = 0.5
+    found = affinities.symmetrize(SparseRows.from_scipy(scipy.sparse.csr_array(weights)), 2)
+    np.testing.assert_allclose(found.to_scipy().toarray(), (weights + weights.T) / 2, rtol=1e-6)
+
+
+def reconnected(weights):
+    weights = weights / weights.max(axis=1, keepdims=True).clip(1e-300)
+    union = weights + weights.T - weights * weights.T
+    return union * (union > 1e-8)
+
+
+@pytest.mark.parametrize("weight", [0, 0.5, 0.99, 1])
+def test_supervision(each_isa, monkeypatch, rng, weight):
+    monkeypatch.setattr(fuzzy_graph, "JOB_EDGES", 50)
+    graph, target = (
+        fuzzy_graph.symmetric_graph(knn_graph(rng.random((60, 2)), 4), 1, 1, 1) for _ in range(2)
+    )
+    ours, theirs = (g.to_scipy().toarray().astype(float) for g in (graph, target))
+    labels = rng.integers(-1, 9, 60, np.int32)
+    factors = np.where(labels[:, None] == labels, 1, np.exp(-2.5 / max(1 - weight, 1e-9)))
+    factors[labels < 0] = factors[:, labels < 0] = np.exp(-1)
+    found = fuzzy_graph.intersect_with_labels(graph, labels, weight, 3)
+    np.testing.assert_allclose(found.to_scipy().toarray(), reconnected(ours * factors), rtol=1e-5)
+
+    powers = np.array([1 - weight, weight]) / max(weight, 1 - weight)
+    floors = max(graph.values.min() / 2, 1e-8), np.clip(target.values.min() / 2, 1e-8, 1e-4)
+    product = ours.clip(floors[0]) ** powers[0] * theirs.clip(floors[1]) ** powers[1]
+    found = fuzzy_graph.intersect_with_graph(graph, target, weight, 3)
+    wanted = reconnected(product * (ours + theirs > 0))
+    np.testing.assert_allclose(found.to_scipy().toarray(), wanted, rtol=1e-4, atol=2e-8)
+
+
+@pytest.mark.parametrize("n_axes", [1, 2, 19])
+def test_smoothing_takes_weighted_means(each_isa, rng, n_axes):
+    weights = rng.random((600, 600)) * (rng.random((600, 600)) < 0.01)
+    weights[7] = 0
+    walk = weights / weights.sum(axis=1, keepdims=True).clip(1e-30)
+    positions = rng.random((600, n_axes), np.float32)
+    wanted = np.linalg.matrix_power(walk, spectral.N_SMOOTHING_STEPS) @ positions
+    found = spectral._smooth(SparseRows.from_scipy(scipy.sparse.csr_array(weights)), positions, 2)
+    np.testing.assert_allclose(found, wanted, rtol=1e-4)
 
 
 def test_neighbours_are_sampled_by_weight(each_isa, rng):
