@@ -22,7 +22,7 @@ MIN_STEPS = 100  # in a run
 STEP_GROWTH = 0.15  # A step has at most this fraction of the text that was trained before it.
 # A step merges a few blocks of rows. A block grows with the replica's text in a step, so that the
 # transfer keeps its proportion to the training.
-MIN_BLOCK_ROWS = 768
+MIN_BLOCK_ROWS = 1024
 TOKENS_PER_BLOCK_ROW = 1000
 
 
