@@ -29,8 +29,20 @@ def ceil_div(dividend: int, divisor: int) -> int:
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """Return zeros that start on a cache line. NumPy gives a large array huge pages."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def aligned_empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Do what `aligned_zeros` does without clearing the array, for threads that will fill it."""
+    return _aligned(np.empty, shape, dtype)
+
+
+def _aligned(
+    allocate: Callable[..., np.ndarray], shape: int | tuple[int, ...], dtype: DTypeLike
+) -> np.ndarray:
+    """Return an array that starts on a cache line, within bytes from `allocate`."""
     n_bytes = math.prod(shape if isinstance(shape, tuple) else [shape]) * np.dtype(dtype).itemsize
-    block = np.zeros(n_bytes + 2 * CACHE_LINE, np.uint8)
+    block = allocate(n_bytes + 2 * CACHE_LINE, np.uint8)
     start = -block.ctypes.data % CACHE_LINE
     return block[start : start + n_bytes].view(dtype).reshape(shape)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import padded_rows, row_blocks
+from fastvec.core.memory import ceil_div, padded_rows, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.components import component_signs
 from fastvec.linalg.matmul import threads_for
@@ -16,7 +16,8 @@ from fastvec.linalg.sparse import DenseOrCsr
 
 Result = TypeVar("Result")
 
-BLOCK_VALUES = 1 << 18  # in a thread's block of a tall matrix
+BLOCK_VALUES = 1 << 19  # in a thread's block of a tall matrix
+BLOCK_MULTIPLE = 16  # Many blocks come in multiples of this, which usual numbers of threads divide.
 OVERSAMPLING = 20  # the fewest columns that the sketch has beyond those wanted
 RANK_TOLERANCE = 1e-3  # of the largest singular value; a float32 Gram matrix loses smaller ones
 
@@ -36,7 +37,7 @@ def randomized_svd(
     rng: np.random.Generator,
     *,
     start_scales: NDArray[np.float32] | None = None,
-    rough: LinearOperator | None = None,
+    overwriting: LinearOperator | None = None,
     n_threads: int = 1,
 ) -> SvdFactors:
     """Return the `k` largest singular triplets, after `n_iterations` of the power method.
@@ -45,15 +46,15 @@ def randomized_svd(
     is as wide as the matrix's rank. `start_scales` are factors for the rows of the random start, to
     favour the columns that matter most.
 
-    All products but the last only find a subspace. They go to `rough`, if given: the same operator,
-    which may round its argument and overwrite it. `n_threads` is as for `map_row_blocks`.
+    All products but the last go to `overwriting`, if given: the same operator, which may overwrite
+    its argument. `n_threads` is as for `map_row_blocks`.
     """
-    rough = rough or operator
+    overwriting = overwriting or operator
     shape = operator.shape
     sketch = padded_rows(shape[1], min(k + OVERSAMPLING, max(k, min(shape))))
     _fill_randomly(sketch, start_scales, rng, n_threads)
     for iteration in range(n_iterations + 1):
-        left = rough.matmat(sketch)
+        left = overwriting.matmat(sketch)
         del sketch  # No more than two blocks are kept at a time.
         # A second pass repairs what the first lost to rounding, if the sketch was ill-conditioned.
         for _ in range(2):
@@ -61,7 +62,7 @@ def randomized_svd(
             if values[values > 0].min(initial=np.inf) > 0.05 * values[0]:
                 break
         if iteration < n_iterations:
-            sketch = rough.rmatmat(left)
+            sketch = overwriting.rmatmat(left)
             del left
             orthonormalize(sketch, n_threads)
     right = operator.rmatmat(left)
@@ -104,7 +105,10 @@ def map_row_blocks(
 def _tall_blocks(matrix: np.ndarray) -> list[slice]:
     """Cut a matrix into blocks of rows, each of which is much larger than its Gram matrix."""
     n_rows, width = matrix.shape
-    return row_blocks(n_rows, width, max(BLOCK_VALUES, 4 * width**2))
+    n_blocks = ceil_div(n_rows, max(BLOCK_VALUES // width, 4 * width))
+    if n_blocks > BLOCK_MULTIPLE:
+        n_blocks = round(n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+    return row_blocks(n_rows, 1, ceil_div(n_rows, n_blocks))
 
 
 def _fill_randomly(

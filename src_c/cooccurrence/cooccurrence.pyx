@@ -212,10 +212,10 @@ cdef inline Py_ssize_t add_windows(
                 neighbour += 2 * side - 1  # one step to the left, or to the right
                 if neighbour[0] == LINE_END:
                     break
-                if prefetches_sums:
-                    upcoming += 2 * side - 1
-                    prefetch(sums + upcoming[0] + first_columns[d])
+                upcoming += 2 * side - 1
                 if weights[d]:
+                    if prefetches_sums:
+                        prefetch(sums + upcoming[0] + first_columns[d])
                     column = neighbour[0] + first_columns[d]
                     used_columns[n_used] = column  # It stays only if the column is new.
                     n_used += sums[column] == 0

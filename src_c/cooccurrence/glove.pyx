@@ -335,6 +335,8 @@ cdef class BlockQueue:
             word = words.rows + pair.word * stride
             context = contexts.rows + pair.context * stride
             upcoming = pairs[min(i + BATCH, n_left - 1)]
+            prefetch_to_write(words.scalars + upcoming.word)
+            prefetch_to_write(contexts.scalars + upcoming.context)
             column = 0
             while column < width:
                 if column % LINE_FLOATS == 0:

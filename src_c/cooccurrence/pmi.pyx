@@ -4,6 +4,11 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
+from common.simd cimport prefetch
+
+cdef enum:
+    PREFETCH_DISTANCE = 48  # entries
+
 
 def ratios_above_one(
     const int64_t[::1] row_starts, const int32_t[::1] columns, const float[::1] counts,
@@ -28,11 +33,13 @@ def ratios_above_one(
     cdef float ratio
     cdef double row_factor  # A huge count times only one of its factors could overflow a float.
     cdef int32_t column
+    cdef Py_ssize_t last = columns.shape[0] - 1
     with nogil:
         for row in range(n_rows):
             row_factor = row_factors[row]
             # Every entry is written, and the next overwrites a dropped one, which needs no branch.
             for i in range(row_starts[row], row_starts[row + 1]):
+                prefetch(&column_factors[columns[min(i + PREFETCH_DISTANCE, last)]])
                 column = columns[i]
                 ratio = <float>(counts[i] * row_factor * column_factors[column])
                 kept_columns[n_kept] = column

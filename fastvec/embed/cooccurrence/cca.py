@@ -11,7 +11,7 @@ from fastvec.embed.cooccurrence.counting import Neighbour, OnProgress, Window
 from fastvec.linalg.svd import RANK_TOLERANCE, SvdFactors, map_row_blocks, sum_in_float64
 
 # One pass over the text counts this many offsets. The table for more would outgrow the cache.
-PASS_OFFSETS = 4
+PASS_OFFSETS = 8
 
 
 def offset_windows(radius: int) -> list[Window]:

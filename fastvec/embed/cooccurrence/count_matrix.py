@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import aligned_zeros
+from fastvec._native.cooccurrence import margins as kernel
+from fastvec.core.memory import aligned_empty
 from fastvec.core.threads import run_threads
 from fastvec.embed.cooccurrence.pmi import PmiFactors, positive_pmi
 from fastvec.embed.cooccurrence.quantized import QuantizedRows
@@ -95,7 +96,8 @@ class LocalCountMatrix(NamedTuple):
         sums = np.zeros(self.shape[0])
 
         def sum_rows(rows: slice, blocks: list[SparseRows]) -> None:
-            sums[rows] = sum(block.row_sums() for block in blocks)
+            for block in blocks:
+                kernel.add_row_sums(block.row_starts, block.values, sums[rows])
 
         self._run_on_rows(sum_rows)
         return sums
@@ -109,7 +111,7 @@ class LocalCountMatrix(NamedTuple):
         """Return `self @ dense`, which is written to `out` if that is given."""
         if dense.shape[0] != self.shape[1]:
             raise ValueError(f"cannot multiply shapes {self.shape} and {dense.shape}")
-        product = aligned_zeros((self.shape[0], dense.shape[1]), np.float32) if out is None else out
+        product = aligned_empty((self.shape[0], dense.shape[1]), np.float32) if out is None else out
         width = self.matrices[0].n_columns
         factors = [dense[start : start + width] for start in range(0, self.shape[1], width)]
 

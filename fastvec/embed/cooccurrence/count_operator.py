@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastvec._native.cooccurrence.margins import centre_and_scale
 from fastvec.embed.cooccurrence.count_matrix import CountMatrix
 from fastvec.embed.cooccurrence.counting import OnProgress
 from fastvec.embed.cooccurrence.quantized import QuantizedRows, is_worth_quantizing
@@ -34,7 +35,7 @@ class Margin(NamedTuple):
 class CountOperator(NamedTuple):
     """The `LinearOperator` of a count matrix whose rows and columns are scaled, and maybe centred.
 
-    With `is_rough`, a product may round its argument to bytes, and overwrites it.
+    A product rounds a large argument to bytes. With `overwrites`, it may destroy the argument.
     """
 
     matrix: CountMatrix
@@ -43,7 +44,7 @@ class CountOperator(NamedTuple):
     columns: Margin
     n_threads: int
     on_progress: OnProgress  # in products
-    is_rough: bool = False
+    overwrites: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -64,7 +65,7 @@ class CountOperator(NamedTuple):
             n_iterations,
             rng,
             start_scales=start_scales,
-            rough=self._replace(is_rough=True),
+            overwriting=self._replace(overwrites=True),
             n_threads=self.n_threads,
         )
 
@@ -82,10 +83,9 @@ class CountOperator(NamedTuple):
         """Return `counts @ block`, where `inner` is for the columns and `outer` for the rows.
 
         A block can take gigabytes, so it is never copied. Unless it is rounded, it is scaled in
-        place, and for an exact product scaled back afterwards.
+        place, and scaled back afterwards if it is to be kept.
         """
-        is_rounded = self.is_rough and is_worth_quantizing(block)
-        rounded = QuantizedRows.zeros(*block.shape) if is_rounded else None
+        rounded = QuantizedRows.empty(*block.shape) if is_worth_quantizing(block) else None
 
         def prepare(rows: slice) -> np.ndarray:
             """Scale some rows of the factor, and return their product with the inner terms."""
@@ -101,16 +101,15 @@ class CountOperator(NamedTuple):
 
         def finish(rows: slice, piece: np.ndarray) -> None:
             """Centre and scale some rows of the product."""
-            piece -= outer.terms[rows, None] * centre
-            piece *= outer.scales[rows, None]
+            centre_and_scale(piece, outer.terms[rows], centre, outer.scales[rows])
 
-        if rounded is None:
-            product = counts.matmat(block, finish=finish)
+        if rounded is not None:
+            out = block if self.overwrites and counts.shape[0] == len(block) else None
+            product = counts.matmat(rounded, out, finish)
         else:
-            is_square = counts.shape[0] == len(block)
-            product = counts.matmat(rounded, out=block if is_square else None, finish=finish)
-        if not self.is_rough:
-            scale_rows(block, 1 / np.where(inner.scales > 0, inner.scales, 1), self.n_threads)
+            product = counts.matmat(block, finish=finish)
+            if not self.overwrites:
+                scale_rows(block, 1 / np.where(inner.scales > 0, inner.scales, 1), self.n_threads)
         self.on_progress(1)
         return product
 

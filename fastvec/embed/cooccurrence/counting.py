@@ -22,7 +22,7 @@ from fastvec.linalg.sparse import SparseRows, balanced_ranges
 TOKEN_BYTES = 4  # of a token's id, and of its entry in the inverted index
 MAX_PASSES = 8  # over a chunk, each of which indexes a range of the words
 MAX_CHUNK_TOKENS = 1 << 29  # In more, the commonest word's row would delay Ctrl-C by over a second.
-JOB_PAIRS = 1 << 20  # in one call of the kernel
+JOB_PAIRS = 3 << 18  # in one call of the kernel; NumPy would ask for huge pages for more
 SUM_BITS = 62  # No fixed-point sum needs more.
 TABLE_BYTES_PER_COLUMN = 12  # in each thread's `RowCounter`
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastvec.core.memory import aligned_zeros, row_blocks
+from fastvec.core.memory import aligned_empty, row_blocks
 from fastvec.distributed.actor_group import ActorGroup
 from fastvec.distributed.cluster import Cluster, Future
 from fastvec.embed.cooccurrence.count_matrix import DenseFactor, Finish, Layout, LocalCountMatrix
@@ -218,7 +218,7 @@ class ClusterCountMatrix:
             sent = actors.cluster.send(dense, actors.addresses[0])
             return actors.call("multiply", [(self.layout, self.pmi, sent)] * actors.size)
 
-        product = aligned_zeros((self.shape[0], dense.shape[1]), np.float32) if out is None else out
+        product = aligned_empty((self.shape[0], dense.shape[1]), np.float32) if out is None else out
         self._gather_rows(start_products, product)
         if finish:
             for rows in row_blocks(*product.shape):

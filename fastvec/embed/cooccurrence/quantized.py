@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastvec._native.linalg import quantized_matmul as kernel
-from fastvec.core.memory import aligned_zeros
+from fastvec.core.memory import aligned_empty
 from fastvec.linalg.sparse import SparseRows
 
-MIN_BYTES = 1 << 21  # A smaller factor stays in the cache as floats.
+MIN_BYTES = 1 << 21  # A smaller factor stays in the cache as floats, so its product is exact.
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class QuantizedRows:
     scales: NDArray[np.float32]
 
     @classmethod
-    def zeros(cls, n_rows: int, width: int) -> QuantizedRows:
-        """Return rows of zeros. The `width` must fill whole cache lines of floats."""
-        return cls(aligned_zeros((n_rows, width), np.uint8), np.zeros(n_rows, np.float32))
+    def empty(cls, n_rows: int, width: int) -> QuantizedRows:
+        """Return rows to be assigned. The `width` must fill whole cache lines of floats."""
+        return cls(aligned_empty((n_rows, width), np.uint8), np.empty(n_rows, np.float32))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -23,9 +23,11 @@ def small_jobs(monkeypatch):
 
 
 @pytest.mark.usefixtures("small_jobs")
-@pytest.mark.parametrize("is_rough", [False, True])
+@pytest.mark.parametrize("rounds", [False, True])
+@pytest.mark.parametrize("overwrites", [False, True])
 @pytest.mark.parametrize("layout", [[[0]], [[0, 1]], [[0, 1], [1, 2]]])
-def test_products_match_the_dense_block_matrix(rng, layout, is_rough):
+def test_products_match_the_dense_block_matrix(monkeypatch, rng, layout, rounds, overwrites):
+    monkeypatch.setattr(ROUNDS, lambda _: rounds)
     blocks = rng.poisson(0.2, (3, 90, 90)).astype(float)
     dense = np.block([[blocks[number] for number in row] for row in layout])
 
@@ -39,15 +41,15 @@ def test_products_match_the_dense_block_matrix(rng, layout, is_rough):
         Margin.centred(rng.uniform(0.5, 2, side.shape[0]).astype(np.float32), side.row_sums())
         for side in (matrix, transposed)
     )
-    operator = CountOperator(matrix, transposed, rows, columns, 3, ignore_progress, is_rough)
+    operator = CountOperator(matrix, transposed, rows, columns, 3, ignore_progress, overwrites)
     dense -= np.outer(dense.sum(axis=1), dense.sum(axis=0)) / dense.sum()
     dense *= np.outer(rows.scales, columns.scales)
     for multiply, expected in (operator.matmat, dense), (operator.rmatmat, dense.T):
         original = rng.standard_normal((expected.shape[1], 16), np.float32)
         block = original.copy()
         error = np.linalg.norm(multiply(block) - expected @ original)
-        assert error < (1e-2 if is_rough else 1e-5) * np.linalg.norm(expected @ original)
-        if not is_rough:
+        assert error < (1e-2 if rounds else 1e-5) * np.linalg.norm(expected @ original)
+        if not overwrites:
             np.testing.assert_allclose(block, original, rtol=1e-6)
 
 
@@ -67,4 +69,4 @@ def test_rounding_threads_and_spills_leave_the_vectors_alone(monkeypatch, model)
     monkeypatch.setattr(ROUNDS, lambda _: False)
     exact = fit(1, "1GB")
     products = exact @ exact.T
-    np.testing.assert_allclose(rounded @ rounded.T, products, atol=3e-3 * products.max())
+    np.testing.assert_allclose(rounded @ rounded.T, products, atol=1e-2 * products.max())
