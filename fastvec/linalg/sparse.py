@@ -56,13 +56,6 @@ class SparseRows(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.row_starts) - 1, self.n_columns
 
-    def slice_rows(self, rows: slice) -> "SparseRows":
-        """Return a view of a range of the rows."""
-        starts = self.row_starts[rows.start : rows.stop + 1]
-        entries = slice(starts[0], starts[-1])
-        columns = self.columns[entries]
-        return SparseRows(starts - starts[0], columns, self.values[entries], self.n_columns)
-
     def row_sums(self) -> NDArray[np.float64]:
         sums = np.zeros(self.shape[0])
         has_entries = np.diff(self.row_starts) > 0
@@ -126,5 +119,5 @@ def balanced_ranges(running_total: NDArray[np.int64], size: int) -> list[slice]:
     `running_total[i]` is the work in all the rows before row `i`, as in the row starts of CSR.
     """
     cuts = np.searchsorted(running_total, np.arange(size, running_total[-1], size))
-    edges = np.unique([0, *cuts, len(running_total) - 1]).tolist()
+    edges = sorted({0, *cuts.tolist(), len(running_total) - 1})
     return [slice(*edge) for edge in pairwise(edges)]

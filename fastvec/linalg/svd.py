@@ -16,7 +16,7 @@ from fastvec.linalg.sparse import DenseOrCsr
 
 Result = TypeVar("Result")
 
-BLOCK_VALUES = 1 << 19  # in a thread's block of a tall matrix
+BLOCK_VALUES = 1 << 20  # in a thread's block of a tall matrix
 BLOCK_MULTIPLE = 16  # Many blocks come in multiples of this, which usual numbers of threads divide.
 OVERSAMPLING = 20  # the fewest columns that the sketch has beyond those wanted
 RANK_TOLERANCE = 1e-3  # of the largest singular value; a float32 Gram matrix loses smaller ones
@@ -70,7 +70,7 @@ def randomized_svd(
     values, rotation, whitening = _gram_svd(right, n_threads)
     right = _multiply_tall(right, whitening[:, :k], n_threads)
     extremes = map_row_blocks(
-        lambda rows: (right[rows].min(0), right[rows].max(0)), right, n_threads
+        lambda rows: (right[rows].min(axis=0), right[rows].max(axis=0)), right, n_threads
     )
     signs = component_signs(np.concatenate(extremes).T)
     map_row_blocks(lambda rows: np.multiply(right[rows], signs, out=right[rows]), right, n_threads)
@@ -106,7 +106,7 @@ def _tall_blocks(matrix: np.ndarray) -> list[slice]:
     """Cut a matrix into blocks of rows, each of which is much larger than its Gram matrix."""
     n_rows, width = matrix.shape
     n_blocks = ceil_div(n_rows, max(BLOCK_VALUES // width, 4 * width))
-    if n_blocks > BLOCK_MULTIPLE:
+    if n_blocks > BLOCK_MULTIPLE // 2:
         n_blocks = round(n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
     return row_blocks(n_rows, 1, ceil_div(n_rows, n_blocks))
 

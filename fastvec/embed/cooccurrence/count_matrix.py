@@ -138,7 +138,7 @@ class LocalCountMatrix(NamedTuple):
 
         def run_job(number: int) -> None:
             rows, i = jobs[number]
-            blocks = [self.matrices[matrix].slice_rows(rows) for matrix in self.layout[i]]
+            blocks = [_slice_rows(self.matrices[matrix], rows) for matrix in self.layout[i]]
             if self.pmi is not None:
                 blocks = [positive_pmi(block, self.pmi.select_rows(rows)) for block in blocks]
             work(slice(i * n_rows + rows.start, i * n_rows + rows.stop), blocks)
@@ -148,3 +148,8 @@ class LocalCountMatrix(NamedTuple):
                     release_pages(matrix.values)
 
         run_threads(run_job, range(len(jobs)), self.n_threads)
+
+
+def _slice_rows(matrix: SparseRows, rows: slice) -> SparseRows:
+    """Return a view of some rows for the kernels, whose row starts need not begin at 0."""
+    return SparseRows(matrix.row_starts[rows.start : rows.stop + 1], *matrix[1:])
