@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import IO, TypeVar
 
@@ -18,6 +18,7 @@ Result = TypeVar("Result")
 Workspace = TypeVar("Workspace")
 Write = Callable[[], object]
 
+FEW_JOBS = 8  # The calling thread copies the pieces of so few jobs itself, while they run.
 DOUBLING_BYTES = 1 << 20  # Up to this size the buffer doubles. Past it, all the budget is reserved.
 
 
@@ -105,7 +106,7 @@ class SpillArray:
 
 def append_in_threads(
     work: Callable[[Workspace, Job], tuple[Sequence[np.ndarray], Result]],
-    jobs: Iterable[Job],
+    jobs: Sequence[Job],
     states: Sequence[Workspace],
     arrays: Sequence[SpillArray],
     on_result: Callable[[Result], object] = lambda _: None,
@@ -115,6 +116,7 @@ def append_in_threads(
     `work` returns a piece for each array, and a result for `on_result`. The calling thread only
     reserves room. The copies go to the threads with later jobs, since one thread could not keep up.
     """
+    copies_at_once = len(states) == 1 or len(jobs) <= FEW_JOBS
     waiting: list[Write] = []
 
     def jobs_with_writes() -> Iterator[tuple[Job, list[Write]]]:
@@ -134,12 +136,13 @@ def append_in_threads(
     with map_threads(write_and_work, jobs_with_writes(), states) as results:
         for pieces, result in results:
             for array, piece in zip(arrays, pieces, strict=True):
-                if len(states) == 1:
+                if copies_at_once:
                     array.append(piece)
                 else:
                     waiting.append(array.reserve(piece))
             on_result(result)
-    run_threads(lambda write: write(), waiting, len(states))
+    if waiting:
+        run_threads(lambda write: write(), waiting, len(states))
 
 
 def release_pages(array: np.ndarray) -> None:

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from fastvec.core.memory import ceil_div, padded_rows, row_blocks
 from fastvec.core.threads import run_threads
 from fastvec.linalg.components import component_signs
-from fastvec.linalg.matmul import threads_for
 from fastvec.linalg.operators import LinearOperator
 from fastvec.linalg.sparse import DenseOrCsr
 
 Result = TypeVar("Result")
 
-BLOCK_VALUES = 1 << 20  # in a thread's block of a tall matrix
-BLOCK_MULTIPLE = 16  # Many blocks come in multiples of this, which usual numbers of threads divide.
+# A tall matrix is cut into a multiple of `N_BLOCKS`, which the usual numbers of threads divide.
+N_BLOCKS = 16
+MIN_BLOCK_VALUES, MAX_BLOCK_VALUES = 1 << 16, 1 << 21
 OVERSAMPLING = 20  # the fewest columns that the sketch has beyond those wanted
 RANK_TOLERANCE = 1e-3  # of the largest singular value; a float32 Gram matrix loses smaller ones
 
@@ -99,15 +99,14 @@ def map_row_blocks(
 
     The blocks are the same for any `n_threads`. With several, the caller holds BLAS to one thread.
     """
-    return run_threads(work, _tall_blocks(matrix), threads_for(4 * matrix.size, n_threads))
+    return run_threads(work, _tall_blocks(matrix), n_threads)
 
 
 def _tall_blocks(matrix: np.ndarray) -> list[slice]:
     """Cut a matrix into blocks of rows, each of which is much larger than its Gram matrix."""
     n_rows, width = matrix.shape
-    n_blocks = ceil_div(n_rows, max(BLOCK_VALUES // width, 4 * width))
-    if n_blocks > BLOCK_MULTIPLE // 2:
-        n_blocks = round(n_blocks / BLOCK_MULTIPLE) * BLOCK_MULTIPLE
+    n_blocks = N_BLOCKS * max(1, ceil_div(matrix.size, N_BLOCKS * MAX_BLOCK_VALUES))
+    n_blocks = max(1, min(n_blocks, matrix.size // max(MIN_BLOCK_VALUES, 4 * width**2)))
     return row_blocks(n_rows, 1, ceil_div(n_rows, n_blocks))
 
 

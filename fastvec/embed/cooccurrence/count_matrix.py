@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 JOB_ENTRIES = 1 << 17  # in each block of a job
+THREAD_ENTRIES = 1 << 15  # Fewer take less time than starting a thread.
 ROW_ENTRIES = 8  # Writing a row of a product takes as long as this many entries.
 RELEASE_JOBS = 64  # Spilled counts leave the process's memory again after this many jobs.
 
@@ -147,7 +148,8 @@ class LocalCountMatrix(NamedTuple):
                     release_pages(matrix.columns)
                     release_pages(matrix.values)
 
-        run_threads(run_job, range(len(jobs)), self.n_threads)
+        n_threads = min(self.n_threads, 1 + self.n_pairs // THREAD_ENTRIES)
+        run_threads(run_job, range(len(jobs)), n_threads)
 
 
 def _slice_rows(matrix: SparseRows, rows: slice) -> SparseRows:

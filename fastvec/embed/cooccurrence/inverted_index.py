@@ -56,11 +56,10 @@ class TextChunk:
             return [kernel.keep_words(inner[block], n_words)], None
 
         blocks = row_blocks(len(inner), 1, COPY_TOKENS)
-        states = [None] * min(n_threads, max(1, len(blocks)))
         left_margin = kernel.first_words(tokens[: span.start][::-1], n_words, radius)[::-1].copy()
         with SpillArray(np.int32, max_memory) as words:
             words.append(left_margin)
-            append_in_threads(copy_block, blocks, states, [words])
+            append_in_threads(copy_block, blocks, [None] * n_threads, [words])
             words.append(kernel.first_words(tokens[span.stop :], n_words, radius))
             self.words = words.array()
 

@@ -18,8 +18,8 @@ def small_jobs(monkeypatch):
     monkeypatch.setattr(ROUNDS, lambda _: True)
     monkeypatch.setattr("fastvec.embed.cooccurrence.count_matrix.JOB_ENTRIES", 500)
     monkeypatch.setattr("fastvec.embed.cooccurrence.count_matrix.RELEASE_JOBS", 2)
-    monkeypatch.setattr("fastvec.linalg.svd.BLOCK_VALUES", 1)
-    monkeypatch.setattr("fastvec.linalg.matmul.THREAD_VALUES", 1)
+    monkeypatch.setattr("fastvec.linalg.svd.MIN_BLOCK_VALUES", 1)
+    monkeypatch.setattr("fastvec.embed.cooccurrence.count_matrix.THREAD_ENTRIES", 1)
 
 
 @pytest.mark.usefixtures("small_jobs")
