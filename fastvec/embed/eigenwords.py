@@ -16,7 +16,7 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import make_generator
 from fastvec.core.state import State, check_stored_array
-from fastvec.core.threads import blas_threads, count_threads
+from fastvec.core.threads import blas_threads, count_threads, reusing_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.cooccurrence.cca import CcaSolver, check_rank, offset_windows
 from fastvec.embed.cooccurrence.cooccurrence import check_max_memory, count_matrices, make_counter
@@ -121,7 +121,7 @@ class Eigenwords(Trainer):
         self
             This model, with `vectors_`.
         """
-        with self._fitting(reset=False):
+        with self._fitting(reset=False), reusing_threads():
             corpus = as_corpus(source, self.n_jobs, self.progress, self.client)
             n_words = corpus._vocabulary.count_frequent(self.min_count, self.max_vocab)
             check_rank(n_words - 1, self.dim, corpus.n_tokens)

@@ -14,7 +14,7 @@ from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import progress_bar
 from fastvec.core.random import make_generator
 from fastvec.core.state import State, check_stored_array
-from fastvec.core.threads import blas_threads, count_threads
+from fastvec.core.threads import blas_threads, count_threads, reusing_threads
 from fastvec.core.validation import check_choice, check_integer, check_number
 from fastvec.embed.cooccurrence.cooccurrence import (
     check_max_memory,
@@ -199,6 +199,7 @@ def factorize_counts(counts: CountMatrix, options: PPMI) -> SvdFactors:
     log_info("PPMI: factorising: dim=%d, power iterations=%d", options.dim, n_iterations)
     with (
         blas_threads(1, with_scipy=False),
+        reusing_threads(),
         progress_bar(options.progress, "factorising", 2 * n_iterations + 2, "products") as bar,
     ):
         # The right factor comes from the last product, and is the more exact. So the operator is
