@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from typing import IO, TypeVar
 
@@ -106,7 +106,7 @@ class SpillArray:
 
 def append_in_threads(
     work: Callable[[Workspace, Job], tuple[Sequence[np.ndarray], Result]],
-    jobs: Sequence[Job],
+    jobs: Iterable[Job],
     states: Sequence[Workspace],
     arrays: Sequence[SpillArray],
     on_result: Callable[[Result], object] = lambda _: None,
@@ -116,7 +116,7 @@ def append_in_threads(
     `work` returns a piece for each array, and a result for `on_result`. The calling thread only
     reserves room. The copies go to the threads with later jobs, since one thread could not keep up.
     """
-    copies_at_once = len(states) == 1 or len(jobs) <= FEW_JOBS
+    copies_at_once = len(states) == 1 or (isinstance(jobs, Sized) and len(jobs) <= FEW_JOBS)
     waiting: list[Write] = []
 
     def jobs_with_writes() -> Iterator[tuple[Job, list[Write]]]:
