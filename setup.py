@@ -50,6 +50,7 @@ VECTORIZED = {
     "nmf.nmf",
     "nn.neural",
     "projection.sparse_jl",
+    "replicas.supersteps",
     "search.knn",
     "search.nearest_centroid",
     "search.row_topk",

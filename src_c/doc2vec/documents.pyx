@@ -11,10 +11,10 @@ import numpy as np
 
 cimport cython
 from cpython.pycapsule cimport PyCapsule_New
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from common.simd cimport LINE_FLOATS, prefetch
-from doc2vec.example_list cimport MARGIN_WINDOWS, ExampleList, list_piece, new_example_list
+from doc2vec.example_list cimport ExampleList, list_piece, new_example_list
 from sgd.examples cimport SOURCE_CAPSULE, Example, ExampleSource
 from word2vec.subsampling cimport Text, empty_text
 
@@ -100,21 +100,6 @@ cdef class DocumentSource:
         self.tokens = tokens
         self.state.text.tokens = &tokens[0]
 
-    def input_ids(self, const int32_t[::1] tokens, const int64_t[:, ::1] segments):
-        """Return the sorted, distinct inputs that the examples of these segments may use."""
-        self.open(tokens, segments)
-        is_used_array = np.zeros(self.source.n_input_ids + 1, np.uint8)
-        cdef uint8_t[::1] is_used = is_used_array
-        cdef Py_ssize_t i, strip
-        with nogil:
-            for i in range(segments.shape[0]):
-                for strip in range(STRIPS):
-                    mark_inputs(
-                        &self.state, in_strip(&self.state, strip, segments[i, 0]),
-                        in_strip(&self.state, strip, segments[i, 1]), &is_used[0],
-                    )
-        return np.flatnonzero(is_used_array[:self.source.n_input_ids].view(bool)).astype(np.int32)
-
 
 cdef inline Py_ssize_t in_strip(
     const Documents* documents, Py_ssize_t strip, Py_ssize_t bound
@@ -131,22 +116,6 @@ cdef inline Py_ssize_t document_at(const Documents* documents, Py_ssize_t place)
         first += half * (documents.offsets[first + half] <= place)
         n_left -= half
     return first
-
-
-cdef inline void mark_inputs(
-    const Documents* documents, Py_ssize_t start, Py_ssize_t stop, uint8_t* is_used
-) noexcept nogil:
-    """Mark the documents and the context words of a strip. Other tokens mark a spare last entry."""
-    cdef Text text = documents.text
-    cdef Py_ssize_t i = document_at(documents, start), margin = MARGIN_WINDOWS * text.window
-    cdef size_t token, spare = text.n_words + documents.n_documents
-    while documents.offsets[i] < stop:
-        is_used[text.n_words + i] = 1
-        i += 1
-    if text.window:
-        for i in range(max(0, start - margin), min(text.n_tokens, stop + margin)):
-            token = text.tokens[i]
-            is_used[token if token < text.n_words else spare] = 1
 
 
 cdef void load_segment(

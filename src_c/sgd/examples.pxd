@@ -22,7 +22,8 @@ cdef extern from *:
     const char* SOURCE_CAPSULE '"fastvec.ExampleSource"'
 
 # The inputs are `ids[0]` to `ids[n_inputs]` without `ids[gap]`. So a window can point into its
-# text, with its centre as the gap. A plain list of `n_inputs` ids has `gap = n_inputs`.
+# text, with its centre as the gap. A plain list of `n_inputs` ids has `gap = n_inputs`. Any
+# other gap must hold a valid input id too.
 ctypedef struct Example:
     const int32_t* ids  # valid until the source loads another segment
     int32_t n_inputs  # at least 1

@@ -1,9 +1,11 @@
-# The base class of the losses that train a few output rows for each example. It adds hot rows and
-# output shards to `Worker`.
+# The base class of the losses that train a few output rows for each example. It adds hot rows,
+# replicas and output shards to `Worker`.
 
-from libc.stdint cimport uint32_t, uint64_t
+from cpython.pycapsule cimport PyCapsule_New
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from common.rows cimport check_padded
+from replicas.row_copies cimport REPLICA_CAPSULE, Replica, new_row_copies
 from sgd.hot_rows cimport MatrixView, merge_hot_rows, sample_partner_length, view_with_hot_rows
 from sgd.input_rows cimport new_input_rows
 
@@ -18,9 +20,12 @@ cdef class HogwildWorker(Worker):
 
     In sharded training the worker predicts only the targets `shard::n_shards`. `outputs` then holds
     those targets alone, and `row_of_id` gives each input's row.
+
+    A worker that `is_replica` trains copies of the rows that it uses, for `Supersteps` to merge.
     """
 
     cdef MatrixView outputs
+    cdef Replica as_replica
     cdef uint32_t shard, n_shards
     cdef uint64_t n_batches  # since the last flush
     cdef float learning_rate  # of the latest segment
@@ -28,7 +33,7 @@ cdef class HogwildWorker(Worker):
     def __init__(
         self, source, float[:, ::1] inputs, float[:, ::1] outputs, *, Py_ssize_t dim,
         hot_inputs=None, hot_outputs=None, is_frozen=None, row_of_id=None, uint32_t shard=0,
-        uint32_t n_shards=1,
+        uint32_t n_shards=1, bint is_replica=False,
     ):
         if shard >= n_shards:
             raise ValueError("there is no such shard")
@@ -42,6 +47,21 @@ cdef class HogwildWorker(Worker):
             view_with_hot_rows(inputs, hot_inputs, self.memory), self.source.n_input_ids,
             row_of_id, is_frozen, self.source.max_inputs, self.memory,
         )
+        if is_replica:
+            if self.inputs.row_of_id or self.inputs.matrix.n_hot or self.outputs.n_hot:
+                raise ValueError("a replica can have neither hot rows nor row_of_id")
+            self.inputs.matrix.copies = new_row_copies(inputs, self.memory)
+            self.outputs.copies = new_row_copies(outputs, self.memory)
+            self.as_replica.worker, self.as_replica.train = <void*>self, train_replica
+            self.as_replica.matrices[0] = self.inputs.matrix.copies
+            self.as_replica.matrices[1] = self.outputs.copies
+
+    @property
+    def replica(self):
+        """A pointer to the `Replica`, which is valid while this object lives."""
+        if not self.as_replica.worker:
+            raise ValueError("this worker is no replica")
+        return PyCapsule_New(&self.as_replica, REPLICA_CAPSULE, NULL)
 
     def flush(self):
         """Merge this thread's copies of hot rows with the shared matrices."""
@@ -79,3 +99,13 @@ cdef class HogwildWorker(Worker):
                     n_kept += target % n_shards == shard
                 self.n_queued = n_kept
         return self.n_queued
+
+
+cdef void train_replica(
+    void* worker, const int64_t* segments, const float* learning_rates, Py_ssize_t n_segments,
+    uint64_t seed, double* totals,
+) noexcept nogil:
+    """Do `Replica.train` for a `HogwildWorker`."""
+    (<Worker>worker).train_job(segments, learning_rates, n_segments, seed)
+    totals[0] += (<Worker>worker).loss
+    totals[1] += (<Worker>worker).n_predictions

@@ -16,6 +16,7 @@ from libc.string cimport memcpy
 from common.rows cimport prefetch_row, squared_length
 from common.scratch cimport allocate
 from common.simd cimport LANES, v_fill, v_load, v_store, vfloat
+from replicas.row_copies cimport RowCopies, copy_address
 
 cdef enum:
     PARTNER_SAMPLES = 8  # about this many samples make up the running mean of `partner_square`
@@ -32,13 +33,14 @@ ctypedef struct MatrixView:
     # A row's partners are the rows of the other matrix that it is multiplied by. This is a running
     # mean of their squared length, to which the curvature of the loss is proportional.
     float partner_square
+    RowCopies* copies  # NULL, except in a replica, which copies every row and has no hot rows
 
 
 cdef inline MatrixView shared_view(float[:, ::1] matrix) noexcept nogil:
     """Return a view without private rows."""
     return MatrixView(
         shared=&matrix[0, 0], private=NULL, last_merged=NULL, stride=matrix.shape[1], n_hot=0,
-        level_stops=NULL, n_levels=0, curvatures=NULL, partner_square=0,
+        level_stops=NULL, n_levels=0, curvatures=NULL, partner_square=0, copies=NULL,
     )
 
 
@@ -64,7 +66,9 @@ cdef inline MatrixView view_with_hot_rows(float[:, ::1] matrix, hot_rows, list m
 
 
 cdef inline float* row_address(const MatrixView* view, uint32_t row) noexcept nogil:
-    """Return this thread's copy of a hot row, or the shared row for any other."""
+    """Return this thread's copy of a row if it keeps one, and otherwise the shared row."""
+    if view.copies:
+        return copy_address(view.copies, row)
     # Arithmetic picks the matrix, because a compiler would emit an unpredictable branch.
     cdef size_t distance = <size_t>view.private - <size_t>view.shared
     distance &= -<size_t>(row < view.n_hot)

@@ -15,16 +15,17 @@ from libc.string cimport memcpy
 
 from common.rows cimport prefetch_row
 from common.scratch cimport allocate
-from common.simd cimport LANES
+from common.simd cimport LANES, prefetch
+from replicas.row_copies cimport RowCopies, claim_slots, fill_slots
 from sgd.examples cimport Example, count_used_inputs, input_id
 from sgd.hot_rows cimport MatrixView, row_address
 from sgd.input_rows cimport InputRows, stored_row, trainable_row
 from sgd.logistic_loss cimport LossProduct, total_loss, zero_loss
-from sgd.mean_inputs cimport MEAN_GROUP, MEAN_PREFETCH_AHEAD, MeanGroup, train_mean_group
 from sgd.negative_sampler cimport (
     REPEAT_BIT, STREAM_LENGTH, USES_PER_DRAW, NegativeSampler, restart_sampler, take_negatives,
 )
 from sgd.sgns_tile cimport PREFETCH_AHEAD, TILE_INPUTS, TILE_OUTPUTS, Tile, label_bits, train_tile
+from word2vec.mean_inputs cimport MEAN_GROUP, MEAN_PREFETCH_AHEAD, MeanGroup, train_mean_group
 
 include "hogwild_worker.pxi"
 
@@ -34,6 +35,7 @@ cdef enum:
     # A negative sample is reused after this many examples' worth of fresh draws. With
     # `USES_PER_DRAW` uses of each draw, that is about 40 examples later.
     REUSE_LAG_EXAMPLES = 5
+    COPY_AHEAD = 8  # A replica prefetches this many of the rows that it is yet to copy.
 
 cdef float FULL_TILE_RATE = 0.05  # the highest default learning rate, at which a tile is stable
 cdef float MAX_TILE_RATE_SUM = 0.4  # past that, the rates of a tile's inputs may add up to this
@@ -53,9 +55,13 @@ cdef class LogisticWorker(HogwildWorker):
     cdef const uint32_t[::1] path_steps
     cdef int max_tile_inputs  # how many inputs may step from the same scores in this segment
     # The batch's lists of output rows, end to end, and the length of each list.
+    cdef uint32_t* output_ids
     cdef float** output_rows
     cdef uint8_t* output_labels
     cdef int* list_lengths
+    cdef int[BATCH_EXAMPLES + 1] output_starts  # of each example's lists
+    # For each example, how many input and output rows a replica must have copied to train it.
+    cdef uint32_t[BATCH_EXAMPLES][2] n_copies_needed
     cdef float** input_rows  # of the examples that are being trained
     cdef float* means  # of those examples' inputs
     cdef float* scores  # of those means
@@ -108,6 +114,7 @@ cdef class LogisticWorker(HogwildWorker):
         cdef Py_ssize_t n_inputs = MEAN_GROUP * self.source.max_inputs
         cdef Py_ssize_t n_scores = MEAN_GROUP * max_list_length + LANES
         cdef Py_ssize_t i, row_bytes = self.width * sizeof(float)
+        self.output_ids = <uint32_t*>allocate(self.memory, n_outputs * sizeof(uint32_t))
         self.output_rows = <float**>allocate(self.memory, n_outputs * sizeof(float*))
         self.output_labels = <uint8_t*>allocate(self.memory, n_outputs)
         self.list_lengths = <int*>allocate(self.memory, BATCH_EXAMPLES * max_lists * sizeof(int))
@@ -154,21 +161,22 @@ cdef class LogisticWorker(HogwildWorker):
 
         Return the number of those examples. A negative sample that equals its target is left out.
         """
-        cdef MatrixView outputs = self.outputs  # copies, which the compiler can keep in registers
-        cdef float** rows = self.output_rows
+        cdef uint32_t* ids = self.output_ids
         cdef uint8_t* labels = self.output_labels
         cdef int* list_length = self.list_lengths
         cdef const uint32_t* samples
         cdef uint32_t target, negative
         cdef int n_wanted, n_samples, list_start, n_inputs, n_examples = 0
         cdef Py_ssize_t i, n_rows = 0
+        if not self.negatives:
+            self.prefetch_paths()
         while n_examples < self.n_queued and n_rows < BATCH_OUTPUT_ROWS:
             target = self.queue[n_examples].target
             n_inputs = count_used_inputs(&self.queue[n_examples], self.source.max_inputs)
             for _ in range(self.count_output_lists(n_inputs)):
                 list_start = n_rows
                 if self.negatives:
-                    rows[n_rows] = row_address(&outputs, target)
+                    ids[n_rows] = target
                     labels[n_rows] = 1
                     n_rows += 1
                     n_wanted = self.negatives
@@ -180,17 +188,69 @@ cdef class LogisticWorker(HogwildWorker):
                             negative = samples[i]
                             labels[n_rows] = (negative >> REPEAT_BIT) * MAY_REPEAT
                             negative &= (1 << REPEAT_BIT) - 1
-                            rows[n_rows] = row_address(&outputs, negative)
+                            ids[n_rows] = negative
                             n_rows += negative != target
                 else:
                     for i in range(self.path_offsets[target], self.path_offsets[target + 1]):
-                        rows[n_rows] = row_address(&outputs, self.path_steps[i] >> 1)
+                        ids[n_rows] = self.path_steps[i] >> 1
                         labels[n_rows] = self.path_steps[i] & 1
                         n_rows += 1
                 list_length[0] = n_rows - list_start
                 list_length += 1
             n_examples += 1
+            self.output_starts[n_examples] = n_rows
+        if self.outputs.copies:
+            self.claim_rows(n_examples)
+        self.find_output_rows(n_rows)
         return n_examples
+
+    cdef inline void prefetch_paths(self) noexcept nogil:
+        """Prefetch the paths of the queued targets, in a loop whose cache misses overlap."""
+        cdef int i
+        for i in range(self.n_queued):
+            prefetch(&self.path_steps[self.path_offsets[self.queue[i].target]])
+            prefetch(&self.path_steps[self.path_offsets[self.queue[i].target + 1]])
+
+    cdef inline void find_output_rows(self, Py_ssize_t n_rows) noexcept nogil:
+        """Turn the listed ids into addresses, and touch the rows of the batch."""
+        cdef MatrixView outputs = self.outputs  # copies, which the compiler can keep in registers
+        cdef const uint32_t* ids = self.output_ids
+        cdef float** rows = self.output_rows
+        cdef Py_ssize_t i
+        for i in range(n_rows):
+            rows[i] = row_address(&outputs, ids[i])
+        # In a large matrix, the first prefetch of a row waits for its address to be translated.
+        # Touching the batch's rows in one burst lets those waits overlap.
+        for i in range(n_rows):
+            prefetch(rows[i])
+        for i in range(self.n_queued):
+            prefetch(stored_row(&self.inputs, self.queue[i].upcoming_id))
+
+    cdef void claim_rows(self, int n_examples) noexcept nogil:
+        """Give a replica's slots to the rows of a batch, in the order of their first uses."""
+        cdef RowCopies* inputs = self.inputs.matrix.copies
+        cdef RowCopies* outputs = self.outputs.copies
+        cdef const Example* example
+        cdef const int32_t* start = NULL  # Windows overlap, and this run of ids has its slots.
+        cdef const int32_t* stop = NULL
+        cdef Py_ssize_t i, first, n_new
+        for i in range(n_examples):
+            example = &self.queue[i]
+            if not start <= example.ids <= stop:
+                start = stop = example.ids
+            n_new = example.ids + example.n_inputs + (example.gap < example.n_inputs) - stop
+            claim_slots(inputs, <const uint32_t*>stop, n_new)
+            stop += max(0, n_new)
+            first = self.output_starts[i]
+            claim_slots(outputs, self.output_ids + first, self.output_starts[i + 1] - first)
+            self.n_copies_needed[i][0] = inputs.n_slots
+            self.n_copies_needed[i][1] = outputs.n_slots
+
+    cdef inline void copy_rows(self, int last_example) noexcept nogil:
+        """In a replica, copy the rows of the batch's examples up to this one."""
+        if self.outputs.copies:
+            fill_slots(self.inputs.matrix.copies, self.n_copies_needed[last_example][0], COPY_AHEAD)
+            fill_slots(self.outputs.copies, self.n_copies_needed[last_example][1], COPY_AHEAD)
 
     cdef inline void prefetch_later_inputs(self, const Example* example) noexcept nogil:
         """Prefetch input rows that a queued example after this one will need."""
@@ -245,6 +305,7 @@ cdef class LogisticWorker(HogwildWorker):
         cdef float** list_start
         cdef int i, n_left, n_left_for_list, n_repeats, max_inputs
         for i in range(n_examples):
+            self.copy_rows(i)
             n_repeats = 0
             n_left = self.list_input_rows(&self.queue[i], self.input_rows, &n_repeats)
             # A row that fills a tile would take many steps from one stale score, and overshoot.
@@ -279,6 +340,7 @@ cdef class LogisticWorker(HogwildWorker):
         while first < n_examples:
             group.n_examples = min(n_examples - first, MEAN_GROUP)
             group.n_outputs = self.list_lengths + first
+            self.copy_rows(first + group.n_examples - 1)
             rows = self.input_rows
             for i in range(group.n_examples):
                 group.n_inputs[i] = self.list_input_rows(&self.queue[first + i], rows, NULL)

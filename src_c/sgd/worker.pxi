@@ -45,24 +45,35 @@ cdef class Worker:
 
         Return the sum of the losses, and the number of predictions in that sum.
         """
-        cdef Py_ssize_t i
         if segments.shape[0] != learning_rates.shape[0] or segments.shape[1] != 2:
             raise ValueError("each segment needs a start, a stop and a learning rate")
-        self.source_owner.open(tokens, segments)
-        self.rng = seed
-        self.loss = 0
-        self.n_predictions = 0
+        self.open(tokens, segments)
         with nogil:
-            self.start_job()
-            for i in range(segments.shape[0]):
-                self.source.load_segment(
-                    self.source.state, segments[i, 0], segments[i, 1], &self.rng
-                )
-                self.train_segment(learning_rates[i])
+            self.train_job(&segments[0, 0], &learning_rates[0], segments.shape[0], seed)
         return self.loss, self.n_predictions
+
+    def open(self, tokens, segments):
+        """Check that the source can load these segments, and point it at their tokens."""
+        self.source_owner.open(tokens, segments)
 
     def flush(self):
         """Merge this thread's copies of hot rows, if it has any, with the shared matrices."""
+
+    cdef void train_job(
+        self, const int64_t* segments, const float* learning_rates, Py_ssize_t n_segments,
+        uint64_t seed,
+    ) noexcept nogil:
+        """Train on segments that have been opened, and set `loss` and `n_predictions`."""
+        cdef Py_ssize_t i
+        self.rng = seed
+        self.loss = 0
+        self.n_predictions = 0
+        self.start_job()
+        for i in range(n_segments):
+            self.source.load_segment(
+                self.source.state, segments[2 * i], segments[2 * i + 1], &self.rng
+            )
+            self.train_segment(learning_rates[i])
 
     cdef void start_job(self) noexcept nogil:
         """Reset any state that must follow from the job's seed alone."""

@@ -15,6 +15,7 @@ from libc.string cimport memcpy
 from common.rows cimport vector_width
 from common.scratch cimport allocate
 from common.simd cimport prefetch
+from replicas.row_copies cimport RowCopies, claim_slots, fill_slots, original_row
 from sgd.examples cimport Example
 from sgd.hot_rows cimport MatrixView, row_address
 from sgd.input_rows cimport InputRows, stored_row
@@ -46,6 +47,7 @@ ctypedef struct Minibatch:
     int32_t* slot_ids
     Row* outputs
     Row* slots  # They follow `outputs` in memory, so that both are prefetched as one list.
+    Row* stop  # ends that list. In a replica it goes on with the shared rows that are to be copied.
 
 
 @cython.final
@@ -104,6 +106,7 @@ cdef class MinibatchWorker(HogwildWorker):
         """Allocate the scratch space. Samples come in whole blocks, and weigh `negatives`."""
         n_shared = (n_shared + BLOCK_NEGATIVES - 1) // BLOCK_NEGATIVES * BLOCK_NEGATIVES
         cdef int n_outputs = MINIBATCH_EXAMPLES // GROUP_EXAMPLES * (GROUP_EXAMPLES + n_shared)
+        cdef Py_ssize_t n_rows = 2 * (n_outputs + self.max_slots)
         cdef Py_ssize_t row_bytes = self.width * sizeof(float)
         cdef Minibatch* batch
         cdef int i
@@ -111,7 +114,7 @@ cdef class MinibatchWorker(HogwildWorker):
             batch = &self.minibatches[i]
             batch.output_ids = <uint32_t*>allocate(self.memory, n_outputs * sizeof(uint32_t))
             batch.slot_ids = <int32_t*>allocate(self.memory, self.max_slots * sizeof(int32_t))
-            batch.outputs = <Row*>allocate(self.memory, (n_outputs + self.max_slots) * sizeof(Row))
+            batch.outputs = <Row*>allocate(self.memory, n_rows * sizeof(Row))
         self.means = <float*>allocate(self.memory, MINIBATCH_EXAMPLES * row_bytes)
         self.gradients = <float*>allocate(self.memory, MINIBATCH_EXAMPLES * row_bytes)
         cdef float* trained_columns = <float*>allocate(self.memory, row_bytes)
@@ -138,6 +141,9 @@ cdef class MinibatchWorker(HogwildWorker):
         self.learning_rate = self.group.learning_rate = self.sums.learning_rate = learning_rate
         self.list_minibatch(batch)
         while batch.n_examples:
+            if self.outputs.copies:
+                fill_slots(self.outputs.copies, self.outputs.copies.n_slots, 0)
+                fill_slots(self.inputs.matrix.copies, self.inputs.matrix.copies.n_slots, 0)
             self.list_minibatch(upcoming)
             self.train_minibatch(batch, upcoming, &target_loss, &negative_loss)
             # Hot rows are merged after each `BATCH_EXAMPLES`, as with the other losses.
@@ -169,6 +175,10 @@ cdef class MinibatchWorker(HogwildWorker):
             memcpy(batch.output_ids + batch.n_outputs, self.next_block(), BLOCK_NEGATIVES * 4)
             batch.n_outputs += BLOCK_NEGATIVES
         batch.slots = batch.outputs + batch.n_outputs
+        batch.stop = batch.slots + batch.n_slots
+        if self.outputs.copies:
+            claim_rows(self.outputs.copies, batch.output_ids, batch.n_outputs, batch)
+            claim_rows(self.inputs.matrix.copies, <uint32_t*>batch.slot_ids, batch.n_slots, batch)
         self.list_rows(batch)
 
     cdef inline const uint32_t* next_block(self) noexcept nogil:
@@ -219,6 +229,9 @@ cdef class MinibatchWorker(HogwildWorker):
             id = batch.slot_ids[i]
             batch.slots[i].values = stored_row(&inputs, id)
             prefetch(row_steps + 2 * id)
+        # Touching the rows in one burst overlaps the waits for their addresses to be translated.
+        for i in range(batch.stop - batch.outputs):
+            prefetch(batch.outputs[i].values)
 
     cdef inline void set_step_sizes(self, Minibatch* batch) noexcept nogil:
         """Set the rate and the decay of every row.
@@ -253,7 +266,7 @@ cdef class MinibatchWorker(HogwildWorker):
         LossProduct* negative_loss,
     ) noexcept nogil:
         """Train the output rows group by group, and then the inputs with all their gradients."""
-        cdef Prefetcher prefetcher = Prefetcher(upcoming.outputs, upcoming.slots + upcoming.n_slots)
+        cdef Prefetcher prefetcher = Prefetcher(upcoming.outputs, upcoming.stop)
         cdef Group group = self.group
         cdef int i, first, first_negative, n_upcoming = prefetcher.stop - prefetcher.next
         self.set_step_sizes(batch)
@@ -274,6 +287,17 @@ cdef class MinibatchWorker(HogwildWorker):
             while prefetcher.next < upcoming.outputs + (i + 1) * n_upcoming // batch.n_groups:
                 prefetch_next(&prefetcher, self.width)
         backward(&self.sums, self.gradients)
+
+
+cdef inline void claim_rows(
+    RowCopies* copies, const uint32_t* ids, int n_ids, Minibatch* batch
+) noexcept nogil:
+    """Give a replica's rows their places, and list for prefetching those that it must copy."""
+    cdef size_t i, n_earlier = copies.n_slots
+    claim_slots(copies, ids, n_ids)
+    for i in range(copies.n_slots - n_earlier):
+        batch.stop[i].values = original_row(copies, n_earlier + 1 + i)
+    batch.stop += copies.n_slots - n_earlier
 
 
 cdef inline void set_steps(

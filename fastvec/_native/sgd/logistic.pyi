@@ -29,6 +29,7 @@ class Worker:
         learning_rates: NDArray[np.float32],
         seed: int,
     ) -> tuple[float, int]: ...
+    def open(self, tokens: NDArray[np.int32], segments: NDArray[np.int64]) -> None: ...
     def flush(self) -> None: ...
 
 @disjoint_base
@@ -46,7 +47,10 @@ class HogwildWorker(Worker):
         row_of_id: NDArray[np.int32] | None = None,
         shard: int = 0,
         n_shards: int = 1,
+        is_replica: bool = False,
     ) -> None: ...
+    @property
+    def replica(self) -> object: ...
 
 @final
 class LogisticWorker(HogwildWorker):

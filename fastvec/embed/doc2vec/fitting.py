@@ -13,11 +13,10 @@ from fastvec.embed.checkpoint import RunOptions, TrainingRun
 from fastvec.embed.doc2vec.defaults import inference_settings
 from fastvec.embed.doc2vec.examples import DocumentExamples, DocumentSampling
 from fastvec.embed.doc2vec.inference import Inference
-from fastvec.embed.sgd.engine import MAX_LOCAL_SHARDS, HogwildEngine, LocalEngine, ShardedEngine
+from fastvec.embed.sgd.engine import HogwildEngine, LocalEngine, choose_local_engine
 from fastvec.embed.sgd.epochs import train_epochs
 from fastvec.embed.sgd.hogwild import count_hogwild_threads
-from fastvec.embed.sgd.schedule import Schedule, Segments
-from fastvec.embed.sgd.sharded import count_output_shards
+from fastvec.embed.sgd.schedule import Schedule
 from fastvec.embed.sgd.training_setup import TrainingSetup, estimate_example_cost
 from fastvec.embed.trainer import fill_uniform, wrap_word_rows
 from fastvec.embed.word2vec.windows import WindowExamples
@@ -112,24 +111,6 @@ def fit_doc2vec(
     return inference, run.losses
 
 
-class ShardedDocumentEngine(ShardedEngine):
-    """A `ShardedEngine` that leaves segments in the text, where their places name the documents."""
-
-    def __init__(
-        self,
-        setup: TrainingSetup,
-        examples: DocumentExamples,
-        tokens: NDArray[np.int32],
-        matrices: dict[str, NDArray[np.float32]],
-        n_shards: int,
-    ) -> None:
-        super().__init__(setup, tokens, matrices["inputs"], matrices["outputs"], n_shards)
-        self.source = examples.new_source(setup.schedule.segment_length)
-
-    def _find_inputs(self, segments: Segments) -> tuple[Segments, NDArray[np.int32]]:
-        return segments, self.source.input_ids(segments.tokens, segments.bounds)
-
-
 def _choose_engine(
     setup: TrainingSetup,
     examples: DocumentExamples,
@@ -137,14 +118,15 @@ def _choose_engine(
     matrices: dict[str, NDArray[np.float32]],
     run_options: RunOptions,
 ) -> LocalEngine:
-    """Choose as `choose_local_engine` does. Only the words' rows bound the threads."""
+    """Choose as `choose_local_engine` does. Only the words' rows bound the racing threads."""
     n_threads = count_threads(run_options.n_jobs)
+    inputs, outputs = matrices["inputs"], matrices["outputs"]
     if run_options.is_seeded:
-        n_threads = count_output_shards(setup, min(n_threads, MAX_LOCAL_SHARDS))
-        if n_threads > 1:
-            return ShardedDocumentEngine(setup, examples, tokens, matrices, n_threads)
+        return choose_local_engine(
+            setup, tokens, inputs, outputs, n_threads=n_threads, reproducible=True
+        )
     n_threads = count_hogwild_threads(setup._replace(examples=examples.words), n_threads)
-    return HogwildEngine(setup, tokens, matrices["inputs"], matrices["outputs"], n_threads)
+    return HogwildEngine(setup, tokens, inputs, outputs, n_threads)
 
 
 def _text_fingerprint(corpus: Corpus) -> Iterator[np.ndarray]:

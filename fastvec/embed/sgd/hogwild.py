@@ -24,6 +24,38 @@ def count_hogwild_threads(setup: TrainingSetup, n_threads: int) -> int:
     return limit_threads_by_contention(frequencies, setup.dim, setup.n_examples, n_threads)
 
 
+def make_workers(
+    setup: TrainingSetup,
+    inputs: NDArray[np.float32],
+    outputs: NDArray[np.float32],
+    n_workers: int,
+    *,
+    shard: int = 0,
+    n_shards: int = 1,
+    row_of_id: NDArray[np.int32] | None = None,
+    is_replica: bool = False,
+) -> list[Worker]:
+    """Return workers that each have a source of their own. Replicas get no hot rows."""
+    workload = Workload(
+        examples=setup.examples,
+        n_examples=setup.n_examples,
+        dim=setup.dim,
+        n_threads=1 if is_replica else n_workers,
+        shard=shard,
+        n_shards=n_shards,
+    )
+    new_worker = setup.objective.worker_factory(workload)
+    options: dict[str, object] = {"dim": setup.dim}
+    if setup.is_frozen.any():
+        options["is_frozen"] = setup.is_frozen.view(np.uint8)
+    if row_of_id is not None:
+        options["row_of_id"] = row_of_id
+    if is_replica:
+        options["is_replica"] = True
+    sources = [setup.examples.new_source(setup.schedule.segment_length) for _ in range(n_workers)]
+    return [new_worker(source, inputs, outputs, **options) for source in sources]
+
+
 class HogwildThreads:
     """Trains the padded matrices in place. Threads race, so only one thread is reproducible.
 
@@ -46,24 +78,9 @@ class HogwildThreads:
         self.schedule = setup.schedule
         self.shard = shard
         self.segments_per_job = segments_per_job or setup.schedule.segments_per_job
-        workload = Workload(
-            examples=setup.examples,
-            n_examples=setup.n_examples,
-            dim=setup.dim,
-            n_threads=n_threads,
-            shard=shard,
-            n_shards=n_shards,
+        self.workers = make_workers(
+            setup, inputs, outputs, n_threads, shard=shard, n_shards=n_shards, row_of_id=row_of_id
         )
-        new_worker = setup.objective.worker_factory(workload)
-        options: dict[str, object] = {"dim": setup.dim}
-        if setup.is_frozen.any():
-            options["is_frozen"] = setup.is_frozen.view(np.uint8)
-        if row_of_id is not None:
-            options["row_of_id"] = row_of_id
-        sources = [
-            setup.examples.new_source(setup.schedule.segment_length) for _ in range(n_threads)
-        ]
-        self.workers = [new_worker(source, inputs, outputs, **options) for source in sources]
 
     def train(self, segments: Segments, round: Round) -> LossTotals:
         """Train on a round's segments.

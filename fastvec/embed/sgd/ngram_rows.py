@@ -55,15 +55,19 @@ class NgramRows:
         self.rows_per_word = np.diff(ngram_offsets) + 1
         row_offsets = ngram_offsets + np.arange(n_words + 1)
         self.composer = merge_updates.WordComposer(self.matrix, row_offsets, self.word_rows)
+        self.free_words = words[~is_frozen]
+        self.all_uses: dict[
+            int, NDArray[np.uint64]
+        ] = {}  # of their n-grams, for each thread
         # Row `i` is the vector that `round_words[i]` had at the start of the round.
         self.round_start = aligned_zeros(word_vectors.shape, np.float32)
 
         self.matrix[n_words:, : initial.dim] = initial.bucket_rows(self.buckets)
         self._initialize_own_rows(is_pretrained)
 
-    def compose_words(self, words: NDArray[np.int32]) -> None:
-        """Recompute the vectors of these words from their rows, ahead of a round."""
-        self.round_words = words[~self.is_frozen[words]]
+    def compose_words(self, words: NDArray[np.int32] | None = None) -> None:
+        """Recompute the vectors of these words, or of all, from their rows, ahead of a round."""
+        self.round_words = self.free_words if words is None else words[~self.is_frozen[words]]
         self._compose(self.round_words)
 
     def apply_word_changes(self) -> None:
@@ -79,9 +83,12 @@ class NgramRows:
                 words[block], self.word_vectors, changes[block], OWN_ROW_SHARE
             )
 
-        def update_ngram_rows(thread: int) -> None:
-            uses = self.composer.list_uses(words, thread, n_threads)
-            uses.sort()
+        def update_ngram_rows(part: int) -> None:
+            uses = self.all_uses.get(part) if words is self.free_words else None
+            if uses is None:
+                uses = np.sort(self.composer.list_uses(words, part, n_threads))
+            if words is self.free_words:
+                self.all_uses[part] = uses
             self.composer.add_changes(uses, changes)
 
         run_threads(update_own_rows, row_blocks(*changes.shape), self.n_threads)
@@ -93,7 +100,7 @@ class NgramRows:
         Without `copy` they take over the memory of `matrix`, so training cannot go on.
         """
         n_words = len(self.word_vectors)
-        self.compose_words(np.arange(n_words, dtype=np.int32))
+        self.compose_words()
         rows = self.matrix[n_words:]
         return unpad(rows.copy() if copy else rows, self.initial.dim)
 

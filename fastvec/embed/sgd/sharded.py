@@ -1,4 +1,4 @@
-"""Sharded training: negative sampling without races, for seeded threads and for a cluster.
+"""Sharded training: negative sampling without races, for a cluster.
 
 Output shard `s` of `S` has the output rows `s::S`. It predicts only those targets, and draws its
 negative samples among them. In a round, every shard reads the same text and trains its own copy of

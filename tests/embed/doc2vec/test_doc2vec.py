@@ -118,7 +118,7 @@ def test_threads_train_as_well_as_one_and_a_seed_repeats(options, rng, caplog):
         seeded, again, racing = (
             fv.Doc2Vec(**options, random_state=seed).fit(corpus) for seed in (1, 1, None)
         )
-    assert "sharded, threads=2" in caplog.text
+    assert "replicas, threads=2" in caplog.text
     assert "Hogwild, threads=2" in caplog.text
     assert (seeded.documents_, seeded.vectors_) == (again.documents_, again.vectors_)
     for model in seeded, racing:

@@ -26,15 +26,16 @@ def topics():
 
 
 @pytest.fixture
-def small_shards(monkeypatch):
+def small_replicas(monkeypatch):
     """Let so small a corpus be shared between threads."""
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.PERPLEXITY_PER_SHARD", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.replicas.TOKENS_PER_SQUARED_REPLICA", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.replicas.PERPLEXITY_PER_REPLICA", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.engine.MIN_REPLICA_TOKENS", 1)
     monkeypatch.setattr("fastvec.embed.sgd.schedule.JOB_PRODUCTS", 1e7)
 
 
 @pytest.fixture(params=TRAINERS, ids=repr)
-def new(request, small_shards):
+def new(request, small_replicas):
     trainer = request.param
     usual = trainer.get_params() | {"n_jobs": 3, "random_state": 1}
     return lambda **options: type(trainer)(**usual | options)
@@ -47,23 +48,31 @@ def test_a_seed_gives_the_same_bytes_on_several_threads(new, topics):
     assert topic_purity(first.vectors_) > 0.97
 
 
-def test_shards_predict_every_pair_once(small_shards, monkeypatch, topics):
+def test_replicas_predict_every_pair_once(small_replicas, monkeypatch, topics):
     n_predictions = []
-    take_totals = engine.ShardedEngine.take_totals
+    take_totals = engine.ReplicaEngine.take_totals
 
     def spy(self, **options):
         totals = take_totals(self, **options)
         n_predictions.append(totals[1])
         return totals
 
-    monkeypatch.setattr(engine.ShardedEngine, "take_totals", spy)
+    monkeypatch.setattr(engine.ReplicaEngine, "take_totals", spy)
     fv.Word2Vec(4, subsample=0, window=1, epochs=1, n_jobs=5, random_state=0).fit(topics)
     _, in_epoch, _ = n_predictions  # The loss is probed before and after.
     assert in_epoch == 2000 * 22
 
 
+def test_the_number_of_cpus_does_not_change_a_seeded_result(small_replicas, monkeypatch, topics):
+    def fit(n_cpus):
+        monkeypatch.setattr("fastvec.core.threads.usable_cpus", lambda: n_cpus)
+        return fv.Word2Vec(8, epochs=1, n_jobs=16, random_state=0).fit(topics).vectors_
+
+    assert fit(1) == fit(4)
+
+
 def test_a_seed_on_a_small_vocabulary_uses_one_thread(monkeypatch, topics):
-    monkeypatch.setattr("fastvec.embed.sgd.sharded.TOKENS_PER_SQUARED_SHARD", 1)
+    monkeypatch.setattr("fastvec.embed.sgd.replicas.TOKENS_PER_SQUARED_REPLICA", 1)
     one, many = (fv.Word2Vec(8, n_jobs=n, random_state=0).fit(topics).vectors_ for n in (1, 32))
     assert one == many
 
@@ -91,9 +100,10 @@ def test_a_run_that_is_killed_inside_an_epoch_resumes_there(tmp_path, subwords):
         import multiprocessing, os, signal
         import fastvec as fv
         from fastvec.embed import checkpoint as run
-        from fastvec.embed.sgd import sharded
+        from fastvec.embed.sgd import engine, replicas
         from tests.helpers import topic_lines
-        sharded.TOKENS_PER_SQUARED_SHARD = sharded.PERPLEXITY_PER_SHARD = 1
+        replicas.TOKENS_PER_SQUARED_REPLICA = replicas.PERPLEXITY_PER_REPLICA = 1
+        engine.MIN_REPLICA_TOKENS = 1
         def fit(**options):
             model = fv.Word2Vec(8, n_jobs=2, random_state=0, subwords={subwords}, **options)
             return model.fit(topic_lines())

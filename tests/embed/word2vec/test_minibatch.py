@@ -158,12 +158,12 @@ def test_far_options_train_and_lower_the_loss(options):
     assert np.linalg.norm(model.vectors_.matrix, axis=1).max() < 50
 
 
-def test_shards_find_the_topics_repeatably(monkeypatch):
+def test_replicas_find_the_topics_repeatably(monkeypatch):
     alone = fit(n_jobs=1)
-    monkeypatch.setattr("fastvec.embed.sgd.engine.count_output_shards", lambda *_: 2)
+    monkeypatch.setattr("fastvec.embed.sgd.engine.count_replicas", lambda *_: 2)
     first, second = fit(n_jobs=2), fit(n_jobs=2)
     assert first.vectors_ == second.vectors_ != alone.vectors_
-    assert topic_purity(first.vectors_) > 0.9  # The real limits give so few words one shard.
+    assert topic_purity(first.vectors_) > 0.9  # The real limits give so few words one thread.
 
 
 def test_sixteen_workers_with_private_rows_learn_what_one_does(monkeypatch):

@@ -17,7 +17,7 @@ from sgd.sgns_tile cimport TILE_OUTPUTS, label_bits, score_rows
 
 cdef enum:
     MEAN_GROUP = 4  # examples
-    MEAN_PREFETCH_AHEAD = 24  # output rows
+    MEAN_PREFETCH_AHEAD = 36  # output rows
     MAX_VECTORS = 7  # 100 columns with AVX-512. AVX2 has the registers for so many too.
 
 ctypedef struct MeanGroup:
