@@ -132,9 +132,10 @@ class LocalCountMatrix(NamedTuple):
     def _run_on_rows(self, work: Callable[[slice, list[SparseRows]], None]) -> None:
         """Call `work` on threads, with each range of rows and those rows of each of its blocks."""
         n_rows = self.matrices[0].shape[0]
-        used = [self.matrices[number] for number in {n for row in self.layout for n in row}]
-        mean_starts = sum(matrix.row_starts for matrix in used) // len(used)
-        ranges = balanced_ranges(mean_starts + ROW_ENTRIES * np.arange(n_rows + 1), JOB_ENTRIES)
+        used = [self.matrices[number] for number in sorted(set().union(*self.layout))]
+        # A word's row is of a like length in every block, so one block stands for all.
+        row_costs = np.arange(0, ROW_ENTRIES * (n_rows + 1), ROW_ENTRIES)
+        ranges = balanced_ranges(used[0].row_starts + row_costs, JOB_ENTRIES)
         jobs = [(rows, i) for rows in ranges for i in range(len(self.layout))]
 
         def run_job(number: int) -> None:

@@ -57,7 +57,8 @@ class TextChunk:
 
         blocks = row_blocks(len(inner), 1, COPY_TOKENS)
         left_margin = kernel.first_words(tokens[: span.start][::-1], n_words, radius)[::-1].copy()
-        with SpillArray(np.int32, max_memory) as words:
+        # A copy that would outgrow its memory goes to the file from the start.
+        with SpillArray(np.int32, max_memory if inner.nbytes <= max_memory else 0) as words:
             words.append(left_margin)
             append_in_threads(copy_block, blocks, [None] * n_threads, [words])
             words.append(kernel.first_words(tokens[span.stop :], n_words, radius))
