@@ -15,7 +15,7 @@ from fastvec.core.threads import map_threads
 from fastvec.embed.cooccurrence.counting import OnProgress
 from fastvec.embed.glove.count_scale import CountScale, choose_damping, measure_counts
 from fastvec.embed.glove.parameters import GloVeParameters, GloVeSetup
-from fastvec.io.spill_array import SpillArray, append_in_threads
+from fastvec.io.spill_array import SpillArray, append_in_threads, release_pages
 from fastvec.linalg.sparse import SparseRows
 
 JOB_PRODUCTS = 1e8  # pairs times `dim` in one call of the kernel, which keeps Ctrl-C prompt
@@ -48,6 +48,8 @@ class BlockEngine:
         self.n_threads = min(n_threads, max(1, groups.n_groups // 2))
         self.description = f"groups={groups.n_groups}, threads={self.n_threads}"
         pairs, block_starts = _shuffle_all_groups(counts, setup, self.n_threads)
+        release_pages(counts.columns)  # Training reads only the pairs.
+        release_pages(counts.values)
         self.n_pairs = len(pairs)
         self.scale = measure_counts(pairs, setup.x_max, setup.alpha)
         if setup.starts_from_ppmi:  # The biases have the scale of the counts already.
