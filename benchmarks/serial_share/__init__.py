@@ -59,10 +59,12 @@ def read(data: Path, n_jobs: int) -> Call:
     return partial(fv.Corpus, data / "wiki.txt", n_jobs=n_jobs)
 
 
-def make_map(name: str, n: int, data: Path, n_jobs: int, supervised: bool = False) -> Call:
+def make_map(
+    name: str, n: int, data: Path, n_jobs: int, supervised: bool = False, **options: Any
+) -> Call:
     points = clusters(n, 50)
     labels = points[:, :10].argmax(axis=1)
-    model = getattr(fv, name)(n_jobs=n_jobs, random_state=0, progress=False)
+    model = getattr(fv, name)(n_jobs=n_jobs, random_state=0, progress=False, **options)
 
     def fit(n_points: int) -> None:
         model.fit(points[:n_points], labels[:n_points] if supervised else None)
@@ -82,7 +84,7 @@ CALLS: dict[str, Callable[[Path, int], Call]] = {
     "a toy that is 12% serial": toy,
     "reading": read,
     "t-SNE, 70,000 × 50": partial(make_map, "TSNE", 70_000),
-    "t-SNE, 700,000 × 50": partial(make_map, "TSNE", 700_000),
+    "t-SNE, 700,000 × 50, 150 steps": partial(make_map, "TSNE", 700_000, max_iter=150),
     "UMAP, 70,000 × 50": partial(make_map, "UMAP", 70_000),
     "UMAP, 70,000 × 50, supervised": partial(make_map, "UMAP", 70_000, supervised=True),
     "UMAP, 700,000 × 50": partial(make_map, "UMAP", 700_000),

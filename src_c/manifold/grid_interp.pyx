@@ -25,6 +25,7 @@ ctypedef struct Grid:
 # The block of nodes around one point, and the spline's coefficients for them along each axis.
 ctypedef struct Stencil:
     float* first_node
+    Py_ssize_t first_row  # that node's place along axis 1
     float[MAX_AXES][TAPS] weights
     float[MAX_AXES][TAPS] slopes  # the weights' derivatives, in units of the spacing
     float[MAX_AXES] self_force_shape  # t (1 - t) (1 - 2 t), at the point's offset t in its cell
@@ -63,6 +64,12 @@ cdef class GridTask(Task):
         self.first_axis = first_axis
 
 
+cdef inline float place_on_axis(const Grid* grid, float coordinate, int axis) noexcept nogil:
+    """Return a coordinate in units of nodes, kept far enough from the edges for a stencil."""
+    cdef float place = (coordinate - grid.origin[axis]) * grid.inverse_spacing
+    return min(place if place > 1 else 1, grid.shape[axis] - 2)
+
+
 cdef inline void find_stencil(
     const Grid* grid, const float* point, Py_ssize_t stride, int first_axis, Stencil* stencil
 ) noexcept nogil:
@@ -76,13 +83,15 @@ cdef inline void find_stencil(
     cdef float sixth = 1.0 / 6
     cdef float half = 0.5
     cdef int axis
+    stencil.first_row = 0
     for axis in range(first_axis):
         stencil.weights[axis][0] = 1
         stencil.slopes[axis][0] = 0
     for axis in range(first_axis, MAX_AXES):
-        t = (point[(axis - first_axis) * stride] - grid.origin[axis]) * grid.inverse_spacing
-        t = min(t if t > 1 else 1, grid.shape[axis] - 2)
+        t = place_on_axis(grid, point[(axis - first_axis) * stride], axis)
         node = min(<Py_ssize_t>t, grid.shape[axis] - 3)
+        if axis == 1:
+            stencil.first_row = node - 1
         t -= node
         u = 1 - t
         stencil.self_force_shape[axis] = t * u * (u - t)
@@ -99,17 +108,26 @@ cdef inline void find_stencil(
 
 
 cdef inline void spread_points(
-    Grid grid, const float* points, Py_ssize_t stride, Py_ssize_t n_points, int first_axis
+    Grid grid, const float* points, Py_ssize_t stride, Py_ssize_t n_points, int first_axis,
+    Py_ssize_t low, Py_ssize_t high,
 ) noexcept nogil:
-    """Add each point's spline weights to the nodes of its stencil."""
+    """Add each point's spline weights to the nodes of its stencil in rows `low` to `high`."""
     cdef Stencil stencil
     cdef Py_ssize_t i
     cdef int a, b, c
     cdef float* line
+    cdef float row
+    cdef bint is_band = high - low < grid.shape[1]
     for i in range(n_points):
+        if is_band:
+            row = place_on_axis(&grid, points[(1 - first_axis) * stride + i], 1)
+            if not low - TAPS < row < high + TAPS:
+                continue
         find_stencil(&grid, points + i, stride, first_axis, &stencil)
         for a in range(TAPS if first_axis < 1 else 1):
             for b in range(TAPS if first_axis < 2 else 1):
+                if is_band and not low <= stencil.first_row + b < high:
+                    continue
                 line = stencil.first_node + a * grid.strides[0] + b * grid.strides[1]
                 for c in range(TAPS):
                     line[c] += stencil.weights[0][a] * stencil.weights[1][b] * stencil.weights[2][c]
@@ -119,22 +137,29 @@ cdef inline void spread_points(
 cdef class Spreading(GridTask):
     """Sets the grid's nodes to a unit of mass for each point.
 
-    It is a single job, since the order of the sums must not depend on the threads.
+    Each of `n_bands` jobs reads all points, and writes a band of rows. So a node's sum has the
+    same order for any number of bands.
     """
 
-    def __cinit__(self):
-        self.n_jobs = 1
+    def __init__(
+        self, points, Py_ssize_t n_points, nodes, origin, float spacing, Py_ssize_t n_bands=1
+    ):
+        GridTask.__init__(self, points, n_points, nodes, origin, spacing)
+        self.n_jobs = max(n_bands, 1) if self.first_axis < 2 else 1
 
     cdef void run_job(self, Py_ssize_t job, int thread) noexcept nogil:
         cdef Py_ssize_t a, b
+        cdef const float* points = &self.points[0, 0]
         cdef Py_ssize_t stride = self.points.shape[1]
+        cdef Py_ssize_t low = self.nodes.shape[1] * job // self.n_jobs
+        cdef Py_ssize_t high = self.nodes.shape[1] * (job + 1) // self.n_jobs
         for a in range(self.nodes.shape[0]):
-            for b in range(self.nodes.shape[1]):
+            for b in range(low, high):
                 memset(&self.nodes[a, b, 0], 0, self.nodes.shape[2] * sizeof(float))
         if self.first_axis == 1:  # A constant argument gives the usual case its own compiled loop.
-            spread_points(self.grid, &self.points[0, 0], stride, self.n_points, 1)
+            spread_points(self.grid, points, stride, self.n_points, 1, low, high)
         else:
-            spread_points(self.grid, &self.points[0, 0], stride, self.n_points, self.first_axis)
+            spread_points(self.grid, points, stride, self.n_points, self.first_axis, low, high)
 
 
 cdef inline void interpolate_points(

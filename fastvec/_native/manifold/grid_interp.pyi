@@ -17,7 +17,16 @@ class GridTask(Task):
     ) -> None: ...
 
 @final
-class Spreading(GridTask): ...
+class Spreading(GridTask):
+    def __init__(
+        self,
+        points: _Floats,
+        n_points: int,
+        nodes: _Floats,
+        origin: _Floats,
+        spacing: float,
+        n_bands: int = 1,
+    ) -> None: ...
 
 @final
 class Interpolation(GridTask):

@@ -37,7 +37,8 @@ MAX_NODES = {1: 1 << 16, 2: 2048, 3: 192}  # A wider map gets a coarser grid.
 EDGE_NODES = 4  # added to each axis, for the splines of the outermost points
 # This gap between the grid and its periodic copies lets the splines' ringing die out.
 GAP_NODES = 12
-GRID_HEADROOM = 1.15  # A new grid has this many times the nodes that it needs, as a map grows.
+THREADS_PER_BAND = 4  # Spreading is a small part of a step, and each band reads all points.
+GRID_HEADROOM = 1.25  # A new grid has this many times the nodes that it needs, as a map grows.
 FORCE_PER_GRADIENT = -0.5  # The potential's gradient is -2 times the sum of `kernel^2 * diff`.
 
 
@@ -67,19 +68,20 @@ class FftRepulsion:
         """Compute the potential of the first `n_points` points, which are shaped (axes, points).
 
         Pass a `margin` to extend the grid if other points will be interpolated. Without one, the
-        points themselves will be, and so each point's effect on itself is taken out. One thread
-        spreads the points on the grid, while the others do the tasks of `meanwhile`.
+        points themselves will be, and so each point's effect on itself is taken out. A few
+        threads spread the points on the grid, while the others do the tasks of `meanwhile`.
         """
         n_axes = len(points)
-        low = points[:, :n_points].min(axis=1) - margin
+        low = points[:, :n_points].min(axis=1) - np.float32(margin)
         high = points[:, :n_points].max(axis=1) + margin
-        span = max(float((high - low).max()), 1e-12)
+        lengths = (high - low).tolist()
+        span = max(*lengths, 1e-12)
         spacing, self._near = _choose_spacing(
             points, n_points, span, self._coarseness, allow_near=n_axes == 3 and not margin
         )
         self._spacing = spacing
-        self._origin = (low - np.float32(1.5 * spacing)).astype(np.float32)
-        shape = [math.ceil(length / spacing) + EDGE_NODES for length in high - low]
+        self._origin = low - np.float32(1.5 * spacing)
+        shape = [math.ceil(length / spacing) + EDGE_NODES for length in lengths]
         padded_shape = self._choose_padded_shape(shape)
         radius = self._near.radius if self._near else 0.0
         if self._geometry != (spacing, padded_shape, radius):
@@ -95,7 +97,9 @@ class FftRepulsion:
         self._potential_offset = n_points * float(self._minus_one) - self_potential
 
         masses = self._convolution.masses
-        team.run(grid_interp.Spreading(points, n_points, masses, self._origin, spacing), *meanwhile)
+        n_bands = ceil_div(self._n_threads, THREADS_PER_BAND)
+        spreading = grid_interp.Spreading(points, n_points, masses, self._origin, spacing, n_bands)
+        team.run(spreading, *meanwhile)
         self._convolution.run(team)
 
     def _choose_padded_shape(self, shape: list[int]) -> tuple[int, ...]:

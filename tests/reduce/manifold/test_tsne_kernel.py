@@ -85,9 +85,10 @@ def test_the_grid_agrees_with_exact_forces(rng, n_axes, tolerance, size):
     )
 
 
-def test_a_volume_is_the_same_on_any_threads(rng):
-    points, results = optimizer.to_axis_major(rng.random((500, 3)) * [30, 20, 40]), []
-    for n_threads in 1, 3:
+@pytest.mark.parametrize("box", [[30], [30, 20], [30, 20, 40]])
+def test_a_grid_is_the_same_on_any_threads(rng, box):
+    points, results = optimizer.to_axis_major(rng.random((500, len(box))) * box), []
+    for n_threads in 1, 11:
         potential, forces = fft_repulsion.FftRepulsion(n_threads), np.zeros_like(points)
         with thread_team(n_threads) as team:
             potential.update(team, points, 500)
