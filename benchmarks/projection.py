@@ -3,7 +3,7 @@
 python -m benchmarks.projection
 
 It walks through the steps that the library would plan, and gives each a time from rates that the
-suites `rounds` and `threads` have measured. It first checks itself against the runs of `rounds`.
+suite `rounds` has measured. It first checks itself against that suite's runs on limited links.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,8 @@ from fastvec.embed.sgd.schedule import Schedule
 
 ROW_BYTES = 2 * 448  # of a word in both matrices, with 100 dimensions and their padding
 TOKEN_COST = 112 * 42  # multiplications, at skip-gram's defaults
+CORES = 16  # of a machine
+GAIN_FROM_CORES = 8  # assumed, over one thread
 
 
 class Job(NamedTuple):
@@ -68,6 +70,12 @@ def project(job: Job, machine: Machine, n: int) -> dict[str, float]:
     }
 
 
+def measured_thread_speed() -> float:
+    """Return the tokens a second of one of two workers, each of which had a core to itself."""
+    run = read_results("rounds")["2 workers"]["contenders"][link_name(0)]
+    return WIKIPEDIA.n_tokens * WIKIPEDIA.epochs / 2 / run["training, s"]
+
+
 def measured_machine(n_threads: int, tokens_a_second: float, megabits: float) -> Machine:
     """Return a machine with the costs of eight workers on unlimited links.
 
@@ -84,9 +92,9 @@ def measured_machine(n_threads: int, tokens_a_second: float, megabits: float) ->
 
 
 def check_table() -> Rows:
-    """Compare the model with two workers, each of which had a core to itself."""
+    """Compare the model with the runs of two workers."""
     runs = read_results("rounds")["2 workers"]["contenders"]
-    speed = WIKIPEDIA.n_tokens * WIKIPEDIA.epochs / 2 / runs[link_name(0)]["training, s"]
+    speed = measured_thread_speed()
     rows = [["link", "measured, s", "model, s"], ["---", "---:", "---:"]]
     for megabits in LINKS[2]:
         total = sum(project(WIKIPEDIA, measured_machine(1, speed, megabits), 2).values())
@@ -96,10 +104,9 @@ def check_table() -> Rows:
 
 
 def projection_table() -> Rows:
-    run = read_results("threads")["skip-gram, racing"]["contenders"]["16 threads"]
-    speed = WIKIPEDIA.n_tokens * WIKIPEDIA.epochs / run["seconds"]
+    speed = GAIN_FROM_CORES * measured_thread_speed()
     alone = LARGE.n_tokens / speed
-    fast, slow = (measured_machine(16, speed, megabits) for megabits in (25_000, 1000))
+    fast, slow = (measured_machine(CORES, speed, megabits) for megabits in (25_000, 1000))
     parts = [f"{name}, s" for name in project(LARGE, fast, 2)]
     rows = [["machines", *parts, "total, s", "speed", "speed at 1 Gbit/s"], ["---:"] * 8]
     rows.append(["1", f"{alone:,.0f}", "", "", "", f"{alone:,.0f}", "", ""])
