@@ -56,9 +56,7 @@ class NgramRows:
         row_offsets = ngram_offsets + np.arange(n_words + 1)
         self.composer = merge_updates.WordComposer(self.matrix, row_offsets, self.word_rows)
         self.free_words = words[~is_frozen]
-        self.all_uses: dict[
-            int, NDArray[np.uint64]
-        ] = {}  # of their n-grams, for each thread
+        self.all_uses: dict[int, NDArray[np.uint64]] = {}  # of their n-grams, for each thread
         # Row `i` is the vector that `round_words[i]` had at the start of the round.
         self.round_start = aligned_zeros(word_vectors.shape, np.float32)
 
