@@ -64,7 +64,7 @@ cdef class SoftmaxWorker(Worker):
         self.ids_stride = 1 + self.source.max_inputs
         self.scores_stride = vector_width(self.source.n_targets)
         self.inputs = new_input_rows(
-            shared_view(inputs), self.source.n_input_ids, None, is_frozen, self.source.max_inputs,
+            shared_view(inputs), self.source.n_input_ids, is_frozen, self.source.max_inputs,
             self.memory,
         )
         cdef Py_ssize_t column_bytes = batch_size * sizeof(float)

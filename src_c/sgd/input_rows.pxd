@@ -1,4 +1,4 @@
-"""Finds the row to train for an input id: a shared row, a hot row's copy, or a frozen row's."""
+"""Finds the row to train for an input id: a shared row, a private copy, or a frozen row's copy."""
 
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
@@ -8,22 +8,17 @@ from sgd.hot_rows cimport MatrixView, row_address
 
 ctypedef struct InputRows:
     MatrixView matrix
-    const int32_t* row_of_id  # NULL if each id is its own row number
     const uint8_t* is_frozen  # by id; NULL if no row is frozen
     float* scratch_rows  # A frozen row is copied here, so that its update is thrown away.
 
 
 cdef inline InputRows new_input_rows(
-    MatrixView matrix, Py_ssize_t n_ids, const int32_t[::1] row_of_id,
-    const uint8_t[::1] is_frozen, Py_ssize_t n_scratch_rows, list memory,
+    MatrixView matrix, Py_ssize_t n_ids, const uint8_t[::1] is_frozen, Py_ssize_t n_scratch_rows,
+    list memory,
 ) except *:
-    """Check the optional arrays, and add them and the scratch rows to `memory` to keep alive."""
-    cdef InputRows inputs = InputRows(matrix, NULL, NULL, NULL)
-    memory += [row_of_id, is_frozen]
-    if row_of_id is not None:
-        if row_of_id.shape[0] != n_ids:
-            raise ValueError("row_of_id is for another vocabulary")
-        inputs.row_of_id = &row_of_id[0]
+    """Check the optional mask, and add it and the scratch rows to `memory` to keep alive."""
+    cdef InputRows inputs = InputRows(matrix, NULL, NULL)
+    memory.append(is_frozen)
     if is_frozen is not None:
         if is_frozen.shape[0] != n_ids:
             raise ValueError("is_frozen is for another vocabulary")
@@ -36,7 +31,7 @@ cdef inline InputRows new_input_rows(
 
 cdef inline float* stored_row(const InputRows* inputs, int32_t id) noexcept nogil:
     """Return where this thread keeps an input's row, whether or not the row is frozen."""
-    return row_address(&inputs.matrix, inputs.row_of_id[id] if inputs.row_of_id else id)
+    return row_address(&inputs.matrix, id)
 
 
 cdef inline float* trainable_row(

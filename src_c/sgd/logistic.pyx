@@ -45,7 +45,7 @@ cdef float MAX_TILE_RATE_SUM = 0.4  # past that, the rates of a tile's inputs ma
 cdef class LogisticWorker(HogwildWorker):
     """A `HogwildWorker` that trains on one example at a time, by plain SGD.
 
-    For negative sampling, give the `alias_table` of the shard's targets and the number of
+    For negative sampling, give the `alias_table` of the targets and the number of
     `negatives`. For hierarchical softmax, give the `paths` of a Huffman tree.
     """
 
@@ -71,8 +71,6 @@ cdef class LogisticWorker(HogwildWorker):
         self, source, inputs, outputs, *, alias_table=None, int negatives=0, paths=None, **options
     ):
         super().__init__(source, inputs, outputs, **options)
-        if paths and self.n_shards > 1:
-            raise ValueError("a tree cannot be split into shards")
         self.memory.append(alias_table)
         cdef Py_ssize_t max_lists = self.count_output_lists(self.source.max_inputs)
         if paths:
@@ -252,19 +250,6 @@ cdef class LogisticWorker(HogwildWorker):
             fill_slots(self.inputs.matrix.copies, self.n_copies_needed[last_example][0], COPY_AHEAD)
             fill_slots(self.outputs.copies, self.n_copies_needed[last_example][1], COPY_AHEAD)
 
-    cdef inline void prefetch_later_inputs(self, const Example* example) noexcept nogil:
-        """Prefetch input rows that a queued example after this one will need."""
-        cdef const Example* later = example + 2
-        cdef Py_ssize_t i, n_shared
-        if self.n_shards == 1:
-            prefetch_row(stored_row(&self.inputs, example.upcoming_id), self.width)
-        # A shard skips most examples, and so would miss most of their `upcoming_id`s.
-        elif later < self.queue + self.n_queued and later.n_inputs <= self.source.max_inputs:
-            # Neighbouring windows overlap, and the ids that they share have been prefetched.
-            n_shared = example[1].ids + example[1].n_inputs + 1 - later.ids
-            for i in range(max(0, n_shared), later.n_inputs + (later.gap < later.n_inputs)):
-                prefetch_row(stored_row(&self.inputs, later.ids[i]), self.width)
-
     cdef inline int list_input_rows(
         self, const Example* queued, float** rows, int* n_repeats
     ) noexcept nogil:
@@ -277,7 +262,7 @@ cdef class LogisticWorker(HogwildWorker):
         cdef int32_t id
         cdef uint64_t seen = 0
         cdef int i, n_inputs = count_used_inputs(&example, self.source.max_inputs)
-        self.prefetch_later_inputs(queued)
+        prefetch_row(stored_row(&inputs, example.upcoming_id), self.width)
         for i in range(n_inputs):
             id = input_id(&example, i, n_inputs, &self.rng)
             rows[i] = trainable_row(&inputs, id, i)

@@ -38,7 +38,11 @@ cdef inline void add_damped_sum(
 
 
 cdef int check_row_numbers(const int32_t[::1] rows, Py_ssize_t n_rows) except -1:
-    if rows.shape[0] and not 0 <= np.min(rows) <= np.max(rows) < n_rows:
+    cdef Py_ssize_t i
+    cdef uint32_t highest = 0  # A negative number counts as a very high one.
+    for i in range(rows.shape[0]):
+        highest = max(highest, <uint32_t>rows[i])
+    if rows.shape[0] and highest >= n_rows:
         raise ValueError(f"a row lies outside the {n_rows} that there are")
     return 0
 

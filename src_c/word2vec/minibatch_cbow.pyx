@@ -32,7 +32,7 @@ cpdef enum:
     MINIBATCH_EXAMPLES = 64
 
 cdef enum:
-    SPARE_SLOTS = 4 * MINIBATCH_EXAMPLES  # A shard skips windows, so its text is longer.
+    SPARE_SLOTS = 4 * MINIBATCH_EXAMPLES  # Windows that do not overlap need more slots.
     USE_COUNTERS = 4096  # Ids that are equal modulo this are counted together.
 
 # Example `i` of `n_groups` groups is member `i // n_groups` of group `i % n_groups`, so that the
@@ -43,7 +43,7 @@ ctypedef struct Minibatch:
     int n_slots  # The words of its text each have a slot.
     int n_outputs  # GROUP_EXAMPLES targets for each group, and then each group's negative samples
     Window[MINIBATCH_EXAMPLES] windows
-    uint32_t* output_ids  # rows of the shard's output matrix
+    uint32_t* output_ids
     int32_t* slot_ids
     Row* outputs
     Row* slots  # They follow `outputs` in memory, so that both are prefetched as one list.
@@ -54,9 +54,9 @@ ctypedef struct Minibatch:
 cdef class MinibatchWorker(HogwildWorker):
     """A `HogwildWorker` for CBOW in minibatches, in which groups share their negative samples.
 
-    `alias_table` draws from the shard's targets. `row_steps` has a row for each word: the factor
-    of the learning rate for that word, and the weight decay of each of its examples. Input rows
-    take `input_gain` times both, and output rows `output_gain` times. A word's factors in a
+    `alias_table` draws the negative samples. `row_steps` has a row for each word: the
+    factor of the learning rate for that word, and the weight decay of each of its examples. Input
+    rows take `input_gain` times both, and output rows `output_gain` times. A word's factors in a
     minibatch add up to `max_rate_sum` at most, and `shorten_long_inputs` explains `max_curvature`.
 
     `position_weights` has two padded rows, for the word before the centre and the word after it.
@@ -220,11 +220,11 @@ cdef class MinibatchWorker(HogwildWorker):
         cdef InputRows inputs = self.inputs  # copies, which the compiler can keep in registers
         cdef MatrixView outputs = self.outputs
         cdef const float* row_steps = &self.row_steps[0, 0]
-        cdef Py_ssize_t i, id, n_shards = self.n_shards, shard = self.shard
+        cdef Py_ssize_t i, id
         for i in range(batch.n_outputs):
             id = batch.output_ids[i]
             batch.outputs[i].values = row_address(&outputs, id)
-            prefetch(row_steps + 2 * (id * n_shards + shard))
+            prefetch(row_steps + 2 * id)
         for i in range(batch.n_slots):
             id = batch.slot_ids[i]
             batch.slots[i].values = stored_row(&inputs, id)
@@ -246,7 +246,7 @@ cdef class MinibatchWorker(HogwildWorker):
         cdef uint16_t* use_counts = self.use_counts
         cdef Row* slots = batch.slots
         cdef Row* outputs = batch.outputs
-        cdef size_t i, id, n_slots = batch.n_slots, n_shards = self.n_shards, shard = self.shard
+        cdef size_t i, id, n_slots = batch.n_slots
         cdef float gain, max_sum = self.max_rate_sum
         for i in range(n_slots):
             use_counts[<size_t>slot_ids[i] % USE_COUNTERS] += 1
@@ -256,7 +256,7 @@ cdef class MinibatchWorker(HogwildWorker):
             set_steps(slots + i, row_steps + 2 * id, gain, use_counts[id % USE_COUNTERS], max_sum)
         gain = self.output_gain
         for i in range(<size_t>batch.n_outputs):
-            id = output_ids[i] * n_shards + shard
+            id = output_ids[i]
             set_steps(outputs + i, row_steps + 2 * id, gain, use_counts[id % USE_COUNTERS], max_sum)
         for i in range(n_slots):
             use_counts[<size_t>slot_ids[i] % USE_COUNTERS] = 0

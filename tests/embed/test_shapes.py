@@ -96,7 +96,7 @@ def test_threads_with_private_rows_keep_the_quality_of_one(
     """The workers take turns, a few lines each, as if every one had a core of its own."""
 
     def take_turns(self, segments, round):
-        jobs = list(self.schedule.jobs(segments, round, output_shard=0, segments_per_job=2))
+        jobs = list(self.schedule.jobs(segments, round, segments_per_job=2))
         totals = list(map(hogwild.train_job, itertools.cycle(self.workers), jobs))
         self.merge_hot_rows()
         return np.sum(totals, axis=0)

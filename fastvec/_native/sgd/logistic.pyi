@@ -44,9 +44,6 @@ class HogwildWorker(Worker):
         hot_inputs: _HotRows | None = None,
         hot_outputs: _HotRows | None = None,
         is_frozen: NDArray[np.uint8] | None = None,
-        row_of_id: NDArray[np.int32] | None = None,
-        shard: int = 0,
-        n_shards: int = 1,
         is_replica: bool = False,
     ) -> None: ...
     @property

@@ -143,8 +143,7 @@ class DocumentSampling(NegativeSampling):
         word_steps = self._row_steps(target_uses, self.word_decay)
         document_steps = self._row_steps(examples.input_uses[n_words:], self.document_decay)
 
-        in_shard = slice(workload.shard, None, workload.n_shards)
-        output_rates = RARE_ROW_GAIN * word_steps[in_shard, 0]
+        output_rates = RARE_ROW_GAIN * word_steps[:, 0]
         # A document is used in one place of the text, so of the inputs only the words can be hot.
         word_curvatures = word_gain * examples.inputs_per_example * word_steps[:, 0]
         return partial(

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastvec.core.logging import log_info
 from fastvec.core.progress import Progress, progress_bar
+from fastvec.core.threads import reusing_threads
 from fastvec.embed.checkpoint import TrainingRun
 from fastvec.embed.sgd.engine import Engine
 from fastvec.embed.sgd.schedule import Schedule
@@ -47,7 +48,8 @@ def train_epochs(
 
     if run.start_loss is None:
         run.start_loss, _ = _probe_loss(engine, schedule)
-    with progress_bar(progress, "training", schedule.epochs * schedule.n_tokens, "words") as bar:
+    n_tokens = schedule.epochs * schedule.n_tokens
+    with progress_bar(progress, "training", n_tokens, "words") as bar, reusing_threads():
         bar.update(len(run.losses) * schedule.n_tokens + count_tokens(run.position))
         for epoch in range(len(run.losses), schedule.epochs):
             for round in schedule.rounds(epoch, run.position, engine.round_lengths):

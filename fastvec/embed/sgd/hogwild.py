@@ -30,9 +30,6 @@ def make_workers(
     outputs: NDArray[np.float32],
     n_workers: int,
     *,
-    shard: int = 0,
-    n_shards: int = 1,
-    row_of_id: NDArray[np.int32] | None = None,
     is_replica: bool = False,
 ) -> list[Worker]:
     """Return workers that each have a source of their own. Replicas get no hot rows."""
@@ -41,15 +38,11 @@ def make_workers(
         n_examples=setup.n_examples,
         dim=setup.dim,
         n_threads=1 if is_replica else n_workers,
-        shard=shard,
-        n_shards=n_shards,
     )
     new_worker = setup.objective.worker_factory(workload)
     options: dict[str, object] = {"dim": setup.dim}
     if setup.is_frozen.any():
         options["is_frozen"] = setup.is_frozen.view(np.uint8)
-    if row_of_id is not None:
-        options["row_of_id"] = row_of_id
     if is_replica:
         options["is_replica"] = True
     sources = [setup.examples.new_source(setup.schedule.segment_length) for _ in range(n_workers)]
@@ -57,11 +50,7 @@ def make_workers(
 
 
 class HogwildThreads:
-    """Trains the padded matrices in place. Threads race, so only one thread is reproducible.
-
-    In sharded training, `outputs` has only the rows `shard::n_shards`, whose targets alone are
-    predicted, and `row_of_id` gives the row of `inputs` for each input id.
-    """
+    """Trains the padded matrices in place. Threads race, so only one thread is reproducible."""
 
     def __init__(
         self,
@@ -71,16 +60,10 @@ class HogwildThreads:
         n_threads: int,
         *,
         segments_per_job: int | None = None,
-        shard: int = 0,
-        n_shards: int = 1,
-        row_of_id: NDArray[np.int32] | None = None,
     ) -> None:
         self.schedule = setup.schedule
-        self.shard = shard
         self.segments_per_job = segments_per_job or setup.schedule.segments_per_job
-        self.workers = make_workers(
-            setup, inputs, outputs, n_threads, shard=shard, n_shards=n_shards, row_of_id=row_of_id
-        )
+        self.workers = make_workers(setup, inputs, outputs, n_threads)
 
     def train(self, segments: Segments, round: Round) -> LossTotals:
         """Train on a round's segments.
@@ -88,7 +71,7 @@ class HogwildThreads:
         Hot rows are merged before and after, so the caller may read and change the matrices
         between rounds.
         """
-        jobs = self.schedule.jobs(segments, round, self.shard, self.segments_per_job)
+        jobs = self.schedule.jobs(segments, round, self.segments_per_job)
         self.merge_hot_rows()
         with map_threads(train_job, jobs, self.workers) as job_totals:
             totals = np.reshape([*job_totals], (-1, 2)).sum(axis=0)

@@ -84,7 +84,8 @@ class NgramRows:
         def update_ngram_rows(part: int) -> None:
             uses = self.all_uses.get(part) if words is self.free_words else None
             if uses is None:
-                uses = np.sort(self.composer.list_uses(words, part, n_threads))
+                uses = self.composer.list_uses(words, part, n_threads)
+                uses.sort()
             if words is self.free_words:
                 self.all_uses[part] = uses
             self.composer.add_changes(uses, changes)

@@ -29,17 +29,12 @@ WorkerFactory = Callable[..., logistic.Worker]
 
 
 class Workload(NamedTuple):
-    """What a group of Hogwild threads will train on, from which a loss sizes its workers.
-
-    The group predicts only the targets `shard::n_shards`.
-    """
+    """What a group of Hogwild threads will train on, from which a loss sizes its workers."""
 
     examples: Examples
     n_examples: float  # over all epochs
     dim: int
     n_threads: int
-    shard: int
-    n_shards: int
 
     def hot_rows(self, frequencies: NDArray[np.float64], curvature: Factors) -> HotRows:
         """Choose the hot rows of a matrix whose rows are used with these frequencies."""
@@ -81,21 +76,20 @@ class NegativeSampling:
     def _sampling_options(
         self, workload: Workload, input_rates: Factors = 1, output_rates: Factors = 1
     ) -> dict[str, Any]:
-        """Return the options of workers that draw negative samples from their own shard.
+        """Return the options of workers that draw negative samples.
 
-        The rates are factors of the learning rate for the inputs and for the shard's outputs.
+        The rates are factors of the learning rate for the inputs and for the outputs.
         """
         examples = workload.examples
-        input_curvatures = input_rates * examples.inputs_per_example / workload.n_shards
+        input_curvatures = input_rates * examples.inputs_per_example
         hot_inputs = workload.hot_rows(examples.input_frequencies, input_curvatures)
         return self._output_options(workload, output_rates) | {"hot_inputs": hot_inputs}
 
     def _output_options(self, workload: Workload, output_rates: Factors) -> dict[str, Any]:
         """Return all of `_sampling_options` but the hot input rows."""
         examples = workload.examples
-        in_shard = slice(workload.shard, None, workload.n_shards)
-        noise = negative_probabilities(self.counts[in_shard], self.noise_exponent)
-        targets = examples.target_frequencies[in_shard]
+        noise = negative_probabilities(self.counts, self.noise_exponent)
+        targets = examples.target_frequencies
         # A prediction's curvature is about 1: half from its target, half from its negative samples.
         output_frequencies = (targets / (targets.sum() or 1) + noise) / 2
         output_curvatures = output_rates * examples.predictions_per_example
@@ -103,8 +97,6 @@ class NegativeSampling:
             "alias_table": alias.alias_table(noise),
             "negatives": self.negatives,
             "hot_outputs": workload.hot_rows(output_frequencies, output_curvatures),
-            "shard": workload.shard,
-            "n_shards": workload.n_shards,
         }
 
     def logits(self, scores: NDArray[np.float32]) -> Logits:

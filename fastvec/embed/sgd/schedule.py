@@ -57,18 +57,6 @@ class Segments(NamedTuple):
         tokens, bounds = gather_segments.copy_segments(self.tokens, self.bounds, margin)
         return Segments(tokens, bounds, self.learning_rates)
 
-    @staticmethod
-    def concatenate(parts: "list[Segments]") -> "Segments":
-        """Return the segments of all parts in one text, ordered by falling learning rate."""
-        offsets = np.cumsum([0, *(len(part.tokens) for part in parts[:-1])])
-        tokens = np.concatenate([part.tokens for part in parts])
-        bounds = np.concatenate(
-            [part.bounds + offset for part, offset in zip(parts, offsets, strict=True)]
-        )
-        learning_rates = np.concatenate([part.learning_rates for part in parts])
-        order = np.argsort(-learning_rates, kind="stable")
-        return Segments(tokens, bounds[order], learning_rates[order])
-
 
 class Job(NamedTuple):
     """The work of one kernel call."""
@@ -151,11 +139,9 @@ class Schedule:
         rates = self._learning_rates(round, np.arange(first, stop) / max(n_local, 1))
         return Segments(tokens, np.stack([starts, stops], axis=1), rates.astype(np.float32))
 
-    def jobs(
-        self, segments: Segments, round: Round, output_shard: int, segments_per_job: int
-    ) -> Iterator[Job]:
-        """Yield a round's segments a few at a time. Each output shard's jobs have other seeds."""
-        rng = np.random.default_rng([self.seed, *round, output_shard])
+    def jobs(self, segments: Segments, round: Round, segments_per_job: int) -> Iterator[Job]:
+        """Yield a round's segments a few at a time. Each job has a seed of its own."""
+        rng = np.random.default_rng([self.seed, *round, 0])
         for first in range(0, len(segments.bounds), segments_per_job):
             part = slice(first, first + segments_per_job)
             yield Job(

@@ -59,7 +59,7 @@ class MinibatchSampling(NegativeSampling):
         weight_decay = SUBWORD_WEIGHT_DECAY if self.has_subwords else WEIGHT_DECAY
         decays = weight_decay * rates / self.kept_counts.clip(1)
         input_gain = min(1, FULL_RATE_CONTEXTS / examples.inputs_per_example)
-        output_rates = OUTPUT_GAIN * rates[workload.shard :: workload.n_shards]
+        output_rates = OUTPUT_GAIN * rates
         return partial(
             minibatch_cbow.MinibatchWorker,
             **self._sampling_options(workload, input_gain * rates, output_rates),

@@ -168,7 +168,7 @@ def test_replicas_find_the_topics_repeatably(monkeypatch):
 
 def test_sixteen_workers_with_private_rows_learn_what_one_does(monkeypatch):
     def take_turns(self, segments, round):
-        jobs = self.schedule.jobs(segments, round, output_shard=0, segments_per_job=4)
+        jobs = self.schedule.jobs(segments, round, segments_per_job=4)
         totals = list(map(hogwild.train_job, itertools.cycle(self.workers), jobs))
         self.merge_hot_rows()
         return np.sum(totals, axis=0)

@@ -22,22 +22,20 @@ def pad(matrix):
 
 
 class Problem:
-    """Random weights and lines. Every negative sample is the last row of the shard."""
+    """Random weights and lines. Every negative sample is the last row."""
 
-    def __init__(self, rng, dim, lengths, *, window=1, negatives=4, shard=0, n_shards=1):
+    def __init__(self, rng, dim, lengths, *, window=1, negatives=4):
         self.dim, self.window, self.negatives = dim, window, negatives
-        self.shard, self.n_shards = shard, n_shards
         self.lines = [rng.integers(N_WORDS, size=length) for length in lengths]
         self.inputs, self.outputs = rng.standard_normal((2, N_WORDS, dim), np.float32) / dim**0.25
         self.steps = rng.uniform([0.2, 0], [1, 0.3], (N_WORDS, 2)).astype(np.float32)
         self.positions = rng.random((2, dim), np.float32) * (np.arange(dim) < dim // 2)
-        self.noise = np.arange(N_WORDS)[shard::n_shards][-1]
+        self.noise = N_WORDS - 1
 
     def train(self, kernels, rate=RATE, **options):
         """Return the kernel's loss, its number of examples, and the changes of both matrices."""
         tokens = np.concatenate([[*line, LINE_END] for line in self.lines]).astype(np.int32)
-        in_shard = slice(self.shard, None, self.n_shards)
-        inputs, outputs = pad(self.inputs), pad(self.outputs[in_shard])
+        inputs, outputs = pad(self.inputs), pad(self.outputs)
         keep_all = np.full(N_WORDS, 2**32 - 1, np.uint32)
         worker = kernels("word2vec.minibatch_cbow").MinibatchWorker(
             WindowSource(keep_all, window=self.window, cbow=True, max_segment_length=len(tokens)),
@@ -48,14 +46,11 @@ class Problem:
             negatives=self.negatives,
             row_steps=self.steps,
             position_weights=pad(self.positions),
-            shard=self.shard,
-            n_shards=self.n_shards,
             **GAINS | NO_LIMITS | options,
         )
         loss, n = worker.train(tokens, np.array([[0, len(tokens)]]), np.float32([rate]), 0)
         assert not inputs[:, self.dim :].any()
-        output_change = np.zeros_like(self.outputs)
-        output_change[in_shard] = outputs[:, : self.dim] - self.outputs[in_shard]
+        output_change = outputs[:, : self.dim] - self.outputs
         return loss, n, inputs[:, : self.dim] - self.inputs, output_change
 
     def examples(self, first_radius):
@@ -64,8 +59,7 @@ class Problem:
         for line in self.lines:
             for i, target in enumerate(line if len(line) > 1 else []):
                 radius = radius % self.window + 1
-                if target % self.n_shards == self.shard:
-                    yield target, line[max(0, i - radius) : i], line[i + 1 : i + 1 + radius]
+                yield target, line[max(0, i - radius) : i], line[i + 1 : i + 1 + radius]
 
     def hidden(self, before, after):
         mean = self.inputs[[*before, *after]].mean(axis=0, dtype=float)
@@ -108,8 +102,7 @@ class Problem:
         (16, [17], {"window": 3, "negatives": 16}),
         (50, [70, 3], {"window": 5, "negatives": 6}),  # two minibatches, and three vectors or more
         (9, [150], {"window": 40}),
-        (9, [90, 80], {"window": 2, "shard": 1, "n_shards": 2}),
-        (5, [900], {"window": 3, "shard": 2, "n_shards": 6}),  # Its slots run out first.
+        (9, [90, 80], {"window": 2}),
     ],
 )
 def test_the_steps_follow_the_gradient(kernels, rng, dim, lengths, options):
