@@ -72,7 +72,7 @@ SPELLINGS = {
         "load_word2vec_format": "use fv.load(path)",
         "intersect_word2vec_format vectors_lockf": "use fv.Word2Vec(init=vectors, freeze=keys)",
         "get_keras_embedding": "pass .matrix to the layer as its weights",
-        "encode": "use .embed(texts)",
+        "encode transform": "use .embed(texts)",
         "from_pretrained": 'use fv.load(folder), or fv.load("hf://owner/name")',
         "save_pretrained": 'use .save(folder, format="model2vec")',
     },
@@ -183,6 +183,15 @@ SPELLINGS = {
         "infer_vector": "use .transform([tokens])[0], or .transform(texts) for many",
         "similarity_unseen_docs": "take the cosine of the two rows of .transform([a, b])",
         "dm dbow": 'use .options_["architecture"]',
+    },
+    "TSNE": {
+        "n_iter= early_exaggeration_iter=": "use max_iter=, which counts the exaggerated steps too",
+        "initialization=": "use init=",
+        "negative_gradient_method=": "use method=",
+        "callbacks=": "use callback=",
+        "theta= n_interpolation_points= min_num_intervals= ints_in_interval= neighbors=": (
+            "leave it out, since the search and the grid are chosen from the data"
+        ),
     },
     "UMAP": {
         "dens_lambda= dens_frac= dens_var_shift=": "there is no densMAP",

@@ -31,6 +31,7 @@ def owners(vectors):
         "Word2Vec": [fv.Word2Vec(), fv.Word2Vec],
         "Doc2Vec": [fv.Doc2Vec(), fv.Doc2Vec],
         "Phrases": [fv.Phrases()],
+        "TSNE": [fv.TSNE()],
         "UMAP": [fv.UMAP()],
     }
 
@@ -53,6 +54,7 @@ def test_every_keyword_in_the_table_is_explained(vectors):
         "Word2Vec": [fv.Word2Vec],
         "Doc2Vec": [fv.Doc2Vec],
         "Phrases": [fv.Phrases],
+        "TSNE": [fv.TSNE, fv.SNE],
         "UMAP": [fv.UMAP],
     }
     for scope, functions in calls.items():

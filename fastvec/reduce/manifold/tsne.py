@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastvec.base import schema
 from fastvec.base.inputs import Matrix, check_rows
+from fastvec.base.spellings import ExplainsOptions
 from fastvec.core.docstrings import fill_docstring
 from fastvec.core.memory import check_fits_memory
 from fastvec.core.progress import Progress, progress_bar
@@ -65,7 +66,7 @@ MAX_RATE_OVER_AUTO = 2
 
 
 @fill_docstring(MAP_ENTRIES)
-class TSNE(NeighborMap):
+class TSNE(NeighborMap, ExplainsOptions):
     """Maps points to one, two or three dimensions so that neighbours stay neighbours.
 
     It takes all options of scikit-learn's class, and can also place new points in a finished map.
@@ -127,6 +128,7 @@ class TSNE(NeighborMap):
     method_: str
     n_iter_: int
 
+    _input_name = "rows"
     _once_unchecked = ("method",)
     _stored: ClassVar[dict[str, schema.Rule]] = {
         "embedding_": schema.floats(None, None),
