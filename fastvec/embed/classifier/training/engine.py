@@ -107,7 +107,7 @@ class ClassifierEngine:
         """Train on these numbers of documents, and report how many each job had."""
         round = Round(epoch, 0, schedule.n_segments)
         segments = schedule.segments(documents, round)
-        jobs = list(schedule.jobs(segments, round, 0, schedule.segments_per_job))
+        jobs = list(schedule.jobs(segments, round, schedule.segments_per_job))
         with map_threads(train_job, jobs, self.workers) as results:
             for job, _ in zip(jobs, results, strict=True):
                 on_progress(int(np.diff(job.segments.bounds).sum()))
