@@ -13,6 +13,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -327,6 +328,16 @@ def _describe(frame: FrameType | None) -> str:
     return "elsewhere"
 
 
+def _build_gil_clock(folder: str) -> str:
+    """Compile the library to preload, and return its path."""
+    source, kernels = Path(__file__).with_name("gil_clock.pyx"), Path(__file__).parents[2] / "src_c"
+    translated, library = f"{folder}/gil_clock.c", f"{folder}/gil_clock.so"
+    subprocess.check_call([sys.executable, "-m", "cython", "-I", kernels, source, "-o", translated])
+    flags = "-O2", "-shared", "-fPIC", "-I", sysconfig.get_path("include")
+    subprocess.check_call(["cc", *flags, translated, "-o", library, "-ldl"])
+    return library
+
+
 def _open_gil_clock() -> Callable[[], float]:
     """Return the preloaded function that gives a thread's CPU time without the GIL."""
     dropping, holding = ctypes.CDLL(None), ctypes.PyDLL(None)
@@ -352,8 +363,6 @@ def profile(prepare: Prepare, n_threads: int, repeats: int = 1, with_lines: bool
     serial too, so `prepare` should warm the call up. Sampling `with_lines` adds a little too.
     """
     with tempfile.TemporaryDirectory() as folder:
-        library = f"{folder}/gil_clock.so"
-        source = Path(__file__).with_name("gil_clock.c")
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+        library = _build_gil_clock(folder)
         with mock.patch.dict(os.environ, LD_PRELOAD=library, OPENBLAS_NUM_THREADS="1"):
             return in_new_process(_trace, prepare, n_threads, repeats, with_lines)
