@@ -7,11 +7,14 @@ library is never imported, so it uses no Python object.
 """
 
 from libc.stdlib cimport calloc
-from posix.dlfcn cimport RTLD_NEXT, dlsym
+from posix.dlfcn cimport dlsym
 from posix.time cimport CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
 
 from threads.tasks cimport Jobs
 
+
+cdef extern from "<dlfcn.h>" nogil:
+    void* RTLD_NEXT
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_cond_t:
