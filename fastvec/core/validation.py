@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from numbers import Integral, Real
 from types import ModuleType
+from typing import Protocol
 
 from fastvec.core.resources import installed_memory
 
@@ -70,6 +71,12 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Raise unless an option is one of `choices`. A list compares unhashable values too."""
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}")
+
+
+class DaskCollection(Protocol):
+    """The type of what `is_dask_collection` accepts."""
+
+    def __dask_graph__(self) -> object: ...
 
 
 def is_dask_collection(value: object) -> bool:

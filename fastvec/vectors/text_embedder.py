@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import SETS, Key, as_list
 from fastvec.core.state import State
 from fastvec.core.threads import blas_threads, count_threads
-from fastvec.core.validation import check_choice, is_dask_collection
+from fastvec.core.validation import DaskCollection, check_choice, is_dask_collection
 from fastvec.text.corpus.corpus import Corpus
 from fastvec.text.sources.columns import unwrap_single_column
 from fastvec.text.tokenizer import SplitFunction
@@ -142,8 +142,12 @@ class TextEmbedder(SklearnTransformer):
             self._fit_common_component(rows)
         return _remove_component(rows, self.common_component_)
 
+    @overload
+    def transform(self, X: DaskCollection) -> Any: ...
+    @overload
+    def transform(self, X: Texts) -> NDArray[np.float32]: ...
     @fill_docstring(ENTRIES)
-    def transform(self, X: Texts) -> NDArray[np.float32]:
+    def transform(self, X: Any) -> Any:
         """Return a vector for each text.
 
         Parameters

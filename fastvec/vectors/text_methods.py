@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from fastvec.core.docstrings import fill_docstring
 from fastvec.core.keys import Key, as_list
 from fastvec.core.state import State
 from fastvec.core.threads import MAX_THREADS, ThreadLimit
-from fastvec.core.validation import is_dask_collection
+from fastvec.core.validation import DaskCollection, is_dask_collection
 from fastvec.text.splitters import SplitFunction
 from fastvec.text.tokenizer import is_subword
 from fastvec.vectors.mapping import VectorMapping
@@ -28,16 +28,36 @@ class TextMethods(VectorMapping):
 
     _pooler: TextPooler | None = None  # of a static model, once it has embedded a text
 
-    @fill_docstring()
+    @overload
+    def embed(
+        self,
+        texts: DaskCollection,
+        tokenizer: str | SplitFunction | None = ...,
+        *,
+        lowercase: bool | None = ...,
+        weighting: str = ...,
+        n_jobs: int | None = ...,
+    ) -> Any: ...
+    @overload
     def embed(
         self,
         texts: str | Iterable[str | Sequence[Key]],
+        tokenizer: str | SplitFunction | None = ...,
+        *,
+        lowercase: bool | None = ...,
+        weighting: str = ...,
+        n_jobs: int | None = ...,
+    ) -> NDArray[np.float32]: ...
+    @fill_docstring()
+    def embed(
+        self,
+        texts: Any,
         tokenizer: str | SplitFunction | None = None,
         *,
         lowercase: bool | None = None,
         weighting: str = "mean",
         n_jobs: int | None = -1,
-    ) -> NDArray[np.float32]:
+    ) -> Any:
         """Return a vector for each text: the mean of the vectors of its known words.
 
         A static sentence model splits, truncates and scales as the library that made it does.
