@@ -40,6 +40,8 @@ def imported_names(tree):
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
             target = f"{node.module}.{alias.name}" if hasattr(node, "module") else alias.name
             if target.partition(".")[0] in OWN_PACKAGES:
+                if (ROOT / f"{target.replace('.', '/')}.py").exists():
+                    importlib.import_module(target)  # `resolve_name` would hide a missing peer.
                 names[alias.asname or alias.name] = pkgutil.resolve_name(target)
     return names
 

@@ -55,7 +55,8 @@ FLOAT64_DISTORTIONS = {"nanosecond times": with_nanoseconds, "a common factor": 
 
 def quietly(fit: Callable[[], Any]) -> Any:
     """Run a peer without its warnings about collinear columns and convergence."""
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
         return fit()
 
 

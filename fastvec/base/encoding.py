@@ -175,7 +175,7 @@ def _decode_items(value: State) -> list[Any]:
     if "items" in value:
         return [decode(value["items"][str(number)]) for number in range(len(value["items"]))]
     text = value["text"].tobytes().decode(errors="surrogatepass")
-    edges = np.append(0, check_stored_array(value["ends"], np.int64, None))
+    edges = np.append([0], check_stored_array(value["ends"], np.int64, None))
     if not is_sorted(edges) or edges[-1] != len(text):
         raise ValueError("a list of strings is damaged")
     return [text[start:stop] for start, stop in pairwise(edges.tolist())]

@@ -213,7 +213,7 @@ def _append_null_axis(axes: PrincipalAxes) -> PrincipalAxes:
     for _ in range(2):  # The second pass removes the rounding error of the first.
         null_axis -= null_axis @ rows.T @ rows
     return axes._replace(
-        eigenvalues=np.append(axes.eigenvalues, 0),
+        eigenvalues=np.append(axes.eigenvalues, [0]),
         components=np.vstack([rows, null_axis / np.linalg.norm(null_axis)]),
         residual=0.0,
     )

@@ -57,7 +57,7 @@ def token_ids(vocabulary: Keys, text: Corpus | EncodedText) -> NDArray[np.int32]
     special = special_ids(vocabulary)
     rows = vocabulary.find(text.keys)
     # The text marks the end of a line by the id -1, which indexes the last entry.
-    row_of_id = np.append(np.where(rows < 0, special.unknown, rows), special.end).astype(np.int32)
+    row_of_id = np.append(np.where(rows < 0, special.unknown, rows), [special.end]).astype(np.int32)
     tokens = np.empty(len(text.ids), np.int32)
     for block in row_blocks(len(tokens), 1):
         if not -1 <= text.ids[block].min() <= text.ids[block].max() < len(rows):

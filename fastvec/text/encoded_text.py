@@ -106,7 +106,7 @@ class IdStore(SpillArray):
 
 def map_ids(ids: NDArray[np.int32], new_ids: NDArray[np.integer]) -> NDArray[np.int32]:
     """Return a copy of `ids` with `new_ids[i]` in place of each word `i`. Line ends stay."""
-    table = np.append(new_ids, LINE_END).astype(np.int32)  # The index -1 picks the last entry.
+    table = np.append(new_ids, [LINE_END]).astype(np.int32)  # The index -1 picks the last entry.
     with SpillArray(np.int32, MAX_IDS_IN_MEMORY) as mapped:
         for block in row_blocks(len(ids), 1):
             mapped.append(table[ids[block].clip(LINE_END, len(new_ids) - 1)])

@@ -83,7 +83,7 @@ def weights_for_model(counts: NDArray[np.intp], rules_version: int) -> Weights:
 
     Text in any other script is merely unknown to the model. The first rules knew only Han.
     """
-    weights = np.where(np.append(counts, 0) > 0, ALL_WEIGHTS, 0).astype(np.uint8)
+    weights = np.where(np.append(counts, [0]) > 0, ALL_WEIGHTS, 0).astype(np.uint8)
     if rules_version == FIRST_RULES:
         weights[HAN + 1 :] = 0
     return weights

@@ -179,7 +179,7 @@ def _rank_words(vectors: VectorMapping) -> RankedRows:
     counts = vectors.counts
     order = np.arange(len(vectors)) if counts is None else np.argsort(-counts, kind="stable")
     entries = np.diff(vectors.keys().offsets)[order] + (8 if counts is None else 16)
-    totals = np.append(0, entries.cumsum())
+    totals = np.append([0], entries.cumsum())
 
     def key_bytes(n_keys: int) -> int:
         return int(totals[n_keys]) + 4 * count_slots(totals[: n_keys + 1])

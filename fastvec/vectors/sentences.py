@@ -156,7 +156,7 @@ def _tokenize(texts: Any, tokenizer: Tokenizer, n_threads: int) -> TokenizedText
     check_texts(texts)
     encoded = encode(texts, tokenizer, n_threads, keep_empty_lines=True)
     line_ends = np.flatnonzero(encoded.ids < 0)  # A negative id marks the end of each text.
-    offsets = np.append(0, line_ends - np.arange(len(line_ends)))
+    offsets = np.append([0], line_ends - np.arange(len(line_ends)))
     ids = encoded.ids[encoded.ids >= 0]
     return TokenizedTexts(encoded.keys[:], ids, offsets, encoded.split_natively)
 
@@ -213,7 +213,7 @@ def _split_unknown_phrases(
             ]
     word_sizes = np.array([*map(len, expansions)])
     token_sizes = word_sizes[tokens.ids]
-    token_starts = np.append(0, token_sizes.cumsum())  # among the new tokens
+    token_starts = np.append([0], token_sizes.cumsum())  # among the new tokens
     # A token becomes the run of new words that ends where its word's expansion ends.
     shifts = word_sizes.cumsum()[tokens.ids] - token_starts[1:]
     ids = np.repeat(shifts, token_sizes) + np.arange(token_starts[-1])

@@ -345,7 +345,7 @@ class Vectors(CosineMethods, TextMethods, ExchangeMethods, ExplainsNames):
 
         rows = self._keys.find(as_keys(keys)) if skip_unknown else self._keys.rows(keys)
         columns = rows[rows >= 0]
-        entries = np.ones(len(columns), np.float32), columns, np.append(0, np.cumsum(rows >= 0))
+        entries = np.ones(len(columns), np.float32), columns, np.append([0], np.cumsum(rows >= 0))
         return csr_array(entries, shape=(len(rows), len(self)))
 
     def compress(self, storage: str = "auto", max_bytes: int | str | None = None) -> Self:

@@ -23,6 +23,9 @@ def test_ctrl_c_stops_every_worker_and_training_works_again(model):
             model.fit(corpus)
         except KeyboardInterrupt:
             timer.join()
+            deadline = time.monotonic() + 10  # Ctrl-C can interrupt the wait for a thread's end.
+            while threading.active_count() > 1 and time.monotonic() < deadline:
+                time.sleep(0.01)
             print(threading.active_count(), hasattr(model, "vectors_"))
         print(len(model.set_params(epochs=1, max_vocab=500).fit(corpus).vectors_))
     """

@@ -203,7 +203,8 @@ def test_unwritten_names_can_still_be_found(page):
 def test_search_zoom_and_hover_on_a_large_page(page, rng):
     points = rng.standard_normal((100_000, 2))
     page.open(fv.plot.points(points, names=[*(f"w{i}" for i in range(99_999)), "W1"]))
-    assert page.shown("#names span")[0] == "w0"
+    names = WebDriverWait(page.browser, 20, 0.05).until(lambda _: page.shown("#names span"))
+    assert names[0] == "w0"
     page.find("#search").send_keys("W1\n")
     assert page.shown("#count") == ["11,112 of 100,000 points"]
     assert "W1" in page.shown("#names mark")

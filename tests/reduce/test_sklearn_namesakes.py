@@ -81,6 +81,8 @@ def test_every_listed_value_is_accepted_and_a_wrong_one_refused(name, option):
     for constraint in map(make_constraint, constraints):
         is_list = isinstance(constraint, Options)
         for value in constraint.options if is_list else [generate_valid_param(constraint)]:
+            if is_list and value == "OR":  # scikit-learn 1.7 lists this slip for "QR".
+                continue
             cls(**{option: value})._check_options()
             if is_list and (option, value) != ("n_components", "auto"):
                 assert fit(cls, **{option: value}).n_features_in_ > 0

@@ -56,7 +56,7 @@ def pool_corpora(a: Corpus, b: Corpus, block_size: int | None) -> tuple[Corpus, 
             bounds = start + _line_bounds(corpus.ids)
         else:
             firsts = np.flatnonzero(corpus.ids != LINE_END)[::block_size]
-            bounds = start + np.append(firsts, len(corpus.ids))
+            bounds = start + np.append(firsts, [len(corpus.ids)])
         sides.append(Side(bounds, *count_documents(pooled.ids, bounds, len(pooled.keys))))
     return pooled, sides
 

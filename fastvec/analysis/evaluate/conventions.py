@@ -103,7 +103,7 @@ def _fold_keys(keys: Keys) -> Keys:
     ends = np.flatnonzero(codes == LINE_END)
     if len(ends) != len(keys):
         return Keys(*key_table.pack(_fold_cases(keys[:]), False))
-    return Keys(*key_table.gather(codes, np.append(0, ends + 1)[:-1], ends))
+    return Keys(*key_table.gather(codes, np.append([0], ends + 1)[:-1], ends))
 
 
 def _fold_cases(words: list[Any]) -> list[str]:

@@ -172,7 +172,7 @@ class Writer:
         if rows.shape[1] == 1:
             columns = self._labels[rows[:, 0]], probabilities[:, 0]
             return [pa.array(column, mask=~has_label[:, 0]) for column in columns]
-        offsets = np.append(0, has_label.sum(axis=1).cumsum()).astype(np.int32)
+        offsets = np.append([0], has_label.sum(axis=1).cumsum()).astype(np.int32)
         columns = self._labels[rows[has_label]], probabilities[has_label]
         return [pa.ListArray.from_arrays(offsets, pa.array(column)) for column in columns]
 

@@ -136,4 +136,4 @@ def _words_from_state(state: State) -> Keys:
     if "slots" in state:
         return Keys.from_state(state)
     lengths = check_stored_array(_widen(state["lengths"]), np.int64, None)
-    return Keys(check_stored_array(state["text"], np.uint8, None), np.append(0, lengths.cumsum()))
+    return Keys(check_stored_array(state["text"], np.uint8, None), np.append([0], lengths.cumsum()))

@@ -45,7 +45,7 @@ class PartitionedCounts(NamedTuple):
         if len(matrices) == 1:
             return matrices[0]
         row_lengths = sum(np.diff(matrix.row_starts) for matrix in matrices)
-        row_starts = np.append(0, np.cumsum(row_lengths))
+        row_starts = np.append([0], np.cumsum(row_lengths))
         columns = np.empty(row_starts[-1], np.int32)
         values = np.empty(row_starts[-1], np.float32)
         for partition, matrix in enumerate(matrices):
@@ -105,7 +105,7 @@ def _select_partition(
         entries = slice(partial.row_starts[0], partial.row_starts[-1])
         keeps_entry = keeps_row.repeat(row_lengths)
         return PartialCounts(
-            row_starts=np.append(0, (row_lengths * keeps_row).cumsum()),
+            row_starts=np.append([0], (row_lengths * keeps_row).cumsum()),
             columns=partial.columns[entries][keeps_entry],
             sums=partial.sums[entries][keeps_entry],
         )

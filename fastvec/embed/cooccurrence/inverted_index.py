@@ -77,7 +77,7 @@ class TextChunk:
             kernel.count_words(self.words[start:stop], self.part_counts[number])
 
         run_threads(count_part, range(n_parts), n_threads)
-        self.word_starts = np.append(0, self.part_counts.sum(axis=0, dtype=np.int32).cumsum())
+        self.word_starts = np.append([0], self.part_counts.sum(axis=0, dtype=np.int32).cumsum())
 
     def indexes(self, max_positions: int) -> Iterator[InvertedIndex]:
         """Yield an index of each range of the words, with about `max_positions` in each."""

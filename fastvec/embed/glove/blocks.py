@@ -130,4 +130,4 @@ def _shuffle_all_groups(
     with SpillArray(np.uint64, setup.max_memory) as all_pairs:
         jobs = range(groups.n_groups)
         append_in_threads(shuffle_group, jobs, [None] * n_threads, [all_pairs], all_sizes.append)
-        return all_pairs.array(), np.append(0, np.cumsum(all_sizes))
+        return all_pairs.array(), np.append([0], np.cumsum(all_sizes))

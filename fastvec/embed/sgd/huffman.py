@@ -78,7 +78,7 @@ class HuffmanTree(NamedTuple):
         is_taken = np.bincount(steps, minlength=2 * len(self.node_steps)) > 0
         is_node_kept = is_taken[::2] & is_taken[1::2]
         is_step_kept = is_node_kept[steps >> 1]
-        new_offsets = np.append(0, is_step_kept.cumsum()[depths[is_kept].cumsum() - 1])
+        new_offsets = np.append([0], is_step_kept.cumsum()[depths[is_kept].cumsum() - 1])
         steps = steps[is_step_kept]
         new_nodes = is_node_kept.cumsum() - 1
         return self.from_paths(new_offsets, 2 * new_nodes[steps >> 1] + (steps & 1)), is_node_kept

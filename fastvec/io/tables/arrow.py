@@ -134,16 +134,21 @@ def open_arrow_file(name: str, file: IO[bytes], signature: re.Match[bytes]) -> A
     with _reporting_damage(name):
         if signature["parquet"]:
             return _open_parquet(name, file)
-        options = pa.ipc.IpcReadOptions(use_threads=False)
         # Batches are views of the mapped file, so a damaged length allocates nothing.
         source = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        if signature["stream"]:
-            reader = pa.ipc.open_stream(source, options=options)
-            return from_batches(name, reader.schema, reader)
-        reader = pa.ipc.open_file(source, options=options)
-        batches = map(reader.get_batch, range(reader.num_record_batches))
-        n_rows = reader.count_rows() if hasattr(reader, "count_rows") else 0
-        return from_batches(name, reader.schema, batches, n_rows)
+
+        def open_batches(fields: list[int] | None) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+            options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+            if signature["stream"]:
+                reader = pa.ipc.open_stream(source, options=options)
+                return reader.schema, reader
+            reader = pa.ipc.open_file(source, options=options)
+            return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+
+        schema, batches = open_batches(None)
+        # A range of keys is checked against the number of rows, which one column is enough to give.
+        n_rows = sum(batch.num_rows for batch in open_batches([0])[1]) if len(schema) else 0
+        return from_batches(name, schema, batches, n_rows)
 
 
 def _open_parquet(name: str, file: IO[bytes]) -> ArrowTable:

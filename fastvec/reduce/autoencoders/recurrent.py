@@ -253,7 +253,7 @@ class RecurrentAutoencoder(BaseAutoencoder):
         """Turn tokens into ids, with `</s>` after a sequence. If `fitting`, set `vocabulary_`."""
         n_threads = count_threads(self.n_jobs)
         text = encode(sequences, DEFAULT_TOKENIZER, n_threads, keep_empty_lines=True)
-        bounds = np.append(0, np.flatnonzero(text.ids < 0) + 1)
+        bounds = np.append([0], np.flatnonzero(text.ids < 0) + 1)
         if (lengths := np.diff(bounds)).min() == 1:  # That sequence has nothing but its end.
             raise empty_sequence_error(int(lengths.argmin()))
         if fitting:

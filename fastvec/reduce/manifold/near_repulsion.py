@@ -41,7 +41,7 @@ class NearRepulsion:
         cell_numbers = np.ravel_multi_index(tuple(cell_coordinates), shape)
         self._order = np.argsort(cell_numbers, kind="stable")
         counts = np.bincount(cell_numbers, minlength=shape.prod())
-        cell_starts = np.append(0, counts.cumsum())
+        cell_starts = np.append([0], counts.cumsum())
         occupied = np.flatnonzero(counts)
         self._cell_of_point = np.arange(len(occupied)).repeat(counts[occupied])
         # Three cells along the last axis are one run of sorted points, so 27 cells are 9 runs.

@@ -55,6 +55,8 @@ class SNE(TSNE):
     _method_choices: ClassVar[list[str]] = ["auto", "exact", "barnes_hut"]
     # Gaussian attraction does not weaken with distance, so steps must be shorter than t-SNE's.
     _auto_step_size: ClassVar[float] = 0.25
+    # Python 3.10 would otherwise show the signature of the inherited `__new__`.
+    __init__ = TSNE.__init__
 
     def _choose_method(self, n_points: int) -> str:
         return "gaussian"

@@ -121,7 +121,7 @@ def _neighbor_costs(
     )
     # A row is in at most two cells: those of its first and its last slot.
     order = rows.argsort()
-    rows, cells = np.append(rows[order], ivf.n_rows), np.append(cells[order], 0)
+    rows, cells = np.append(rows[order], [ivf.n_rows]), np.append(cells[order], [0])
     first, last = rows.searchsorted(neighbors), rows.searchsorted(neighbors, "right") - 1
     queries = np.arange(len(costs))[:, None]
     least = np.minimum(costs[queries, cells[first]], costs[queries, cells[last]])

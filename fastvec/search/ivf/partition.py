@@ -49,7 +49,7 @@ class Groups(NamedTuple):
         """Group `rows`, which have one label each."""
         members, sizes = group_by_label(rows, labels)
         used = np.flatnonzero(sizes)
-        return cls(used, members, np.append(0, sizes[used].cumsum()))
+        return cls(used, members, np.append([0], sizes[used].cumsum()))
 
     def split(self) -> list[Rows]:
         return [self.members[start:stop] for start, stop in pairwise(self.offsets.tolist())]

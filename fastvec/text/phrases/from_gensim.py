@@ -110,7 +110,7 @@ def _splits(saved: GensimPhrases, keys: Keys, rows: NDArray[np.int64]) -> Iterat
 
 def _score(saved: GensimPhrases, keys: Keys, splits: list[Split]) -> NDArray[np.float64]:
     """Return each split's score by gensim's own arithmetic, or -inf if a word is unknown."""
-    counts = np.append(saved.numbers, 0)  # An unknown word has the row -1.
+    counts = np.append(saved.numbers, [0])  # An unknown word has the row -1.
     n_pair = counts[[row for row, *_ in splits]]
     n_first = counts[keys.find([first for _, first, _, _ in splits])]
     n_last = counts[keys.find([last for *_, last in splits])]

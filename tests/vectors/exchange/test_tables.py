@@ -389,6 +389,9 @@ def test_ids_that_pandas_notes_as_a_range_are_the_keys(ids, name):
     table = pa.Table.from_pandas(frame)
     expected = fv.Vectors(ids, matrix)
     assert load(frame.to_parquet()) == load(written(frame.to_feather)) == expected
+    with pa.ipc.new_stream(stream := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table, max_chunksize=2000)
+    assert load(stream.getvalue().to_pybytes()) == expected
     assert fv.Vectors.from_arrow(table) == expected
     assert list(fv.Vectors.from_arrow(table.slice(1, 2))) == [0, 1]  # The note no longer fits.
 

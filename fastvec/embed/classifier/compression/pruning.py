@@ -51,7 +51,7 @@ class Usage:
         if features.buckets is None:
             return len(features.words) + buckets.astype(np.int64)
         places = np.searchsorted(features.buckets, buckets)
-        has_row = np.append(features.buckets, -1)[places] == buckets
+        has_row = np.append(features.buckets, [-1])[places] == buckets
         return np.where(has_row, len(features.words) + places, features.n_rows)
 
     def _subword_matrix(self, lengths: tuple[int, int]) -> scipy.sparse.csr_array:

@@ -48,7 +48,7 @@ class Labels(NamedTuple):
             texts = np.repeat(np.arange(len(lengths)), lengths)
             texts, ids = np.divmod(sorted_distinct(texts * len(classes) + ids), len(classes))
             lengths = np.bincount(texts, minlength=len(lengths))
-        return cls(classes, ids.astype(np.int32), np.append(0, lengths.cumsum()), form)
+        return cls(classes, ids.astype(np.int32), np.append([0], lengths.cumsum()), form)
 
     @property
     def n_texts(self) -> int:

@@ -62,7 +62,7 @@ class CorpusFeatures:
         self.word_counts = corpus.counts.copy()
         if END_TOKEN not in self.words:
             self.words = self.words.concatenate(Keys.of([END_TOKEN]))
-            self.word_counts = np.append(self.word_counts, 0)
+            self.word_counts = np.append(self.word_counts, [0])
         self.end_token = self.words.row(END_TOKEN)
         self.word_counts[self.end_token] += corpus.n_documents
         check_fits_memory(32 * self.n_buckets, "the buckets", "lower buckets")

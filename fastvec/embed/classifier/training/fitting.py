@@ -225,7 +225,7 @@ def _choose_held_out(
     n = _max_texts(_n_held_out(len(numbers)), targets.n_labels)
     if n < MIN_HELD_OUT:
         return numbers[:0]
-    strata = np.append(targets.ids, 0)[targets.offsets[numbers]]
+    strata = np.append(targets.ids, [0])[targets.offsets[numbers]]
     order = np.argsort(strata.astype(np.uint16), kind="stable")  # 16 bits take a radix sort.
     return numbers[order[(rng.integers(len(order)) + len(order) * np.arange(n)) // n]]
 

@@ -171,7 +171,7 @@ def _find_rows(known: Features, words: Keys, codes: NDArray[np.int64]) -> NDArra
         bucket_rows = len(known.words) + buckets
     else:
         places = known.buckets.searchsorted(buckets)
-        is_found = np.append(known.buckets, -1)[places] == buckets
+        is_found = np.append(known.buckets, [-1])[places] == buckets
         bucket_rows = np.where(is_found, len(known.words) + places, -1)
     return np.append(known.words.find_exactly(words)[codes[:n_words]], bucket_rows)
 

@@ -146,7 +146,7 @@ def _real_counts(
     whole = (np.ceil(counts) if counts.dtype.kind == "f" else counts).astype(np.int64)
     if not whole.any() or (not is_trained and _are_invented(whole)):
         return None
-    return np.append(whole, 0)[rows.clip(max=len(whole))]
+    return np.append(whole, [0])[rows.clip(max=len(whole))]
 
 
 def _are_invented(counts: NDArray[np.int64]) -> bool:
