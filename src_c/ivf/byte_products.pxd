@@ -13,6 +13,9 @@ from search.byte_tile cimport (
     MAX_STRIPS, MAX_TILE_QUERIES, ROWS_IN_GROUP, dot_tile, strip_codes, tile_queries, tile_strips,
 )
 
+cdef enum:
+    MAX_TOTAL = 1 << 23  # No vector's bytes add up to this.
+
 # The many vectors. A product with one is its scale times that with its codes, plus its offset.
 ctypedef struct ByteVectors:
     const uint8_t* codes  # in the layout of byte_tile.pxd
@@ -58,7 +61,8 @@ cdef inline void round_weights(
         v_store_bytes(target + i, x + v_fill(128))
     for i in range(size):
         target[i] ^= 128
-    weights.total = <int32_t>v_sum(total)
+    cdef float sum = v_sum(total)  # It is NaN for a damaged index, and NaN has no integer.
+    weights.total = <int32_t>sum if -MAX_TOTAL < sum < MAX_TOTAL else 0
 
 
 cdef inline void multiply_group(

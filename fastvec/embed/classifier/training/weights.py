@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastvec.core.keys import Keys
 from fastvec.core.memory import check_fits_memory, padded_rows, row_blocks
+from fastvec.core.state import is_sorted
 from fastvec.core.threads import run_threads
 from fastvec.embed.classifier.features import Features
 from fastvec.embed.classifier.training.calibration import Calibration
@@ -170,6 +171,9 @@ def _find_rows(known: Features, words: Keys, codes: NDArray[np.int64]) -> NDArra
     if known.buckets is None:
         bucket_rows = len(known.words) + buckets
     else:
+        is_in_range = (known.buckets >= 0) & (known.buckets < known.n_buckets)
+        if not (is_in_range.all() and is_sorted(known.buckets)):
+            raise ValueError("the list of buckets is damaged")
         places = known.buckets.searchsorted(buckets)
         is_found = np.append(known.buckets, [-1])[places] == buckets
         bucket_rows = np.where(is_found, len(known.words) + places, -1)

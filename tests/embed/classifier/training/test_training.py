@@ -202,3 +202,11 @@ def test_a_whole_fit_works_on_each_instruction_set(isa):
         print(model.score(texts[250:], labels[250:]))
     """
     assert float(run_python(code, FASTVEC_ISA=isa)) > 0.95
+
+
+@pytest.mark.parametrize(("place", "bucket"), [(0, -1), (-1, 10**6), (1, 9999)])
+def test_an_update_refuses_a_damaged_list_of_buckets(place, bucket):
+    model = fit(word_ngrams=2, buckets=10_000, epochs=1)
+    model._fit.model.features.buckets[place] = bucket
+    with pytest.raises(ValueError, match="the list of buckets is damaged"):
+        model.partial_fit(DATA.texts, DATA.labels)
